@@ -1,0 +1,1 @@
+"""Claims about sparse-autoencoder features, written in YAML and checked by pytest."""

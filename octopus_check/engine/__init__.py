@@ -1,0 +1,68 @@
+"""The only importer of torch, transformers and sae-lens. It takes and returns the plain data of `jobs`."""
+
+import gc
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.engine import reading
+from octopus_check.engine.decode import Decoder
+from octopus_check.engine.model import Model, pick_device, read_facts
+from octopus_check.engine.prompts import Tokenizer
+from octopus_check.engine.saes import Sae, hub_repository
+from octopus_check.jobs import Exchange, ModelFacts, ModelSource, Request, SaeSource, Tick, Tokens
+from octopus_check.options import EnginePath
+
+
+class Engine:
+    """Holds one model at a time."""
+
+    hub_repository = staticmethod(hub_repository)
+
+    def __init__(self, device: str | None = None, path: EnginePath = "auto") -> None:
+        self.device, self.path = pick_device(device), path
+        self._model: Model | None = None
+        self._tokenizers: dict[ModelSource, Tokenizer] = {}
+        self._saes: dict[SaeSource, Sae] = {}
+
+    def tokenizer(self, source: ModelSource) -> Tokenizer:
+        if source not in self._tokenizers:
+            self._tokenizers[source] = Tokenizer(source)
+        return self._tokenizers[source]
+
+    def facts(self, source: ModelSource) -> ModelFacts:
+        return read_facts(source, self.tokenizer(source))
+
+    def model(self, source: ModelSource) -> Model:
+        if self._model is None or self._model.source != source:
+            if self._model is not None:
+                self._model, self._saes = None, {}
+                gc.collect()
+            self._model = Model(source, self.tokenizer(source), self.device)
+        return self._model
+
+    def sae(self, source: SaeSource) -> Sae:
+        if source not in self._saes:
+            self._saes[source] = Sae(source)
+        return self._saes[source]
+
+    def generate(self, source: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
+        model = self.model(source)
+        for layer in {edit.layer for request in requests for edit in request.cell.edits}:
+            reading.verify_hook_point(model, layer)
+        ordered = sorted(requests, key=lambda request: repr(request.cell.sampling))
+        for _, alike in itertools.groupby(ordered, key=lambda request: request.cell.sampling):
+            yield from Decoder(model, list(alike), self.sae, self.path).run()
+
+    def mean_nll(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, float]]:
+        return reading.mean_nll(self.model(source), exchanges)
+
+    def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], layer: int) -> float:
+        return reading.typical_norm(self.model(source), sequences, layer)
+
+    def mean_activations(
+        self, source: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange]
+    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        return reading.mean_activations(self.model(source), self.sae(sae), exchanges)

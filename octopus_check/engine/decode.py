@@ -1,0 +1,105 @@
+"""The decode loop: admit what fits, step, retire, and shrink when memory runs out."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+from octopus_check.engine import memory
+from octopus_check.engine.batch import Batch
+from octopus_check.engine.model import Model
+from octopus_check.engine.runners import FastRunner, PlainRunner, Runner, serves_exactly
+from octopus_check.engine.saes import Sae
+from octopus_check.engine.steering import Steering
+from octopus_check.engine.waiting import Footprint, Waiting
+from octopus_check.errors import ClaimError
+from octopus_check.jobs import Cell, Request, SaeSource, Tick
+from octopus_check.options import EnginePath
+
+GRAPH_STEPS = 32  # replays of one captured step, between two visits to the host
+REFILL_SHARE = 4  # new rows wait until a quarter of the batch is free, since each cohort costs its own attention call
+LOGIT_COPIES = 3
+
+
+def _condition(cell: Cell) -> tuple[str, ...]:
+    return tuple(edit.key for edit in cell.edits)
+
+
+class Decoder:
+    """Generates requests that share their sampling settings."""
+
+    def __init__(
+        self, model: Model, requests: Sequence[Request], saes: Callable[[SaeSource], Sae], path: EnginePath
+    ) -> None:
+        self.model, self.sampling = model, requests[0].cell.sampling
+        conditions = {_condition(request.cell): request.cell.edits for request in requests}
+        self.condition_rows = {key: row for row, key in enumerate(conditions)}
+        self.steering = Steering(model, list(conditions.values()), saes)
+        self.waiting = Waiting(requests)
+        longest = max(len(request.cell.prompt) for request in requests) + self.sampling.max_new_tokens
+        # The fast path has not run on a GPU, so there it must be asked for.
+        wanted = model.device.type == "cpu" if path == "auto" else path != "plain"
+        self.fast = wanted and serves_exactly(model, longest)
+        self.stride = GRAPH_STEPS if self.fast and path == "graphs" else 1
+        # transformers' cache is copied as it grows, so the plain path holds it twice.
+        position = memory.bytes_per_position(model) * (1 if self.fast else 2)
+        row = position * self.sampling.max_new_tokens + 4 * LOGIT_COPIES * model.config.vocab_size
+        self.footprint = Footprint(row, position, shares_prompt=self.fast)
+        self.budget = max(memory.usable_bytes(model.device), self.footprint.of(1, longest))
+        self.most_rows = memory.MOST_ROWS.get(model.device.type, memory.MOST_ROWS["cpu"])
+        self.batch = self._empty_batch()
+        self.joining: list[Request] = []
+
+    def _empty_batch(self) -> Batch:
+        runner: Runner = PlainRunner(self.model, self.steering)
+        if self.fast:
+            runner = FastRunner(self.model, self.steering, self.sampling.max_new_tokens, self.stride)
+        return Batch(self.model, runner, self.steering, self.sampling)
+
+    def run(self) -> Iterator[Tick]:
+        while self.waiting or self.batch.samples:
+            try:
+                with torch.inference_mode():
+                    if not self._admit():
+                        self._advance()
+                    tick = self.batch.retire()
+            except (RuntimeError, MemoryError) as error:
+                if not memory.is_out_of_memory(error):
+                    raise
+                self._shrink()
+            else:
+                yield tick
+
+    def _admit(self) -> bool:
+        running, runner = len(self.batch.samples), self.batch.runner
+        room, budget = self.most_rows - running, self.budget - runner.bytes
+        crowded = room * REFILL_SHARE < self.most_rows or budget * REFILL_SHARE < self.budget
+        if not self.waiting or (running and (crowded or not runner.refills)):
+            return False
+        self.joining = self.waiting.take(room, budget, self.footprint)
+        if not self.joining:
+            return False
+        self.batch.admit(self.joining, [self.condition_rows[_condition(request.cell)] for request in self.joining])
+        self.joining = []
+        return True
+
+    def _advance(self) -> None:
+        steps = self.batch.runner.reserve(self.stride)
+        self.batch.step()
+        repeat = self.batch.step
+        if steps > 1 and self.model.device.type == "cuda":
+            # The hooks' operations are captured with the rest, and their count of visits proves it for each sample.
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.device(self.model.device), torch.cuda.graph(graph):
+                self.batch.step()
+            repeat = graph.replay
+        for _ in range(steps - 1):
+            repeat()
+
+    def _shrink(self) -> None:
+        """Start the unfinished rows again in a batch of half the size. Their streams give the same samples."""
+        unfinished = [*self.joining, *(Request(cell, (index,)) for cell, index in self.batch.samples)]
+        rows = sum(len(request.indices) for request in unfinished)
+        if rows <= 1:
+            raise ClaimError(f"{self.model.device} has too little memory for one sample of {self.model.source.name}")
+        self.most_rows, self.joining, self.batch = rows // 2, [], self._empty_batch()
+        self.waiting.put_back(unfinished)

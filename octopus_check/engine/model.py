@@ -1,0 +1,115 @@
+"""A loaded model, and the few places where we reach into it."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
+from transformers.utils import logging
+
+from octopus_check.engine.packing import pack_linear_layers
+from octopus_check.engine.prompts import Tokenizer
+from octopus_check.errors import ClaimError, explained
+from octopus_check.jobs import ModelFacts, ModelSource, Tokens
+
+# What `generate` falls back on where the model's generation config is silent.
+LIBRARY_SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
+UNSTATED_CONTEXT = 2048
+
+
+def pick_device(name: str | None) -> torch.device:
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    with explained(f"device {name!r} cannot be used"):
+        return torch.empty(1, device=name).device
+
+
+def read_facts(source: ModelSource, tokenizer: Tokenizer) -> ModelFacts:
+    """The model's shape and generation defaults, without loading its weights."""
+    with explained(f"cannot read the configuration of model {source.name}"):
+        config = AutoConfig.from_pretrained(source.folder, trust_remote_code=source.trust_remote_code)
+        try:
+            generation = GenerationConfig.from_pretrained(source.folder)
+        except OSError:
+            generation = GenerationConfig.from_model_config(config)
+        text = config.get_text_config()
+        stated = {name: getattr(generation, name, None) for name in LIBRARY_SAMPLING}
+        stop = generation.eos_token_id if generation.eos_token_id is not None else tokenizer.eos
+        return ModelFacts(
+            width=text.hidden_size,
+            layers=text.num_hidden_layers,
+            context=_context_length(text),
+            sampling=LIBRARY_SAMPLING | {name: value for name, value in stated.items() if value is not None},
+            stop=sorted({stop} if isinstance(stop, int) else set(stop or ())),
+        )
+
+
+def _context_length(config: Any) -> int:
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        # Past this length its frequencies follow the batch's longest row, so samples would depend on their batch.
+        return int(rope["original_max_position_embeddings"])
+    return int(getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", UNSTATED_CONTEXT))
+
+
+class Model:
+    def __init__(self, source: ModelSource, tokenizer: Tokenizer, device: torch.device) -> None:
+        logging.disable_progress_bar()
+        with explained(f"cannot load model {source.name}"):
+            network: Any
+            network, report = AutoModelForCausalLM.from_pretrained(
+                source.folder,
+                dtype=getattr(torch, source.dtype),
+                trust_remote_code=source.trust_remote_code,
+                output_loading_info=True,
+            )
+            self.network: Any = network.to(device).eval().requires_grad_(False)
+        if missing := sorted(report["missing_keys"]):
+            raise ClaimError(f"model {source.name} lacks weights, which would be random: {', '.join(missing[:3])}")
+        self.source, self.tokenizer, self.device = source, tokenizer, device
+        self.config = self.network.config.get_text_config()
+        self.dtype: torch.dtype = self.network.dtype
+        self.parameters = inspect.signature(self.network.forward).parameters
+        if "past_key_values" not in self.parameters:
+            raise ClaimError(f"model {source.name} has no key-value cache; only transformer decoders can be steered")
+        pack_linear_layers(self.network)
+
+    @cached_property
+    def blocks(self) -> nn.ModuleList:
+        for module in self.network.get_decoder().modules():
+            if isinstance(module, nn.ModuleList) and len(module) == self.config.num_hidden_layers:
+                return module
+        raise ClaimError(f"cannot find the transformer blocks of model {self.source.name}")
+
+    @contextmanager
+    def residual_hook(self, layer: int, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        """Pass block `layer`'s output (for -1, block 0's input) through `change`."""
+
+        def after(_module: nn.Module, _inputs: object, output: Any) -> Any:
+            return (change(output[0]), *output[1:]) if isinstance(output, tuple | list) else change(output)
+
+        def before(_module: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+            return (change(inputs[0]), *inputs[1:])
+
+        block = self.blocks[max(layer, 0)]
+        with block.register_forward_hook(after) if layer >= 0 else block.register_forward_pre_hook(before):
+            yield
+
+    @contextmanager
+    def head_input(self, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        """Choose what the output layer sees. The model's own forward still caps or scales the logits."""
+        head = self.network.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda _module, inputs: (change(inputs[0]),)):
+            yield
+
+    def padded(self, sequences: Sequence[Tokens], *, left: bool = False) -> tuple[Tensor, Tensor]:
+        """Token ids [rows, longest] and their mask, which comes from lengths: a pad id may occur in a prompt."""
+        longest = max(map(len, sequences))
+        rows = [(0,) * (longest - len(row)) + row if left else row + (0,) * (longest - len(row)) for row in sequences]
+        lengths = torch.tensor([len(row) for row in sequences], device=self.device)
+        mask = torch.arange(longest, device=self.device) < lengths[:, None]
+        return torch.tensor(rows, device=self.device), mask.flip(1) if left else mask

@@ -1,0 +1,177 @@
+"""Two ways to run a model step by step: with our attention over cohorts, or with its own attention and cache."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+from octopus_check.engine.cohort import KEYS, VALUES, Cohort
+from octopus_check.engine.model import Model
+from octopus_check.engine.steering import Steering
+from octopus_check.jobs import Tokens
+
+# Their attention is a causal softmax and nothing more. Each has a parity test.
+FAST_ARCHITECTURES = frozenset(
+    {"gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3"}
+)
+ATTENTION = "octopus_cohorts"
+PREFILL_TOKENS = 1024
+
+
+class Runner(Protocol):
+    refills: bool  # whether new rows can join rows that are under way
+
+    @property
+    def bytes(self) -> int: ...
+
+    def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Start `counts` rows from each prompt. Returns each prompt's logits and steering measures."""
+
+    def reserve(self, steps: int) -> int:
+        """Make ready for up to `steps` steps, and return how many there is room for."""
+
+    def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """[rows, 1], [rows, 1] -> logits [rows, vocabulary]"""
+
+    def keep(self, alive: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """Drop finished rows, and return where each kept row was."""
+
+
+def serves_exactly(model: Model, longest: int) -> bool:
+    window = getattr(model.config, "sliding_window", None)
+    return model.network.config.model_type in FAST_ARCHITECTURES and (not window or longest < window)
+
+
+def _cohort_attention(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, cohorts: list[Cohort], **options: Any
+) -> tuple[Tensor, None]:
+    sizes = [cohort.rows for cohort in cohorts]
+    layer: Any = module.layer_idx
+    parts = [
+        cohort.attend(layer, q, k, v, options["scaling"], options.get("softcap"))
+        for cohort, q, k, v in zip(cohorts, query.split(sizes), key.split(sizes), value.split(sizes), strict=True)
+    ]
+    return (torch.cat(parts) if len(parts) > 1 else parts[0]).transpose(1, 2), None
+
+
+AttentionInterface.register(ATTENTION, _cohort_attention)
+
+
+class FastRunner:
+    refills = True
+
+    def __init__(self, model: Model, steering: Steering, max_new_tokens: int, stride: int) -> None:
+        self.model, self.steering, self.room, self.stride = model, steering, max_new_tokens - 1, stride
+        self.cohorts: list[Cohort] = []
+
+    @property
+    def bytes(self) -> int:
+        return sum(cohort.bytes for cohort in self.cohorts)
+
+    def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
+        lengths = [len(prompt) for prompt in prompts]
+        together = max(1, PREFILL_TOKENS // max(lengths))
+        logits, measures, stored = [], [], None
+        for start in range(0, len(prompts), together):
+            part = slice(start, start + together)
+            output, measured = self._read(prompts[part], condition[part])
+            layers = output.past_key_values.layers
+            _, heads, length, width = layers[0].keys.shape
+            if stored is None:
+                stored = layers[0].keys.new_zeros(len(layers), 2, len(prompts), heads, max(lengths), width)
+            for index, layer in enumerate(layers):
+                stored[index, KEYS, part, :, :length] = layer.keys
+                stored[index, VALUES, part, :, :length] = layer.values
+            logits.append(output.logits[:, 0])
+            measures.append(measured)
+        assert stored is not None
+        result = torch.cat(logits), torch.cat(measures)
+        self.cohorts.append(Cohort(stored, lengths, counts, self.room, blank=self.stride > 1))
+        return result
+
+    def _read(self, prompts: Sequence[Tokens], condition: Tensor) -> tuple[Any, Tensor]:
+        # Padding on the right needs no mask: no real position attends to it.
+        tokens, mask = self.model.padded(prompts)
+        rows, last = torch.arange(len(prompts), device=tokens.device), mask.sum(1) - 1
+        with self.steering.applied(condition, last) as measured, self.model.head_input(lambda h: h[rows, last, None]):
+            return self.model.network(tokens, attention_mask=torch.ones_like(tokens), use_cache=True), measured
+
+    def reserve(self, steps: int) -> int:
+        steps = min(steps, *(self.room - cohort.filled for cohort in self.cohorts))
+        for cohort in self.cohorts:
+            cohort.filled = cohort.span = cohort.filled + steps
+        return steps
+
+    def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        for cohort in self.cohorts:
+            cohort.begin_step()
+        config = self.model.config
+        usual, config._attn_implementation = config._attn_implementation, ATTENTION
+        try:
+            output = self.model.network(tokens, position_ids=positions, use_cache=False, cohorts=self.cohorts)
+        finally:
+            config._attn_implementation = usual
+        for cohort in self.cohorts:
+            cohort.cursor += 1
+        logits: Tensor = output.logits[:, 0]
+        return logits
+
+    def keep(self, alive: NDArray[np.bool_]) -> NDArray[np.int64]:
+        orders, kept, start = [np.zeros(0, np.int64)], [], 0
+        for cohort in self.cohorts:
+            own = alive[start : start + cohort.rows]
+            if own.any():
+                orders.append(start + (np.arange(len(own)) if own.all() else cohort.keep(own)))
+                kept.append(cohort)
+            start += len(own)
+        self.cohorts = kept
+        return np.concatenate(orders)
+
+
+class PlainRunner:
+    refills = False
+    bytes = 0
+
+    def __init__(self, model: Model, steering: Steering) -> None:
+        self.model, self.steering = model, steering
+        self.cache: Any = None
+        self.mask = torch.empty(0)
+
+    def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
+        tokens, mask = self.model.padded(prompts, left=True)
+        self.cache, self.mask = None, mask.long()
+        last = torch.full_like(condition, tokens.shape[1] - 1)
+        with self.steering.applied(condition, last) as measured, self.model.head_input(lambda h: h[:, -1:]):
+            logits = self._forward(tokens, (self.mask.cumsum(1) - 1).clamp(min=0))
+        self._select(np.repeat(np.arange(len(counts)), counts))
+        return logits, measured
+
+    def reserve(self, steps: int) -> int:
+        return 1
+
+    def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        self.mask = torch.cat([self.mask, torch.ones_like(tokens)], dim=1)
+        return self._forward(tokens, positions)
+
+    def keep(self, alive: NDArray[np.bool_]) -> NDArray[np.int64]:
+        order = np.flatnonzero(alive)
+        self._select(order)
+        return order
+
+    def _forward(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        numbered = {"position_ids": positions} if "position_ids" in self.model.parameters else {}
+        output = self.model.network(
+            tokens, attention_mask=self.mask, past_key_values=self.cache, use_cache=True, **numbered
+        )
+        self.cache = output.past_key_values
+        logits: Tensor = output.logits[:, -1]
+        return logits
+
+    def _select(self, rows: NDArray[np.int64]) -> None:
+        index = torch.tensor(rows, device=self.model.device)
+        self.cache.reorder_cache(index)
+        self.mask = self.mask[index]

@@ -1,0 +1,91 @@
+"""SAEs in every format that sae-lens reads, reduced to a hook point, a decoder and an encoder."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from octopus_check.errors import ClaimError, explained
+from octopus_check.jobs import SaeFacts, SaeSource
+
+LENS_HOOK = re.compile(r"blocks\.(\d+)\.hook_resid_(pre|post)")
+MODULE_HOOK = re.compile(r"(?:\w+\.)*(?:layers|h)\.(\d+)")
+
+
+def hook_layer(hook_name: str | None) -> int:
+    """The block whose output a hook name means."""
+    if match := LENS_HOOK.fullmatch(hook_name or ""):
+        return int(match[1]) - (match[2] == "pre")
+    if match := MODULE_HOOK.fullmatch(hook_name or ""):
+        return int(match[1])
+    raise ClaimError(
+        f"the SAE's hook point is {hook_name!r}, and only the residual stream between blocks can be steered "
+        "(blocks.N.hook_resid_post, blocks.N.hook_resid_pre, or a block's module path such as model.layers.N)"
+    )
+
+
+def hub_repository(release: str, sae_id: str) -> str:
+    from sae_lens.loading.pretrained_saes_directory import get_repo_id_and_folder_name
+
+    with explained(f"cannot find SAE {release} {sae_id}"):
+        repository: str = get_repo_id_and_folder_name(release, sae_id)[0]
+    if "/" not in repository:
+        raise ClaimError(f"SAE release {release!r} is neither in sae-lens's registry nor a hub repository (owner/name)")
+    return repository
+
+
+def _load(source: SaeSource) -> Any:
+    # sae-lens takes seconds to import, and sweeps whose directions are cached do without it.
+    from sae_lens import SAE
+    from sae_lens.loading import pretrained_sae_loaders as loaders
+
+    if source.id is not None:
+        return SAE.from_pretrained(source.location, source.id, dtype="float32")
+    sparsify = (Path(source.location) / "sae.safetensors").exists()
+    converter = loaders.sparsify_disk_loader if sparsify else loaders.sae_lens_disk_loader
+    return SAE.load_from_disk(source.location, dtype="float32", converter=converter)
+
+
+class Sae:
+    def __init__(self, source: SaeSource) -> None:
+        self.name = " ".join(filter(None, (source.location, source.id)))
+        with explained(f"cannot load SAE {self.name}"):
+            self.network = _load(source).eval().requires_grad_(False)
+        metadata = self.network.cfg.metadata
+        self.layer = hook_layer(metadata.hook_name)
+        self.centred = bool((metadata.model_from_pretrained_kwargs or {}).get("center_writing_weights"))
+
+    def facts(self) -> SaeFacts:
+        config = self.network.cfg
+        # Settings such as k change the encoding as much as the weights do.
+        settings = {name: value for name, value in config.to_dict().items() if name not in ("metadata", "device")}
+        weights = hashlib.sha256(repr((sorted(settings.items()), self.centred)).encode())
+        for _, tensor in sorted(self.network.state_dict().items()):
+            weights.update(tensor.cpu().contiguous().numpy())
+        return SaeFacts(self.layer, config.d_in, config.d_sae, weights.hexdigest())
+
+    def decoder_row(self, feature: int) -> NDArray[np.float32]:
+        row: NDArray[np.float32] = self.network.W_dec[feature].cpu().numpy().copy()
+        return row
+
+    def encode(self, residual: Tensor) -> Tensor:
+        """[..., width] -> [..., features]"""
+        if self.network.cfg.normalize_activations == "expected_average_only_in":
+            raise ClaimError(f"SAE {self.name} expects rescaled inputs, and its files do not hold the factor")
+        residual = residual.float()
+        if self.centred:
+            residual = residual - residual.mean(-1, keepdim=True)
+        activations: Tensor = self.network.to(residual.device).encode(residual)
+        return activations
+
+    def clamping_change(self, residual: Tensor, held: Tensor, levels: Tensor) -> Tensor:
+        """What to add so that the `held` features decode at `levels`. The SAE's error term cancels, so it is kept."""
+        # Each decode undoes the input scaling of the encode before it, so they come in pairs.
+        clamped: Tensor = self.network.decode(torch.where(held, levels, self.encode(residual)))
+        unclamped: Tensor = self.network.decode(self.encode(residual))
+        return clamped - unclamped

@@ -1,0 +1,61 @@
+"""Finds the files of models and SAEs and identifies them by content, without torch."""
+
+import os
+from pathlib import Path
+
+from octopus_check.digests import digest, file_sha256
+from octopus_check.errors import ClaimError, explained
+from octopus_check.jobs import ModelSource
+from octopus_check.lab.memo import Memo
+
+SETTINGS = ("*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken")
+# These act only through the prompt's tokens and the resolved sampling, which the cache key holds itself.
+ACT_THROUGH_THE_PROMPT = ("generation_config.json", "tokenizer_config.json", "chat_template.jinja", "chat_template.json")
+SAE_FILES = ("cfg.json", "*.safetensors")
+SMALL_FILE_BYTES = 2**20
+
+
+def snapshot(repository: str, revision: str | None, patterns: tuple[str, ...]) -> Path:
+    """The folder of a hub repository's commit: the newest, or the last one seen if the hub cannot be reached."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(repository, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*"))
+
+
+def matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
+
+
+def content(path: Path, memo: Memo) -> str:
+    """A file's SHA-256. A large file is read again only once it has been touched, which no program can hide."""
+    stat = path.stat()
+    if stat.st_size < SMALL_FILE_BYTES:
+        return file_sha256(path)
+    parts = ("file", str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return str(memo.value("file digests", parts, lambda: file_sha256(path)))
+
+
+def model_files(folder: Path) -> list[Path]:
+    weights = matching(folder, ("*.safetensors",)) or matching(folder, ("pytorch_model*.bin",))
+    return weights and weights + matching(folder, (*SETTINGS, "*.py"))
+
+
+def folder_digest(files: list[Path], memo: Memo) -> str:
+    return digest({path.name: content(path, memo) for path in files})
+
+
+def find_model(name: str | Path, revision: str | None, dtype: str, remote_code: bool, memo: Memo) -> ModelSource:
+    with explained(f"cannot get model {name}"):
+        if isinstance(name, Path):
+            folder, commit = name, None
+        else:
+            settings = (*SETTINGS, "*.py") if remote_code else SETTINGS
+            folder = snapshot(name, revision, (*settings, "*.safetensors"))
+            if not model_files(folder):
+                folder = snapshot(name, revision, (*settings, "pytorch_model*.bin"))
+            commit = folder.name
+        if not (files := model_files(folder)) or not (folder / "config.json").exists():
+            raise ClaimError(f"cannot get model {name}: {folder} holds no config.json with weights")
+        weights = folder_digest([path for path in files if path.name not in ACT_THROUGH_THE_PROMPT], memo)
+        return ModelSource(str(name), str(folder), dtype, weights, folder_digest(files, memo), commit, remote_code)

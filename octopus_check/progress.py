@@ -1,0 +1,24 @@
+"""A progress bar with an ETA, which also reads well in a CI log."""
+
+from typing import Any, TextIO
+
+from tqdm import tqdm
+
+LOG_SECONDS = 15
+
+
+def progress_bar(stream: TextIO | None, label: str, total: int, unit: str) -> Any:
+    live = stream is not None and stream.isatty()
+    return tqdm(
+        total=total,
+        desc=label,
+        unit=f" {unit}",
+        file=stream,
+        disable=stream is None,
+        mininterval=0.2 if live else LOG_SECONDS,
+        maxinterval=LOG_SECONDS * 2,
+        delay=0.5,
+        smoothing=0,  # steps differ widely in cost, so the overall rate gives the better ETA
+        bar_format="{desc} {percentage:3.0f}%|{bar:24}| {n_fmt}/{total_fmt}{unit}, {elapsed} gone, ETA {remaining}"
+        + ("" if live else "\n"),
+    )
