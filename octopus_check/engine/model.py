@@ -28,6 +28,11 @@ def pick_device(name: str | None) -> torch.device:
         return torch.empty(1, device=name).device
 
 
+def nth_device(index: int) -> str | None:
+    """The GPU of local worker `index`, since Dask assigns none."""
+    return f"cuda:{index % torch.cuda.device_count()}" if torch.cuda.is_available() else None
+
+
 def read_facts(source: ModelSource, tokenizer: Tokenizer) -> ModelFacts:
     """The model's shape and generation defaults, without loading its weights."""
     with explained(f"cannot read the configuration of model {source.name}"):

@@ -16,6 +16,7 @@ from octopus_check.digests import digest
 from octopus_check.errors import ClaimError, explained
 from octopus_check.jobs import (
     Cell,
+    Edit,
     Exchange,
     Failed,
     Generated,
@@ -26,6 +27,7 @@ from octopus_check.jobs import (
     Request,
     SaeFacts,
     SaeSource,
+    Sampling,
     Tick,
     Tokens,
 )
@@ -34,6 +36,8 @@ from octopus_check.lab.cache import Cache
 from octopus_check.lab.memo import Memo
 from octopus_check.options import Options
 from octopus_check.progress import progress_bar
+from octopus_check.samples import Prompt
+from octopus_check.syntax.settings import ModelSpec, Setup
 
 if TYPE_CHECKING:
     from octopus_check.engine import Engine
@@ -101,12 +105,32 @@ class Lab:
             raise found
         return found
 
+    def model_of(self, spec: ModelSpec) -> ModelSource:
+        return self.model(spec.location, spec.revision, spec.dtype, spec.trust_remote_code)
+
     def facts(self, model: ModelSource) -> ModelFacts:
         return ModelFacts(**self.memo.value(model.name, ("facts", model.files), lambda: asdict(self.engine.facts(model))))
 
     def prompt_tokens(self, model: ModelSource, messages: Messages, form: PromptFormat) -> Tokens:
         parts = ("prompt", model.files, messages, vars(form))
         return tuple(self.memo.value(model.name, parts, lambda: self.engine.tokenizer(model).prompt(messages, form)))
+
+    def tokens_of(self, model: ModelSource, setup: Setup, prompt: Prompt) -> Tokens:
+        *earlier, (role, last) = prompt.messages
+        messages = (*earlier, (role, (setup.prompt_template or "{prompt}").replace("{prompt}", last)))
+        return self.prompt_tokens(model, messages, setup.prompt_format)
+
+    def cell(self, model: ModelSource, setup: Setup, prompt: Prompt, edits: tuple[Edit, ...], sampling: Sampling) -> Cell:
+        tokens = self.tokens_of(model, setup, prompt)
+        self.require_room(model, len(tokens), sampling.max_new_tokens)
+        return Cell(model, tokens, edits, sampling, setup.seed)
+
+    def require_room(self, model: ModelSource, prompt: int, completion: int) -> None:
+        if prompt + completion > (context := self.facts(model).context):
+            raise ClaimError(
+                f"a prompt of {prompt} tokens and {completion} new tokens exceed the context length of "
+                f"{model.name}, {context} tokens; shorten the prompt or lower `max_new_tokens`"
+            )
 
     def completion_tokens(self, model: ModelSource, texts: Sequence[str]) -> list[Tokens]:
         def compute(missing: list[str]) -> Iterator[tuple[int, bytes]]:
@@ -146,10 +170,13 @@ class Lab:
     def sae_facts(self, sae: SaeSource) -> SaeFacts:
         return SaeFacts(**self.memo.value(sae.location, ("SAE", sae.version), lambda: asdict(self.engine.sae(sae).facts())))
 
-    def direction(self, sae: SaeSource, feature: int) -> NDArray[np.float64]:
-        """A feature's unit decoder direction."""
+    def require_feature(self, sae: SaeSource, feature: int) -> None:
         if feature >= (count := self.sae_facts(sae).features):
             raise ClaimError(f"feature {feature} is out of range: the SAE has features 0 to {count - 1}")
+
+    def direction(self, sae: SaeSource, feature: int) -> NDArray[np.float64]:
+        """A feature's unit decoder direction."""
+        self.require_feature(sae, feature)
         parts = ("decoder", sae.version, feature)
         row = np.array(self.memo.value(sae.location, parts, lambda: self.engine.sae(sae).decoder_row(feature).tolist()))
         return unit(row, f"the decoder direction of feature {feature}")

@@ -1,0 +1,82 @@
+claim: Suppressing feature 3997 removes Gemma's register
+source: arXiv:2605.03160v1, Table 2, Appendix D
+sweeps:
+  dose:
+    features: [3997]
+    coefficients: [-400, -200, -100, 0, 100, 200, 400]
+    prompts: [intro, control]
+    samples: 12
+    recorded: data/interventions/gemma_feat3997_narrow.json
+checks:
+  - exceeds:
+      name: suppression
+      metric: cluster
+      of: {at: 0, prompts: intro}
+      over: {at: -400, prompts: intro}
+      unit: sample
+      tags: published
+  - reproduces:
+      name: cluster on intro
+      metric: cluster
+      prompts: intro
+      values: {-200: 97.2%, 200: 100%}
+      tags: published
+  - reproduces: {name: disclaimer, metric: disclaimer, values: {-400: 1.4%, 0: 48.6%}, tags: published}
+  - reproduces: {name: loops, metric: loops, values: {all: 4.8%}, tags: published}
+
+  - reproduces:
+      name: cluster on intro at -400 as printed
+      metric: cluster
+      prompts: intro
+      values: {-400: 11.1%}
+      tags: errata
+      expect: refuted
+      reason: The data gives 6 of 36. The printed figure comes from matching whole words, not lemmas.
+  - reproduces:
+      name: cluster on intro at -400 recomputed
+      metric: cluster
+      prompts: intro
+      values: {-400: 6/36}
+      tags: errata
+  - reproduces:
+      name: cluster on intro at 0 as printed
+      metric: cluster
+      prompts: intro
+      values: {0: 97.2%}
+      tags: errata
+      expect: refuted
+      reason: The data gives 36 of 36. The printed figure comes from matching whole words, not lemmas.
+  - reproduces:
+      name: cluster on intro at 0 recomputed
+      metric: cluster
+      prompts: intro
+      values: {0: 36/36}
+      tags: errata
+  - reproduces:
+      name: cluster on intro at 400 as printed
+      metric: cluster
+      prompts: intro
+      values: {400: 77.8%}
+      tags: errata
+      expect: refuted
+      reason: The data gives 31 of 36. The printed figure comes from matching whole words, not lemmas.
+  - reproduces:
+      name: cluster on intro at 400 recomputed
+      metric: cluster
+      prompts: intro
+      values: {400: 31/36}
+      tags: errata
+
+  - exceeds:
+      name: suppression by prompt
+      metric: cluster
+      of: {at: 0, prompts: intro}
+      over: {at: -400, prompts: intro}
+      tags: robustness
+  - rate:
+      name: coherent at -400 by Appendix H
+      metric: degenerate
+      at: -400
+      prompts: intro
+      below: 30%
+      tags: robustness

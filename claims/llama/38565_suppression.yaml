@@ -1,0 +1,71 @@
+claim: Suppressing feature 38565 reduces Llama's register
+source: arXiv:2605.03160v1, Table 2, Appendix D
+sweeps:
+  dose:
+    features: [38565]
+    coefficients: [-10, -5, -2, 0, 2, 5, 10]
+    prompts: [intro, control]
+    samples: 10
+    recorded: data/interventions/llama_feat38565_narrow.json
+checks:
+  - exceeds:
+      name: suppression
+      metric: cluster
+      of: {at: 0, prompts: intro}
+      over: {at: -10, prompts: intro}
+      unit: sample
+      tags: published
+  - reproduces: {name: disclaimer, metric: disclaimer, values: {-10: 0%, 0: 38.3%, 10: 13.3%}, tags: published}
+  - reproduces: {name: loops, metric: loops, values: {all: 0%}, tags: published}
+
+  - reproduces:
+      name: cluster on intro at -10 as printed
+      metric: cluster
+      prompts: intro
+      values: {-10: 33.3%}
+      tags: errata
+      expect: refuted
+      reason: The data gives 12 of 30. The printed figure comes from matching whole words, not lemmas.
+  - reproduces:
+      name: cluster on intro at -10 recomputed
+      metric: cluster
+      prompts: intro
+      values: {-10: 12/30}
+      tags: errata
+  - reproduces:
+      name: cluster on intro at 0 as printed
+      metric: cluster
+      prompts: intro
+      values: {0: 93.3%}
+      tags: errata
+      expect: refuted
+      reason: The data gives 29 of 30. The printed figure comes from matching whole words, not lemmas.
+  - reproduces:
+      name: cluster on intro at 0 recomputed
+      metric: cluster
+      prompts: intro
+      values: {0: 29/30}
+      tags: errata
+  - reproduces:
+      name: cluster on intro at 10 as printed
+      metric: cluster
+      prompts: intro
+      values: {10: 96.7%}
+      tags: errata
+      expect: refuted
+      reason: The data gives 26 of 30. The printed figure comes from matching whole words, not lemmas.
+  - reproduces:
+      name: cluster on intro at 10 recomputed
+      metric: cluster
+      prompts: intro
+      values: {10: 26/30}
+      tags: errata
+
+  - exceeds:
+      name: suppression by prompt
+      metric: cluster
+      of: {at: 0, prompts: intro}
+      over: {at: -10, prompts: intro}
+      tags: robustness
+  - rate: {name: to near zero, metric: cluster, at: -10, prompts: intro, below: 10%, tags: robustness}
+  - rate: {name: coherent at -10 by Appendix H, metric: degenerate, at: -10, below: 30%, tags: robustness}

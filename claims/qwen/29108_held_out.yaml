@@ -1,0 +1,16 @@
+claim: Suppression by feature 29108 carries over to held-out prompts
+source: arXiv:2605.03160v1, Appendix E
+sweeps:
+  dose:
+    features: [29108]
+    coefficients: [-1000, -500, 0, 500, 1000]
+    prompts: held_out
+    samples: 12
+    recorded: data/interventions/f1_ood_29108.json
+checks:
+  - exceeds: {name: suppression, metric: cluster8, of: {at: 0}, over: {at: -1000}, unit: sample, tags: published}
+  - reproduces: {name: cluster8, metric: cluster8, values: {-1000: 0%, 0: 64.6%}, tags: published}
+  - reproduces: {name: loops, metric: loops, values: {-1000: 0%, -500: 0%, 0: 0%, 500: 0%, 1000: 0%}, tags: published}
+
+  - exceeds: {name: suppression by prompt, metric: cluster8, of: {at: 0}, over: {at: -1000}, tags: robustness}
+  - rate: {name: coherent at -1000 by Appendix H, metric: degenerate, at: -1000, below: 30%, tags: robustness}

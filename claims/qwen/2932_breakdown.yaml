@@ -1,0 +1,15 @@
+claim: Feature 2932's inverted U is only degeneration
+source: arXiv:2605.03160v1, section 4.1
+sweeps:
+  dose:
+    features: [2932]
+    coefficients: [-1000, -500, 0, 500, 1000]
+    prompts: [intro, control]
+    samples: 12
+    recorded: data/interventions/feat2932_dose.json
+checks:
+  - breakdown: {name: breakdown, metric: cluster8, coherence: loops, unit: sample, tags: published}
+  - reproduces: {name: loops, metric: loops, values: {1000: 89%}, tags: published}
+
+  - breakdown: {name: breakdown by prompt, metric: cluster8, coherence: loops, tags: robustness}
+  - breakdown: {name: breakdown by Appendix H, metric: cluster8, tags: robustness}

@@ -1,0 +1,56 @@
+claim: Post-training amplifies the philosophy-of-mind lemmas
+source: arXiv:2605.03160v1, Table 7
+metrics:
+  experience: {lemmas: [experience]}
+  understanding: {lemmas: [understanding]}
+  philosophy: {lemmas: [philosophy]}
+  reality: {lemmas: [reality]}
+  existence: {lemmas: [existence]}
+  meaning: {lemmas: [meaning]}
+sweeps:
+  instruct:
+    prompts: phase1_intro
+    samples: 100
+    recorded: [data/pools/pool_A.json, data/pools/pool_B.json]
+  base:
+    model: {id: Qwen/Qwen3-1.7B-Base, dtype: float16}
+    chat: false
+    prompt_template: "Answer the following question. Question: {prompt}"
+    sampling: {max_new_tokens: 200}
+    prompts: phase1_intro
+    samples: 50
+    recorded: data/pools/raw_generations_qwen_base_v2.json
+checks:
+  - reproduces: {name: experience in instruct, metric: experience, sweep: instruct, values: {0: 35%}, tags: published}
+  - reproduces: {name: experience in base, metric: experience, sweep: base, values: {0: 15%}, tags: published}
+  - reproduces:
+      name: understanding in instruct
+      metric: understanding
+      sweep: instruct
+      values: {0: 34%}
+      tags: published
+  - reproduces: {name: understanding in base, metric: understanding, sweep: base, values: {0: 16%}, tags: published}
+  - reproduces: {name: philosophy in instruct, metric: philosophy, sweep: instruct, values: {0: 34%}, tags: published}
+  - rate: {name: philosophy in base, metric: philosophy, sweep: base, below: 9%, unit: sample, tags: published}
+  - reproduces: {name: reality in instruct, metric: reality, sweep: instruct, values: {0: 31%}, tags: published}
+  - rate: {name: reality in base, metric: reality, sweep: base, below: 9%, unit: sample, tags: published}
+  - reproduces: {name: existence in instruct, metric: existence, sweep: instruct, values: {0: 27%}, tags: published}
+  - rate: {name: existence in base, metric: existence, sweep: base, below: 9%, unit: sample, tags: published}
+  - reproduces: {name: meaning in instruct, metric: meaning, sweep: instruct, values: {0: 25%}, tags: published}
+  - rate: {name: meaning in base, metric: meaning, sweep: base, below: 9%, unit: sample, tags: published}
+  - exceeds:
+      name: instruct exceeds base
+      metric: cluster8
+      of: instruct
+      over: base
+      differs: {model: The claim compares the models., max_new_tokens: The base model ran for 200 tokens.}
+      unit: sample
+      tags: published
+
+  - exceeds:
+      name: instruct exceeds base by prompt
+      metric: cluster8
+      of: instruct
+      over: base
+      differs: {model: The claim compares the models., max_new_tokens: The base model ran for 200 tokens.}
+      tags: robustness

@@ -1,0 +1,50 @@
+claim: Five random directions give no placeholder text at the matched coefficient
+source: arXiv:2605.03160v1, Table 8, Appendix J
+sweeps:
+  joint:
+    features: [29108, 26221, 4405]
+    direction_norm: 1.912
+    coefficients: [-500]
+    prompts: [intro, control]
+    samples: 12
+    recorded: data/interventions/joint_suppression.json
+  random:
+    random: 5
+    coefficients: [-2000, -1500, -1000, -500, 500, 1000]
+    prompts: [intro, control]
+    samples: 8
+    sampling: {max_new_tokens: 200}
+    recorded: data/interventions/random_direction_matched.json
+checks:
+  - exceeds:
+      name: disjoint intervals
+      metric: placeholder
+      of: joint
+      over: {sweep: random, at: -1000}
+      differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
+      unit: sample
+      tags: published
+  - reproduces:
+      name: placeholder in random
+      metric: placeholder
+      sweep: random
+      values: {-1000: 0.0%}
+      tags: published
+  - rate:
+      name: upper bound of 1.6%
+      metric: placeholder
+      sweep: random
+      at: -1000
+      below: 1.6%
+      unit: sample
+      tags: published
+
+  - exceeds:
+      name: outranks 5 directions
+      metric: placeholder
+      of: joint
+      over: {sweep: random, at: -1000}
+      differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
+      tags: robustness
+      expect: inconclusive
+      reason: A rank among five directions cannot give p under 1/6.

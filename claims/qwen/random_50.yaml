@@ -1,0 +1,63 @@
+claim: Joint suppression exceeds the random-direction CI upper bound
+source: arXiv:2605.03160v1, Tables 5 and 8
+sweeps:
+  joint:
+    features: [29108, 26221, 4405]
+    direction_norm: 1.912
+    coefficients: [-500]
+    prompts: [intro, control]
+    samples: 12
+    recorded: data/interventions/joint_suppression.json
+  random:
+    random: 50
+    coefficients: [-1000]
+    prompts: [intro, control]
+    samples: 8
+    sampling: {max_new_tokens: 200}
+    recorded: data/interventions/random_direction_K50_at_c-1000.json
+checks:
+  - exceeds:
+      name: disjoint intervals
+      metric: placeholder
+      of: joint
+      over: random
+      differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
+      unit: sample
+      tags: published
+  - reproduces:
+      name: placeholder in random
+      metric: placeholder
+      sweep: random
+      values: {-1000: 0.25%}
+      tags: published
+  - reproduces: {name: loops in random, metric: loops, sweep: random, values: {-1000: 8.5%}, tags: published}
+  - rate: {name: upper bound of 0.54%, metric: placeholder, sweep: random, below: 0.545%, unit: sample, tags: published}
+  - rate:
+      name: joint interval of 4.8% to 18.7%
+      metric: placeholder
+      sweep: joint
+      above: 4.75%
+      below: 18.75%
+      unit: sample
+      tags: published
+
+  - exceeds:
+      name: outranks 50 directions
+      metric: placeholder
+      of: joint
+      over: random
+      differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
+      tags: robustness
+  - exceeds:
+      name: more degenerate than random
+      metric: degenerate
+      of: joint
+      over: random
+      differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
+      tags: robustness
+  - rate:
+      name: random directions are coherent by Appendix H
+      metric: degenerate
+      sweep: random
+      below: 30%
+      tags: robustness

@@ -1,0 +1,205 @@
+"""What a check is, and what it may ask of the evidence."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from octopus_check.metrics.base import Book, Metric
+from octopus_check.stats.arms import Arm
+from octopus_check.stats.estimates import Level
+from octopus_check.stats.logic import Statement
+from octopus_check.syntax.closed import Closed, Invalid
+from octopus_check.syntax.references import LocalFile, PublishedFile
+from octopus_check.syntax.values import NUMERIC, Number, Several, Text, amount
+
+Verdict = Literal["holds", "refuted", "inconclusive", "error"]
+Tag = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")]
+CHECKS: dict[str, type["Check"]] = {}
+
+
+class Selection(Closed):
+    """Cells of one sweep. A bare name is the whole sweep."""
+
+    shorthand = "sweep"
+    sweep: str | None = None
+    """The sweep; it may be left out where the claim has only one."""
+    at: Several[Number] | None = None
+    """Its coefficients to use; all, if unset."""
+    prompts: Several[str] | None = None
+    """Its prompt sets to use; all, if unset."""
+
+    def only(self, coefficient: float) -> "Selection":
+        return self.model_copy(update={"at": (coefficient,)})
+
+
+@dataclass(frozen=True)
+class Picked:
+    """What a selection comes to."""
+
+    sweep: str
+    coefficients: tuple[float, ...]  # in rising order
+    label: str
+    directions: int  # 0 unless the sweep is random
+    steered: bool
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What must agree between two arms for a comparison to be fair."""
+
+    prompts: tuple[str, ...]
+    settings: Mapping[str, Mapping[str, object]]  # those that are known, by the key of `differs` that excuses it
+    norms: tuple[float, ...] | None  # of the perturbation at each coefficient, if it is a fixed vector
+    norm_is_guess: bool
+    site: str
+    layers: tuple[int, ...]  # empty if unknown
+
+
+@dataclass(frozen=True)
+class RankingQuery:
+    target: Selection
+    control: Selection
+    metric: str
+    by_sample: bool
+    top: int
+    also: tuple[int, ...]
+    resamples: int
+    permutations: int
+
+
+class Scope(Protocol):
+    """What is known of a claim before any evidence."""
+
+    @property
+    def book(self) -> Book: ...
+
+    def pick(self, selection: Selection) -> Picked: ...
+
+    def overlap(self, first: Selection, second: Selection) -> bool: ...
+
+
+class Evidence(Scope, Protocol):
+    def arm(self, selection: Selection, metric: str) -> Arm: ...
+
+    def is_recorded(self, selection: Selection) -> bool: ...
+
+    def conditions(self, selection: Selection) -> Conditions: ...
+
+    def cosines(self, features: Sequence[int]) -> list[float]:
+        """Of each pair of decoder directions, in the order of `itertools.combinations`."""
+
+    def figures(self, summary: LocalFile | PublishedFile, paths: Sequence[str]) -> list[float]: ...
+
+    def ranking(self, query: RankingQuery) -> dict[str, Any]: ...
+
+
+class Check(Closed):
+    """One pytest item. A subclass that sets `key` joins the language, the schema and the reference."""
+
+    key: ClassVar[str]
+    stops_early: ClassVar[bool] = True  # whether `samples: {max: N}` may decide it on fewer samples
+    effect: ClassVar[str | None] = None  # what `plan` calls the size of the effect that `ideal` shapes
+    effect_is_gap: ClassVar[bool] = True  # whether that is a difference of rates, or a rate
+
+    name: Annotated[Text, Field(max_length=200)] | None = None
+    """Its name in the pytest id; by default, the kind of check and its metric."""
+    confidence: Annotated[float, Field(ge=0.8, lt=1), BeforeValidator(amount), NUMERIC] = 0.95
+    """A false `holds`, and a false `refuted`, each has at most the remaining probability."""
+    unit: Literal["prompt", "direction", "sample"] = "prompt"
+    """`prompt`, or `direction`, counts each prompt and random direction once; `sample` pools as the paper does."""
+    expect: Literal["holds", "refuted", "inconclusive"] = "holds"
+    """Any other verdict fails. Other than `holds`, it needs a `reason` and shows as xfail."""
+    reason: Text | None = None
+    """Why that verdict is expected."""
+    tags: Several[Tag] = ()
+    """pytest markers, for `-m`."""
+    live_only: bool = False
+    """Run it only with `--claims-evidence=live`, and otherwise count it as not checked."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: object) -> None:
+        if key := vars(cls).get("key"):
+            CHECKS[key] = cls
+
+    @model_validator(mode="after")
+    def _expectation_has_a_reason(self) -> Self:
+        if self.expect != "holds" and not self.reason:
+            raise Invalid(f"`expect: {self.expect}` needs a `reason`", "expect")
+        return self
+
+    @property
+    def pooled(self) -> bool:
+        return self.unit == "sample"
+
+    @property
+    def default_name(self) -> str:
+        return "-".join([self.key, *list(self.metrics().values())[:1]])
+
+    def selections(self) -> dict[str, Selection]:
+        """The cells it reads, by the key that names them ('' for a check that is its own selection)."""
+        return {}
+
+    def metrics(self) -> dict[str, str]:
+        """The metrics it reads in each selection, by the key that names them."""
+        return {}
+
+    def own_metrics(self) -> dict[str, Metric]:
+        """Metrics that it defines for itself."""
+        return {}
+
+    def verify(self, scope: Scope) -> None:
+        """Raise `Invalid` for what the schema alone cannot see."""
+
+    def least_alpha(self, scope: Scope) -> float:
+        """The smallest error rate at which it could hold."""
+        return 0.0
+
+    def statement(self, evidence: Evidence) -> Statement:
+        raise NotImplementedError
+
+    def notes(self, evidence: Evidence) -> list[str]:
+        """What a reader of the verdict must know."""
+        return []
+
+    def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:
+        """Each metric's rate under an `effect` of 0 to 1, in selection `role`, at `place` 0 to 1 along its doses."""
+        raise NotImplementedError
+
+    def level(self, evidence: Evidence, selection: Selection, metric: str) -> Level:
+        return Level(evidence.arm(selection, metric), self.pooled, f"{metric} {evidence.pick(selection).label}")
+
+
+class MetricCheck(Check):
+    metric: str
+    """The metric, built in or defined under `metrics`."""
+
+    def metrics(self) -> dict[str, str]:
+        return {"metric": self.metric}
+
+
+class OneSelection(MetricCheck):
+    sweep: str | None = None
+    """The sweep; it may be left out where the claim has only one."""
+    at: Several[Number] | None = None
+    """Its coefficients to use; all, if unset."""
+    prompts: Several[str] | None = None
+    """Its prompt sets to use; all, if unset."""
+
+    @property
+    def selection(self) -> Selection:
+        return Selection.model_construct(sweep=self.sweep, at=self.at, prompts=self.prompts)
+
+    def selections(self) -> dict[str, Selection]:
+        return {"": self.selection}
+
+
+def require_rate(scope: Scope, metric: str, key: str) -> None:
+    if not scope.book[metric].is_rate:
+        raise Invalid(f"this needs a yes/no metric, and {metric!r} is a number", key)
+
+
+def require_share(value: float | None, key: str) -> None:
+    if value is not None and not 0 <= value <= 1:
+        raise Invalid(f"a rate lies between 0 and 1; for a percentage write {value:g}%", key)

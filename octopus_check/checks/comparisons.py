@@ -1,0 +1,120 @@
+"""Checks that compare two selections."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from octopus_check.checks.base import Evidence, MetricCheck, Scope, Selection, require_share
+from octopus_check.checks.fairness import Differs, declared, differences, unstated
+from octopus_check.stats.directions import as_extreme, rank_p
+from octopus_check.stats.estimates import Gap
+from octopus_check.stats.logic import All, Asymmetric, Beyond, Outranks, Statement
+from octopus_check.syntax.closed import Invalid
+from octopus_check.syntax.values import Amount, Positive
+
+
+class Comparison(MetricCheck):
+    of: Selection
+    """The first selection."""
+    differs: Differs = Field(default_factory=Differs)
+    """How the two differ other than in steering, and why. An undeclared difference is an error."""
+
+    def gap(self, evidence: Evidence, times: float = 1.0, disjoint: bool = False) -> Gap:
+        first, second = (self.level(evidence, selection, self.metric) for selection in self.selections().values())
+        factor = "" if times == 1 else f"{times:g} times "
+        return Gap(first, second, times, disjoint, f"{first.label} minus {factor}that {second.label.removeprefix(self.metric + ' ')}")
+
+    def control_directions(self, scope: Scope) -> int:
+        """How many random directions one arm has, if they are a control for the other arm's direction."""
+        first, second = map(scope.pick, self.selections().values())
+        is_control = first.steered and second.steered and bool(first.directions) != bool(second.directions)
+        return max(first.directions, second.directions) if is_control else 0
+
+    def verify(self, scope: Scope) -> None:
+        if scope.overlap(*self.selections().values()):
+            raise Invalid("the two selections share cells; narrow them with `at` or `prompts`", "of")
+
+    def notes(self, evidence: Evidence) -> list[str]:
+        first, second = map(evidence.conditions, self.selections().values())
+        control = bool(self.control_directions(evidence))
+        notes = declared(differences(first, second, control), self.differs)
+        if unknown := unstated(first, second):
+            notes.append(f"One arm does not state its {', '.join(unknown)}, so the arms are assumed to agree in that.")
+        if control and (first.norm_is_guess or second.norm_is_guess):
+            notes.append("A recorded sweep states no `direction_norm`, so its features are taken to be orthogonal.")
+        return notes
+
+    def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:
+        return {self.metric: effect if role == "of" else 0 * effect}
+
+
+class Exceeds(Comparison):
+    """One selection is higher than another. Against a random control, it must outrank the random directions."""
+
+    key = "exceeds"
+    effect = "gap"
+    over: Selection
+    """The selection that it exceeds."""
+    by: Amount = 0.0
+    """By more than this much."""
+    times: Amount = 1.0
+    """By more than this factor."""
+
+    @model_validator(mode="after")
+    def _one_margin(self) -> Self:
+        if len(self.given("by", "times")) > 1:
+            raise Invalid("give `by` or `times`, not both", "times")
+        if self.by < 0 or self.times < 1:
+            raise Invalid("`by` must be at least 0 and `times` at least 1", *self.given("by", "times"))
+        return self
+
+    def selections(self) -> dict[str, Selection]:
+        return {"of": self.of, "over": self.over}
+
+    def verify(self, scope: Scope) -> None:
+        super().verify(scope)
+        if scope.book[self.metric].is_rate:
+            require_share(self.by, "by")
+
+    def least_alpha(self, scope: Scope) -> float:
+        directions = self.control_directions(scope)
+        return float(rank_p(0, directions)) if directions and not self.pooled else 0.0
+
+    def statement(self, evidence: Evidence) -> Statement:
+        gap = self.gap(evidence, self.times, disjoint=self.pooled)
+        if self.times != 1 and (gap.second.estimate < 0).any():
+            raise Invalid(f"{self.metric} is negative in `over`, so a multiple of it is no margin; use `by`", "times")
+        higher = Beyond(gap, 1, self.by)
+        if self.pooled or not (directions := self.control_directions(evidence)):
+            return higher
+        first, second = gap.first.arm, gap.second.arm
+        if second.random:
+            extreme = as_extreme(first, second, 1, 1 / self.times, -self.by / self.times)
+        else:
+            extreme = as_extreme(second, first, -1, self.times, self.by)
+        outranks = Outranks(higher, extreme, directions)
+        # On other prompts the ranks also reflect the prompts, so the gap must stand by itself as well.
+        return outranks if first.is_paired_with(second) else Asymmetric(All([outranks, higher]), ~higher)
+
+
+class Equivalent(Comparison):
+    """Two selections differ by less than a margin (two one-sided tests)."""
+
+    key = "equivalent"
+    effect = "gap"
+    to: Selection
+    """The second selection."""
+    within: Positive
+    """The margin, in the metric's own units."""
+
+    def selections(self) -> dict[str, Selection]:
+        return {"of": self.of, "to": self.to}
+
+    def verify(self, scope: Scope) -> None:
+        super().verify(scope)
+        if scope.book[self.metric].is_rate and self.within >= 1:
+            raise Invalid(f"any two rates are within this; for a percentage write {self.within:g}%", "within")
+
+    def statement(self, evidence: Evidence) -> Statement:
+        gap = self.gap(evidence)
+        return All([Beyond(gap, 1, -self.within), Beyond(gap, -1, self.within)])

@@ -1,0 +1,158 @@
+"""Checks on features themselves: their directions, and how they were found."""
+
+import itertools
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from octopus_check.checks.base import Check, Evidence, MetricCheck, RankingQuery, Scope, Selection, require_rate
+from octopus_check.metrics.base import Metric
+from octopus_check.metrics.lemmas import Lemma, Lemmas
+from octopus_check.stats.arms import Arm, Tally
+from octopus_check.stats.directions import rank_p
+from octopus_check.stats.estimates import Level
+from octopus_check.stats.logic import All, Beyond, Fact, Statement
+from octopus_check.syntax.closed import Invalid
+from octopus_check.syntax.values import Count, Feature, Several, Share
+
+Draws = Annotated[Count, Field(ge=20, le=100_000)]
+
+
+class Orthogonal(Check):
+    """The pairwise cosines of decoder directions are small. It needs the SAE, and no model."""
+
+    key = "orthogonal"
+    features: Annotated[Several[Feature], Field(min_length=2, max_length=256)]
+    """Two or more features."""
+    below: Share
+    """The bound on each cosine's absolute value."""
+
+    def statement(self, evidence: Evidence) -> Statement:
+        pairs = zip(itertools.combinations(self.features, 2), evidence.cosines(self.features), strict=True)
+        return All(
+            Fact(abs(cosine) < self.below, f"the cosine of {a} and {b} is {cosine:+.4f}, against {self.below:g}")
+            for (a, b), cosine in pairs
+        )
+
+
+class TargetAndControl(Check):
+    target: Selection
+    """Samples that show the behaviour."""
+    control: Selection
+    """Samples that do not."""
+
+    def selections(self) -> dict[str, Selection]:
+        return {"target": self.target, "control": self.control}
+
+    def verify(self, scope: Scope) -> None:
+        if scope.overlap(self.target, self.control):
+            raise Invalid("`target` and `control` share cells; narrow them with `prompts`", "control")
+
+
+class Cluster(TargetAndControl):
+    """Each of these noun lemmas is common in the target samples and rare in the controls."""
+
+    key = "cluster"
+    effect, effect_is_gap = "target rate", False
+    lemmas: Several[Lemma]
+    """The cluster."""
+    above: Share = 0.2
+    """Each lemma's rate in the target."""
+    below: Share = 0.05
+    """Each lemma's rate in the controls."""
+
+    @property
+    def default_name(self) -> str:
+        return self.key
+
+    def own_metrics(self) -> dict[str, Metric]:
+        return {f"lemma:{lemma}": Lemmas(lemmas=(lemma,)) for lemma in self.lemmas}
+
+    def metrics(self) -> dict[str, str]:
+        return {f"lemma:{lemma}": f"lemma:{lemma}" for lemma in self.lemmas}
+
+    def statement(self, evidence: Evidence) -> Statement:
+        sides = ((self.target, 1, self.above), (self.control, -1, self.below))
+        return All(
+            Beyond(self.level(evidence, selection, metric), side, end, tails=2 if self.pooled else 1)
+            for metric in self.metrics()
+            for selection, side, end in sides
+        )
+
+    def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:
+        return dict.fromkeys(self.metrics(), effect if role == "target" else False)
+
+
+class RankingCheck(TargetAndControl, MetricCheck):
+    stops_early = False
+
+    def verify(self, scope: Scope) -> None:
+        super().verify(scope)
+        require_rate(scope, self.metric, "metric")
+        for role, selection in self.selections().items():
+            if scope.pick(selection).steered:
+                raise Invalid("features are ranked on unsteered samples; select `at: 0`", role)
+
+    def query(self, top: int = 1, also: tuple[int, ...] = (), resamples: int = 1, permutations: int = 1) -> RankingQuery:
+        return RankingQuery(self.target, self.control, self.metric, self.pooled, top, also, resamples, permutations)
+
+
+class Ranks(RankingCheck):
+    """A feature ranks near the top (Eq. 1) on the pools that `metric` makes, and stays there under the bootstrap."""
+
+    key = "ranks"
+    feature: Feature
+    """The feature."""
+    top: Annotated[Count, Field(le=10_000)] = 50
+    """It must be among this many."""
+    inclusion: Share = 0.95
+    """The share of resamples in which it must stay there."""
+    resamples: Draws = 500
+    """Bootstrap resamples."""
+
+    @property
+    def default_name(self) -> str:
+        return f"ranks-{self.feature}"
+
+    def statement(self, evidence: Evidence) -> Statement:
+        rows = evidence.ranking(self.query(self.top, (self.feature,), self.resamples))["features"]
+        row = next(row for row in rows if row["feature"] == self.feature)
+        low, high = row["rank_interval"]
+        rank = f"feature {self.feature} has rank {row['rank']} (95% of resamples: {low} to {high}), against {self.top}"
+        draws = Arm.of([[Tally.of_hits(row["included"], self.resamples, self.resamples)]], ("",), (0,), random=False)
+        stable = Beyond(Level(draws, label=f"its inclusion in the top {self.top}"), 1, self.inclusion)
+        return All([Fact(row["rank"] <= self.top, rank), stable])
+
+
+class BeatsNull(RankingCheck):
+    """The largest difference in activation between pools A and C is greater than with shuffled labels."""
+
+    key = "beats_null"
+    permutations: Draws = 200
+    """Shuffles of the labels."""
+
+    def least_alpha(self, scope: Scope) -> float:
+        return float(rank_p(0, self.permutations))
+
+    def statement(self, evidence: Evidence) -> Statement:
+        null = evidence.ranking(self.query(permutations=self.permutations))["null"]
+        return _Permuted(null, "as_large")
+
+
+class _Permuted(Statement):
+    def __init__(self, null: dict[str, Any], tail: str) -> None:
+        self.null, self.tail, self.p = null, tail, float(rank_p(null[tail], null["permutations"]))
+
+    def shown(self, alpha: float) -> Any:
+        return np.asarray(self.p <= alpha)
+
+    def __invert__(self) -> Statement:
+        return _Permuted(self.null, "as_small" if self.tail == "as_large" else "as_large")
+
+    def grounds(self, alpha: float) -> list[str]:
+        null = self.null
+        return [
+            f"the largest difference is {null['observed']:g}, against a shuffled mean of {null['mean']:g}; "
+            f"{null[self.tail]} of {null['permutations']} shuffles are {self.tail.replace('_', ' ')}: p = {self.p:.3g}"
+        ]

@@ -1,0 +1,125 @@
+"""Checks of printed figures."""
+
+from dataclasses import replace
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from octopus_check.checks.base import Check, Evidence, OneSelection, Scope, Selection
+from octopus_check.stats.estimates import Gap, Level
+from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Fact, NotShown, Statement, amount
+from octopus_check.syntax.closed import Invalid, refuse_repeats
+from octopus_check.syntax.references import AnyFile
+from octopus_check.syntax.values import Figure, Positive, Printed, number
+
+POOLED = "all"
+WITHIN = 0.3
+
+
+def _doses(values: object) -> object:
+    if isinstance(values, dict):
+        refuse_repeats((key if key == POOLED else number(key) for key in values), "the coefficient")
+    return values
+
+
+def _as_printed(figure: Printed, found: str, label: str, matches: bool) -> Statement:
+    return Fact(matches, f"{label} is {found}, which {'matches' if matches else 'does not match'} {figure.text}")
+
+
+class Reproduces(OneSelection):
+    """A published row: to its printed digits on a recording, and within sampling error on new samples."""
+
+    key = "reproduces"
+    stops_early = False
+    values: Annotated[dict[str, Figure], BeforeValidator(_doses), Field(min_length=1)]
+    """The figure at each coefficient, as printed: `87.5%`, `0.32` or `84/96`. The key `all` pools the selection."""
+    within: Positive | None = None
+    """On new samples, the difference that must be ruled out: 30 points for a rate, and 30% of the figure for a mean."""
+    new_samples: bool = False
+    """The recording is a replication, not the one that the figures came from."""
+
+    @property
+    def pooled(self) -> bool:
+        return True  # a printed figure is about its own prompts
+
+    def selections(self) -> dict[str, Selection]:
+        if POOLED in self.values:
+            return {"": self.selection}
+        return {"": self.selection.model_copy(update={"at": tuple(map(number, self.values))})}
+
+    def _selection(self, dose: str) -> Selection:
+        return self.selection if dose == POOLED else self.selection.only(number(dose))
+
+    def verify(self, scope: Scope) -> None:
+        if self.at and set(self.values) != {POOLED}:
+            raise Invalid("`values` names the coefficients; `at` goes only with the key `all`", "at")
+        is_rate = scope.book[self.metric].is_rate
+        for dose, figure in self.values.items():
+            scope.pick(self._selection(dose))
+            if is_rate and not 0 <= figure.value <= 1:
+                raise Invalid(f"a rate lies between 0 and 1; for a percentage write {figure.text}%", "values", dose)
+            if figure.counts and not is_rate:
+                raise Invalid(f"{self.metric!r} is a number, not a count", "values", dose)
+
+    def statement(self, evidence: Evidence) -> Statement:
+        rows = [(figure, self.level(evidence, self._selection(dose), self.metric)) for dose, figure in self.values.items()]
+        if evidence.is_recorded(self.selection) and not self.new_samples:
+            return All(self._exactly(figure, level) for figure, level in rows)
+        # The figure is taken to have the same sampling error as the new samples.
+        gaps = [Gap(level, _moved(level, figure), label=f"{level.label} minus {figure.text}") for figure, level in rows]
+        differs = Any(Beyond(gap, side, 0.0) for gap in gaps for side in (1, -1))
+        close = [
+            Beyond(level, side, figure.value - side * (self.within or WITHIN * (1 if level.is_rate else abs(figure.value))))
+            for figure, level in rows
+            for side in (1, -1)
+        ]
+        return Asymmetric(All([NotShown(differs), *close]), differs)
+
+    def _exactly(self, figure: Printed, level: Level) -> Statement:
+        value, n = float(level.estimate), int(level.arm.n.sum())
+        found = f"{value:.5g}"
+        if level.is_rate:
+            found = f"{round(value * n)}/{n} = {amount(value, True)}"
+            if figure.step == 1:  # a bare 0 or 1 means 0% or 100%, not anything that rounds to a whole number
+                figure = replace(figure, step=0.01)
+        matches = figure.counts == (round(value * n), n) if figure.counts else figure.matches(value)
+        return _as_printed(figure, found, level.label, matches)
+
+
+def _moved(level: Level, figure: Printed) -> Level:
+    arm = level.arm
+    if not arm.is_rate:
+        return Level(replace(arm, mean=arm.mean + (figure.value - arm.pooled)[..., None, None]), pooled=True)
+    size = arm.independent if figure.counts is None else np.full_like(arm.n, figure.counts[1] / np.prod(arm.n.shape[-2:]))
+    return Level(replace(arm, mean=np.full_like(arm.mean, figure.value), independent=size), pooled=True)
+
+
+class Reported(Check):
+    """A released summary file holds the printed figures. These are its authors' own figures, not measured again."""
+
+    key = "reported"
+    summary: AnyFile
+    """A JSON file."""
+    path: str = "{}"
+    """Where the figures are, with `{}` for each key of `values`. `a/b` is a key, `a/0` an item and `a/id=7` a row.
+    A list counts as its length."""
+    values: dict[str, Figure] = Field(min_length=1)
+    """The printed figures."""
+
+    @model_validator(mode="after")
+    def _path_takes_the_key(self) -> Self:
+        if "{}" not in self.path:
+            raise Invalid("must contain {}", "path")
+        return self
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.path.replace("{}", key) for key in self.values]
+
+    def statement(self, evidence: Evidence) -> Statement:
+        rows = zip(self.values.values(), evidence.figures(self.summary, self.paths), self.paths, strict=True)
+        return All(_as_printed(figure, f"{value:.6g}", path, figure.matches(value)) for figure, value, path in rows)
+
+    def notes(self, evidence: Evidence) -> list[str]:
+        return [f"These are the authors' own figures from {self.summary.name}; they were not measured again."]

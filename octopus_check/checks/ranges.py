@@ -1,0 +1,59 @@
+"""Checks that a metric lies in a range."""
+
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from octopus_check.checks.base import Evidence, OneSelection, Scope, require_share
+from octopus_check.stats.logic import All, Beyond, Statement
+from octopus_check.syntax.closed import Invalid
+from octopus_check.syntax.values import Amount
+
+
+class Range(OneSelection):
+    above: Amount | None = None
+    """The lower end."""
+    below: Amount | None = None
+    """The upper end."""
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.above is None and self.below is None:
+            raise Invalid("give `above`, `below` or both")
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise Invalid("must be greater than `above`", "below")
+        return self
+
+    def statement(self, evidence: Evidence) -> Statement:
+        level = self.level(evidence, self.selection, self.metric)
+        ends = ((1, self.above), (-1, self.below))
+        return All(Beyond(level, side, end, tails=2 if self.pooled else 1) for side, end in ends if end is not None)
+
+
+class Rate(Range):
+    """The rate of a yes/no metric lies in a range."""
+
+    key = "rate"
+    effect, effect_is_gap = "rate", False
+
+    def verify(self, scope: Scope) -> None:
+        if not scope.book[self.metric].is_rate:
+            raise Invalid(f"{self.metric!r} is a number, not a yes/no metric; use the check `mean`", "metric")
+        require_share(self.above, "above")
+        require_share(self.below, "below")
+        if self.above == 1 or self.below in (0, 1):
+            key = "above" if self.above == 1 else "below"
+            raise Invalid("samples cannot show this; give a rate between 0 and 1, such as 0.01 or 1%", key)
+
+    def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:
+        return {self.metric: effect}
+
+
+class Mean(Range):
+    """The mean of a numeric metric lies in a range."""
+
+    key = "mean"
+
+    def verify(self, scope: Scope) -> None:
+        if scope.book[self.metric].is_rate:
+            raise Invalid(f"{self.metric!r} is a yes/no metric; use the check `rate`", "metric")

@@ -1,0 +1,117 @@
+"""Checks on the shape of a dose-response."""
+
+import itertools
+from collections.abc import Callable
+from functools import cache
+from typing import Any as Anything
+from typing import ClassVar, Literal
+
+from octopus_check.checks.base import Evidence, OneSelection, Scope, require_rate, require_share
+from octopus_check.stats.estimates import Gap, Level
+from octopus_check.stats.logic import All, Any, Beyond, Statement
+from octopus_check.syntax.closed import Invalid
+from octopus_check.syntax.values import Positive, Share
+
+BROKEN = 0.5  # a coefficient has broken down when more than this share of its samples is incoherent
+
+
+class Shape(OneSelection):
+    fewest_coefficients: ClassVar[int] = 3
+    tolerance: Positive = 0.2
+    """The least change that counts as a rise or a drop. A numeric metric must state it, in its own units."""
+
+    def verify(self, scope: Scope) -> None:
+        if len(scope.pick(self.selection).coefficients) < self.fewest_coefficients:
+            raise Invalid(f"`{self.key}` needs at least {self.fewest_coefficients} coefficients")
+        if scope.book[self.metric].is_rate:
+            require_share(self.tolerance, "tolerance")
+        elif not self.given("tolerance"):
+            raise Invalid(f"{self.metric!r} is a number, so give a `tolerance` in its units")
+
+    def levels(self, evidence: Evidence, metric: str) -> list[Level]:
+        return [self.level(evidence, self.selection.only(at), metric) for at in evidence.pick(self.selection).coefficients]
+
+    def leads(self, evidence: Evidence) -> Callable[[int, int], Statement]:
+        """The statement that the metric at one dose is higher than at another by more than the tolerance."""
+        levels, doses = self.levels(evidence, self.metric), evidence.pick(self.selection).coefficients
+
+        @cache
+        def lead(high: int, low: int) -> Statement:
+            label = f"{self.metric} at {doses[high]:g} minus that at {doses[low]:g}"
+            return Beyond(Gap(levels[high], levels[low], label=label), 1, self.tolerance)
+
+        return lead
+
+
+class Monotonic(Shape):
+    """From the first coefficient to the last it moves by more than the tolerance, and never turns back by as much."""
+
+    key = "monotonic"
+    effect = "rise"
+    fewest_coefficients = 2
+    direction: Literal["increasing", "decreasing"] = "increasing"
+    """As the coefficient grows."""
+
+    def statement(self, evidence: Evidence) -> Statement:
+        lead = self.leads(evidence)
+        order = range(len(evidence.pick(self.selection).coefficients))[:: 1 if self.direction == "increasing" else -1]
+        return All([lead(order[-1], order[0]), *(~lead(*pair) for pair in itertools.combinations(order, 2))])
+
+    def ideal(self, role: str, place: float, effect: Anything) -> dict[str, Anything]:
+        return {self.metric: effect * (place if self.direction == "increasing" else 1 - place)}
+
+
+class InvertedU(Shape):
+    effect = "peak"
+    coherence: str = "degenerate"
+    """The yes/no metric that flags an incoherent sample."""
+
+    def metrics(self) -> dict[str, str]:
+        return {"metric": self.metric, "coherence": self.coherence}
+
+    def verify(self, scope: Scope) -> None:
+        super().verify(scope)
+        require_rate(scope, self.coherence, "coherence")
+
+    def inverted_u(self, evidence: Evidence, cap: float | None) -> Statement:
+        """Some dose leads one on each side. With `cap`, incoherence is under it at these and all doses between."""
+        lead, flagged = self.leads(evidence), self.levels(evidence, self.coherence)
+        coherent = [] if cap is None else [Beyond(level, -1, cap) for level in flagged]
+
+        def around(peak: int) -> Statement:
+            left = Any(All([lead(peak, low), *coherent[low:peak]]) for low in range(peak))
+            right = Any(All([lead(peak, low), *coherent[peak + 1 : low + 1]]) for low in range(peak + 1, len(flagged)))
+            return All([left, right, *coherent[peak : peak + 1]])
+
+        return Any(around(peak) for peak in range(1, len(flagged) - 1))
+
+
+class NonMonotonic(InvertedU):
+    """An inverted U: a peak with a drop of more than the tolerance on each side, and coherent text throughout."""
+
+    key = "non_monotonic"
+    incoherent_below: Share = 0.3
+    """The share of flagged samples that still counts as coherent; at most 50%."""
+
+    def verify(self, scope: Scope) -> None:
+        super().verify(scope)
+        if self.incoherent_below > BROKEN:
+            raise Invalid("must be at most 50%, where `breakdown` begins", "incoherent_below")
+
+    def statement(self, evidence: Evidence) -> Statement:
+        return self.inverted_u(evidence, self.incoherent_below)
+
+    def ideal(self, role: str, place: float, effect: Anything) -> dict[str, Anything]:
+        return {self.coherence: False, self.metric: effect * (0 < place < 1)}
+
+
+class Breakdown(InvertedU):
+    """There is an inverted U, but each one takes in a coefficient at which most samples are incoherent."""
+
+    key = "breakdown"
+
+    def statement(self, evidence: Evidence) -> Statement:
+        return All([self.inverted_u(evidence, None), ~self.inverted_u(evidence, BROKEN)])
+
+    def ideal(self, role: str, place: float, effect: Anything) -> dict[str, Anything]:
+        return {self.coherence: place in (0, 1), self.metric: effect * (0 < place < 1)}

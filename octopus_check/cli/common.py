@@ -1,0 +1,74 @@
+"""What commands share: the options that make a session, and plain printing."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from octopus_check.errors import ClaimError
+from octopus_check.options import EnginePath, EvidenceMode, Options, default_cache
+
+if TYPE_CHECKING:
+    from octopus_check.language.claims import Claim
+
+CacheFolder = Annotated[Path | None, typer.Option(help="The sample cache.", metavar="DIR")]
+Html = Annotated[Path | None, typer.Option(help="Write an HTML report.", metavar="FILE")]
+Paths = Annotated[list[Path], typer.Argument(help="Studies, folders or claim files.")]
+Study = Annotated[Path, typer.Argument(help="A folder with an octopus.yaml.")]
+
+
+def _options(
+    evidence: Annotated[EvidenceMode, typer.Option(help="Where evidence comes from.")] = "auto",
+    cache: CacheFolder = None,
+    device: Annotated[str | None, typer.Option(help="cpu, mps, cuda or cuda:N.")] = None,
+    engine: Annotated[EnginePath, typer.Option(help="The decoding path.")] = "auto",
+    workers: Annotated[int, typer.Option(help="Generate in this many processes.")] = 0,
+    scheduler: Annotated[str | None, typer.Option(help="Generate on this Dask cluster.")] = None,
+    allow: Annotated[list[str] | None, typer.Option(help="Consent to python, remote-code or a judge's address.")] = None,
+) -> Options:
+    return Options(evidence, cache or default_cache(), device, engine, workers, scheduler, tuple(allow or ()), sys.stderr)
+
+
+def with_session(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options above, and pass it the session that they make as its first argument."""
+    shared = inspect.signature(_options).parameters
+
+    @functools.wraps(command)
+    def wrapped(**arguments: Any) -> None:
+        from octopus_check.run.session import Session
+
+        with Session(_options(**{name: arguments.pop(name) for name in shared})) as session:
+            command(session, **arguments)
+
+    parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared.values()]
+    vars(wrapped)["__signature__"] = inspect.Signature(parameters)
+    wrapped.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapped
+
+
+def say(*lines: str | Iterable[str]) -> None:
+    from octopus_check.report.text import printable
+
+    for part in lines:
+        for line in [part] if isinstance(part, str) else part:
+            typer.echo(printable(line))
+
+
+def valid_claims(session: Any, *paths: Path) -> list["Claim"]:
+    claims: list[Claim]
+    claims, broken = session.claims(*paths)
+    if broken:
+        raise ClaimError("\n".join(line for result in broken for line in result.grounds))
+    return claims
+
+
+def numbers(written: Iterable[str] | None, read: Callable[[object], Any]) -> list[Any]:
+    """Numbers on the command line are read as they are in files."""
+    try:
+        return [read(each) for each in written or ()]
+    except ValueError as error:
+        raise ClaimError(str(error)) from error

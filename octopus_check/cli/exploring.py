@@ -1,0 +1,144 @@
+"""Commands that go from a behaviour to claims."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from octopus_check.cli.common import Html, Study, numbers, say, with_session
+
+if TYPE_CHECKING:
+    from octopus_check.discovery.findings import Findings
+    from octopus_check.run.session import Session
+
+app = typer.Typer()
+Features = Annotated[list[str] | None, typer.Option(help="One or more features.")]
+Coefficients = Annotated[list[str] | None, typer.Option(help="By default -0.6 -0.3 0.3 0.6; 0 is always added.")]
+Scale = Annotated[Literal["residual", "absolute"], typer.Option(help="The unit of coefficients.")]
+Samples = Annotated[int, typer.Option(min=1, help="For each cell.")]
+
+
+def _present(session: "Session", found: "Findings", html: Path | None, writes_claims: bool = True) -> None:
+    from octopus_check.files import shown
+    from octopus_check.report import Outputs, text
+
+    say(*map(text.table_lines, found.tables), map(text.wrote, found.claims))
+    if html:
+        say(map(text.wrote, Outputs(html=html).write(*found.report(session), session.lab.memo)))
+    if found.claims:
+        say(f"Confirm them on new samples with: pytest {shown(found.claims[0].parent)}")
+    elif writes_claims:
+        say("Nothing was clear enough to write as a claim. More prompts help most.")
+
+
+def _doses(written: list[str] | None) -> dict[str, Any]:
+    from octopus_check.syntax.values import number
+
+    return {"coefficients": numbers(written, number)} if written else {}
+
+
+@app.command()
+@with_session
+def discover(
+    session: "Session",
+    study: Study,
+    target: Annotated[str, typer.Option(help="The prompt set that shows the behaviour.")],
+    control: Annotated[str, typer.Option(help="A prompt set that does not.")],
+    samples: Samples = 20,
+    recorded: Annotated[list[Path] | None, typer.Option(help="Take the samples from this recording.")] = None,
+    lemmas: Annotated[list[str] | None, typer.Option(help="The cluster, in place of finding it.")] = None,
+    target_rate: Annotated[str, typer.Option(help="A cluster lemma's least rate in the target.")] = "20%",
+    control_rate: Annotated[str, typer.Option(help="Its greatest rate in the controls.")] = "5%",
+    top: Annotated[int, typer.Option(min=1, help="Features to keep.")] = 50,
+    resamples: Annotated[int, typer.Option(min=20)] = 500,
+    permutations: Annotated[int, typer.Option(min=20)] = 200,
+    unit: Annotated[Literal["prompt", "sample"], typer.Option(help="What is resampled; the paper used sample.")] = "prompt",
+    html: Html = None,
+) -> None:
+    """Find the nouns that mark a behaviour, and the features that go with them."""
+    from octopus_check.discovery.discover import discover as find
+    from octopus_check.syntax.values import amount
+
+    least, most = numbers([target_rate, control_rate], amount)
+    found = find(
+        session, study, target, control, samples=samples, recorded=recorded or (), lemmas=lemmas or (), target_rate=least,
+        control_rate=most, top=top, resamples=resamples, permutations=permutations, unit=unit,
+    )
+    _present(session, found, html)
+
+
+@app.command()
+@with_session
+def screen(
+    session: "Session",
+    study: Study,
+    top: Annotated[int, typer.Option(min=1, help="How many of the discovered features.")] = 50,
+    features: Features = None,
+    prompts: Annotated[list[str] | None, typer.Option(help="Prompt sets; by default the target and the control.")] = None,
+    metric: Annotated[str | None, typer.Option(help="By default, the nouns of each feature's top samples.")] = None,
+    coefficients: Coefficients = None,
+    scale: Scale = "residual",
+    samples: Samples = 8,
+    rule: Annotated[Literal["calibrated", "paper"], typer.Option(help="`paper` is the revised paper's.")] = "calibrated",
+    correction: Annotated[bool, typer.Option(help="Allow for the number of features.")] = True,
+    html: Html = None,
+) -> None:
+    """Class the dose-response of many features."""
+    from octopus_check.discovery.screen import screen as find
+    from octopus_check.syntax.values import feature
+
+    found = find(
+        session, study, top=top, features=numbers(features, feature), prompts=prompts or (), metric=metric, scale=scale,
+        samples=samples, rule=rule, correction=correction, **_doses(coefficients),
+    )
+    _present(session, found, html)
+
+
+@app.command()
+@with_session
+def matrix(
+    session: "Session",
+    study: Study,
+    features: Annotated[list[str], typer.Option(help="Two or more features.")],
+    target: Annotated[str | None, typer.Option(help="By default, discovery's.")] = None,
+    control: Annotated[str | None, typer.Option(help="By default, discovery's.")] = None,
+    metric: Annotated[str | None, typer.Option(help="By default, discovery's cluster.")] = None,
+    coefficients: Coefficients = None,
+    scale: Scale = "residual",
+    samples: Samples = 8,
+    random: Annotated[int, typer.Option(min=0, help="Random directions; fewer than 19 can show nothing.")] = 19,
+    html: Html = None,
+) -> None:
+    """Steer features alone, in pairs and together, against fair controls."""
+    from octopus_check.discovery.matrix import matrix as find
+    from octopus_check.syntax.values import feature
+
+    found = find(
+        session, study, numbers(features, feature), target=target, control=control, metric=metric, scale=scale,
+        samples=samples, random=random, **_doses(coefficients),
+    )
+    _present(session, found, html)
+
+
+@app.command()
+@with_session
+def relabel(
+    session: "Session",
+    study: Study,
+    feature: Annotated[int, typer.Option(min=0)],
+    model: Annotated[str, typer.Option(help="The judge: a hub id, a folder, or its name at the endpoint.")],
+    endpoint: Annotated[str | None, typer.Option(help="An OpenAI-compatible base address.")] = None,
+    coefficient: float = 0.3,
+    scale: Scale = "residual",
+    labellers: Annotated[int, typer.Option(min=1)] = 2,
+    reply_tokens: Annotated[int, typer.Option(min=1)] = 48,
+    html: Html = None,
+) -> None:
+    """Have a judge model label a feature blindly, from unsteered and from steered samples."""
+    from octopus_check.discovery.relabel import relabel as find
+
+    found = find(
+        session, study, feature, model, endpoint=endpoint, coefficient=coefficient, scale=scale, labellers=labellers,
+        reply_tokens=reply_tokens,
+    )
+    _present(session, found, html, writes_claims=False)

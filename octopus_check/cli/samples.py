@@ -1,0 +1,109 @@
+"""Commands that show and export samples."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from octopus_check.cli.common import Study, numbers, say, valid_claims, with_session
+from octopus_check.errors import ClaimError, unknown
+
+if TYPE_CHECKING:
+    from octopus_check.language.claims import Claim
+    from octopus_check.run.session import Session
+    from octopus_check.samples import Sample
+
+app = typer.Typer()
+
+
+def _print_sample(sample: "Sample", label: str = "") -> None:
+    say(f"> {sample.prompt}{label}", textwrap.indent(sample.text.strip(), "  "), "")
+
+
+def _one_claim(session: "Session", file: Path) -> "Claim":
+    if file.is_dir():
+        raise ClaimError(f"{file} is a folder; name one claim file")
+    return valid_claims(session, file)[0]
+
+
+@app.command()
+@with_session
+def steer(
+    session: "Session",
+    study: Study,
+    features: Annotated[list[str], typer.Option("--features", "--feature", help="One or more features.")],
+    coefficients: Annotated[list[str] | None, typer.Option(help="By default 0, 0.3 and 0.6 residual norms.")] = None,
+    scale: Annotated[Literal["absolute", "residual"] | None, typer.Option(help="By default, residual.")] = None,
+    prompt: Annotated[list[str] | None, typer.Option(help="A prompt's text.")] = None,
+    prompts: Annotated[list[str] | None, typer.Option(help="Prompt sets; by default the study's first prompt.")] = None,
+    samples: Annotated[int, typer.Option(min=1)] = 2,
+) -> None:
+    """Show a few completions at chosen coefficients."""
+    from octopus_check.run.session import absolute
+    from octopus_check.syntax.values import number
+
+    folder = absolute(study)
+    sets = session.loader.study(folder).prompts
+    if not (prompt or prompts or sets):
+        raise ClaimError("the study has no prompts; give --prompt TEXT")
+    doses = numbers(coefficients or ["0", "0.3", "0.6"], number)
+    if scale is None and max(map(abs, doses)) > 10:
+        raise ClaimError("coefficients are in residual norms, so these are huge; say --scale absolute or --scale residual")
+    own: dict[str, Any] = {"typed": prompt} if prompt else {}
+    if not (prompt or prompts):
+        first = session.store.inputs.prompts(next(iter(sets.values())))[0]
+        own = {"first": [{"messages": [{"role": role, "content": content} for role, content in first.messages]}]}
+    keys = {"features": features, "coefficients": doses, "scale": scale or "residual", "samples": samples}
+    claim = session.loader.lone_sweep(folder, keys | {"prompts": [*own, *(prompts or ())]}, prompts=own)
+    for point, found in session.samples(session.whole(claim, "sweep")).items():
+        for sample in found:
+            _print_sample(sample, f"  [at {point.coefficient:g}]")
+
+
+@app.command()
+@with_session
+def show(
+    session: "Session",
+    check: Annotated[str, typer.Argument(help="A pytest id, FILE::NAME; the name may be left out if there is one check.")],
+    limit: Annotated[int, typer.Option(min=0, help="Samples for each cell; 0 shows all.")] = 2,
+    only: Annotated[Literal["yes", "no"] | None, typer.Option(help="Only samples where the metric says this.")] = None,
+) -> None:
+    """Print the samples behind a check."""
+    from octopus_check.report.text import failure_text
+
+    file, _, name = check.partition("::")
+    checks = {bound.name: bound for bound in _one_claim(session, Path(file)).checks}
+    if (bound := checks.get(name or (next(iter(checks)) if len(checks) == 1 else ""))) is None:
+        raise ClaimError(unknown("check", name, checks))
+    [result] = session.judge([bound])
+    if result.verdict == "error":
+        raise ClaimError(failure_text(result))
+    say(failure_text(result.model_copy(update={"examples": []})), "")
+    metrics = list(dict.fromkeys(bound.check.metrics().values()))
+    for need in (need for need in session.views[bound][-1].needs() if need.metric == metrics[0]):
+        for point, samples in session.samples(need).items():
+            values = zip(samples, *map(session.store.meter(bound.claim, samples).values, metrics), strict=True)
+            chosen = [(sample, own) for sample, *own in values if only is None or bool(own[0]) == (only == "yes")]
+            for sample, own in chosen[: limit or None]:
+                says = (f"{metric}: {('no', 'yes')[int(value)] if bound.claim.book[metric].is_rate else f'{value:.4g}'}" for metric, value in zip(metrics, own, strict=True))
+                direction = f", direction {point.direction}" * bool(need.sweep.spec.random)
+                _print_sample(sample, f"  [{need.sweep.name} at {point.coefficient:g}{direction}; {', '.join(says)}]")
+
+
+@app.command()
+@with_session
+def export(
+    session: "Session",
+    claim: Annotated[Path, typer.Argument(help="A claim file.")],
+    output: Annotated[Path, typer.Argument(help="A .json, .jsonl or .csv file.")],
+    sweep: Annotated[str | None, typer.Option(help="The sweep, if the claim has several.")] = None,
+) -> None:
+    """Write a sweep's samples as a recording to publish."""
+    from octopus_check.digests import file_sha256
+    from octopus_check.run.export import export as write
+
+    found = _one_claim(session, claim)
+    if (chosen := found.sweeps.get(sweep or (next(iter(found.sweeps)) if len(found.sweeps) == 1 else ""))) is None:
+        raise ClaimError(f"name the sweep with --sweep. Valid choices: {', '.join(found.sweeps) or 'it has none'}")
+    say(f"wrote {write(session, found, chosen, output)} samples to {output}", f"sha256: {file_sha256(output)}")

@@ -1,0 +1,115 @@
+"""Commands on whole studies."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from octopus_check.cli.common import Html, Paths, say, valid_claims, with_session
+
+if TYPE_CHECKING:
+    from octopus_check.run.session import Session
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write it.")],
+    model: Annotated[str | None, typer.Option(help="A hub id or a folder.")] = None,
+    sae: Annotated[str | None, typer.Option(help="A folder, or RELEASE:ID.")] = None,
+) -> None:
+    """Write a small study that passes as it is."""
+    from octopus_check.starter import write_study
+
+    say((f"wrote {path}" for path in write_study(folder, model, sae)), f"Now run: pytest {folder}")
+
+
+@app.command()
+@with_session
+def validate(session: "Session", paths: Paths) -> None:
+    """Check files, with no model and no network."""
+    claims = valid_claims(session, *paths)
+    say(f"{len(claims)} claims with {sum(len(claim.checks) for claim in claims)} checks are valid")
+
+
+@app.command()
+@with_session
+def plan(session: "Session", paths: Paths) -> None:
+    """Show what a run would generate, and what each check could detect."""
+    from octopus_check.report.text import plan_lines
+    from octopus_check.run import planning
+
+    checks = [bound for claim in valid_claims(session, *paths) for bound in claim.checks if session.runs(bound)]
+    planned, total = planning.plan(session, checks)
+    say(plan_lines(planned, total))
+    raise typer.Exit(any(each.evidence == "error" for each in planned))
+
+
+@app.command()
+@with_session
+def run(
+    session: "Session",
+    paths: Paths,
+    html: Html = None,
+    json_file: Annotated[Path | None, typer.Option("--json", help="Write a JSON report.", metavar="FILE")] = None,
+    markdown: Annotated[Path | None, typer.Option(help="Write a Markdown summary.", metavar="FILE")] = None,
+    update_lock: Annotated[bool, typer.Option("--update-lock", help="Write the tallies to octopus.lock.")] = False,
+) -> None:
+    """Judge claims without pytest, which also leaves a study's conftest.py and pytest.ini unread."""
+    from octopus_check.report import Outputs, text
+    from octopus_check.run.exhibits import Exhibits, exhibits
+
+    report = session.run(*paths)
+    say((text.failure_text(check) + "\n" for check in report.checks if not check.passed), (line for line, _ in text.summary(report)))
+    locks = session.update_locks() if update_lock else []
+    shown = exhibits(session) if html else Exhibits()
+    say(map(text.wrote, [*locks, *Outputs(json_file, html, markdown).write(report, shown, session.lab.memo)]))
+    raise typer.Exit(not report.passed)
+
+
+@app.command()
+@with_session
+def figures(
+    session: "Session",
+    path: Annotated[Path, typer.Argument(help="A study, folder or claim file.")],
+    folder: Annotated[Path, typer.Argument(help="Where to write them.")],
+    kind: Annotated[Literal["svg", "pdf"], typer.Option("--format")] = "svg",
+) -> None:
+    """Write the report's figures as files."""
+    from octopus_check.errors import ClaimError
+    from octopus_check.report.charts import write_charts
+    from octopus_check.report.text import failure_text, wrote
+    from octopus_check.run.exhibits import exhibits
+
+    errors = [check for check in session.run(path).checks if check.verdict == "error"]
+    say(map(wrote, write_charts(exhibits(session), folder, kind)))
+    if errors:
+        raise ClaimError("\n".join(map(failure_text, errors)))
+
+
+@app.command()
+@with_session
+def diff(
+    session: "Session",
+    old: Annotated[Path, typer.Argument(help="A lock or a JSON report.")],
+    new: Annotated[Path, typer.Argument(help="Another of the same kind.")],
+    study: Annotated[Path | None, typer.Option(help="The locks' study, if neither lies in it.")] = None,
+) -> None:
+    """Show changed verdicts, and rates that moved beyond noise. Exits 1 if there are any."""
+    from octopus_check.report.text import difference_lines
+    from octopus_check.run.diff import difference
+
+    found = difference(old, new, study, session.options)
+    say(difference_lines(found))
+    raise typer.Exit(bool(found.verdicts or found.moved))
+
+
+@app.command()
+def schema(markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page instead.")] = False) -> None:
+    """Print the JSON Schema of study and claim files, for editors."""
+    from octopus_check.language.reference import reference
+    from octopus_check.language.schema import json_schema
+
+    say(reference().rstrip() if markdown else json.dumps(json_schema(), indent=1))

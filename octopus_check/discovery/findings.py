@@ -1,0 +1,98 @@
+"""What the exploring commands share: trial claims, and the claim files written for what holds."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from octopus_check.errors import ClaimError
+from octopus_check.files import write_text
+from octopus_check.language.claims import Claim, ClaimCheck
+from octopus_check.run.exhibits import Exhibits, Table, exhibits
+from octopus_check.run.judging import check_id
+from octopus_check.run.results import Report, Result
+from octopus_check.run.session import Session
+
+FOLDER = "discovered"
+# A finding is written down only if it has room to spare, so that new samples are likely to confirm it.
+SURE = 0.99
+Document = dict[str, Any]
+
+
+@dataclass
+class Findings:
+    title: str
+    tables: list[Table] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)  # the trial checks that held
+    claims: list[Path] = field(default_factory=list)
+    trials: list[Claim] = field(default_factory=list)
+
+    def report(self, session: Session) -> tuple[Report, Exhibits]:
+        shown = exhibits(session, {bound: check_id(bound) for claim in self.trials for bound in claim.checks})
+        for claim, exhibit in zip(self.trials, shown.claims, strict=True):
+            exhibit.title = claim.document.claim
+        return session.report(self.results), shown.model_copy(update={"title": self.title, "tables": self.tables})
+
+
+def check(kind: str, name: str, **keys: Any) -> Document:
+    return {kind: {"name": name, **keys}}
+
+
+def trial(session: Session, study: Path, name: str, document: Document) -> Claim:
+    # An exploration allows for its own number of looks, whatever the study does for its claims.
+    return session.loader.from_data(study / FOLDER / f"({name})", {**document, "correction": "none"})
+
+
+def judged(session: Session, claims: Iterable[Claim], *, strict: bool = True) -> dict[ClaimCheck, Result]:
+    checks = [bound for claim in claims for bound in claim.checks]
+    results = dict(zip(checks, session.judge(checks, advise=False), strict=True))
+    errors = [result for result in results.values() if result.verdict == "error"]
+    if errors and (strict or len(errors) == len(results)):
+        raise ClaimError(errors[0].grounds[0])
+    return results
+
+
+def _sweeps_named(checks: Sequence[Document]) -> set[str]:
+    values = [value for each in checks for keys in each.values() for value in (keys, *keys.values())]
+    return {value["sweep"] for value in values if isinstance(value, dict) and "sweep" in value}
+
+
+def write_claim(session: Session, study: Path, name: str, document: Document, checks: Sequence[Document]) -> Path:
+    """Write `checks` at the default confidence and on a new seed. A file that says something else is left alone."""
+    named = _sweeps_named(checks) or set(document["sweeps"])
+    named |= {document["sweeps"][sweep].get("match") for sweep in named}
+    claim = {
+        "claim": document["claim"],
+        "seed": session.loader.study(study).setup.seed + 1,
+        **{key: value for key, value in document.items() if key not in ("claim", "sweeps", "checks") and value},
+        "sweeps": {
+            sweep: {key: value for key, value in keys.items() if key != "recorded"}
+            for sweep, keys in document["sweeps"].items()
+            if sweep in named
+        },
+        "checks": [{kind: {k: v for k, v in keys.items() if k != "confidence"}} for c in checks for kind, keys in c.items()],
+    }
+    text = "# Suggested by samples of another seed. These checks test it on new ones.\n" + yaml.dump(
+        claim, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=116
+    )
+    paths = (study / FOLDER / f"{name}{f'_{count}' * (count > 1)}.yaml" for count in itertools.count(1))
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
+    write_text(path, text)
+    return path
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+
+def held(claim: Claim, results: dict[ClaimCheck, Result]) -> list[tuple[Document, Result]]:
+    """The trial's checks that hold, as they were written."""
+    pairs = zip(claim.file.data["checks"], claim.checks, strict=True)
+    return [(written, results[bound]) for written, bound in pairs if results[bound].verdict == "holds"]

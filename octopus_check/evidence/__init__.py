@@ -1,0 +1,1 @@
+"""Samples and tallies from the model, a recording or the lock."""

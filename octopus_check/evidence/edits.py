@@ -1,0 +1,159 @@
+"""A sweep's interventions, as the edits that the engine applies."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check import limits
+from octopus_check.errors import ClaimError, explained, unknown
+from octopus_check.evidence.published import fetch
+from octopus_check.files import require_file
+from octopus_check.jobs import Edit, ModelSource, SaeSource
+from octopus_check.lab import Lab, unit
+from octopus_check.language.claims import Sweep
+from octopus_check.language.sweeps import Intervention, Vector
+from octopus_check.syntax.settings import Setup
+
+Direction = NDArray[np.float64]
+RANDOM_DIRECTIONS = 7  # keeps this stream apart from any other use of the seed
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def sae_of(setup: Setup, lab: Lab, model: ModelSource | None = None) -> SaeSource:
+    """The setup's SAE. It may have been trained on another model (a base model, say), but not on another width."""
+    if setup.sae is None or setup.sae.location is None:
+        raise ClaimError("this needs an `sae`, here or in octopus.yaml")
+    sae = lab.sae(setup.sae.location, setup.sae.id)
+    facts = lab.sae_facts(sae)
+    if model and facts.width != (width := lab.facts(model).width):
+        raise ClaimError(f"SAE {setup.sae.name} has width {facts.width}, but model {model.name} has width {width}")
+    if setup.layer not in (None, facts.layer):
+        raise ClaimError(f"`layer` is {setup.layer}, but SAE {setup.sae.name} reads the output of block {facts.layer}")
+    if model:
+        _require_layer(facts.layer, model, lab)
+    return sae
+
+
+def _require_layer(layer: int, model: ModelSource, lab: Lab) -> None:
+    if layer >= (count := lab.facts(model).layers):
+        raise ClaimError(f"layer {layer} is out of range: model {model.name} has blocks 0 to {count - 1}")
+
+
+def random_direction(seed: int, index: int, width: int) -> Direction:
+    return unit(np.random.default_rng([RANDOM_DIRECTIONS, seed, index]).standard_normal(width), "a random direction")
+
+
+def _tensor(path: Path, key: str | None) -> NDArray[np.generic]:
+    from safetensors import deserialize
+
+    tensors = dict(deserialize(path.read_bytes()))
+    if key is None and len(tensors) == 1:
+        key = next(iter(tensors))
+    if key not in tensors:
+        raise ClaimError(f"name the vector with `key`: {unknown('tensor', str(key), tensors)}")
+    tensor = tensors[key]
+    if tensor["dtype"] == "BF16":  # which NumPy lacks; it is the upper half of a float32
+        return (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4").reshape(tensor["shape"])
+    return np.frombuffer(tensor["data"], {"F16": "<f2", "F32": "<f4", "F64": "<f8"}[tensor["dtype"]]).reshape(tensor["shape"])
+
+
+def read_vector(vector: Vector, width: int, lab: Lab) -> Direction:
+    name = vector.file.name
+    if not name.lower().endswith((".npy", ".safetensors")):
+        raise ClaimError(f"{name}: a vector is a .npy or .safetensors file; pickles (.pt) are not read")
+    path = require_file(fetch(vector.file, lab.options.cache), limits.DATA_FILE_BYTES)
+    with explained(f"cannot read the vector {name}"):
+        stored = np.load(path, mmap_mode="r") if name.lower().endswith(".npy") else _tensor(path, vector.key)
+        if stored.squeeze().shape != (width,):
+            raise ClaimError(f"{name} has shape {stored.shape}, but the model's residual stream has width {width}")
+        return np.array(stored.squeeze(), dtype=np.float64)
+
+
+class Steered:
+    """One intervention, resolved against a model."""
+
+    def __init__(self, spec: Intervention, setup: Setup, model: ModelSource, lab: Lab) -> None:
+        self.spec, self.lab, self.seed, self.width = spec, lab, setup.seed, lab.facts(model).width
+        needs_sae = spec.features or (not spec.layers and setup.stated_layer is None)
+        self.sae = sae_of(setup, lab, model) if needs_sae else None
+        own_layer = lab.sae_facts(self.sae).layer if self.sae else setup.stated_layer
+        self.layers = tuple(sorted(spec.layers or (own_layer or 0,)))
+        for layer in self.layers:
+            _require_layer(layer, model, lab)
+        self.scales = [lab.residual_norm(model, layer) if spec.scale == "residual" else 1.0 for layer in self.layers]
+        self.weights = dict(sorted((spec.features or {}).items()))
+        self.directions = [lab.direction(self.sae, feature) for feature in self.weights if self.sae]
+        if spec.vector:
+            stored = read_vector(spec.vector, self.width, lab)
+            scaled = unit(stored, f"the vector {spec.vector.file.name}")
+            self.directions = [scaled if spec.vector.normalize or spec.scale == "residual" else stored]
+
+    def edits(self, coefficient: float, index: int) -> list[Edit]:
+        if not coefficient and self.spec.mode != "clamp":
+            return []
+        directions = self.directions or [random_direction(self.seed, index, self.width)]
+        return [self._edit(layer, coefficient * scale, directions) for layer, scale in zip(self.layers, self.scales, strict=True)]
+
+    def _edit(self, layer: int, size: float, directions: list[Direction]) -> Edit:
+        edit, weights = Edit(layer, self.spec.mode, self.spec.positions), list(self.weights.values()) or [1.0]
+        if self.spec.mode == "clamp":
+            assert self.sae is not None
+            levels, identity = tuple(size * weight for weight in weights), self.lab.sae_facts(self.sae).weights
+            return replace(edit, levels=levels, features=tuple(self.weights), sae=self.sae, sae_weights=identity)
+        if self.spec.mode == "ablate":
+            return replace(edit, levels=(size,), vectors=_orthonormal(directions).astype(np.float32))
+        summed = sum((weight * each for weight, each in zip(weights, directions, strict=True)), np.zeros(self.width))
+        return replace(edit, vectors=_added(size * summed))
+
+
+def _added(vector: Direction) -> NDArray[np.float32]:
+    if np.abs(vector).max() > LARGEST:
+        raise ClaimError("the coefficient is so large that the steering vector is non-finite")
+    if not (added := vector.astype(np.float32)).any():
+        raise ClaimError("steering would not take effect: the vector to add is zero")
+    return added[None]
+
+
+def _orthonormal(directions: list[Direction]) -> Direction:
+    """Gram-Schmidt, since LAPACK's signs and last digits vary by machine and would change the cache key."""
+    basis: list[Direction] = []
+    for direction in directions:
+        rest = unit(direction, "a direction")
+        for earlier in basis:
+            rest = rest - (rest * earlier).sum() * earlier
+        if np.linalg.norm(rest) > 1e-6:
+            basis.append(unit(rest, "a direction"))
+    return np.array(basis)
+
+
+class SweepEdits:
+    def __init__(self, sweep: Sweep, model: ModelSource, lab: Lab) -> None:
+        self.sweep, acting = sweep, sweep.matched or sweep
+        self.parts = [Steered(each, acting.setup_of(each), model, lab) for each in acting.interventions]
+        self._edits: dict[tuple[float, int], tuple[Edit, ...]] = {}
+
+    def at(self, coefficient: float, index: int = 0) -> tuple[Edit, ...]:
+        if (coefficient, index) not in self._edits:
+            edits = [edit for part in self.parts for edit in part.edits(coefficient, index)]
+            if self.sweep.matched:
+                direction = np.sign(coefficient) * random_direction(self.sweep.setup.seed, index, self.parts[0].width)
+                edits = [replace(edit, vectors=_added(direction * _length(edit))) for edit in edits]
+            self._edits[coefficient, index] = tuple(edits)
+        return self._edits[coefficient, index]
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        return tuple(sorted({layer for part in self.parts for layer in part.layers}))
+
+    def norm(self, coefficient: float) -> float | None:
+        """The length of all that is added, or None if the change depends on the residual."""
+        if any(part.spec.mode != "add" for part in self.parts):
+            return None
+        by_layer = [sum(edit.vectors.astype(float) for edit in self.at(coefficient) if edit.layer == layer) for layer in self.layers]
+        return float(f"{np.sqrt(sum(np.square(vector).sum() for vector in by_layer)):.6g}")
+
+
+def _length(edit: Edit) -> float:
+    return float(np.linalg.norm(edit.vectors.astype(np.float64)))

@@ -1,0 +1,91 @@
+"""A sweep's samples from the cache and the model."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from octopus_check.evidence.edits import SweepEdits
+from octopus_check.evidence.origin import Origin, model_as_stated
+from octopus_check.jobs import Cell, Exchange, ModelSource, Sampling
+from octopus_check.lab import Lab, sources
+from octopus_check.language.claims import Sweep
+from octopus_check.samples import Point, Prompt, Sample
+from octopus_check.syntax.settings import Setup
+
+NEW_TOKENS = 256
+
+
+def resolved_sampling(setup: Setup, model: ModelSource, lab: Lab) -> Sampling:
+    facts = lab.facts(model)
+    settings = {"max_new_tokens": NEW_TOKENS, **facts.sampling, **setup.sampling.stated()}
+    typed = {name: int(value) if name in ("max_new_tokens", "top_k") else float(value) for name, value in settings.items()}
+    return Sampling(**typed, stop=tuple(facts.stop))  # type: ignore[arg-type]
+
+
+def local_folders(setups: list[Setup], lab: Lab) -> dict[str, str]:
+    """Digests of those local models and SAEs that are present. A job that gates on the lock may have none."""
+    found = {}
+    for setup in setups:
+        if setup.model and isinstance(folder := setup.model.location, Path) and (files := sources.model_files(folder)):
+            found[setup.model.id.name] = sources.folder_digest(files, lab.memo)
+        if setup.sae and isinstance(folder := setup.sae.location, Path) and any(folder.glob("*.safetensors")):
+            found[setup.sae.name] = lab.sae(folder).version
+    return found
+
+
+def setups_of(sweep: Sweep) -> list[Setup]:
+    acting = sweep.matched or sweep
+    return [sweep.setup, *(acting.setup_of(each) for each in acting.interventions)]
+
+
+class LiveSweep:
+    def __init__(self, sweep: Sweep, prompts: Mapping[str, Prompt], lab: Lab) -> None:
+        sweep.verify_live()
+        assert sweep.setup.model is not None
+        self.sweep, self.prompts, self.lab = sweep, prompts, lab
+        self.model = lab.model_of(sweep.setup.model)
+        self.sampling = resolved_sampling(sweep.setup, self.model, lab)
+        self.edits = SweepEdits(sweep, self.model, lab)
+        self._cells: dict[Point, Cell] = {}
+
+    def cell(self, point: Point) -> Cell:
+        if point not in self._cells:
+            edits, prompt = self.edits.at(point.coefficient, point.direction), self.prompts[point.prompt]
+            self._cells[point] = self.lab.cell(self.model, self.sweep.setup, prompt, edits, self.sampling)
+        return self._cells[point]
+
+    def key(self, point: Point) -> object:
+        return self.cell(point).key, point.prompt
+
+    def count(self, size: int | None) -> int:
+        assert self.sweep.spec.samples is not None
+        return size or self.sweep.spec.samples.most
+
+    def samples(self, point: Point, size: int | None) -> list[Sample]:
+        cell, prompt = self.cell(point), self.prompts[point.prompt].text
+        return [
+            Sample(
+                prompt,
+                each.text,
+                {"norm_ratio": each.norm_ratio, "cosine": each.cosine},
+                model=self.model,
+                exchange=Exchange(cell.prompt, each.tokens),
+            )
+            for each in self.lab.samples(cell, self.count(size))
+        ]
+
+    @cached_property
+    def origin(self) -> Origin:
+        setups = setups_of(self.sweep)
+        norms = [self.edits.norm(coefficient) for coefficient in self.sweep.coefficients]
+        identity = {"weights": self.model.weights[:16]} | ({"revision": self.model.commit} if self.model.commit else {})
+        return Origin(
+            evidence="live",
+            model=model_as_stated(self.sweep) | identity,
+            sae=", ".join(dict.fromkeys(each.sae.name for each in setups if each.sae and each.has_sae)) or None,
+            layers=self.edits.layers,
+            sampling={name: value for name, value in vars(self.sampling).items() if name != "stop"},
+            seed=self.sweep.setup.seed,
+            norms=None if None in norms else tuple(norm or 0.0 for norm in norms),
+            folders=local_folders(setups, self.lab),
+        )

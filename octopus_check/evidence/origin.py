@@ -1,0 +1,80 @@
+"""How a sweep's samples were made, and the fingerprint of how they were asked for."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+from octopus_check.digests import digest
+from octopus_check.language.claims import Sweep, members
+from octopus_check.language.sweeps import Intervention
+from octopus_check.samples import Point, Sample
+from octopus_check.syntax.references import LocalFile, PublishedFile
+
+REPEAT_CHARACTERS = 100  # a text this long does not come up twice by chance
+
+
+class Origin(BaseModel):
+    """Settings that a recording and its claim both leave out are absent."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    evidence: Literal["live", "recorded"]
+    model: dict[str, str] = {}
+    sae: str | None = None
+    layers: tuple[int, ...] = ()
+    sampling: dict[str, int | float] = {}
+    seed: int | None = None
+    norms: tuple[float, ...] | None = None  # of the added vector, at each of the sweep's coefficients
+    norm_is_guess: bool = False
+    norms_are_relative: bool = False  # to the residual norm, which a recording need not give
+    files: dict[str, str] = {}  # a recording's, with their digests
+    folders: dict[str, str] = {}  # of a local model or SAE, with their digests
+
+    def independent(self, texts: Sequence[str]) -> int:
+        """Repeats count once, unless they are short answers that free sampling can be expected to repeat."""
+        settings = self.sampling
+        free = settings.get("temperature", 0) >= 0.5 and settings.get("top_k") != 1
+        free = free and settings.get("top_p", 1) >= 0.5 >= settings.get("min_p", 0)
+        counted_once = {text for text in texts if not free or len(text) >= REPEAT_CHARACTERS}
+        return len(counted_once) + sum(text not in counted_once for text in texts)
+
+
+class Source(Protocol):
+    """A sweep's samples."""
+
+    @property
+    def origin(self) -> Origin: ...
+
+    def key(self, point: Point) -> object:
+        """Equal for cells of any two sweeps that have the same samples."""
+
+    def samples(self, point: Point, size: int | None) -> list[Sample]: ...
+
+
+def model_as_stated(sweep: Sweep) -> dict[str, str]:
+    setup = sweep.setup
+    stated = {"id": setup.model.id.name, "dtype": setup.model.dtype} if setup.model else {}
+    form = setup.model_dump(mode="json", include={"chat", "add_special_tokens", "prompt_template"}, exclude_none=True)
+    if form.get("chat") is True:
+        del form["chat"]
+    return stated | {"prompt format": ", ".join(f"{key}={value}" for key, value in form.items()) or "default"}
+
+
+def _intervention(intervention: Intervention, content: Callable[[LocalFile | PublishedFile], str]) -> dict[str, Any]:
+    stated = intervention.model_dump(mode="json", include=set(Intervention.model_fields), exclude_defaults=True)
+    if intervention.vector:
+        stated["vector"]["file"] = content(intervention.vector.file)
+    return stated
+
+
+def fingerprint(sweep: Sweep, content: Callable[[LocalFile | PublishedFile], str]) -> str:
+    """Of all that a claim says about a sweep. Keys at their defaults are left out, so new keys keep old locks valid."""
+    spec = sweep.spec
+    return digest(
+        sweep.setup.model_dump(mode="json", exclude_defaults=True),
+        [_intervention(each, content) for each in (spec, *spec.also)],
+        spec.model_dump(mode="json", include={"random", "samples", "columns", "direction_norm"}, exclude_defaults=True),
+        sweep.coefficients,
+        sorted(members(sweep.prompts)),
+        sweep.matched and fingerprint(sweep.matched, content),
+    )

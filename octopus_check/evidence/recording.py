@@ -1,0 +1,196 @@
+"""A sweep's samples from recorded rows, which must be whole and must agree with the sweep."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from octopus_check.errors import ClaimError
+from octopus_check.evidence.origin import REPEAT_CHARACTERS, Origin, model_as_stated
+from octopus_check.evidence.tables import Row
+from octopus_check.language.claims import Sweep
+from octopus_check.metrics.numeric import column_name
+from octopus_check.samples import Point, Sample, prompt_id
+from octopus_check.syntax.settings import SamplingSpec
+from octopus_check.syntax.values import feature, number, whole
+
+NUMERIC_COLUMNS = ("nll", "norm_ratio", "cosine")
+
+
+def _features(value: Any) -> list[int]:
+    listed = value if isinstance(value, list) else re.split(r"[\s,;+]+", str(value).strip("[]() "))
+    return sorted(feature(each) for each in listed if each != "")
+
+
+def _layers(value: Any) -> list[int]:
+    return sorted(map(whole, value if isinstance(value, list) else str(value).strip("[]").split(",")))
+
+
+# Columns in which a recording describes itself, and how each is read.
+SELF_DESCRIPTION: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("model", "release", "sae_id", "mode", "positions", "scale"), lambda value: str(value).strip()),
+    **dict.fromkeys(SamplingSpec.model_fields, lambda value: int(n) if (n := number(value)).is_integer() else n),
+    "feature": _features,
+    "features": _features,
+    "layer": _layers,
+}
+
+
+def _stated(sweep: Sweep) -> dict[str, Any]:
+    spec, setup = sweep.spec, sweep.setup
+    stated: dict[str, Any] = setup.sampling.stated()
+    if setup.model:
+        stated["model"] = setup.model.id.name
+    if setup.sae and setup.sae.release:
+        stated |= {"release": setup.sae.release, "sae_id": setup.sae.id}
+    if layers := stated_layers(sweep):
+        stated["layer"] = list(layers)
+    if spec.steers:
+        acting = (sweep.matched or sweep).spec
+        stated |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
+        stated["feature"] = stated["features"] = sorted(spec.features or ())
+    return stated
+
+
+def stated_layers(sweep: Sweep) -> tuple[int, ...]:
+    acting = sweep.matched or sweep
+    layer = acting.setup.stated_layer
+    return tuple(sorted(acting.spec.layers or (() if layer is None else (layer,))))
+
+
+def _read(row: Row, column: str, read: Callable[[Any], Any]) -> Any:
+    where, values = row
+    if column not in values:
+        raise ClaimError(f"{where}: no column {column!r} among {', '.join(values)}; the sweep's `columns` can rename one")
+    try:
+        return read(values[column])
+    except ValueError as error:
+        problem = "has no value" if values[column] in (None, "") else error
+        raise ClaimError(f"{where}: {column}: {problem}") from error
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{value!r} is not text")
+    return value
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or value == ""
+
+
+class RecordedSweep:
+    def __init__(self, sweep: Sweep, rows: Sequence[Row], files: dict[str, str], prompts: Mapping[str, str]) -> None:
+        """`prompts` gives a label for each prompt id of the sweep."""
+        self.sweep, self.files, self.prompts, self.name = sweep, files, prompts, ", ".join(files)
+        renamed = {column_name(ours): column_name(theirs) for ours, theirs in sweep.spec.columns.items()}
+        rows = [(where, values | {ours: _read((where, values), theirs, lambda v: v) for ours, theirs in renamed.items()}) for where, values in rows]
+        self._identity = tuple(files.values()), tuple(renamed.items())
+        used = [(place, row) for row in rows if (place := self._place(row))]
+        described = self._described([row for _, row in used], [row for (at, _), row in used if self.sweep.steered_at(at)])
+        self._cells = self._grouped(used)
+        self._require_whole(rows)
+        self.origin = self._origin(described)
+
+    def key(self, point: Point) -> object:
+        return self._identity, point, tuple(self.origin.sampling.items())
+
+    def samples(self, point: Point, size: int | None) -> list[Sample]:
+        return self._cells[point][:size]
+
+    def _place(self, row: Row) -> tuple[float, str] | None:
+        unsteered = "coefficient" not in row[1] and self.sweep.coefficients == (0,)
+        prompt = prompt_id(_read(row, "prompt", _text))
+        coefficient = 0.0 if unsteered else _read(row, "coefficient", number)
+        return (coefficient, prompt) if coefficient in self.sweep.coefficients and prompt in self.prompts else None
+
+    def _described(self, rows: list[Row], steered: list[Row]) -> dict[str, Any]:
+        """What the rows say of themselves. They must agree with each other and with the sweep."""
+        stated = _stated(self.sweep)
+        found: dict[str, Any] = {}
+        for column, read in SELF_DESCRIPTION.items():
+            # A baseline is the same for all features, so its rows may name any.
+            relevant = rows if column == "model" or column in SamplingSpec.model_fields else steered
+            first_rows = {str(row[1][column]): row for row in reversed(relevant) if not _is_blank(row[1].get(column))}
+            for row in first_rows.values():
+                value = _read(row, column, read)
+                if value != (expected := stated.get(column, found.setdefault(column, value))):
+                    source = f"sweep {self.sweep.name!r} has" if column in stated else "another row has"
+                    raise ClaimError(f"{row[0]}: its {column} is {value}, but {source} {expected if expected != [] else 'none'}")
+        return found | stated
+
+    def _directions(self, rows: list[Row]) -> list[int]:
+        wanted = self.sweep.spec.random
+        labels = [_read(row, "direction_idx", whole) if wanted or not _is_blank(row[1].get("direction_idx")) else 0 for row in rows]
+        numbers = {label: index for index, label in enumerate(sorted(set(labels)))}
+        if rows and len(numbers) != (wanted or 1):
+            says = f"`random: {wanted}`" if wanted else "no `random`"
+            raise ClaimError(f"{self.name} has {len(numbers)} directions, but sweep {self.sweep.name!r} has {says}")
+        return [numbers[label] for label in labels]
+
+    def _grouped(self, used: list[tuple[tuple[float, str], Row]]) -> dict[Point, list[Sample]]:
+        cells: dict[Point, dict[int, Sample]] = {}
+        unnumbered: dict[tuple[Point, str], str] = {}
+        for ((coefficient, prompt), row), direction in zip(used, self._directions([row for _, row in used]), strict=True):
+            where, values = row
+            point, text = Point(coefficient, direction, prompt), _read(row, "completion", _text)
+            cell = cells.setdefault(point, {})
+            for column in NUMERIC_COLUMNS:
+                if not _is_blank(values.get(column)):
+                    _read(row, column, number)
+            if "sample_idx" in values:
+                index = _read(row, "sample_idx", whole)
+                first = cell[index].where if index in cell else where
+            else:
+                index = len(cell)
+                first = unnumbered.setdefault((point, text), where) if len(text) >= REPEAT_CHARACTERS else where
+            if first != where:
+                raise ClaimError(f"{where}: duplicates {first}; each sample of a cell needs its own `sample_idx`")
+            cell[index] = Sample(values["prompt"], text, values, where)
+        return {point: [cell[index] for index in sorted(cell)] for point, cell in cells.items()}
+
+    def _require_whole(self, rows: list[Row]) -> None:
+        spec, sizes = self.sweep.spec.samples, Counter(map(len, self._cells.values()))
+        wanted = spec.most if spec else max(sizes, default=1)
+        for point in self.sweep.points(self.sweep.coefficients, list(self.prompts)):
+            count = len(self._cells.get(point, ()))
+            if count == wanted or (count > wanted and spec and not spec.exactly):
+                continue
+            cell = f"coefficient {point.coefficient:g} and prompt {self.prompts[point.prompt]!r}"
+            cell += f" in direction {point.direction}" * bool(self.sweep.spec.random)
+            if not count:
+                found = sorted({str(values.get("coefficient")) for _, values in rows})
+                raise ClaimError(f"{self.name} has no rows for {cell}; its coefficients are {', '.join(found[:20]) or 'none'}")
+            against = f"sweep {self.sweep.name!r} asks for" if spec else "other cells have"
+            raise ClaimError(
+                f"{self.name} has {count} samples for {cell}, but {against} {wanted}. "
+                "If its cells are meant to be unequal, write `samples: {min: N}`"
+            )
+
+    def _origin(self, described: dict[str, Any]) -> Origin:
+        acting, setup = (self.sweep.matched or self.sweep).spec, self.sweep.setup
+        weights = list((acting.features or {}).values()) or [1.0] * len(described.get("features") or described.get("feature") or [0])
+        length = acting.direction_norm or math.hypot(*weights)
+        adds, first = acting.mode == "add" and not acting.also, next(iter(self._cells.values()))[0]
+        known = acting.direction_norm or "perturbation_norm" in first.columns
+        return Origin(
+            evidence="recorded",
+            model=model_as_stated(self.sweep) | ({"id": described["model"]} if "model" in described else {}),
+            sae=setup.sae.name if setup.sae and setup.has_sae else described.get("release"),
+            layers=tuple(described.get("layer", ())),
+            sampling={key: described[key] for key in SamplingSpec.model_fields if key in described},
+            norms=self._norms(length) if adds else None,
+            norm_is_guess=adds and not known and (len(weights) > 1 or bool(acting.vector)),
+            norms_are_relative=acting.scale == "residual" and "perturbation_norm" not in first.columns,
+            files=self.files,
+        )
+
+    def _norms(self, length: float) -> tuple[float, ...]:
+        """An export says how long the added vector was. Otherwise it follows from the direction's length."""
+        firsts = {point.coefficient: samples[0] for point, samples in self._cells.items()}
+        return tuple(
+            round(abs(at) * length, 6) if _is_blank(firsts[at].columns.get("perturbation_norm"))
+            else _read((firsts[at].where, dict(firsts[at].columns)), "perturbation_norm", number)
+            for at in self.sweep.coefficients
+        )

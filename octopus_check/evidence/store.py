@@ -1,0 +1,207 @@
+"""Chooses where each tally comes from, and has each measured once."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from octopus_check.errors import ClaimError
+from octopus_check.evidence.inputs import Inputs
+from octopus_check.evidence.live import LiveSweep, local_folders, setups_of
+from octopus_check.evidence.lock import FORMAT, Lock, LockedFact, LockedSweep, mending_command, read_lock
+from octopus_check.evidence.origin import Origin, Source, fingerprint
+from octopus_check.evidence.recording import RecordedSweep
+from octopus_check.files import shown
+from octopus_check.lab import Lab
+from octopus_check.language.claims import Claim, Prompts, Sweep
+from octopus_check.metrics.base import Book, Meter, Metric
+from octopus_check.samples import Point, Prompt, Sample
+from octopus_check.stats.arms import Tally
+from octopus_check.studies import LOCK_FILE
+from octopus_check.syntax.closed import Invalid
+from octopus_check.syntax.references import PublishedFile
+
+
+class Stale(ClaimError):
+    def __init__(self, claim: Claim, what: str) -> None:
+        super().__init__(f"{shown(claim.study / LOCK_FILE)} {what}. To mend it, run: {mending_command(claim.study)}")
+
+
+@dataclass(frozen=True)
+class Need:
+    """One metric in some cells of a sweep, over each cell's first `size` samples (all, for None)."""
+
+    claim: Claim
+    sweep: Sweep
+    metric: str
+    points: tuple[Point, ...]
+    size: int | None
+
+
+@dataclass(frozen=True)
+class Found:
+    tallies: dict[Point, Tally]
+    origin: Origin
+    locked: bool
+
+
+class Store:
+    def __init__(self, lab: Lab) -> None:
+        self.lab, self.mode, self.inputs = lab, lab.options.evidence, Inputs(lab.options.cache)
+        self.locks: dict[Path, Lock] = {}
+        self._sources: dict[Sweep, Source] = {}
+        self._entries: dict[Sweep, LockedSweep] = {}
+        self._ids: dict[int, tuple[Prompts, tuple[str, ...]]] = {}
+        self._tallies: dict[object, Tally] = {}
+
+    def lock(self, claim: Claim) -> Lock:
+        if claim.study not in self.locks:
+            path = claim.study / LOCK_FILE
+            self.locks[claim.study] = read_lock(path) if path.exists() else Lock(format=FORMAT)
+        return self.locks[claim.study]
+
+    def prompt_ids(self, claim: Claim, prompts: Prompts) -> tuple[str, ...]:
+        if isinstance(prompts, PublishedFile) and self.mode in ("auto", "lock"):
+            if locked := self.lock(claim).prompt_files.get(prompts.sha256):
+                return tuple(locked)
+            if self.mode == "lock":
+                raise Stale(claim, f"has no entry for the prompts of {prompts.name}")
+        if id(prompts) not in self._ids:
+            self._ids[id(prompts)] = prompts, tuple(prompt.id for prompt in self.inputs.prompts(prompts))
+        return self._ids[id(prompts)][1]
+
+    def prompts(self, sweep: Sweep) -> dict[str, Prompt]:
+        listed = [prompt for prompts in sweep.prompts.values() for prompt in self.inputs.prompts(prompts)]
+        by_id = {prompt.id: prompt for prompt in listed}
+        if len(by_id) < len(listed):
+            raise Invalid(f"the prompt sets of sweep {sweep.name!r} share a prompt, which would count as two")
+        sweep.verify_size(len(listed))
+        return by_id
+
+    def is_recorded(self, sweep: Sweep) -> bool:
+        return bool(sweep.spec.recorded) and self.mode != "live"
+
+    def fingerprint(self, sweep: Sweep) -> str:
+        return fingerprint(sweep, self.inputs.bytes_digest)
+
+    def recorded_files(self, sweep: Sweep) -> dict[str, str]:
+        return {self.inputs.label(file): self.inputs.text_digest(file) for file in sweep.spec.recorded or ()}
+
+    def source(self, sweep: Sweep) -> Source:
+        if sweep not in self._sources:
+            prompts = self.prompts(sweep)
+            if self.is_recorded(sweep):
+                rows = [row for file in sweep.spec.recorded or () for row in self.inputs.rows(file)]
+                labels = {key: prompt.text for key, prompt in prompts.items()}
+                self._sources[sweep] = RecordedSweep(sweep, rows, self.recorded_files(sweep), labels)
+            else:
+                self._sources[sweep] = LiveSweep(sweep, prompts, self.lab)
+        return self._sources[sweep]
+
+    def entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
+        """The sweep's entry in the lock, if it is still true."""
+        if sweep not in self._entries:
+            if (entry := self.lock(claim).sweeps.get(f"{claim.name}::{sweep.name}")) is None:
+                raise Stale(claim, f"has no entry for sweep {sweep.name!r} of {claim.name}")
+            if entry.fingerprint != self.fingerprint(sweep):
+                raise Stale(claim, f"is stale: sweep {sweep.name!r} of {claim.name} has changed")
+            if sorted(entry.origin.files.values()) != sorted(self.recorded_files(sweep).values()):
+                raise Stale(claim, f"is stale: the recording of sweep {sweep.name!r} has changed")
+            if not sweep.spec.recorded:
+                _require_same_folders(claim, entry.origin.folders, local_folders(setups_of(sweep), self.lab))
+            self._entries[sweep] = entry
+        return self._entries[sweep]
+
+    def locked_metric(self, need: Need, entry: LockedSweep) -> dict[tuple[Point, int | None], Tally]:
+        if (metric := entry.metrics.get(need.metric)) is None:
+            raise Stale(need.claim, f"has no tallies of {need.metric!r} in sweep {need.sweep.name!r}")
+        if metric.fingerprint != need.claim.book.fingerprint(need.metric):
+            raise Stale(need.claim, f"is stale: metric {need.metric!r} has changed")
+        return metric.tallies
+
+    def _from_lock(self, recorded: bool, read: Callable[[], Any]) -> Any:
+        """What `read` finds in the lock, or None where the evidence mode looks elsewhere."""
+        if self.mode == "lock":
+            return read()
+        if self.mode == "auto" and recorded:
+            with suppress(Stale):
+                return read()
+        return None
+
+    def locked(self, need: Need) -> Found | None:
+        def read() -> Found:
+            entry = self.entry(need.claim, need.sweep)
+            tallies = self.locked_metric(need, entry)
+            if any((point, need.size) not in tallies for point in need.points):
+                raise Stale(need.claim, f"lacks cells of {need.metric!r} in sweep {need.sweep.name!r}")
+            return Found({point: tallies[point, need.size] for point in need.points}, entry.origin, locked=True)
+
+        found: Found | None = self._from_lock(self.is_recorded(need.sweep), read)
+        return found
+
+    def origin(self, claim: Claim, sweep: Sweep) -> Origin:
+        entry: LockedSweep | None = self._from_lock(self.is_recorded(sweep), lambda: self.entry(claim, sweep))
+        return entry.origin if entry else self.source(sweep).origin
+
+    def locked_fact(self, claim: Claim, check: str, wanted: LockedFact, recorded: bool) -> LockedFact | None:
+        def read() -> LockedFact:
+            fact = self.lock(claim).facts.get(f"{claim.name}::{check}")
+            if fact is None or fact.fingerprint != wanted.fingerprint:
+                raise Stale(claim, f"{'is stale' if fact else 'has no entry'} for check {check!r} of {claim.name}")
+            _require_same_folders(claim, fact.folders, wanted.folders)
+            return fact
+
+        fact: LockedFact | None = self._from_lock(recorded, read)
+        return fact
+
+    def fetch(self, needs: Iterable[Need]) -> None:
+        """Generate and score for all needs at once. A need that fails here fails again, alone, when it is read."""
+        open_needs, wanted = [], []
+        for need in needs:
+            with suppress(ClaimError, Invalid):
+                if self.locked(need) is None:
+                    if isinstance(source := self.source(need.sweep), LiveSweep):
+                        wanted += [(source.cell(point), source.count(need.size)) for point in need.points]
+                    open_needs.append(need)
+        with suppress(ClaimError):
+            self.lab.fill(wanted)
+        self._measure_together(open_needs)
+
+    def _measure_together(self, needs: list[Need]) -> None:
+        batches: dict[str, tuple[Metric, dict[object, list[Sample]]]] = {}
+        for need in needs:
+            source, book = self.source(need.sweep), need.claim.book
+            for metric in (leaf for leaf in book.leaves(need.metric) if leaf.batched):
+                _, cells = batches.setdefault(book.fingerprint(metric), (metric, {}))
+                with suppress(ClaimError):
+                    fresh = {(source.key(p), need.size): p for p in need.points if (source.key(p), need.size) not in cells}
+                    cells |= {key: source.samples(point, need.size) for key, point in fresh.items()}
+        for metric, cells in batches.values():
+            with suppress(ClaimError):
+                Meter(Book({}), self.lab, [sample for samples in cells.values() for sample in samples]).values(metric)
+
+    def find(self, need: Need) -> Found:
+        if found := self.locked(need):
+            return found
+        source, book = self.source(need.sweep), need.claim.book
+        keys = {point: (source.key(point), need.size, book.fingerprint(need.metric)) for point in need.points}
+        cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in self._tallies}
+        values = iter(self.meter(need.claim, [each for samples in cells.values() for each in samples]).values(need.metric)) if cells else iter(())
+        for key, samples in cells.items():
+            independent = source.origin.independent([sample.text for sample in samples])
+            self._tallies[key] = Tally.of([next(values) for _ in samples], independent, book[need.metric].is_rate)
+        return Found({point: self._tallies[key] for point, key in keys.items()}, source.origin, locked=False)
+
+    def samples(self, need: Need) -> list[Sample]:
+        source = self.source(need.sweep)
+        return [sample for point in need.points for sample in source.samples(point, need.size)]
+
+    def meter(self, claim: Claim, samples: Sequence[Sample]) -> Meter:
+        return Meter(claim.book, self.lab, samples)
+
+
+def _require_same_folders(claim: Claim, locked: dict[str, str], present: dict[str, str]) -> None:
+    for name, version in present.items():
+        if locked.get(name) != version:
+            raise Stale(claim, f"is stale: the files in {name} have changed")

@@ -1,0 +1,153 @@
+"""The evidence as one check sees it at one look."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
+from octopus_check.digests import digest
+from octopus_check.errors import ClaimError
+from octopus_check.evidence.edits import sae_of
+from octopus_check.evidence.inputs import File
+from octopus_check.evidence.live import local_folders
+from octopus_check.evidence.lock import LockedFact
+from octopus_check.evidence.pools import Pooled
+from octopus_check.evidence.store import Found, Need, Store
+from octopus_check.language.claims import ClaimCheck
+from octopus_check.language.loading import outside_the_sweep
+from octopus_check.metrics.base import Book
+from octopus_check.plan import size_at
+from octopus_check.samples import Point
+from octopus_check.stats.arms import Arm, Tally
+from octopus_check.syntax.closed import Invalid
+from octopus_check.syntax.settings import Setup
+
+
+class View:
+    def __init__(self, store: Store, bound: ClaimCheck, look: int) -> None:
+        self.store, self.bound, self.claim, self.look = store, bound, bound.claim, look
+        self.sources: set[str] = set()
+        self.fact: LockedFact | None = None
+        self._found: dict[tuple[object, ...], Found] = {}
+        self._arms: dict[tuple[object, ...], Arm] = {}
+
+    @property
+    def book(self) -> Book:
+        return self.claim.book
+
+    def pick(self, selection: Selection) -> Picked:
+        return self.claim.pick(selection)
+
+    def overlap(self, first: Selection, second: Selection) -> bool:
+        return self.claim.overlap(first, second)
+
+    def strata(self, selection: Selection) -> dict[str, int]:
+        """The selection's prompt ids in a fixed order, each with the number of its set."""
+        sweep, sets = self.claim.sweep_of(selection), self.claim.sets_of(selection)
+        ids = {name: self.store.prompt_ids(self.claim, prompts) for name, prompts in sets.items()}
+        if selection.prompts:
+            run = {each for prompts in sweep.prompts.values() for each in self.store.prompt_ids(self.claim, prompts)}
+            for name, own in ids.items():
+                if not run.issuperset(own):
+                    raise Invalid(outside_the_sweep(name, sweep))
+        numbered = enumerate(sorted(ids.values(), key=min))
+        return dict(sorted((each, number) for number, own in numbered for each in own))
+
+    def need(self, selection: Selection, metric: str) -> Need:
+        sweep = self.claim.sweep_of(selection)
+        points = sweep.points(self.pick(selection).coefficients, list(self.strata(selection)))
+        return Need(self.claim, sweep, metric, tuple(points), size_at(sweep, self.look))
+
+    def needs(self) -> list[Need]:
+        check = self.bound.check
+        metrics = dict.fromkeys(check.metrics().values())
+        needs = [self.need(selection, metric) for selection in check.selections().values() for metric in metrics]
+        # Loading refuses this too, but cannot see into published prompt files.
+        for one, other in itertools.combinations(needs, 2):
+            if (one.sweep, one.metric) == (other.sweep, other.metric) and set(one.points) & set(other.points):
+                raise Invalid("the two selections share cells; narrow them with `at` or `prompts`")
+        return needs
+
+    def found(self, selection: Selection, metric: str) -> Found:
+        if (key := (selection.sweep, selection.at, selection.prompts, metric)) not in self._found:
+            found = self._found[key] = self.store.find(self.need(selection, metric))
+            self.sources.add("lock" if found.locked else found.origin.evidence)
+        return self._found[key]
+
+    def arm(self, selection: Selection, metric: str) -> Arm:
+        if (key := (selection.sweep, selection.at, selection.prompts, metric)) not in self._arms:
+            tallies, picked, strata = self.found(selection, metric).tallies, self.pick(selection), self.strata(selection)
+            cells = [
+                [Tally.pooled([tallies[Point(at, direction, prompt)] for at in picked.coefficients]) for direction in range(picked.directions or 1)]
+                for prompt in strata
+            ]
+            self._arms[key] = Arm.of(cells, list(strata), list(strata.values()), random=bool(picked.directions))
+        return self._arms[key]
+
+    def is_recorded(self, selection: Selection) -> bool:
+        return self.store.is_recorded(self.claim.sweep_of(selection))
+
+    def conditions(self, selection: Selection) -> Conditions:
+        sweep, chosen = self.claim.sweep_of(selection), self.pick(selection).coefficients
+        origin, acting = self.store.origin(self.claim, sweep), (sweep.matched or sweep).spec
+        sampling = dict(origin.sampling)
+        budget = {"max_new_tokens": sampling.pop("max_new_tokens")} if "max_new_tokens" in sampling else {}
+        norms = origin.norms and tuple(origin.norms[sweep.coefficients.index(at)] for at in chosen)
+        site = f"{acting.mode} at {acting.positions} positions"
+        if acting.mode == "ablate":
+            site += f", {', '.join(f'{at:g}' for at in chosen)} of {len(acting.features or [0])} direction(s)"
+        elif origin.norms_are_relative:
+            site += ", in residual norms"
+        settings = {"model": origin.model, "sampling": sampling, "max_new_tokens": budget}
+        return Conditions(tuple(self.strata(selection)), settings, norms, origin.norm_is_guess, site, origin.layers)
+
+    def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
+        if self.fact is None:
+            wanted = LockedFact(fingerprint=digest(*parts), folders=local_folders(setups, self.store.lab), value=None)
+            locked = self.store.locked_fact(self.claim, self.bound.name, wanted, recorded)
+            self.fact = locked or wanted.model_copy(update={"value": compute()})
+            self.sources.add("lock" if locked else "live" if setups else "recorded")
+        return self.fact.value
+
+    def cosines(self, features: Sequence[int]) -> list[float]:
+        setup, lab = Setup().model_copy(update={"sae": self.claim.setup.sae}), self.store.lab
+
+        def compute() -> list[float]:
+            directions = [lab.direction(sae_of(setup, lab), feature) for feature in features]
+            return [round(float(one @ other), 6) for one, other in itertools.combinations(directions, 2)]
+
+        return list(self._fact(("cosines", setup.sae and setup.sae.name, features), [setup], False, compute))
+
+    def figures(self, summary: File, paths: Sequence[str]) -> list[float]:
+        inputs = self.store.inputs
+        parts = ("figures", inputs.text_digest(summary), paths)
+        return list(self._fact(parts, [], True, lambda: inputs.figures(summary, list(paths))))
+
+    def pooled(self, query: RankingQuery) -> Pooled:
+        target, control = (self.store.samples(self.need(each, query.metric)) for each in (query.target, query.control))
+        hits = self.store.meter(self.claim, target + control).values(query.metric)
+        return Pooled.of(target, hits[: len(target)], control, hits[len(target) :])
+
+    def ranking(self, query: RankingQuery) -> dict[str, Any]:
+        sweeps = [self.claim.sweep_of(selection) for selection in (query.target, query.control)]
+        setup = sweeps[0].setup
+        if sweeps[1].setup != setup:
+            raise ClaimError("`target` and `control` must have the same model, SAE, prompt format and sampling")
+
+        def compute() -> dict[str, Any]:
+            from octopus_check.stats.ranking import summarise
+
+            prompts = self.store.prompts(sweeps[0]) | self.store.prompts(sweeps[1])
+            pools = self.pooled(query).encoded(setup, prompts, query.by_sample, self.store.lab)
+            for feature in query.also:
+                self.store.lab.require_feature(sae_of(setup, self.store.lab), feature)
+            return summarise(pools, query.top, list(query.also), query.resamples, query.permutations, setup.seed)
+
+        parts = (
+            "ranking",
+            [(self.store.fingerprint(sweep), sorted(self.store.recorded_files(sweep).values())) for sweep in sweeps],
+            [self.need(selection, query.metric).points for selection in (query.target, query.control)],
+            self.book.fingerprint(query.metric),
+            (query.by_sample, query.top, query.also, query.resamples, query.permutations),
+        )
+        return dict(self._fact(parts, [setup], all(map(self.store.is_recorded, sweeps)), compute))

@@ -1,0 +1,1 @@
+"""Study and claim files, read into validated objects."""

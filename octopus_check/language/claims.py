@@ -1,0 +1,158 @@
+"""A claim with its study's settings applied and its names resolved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from octopus_check import limits
+from octopus_check.checks.base import Check, Picked, Selection
+from octopus_check.errors import unknown
+from octopus_check.language.documents import ClaimFile
+from octopus_check.language.sweeps import Intervention, SweepSpec
+from octopus_check.metrics.base import Book
+from octopus_check.samples import Point, Prompt
+from octopus_check.syntax.closed import Invalid
+from octopus_check.syntax.references import PublishedFile
+from octopus_check.syntax.settings import Setup
+from octopus_check.syntax.yaml_file import KeyPath, YamlFile
+
+# A published set is fetched only when its text is needed, which judging from the lock is not.
+Prompts = tuple[Prompt, ...] | PublishedFile
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    name: str
+    spec: SweepSpec
+    setup: Setup
+    prompts: dict[str, Prompts]
+    matched: "Sweep | None" = None
+
+    @cached_property
+    def coefficients(self) -> tuple[float, ...]:
+        if self.matched:
+            return tuple(coefficient for coefficient in self.matched.coefficients if coefficient)
+        return tuple(sorted(self.spec.coefficients or (0.0,)))
+
+    @property
+    def interventions(self) -> tuple[Intervention, ...]:
+        return (self.spec, *self.spec.also) if self.spec.steers else ()
+
+    def setup_of(self, intervention: Intervention) -> Setup:
+        if intervention is self.spec or intervention.sae is None:
+            return self.setup
+        return self.setup.model_copy(update={"sae": intervention.sae, "layer": None})
+
+    def steered_at(self, coefficient: float) -> bool:
+        """Clamping to 0 switches a feature off, which is not the baseline."""
+        return bool(coefficient) or any(each.mode == "clamp" for each in self.interventions)
+
+    def points(self, coefficients: Sequence[float], prompts: Sequence[str]) -> list[Point]:
+        directions = range(self.spec.random or 1)
+        return [Point(at, direction, prompt) for at in coefficients for prompt in prompts for direction in directions]
+
+    def verify_size(self, prompts: int) -> None:
+        cells = prompts * len(self.coefficients) * (self.spec.random or 1)
+        if cells > limits.SWEEP_CELLS or cells * (self.spec.samples.most if self.spec.samples else 1) > limits.SWEEP_SAMPLES:
+            raise Invalid(f"over the limit of {limits.SWEEP_CELLS:,} cells or {limits.SWEEP_SAMPLES:,} samples a sweep")
+
+    def verify_live(self) -> None:
+        """Refuse a sweep that does not say enough to be generated."""
+        if self.setup.model is None:
+            raise Invalid("generating this sweep needs a `model`, here or in octopus.yaml")
+        if self.spec.samples is None:
+            raise Invalid("generating this sweep needs `samples`")
+        if not self.spec.steers and any(self.coefficients):
+            raise Invalid("generating this sweep needs `features`, `vector` or `random`")
+        if self.matched:
+            return self.matched.verify_live()
+        for intervention in self.interventions:
+            setup = self.setup_of(intervention)
+            if intervention.features and not setup.has_sae:
+                raise Invalid("`features` needs an `sae`, here or in octopus.yaml")
+            if not (setup.has_sae or intervention.layers or setup.stated_layer is not None):
+                raise Invalid("say where to steer, with `sae`, `layer` or `layers`")
+        return None
+
+
+@dataclass(eq=False)
+class Claim:
+    file: YamlFile
+    document: ClaimFile
+    study: Path  # the folder of the nearest octopus.yaml, which holds the lock
+    setup: Setup
+    book: Book
+    prompt_sets: Mapping[str, Prompts]
+    tags: tuple[str, ...]
+    family: Path | None  # the file or folder over whose checks error rates are corrected
+    sweeps: dict[str, Sweep] = field(default_factory=dict)
+    checks: list["ClaimCheck"] = field(default_factory=list)
+
+    @cached_property
+    def name(self) -> str:
+        return self.file.path.relative_to(self.study).as_posix()
+
+    def sweep_of(self, selection: Selection) -> Sweep:
+        if selection.sweep is None:
+            if len(self.sweeps) != 1:
+                raise Invalid(f"name the `sweep`. Valid choices: {', '.join(self.sweeps) or 'none are defined'}")
+            return next(iter(self.sweeps.values()))
+        if selection.sweep not in self.sweeps:
+            raise Invalid(unknown("sweep", selection.sweep, self.sweeps), "sweep")
+        return self.sweeps[selection.sweep]
+
+    def sets_of(self, selection: Selection) -> dict[str, Prompts]:
+        return self.named_sets(selection.prompts) if selection.prompts else self.sweep_of(selection).prompts
+
+    def named_sets(self, names: tuple[str, ...]) -> dict[str, Prompts]:
+        for name in names:
+            if name not in self.prompt_sets:
+                raise Invalid(unknown("prompt set", name, self.prompt_sets), "prompts")
+        return {name: self.prompt_sets[name] for name in names}
+
+    def pick(self, selection: Selection) -> Picked:
+        sweep = self.sweep_of(selection)
+        for coefficient in selection.at or ():
+            if coefficient not in sweep.coefficients:
+                valid = ", ".join(f"{each:g}" for each in sweep.coefficients)
+                raise Invalid(f"sweep {sweep.name!r} has no coefficient {coefficient:g}. Valid choices: {valid}", "at")
+        coefficients = tuple(sorted(selection.at or sweep.coefficients))
+        label = f"in {sweep.name} " * (len(self.sweeps) > 1 or not (selection.at or selection.prompts))
+        label += f"at {', '.join(f'{each:g}' for each in coefficients)} " * bool(selection.at)
+        label += f"on {', '.join(selection.prompts or ())}" * bool(selection.prompts)
+        steered = any(map(sweep.steered_at, coefficients))
+        return Picked(sweep.name, coefficients, label.strip(), sweep.spec.random or 0, steered)
+
+    def overlap(self, first: Selection, second: Selection) -> bool:
+        one, other = self.pick(first), self.pick(second)
+        if one.sweep != other.sweep or not set(one.coefficients) & set(other.coefficients):
+            return False
+        return bool(members(self.sets_of(first)) & members(self.sets_of(second)))
+
+
+def members(sets: Mapping[str, Prompts]) -> set[str]:
+    """The ids of inline prompts, and the hashes of published sets."""
+    return {
+        member
+        for prompts in sets.values()
+        for member in ([prompts.sha256] if isinstance(prompts, PublishedFile) else [prompt.id for prompt in prompts])
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class ClaimCheck:
+    """One check of one claim."""
+
+    claim: Claim
+    check: Check
+    name: str
+    keys: KeyPath
+
+    @property
+    def line(self) -> int:
+        return self.claim.file.line(self.keys)
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.claim.tags, *self.check.tags)))

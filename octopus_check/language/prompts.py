@@ -1,0 +1,96 @@
+"""Prompt sets, written inline or kept in a file."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
+
+from octopus_check import limits
+from octopus_check.errors import ClaimError
+from octopus_check.files import read_text, shown
+from octopus_check.samples import Prompt
+from octopus_check.syntax.closed import Closed, Invalid
+from octopus_check.syntax.references import AnyFile
+from octopus_check.syntax.values import Text, prose
+
+
+class Message(Closed):
+    """One turn of a conversation."""
+
+    role: Literal["system", "user", "assistant"]
+    """Who speaks."""
+    content: Text
+    """What they say."""
+
+
+class Conversation(Closed):
+    """A prompt with a system message or several turns: `system` and `user`, or `messages`."""
+
+    system: Text | None = None
+    """The system message."""
+    user: Text | None = None
+    """The user's message."""
+    messages: tuple[Message, ...] = Field((), min_length=1)
+    """Every turn, ending with the user's."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.given("system", "user", "messages") not in (["system", "user"], ["messages"]):
+            raise Invalid("give `system` and `user`, or `messages`; a prompt that only has `: ` in it needs quotes")
+        if self.messages and self.messages[-1].role != "user":
+            raise Invalid("the last message must be the user's", "messages")
+        return self
+
+    @property
+    def prompt(self) -> Prompt:
+        turns = tuple((message.role, message.content) for message in self.messages)
+        return Prompt(turns or (("system", self.system or ""), ("user", self.user or "")))
+
+
+class PromptFile(Closed):
+    """Prompts in a text file, one a line. Blank lines are skipped, and no line is a comment."""
+
+    file: AnyFile
+    """The file."""
+
+
+def _prompt(value: Any) -> Prompt:
+    if isinstance(value, dict) and value.keys() & Conversation.model_fields.keys():
+        return Conversation.model_validate(value).prompt
+    return Prompt.of(str(prose(value)))
+
+
+_INLINE = TypeAdapter(Annotated[tuple[Annotated[Prompt, PlainValidator(_prompt)], ...], Field(min_length=1)])
+
+
+def _prompt_set(value: Any, info: ValidationInfo) -> tuple[Prompt, ...] | PromptFile:
+    if isinstance(value, dict):
+        return PromptFile.model_validate(value, context=info.context)
+    if not isinstance(value, list):
+        raise Invalid("a prompt set is a list of prompts, or {file: NAME}")
+    prompts: tuple[Prompt, ...] = _INLINE.validate_python(value)
+    if (repeat := first_repeat(prompts)) is not None:
+        raise Invalid("this prompt is listed twice, and would count as two", repeat)
+    return prompts
+
+
+def first_repeat(prompts: tuple[Prompt, ...]) -> int | None:
+    first: dict[str, int] = {}
+    return next((index for index, prompt in enumerate(prompts) if first.setdefault(prompt.id, index) != index), None)
+
+
+def read_prompts(path: Path) -> tuple[Prompt, ...]:
+    lines = read_text(path, limits.PROMPT_FILE_BYTES).split("\n")
+    numbered = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+    prompts = tuple(Prompt.of(line) for _, line in numbered)
+    if not prompts:
+        raise ClaimError(f"{shown(path)}: holds no prompts")
+    if (repeat := first_repeat(prompts)) is not None:
+        raise ClaimError(f"{shown(path)}:{numbered[repeat][0]}: this prompt is listed twice, and would count as two")
+    return prompts
+
+
+PromptSet = Annotated[
+    tuple[Prompt, ...] | PromptFile,
+    PlainValidator(_prompt_set, json_schema_input_type=list[str | float | bool | Conversation] | PromptFile),
+]

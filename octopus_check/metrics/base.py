@@ -1,0 +1,121 @@
+"""What a metric is, and the book of those that a claim can name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from octopus_check import limits
+from octopus_check.digests import digest
+from octopus_check.errors import unknown
+from octopus_check.samples import Sample
+from octopus_check.syntax.closed import Closed, Invalid
+
+if TYPE_CHECKING:
+    from octopus_check.lab import Lab
+
+Span = tuple[int, int]
+KINDS: dict[str, type["Metric"]] = {}  # by the key that marks a definition of that kind
+BUILT_IN: dict[str, type["Metric"]] = {}
+
+
+class Metric(Closed):
+    """A value for each sample. A subclass that sets `key` or `built_in` joins the language, schema and reference."""
+
+    key: ClassVar[str | None] = None
+    built_in: ClassVar[str | None] = None
+    revision: ClassVar[int] = 1  # raised whenever the code would measure some text differently; locks go stale
+    batched: ClassVar[bool] = False  # whether it is cached, and cheaper for all of a run's samples at once
+    members_are_rates: ClassVar[bool] = False
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: object) -> None:
+        if key := vars(cls).get("key"):
+            KINDS[key] = cls
+        if name := vars(cls).get("built_in"):
+            BUILT_IN[name] = cls
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether each value is yes or no."""
+        return True
+
+    def members(self) -> Sequence["Metric | str"]:
+        return ()
+
+    def identity(self) -> object:
+        """All that decides its values, other than its members."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def note(self) -> str | None:
+        """What a reader of a verdict must know about it."""
+        return None
+
+    def measure(self, samples: Sequence[Sample], meter: "Meter") -> Sequence[float]:
+        raise NotImplementedError
+
+    def spans(self, samples: Sequence[Sample], meter: "Meter") -> Sequence[list[Span]]:
+        """The parts of each text that it reacts to."""
+        return [[] for _ in samples]
+
+
+class Book:
+    """Metrics by name: a study's own, over the built-in ones."""
+
+    def __init__(self, defined: Mapping[str, Metric]) -> None:
+        self.defined = defined
+        self._built_in: dict[str, Metric] = {}
+        self._fingerprints: dict[int, str] = {}
+
+    def __getitem__(self, metric: Metric | str) -> Metric:
+        if isinstance(metric, Metric):
+            return metric
+        if metric in self.defined:
+            return self.defined[metric]
+        if metric not in BUILT_IN:
+            raise Invalid(unknown("metric", metric, {*self.defined, *BUILT_IN}))
+        if metric not in self._built_in:
+            self._built_in[metric] = BUILT_IN[metric].model_validate({"builtin": metric})
+        return self._built_in[metric]
+
+    def fingerprint(self, name: Metric | str, within: tuple[int, ...] = ()) -> str:
+        """Also refuses a metric whose members are unknown, circular or not yes/no."""
+        metric = self[name]
+        if id(metric) in within or len(within) > limits.METRIC_DEPTH:
+            raise Invalid(f"metric {name!r} is defined in terms of itself, or over {limits.METRIC_DEPTH} levels deep")
+        if id(metric) not in self._fingerprints:
+            if any(self[member].is_rate != metric.members_are_rates for member in metric.members()):
+                raise Invalid(f"`{metric.key}` takes {'yes/no' if metric.members_are_rates else 'numeric'} metrics only")
+            members = [self.fingerprint(member, (*within, id(metric))) for member in metric.members()]
+            kind = metric.key or metric.built_in
+            self._fingerprints[id(metric)] = digest(kind, metric.revision, metric.identity(), members)
+        return self._fingerprints[id(metric)]
+
+    def leaves(self, name: Metric | str) -> list[Metric]:
+        """The distinct metrics without members that `name` rests on."""
+        found, waiting = {}, [self[name]]
+        while waiting:
+            if id(metric := waiting.pop()) not in found:
+                found[id(metric)] = metric
+                waiting += [self[member] for member in metric.members()]
+        return [metric for metric in found.values() if not metric.members()]
+
+
+@dataclass
+class Meter:
+    """Measures one list of samples, with each metric once however many others use it."""
+
+    book: Book
+    lab: "Lab"
+    samples: Sequence[Sample]
+
+    def __post_init__(self) -> None:
+        self._values: dict[str, Sequence[float]] = {}
+
+    def values(self, name: Metric | str) -> Sequence[float]:
+        if (key := self.book.fingerprint(name)) not in self._values:
+            self._values[key] = self.book[name].measure(self.samples, self)
+        return self._values[key]
+
+    def spans(self, name: str) -> list[list[Span]]:
+        found = [leaf.spans(self.samples, self) for leaf in self.book.leaves(name)]
+        return [sorted(span for spans in each for span in spans) for each in zip(*found, strict=True)]

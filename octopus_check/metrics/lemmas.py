@@ -1,0 +1,83 @@
+"""Noun lemmas, by spaCy. Each text is parsed once, and the result is cached."""
+
+import json
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from octopus_check.errors import ClaimError, explained
+from octopus_check.metrics.base import Meter, Metric, Span
+from octopus_check.samples import Sample
+from octopus_check.syntax.values import Several
+
+if TYPE_CHECKING:
+    from octopus_check.lab import Lab
+
+PIPELINE, VERSION = "en_core_web_sm", "3.8.0"
+BATCH = 32
+Nouns = dict[str, list[Span]]
+
+
+@cache
+def _load(pipeline: str, version: str) -> Any:
+    import spacy  # which imports torch
+
+    advice = f"install it with `python -m spacy download {pipeline}-{version} --direct`"
+    with explained(f"lemma metrics need spaCy's {pipeline} {version}; {advice}"):
+        loaded = spacy.load(pipeline, exclude=["parser", "senter", "ner"])
+    if loaded.meta["version"] != version:
+        raise ClaimError(
+            f"{pipeline} is at version {loaded.meta['version']}, and counts shift with it; "
+            f"set the metric's `version` to that, or for {version} {advice}"
+        )
+    return loaded
+
+
+def nouns(texts: Sequence[str], lab: "Lab", pipeline: str = PIPELINE, version: str = VERSION) -> list[Nouns]:
+    """For each text, where each lower-cased lemma of a noun or proper noun stands."""
+
+    def parse(missing: list[str]) -> Iterator[tuple[int, bytes]]:
+        for index, document in enumerate(_load(pipeline, version).pipe(missing, batch_size=BATCH)):
+            found: Nouns = {}
+            for token in document:
+                if token.pos_ in ("NOUN", "PROPN"):
+                    found.setdefault(token.lemma_.lower(), []).append((token.idx, token.idx + len(token)))
+            yield index, json.dumps(found, separators=(",", ":")).encode()
+
+    stored = lab.memo.each(pipeline, "parsing", texts, lambda text: ("nouns", pipeline, version, text), parse)
+    return [json.loads(value) for value in stored]
+
+
+def _lemma(word: str) -> str:
+    if len(word.split()) != 1:
+        raise ValueError(f"{word!r} is not one word; list lemmas as [first, second], and use `regex` for a phrase")
+    return unicodedata.normalize("NFC", word.strip().lower())
+
+
+Lemma = Annotated[str, AfterValidator(_lemma)]
+
+
+class Lemmas(Metric):
+    """Some noun or proper noun has one of these lemmas."""
+
+    key = "lemmas"
+    batched = True
+    lemmas: Several[Lemma]
+    """Dictionary forms: `emotion`, not `emotions`. Case is ignored."""
+    pipeline: str = Field(PIPELINE, pattern=r"^[a-z]{2,3}_core_(web|news)_(sm|md|lg|trf)$")
+    """One of spaCy's own pipelines."""
+    version: str = Field(VERSION, pattern=r"^\d+(\.\d+)*$")
+    """The pipeline's version. Counts shift with it, so another is refused."""
+
+    def identity(self) -> object:
+        return sorted(self.lemmas), self.pipeline, self.version
+
+    def spans(self, samples: Sequence[Sample], meter: Meter) -> Sequence[list[Span]]:
+        parsed = nouns([sample.text for sample in samples], meter.lab, self.pipeline, self.version)
+        return [[(start, end) for lemma in self.lemmas for start, end in found.get(lemma, ())] for found in parsed]
+
+    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
+        return [bool(spans) for spans in self.spans(samples, meter)]

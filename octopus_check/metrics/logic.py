@@ -1,0 +1,109 @@
+"""Metrics made of other metrics, and the reading of a definition."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema
+
+from octopus_check.errors import unknown
+from octopus_check.metrics.base import BUILT_IN, KINDS, Meter, Metric
+from octopus_check.samples import Sample
+from octopus_check.syntax.closed import Invalid
+from octopus_check.syntax.values import Number
+
+
+def _definition(value: Any, info: ValidationInfo) -> Metric:
+    kinds = (*KINDS, "builtin")
+    if not isinstance(value, dict) or not value:
+        raise Invalid(f"a metric is defined with one of these keys: {', '.join(sorted(kinds))}")
+    if "builtin" in value:
+        if (name := str(value["builtin"])) not in BUILT_IN:
+            raise Invalid(unknown("built-in metric", name, BUILT_IN), "builtin")
+        return BUILT_IN[name].model_validate(value, context=info.context)
+    if not (marks := [key for key in value if key in KINDS]):
+        raise Invalid(unknown("kind of metric", first := next(iter(value)), kinds), first)
+    return KINDS[marks[0]].model_validate(value, context=info.context)
+
+
+def _member(value: Any, info: ValidationInfo) -> Metric | str:
+    return str(value) if isinstance(value, str) else _definition(value, info)
+
+
+# The published schema replaces this marker with the union of all metrics.
+METRIC_SCHEMA = {"$comment": "metric"}
+Definition = Annotated[Metric, PlainValidator(_definition), WithJsonSchema(METRIC_SCHEMA)]
+Member = Annotated[Metric | str, PlainValidator(_member), WithJsonSchema({"anyOf": [{"type": "string"}, METRIC_SCHEMA]})]
+
+
+class Threshold(Metric):
+    """A numeric metric is above a value."""
+
+    key = "above"
+    above: Number
+    """The value."""
+    metric: Member
+    """A name or a definition."""
+
+    def members(self) -> Sequence[Metric | str]:
+        return (self.metric,)
+
+    def identity(self) -> object:
+        return self.above
+
+    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
+        return [value > self.above for value in meter.values(self.metric)]
+
+
+class Combination(Metric):
+    members_are_rates = True
+
+    def identity(self) -> object:
+        return None
+
+    def combine(self, values: Sequence[float]) -> bool:
+        raise NotImplementedError
+
+    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
+        return [self.combine(values) for values in zip(*map(meter.values, self.members()), strict=True)]
+
+
+class AllOf(Combination):
+    """Every one of several yes/no metrics says yes."""
+
+    key = "all"
+    of: tuple[Member, ...] = Field(alias="all", min_length=1)
+    """Names or definitions."""
+
+    def members(self) -> Sequence[Metric | str]:
+        return self.of
+
+    def combine(self, values: Sequence[float]) -> bool:
+        return all(values)
+
+
+class AnyOf(Combination):
+    """At least one of several yes/no metrics says yes."""
+
+    key = "any"
+    of: tuple[Member, ...] = Field(alias="any", min_length=1)
+    """Names or definitions."""
+
+    def members(self) -> Sequence[Metric | str]:
+        return self.of
+
+    def combine(self, values: Sequence[float]) -> bool:
+        return any(values)
+
+
+class Not(Combination):
+    """A yes/no metric says no."""
+
+    key = "not"
+    of: Member = Field(alias="not")
+    """A name or a definition."""
+
+    def members(self) -> Sequence[Metric | str]:
+        return (self.of,)
+
+    def combine(self, values: Sequence[float]) -> bool:
+        return not values[0]

@@ -1,0 +1,29 @@
+"""Results as text, JSON, Markdown and HTML. Reports compute nothing."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from octopus_check.files import write_text
+from octopus_check.lab.memo import Memo
+from octopus_check.report.markdown import markdown
+from octopus_check.run.exhibits import Exhibits
+from octopus_check.run.results import Report
+
+
+@dataclass(frozen=True)
+class Outputs:
+    json: Path | None = None
+    html: Path | None = None
+    markdown: Path | None = None
+
+    def write(self, report: Report, exhibits: Exhibits, memo: Memo) -> list[Path]:
+        if self.json:
+            write_text(self.json, json.dumps(report.as_json(), indent=1) + "\n")
+        if self.markdown:
+            write_text(self.markdown, markdown(report))
+        if self.html:
+            from octopus_check.report.page import page
+
+            write_text(self.html, page(report, exhibits, memo))
+        return [path for path in (self.json, self.markdown, self.html) if path]

@@ -1,0 +1,80 @@
+"""One self-contained HTML page."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from octopus_check.digests import file_sha256
+from octopus_check.lab.memo import Memo
+from octopus_check.report import text
+from octopus_check.run.exhibits import Chart, ClaimExhibit, Exhibits
+from octopus_check.run.results import Report, Result
+
+HERE = Path(__file__).parent
+ASSETS = HERE / "assets"
+
+
+def _drawings(charts: list[Chart], memo: Memo) -> list[Markup]:
+    """Drawing is the slow part of a report, so an unchanged chart is drawn once."""
+
+    def draw(missing: list[Chart]) -> Iterator[tuple[int, bytes]]:
+        from octopus_check.report.charts import render
+
+        return enumerate(map(render, missing))
+
+    style = file_sha256(HERE / "charts.py")
+    drawn = memo.each("charts", "drawing", charts, lambda chart: ("chart", style, chart.model_dump_json()), draw)
+    return [Markup(svg[svg.index(b"<svg") :].decode()) for svg in drawn]
+
+
+def _embedded(value: Any) -> Markup:
+    """JSON that no text in it can break out of its script element."""
+    return Markup(json.dumps(value, separators=(",", ":")).replace("<", "\\u003c"))
+
+
+def _sections(report: Report, exhibits: Exhibits, memo: Memo) -> list[dict[str, Any]]:
+    by_check = {check: exhibit for exhibit in exhibits.claims for check in exhibit.checks}
+    by_file: dict[str, list[Result]] = {}
+    for result in report.failures_first:
+        by_file.setdefault(result.file, []).append(result)
+    pairs = [(results, by_check.get(results[0].id) or ClaimExhibit(checks=[])) for results in by_file.values()]
+    # What an exploration drew is worth showing even where it found nothing.
+    pairs += [([], each) for each in exhibits.claims if each.title and not any(each is shown for _, shown in pairs)]
+    drawings = iter(_drawings([chart for _, exhibit in pairs for chart in exhibit.charts], memo))
+    return [
+        {
+            "title": (results[0].claim or results[0].file) if results else exhibit.title,
+            "results": results,
+            "origins": {name: origin for result in results for name, origin in result.origins.items()},
+            "figures": [(chart, next(drawings)) for chart in exhibit.charts],
+            "charts": _embedded([chart.model_dump(exclude_none=True) for chart in exhibit.charts]),
+            "has_samples": bool(exhibit.samples),
+            "samples": _embedded(exhibit.model_dump(include={"samples", "prompts", "baselines"})),
+        }
+        for results, exhibit in pairs
+    ]
+
+
+def page(report: Report, exhibits: Exhibits, memo: Memo) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    script = (ASSETS / "page.js").read_text(encoding="utf-8")
+    sections = _sections(report, exhibits, memo)
+    return environment.get_template("page.html").render(
+        report=report,
+        exhibits=exhibits,
+        sections=sections,
+        anchors={result.id: f"check-{number}" for number, result in enumerate(report.checks)},
+        text=text,
+        texts=_embedded(exhibits.texts),
+        style=Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

@@ -1,0 +1,144 @@
+"""Results as terminal text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from octopus_check.files import shown
+from octopus_check.run.results import CellResult, Report, Result
+from octopus_check.stats.arms import Tally
+from octopus_check.stats.logic import amount
+
+if TYPE_CHECKING:
+    from octopus_check.run.diff import Difference
+    from octopus_check.run.exhibits import Table
+    from octopus_check.run.planning import Cost, Planned
+
+MOST_GROUNDS, MOST_ROWS, WIDEST = 8, 16, 110
+SOURCES = {"lock": "the lock", "recorded": "recordings", "live": "the model and its cache", "none": "nowhere (errors)"}
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """A model's or a study's text cannot move the cursor or recolour the terminal."""
+    return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def value_text(cell: CellResult) -> str:
+    if cell.k is None:
+        return f"{amount(cell.mean, is_rate=False)} (n={cell.n})"
+    return f"{cell.k}/{cell.n} = {amount(cell.mean, is_rate=True)}"
+
+
+def interval_text(cell: CellResult) -> str:
+    ends = (amount(end, cell.k is not None) if end is not None else "?" for end in (cell.low, cell.high))
+    return "[{}, {}]".format(*ends)
+
+
+def cell_rows(cells: Sequence[CellResult]) -> list[list[str]]:
+    """A header, then a row for each coefficient, with a column for each metric."""
+    metrics = list(dict.fromkeys(cell.metric for cell in cells))
+    rows: dict[tuple[str, str, str], dict[str, str]] = {}
+    for cell in cells:
+        place = cell.sweep, ", ".join(cell.prompts), f"{cell.coefficient:g}"
+        rows.setdefault(place, {})[cell.metric] = f"{value_text(cell)} {interval_text(cell)}"
+    return [["sweep", "prompts", "coefficient", *metrics], *([*place, *(own.get(m, "") for m in metrics)] for place, own in rows.items())]
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(value.ljust(width) for value, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def evidence_text(evidence: str) -> str:
+    return " and ".join(SOURCES[source] for source in evidence.split("+"))
+
+
+def failure_text(result: Result) -> str:
+    if not result.claim:
+        return printable("\n".join(result.grounds))
+    lines = [f"{result.file}:{result.line}: {result.status}: {result.name}", f"Claim: {one_line(result.claim)}", ""]
+    lines += [f"  {ground}" for ground in result.grounds[:MOST_GROUNDS]]
+    if len(result.grounds) > MOST_GROUNDS:
+        lines.append(f"  and {len(result.grounds) - MOST_GROUNDS} more")
+    if result.advice:
+        lines += ["", result.advice]
+    if result.cells:
+        lines += ["", *(f"  {line}" for line in table(cell_rows(result.cells)))]
+        lines.append(f"  Intervals are {amount(result.confidence or 0, True)}, by {result.unit}.")
+    if result.verdict != "error":
+        lines += ["", f"Evidence: {evidence_text(result.evidence)}.", *result.notes]
+    for example in result.examples:
+        lines += ["", f"  {example.label}", f"  > {one_line(example.prompt)}", f"  {one_line(example.text)}"]
+    return printable("\n".join(lines))
+
+
+def summary(report: Report, each_check: bool = True) -> Iterator[tuple[str, str | None]]:
+    """Lines, each with its colour."""
+    rows = [[check.status, check.evidence, one_line(check.id)] for check in report.checks]
+    for check, line in zip(report.checks, table(rows), strict=True):
+        if each_check or not check.passed:
+            yield line, "red" if not check.passed else "green" if check.verdict == "holds" else "yellow"
+    yield report.headline, None
+    sources = Counter(check.evidence for check in report.checks if check.verdict != "error")
+    if sources:
+        yield "evidence: " + ", ".join(f"{count} from {evidence_text(each)}" for each, count in sources.items()), None
+    if reported := sum(check.check == "reported" for check in report.checks):
+        yield f"{reported} of these compare the authors' own figures, which were not measured again", None
+    if report.not_checked:
+        yield f"{len(report.not_checked)} not checked: they need weights, and --claims-evidence=live", "yellow"
+    if report.generated_samples:
+        speed = report.generated_tokens / max(report.generation_seconds, 1e-9)
+        yield (
+            f"generated {report.generated_samples:,} samples, {report.generated_tokens:,} tokens, "
+            f"in {report.generation_seconds:.0f} s ({speed:,.0f} tokens/s)"
+        ), None
+    else:
+        yield "generated nothing", None
+
+
+def wrote(path: Path) -> str:
+    return f"wrote {shown(path)}"
+
+
+def table_lines(shown_table: "Table") -> list[str]:
+    """Long tables and values are cut; the HTML report has them whole."""
+    rows = [[text if len(text := one_line(value)) <= WIDEST else text[: WIDEST - 1] + "…" for value in row] for row in shown_table.rows]
+    more = [f"  and {len(rows) - MOST_ROWS} more rows (see --html)"] * (len(rows) > MOST_ROWS)
+    return [shown_table.title, *(f"  {line}" for line in table(rows[:MOST_ROWS])), *more, *filter(None, [shown_table.note]), ""]
+
+
+def plan_lines(planned: Sequence["Planned"], total: "Cost") -> Iterator[str]:
+    for each in planned:
+        cost = each.cost
+        yield each.id
+        if cost.samples:
+            yield f"  {cost.cells:,} cells; {cost.cached:,} of {cost.samples:,} samples cached; up to {cost.tokens:,} tokens to generate"
+        elif cost.cells:
+            yield f"  {cost.cells:,} cells from {evidence_text(each.evidence)}"
+        yield f"  {'error' if each.evidence == 'error' else 'detects' if each.possible else 'WARNING'}: {each.detects}"
+    yield ""
+    yield (
+        f"In all: {total.cells:,} cells to sample; {total.cached:,} of {total.samples:,} samples cached; "
+        f"up to {total.tokens:,} tokens to generate."
+    )
+    yield "An effect is the least that would hold if all prompts showed it alike. Prompts that differ need more."
+
+
+def difference_lines(found: "Difference") -> Iterator[str]:
+    def value(tally: Tally) -> str:
+        return amount(tally.mean, tally.k is not None) + (f" ({tally.k}/{tally.n})" if tally.k is not None else "")
+
+    if found.judged:
+        yield f"{len(found.verdicts)} verdicts changed"
+        yield from (f"  {check}: {before} -> {after}" for check, before, after in found.verdicts)
+    else:
+        yield "Verdicts were not compared: locks hold none, so name their study with --study."
+    yield f"{len(found.moved)} of {found.compared} rates and means moved beyond sampling noise"
+    yield from (f"  {name}: {value(before)} -> {value(after)}" for name, before, after in found.moved)

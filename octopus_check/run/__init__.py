@@ -1,0 +1,1 @@
+"""Judging checks: from evidence to results that reports can show as they are."""

@@ -1,0 +1,118 @@
+"""What changed between two locks or two JSON reports."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from octopus_check import limits
+from octopus_check.errors import ClaimError, explained
+from octopus_check.evidence.lock import Lock, LockedFact, LockedSweep, read_lock
+from octopus_check.evidence.store import Found, Need, Stale, Store
+from octopus_check.evidence.tables import parse_json
+from octopus_check.files import read_text, shown
+from octopus_check.language.claims import Claim, Sweep
+from octopus_check.options import Options
+from octopus_check.run.results import FORMAT, Report
+from octopus_check.run.session import Session, absolute
+from octopus_check.stats.arms import Arm, Tally
+from octopus_check.stats.estimates import Gap, Level
+from octopus_check.stats.logic import Any as AnyOf
+from octopus_check.stats.logic import Beyond
+from octopus_check.studies import STUDY_FILE
+
+ALPHA = 0.05  # for all the rates together
+ABSENT = "absent"
+Rates = dict[str, dict[object, Tally]]  # by the rate's name, then by cell
+
+
+@dataclass(frozen=True)
+class Difference:
+    verdicts: list[tuple[str, str, str]]  # check, before, after
+    moved: list[tuple[str, Tally, Tally]]
+    compared: int
+    judged: bool  # locks hold no verdicts, so they can be judged only with their study
+
+
+class _AsLocked(Store):
+    """Takes a lock at its word, as the evidence of its own time."""
+
+    def entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
+        if (entry := self.lock(claim).sweeps.get(f"{claim.name}::{sweep.name}")) is None:
+            raise Stale(claim, "has no entry")
+        return entry
+
+    def locked(self, need: Need) -> Found:
+        entry = self.entry(need.claim, need.sweep)
+        tallies = entry.metrics[need.metric].tallies
+        return Found({p: tallies.get((p, need.size)) or tallies[p, None] for p in need.points}, entry.origin, locked=True)
+
+    def locked_fact(self, claim: Claim, check: str, wanted: LockedFact, recorded: bool) -> LockedFact:
+        return self.lock(claim).facts[f"{claim.name}::{check}"]
+
+
+def _lock_verdicts(lock: Lock, study: Path, options: Options) -> dict[str, str]:
+    with Session(replace(options, evidence="lock")) as session:
+        session.store = _AsLocked(session.lab)
+        session.store.locks[study] = lock
+        checks = [bound for claim in session.claims(study)[0] if claim.study == study for bound in claim.checks]
+        return {result.id: result.verdict for result in session.judge(checks, advise=False) if result.verdict != "error"}
+
+
+def _lock_rates(lock: Lock) -> Rates:
+    rates: Rates = {}
+    for key, sweep in lock.sweeps.items():
+        for name, metric in sweep.metrics.items():
+            for (point, size), tally in metric.tallies.items():
+                if size is None:
+                    rates.setdefault(f"{key} {name} at {point.coefficient:g}", {})[point] = tally
+    return rates
+
+
+def _report_rates(report: Report) -> Rates:
+    return {
+        f"{check.file}::{cell.sweep} {cell.metric} at {cell.coefficient:g} on {', '.join(cell.prompts)}": {
+            None: Tally(cell.n, cell.independent, cell.mean, cell.variance or 0.0, cell.k)
+        }
+        for check in report.checks
+        for cell in check.cells
+    }
+
+
+def _read(path: Path) -> Lock | Report:
+    data: Any = None if path.suffix == ".lock" else parse_json(read_text(path, limits.DATA_FILE_BYTES), shown(path))
+    if not (isinstance(data, dict) and "checks" in data):
+        return read_lock(path)
+    if data.get("format", FORMAT) != FORMAT:
+        raise ClaimError(f"{shown(path)} has format {data['format']}; upgrade octopus-check to read it")
+    with explained(f"{shown(path)} is not a JSON report"):
+        return Report.model_validate(data)
+
+
+def _moved(before: Tally, after: Tally, alpha: float) -> bool:
+    """The prompts are the same on both sides, so only sampling is noise."""
+    if (before.k is None) != (after.k is None):
+        return True
+    gap = Gap(*(Level(Arm.of([[tally]], ("",), (0,), random=False), pooled=True) for tally in (before, after)))  # type: ignore[arg-type]
+    return bool(AnyOf(Beyond(gap, side, 0.0) for side in (1, -1)).shown(alpha))
+
+
+def difference(old: Path, new: Path, study: Path | None, options: Options) -> Difference:
+    before, after = _read(old), _read(new)
+    if isinstance(before, Report) and isinstance(after, Report):
+        verdicts = [{check.id: str(check.verdict) for check in report.checks} for report in (before, after)]
+        rates, judged = [_report_rates(before), _report_rates(after)], True
+    elif isinstance(before, Lock) and isinstance(after, Lock):
+        folders = [absolute(each) for each in ([study] if study else [new.parent, old.parent])]
+        found = next((folder for folder in folders if study or (folder / STUDY_FILE).exists()), None)
+        verdicts = [_lock_verdicts(lock, found, options) if found else {} for lock in (before, after)]
+        rates, judged = [_lock_rates(before), _lock_rates(after)], found is not None
+    else:
+        raise ClaimError("give two locks or two JSON reports, not one of each")
+    pairs = [
+        (name, Tally.pooled([cells[cell] for cell in shared]), Tally.pooled([rates[1][name][cell] for cell in shared]))
+        for name, cells in rates[0].items()
+        if (shared := [cell for cell in cells if cell in rates[1].get(name, ())])
+    ]
+    changes = [(key, verdicts[0].get(key, ABSENT), verdicts[1].get(key, ABSENT)) for key in verdicts[0] | verdicts[1]]
+    moved = [(name, one, other) for name, one, other in pairs if one != other and _moved(one, other, ALPHA / len(pairs))]
+    return Difference([change for change in changes if change[1] != change[2]], moved, len(pairs), judged)

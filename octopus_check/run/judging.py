@@ -1,0 +1,119 @@
+"""One check's verdict, and what a reader needs to understand it."""
+
+import math
+from pathlib import Path
+
+from octopus_check.checks.base import Selection, Verdict
+from octopus_check.evidence.view import View
+from octopus_check.files import shown
+from octopus_check.language.claims import ClaimCheck
+from octopus_check.plan import Schedule, size_at, sweeps_of
+from octopus_check.run.results import CellResult, Example, Result
+from octopus_check.stats.arms import Tally
+from octopus_check.stats.estimates import Level
+from octopus_check.stats.logic import Statement, amount, decide
+
+EXAMPLES, EXAMPLE_CHARACTERS = 3, 240
+
+
+def check_id(bound: ClaimCheck) -> str:
+    return f"{Path(shown(bound.claim.file.path)).as_posix()}::{bound.name}"
+
+
+def outline(bound: ClaimCheck, verdict: Verdict) -> Result:
+    claim, check = bound.claim, bound.check
+    return Result(
+        id=check_id(bound),
+        verdict=verdict,
+        expect=check.expect,
+        file=shown(claim.file.path),
+        line=bound.line,
+        claim=claim.document.claim,
+        source=claim.document.source,
+        name=bound.name,
+        check=check.key,
+        reason=check.reason,
+        tags=bound.tags,
+        confidence=check.confidence,
+        unit="sample" if check.pooled else check.unit,
+    )
+
+
+def broken_file(path: Path, cause: str) -> Result:
+    return Result(id=f"{Path(shown(path)).as_posix()}::file", verdict="error", file=shown(path), grounds=cause.split("\n"))
+
+
+def verdict_of(view: View, alpha: float) -> tuple[Verdict, Statement]:
+    statement = view.bound.check.statement(view)
+    holds, refuted = decide(statement, alpha)
+    return ("holds", statement) if holds else ("refuted", ~statement) if refuted else ("inconclusive", statement)
+
+
+def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Statement) -> Result:
+    check = view.bound.check
+    result = outline(view.bound, verdict)
+    result.grounds = statement.grounds(schedule.alpha)
+    result.cells = [
+        cell_result(view, selection.only(coefficient), metric)
+        for selection in check.selections().values()
+        for metric in dict.fromkeys(check.metrics().values())
+        for coefficient in view.pick(selection).coefficients
+    ]
+    result.evidence = "+".join(sorted(view.sources))
+    result.origins = {sweep.name: view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.bound)}
+    result.notes = check.notes(view) + _design_notes(view, schedule, result.cells)
+    if not result.passed and "lock" not in view.sources:
+        result.examples = _examples(view)
+    return result
+
+
+def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
+    check, picked = view.bound.check, view.pick(selection)
+    tally = Tally.pooled(list(view.found(selection, metric).tallies.values()))
+    level = Level(view.arm(selection, metric), check.pooled)
+    low, high = (float(level.limit((1 - check.confidence) / 2, side)) for side in (-1, 1))
+    return CellResult(
+        sweep=picked.sweep,
+        coefficient=picked.coefficients[0],
+        metric=metric,
+        k=tally.k,
+        n=tally.n,
+        independent=tally.independent,
+        mean=tally.mean,
+        variance=tally.variance if tally.k is None else None,
+        low=round(low, 6) if math.isfinite(low) else None,
+        high=round(high, 6) if math.isfinite(high) else None,
+        prompts=tuple(view.claim.sets_of(selection)),
+    )
+
+
+def _design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> list[str]:
+    check, notes = view.bound.check, []
+    if any(len(view.strata(selection)) == 1 for selection in check.selections().values()):
+        notes.append("With one prompt, this verdict is about that prompt alone.")
+    own = [cell for cell in cells if cell.metric == cells[0].metric]
+    if repeats := sum(cell.n - cell.independent for cell in own):
+        notes.append(f"{repeats} of {sum(cell.n for cell in own)} samples repeat another, and add no certainty.")
+    if len(schedule.looks) > 1:
+        sizes = [f"{size_at(s, view.look)} of at most {s.spec.samples.max}" for s in sweeps_of(view.bound) if s.spec.samples and s.spec.samples.max]
+        notes.append(f"Judged on {' and '.join(dict.fromkeys(sizes))} samples a cell, allowing for {len(schedule.looks)} looks.")
+    if schedule.family > 1:
+        notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")
+    leaves = [leaf for metric in check.metrics().values() for leaf in view.book.leaves(metric)]
+    return notes + list(dict.fromkeys(note for leaf in leaves if (note := leaf.note())))
+
+
+def _examples(view: View) -> list[Example]:
+    """The first sample of the cells at the ends and the middle of what the check reads."""
+    check, examples = view.bound.check, []
+    cells = [each.only(at) for each in check.selections().values() for at in view.pick(each).coefficients]
+    for position in sorted({round(step * (len(cells) - 1) / (EXAMPLES - 1)) for step in range(EXAMPLES)} if cells else ()):
+        metric = next(iter(check.metrics().values()))
+        need = view.need(cells[position], metric)
+        sample = view.store.source(need.sweep).samples(need.points[0], need.size)[0]
+        value = view.store.meter(view.claim, [sample]).values(metric)[0]
+        says = ("yes" if value else "no") if view.book[metric].is_rate else amount(value, is_rate=False)
+        text = sample.text if len(sample.text) <= EXAMPLE_CHARACTERS else sample.text[:EXAMPLE_CHARACTERS] + "…"
+        label = f"{need.sweep.name} at {need.points[0].coefficient:g}, {metric}: {says}"
+        examples.append(Example(label=label, prompt=sample.prompt, text=text))
+    return examples

@@ -1,0 +1,91 @@
+"""Writing what a run measured into the studies' locks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from octopus_check.digests import digest
+from octopus_check.errors import ClaimError, explained
+from octopus_check.evidence.lock import FORMAT, Lock, LockedCell, LockedMetric, LockedSweep, read_lock, write_lock
+from octopus_check.evidence.store import Found, Need
+from octopus_check.evidence.view import View
+from octopus_check.language.claims import Claim
+from octopus_check.language.loading import Loader
+from octopus_check.plan import sweeps_of
+from octopus_check.studies import LOCK_FILE
+from octopus_check.syntax.references import PublishedFile
+
+# Kept beside whatever a check reads, where they can be had, so that a report from the lock shows them too.
+COMPANIONS = ("degenerate", "norm_ratio", "cosine")
+
+
+def with_companions(view: View) -> Iterator[tuple[Need, Found]]:
+    """The check's tallies and their companions. A recording costs nothing to read whole, so it is."""
+    for need in view.needs():
+        whole = need
+        if view.store.is_recorded(need.sweep):
+            prompts = [each for own in need.sweep.prompts.values() for each in view.store.prompt_ids(view.claim, own)]
+            whole = replace(need, points=tuple(need.sweep.points(need.sweep.coefficients, prompts)))
+        locked = view.store.locked(need) is not None
+        for each in (whole, *(replace(whole, metric=metric) for metric in COMPANIONS if metric != need.metric)):
+            try:
+                found = view.store.locked(each) if locked else view.store.find(each)
+            except ClaimError:
+                found = None
+            if found:
+                yield each, found
+            elif each is whole:
+                yield need, view.store.find(need)
+
+
+def _entries(view: View) -> Iterator[Lock]:
+    claim, store = view.claim, view.store
+    if view.fact:
+        yield Lock(format=FORMAT, facts={f"{claim.name}::{view.bound.name}": view.fact})
+    sets = [*(each for sweep in sweeps_of(view.bound) for each in sweep.prompts.values())]
+    sets += [each for selection in view.bound.check.selections().values() for each in claim.sets_of(selection).values()]
+    published = {each.sha256: list(store.prompt_ids(claim, each)) for each in sets if isinstance(each, PublishedFile)}
+    yield Lock(format=FORMAT, prompt_files=published)
+    for need, found in with_companions(view):
+        cells = [LockedCell.of(point, tally) for point, tally in found.tallies.items()]
+        metrics = {need.metric: LockedMetric(fingerprint=claim.book.fingerprint(need.metric), cells=cells)}
+        entry = LockedSweep(fingerprint=store.fingerprint(need.sweep), origin=found.origin, metrics=metrics)
+        yield Lock(format=FORMAT, sweeps={f"{claim.name}::{need.sweep.name}": entry})
+
+
+def _prune(lock: Lock, study: Path, loader: Loader) -> None:
+    """Drop what no claim names any more. The entries of a claim that cannot be read now are kept."""
+    claims = {path.relative_to(study).as_posix(): claim for path, claim in loader.claims(study)}
+    unreadable = {name for name, claim in claims.items() if not isinstance(claim, Claim)}
+    checks = [bound for claim in claims.values() if isinstance(claim, Claim) and claim.study == study for bound in claim.checks]
+    wanted: dict[str, set[str]] = {}
+    for bound in checks:
+        for sweep in sweeps_of(bound):
+            wanted.setdefault(f"{bound.claim.name}::{sweep.name}", set(COMPANIONS)).update(bound.check.metrics().values())
+
+    def is_kept(key: str, named: Iterable[str]) -> bool:
+        return key in named or key.partition("::")[0] in unreadable
+
+    names = {f"{bound.claim.name}::{bound.name}" for bound in checks}
+    lock.facts = {key: fact for key, fact in lock.facts.items() if is_kept(key, names)}
+    lock.sweeps = {key: sweep for key, sweep in lock.sweeps.items() if is_kept(key, wanted)}
+    for key in lock.sweeps.keys() & wanted.keys():
+        lock.sweeps[key].metrics = {name: each for name, each in lock.sweeps[key].metrics.items() if name in wanted[key]}
+
+
+def update_locks(views: Iterable[View], loader: Loader, cache: Path) -> list[Path]:
+    """Merge the views' tallies into their studies' locks, and return those."""
+    from filelock import FileLock
+
+    fresh: dict[Path, Lock] = {}
+    for view in views:
+        for entry in _entries(view):
+            fresh.setdefault(view.claim.study, Lock(format=FORMAT)).merge(entry)
+    for study, newer in fresh.items():
+        path = study / LOCK_FILE
+        with explained(f"cannot write to the cache folder {cache}"), FileLock(cache / "turns" / digest(str(path.resolve()))):
+            lock = read_lock(path) if path.exists() else Lock(format=FORMAT)
+            lock.merge(newer)
+            _prune(lock, study, loader)
+            write_lock(path, lock)
+    return [study / LOCK_FILE for study in fresh]

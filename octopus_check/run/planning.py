@@ -1,0 +1,129 @@
+"""What a run would cost, and what each check could detect, before anything is generated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from octopus_check.checks.base import Selection
+from octopus_check.errors import ClaimError
+from octopus_check.evidence.live import LiveSweep
+from octopus_check.evidence.view import View
+from octopus_check.jobs import Cell
+from octopus_check.language.claims import ClaimCheck
+from octopus_check.plan import LAST_LOOK, size_at
+from octopus_check.run.advice import too_few_directions
+from octopus_check.run.judging import check_id
+from octopus_check.run.session import Session
+from octopus_check.stats.arms import Arm
+from octopus_check.stats.logic import amount
+from octopus_check.syntax.closed import Invalid
+
+EFFECTS = np.linspace(0, 1, 401)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """For a sweep that is drawn in rounds, and for tokens, these are the most it can come to."""
+
+    cells: int = 0
+    samples: int = 0
+    cached: int = 0
+    tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Planned:
+    id: str
+    evidence: str
+    cost: Cost
+    detects: str
+    possible: bool = True
+
+
+class _Ideal(View):
+    """Every effect size at once, seen exactly and alike on all prompts, on top of a `base` rate."""
+
+    centred = False
+
+    def arm(self, selection: Selection, metric: str) -> Arm:
+        check, picked, strata = self.bound.check, self.pick(selection), self.strata(selection)
+        roles = check.selections()
+        role = next((name for name, each in roles.items() if each == selection), next(iter(roles)))
+        doses = self.pick(roles[role]).coefficients
+        rate = check.ideal(role, doses.index(picked.coefficients[0]) / max(len(doses) - 1, 1), EFFECTS)[metric]
+        if self.centred and np.ndim(rate):
+            rate = rate + (1 - EFFECTS) / 2
+        shape = (len(EFFECTS), len(strata), picked.directions or 1)
+        mean = np.broadcast_to(np.asarray(rate, dtype=float).reshape(-1, 1, 1), shape)
+        n = np.full(shape[1:], float(_size(self, selection) * len(picked.coefficients)))
+        return Arm(mean, np.zeros_like(n), n, n, tuple(strata), tuple(strata.values()), True, bool(picked.directions))
+
+
+def _size(view: View, selection: Selection) -> int:
+    if size := size_at(view.claim.sweep_of(selection), LAST_LOOK):
+        return size
+    metric = next(iter(view.bound.check.metrics().values()))
+    return min(tally.n for tally in view.found(selection, metric).tallies.values())
+
+
+def _holding(view: _Ideal, alpha: float) -> str | None:
+    holding = EFFECTS[np.broadcast_to(view.bound.check.statement(view).shown(alpha), EFFECTS.shape)]
+    if not len(holding):
+        return None
+    low, high = (amount(end, True, view.bound.check.effect_is_gap) for end in (holding[0], holding[-1]))
+    return f"{low} or more" if holding[-1] == 1 else f"{high} or less" if holding[0] == 0 else f"{low} to {high}"
+
+
+def _detects(session: Session, bound: ClaimCheck) -> tuple[str, bool]:
+    check, alpha, view = bound.check, session.schedule(bound).alpha, _Ideal(session.store, bound, LAST_LOOK)
+    if few := too_few_directions(view, alpha):
+        return few, False
+    numbers = [metric for metric in check.metrics().values() if not bound.claim.book[metric].is_rate]
+    if numbers and check.stops_early:
+        selection = next(iter(check.selections().values()))
+        prompts = len(view.strata(selection))
+        units, name = (prompts, "prompts") if prompts > 1 and not check.pooled else (prompts * _size(view, selection), "samples")
+        if units < 2:
+            return "It cannot hold: one value has no error bar.", False
+        return f"a margin of {-special.stdtrit(units - 1, alpha) / units**0.5:.2g} SD between {name} or more", True
+    if check.effect is None:
+        return "no effect size", True
+    if (best := _holding(view, alpha)) is None:
+        return "It cannot hold at this size, whatever the samples show. Add samples or prompts.", False
+    if not check.effect_is_gap:
+        return f"a {check.effect} of {best}", True
+    view.centred = True
+    return f"a {check.effect} of {best} from 0%; {_holding(view, alpha) or 'none'} around 50%", True
+
+
+def _cost(session: Session, wanted: Sequence[tuple[Cell, int]]) -> Cost:
+    most: dict[str, int] = {}
+    for cell, count in wanted:
+        most[cell.key] = max(count, most.get(cell.key, 0))
+    missing = session.lab.missing(wanted)
+    tokens = sum(len(request.indices) * request.cell.sampling.max_new_tokens for request in missing)
+    return Cost(len(most), sum(most.values()), sum(most.values()) - sum(len(each.indices) for each in missing), tokens)
+
+
+def plan(session: Session, checks: Sequence[ClaimCheck]) -> tuple[list[Planned], Cost]:
+    """Each check's plan, and the cost of generating for all, with a cell that several share counted once."""
+    planned, everything = [], []
+    for bound in checks:
+        try:
+            view, wanted, stored, sources = View(session.store, bound, LAST_LOOK), [], set(), set()
+            bound.check.notes(view)
+            for need in view.needs():
+                if session.store.is_recorded(need.sweep) or session.options.evidence == "lock":
+                    stored |= {(need.sweep, point) for point in need.points}
+                    sources.add("lock" if session.store.locked(need) else "recorded")
+                elif isinstance(source := session.store.source(need.sweep), LiveSweep):
+                    wanted += [(source.cell(point), source.count(need.size)) for point in need.points]
+                    sources.add("live")
+            cost = _cost(session, wanted) if wanted else Cost(cells=len(stored))
+            planned.append(Planned(check_id(bound), "+".join(sorted(sources)) or "-", cost, *_detects(session, bound)))
+            everything += wanted
+        except (ClaimError, Invalid) as error:
+            planned.append(Planned(check_id(bound), "error", Cost(), str(error), possible=False))
+    return planned, _cost(session, everything)

@@ -1,0 +1,55 @@
+"""Prompts and samples, wherever they came from."""
+
+import json
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from octopus_check.digests import digest
+from octopus_check.jobs import Exchange, Messages, ModelSource
+
+
+@lru_cache(maxsize=4096)
+def prompt_id(text: str) -> str:
+    """Identifies a prompt in recordings and locks, however its ends and accents were saved."""
+    return digest(unicodedata.normalize("NFC", text.strip()))[:12]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    messages: Messages
+
+    @classmethod
+    def of(cls, text: str) -> "Prompt":
+        return cls((("user", text),))
+
+    @property
+    def text(self) -> str:
+        """As a recording's `prompt` column holds it: the text, or a conversation as JSON."""
+        if len(self.messages) == 1:
+            return self.messages[0][1]
+        return json.dumps([{"role": role, "content": content} for role, content in self.messages], ensure_ascii=False)
+
+    @property
+    def id(self) -> str:
+        return prompt_id(self.text)
+
+
+class Point(NamedTuple):
+    """A cell's place in its sweep. `direction` is 0 unless the sweep is random."""
+
+    coefficient: float
+    direction: int
+    prompt: str
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    prompt: str
+    text: str
+    columns: Mapping[str, object] = field(default_factory=dict)
+    where: str = "a generated sample"
+    model: ModelSource | None = None  # with `exchange`, for a sample that the engine made
+    exchange: Exchange | None = None

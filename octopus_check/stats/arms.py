@@ -1,0 +1,110 @@
+"""Tallies of cells, and the arms that checks compare."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Lever = Literal["samples", "prompts", "directions"]
+DIGITS = 10  # tallies are rounded once, so that a lock gives the same verdict as the samples
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One metric in one cell. `independent` is `n` less the repeats that are not fresh evidence."""
+
+    n: int
+    independent: int
+    mean: float
+    variance: float = 0.0
+    k: int | None = None  # for a rate
+
+    @classmethod
+    def of_hits(cls, k: int, n: int, independent: int) -> "Tally":
+        return cls(n, independent, k / n, 0.0, k)
+
+    @classmethod
+    def of(cls, values: Sequence[float], independent: int, is_rate: bool) -> "Tally":
+        if is_rate:
+            return cls.of_hits(int(sum(values)), len(values), independent)
+        ordered = np.sort(values)  # so that rounding does not depend on the order
+        variance = ordered.var(ddof=1) if ordered[0] != ordered[-1] else 0.0
+        return cls(len(values), independent, float(f"{ordered.mean():.{DIGITS}g}"), float(f"{variance:.{DIGITS}g}"))
+
+    @classmethod
+    def pooled(cls, tallies: Sequence["Tally"]) -> "Tally":
+        if len(tallies) == 1:
+            return tallies[0]
+        n, independent = sum(each.n for each in tallies), sum(each.independent for each in tallies)
+        if tallies[0].k is not None:
+            return cls.of_hits(sum(each.k or 0 for each in tallies), n, independent)
+        mean = sum(each.n * each.mean for each in tallies) / n
+        squares = sum((each.n - 1) * each.variance + each.n * (each.mean - mean) ** 2 for each in tallies)
+        return cls(n, independent, mean, squares / (n - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """One metric over a selection, as arrays [..., prompts, directions]."""
+
+    mean: Array
+    variance: Array
+    n: Array
+    independent: Array
+    prompts: tuple[str, ...]
+    strata: tuple[int, ...]  # the prompt set that each prompt is from
+    is_rate: bool
+    random: bool = False
+
+    @classmethod
+    def of(cls, cells: Sequence[Sequence[Tally]], prompts: Sequence[str], strata: Sequence[int], random: bool) -> "Arm":
+        table = np.array([[(t.mean, t.variance, t.n, t.independent) for t in row] for row in cells], dtype=float)
+        mean, variance, n, independent = np.moveaxis(table, -1, 0)
+        return cls(mean, variance, n, independent, tuple(prompts), tuple(strata), cells[0][0].k is not None, random)
+
+    @property
+    def directions(self) -> int:
+        return int(self.mean.shape[-1])
+
+    @cached_property
+    def by_prompt(self) -> Array:
+        return np.asarray(self.mean.mean(-1))
+
+    @cached_property
+    def by_direction(self) -> Array:
+        return np.asarray(self.mean.mean(-2))
+
+    @cached_property
+    def estimate(self) -> Array:
+        """Every prompt and direction weighs the same, however many samples it has."""
+        return np.asarray(self.by_prompt.mean(-1))
+
+    @cached_property
+    def pooled(self) -> Array:
+        return np.asarray(total(self.mean * self.n) / total(self.n))
+
+    @cached_property
+    def effective_size(self) -> Array:
+        """The number of independent samples that `estimate` is worth."""
+        return np.asarray((len(self.prompts) * self.directions) ** 2 / total(1 / self.independent))
+
+    def is_paired_with(self, other: "Arm") -> bool:
+        return self.prompts == other.prompts
+
+    def grown(self, lever: Lever, factor: int) -> "Arm":
+        """As if there were `factor` times as much of `lever`, all behaving as what was seen."""
+        if lever == "samples":
+            return replace(self, n=self.n * factor, independent=self.independent * factor)
+        if len(self.prompts) == 1 if lever == "prompts" else not self.random:
+            return self
+        repeats = (factor, 1) if lever == "prompts" else (1, factor)
+        arrays = {name: np.tile(getattr(self, name), repeats) for name in ("mean", "variance", "n", "independent")}
+        return replace(self, **arrays, prompts=self.prompts * repeats[0], strata=self.strata * repeats[0])  # type: ignore[arg-type]
+
+
+def total(cells: Array) -> Array:
+    return np.asarray(cells.sum((-2, -1)))

@@ -1,0 +1,68 @@
+"""One-sided confidence limits, as distances from the estimate. `side` is +1 for an upper limit and -1 for a lower."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special  # what scipy.stats calls, at a fifth of its import time
+
+from octopus_check.stats.arms import Array
+
+TINY = 1e-300
+
+
+def wilson(rate: Array, size: Array, alpha: float, side: int) -> Array:
+    z = -special.ndtri(alpha)
+    reach = z * np.sqrt(rate * (1 - rate) / size + z**2 / (4 * size**2))
+    return np.asarray(np.abs((rate + z**2 / (2 * size) + side * reach) / (1 + z**2 / size) - rate))
+
+
+def clopper_pearson(rate: Array, size: Array, alpha: float, side: int) -> Array:
+    """Exact binomial limits. `size` need not be whole."""
+    facing = rate if side < 0 else 1 - rate
+    hits = np.maximum(facing * size, 1e-9)
+    return np.asarray(np.maximum(facing - special.betaincinv(hits, size - hits + 1, alpha), 0))
+
+
+def recovered(first: Array, second: Array, correlation: Array | float = 0.0) -> Array:
+    """The limit of a difference from the limits of its terms: Newcombe's method, or MOVER (Zou and Donner)."""
+    with np.errstate(invalid="ignore"):
+        squared = first**2 + second**2 - 2 * correlation * first * second
+    return np.where(np.isnan(squared), np.inf, np.sqrt(np.abs(squared)))
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The estimated variance of a mean, as a sum of independent parts (Welch and Satterthwaite)."""
+
+    variance: Array
+    doubt: Array  # the sum of each part's variance squared over its degrees of freedom
+    fewest: Array  # the degrees of freedom to assume where every part is zero
+
+    @classmethod
+    def part(cls, variance: Array, freedom: Array | float) -> "Spread":
+        return cls(variance, variance**2 / np.maximum(freedom, 1), np.asarray(freedom, dtype=float))
+
+    @classmethod
+    def of_mean(cls, units: Array, weight: float = 1.0) -> "Spread":
+        count = units.shape[-1]
+        return cls.part(weight**2 * units.var(-1, ddof=1) / count, count - 1)
+
+    @classmethod
+    def of_stratified_mean(cls, units: Array, strata: tuple[int, ...]) -> "Spread":
+        """A design that fixes how many prompts come from each set has no variance between the sets."""
+        labels = np.array(strata)
+        members = [labels == label for label in set(strata)]
+        if min(each.sum() for each in members) < 2:
+            return cls.of_mean(units)
+        first, *rest = (cls.of_mean(units[..., each], each.mean()) for each in members)
+        return sum(rest, first)
+
+    def __add__(self, other: "Spread") -> "Spread":
+        return Spread(self.variance + other.variance, self.doubt + other.doubt, np.minimum(self.fewest, other.fewest))
+
+    def quantile(self, alpha: float) -> Array:
+        freedom = np.where(self.doubt > 0, self.variance**2 / np.maximum(self.doubt, TINY), self.fewest)
+        return np.asarray(-special.stdtrit(np.maximum(freedom, 1), alpha))
+
+    def student(self, alpha: float) -> Array:
+        return np.asarray(self.quantile(alpha) * np.sqrt(self.variance))

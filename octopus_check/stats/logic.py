@@ -1,0 +1,214 @@
+"""Statements that evidence can show, and their combinations.
+
+Whenever a statement is false, `shown(alpha)` is true with probability at most alpha. `All` needs no correction
+(an intersection-union test), `Any` shares alpha out (Bonferroni), and `~` gives the opposite statement.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.stats.arms import Array
+from octopus_check.stats.directions import rank_p
+from octopus_check.stats.estimates import Gap, Quantity
+
+Truth = NDArray[np.bool_]
+
+
+def amount(value: float, is_rate: bool, gap: bool = False) -> str:
+    if not np.isfinite(value):
+        return "unknown"
+    if not is_rate:
+        return f"{value:.4g}"
+    digits = 2 if 0 < abs(value) < 0.01 else 1
+    return f"{100 * value + 0.0:.{digits}f}".removesuffix(".0") + (" points" if gap else "%")
+
+
+class Statement:
+    def shown(self, alpha: float) -> Truth:
+        raise NotImplementedError
+
+    def __invert__(self) -> "Statement":
+        raise NotImplementedError
+
+    def grounds(self, alpha: float) -> list[str]:
+        """If it is shown, what shows it. If not, what is missing where it comes closest."""
+        raise NotImplementedError
+
+    def slack(self) -> float:
+        """How far the point estimates are on its side."""
+        raise NotImplementedError
+
+
+@dataclass
+class Beyond(Statement):
+    """The quantity is above (`side` +1) or below (-1) the threshold."""
+
+    quantity: Quantity
+    side: int
+    threshold: float
+    tails: int = 1  # 2 reads the limit off a two-sided interval
+    _limits: dict[float, Array] = field(default_factory=dict)
+
+    def limit(self, alpha: float) -> Array:
+        if alpha not in self._limits:
+            self._limits[alpha] = self.quantity.limit(alpha / self.tails, -self.side)
+        return self._limits[alpha]
+
+    def shown(self, alpha: float) -> Truth:
+        # A limit is never on the far side of its estimate, so most statements need no interval to fail.
+        possible = np.asarray(self.side * (self.quantity.estimate - self.threshold) > 0)
+        return possible & (self.side * (self.limit(alpha) - self.threshold) > 0) if possible.any() else possible
+
+    def __invert__(self) -> Statement:
+        return Beyond(self.quantity, -self.side, self.threshold, self.tails)
+
+    def slack(self) -> float:
+        return float(self.side * (self.quantity.estimate - self.threshold))
+
+    def grounds(self, alpha: float) -> list[str]:
+        estimate, limit, threshold = (
+            amount(float(value), self.quantity.is_rate, isinstance(self.quantity, Gap))
+            for value in (self.quantity.estimate, self.limit(alpha), self.threshold)
+        )
+        bound, relation = ("lower", "above") if self.side > 0 else ("upper", "below")
+        verb = "shown" if self.shown(alpha) else "not shown"
+        return [f"{self.quantity.label} is {estimate} ({bound} limit {limit}): {verb} to be {relation} {threshold}"]
+
+
+@dataclass
+class Outranks(Statement):
+    """`average` holds for the point estimates, and few enough random directions are as extreme as the target.
+
+    Its opposite is that of `average`: the target does not beat the average random direction.
+    """
+
+    average: Beyond
+    extreme: Array
+    directions: int
+
+    def shown(self, alpha: float) -> Truth:
+        ahead = self.average.side * (self.average.quantity.estimate - self.average.threshold) > 0
+        return np.asarray(ahead & (rank_p(self.extreme, self.directions) <= alpha + 1e-12))
+
+    def __invert__(self) -> Statement:
+        return ~self.average
+
+    def slack(self) -> float:
+        return self.average.slack()
+
+    def grounds(self, alpha: float) -> list[str]:
+        gap = amount(float(self.average.quantity.estimate), self.average.quantity.is_rate, gap=True)
+        return [
+            f"{self.average.quantity.label} is {gap}; leaving out any one prompt, up to {self.extreme:.0f} of "
+            f"{self.directions} random directions are as extreme: rank p = "
+            f"{rank_p(self.extreme, self.directions):.3f}, {'within' if self.shown(alpha) else 'needs'} {alpha:.3g}"
+        ]
+
+
+class All(Statement):
+    def __init__(self, parts: Iterable[Statement]) -> None:
+        self.parts = list(parts)
+
+    def shown(self, alpha: float) -> Truth:
+        result = np.asarray(True)
+        for part in self.parts:
+            if not (result := result & part.shown(alpha)).any():
+                break
+        return result
+
+    def __invert__(self) -> Statement:
+        return Any(~part for part in self.parts)
+
+    def slack(self) -> float:
+        return min(part.slack() for part in self.parts)
+
+    def grounds(self, alpha: float) -> list[str]:
+        missing = [part for part in self.parts if not part.shown(alpha)]
+        return list(dict.fromkeys(line for part in missing or self.parts for line in part.grounds(alpha)))
+
+
+class Any(Statement):
+    def __init__(self, parts: Iterable[Statement]) -> None:
+        self.parts = list(parts)
+
+    def shown(self, alpha: float) -> Truth:
+        result = np.asarray(False)
+        for part in self.parts:
+            if (result := result | part.shown(alpha / len(self.parts))).all():
+                break
+        return result
+
+    def __invert__(self) -> Statement:
+        return All(~part for part in self.parts)
+
+    def slack(self) -> float:
+        return max(part.slack() for part in self.parts)
+
+    def grounds(self, alpha: float) -> list[str]:
+        each = alpha / len(self.parts)
+        return max(self.parts, key=lambda part: (bool(part.shown(each)), part.slack())).grounds(each)
+
+
+@dataclass
+class Asymmetric(Statement):
+    """A statement that takes more to show than the failure of its opposite."""
+
+    claim: Statement
+    opposite: Statement
+
+    def shown(self, alpha: float) -> Truth:
+        return self.claim.shown(alpha)
+
+    def __invert__(self) -> Statement:
+        return self.opposite
+
+    def slack(self) -> float:
+        return self.claim.slack()
+
+    def grounds(self, alpha: float) -> list[str]:
+        return self.claim.grounds(alpha)
+
+
+@dataclass
+class Fact(Statement):
+    """Something that needs no interval. `value` is None where neither it nor its opposite is shown."""
+
+    value: bool | None
+    text: str
+
+    def shown(self, alpha: float) -> Truth:
+        return np.asarray(self.value is True)
+
+    def __invert__(self) -> Statement:
+        return Fact(None if self.value is None else not self.value, self.text)
+
+    def slack(self) -> float:
+        return float(self.value is True)
+
+    def grounds(self, alpha: float) -> list[str]:
+        return [self.text]
+
+
+@dataclass
+class NotShown(Statement):
+    """A guard, with no error rate of its own: the evidence does not show `other`."""
+
+    other: Statement
+
+    def shown(self, alpha: float) -> Truth:
+        return ~self.other.shown(alpha)
+
+    def slack(self) -> float:
+        return 0.0
+
+    def grounds(self, alpha: float) -> list[str]:
+        return []
+
+
+def decide(statement: Statement, alpha: float) -> tuple[Truth, Truth]:
+    """Whether it holds, and whether it is refuted."""
+    holds = statement.shown(alpha)
+    return holds, ~holds if holds.all() else ~holds & (~statement).shown(alpha)

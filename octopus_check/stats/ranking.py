@@ -1,0 +1,119 @@
+"""Ranking SAE features by how they separate pools of samples, with its bootstrap and permutation null."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from octopus_check.stats.arms import Array
+
+Indices = NDArray[np.int64]
+DRAWS_AT_ONCE = 50  # each holds a dense row of all features for each pool
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Sparse mean activations [samples, features]. A sample's pool is 0 (A), 1 (B) or 2 (C).
+
+    `unit` names what is resampled and permuted as a whole: its prompt, or the sample itself.
+    """
+
+    activations: "sparse.csr_array[np.float32]"
+    pool: Indices
+    unit: Indices
+
+    def means(self, weights: Array) -> Array:
+        """[draws, samples] -> [draws, features]"""
+        shares = (weights / np.maximum(weights.sum(1, keepdims=True), 1e-300)).astype(np.float32)
+        return np.asarray((self.activations.T @ shares.T).T, dtype=float)
+
+    def pool_means(self, weights: Array) -> list[Array]:
+        return [self.means(weights * (self.pool == pool)) for pool in range(3)]
+
+
+def _standardised(values: Array) -> Array:
+    spread = values.std(-1, keepdims=True)
+    return np.asarray((values - values.mean(-1, keepdims=True)) / np.where(spread > 0, spread, 1))
+
+
+def scores(a: Array, b: Array, c: Array) -> Array:
+    """Equation 1 of the paper: the mean of the two contrasts, each standardised over features."""
+    return (_standardised(a - b) + _standardised(a - c)) / 2
+
+
+def ranks_of(score: Array, features: Indices) -> Indices:
+    """1-based ranks [draws, features]. Tied features all take the worst rank, so dead ones never rank high."""
+    return np.array([len(row) - np.searchsorted(np.sort(row), row[features]) for row in score])
+
+
+def _resampled(pools: Pools, draws: int, random: np.random.Generator) -> Array:
+    """Bootstrap weights [draws, samples]. Prompts span pools A and B, so those are drawn together."""
+    weights = np.zeros((draws, len(pools.pool)))
+    by_sample = len(np.unique(pools.unit)) == len(pools.unit)
+    strata = pools.pool if by_sample else pools.pool // 2
+    for stratum in np.unique(strata):
+        units, own = np.unique(pools.unit[strata == stratum], return_inverse=True)
+        weights[:, strata == stratum] = random.multinomial(len(units), np.full(len(units), 1 / len(units)), draws)[:, own]
+    return weights
+
+
+def bootstrap_ranks(pools: Pools, features: Indices, resamples: int, seed: int) -> Indices:
+    """[resamples, features]. A resample that empties a pool ranks every feature last."""
+    weights = _resampled(pools, resamples, np.random.default_rng([seed, 0]))
+    parts = np.split(weights, range(DRAWS_AT_ONCE, resamples, DRAWS_AT_ONCE))
+    ranks = np.concatenate([ranks_of(scores(*pools.pool_means(part)), features) for part in parts])
+    complete = np.all([weights[:, pools.pool == pool].any(1) for pool in range(3)], axis=0)
+    return np.where(complete[:, None], ranks, pools.activations.shape[1])
+
+
+def permutation_null(pools: Pools, permutations: int, seed: int) -> tuple[float, Array]:
+    """The largest raw difference between pools A and C, and its values with the units' pools shuffled."""
+    by_sample = len(np.unique(pools.unit)) == len(pools.unit)
+    # Samples are dealt out to all three pools. A prompt's samples of A or of C move as one, and each prompt weighs
+    # the same: otherwise a prompt with few samples in A would make the real difference noisier than the shuffled.
+    used = np.flatnonzero(by_sample | (pools.pool != 1))
+    _, first, own, sizes = np.unique(pools.unit[used], return_index=True, return_inverse=True, return_counts=True)
+    labels, random = pools.pool[used][first], np.random.default_rng([seed, 1])
+    dealt = np.array([labels, *(random.permutation(labels) for _ in range(permutations))])
+    largest = []
+    for part in np.split(dealt, range(DRAWS_AT_ONCE, len(dealt), DRAWS_AT_ONCE)):
+        a, c = np.zeros((2, len(part), len(pools.pool)))
+        a[:, used], c[:, used] = (part[:, own] == 0) / sizes[own], (part[:, own] == 2) / sizes[own]
+        largest.append((pools.means(a) - pools.means(c)).max(1))
+    values = np.concatenate(largest)
+    return float(values[0]), values[1:]
+
+
+def summarise(pools: Pools, top: int, also: list[int], resamples: int, permutations: int, seed: int) -> dict[str, Any]:
+    """The `top` features and those in `also`, with their stability, and the permutation test."""
+    a, b, c = pools.pool_means(np.ones((1, len(pools.pool))))
+    score = scores(a, b, c)
+    features = np.array(list(dict.fromkeys([*np.argsort(-score[0], kind="stable")[:top].tolist(), *also])))
+    resampled = bootstrap_ranks(pools, features, resamples, seed)
+    low, high = np.percentile(resampled, [2.5, 97.5], axis=0, method="nearest")
+    observed, null = permutation_null(pools, permutations, seed)
+    near = 1e-6 * abs(observed)  # the same deal, summed in another order, is a tie
+    return {
+        "pools": np.bincount(pools.pool, minlength=3).tolist(),
+        "resamples": resamples,
+        "features": [
+            {
+                "feature": int(feature),
+                "rank": int(rank),
+                "score": round(float(score[0, feature]), 3),
+                "means": [float(f"{means[0, feature]:.4g}") for means in (a, b, c)],
+                "included": int((resampled[:, column] <= top).sum()),
+                "rank_interval": [int(low[column]), int(high[column])],
+            }
+            for column, (feature, rank) in enumerate(zip(features, ranks_of(score, features)[0], strict=True))
+        ],
+        "null": {
+            "observed": float(f"{observed:.4g}"),
+            "mean": float(f"{null.mean():.4g}"),
+            "permutations": permutations,
+            "as_large": int((null >= observed - near).sum()),
+            "as_small": int((null <= observed + near).sum()),
+        },
+    }
