@@ -67,6 +67,7 @@ def random_control_scenarios():
 def shape_scenarios():
     yield shape("monotonic", (0.002, 0.05, 0.1, 0.15, 0.202))
     yield shape("monotonic", (0.02, 0.5, 0.3, 0.7, 0.9))
+    yield shape("monotonic", (0.002, 0.5, 0.99, 0.79))
     yield shape("monotonic", (0.5, 0.7, 0.5, 0.7, 0.7))
     yield shape("non_monotonic", (0.02, 0.5, 0.5, 0.3, 0.3), CLEAN)
     yield shape("non_monotonic", (0.002, 0.9, 0.7), CLEAN[:3])

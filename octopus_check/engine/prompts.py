@@ -1,6 +1,7 @@
 """Prompts to tokens, and tokens to text."""
 
 import datetime
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from octopus_check.jobs import Messages, ModelSource, PromptFormat, Tokens
 
 # Some templates print today's date, which would change every prompt daily. This is Llama 3's own default.
 TEMPLATE_DATE = datetime.datetime(2024, 7, 26)
+TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 
 
 class Tokenizer:
@@ -41,17 +43,13 @@ class Tokenizer:
             raise ClaimError(f"model {self.name} has no chat template; set `chat: false`")
         conversation = [{"role": role, "content": content} for role, content in messages]
         arguments = form.template_arguments
-        for name in arguments:
-            if name not in str(self.backend.chat_template):
-                raise ClaimError(f"the chat template of model {self.name} does not use the `chat` argument {name!r}")
         with explained(f"the chat template of model {self.name} refuses the prompt"):
+            template = TODAY.sub(lambda call: repr(TEMPLATE_DATE.strftime(call[2])), self.backend.get_chat_template())
+            if unused := [name for name in arguments if name not in template]:
+                raise ClaimError(f"the chat template of {self.name} does not use the `chat` argument {unused[0]!r}")
             return str(
                 self.backend.apply_chat_template(
-                    conversation,
-                    tokenize=False,
-                    add_generation_prompt=True,
-                    strftime_now=TEMPLATE_DATE.strftime,
-                    **arguments,
+                    conversation, chat_template=template, tokenize=False, add_generation_prompt=True, **arguments
                 )
             )
 

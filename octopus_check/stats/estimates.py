@@ -1,18 +1,21 @@
-"""The quantities that checks bound: the level of one arm, and the gap between two."""
+"""The quantities that checks bound: the level of one arm, and the gap between two.
+
+Each limit is the widest of a few published ones, since each alone fails somewhere. docs/statistics.md has the rules.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from octopus_check.stats.arms import Arm, Array, total
-from octopus_check.stats.intervals import TINY, Spread, clopper_pearson, recovered, wilson
+from octopus_check.stats.clustering import Reach, least_reach
+from octopus_check.stats.intervals import TINY, Spread, clopper_pearson, log_normal, members_of, recovered, wilson
 
-# A few prompts that happen to agree do not show that prompts agree. So the correlation of samples within a prompt
-# (or a direction) is never taken to be under this times p(1 - p): that of effects of about 0.8 logit SD.
-LEAST_CLUSTERING = 0.5
+STAND_IN_FOR_ZERO = 0.05  # of the mean, where a logarithm is taken
 ROUNDING = 1e-12
 
 
@@ -47,14 +50,29 @@ def _within(arm: Arm, pooled: bool) -> Spread:
     return Spread.part(total(arm.variance / arm.independent) / cells**2, total(arm.independent - 1))
 
 
+def _known(reach: Array, scale: Array) -> Array:
+    """Numbers that never vary give no error bar, which is not an error bar of zero."""
+    return np.where(reach > ROUNDING * np.abs(scale), reach, np.inf)
+
+
+def _log_normal_reach(units: Array, strata: tuple[int, ...], alpha: float) -> Array:
+    mean = units.mean(-1, keepdims=True)
+    logs = np.log(np.where(units > 0, units, np.maximum(mean * STAND_IN_FOR_ZERO, TINY)))
+    members = members_of(strata)
+    freedom = len(strata) - len(members)
+    variance = np.sum([logs[..., each].var(-1) * each.sum() for each in members], axis=0) / freedom
+    medians = np.sum([np.exp(logs[..., each].mean(-1)) * each.mean() for each in members], axis=0)
+    return np.asarray(np.maximum(medians * log_normal(variance, len(strata), freedom, alpha) - mean[..., 0], 0))
+
+
 @dataclass
 class Level:
-    """The mean over the prompts and directions that the arm's stand for, or with `pooled` over its own samples."""
+    """The mean over all the prompts and directions that the arm's stand for, or with `pooled` over its own."""
 
     arm: Arm
     pooled: bool = False
     label: str = ""
-    _reaches: dict[tuple[float, int], Array] = field(default_factory=dict)
+    _by_set: dict[tuple[float, int], list[Reach]] = field(default_factory=dict)
 
     @property
     def is_rate(self) -> bool:
@@ -64,64 +82,74 @@ class Level:
     def estimate(self) -> Array:
         return self.arm.pooled if self.pooled else self.arm.estimate
 
+    @property
+    def has_one_direction(self) -> bool:
+        """Which says nothing of how random directions differ."""
+        return self.arm.random and self.arm.directions == 1 and not self.pooled
+
     @cached_property
     def spread(self) -> Spread | None:
         parts = [] if self.pooled else _between(self.arm)
         return sum(parts[1:], parts[0]) if parts else None
 
+    @cached_property
+    def sets(self) -> list[NDArray[np.bool_]]:
+        return members_of(self.arm.strata)
+
     def limit(self, alpha: float, side: int) -> Array:
-        if not self.is_rate:
-            return self.estimate + side * _known(self.reach(alpha, side), self.estimate)
-        reach = self.reach(alpha, side)
-        if self.spread is not None:
-            reach = np.maximum(reach, self._korn_graubard(self.spread, alpha, side))
-        return self.estimate + side * reach
+        reach = self.reach(alpha, side) + (np.inf if self.has_one_direction else 0)
+        if self.is_rate:
+            return np.clip(self.estimate + side * reach, 0, 1)
+        return self.estimate + side * _known(reach, self.estimate)
 
     def reach(self, alpha: float, side: int) -> Array:
-        """How far the limit lies from the estimate. For a rate, the spread seen between prompts is left out."""
-        if (alpha, side) not in self._reaches:
-            reach = self._rate_reach(alpha, side) if self.is_rate else self._number_reach(alpha, side)
-            lone_direction = self.arm.random and self.arm.directions == 1 and not self.pooled
-            self._reaches[alpha, side] = np.full_like(reach, np.inf) if lone_direction else reach
-        return self._reaches[alpha, side]
+        """How far the limit lies from the estimate."""
+        if self.spread is None:
+            return self.least_reach(alpha, side)
+        seen = self._korn_graubard if self.is_rate else self._student
+        return np.maximum(self.least_reach(alpha, side), seen(self.spread, alpha, side))
 
-    def _rate_reach(self, alpha: float, side: int) -> Array:
-        arm, rate = self.arm, self.estimate
+    def least_reach(self, alpha: float, side: int) -> Array:
+        """The reach if the prompts and directions all seem to agree."""
+        if not self.is_rate:
+            return self._sampling(alpha, side)
         if self.pooled:
-            return wilson(rate, total(arm.independent), alpha, side)
-        clusters = sum(1 / count for count in (len(arm.prompts), arm.directions) if count > 1)
-        reach = clopper_pearson(rate, arm.effective_size, alpha, side)
-        for _ in range(3 if clusters else 0):  # the design effect is taken at the limit, as in a score interval
-            at = rate + side * reach
-            correlation = LEAST_CLUSTERING * at * (1 - at)
-            size = 1 / ((1 - correlation) / arm.effective_size + correlation * clusters)
-            reach = np.maximum(reach, clopper_pearson(rate, size, alpha, side))
-        return reach
+            return wilson(self.estimate, total(self.arm.independent), alpha, side)
+        return self.joined([each.distance for each in self.reach_by_set(alpha, side)])
+
+    def reach_by_set(self, alpha: float, side: int) -> list[Reach]:
+        if (alpha, side) not in self._by_set:
+            cells = [(self.arm.mean[..., each, :], self.arm.independent[..., each, :]) for each in self.sets]
+            self._by_set[alpha, side] = [least_reach(*own, alpha, side) for own in cells]
+        return self._by_set[alpha, side]
+
+    def joined(self, by_set: list[Array]) -> Array:
+        # The sets of a random sweep share its directions, so their errors add up in full.
+        weighted = [each.mean() * reach for each, reach in zip(self.sets, by_set, strict=True)]
+        return np.asarray((np.add if self.arm.random else np.hypot).reduce(weighted))
 
     def _korn_graubard(self, spread: Spread, alpha: float, side: int) -> Array:
         """Clopper-Pearson at the sample size that the spread between prompts is worth."""
-        rate = self.estimate
-        size = rate * (1 - rate) / np.maximum(spread.variance, TINY) * (special.ndtri(alpha) / spread.quantile(alpha)) ** 2
-        size = np.where(spread.variance > 0, np.minimum(size, self.arm.effective_size), self.arm.effective_size)
-        return clopper_pearson(rate, size, alpha, side)
+        rate, most = self.estimate, self.arm.effective_size
+        worth = rate * (1 - rate) / np.maximum(spread.variance, TINY) * (special.ndtri(alpha) / spread.quantile(alpha)) ** 2
+        return clopper_pearson(rate, np.where(spread.variance > 0, np.minimum(worth, most), most), alpha, side)
 
-    def _number_reach(self, alpha: float, side: int) -> Array:
-        within = _within(self.arm, self.pooled)
-        if self.spread is None:
-            reach = np.where(within.fewest > 0, within.student(alpha), np.inf)
-        else:
-            reach = np.maximum(self.spread.student(alpha), within.student(alpha))
-        # Values of one sign can have a long tail away from zero, which few samples rarely show. On that side the
-        # standard error is taken to grow with the mean (Fieller's limit for a constant coefficient of variation).
-        outward = (side * self.arm.mean >= 0).all((-2, -1)) & (self.estimate != 0)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            share = reach / np.abs(self.estimate)
-            return np.where(outward, np.where(share < 1, reach / (1 - share), np.inf), reach)
+    def _has_long_tail(self, side: int) -> NDArray[np.bool_]:
+        """Values of one sign can have a long tail away from zero, which few of them rarely show."""
+        return np.asarray((side * self.arm.mean >= 0).all((-2, -1)) & (self.estimate != 0))
 
+    def _sampling(self, alpha: float, side: int) -> Array:
+        within, size, scale = _within(self.arm, self.pooled), total(self.arm.independent), np.abs(self.estimate)
+        if self.spread is not None:
+            return within.student(alpha)
+        log_variance = np.log1p(within.variance * size / np.maximum(scale**2, TINY)) * self._has_long_tail(side)
+        skewed = scale * (log_normal(log_variance, size, size - 1, alpha) * np.exp(-log_variance / 2) - 1)
+        return np.where(size > 1, np.maximum(within.student(alpha), skewed), np.inf)
 
-def _known(reach: Array, scale: Array) -> Array:
-    """Numbers that never vary give no error bar, which is not an error bar of zero."""
-    return np.where(reach > ROUNDING * np.abs(scale), reach, np.inf)
+    def _student(self, spread: Spread, alpha: float, side: int) -> Array:
+        levels = ((self.arm.by_prompt, self.arm.strata), (self.arm.by_direction, (0,) * self.arm.directions))
+        tails = [_log_normal_reach(np.abs(units), strata, alpha) for units, strata in levels if len(strata) > 1]
+        return np.asarray(np.maximum(spread.student(alpha), np.hypot.reduce(tails) * self._has_long_tail(side)))
 
 
 @dataclass
@@ -159,21 +187,30 @@ class Gap:
         return sum(parts[1:], parts[0]) if parts else None
 
     def limit(self, alpha: float, side: int) -> Array:
-        each = alpha / 2 if self.disjoint else alpha
-        first, second = self.first.reach(each, side), self.times * self.second.reach(each, -side)
-        if self.disjoint:
-            reach = first + second
-        elif self.is_rate or not self.paired:
-            reach = recovered(first, second)
-        else:
-            reach = self._paired_number_reach(first, second, alpha)
+        reach = self._least_reach(alpha, side)
         if self.spread is not None:
             reach = np.maximum(reach, self.spread.student(alpha))
-        return self.estimate + side * (reach if self.is_rate else _known(reach, self.first.estimate))
+        if self.first.has_one_direction or self.second.has_one_direction:
+            reach = reach + np.inf
+        if self.is_rate:
+            return np.clip(self.estimate + side * reach, -self.times, 1)
+        skewed = recovered(self.first.reach(alpha, side), self.times * self.second.reach(alpha, -side), self._correlation)
+        return self.estimate + side * _known(np.maximum(reach, skewed), self.first.estimate)
 
-    def _paired_number_reach(self, first: Array, second: Array, alpha: float) -> Array:
-        arms = self.first.arm, self.second.arm
-        one, other = (arm.by_prompt - arm.estimate[..., None] for arm in arms)
-        correlation = (one * other).sum(-1) / np.maximum(np.sqrt((one**2).sum(-1) * (other**2).sum(-1)), TINY)
-        sampling = recovered(_within(arms[0], False).student(alpha), self.times * _within(arms[1], False).student(alpha))
-        return np.maximum(recovered(first, second, correlation), sampling)
+    def _least_reach(self, alpha: float, side: int) -> Array:
+        first, second = self.first, self.second
+        if self.disjoint:
+            return first.least_reach(alpha / 2, side) + self.times * second.least_reach(alpha / 2, -side)
+        if self.is_rate and self.paired and first.arm.strata == second.arm.strata and not (first.arm.random or second.arm.random):
+            pairs = zip(first.reach_by_set(alpha, side), second.reach_by_set(alpha, -side), strict=True)
+            return first.joined([one.of_paired_difference(other, self.times) for one, other in pairs])
+        return recovered(first.least_reach(alpha, side), self.times * second.least_reach(alpha, -side))
+
+    @cached_property
+    def _correlation(self) -> Array | float:
+        """Of the two arms' estimates, through the prompts that they share."""
+        if not self.paired or self.first.spread is None or self.second.spread is None or self.spread is None:
+            return 0.0
+        first, second = self.first.spread.variance, self.times**2 * self.second.spread.variance
+        covariance = (first + second - self.spread.variance) / 2 * (first * second > 0)
+        return np.asarray(np.clip(covariance / np.maximum(np.sqrt(first * second), TINY), -1, 1))

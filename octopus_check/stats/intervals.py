@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special  # what scipy.stats calls, at a fifth of its import time
 
 from octopus_check.stats.arms import Array
 
 TINY = 1e-300
+LARGEST_EXPONENT = 100
 
 
 def wilson(rate: Array, size: Array, alpha: float, side: int) -> Array:
@@ -23,11 +25,25 @@ def clopper_pearson(rate: Array, size: Array, alpha: float, side: int) -> Array:
     return np.asarray(np.maximum(facing - special.betaincinv(hits, size - hits + 1, alpha), 0))
 
 
+def log_normal(log_variance: Array, count: Array | float, freedom: Array | float, alpha: float) -> Array:
+    """The upper limit of a log-normal mean over its median (MOVER; Zou, Huo and Taleban, 2009)."""
+    freedom = np.maximum(freedom, 1)
+    of_mean = special.stdtrit(freedom, alpha) * np.sqrt(log_variance / count)
+    of_variance = log_variance / 2 * (freedom / special.chdtri(freedom, 1 - alpha) - 1)
+    return np.asarray(np.exp(np.minimum(log_variance / 2 + np.hypot(of_mean, of_variance), LARGEST_EXPONENT)))
+
+
 def recovered(first: Array, second: Array, correlation: Array | float = 0.0) -> Array:
     """The limit of a difference from the limits of its terms: Newcombe's method, or MOVER (Zou and Donner)."""
     with np.errstate(invalid="ignore"):
         squared = first**2 + second**2 - 2 * correlation * first * second
     return np.where(np.isnan(squared), np.inf, np.sqrt(np.abs(squared)))
+
+
+def members_of(strata: tuple[int, ...]) -> list[NDArray[np.bool_]]:
+    """A mask for each stratum. One prompt alone shows no spread, so then all count as one stratum."""
+    members = [np.array(strata) == label for label in set(strata)]
+    return members if min(each.sum() for each in members) > 1 else [np.ones(len(strata), bool)]
 
 
 @dataclass(frozen=True)
@@ -50,12 +66,9 @@ class Spread:
     @classmethod
     def of_stratified_mean(cls, units: Array, strata: tuple[int, ...]) -> "Spread":
         """A design that fixes how many prompts come from each set has no variance between the sets."""
-        labels = np.array(strata)
-        members = [labels == label for label in set(strata)]
-        if min(each.sum() for each in members) < 2:
-            return cls.of_mean(units)
-        first, *rest = (cls.of_mean(units[..., each], each.mean()) for each in members)
-        return sum(rest, first)
+        members = members_of(strata)
+        variance = np.sum([cls.of_mean(units[..., each], each.mean()).variance for each in members], axis=0)
+        return cls.part(variance, len(strata) - len(members))
 
     def __add__(self, other: "Spread") -> "Spread":
         return Spread(self.variance + other.variance, self.doubt + other.doubt, np.minimum(self.fewest, other.fewest))

@@ -108,10 +108,13 @@ class Outranks(Statement):
         ]
 
 
-class All(Statement):
-    def __init__(self, parts: Iterable[Statement]) -> None:
-        self.parts = list(parts)
+class Several(Statement):
+    def __init__(self, parts: Iterable[Statement], corrected: bool = True) -> None:
+        """Without `corrected`, alternatives do not share alpha out. That is how the paper reads its intervals."""
+        self.parts, self.corrected = list(parts), corrected
 
+
+class All(Several):
     def shown(self, alpha: float) -> Truth:
         result = np.asarray(True)
         for part in self.parts:
@@ -120,7 +123,7 @@ class All(Statement):
         return result
 
     def __invert__(self) -> Statement:
-        return Any(~part for part in self.parts)
+        return Any((~part for part in self.parts), self.corrected)
 
     def slack(self) -> float:
         return min(part.slack() for part in self.parts)
@@ -130,25 +133,25 @@ class All(Statement):
         return list(dict.fromkeys(line for part in missing or self.parts for line in part.grounds(alpha)))
 
 
-class Any(Statement):
-    def __init__(self, parts: Iterable[Statement]) -> None:
-        self.parts = list(parts)
+class Any(Several):
+    def _share(self, alpha: float) -> float:
+        return alpha / len(self.parts) if self.corrected else alpha
 
     def shown(self, alpha: float) -> Truth:
         result = np.asarray(False)
         for part in self.parts:
-            if (result := result | part.shown(alpha / len(self.parts))).all():
+            if (result := result | part.shown(self._share(alpha))).all():
                 break
         return result
 
     def __invert__(self) -> Statement:
-        return All(~part for part in self.parts)
+        return All((~part for part in self.parts), self.corrected)
 
     def slack(self) -> float:
         return max(part.slack() for part in self.parts)
 
     def grounds(self, alpha: float) -> list[str]:
-        each = alpha / len(self.parts)
+        each = self._share(alpha)
         return max(self.parts, key=lambda part: (bool(part.shown(each)), part.slack())).grounds(each)
 
 

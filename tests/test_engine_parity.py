@@ -1,0 +1,194 @@
+import numpy as np
+import pytest
+import torch
+
+from octopus_check.engine import Engine, memory, rows
+from octopus_check.engine.decode import Decoder
+from octopus_check.engine.runners import FAST_ARCHITECTURES, FastRunner
+from octopus_check.errors import ClaimError
+from octopus_check.jobs import Cell, Edit, Exchange, Generated, PromptFormat, Request, Sampling
+from tests import reference, tiny_models
+from tests.studies import SMOLLM
+
+# Uneven lengths, with the pad and stop tokens inside a prompt.
+TINY_PROMPTS = [(1, 9, 0, 2, 11), (1, 20), tuple(range(1, 24)), tuple(range(5, 80))]
+
+
+def vector(width, size, seed=0):
+    direction = np.random.default_rng(seed).standard_normal((1, width))
+    return (size * direction / np.linalg.norm(direction)).astype(np.float32)
+
+
+def generate(engine, cells, samples=1):
+    requests = [Request(cell, tuple(range(samples))) for cell in cells]
+    finished = [each for tick in engine.generate(cells[0].model, requests) for each in tick.finished]
+    assert all(isinstance(each, Generated) for each in finished), finished
+    assert len(finished) == len(cells) * samples
+    return {(each.cell, each.index): each for each in finished}
+
+
+@pytest.fixture
+def logits_by_stream(monkeypatch):
+    """Each row's logits at each step, by the first number of its random stream."""
+    seen, advance = {}, rows.Rows.advance
+
+    def watched(self, logits, *rest):
+        for stream, alive, own in zip(self.uniforms[:, 0].tolist(), self.alive, logits, strict=True):
+            if alive:
+                seen.setdefault(stream, []).append(own.cpu().clone())
+        advance(self, logits, *rest)
+
+    monkeypatch.setattr(rows.Rows, "advance", watched)
+    return seen
+
+
+def assert_parity(lab, source, prompts, layer, size, seen, paths=("fast", "plain"), new_tokens=10, device="cpu"):
+    facts, network = lab.facts(source), reference.load(source.folder)
+    sampling = Sampling(new_tokens, temperature=0, stop=tuple(facts.stop))
+    vectors = [None, vector(facts.width, size), vector(facts.width, -size, seed=1)]
+    cases = [(prompt, added) for prompt in prompts for added in vectors]
+    cells = [Cell(source, p, () if added is None else (Edit(layer, vectors=added),), sampling, 0) for p, added in cases]
+    expected = [
+        reference.greedy(network, prompt, new_tokens, {} if added is None else {layer: torch.tensor(added).add})
+        for prompt, added in cases
+    ]
+    assert not torch.allclose(expected[0][1][0], expected[1][1][0], atol=1e-2), "the steering must matter"
+    engine = Engine(device)
+    for engine.path in paths:
+        for chosen in (range(len(cells)), [0], [1]):  # batched, and alone
+            seen.clear()
+            found = generate(engine, [cells[index] for index in chosen], samples=2)
+            for index in chosen:
+                assert found[cells[index].key, 1].tokens == expected[index][0]
+                if device == "cpu":
+                    logits = torch.stack(seen[float(cells[index].uniforms(1)[0])])
+                    torch.testing.assert_close(logits, expected[index][1], atol=5e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("architecture", tiny_models.ARCHITECTURES)
+def test_tiny_models_equal_generate(architecture, lab, tmp_path, logits_by_stream):
+    source = lab.model(tiny_models.save_model(tmp_path, architecture))
+    assert_parity(lab, source, TINY_PROMPTS, 1, 6, logits_by_stream, paths=("fast", "plain", "graphs"))
+
+
+def test_every_fast_architecture_has_a_parity_test():
+    assert set(tiny_models.ARCHITECTURES) >= FAST_ARCHITECTURES
+
+
+@pytest.mark.parametrize(("name", "layer", "size"), [(SMOLLM, 18, 150), ("openai-community/gpt2", 6, 40)])
+def test_real_models_equal_generate(name, layer, size, lab, logits_by_stream):
+    source = lab.model(name)
+    texts = ["Name a fruit.", "Explain, in a few plain words, how a bicycle stays upright."]
+    prompts = [lab.prompt_tokens(source, (("user", text),), PromptFormat()) for text in texts]
+    assert_parity(lab, source, prompts, layer, size, logits_by_stream, new_tokens=8)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("architecture", ["llama", "qwen3", "gemma2"])
+def test_cuda_equals_generate(architecture, lab, tmp_path):
+    source = lab.model(tiny_models.save_model(tmp_path, architecture))
+    assert_parity(lab, source, TINY_PROMPTS, 1, 6, {}, ("plain", "fast", "graphs"), new_tokens=40, device="cuda")
+
+
+def test_a_sliding_window_that_is_reached_takes_the_plain_path(lab, tmp_path, logits_by_stream):
+    source = lab.model(tiny_models.save_model(tmp_path, "gemma2", sliding_window=8))
+    assert_parity(lab, source, TINY_PROMPTS, 1, 6, logits_by_stream, paths=("auto",))
+    short = Cell(source, (1, 5), (), Sampling(4), 0)
+    assert Decoder(lab.engine.model(source), [Request(short, (0,))], lab.engine.sae, "auto").fast
+
+
+@pytest.fixture
+def cells(lab, tiny):
+    source, sampling = lab.model(tiny / "model"), Sampling(40, top_k=30, top_p=0.95, stop=(2, 3))
+    edits = [(), (Edit(1, vectors=vector(tiny_models.WIDTH, 4)),)]
+    return [Cell(source, prompt, own, sampling, 0) for prompt in TINY_PROMPTS for own in edits]
+
+
+def tokens_of(samples):
+    return {key: sample.tokens for key, sample in samples.items()}
+
+
+@pytest.mark.parametrize(("path", "most_rows"), [("fast", 5), ("fast", 23), ("plain", 7), ("graphs", 16)])
+def test_a_sample_does_not_depend_on_its_batch(path, most_rows, cells, monkeypatch):
+    together = generate(Engine("cpu"), cells, samples=9)
+    assert len({len(sample.tokens) for sample in together.values()}) > 10, "rows must retire at different times"
+    monkeypatch.setitem(memory.MOST_ROWS, "cpu", most_rows)
+    refilled = generate(Engine("cpu", path), cells[::-1], samples=9)
+    assert tokens_of(refilled) == tokens_of(together)
+    assert [refilled[key].norm_ratio for key in together] == pytest.approx([s.norm_ratio for s in together.values()], abs=1e-5)
+
+
+def test_it_stops_on_every_stop_token_and_leaves_it_out_of_the_text(cells):
+    samples = generate(Engine("cpu"), cells, samples=9).values()
+    assert {sample.tokens[-1] for sample in samples if len(sample.tokens) < 40} == {2, 3}
+    assert not any({2, 3} & set(sample.tokens[:-1]) or "<turn>" in sample.text for sample in samples)
+
+
+def test_one_new_token(cells):
+    cell = Cell(cells[1].model, cells[1].prompt, cells[1].edits, Sampling(1), 0)
+    assert {len(sample.tokens) for sample in generate(Engine("cpu"), [cell], 5).values()} == {1}
+
+
+@pytest.mark.parametrize("stage", ["prefill", "step"])
+def test_out_of_memory_shrinks_the_batch_and_loses_nothing(stage, cells, monkeypatch):
+    expected, original, refused = generate(Engine("cpu"), cells, samples=9), getattr(FastRunner, stage), []
+
+    def small(self, *arguments):
+        if (count := sum(arguments[-1]) if stage == "prefill" else len(arguments[0])) > 10:
+            refused.append(count)
+            torch.empty(2**50)  # a real failure of the allocator
+        return original(self, *arguments)
+
+    monkeypatch.setattr(FastRunner, stage, small)
+    assert tokens_of(generate(Engine("cpu"), cells, samples=9)) == tokens_of(expected)
+    assert refused
+
+
+def test_no_memory_for_one_sample_is_an_error(cells, monkeypatch):
+    monkeypatch.setattr(FastRunner, "prefill", lambda *_: torch.empty(2**50))
+    with pytest.raises(ClaimError, match="too little memory"):
+        generate(Engine("cpu"), cells)
+
+
+def test_the_batch_fits_free_memory(cells, monkeypatch):
+    monkeypatch.setattr(memory, "usable_bytes", lambda _: 300_000)
+    engine = Engine("cpu")
+    decoder = Decoder(engine.model(cells[0].model), [Request(cell, tuple(range(20))) for cell in cells], engine.sae, "auto")
+    held = [(decoder.batch.runner.bytes, len(tick.finished)) for tick in decoder.run()]
+    assert 100_000 < max(size for size, _ in held) <= 300_000
+    assert sum(finished for _, finished in held) == 160
+
+
+def test_one_model_is_resident(lab, tiny, tmp_path):
+    import weakref
+
+    first = weakref.ref(lab.engine.model(lab.model(tiny / "model")).network)
+    lab.engine.model(lab.model(tiny_models.save_model(tmp_path, "gpt2")))
+    assert first() is None
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma2", "gpt2", "cohere", "bloom"])
+def test_nll_equals_the_models_own_loss_and_is_scored_in_parts(architecture, lab, tmp_path, monkeypatch):
+    source = lab.model(tiny_models.save_model(tmp_path, architecture))
+    network, positions = reference.load(tmp_path), []
+    exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in TINY_PROMPTS for length in (1, 9, 10)]
+    monkeypatch.setattr("octopus_check.engine.reading.WIDE_VALUES", 8 * len(tiny_models.VOCABULARY))
+    head = lab.engine.model(source).network.get_output_embeddings()
+    head.register_forward_hook(lambda _module, _inputs, logits: positions.append(logits.shape[1]))
+    for each, nll in zip(exchanges, lab.mean_nll(source, exchanges), strict=True):
+        labels = torch.tensor([(-100,) * len(each.prompt) + each.completion])
+        assert nll == pytest.approx(network(torch.tensor([each.prompt + each.completion]), labels=labels).loss.item(), abs=1e-4)
+    assert max(positions) <= 8
+
+
+def test_encoding_equals_one_at_a_time_and_stops_at_the_hooked_layer(lab, tiny):
+    source, sae = lab.model(tiny / "model"), lab.sae(tiny / "sae")
+    network, later = reference.load(tiny / "model"), []
+    lab.engine.model(source).blocks[tiny_models.LAYER + 1].register_forward_pre_hook(lambda *_: later.append(1))
+    exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in TINY_PROMPTS for length in (9, 10)]
+    for each, entries in zip(exchanges, lab.mean_activations(source, sae, exchanges), strict=True):
+        states = reference.residual(network, each.prompt + each.completion, tiny_models.LAYER)[len(each.prompt) :]
+        found = np.zeros(tiny_models.FEATURES)
+        found[entries["feature"]] = entries["value"]
+        np.testing.assert_allclose(found, lab.engine.sae(sae).network.encode(states).mean(0), atol=1e-4)
+    assert not later

@@ -1,0 +1,70 @@
+"""Randomly initialised models of real architectures, small enough to run in milliseconds."""
+
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+WIDTH, LAYERS, LAYER, FEATURES = 32, 3, 1, 64
+SPECIAL = ["<pad>", "<bos>", "<eos>", "<turn>", "<unk>"]
+NOUNS = "cat dog soup star river engine garden music house book city tree ocean doctor school friend"
+WORDS = f"user assistant system think today tell me about the a is and of to in I you it very good {NOUNS}".split()
+VOCABULARY = SPECIAL + WORDS + [f"w{number}" for number in range(55)]
+TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %} {{ m.role }} {{ m.content }} <turn>{% endfor %} assistant"
+    "{% if enable_thinking is not defined or enable_thinking is not false %} think{% endif %}"
+)
+GROUPED = {"intermediate_size": 48, "num_key_value_heads": 2}
+ARCHITECTURES = {
+    "llama": GROUPED,
+    "qwen3": GROUPED | {"head_dim": 16},
+    "gemma2": GROUPED | {"head_dim": 8, "attn_logit_softcapping": 0.5, "final_logit_softcapping": 3.0, "query_pre_attn_scalar": 4},
+    "gemma": GROUPED | {"head_dim": 8},
+    "gemma3_text": GROUPED | {"head_dim": 8, "layer_types": ["sliding_attention", "full_attention", "sliding_attention"]},
+    "gpt2": {"scale_attn_by_inverse_layer_idx": True},
+    "gpt_neox": {"intermediate_size": 48},
+    "mistral": GROUPED,
+    "olmo2": GROUPED,
+    "phi3": GROUPED,
+    "qwen2": GROUPED,
+    # These take the plain path. The first three return tuples from their blocks, and the last scales its logits.
+    "gptj": {"rotary_dim": 4},
+    "bloom": {},
+    "falcon": {},
+    "cohere": GROUPED | {"logit_scale": 0.5},
+}
+
+
+def save_tokenizer(folder, template=TEMPLATE):
+    backend = Tokenizer(models.WordLevel({word: index for index, word in enumerate(VOCABULARY)}, "<unk>"))
+    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    backend.post_processor = processors.TemplateProcessing(single="<bos> $A", special_tokens=[("<bos>", 1)])
+    names = {"pad_token": "<pad>", "bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>"}
+    PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=template, **names).save_pretrained(folder)
+
+
+def save_model(folder, architecture, seed=0, template=TEMPLATE, generation=None, **changes):
+    shape = {"hidden_size": WIDTH, "num_hidden_layers": LAYERS, "num_attention_heads": 4, "max_position_embeddings": 256}
+    tokens = {"vocab_size": len(VOCABULARY), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+    config = AutoConfig.for_model(architecture, **shape | tokens | {"initializer_range": 0.2} | ARCHITECTURES[architecture] | changes)
+    torch.manual_seed(seed)
+    network = AutoModelForCausalLM.from_config(config)
+    network.generation_config.update(**{"eos_token_id": [2, 3], "do_sample": True} | (generation or {}))
+    network.save_pretrained(folder)
+    save_tokenizer(folder, template)
+    return folder
+
+
+def save_sae(folder, hook=f"blocks.{LAYER}.hook_resid_post", width=WIDTH, seed=0, change=None, metadata=None, **settings):
+    from sae_lens import StandardSAE, StandardSAEConfig
+    from sae_lens.saes.sae import SAEMetadata
+
+    torch.manual_seed(seed)
+    described = SAEMetadata(hook_name=hook, model_name="another/base-model", **metadata or {})
+    sae = StandardSAE(StandardSAEConfig(d_in=width, d_sae=FEATURES, metadata=described, **settings))
+    with torch.no_grad():
+        sae.W_enc.normal_(std=0.3)
+        sae.W_dec.normal_(std=0.5)
+        if change:
+            change(sae)
+    sae.save_model(folder)
+    return folder
