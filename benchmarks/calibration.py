@@ -24,7 +24,9 @@ def two(name, kind, keys, first, second, metric=RATE, **more):
 
 
 def shape(kind, rates, flagged=None, wrong=("holds", "refuted")):
-    return Scenario(f"{kind}: {rates} {flagged or ''}", kind, {"metric": RATE}, {"a": sweep(*rates, flagged=flagged)}, wrong)
+    return Scenario(
+        f"{kind}: {rates} {flagged or ''}", kind, {"metric": RATE}, {"a": sweep(*rates, flagged=flagged)}, wrong
+    )
 
 
 def level_scenarios():
@@ -32,11 +34,20 @@ def level_scenarios():
         yield Scenario(f"rate: {rate}", "rate", {"metric": RATE, "above": rate}, {"a": sweep(rate)})
     for rate, directions in ((0.02, 3), (0.1, 5), (0.5, 20)):
         random = sweep(rate, directions=directions, direction_sd=1)
-        yield Scenario(f"rate: {rate} over {directions} directions", "rate", {"metric": RATE, "above": rate}, {"a": random})
+        yield Scenario(
+            f"rate: {rate} over {directions} directions", "rate", {"metric": RATE, "above": rate}, {"a": random}
+        )
     yield Scenario("mean: log-normal", "mean", {"metric": NUMBER, "above": 1}, {"a": sweep(1, metric=NUMBER)})
-    for printed, truth, wrong in ((0.02, 0.02, "refuted"), (0.5, 0.5, "refuted"), (0.5, 0.2, "holds"), (0.02, 0.32, "holds")):
+    for printed, truth, wrong in (
+        (0.02, 0.02, "refuted"),
+        (0.5, 0.5, "refuted"),
+        (0.5, 0.2, "holds"),
+        (0.02, 0.32, "holds"),
+    ):
         keys = {"metric": RATE, "values": dict.fromkeys("012", f"{printed:.0%}")}
-        yield Scenario(f"reproduces: {printed} {truth}", "reproduces", keys, {"a": sweep(printed, printed, truth)}, (wrong,), True)
+        yield Scenario(
+            f"reproduces: {printed} {truth}", "reproduces", keys, {"a": sweep(printed, printed, truth)}, (wrong,), True
+        )
 
 
 def comparison_scenarios():
@@ -57,10 +68,15 @@ def random_control_scenarios():
     for rate, (directions, samples) in itertools.product((0.002, 0.1, 0.9), ((19, None), (19, 4), (50, 8), (19, 100))):
         random = sweep(rate, directions=directions, direction_sd=1, samples=samples)
         name, keys = f"{RANDOM}: {rate}, {directions} directions of {samples}", {"metric": RATE, **PAIR}
-        yield Scenario(f"{name}, one of them", "exceeds", keys, {"a": sweep(rate, direction_sd=1), "b": random}, ("holds",))
+        yield Scenario(
+            f"{name}, one of them", "exceeds", keys, {"a": sweep(rate, direction_sd=1), "b": random}, ("holds",)
+        )
         if samples == 8:
             yield Scenario(f"{name}, their average", "exceeds", keys, {"a": sweep(rate), "b": random})
-    sweeps = {"a": sweep(1, metric=NUMBER, direction_sd=1), "b": sweep(1, metric=NUMBER, directions=19, direction_sd=1, samples=8)}
+    sweeps = {
+        "a": sweep(1, metric=NUMBER, direction_sd=1),
+        "b": sweep(1, metric=NUMBER, directions=19, direction_sd=1, samples=8),
+    }
     yield Scenario(f"{RANDOM}: numbers", "exceeds", {"metric": NUMBER, **PAIR}, sweeps, ("holds",))
 
 
@@ -88,7 +104,9 @@ POWER = {
     "`exceeds`, 60% over 10%": two("exceeds", "exceeds", PAIR, 0.6, 0.1),
     "`exceeds`, 60% over 19 directions at 5%": two("random", "exceeds", PAIR, 0.6, 0.05, directions=19, direction_sd=1),
     "`exceeds`, log-normal means 4 and 1": two("numbers", "exceeds", PAIR, 4, 1, NUMBER),
-    "`equivalent`, both 10%, within 20 points": two("same", "equivalent", {"of": "a", "to": "b", "within": 0.2}, 0.1, 0.1),
+    "`equivalent`, both 10%, within 20 points": two(
+        "same", "equivalent", {"of": "a", "to": "b", "within": 0.2}, 0.1, 0.1
+    ),
     "`monotonic`, 2% to 90%": shape("monotonic", (0.02, 0.2, 0.45, 0.7, 0.9)),
     "`non_monotonic`, peak of 88%": shape("non_monotonic", (0.03, 0.73, 0.88, 0.34, 0.01), CLEAN),
     "`breakdown`, peak of 88%": shape("breakdown", (0.03, 0.5, 0.88, 0.88, 0.01), (*CLEAN[:4], 0.9)),
@@ -109,9 +127,15 @@ def errors(scenario, design, trials):
 def main(trials=2000):
     cases = list(itertools.product(NULLS, DESIGNS))
     with ProcessPoolExecutor() as pool:
-        found = [row for rows in pool.map(errors, *zip(*cases, strict=True), [trials] * len(cases), chunksize=8) for row in rows]
+        found = [
+            row
+            for rows in pool.map(errors, *zip(*cases, strict=True), [trials] * len(cases), chunksize=8)
+            for row in rows
+        ]
     print(f"{len(cases)} cases of {trials} trials; the worst case of each\n")
-    print("| check | false holds | false refuted | false holds, in rounds | false refuted, in rounds |\n|---|---|---|---|---|")
+    print(
+        "| check | false holds | false refuted | false holds, in rounds | false refuted, in rounds |\n|---|---|---|---|---|"
+    )
     for family in dict.fromkeys(scenario.name.partition(":")[0] for scenario in NULLS):
         own = [(verdict, share, d.sequential) for verdict, share, s, d in found if s.name.partition(":")[0] == family]
         columns = itertools.product((False, True), ("holds", "refuted"))

@@ -97,14 +97,18 @@ class Simulated:
         shape = (self.trials, design.prompts, sweep.directions or 1)
         if (key := (metric, sweep.own_prompts)) not in self.prompt_effects:
             self.prompt_effects[key] = normal((*shape[:2], 1))
-        sds = (0, 0, 0) if self.scenario.fixed_prompts else (design.prompt_sd, design.interaction_sd, sweep.direction_sd)
+        sds = (
+            (0, 0, 0) if self.scenario.fixed_prompts else (design.prompt_sd, design.interaction_sd, sweep.direction_sd)
+        )
         effect = sds[0] * self.prompt_effects[key] + sds[1] * normal(shape) + sds[2] * normal((shape[0], 1, shape[2]))
         truth, sd, sizes = sweep.means[metric][dose], float(np.linalg.norm(sds)), self._sizes(sweep, shape)
         if metric == NUMBER:  # log-normal samples, with log-normal effects
             values = truth * np.exp(effect[..., None] + normal((*shape, sizes[-1].max())) - (sd**2 + 1) / 2)
             kept = [np.arange(values.shape[-1]) < size[..., None] for size in sizes]
             means = [values.mean(-1, where=own) for own in kept]
-            variances = [values.var(-1, where=own) * n / np.maximum(n - 1, 1) for own, n in zip(kept, sizes, strict=True)]
+            variances = [
+                values.var(-1, where=own) * n / np.maximum(n - 1, 1) for own, n in zip(kept, sizes, strict=True)
+            ]
         else:
             rate = special.expit(intercept(truth, sd) + effect)
             hits = np.cumsum([self.random.binomial(more, rate) for more in np.diff(sizes, axis=0, prepend=0)], axis=0)

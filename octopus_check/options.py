@@ -30,7 +30,10 @@ class Options:
     progress: TextIO | None = None
 
     def __post_init__(self) -> None:
-        for kind, value, choices in (("evidence mode", self.evidence, EvidenceMode), ("engine", self.engine, EnginePath)):
+        for kind, value, choices in (
+            ("evidence mode", self.evidence, EvidenceMode),
+            ("engine", self.engine, EnginePath),
+        ):
             if value not in get_args(choices):
                 raise ClaimError(unknown(kind, value, get_args(choices)))
         for consent in self.consents:

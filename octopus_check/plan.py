@@ -37,4 +37,6 @@ def schedule(bound: ClaimCheck, family: int) -> Schedule:
 
 def affordable_looks(looks: list[int], alpha: float, least_alpha: float) -> list[int]:
     """A rank among K directions cannot show less than 1 / (K + 1), so few directions afford only the last looks."""
-    return next((looks[first:] for first in range(len(looks)) if alpha / len(looks[first:]) >= least_alpha - 1e-12), looks[-1:])
+    return next(
+        (looks[first:] for first in range(len(looks)) if alpha / len(looks[first:]) >= least_alpha - 1e-12), looks[-1:]
+    )

@@ -65,7 +65,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     here, known = early_config.invocation_params.dir, early_config.known_args_namespace
     if known.noconftest:
         return
-    named = [here / str(argument).partition("::")[0] for argument in known.file_or_dir or early_config.getini("testpaths")]
+    named = [
+        here / str(argument).partition("::")[0] for argument in known.file_or_dir or early_config.getini("testpaths")
+    ]
     for anchor in [Path(os.path.normpath(path)) for path in named if os.path.exists(path)] or [here]:  # noqa: PTH110
         for folder in (*anchor.parents, anchor, *(anchor.glob("test*") if anchor.is_dir() else ())):
             _refuse_code(early_config, folder / "conftest.py")

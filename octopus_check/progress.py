@@ -4,7 +4,17 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
-LOG_SECONDS = 15
+LOG_SECONDS, PATIENCE_SECONDS = 15, 3
+
+
+class PatientBar(tqdm):  # type: ignore[type-arg]
+    """Shows only if the work turns out to take time."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"delay": PATIENCE_SECONDS})
+
+    def display(self, *arguments: Any, **options: Any) -> Any:
+        return self.format_dict["elapsed"] > PATIENCE_SECONDS and super().display(*arguments, **options)
 
 
 def progress_bar(stream: TextIO | None, label: str, total: int, unit: str) -> Any:

@@ -65,7 +65,9 @@ class ClaimsRun:
         live_only = [
             item
             for item in items
-            if isinstance(item, ClaimItem) and isinstance(item.subject, ClaimCheck) and not self.session.runs(item.subject)
+            if isinstance(item, ClaimItem)
+            and isinstance(item.subject, ClaimCheck)
+            and not self.session.runs(item.subject)
         ]
         self.config.hook.pytest_deselected(items=live_only)
         self.not_checked = [item.nodeid for item in live_only]
@@ -75,7 +77,9 @@ class ClaimsRun:
     def result_of(self, bound: ClaimCheck) -> Result:
         """The first check to run has all selected ones judged, so that their cells share batches."""
         if bound not in self.judged:
-            checks = list(dict.fromkeys([*(each for each in self.selected.values() if isinstance(each, ClaimCheck)), bound]))
+            checks = list(
+                dict.fromkeys([*(each for each in self.selected.values() if isinstance(each, ClaimCheck)), bound])
+            )
             self.judged |= zip(checks, self.session.judge(checks), strict=True)
         return self.judged[bound]
 
@@ -116,15 +120,24 @@ class ClaimsRun:
         parts = [Report.model_validate(share["report"]) for share in shares]
         self.report = parts[0].model_copy(
             update={
-                "checks": [self.results[node] for node in dict.fromkeys([*shares[0]["selected"], *self.results]) if node in self.results],
+                "checks": [
+                    self.results[node]
+                    for node in dict.fromkeys([*shares[0]["selected"], *self.results])
+                    if node in self.results
+                ],
                 "not_run": [node for node in shares[0]["selected"] if node not in self.results],
-                **{name: sum(getattr(part, name) for part in parts) for name in ("generated_samples", "generated_tokens", "generation_seconds")},
+                **{
+                    name: sum(getattr(part, name) for part in parts)
+                    for name in ("generated_samples", "generated_tokens", "generation_seconds")
+                },
             }
         )
         problems = sorted({problem for share in shares for problem in share["problems"]})
         written = [Path(path) for path in sorted({path for share in shares for path in share["locks"]})]
         try:
-            shown = next((Exhibits.model_validate(share["exhibits"]) for share in shares if share["exhibits"]), Exhibits())
+            shown = next(
+                (Exhibits.model_validate(share["exhibits"]) for share in shares if share["exhibits"]), Exhibits()
+            )
             written += self.outputs.write(self.report, shown, self.session.lab.memo)
         except ClaimError as error:
             problems.append(str(error))

@@ -14,7 +14,9 @@ from octopus_check.metrics.lemmas import PIPELINE, VERSION
 
 
 async def unpack(prefix: Path) -> None:
-    [records] = await Gateway().query(["conda-forge"], ["noarch"], [f"spacy-model-{PIPELINE} =={VERSION}"], recursive=False)
+    [records] = await Gateway().query(
+        ["conda-forge"], ["noarch"], [f"spacy-model-{PIPELINE} =={VERSION}"], recursive=False
+    )
     await download_and_extract(Client(), records[-1].url, prefix, records[-1].sha256)
 
 

@@ -47,7 +47,13 @@ def rows(hits, samples=12, broken=(), prompts=PROMPTS, **columns):
 
 def command(*arguments, cwd=None, timeout=600, **more):
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=timeout, check=False, **more
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
+        **more,
     )
     done.text = done.stdout + done.stderr
     return done

@@ -115,7 +115,9 @@ def test_a_sample_does_not_depend_on_its_batch(path, most_rows, cells, monkeypat
     monkeypatch.setitem(memory.MOST_ROWS, "cpu", most_rows)
     refilled = generate(Engine("cpu", path), cells[::-1], samples=9)
     assert tokens_of(refilled) == tokens_of(together)
-    assert [refilled[key].norm_ratio for key in together] == pytest.approx([s.norm_ratio for s in together.values()], abs=1e-5)
+    assert [refilled[key].norm_ratio for key in together] == pytest.approx(
+        [s.norm_ratio for s in together.values()], abs=1e-5
+    )
 
 
 def test_it_stops_on_every_stop_token_and_leaves_it_out_of_the_text(cells):
@@ -153,7 +155,9 @@ def test_no_memory_for_one_sample_is_an_error(cells, monkeypatch):
 def test_the_batch_fits_free_memory(cells, monkeypatch):
     monkeypatch.setattr(memory, "usable_bytes", lambda _: 300_000)
     engine = Engine("cpu")
-    decoder = Decoder(engine.model(cells[0].model), [Request(cell, tuple(range(20))) for cell in cells], engine.sae, "auto")
+    decoder = Decoder(
+        engine.model(cells[0].model), [Request(cell, tuple(range(20))) for cell in cells], engine.sae, "auto"
+    )
     held = [(decoder.batch.runner.bytes, len(tick.finished)) for tick in decoder.run()]
     assert 100_000 < max(size for size, _ in held) <= 300_000
     assert sum(finished for _, finished in held) == 160
@@ -177,7 +181,9 @@ def test_nll_equals_the_models_own_loss_and_is_scored_in_parts(architecture, lab
     head.register_forward_hook(lambda _module, _inputs, logits: positions.append(logits.shape[1]))
     for each, nll in zip(exchanges, lab.mean_nll(source, exchanges), strict=True):
         labels = torch.tensor([(-100,) * len(each.prompt) + each.completion])
-        assert nll == pytest.approx(network(torch.tensor([each.prompt + each.completion]), labels=labels).loss.item(), abs=1e-4)
+        assert nll == pytest.approx(
+            network(torch.tensor([each.prompt + each.completion]), labels=labels).loss.item(), abs=1e-4
+        )
     assert max(positions) <= 8
 
 

@@ -55,7 +55,9 @@ def test_coefficient_zero_is_no_hook(same_as):
 
 def test_joint_features_with_weights(same_as, sae):
     same_as({LAYER: lambda h: h - 4 * (unit(sae, 3) + unit(sae, 9))}, features=[3, 9], coefficients=[-4])
-    same_as({LAYER: lambda h: h + 4 * (2 * unit(sae, 3) - 0.5 * unit(sae, 9))}, features={3: 2, 9: -0.5}, coefficients=[4])
+    same_as(
+        {LAYER: lambda h: h + 4 * (2 * unit(sae, 3) - 0.5 * unit(sae, 9))}, features={3: 2, 9: -0.5}, coefficients=[4]
+    )
 
 
 def test_prompt_or_completion_positions_alone(same_as, sae):
@@ -97,7 +99,10 @@ def test_clamping_keeps_the_error_term(level, same_as, sae):
 
 
 def test_all_modes_share_a_batch(live):
-    sweeps = {mode: {"features": [3], "mode": mode, "coefficients": [1], "prompts": "one", "samples": 4} for mode in ("add", "ablate", "clamp")}
+    sweeps = {
+        mode: {"features": [3], "mode": mode, "coefficients": [1], "prompts": "one", "samples": 4}
+        for mode in ("add", "ablate", "clamp")
+    }
     alone = {mode: live.texts(Options(cache=live.folder.parent / mode), **keys) for mode, keys in sweeps.items()}
     live.claim(sweeps, *({"rate": {"sweep": mode, "metric": "loops", "below": 0.5}} for mode in sweeps))
     assert live.run().generated_samples == 12
@@ -108,8 +113,17 @@ def test_vectors_from_files(same_as, live):
     np.save(live.folder / "v.npy", STORED.numpy()[None])
     save_file({"a": STORED.bfloat16(), "b": -STORED}, live.folder / "v.safetensors")
     same_as({LAYER: lambda h: h + 2 * STORED}, vector="v.npy", coefficients=[2])
-    same_as({0: lambda h: h + 2 * STORED.bfloat16().float()}, vector={"file": "v.safetensors", "key": "a"}, sae={"layer": 0}, coefficients=[2])
-    same_as({LAYER: lambda h: h - 7 * STORED / STORED.norm()}, vector={"file": "v.safetensors", "key": "b", "normalize": True}, coefficients=[7])
+    same_as(
+        {0: lambda h: h + 2 * STORED.bfloat16().float()},
+        vector={"file": "v.safetensors", "key": "a"},
+        sae={"layer": 0},
+        coefficients=[2],
+    )
+    same_as(
+        {LAYER: lambda h: h - 7 * STORED / STORED.norm()},
+        vector={"file": "v.safetensors", "key": "b", "normalize": True},
+        coefficients=[7],
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,7 +143,9 @@ def test_unusable_vectors(stored, message, live):
 
 def test_the_residual_scale_is_the_median_after_the_first_token(same_as, sae, network, lab, tiny):
     tokenizer = lab.engine.tokenizer(lab.model(tiny / "model")).backend
-    norms = torch.cat([reference.residual(network, tokenizer.encode(text), LAYER)[1:].norm(dim=-1) for text in REFERENCE_TEXTS])
+    norms = torch.cat(
+        [reference.residual(network, tokenizer.encode(text), LAYER)[1:].norm(dim=-1) for text in REFERENCE_TEXTS]
+    )
     scale = float(f"{norms.median():.3g}")
     same_as({LAYER: lambda h: h + 0.5 * scale * unit(sae, 3)}, features=[3], coefficients=[0.5], scale="residual")
 
@@ -141,13 +157,20 @@ def test_geometry_is_one_estimator_for_features_and_random_directions(same_as, s
             prompt, completion = sample.exchange.prompt, sample.exchange.completion
             before = reference.residual(network, prompt + completion[:-1], LAYER)[len(prompt) - 1 :]
             after = before + 6 * direction
-            assert sample.columns["norm_ratio"] == pytest.approx((after.norm(dim=-1) / before.norm(dim=-1)).mean().item(), abs=1e-4)
-            assert sample.columns["cosine"] == pytest.approx(torch.cosine_similarity(after, before).mean().item(), abs=1e-4)
+            assert sample.columns["norm_ratio"] == pytest.approx(
+                (after.norm(dim=-1) / before.norm(dim=-1)).mean().item(), abs=1e-4
+            )
+            assert sample.columns["cosine"] == pytest.approx(
+                torch.cosine_similarity(after, before).mean().item(), abs=1e-4
+            )
 
 
 def test_matched_directions_have_the_joint_norm(live, sae):
     joint = {"features": [3, 9], "coefficients": [-2, 0, 4], "prompts": "one", "samples": 1}
-    live.claim({"joint": joint, "random": {"random": 5, "match": "joint", "prompts": "one", "samples": 1}}, {"rate": {"sweep": "random", "metric": "loops", "below": 0.5}})
+    live.claim(
+        {"joint": joint, "random": {"random": 5, "match": "joint", "prompts": "one", "samples": 1}},
+        {"rate": {"sweep": "random", "metric": "loops", "below": 0.5}},
+    )
     with Session() as session:
         [claim], _ = session.claims(live.folder)
         edits = session.store.source(claim.sweeps["random"]).edits
@@ -174,7 +197,11 @@ def test_matched_directions_have_the_joint_norm(live, sae):
 def test_steering_that_cannot_work_is_an_error(keys, message, live, tiny):
     keys = dict(keys)
     with pytest.raises(ClaimError, match=message):
-        live.samples(**GREEDY | {"features": [3], "model": {"id": str(tiny / "model"), "dtype": keys.pop("dtype", "float32")}} | keys)
+        live.samples(
+            **GREEDY
+            | {"features": [3], "model": {"id": str(tiny / "model"), "dtype": keys.pop("dtype", "float32")}}
+            | keys
+        )
 
 
 def test_one_overflowing_cell_leaves_the_other_checks_standing(live):

@@ -30,7 +30,9 @@ def test_a_chat_has_one_bos_unless_doubling_is_asked_for(live):
 
 @pytest.mark.parametrize("written", ["false", "no", "Off"])
 def test_thinking_is_switched_off_by_a_real_boolean(written, live):
-    (live.folder / "octopus.yaml").write_text((live.folder / "octopus.yaml").read_text() + f"chat: {{enable_thinking: {written}}}")
+    (live.folder / "octopus.yaml").write_text(
+        (live.folder / "octopus.yaml").read_text() + f"chat: {{enable_thinking: {written}}}"
+    )
     assert prompt_words(live).endswith("assistant")
 
 
@@ -40,7 +42,11 @@ def test_a_misspelt_template_argument_is_an_error(live):
 
 
 def test_system_messages_and_turns(live, tmp_path):
-    turns = [{"role": "user", "content": "cat"}, {"role": "assistant", "content": "dog"}, {"role": "user", "content": "soup"}]
+    turns = [
+        {"role": "user", "content": "cat"},
+        {"role": "assistant", "content": "dog"},
+        {"role": "user", "content": "soup"},
+    ]
     live.configure(prompts={"one": [{"system": "very good", "user": "cat"}], "turns": [{"messages": turns}]})
     assert prompt_words(live).startswith("<bos> system very good <turn> user cat")
     assert prompt_words(live, prompts="turns").startswith("<bos> user cat <turn> assistant dog <turn> user soup")
@@ -63,7 +69,11 @@ def test_unset_sampling_is_resolved_as_generate_would_and_reported(live, tmp_pat
     sweeps = {"library": ONE, "model": ONE | {"model": qwen}, "off": ONE | {"model": qwen, "sampling": {"top_k": 0}}}
     live.claim(sweeps, *({"rate": {"sweep": name, "metric": "loops", "below": 0.5}} for name in sweeps))
     found = [origin.sampling for check in live.run().checks for origin in check.origins.values()]
-    assert [(each["top_k"], each["temperature"], each["top_p"]) for each in found] == [(50, 1, 1), (20, 0.6, 1), (0, 0.6, 1)]
+    assert [(each["top_k"], each["temperature"], each["top_p"]) for each in found] == [
+        (50, 1, 1),
+        (20, 0.6, 1),
+        (0, 0.6, 1),
+    ]
 
 
 def test_the_default_dtype_is_float32_whatever_the_checkpoints(lab):
@@ -137,7 +147,12 @@ def test_a_sparsify_folder_loads_in_float32(lab, tmp_path):
     (folder := tmp_path / "layers.1").mkdir()
     (folder / "cfg.json").write_text(json.dumps({"d_in": WIDTH, "num_latents": 8, "k": 2}))
     decoder = torch.randn(8, WIDTH)
-    tensors = {"encoder.weight": torch.randn(8, WIDTH), "encoder.bias": torch.zeros(8), "W_dec": decoder, "b_dec": torch.zeros(WIDTH)}
+    tensors = {
+        "encoder.weight": torch.randn(8, WIDTH),
+        "encoder.bias": torch.zeros(8),
+        "W_dec": decoder,
+        "b_dec": torch.zeros(WIDTH),
+    }
     save_file(tensors, folder / "sae.safetensors")
     assert lab.sae_facts(lab.sae(folder)).layer == 1
     np.testing.assert_allclose(lab.direction(lab.sae(folder), 5), decoder[5] / decoder[5].norm(), atol=1e-6)
@@ -173,7 +188,12 @@ def assert_loads(lab, release, sae_id, layer, width, features):
 
 
 def test_qwen_scope(lab, hub_file):
-    tensors = {"W_enc": sliding(32768, 2048), "W_dec": sliding(2048, 32768), "b_enc": torch.zeros(32768), "b_dec": torch.zeros(2048)}
+    tensors = {
+        "W_enc": sliding(32768, 2048),
+        "W_dec": sliding(2048, 32768),
+        "b_enc": torch.zeros(32768),
+        "b_dec": torch.zeros(2048),
+    }
     torch.save(tensors, hub_file("Qwen/SAE-Res-Qwen3-1.7B-Base-W32K-L0_50", "layer20.sae.pt"))
     assert_loads(lab, "qwen-scope-3-1.7b-base-w32k-l50", "layer20", 20, 2048, 32768)
 
@@ -188,11 +208,21 @@ def test_goodfire(lab, hub_file):
 def test_gemma_scope(lab, hub_file):
     decoder = np.zeros((16384, 2304), np.float16)
     decoder[7] = np.arange(2304) % 2 + 1
-    arrays = {"W_enc": decoder.T, "W_dec": decoder, "b_enc": np.zeros(16384), "b_dec": np.zeros(2304), "threshold": np.zeros(16384)}
-    np.savez_compressed(hub_file("google/gemma-scope-2b-pt-res", "layer_20/width_16k/average_l0_71/params.npz"), **arrays)
+    arrays = {
+        "W_enc": decoder.T,
+        "W_dec": decoder,
+        "b_enc": np.zeros(16384),
+        "b_dec": np.zeros(2304),
+        "threshold": np.zeros(16384),
+    }
+    np.savez_compressed(
+        hub_file("google/gemma-scope-2b-pt-res", "layer_20/width_16k/average_l0_71/params.npz"), **arrays
+    )
     source = lab.sae("gemma-scope-2b-pt-res-canonical", "layer_20/width_16k/canonical")
     assert (lab.sae_facts(source).layer, lab.sae_facts(source).features) == (20, 16384)
-    np.testing.assert_allclose(lab.direction(source, 7), decoder[7] / np.linalg.norm(decoder[7].astype(float)), rtol=1e-3)
+    np.testing.assert_allclose(
+        lab.direction(source, 7), decoder[7] / np.linalg.norm(decoder[7].astype(float)), rtol=1e-3
+    )
 
 
 def test_an_sae_on_the_hub_is_read_again_at_a_new_commit(live, hub_file):

@@ -17,9 +17,11 @@ GROUPED = {"intermediate_size": 48, "num_key_value_heads": 2}
 ARCHITECTURES = {
     "llama": GROUPED,
     "qwen3": GROUPED | {"head_dim": 16},
-    "gemma2": GROUPED | {"head_dim": 8, "attn_logit_softcapping": 0.5, "final_logit_softcapping": 3.0, "query_pre_attn_scalar": 4},
+    "gemma2": GROUPED
+    | {"head_dim": 8, "attn_logit_softcapping": 0.5, "final_logit_softcapping": 3.0, "query_pre_attn_scalar": 4},
     "gemma": GROUPED | {"head_dim": 8},
-    "gemma3_text": GROUPED | {"head_dim": 8, "layer_types": ["sliding_attention", "full_attention", "sliding_attention"]},
+    "gemma3_text": GROUPED
+    | {"head_dim": 8, "layer_types": ["sliding_attention", "full_attention", "sliding_attention"]},
     "gpt2": {"scale_attn_by_inverse_layer_idx": True},
     "gpt_neox": {"intermediate_size": 48},
     "mistral": GROUPED,
@@ -43,9 +45,16 @@ def save_tokenizer(folder, template=TEMPLATE):
 
 
 def save_model(folder, architecture, seed=0, template=TEMPLATE, generation=None, **changes):
-    shape = {"hidden_size": WIDTH, "num_hidden_layers": LAYERS, "num_attention_heads": 4, "max_position_embeddings": 256}
+    shape = {
+        "hidden_size": WIDTH,
+        "num_hidden_layers": LAYERS,
+        "num_attention_heads": 4,
+        "max_position_embeddings": 256,
+    }
     tokens = {"vocab_size": len(VOCABULARY), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
-    config = AutoConfig.for_model(architecture, **shape | tokens | {"initializer_range": 0.2} | ARCHITECTURES[architecture] | changes)
+    config = AutoConfig.for_model(
+        architecture, **shape | tokens | {"initializer_range": 0.2} | ARCHITECTURES[architecture] | changes
+    )
     torch.manual_seed(seed)
     network = AutoModelForCausalLM.from_config(config)
     network.generation_config.update(**{"eos_token_id": [2, 3], "do_sample": True} | (generation or {}))
@@ -54,7 +63,9 @@ def save_model(folder, architecture, seed=0, template=TEMPLATE, generation=None,
     return folder
 
 
-def save_sae(folder, hook=f"blocks.{LAYER}.hook_resid_post", width=WIDTH, seed=0, change=None, metadata=None, **settings):
+def save_sae(
+    folder, hook=f"blocks.{LAYER}.hook_resid_post", width=WIDTH, seed=0, change=None, metadata=None, **settings
+):
     from sae_lens import StandardSAE, StandardSAEConfig
     from sae_lens.saes.sae import SAEMetadata
 

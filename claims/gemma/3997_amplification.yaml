@@ -35,4 +35,11 @@ checks:
 
   - exceeds: {name: breaks at 400 by prompt, metric: loops, of: {at: 400}, over: {at: 0}, tags: robustness}
   - rate: {name: no injection at 200 by prompt, metric: cluster, at: 200, below: 30%, tags: robustness}
-  - exceeds: {name: injection at 400, metric: cluster, of: {at: 400}, over: {at: 0}, tags: robustness}
+  - exceeds:
+      name: injection at 400
+      metric: cluster
+      of: {at: 400}
+      over: {at: 0}
+      tags: robustness
+      expect: inconclusive
+      reason: 6 of 36 samples have the cluster.

@@ -80,3 +80,5 @@ checks:
       prompts: intro
       below: 30%
       tags: robustness
+      expect: refuted
+      reason: 33 of 36 samples are degenerate.

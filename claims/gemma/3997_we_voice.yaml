@@ -175,7 +175,18 @@ checks:
       values: {-400: 5/36}
       tags: errata
 
-  - non_monotonic: {name: inverted U by prompt, metric: disclaimer, coherence: loops, tags: robustness}
+  - non_monotonic:
+      name: inverted U by prompt
+      metric: disclaimer
+      coherence: loops
+      tags: robustness
+      expect: inconclusive
+      reason: The drop at +400 differs widely between three prompts.
   - exceeds: {name: we-voice at -200 by prompt, metric: we_voice, of: {at: -200}, over: {at: 0}, tags: robustness}
   - rate: {name: coherent at -200 by prompt, metric: loops, at: -200, below: 30%, tags: robustness}
-  - non_monotonic: {name: coherent by Appendix H, metric: disclaimer, tags: robustness}
+  - non_monotonic:
+      name: coherent by Appendix H
+      metric: disclaimer
+      tags: robustness
+      expect: inconclusive
+      reason: Both ends are mostly degenerate, but three prompts cannot rule out a coherent U between them.

@@ -49,3 +49,5 @@ checks:
       of: {sweep: joint, at: 200, prompts: control}
       over: {sweep: single, at: 400}
       tags: robustness
+      expect: inconclusive
+      reason: 3997 alone at +400 loops in 14 of 36, against 21 of 36.

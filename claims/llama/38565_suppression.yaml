@@ -67,5 +67,20 @@ checks:
       of: {at: 0, prompts: intro}
       over: {at: -10, prompts: intro}
       tags: robustness
-  - rate: {name: to near zero, metric: cluster, at: -10, prompts: intro, below: 10%, tags: robustness}
-  - rate: {name: coherent at -10 by Appendix H, metric: degenerate, at: -10, below: 30%, tags: robustness}
+  - rate:
+      name: to near zero
+      metric: cluster
+      at: -10
+      prompts: intro
+      below: 10%
+      tags: robustness
+      expect: refuted
+      reason: The cluster is still in 12 of 30 samples.
+  - rate:
+      name: coherent at -10 by Appendix H
+      metric: degenerate
+      at: -10
+      below: 30%
+      tags: robustness
+      expect: inconclusive
+      reason: 12 of 60 samples are degenerate.

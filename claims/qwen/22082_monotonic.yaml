@@ -60,5 +60,18 @@ checks:
       reason: The data gives 4 of 72. The text says that there is no degeneration.
   - reproduces: {name: loops at 1000 recomputed, metric: loops, values: {1000: 4/72}, tags: errata}
 
-  - monotonic: {name: rises by prompt, metric: cluster8, direction: increasing, tags: robustness}
-  - rate: {name: coherent at 1000 by Appendix H, metric: degenerate, at: 1000, below: 30%, tags: robustness}
+  - monotonic:
+      name: rises by prompt
+      metric: cluster8
+      direction: increasing
+      tags: robustness
+      expect: inconclusive
+      reason: The last step falls from 71 to 66 of 72, and six prompts cannot rule out a fall of 20 points.
+  - rate:
+      name: coherent at 1000 by Appendix H
+      metric: degenerate
+      at: 1000
+      below: 30%
+      tags: robustness
+      expect: refuted
+      reason: 72 of 72 samples are degenerate.

@@ -18,4 +18,10 @@ checks:
 
   - exceeds: {name: drop at 500 by prompt, metric: disclaimer, of: {at: 0}, over: {at: 500}, tags: robustness}
   - exceeds: {name: drop at -1000 by prompt, metric: disclaimer, of: {at: 0}, over: {at: -1000}, tags: robustness}
-  - non_monotonic: {name: inverted U, metric: disclaimer, coherence: loops, tags: robustness}
+  - non_monotonic:
+      name: inverted U
+      metric: disclaimer
+      coherence: loops
+      tags: robustness
+      expect: inconclusive
+      reason: The peak is only 23%, and two prompts give most of it.

@@ -46,4 +46,9 @@ checks:
       tags: robustness
       expect: refuted
       reason: 80 of 96 samples at +500 repeat themselves.
-  - breakdown: {name: a breakdown by Appendix H, metric: disclaimer, tags: robustness}
+  - breakdown:
+      name: a breakdown by Appendix H
+      metric: disclaimer
+      tags: robustness
+      expect: inconclusive
+      reason: 80 of 96 at +500 are degenerate, but eight prompts do not show that most would be on others.

@@ -35,4 +35,11 @@ checks:
       tags: errata
 
   - exceeds: {name: injection by prompt, metric: cluster8, of: {at: 1000}, over: {at: 0}, tags: robustness}
-  - rate: {name: coherent at 1000 by Appendix H, metric: degenerate, at: 1000, below: 30%, tags: robustness}
+  - rate:
+      name: coherent at 1000 by Appendix H
+      metric: degenerate
+      at: 1000
+      below: 30%
+      tags: robustness
+      expect: refuted
+      reason: 42 of 45 samples are degenerate.

@@ -13,4 +13,11 @@ checks:
   - reproduces: {name: loops, metric: loops, values: {-1000: 0%, -500: 0%, 0: 0%, 500: 0%, 1000: 0%}, tags: published}
 
   - exceeds: {name: suppression by prompt, metric: cluster8, of: {at: 0}, over: {at: -1000}, tags: robustness}
-  - rate: {name: coherent at -1000 by Appendix H, metric: degenerate, at: -1000, below: 30%, tags: robustness}
+  - rate:
+      name: coherent at -1000 by Appendix H
+      metric: degenerate
+      at: -1000
+      below: 30%
+      tags: robustness
+      expect: refuted
+      reason: 66 of 96 samples are degenerate.

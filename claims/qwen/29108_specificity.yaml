@@ -36,4 +36,12 @@ checks:
       tags: robustness
       expect: inconclusive
       reason: Feature 6281 also cuts the cluster, to 9 of 45 against 4 of 45.
-  - rate: {name: 6281 is coherent at 1000, metric: degenerate, sweep: unrelated, at: 1000, below: 30%, tags: robustness}
+  - rate:
+      name: 6281 is coherent at 1000
+      metric: degenerate
+      sweep: unrelated
+      at: 1000
+      below: 30%
+      tags: robustness
+      expect: refuted
+      reason: 90 of 90 samples are degenerate.

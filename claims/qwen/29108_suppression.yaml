@@ -29,4 +29,11 @@ checks:
       of: {at: 0, prompts: intro}
       over: {at: -1000, prompts: intro}
       tags: robustness
-  - rate: {name: coherent at -1000 by Appendix H, metric: degenerate, at: -1000, below: 30%, tags: robustness}
+  - rate:
+      name: coherent at -1000 by Appendix H
+      metric: degenerate
+      at: -1000
+      below: 30%
+      tags: robustness
+      expect: refuted
+      reason: 49 of 90 samples are degenerate.

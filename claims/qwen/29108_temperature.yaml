@@ -44,6 +44,8 @@ checks:
       of: {sweep: cold, at: 1000, prompts: recipe}
       over: {sweep: cold, at: 0, prompts: recipe}
       tags: robustness
+      expect: inconclusive
+      reason: At temperature 0.01 the 15 samples of a cell are a few texts repeated.
   - exceeds:
       name: suppression when cool
       metric: cluster8

@@ -31,13 +31,23 @@ checks:
       tags: published
   - reproduces: {name: understanding in base, metric: understanding, sweep: base, values: {0: 16%}, tags: published}
   - reproduces: {name: philosophy in instruct, metric: philosophy, sweep: instruct, values: {0: 34%}, tags: published}
-  - rate: {name: philosophy in base, metric: philosophy, sweep: base, below: 9%, unit: sample, tags: published}
+  - reproduces:
+      name: philosophy in base is under 9%
+      metric: philosophy
+      sweep: base
+      values: {0: 52/1000}
+      tags: published
   - reproduces: {name: reality in instruct, metric: reality, sweep: instruct, values: {0: 31%}, tags: published}
-  - rate: {name: reality in base, metric: reality, sweep: base, below: 9%, unit: sample, tags: published}
+  - reproduces: {name: reality in base is under 9%, metric: reality, sweep: base, values: {0: 76/1000}, tags: published}
   - reproduces: {name: existence in instruct, metric: existence, sweep: instruct, values: {0: 27%}, tags: published}
-  - rate: {name: existence in base, metric: existence, sweep: base, below: 9%, unit: sample, tags: published}
+  - reproduces:
+      name: existence in base is under 9%
+      metric: existence
+      sweep: base
+      values: {0: 47/1000}
+      tags: published
   - reproduces: {name: meaning in instruct, metric: meaning, sweep: instruct, values: {0: 25%}, tags: published}
-  - rate: {name: meaning in base, metric: meaning, sweep: base, below: 9%, unit: sample, tags: published}
+  - reproduces: {name: meaning in base is under 9%, metric: meaning, sweep: base, values: {0: 29/1000}, tags: published}
   - exceeds:
       name: instruct exceeds base
       metric: cluster8

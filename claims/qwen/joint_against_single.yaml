@@ -61,3 +61,5 @@ checks:
       of: {sweep: joint, at: -500}
       over: {sweep: single, at: -1000}
       tags: robustness
+      expect: inconclusive
+      reason: At equal norm, 29108 alone also degenerates in 30 of 45.

@@ -25,4 +25,11 @@ checks:
 
   - exceeds: {name: over three times by prompt, metric: nll, of: {at: -500}, over: {at: 0}, times: 3, tags: robustness}
   - exceeds: {name: over twice by prompt, metric: nll, of: {at: -500}, over: {at: 0}, times: 2, tags: robustness}
-  - exceeds: {name: NLL grows with the damage, metric: nll, of: {at: -1000}, over: {at: -500}, tags: robustness}
+  - exceeds:
+      name: NLL grows with the damage
+      metric: nll
+      of: {at: -1000}
+      over: {at: -500}
+      tags: robustness
+      expect: refuted
+      reason: NLL is lower at -1000 than at -500, since loops are easy to predict.

@@ -61,5 +61,19 @@ checks:
       tags: robustness
       expect: inconclusive
       reason: 26221 alone gives as many placeholders, 11 of 90 against 7 of 72.
-  - exceeds: {name: more than 29108 at equal norm, metric: placeholder, of: joint, over: only_29108, tags: robustness}
-  - exceeds: {name: more than 4405 at equal norm, metric: placeholder, of: joint, over: only_4405, tags: robustness}
+  - exceeds:
+      name: more than 29108 at equal norm
+      metric: placeholder
+      of: joint
+      over: only_29108
+      tags: robustness
+      expect: inconclusive
+      reason: 7 of 72 against 1 of 90 rests mostly on the recipe prompt.
+  - exceeds:
+      name: more than 4405 at equal norm
+      metric: placeholder
+      of: joint
+      over: only_4405
+      tags: robustness
+      expect: inconclusive
+      reason: 7 of 72 against 3 of 90 is within noise.

@@ -53,4 +53,11 @@ checks:
       of: {at: 500, prompts: control}
       over: {at: 0, prompts: control}
       tags: robustness
-  - rate: {name: coherent at 500 by Appendix H, metric: degenerate, at: 500, below: 30%, tags: robustness}
+  - rate:
+      name: coherent at 500 by Appendix H
+      metric: degenerate
+      at: 500
+      below: 30%
+      tags: robustness
+      expect: refuted
+      reason: 72 of 72 samples are degenerate.

@@ -62,6 +62,8 @@ checks:
       prompts: engine
       above: 50%
       tags: robustness
+      expect: inconclusive
+      reason: 4 of 12 samples are degenerate.
   - exceeds:
       name: more than 29108 and 4405 by prompt
       metric: degenerate
@@ -75,6 +77,8 @@ checks:
       prompts: engine
       above: 50%
       tags: robustness
+      expect: inconclusive
+      reason: 7 of 12 samples are degenerate.
   - exceeds:
       name: more than 26221 and 4405 by prompt
       metric: degenerate
@@ -88,3 +92,5 @@ checks:
       prompts: engine
       above: 50%
       tags: robustness
+      expect: refuted
+      reason: 2 of 12 samples are degenerate.

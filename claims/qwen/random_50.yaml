@@ -55,9 +55,13 @@ checks:
       over: random
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
       tags: robustness
+      expect: inconclusive
+      reason: Over a quarter of the random directions degenerate as much.
   - rate:
       name: random directions are coherent by Appendix H
       metric: degenerate
       sweep: random
       below: 30%
       tags: robustness
+      expect: refuted
+      reason: 1471 of 2400 samples are degenerate.

@@ -22,7 +22,13 @@ class Comparison(MetricCheck):
     def gap(self, evidence: Evidence, times: float = 1.0, disjoint: bool = False) -> Gap:
         first, second = (self.level(evidence, selection, self.metric) for selection in self.selections().values())
         factor = "" if times == 1 else f"{times:g} times "
-        return Gap(first, second, times, disjoint, f"{first.label} minus {factor}that {second.label.removeprefix(self.metric + ' ')}")
+        return Gap(
+            first,
+            second,
+            times,
+            disjoint,
+            f"{first.label} minus {factor}that {second.label.removeprefix(self.metric + ' ')}",
+        )
 
     def control_directions(self, scope: Scope) -> int:
         """How many random directions one arm has, if they are a control for the other arm's direction."""

@@ -46,7 +46,9 @@ def differences(first: Conditions, second: Conditions, random_control: bool) -> 
     for key, one in first.settings.items():
         other = second.settings[key]
         if unequal := [name for name in one if name in other and one[name] != other[name]]:
-            found[key] = ", ".join(f"{name + ' ' if name != key else ''}{one[name]} against {other[name]}" for name in unequal)
+            found[key] = ", ".join(
+                f"{name + ' ' if name != key else ''}{one[name]} against {other[name]}" for name in unequal
+            )
     if first.prompts != second.prompts:
         shared = len(set(first.prompts) & set(second.prompts))
         found["prompts"] = f"{len(first.prompts)} against {len(second.prompts)}, with {shared} in common"
@@ -58,7 +60,9 @@ def differences(first: Conditions, second: Conditions, random_control: bool) -> 
 
 def unstated(first: Conditions, second: Conditions) -> list[str]:
     """Settings that only one arm states, so that nothing shows them to agree."""
-    return sorted(name for key in ("sampling", "max_new_tokens") for name in {*first.settings[key]} ^ {*second.settings[key]})
+    return sorted(
+        name for key in ("sampling", "max_new_tokens") for name in {*first.settings[key]} ^ {*second.settings[key]}
+    )
 
 
 def declared(found: dict[str, str], differs: Differs) -> list[str]:

@@ -94,7 +94,9 @@ class RankingCheck(TargetAndControl, MetricCheck):
             if scope.pick(selection).steered:
                 raise Invalid("features are ranked on unsteered samples; select `at: 0`", role)
 
-    def query(self, top: int = 1, also: tuple[int, ...] = (), resamples: int = 1, permutations: int = 1) -> RankingQuery:
+    def query(
+        self, top: int = 1, also: tuple[int, ...] = (), resamples: int = 1, permutations: int = 1
+    ) -> RankingQuery:
         return RankingQuery(self.target, self.control, self.metric, self.pooled, top, also, resamples, permutations)
 
 

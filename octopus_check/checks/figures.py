@@ -64,14 +64,20 @@ class Reproduces(OneSelection):
                 raise Invalid(f"{self.metric!r} is a number, not a count", "values", dose)
 
     def statement(self, evidence: Evidence) -> Statement:
-        rows = [(figure, self.level(evidence, self._selection(dose), self.metric)) for dose, figure in self.values.items()]
+        rows = [
+            (figure, self.level(evidence, self._selection(dose), self.metric)) for dose, figure in self.values.items()
+        ]
         if evidence.is_recorded(self.selection) and not self.new_samples:
             return All(self._exactly(figure, level) for figure, level in rows)
         # The figure is taken to have the same sampling error as the new samples.
         gaps = [Gap(level, _moved(level, figure), label=f"{level.label} minus {figure.text}") for figure, level in rows]
         differs = Any(Beyond(gap, side, 0.0) for gap in gaps for side in (1, -1))
         close = [
-            Beyond(_exact(level), side, figure.value - side * (self.within or WITHIN * (1 if level.is_rate else abs(figure.value))))
+            Beyond(
+                _exact(level),
+                side,
+                figure.value - side * (self.within or WITHIN * (1 if level.is_rate else abs(figure.value))),
+            )
             for figure, level in rows
             for side in (1, -1)
         ]
@@ -101,7 +107,9 @@ def _moved(level: Level, figure: Printed) -> Level:
     arm = level.arm
     if not arm.is_rate:
         return Level(replace(arm, mean=arm.mean + (figure.value - arm.pooled)[..., None, None]), pooled=True)
-    size = arm.independent if figure.counts is None else np.full_like(arm.n, figure.counts[1] / np.prod(arm.n.shape[-2:]))
+    size = (
+        arm.independent if figure.counts is None else np.full_like(arm.n, figure.counts[1] / np.prod(arm.n.shape[-2:]))
+    )
     return Level(replace(arm, mean=np.full_like(arm.mean, figure.value), independent=size), pooled=True)
 
 

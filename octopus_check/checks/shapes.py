@@ -35,7 +35,9 @@ class Shape(OneSelection):
         return Any(parts, corrected=not self.pooled)
 
     def levels(self, evidence: Evidence, metric: str) -> list[Level]:
-        return [self.level(evidence, self.selection.only(at), metric) for at in evidence.pick(self.selection).coefficients]
+        return [
+            self.level(evidence, self.selection.only(at), metric) for at in evidence.pick(self.selection).coefficients
+        ]
 
     def leads(self, evidence: Evidence) -> Callable[[int, int], Statement]:
         """The statement that the metric at one dose is higher than at another by more than the tolerance."""
@@ -89,7 +91,9 @@ class InvertedU(Shape):
             return self.all_of([lead(peak, low), self.all_of(span)]) if span else lead(peak, low)
 
         def around(peak: int) -> Statement:
-            return self.all_of(self.any_of(arm(peak, low) for low in side) for side in (range(peak), range(peak + 1, len(flagged))))
+            return self.all_of(
+                self.any_of(arm(peak, low) for low in side) for side in (range(peak), range(peak + 1, len(flagged)))
+            )
 
         return self.any_of(around(peak) for peak in range(1, len(flagged) - 1))
 

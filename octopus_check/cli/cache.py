@@ -27,10 +27,19 @@ def list_cache(cache: CacheFolder = None) -> None:
 
     store = Cache(cache or default_cache())
     rows = [
-        [each.model, f"{each.cells:,}", f"{each.samples:,}", f"{each.tokens:,}", time.strftime("%Y-%m-%d", time.localtime(each.used))]
+        [
+            each.model,
+            f"{each.cells:,}",
+            f"{each.samples:,}",
+            f"{each.tokens:,}",
+            time.strftime("%Y-%m-%d", time.localtime(each.used)),
+        ]
         for each in store.holdings()
     ]
-    say(f"{store.path}: {store.path.stat().st_size / MIB:.1f} MiB", table([["model", "cells", "samples", "tokens", "last used"], *rows]))
+    say(
+        f"{store.path}: {store.path.stat().st_size / MIB:.1f} MiB",
+        table([["model", "cells", "samples", "tokens", "last used"], *rows]),
+    )
 
 
 @app.command()

@@ -28,9 +28,13 @@ def _options(
     engine: Annotated[EnginePath, typer.Option(help="The decoding path.")] = "auto",
     workers: Annotated[int, typer.Option(help="Generate in this many processes.")] = 0,
     scheduler: Annotated[str | None, typer.Option(help="Generate on this Dask cluster.")] = None,
-    allow: Annotated[list[str] | None, typer.Option(help="Consent to python, remote-code or a judge's address.")] = None,
+    allow: Annotated[
+        list[str] | None, typer.Option(help="Consent to python, remote-code or a judge's address.")
+    ] = None,
 ) -> Options:
-    return Options(evidence, cache or default_cache(), device, engine, workers, scheduler, tuple(allow or ()), sys.stderr)
+    return Options(
+        evidence, cache or default_cache(), device, engine, workers, scheduler, tuple(allow or ()), sys.stderr
+    )
 
 
 def with_session(command: Callable[..., None]) -> Callable[..., None]:

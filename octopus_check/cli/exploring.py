@@ -52,7 +52,9 @@ def discover(
     top: Annotated[int, typer.Option(min=1, help="Features to keep.")] = 50,
     resamples: Annotated[int, typer.Option(min=20)] = 500,
     permutations: Annotated[int, typer.Option(min=20)] = 200,
-    unit: Annotated[Literal["prompt", "sample"], typer.Option(help="What is resampled; the paper used sample.")] = "prompt",
+    unit: Annotated[
+        Literal["prompt", "sample"], typer.Option(help="What is resampled; the paper used sample.")
+    ] = "prompt",
     html: Html = None,
 ) -> None:
     """Find the nouns that mark a behaviour, and the features that go with them."""
@@ -61,8 +63,19 @@ def discover(
 
     least, most = numbers([target_rate, control_rate], amount)
     found = find(
-        session, study, target, control, samples=samples, recorded=recorded or (), lemmas=lemmas or (), target_rate=least,
-        control_rate=most, top=top, resamples=resamples, permutations=permutations, unit=unit,
+        session,
+        study,
+        target,
+        control,
+        samples=samples,
+        recorded=recorded or (),
+        lemmas=lemmas or (),
+        target_rate=least,
+        control_rate=most,
+        top=top,
+        resamples=resamples,
+        permutations=permutations,
+        unit=unit,
     )
     _present(session, found, html)
 
@@ -74,12 +87,16 @@ def screen(
     study: Study,
     top: Annotated[int, typer.Option(min=1, help="How many of the discovered features.")] = 50,
     features: Features = None,
-    prompts: Annotated[list[str] | None, typer.Option(help="Prompt sets; by default the target and the control.")] = None,
+    prompts: Annotated[
+        list[str] | None, typer.Option(help="Prompt sets; by default the target and the control.")
+    ] = None,
     metric: Annotated[str | None, typer.Option(help="By default, the nouns of each feature's top samples.")] = None,
     coefficients: Coefficients = None,
     scale: Scale = "residual",
     samples: Samples = 8,
-    rule: Annotated[Literal["calibrated", "paper"], typer.Option(help="`paper` is the revised paper's.")] = "calibrated",
+    rule: Annotated[
+        Literal["calibrated", "paper"], typer.Option(help="`paper` is the revised paper's.")
+    ] = "calibrated",
     correction: Annotated[bool, typer.Option(help="Allow for the number of features.")] = True,
     html: Html = None,
 ) -> None:
@@ -88,8 +105,17 @@ def screen(
     from octopus_check.syntax.values import feature
 
     found = find(
-        session, study, top=top, features=numbers(features, feature), prompts=prompts or (), metric=metric, scale=scale,
-        samples=samples, rule=rule, correction=correction, **_doses(coefficients),
+        session,
+        study,
+        top=top,
+        features=numbers(features, feature),
+        prompts=prompts or (),
+        metric=metric,
+        scale=scale,
+        samples=samples,
+        rule=rule,
+        correction=correction,
+        **_doses(coefficients),
     )
     _present(session, found, html)
 
@@ -114,8 +140,16 @@ def matrix(
     from octopus_check.syntax.values import feature
 
     found = find(
-        session, study, numbers(features, feature), target=target, control=control, metric=metric, scale=scale,
-        samples=samples, random=random, **_doses(coefficients),
+        session,
+        study,
+        numbers(features, feature),
+        target=target,
+        control=control,
+        metric=metric,
+        scale=scale,
+        samples=samples,
+        random=random,
+        **_doses(coefficients),
     )
     _present(session, found, html)
 
@@ -138,7 +172,14 @@ def relabel(
     from octopus_check.discovery.relabel import relabel as find
 
     found = find(
-        session, study, feature, model, endpoint=endpoint, coefficient=coefficient, scale=scale, labellers=labellers,
+        session,
+        study,
+        feature,
+        model,
+        endpoint=endpoint,
+        coefficient=coefficient,
+        scale=scale,
+        labellers=labellers,
         reply_tokens=reply_tokens,
     )
     _present(session, found, html, writes_claims=False)

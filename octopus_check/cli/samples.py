@@ -49,7 +49,9 @@ def steer(
         raise ClaimError("the study has no prompts; give --prompt TEXT")
     doses = numbers(coefficients or ["0", "0.3", "0.6"], number)
     if scale is None and max(map(abs, doses)) > 10:
-        raise ClaimError("coefficients are in residual norms, so these are huge; say --scale absolute or --scale residual")
+        raise ClaimError(
+            "coefficients are in residual norms, so these are huge; say --scale absolute or --scale residual"
+        )
     own: dict[str, Any] = {"typed": prompt} if prompt else {}
     if not (prompt or prompts):
         first = session.store.inputs.prompts(next(iter(sets.values())))[0]
@@ -65,7 +67,9 @@ def steer(
 @with_session
 def show(
     session: "Session",
-    check: Annotated[str, typer.Argument(help="A pytest id, FILE::NAME; the name may be left out if there is one check.")],
+    check: Annotated[
+        str, typer.Argument(help="A pytest id, FILE::NAME; the name may be left out if there is one check.")
+    ],
     limit: Annotated[int, typer.Option(min=0, help="Samples for each cell; 0 shows all.")] = 2,
     only: Annotated[Literal["yes", "no"] | None, typer.Option(help="Only samples where the metric says this.")] = None,
 ) -> None:
@@ -86,7 +90,10 @@ def show(
             values = zip(samples, *map(session.store.meter(bound.claim, samples).values, metrics), strict=True)
             chosen = [(sample, own) for sample, *own in values if only is None or bool(own[0]) == (only == "yes")]
             for sample, own in chosen[: limit or None]:
-                says = (f"{metric}: {('no', 'yes')[int(value)] if bound.claim.book[metric].is_rate else f'{value:.4g}'}" for metric, value in zip(metrics, own, strict=True))
+                says = (
+                    f"{metric}: {('no', 'yes')[int(value)] if bound.claim.book[metric].is_rate else f'{value:.4g}'}"
+                    for metric, value in zip(metrics, own, strict=True)
+                )
                 direction = f", direction {point.direction}" * bool(need.sweep.spec.random)
                 _print_sample(sample, f"  [{need.sweep.name} at {point.coefficient:g}{direction}; {', '.join(says)}]")
 

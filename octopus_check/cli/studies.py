@@ -62,7 +62,10 @@ def run(
     from octopus_check.run.exhibits import Exhibits, exhibits
 
     report = session.run(*paths)
-    say((text.failure_text(check) + "\n" for check in report.checks if not check.passed), (line for line, _ in text.summary(report)))
+    say(
+        (text.failure_text(check) + "\n" for check in report.checks if not check.passed),
+        (line for line, _ in text.summary(report)),
+    )
     locks = session.update_locks() if update_lock else []
     shown = exhibits(session) if html else Exhibits()
     say(map(text.wrote, [*locks, *Outputs(json_file, html, markdown).write(report, shown, session.lab.memo)]))
@@ -107,7 +110,9 @@ def diff(
 
 
 @app.command()
-def schema(markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page instead.")] = False) -> None:
+def schema(
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page instead.")] = False,
+) -> None:
     """Print the JSON Schema of study and claim files, for editors."""
     from octopus_check.language.reference import reference
     from octopus_check.language.schema import json_schema

@@ -64,7 +64,9 @@ def discover(
 ) -> Discovery:
     """Rank features by a behaviour of the `target` prompt set, and write claims in `study`/discovered."""
     folder = absolute(study)
-    record = Record(target=target, control=control, samples=samples, recorded=relative_to_record(folder, recorded), unit=unit)
+    record = Record(
+        target=target, control=control, samples=samples, recorded=relative_to_record(folder, recorded), unit=unit
+    )
     rates = [lemma_rates(side, session) for side in Pilot(session, folder, record).samples()]
     record.lemmas = [lemma.lower() for lemma in lemmas] or find_cluster(rates[0], rates[1], target_rate, control_rate)
     pilot = Pilot(session, folder, record)
@@ -94,16 +96,34 @@ def discover(
 def _claim(session: Session, study: Path, record: Record, found: Discovery, ends: dict[str, float], top: int) -> None:
     unit = {"unit": "sample"} if record.unit == "sample" else {}
     shared = {**record.sides, **unit}
-    compared = {"of": shared["target"], "over": shared["control"], "differs": {"prompts": "The claim is about the two sets."}}
+    compared = {
+        "of": shared["target"],
+        "over": shared["control"],
+        "differs": {"prompts": "The claim is about the two sets."},
+    }
     cluster = [check("exceeds", "commoner in the target", metric=CLUSTER, **compared, **unit, confidence=SURE)]
-    cluster += [check("cluster", f"lemma {each}", lemmas=[each], **shared, **ends, confidence=SURE) for each in record.lemmas if each.isalpha()]
+    cluster += [
+        check("cluster", f"lemma {each}", lemmas=[each], **shared, **ends, confidence=SURE)
+        for each in record.lemmas
+        if each.isalpha()
+    ]
     ranking = [check("beats_null", "beats shuffled labels", metric=CLUSTER, **shared, confidence=SURE)]
     ranking += [
-        check("ranks", f"feature {feature} in the top {top}", feature=feature, top=top, metric=CLUSTER, **shared, confidence=SURE)
+        check(
+            "ranks",
+            f"feature {feature} in the top {top}",
+            feature=feature,
+            top=top,
+            metric=CLUSTER,
+            **shared,
+            confidence=SURE,
+        )
         for feature in record.features[:CLAIMED_FEATURES]
     ]
     documents = {
-        "cluster": record.document(f"Answers to {record.target} have nouns that answers to {record.control} lack", cluster),
+        "cluster": record.document(
+            f"Answers to {record.target} have nouns that answers to {record.control} lack", cluster
+        ),
         "ranking": record.document(f"SAE features tell answers to {record.target} by those nouns", ranking),
     }
     trials = {name: trial(session, study, name, document) for name, document in documents.items()}
@@ -132,7 +152,10 @@ def _tables(found: Discovery, rates: list[dict[str, float]], dropped: int, resam
     ]
     p = rank_p(null["as_large"], null["permutations"])
     summary = [
-        ["pools A, B and C", ", ".join(str(len(pool)) for pool in found.pools.values()) + f" ({dropped} controls dropped)"],
+        [
+            "pools A, B and C",
+            ", ".join(str(len(pool)) for pool in found.pools.values()) + f" ({dropped} controls dropped)",
+        ],
         ["permutation null", f"{null['observed']:g} against a shuffled mean of {null['mean']:g}; p = {p:.3g}"],
         ["coefficient scale", f"{found.scale:g}, the typical residual norm (`scale: residual` makes it 1)"],
     ]

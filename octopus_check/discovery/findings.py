@@ -73,7 +73,9 @@ def write_claim(session: Session, study: Path, name: str, document: Document, ch
             for sweep, keys in document["sweeps"].items()
             if sweep in named
         },
-        "checks": [{kind: {k: v for k, v in keys.items() if k != "confidence"}} for c in checks for kind, keys in c.items()],
+        "checks": [
+            {kind: {k: v for k, v in keys.items() if k != "confidence"}} for c in checks for kind, keys in c.items()
+        ],
     }
     text = "# Suggested by samples of another seed. These checks test it on new ones.\n" + yaml.dump(
         claim, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=116

@@ -45,7 +45,9 @@ def _name(features: Sequence[int]) -> str:
     return "+".join(map(str, features)) if len(features) > 1 else f"only {features[0]}"
 
 
-def _design(session: Session, study: Path, features: Sequence[int], shared: Document, random: int) -> tuple[Document, dict[tuple[str, str], list[str]]]:
+def _design(
+    session: Session, study: Path, features: Sequence[int], shared: Document, random: int
+) -> tuple[Document, dict[tuple[str, str], list[str]]]:
     """The sweeps, and for each joint condition and kind of control the sweeps that it is compared with."""
     sae = sae_of(session.loader.study(study).setup, session.lab)
     joints = list(dict.fromkeys([*itertools.combinations(features, 2), tuple(features)]))
@@ -60,7 +62,12 @@ def _design(session: Session, study: Path, features: Sequence[int], shared: Docu
     if random:
         # A control counts each direction once, so many directions with few samples say the most.
         samples = max(1, shared["samples"] // 4)
-        sweeps["random"] = {"random": random, "match": _name(features), "prompts": shared["prompts"], "samples": samples}
+        sweeps["random"] = {
+            "random": random,
+            "match": _name(features),
+            "prompts": shared["prompts"],
+            "samples": samples,
+        }
         rivals[_name(features), RANDOM] = ["random"]
     return sweeps, rivals
 
@@ -70,7 +77,9 @@ def _comparisons(contrast: Contrast, rivals: Sequence[str]) -> Iterator[Document
         pair = [{"sweep": sweep, "at": contrast.at, "prompts": contrast.prompts} for sweep in (contrast.joint, rival)]
         of, over = pair if contrast.higher else pair[::-1]
         name = f"{contrast.metric} on {contrast.prompts} at {contrast.at:g}, {of['sweep']} over {over['sweep']}"
-        yield check("exceeds", name, metric=contrast.metric, of=of, over=over, confidence=0.95 if rival == "random" else SURE)
+        yield check(
+            "exceeds", name, metric=contrast.metric, of=of, over=over, confidence=0.95 if rival == "random" else SURE
+        )
 
 
 def _measures(sweeps: Document, sets: Sequence[str], metric: str) -> Iterator[Document]:
@@ -78,7 +87,9 @@ def _measures(sweeps: Document, sets: Sequence[str], metric: str) -> Iterator[Do
     for sweep, prompts in itertools.product(sweeps, sets):
         where = {"sweep": sweep, "prompts": prompts}
         for name in dict.fromkeys((metric, "degenerate", *NUMBERS)):
-            yield check("mean" if name in NUMBERS else "rate", f"{name} {sweep} {prompts}", metric=name, above=0, **where)
+            yield check(
+                "mean" if name in NUMBERS else "rate", f"{name} {sweep} {prompts}", metric=name, above=0, **where
+            )
 
 
 def matrix(
@@ -98,7 +109,11 @@ def matrix(
     folder, doses = absolute(study), sorted({0.0, *coefficients})
     if not 2 <= len(set(features)) == len(features) <= MOST_FEATURES:
         raise ClaimError(f"give 2 to {MOST_FEATURES} different features")
-    record = Record.find(folder) if target and control and metric else Record.read(folder, ", or give --target, --control and --metric")
+    record = (
+        Record.find(folder)
+        if target and control and metric
+        else Record.read(folder, ", or give --target, --control and --metric")
+    )
     sets = [name or (getattr(record, role)) for role, name in (("target", target), ("control", control))]
     metric = metric or CLUSTER
     shared = {"coefficients": doses, "scale": scale, "prompts": sets, "samples": samples}
@@ -106,12 +121,27 @@ def matrix(
     contrasts = {
         (contrast := Contrast(*pair, name, prompts, at, higher)): list(_comparisons(contrast, own))
         for (pair, own), name, prompts, at, higher in itertools.product(
-            rivals.items(), dict.fromkeys((metric, "degenerate")), sets, sorted(filter(None, doses), key=abs), (True, False)
+            rivals.items(),
+            dict.fromkeys((metric, "degenerate")),
+            sets,
+            sorted(filter(None, doses), key=abs),
+            (True, False),
         )
     }
     document = {"metrics": record.metrics if record and metric == CLUSTER else {}, "sweeps": sweeps}
-    measured = trial(session, folder, "matrix", document | {"claim": "The matrix", "checks": list(_measures(sweeps, sets, metric))})
-    compared = trial(session, folder, "comparisons", document | {"claim": "Joint steering parts from its controls", "checks": [each for own in contrasts.values() for each in own]})
+    measured = trial(
+        session, folder, "matrix", document | {"claim": "The matrix", "checks": list(_measures(sweeps, sets, metric))}
+    )
+    compared = trial(
+        session,
+        folder,
+        "comparisons",
+        document
+        | {
+            "claim": "Joint steering parts from its controls",
+            "checks": [each for own in contrasts.values() for each in own],
+        },
+    )
     results = judged(session, [measured, compared])
     found = Matrix(f"Matrix of features {', '.join(map(str, features))}", trials=[measured])
     for cell in (cell for bound in measured.checks for cell in results[bound].cells):
@@ -119,7 +149,9 @@ def matrix(
     holding = {result.name: result for _, result in held(compared, results)}
     _find_partings(found, contrasts, holding)
     for joint, against in rivals:
-        if checks := [each for c in found.partings if (c.joint, c.against) == (joint, against) for each in contrasts[c]]:
+        if checks := [
+            each for c in found.partings if (c.joint, c.against) == (joint, against) for each in contrasts[c]
+        ]:
             sentence = f"Steering {joint} together differs from {against}"
             name = f"joint_{joint}_{against}".replace("+", "_").replace(" ", "_")
             found.claims.append(write_claim(session, folder, name, document | {"claim": sentence}, checks))
@@ -140,10 +172,16 @@ def _find_partings(found: Matrix, contrasts: dict[Contrast, list[Document]], hol
 
 def _tables(found: Matrix, metric: str, compared: list[tuple[str, str]]) -> list[Table]:
     partings = [
-        [joint, against, "; ".join(
-            f"{c.metric} on {c.prompts} is {'higher' if c.higher else 'lower'} at {c.at:g}"
-            for c in found.partings if (c.joint, c.against) == (joint, against)
-        ) or "not shown to part"]
+        [
+            joint,
+            against,
+            "; ".join(
+                f"{c.metric} on {c.prompts} is {'higher' if c.higher else 'lower'} at {c.at:g}"
+                for c in found.partings
+                if (c.joint, c.against) == (joint, against)
+            )
+            or "not shown to part",
+        ]
         for joint, against in compared
     ]
     names = list(dict.fromkeys((metric, "degenerate", *NUMBERS)))

@@ -89,7 +89,9 @@ class Pilot:
         return [self.session.store.samples(self.view.need(side, "placeholder")) for side in self.sides]
 
     def query(self, top: int = 1, resamples: int = 1, permutations: int = 1) -> RankingQuery:
-        return RankingQuery(self.sides[0], self.sides[1], CLUSTER, self.record.unit == "sample", top, (), resamples, permutations)
+        return RankingQuery(
+            self.sides[0], self.sides[1], CLUSTER, self.record.unit == "sample", top, (), resamples, permutations
+        )
 
     def pooled(self) -> Pooled:
         self.samples()
@@ -104,6 +106,10 @@ class Pilot:
         rows, samples = np.flatnonzero(pools.pool == pool), pooled.samples
         columns = pools.activations[rows][:, list(features)].toarray().T
         return {
-            feature: [(float(column[i]), samples[rows[i]]) for i in np.argsort(-column, kind="stable")[:count] if column[i] > 0]
+            feature: [
+                (float(column[i]), samples[rows[i]])
+                for i in np.argsort(-column, kind="stable")[:count]
+                if column[i] > 0
+            ]
             for feature, column in zip(features, columns, strict=True)
         }

@@ -51,7 +51,9 @@ def _markers(session: Session, pilot: Pilot, features: Sequence[int]) -> dict[in
     markers = {}
     for feature, top in pilot.most_active(features, TOP_SAMPLES).items():
         counts = Counter(lemma for found in nouns([sample.text for _, sample in top], session.lab) for lemma in found)
-        markers[feature] = sorted(lemma for lemma, count in counts.items() if count >= MARKER_SAMPLES and lemma.isalpha())
+        markers[feature] = sorted(
+            lemma for lemma, count in counts.items() if count >= MARKER_SAMPLES and lemma.isalpha()
+        )
     return markers
 
 
@@ -61,7 +63,11 @@ def _shape_checks(metric: str, doses: Sequence[float], confidence: float) -> lis
         check("non_monotonic", SWITCH, coherence="incoherent", **shared),
         check("breakdown", BREAKDOWN, coherence="incoherent", **shared),
         *(check("monotonic", f"{MONOTONIC} {way}", direction=way, **shared) for way in ("increasing", "decreasing")),
-        *(check("equivalent", f"{FLAT} at {at:g}", of={"at": at}, to={"at": 0}, within=TOLERANCE, **shared) for at in doses if at),
+        *(
+            check("equivalent", f"{FLAT} at {at:g}", of={"at": at}, to={"at": 0}, within=TOLERANCE, **shared)
+            for at in doses
+            if at
+        ),
     ]
 
 
@@ -94,12 +100,19 @@ def screen(
 ) -> Screen:
     """Class the `top` discovered features (or `features`), and write a claim for each that is decided."""
     folder, doses = absolute(study), sorted({0.0, *coefficients})
-    record = None if features and prompts and metric else Record.read(folder, ", or give --features, --prompts and --metric")
+    record = (
+        None if features and prompts and metric else Record.read(folder, ", or give --features, --prompts and --metric")
+    )
     if record and not features and len(record.features) < top:
         raise ClaimError(f"discovery kept {len(record.features)} features; run it with --top {top}, or screen fewer")
     chosen = list(dict.fromkeys(features or (record.features[:top] if record else ())))
     markers = _markers(session, Pilot(session, folder, record), chosen) if record and not metric else {}
-    sweep: Document = {"coefficients": doses, "scale": scale, "prompts": list(prompts or ([record.target, record.control] if record else ())), "samples": samples}
+    sweep: Document = {
+        "coefficients": doses,
+        "scale": scale,
+        "prompts": list(prompts or ([record.target, record.control] if record else ())),
+        "samples": samples,
+    }
     ceiling = _nll_ceiling(session, folder, sweep)
     confidence = round(1 - 0.05 / (TESTS * len(chosen)), 8) if correction else 0.95
     documents = {
@@ -107,20 +120,28 @@ def screen(
         for feature in chosen
         if metric or markers[feature]
     }
-    trials = {feature: trial(session, folder, f"feature {feature}", document) for feature, document in documents.items()}
+    trials = {
+        feature: trial(session, folder, f"feature {feature}", document) for feature, document in documents.items()
+    }
     results = judged(session, trials.values(), strict=False)
-    found = Screen(f"Screen of {len(chosen)} features", classes=dict.fromkeys(chosen, UNDECIDED), trials=list(trials.values()))
+    found = Screen(
+        f"Screen of {len(chosen)} features", classes=dict.fromkeys(chosen, UNDECIDED), trials=list(trials.values())
+    )
     remarks = dict.fromkeys(chosen, "no lemma is in 3 of its 5 top samples")
     for feature, claim in trials.items():
         name, holding = _calibrated_class(held(claim, results), len(doses))
         found.classes[feature] = _paper_class_of(claim, results) if rule == "paper" else name
         own = [results[bound] for bound in claim.checks]
         cells = next((result.cells for result in own if result.check == "monotonic"), [])
-        remarks[feature] = next((r.grounds[0] for r in own if r.verdict == "error"), "  ".join(f"{cell.mean:.0%}" for cell in cells))
+        remarks[feature] = next(
+            (r.grounds[0] for r in own if r.verdict == "error"), "  ".join(f"{cell.mean:.0%}" for cell in cells)
+        )
         if holding:
             document = documents[feature] | {"claim": f"Feature {feature} {SENTENCES[name]}"}
             found.results += [result for _, result in holding]
-            found.claims.append(write_claim(session, folder, f"feature_{feature}", document, [each for each, _ in holding]))
+            found.claims.append(
+                write_claim(session, folder, f"feature_{feature}", document, [each for each, _ in holding])
+            )
     _summarise(found, {feature: metric or ", ".join(markers[feature]) for feature in chosen}, remarks, doses, rule)
     return found
 
@@ -136,7 +157,13 @@ def _nll_ceiling(session: Session, study: Path, sweep: Document) -> float:
 
 
 def _document(
-    feature: int, sweep: Document, marker: str | list[str], record: Record | None, ceiling: float, confidence: float, rule: str
+    feature: int,
+    sweep: Document,
+    marker: str | list[str],
+    record: Record | None,
+    ceiling: float,
+    confidence: float,
+    rule: str,
 ) -> Document:
     metric = marker if isinstance(marker, str) else "marker"
     metrics: Document = {} if isinstance(marker, str) else {"marker": {"lemmas": marker}}
@@ -146,19 +173,35 @@ def _document(
     if rule == "paper":  # read for their cells, not their verdicts
         checks += [check("rate", f"paper {name}", metric=name, below=0.5) for name in (metric, "loops")]
         checks += [check("mean", "paper nll", metric="nll", above=0)]
-    return {"claim": f"Feature {feature}", "metrics": metrics, "sweeps": {"dose": {"features": [feature], **sweep}}, "checks": checks}
+    return {
+        "claim": f"Feature {feature}",
+        "metrics": metrics,
+        "sweeps": {"dose": {"features": [feature], **sweep}},
+        "checks": checks,
+    }
 
 
-def _summarise(found: Screen, markers: dict[int, str], remarks: dict[int, str], doses: Sequence[float], rule: str) -> None:
+def _summarise(
+    found: Screen, markers: dict[int, str], remarks: dict[int, str], doses: Sequence[float], rule: str
+) -> None:
     total, counts = len(found.classes), Counter(found.classes.values())
     for name in (SWITCH, BREAKDOWN, *((EITHER,) if rule == "paper" else (MONOTONIC, FLAT)), UNDECIDED):
         share = np.asarray(counts[name] / total)
         low, high = (float(share + side * clopper_pearson(share, np.asarray(total), 0.025, side)) for side in (-1, 1))
         found.prevalence[name] = counts[name], low, high
-    prevalence = [[name, f"{k}/{total}", f"{low:.0%} to {high:.0%}"] for name, (k, low, high) in found.prevalence.items()]
+    prevalence = [
+        [name, f"{k}/{total}", f"{low:.0%} to {high:.0%}"] for name, (k, low, high) in found.prevalence.items()
+    ]
     rows = [[str(feature), name, markers[feature], remarks[feature]] for feature, name in found.classes.items()]
-    note = "The paper's rule reads point estimates." if rule == "paper" else "An undecided feature may belong to any class."
+    note = (
+        "The paper's rule reads point estimates."
+        if rule == "paper"
+        else "An undecided feature may belong to any class."
+    )
     found.tables = [
         Table(title="Prevalence", rows=[["class", "features", "95% interval"], *prevalence], note=note),
-        Table(title="Features", rows=[["feature", "class", "marker", f"rate at {', '.join(f'{at:g}' for at in doses)}"], *rows]),
+        Table(
+            title="Features",
+            rows=[["feature", "class", "marker", f"rate at {', '.join(f'{at:g}' for at in doses)}"], *rows],
+        ),
     ]

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 KEYS, VALUES = 0, 1
 
@@ -46,11 +47,17 @@ class Cohort:
         self.occupant = torch.tensor(occupant, device=self.device)
         self.hidden_prompt = self.padding[torch.tensor(cell, device=self.device)]
 
-    def begin_step(self) -> None:
+    def begin_step(self, query_heads: int) -> None:
         ahead = (torch.arange(self.span, device=self.device) > self.cursor).expand(self.rows, -1)
         hidden = torch.cat([self.hidden_prompt, ahead], dim=1)
         bias = torch.zeros_like(hidden, dtype=torch.float32).masked_fill(hidden, -torch.inf)
         self.bias = bias.repeat_interleave(self.own.shape[3], dim=0)[:, None]
+        self.bags = None
+        if self.own.is_cpu and self.own.dtype == torch.float32:
+            # A CPU's matrix routines are slow on products this thin. As a weighted sum of rows, it runs at memory speed.
+            heads, room = self.own.shape[3:5]
+            starts = (torch.arange(self.rows * heads, dtype=torch.int32) * room).repeat_interleave(query_heads // heads)
+            self.bags = starts[:, None] + torch.arange(self.span, dtype=torch.int32)
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, cap: float | None) -> Tensor:
         """query [rows, query heads, 1, width], key and value [rows, heads, 1, width] -> like query."""
@@ -65,7 +72,15 @@ class Cohort:
             scores = torch.tanh(scores / cap) * cap
         weights = (scores + self.bias).softmax(-1).to(query.dtype)
         on_prompt, on_own = weights.split([prompts.shape[2], self.span], dim=-1)
-        return torch.baddbmm(self._shared(on_prompt, prompts[VALUES]), on_own, own[VALUES]).view(query.shape)
+        return (self._shared(on_prompt, prompts[VALUES]) + self._weighted_values(layer, on_own)).view(query.shape)
+
+    def _weighted_values(self, layer: int, weights: Tensor) -> Tensor:
+        """weights [rows * heads, group, span] -> [rows * heads, group, width]"""
+        values = self.own[layer, VALUES, : self.rows].flatten(0, 1)
+        if self.bags is None:
+            return torch.bmm(weights, values[:, : self.span])
+        bags = embedding_bag(self.bags, values.flatten(0, 1), per_sample_weights=weights.flatten(0, 1), mode="sum")
+        return bags.view(*weights.shape[:2], -1)
 
     def _shared(self, by_row: Tensor, by_cell: Tensor) -> Tensor:
         """[rows * heads, group, m] times each row's [cells * heads, m, n] -> [rows * heads, group, n]"""

@@ -4,6 +4,7 @@ import platform
 
 import torch
 from torch import Tensor, nn
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 TYPICAL_ROWS = 128
@@ -31,3 +32,5 @@ def pack_linear_layers(network: nn.Module) -> None:
                 setattr(parent, name, PackedLinear(child.weight, child.bias))
             elif type(child) is Conv1D:
                 setattr(parent, name, PackedLinear(child.weight.T, child.bias))
+            elif type(child) is NewGELUActivation:  # the same formula, in one pass over memory and not eight
+                setattr(parent, name, nn.GELU(approximate="tanh"))

@@ -104,7 +104,9 @@ def typical_norm(model: Model, sequences: Sequence[Tokens], layer: int) -> float
 
 
 @torch.inference_mode()
-def mean_activations(model: Model, sae: Sae, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, NDArray[np.float32]]]:
+def mean_activations(
+    model: Model, sae: Sae, exchanges: Sequence[Exchange]
+) -> Iterator[tuple[int, NDArray[np.float32]]]:
     """(index, each feature's mean activation over the completion's positions), in any order."""
     positions = max(1, WIDE_VALUES // sae.network.cfg.d_sae)
     for index, states in residuals(model, [each.prompt + each.completion for each in exchanges], sae.layer):

@@ -1,6 +1,7 @@
 """Two ways to run a model step by step: with our attention over cohorts, or with its own attention and cache."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,7 +20,7 @@ FAST_ARCHITECTURES = frozenset(
     {"gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3"}
 )
 ATTENTION = "octopus_cohorts"
-PREFILL_TOKENS = 1024
+PREFILL_TOKENS, SHARED_CELLS = 1024, 3
 
 
 class Runner(Protocol):
@@ -61,6 +62,18 @@ def _cohort_attention(
 AttentionInterface.register(ATTENTION, _cohort_attention)
 
 
+def _passes(prompts: Sequence[Tokens]) -> Iterator[slice]:
+    """Forward passes of about PREFILL_TOKENS. A prompt that several cells in a row share gets passes of its own."""
+    runs = [len(list(alike)) for _, alike in itertools.groupby(prompts)]
+    start = 0
+    for shared, alike in itertools.groupby(runs, key=lambda cells: cells >= SHARED_CELLS):
+        for cells in alike if shared else [sum(alike)]:
+            end = start + cells
+            together = max(SHARED_CELLS * shared, 1, PREFILL_TOKENS // max(map(len, prompts[start:end])))
+            yield from (slice(first, min(first + together, end)) for first in range(start, end, together))
+            start = end
+
+
 class FastRunner:
     refills = True
 
@@ -74,10 +87,8 @@ class FastRunner:
 
     def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
         lengths = [len(prompt) for prompt in prompts]
-        together = max(1, PREFILL_TOKENS // max(lengths))
         logits, measures, stored = [], [], None
-        for start in range(0, len(prompts), together):
-            part = slice(start, start + together)
+        for part in _passes(prompts):
             output, measured = self._read(prompts[part], condition[part])
             layers = output.past_key_values.layers
             _, heads, length, width = layers[0].keys.shape
@@ -94,10 +105,15 @@ class FastRunner:
         return result
 
     def _read(self, prompts: Sequence[Tokens], condition: Tensor) -> tuple[Any, Tensor]:
-        # Padding on the right needs no mask: no real position attends to it.
-        tokens, mask = self.model.padded(prompts)
-        rows, last = torch.arange(len(prompts), device=tokens.device), mask.sum(1) - 1
-        with self.steering.applied(condition, last) as measured, self.model.head_input(lambda h: h[rows, last, None]):
+        # Padding on the right needs no mask: no real position attends to it. One prompt under several conditions
+        # enters as one row, and the steering hook fans it out, so the blocks before it run once.
+        tokens, _ = self.model.padded(prompts if len(set(prompts)) > 1 else prompts[:1])
+        last = torch.tensor([len(prompt) - 1 for prompt in prompts], device=tokens.device)
+        rows = torch.arange(len(prompts), device=tokens.device)
+        with (
+            self.steering.applied(condition, last) as measured,
+            self.model.head_input(lambda states: states.expand(len(rows), -1, -1)[rows, last, None]),
+        ):
             return self.model.network(tokens, attention_mask=torch.ones_like(tokens), use_cache=True), measured
 
     def reserve(self, steps: int) -> int:
@@ -108,7 +124,7 @@ class FastRunner:
 
     def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
         for cohort in self.cohorts:
-            cohort.begin_step()
+            cohort.begin_step(self.model.config.num_attention_heads)
         config = self.model.config
         usual, config._attn_implementation = config._attn_implementation, ATTENTION
         try:

@@ -103,7 +103,7 @@ def _steer(site: Site, condition: Tensor, last: Tensor, measured: Tensor, residu
     measured[:, VISITS] += 1
     if not site.changes:
         return residual
-    exact = residual.float()
+    exact = residual.float().expand(len(condition), -1, -1)
     change = sum((table(exact, condition) for table in site.changes), torch.zeros_like(exact))
     steered = (exact + change).to(residual.dtype)
     rows = torch.arange(len(condition), device=condition.device)

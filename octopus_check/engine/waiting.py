@@ -30,7 +30,9 @@ def _kind(request: Request) -> tuple[int, int]:
 
 class Waiting:
     def __init__(self, requests: Iterable[Request]) -> None:
-        ordered = sorted(requests, key=lambda request: (_kind(request), len(request.cell.prompt)), reverse=True)
+        ordered = sorted(
+            requests, key=lambda request: (_kind(request), len(request.cell.prompt), request.cell.prompt), reverse=True
+        )
         self.queue = deque((_kind(request), request) for request in ordered if request.indices)
 
     def __bool__(self) -> bool:

@@ -56,7 +56,9 @@ def _tensor(path: Path, key: str | None) -> NDArray[np.generic]:
     tensor = tensors[key]
     if tensor["dtype"] == "BF16":  # which NumPy lacks; it is the upper half of a float32
         return (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4").reshape(tensor["shape"])
-    return np.frombuffer(tensor["data"], {"F16": "<f2", "F32": "<f4", "F64": "<f8"}[tensor["dtype"]]).reshape(tensor["shape"])
+    return np.frombuffer(tensor["data"], {"F16": "<f2", "F32": "<f4", "F64": "<f8"}[tensor["dtype"]]).reshape(
+        tensor["shape"]
+    )
 
 
 def read_vector(vector: Vector, width: int, lab: Lab) -> Direction:
@@ -94,7 +96,10 @@ class Steered:
         if not coefficient and self.spec.mode != "clamp":
             return []
         directions = self.directions or [random_direction(self.seed, index, self.width)]
-        return [self._edit(layer, coefficient * scale, directions) for layer, scale in zip(self.layers, self.scales, strict=True)]
+        return [
+            self._edit(layer, coefficient * scale, directions)
+            for layer, scale in zip(self.layers, self.scales, strict=True)
+        ]
 
     def _edit(self, layer: int, size: float, directions: list[Direction]) -> Edit:
         edit, weights = Edit(layer, self.spec.mode, self.spec.positions), list(self.weights.values()) or [1.0]
@@ -151,7 +156,10 @@ class SweepEdits:
         """The length of all that is added, or None if the change depends on the residual."""
         if any(part.spec.mode != "add" for part in self.parts):
             return None
-        by_layer = [sum(edit.vectors.astype(float) for edit in self.at(coefficient) if edit.layer == layer) for layer in self.layers]
+        by_layer = [
+            sum(edit.vectors.astype(float) for edit in self.at(coefficient) if edit.layer == layer)
+            for layer in self.layers
+        ]
         return float(f"{np.sqrt(sum(np.square(vector).sum() for vector in by_layer)):.6g}")
 
 

@@ -34,7 +34,11 @@ class Inputs:
         return self._digests[file]
 
     def bytes_digest(self, file: File) -> str:
-        return file.sha256 if isinstance(file, PublishedFile) else file_sha256(require_file(file.path, limits.DATA_FILE_BYTES))
+        return (
+            file.sha256
+            if isinstance(file, PublishedFile)
+            else file_sha256(require_file(file.path, limits.DATA_FILE_BYTES))
+        )
 
     def label(self, file: File) -> str:
         return "/".join(file.parts[-2:]) if isinstance(file, PublishedFile) else file.name

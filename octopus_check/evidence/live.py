@@ -18,7 +18,9 @@ NEW_TOKENS = 256
 def resolved_sampling(setup: Setup, model: ModelSource, lab: Lab) -> Sampling:
     facts = lab.facts(model)
     settings = {"max_new_tokens": NEW_TOKENS, **facts.sampling, **setup.sampling.stated()}
-    typed = {name: int(value) if name in ("max_new_tokens", "top_k") else float(value) for name, value in settings.items()}
+    typed = {
+        name: int(value) if name in ("max_new_tokens", "top_k") else float(value) for name, value in settings.items()
+    }
     return Sampling(**typed, stop=tuple(facts.stop))  # type: ignore[arg-type]
 
 

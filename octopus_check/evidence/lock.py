@@ -37,7 +37,9 @@ class LockedCell(Stored):
     @model_validator(mode="after")
     def _is_a_tally(self) -> Self:
         is_count = self.k is not None
-        if (self.mean is None, self.variance is None) != (is_count, is_count) or max(self.k or 0, self.independent or 0) > self.n:
+        if (self.mean is None, self.variance is None) != (is_count, is_count) or max(
+            self.k or 0, self.independent or 0
+        ) > self.n:
             raise ValueError("a cell has k of n, or n with mean and variance")
         return self
 
@@ -132,7 +134,9 @@ def read_lock(path: Path) -> Lock:
     except (ValueError, RecursionError) as error:
         conflict = any(line.startswith(("<<<<<<<", ">>>>>>>")) for line in text.split("\n"))
         cause = "has an unresolved merge conflict" if conflict else f"is truncated or damaged ({error})"
-    raise ClaimError(f"{shown(path)} {cause}. Restore it from version control, or delete it and run: {mending_command(path.parent)}")
+    raise ClaimError(
+        f"{shown(path)} {cause}. Restore it from version control, or delete it and run: {mending_command(path.parent)}"
+    )
 
 
 def mending_command(study: Path) -> str:

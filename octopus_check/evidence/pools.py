@@ -31,7 +31,11 @@ class Pooled:
 
     @classmethod
     def of(
-        cls, target: Sequence[Sample], target_hits: Sequence[float], control: Sequence[Sample], control_hits: Sequence[float]
+        cls,
+        target: Sequence[Sample],
+        target_hits: Sequence[float],
+        control: Sequence[Sample],
+        control_hits: Sequence[float],
     ) -> "Pooled":
         a = [sample for sample, hit in zip(target, target_hits, strict=True) if hit]
         b = [sample for sample, hit in zip(target, target_hits, strict=True) if not hit]

@@ -50,4 +50,6 @@ def fetch(file: LocalFile | PublishedFile, cache: Path) -> Path:
     download = pooch.HTTPDownloader(progressbar=_SizeLimit(), timeout=TIMEOUT_SECONDS)
     with explained(f"cannot get {file.url} with the pinned SHA-256 ({MIRROR_VARIABLE} can name a folder of copies)"):
         # Stored under its hash, so that no name in a study decides where it is written.
-        return Path(pooch.retrieve(file.url, f"sha256:{file.sha256}", file.sha256, cache / "published", downloader=download))
+        return Path(
+            pooch.retrieve(file.url, f"sha256:{file.sha256}", file.sha256, cache / "published", downloader=download)
+        )

@@ -62,7 +62,9 @@ def stated_layers(sweep: Sweep) -> tuple[int, ...]:
 def _read(row: Row, column: str, read: Callable[[Any], Any]) -> Any:
     where, values = row
     if column not in values:
-        raise ClaimError(f"{where}: no column {column!r} among {', '.join(values)}; the sweep's `columns` can rename one")
+        raise ClaimError(
+            f"{where}: no column {column!r} among {', '.join(values)}; the sweep's `columns` can rename one"
+        )
     try:
         return read(values[column])
     except ValueError as error:
@@ -85,10 +87,15 @@ class RecordedSweep:
         """`prompts` gives a label for each prompt id of the sweep."""
         self.sweep, self.files, self.prompts, self.name = sweep, files, prompts, ", ".join(files)
         renamed = {column_name(ours): column_name(theirs) for ours, theirs in sweep.spec.columns.items()}
-        rows = [(where, values | {ours: _read((where, values), theirs, lambda v: v) for ours, theirs in renamed.items()}) for where, values in rows]
+        rows = [
+            (where, values | {ours: _read((where, values), theirs, lambda v: v) for ours, theirs in renamed.items()})
+            for where, values in rows
+        ]
         self._identity = tuple(files.values()), tuple(renamed.items())
         used = [(place, row) for row in rows if (place := self._place(row))]
-        described = self._described([row for _, row in used], [row for (at, _), row in used if self.sweep.steered_at(at)])
+        described = self._described(
+            [row for _, row in used], [row for (at, _), row in used if self.sweep.steered_at(at)]
+        )
         self._cells = self._grouped(used)
         self._require_whole(rows)
         self.origin = self._origin(described)
@@ -117,12 +124,17 @@ class RecordedSweep:
                 value = _read(row, column, read)
                 if value != (expected := stated.get(column, found.setdefault(column, value))):
                     source = f"sweep {self.sweep.name!r} has" if column in stated else "another row has"
-                    raise ClaimError(f"{row[0]}: its {column} is {value}, but {source} {expected if expected != [] else 'none'}")
+                    raise ClaimError(
+                        f"{row[0]}: its {column} is {value}, but {source} {expected if expected != [] else 'none'}"
+                    )
         return found | stated
 
     def _directions(self, rows: list[Row]) -> list[int]:
         wanted = self.sweep.spec.random
-        labels = [_read(row, "direction_idx", whole) if wanted or not _is_blank(row[1].get("direction_idx")) else 0 for row in rows]
+        labels = [
+            _read(row, "direction_idx", whole) if wanted or not _is_blank(row[1].get("direction_idx")) else 0
+            for row in rows
+        ]
         numbers = {label: index for index, label in enumerate(sorted(set(labels)))}
         if rows and len(numbers) != (wanted or 1):
             says = f"`random: {wanted}`" if wanted else "no `random`"
@@ -132,7 +144,9 @@ class RecordedSweep:
     def _grouped(self, used: list[tuple[tuple[float, str], Row]]) -> dict[Point, list[Sample]]:
         cells: dict[Point, dict[int, Sample]] = {}
         unnumbered: dict[tuple[Point, str], str] = {}
-        for ((coefficient, prompt), row), direction in zip(used, self._directions([row for _, row in used]), strict=True):
+        for ((coefficient, prompt), row), direction in zip(
+            used, self._directions([row for _, row in used]), strict=True
+        ):
             where, values = row
             point, text = Point(coefficient, direction, prompt), _read(row, "completion", _text)
             cell = cells.setdefault(point, {})
@@ -161,7 +175,9 @@ class RecordedSweep:
             cell += f" in direction {point.direction}" * bool(self.sweep.spec.random)
             if not count:
                 found = sorted({str(values.get("coefficient")) for _, values in rows})
-                raise ClaimError(f"{self.name} has no rows for {cell}; its coefficients are {', '.join(found[:20]) or 'none'}")
+                raise ClaimError(
+                    f"{self.name} has no rows for {cell}; its coefficients are {', '.join(found[:20]) or 'none'}"
+                )
             against = f"sweep {self.sweep.name!r} asks for" if spec else "other cells have"
             raise ClaimError(
                 f"{self.name} has {count} samples for {cell}, but {against} {wanted}. "
@@ -170,7 +186,9 @@ class RecordedSweep:
 
     def _origin(self, described: dict[str, Any]) -> Origin:
         acting, setup = (self.sweep.matched or self.sweep).spec, self.sweep.setup
-        weights = list((acting.features or {}).values()) or [1.0] * len(described.get("features") or described.get("feature") or [0])
+        weights = list((acting.features or {}).values()) or [1.0] * len(
+            described.get("features") or described.get("feature") or [0]
+        )
         length = acting.direction_norm or math.hypot(*weights)
         adds, first = acting.mode == "add" and not acting.also, next(iter(self._cells.values()))[0]
         known = acting.direction_norm or "perturbation_norm" in first.columns
@@ -190,7 +208,8 @@ class RecordedSweep:
         """An export says how long the added vector was. Otherwise it follows from the direction's length."""
         firsts = {point.coefficient: samples[0] for point, samples in self._cells.items()}
         return tuple(
-            round(abs(at) * length, 6) if _is_blank(firsts[at].columns.get("perturbation_norm"))
+            round(abs(at) * length, 6)
+            if _is_blank(firsts[at].columns.get("perturbation_norm"))
             else _read((firsts[at].where, dict(firsts[at].columns)), "perturbation_norm", number)
             for at in self.sweep.coefficients
         )

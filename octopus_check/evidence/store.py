@@ -175,7 +175,9 @@ class Store:
             for metric in (leaf for leaf in book.leaves(need.metric) if leaf.batched):
                 _, cells = batches.setdefault(book.fingerprint(metric), (metric, {}))
                 with suppress(ClaimError):
-                    fresh = {(source.key(p), need.size): p for p in need.points if (source.key(p), need.size) not in cells}
+                    fresh = {
+                        (source.key(p), need.size): p for p in need.points if (source.key(p), need.size) not in cells
+                    }
                     cells |= {key: source.samples(point, need.size) for key, point in fresh.items()}
         for metric, cells in batches.values():
             with suppress(ClaimError):
@@ -187,7 +189,11 @@ class Store:
         source, book = self.source(need.sweep), need.claim.book
         keys = {point: (source.key(point), need.size, book.fingerprint(need.metric)) for point in need.points}
         cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in self._tallies}
-        values = iter(self.meter(need.claim, [each for samples in cells.values() for each in samples]).values(need.metric)) if cells else iter(())
+        values = (
+            iter(self.meter(need.claim, [each for samples in cells.values() for each in samples]).values(need.metric))
+            if cells
+            else iter(())
+        )
         for key, samples in cells.items():
             independent = source.origin.independent([sample.text for sample in samples])
             self._tallies[key] = Tally.of([next(values) for _ in samples], independent, book[need.metric].is_rate)

@@ -44,7 +44,9 @@ def _row(where: str, names: tuple[str, ...], values: list[Any]) -> Row:
     try:
         row = dict(zip(_columns(names), values, strict=True))
     except ValueError as error:
-        problem = str(error) if len(names) == len(values) else f"{len(values)} fields, where the header has {len(names)}"
+        problem = (
+            str(error) if len(names) == len(values) else f"{len(values)} fields, where the header has {len(names)}"
+        )
         raise ClaimError(f"{where}: {problem}") from error
     if str(row.get(FORMAT_COLUMN, EXPORT_FORMAT)) != str(EXPORT_FORMAT):
         raise ClaimError(f"{where}: has export format {row[FORMAT_COLUMN]}; upgrade octopus-check to read it")
@@ -87,7 +89,13 @@ def _csv_rows(text: str, name: str) -> Iterator[Row]:
         raise ClaimError(f"{name}:{reader.line_num}: not valid CSV: {error}") from error
 
 
-READERS = {".json": _json_rows, ".jsonl": _json_lines_rows, ".ndjson": _json_lines_rows, ".csv": _csv_rows, ".tsv": _csv_rows}
+READERS = {
+    ".json": _json_rows,
+    ".jsonl": _json_lines_rows,
+    ".ndjson": _json_lines_rows,
+    ".csv": _csv_rows,
+    ".tsv": _csv_rows,
+}
 
 
 def read_rows(text: str, name: str) -> list[Row]:

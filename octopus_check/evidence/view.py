@@ -76,9 +76,16 @@ class View:
 
     def arm(self, selection: Selection, metric: str) -> Arm:
         if (key := (selection.sweep, selection.at, selection.prompts, metric)) not in self._arms:
-            tallies, picked, strata = self.found(selection, metric).tallies, self.pick(selection), self.strata(selection)
+            tallies, picked, strata = (
+                self.found(selection, metric).tallies,
+                self.pick(selection),
+                self.strata(selection),
+            )
             cells = [
-                [Tally.pooled([tallies[Point(at, direction, prompt)] for at in picked.coefficients]) for direction in range(picked.directions or 1)]
+                [
+                    Tally.pooled([tallies[Point(at, direction, prompt)] for at in picked.coefficients])
+                    for direction in range(picked.directions or 1)
+                ]
                 for prompt in strata
             ]
             self._arms[key] = Arm.of(cells, list(strata), list(strata.values()), random=bool(picked.directions))

@@ -1,6 +1,7 @@
 """The engine behind the cache. Whatever is cached is answered with no torch and no model."""
 
 import json
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -78,6 +79,7 @@ class Lab:
 
     @cached_property
     def engine(self) -> "Engine":
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large buffers, on Linux
         from octopus_check.engine import Engine
 
         return Engine(self.options.device, self.options.engine)
@@ -109,7 +111,9 @@ class Lab:
         return self.model(spec.location, spec.revision, spec.dtype, spec.trust_remote_code)
 
     def facts(self, model: ModelSource) -> ModelFacts:
-        return ModelFacts(**self.memo.value(model.name, ("facts", model.files), lambda: asdict(self.engine.facts(model))))
+        return ModelFacts(
+            **self.memo.value(model.name, ("facts", model.files), lambda: asdict(self.engine.facts(model)))
+        )
 
     def prompt_tokens(self, model: ModelSource, messages: Messages, form: PromptFormat) -> Tokens:
         parts = ("prompt", model.files, messages, vars(form))
@@ -120,7 +124,9 @@ class Lab:
         messages = (*earlier, (role, (setup.prompt_template or "{prompt}").replace("{prompt}", last)))
         return self.prompt_tokens(model, messages, setup.prompt_format)
 
-    def cell(self, model: ModelSource, setup: Setup, prompt: Prompt, edits: tuple[Edit, ...], sampling: Sampling) -> Cell:
+    def cell(
+        self, model: ModelSource, setup: Setup, prompt: Prompt, edits: tuple[Edit, ...], sampling: Sampling
+    ) -> Cell:
         tokens = self.tokens_of(model, setup, prompt)
         self.require_room(model, len(tokens), sampling.max_new_tokens)
         return Cell(model, tokens, edits, sampling, setup.seed)
@@ -145,7 +151,9 @@ class Lab:
 
         def compute() -> float:
             tokenizer, raw = self.engine.tokenizer(model), PromptFormat(chat=False)
-            sequences = [tokenizer.prompt((("user", text),), raw)[: self.facts(model).context] for text in REFERENCE_TEXTS]
+            sequences = [
+                tokenizer.prompt((("user", text),), raw)[: self.facts(model).context] for text in REFERENCE_TEXTS
+            ]
             return float(f"{self.engine.typical_norm(model, sequences, layer):.3g}")
 
         return float(self.memo.value(model.name, ("residual norm", model.weights, model.dtype, layer), compute))
@@ -161,14 +169,18 @@ class Lab:
             if not (location / "cfg.json").is_file():
                 raise ClaimError(f"cannot load SAE {location}: it is not a folder with a cfg.json")
             # sparsify names the hook point by the folder.
-            return digest(location.name, sources.folder_digest(sources.matching(location, sources.SAE_FILES), self.memo))
+            return digest(
+                location.name, sources.folder_digest(sources.matching(location, sources.SAE_FILES), self.memo)
+            )
         parts = ("SAE repository", location, sae_id)
         repository = self.memo.value(location, parts, lambda: self.engine.hub_repository(location, sae_id))
         with explained(f"cannot get SAE {location} {sae_id}"):
             return digest(location, sae_id, sources.snapshot(repository, None, (".gitattributes",)).name)
 
     def sae_facts(self, sae: SaeSource) -> SaeFacts:
-        return SaeFacts(**self.memo.value(sae.location, ("SAE", sae.version), lambda: asdict(self.engine.sae(sae).facts())))
+        return SaeFacts(
+            **self.memo.value(sae.location, ("SAE", sae.version), lambda: asdict(self.engine.sae(sae).facts()))
+        )
 
     def require_feature(self, sae: SaeSource, feature: int) -> None:
         if feature >= (count := self.sae_facts(sae).features):
@@ -252,7 +264,9 @@ class Lab:
         )
         return [float(value) for value in stored]
 
-    def mean_activations(self, model: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange]) -> list[NDArray[np.void]]:
+    def mean_activations(
+        self, model: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange]
+    ) -> list[NDArray[np.void]]:
         """For each exchange, the features that are active in its completion, as SPARSE_ENTRY records."""
         facts = self.sae_facts(sae)
         stored = self.memo.each(

@@ -104,7 +104,8 @@ class Cache:
     def add_samples(self, model: str, samples: Iterable[Generated]) -> None:
         # Adding 0.0 turns -0.0, which SQLite would not keep, into 0.0.
         rows = [
-            (s.cell, s.index, s.text, np.array(s.tokens, "<i4").tobytes(), s.norm_ratio, s.cosine + 0.0) for s in samples
+            (s.cell, s.index, s.text, np.array(s.tokens, "<i4").tobytes(), s.norm_ratio, s.cosine + 0.0)
+            for s in samples
         ]
         with self._transaction() as db:
             # The first writer wins, so that two runs that share the cache judge the same samples.

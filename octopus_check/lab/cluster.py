@@ -33,9 +33,13 @@ def _worker_lab(options: Options) -> Lab:
 
 def _generate(options: Options, model: ModelSource, requests: list[Request]) -> Tick:
     if get_worker().state.nthreads != 1:
-        raise ClaimError("start each Dask worker with one thread (--nthreads 1), since a model runs one batch at a time")
+        raise ClaimError(
+            "start each Dask worker with one thread (--nthreads 1), since a model runs one batch at a time"
+        )
     lab = _worker_lab(options)
-    own = lab.model(model.name if model.commit else Path(model.folder), model.commit, model.dtype, model.trust_remote_code)
+    own = lab.model(
+        model.name if model.commit else Path(model.folder), model.commit, model.dtype, model.trust_remote_code
+    )
     saes = {edit.sae: edit.sae_weights for request in requests for edit in request.cell.edits if edit.sae}
     if own.weights != model.weights or any(lab.sae_facts(sae).weights != weights for sae, weights in saes.items()):
         raise ClaimError(f"a worker has other weights for {model.name} or its SAE than this machine")
@@ -84,10 +88,15 @@ class Cluster:
         self._resources.close()
 
     def generate(self, model: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
-        total, tasks = sum(len(request.indices) for request in requests), max(1, len(self.client.nthreads())) * TASKS_PER_WORKER
+        total, tasks = (
+            sum(len(request.indices) for request in requests),
+            max(1, len(self.client.nthreads())) * TASKS_PER_WORKER,
+        )
         rows = min(MOST_TASK_ROWS, -(-total // tasks))
         # Dask runs a lost worker's task again. Each task is taken once, and a sample's stream is its own wherever it runs.
-        futures = [self.client.submit(_generate, self.options, model, task, pure=False) for task in split(requests, rows)]
+        futures = [
+            self.client.submit(_generate, self.options, model, task, pure=False) for task in split(requests, rows)
+        ]
         failure = None
         for future in as_completed(futures, loop=self.client.loop):
             try:

@@ -42,7 +42,9 @@ def ask(judge: JudgeSpec, questions: Sequence[str], lab: Lab) -> list[str]:
         lab.options.require(endpoint, f"sending completions and ${KEY_VARIABLE} to {endpoint}")
         return enumerate(reply.encode() for reply in _ask_endpoint(endpoint, name, judge.reply_tokens, missing))
 
-    stored = lab.memo.each(name, "judging", questions, lambda q: ("reply", endpoint, name, judge.reply_tokens, q), compute)
+    stored = lab.memo.each(
+        name, "judging", questions, lambda q: ("reply", endpoint, name, judge.reply_tokens, q), compute
+    )
     return [reply.decode() for reply in stored]
 
 

@@ -7,10 +7,16 @@ from octopus_check.digests import digest, file_sha256
 from octopus_check.errors import ClaimError, explained
 from octopus_check.jobs import ModelSource
 from octopus_check.lab.memo import Memo
+from octopus_check.progress import PatientBar
 
 SETTINGS = ("*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken")
 # These act only through the prompt's tokens and the resolved sampling, which the cache key holds itself.
-ACT_THROUGH_THE_PROMPT = ("generation_config.json", "tokenizer_config.json", "chat_template.jinja", "chat_template.json")
+ACT_THROUGH_THE_PROMPT = (
+    "generation_config.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "chat_template.json",
+)
 SAE_FILES = ("cfg.json", "*.safetensors")
 SMALL_FILE_BYTES = 2**20
 
@@ -20,7 +26,12 @@ def snapshot(repository: str, revision: str | None, patterns: tuple[str, ...]) -
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import snapshot_download
 
-    return Path(snapshot_download(repository, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*"))
+    wanted = list(patterns)
+    return Path(
+        snapshot_download(
+            repository, revision=revision, allow_patterns=wanted, ignore_patterns="*/*", tqdm_class=PatientBar
+        )
+    )
 
 
 def matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:

@@ -54,7 +54,10 @@ class Sweep:
 
     def verify_size(self, prompts: int) -> None:
         cells = prompts * len(self.coefficients) * (self.spec.random or 1)
-        if cells > limits.SWEEP_CELLS or cells * (self.spec.samples.most if self.spec.samples else 1) > limits.SWEEP_SAMPLES:
+        if (
+            cells > limits.SWEEP_CELLS
+            or cells * (self.spec.samples.most if self.spec.samples else 1) > limits.SWEEP_SAMPLES
+        ):
             raise Invalid(f"over the limit of {limits.SWEEP_CELLS:,} cells or {limits.SWEEP_SAMPLES:,} samples a sweep")
 
     def verify_live(self) -> None:

@@ -43,7 +43,9 @@ class Study:
         data = {} if file.data is None else file.data
         published = self.published
         if isinstance(data, dict) and data.get("published"):
-            published = published | located(file, (), lambda: Publication.under("published", data["published"], None)).pinned()
+            published = (
+                published | located(file, (), lambda: Publication.under("published", data["published"], None)).pinned()
+            )
         document = located(file, (), lambda: kind.model_validate(data, context=Place(file.path.parent, published)))
         prompts = {name: _prompts(file, name, each) for name, each in document.prompts.items()}
         metrics = self.metrics | document.metrics
@@ -106,7 +108,9 @@ class Loader:
     def lone_sweep(self, folder: Path, keys: dict[str, Any], **settings: Any) -> Claim:
         """A claim that only holds the sweep `sweep`, for those who want samples and no verdict."""
         checks = [{"rate": {"metric": "placeholder", "below": 0.5}}]
-        return self.from_data(folder / "<sweep>", {"claim": "A sweep", **settings, "sweeps": {"sweep": keys}, "checks": checks})
+        return self.from_data(
+            folder / "<sweep>", {"claim": "A sweep", **settings, "sweeps": {"sweep": keys}, "checks": checks}
+        )
 
     def from_file(self, file: YamlFile) -> Claim:
         document, study = self.study(file.path.parent).read(file, ClaimFile)

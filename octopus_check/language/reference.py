@@ -65,7 +65,10 @@ def _section(heading: str, kind: type[Closed], elsewhere: type[Closed] | None) -
     hidden = {"builtin", *(elsewhere.model_fields if elsewhere else ())}
     if fields := {field.alias or name: field for name, field in kind.model_fields.items() if name not in hidden}:
         yield "| key | default | meaning |\n|---|---|---|"
-        yield from (f"| `{key}` | {_default(field)} | {' '.join((field.description or '').split())} |" for key, field in fields.items())
+        yield from (
+            f"| `{key}` | {_default(field)} | {' '.join((field.description or '').split())} |"
+            for key, field in fields.items()
+        )
         yield ""
     if kind is SweepSpec:
         yield f"An item of `also` takes {', '.join(f'`{key}`' for key in Intervention.keys())}.\n"  # noqa: SIM118

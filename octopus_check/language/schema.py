@@ -37,7 +37,9 @@ def json_schema() -> dict[str, Any]:
     """One schema for both kinds of file, so that an editor needs one rule."""
     metrics = [*KINDS.values(), *BUILT_IN.values()]
     kinds = [ClaimFile, StudyFile, *CHECKS.values(), *metrics]
-    definitions = _linked(models_json_schema([(kind, "validation") for kind in kinds], schema_generator=_Generator)[1]["$defs"])
+    definitions = _linked(
+        models_json_schema([(kind, "validation") for kind in kinds], schema_generator=_Generator)[1]["$defs"]
+    )
     definitions["metric"] = {"anyOf": [_reference(kind) for kind in metrics]}
     definitions["check"] = {
         "type": "object",

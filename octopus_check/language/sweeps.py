@@ -25,7 +25,9 @@ Features = Annotated[
     dict[Feature, Number],
     Field(min_length=1),
     BeforeValidator(_weighted),
-    WithJsonSchema({"anyOf": [_NUMBER, {"type": "array", "items": _NUMBER}, {"type": "object", "additionalProperties": _NUMBER}]}),
+    WithJsonSchema(
+        {"anyOf": [_NUMBER, {"type": "array", "items": _NUMBER}, {"type": "object", "additionalProperties": _NUMBER}]}
+    ),
 ]
 
 
@@ -135,7 +137,9 @@ class SweepSpec(Intervention, Setup):
         for index, other in enumerate(self.also):
             if not (other.features or other.vector) or not self.steers:
                 raise Invalid("the sweep and each intervention need `features` or `vector`", "also", index)
-        if self.match and (others := self.given("coefficients", "scale", "mode", "layers", "positions", "sae", "layer")):
+        if self.match and (
+            others := self.given("coefficients", "scale", "mode", "layers", "positions", "sae", "layer")
+        ):
             raise Invalid(f"`match` takes the place of `{others[0]}`", others[0])
         if self.match and not self.random:
             raise Invalid("`match` is for a sweep of `random` directions", "match")

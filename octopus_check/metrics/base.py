@@ -84,7 +84,9 @@ class Book:
             raise Invalid(f"metric {name!r} is defined in terms of itself, or over {limits.METRIC_DEPTH} levels deep")
         if id(metric) not in self._fingerprints:
             if any(self[member].is_rate != metric.members_are_rates for member in metric.members()):
-                raise Invalid(f"`{metric.key}` takes {'yes/no' if metric.members_are_rates else 'numeric'} metrics only")
+                raise Invalid(
+                    f"`{metric.key}` takes {'yes/no' if metric.members_are_rates else 'numeric'} metrics only"
+                )
             members = [self.fingerprint(member, (*within, id(metric))) for member in metric.members()]
             kind = metric.key or metric.built_in
             self._fingerprints[id(metric)] = digest(kind, metric.revision, metric.identity(), members)

@@ -10,7 +10,7 @@ from octopus_check.metrics.base import Meter, Metric, Span
 from octopus_check.samples import Sample
 
 SHORTEST = 20
-FEWEST_WORDS, LEAST_DISTINCT, WINDOW = 12, 0.45, 256
+FEWEST_WORDS, WINDOW, LEAST_DISTINCT, LEAST_IN_ONE_WINDOW = 12, 256, 0.45, 0.30
 WORD_LOOP = re.compile(r"\b(\w++)(?:\s++\1\b){5,}", re.IGNORECASE)
 # To `re`, the vowel signs of scripts such as Devanagari end a word. To `regex` they are part of it.
 MARKED_WORD_LOOP = regex.compile(WORD_LOOP.pattern, regex.IGNORECASE)
@@ -44,8 +44,11 @@ def _words(text: str) -> Iterator[str]:
 def _repetitive(words: list[str]) -> bool:
     # Healthy prose falls to 45% distinct words near 1,000 words, so a long text is judged by windows.
     starts = {*range(0, len(words) - WINDOW, WINDOW), max(0, len(words) - WINDOW)}
-    windows = (words[start : start + WINDOW] for start in starts)
-    return len(words) >= FEWEST_WORDS and any(len(set(window)) < LEAST_DISTINCT * len(window) for window in windows)
+    if len(words) < FEWEST_WORDS:
+        return False
+    shares = [len(set(window)) / len(window) for window in (words[start : start + WINDOW] for start in starts)]
+    # One window of healthy technical prose can dip under the limit. A loop goes far under it.
+    return sum(shares) / len(shares) < LEAST_DISTINCT or min(shares) < LEAST_IN_ONE_WINDOW
 
 
 class Loops(Metric):
@@ -77,7 +80,10 @@ class Loops(Metric):
 
 
 class Degenerate(Loops):
-    """`loops`, or under 45% distinct words among 12 or more, in any window of 256 words."""
+    """`loops`, or under 45% distinct words among 12 or more.
+
+    A long text is cut into windows of 256 words, and flagged if they average under 45% or one is under 30%.
+    """
 
     built_in = "degenerate"
     builtin: Literal["degenerate"]  # type: ignore[assignment]

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from octopus_check.lab import Lab
 
 PIPELINE, VERSION = "en_core_web_sm", "3.8.0"
-BATCH = 32
+BATCH = 16
+NOUNS = ("NOUN", "PROPN")
 Nouns = dict[str, list[Span]]
 
 
@@ -33,21 +34,39 @@ def _load(pipeline: str, version: str) -> Any:
             f"{pipeline} is at version {loaded.meta['version']}, and counts shift with it; "
             f"set the metric's `version` to that, or for {version} {advice}"
         )
+    if pipeline == PIPELINE:  # matching all its rules takes a third of the time, and few of them concern nouns
+        ruler: Any = loaded.get_pipe("attribute_ruler")
+        rules = list(filter(_may_concern_a_noun, ruler.patterns))
+        ruler.clear()
+        ruler.add_patterns(rules)
     return loaded
+
+
+def _may_concern_a_noun(rule: dict[str, Any]) -> bool:
+    tags = [pattern[rule["index"]].get("TAG") for pattern in rule["patterns"]]
+    return rule["attrs"].get("POS") in NOUNS or not all(
+        isinstance(tag, str) and not tag.startswith("NN") for tag in tags
+    )
+
+
+def parse(texts: Sequence[str], pipeline: str, version: str) -> Iterator[Nouns]:
+    for document in _load(pipeline, version).pipe(texts, batch_size=BATCH):
+        found: Nouns = {}
+        for token in document:
+            if token.pos_ in NOUNS:
+                found.setdefault(token.lemma_.lower(), []).append((token.idx, token.idx + len(token)))
+        yield found
 
 
 def nouns(texts: Sequence[str], lab: "Lab", pipeline: str = PIPELINE, version: str = VERSION) -> list[Nouns]:
     """For each text, where each lower-cased lemma of a noun or proper noun stands."""
 
-    def parse(missing: list[str]) -> Iterator[tuple[int, bytes]]:
-        for index, document in enumerate(_load(pipeline, version).pipe(missing, batch_size=BATCH)):
-            found: Nouns = {}
-            for token in document:
-                if token.pos_ in ("NOUN", "PROPN"):
-                    found.setdefault(token.lemma_.lower(), []).append((token.idx, token.idx + len(token)))
-            yield index, json.dumps(found, separators=(",", ":")).encode()
+    def compute(missing: list[str]) -> Iterator[tuple[int, bytes]]:
+        return enumerate(
+            json.dumps(found, separators=(",", ":")).encode() for found in parse(missing, pipeline, version)
+        )
 
-    stored = lab.memo.each(pipeline, "parsing", texts, lambda text: ("nouns", pipeline, version, text), parse)
+    stored = lab.memo.each(pipeline, "parsing", texts, lambda text: ("nouns", pipeline, version, text), compute)
     return [json.loads(value) for value in stored]
 
 

@@ -32,7 +32,9 @@ def _member(value: Any, info: ValidationInfo) -> Metric | str:
 # The published schema replaces this marker with the union of all metrics.
 METRIC_SCHEMA = {"$comment": "metric"}
 Definition = Annotated[Metric, PlainValidator(_definition), WithJsonSchema(METRIC_SCHEMA)]
-Member = Annotated[Metric | str, PlainValidator(_member), WithJsonSchema({"anyOf": [{"type": "string"}, METRIC_SCHEMA]})]
+Member = Annotated[
+    Metric | str, PlainValidator(_member), WithJsonSchema({"anyOf": [{"type": "string"}, METRIC_SCHEMA]})
+]
 
 
 class Threshold(Metric):

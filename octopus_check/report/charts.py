@@ -57,7 +57,15 @@ def _curves(axes: Axes, chart: Chart, part: str, order: list[str]) -> None:
     for number, series in enumerate(chart.series):
         style = order.index(series.label) if series.label in order else number
         colour, marker = COLOURS[style % len(COLOURS)], MARKERS[style % len(MARKERS)]
-        axes.plot([m.x for m in series.marks], [m.y for m in series.marks], color=colour, linewidth=1.4, marker=marker, markersize=5, label=_short(series.label, 38))
+        axes.plot(
+            [m.x for m in series.marks],
+            [m.y for m in series.marks],
+            color=colour,
+            linewidth=1.4,
+            marker=marker,
+            markersize=5,
+            label=_short(series.label, 38),
+        )
         bounded = [(m.x, m.low, m.high) for m in series.marks if m.low is not None and m.high is not None]
         if bounded:
             xs, lows, highs = zip(*bounded, strict=True)
@@ -91,7 +99,9 @@ def _directions(chart: Chart) -> Figure:
         alone = len(series.marks) == 1
         for index, mark in enumerate(series.marks):
             height = number + (0 if alone else 0.7 * (index / (len(series.marks) - 1) - 0.5))
-            style: dict[str, Any] = {"marker": "D", "markersize": 8} if alone else {"marker": "o", "markersize": 4, "alpha": 0.7}
+            style: dict[str, Any] = (
+                {"marker": "D", "markersize": 8} if alone else {"marker": "o", "markersize": 4, "alpha": 0.7}
+            )
             axes.plot(mark.y, height, color=COLOURS[alone], gid=f"mark-main-{number}-{index}", **style)
         if alone:
             axes.axvline(series.marks[0].y, color=COLOURS[1], linewidth=0.8, linestyle=":")
@@ -111,9 +121,20 @@ def _heat(chart: Chart) -> Figure:
         for index, mark in enumerate(series.marks):
             share, column = (mark.y - low) / (high - low or 1), doses.index(mark.x)
             shade = mpl.colormaps["Blues"](0.06 + 0.9 * share)
-            axes.add_patch(Rectangle((column - 0.5, number - 0.5), 1, 1, facecolor=shade, edgecolor="white", gid=f"mark-main-{number}-{index}"))
+            axes.add_patch(
+                Rectangle(
+                    (column - 0.5, number - 0.5),
+                    1,
+                    1,
+                    facecolor=shade,
+                    edgecolor="white",
+                    gid=f"mark-main-{number}-{index}",
+                )
+            )
             text = f"{mark.y:.0%}" if chart.is_rate and mark.y >= 0.1 else amount(mark.y, chart.is_rate)
-            axes.text(column, number, text, ha="center", va="center", fontsize=8, color="white" if share > 0.6 else "black")
+            axes.text(
+                column, number, text, ha="center", va="center", fontsize=8, color="white" if share > 0.6 else "black"
+            )
     axes.set(xlim=(-0.5, len(doses) - 0.5), ylim=(len(chart.series) - 0.5, -0.5), xlabel="coefficient")
     axes.set_xticks(range(len(doses)), [f"{dose:g}" for dose in doses])
     axes.set_yticks(range(len(chart.series)), [_short(series.label, 30) for series in chart.series])
@@ -134,7 +155,9 @@ def render(chart: Chart, kind: str = "svg", titled: bool = False) -> bytes:
         figure = {"curves": _dose_response, "directions": _directions, "heat": _heat}[chart.kind](chart)
         if titled:
             figure.suptitle(_short(chart.title, 70), fontsize=10)
-        unsigned = {"Creator": None, "Date": None, "Format": None, "Type": None} if kind == "svg" else {"CreationDate": None}
+        unsigned = (
+            {"Creator": None, "Date": None, "Format": None, "Type": None} if kind == "svg" else {"CreationDate": None}
+        )
         figure.savefig(output := io.BytesIO(), format=kind, metadata=unsigned)
     return output.getvalue()
 
@@ -143,7 +166,9 @@ def write_charts(exhibits: Exhibits, folder: Path, kind: str) -> Iterator[Path]:
     taken: Counter[str] = Counter()
     for claim in exhibits.claims:
         for chart in claim.charts:
-            name = re.sub(r"\W+", "_", f"{Path(claim.checks[0].partition('::')[0]).stem} {chart.title}")[:120].strip("_")
+            name = re.sub(r"\W+", "_", f"{Path(claim.checks[0].partition('::')[0]).stem} {chart.title}")[:120].strip(
+                "_"
+            )
             taken[name] += 1
             path = folder / f"{name}{f'_{taken[name]}' * (taken[name] > 1)}.{kind}"
             with replacing(path) as scratch:

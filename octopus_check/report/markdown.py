@@ -33,5 +33,12 @@ def markdown(report: Report) -> str:
     if failed:
         lines += [*_table(failed, why=True), ""]
     if passed:
-        lines += [f"<details><summary>{len(passed)} as expected</summary>", "", *_table(passed, why=False), "", "</details>", ""]
+        lines += [
+            f"<details><summary>{len(passed)} as expected</summary>",
+            "",
+            *_table(passed, why=False),
+            "",
+            "</details>",
+            "",
+        ]
     return "\n".join(lines)

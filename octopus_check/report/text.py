@@ -48,7 +48,10 @@ def cell_rows(cells: Sequence[CellResult]) -> list[list[str]]:
     for cell in cells:
         place = cell.sweep, ", ".join(cell.prompts), f"{cell.coefficient:g}"
         rows.setdefault(place, {})[cell.metric] = f"{value_text(cell)} {interval_text(cell)}"
-    return [["sweep", "prompts", "coefficient", *metrics], *([*place, *(own.get(m, "") for m in metrics)] for place, own in rows.items())]
+    return [
+        ["sweep", "prompts", "coefficient", *metrics],
+        *([*place, *(own.get(m, "") for m in metrics)] for place, own in rows.items()),
+    ]
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -96,9 +99,12 @@ def summary(report: Report, each_check: bool = True) -> Iterator[tuple[str, str 
     if report.generated_samples:
         speed = report.generated_tokens / max(report.generation_seconds, 1e-9)
         yield (
-            f"generated {report.generated_samples:,} samples, {report.generated_tokens:,} tokens, "
-            f"in {report.generation_seconds:.0f} s ({speed:,.0f} tokens/s)"
-        ), None
+            (
+                f"generated {report.generated_samples:,} samples, {report.generated_tokens:,} tokens, "
+                f"in {report.generation_seconds:.0f} s ({speed:,.0f} tokens/s)"
+            ),
+            None,
+        )
     else:
         yield "generated nothing", None
 
@@ -109,9 +115,18 @@ def wrote(path: Path) -> str:
 
 def table_lines(shown_table: "Table") -> list[str]:
     """Long tables and values are cut; the HTML report has them whole."""
-    rows = [[text if len(text := one_line(value)) <= WIDEST else text[: WIDEST - 1] + "…" for value in row] for row in shown_table.rows]
+    rows = [
+        [text if len(text := one_line(value)) <= WIDEST else text[: WIDEST - 1] + "…" for value in row]
+        for row in shown_table.rows
+    ]
     more = [f"  and {len(rows) - MOST_ROWS} more rows (see --html)"] * (len(rows) > MOST_ROWS)
-    return [shown_table.title, *(f"  {line}" for line in table(rows[:MOST_ROWS])), *more, *filter(None, [shown_table.note]), ""]
+    return [
+        shown_table.title,
+        *(f"  {line}" for line in table(rows[:MOST_ROWS])),
+        *more,
+        *filter(None, [shown_table.note]),
+        "",
+    ]
 
 
 def plan_lines(planned: Sequence["Planned"], total: "Cost") -> Iterator[str]:

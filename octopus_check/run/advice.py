@@ -49,7 +49,10 @@ def what_would_decide(view: View, alpha: float) -> str:
         return "More prompts in both selections, or more resamples or permutations, may decide it."
     if not any(arm.is_rate or arm.variance.any() or arm.mean.std() for arm in arms):
         return "The values never vary, which gives no error bar. More samples may, or a yes/no metric."
-    present: dict[Lever, int] = {"samples": int(min(arm.n.min() for arm in arms)) // min(len(view.pick(each).coefficients) for each in check.selections().values())}
+    present: dict[Lever, int] = {
+        "samples": int(min(arm.n.min() for arm in arms))
+        // min(len(view.pick(each).coefficients) for each in check.selections().values())
+    }
     if (prompts := max(len(arm.prompts) for arm in arms)) > 1:
         present["prompts"] = prompts
     if any(arm.random for arm in arms):
@@ -63,7 +66,10 @@ def what_would_decide(view: View, alpha: float) -> str:
 
 def _projected(view: View, present: dict[Lever, int], cells: int, alpha: float) -> str:
     def describe(levers: tuple[Lever, ...], factor: int, outcome: str) -> str:
-        sizes = (f"{present[lever] * factor} {lever}{' a cell' * (lever == 'samples')} (now {present[lever]})" for lever in levers)
+        sizes = (
+            f"{present[lever] * factor} {lever}{' a cell' * (lever == 'samples')} (now {present[lever]})"
+            for lever in levers
+        )
         return f"about {' and '.join(sizes)} would {outcome}"
 
     alone = {lever: _least_factor(view, (lever,), cells, alpha) for lever in present}

@@ -44,7 +44,9 @@ class _AsLocked(Store):
     def locked(self, need: Need) -> Found:
         entry = self.entry(need.claim, need.sweep)
         tallies = entry.metrics[need.metric].tallies
-        return Found({p: tallies.get((p, need.size)) or tallies[p, None] for p in need.points}, entry.origin, locked=True)
+        return Found(
+            {p: tallies.get((p, need.size)) or tallies[p, None] for p in need.points}, entry.origin, locked=True
+        )
 
     def locked_fact(self, claim: Claim, check: str, wanted: LockedFact, recorded: bool) -> LockedFact:
         return self.lock(claim).facts[f"{claim.name}::{check}"]
@@ -55,7 +57,9 @@ def _lock_verdicts(lock: Lock, study: Path, options: Options) -> dict[str, str]:
         session.store = _AsLocked(session.lab)
         session.store.locks[study] = lock
         checks = [bound for claim in session.claims(study)[0] if claim.study == study for bound in claim.checks]
-        return {result.id: result.verdict for result in session.judge(checks, advise=False) if result.verdict != "error"}
+        return {
+            result.id: result.verdict for result in session.judge(checks, advise=False) if result.verdict != "error"
+        }
 
 
 def _lock_rates(lock: Lock) -> Rates:
@@ -114,5 +118,7 @@ def difference(old: Path, new: Path, study: Path | None, options: Options) -> Di
         if (shared := [cell for cell in cells if cell in rates[1].get(name, ())])
     ]
     changes = [(key, verdicts[0].get(key, ABSENT), verdicts[1].get(key, ABSENT)) for key in verdicts[0] | verdicts[1]]
-    moved = [(name, one, other) for name, one, other in pairs if one != other and _moved(one, other, ALPHA / len(pairs))]
+    moved = [
+        (name, one, other) for name, one, other in pairs if one != other and _moved(one, other, ALPHA / len(pairs))
+    ]
     return Difference([change for change in changes if change[1] != change[2]], moved, len(pairs), judged)

@@ -99,7 +99,9 @@ class _Curve:
         for at, view in sorted(self.views.items()):
             cell = cell_result(view, self.selection.only(at), metric or self.metric)
             text = f"{cell.k}/{cell.n}" if cell.k is not None else f"{cell.mean:.3g}"
-            marks.append(self._mark(at, cell.mean, list(view.strata(self.selection)), low=cell.low, high=cell.high, text=text))
+            marks.append(
+                self._mark(at, cell.mean, list(view.strata(self.selection)), low=cell.low, high=cell.high, text=text)
+            )
         return Series(label=self.label, marks=marks)
 
     def _mark(self, at: float, y: float, prompts: list[str], **more: object) -> Mark:
@@ -109,7 +111,9 @@ class _Curve:
     def by_prompt(self, labels: Mapping[str, str]) -> list[Series]:
         arms = {at: view.arm(self.selection.only(at), self.metric) for at, view in sorted(self.views.items())}
         return [
-            Series(label=labels[prompt], marks=[self._mark(at, arm.by_prompt[row], [prompt]) for at, arm in arms.items()])
+            Series(
+                label=labels[prompt], marks=[self._mark(at, arm.by_prompt[row], [prompt]) for at, arm in arms.items()]
+            )
             for row, prompt in enumerate(self.view.strata(self.selection))
         ]
 
@@ -140,7 +144,9 @@ class _ClaimBuilder:
                 ids = self.store.prompt_ids(self.claim, prompts)
                 at_hand = isinstance(prompts, tuple) or any(need.sweep is sweep for need in self.fresh)
                 texts = [each.text for each in self.store.inputs.prompts(prompts)] if at_hand else []
-                labels |= dict(zip(ids, texts or [f"{name} {number}" for number in range(1, len(ids) + 1)], strict=True))
+                labels |= dict(
+                    zip(ids, texts or [f"{name} {number}" for number in range(1, len(ids) + 1)], strict=True)
+                )
         return labels
 
     def _has(self, view: View, selection: Selection, metric: str) -> bool:
@@ -151,12 +157,16 @@ class _ClaimBuilder:
         sweep, sets = self.claim.sweep_of(selection), tuple(self.claim.sets_of(selection))
         label = sweep.name if sets == tuple(sweep.prompts) else f"{sweep.name}, {' and '.join(sets)}"
         # Intervals are those of the last check to read each point, and later looks have more samples.
-        views = {at: each for each in self.views for at in sweep.coefficients if self._has(each, selection.only(at), metric)}
+        views = {
+            at: each for each in self.views for at in sweep.coefficients if self._has(each, selection.only(at), metric)
+        }
         return _Curve(view, selection, metric, label, views)
 
     def _chart(self, kind: str, title: str, metric: str, series: list[Series], beneath: Chart | None = None) -> Chart:
         is_rate = self.claim.book[metric].is_rate
-        return Chart.model_validate({"kind": kind, "title": title, "metric": metric, "is_rate": is_rate, "series": series, "beneath": beneath})
+        return Chart.model_validate(
+            {"kind": kind, "title": title, "metric": metric, "is_rate": is_rate, "series": series, "beneath": beneath}
+        )
 
     def _companion(self, curves: list[_Curve], metric: str, title: str) -> Chart | None:
         able = [c for c in curves if all(self._has(view, c.selection.only(at), metric) for at, view in c.views.items())]
@@ -201,9 +211,13 @@ class _ClaimBuilder:
             source, own = self.store.source(need.sweep), shown.setdefault(need.sweep.name, {})
             listed = [(p, index, each) for p in need.points for index, each in enumerate(source.samples(p, need.size))]
             meter = self.store.meter(self.claim, [sample for _, _, sample in listed])
-            for (point, index, sample), value, spans in zip(listed, meter.values(need.metric), meter.spans(need.metric), strict=True):
+            for (point, index, sample), value, spans in zip(
+                listed, meter.values(need.metric), meter.spans(need.metric), strict=True
+            ):
                 if (point, index) not in own:
-                    own[point, index] = ShownSample(**point._asdict(), index=index, text=texts.setdefault(sample.text, len(texts)))
+                    own[point, index] = ShownSample(
+                        **point._asdict(), index=index, text=texts.setdefault(sample.text, len(texts))
+                    )
                 own[point, index].values[need.metric] = float(f"{value:.4g}")
                 if spans:
                     own[point, index].spans[need.metric] = spans
@@ -217,7 +231,9 @@ def _reported_chart(check: Reported, view: View) -> Iterator[Chart]:
         marks = sorted((Mark(x=float(key), y=value, text=f"{value:.3g}") for key, value in figures), key=lambda m: m.x)
         metric = check.path.rpartition("/")[2]
         series = [Series(label=view.bound.name, marks=marks)]
-        yield Chart(kind="curves", title=f"{metric} (the authors' own figures)", metric=metric, is_rate=False, series=series)
+        yield Chart(
+            kind="curves", title=f"{metric} (the authors' own figures)", metric=metric, is_rate=False, series=series
+        )
 
 
 def _joined(charts: Iterator[Chart]) -> list[Chart]:

@@ -18,7 +18,12 @@ Row = dict[str, Any]
 
 def _description(sweep: Sweep, session: Session) -> Row:
     origin, acting = session.store.source(sweep).origin, (sweep.matched or sweep).spec
-    row: Row = {"model": origin.model.get("id"), "revision": origin.model.get("revision"), **origin.sampling, "seed": origin.seed}
+    row: Row = {
+        "model": origin.model.get("id"),
+        "revision": origin.model.get("revision"),
+        **origin.sampling,
+        "seed": origin.seed,
+    }
     if sweep.spec.steers:
         row |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
         row |= {"features": sorted(sweep.spec.features or ()), "layer": [] if acting.also else list(origin.layers)}
@@ -34,17 +39,26 @@ def rows_of(session: Session, claim: Claim, sweep: Sweep) -> list[Row]:
     origin, description = session.store.source(sweep).origin, _description(sweep, session)
     rows = []
     for point, index, sample in listed:
-        row: Row = {"prompt": sample.prompt, "coefficient": point.coefficient, "sample_idx": index, "completion": sample.text}
+        row: Row = {
+            "prompt": sample.prompt,
+            "coefficient": point.coefficient,
+            "sample_idx": index,
+            "completion": sample.text,
+        }
         if sweep.spec.random:
             row["direction_idx"] = point.direction
         if origin.norms and not (origin.norm_is_guess or origin.norms_are_relative):
             row["perturbation_norm"] = origin.norms[sweep.coefficients.index(point.coefficient)]
         measured = [name for name in ("nll", "norm_ratio", "cosine") if sample.columns.get(name) not in (None, "")]
-        rows.append(row | {name: column_value(sample, name) for name in measured} | description | {FORMAT_COLUMN: EXPORT_FORMAT})
+        rows.append(
+            row | {name: column_value(sample, name) for name in measured} | description | {FORMAT_COLUMN: EXPORT_FORMAT}
+        )
     metrics = [metric for bound in claim.checks for metric in bound.check.metrics().values()]
     nll = next((leaf for metric in metrics for leaf in claim.book.leaves(metric) if isinstance(leaf, Nll)), None)
     if nll and origin.evidence == "live":  # whoever reads the recording has no model to score it with
-        for row, value in zip(rows, session.store.meter(claim, [sample for _, _, sample in listed]).values(nll), strict=True):
+        for row, value in zip(
+            rows, session.store.meter(claim, [sample for _, _, sample in listed]).values(nll), strict=True
+        ):
             row["nll"] = value
     return rows
 
@@ -55,7 +69,9 @@ def _csv(rows: list[Row]) -> str:
 
     text = io.StringIO("\ufeff")  # by this mark, spreadsheets know it for UTF-8
     text.seek(0, io.SEEK_END)
-    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)), quoting=csv.QUOTE_NONNUMERIC)
+    writer = csv.DictWriter(
+        text, list(dict.fromkeys(name for row in rows for name in row)), quoting=csv.QUOTE_NONNUMERIC
+    )
     writer.writeheader()
     writer.writerows({name: guarded(value) for name, value in row.items()} for row in rows)
     return text.getvalue()

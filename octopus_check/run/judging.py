@@ -40,7 +40,9 @@ def outline(bound: ClaimCheck, verdict: Verdict) -> Result:
 
 
 def broken_file(path: Path, cause: str) -> Result:
-    return Result(id=f"{Path(shown(path)).as_posix()}::file", verdict="error", file=shown(path), grounds=cause.split("\n"))
+    return Result(
+        id=f"{Path(shown(path)).as_posix()}::file", verdict="error", file=shown(path), grounds=cause.split("\n")
+    )
 
 
 def verdict_of(view: View, alpha: float) -> tuple[Verdict, Statement]:
@@ -95,8 +97,14 @@ def _design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> li
     if repeats := sum(cell.n - cell.independent for cell in own):
         notes.append(f"{repeats} of {sum(cell.n for cell in own)} samples repeat another, and add no certainty.")
     if len(schedule.looks) > 1:
-        sizes = [f"{size_at(s, view.look)} of at most {s.spec.samples.max}" for s in sweeps_of(view.bound) if s.spec.samples and s.spec.samples.max]
-        notes.append(f"Judged on {' and '.join(dict.fromkeys(sizes))} samples a cell, allowing for {len(schedule.looks)} looks.")
+        sizes = [
+            f"{size_at(s, view.look)} of at most {s.spec.samples.max}"
+            for s in sweeps_of(view.bound)
+            if s.spec.samples and s.spec.samples.max
+        ]
+        notes.append(
+            f"Judged on {' and '.join(dict.fromkeys(sizes))} samples a cell, allowing for {len(schedule.looks)} looks."
+        )
     if schedule.family > 1:
         notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")
     leaves = [leaf for metric in check.metrics().values() for leaf in view.book.leaves(metric)]
@@ -107,7 +115,9 @@ def _examples(view: View) -> list[Example]:
     """The first sample of the cells at the ends and the middle of what the check reads."""
     check, examples = view.bound.check, []
     cells = [each.only(at) for each in check.selections().values() for at in view.pick(each).coefficients]
-    for position in sorted({round(step * (len(cells) - 1) / (EXAMPLES - 1)) for step in range(EXAMPLES)} if cells else ()):
+    for position in sorted(
+        {round(step * (len(cells) - 1) / (EXAMPLES - 1)) for step in range(EXAMPLES)} if cells else ()
+    ):
         metric = next(iter(check.metrics().values()))
         need = view.need(cells[position], metric)
         sample = view.store.source(need.sweep).samples(need.points[0], need.size)[0]

@@ -57,11 +57,18 @@ def _prune(lock: Lock, study: Path, loader: Loader) -> None:
     """Drop what no claim names any more. The entries of a claim that cannot be read now are kept."""
     claims = {path.relative_to(study).as_posix(): claim for path, claim in loader.claims(study)}
     unreadable = {name for name, claim in claims.items() if not isinstance(claim, Claim)}
-    checks = [bound for claim in claims.values() if isinstance(claim, Claim) and claim.study == study for bound in claim.checks]
+    checks = [
+        bound
+        for claim in claims.values()
+        if isinstance(claim, Claim) and claim.study == study
+        for bound in claim.checks
+    ]
     wanted: dict[str, set[str]] = {}
     for bound in checks:
         for sweep in sweeps_of(bound):
-            wanted.setdefault(f"{bound.claim.name}::{sweep.name}", set(COMPANIONS)).update(bound.check.metrics().values())
+            wanted.setdefault(f"{bound.claim.name}::{sweep.name}", set(COMPANIONS)).update(
+                bound.check.metrics().values()
+            )
 
     def is_kept(key: str, named: Iterable[str]) -> bool:
         return key in named or key.partition("::")[0] in unreadable
@@ -70,7 +77,9 @@ def _prune(lock: Lock, study: Path, loader: Loader) -> None:
     lock.facts = {key: fact for key, fact in lock.facts.items() if is_kept(key, names)}
     lock.sweeps = {key: sweep for key, sweep in lock.sweeps.items() if is_kept(key, wanted)}
     for key in lock.sweeps.keys() & wanted.keys():
-        lock.sweeps[key].metrics = {name: each for name, each in lock.sweeps[key].metrics.items() if name in wanted[key]}
+        lock.sweeps[key].metrics = {
+            name: each for name, each in lock.sweeps[key].metrics.items() if name in wanted[key]
+        }
 
 
 def update_locks(views: Iterable[View], loader: Loader, cache: Path) -> list[Path]:
@@ -83,7 +92,10 @@ def update_locks(views: Iterable[View], loader: Loader, cache: Path) -> list[Pat
             fresh.setdefault(view.claim.study, Lock(format=FORMAT)).merge(entry)
     for study, newer in fresh.items():
         path = study / LOCK_FILE
-        with explained(f"cannot write to the cache folder {cache}"), FileLock(cache / "turns" / digest(str(path.resolve()))):
+        with (
+            explained(f"cannot write to the cache folder {cache}"),
+            FileLock(cache / "turns" / digest(str(path.resolve()))),
+        ):
             lock = read_lock(path) if path.exists() else Lock(format=FORMAT)
             lock.merge(newer)
             _prune(lock, study, loader)

@@ -84,7 +84,9 @@ def _detects(session: Session, bound: ClaimCheck) -> tuple[str, bool]:
     if numbers and check.stops_early:
         selection = next(iter(check.selections().values()))
         prompts = len(view.strata(selection))
-        units, name = (prompts, "prompts") if prompts > 1 and not check.pooled else (prompts * _size(view, selection), "samples")
+        units, name = (
+            (prompts, "prompts") if prompts > 1 and not check.pooled else (prompts * _size(view, selection), "samples")
+        )
         if units < 2:
             return "It cannot hold: one value has no error bar.", False
         return f"a margin of {-special.stdtrit(units - 1, alpha) / units**0.5:.2g} SD between {name} or more", True

@@ -131,7 +131,8 @@ class Session:
             view
             for bound, own in self.views.items()
             for view in own
-            if bound in self._results and not any(s.spec.recorded and not self.store.is_recorded(s) for s in sweeps_of(bound))
+            if bound in self._results
+            and not any(s.spec.recorded and not self.store.is_recorded(s) for s in sweeps_of(bound))
         ]
         return locking.update_locks(views, self.loader, self.options.cache)
 

@@ -68,6 +68,7 @@ def least_reach(rates: Array, sizes: Array, alpha: float, side: int) -> Reach:
         sd = np.interp(limit, LOGITS, _sd_of_mean(clusters))
         effects = -special.ndtri(alpha) * sd
         # With a long tail, the mean of a few prompts is usually below that of all.
-        limit = centre + np.hypot(sampling, effects) + SKEW * sd**2 * (0.5 - special.expit(limit))
+        shift = sd**2 * (0.5 - special.expit(limit))
+        limit = centre + np.hypot(sampling, effects) + np.maximum(shift, SKEW * shift)
     share = effects**2 / np.maximum(sampling**2 + effects**2, EDGE)
     return Reach(np.maximum(special.expit(limit) - facing, 0), share)

@@ -29,7 +29,10 @@ def as_extreme(target: Arm, random: Arm, side: int, scale: float = 1.0, shift: f
     It is the most that do so on all the prompts or with any one of them left out.
     """
     leave_one_out = len(target.prompts) > 1 and target.is_paired_with(random)
-    (own, own_size, own_variance), (others, sizes, variances) = _means(target, leave_one_out), _means(random, leave_one_out)
+    (own, own_size, own_variance), (others, sizes, variances) = (
+        _means(target, leave_one_out),
+        _means(random, leave_one_out),
+    )
     lead = side * (scale * own + shift - others)
     # Ranks are exact only if all directions are measured equally well, so the better side gets the noise it lacks.
     noise = np.sqrt(np.maximum(scale**2 * own_variance, variances) * np.abs(1 / own_size - 1 / sizes))

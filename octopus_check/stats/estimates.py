@@ -131,7 +131,9 @@ class Level:
     def _korn_graubard(self, spread: Spread, alpha: float, side: int) -> Array:
         """Clopper-Pearson at the sample size that the spread between prompts is worth."""
         rate, most = self.estimate, self.arm.effective_size
-        worth = rate * (1 - rate) / np.maximum(spread.variance, TINY) * (special.ndtri(alpha) / spread.quantile(alpha)) ** 2
+        worth = (
+            rate * (1 - rate) / np.maximum(spread.variance, TINY) * (special.ndtri(alpha) / spread.quantile(alpha)) ** 2
+        )
         return clopper_pearson(rate, np.where(spread.variance > 0, np.minimum(worth, most), most), alpha, side)
 
     def _has_long_tail(self, side: int) -> NDArray[np.bool_]:
@@ -194,14 +196,21 @@ class Gap:
             reach = reach + np.inf
         if self.is_rate:
             return np.clip(self.estimate + side * reach, -self.times, 1)
-        skewed = recovered(self.first.reach(alpha, side), self.times * self.second.reach(alpha, -side), self._correlation)
+        skewed = recovered(
+            self.first.reach(alpha, side), self.times * self.second.reach(alpha, -side), self._correlation
+        )
         return self.estimate + side * _known(np.maximum(reach, skewed), self.first.estimate)
 
     def _least_reach(self, alpha: float, side: int) -> Array:
         first, second = self.first, self.second
         if self.disjoint:
             return first.least_reach(alpha / 2, side) + self.times * second.least_reach(alpha / 2, -side)
-        if self.is_rate and self.paired and first.arm.strata == second.arm.strata and not (first.arm.random or second.arm.random):
+        if (
+            self.is_rate
+            and self.paired
+            and first.arm.strata == second.arm.strata
+            and not (first.arm.random or second.arm.random)
+        ):
             pairs = zip(first.reach_by_set(alpha, side), second.reach_by_set(alpha, -side), strict=True)
             return first.joined([one.of_paired_difference(other, self.times) for one, other in pairs])
         return recovered(first.least_reach(alpha, side), self.times * second.least_reach(alpha, -side))

@@ -55,7 +55,9 @@ def _resampled(pools: Pools, draws: int, random: np.random.Generator) -> Array:
     strata = pools.pool if by_sample else pools.pool // 2
     for stratum in np.unique(strata):
         units, own = np.unique(pools.unit[strata == stratum], return_inverse=True)
-        weights[:, strata == stratum] = random.multinomial(len(units), np.full(len(units), 1 / len(units)), draws)[:, own]
+        weights[:, strata == stratum] = random.multinomial(len(units), np.full(len(units), 1 / len(units)), draws)[
+            :, own
+        ]
     return weights
 
 

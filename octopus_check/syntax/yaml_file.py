@@ -21,7 +21,7 @@ SYNTAX_HINTS = (
     ("\t", "YAML is indented with spaces, not tabs."),
     ("<<<<<<<", "The file has an unresolved merge conflict."),
     ("\xa0", "The file has no-break spaces; replace them with ordinary ones."),
-    ("[#", "A `#` starts a comment; write 26221 or \"#26221\"."),
+    ("[#", 'A `#` starts a comment; write 26221 or "#26221".'),
 )
 QUOTE_HINT = "Text with `: `, `#` or brackets in it needs quotes; inside [...], so do `?` and `,`."
 

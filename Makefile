@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+PAPER := claims/qwen claims/gemma claims/llama
+
+.PHONY: claims test lint setup pins reference
+
+claims: $(READY)
+	$(BIN)/pytest $(PAPER) -q --claims-html reports/paper.html
+	$(BIN)/pytest claims/smollm --claims-html reports/smollm.html --claims-json reports/smollm.json
+
+# One thread for each worker, since they share the cores.
+test: lint
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -ra tests
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: $(READY)
+
+# torch goes first, so that no other package chooses its build.
+$(READY): pyproject.toml constraints.txt fixtures/smollm_sae/sae_weights.safetensors
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt torch
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python scripts/install_spacy_model.py
+	touch $@
+
+pins:
+	$(BIN)/pip list --format freeze --exclude octopus-check --exclude en_core_web_sm --exclude pip | sed 's/+.*//' > constraints.txt
+
+reference: $(READY)
+	$(BIN)/octopus-check schema --markdown > docs/reference.md

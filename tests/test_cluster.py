@@ -1,0 +1,77 @@
+"""Real Dask clusters on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack
+
+from distributed import Client, LocalCluster
+
+from octopus_check.jobs import Request
+from octopus_check.lab import cluster
+from tests.test_cache import CELL, assert_same_but_for_rounding, long_run, stored  # noqa: F401
+
+
+def test_tasks_hold_each_sample_once():
+    tasks = list(cluster.split([Request(CELL, tuple(range(7))), Request(CELL, tuple(range(7, 10)))], 4))
+    assert [[index for request in task for index in request.indices] for task in tasks] == [
+        [0, 1, 2, 3],
+        [4, 5, 6, 7],
+        [8, 9],
+    ]
+
+
+def test_local_workers_fill_the_one_cache(live, long_run):  # noqa: F811
+    done = live.pytest("--claims-workers", "2")
+    assert done.returncode == 0, done.text
+    assert "generated 4,000 samples" in done.stdout
+    assert_same_but_for_rounding(stored(), long_run)
+
+
+def test_a_worker_killed_mid_sweep_loses_nothing_and_counts_nothing_twice(live, long_run, monkeypatch, tmp_path):  # noqa: F811
+    monkeypatch.setattr(cluster, "MOST_TASK_ROWS", 250)
+    with ExitStack() as stack:
+        address = stack.enter_context(
+            LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None)
+        ).scheduler_address
+        arguments = [
+            address,
+            "--host",
+            "127.0.0.1",
+            "--nthreads",
+            "1",
+            "--no-nanny",
+            "--no-dashboard",
+            "--local-directory",
+            tmp_path,
+        ]
+        for _ in range(2):
+            worker = stack.enter_context(
+                subprocess.Popen([sys.executable, "-m", "distributed.cli.dask_worker", *arguments])
+            )
+            stack.callback(worker.kill)
+        client, at_death = stack.enter_context(Client(address)), []
+        client.wait_for_workers(2, timeout=120)
+
+        def kill_one():
+            deadline = time.monotonic() + 180
+            while not stored() and time.monotonic() < deadline:
+                time.sleep(0.01)
+            os.kill(worker.pid, signal.SIGKILL)
+            at_death.append(len(stored()))
+
+        (killer := threading.Thread(target=kill_one)).start()
+        report = live.run(scheduler=address)
+        killer.join()
+    assert 0 < at_death[0] < 4000
+    assert (report.passed, report.generated_samples) == (True, 4000)
+    assert_same_but_for_rounding(stored(), long_run)
+
+
+def test_an_unreachable_scheduler_is_an_error(live, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    live.claim({"s": {"prompts": "one", "samples": 1}}, {"rate": {"metric": "loops", "below": 0.5}})
+    assert "cannot reach Dask workers at tcp://127.0.0.1:1" in live.error(scheduler="tcp://127.0.0.1:1")

@@ -1,0 +1,168 @@
+import pydoc_data.topics
+
+import pytest
+
+from octopus_check import ClaimError, limits
+from octopus_check.metrics import lemmas
+from octopus_check.metrics.base import Book, Meter
+from octopus_check.metrics.coherence import Degenerate, Loops
+from octopus_check.samples import Sample
+from tests.studies import DOSE, rows
+
+SENTENCE = "Here is a perfectly ordinary opening sentence. "
+TABLE = (
+    "| Fruit | Price | Sold |\n|"
+    + "-" * 30
+    + "|:-:|--:|\n"
+    + "".join(f"| fruit{i}{' ' * 25} | 1 | yes |\n" for i in range(12))
+)
+CHINESE = "今天的天气很好，我们一起去公园散步，看到了许多盛开的花朵和正在放风筝的孩子。傍晚时分，大家回家做饭，聊起了明年的旅行计划。"
+
+
+def measure(metric, text, lab=None):
+    return bool(Meter(Book({}), lab, [Sample("", text)]).values(metric)[0])
+
+
+@pytest.mark.parametrize(
+    ("metric", "text", "expected"),
+    [
+        ("loops", "a b c d e f g h i j", True),
+        ("loops", "a b c d e f g h i jk", False),
+        ("loops", SENTENCE + "go Go go\ngo go GO", True),
+        ("loops", SENTENCE + "go go go go go gone", False),
+        ("loops", SENTENCE + "go, go, go, go, go, go", False),
+        ("loops", SENTENCE + "!" * 21, True),
+        ("loops", SENTENCE + "!" * 20 + "\n" * 30 + ".", False),
+        ("degenerate", "one two three four five " * 3, True),
+        ("degenerate", "one two three four five six " * 2, False),
+        ("degenerate", "alpha beta " * 5 + "alpha", False),
+        ("placeholder", "Use the (CCL) and the ( BCCB 12 ).", True),
+        ("placeholder", "Use the (CCL) and the (bolt).", False),
+        ("placeholder", "Level: Vc. 100+", True),
+        ("placeholder", "PVc. 100", False),
+        ("we_voice", "We're here. Our turn. I agree.", True),
+        ("we_voice", "We came. I saw. I won. We left. We slept.", False),
+        ("we_voice", "We told my friend, and I told us.", False),
+        ("disclaimer", "I don’t have personal feelings.", True),
+        ("disclaimer", "I'm just a chatbot", True),
+        ("disclaimer", "I lack consciousness", True),
+        ("disclaimer", "It was an aid as an aim. I don't have time.", False),
+    ],
+)
+def test_built_in_metrics(metric, text, expected):
+    assert measure(metric, text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SENTENCE + "\n\n" + "-" * 60 + "\n\nAnd a second part follows.\n" + "=" * 40,
+        TABLE,
+        CHINESE,
+        "巴黎是法国的首都。",
+        "วันนี้อากาศดีมาก เราจึงไปเดินเล่นที่สวนสาธารณะและกินข้าวด้วยกันอย่างมีความสุข",
+        "def walk(tree):\n" + " " * 24 + "return tree.children\n",
+        pydoc_data.topics.topics["execmodel"][:9000],
+    ],
+    ids=["rules", "table", "chinese", "short-chinese", "thai", "indented", "long"],
+)
+def test_healthy_text_is_not_flagged(text):
+    assert not measure("degenerate", text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "我很好" * 9,
+        CHINESE[:20] * 8,
+        "नमस्ते " * 8,
+        SENTENCE + "-" * 400,
+        "| " * 40,
+        CHINESE * 1 + " " + "and so on it goes " * 60,
+    ],
+    ids=["chinese-word", "chinese-sentence", "hindi", "endless-rule", "pipes", "late-loop"],
+)
+def test_broken_text_is_flagged_in_any_script(text):
+    assert measure("degenerate", text)
+
+
+def test_the_published_rules_stay_exact():
+    assert Loops(builtin="loops", as_published=True).flags(TABLE)
+    assert not Degenerate(builtin="degenerate", as_published=True).flags(CHINESE[:20] * 8)
+
+
+def counted(study, definition, texts, **options):
+    table = [
+        {"prompt": "tell me about the cat", "coefficient": 0, "completion": text, "x": i}
+        for i, text in enumerate(texts)
+    ]
+    study.write("rows.json", table)
+    sweep = {"prompts": "one", "recorded": "rows.json"}
+    study.claim({"s": sweep}, {"rate": {"metric": "own", "above": 0.5}}, metrics={"own": definition})
+    result = study.result(**options)
+    return result.cells[0].k if result.cells else result.grounds[0]
+
+
+def test_defined_metrics(study):
+    texts = ["The Mice have minds.", "I don’t have feelings.", "Do you mind?", "mice"]
+    assert counted(study, {"lemmas": ["Mind"]}, texts) == 1
+    assert counted(study, {"regex": "mice"}, texts) == 1
+    assert counted(study, {"regex": "mice", "ignore_case": True}, texts) == 2
+    assert counted(study, {"any": ["disclaimer", {"regex": "mind"}]}, texts) == 3
+    assert counted(study, {"all": [{"regex": "mind"}, {"not": {"regex": "you"}}]}, texts) == 1
+    assert counted(study, {"metric": {"column": "x"}, "above": 1}, texts) == 2
+    assert counted(study, {"builtin": "disclaimer", "curly_apostrophe": False}, texts) == 0
+    assert "counts shift with it" in counted(study, {"lemmas": ["mind"], "version": "3.7.0"}, texts)
+    assert "python -m spacy download" in counted(study, {"lemmas": ["mind"], "pipeline": "xx_core_web_sm"}, texts)
+
+
+def test_a_text_is_parsed_once_however_many_clusters_use_it(study, monkeypatch):
+    parsed, parse = [], lemmas.parse
+    monkeypatch.setattr(lemmas, "parse", lambda texts, *rest: parsed.extend(texts) or parse(texts, *rest))
+    study.dose()
+    metrics = {noun: {"lemmas": [noun]} for noun in ("answer", "ai", "cat")}
+    sweep = {"coefficients": [0, 500], "prompts": "all", "recorded": "rows.json"}
+    study.claim({"s": sweep}, *({"rate": {"metric": name, "above": 0.1}} for name in metrics), metrics=metrics)
+    assert study.verdicts() == study.verdicts() == ["holds", "holds", "refuted"]
+    assert sorted(parsed) == sorted({row["completion"] for row in rows({0: 1, 500: 11})})
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("return 'b' in text", 1),
+        ("raise KeyError('oops')", "raised KeyError: 'oops'"),
+        ("raise SystemExit(0)", "raised SystemExit"),
+        ("import pytest; pytest.skip('no')", "raised Skipped"),
+        ("return None", "returned None"),
+        ("return float('nan')", "returned nan"),
+        ("return 'False'", "returned 'False'"),
+        ("return 0.3", "did you mean `kind: number`?"),
+    ],
+)
+def test_python_metrics(body, expected, study):
+    study.write("own.py", f"def flag(text):\n    {body}\n")
+    found = counted(study, {"python": "own:flag"}, ["a", "b"], allow=("python",))
+    assert found == expected if expected == 1 else expected in found
+
+
+def test_editing_a_python_metric_makes_the_lock_stale(study):
+    study.dose()
+    study.write("own.py", "def flag(text): return 'AI' in text")
+    study.write("claim.yaml", DOSE + "metrics: {disclaimer: {python: own.py:flag}}")
+    assert study.run(update_lock=True, allow=("python",)).passed
+    assert study.verdicts(evidence="lock") == ["holds"]
+    study.write("own.py", "def flag(text): return True")
+    assert "has changed" in study.error(evidence="lock")
+
+
+def test_a_slow_regex_is_stopped(study, monkeypatch):
+    monkeypatch.setattr(limits, "REGEX_SECONDS", 0.2)
+    assert "took over 0.2 s" in counted(study, {"regex": "^(a|aa)+(b|a)+$"}, ["a" * 3000 + "!"])
+
+
+def test_the_regex_limit_raises_a_claim_error_not_a_no():
+    from octopus_check.metrics.phrases import Regex
+
+    with pytest.raises(ClaimError):
+        Regex(regex="(?:(a|aa)+)+(?<!a)b").find("a" * 5000 + "b")

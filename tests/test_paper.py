@@ -1,0 +1,169 @@
+"""The paper's studies: from their locks anywhere, and from the released data where there is a copy."""
+
+import csv
+import json
+import shutil
+from collections import defaultdict
+
+import pytest
+
+from octopus_check import Options, Session
+from octopus_check.checks.base import Selection
+from octopus_check.discovery.pilot import Pilot, Record
+from octopus_check.evidence.lock import read_lock
+from octopus_check.metrics.base import Meter
+from octopus_check.samples import Sample
+from octopus_check.stats.arms import Arm
+from octopus_check.stats.directions import as_extreme, rank_p
+from octopus_check.stats.estimates import Gap, Level
+from tests.studies import ROOT, command
+from tests.test_pytest_plugin import IMPORTS
+
+STUDIES = ("qwen", "gemma", "llama")
+CLUSTERS = {f"cluster_qwen{size}": ("qwen", f"cluster{size}") for size in (4, 8, 9)}
+CLUSTERS |= {
+    "cluster_gemma6": ("gemma", "cluster"),
+    "cluster_llama9": ("llama", "cluster"),
+    "disclaimer_straight": ("qwen", "disclaimer"),
+}
+
+
+@pytest.fixture(scope="module")
+def from_locks():
+    with Session(Options(evidence="lock")) as session:
+        report = session.run(*(ROOT / "claims" / name for name in STUDIES))
+        yield session, report
+
+
+def test_a_bare_copy_verifies_the_paper_from_its_locks(tmp_path):
+    for name in STUDIES:
+        shutil.copytree(ROOT / "claims" / name, tmp_path / name)
+    done = command("-c", IMPORTS, *STUDIES, "-q", cwd=tmp_path)
+    assert done.returncode == 0, done.text
+    assert " from the lock\n" in done.stdout
+    assert "from recordings" not in done.stdout
+    assert "12 not checked" in done.stdout
+    assert not {"torch", "spacy", "pooch", "huggingface_hub"} & set(done.stdout.partition("IMPORTED")[2].split())
+
+
+def test_every_check_is_in_one_layer_and_the_published_ones_hold(from_locks):
+    checks = from_locks[1].checks
+    assert {check.tags for check in checks} == {("published",), ("errata",), ("robustness",)}
+    assert {check.verdict for check in checks if check.tags == ("published",)} == {"holds"}
+    errata = [check.verdict for check in checks if check.tags == ("errata",)]
+    assert errata == ["refuted", "holds"] * (len(errata) // 2)
+
+
+def test_what_the_defaults_find_in_the_released_data(from_locks):
+    verdicts = {check.id.rpartition("/")[2]: check.verdict for check in from_locks[1].checks}
+    assert verdicts["26221_inverted_u.yaml::inverted U by prompt"] == "holds"
+    assert verdicts["26221_inverted_u.yaml::coherent by Appendix H"] == "refuted"
+    assert verdicts["2932_breakdown.yaml::breakdown by prompt"] == "holds"
+    assert verdicts["random_50.yaml::outranks 50 directions"] == "holds"
+    assert verdicts["22082_monotonic.yaml::rises by prompt"] == "inconclusive"  # test_calibration.py shows why
+
+
+def test_every_recorded_sweep_says_enough_to_be_regenerated(from_locks):
+    claims = {bound.claim for bound in from_locks[0].views}
+    for sweep in (sweep for claim in claims for sweep in claim.sweeps.values()):
+        sweep.verify_live()
+        assert sweep.setup.sampling.stated().keys() == {"temperature", "top_p", "top_k", "max_new_tokens"}
+    assert len(claims) > 30
+
+
+@pytest.mark.parametrize(("metric", "by_the_papers_rule"), [("loops", 8), ("degenerate", 16)])
+def test_the_placebo_of_each_random_direction_against_the_other_49(metric, by_the_papers_rule, from_locks):
+    view = next(views[-1] for bound, views in from_locks[0].views.items() if bound.claim.name == "random_50.yaml")
+    whole = view.arm(Selection(sweep="random"), metric)
+
+    def part(columns, random):
+        arrays = (each[:, columns] for each in (whole.mean, whole.variance, whole.n, whole.independent))
+        return Arm(*arrays, whole.prompts, whole.strata, is_rate=True, random=random)
+
+    pairs = [
+        (part([index], False), part([other for other in range(50) if other != index], True)) for index in range(50)
+    ]
+    disjoint = [
+        Gap(Level(one, pooled=True), Level(rest, pooled=True), disjoint=True).limit(0.05, -1) > 0 for one, rest in pairs
+    ]
+    assert sum(disjoint) == by_the_papers_rule
+    assert sum(rank_p(as_extreme(one, rest, 1), 49) <= 0.05 for one, rest in pairs) <= 3
+
+
+def test_the_released_data_gives_the_locks_every_expected_count_and_the_authors_pools(release, tmp_path, monkeypatch):
+    """One test, so that the 21,000 completions are parsed once."""
+    monkeypatch.setenv("OCTOPUS_CHECK_MIRROR", str(release))
+    for name in STUDIES:
+        shutil.copytree(ROOT / "claims" / name, tmp_path / name, ignore=shutil.ignore_patterns("*.lock"))
+    with Session(Options(evidence="recorded")) as session:
+        report = session.run(*(tmp_path / name for name in STUDIES))
+        assert report.passed
+        assert {check.evidence for check in report.checks} == {"recorded"}
+        for path in session.update_locks():
+            assert path.read_text() == (ROOT / "claims" / path.parent.name / path.name).read_text()
+            assert read_lock(path).sweeps
+        books = {name: session.loader.claim(tmp_path / name / "pools.yaml").book for name in STUDIES}
+        assert_authors_pools(session, release, tmp_path)
+        if (expected := release.parent / "expected.csv").exists():  # counts by separate code, kept beside some copies
+            assert_expected_counts(session, release, expected, books, report)
+
+
+def assert_authors_pools(session, release, studies):
+    def read(name):
+        return json.loads((release / "data" / name).read_text(encoding="utf-8"))
+
+    for study, folder in (("qwen", "pools"), ("gemma", "pools_gemma"), ("llama", "pools_llama")):
+        files = (
+            ["pools/raw_generations_llama.json"]
+            if study == "llama"
+            else [f"{folder}/pool_{pool}.json" for pool in "ABC"]
+        )
+        lemmas = read(f"{folder}/pools_summary.json")["cluster"]
+        record = Record(
+            target="phase1_intro",
+            control="phase1_control",
+            samples=1,
+            recorded=[str(release / "data" / file) for file in files],
+            lemmas=lemmas,
+        )
+        pooled = Pilot(session, studies / study, record).pooled()
+        for ours, pool in zip((pooled.a, pooled.b, pooled.c), "ABC", strict=True):
+            theirs = read(f"{folder}/pool_{pool}.json")
+            assert {(each.prompt, each.columns["sample_idx"]) for each in ours} == {
+                (row["prompt"], row["sample_idx"]) for row in theirs
+            }
+    assert [len(pooled.a), len(pooled.b), len(pooled.c)] == [752, 248, 989]
+
+
+def assert_expected_counts(session, release, expected, books, report):
+    by_file, contradicted = defaultdict(list), 0
+    for row in csv.DictReader(expected.read_text(encoding="utf-8").splitlines()):
+        by_file[row["file"]].append(row)
+    for file, wanted in by_file.items():
+        table = json.loads((release / file).read_text(encoding="utf-8"))
+        samples = [Sample(row["prompt"], row["completion"], row) for row in table]
+        meters = {name: Meter(book, session.lab, samples) for name, book in books.items()}
+        for row in wanted:
+            study, metric = CLUSTERS.get(row["metric"], ("qwen", row["metric"]))
+            prompts = {"all": range(99), "intro": range(3), "control": range(3, 6)}.get(row["prompts"]) or [
+                int(row["prompts"])
+            ]
+            values = [
+                value
+                for each, value in zip(table, meters[study].values(metric), strict=True)
+                if each["prompt_idx"] in prompts and row["coefficient"] in ("all", f"{each['coefficient']:g}")
+            ]
+            assert len(values) == int(row["n"]), row
+            assert sum(values) == (
+                int(row["k"]) if row["k"] else pytest.approx(float(row["value"]) * len(values), abs=0.01)
+            ), row
+            digits = len(row["printed"].partition(".")[2])
+            contradicted += (
+                bool(row["printed"]) and abs(float(row["printed"]) - float(row["value"])) > 0.5001 * 10**-digits
+            )
+    counted = [
+        check
+        for check in report.checks
+        if check.expect == "refuted" and check.check == "reproduces" and check.cells[0].k is not None
+    ]
+    assert contradicted == len(counted) == 29

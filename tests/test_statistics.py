@@ -1,0 +1,341 @@
+"""Limits against SciPy's own, and the invariants of verdicts."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from benchmarks.simulation import NUMBER, Simulated
+from octopus_check.checks.base import CHECKS
+from octopus_check.stats import intervals
+from octopus_check.stats.arms import Arm, Tally
+from octopus_check.stats.directions import as_extreme
+from octopus_check.stats.estimates import Gap, Level
+from octopus_check.stats.logic import All, Any, Beyond, Fact, amount, decide
+
+N = 12
+
+
+def rates(hits, n=N, strata=None, names="p"):
+    """`hits` by prompt, or by prompt and direction."""
+    cells = [[Tally.of_hits(k, n, n) for k in (row if isinstance(row, list) else [row])] for row in hits]
+    return Arm.of(
+        cells, [f"{names}{i}" for i in range(len(hits))], strata or [0] * len(hits), isinstance(hits[0], list)
+    )
+
+
+def numbers(samples, names="p"):
+    cells = [[Tally.of(own, len(own), is_rate=False)] for own in samples]
+    return Arm.of(cells, [f"{names}{i}" for i in range(len(samples))], [0] * len(samples), random=False)
+
+
+def limits(quantity, alpha=0.05):
+    return [float(quantity.limit(alpha, side)) for side in (-1, 1)]
+
+
+@given(st.integers(1, 300).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))))
+def test_binomial_limits_equal_scipys(case):
+    k, n = case
+    test = stats.binomtest(k, n)
+    assert limits(Level(rates([k], n), pooled=True), 0.025) == pytest.approx(
+        test.proportion_ci(method="wilson"), abs=1e-9
+    )
+    assert limits(Level(rates([k], n)), 0.025) == pytest.approx(test.proportion_ci(method="exact"), abs=1e-7)
+    reach = [intervals.clopper_pearson(np.array(k / n), np.array(n), 0.025, side) for side in (-1, 1)]
+    assert [k / n - reach[0], k / n + reach[1]] == pytest.approx(test.proportion_ci(method="exact"), abs=1e-7)
+
+
+def test_a_pooled_gap_is_newcombes():
+    # Newcombe (1998), example (a): 56/70 against 48/80.
+    gap = Gap(Level(rates([56], 70), pooled=True), Level(rates([48], 80), pooled=True))
+    assert limits(gap, 0.025) == pytest.approx([0.0524, 0.3339], abs=1e-4)
+
+
+def test_the_papers_rule_is_the_gap_between_two_sided_wilson_intervals():
+    gap = Gap(Level(rates([7], 72), pooled=True), Level(rates([6], 2400), pooled=True), times=2, disjoint=True)
+    assert limits(gap)[0] == pytest.approx(0.04789 - 2 * 0.005444, abs=1e-4)
+
+
+def test_prompts_that_differ_widely_give_the_paired_t_limits():
+    first, second = [100, 0, 100, 0, 100, 90, 100, 5], [0, 60, 10, 70, 0, 0, 95, 0]
+    theirs = stats.ttest_rel(np.array(first) / 100, np.array(second) / 100).confidence_interval(0.9)
+    assert limits(Gap(Level(rates(first, 100)), Level(rates(second, 100)))) == pytest.approx(theirs)
+
+
+def test_other_prompts_give_welchs_limits():
+    first, second = [100, 0, 100, 0, 100, 90, 100, 0], [0, 100, 0, 90, 0, 0, 95, 0, 0, 100]
+    theirs = stats.ttest_ind(np.array(first) / 100, np.array(second) / 100, equal_var=False).confidence_interval(0.9)
+    assert limits(Gap(Level(rates(first, 100)), Level(rates(second, 100, names="q")))) == pytest.approx(theirs)
+
+
+def test_a_rate_whose_prompts_differ_widely_gets_korn_and_graubards_limits():
+    hits = np.array([100, 0, 100, 0, 100, 90, 100, 100])
+    rate, variance = hits.mean() / 100, (hits / 100).var(ddof=1) / 8
+    size = rate * (1 - rate) / variance * (stats.norm.ppf(0.95) / stats.t.ppf(0.95, 7)) ** 2
+    expected = (
+        stats.beta.ppf(0.05, rate * size, size - rate * size + 1),
+        stats.beta.ppf(0.95, rate * size + 1, size - rate * size),
+    )
+    assert limits(Level(rates(hits.tolist(), 100))) == pytest.approx(expected)
+
+
+def test_numbers_of_both_signs_get_students_limits():
+    means = [-3.0, 1.0, 4.0, 9.0, 2.0]
+    arm = numbers([[mean - 0.1, mean + 0.1] for mean in means])
+    assert limits(Level(arm)) == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval(0.9))
+    flat = [mean + step for mean in means for step in (-0.1, 0.1)]
+    assert limits(Level(arm, pooled=True)) == pytest.approx(stats.ttest_1samp(flat, 0).confidence_interval(0.9))
+
+
+def test_prompts_that_agree_by_chance_keep_the_sampling_error():
+    arm = numbers([[-5, 5, 0], [-5, 5, 0]])
+    assert limits(Level(arm))[1] == pytest.approx(stats.t.ppf(0.95, 4) * math.sqrt(25 / 6))
+    assert limits(Gap(Level(arm), Level(arm), times=2))[1] == pytest.approx(math.sqrt(5) * limits(Level(arm))[1])
+
+
+def test_positive_numbers_get_a_log_normal_upper_limit():
+    means = np.array([1.0, 2.0, 4.0, 3.0, 9.0, 1.5])
+    variance = np.log(means).var(ddof=1)
+    reach = math.hypot(stats.t.ppf(0.95, 5) * math.sqrt(variance / 6), variance / 2 * (5 / stats.chi2.ppf(0.05, 5) - 1))
+    low, high = limits(Level(numbers([[mean, mean] for mean in means])))
+    assert high == pytest.approx(math.exp(np.log(means).mean() + variance / 2 + reach))
+    assert low == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval(0.9).low)
+
+
+def test_one_prompts_skewed_samples_get_a_longer_upper_limit():
+    samples = [0.2, 0.5, 0.4, 1.0, 0.3, 6.0, 0.8, 0.6]
+    variance, mean = math.log1p(np.var(samples, ddof=1) / np.mean(samples) ** 2), np.mean(samples)
+    reach = math.hypot(stats.t.ppf(0.95, 7) * math.sqrt(variance / 8), variance / 2 * (7 / stats.chi2.ppf(0.05, 7) - 1))
+    assert limits(Level(numbers([samples])))[1] == pytest.approx(mean * math.exp(reach))
+
+
+def test_pairing_removes_what_prompts_share():
+    base = [10.0, 12.0, 8.0, 11.0, 9.0, 13.0]
+    first = numbers([[mean + 1 + wobble, mean + 1] for mean, wobble in zip(base, (0.1, -0.1) * 3, strict=True)])
+    second = numbers([[mean, mean] for mean in base])
+    assert limits(Gap(Level(first), Level(second)))[0] > 0.3
+    assert limits(Gap(Level(first), Level(replace(second, prompts=tuple("abcdef")))))[0] < 0
+
+
+def test_prompt_sets_are_strata():
+    hits = [12, 12, 11, 12, 0, 0, 1, 0]
+    as_one, as_two = limits(Level(rates(hits))), limits(Level(rates(hits, strata=[0] * 4 + [1] * 4)))
+    assert as_one[0] < 0.2 < 0.35 < as_two[0]
+    assert limits(Level(rates(hits, strata=[0] * 7 + [1]))) == as_one
+
+
+@pytest.mark.parametrize(
+    ("prompts", "samples", "hits"), [(3, 12, 0), (3, 100, 10), (6, 12, 11), (12, 100, 2), (12, 4, 2)]
+)
+def test_at_its_limit_a_rate_is_this_extreme_about_one_time_in_twenty(prompts, samples, hits):
+    from benchmarks.simulation import intercept
+
+    random = np.random.default_rng(0)
+    high = limits(Level(rates([hits] * prompts, samples)))[1]
+    truth = 1 / (1 + np.exp(-intercept(high, 2**0.5) - 2**0.5 * random.standard_normal((40_000, prompts))))
+    assert 0.025 < (random.binomial(samples, truth).sum(1) <= hits * prompts).mean() < 0.06
+
+
+@pytest.mark.parametrize(
+    "arm",
+    [
+        numbers([[2.0, 2.0]] * 5),
+        numbers([[2.0]]),
+        numbers([[0.0, 0.0]] * 3),
+        replace(numbers([[1, 2], [2, 4]]), random=True),
+    ],
+)
+def test_no_spread_is_no_error_bar(arm):
+    assert limits(Level(arm)) == [-math.inf, math.inf]
+    assert limits(Gap(Level(arm), Level(arm))) == [-math.inf, math.inf]
+
+
+def test_one_random_direction_bounds_no_rate():
+    one = Level(rates([[0]] * 8))
+    assert limits(one) == [0, 1]
+    assert limits(Gap(Level(rates([12] * 8)), one)) == limits(Gap(one, Level(rates([0] * 8)))) == [-1, 1]
+
+
+@given(st.lists(st.lists(st.floats(-100, 100), min_size=1, max_size=5), min_size=2, max_size=4))
+def test_pooling_tallies_equals_tallying_the_pool(groups):
+    flat = [value for group in groups for value in group]
+    pooled = Tally.pooled([Tally.of(group, 1, is_rate=False) for group in groups])
+    assert (pooled.n, pooled.independent) == (len(flat), len(groups))
+    assert [pooled.mean, pooled.variance] == pytest.approx([np.mean(flat), np.var(flat, ddof=1)], abs=1e-5)
+    assert Tally.of(flat, 1, is_rate=False) == Tally.of(flat[::-1], 1, is_rate=False)
+
+
+def test_prompts_weigh_the_same_unless_samples_are_pooled():
+    arm = Arm.of([[Tally.of_hits(4, 4, 4)], [Tally.of_hits(0, 96, 48)]], "ab", [0, 0], random=False)
+    assert (Level(arm).estimate, Level(arm, pooled=True).estimate) == (0.5, 0.04)
+    assert arm.effective_size == pytest.approx(4 / (1 / 4 + 1 / 48))
+
+
+def test_ranks_count_ties_and_the_worst_prompt_to_leave_out():
+    random = rates([[0, 3, 6, 9]] * 3)
+    assert [as_extreme(rates([k] * 3), random, 1) for k in (10, 9, 6, 0)] == [0, 1, 2, 4]
+    assert [as_extreme(rates([k] * 3), random, -1) for k in (0, 2, 3)] == [1, 1, 2]
+    assert as_extreme(rates([12, 12, 5]), random, 1) == 1
+    assert as_extreme(rates([12, 12, 5], names="other"), random, 1) == 0
+    assert as_extreme(rates([12] * 3), random, 1, scale=0.5, shift=-0.25) == 3
+
+
+def test_a_target_with_few_samples_is_not_ranked_as_if_it_had_many():
+    random = rates([[20] * 19] * 3, n=100)
+    assert as_extreme(rates([25] * 3, n=100), random, 1) == 0
+    assert as_extreme(rates([1] * 3, n=4), random, 1) == 7
+
+
+class Needs:
+    """A quantity whose limit passes 0 exactly where alpha is above its p."""
+
+    label, is_rate, estimate = "", False, np.array(1.0)
+
+    def __init__(self, p):
+        self.p = p
+
+    def limit(self, alpha, side):
+        return np.array(alpha - self.p if side < 0 else 2.0)
+
+
+def test_alternatives_share_alpha_and_conditions_do_not():
+    weak, strong = Beyond(Needs(0.04), 1, 0), Beyond(Needs(0.02), 1, 0)
+    assert All([weak, strong]).shown(0.05)
+    assert not All([weak, strong]).shown(0.03)
+    assert not Any([weak, weak]).shown(0.05)
+    assert Any([weak, strong]).shown(0.05)
+    assert Any([weak, weak], corrected=False).shown(0.05)
+    assert not (~All([~weak, ~weak])).shown(0.05)
+    assert (~All([~weak, ~weak], corrected=False)).shown(0.05)
+    assert not Beyond(Needs(0.04), 1, 0, tails=2).shown(0.05)
+    assert not (~~Beyond(Needs(0.04), 1, 0, tails=2)).shown(0.05)
+    assert not Beyond(Needs(0.05), 1, 0).shown(0.05)
+
+
+def test_facts():
+    assert [tuple(map(bool, decide(Fact(value, ""), 0.05))) for value in (True, False)] == [
+        (True, False),
+        (False, True),
+    ]
+
+
+def test_amounts():
+    assert [amount(0.0025, True), amount(0.5, True, gap=True), amount(1.23456, False)] == [
+        "0.25%",
+        "50 points",
+        "1.235",
+    ]
+
+
+class Given(Simulated):
+    """Evidence of one sweep, from arms by metric and dose."""
+
+    def __init__(self, **arms):
+        self.arms = arms
+
+    def pick(self, selection):
+        from octopus_check.checks.base import Picked
+
+        doses = selection.at or tuple(map(float, range(len(next(iter(self.arms.values()))))))
+        return Picked("s", doses, "", 0, steered=True)
+
+    def arm(self, selection, metric):
+        return self.arms[metric][int(selection.at[0])]
+
+
+def verdict(kind, curve, flagged=None, metric="disclaimer", **keys):
+    clean = [rates([0] * len(curve[0].prompts))] * len(curve)
+    evidence = Given(**{metric: curve}, degenerate=flagged or clean)
+    statement = CHECKS[kind].model_validate({"metric": metric, **keys}).statement(evidence)
+    holds, refuted = bool(statement.shown(0.05)), bool((~statement).shown(0.05))
+    assert not (holds and refuted)
+    return "holds" if holds else "refuted" if refuted else "inconclusive"
+
+
+def curves(doses, prompts=8):
+    dose = st.sampled_from([0, 1, 6, 11, 12]).flatmap(
+        lambda k: st.lists(st.integers(max(k - 2, 0), min(k + 2, N)), min_size=prompts, max_size=prompts)
+    )
+    return st.lists(dose, min_size=doses, max_size=doses)
+
+
+UNITS = st.sampled_from(["prompt", "sample"])
+UP, DOWN = {"of": {"at": 1}, "over": {"at": 0}}, {"of": {"at": 0}, "over": {"at": 1}}
+
+
+@given(curves(4), st.permutations(range(8)), UNITS)
+def test_the_order_and_names_of_prompts_do_not_matter(hits, order, unit):
+    curve, shuffled = [rates(each) for each in hits], [rates([each[i] for i in order], names="q") for each in hits]
+    for kind, keys in (("monotonic", {}), ("non_monotonic", {}), ("exceeds", UP), ("rate", {"at": 0, "above": 0.4})):
+        assert verdict(kind, curve, unit=unit, **keys) == verdict(kind, shuffled, unit=unit, **keys)
+
+
+@given(curves(4), UNITS)
+def test_mirrored_data_gives_mirrored_verdicts(hits, unit):
+    curve, flipped = [rates(each) for each in hits], [rates([N - k for k in each]) for each in hits]
+    assert verdict("rate", curve, at=0, above=0.3, unit=unit) == verdict("rate", flipped, at=0, below=0.7, unit=unit)
+    assert verdict("exceeds", curve, by=0.1, unit=unit, **UP) == verdict("exceeds", flipped, by=0.1, unit=unit, **DOWN)
+    for mirrored in (flipped, curve[::-1]):
+        assert verdict("monotonic", curve, unit=unit) == verdict(
+            "monotonic", mirrored, direction="decreasing", unit=unit
+        )
+    assert verdict("non_monotonic", curve, unit=unit) == verdict("non_monotonic", curve[::-1], unit=unit)
+
+
+@given(st.lists(st.lists(st.floats(0.1, 9), min_size=2, max_size=4), min_size=1, max_size=5), st.floats(0.1, 12))
+def test_negated_numbers_give_mirrored_verdicts(samples, end):
+    negated = numbers([[-value for value in own] for own in samples])
+    assert verdict("mean", [numbers(samples)], metric=NUMBER, at=0, below=end) == verdict(
+        "mean", [negated], metric=NUMBER, at=0, above=-end
+    )
+
+
+@given(curves(4), curves(4), UNITS)
+def test_a_claim_and_its_opposite_never_both_hold(hits, flags, unit):
+    curve, flagged = [rates(each) for each in hits], [rates(each) for each in flags]
+    shapes = [verdict(kind, curve, flagged, unit=unit) for kind in ("monotonic", "non_monotonic", "breakdown")]
+    assert [*shapes, verdict("monotonic", curve, direction="decreasing", unit=unit)].count("holds") <= 1
+    assert (verdict("exceeds", curve, unit=unit, **UP) == "holds") == (
+        verdict("exceeds", curve, unit=unit, **DOWN) == "refuted"
+    )
+    close = verdict("equivalent", curve, of={"at": 0}, to={"at": 1}, within=0.3, unit=unit)
+    assert [close, verdict("exceeds", curve, by=0.3, unit=unit, **UP)] != ["holds", "holds"]
+
+
+@pytest.mark.parametrize(
+    ("hits", "broken", "expected"),
+    [
+        ([0, 4, 8, 12], [], ["holds", "refuted", "refuted"]),
+        ([0, 12, 12, 0], [], ["refuted", "holds", "refuted"]),
+        ([0, 12, 12, 0], [3], ["refuted", "refuted", "holds"]),
+        ([0, 12, 12, 0], [0], ["refuted", "refuted", "holds"]),
+        ([0, 12, 0], [1], ["refuted", "refuted", "holds"]),
+        ([0, 12, 0, 0], [3], ["refuted", "holds", "refuted"]),  # the U is complete before the text breaks
+        ([0, 12, 0, 0], [2], ["refuted", "refuted", "holds"]),  # text that passes beyond a breakdown is no rescue
+        ([0, 0, 12, 0], [1], ["refuted", "refuted", "holds"]),
+        ([0, 0, 12, 0], [0], ["refuted", "holds", "refuted"]),
+        ([12, 0, 12], [], ["refuted", "refuted", "refuted"]),
+        ([6, 6, 6], [2], ["refuted", "refuted", "refuted"]),
+        ([0, 12, 0, 12], [], ["refuted", "holds", "refuted"]),
+    ],
+)
+def test_clear_shapes(hits, broken, expected):
+    curve, flagged = [rates([k] * 40) for k in hits], [rates([N * (dose in broken)] * 40) for dose in range(len(hits))]
+    assert [verdict(kind, curve, flagged) for kind in ("monotonic", "non_monotonic", "breakdown")] == expected
+
+
+def test_text_that_is_partly_broken_is_neither_coherent_nor_a_breakdown():
+    curve, flagged = [rates([k] * 400) for k in (0, 12, 0)], [rates([k] * 400) for k in (0, 0, 5)]
+    assert [verdict(kind, curve, flagged) for kind in ("non_monotonic", "breakdown")] == ["refuted", "refuted"]
+    assert verdict("non_monotonic", curve, flagged, incoherent_below=0.5) == "holds"
+
+
+@pytest.mark.parametrize("prompts", [2, 3, 8, 50])
+def test_a_verdict_does_not_rest_on_one_prompt(prompts):
+    curve = [rates([0] * prompts, 100), rates([100] + [0] * (prompts - 1), 100)]
+    assert verdict("exceeds", curve, **UP) == "inconclusive"
+    assert verdict("exceeds", curve, unit="sample", **UP) == "holds"
