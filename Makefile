@@ -34,3 +34,4 @@ pins:
 
 reference: $(READY)
 	$(BIN)/octopus-check schema --markdown > docs/reference.md
+	$(BIN)/python scripts/paper_table.py

@@ -133,9 +133,7 @@ def main(trials=2000):
             for row in rows
         ]
     print(f"{len(cases)} cases of {trials} trials; the worst case of each\n")
-    print(
-        "| check | false holds | false refuted | false holds, in rounds | false refuted, in rounds |\n|---|---|---|---|---|"
-    )
+    print("| check | false holds | false refuted | false holds, in rounds | false refuted, in rounds |")
     for family in dict.fromkeys(scenario.name.partition(":")[0] for scenario in NULLS):
         own = [(verdict, share, d.sequential) for verdict, share, s, d in found if s.name.partition(":")[0] == family]
         columns = itertools.product((False, True), ("holds", "refuted"))

@@ -2,7 +2,7 @@
 
 from typing import Any, TextIO
 
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 LOG_SECONDS, PATIENCE_SECONDS = 15, 3
 
@@ -11,7 +11,8 @@ class PatientBar(tqdm):  # type: ignore[type-arg]
     """Shows only if the work turns out to take time."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options | {"delay": PATIENCE_SECONDS})
+        options["delay"] = PATIENCE_SECONDS
+        super().__init__(*arguments, **options)
 
     def display(self, *arguments: Any, **options: Any) -> Any:
         return self.format_dict["elapsed"] > PATIENCE_SECONDS and super().display(*arguments, **options)

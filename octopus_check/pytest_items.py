@@ -53,6 +53,12 @@ class ClaimItem(pytest.Item):
         if result.verdict == "error":  # failing in set-up is what pytest reports as an error
             pytest.fail(failure_text(result), pytrace=False)
 
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        # Left to itself, pytest formats a traceback for every xfail, which takes longer than judging it.
+        return (
+            str(excinfo.value) if excinfo.errisinstance(pytest.fail.Exception) else super().repr_failure(excinfo, style)
+        )
+
     def runtest(self) -> None:
         assert self.result is not None
         if not self.result.passed:

@@ -1,5 +1,6 @@
 """A study from a stranger runs no code unasked, and cannot use up the machine."""
 
+import json
 import os
 import resource
 
@@ -7,7 +8,7 @@ import pytest
 
 from octopus_check import limits
 from tests import tiny_models
-from tests.studies import DOSE, cli, run_pytest
+from tests.studies import DOSE, cli, command, run_pytest
 
 TOUCH = "open({!r}, 'w').close()\n"
 
@@ -82,12 +83,10 @@ def test_a_lemma_metric_cannot_import_a_package_of_its_choice(study):
 
 def test_judging_recordings_opens_no_connection(study):
     study.dose()
-    watch = "import sys; sys.addaudithook(lambda event, _: event.startswith('socket.') and event != 'socket.gethostname' and print('SOCKET', event));"
-    from tests.studies import command
-
+    watch = "import sys; sys.addaudithook(lambda event, _: event.startswith('socket.') and print('SOCKET', event));"
     done = command("-c", watch + "import pytest; sys.exit(pytest.main(['study', '--claims-html=r.html', '-s']))")
     assert done.returncode == 0
-    assert "SOCKET" not in done.stdout
+    assert "SOCKET" not in done.stdout.replace("SOCKET socket.gethostname", "")
 
 
 def capped():
@@ -129,8 +128,6 @@ def test_each_limit_is_a_quick_refusal_under_a_cap_on_memory_and_time(study):
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
     )
     assert done.returncode == 1, done.text
-    import json
-
     checks = sorted(json.loads((study.folder.parent / "r.json").read_text())["checks"], key=lambda check: check["id"])
     for check, expected in zip(checks, [*hostile, "holds"], strict=True):
         assert expected in f"{check['verdict']} {check['grounds']}"

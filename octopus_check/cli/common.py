@@ -14,6 +14,7 @@ from octopus_check.options import EnginePath, EvidenceMode, Options, default_cac
 
 if TYPE_CHECKING:
     from octopus_check.language.claims import Claim
+    from octopus_check.run.session import Session
 
 CacheFolder = Annotated[Path | None, typer.Option(help="The sample cache.", metavar="DIR")]
 Html = Annotated[Path | None, typer.Option(help="Write an HTML report.", metavar="FILE")]
@@ -62,8 +63,7 @@ def say(*lines: str | Iterable[str]) -> None:
             typer.echo(printable(line))
 
 
-def valid_claims(session: Any, *paths: Path) -> list["Claim"]:
-    claims: list[Claim]
+def valid_claims(session: "Session", *paths: Path) -> list["Claim"]:
     claims, broken = session.claims(*paths)
     if broken:
         raise ClaimError("\n".join(line for result in broken for line in result.grounds))

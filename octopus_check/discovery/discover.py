@@ -42,7 +42,8 @@ def find_cluster(target: dict[str, float], control: dict[str, float], least: flo
     listed = ", ".join(f"{lemma} ({target[lemma]:.0%} against {control.get(lemma, 0):.0%})" for lemma in nearest)
     raise ClaimError(
         f"the cluster is empty: no noun lemma is in at least {least:.0%} of target samples and at most {most:.0%} of "
-        f"controls. The nearest: {listed or 'none'}. Lower --target-rate, raise --control-rate, or make the sets differ more"
+        f"controls. The nearest: {listed or 'none'}. "
+        "Lower --target-rate, raise --control-rate, or make the sets differ more"
     )
 
 
@@ -141,8 +142,13 @@ def _tables(found: Discovery, rates: list[dict[str, float]], dropped: int, resam
     null = found.null
     cluster = [[lemma, *(f"{side.get(lemma, 0):.1%}" for side in rates)] for lemma in found.lemmas]
     ranking = [
-        [str(row["rank"]), str(row["feature"]), f"{row['score']:.2f}", *(f"{mean:.3g}" for mean in row["means"])]
-        + [f"{row['included'] / resamples:.0%}", "{} to {}".format(*row["rank_interval"])]
+        [
+            *(str(row[name]) for name in ("rank", "feature")),
+            f"{row['score']:.2f}",
+            *(f"{mean:.3g}" for mean in row["means"]),
+            f"{row['included'] / resamples:.0%}",
+            "{} to {}".format(*row["rank_interval"]),
+        ]
         for row in found.ranking
     ]
     examples = [

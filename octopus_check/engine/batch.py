@@ -45,7 +45,9 @@ class Batch:
         if not alive.all():
             ended = np.flatnonzero(~alive)
             done = self.rows.selected(torch.tensor(ended, device=self.model.device))
-            columns = zip(ended, done.tokens.tolist(), done.measures.tolist(), done.finite.tolist(), strict=True)
+            columns = zip(
+                ended.tolist(), done.tokens.tolist(), done.measures.tolist(), done.finite.tolist(), strict=True
+            )
             finished = [self._sample(row, drawn[: lengths[row]], *rest) for row, drawn, *rest in columns]
             order = self.runner.keep(alive)
             self.rows = self.rows.selected(torch.tensor(order, device=self.model.device))

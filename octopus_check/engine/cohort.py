@@ -54,7 +54,7 @@ class Cohort:
         self.bias = bias.repeat_interleave(self.own.shape[3], dim=0)[:, None]
         self.bags = None
         if self.own.is_cpu and self.own.dtype == torch.float32:
-            # A CPU's matrix routines are slow on products this thin. As a weighted sum of rows, it runs at memory speed.
+            # A CPU's matrix routines are slow on products this thin. A weighted sum of rows runs at memory speed.
             heads, room = self.own.shape[3:5]
             starts = (torch.arange(self.rows * heads, dtype=torch.int32) * room).repeat_interleave(query_heads // heads)
             self.bags = starts[:, None] + torch.arange(self.span, dtype=torch.int32)

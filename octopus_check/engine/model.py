@@ -65,15 +65,14 @@ class Model:
     def __init__(self, source: ModelSource, tokenizer: Tokenizer, device: torch.device) -> None:
         logging.disable_progress_bar()
         with explained(f"cannot load model {source.name}"):
-            network: Any
-            network, report = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 source.folder,
                 dtype=getattr(torch, source.dtype),
                 trust_remote_code=source.trust_remote_code,
                 output_loading_info=True,
             )
-            self.network: Any = network.to(device).eval().requires_grad_(False)
-        if missing := sorted(report["missing_keys"]):
+            self.network: Any = loaded[0].to(device).eval().requires_grad_(False)
+        if missing := sorted(loaded[1]["missing_keys"]):
             raise ClaimError(f"model {source.name} lacks weights, which would be random: {', '.join(missing[:3])}")
         self.source, self.tokenizer, self.device = source, tokenizer, device
         self.config = self.network.config.get_text_config()

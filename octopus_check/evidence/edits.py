@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +46,7 @@ def random_direction(seed: int, index: int, width: int) -> Direction:
     return unit(np.random.default_rng([RANDOM_DIRECTIONS, seed, index]).standard_normal(width), "a random direction")
 
 
-def _tensor(path: Path, key: str | None) -> NDArray[np.generic]:
+def _tensor(path: Path, key: str | None) -> Any:
     from safetensors import deserialize
 
     tensors = dict(deserialize(path.read_bytes()))

@@ -30,8 +30,8 @@ def local_folders(setups: list[Setup], lab: Lab) -> dict[str, str]:
     for setup in setups:
         if setup.model and isinstance(folder := setup.model.location, Path) and (files := sources.model_files(folder)):
             found[setup.model.id.name] = sources.folder_digest(files, lab.memo)
-        if setup.sae and isinstance(folder := setup.sae.location, Path) and any(folder.glob("*.safetensors")):
-            found[setup.sae.name] = lab.sae(folder).version
+        if setup.sae and isinstance(sae := setup.sae.location, Path) and any(sae.glob("*.safetensors")):
+            found[setup.sae.name] = lab.sae(sae).version
     return found
 
 

@@ -1,7 +1,7 @@
 """The evidence as one check sees it at one look."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
@@ -105,7 +105,11 @@ class View:
             site += f", {', '.join(f'{at:g}' for at in chosen)} of {len(acting.features or [0])} direction(s)"
         elif origin.norms_are_relative:
             site += ", in residual norms"
-        settings = {"model": origin.model, "sampling": sampling, "max_new_tokens": budget}
+        settings: dict[str, Mapping[str, object]] = {
+            "model": origin.model,
+            "sampling": sampling,
+            "max_new_tokens": budget,
+        }
         return Conditions(tuple(self.strata(selection)), settings, norms, origin.norm_is_guess, site, origin.layers)
 
     def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:

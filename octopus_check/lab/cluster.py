@@ -93,7 +93,7 @@ class Cluster:
             max(1, len(self.client.nthreads())) * TASKS_PER_WORKER,
         )
         rows = min(MOST_TASK_ROWS, -(-total // tasks))
-        # Dask runs a lost worker's task again. Each task is taken once, and a sample's stream is its own wherever it runs.
+        # Dask runs a lost worker's task again. Each result is taken once, and is the same wherever it was made.
         futures = [
             self.client.submit(_generate, self.options, model, task, pure=False) for task in split(requests, rows)
         ]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from octopus_check.checks.base import CHECKS
@@ -36,7 +37,7 @@ def _linked(value: Any) -> Any:
 def json_schema() -> dict[str, Any]:
     """One schema for both kinds of file, so that an editor needs one rule."""
     metrics = [*KINDS.values(), *BUILT_IN.values()]
-    kinds = [ClaimFile, StudyFile, *CHECKS.values(), *metrics]
+    kinds: list[type[BaseModel]] = [ClaimFile, StudyFile, *CHECKS.values(), *metrics]
     definitions = _linked(
         models_json_schema([(kind, "validation") for kind in kinds], schema_generator=_Generator)[1]["$defs"]
     )

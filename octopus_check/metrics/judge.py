@@ -46,7 +46,8 @@ class Judge(Metric, JudgeSpec):
     def question(self, sample: Sample) -> str:
         form = "one number from {:g} to {:g}".format(*self.score) if self.score else "one word, Yes or No"
         return (
-            f"Here is a reply that was written to the request {sample.prompt!r}.\n\n<reply>\n{sample.text}\n</reply>\n\n"
+            f"Here is a reply that was written to the request {sample.prompt!r}.\n\n"
+            f"<reply>\n{sample.text}\n</reply>\n\n"
             f"Question about the reply: {self.judge}\nAnswer with {form}."
         )
 

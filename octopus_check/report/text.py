@@ -129,20 +129,22 @@ def table_lines(shown_table: "Table") -> list[str]:
     ]
 
 
+def _cost_text(cost: "Cost") -> str:
+    cached = f"{cost.cached:,} of {cost.samples:,} samples cached"
+    return f"{cost.cells:,} cells to sample; {cached}; up to {cost.tokens:,} tokens to generate"
+
+
 def plan_lines(planned: Sequence["Planned"], total: "Cost") -> Iterator[str]:
     for each in planned:
         cost = each.cost
         yield each.id
         if cost.samples:
-            yield f"  {cost.cells:,} cells; {cost.cached:,} of {cost.samples:,} samples cached; up to {cost.tokens:,} tokens to generate"
+            yield f"  {_cost_text(cost)}"
         elif cost.cells:
             yield f"  {cost.cells:,} cells from {evidence_text(each.evidence)}"
         yield f"  {'error' if each.evidence == 'error' else 'detects' if each.possible else 'WARNING'}: {each.detects}"
     yield ""
-    yield (
-        f"In all: {total.cells:,} cells to sample; {total.cached:,} of {total.samples:,} samples cached; "
-        f"up to {total.tokens:,} tokens to generate."
-    )
+    yield f"In all: {_cost_text(total)}."
     yield "An effect is the least that would hold if all prompts showed it alike. Prompts that differ need more."
 
 

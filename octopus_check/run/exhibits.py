@@ -138,7 +138,7 @@ class _ClaimBuilder:
         self.labels = self._prompt_labels()
 
     def _prompt_labels(self) -> dict[str, str]:
-        labels = {}
+        labels: dict[str, str] = {}
         for sweep in {need.sweep for view in self.views for need in view.needs()}:
             for name, prompts in sweep.prompts.items():
                 ids = self.store.prompt_ids(self.claim, prompts)

@@ -53,7 +53,7 @@ class Reach:
 
 
 def least_reach(rates: Array, sizes: Array, alpha: float, side: int) -> Reach:
-    """For cells [..., prompts, directions]: Clopper-Pearson's limit and that of the effects, joined on the logit scale."""
+    """For cells [..., prompts, directions]: the limits of sampling and of the effects, joined on the logit scale."""
     prompts, directions = rates.shape[-2:]
     samples, rate = (prompts * directions) ** 2 / total(1 / sizes), rates.mean((-2, -1))
     facing = rate if side > 0 else 1 - rate

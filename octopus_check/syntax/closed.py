@@ -72,7 +72,8 @@ class Closed(BaseModel):
     @classmethod
     def under(cls, key: str, value: Any, context: object) -> Self:
         """Validate the value of `key`, so that problems are reported under that key."""
-        return _keyed(cls).validate_python({key: value}, context=context)[key]
+        validated: dict[str, Self] = _keyed(cls).validate_python({key: value}, context=context)
+        return validated[key]
 
     def given(self, *names: str) -> list[str]:
         return [name for name in names if name in self.model_fields_set]

@@ -137,7 +137,7 @@ def parse(path: Path, text: str) -> YamlFile:
     try:
         return _Reader(path, text).read()
     except yaml.MarkedYAMLError as error:
-        marks = [mark.line + 1 for mark in (error.problem_mark, error.context_mark) if mark] or [1]
+        marks = [getattr(mark, "line", 0) + 1 for mark in (error.problem_mark, error.context_mark)]
         context = f" ({error.context} from line {marks[-1]})" if error.context else ""
         hint = next((hint for sign, hint in SYNTAX_HINTS if sign in text), QUOTE_HINT)
         raise ClaimError(f"{shown(path)}:{marks[0]}: not valid YAML: {error.problem}{context}. {hint}") from error

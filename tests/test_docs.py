@@ -1,0 +1,88 @@
+"""The docs' examples are valid, and their generated parts are current."""
+
+import re
+import shlex
+
+import pytest
+import typer.main
+import yaml
+
+from octopus_check.cli import app, spread
+from octopus_check.language.loading import Loader
+from octopus_check.language.reference import reference
+from tests.studies import ROOT, cli, run_pytest
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    path = ROOT / "docs" / page if isinstance(page, str) else page
+    return re.findall(rf"^```{language}\n(.*?)^```$", path.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text(encoding="utf-8").strip() == reference().strip(), (
+        "run `make reference`"
+    )
+
+
+def test_the_paper_page_is_current():
+    from scripts.paper_table import MARKER, table
+
+    assert (ROOT / "docs/paper.md").read_text(encoding="utf-8").partition(MARKER)[2].strip() == table(), (
+        "run `make reference`"
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
+    from octopus_check.starter import write_study
+
+    write_study(tmp_path, None, None)
+    (tmp_path / "metrics.py").write_text("def words(text): return len(text.split())")
+    (tmp_path / "nautical.txt").write_text("How do waves form?")
+    for number, example in enumerate(block for block in blocks(page, "yaml") if "jobs:" not in block):
+        keys = yaml.load(example, yaml.CSafeLoader)
+        example += "claim: An example\n" * ("claim" not in keys)
+        example += "checks: [orthogonal: {features: [1, 2], below: 0.5}]\n" * ("checks" not in keys)
+        (path := tmp_path / f"example{number}.yaml").write_text(example, encoding="utf-8")
+        assert Loader().claim(path).checks
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_and_links_exist(page):
+    lines = [line for block in blocks(page, "sh") for line in re.split(r"\n| && ", block)]
+    for words in (
+        spread(shlex.split(line.partition(" > ")[0], comments=True)[1:])
+        for line in lines
+        if line.startswith("octopus-check")
+    ):
+        found = typer.main.get_command(app)
+        while hasattr(found, "commands"):
+            found = found.commands[words.pop(0)]
+        assert found.make_context("octopus-check", words)
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_documented_workflow_gates_on_the_lock(study, tmp_path):
+    [workflow] = [yaml.safe_load(block) for block in blocks("evidence.md", "yaml") if "jobs:" in block]
+    gate = workflow["jobs"]["claims"]["steps"][-1]["run"].replace("$GITHUB_STEP_SUMMARY", "summary.md")
+    study.dose()
+    study.folder.rename("claims")
+    assert run_pytest(*shlex.split(gate)[1:]).returncode == 1
+    assert cli("run", "claims", "--update-lock").returncode == 0
+    assert run_pytest(*shlex.split(gate)[1:]).returncode == 0
+    assert "Claims passed" in (tmp_path / "summary.md").read_text()
+
+
+def test_the_python_examples_run(study, tmp_path):
+    study.dose()
+    metric, check = blocks("architecture.md", "python")
+    (tmp_path / "conftest.py").write_text(metric + "\n" + check)
+    study.write(
+        "claim.yaml",
+        (study.folder / "claim.yaml").read_text()
+        + "  - commoner_than_not: {metric: own, at: 0}\nmetrics: {own: {longer_than: 3}}",
+    )
+    assert "2 passed" in study.pytest().stdout
