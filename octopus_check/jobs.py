@@ -54,6 +54,7 @@ class SaeFacts:
     width: int
     features: int
     weights: str
+    encodes: bool = True  # False where it expects rescaled inputs, and its files do not hold the factor
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from octopus_check.language.claims import ClaimCheck
 from octopus_check.options import Options, default_cache
 from octopus_check.pytest_items import ClaimItem
 from octopus_check.report import Outputs, text
-from octopus_check.run.exhibits import Exhibits, exhibits
+from octopus_check.run.exhibiting import exhibits
+from octopus_check.run.exhibits import Exhibits
 from octopus_check.run.results import Report, Result
 from octopus_check.run.session import Session
 

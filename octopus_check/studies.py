@@ -23,7 +23,9 @@ def is_searched(folder: Path) -> bool:
 
 
 def is_claim(path: Path) -> bool:
-    return is_claim_name(path.name) and bool(study_files(path.parent))
+    # A misspelt octopus.yaml counts as a claim, whose error then tells why the study is not one.
+    misspelt = path.stem.lower() == Path(STUDY_FILE).stem
+    return is_claim_name(path.name) and (misspelt or bool(study_files(path.parent)))
 
 
 def claim_files(path: Path) -> Iterator[Path]:

@@ -79,6 +79,8 @@ def test_only_what_changes_a_sample_generates(live, tiny):
     assert generated(check={"rate": {"metric": "own", "above": 0.9}}, metrics={"own": {"regex": "cat"}}) == 0
     assert generated(model=str(shutil.copytree(tiny / "model", live.folder / "copy")), sampling={"top_k": 50}) == 0
     assert generated({"features": {3: 2}, "coefficients": [2]}) == 0
+    (live.folder / "copy/trainer_state.json").write_text("{}")
+    assert generated(model="copy") == 0
     assert generated({"samples": 5}) == 16
     assert generated({"features": [4]}) == 12  # coefficient 0 is one cell for all features
     assert generated({"prompts": "all"}) == 24

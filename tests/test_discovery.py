@@ -127,7 +127,7 @@ def session():
 def test_discover_reads_recorded_samples_and_writes_claims_on_a_new_seed(planted, session):
     found = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"], top=10)
     assert (found.lemmas, [len(pool) for pool in found.pools.values()]) == (["cat"], [60, 12, 72])
-    assert (len(found.ranking), found.null["as_large"], session.lab.spent.samples) == (10, 0, 0)
+    assert (len(found.ranking), found.null["as_large"], session.lab.generation.spent.samples) == (10, 0, 0)
     assert all("cat" in sample.text for _, sample in found.top_samples[found.ranking[0]["feature"]])
     written = [yaml.safe_load(path.read_text()) for path in found.claims]
     assert [claim["seed"] for claim in written] == [1, 1]

@@ -1,4 +1,4 @@
-"""Files that a released version stored still open. Never rewrite those in tests/formats; add a folder for a new format."""
+"""Files that a released version stored still open. Never rewrite tests/formats; add to it."""
 
 import json
 import shutil
@@ -11,11 +11,13 @@ from octopus_check.discovery.pilot import Record
 from octopus_check.lab.cache import Cache
 from octopus_check.run.diff import difference
 from octopus_check.run.results import Report
+from tests.studies import SMOLLM_SAE
 
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats" / "1", tmp_path / "stored"))
+    shutil.copytree(SMOLLM_SAE, "smollm_sae")
     for path in Path("study").glob("*.yaml.txt"):  # so named that pytest does not collect them where they are kept
         path.rename(path.with_suffix(""))
     return Report.model_validate_json(Path("report.json").read_text())

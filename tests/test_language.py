@@ -243,3 +243,17 @@ def test_the_reader_agrees_with_pyyaml_on_text(data):
     from pathlib import Path
 
     assert yaml_file.parse(Path("x.yaml"), yaml.safe_dump(data, allow_unicode=True)).data == data
+
+
+def test_a_misspelt_study_file_does_not_hide_its_claims(study):
+    study.dose()
+    (study.folder / "octopus.yaml").rename(study.folder / "octopus.yml")
+    assert "there is no octopus.yaml" in study.error()
+
+
+def test_a_session_sees_files_that_were_edited_since_its_last_run(study):
+    with Session() as session:
+        study.dose()
+        assert session.run(study.folder).passed
+        study.dose(low=11, high=1)
+        assert not session.run(study.folder).passed

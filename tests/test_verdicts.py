@@ -304,7 +304,7 @@ def test_the_plan_counts_shared_cells_once_and_generates_nothing(live):
     live.samples(prompts="first", samples=2)
     with Session() as session:
         planned, total = plan(session, session.claims(live.folder)[0][0].checks)
-        assert session.lab.spent.samples == 0
+        assert session.lab.generation.spent.samples == 0
     assert (total.cells, total.samples, total.cached, total.tokens) == (12 + 20, 72 + 20, 8, 84 * 12)
     assert [each.possible for each in planned] == [True, True, False, False, True]
     assert live.run().generated_samples == 84

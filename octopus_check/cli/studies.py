@@ -59,7 +59,8 @@ def run(
 ) -> None:
     """Judge claims without pytest, which also leaves a study's conftest.py and pytest.ini unread."""
     from octopus_check.report import Outputs, text
-    from octopus_check.run.exhibits import Exhibits, exhibits
+    from octopus_check.run.exhibiting import exhibits
+    from octopus_check.run.exhibits import Exhibits
 
     report = session.run(*paths)
     say(
@@ -84,7 +85,7 @@ def figures(
     from octopus_check.errors import ClaimError
     from octopus_check.report.charts import write_charts
     from octopus_check.report.text import failure_text, wrote
-    from octopus_check.run.exhibits import exhibits
+    from octopus_check.run.exhibiting import exhibits
 
     errors = [check for check in session.run(path).checks if check.verdict == "error"]
     say(map(wrote, write_charts(exhibits(session), folder, kind)))

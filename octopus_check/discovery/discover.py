@@ -64,6 +64,7 @@ def discover(
     unit: Literal["prompt", "sample"] = "prompt",
 ) -> Discovery:
     """Rank features by a behaviour of the `target` prompt set, and write claims in `study`/discovered."""
+    session.refresh()
     folder = absolute(study)
     record = Record(
         target=target, control=control, samples=samples, recorded=relative_to_record(folder, recorded), unit=unit

@@ -11,7 +11,8 @@ import yaml
 from octopus_check.errors import ClaimError
 from octopus_check.files import write_text
 from octopus_check.language.claims import Claim, ClaimCheck
-from octopus_check.run.exhibits import Exhibits, Table, exhibits
+from octopus_check.run.exhibiting import exhibits
+from octopus_check.run.exhibits import Exhibits, Table
 from octopus_check.run.judging import check_id
 from octopus_check.run.results import Report, Result
 from octopus_check.run.session import Session

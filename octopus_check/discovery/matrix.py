@@ -106,6 +106,7 @@ def matrix(
     random: int = 19,
 ) -> Matrix:
     """Steer `features` alone, in pairs and together, and write claims where joint steering parts from the rest."""
+    session.refresh()
     folder, doses = absolute(study), sorted({0.0, *coefficients})
     if not 2 <= len(set(features)) == len(features) <= MOST_FEATURES:
         raise ClaimError(f"give 2 to {MOST_FEATURES} different features")

@@ -49,6 +49,7 @@ def relabel(
     reply_tokens: int = 48,
 ) -> Relabelling:
     """Have `model` label a feature from its top samples of pools A and B, and from steered samples."""
+    session.refresh()
     folder = absolute(study)
     record = Record.read(folder)
     keys = {"model": model, "reply_tokens": reply_tokens} | ({"endpoint": endpoint} if endpoint else {})

@@ -99,6 +99,7 @@ def screen(
     correction: bool = True,
 ) -> Screen:
     """Class the `top` discovered features (or `features`), and write a claim for each that is decided."""
+    session.refresh()
     folder, doses = absolute(study), sorted({0.0, *coefficients})
     record = (
         None if features and prompts and metric else Record.read(folder, ", or give --features, --prompts and --metric")

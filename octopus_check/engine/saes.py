@@ -67,7 +67,8 @@ class Sae:
         weights = hashlib.sha256(repr((sorted(settings.items()), self.centred)).encode())
         for _, tensor in sorted(self.network.state_dict().items()):
             weights.update(tensor.cpu().contiguous().numpy())
-        return SaeFacts(self.layer, config.d_in, config.d_sae, weights.hexdigest())
+        encodes = config.normalize_activations != "expected_average_only_in"
+        return SaeFacts(self.layer, config.d_in, config.d_sae, weights.hexdigest(), encodes)
 
     def decoder_row(self, feature: int) -> NDArray[np.float32]:
         row: NDArray[np.float32] = self.network.W_dec[feature].cpu().numpy().copy()
@@ -75,8 +76,6 @@ class Sae:
 
     def encode(self, residual: Tensor) -> Tensor:
         """[..., width] -> [..., features]"""
-        if self.network.cfg.normalize_activations == "expected_average_only_in":
-            raise ClaimError(f"SAE {self.name} expects rescaled inputs, and its files do not hold the factor")
         residual = residual.float()
         if self.centred:
             residual = residual - residual.mean(-1, keepdim=True)

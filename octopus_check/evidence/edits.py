@@ -106,7 +106,7 @@ class Steered:
         edit, weights = Edit(layer, self.spec.mode, self.spec.positions), list(self.weights.values()) or [1.0]
         if self.spec.mode == "clamp":
             assert self.sae is not None
-            levels, identity = tuple(size * weight for weight in weights), self.lab.sae_facts(self.sae).weights
+            levels, identity = tuple(size * weight for weight in weights), self.lab.encoder_weights(self.sae)
             return replace(edit, levels=levels, features=tuple(self.weights), sae=self.sae, sae_weights=identity)
         if self.spec.mode == "ablate":
             return replace(edit, levels=(size,), vectors=_orthonormal(directions).astype(np.float32))

@@ -28,8 +28,9 @@ def local_folders(setups: list[Setup], lab: Lab) -> dict[str, str]:
     """Digests of those local models and SAEs that are present. A job that gates on the lock may have none."""
     found = {}
     for setup in setups:
-        if setup.model and isinstance(folder := setup.model.location, Path) and (files := sources.model_files(folder)):
-            found[setup.model.id.name] = sources.folder_digest(files, lab.memo)
+        if (model := setup.model) and isinstance(folder := model.location, Path):
+            files = sources.model_files(folder, model.trust_remote_code)
+            found |= {model.id.name: sources.folder_digest(files, lab.memo)} if files else {}
         if setup.sae and isinstance(sae := setup.sae.location, Path) and any(sae.glob("*.safetensors")):
             found[setup.sae.name] = lab.sae(sae).version
     return found
@@ -73,7 +74,7 @@ class LiveSweep:
                 model=self.model,
                 exchange=Exchange(cell.prompt, each.tokens),
             )
-            for each in self.lab.samples(cell, self.count(size))
+            for each in self.lab.generation.samples(cell, self.count(size))
         ]
 
     @cached_property

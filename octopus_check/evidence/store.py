@@ -165,7 +165,7 @@ class Store:
                         wanted += [(source.cell(point), source.count(need.size)) for point in need.points]
                     open_needs.append(need)
         with suppress(ClaimError):
-            self.lab.fill(wanted)
+            self.lab.generation.fill(wanted)
         self._measure_together(open_needs)
 
     def _measure_together(self, needs: list[Need]) -> None:

@@ -2,10 +2,8 @@
 
 import json
 import os
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,30 +17,25 @@ from octopus_check.jobs import (
     Cell,
     Edit,
     Exchange,
-    Failed,
-    Generated,
     Messages,
     ModelFacts,
     ModelSource,
     PromptFormat,
-    Request,
     SaeFacts,
     SaeSource,
     Sampling,
-    Tick,
     Tokens,
 )
 from octopus_check.lab import sources
 from octopus_check.lab.cache import Cache
+from octopus_check.lab.generation import Generation
 from octopus_check.lab.memo import Memo
 from octopus_check.options import Options
-from octopus_check.progress import progress_bar
 from octopus_check.samples import Prompt
 from octopus_check.syntax.settings import ModelSpec, Setup
 
 if TYPE_CHECKING:
     from octopus_check.engine import Engine
-    from octopus_check.lab.cluster import Cluster
 
 # `scale: residual` is measured on fixed text, so that a coefficient means the same whatever the prompts are.
 REFERENCE_TEXTS = (
@@ -56,25 +49,20 @@ REFERENCE_TEXTS = (
 SPARSE_ENTRY = np.dtype([("feature", "<i4"), ("value", "<f4")])
 
 
-@dataclass
-class Spent:
-    samples: int = 0
-    tokens: int = 0
-    seconds: float = 0.0
-
-
 class Lab:
     def __init__(self, options: Options) -> None:
         self.options, self.cache = options, Cache(options.cache)
         self.memo = Memo(self.cache, options.progress)
-        self.spent = Spent()
-        self.failures: dict[str, str] = {}  # by cell; never cached, since a later run may have more luck
+        self.generation = Generation(options, self.cache, lambda: self.engine)
         self._models: dict[object, ModelSource | ClaimError] = {}
         self._saes: dict[object, SaeSource] = {}
-        self._resources = ExitStack()
+
+    def refresh(self) -> None:
+        """Look at models' and SAEs' files again. A model that is loaded stays so if they have not changed."""
+        self.generation.failures, self._models, self._saes = {}, {}, {}
 
     def close(self) -> None:
-        self._resources.close()
+        self.generation.close()
         self.cache.close()
 
     @cached_property
@@ -83,13 +71,6 @@ class Lab:
         from octopus_check.engine import Engine
 
         return Engine(self.options.device, self.options.engine)
-
-    @cached_property
-    def _cluster(self) -> "Cluster":
-        with explained("cannot use a Dask cluster (it needs octopus-check's `cluster` extra)"):
-            from octopus_check.lab.cluster import Cluster
-
-        return self._resources.enter_context(Cluster(self.options))
 
     def model(
         self, name: str | Path, revision: str | None = None, dtype: str = "float32", remote_code: bool = False
@@ -182,6 +163,12 @@ class Lab:
             **self.memo.value(sae.location, ("SAE", sae.version), lambda: asdict(self.engine.sae(sae).facts()))
         )
 
+    def encoder_weights(self, sae: SaeSource) -> str:
+        """What identifies the SAE's encoding, for an SAE that can encode."""
+        if not (facts := self.sae_facts(sae)).encodes:
+            raise ClaimError(f"SAE {sae.location} expects rescaled inputs, and its files do not hold the factor")
+        return facts.weights
+
     def require_feature(self, sae: SaeSource, feature: int) -> None:
         if feature >= (count := self.sae_facts(sae).features):
             raise ClaimError(f"feature {feature} is out of range: the SAE has features 0 to {count - 1}")
@@ -192,67 +179,6 @@ class Lab:
         parts = ("decoder", sae.version, feature)
         row = np.array(self.memo.value(sae.location, parts, lambda: self.engine.sae(sae).decoder_row(feature).tolist()))
         return unit(row, f"the decoder direction of feature {feature}")
-
-    def missing(self, wanted: Sequence[tuple[Cell, int]]) -> list[Request]:
-        """What the cache lacks of each cell's first samples, with each cell once."""
-        most: dict[str, tuple[Cell, int]] = {}
-        for cell, count in wanted:
-            if count > most.get(cell.key, (cell, 0))[1]:
-                most[cell.key] = cell, count
-        lacking = ((cell, set(range(count)) - self.cache.indices(key)) for key, (cell, count) in most.items())
-        return [Request(cell, tuple(sorted(indices))) for cell, indices in lacking if indices]
-
-    def fill(self, wanted: Sequence[tuple[Cell, int]]) -> None:
-        """Generate what is missing. What goes wrong is noted by cell, and raised when that cell is read."""
-        from filelock import FileLock
-
-        by_model: dict[ModelSource, list[tuple[Cell, int]]] = {}
-        for cell, count in wanted:
-            if cell.key not in self.failures:
-                by_model.setdefault(cell.model, []).append((cell, count))
-        for model, own in by_model.items():
-            if not self.missing(own):
-                continue
-            # Processes with the same plan (pytest-xdist's workers) take turns, so the later ones find it done.
-            turn = self.cache.folder / "turns" / digest(sorted({(cell.key, count) for cell, count in own}))
-            try:
-                with explained(f"cannot write to the cache folder {self.cache.folder}"), FileLock(turn):
-                    self._generate(model, self.missing(own))
-            except ClaimError as error:
-                self.failures |= {cell.key: str(error) for cell, _ in own}
-        self.cache.mark_used({cell.key for cell, _ in wanted})
-
-    def _generate(self, model: ModelSource, requests: list[Request]) -> None:
-        if not requests:
-            return
-        budgets = {request.cell.key: request.cell.sampling.max_new_tokens for request in requests}
-        total = sum(budgets[request.cell.key] * len(request.indices) for request in requests)
-        with explained(f"generation with model {model.name} failed"):
-            ticks = self._ticks(model, requests)
-            with progress_bar(self.options.progress, f"sampling {Path(model.name).name}", total, "tokens") as bar:
-                started, before = time.perf_counter(), self.spent.seconds
-                for tick in ticks:
-                    samples = [each for each in tick.finished if isinstance(each, Generated)]
-                    self.failures |= {each.cell: each.cause for each in tick.finished if isinstance(each, Failed)}
-                    if samples:
-                        self.cache.add_samples(model.name, samples)
-                    self.spent.samples += len(samples)
-                    self.spent.tokens += sum(len(sample.tokens) for sample in samples)
-                    self.spent.seconds = before + time.perf_counter() - started
-                    unused = sum(budgets[sample.cell] - len(sample.tokens) for sample in samples)
-                    bar.update(min(tick.tokens + unused, total - bar.n))
-
-    def _ticks(self, model: ModelSource, requests: list[Request]) -> Iterator[Tick]:
-        if self.options.workers or self.options.scheduler:
-            return self._cluster.generate(model, requests)
-        self.engine.model(model)  # loaded before the clock starts
-        return self.engine.generate(model, requests)
-
-    def samples(self, cell: Cell, count: int) -> list[Generated]:
-        samples = self.cache.samples(cell.key, count)
-        if len(samples) < count:
-            raise ClaimError(self.failures.get(cell.key, "the cache lacks samples of this sweep; run it first"))
-        return samples
 
     def mean_nll(self, model: ModelSource, exchanges: Sequence[Exchange]) -> list[float]:
         stored = self.memo.each(
@@ -268,12 +194,12 @@ class Lab:
         self, model: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange]
     ) -> list[NDArray[np.void]]:
         """For each exchange, the features that are active in its completion, as SPARSE_ENTRY records."""
-        facts = self.sae_facts(sae)
+        encoder = self.encoder_weights(sae), self.sae_facts(sae).layer
         stored = self.memo.each(
             model.name,
             "encoding",
             exchanges,
-            lambda e: ("activations", model.weights, model.dtype, facts.weights, facts.layer, e.prompt, e.completion),
+            lambda e: ("activations", model.weights, model.dtype, *encoder, e.prompt, e.completion),
             lambda missing: ((i, _sparse(means)) for i, means in self.engine.mean_activations(model, sae, missing)),
         )
         return [np.frombuffer(value, SPARSE_ENTRY) for value in stored]

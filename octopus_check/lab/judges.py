@@ -52,8 +52,8 @@ def _ask_local(judge: JudgeSpec, questions: Sequence[str], lab: Lab) -> list[str
     model = lab.model_of(judge.model)
     sampling = Sampling(judge.reply_tokens, temperature=0, stop=tuple(lab.facts(model).stop))
     cells = [lab.cell(model, Setup(), Prompt.of(question), (), sampling) for question in questions]
-    lab.fill([(cell, 1) for cell in cells])
-    return [lab.samples(cell, 1)[0].text for cell in cells]
+    lab.generation.fill([(cell, 1) for cell in cells])
+    return [lab.generation.samples(cell, 1)[0].text for cell in cells]
 
 
 def _ask_endpoint(endpoint: str, model: str, tokens: int, questions: list[str]) -> Iterator[str]:

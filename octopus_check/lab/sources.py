@@ -9,7 +9,12 @@ from octopus_check.jobs import ModelSource
 from octopus_check.lab.memo import Memo
 from octopus_check.progress import PatientBar
 
-SETTINGS = ("*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken")
+# What transformers reads beside the weights. Other files, such as training logs, must not change the cache key.
+SETTINGS = (
+    *("config.json", "generation_config.json", "*.index.json", "chat_template.*"),
+    *("tokenizer*", "vocab.*", "merges.txt", "*_tokens*.json", "tekken.json", "*.model", "*.tiktoken"),
+)
+SAFE_WEIGHTS, PICKLED_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
 # These act only through the prompt's tokens and the resolved sampling, which the cache key holds itself.
 ACT_THROUGH_THE_PROMPT = (
     "generation_config.json",
@@ -47,9 +52,13 @@ def content(path: Path, memo: Memo) -> str:
     return str(memo.value("file digests", parts, lambda: file_sha256(path)))
 
 
-def model_files(folder: Path) -> list[Path]:
-    weights = matching(folder, ("*.safetensors",)) or matching(folder, ("pytorch_model*.bin",))
-    return weights and weights + matching(folder, (*SETTINGS, "*.py"))
+def _settings(remote_code: bool) -> tuple[str, ...]:
+    return (*SETTINGS, "*.py") if remote_code else SETTINGS
+
+
+def model_files(folder: Path, remote_code: bool) -> list[Path]:
+    weights = matching(folder, (SAFE_WEIGHTS,)) or matching(folder, (PICKLED_WEIGHTS,))
+    return weights and weights + matching(folder, _settings(remote_code))
 
 
 def folder_digest(files: list[Path], memo: Memo) -> str:
@@ -61,12 +70,12 @@ def find_model(name: str | Path, revision: str | None, dtype: str, remote_code: 
         if isinstance(name, Path):
             folder, commit = name, None
         else:
-            settings = (*SETTINGS, "*.py") if remote_code else SETTINGS
-            folder = snapshot(name, revision, (*settings, "*.safetensors"))
-            if not model_files(folder):
-                folder = snapshot(name, revision, (*settings, "pytorch_model*.bin"))
+            settings = _settings(remote_code)
+            folder = snapshot(name, revision, (*settings, SAFE_WEIGHTS))
+            if not model_files(folder, remote_code):
+                folder = snapshot(name, revision, (*settings, PICKLED_WEIGHTS))
             commit = folder.name
-        if not (files := model_files(folder)) or not (folder / "config.json").exists():
+        if not (files := model_files(folder, remote_code)) or not (folder / "config.json").exists():
             raise ClaimError(f"cannot get model {name}: {folder} holds no config.json with weights")
         weights = folder_digest([path for path in files if path.name not in ACT_THROUGH_THE_PROMPT], memo)
         return ModelSource(str(name), str(folder), dtype, weights, folder_digest(files, memo), commit, remote_code)

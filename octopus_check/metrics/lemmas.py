@@ -50,11 +50,15 @@ def _may_concern_a_noun(rule: dict[str, Any]) -> bool:
 
 
 def parse(texts: Sequence[str], pipeline: str, version: str) -> Iterator[Nouns]:
-    for document in _load(pipeline, version).pipe(texts, batch_size=BATCH):
+    loaded = _load(pipeline, version)
+    lemmatizer = loaded.get_pipe("lemmatizer")
+    by_rule = hasattr(lemmatizer, "lemmatize")  # then it can be asked for the nouns alone
+    for document in loaded.pipe(texts, batch_size=BATCH, disable=["lemmatizer"] * by_rule):
         found: Nouns = {}
         for token in document:
             if token.pos_ in NOUNS:
-                found.setdefault(token.lemma_.lower(), []).append((token.idx, token.idx + len(token)))
+                lemma = token.lemma_ or (lemmatizer.lemmatize(token)[0] if by_rule else token.text)
+                found.setdefault(lemma.lower(), []).append((token.idx, token.idx + len(token)))
         yield found
 
 

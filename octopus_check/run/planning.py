@@ -104,7 +104,7 @@ def _cost(session: Session, wanted: Sequence[tuple[Cell, int]]) -> Cost:
     most: dict[str, int] = {}
     for cell, count in wanted:
         most[cell.key] = max(count, most.get(cell.key, 0))
-    missing = session.lab.missing(wanted)
+    missing = session.lab.generation.missing(wanted)
     tokens = sum(len(request.indices) * request.cell.sampling.max_new_tokens for request in missing)
     return Cost(len(most), sum(most.values()), sum(most.values()) - sum(len(each.indices) for each in missing), tokens)
 

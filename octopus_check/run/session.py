@@ -51,6 +51,11 @@ class Session:
     def close(self) -> None:
         self.lab.close()
 
+    def refresh(self) -> None:
+        """Read all files again, so that a long-lived session never judges what has since been edited."""
+        self.lab.refresh()
+        self.loader, self.store = Loader(), Store(self.lab)
+
     def claims(self, *paths: Where) -> tuple[list[Claim], list[Result]]:
         """The valid claims at or below the paths, and an `error` for each invalid file."""
         found: dict[Path, Claim | ClaimError] = {}
@@ -67,13 +72,14 @@ class Session:
 
     def run(self, *paths: Where) -> Report:
         """Judge every check at or below the paths."""
+        self.refresh()
         claims, broken = self.claims(*paths)
         checks = [bound for claim in claims for bound in claim.checks]
         not_checked = [judging.check_id(bound) for bound in checks if not self.runs(bound)]
         return self.report([*broken, *self.judge(list(filter(self.runs, checks)))], not_checked)
 
     def report(self, results: Sequence[Result], not_checked: Sequence[str] = ()) -> Report:
-        spent = self.lab.spent
+        spent = self.lab.generation.spent
         return Report(
             generated_samples=spent.samples,
             generated_tokens=spent.tokens,
@@ -138,6 +144,7 @@ class Session:
 
     def sweep(self, study: Where, **keys: Any) -> dict[float, list[Sample]]:
         """Samples by coefficient. `keys` are a sweep's, under the settings of the `study` folder."""
+        self.refresh()
         need = self.whole(self.loader.lone_sweep(absolute(study), keys), "sweep")
         by_coefficient: dict[float, list[Sample]] = {}
         for point, samples in self.samples(need).items():
@@ -152,5 +159,5 @@ class Session:
         """The samples themselves, which the lock does not hold."""
         source = self.store.source(need.sweep)
         if isinstance(source, LiveSweep):
-            self.lab.fill([(source.cell(point), source.count(need.size)) for point in need.points])
+            self.lab.generation.fill([(source.cell(point), source.count(need.size)) for point in need.points])
         return {point: source.samples(point, need.size) for point in need.points}
