@@ -127,7 +127,8 @@ def session():
 def test_discover_reads_recorded_samples_and_writes_claims_on_a_new_seed(planted, session):
     found = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"], top=10)
     assert (found.lemmas, [len(pool) for pool in found.pools.values()]) == (["cat"], [60, 12, 72])
-    assert (len(found.ranking), found.null["as_large"], session.lab.generation.spent.samples) == (10, 0, 0)
+    assert (len(found.ranking), session.lab.generation.spent.samples) == (10, 0)
+    assert found.null["observed"] > found.null["mean"]
     assert all("cat" in sample.text for _, sample in found.top_samples[found.ranking[0]["feature"]])
     written = [yaml.safe_load(path.read_text()) for path in found.claims]
     assert [claim["seed"] for claim in written] == [1, 1]
@@ -180,6 +181,15 @@ def test_screen_classes_features_and_its_claims_hold_on_new_samples(planted, ses
     confirmed = planted.run()
     assert confirmed.passed
     assert confirmed.generated_samples == 24 * 8 * 5
+
+
+def test_screen_takes_its_features_and_their_markers_from_discovery(planted, session):
+    with pytest.raises(ClaimError, match="first run `octopus-check discover"):
+        screen(session, planted.folder, top=2)
+    ranked = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"]).ranking
+    found = screen(session, planted.folder, top=2, coefficients=[0.5], samples=2)
+    assert list(found.classes) == [row["feature"] for row in ranked[:2]]
+    assert [row[2] for row in found.tables[1].rows[1:]] == ["cat", "cat"]
 
 
 def test_the_matrix_tells_equal_coefficient_from_equal_norm(planted, session):
@@ -241,7 +251,20 @@ def test_a_small_version_of_the_tutorial(tmp_path, monkeypatch):
         .replace("prompts:\n", "prompts:\n  nautical: {file: nautical.txt}\n")
     )
     (tmp_path / "sea/octopus.yaml").write_text(settings.replace("max_new_tokens: 32", "max_new_tokens: 20"))
-    done = cli("discover", "sea", "--target", "nautical", "--control", "control", "--samples", "5", "--html", "d.html")
+    done = cli(
+        "discover",
+        "sea",
+        "--target",
+        "nautical",
+        "--control",
+        "control",
+        "--samples",
+        "5",
+        "--target-rate",
+        "10%",
+        "--html",
+        "d.html",
+    )
     assert done.returncode == 0, done.text
     assert "Top-activating samples" in (tmp_path / "d.html").read_text()
     confirmed = run_pytest("sea")

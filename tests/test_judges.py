@@ -96,7 +96,8 @@ def test_replies_are_cached_and_the_key_is_never_stored(study, endpoint):
 
 
 @pytest.mark.parametrize(
-    ("status", "reply", "message"), [(401, None, "[key]"), (307, None, "failed"), (200, "Perhaps", "replied 'Perhaps'")]
+    ("status", "reply", "message"),
+    [(401, None, "401"), (200, KEY, "replied '[key]'"), (307, None, "failed"), (200, "Perhaps", "replied 'Perhaps'")],
 )
 def test_a_failing_endpoint_is_an_error_that_hides_the_key(status, reply, message, study, endpoint):
     endpoint.status, endpoint.reply = status, reply

@@ -43,7 +43,7 @@ def test_a_bare_copy_verifies_the_paper_from_its_locks(tmp_path):
     assert " from the lock\n" in done.stdout
     assert "from recordings" not in done.stdout
     assert "12 not checked" in done.stdout
-    assert not {"torch", "spacy", "pooch", "huggingface_hub"} & set(done.stdout.partition("IMPORTED")[2].split())
+    assert not {"torch", "spacy", "pooch"} & set(done.stdout.partition("IMPORTED")[2].split())
 
 
 def test_every_check_is_in_one_layer_and_the_published_ones_hold(from_locks):

@@ -102,7 +102,8 @@ def test_each_limit_is_a_quick_refusal_under_a_cap_on_memory_and_time(study):
         file.truncate(limits.DATA_FILE_BYTES + 1)
     hostile = {
         "larger than the limit of 4 MiB": "#" * (limits.YAML_BYTES + 1),
-        "deeper than the limit": "[" * 100_000,
+        "deeper than the limit": "[" * 40 + "]" * 40,
+        "not valid YAML": "[" * 100_000,
         "with aliases expanded": laughs,
         "names no earlier anchor": "a: &a [*a]",
         "samples a sweep": DOSE.replace("12", "1000000000"),

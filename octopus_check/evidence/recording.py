@@ -1,5 +1,6 @@
 """A sweep's samples from recorded rows, which must be whole and must agree with the sweep."""
 
+import difflib
 import math
 import re
 from collections import Counter
@@ -98,6 +99,8 @@ class RecordedSweep:
         )
         self._cells = self._grouped(used)
         self._require_whole(rows)
+        if not any(sample.text.strip() for samples in self._cells.values() for sample in samples):
+            raise ClaimError(f"{self.name}: every completion is empty; is the text in another column?")
         self.origin = self._origin(described)
 
     def key(self, point: Point) -> object:
@@ -174,15 +177,19 @@ class RecordedSweep:
             cell = f"coefficient {point.coefficient:g} and prompt {self.prompts[point.prompt]!r}"
             cell += f" in direction {point.direction}" * bool(self.sweep.spec.random)
             if not count:
-                found = sorted({str(values.get("coefficient")) for _, values in rows})
-                raise ClaimError(
-                    f"{self.name} has no rows for {cell}; its coefficients are {', '.join(found[:20]) or 'none'}"
-                )
+                raise ClaimError(f"{self.name} has no rows for {cell}; {self._instead(point, rows)}")
             against = f"sweep {self.sweep.name!r} asks for" if spec else "other cells have"
             raise ClaimError(
                 f"{self.name} has {count} samples for {cell}, but {against} {wanted}. "
                 "If its cells are meant to be unequal, write `samples: {min: N}`"
             )
+
+    def _instead(self, point: Point, rows: list[Row]) -> str:
+        prompts = sorted({values["prompt"] for _, values in rows})
+        if prompts and point.prompt not in map(prompt_id, prompts):
+            return f"its nearest prompt is {difflib.get_close_matches(self.prompts[point.prompt], prompts, 1, 0)[0]!r}"
+        found = sorted({str(values.get("coefficient")) for _, values in rows})
+        return f"its coefficients are {', '.join(found[:20]) or 'none'}"
 
     def _origin(self, described: dict[str, Any]) -> Origin:
         acting, setup = (self.sweep.matched or self.sweep).spec, self.sweep.setup

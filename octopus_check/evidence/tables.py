@@ -44,9 +44,8 @@ def _row(where: str, names: tuple[str, ...], values: list[Any]) -> Row:
     try:
         row = dict(zip(_columns(names), values, strict=True))
     except ValueError as error:
-        problem = (
-            str(error) if len(names) == len(values) else f"{len(values)} fields, where the header has {len(names)}"
-        )
+        header = f"the first line, which must be the header, has {len(names)}: {', '.join(names)[:80]}"
+        problem = str(error) if len(names) == len(values) else f"{len(values)} fields, where {header}"
         raise ClaimError(f"{where}: {problem}") from error
     if str(row.get(FORMAT_COLUMN, EXPORT_FORMAT)) != str(EXPORT_FORMAT):
         raise ClaimError(f"{where}: has export format {row[FORMAT_COLUMN]}; upgrade octopus-check to read it")

@@ -92,6 +92,28 @@ def _dose_response(chart: Chart) -> Figure:
     return figure
 
 
+def _points(chart: Chart) -> Figure:
+    """A row for each condition, with its interval."""
+    figure = Figure((WIDTH, 0.8 + 0.36 * len(chart.series)), layout="constrained")
+    panels, rows = [chart, chart.beneath] if chart.beneath else [chart], [series.label for series in chart.series]
+    all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False, width_ratios=[3, 2][: len(panels)])[0]
+    for axes, panel, part in zip(all_axes, panels, ("main", "beneath"), strict=False):
+        for number, series in enumerate(panel.series):
+            mark, row = series.marks[0], rows.index(series.label)
+            if mark.low is not None and mark.high is not None:
+                axes.hlines(row, mark.low, mark.high, color=COLOURS[0], alpha=0.5, linewidth=2)
+            axes.plot(mark.y, row, "o", color=COLOURS[0], markersize=7, clip_on=False, gid=f"mark-{part}-{number}-0")
+        _value_axis(axes.xaxis, panel)
+        axes.locator_params("x", nbins=3)
+        if panel.is_rate:
+            axes.set_xlim(left=0)
+    all_axes[0].set_yticks(
+        range(len(rows)), [_short(f"{each.label} at {each.marks[0].x:g}", 30) for each in chart.series]
+    )
+    all_axes[0].set_ylim(len(rows) - 0.5, -0.5)
+    return figure
+
+
 def _directions(chart: Chart) -> Figure:
     figure = Figure((WIDTH, 0.9 + 0.7 * len(chart.series)), layout="constrained")
     axes = figure.subplots()
@@ -152,7 +174,9 @@ def _styled() -> Iterator[None]:
 
 def render(chart: Chart, kind: str = "svg", titled: bool = False) -> bytes:
     with _styled():
-        figure = {"curves": _dose_response, "directions": _directions, "heat": _heat}[chart.kind](chart)
+        figure = {"curves": _dose_response, "points": _points, "directions": _directions, "heat": _heat}[chart.kind](
+            chart
+        )
         if titled:
             figure.suptitle(_short(chart.title, 70), fontsize=10)
         unsigned = (

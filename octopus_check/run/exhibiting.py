@@ -16,7 +16,7 @@ from octopus_check.samples import Point
 from octopus_check.stats.arms import Tally
 from octopus_check.syntax.values import NUMBER
 
-MOST_PROMPT_CURVES = 12
+MOST_CURVES, MOST_PROMPT_CURVES = 6, 12
 
 
 @dataclass
@@ -45,11 +45,13 @@ class _Curve:
 
     def by_prompt(self, labels: Mapping[str, str]) -> list[Series]:
         arms = {at: view.arm(self.selection.only(at), self.metric) for at, view in sorted(self.views.items())}
+        rows = {prompt: row for row, prompt in enumerate(self.view.strata(self.selection))}
         return [
             Series(
-                label=labels[prompt], marks=[self._mark(at, arm.by_prompt[row], [prompt]) for at, arm in arms.items()]
+                label=label, marks=[self._mark(at, arm.by_prompt[rows[prompt]], [prompt]) for at, arm in arms.items()]
             )
-            for row, prompt in enumerate(self.view.strata(self.selection))
+            for prompt, label in labels.items()
+            if prompt in rows
         ]
 
     def by_direction(self) -> list[Series]:
@@ -74,7 +76,7 @@ class _ClaimBuilder:
 
     def _prompt_labels(self) -> dict[str, str]:
         labels: dict[str, str] = {}
-        for sweep in {need.sweep for view in self.views for need in view.needs()}:
+        for sweep in dict.fromkeys(need.sweep for view in self.views for need in view.needs()):
             for name, prompts in sweep.prompts.items():
                 ids = self.store.prompt_ids(self.claim, prompts)
                 at_hand = isinstance(prompts, tuple) or any(need.sweep is sweep for need in self.fresh)
@@ -99,6 +101,8 @@ class _ClaimBuilder:
 
     def _chart(self, kind: str, title: str, metric: str, series: list[Series], beneath: Chart | None = None) -> Chart:
         is_rate = self.claim.book[metric].is_rate
+        if kind == "curves" and all(len(each.marks) == 1 for each in series):
+            kind = "points"
         return Chart.model_validate(
             {"kind": kind, "title": title, "metric": metric, "is_rate": is_rate, "series": series, "beneath": beneath}
         )
@@ -119,26 +123,27 @@ class _ClaimBuilder:
                 if len(curves) == 2 and any(view.pick(curve.selection).directions > 1 for curve in curves):
                     series = [each for curve in curves for each in curve.by_direction()]
                     yield self._chart("directions", f"{metric} among the random directions", metric, series)
-        for metric, own in by_metric.items():
-            yield from self._metric_charts(metric, list(own.values()))
+        for number, (metric, own) in enumerate(by_metric.items()):
+            yield from self._metric_charts(metric, list(own.values()), by_prompt=number == 0)
         whole = {curve.selection.sweep: curve for own in by_metric.values() for curve in own.values()}
         steered = [curve for curve in whole.values() if len(curve.views) > 1 or len(whole) > 1]
         geometry = self._companion(steered, "norm_ratio", "Norm ratio and cosine")
         if geometry and any(mark.y != 1 for series in geometry.series for mark in series.marks):
             yield geometry.model_copy(update={"beneath": self._companion(steered, "cosine", "")})
 
-    def _metric_charts(self, metric: str, curves: list[_Curve]) -> Iterator[Chart]:
+    def _metric_charts(self, metric: str, curves: list[_Curve], by_prompt: bool) -> Iterator[Chart]:
         series = [curve.series() for curve in curves]
-        doses = {at for curve in curves for at in curve.views}
-        if len(curves) > 2 or len(doses) == 1:
-            yield self._chart("heat", f"{metric} by coefficient and condition", metric, series)
-        if len(doses) > 1 and len(curves) <= 6:
-            beneath = None if metric == "degenerate" else self._companion(curves, "degenerate", "")
-            yield self._chart("curves", f"{metric} by coefficient", metric, series, beneath)
         widest = max(curves, key=lambda curve: (len(curve.views), len(curve.view.strata(curve.selection))))
-        if len(widest.views) > 1 and len(by_prompt := widest.by_prompt(self.labels)) > 1:
-            kind = "curves" if len(by_prompt) <= MOST_PROMPT_CURVES else "heat"
-            yield self._chart(kind, f"{metric} for each prompt of {widest.label}", metric, by_prompt)
+        has_doses = len(widest.views) > 1
+        if has_doses and len(curves) > 2:
+            yield self._chart("heat", f"{metric} by coefficient and condition", metric, series)
+        if not has_doses or len(curves) <= MOST_CURVES:
+            beneath = None if metric == "degenerate" else self._companion(curves, "degenerate", "")
+            title = f"{metric} by {'coefficient' if has_doses else 'condition'}"
+            yield self._chart("curves", title, metric, series, beneath)
+        if by_prompt and has_doses and len(prompts := widest.by_prompt(self.labels)) > 1:
+            kind = "curves" if len(prompts) <= MOST_PROMPT_CURVES else "heat"
+            yield self._chart(kind, f"{metric} for each prompt of {widest.label}", metric, prompts)
 
     def samples(self, texts: dict[str, int]) -> dict[str, list[ShownSample]]:
         shown: dict[str, dict[tuple[Point, int], ShownSample]] = {}
@@ -161,23 +166,27 @@ class _ClaimBuilder:
 
 def _reported_chart(check: Reported, view: View) -> Iterator[Chart]:
     """Figures that are keyed by coefficient make a curve."""
-    if "coef" in check.path and len(check.values) > 1 and all(map(NUMBER.fullmatch, check.values)):
+    if "coef" in check.path and all(map(NUMBER.fullmatch, check.values)):
         figures = zip(check.values, view.figures(check.summary, check.paths), strict=True)
         marks = sorted((Mark(x=float(key), y=value, text=f"{value:.3g}") for key, value in figures), key=lambda m: m.x)
         metric = check.path.rpartition("/")[2]
-        series = [Series(label=view.bound.name, marks=marks)]
+        series = [Series(label=check.summary.name, marks=marks)]
         yield Chart(
             kind="curves", title=f"{metric} (the authors' own figures)", metric=metric, is_rate=False, series=series
         )
 
 
 def _joined(charts: Iterator[Chart]) -> list[Chart]:
-    """Charts of one title become one."""
+    """Charts of one title become one, and a curve of one point is left out."""
     joined: dict[str, Chart] = {}
     for chart in charts:
         first = joined.setdefault(chart.title, chart)
-        first.series += [each for each in chart.series if each.label not in {known.label for known in first.series}]
-    return list(joined.values())
+        for series in chart.series:
+            if (known := next((each for each in first.series if each.label == series.label), None)) is None:
+                first.series.append(series)
+            elif chart.kind == "curves":
+                known.marks = sorted({mark.x: mark for mark in series.marks + known.marks}.values(), key=lambda m: m.x)
+    return [chart for chart in joined.values() if chart.kind != "curves" or any(len(s.marks) > 1 for s in chart.series)]
 
 
 def exhibits(session: Session, ids: Mapping[ClaimCheck, str] | None = None) -> Exhibits:

@@ -27,7 +27,7 @@ class Series(BaseModel):
 
 
 class Chart(BaseModel):
-    kind: Literal["curves", "directions", "heat"]
+    kind: Literal["curves", "points", "directions", "heat"]
     title: str
     metric: str
     is_rate: bool
