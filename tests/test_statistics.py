@@ -100,7 +100,9 @@ def test_prompts_that_agree_by_chance_keep_the_sampling_error():
 def test_positive_numbers_get_a_log_normal_upper_limit():
     means = np.array([1.0, 2.0, 4.0, 3.0, 9.0, 1.5])
     variance = np.log(means).var(ddof=1)
-    reach = math.hypot(stats.t.ppf(0.95, 5) * math.sqrt(variance / 6), variance / 2 * (5 / stats.chi2.ppf(0.05, 5) - 1))
+    reach = math.hypot(
+        stats.t.ppf(0.975, 5) * math.sqrt(variance / 6), variance / 2 * (5 / stats.chi2.ppf(0.025, 5) - 1)
+    )
     low, high = limits(Level(numbers([[mean, mean] for mean in means])))
     assert high == pytest.approx(math.exp(np.log(means).mean() + variance / 2 + reach))
     assert low == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval(0.9).low)
@@ -114,11 +116,11 @@ def test_one_prompts_skewed_samples_get_a_longer_upper_limit():
 
 
 def test_pairing_removes_what_prompts_share():
-    base = [10.0, 12.0, 8.0, 11.0, 9.0, 13.0]
-    first = numbers([[mean + 1 + wobble, mean + 1] for mean, wobble in zip(base, (0.1, -0.1) * 3, strict=True)])
+    base = [10.0, 12.0, 8.0, 11.0, 9.0, 13.0] * 2
+    first = numbers([[mean + 1 + wobble, mean + 1] for mean, wobble in zip(base, (0.1, -0.1) * 6, strict=True)])
     second = numbers([[mean, mean] for mean in base])
     assert limits(Gap(Level(first), Level(second)))[0] > 0.3
-    assert limits(Gap(Level(first), Level(replace(second, prompts=tuple("abcdef")))))[0] < 0
+    assert limits(Gap(Level(first), Level(replace(second, prompts=tuple("abcdefghijkl")))))[0] < 0
 
 
 def test_prompt_sets_are_strata():

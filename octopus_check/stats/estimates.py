@@ -16,6 +16,7 @@ from octopus_check.stats.clustering import Reach, least_reach
 from octopus_check.stats.intervals import TINY, Spread, clopper_pearson, log_normal, members_of, recovered, wilson
 
 STAND_IN_FOR_ZERO = 0.05  # of the mean, where a logarithm is taken
+TAIL_SHARE = 0.5  # of alpha: a mean of skewed samples has a longer tail than the log-normal fitted to it
 ROUNDING = 1e-12
 
 
@@ -62,7 +63,9 @@ def _log_normal_reach(units: Array, strata: tuple[int, ...], alpha: float) -> Ar
     freedom = len(strata) - len(members)
     variance = np.sum([logs[..., each].var(-1) * each.sum() for each in members], axis=0) / freedom
     medians = np.sum([np.exp(logs[..., each].mean(-1)) * each.mean() for each in members], axis=0)
-    return np.asarray(np.maximum(medians * log_normal(variance, len(strata), freedom, alpha) - mean[..., 0], 0))
+    return np.asarray(
+        np.maximum(medians * log_normal(variance, len(strata), freedom, alpha * TAIL_SHARE) - mean[..., 0], 0)
+    )
 
 
 @dataclass
