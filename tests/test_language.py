@@ -32,6 +32,7 @@ def checking(text):
         ("{at: 500}", "{att: 500}", "checks[0].exceeds.of.att: unknown key"),
         ("{at: 500}", "doze", "of.sweep: unknown sweep 'doze'"),
         ("{at: 500}", "dose", "share cells"),
+        ("{at: 500}", "500", "For a coefficient, write {at: 500}"),
         ("{at: 500}", "{at: []}", "must not be empty"),
         (
             "{at: 500}",

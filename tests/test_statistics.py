@@ -341,3 +341,62 @@ def test_a_verdict_does_not_rest_on_one_prompt(prompts):
     curve = [rates([0] * prompts, 100), rates([100] + [0] * (prompts - 1), 100)]
     assert verdict("exceeds", curve, **UP) == "inconclusive"
     assert verdict("exceeds", curve, unit="sample", **UP) == "holds"
+
+
+def scaled(arm, factor):
+    return replace(arm, mean=arm.mean * factor, variance=arm.variance * factor**2)
+
+
+def grid(seed, prompts=6, directions=1):
+    random = np.random.default_rng(seed)
+    means = np.exp(random.normal(0, 0.3, (prompts, 1)) + random.normal(0, 0.3, (prompts, directions)))
+    cells = [[Tally(4, 4, mean, 0.01) for mean in row] for row in means]
+    return Arm.of(cells, [f"p{i}" for i in range(prompts)], [0] * prompts, random=directions > 1)
+
+
+@pytest.mark.parametrize("second", [grid(1), grid(1, prompts=5), grid(1, directions=4)])
+def test_a_factor_is_the_same_as_scaling_the_second_arm(second):
+    first = Level(grid(0))
+    assert limits(Gap(first, Level(second), times=3)) == pytest.approx(limits(Gap(first, Level(scaled(second, 3)))))
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_a_gap_of_means_joins_their_limits_with_their_correlation(paired):
+    one, other = grid(0), grid(1) if paired else replace(grid(1), prompts=tuple("abcdef"))
+    r = np.corrcoef(one.by_prompt, other.by_prompt)[0, 1] * paired
+    up, down = limits(Level(one))[1] - one.estimate, other.estimate - limits(Level(other))[0]
+    reach = math.sqrt(up**2 + down**2 - 2 * r * up * down)
+    assert limits(Gap(Level(one), Level(other)))[1] == pytest.approx(one.estimate - other.estimate + reach)
+
+
+def test_directions_add_their_samples_to_the_sampling_error():
+    arm = Arm.of([[Tally(4, 4, 0.0, 8.0)] * 3] * 2, "ab", [0, 0], random=True)
+    assert limits(Level(arm))[1] == pytest.approx(stats.t.ppf(0.95, 18) * math.sqrt(8 / 24))
+
+
+def test_paired_differences_are_stratified_too():
+    first, second, strata = (
+        [100, 100, 100, 60, 0, 0, 20, 40, 40],
+        [0, 0, 60, 0, 100, 100, 0, 100, 0],
+        [0] * 3 + [1] * 3 + [2] * 3,
+    )
+    differences = (np.array(first) - second).reshape(3, 3) / 100
+    reach = stats.t.ppf(0.95, 6) * math.sqrt(differences.var(1, ddof=1).sum() / 27)
+    gap = Gap(Level(rates(first, 100, strata)), Level(rates(second, 100, strata)))
+    assert limits(gap)[0] == pytest.approx(differences.mean() - reach)
+
+
+def test_a_log_normal_limit_weighs_its_strata_and_stands_in_for_zeros():
+    means = np.array([1.0, 2.0, 0.0, 30.0, 20.0, 7.0])
+    logs = np.log(np.where(means > 0, means, means.mean() / 20)).reshape(2, 3)
+    factor = intervals.log_normal(logs.var(1, ddof=1).mean(), 6, 4, 0.025)
+    arm = replace(numbers([[mean, mean] for mean in means]), strata=(0, 0, 0, 1, 1, 1))
+    assert limits(Level(arm))[1] == pytest.approx(np.exp(logs.mean(1)).mean() * factor)
+
+
+def test_shapes_correct_for_their_choices_by_default_and_not_when_pooled():
+    curve = [rates([k] * 8) for k in (0, 6, 12, 6, 0)]
+    for kind in ("monotonic", "non_monotonic"):
+        for unit, corrected in (("prompt", True), ("sample", False)):
+            check = CHECKS[kind].model_validate({"metric": "disclaimer", "unit": unit})
+            assert check.statement(Given(disclaimer=curve, degenerate=curve)).corrected == corrected

@@ -318,3 +318,49 @@ def test_the_planned_effect_is_the_least_that_holds(study):
     for hits, expected in ((int(least) + 2, "holds"), (int(least) - 1, "inconclusive")):
         study.write("rows.json", rows({0: 0, 500: [hits // 8 + (prompt < hits % 8) for prompt in range(8)]}))
         assert study.verdicts() == [expected]
+
+
+def test_a_correction_divides_the_error_rate(study):
+    study.dose()
+    study.write("claim.yaml", DOSE + DOSE.partition("checks:\n")[2] * 3 + "correction: bonferroni")
+    with Session() as session:
+        assert session.schedule(session.claims(study.folder)[0][0].checks[0]).alpha == pytest.approx(0.05 / 4)
+
+
+def test_every_reported_figure_must_match(study):
+    study.write("probe.json", {"a": 1, "b": 2})
+    study.claim({}, {"reported": {"summary": "probe.json", "values": {"a": 1, "b": 3}}})
+    assert study.verdicts() == ["refuted"]
+
+
+def test_random_directions_against_the_baseline_are_no_control_and_need_no_norm(study):
+    sweeps = control(study, 5, hits=lambda _: 11) | {"a": recorded(study, "a", rows({0: 0}))}
+    study.claim(sweeps, {"exceeds": {"metric": "disclaimer", "of": "b", "over": "a"}})
+    assert (study.result().verdict, study.result().notes) == ("holds", [])
+
+
+def test_a_guessed_norm_gets_more_room_and_a_note(study):
+    sweeps = control(study, 19, at=1000)
+    sweeps["a"]["features"] = [1, 2, 3]
+    study.claim(sweeps, {"exceeds": VERSUS})
+    assert study.result().verdict == "holds"
+    assert "taken to be orthogonal" in study.result().notes[0]
+
+
+@pytest.mark.parametrize(("layer", "fair"), [({"layer": 3}, True), ({}, True), ({"layer": 4}, False)])
+def test_a_random_control_at_another_layer_is_unfair(layer, fair, study):
+    sweeps = control(study, 19, layer=3)
+    study.claim(sweeps | {"b": sweeps["b"] | layer}, {"exceeds": VERSUS})
+    assert study.verdicts() == ["holds" if fair else "error"]
+
+
+def test_margins_that_are_valid_and_those_that_are_not(study):
+    table = [row | {"nll": 1 + row["sample_idx"]} for row in rows({0: 0, 1: 0, 2: 0})]
+    sweep, pair = {"s": recorded(study, "s", table)}, {"of": {"at": 0}, "to": {"at": 1}}
+    close = [
+        {"equivalent": {"metric": metric, "within": within, **pair}} for metric, within in (("nll", 5), ("loops", 0.3))
+    ]
+    study.claim(sweep, *close, {"non_monotonic": {"metric": "loops", "incoherent_below": 0.5}})
+    assert study.verdicts() == ["holds", "holds", "refuted"]
+    study.claim(sweep, {"non_monotonic": {"metric": "loops", "incoherent_below": 0.51}})
+    assert "at most 50%" in study.error()

@@ -26,7 +26,7 @@ def resolved_sampling(setup: Setup, model: ModelSource, lab: Lab) -> Sampling:
 
 def local_folders(setups: list[Setup], lab: Lab) -> dict[str, str]:
     """Digests of those local models and SAEs that are present. A job that gates on the lock may have none."""
-    found = {}
+    found: dict[str, str] = {}
     for setup in setups:
         if (model := setup.model) and isinstance(folder := model.location, Path):
             files = sources.model_files(folder, model.trust_remote_code)

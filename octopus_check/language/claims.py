@@ -15,6 +15,7 @@ from octopus_check.samples import Point, Prompt
 from octopus_check.syntax.closed import Invalid
 from octopus_check.syntax.references import PublishedFile
 from octopus_check.syntax.settings import Setup
+from octopus_check.syntax.values import NUMBER
 from octopus_check.syntax.yaml_file import KeyPath, YamlFile
 
 # A published set is fetched only when its text is needed, which judging from the lock is not.
@@ -102,7 +103,8 @@ class Claim:
                 raise Invalid(f"name the `sweep`. Valid choices: {', '.join(self.sweeps) or 'none are defined'}")
             return next(iter(self.sweeps.values()))
         if selection.sweep not in self.sweeps:
-            raise Invalid(unknown("sweep", selection.sweep, self.sweeps), "sweep")
+            hint = f". For a coefficient, write {{at: {selection.sweep}}}" if NUMBER.fullmatch(selection.sweep) else ""
+            raise Invalid(unknown("sweep", selection.sweep, self.sweeps) + hint, "sweep")
         return self.sweeps[selection.sweep]
 
     def sets_of(self, selection: Selection) -> dict[str, Prompts]:

@@ -177,19 +177,19 @@ class Asymmetric(Statement):
 
 @dataclass
 class Fact(Statement):
-    """Something that needs no interval. `value` is None where neither it nor its opposite is shown."""
+    """Something that needs no interval."""
 
-    value: bool | None
+    value: bool
     text: str
 
     def shown(self, alpha: float) -> Truth:
-        return np.asarray(self.value is True)
+        return np.asarray(self.value)
 
     def __invert__(self) -> Statement:
-        return Fact(None if self.value is None else not self.value, self.text)
+        return Fact(not self.value, self.text)
 
     def slack(self) -> float:
-        return float(self.value is True)
+        return float(self.value)
 
     def grounds(self, alpha: float) -> list[str]:
         return [self.text]

@@ -47,6 +47,10 @@ class YamlFile:
         return f"{shown(self.path)}:{self.line(keys)}: {name + ': ' if name else ''}{message}"
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 class _Reader:
     def __init__(self, path: Path, text: str) -> None:
         self.file, self.text_lines = YamlFile(path), LINE_BREAKS.split(text)
@@ -56,7 +60,7 @@ class _Reader:
         self.size = 0
 
     def fail(self, event: Any, message: str) -> ClaimError:
-        return ClaimError(f"{shown(self.file.path)}:{event.start_mark.line + 1}: {message}")
+        return ClaimError(f"{shown(self.file.path)}:{_line(event)}: {message}")
 
     def read(self) -> YamlFile:
         for event in self.events:
@@ -68,7 +72,7 @@ class _Reader:
         return self.file
 
     def value(self, event: Any, keys: KeyPath) -> Any:
-        self.file.lines.setdefault(keys, event.start_mark.line + 1)
+        self.file.lines.setdefault(keys, _line(event))
         if len(keys) > limits.YAML_DEPTH:
             raise self.fail(event, f"nested deeper than the limit of {limits.YAML_DEPTH} levels")
         size_before, self.size = self.size, self.size + 1
@@ -117,7 +121,7 @@ class _Reader:
             own = (*keys, event.value)
             if event.value in entries:
                 raise self.fail(event, f"key {event.value!r} is repeated (first on line {self.file.lines[own]})")
-            self.file.lines[own] = event.start_mark.line + 1
+            self.file.lines[own] = _line(event)
             value = self.value(next(self.events), own)
             if event.value == "<<" and isinstance(value, dict):
                 merged = value | merged
