@@ -186,8 +186,10 @@ def test_screen_classes_features_and_its_claims_hold_on_new_samples(planted, ses
 def test_screen_takes_its_features_and_their_markers_from_discovery(planted, session):
     with pytest.raises(ClaimError, match="first run `octopus-check discover"):
         screen(session, planted.folder, top=2)
+    with pytest.raises(ClaimError, match="at least two coefficients"):
+        screen(session, planted.folder, coefficients=[0.5])
     ranked = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"]).ranking
-    found = screen(session, planted.folder, top=2, coefficients=[0.5], samples=2)
+    found = screen(session, planted.folder, top=2, coefficients=[0.5, 1], samples=2)
     assert list(found.classes) == [row["feature"] for row in ranked[:2]]
     assert [row[2] for row in found.tables[1].rows[1:]] == ["cat", "cat"]
 

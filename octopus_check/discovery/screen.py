@@ -101,6 +101,8 @@ def screen(
     """Class the `top` discovered features (or `features`), and write a claim for each that is decided."""
     session.refresh()
     folder, doses = absolute(study), sorted({0.0, *coefficients})
+    if len(doses) < 3:
+        raise ClaimError("a shape needs at least two coefficients other than 0")
     record = (
         None if features and prompts and metric else Record.read(folder, ", or give --features, --prompts and --metric")
     )
