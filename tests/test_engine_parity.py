@@ -4,7 +4,8 @@ import torch
 
 from octopus_check.engine import Engine, memory, rows
 from octopus_check.engine.decode import Decoder
-from octopus_check.engine.runners import FAST_ARCHITECTURES, FastRunner
+from octopus_check.engine.model import FAST_ARCHITECTURES
+from octopus_check.engine.runners import FastRunner
 from octopus_check.errors import ClaimError
 from octopus_check.jobs import Cell, Edit, Exchange, Generated, PromptFormat, Request, Sampling
 from tests import reference, tiny_models

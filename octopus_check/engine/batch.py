@@ -10,6 +10,7 @@ from octopus_check.engine.model import Model
 from octopus_check.engine.rows import Rows
 from octopus_check.engine.runners import Runner
 from octopus_check.engine.steering import COSINE, EDITED, INTENDED, LOST, RATIO, VISITS, Steering
+from octopus_check.engine.twins import Twins
 from octopus_check.jobs import Cell, Failed, Generated, Request, Sampling, Tick
 
 MOST_LOST = 0.25  # of the edit's squared length, to rounding
@@ -34,9 +35,16 @@ class Batch:
         self.samples += [(request.cell, index) for request in requests for index in request.indices]
 
     def step(self) -> None:
-        with self.steering.applied(self.rows.condition) as measured:
-            logits = self.runner.step(*self.rows.last_tokens())
-        self.rows.advance(logits, measured, self.sampling, self.stop)
+        twins = Twins.among(self._texts()) if self.runner.merges_twins else Twins()
+        tokens, positions = map(twins.distinct, self.rows.last_tokens())
+        with self.steering.applied(twins.distinct(self.rows.condition)) as measured:
+            logits = self.runner.step(tokens, positions, twins)
+        self.rows.advance(twins.spread(logits), twins.spread(measured), self.sampling, self.stop)
+
+    def _texts(self) -> list[tuple[str, bytes]]:
+        """All that decides each row's next logits."""
+        drawn = zip(self.samples, self.rows.tokens.numpy(), self.rows.length[:, 0].tolist(), strict=True)
+        return [(cell.key, tokens[:length].tobytes()) for (cell, _), tokens, length in drawn]
 
     def retire(self) -> Tick:
         alive, lengths = self.rows.alive.cpu().numpy(), self.rows.length[:, 0].cpu().numpy()

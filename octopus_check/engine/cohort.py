@@ -17,7 +17,7 @@ class Cohort:
         layers, _, _, heads, longest, width = prompts.shape
         self.prompts, self.device = prompts, prompts.device
         # A stretch of several steps reads ahead under a mask, and no mask hides a NaN left in fresh memory.
-        self.allocate = prompts.new_zeros if blank else prompts.new_empty
+        self.reads_ahead, self.allocate = blank, prompts.new_zeros if blank else prompts.new_empty
         self.own = self.allocate((layers, 2, sum(counts), heads, room, width))
         self.padding = torch.arange(longest, device=self.device) >= torch.tensor(lengths, device=self.device)[:, None]
         self.cursor = torch.zeros(1, dtype=torch.long, device=self.device)  # on the device, so that graphs can move it
@@ -45,13 +45,11 @@ class Cohort:
         occupant[place] = np.arange(len(place))
         self.place = torch.tensor(place, device=self.device)
         self.occupant = torch.tensor(occupant, device=self.device)
-        self.hidden_prompt = self.padding[torch.tensor(cell, device=self.device)]
+        hidden = self.padding[torch.tensor(cell, device=self.device)].repeat_interleave(heads, dim=0)[:, None]
+        self.prompt_bias = torch.zeros_like(hidden, dtype=self.prompts.dtype).masked_fill(hidden, -torch.inf)
 
     def begin_step(self, query_heads: int) -> None:
-        ahead = (torch.arange(self.span, device=self.device) > self.cursor).expand(self.rows, -1)
-        hidden = torch.cat([self.hidden_prompt, ahead], dim=1)
-        bias = torch.zeros_like(hidden, dtype=torch.float32).masked_fill(hidden, -torch.inf)
-        self.bias = bias.repeat_interleave(self.own.shape[3], dim=0)[:, None]
+        self.ahead = torch.arange(self.span, device=self.device) > self.cursor if self.reads_ahead else None
         self.bags = None
         if self.own.is_cpu and self.own.dtype == torch.float32:
             # A CPU's matrix routines are slow on products this thin. A weighted sum of rows runs at memory speed.
@@ -70,9 +68,13 @@ class Cohort:
         scores = torch.cat([self._shared(folded, prompts[KEYS].mT), torch.bmm(folded, own[KEYS].mT)], dim=-1)
         if cap is not None:
             scores = torch.tanh(scores / cap) * cap
-        weights = (scores + self.bias).softmax(-1).to(query.dtype)
-        on_prompt, on_own = weights.split([prompts.shape[2], self.span], dim=-1)
-        return (self._shared(on_prompt, prompts[VALUES]) + self._weighted_values(layer, on_own)).view(query.shape)
+        longest = prompts.shape[2]
+        scores[..., :longest].add_(self.prompt_bias)
+        if self.ahead is not None:
+            scores[..., longest:].masked_fill_(self.ahead, -torch.inf)
+        weights = scores.softmax(-1, dtype=torch.float32).to(query.dtype)
+        on_prompt, on_own = weights.split_with_sizes([longest, self.span], dim=-1)
+        return self._shared(on_prompt, prompts[VALUES]).add_(self._weighted_values(layer, on_own)).view(query.shape)
 
     def _weighted_values(self, layer: int, weights: Tensor) -> Tensor:
         """weights [rows * heads, group, span] -> [rows * heads, group, width]"""

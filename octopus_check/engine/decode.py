@@ -7,7 +7,7 @@ import torch
 from octopus_check.engine import memory
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.model import Model
-from octopus_check.engine.runners import FastRunner, PlainRunner, Runner, serves_exactly
+from octopus_check.engine.runners import FastRunner, PlainRunner, Runner
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.steering import Steering
 from octopus_check.engine.waiting import Footprint, Waiting
@@ -38,7 +38,7 @@ class Decoder:
         longest = max(len(request.cell.prompt) for request in requests) + self.sampling.max_new_tokens
         # The fast path has not run on a GPU, so there it must be asked for.
         wanted = model.device.type == "cpu" if path == "auto" else path != "plain"
-        self.fast = wanted and serves_exactly(model, longest)
+        self.fast = wanted and model.attends_plainly(longest)
         self.stride = GRAPH_STEPS if self.fast and path == "graphs" else 1
         # transformers' cache is copied as it grows, so the plain path holds it twice.
         position = memory.bytes_per_position(model) * (1 if self.fast else 2)

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 from transformers.utils import logging
 
-from octopus_check.engine.packing import pack_linear_layers
+from octopus_check.engine.fused import FUSED_ARCHITECTURES, fuse_blocks
+from octopus_check.engine.packing import can_pack, pack_linear_layers
 from octopus_check.engine.prompts import Tokenizer
 from octopus_check.errors import ClaimError, explained
 from octopus_check.jobs import ModelFacts, ModelSource, Tokens
@@ -19,6 +20,10 @@ from octopus_check.jobs import ModelFacts, ModelSource, Tokens
 # What `generate` falls back on where the model's generation config is silent.
 LIBRARY_SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
 UNSTATED_CONTEXT = 2048
+# Their attention is a causal softmax and nothing more, so ours can stand in for it. Each has a parity test.
+FAST_ARCHITECTURES = frozenset(
+    {"gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3"}
+)
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -80,7 +85,13 @@ class Model:
         self.parameters = inspect.signature(self.network.forward).parameters
         if "past_key_values" not in self.parameters:
             raise ClaimError(f"model {source.name} has no key-value cache; only transformer decoders can be steered")
-        pack_linear_layers(self.network)
+        # Code that comes with a model can call itself `llama`, and compute anything.
+        stock = type(self.network).__module__.startswith("transformers.models.")
+        self.architecture: str | None = self.network.config.model_type if stock else None
+        if can_pack(device, self.dtype):
+            if self.architecture in FUSED_ARCHITECTURES:
+                fuse_blocks(self.network.get_decoder())
+            pack_linear_layers(self.network)
 
     @cached_property
     def blocks(self) -> nn.ModuleList:
@@ -88,6 +99,19 @@ class Model:
             if isinstance(module, nn.ModuleList) and len(module) == self.config.num_hidden_layers:
                 return module
         raise ClaimError(f"cannot find the transformer blocks of model {self.source.name}")
+
+    def attends_plainly(self, longest: int) -> bool:
+        """Whether each position sees all before it, and no more, in a text of this length."""
+        window = getattr(self.config, "sliding_window", None)
+        return self.architecture in FAST_ARCHITECTURES and (not window or longest < window)
+
+    @contextmanager
+    def attention(self, registered_name: str) -> Iterator[None]:
+        usual, self.config._attn_implementation = self.config._attn_implementation, registered_name
+        try:
+            yield
+        finally:
+            self.config._attn_implementation = usual
 
     @contextmanager
     def residual_hook(self, layer: int, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
@@ -109,6 +133,16 @@ class Model:
         head = self.network.get_output_embeddings()
         with head.register_forward_pre_hook(lambda _module, inputs: (change(inputs[0]),)):
             yield
+
+    def logits(self, states: Tensor) -> Tensor:
+        """The output layer, with any cap or scale that follows it, on states [1, positions, width]."""
+        if self.architecture in FAST_ARCHITECTURES and getattr(self.config, "final_logit_softcapping", None) is None:
+            logits: Tensor = self.network.get_output_embeddings()(states)
+        else:
+            one = torch.ones(1, 1, dtype=torch.long, device=self.device)
+            with self.head_input(lambda _: states):
+                logits = self.network(one, attention_mask=one, use_cache=False).logits
+        return logits
 
     def padded(self, sequences: Sequence[Tokens], *, left: bool = False) -> tuple[Tensor, Tensor]:
         """Token ids [rows, longest] and their mask, which comes from lengths: a pad id may occur in a prompt."""

@@ -17,15 +17,16 @@ class PackedLinear(nn.Module):
         self.offset = None if bias is None else bias.detach()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.offset, "none", [], "")
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, self.packed, self.offset, "none", [], "")
         return outputs
 
 
-def pack_linear_layers(network: nn.Module) -> None:
-    first = next(network.parameters())
+def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
     supported = platform.machine().lower() in ("x86_64", "amd64") and torch.backends.mkldnn.is_available()
-    if not supported or first.device.type != "cpu" or first.dtype != torch.float32:
-        return
+    return supported and device.type == "cpu" and dtype == torch.float32
+
+
+def pack_linear_layers(network: nn.Module) -> None:
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
             if type(child) is nn.Linear:

@@ -7,24 +7,22 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import AttentionInterface
 
 from octopus_check.engine.cohort import KEYS, VALUES, Cohort
 from octopus_check.engine.model import Model
 from octopus_check.engine.steering import Steering
+from octopus_check.engine.twins import Twins
 from octopus_check.jobs import Tokens
 
-# Their attention is a causal softmax and nothing more. Each has a parity test.
-FAST_ARCHITECTURES = frozenset(
-    {"gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3"}
-)
 ATTENTION = "octopus_cohorts"
 PREFILL_TOKENS, SHARED_CELLS = 1024, 3
 
 
 class Runner(Protocol):
     refills: bool  # whether new rows can join rows that are under way
+    merges_twins: bool  # whether it can step once for rows with the same text
 
     @property
     def bytes(self) -> int: ...
@@ -35,28 +33,24 @@ class Runner(Protocol):
     def reserve(self, steps: int) -> int:
         """Make ready for up to `steps` steps, and return how many there is room for."""
 
-    def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        """[rows, 1], [rows, 1] -> logits [rows, vocabulary]"""
+    def step(self, tokens: Tensor, positions: Tensor, twins: Twins) -> Tensor:
+        """[distinct rows, 1], [distinct rows, 1] -> logits [distinct rows, vocabulary]"""
 
     def keep(self, alive: NDArray[np.bool_]) -> NDArray[np.int64]:
         """Drop finished rows, and return where each kept row was."""
 
 
-def serves_exactly(model: Model, longest: int) -> bool:
-    window = getattr(model.config, "sliding_window", None)
-    return model.network.config.model_type in FAST_ARCHITECTURES and (not window or longest < window)
-
-
 def _cohort_attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, cohorts: list[Cohort], **options: Any
+    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, cohorts: list[Cohort], **options: Any
 ) -> tuple[Tensor, None]:
+    twins: Twins = options["twins"]
     sizes = [cohort.rows for cohort in cohorts]
-    layer: Any = module.layer_idx
+    by_cohort = (twins.spread(each).split_with_sizes(sizes) for each in (query, key, value))
     parts = [
-        cohort.attend(layer, q, k, v, options["scaling"], options.get("softcap"))
-        for cohort, q, k, v in zip(cohorts, query.split(sizes), key.split(sizes), value.split(sizes), strict=True)
+        cohort.attend(module.layer_idx, *own, options["scaling"], options.get("softcap"))
+        for cohort, *own in zip(cohorts, *by_cohort, strict=True)
     ]
-    return (torch.cat(parts) if len(parts) > 1 else parts[0]).transpose(1, 2), None
+    return twins.distinct(torch.cat(parts) if len(parts) > 1 else parts[0]).transpose(1, 2), None
 
 
 AttentionInterface.register(ATTENTION, _cohort_attention)
@@ -80,6 +74,7 @@ class FastRunner:
     def __init__(self, model: Model, steering: Steering, max_new_tokens: int, stride: int) -> None:
         self.model, self.steering, self.room, self.stride = model, steering, max_new_tokens - 1, stride
         self.cohorts: list[Cohort] = []
+        self.merges_twins = model.device.type == "cpu" and stride == 1  # finding them needs the tokens on the host
 
     @property
     def bytes(self) -> int:
@@ -122,15 +117,13 @@ class FastRunner:
             cohort.filled = cohort.span = cohort.filled + steps
         return steps
 
-    def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
+    def step(self, tokens: Tensor, positions: Tensor, twins: Twins) -> Tensor:
         for cohort in self.cohorts:
             cohort.begin_step(self.model.config.num_attention_heads)
-        config = self.model.config
-        usual, config._attn_implementation = config._attn_implementation, ATTENTION
-        try:
-            output = self.model.network(tokens, position_ids=positions, use_cache=False, cohorts=self.cohorts)
-        finally:
-            config._attn_implementation = usual
+        with self.model.attention(ATTENTION):
+            output = self.model.network(
+                tokens, position_ids=positions, use_cache=False, cohorts=self.cohorts, twins=twins
+            )
         for cohort in self.cohorts:
             cohort.cursor += 1
         logits: Tensor = output.logits[:, 0]
@@ -149,7 +142,7 @@ class FastRunner:
 
 
 class PlainRunner:
-    refills = False
+    refills = merges_twins = False
     bytes = 0
 
     def __init__(self, model: Model, steering: Steering) -> None:
@@ -169,7 +162,7 @@ class PlainRunner:
     def reserve(self, steps: int) -> int:
         return 1
 
-    def step(self, tokens: Tensor, positions: Tensor) -> Tensor:
+    def step(self, tokens: Tensor, positions: Tensor, twins: Twins) -> Tensor:
         self.mask = torch.cat([self.mask, torch.ones_like(tokens)], dim=1)
         return self._forward(tokens, positions)
 

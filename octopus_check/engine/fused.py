@@ -1,0 +1,104 @@
+"""Llama's block in a third of the operations. On a CPU, each one is a pass over memory and a call from Python."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+from transformers.models.llama.modeling_llama import eager_attention_forward
+
+from octopus_check.engine.packing import PackedLinear
+
+# Their blocks differ only in biases and in Qwen3's norm of each head. Each has a parity test.
+FUSED_ARCHITECTURES = frozenset({"llama", "mistral", "qwen2", "qwen3"})
+
+
+def fuse_blocks(decoder: Any) -> None:
+    for index in range(len(decoder.layers)):
+        decoder.layers[index] = FusedBlock(decoder.layers[index])
+    decoder.rotary_emb.register_forward_hook(lambda _module, _inputs, waves: _turns(*waves))
+
+
+def _turns(cosines: Tensor, sines: Tensor) -> Tensor:
+    """Rotary embeddings as unit complex numbers, [rows, positions, 1, head width / 2]."""
+    return torch.complex(cosines, sines).chunk(2, dim=-1)[0][:, :, None].contiguous()
+
+
+def _paired(by_head: Tensor, width: int) -> Tensor:
+    """Put each pair of dimensions that rotate together side by side. Queries and keys move alike, so scores stay."""
+    return torch.unflatten(by_head, 0, (-1, 2, width // 2)).transpose(1, 2).flatten(0, 2)
+
+
+class Norm(nn.Module):
+    """An RMS norm up to its `gain`, which the layer after it takes into its weights."""
+
+    def __init__(self, norm: Any) -> None:
+        super().__init__()
+        width = len(norm.weight)
+        self.gain: Tensor = norm.weight * math.sqrt(width)
+        self.floor = torch.tensor(math.sqrt(norm.variance_epsilon * width))
+
+    def length(self, states: Tensor) -> Tensor:
+        length: Tensor = torch.linalg.vector_norm(states, dim=-1, keepdim=True).hypot_(self.floor)
+        return length
+
+
+class NormedLinear(nn.Module):
+    """An RMS norm and the layers that read it, as one product."""
+
+    def __init__(self, norm: Any, weights: list[Tensor], biases: list[Tensor | None]) -> None:
+        super().__init__()
+        self.norm = Norm(norm)
+        offsets = [bias for bias in biases if bias is not None]
+        self.linear = PackedLinear(torch.cat(weights).mul_(self.norm.gain), torch.cat(offsets) if offsets else None)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.linear.forward(states / self.norm.length(states))
+
+
+class FusedBlock(nn.Module):
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        attention, mlp = block.self_attn, block.mlp
+        # transformers' attention functions read these from the module that calls them.
+        self.config, self.layer_idx, self.is_causal = attention.config, attention.layer_idx, True
+        self.num_key_value_groups, self.scaling = attention.num_key_value_groups, attention.scaling
+        self.width = width = attention.head_dim
+        query, key, value = attention.q_proj, attention.k_proj, attention.v_proj
+        self.heads = [layer.out_features // width for layer in (query, key, value)]
+        self.query_key_value = NormedLinear(
+            block.input_layernorm,
+            [_paired(query.weight, width), _paired(key.weight, width), value.weight],
+            [] if value.bias is None else [_paired(query.bias, width), _paired(key.bias, width), value.bias],
+        )
+        norms = [Norm(getattr(attention, name)) for name in ("q_norm", "k_norm") if hasattr(attention, name)]
+        self.head_norm = norms[0] if norms else None
+        if norms:
+            gains = zip(norms, self.heads, strict=False)
+            self.head_gains = torch.cat([_paired(norm.gain, width).expand(heads, -1) for norm, heads in gains])
+        self.output = PackedLinear(attention.o_proj.weight, attention.o_proj.bias)
+        gate, up = mlp.gate_proj, mlp.up_proj
+        self.gate_up = NormedLinear(block.post_attention_layernorm, [gate.weight, up.weight], [gate.bias, up.bias])
+        self.activation, self.down = mlp.act_fn, PackedLinear(mlp.down_proj.weight, mlp.down_proj.bias)
+
+    def forward(
+        self, residual: Tensor, attention_mask: Any, position_embeddings: Tensor, past_key_values: Any, **options: Any
+    ) -> Tensor:
+        query, key, value = self._heads(residual, position_embeddings)
+        if past_key_values is not None:
+            key, value = past_key_values.update(key, value, self.layer_idx)
+        attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.config._attn_implementation, eager_attention_forward)
+        mixed, _ = attend(self, query, key, value, attention_mask, scaling=self.scaling, **options)
+        residual = self.output.forward(mixed.flatten(2)).add_(residual)
+        gate, up = self.gate_up.forward(residual).chunk(2, dim=-1)
+        return self.down.forward(self.activation(gate).mul_(up)).add_(residual)
+
+    def _heads(self, residual: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
+        """Queries, keys and values, each [rows, heads, positions, head width]."""
+        heads = torch.unflatten(self.query_key_value.forward(residual), -1, (-1, self.width))
+        rotating = heads[:, :, : -self.heads[-1]]
+        if self.head_norm is not None:
+            rotating.div_(self.head_norm.length(rotating)).mul_(self.head_gains)
+        rotating.view(torch.complex64).mul_(turns)
+        return heads.transpose(1, 2).split_with_sizes(self.heads, dim=1)
