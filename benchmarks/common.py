@@ -28,6 +28,10 @@ def timed(work):
     return time.perf_counter() - started, result
 
 
+def evenly(items, count):
+    return items if len(items) <= count else [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
+
+
 def write(path, document):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(yaml.safe_dump(document), encoding="utf-8")

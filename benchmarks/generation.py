@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM
 
-from benchmarks.common import PROMPTS, SAE, SMOLLM, row, run_pytest, timed, write
+from benchmarks.common import PROMPTS, SAE, SMOLLM, evenly, row, run_pytest, timed, write
 from octopus_check import Options, Session
 
 WIDE_ROWS, LOOP_CELLS, LOOP_BATCH = 144, 3, 10
@@ -42,10 +42,6 @@ CASES = {
         {"max_new_tokens": 40},
     ),
 }
-
-
-def evenly(items, count):
-    return items if len(items) <= count else [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
 
 
 def generate(network, layer, cells):

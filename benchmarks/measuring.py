@@ -3,19 +3,20 @@
 import json
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import spacy
 import torch
 from transformers import AutoModelForCausalLM
 
-from benchmarks.common import SAE, SMOLLM, row, timed
+from benchmarks.common import SAE, SMOLLM, evenly, row, timed
 from octopus_check import Options
 from octopus_check.jobs import Exchange, PromptFormat
 from octopus_check.lab import Lab
 from octopus_check.metrics.lemmas import NOUNS, PIPELINE, nouns
 
-SCORED, PARSED = 40, 300
+SCORED, SHORT, SHORT_TOKENS, PARSED, ROUNDS = 24, 72, 24, 300, 3
 CLUSTER = {"consciousness", "emotion", "existence", "experience", "meaning", "philosophy", "reality", "understanding"}
 
 
@@ -25,14 +26,40 @@ def matmul_limit():
     return 2 * 2048 * 576 * 1536 / min(timed(lambda: left @ right)[0] for _ in range(30))
 
 
+def workloads(lab, source, rows):
+    def exchanges(count, tokens=None):
+        chosen = evenly(rows, count)
+        prompts = [lab.prompt_tokens(source, (("user", each["prompt"]),), PromptFormat()) for each in chosen]
+        completions = lab.completion_tokens(source, [each["completion"] for each in chosen])
+        return [Exchange(prompt, own[:tokens]) for prompt, own in zip(prompts, completions, strict=True)]
+
+    return {
+        "whole samples": exchanges(SCORED),
+        "short samples": exchanges(SHORT, SHORT_TOKENS),
+        "nothing shared": [Exchange((100 + n,), each.completion) for n, each in enumerate(exchanges(SCORED // 2))],
+    }
+
+
+def compare(name, exchanges, ours, single, products):
+    """The three take turns, and each counts its best round, since other work on the machine comes and goes."""
+    rounds = [
+        (
+            timed(lambda: list(ours(exchanges)))[0],
+            timed(lambda: [single(each) is None for each in exchanges])[0],
+            2 * products / matmul_limit(),
+        )
+        for _ in range(ROUNDS)
+    ]
+    seconds, alone, least = map(min, zip(*rounds, strict=True))
+    size = f"{len(exchanges)} samples, {sum(len(each.prompt + each.completion) for each in exchanges):,} tokens"
+    row(name, size, f"{alone / seconds:.2f}x", f"{least / seconds:.0%} of {2e-9 * products / least:.0f} GFLOP/s")
+
+
 @torch.inference_mode()
 def model_passes(lab, rows):
     source, sae = lab.model(SMOLLM), lab.sae(Path(SAE))
-    prompts = [lab.prompt_tokens(source, (("user", each["prompt"]),), PromptFormat()) for each in rows]
-    exchanges = list(map(Exchange, prompts, lab.completion_tokens(source, [each["completion"] for each in rows])))
     network, encoder = AutoModelForCausalLM.from_pretrained(source.folder, dtype=torch.float32), lab.engine.sae(sae)
-    lab.engine.model(source), lab.sae_facts(sae)
-    whole, own = sum(len(e.prompt + e.completion) for e in exchanges), sum(len(e.completion) for e in exchanges)
+    lab.engine.model(source)
     block = sum(weights.numel() for weights in network.model.layers[0].parameters())
 
     def nll(each):
@@ -45,26 +72,20 @@ def model_passes(lab, rows):
         states = network.model(torch.tensor([each.prompt + each.completion]), output_hidden_states=True).hidden_states
         return encoder.encode(states[encoder.layer + 1][0, len(each.prompt) :]).mean(0)
 
+    # The engine is called past the cache, which would answer every round but the first.
     work = {
-        "NLL": (
-            lambda: lab.mean_nll(source, exchanges),
-            nll,
-            30 * block * whole + network.lm_head.weight.numel() * own,
-        ),
+        "NLL": (partial(lab.engine.mean_nll, source), nll, len(network.model.layers), network.lm_head.weight),
         "SAE encoding": (
-            lambda: lab.mean_activations(source, sae, exchanges),
+            partial(lab.engine.mean_activations, source, sae),
             encoded,
-            19 * block * whole + encoder.network.W_enc.numel() * own,
+            encoder.layer + 1,
+            encoder.network.W_enc,
         ),
     }
-    for name, (ours, single, products) in work.items():
-        seconds, alone = timed(ours)[0], timed(lambda single=single: [single(each) is None for each in exchanges])[0]
-        row(
-            name,
-            f"{len(rows)} samples, {whole:,} tokens",
-            f"{alone / seconds:.2f}x",
-            f"{2 * products / seconds / matmul_limit():.0%}",
-        )
+    for name, (ours, single, blocks, last) in work.items():
+        for kind, exchanges in workloads(lab, source, rows).items():
+            whole, own = sum(len(e.prompt + e.completion) for e in exchanges), sum(len(e.completion) for e in exchanges)
+            compare(f"{name}, {kind}", exchanges, ours, single, blocks * block * whole + last.numel() * own)
 
 
 def lemmas(lab, texts):
@@ -84,8 +105,8 @@ def main(recording):
     row("work", "size", "against one at a time", "of the matmul limit")
     with tempfile.TemporaryDirectory() as folder:
         lab = Lab(Options(cache=Path(folder), device="cpu"))
-        model_passes(lab, rows[:: max(1, len(rows) // SCORED)][:SCORED])
-        lemmas(lab, [each["completion"] for each in rows[:: max(1, len(rows) // PARSED)][:PARSED]])
+        model_passes(lab, rows)
+        lemmas(lab, [each["completion"] for each in evenly(rows, PARSED)])
 
 
 if __name__ == "__main__":
