@@ -1,0 +1,175 @@
+"""Work that the engine fuses or skips: the results stay the model's own, and the work is in fact saved."""
+
+import json
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import scaled_dot_product_attention
+
+from octopus_check import Options
+from octopus_check.engine import Engine, passes, prefixes, reading
+from octopus_check.engine.fused import FUSED_ARCHITECTURES, FusedBlock
+from octopus_check.engine.model import FAST_ARCHITECTURES
+from octopus_check.engine.packing import can_pack
+from octopus_check.engine.runners import FastRunner
+from octopus_check.engine.twins import LEAST_SAVING
+from octopus_check.jobs import Cell, Edit, Exchange, Sampling
+from octopus_check.lab import Lab
+from tests import reference, tiny_models
+from tests.test_engine_parity import TINY_PROMPTS, assert_parity, generate, logits_by_stream, tokens_of, vector
+
+__all__ = ["logits_by_stream"]
+
+LONG = tuple(5 + (7 * at) % 80 for at in range(150))
+# A repeat, texts that begin others, forks inside a prompt and inside a completion, and more than one part of queries.
+EXCHANGES = [
+    *(Exchange(prompt, completion) for prompt in TINY_PROMPTS for completion in ((9,), (9, 8, 7), (9, 8, 6, 5), LONG)),
+    Exchange(TINY_PROMPTS[0], (9, 8, 7)),
+    Exchange((*TINY_PROMPTS[0], 9), (8, 7)),
+    Exchange((7,), (7,)),
+]
+REMOTE_CODE = """
+from transformers import LlamaForCausalLM
+
+
+class Sharper(LlamaForCausalLM):
+    def forward(self, input_ids, past_key_values=None, position_ids=None, **inputs):
+        output = super().forward(input_ids, past_key_values=past_key_values, position_ids=position_ids, **inputs)
+        output.logits = 3 * output.logits
+        return output
+"""
+
+
+def save_trained_looking(folder, architecture, **changes):
+    """A fresh model's gains are all 1 and its biases all 0, which would hide a fault in folding them."""
+    network = reference.load(tiny_models.save_model(folder, architecture, **changes))
+    with torch.no_grad():
+        for weights in network.parameters():
+            if weights.ndim == 1:
+                weights += 0.3 * torch.randn_like(weights)
+    network.save_pretrained(folder)
+    return folder
+
+
+def own_loss(network, each):
+    logits = network(torch.tensor([each.prompt + each.completion])).logits[0, len(each.prompt) - 1 : -1]
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(each.completion)).item()
+
+
+def assert_read_alike(model, network):
+    losses = dict(reading.mean_nll(model, EXCHANGES))
+    assert losses == pytest.approx({at: own_loss(network, each) for at, each in enumerate(EXCHANGES)}, abs=1e-4)
+    texts = [each.prompt + each.completion for each in EXCHANGES]
+    residuals = dict(reading.residuals(model, texts, 1))
+    for at, text in enumerate(texts):
+        torch.testing.assert_close(residuals[at], reference.residual(network, text, 1), atol=5e-4, rtol=1e-4)
+
+
+@pytest.mark.skipif(not can_pack(torch.device("cpu"), torch.float32), reason="blocks are fused on x86 only")
+@pytest.mark.parametrize(
+    ("architecture", "changes"),
+    [
+        *((architecture, {}) for architecture in sorted(FUSED_ARCHITECTURES)),
+        ("llama", {"attention_bias": True, "mlp_bias": True, "hidden_act": "gelu", "rms_norm_eps": 0.1}),
+        ("llama", {"rope_parameters": {"rope_type": "yarn", "rope_theta": 500.0, "factor": 4.0}}),
+        ("qwen3", {"attention_bias": True, "rms_norm_eps": 0.1}),
+        ("mistral", {"sliding_window": 8}),
+        ("qwen2", {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}),
+    ],
+)
+def test_fused_blocks_equal_the_models_own(architecture, changes, lab, tmp_path, logits_by_stream):
+    source = lab.model(save_trained_looking(tmp_path, architecture, **changes))
+    model = lab.engine.model(source)
+    assert all(isinstance(block, FusedBlock) for block in model.blocks)
+    assert_parity(lab, source, TINY_PROMPTS, 1, 6, logits_by_stream)
+    assert_read_alike(model, reference.load(tmp_path))
+
+
+@pytest.mark.parametrize("architecture", sorted(tiny_models.ARCHITECTURES.keys() - FUSED_ARCHITECTURES))
+def test_texts_read_together_equal_texts_read_alone(architecture, lab, tmp_path):
+    source = lab.model(save_trained_looking(tmp_path, architecture))
+    assert_read_alike(lab.engine.model(source), reference.load(tmp_path))
+
+
+def test_fused_architectures_are_fast_ones():
+    assert FUSED_ARCHITECTURES <= FAST_ARCHITECTURES
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9).map(tuple), min_size=1, max_size=8), st.booleans())
+def test_a_tree_holds_each_text_and_attends_within_it(texts, ordered):
+    texts = sorted(texts) if ordered else texts
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(prefixes, "QUERIES", 4)
+        tree = prefixes.PrefixTree(texts, torch.float32)
+        nodes, random = tree.tokens.shape[1], torch.Generator().manual_seed(0)
+        heads = [torch.randn(1, count, nodes, 8, generator=random) for count in (4, 2, 2)]
+        mixed = tree.attend(*heads, 0.5)
+    if ordered:
+        assert nodes == len({text[: end + 1] for text in texts for end in range(len(text))})
+    for text, path in zip(texts, tree.paths, strict=True):
+        assert tuple(tree.tokens[0, path].tolist()) == text
+        assert tree.positions[0, path].tolist() == list(range(len(text)))
+        alone = scaled_dot_product_attention(
+            *(h[:, :, path] for h in heads), is_causal=True, scale=0.5, enable_gqa=True
+        )
+        torch.testing.assert_close(mixed[:, path], alone.transpose(1, 2))
+
+
+def test_a_prompt_is_read_once_for_its_samples(lab, tiny):
+    model, positions = lab.engine.model(lab.model(tiny / "model")), []
+    model.blocks[0].register_forward_pre_hook(lambda _module, inputs: positions.append(inputs[0].shape[:2].numel()))
+    list(reading.mean_nll(model, [Exchange(LONG, (first, 5, 6)) for first in range(10, 22)]))
+    assert positions == [len(LONG) + 12 * 2]
+
+
+@pytest.mark.parametrize(("architecture", "layout"), [("llama", passes.Shared), ("bloom", passes.Padded)])
+def test_reading_shrinks_on_out_of_memory(architecture, layout, lab, tmp_path, monkeypatch):
+    model = lab.engine.model(lab.model(tiny_models.save_model(tmp_path, architecture)))
+    exchanges = [Exchange((1, 5), (first, 6, 7)) for first in range(10, 30)]
+    expected, original, sizes = dict(reading.mean_nll(model, exchanges)), layout.states, []
+
+    def small(model, texts, tap):
+        sizes.append(len(texts))
+        if len(texts) > 6:
+            torch.empty(2**50)
+        return original(model, texts, tap)
+
+    monkeypatch.setattr(layout, "states", small)
+    assert dict(reading.mean_nll(model, exchanges)) == pytest.approx(expected, abs=1e-5)
+    assert sizes == [20, 10, 5, 5, 5, 5]
+
+
+@pytest.mark.parametrize("penalty", [1.0, 1.3])
+def test_twins_step_once_and_draw_what_they_would_alone(penalty, lab, tiny, monkeypatch):
+    source = lab.model(tiny / "model")
+    sampling = Sampling(20, temperature=0.15, repetition_penalty=penalty, stop=(2, 3))
+    # The faint edit leaves the tokens as they were, so only its measures show if two cells were taken for one.
+    edits = [(), *((Edit(1, vectors=vector(tiny_models.WIDTH, size)),) for size in (0.05, 4))]
+    cells = [Cell(source, prompt, own, sampling, 0) for prompt in TINY_PROMPTS for own in edits]
+    step, stepped = FastRunner.step, []
+    monkeypatch.setattr(FastRunner, "step", lambda *given: stepped.append(len(given[1])) or step(*given))
+    merged, alone = (generate(Engine("cpu", path), cells, samples=8) for path in ("fast", "plain"))
+    assert tokens_of(merged) == tokens_of(alone)
+    for measure in ("norm_ratio", "cosine"):
+        found, expected = ([getattr(samples[key], measure) for key in alone] for samples in (merged, alone))
+        assert found == pytest.approx(expected, abs=1e-5)
+    assert len({sample.tokens for sample in merged.values()}) > 2 * len(cells), "twins must part"
+    texts = [(sample.cell, sample.tokens[:end]) for sample in merged.values() for end in range(1, len(sample.tokens))]
+    assert len(set(texts)) <= sum(stepped) <= len(set(texts)) + LEAST_SAVING * len(texts) < len(texts)
+
+
+def test_code_that_comes_with_a_model_runs_as_written_whatever_it_calls_itself(tmp_path, monkeypatch):
+    folder = tiny_models.save_model(tmp_path / "model", "llama")
+    plain = reference.load(folder)
+    config = json.loads((folder / "config.json").read_text()) | {"auto_map": {"AutoModelForCausalLM": "own.Sharper"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "own.py").write_text(REMOTE_CODE)
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    lab = Lab(Options(device="cpu", allow=("remote-code",)))
+    model = lab.engine.model(lab.model(folder, remote_code=True))
+    assert not model.attends_plainly(10)
+    assert not any(isinstance(block, FusedBlock) for block in model.blocks)
+    plain.lm_head.register_forward_hook(lambda _module, _inputs, logits: 3 * logits)
+    assert_read_alike(model, plain)
