@@ -11,7 +11,7 @@ from octopus_check.engine import memory, prefixes
 from octopus_check.engine.model import Model
 from octopus_check.jobs import Tokens
 
-BATCH_TOKENS = {"cpu": 1024}  # beyond this, a CPU's activations leave its cache
+BATCH_TOKENS = {"cpu": 2048}  # beyond this, a CPU's activations leave its cache
 DEVICE_BATCH_TOKENS = 16384
 MOST_TEXTS = 128  # in a batch, however much they share
 MOST_PADDING = 1.15

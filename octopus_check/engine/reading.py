@@ -15,6 +15,7 @@ from octopus_check.errors import ClaimError
 from octopus_check.jobs import Exchange, Tokens
 
 WIDE_VALUES = 2**25  # logits or SAE activations held at a time
+WIDE_POSITIONS = 160  # fill a matrix product; more would only ask the system for fresh pages
 
 
 def _finite(values: Tensor, model: Model) -> Tensor:
@@ -25,7 +26,8 @@ def _finite(values: Tensor, model: Model) -> Tensor:
 
 def _in_parts(width: int, *columns: Tensor) -> Iterator[tuple[Tensor, ...]]:
     """Even parts of the columns' positions, few enough that `width` values for each can be held."""
-    parts = max(1, -(-len(columns[0]) // max(1, WIDE_VALUES // width)))
+    most = max(1, min(WIDE_POSITIONS, WIDE_VALUES // width))
+    parts = max(1, -(-len(columns[0]) // most))
     return zip(*(column.tensor_split(parts) for column in columns), strict=True)
 
 
