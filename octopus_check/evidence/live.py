@@ -1,6 +1,6 @@
 """A sweep's samples from the cache and the model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -64,6 +64,9 @@ class LiveSweep:
         assert self.sweep.spec.samples is not None
         return size or self.sweep.spec.samples.most
 
+    def wanted(self, points: Iterable[Point], size: int | None) -> list[tuple[Cell, int]]:
+        return [(self.cell(point), self.count(size)) for point in points]
+
     def samples(self, point: Point, size: int | None) -> list[Sample]:
         cell, prompt = self.cell(point), self.prompts[point.prompt].text
         return [
@@ -74,7 +77,7 @@ class LiveSweep:
                 model=self.model,
                 exchange=Exchange(cell.prompt, each.tokens),
             )
-            for each in self.lab.generation.samples(cell, self.count(size))
+            for each in self.lab.generation.samples(cell.key, self.count(size))
         ]
 
     @cached_property

@@ -162,7 +162,7 @@ class Store:
             with suppress(ClaimError, Invalid):
                 if self.locked(need) is None:
                     if isinstance(source := self.source(need.sweep), LiveSweep):
-                        wanted += [(source.cell(point), source.count(need.size)) for point in need.points]
+                        wanted += source.wanted(need.points, need.size)
                     open_needs.append(need)
         with suppress(ClaimError):
             self.lab.generation.fill(wanted)

@@ -59,7 +59,8 @@ class Lab:
 
     def refresh(self) -> None:
         """Look at models' and SAEs' files again. A model that is loaded stays so if they have not changed."""
-        self.generation.failures, self._models, self._saes = {}, {}, {}
+        self.generation.refresh()
+        self._models, self._saes = {}, {}
 
     def close(self) -> None:
         self.generation.close()

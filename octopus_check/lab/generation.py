@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,17 @@ if TYPE_CHECKING:
     from octopus_check.engine import Engine
     from octopus_check.lab.cluster import Cluster
 
+REMEMBERED_CELLS = 256  # many claims read the same cells, and reading checks every sample
+
+
+def largest(wanted: Sequence[tuple[Cell, int]]) -> list[tuple[Cell, int]]:
+    """Each cell once, with the most samples that are wanted of it."""
+    most: dict[str, tuple[Cell, int]] = {}
+    for cell, count in wanted:
+        if count > most.get(cell.key, (cell, 0))[1]:
+            most[cell.key] = cell, count
+    return list(most.values())
+
 
 @dataclass
 class Spent:
@@ -31,8 +42,12 @@ class Generation:
     def __init__(self, options: Options, cache: Cache, engine: Callable[[], "Engine"]) -> None:
         self.options, self.cache, self.engine = options, cache, engine
         self.spent = Spent()
-        self.failures: dict[str, str] = {}  # by cell; never cached, since a later run may have more luck
         self._resources = ExitStack()
+        self.refresh()
+
+    def refresh(self) -> None:
+        self.failures: dict[str, str] = {}  # by cell; never cached, since a later run may have more luck
+        self.samples = lru_cache(REMEMBERED_CELLS)(self._read)
 
     def close(self) -> None:
         self._resources.close()
@@ -46,11 +61,7 @@ class Generation:
 
     def missing(self, wanted: Sequence[tuple[Cell, int]]) -> list[Request]:
         """What the cache lacks of each cell's first samples, with each cell once."""
-        most: dict[str, tuple[Cell, int]] = {}
-        for cell, count in wanted:
-            if count > most.get(cell.key, (cell, 0))[1]:
-                most[cell.key] = cell, count
-        lacking = ((cell, set(range(count)) - self.cache.indices(key)) for key, (cell, count) in most.items())
+        lacking = ((cell, set(range(count)) - self.cache.indices(cell.key)) for cell, count in largest(wanted))
         return [Request(cell, tuple(sorted(indices))) for cell, indices in lacking if indices]
 
     def fill(self, wanted: Sequence[tuple[Cell, int]]) -> None:
@@ -99,8 +110,8 @@ class Generation:
         self.engine().model(model)  # loaded before the clock starts
         return self.engine().generate(model, requests)
 
-    def samples(self, cell: Cell, count: int) -> list[Generated]:
-        samples = self.cache.samples(cell.key, count)
+    def _read(self, cell_key: str, count: int) -> tuple[Generated, ...]:
+        samples = self.cache.samples(cell_key, count)
         if len(samples) < count:
-            raise ClaimError(self.failures.get(cell.key, "the cache lacks samples of this sweep; run it first"))
-        return samples
+            raise ClaimError(self.failures.get(cell_key, "the cache lacks samples of this sweep; run it first"))
+        return tuple(samples)

@@ -53,7 +53,7 @@ def _ask_local(judge: JudgeSpec, questions: Sequence[str], lab: Lab) -> list[str
     sampling = Sampling(judge.reply_tokens, temperature=0, stop=tuple(lab.facts(model).stop))
     cells = [lab.cell(model, Setup(), Prompt.of(question), (), sampling) for question in questions]
     lab.generation.fill([(cell, 1) for cell in cells])
-    return [lab.generation.samples(cell, 1)[0].text for cell in cells]
+    return [lab.generation.samples(cell.key, 1)[0].text for cell in cells]
 
 
 def _ask_endpoint(endpoint: str, model: str, tokens: int, questions: list[str]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from octopus_check.errors import ClaimError
+from octopus_check.evidence.recording import NUMERIC_COLUMNS
 from octopus_check.evidence.tables import EXPORT_FORMAT, FORMAT_COLUMN, FORMULA_START
 from octopus_check.files import write_text
 from octopus_check.language.claims import Claim, Sweep
@@ -49,7 +50,7 @@ def rows_of(session: Session, claim: Claim, sweep: Sweep) -> list[Row]:
             row["direction_idx"] = point.direction
         if origin.norms and not (origin.norm_is_guess or origin.norms_are_relative):
             row["perturbation_norm"] = origin.norms[sweep.coefficients.index(point.coefficient)]
-        measured = [name for name in ("nll", "norm_ratio", "cosine") if sample.columns.get(name) not in (None, "")]
+        measured = [name for name in NUMERIC_COLUMNS if sample.columns.get(name) not in (None, "")]
         rows.append(
             row | {name: column_value(sample, name) for name in measured} | description | {FORMAT_COLUMN: EXPORT_FORMAT}
         )

@@ -11,6 +11,7 @@ from octopus_check.errors import ClaimError
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.view import View
 from octopus_check.jobs import Cell
+from octopus_check.lab.generation import largest
 from octopus_check.language.claims import ClaimCheck
 from octopus_check.plan import LAST_LOOK, size_at
 from octopus_check.run.advice import too_few_directions
@@ -101,12 +102,9 @@ def _detects(session: Session, bound: ClaimCheck) -> tuple[str, bool]:
 
 
 def _cost(session: Session, wanted: Sequence[tuple[Cell, int]]) -> Cost:
-    most: dict[str, int] = {}
-    for cell, count in wanted:
-        most[cell.key] = max(count, most.get(cell.key, 0))
-    missing = session.lab.generation.missing(wanted)
+    counts, missing = [count for _, count in largest(wanted)], session.lab.generation.missing(wanted)
     tokens = sum(len(request.indices) * request.cell.sampling.max_new_tokens for request in missing)
-    return Cost(len(most), sum(most.values()), sum(most.values()) - sum(len(each.indices) for each in missing), tokens)
+    return Cost(len(counts), sum(counts), sum(counts) - sum(len(each.indices) for each in missing), tokens)
 
 
 def plan(session: Session, checks: Sequence[ClaimCheck]) -> tuple[list[Planned], Cost]:
@@ -121,7 +119,7 @@ def plan(session: Session, checks: Sequence[ClaimCheck]) -> tuple[list[Planned],
                     stored |= {(need.sweep, point) for point in need.points}
                     sources.add("lock" if session.store.locked(need) else "recorded")
                 elif isinstance(source := session.store.source(need.sweep), LiveSweep):
-                    wanted += [(source.cell(point), source.count(need.size)) for point in need.points]
+                    wanted += source.wanted(need.points, need.size)
                     sources.add("live")
             cost = _cost(session, wanted) if wanted else Cost(cells=len(stored))
             planned.append(Planned(check_id(bound), "+".join(sorted(sources)) or "-", cost, *_detects(session, bound)))

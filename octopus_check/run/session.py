@@ -151,13 +151,13 @@ class Session:
             by_coefficient.setdefault(point.coefficient, []).extend(samples)
         return by_coefficient
 
-    def whole(self, claim: Claim, sweep: str, metric: str = "loops") -> Need:
+    def whole(self, claim: Claim, sweep: str) -> Need:
         """Every sample of a claim's sweep."""
-        return View(self.store, claim.checks[0], LAST_LOOK).need(Selection(sweep=sweep), metric)
+        return View(self.store, claim.checks[0], LAST_LOOK).need(Selection(sweep=sweep), "loops")
 
     def samples(self, need: Need) -> dict[Point, list[Sample]]:
         """The samples themselves, which the lock does not hold."""
         source = self.store.source(need.sweep)
         if isinstance(source, LiveSweep):
-            self.lab.generation.fill([(source.cell(point), source.count(need.size)) for point in need.points])
+            self.lab.generation.fill(source.wanted(need.points, need.size))
         return {point: source.samples(point, need.size) for point in need.points}
