@@ -1,6 +1,7 @@
 """NLL, SAE encoding and lemmas, against one sample at a time: `python -m benchmarks.measuring RECORDING.json`."""
 
 import json
+import statistics
 import sys
 import tempfile
 from functools import partial
@@ -16,14 +17,15 @@ from octopus_check.jobs import Exchange, PromptFormat
 from octopus_check.lab import Lab
 from octopus_check.metrics.lemmas import NOUNS, PIPELINE, nouns
 
-SCORED, SHORT, SHORT_TOKENS, PARSED, ROUNDS = 24, 72, 24, 300, 3
+SCORED, SHORT, SHORT_TOKENS, PARSED, ROUNDS, PRODUCTS = 24, 72, 24, 300, 3, 200
 CLUSTER = {"consciousness", "emotion", "existence", "experience", "meaning", "philosophy", "reality", "understanding"}
 
 
-def matmul_limit():
-    """FLOP/s of a large product, the best of several."""
-    left, right = torch.randn(2048, 576), torch.randn(576, 1536)
-    return 2 * 2048 * 576 * 1536 / min(timed(lambda: left @ right)[0] for _ in range(30))
+def matmul_rates():
+    """FLOP/s of one large product that is repeated for some seconds: on average, and at its fastest."""
+    left, right, result = torch.randn(2048, 576), torch.randn(576, 1536), torch.zeros(2048, 1536)
+    seconds = [timed(lambda: torch.mm(left, right, out=result))[0] for _ in range(PRODUCTS)]
+    return [2 * 2048 * 576 * 1536 / each for each in (statistics.mean(seconds), min(seconds))]
 
 
 def workloads(lab, source, rows):
@@ -46,13 +48,14 @@ def compare(name, exchanges, ours, single, products):
         (
             timed(lambda: list(ours(exchanges)))[0],
             timed(lambda: [single(each) is None for each in exchanges])[0],
-            2 * products / matmul_limit(),
+            *(2 * products / rate for rate in matmul_rates()),
         )
         for _ in range(ROUNDS)
     ]
-    seconds, alone, least = map(min, zip(*rounds, strict=True))
+    seconds, alone, *limits = map(min, zip(*rounds, strict=True))
     size = f"{len(exchanges)} samples, {sum(len(each.prompt + each.completion) for each in exchanges):,} tokens"
-    row(name, size, f"{alone / seconds:.2f}x", f"{least / seconds:.0%} of {2e-9 * products / least:.0f} GFLOP/s")
+    shares = [f"{least / seconds:.0%} of {2e-9 * products / least:.0f}" for least in limits]
+    row(name, size, f"{alone / seconds:.2f}x", f"{2e-9 * products / seconds:.0f}", *shares)
 
 
 @torch.inference_mode()
@@ -97,12 +100,12 @@ def lemmas(lab, texts):
     )
     counts = [sum(bool(CLUSTER & set(found)) for found in each) for each in (ours, theirs)]
     assert counts[0] == counts[1], counts
-    row("lemmas", f"{len(texts)} texts, {counts[0]} hits both ways", f"{alone / seconds:.2f}x", "")
+    row("lemmas", f"{len(texts)} texts, {counts[0]} hits both ways", f"{alone / seconds:.2f}x")
 
 
 def main(recording):
     rows = list({each["completion"]: each for each in json.loads(Path(recording).read_text(encoding="utf-8"))}.values())
-    row("work", "size", "against one at a time", "of the matmul limit")
+    row("work", "size", "against one at a time", "GFLOP/s", "of the sustained rate", "of the peak rate")
     with tempfile.TemporaryDirectory() as folder:
         lab = Lab(Options(cache=Path(folder), device="cpu"))
         model_passes(lab, rows)
