@@ -124,17 +124,23 @@ def test_a_prompt_is_read_once_for_its_samples(lab, tiny):
     assert positions == [len(LONG) + 12 * 2]
 
 
+def test_a_shared_prompts_states_are_not_copied_for_each_sample(lab, tiny):
+    model, texts = lab.engine.model(lab.model(tiny / "model")), [(*LONG, first, 5) for first in range(10, 22)]
+    [batch] = passes.read(model, texts, [len(LONG)] * 12, model.head_input)
+    assert [states.untyped_storage().nbytes() for _, states in batch] == [2 * tiny_models.WIDTH * 4] * 12
+
+
 @pytest.mark.parametrize(("architecture", "layout"), [("llama", passes.Shared), ("bloom", passes.Padded)])
 def test_reading_shrinks_on_out_of_memory(architecture, layout, lab, tmp_path, monkeypatch):
     model = lab.engine.model(lab.model(tiny_models.save_model(tmp_path, architecture)))
     exchanges = [Exchange((1, 5), (first, 6, 7)) for first in range(10, 30)]
     expected, original, sizes = dict(reading.mean_nll(model, exchanges)), layout.states, []
 
-    def small(model, texts, tap):
+    def small(model, texts, *rest):
         sizes.append(len(texts))
         if len(texts) > 6:
             torch.empty(2**50)
-        return original(model, texts, tap)
+        return original(model, texts, *rest)
 
     monkeypatch.setattr(layout, "states", small)
     assert dict(reading.mean_nll(model, exchanges)) == pytest.approx(expected, abs=1e-5)

@@ -48,10 +48,10 @@ class Padded:
         return sum(len(text) * MOST_PADDING >= longest for text in texts[: max(1, budget // longest)])
 
     @staticmethod
-    def states(model: Model, texts: Sequence[Tokens], tap: Tap) -> list[Tensor]:
+    def states(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap) -> list[Tensor]:
         tokens, _ = model.padded(texts)  # padding on the right needs no mask
         rows = _tapped(model, tap, tokens, attention_mask=torch.ones_like(tokens))
-        return [row[: len(text)] for row, text in zip(rows, texts, strict=True)]
+        return [row[start : len(text)] for row, text, start in zip(rows, texts, starts, strict=True)]
 
 
 class Shared:
@@ -71,29 +71,29 @@ class Shared:
         return len(texts)
 
     @staticmethod
-    def states(model: Model, texts: Sequence[Tokens], tap: Tap) -> list[Tensor]:
+    def states(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap) -> list[Tensor]:
         tree = prefixes.PrefixTree(texts, model.dtype)
         with model.attention(prefixes.ATTENTION):
             nodes = _tapped(model, tap, tree.tokens, position_ids=tree.positions, tree=tree)[0]
-        return [nodes.index_select(0, path) for path in tree.paths]
+        return [nodes.index_select(0, path[start:]) for path, start in zip(tree.paths, starts, strict=True)]
 
 
-def read(model: Model, texts: Sequence[Tokens], tap: Tap) -> Iterator[list[tuple[int, Tensor]]]:
-    """Batches of (index, states [length, width] at `tap`). Nothing after it is computed."""
+def read(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap) -> Iterator[list[tuple[int, Tensor]]]:
+    """Batches of (index, states [positions from the text's start on, width] at `tap`). Nothing later is computed."""
     capped = getattr(model.config, "attn_logit_softcapping", None) is not None
     shares = model.device.type == "cpu" and not capped and model.attends_plainly(max(map(len, texts), default=0))
     layout = Shared if shares else Padded
     order = sorted(range(len(texts)), key=lambda index: layout.rank(texts[index]))
-    budget, most, start = BATCH_TOKENS.get(model.device.type, DEVICE_BATCH_TOKENS), MOST_TEXTS, 0
-    while start < len(order):
-        coming = [texts[index] for index in order[start : start + most]]
-        count = layout.fitting(coming, budget)
+    budget, most, done = BATCH_TOKENS.get(model.device.type, DEVICE_BATCH_TOKENS), MOST_TEXTS, 0
+    while done < len(order):
+        count = layout.fitting([texts[index] for index in order[done : done + most]], budget)
+        batch = order[done : done + count]
         try:
-            states = layout.states(model, coming[:count], tap)
+            states = layout.states(model, [texts[index] for index in batch], [starts[index] for index in batch], tap)
         except (RuntimeError, MemoryError) as error:
             if count == 1 or not memory.is_out_of_memory(error):
                 raise
             most = count // 2
             continue
-        yield list(zip(order[start : start + count], states, strict=True))
-        start += count
+        yield list(zip(batch, states, strict=True))
+        done += count

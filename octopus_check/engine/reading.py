@@ -39,24 +39,27 @@ def _losses(head: Callable[[Tensor], Tensor], states: Tensor, targets: Tensor) -
 @torch.inference_mode()
 def mean_nll(model: Model, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, float]]:
     """(index, mean negative log-likelihood of the completion's tokens), in any order."""
-    for batch in passes.read(model, [(each.prompt + each.completion)[:-1] for each in exchanges], model.head_input):
+    texts = [(each.prompt + each.completion)[:-1] for each in exchanges]
+    for batch in passes.read(model, texts, [len(each.prompt) - 1 for each in exchanges], model.head_input):
         completions = [exchanges[index].completion for index, _ in batch]
-        predictors = torch.cat([states[len(exchanges[index].prompt) - 1 :] for index, states in batch])
+        predictors = torch.cat([states for _, states in batch])
         targets = torch.tensor([token for tokens in completions for token in tokens], device=model.device)
         losses = [_losses(model.logits, *part) for part in _in_parts(model.config.vocab_size, predictors, targets)]
         each_sample = _finite(torch.cat(losses), model).cpu().split([len(tokens) for tokens in completions])
         yield from ((index, float(loss.mean())) for (index, _), loss in zip(batch, each_sample, strict=True))
 
 
-def _residual_batches(model: Model, texts: Sequence[Tokens], layer: int) -> Iterator[list[tuple[int, Tensor]]]:
-    for batch in passes.read(model, texts, partial(model.residual_hook, layer)):
+def _residual_batches(
+    model: Model, texts: Sequence[Tokens], starts: Sequence[int], layer: int
+) -> Iterator[list[tuple[int, Tensor]]]:
+    for batch in passes.read(model, texts, starts, partial(model.residual_hook, layer)):
         yield [(index, _finite(states.float(), model)) for index, states in batch]
 
 
 @torch.inference_mode()
 def residuals(model: Model, texts: Sequence[Tokens], layer: int) -> Iterator[tuple[int, Tensor]]:
     """(index, the residual stream [length, width] after block `layer`), in any order."""
-    for batch in _residual_batches(model, texts, layer):
+    for batch in _residual_batches(model, texts, [0] * len(texts), layer):
         yield from batch
 
 
@@ -71,8 +74,9 @@ def mean_activations(
 ) -> Iterator[tuple[int, NDArray[np.float32]]]:
     """(index, each feature's mean activation over the completion's positions), in any order."""
     features = sae.network.cfg.d_sae
-    for batch in _residual_batches(model, [each.prompt + each.completion for each in exchanges], sae.layer):
-        own = [states[len(exchanges[index].prompt) :] for index, states in batch]
+    texts = [each.prompt + each.completion for each in exchanges]
+    for batch in _residual_batches(model, texts, [len(each.prompt) for each in exchanges], sae.layer):
+        own = [states for _, states in batch]
         lengths = torch.tensor([len(states) for states in own], device=model.device)
         totals = torch.zeros(len(own), features, device=model.device)
         for states, owners in _in_parts(features, torch.cat(own), torch.repeat_interleave(lengths)):
@@ -84,7 +88,7 @@ def mean_activations(
 @torch.inference_mode()
 def verify_hook_point(model: Model, layer: int) -> None:
     """Refuse a model that ignores a change made at `layer`."""
-    probe = partial(passes.Padded.states, model, [(1, 2, 3)], model.head_input)
+    probe = partial(passes.Padded.states, model, [(1, 2, 3)], [0], model.head_input)
     [plain] = probe()
     with model.residual_hook(layer, lambda residual: residual.flip(-1)):
         [changed] = probe()
