@@ -12,7 +12,7 @@ from octopus_check import Options
 from octopus_check.engine import Engine, passes, prefixes, reading
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, FusedBlock
 from octopus_check.engine.model import FAST_ARCHITECTURES
-from octopus_check.engine.packing import can_pack
+from octopus_check.engine.packing import FullLinear, HalfStoredLinear, can_pack
 from octopus_check.engine.runners import FastRunner
 from octopus_check.engine.twins import LEAST_SAVING
 from octopus_check.jobs import Cell, Edit, Exchange, Sampling
@@ -42,14 +42,14 @@ class Sharper(LlamaForCausalLM):
 """
 
 
-def save_trained_looking(folder, architecture, **changes):
+def save_trained_looking(folder, architecture, stored=torch.float32, **changes):
     """A fresh model's gains are all 1 and its biases all 0, which would hide a fault in folding them."""
     network = reference.load(tiny_models.save_model(folder, architecture, **changes))
     with torch.no_grad():
         for weights in network.parameters():
             if weights.ndim == 1:
                 weights += 0.3 * torch.randn_like(weights)
-    network.save_pretrained(folder)
+    network.to(stored).save_pretrained(folder)
     return folder
 
 
@@ -79,17 +79,19 @@ def assert_read_alike(model, network):
         ("qwen2", {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}),
     ],
 )
-def test_fused_blocks_equal_the_models_own(architecture, changes, lab, tmp_path, logits_by_stream):
-    source = lab.model(save_trained_looking(tmp_path, architecture, **changes))
+@pytest.mark.parametrize(("stored", "layer"), [(torch.float32, FullLinear), (torch.bfloat16, HalfStoredLinear)])
+def test_fused_blocks_equal_the_models_own(architecture, changes, stored, layer, lab, tmp_path, logits_by_stream):
+    source = lab.model(save_trained_looking(tmp_path, architecture, stored, **changes))
     model = lab.engine.model(source)
-    assert all(isinstance(block, FusedBlock) for block in model.blocks)
+    assert all(isinstance(block, FusedBlock) and isinstance(block.gate_up.linear, layer) for block in model.blocks)
     assert_parity(lab, source, TINY_PROMPTS, 1, 6, logits_by_stream)
     assert_read_alike(model, reference.load(tmp_path))
 
 
 @pytest.mark.parametrize("architecture", sorted(tiny_models.ARCHITECTURES.keys() - FUSED_ARCHITECTURES))
-def test_texts_read_together_equal_texts_read_alone(architecture, lab, tmp_path):
-    source = lab.model(save_trained_looking(tmp_path, architecture))
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
+def test_texts_read_together_equal_texts_read_alone(architecture, stored, lab, tmp_path):
+    source = lab.model(save_trained_looking(tmp_path, architecture, stored))
     assert_read_alike(lab.engine.model(source), reference.load(tmp_path))
 
 

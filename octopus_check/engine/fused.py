@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from transformers.models.llama.modeling_llama import eager_attention_forward
 
-from octopus_check.engine.packing import PackedLinear
+from octopus_check.engine.packing import packed_linear
 
 # Their blocks differ only in biases and in Qwen3's norm of each head. Each has a parity test.
 FUSED_ARCHITECTURES = frozenset({"llama", "mistral", "qwen2", "qwen3"})
@@ -31,7 +31,7 @@ def _paired(by_head: Tensor, width: int) -> Tensor:
 
 
 class Norm(nn.Module):
-    """An RMS norm up to its `gain`, which the layer after it takes into its weights."""
+    """An RMS norm up to its `gain`, which the layer after it applies."""
 
     def __init__(self, norm: Any) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class NormedLinear(nn.Module):
         super().__init__()
         self.norm = Norm(norm)
         offsets = [bias for bias in biases if bias is not None]
-        self.linear = PackedLinear(torch.cat(weights).mul_(self.norm.gain), torch.cat(offsets) if offsets else None)
+        self.linear = packed_linear(torch.cat(weights), torch.cat(offsets) if offsets else None, self.norm.gain)
 
     def forward(self, states: Tensor) -> Tensor:
         return self.linear.forward(states / self.norm.length(states))
@@ -77,10 +77,10 @@ class FusedBlock(nn.Module):
         if norms:
             gains = zip(norms, self.heads, strict=False)
             self.head_gains = torch.cat([_paired(norm.gain, width).expand(heads, -1) for norm, heads in gains])
-        self.output = PackedLinear(attention.o_proj.weight, attention.o_proj.bias)
+        self.output = packed_linear(attention.o_proj.weight, attention.o_proj.bias)
         gate, up = mlp.gate_proj, mlp.up_proj
         self.gate_up = NormedLinear(block.post_attention_layernorm, [gate.weight, up.weight], [gate.bias, up.bias])
-        self.activation, self.down = mlp.act_fn, PackedLinear(mlp.down_proj.weight, mlp.down_proj.bias)
+        self.activation, self.down = mlp.act_fn, packed_linear(mlp.down_proj.weight, mlp.down_proj.bias)
 
     def forward(
         self, residual: Tensor, attention_mask: Any, position_embeddings: Tensor, past_key_values: Any, **options: Any

@@ -1,5 +1,6 @@
-"""Float32 weights laid out once for oneDNN, which spares a CPU repacking them at every step."""
+"""Weights laid out once for a CPU's float32 products, which spares repacking them at every step."""
 
+import math
 import platform
 
 import torch
@@ -8,9 +9,11 @@ from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 TYPICAL_ROWS = 128
+FLOAT16_TOP_EXPONENT = 16
+COMPARED_ROWS = 256  # at a time, so that their copies stay in the cache
 
 
-class PackedLinear(nn.Module):
+class FullLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), TYPICAL_ROWS)
@@ -19,6 +22,30 @@ class PackedLinear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, self.packed, self.offset, "none", [], "")
         return outputs
+
+
+class HalfStoredLinear(nn.Module):
+    """Half the bytes to read. Despite the operator's namespace, inputs, products and sums are all float32."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, gain: Tensor) -> None:
+        super().__init__()
+        self.packed, self.gain = torch.ops.quantized.linear_prepack_fp16(weight, bias), gain
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = torch.ops.quantized.linear_dynamic_fp16.default(inputs * self.gain, self.packed)
+        return outputs
+
+
+def packed_linear(weight: Tensor, bias: Tensor | None, gain: Tensor | None = None) -> FullLinear | HalfStoredLinear:
+    """`linear(inputs * gain, weight, bias)`. Weights are stored in 16 bits only if that rounds none of them."""
+    largest = max(abs(float(end)) for end in weight.aminmax())
+    if torch.backends.quantized.engine in ("x86", "fbgemm") and largest < 2**FLOAT16_TOP_EXPONENT:
+        # A power of two lifts a bfloat16 checkpoint's smallest weights into float16's range, and changes no digit.
+        scale = 2.0 ** (FLOAT16_TOP_EXPONENT - math.frexp(largest)[1])
+        scaled = weight * scale
+        if all(part.equal(part.half().float()) for part in scaled.split(COMPARED_ROWS)):
+            return HalfStoredLinear(scaled, bias, (torch.ones(()) if gain is None else gain) / scale)
+    return FullLinear(weight if gain is None else weight * gain, bias)
 
 
 def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
@@ -30,8 +57,8 @@ def pack_linear_layers(network: nn.Module) -> None:
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
             if type(child) is nn.Linear:
-                setattr(parent, name, PackedLinear(child.weight, child.bias))
+                setattr(parent, name, packed_linear(child.weight, child.bias))
             elif type(child) is Conv1D:
-                setattr(parent, name, PackedLinear(child.weight.T, child.bias))
+                setattr(parent, name, packed_linear(child.weight.T, child.bias))
             elif type(child) is NewGELUActivation:  # the same formula, in one pass over memory and not eight
                 setattr(parent, name, nn.GELU(approximate="tanh"))
