@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.common import SAE, SMOLLM, evenly, row, timed
 from octopus_check import Options
-from octopus_check.engine.packing import FullLinear
+from octopus_check.engine.packing import FullLinear, can_pack
 from octopus_check.jobs import Exchange, PromptFormat
 from octopus_check.lab import Lab
 from octopus_check.metrics.lemmas import NOUNS, PIPELINE, nouns
@@ -25,8 +25,10 @@ CLUSTER = {"consciousness", "emotion", "existence", "experience", "meaning", "ph
 def matmul_rates():
     """FLOP/s of one large product that is repeated for some seconds: on average, and at its fastest."""
     left, right, result = torch.randn(2048, 576), torch.randn(576, 1536), torch.zeros(2048, 1536)
+    products = [partial(torch.mm, left, right, out=result)]
     # torch's own product leaves AVX-512 unused on some processors, so the faster of two libraries sets the limit.
-    products = partial(torch.mm, left, right, out=result), partial(FullLinear(right.T, None), left)
+    if can_pack(left.device, left.dtype):
+        products.append(partial(FullLinear(right.T, None), left))
     seconds = [[timed(product)[0] for _ in range(PRODUCTS)] for product in products]
     return [2 * 2048 * 576 * 1536 / min(map(summary, seconds)) for summary in (statistics.mean, min)]
 
