@@ -62,3 +62,12 @@ def release():
             pytest.fail(f"OCTOPUS_CHECK_MIRROR is {MIRROR}, which does not hold the paper's release")
         pytest.skip("needs the paper's released data: set OCTOPUS_CHECK_MIRROR to a copy of it")
     return Path(MIRROR).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Other people's data to calibrate on: a folder with `cases` and `coherence`."""
+    folder = os.environ.get("OCTOPUS_CHECK_REAL_DATA")
+    if folder is None:
+        pytest.skip("needs real per-prompt rates and rated completions: set OCTOPUS_CHECK_REAL_DATA")
+    return Path(folder)
