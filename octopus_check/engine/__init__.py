@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.engine import reading
+from octopus_check.engine import reading, surprisal
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.model import Model, pick_device, read_facts
 from octopus_check.engine.prompts import Tokenizer
@@ -17,13 +17,14 @@ from octopus_check.options import EnginePath
 
 
 class Engine:
-    """Holds one model at a time."""
+    """Holds one model at a time, and the small reference model beside it."""
 
     hub_repository = staticmethod(hub_repository)
 
     def __init__(self, device: str | None = None, path: EnginePath = "auto") -> None:
         self.device, self.path = pick_device(device), path
         self._model: Model | None = None
+        self._reference: Model | None = None
         self._tokenizers: dict[ModelSource, Tokenizer] = {}
         self._saes: dict[SaeSource, Sae] = {}
 
@@ -58,6 +59,16 @@ class Engine:
 
     def mean_nll(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, float]]:
         return reading.mean_nll(self.model(source), exchanges)
+
+    def surprisals(
+        self, source: ModelSource, exchanges: Sequence[Exchange]
+    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """From the reference model, which is kept apart so that the study's own model stays loaded."""
+        if self._model is not None and self._model.source == source:
+            return surprisal.surprisals(self._model, exchanges)
+        if self._reference is None or self._reference.source != source:
+            self._reference = Model(source, self.tokenizer(source), self.device)
+        return surprisal.surprisals(self._reference, exchanges)
 
     def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], layer: int) -> float:
         return reading.typical_norm(self.model(source), sequences, layer)
