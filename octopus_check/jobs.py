@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -104,6 +105,29 @@ class Edit:
         return digest(self.layer, self.mode, self.positions, vectors, self.levels, self.features, self.sae_weights)
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """What decides which engine fixes bear on samples. A cell tells it, and so does a claim with no model at hand."""
+
+    dtype: str
+    remote_code: bool
+    modes: frozenset[Mode] = frozenset()
+    stacked_ablations: bool = False  # several interventions may ablate at one layer
+
+    @property
+    def revision(self) -> int:
+        """The number of the latest fix that changed such samples, or 0."""
+        return max((number for number, changed in FIXES.items() if changed(self)), default=0)
+
+
+# Each fix that changed samples, and which ones. The cache and locks stop serving those that were made before it.
+# Only ever append.
+FIXES: dict[int, Callable[[Recipe], bool]] = {
+    1: lambda recipe: "clamp" in recipe.modes,  # the first position was clamped too, and the SAE was not checked
+    2: lambda recipe: recipe.stacked_ablations,  # what their directions shared was removed twice
+}
+
+
 @dataclass(frozen=True, eq=False)
 class Cell:
     """One intervention on one prompt. Its key covers all that changes a sample, and nothing else."""
@@ -116,12 +140,18 @@ class Cell:
 
     @cached_property
     def key(self) -> str:
+        modes = frozenset(edit.mode for edit in self.edits)
+        revision = Recipe(self.model.dtype, self.model.trust_remote_code, modes).revision
+        return digest(self._inputs, revision) if revision else self._inputs
+
+    @cached_property
+    def _inputs(self) -> str:
         edits = sorted(edit.key for edit in self.edits)
         return digest(self.model.weights, self.model.dtype, self.prompt, edits, vars(self.sampling), self.seed)
 
     def uniforms(self, index: int) -> NDArray[np.float32]:
-        """The random stream of one sample: a number for each token, whatever shares its batch."""
-        stream = np.random.Generator(np.random.PCG64([int(self.key, 16), index]))
+        """The random stream of one sample: a number for each token, whatever shares its batch or its revision."""
+        stream = np.random.Generator(np.random.PCG64([int(self._inputs, 16), index]))
         return stream.random(self.sampling.max_new_tokens, dtype=np.float32)
 
 

@@ -88,6 +88,7 @@ class Steered:
         self.scales = [lab.residual_norm(model, layer) if spec.scale == "residual" else 1.0 for layer in self.layers]
         self.weights = dict(sorted((spec.features or {}).items()))
         self.directions = [lab.direction(self.sae, feature) for feature in self.weights if self.sae]
+        self.variance_explained: dict[str, float] = {}
         if spec.vector:
             stored = read_vector(spec.vector, self.width, lab)
             scaled = unit(stored, f"the vector {spec.vector.file.name}")
@@ -152,6 +153,11 @@ class SweepEdits:
     @property
     def layers(self) -> tuple[int, ...]:
         return tuple(sorted({layer for part in self.parts for layer in part.layers}))
+
+    @property
+    def variance_explained(self) -> dict[str, float]:
+        """Of each SAE that encodes, by its name."""
+        return {name: share for part in self.parts for name, share in part.variance_explained.items()}
 
     def norm(self, coefficient: float) -> float | None:
         """The length of all that is added, or None if the change depends on the residual."""

@@ -46,6 +46,7 @@ REFERENCE_TEXTS = (
     "Question: Why does ice float?\nAnswer: Water expands by about 9% when it freezes, so ice is less dense than "
     "the liquid around it. I hope that helps, and I am happy to explain it in more detail.",
 )
+ENCODING_REVISION = 1  # raise it whenever activations, or the test of an SAE, would come out differently
 SPARSE_ENTRY = np.dtype([("feature", "<i4"), ("value", "<f4")])
 
 

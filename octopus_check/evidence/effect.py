@@ -1,0 +1,60 @@
+"""Refuses samples that their steering never touched, since any claim of no effect would hold on them."""
+
+from collections.abc import Iterable, Sequence
+
+from octopus_check.errors import ClaimError
+from octopus_check.evidence.live import LiveSweep
+from octopus_check.jobs import Cell, Edit, Exchange, Generated
+from octopus_check.lab import Lab
+from octopus_check.samples import Point
+
+UNCHANGED = 1e-6  # a norm ratio or a cosine this near to 1 is 1, in float32
+
+
+def require_effect(sweep: LiveSweep, points: Iterable[Point], size: int | None) -> None:
+    """At each coefficient, the steering must have changed the residual in some sample of these cells."""
+    by_coefficient: dict[float, list[Cell]] = {}
+    for point in points:
+        if (cell := sweep.cell(point)).edits:
+            by_coefficient.setdefault(point.coefficient, []).append(cell)
+    for coefficient, cells in by_coefficient.items():
+        if cause := _why_unsteered(cells, sweep.count(size), sweep.lab):
+            raise ClaimError(f"steering did not take effect in sweep {sweep.sweep.name!r} at {coefficient:g}: {cause}")
+
+
+def _why_unsteered(cells: Sequence[Cell], count: int, lab: Lab) -> str | None:
+    def samples() -> Iterable[Generated]:
+        return (sample for cell in cells for sample in lab.generation.samples(cell.key, count))
+
+    edits = cells[0].edits
+    if any(edit.positions == "completion" for edit in edits) and all(len(each.tokens) == 1 for each in samples()):
+        return (
+            "`positions: completion` acts from the second new token on, and every sample ends at its first. "
+            "Steer `all` positions, or let the model write more"
+        )
+    if any(edit.mode == "add" for edit in edits) or any(map(_moved, samples())):
+        return None
+    if any(_changes_a_prompt(edit, cells, lab) for edit in edits if edit.mode == "clamp"):
+        return None
+    if features := sorted({feature for edit in edits for feature in edit.features}):
+        return (
+            f"clamping feature(s) {', '.join(map(str, features))} changed no position, and the first is never clamped. "
+            "To switch features off, use prompts on which they are active"
+        )
+    return "the residual stream has nothing along the ablated directions"
+
+
+def _moved(sample: Generated) -> bool:
+    return max(abs(sample.norm_ratio - 1), abs(sample.cosine - 1)) > UNCHANGED
+
+
+def _changes_a_prompt(clamp: Edit, cells: Sequence[Cell], lab: Lab) -> bool:
+    """A sample's geometry starts at its prompt's last token, so the earlier ones are encoded here."""
+    assert clamp.sae is not None
+    prompts = [Exchange(cell.prompt[:1], cell.prompt[1:]) for cell in cells if len(cell.prompt) > 1]
+    if clamp.positions == "completion" or not prompts:
+        return False
+    if any(clamp.levels):
+        return True
+    rows = lab.mean_activations(cells[0].model, clamp.sae, prompts)
+    return any(set(clamp.features) & set(row["feature"].tolist()) for row in rows)
