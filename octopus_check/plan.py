@@ -1,11 +1,15 @@
 """What a check needs, and when it looks at the evidence."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from octopus_check.language.claims import ClaimCheck, Sweep
+from octopus_check.language.claims import ClaimCheck, Prompts, Sweep
 from octopus_check.language.sweeps import LOOKS
 
 LAST_LOOK = LOOKS - 1
+MOST_ROUNDS = LOOKS + 2
+
+PromptIds = Callable[[Prompts], Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ def size_at(sweep: Sweep, look: int) -> int | None:
     return sweep.spec.samples.at_look(look) if sweep.spec.samples else None
 
 
-def schedule(bound: ClaimCheck, family: int) -> Schedule:
+def schedule(bound: ClaimCheck, family: int, prompt_ids: PromptIds | None = None) -> Schedule:
     """Each look spends an equal share of the error rate, which bounds it whatever the looks have in common.
 
     This depends on the claim alone: not on the cache, nor on the other checks that a run selects.

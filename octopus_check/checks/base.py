@@ -12,6 +12,7 @@ from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import Statement
 from octopus_check.syntax.closed import Closed, Invalid
 from octopus_check.syntax.references import LocalFile, PublishedFile
+from octopus_check.syntax.settings import BOOLEANS
 from octopus_check.syntax.values import NUMERIC, Number, Several, Text, amount
 
 Verdict = Literal["holds", "refuted", "inconclusive", "error"]
@@ -100,6 +101,7 @@ class Check(Closed):
 
     key: ClassVar[str]
     stops_early: ClassVar[bool] = True  # whether `samples: {max: N}` may decide it on fewer samples
+    guarded: ClassVar[bool] = True  # whether a broken steered arm makes it inconclusive
     effect: ClassVar[str | None] = None  # what `plan` calls the size of the effect that `ideal` shapes
     effect_is_gap: ClassVar[bool] = True  # whether that is a difference of rates, or a rate
 
@@ -109,6 +111,10 @@ class Check(Closed):
     """A false `holds`, and a false `refuted`, each has at most the remaining probability."""
     unit: Literal["prompt", "direction", "sample"] = "prompt"
     """`prompt`, or `direction`, counts each prompt and random direction once; `sample` pools as the paper does."""
+    coherence: str = "degenerate"
+    """The yes/no metric that flags broken text. If it flags most of a steered arm, the check is inconclusive."""
+    allow_incoherent: Text | None = None
+    """Why the claim is about broken text. The check is then judged whatever `coherence` flags."""
     expect: Literal["holds", "refuted", "inconclusive"] = "holds"
     """Any other verdict fails. Other than `holds`, it needs a `reason` and shows as xfail."""
     reason: Text | None = None
@@ -127,6 +133,12 @@ class Check(Closed):
     def _expectation_has_a_reason(self) -> Self:
         if self.expect != "holds" and not self.reason:
             raise Invalid(f"`expect: {self.expect}` needs a `reason`", "expect")
+        return self
+
+    @model_validator(mode="after")
+    def _lifting_has_a_reason(self) -> Self:
+        if self.allow_incoherent and self.allow_incoherent.strip().lower() in BOOLEANS:
+            raise Invalid("give the reason why the claim is about broken text, or leave this out", "allow_incoherent")
         return self
 
     @property
@@ -193,6 +205,12 @@ class OneSelection(MetricCheck):
 
     def selections(self) -> dict[str, Selection]:
         return {"": self.selection}
+
+
+def each_dose(scope: Scope, selection: Selection) -> list[Selection]:
+    """The selection at each of its coefficients, in rising order."""
+    coefficients = scope.pick(selection).coefficients
+    return [selection.only(at) for at in coefficients] if len(coefficients) > 1 else [selection]
 
 
 def require_rate(scope: Scope, metric: str, key: str) -> None:

@@ -1,10 +1,12 @@
 """Checks that compare two selections."""
 
+import itertools
+from collections.abc import Callable
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from octopus_check.checks.base import Evidence, MetricCheck, Scope, Selection, require_share
+from octopus_check.checks.base import Conditions, Evidence, MetricCheck, Scope, Selection, each_dose, require_share
 from octopus_check.checks.fairness import Differs, declared, differences, unstated
 from octopus_check.stats.directions import as_extreme, rank_p
 from octopus_check.stats.estimates import Gap
@@ -12,15 +14,44 @@ from octopus_check.stats.logic import All, Asymmetric, Beyond, Outranks, Stateme
 from octopus_check.syntax.closed import Invalid
 from octopus_check.syntax.values import Amount, Positive
 
+Pair = tuple[Selection, Selection]
+
+
+def control_directions(scope: Scope, pair: Pair) -> int:
+    """How many random directions one arm has, if they are a control for the other arm's direction."""
+    first, second = map(scope.pick, pair)
+    is_control = first.steered and second.steered and bool(first.directions) != bool(second.directions)
+    return max(first.directions, second.directions) if is_control else 0
+
 
 class Comparison(MetricCheck):
     of: Selection
     """The first selection."""
     differs: Differs = Field(default_factory=Differs)
     """How the two differ other than in steering, and why. An undeclared difference is an error."""
+    pool: bool = False
+    """Compare averages over the coefficients. Without it, the statement is about each one."""
 
-    def gap(self, evidence: Evidence, times: float = 1.0, disjoint: bool = False) -> Gap:
-        first, second = (self.level(evidence, selection, self.metric) for selection in self.selections().values())
+    def pairs(self, scope: Scope) -> list[Pair]:
+        """What is compared: two dose-responses dose by dose, and otherwise each dose with each of the other's."""
+        first, second = self.selections().values()
+        if self.pool:
+            return [(first, second)]
+        one, other = scope.pick(first), scope.pick(second)
+        doses = each_dose(scope, first), each_dose(scope, second)
+        parallel_sweeps = one.sweep != other.sweep and len(one.coefficients) == len(other.coefficients)
+        if parallel_sweeps or one.coefficients == other.coefficients:
+            return list(zip(*doses, strict=True))
+        return list(itertools.product(*doses))
+
+    def statement(self, evidence: Evidence) -> Statement:
+        return All(self.compare(evidence, pair) for pair in self.pairs(evidence))
+
+    def compare(self, evidence: Evidence, pair: Pair) -> Statement:
+        raise NotImplementedError
+
+    def gap(self, evidence: Evidence, pair: Pair, times: float = 1.0, disjoint: bool = False) -> Gap:
+        first, second = (self.level(evidence, selection, self.metric) for selection in pair)
         factor = "" if times == 1 else f"{times:g} times "
         return Gap(
             first,
@@ -30,20 +61,21 @@ class Comparison(MetricCheck):
             f"{first.label} minus {factor}that {second.label.removeprefix(self.metric + ' ')}",
         )
 
-    def control_directions(self, scope: Scope) -> int:
-        """How many random directions one arm has, if they are a control for the other arm's direction."""
-        first, second = map(scope.pick, self.selections().values())
-        is_control = first.steered and second.steered and bool(first.directions) != bool(second.directions)
-        return max(first.directions, second.directions) if is_control else 0
-
     def verify(self, scope: Scope) -> None:
         if scope.overlap(*self.selections().values()):
             raise Invalid("the two selections share cells; narrow them with `at` or `prompts`", "of")
 
+    def declared_differences(self, scope: Scope, conditions: Callable[[Selection], Conditions]) -> list[str]:
+        found: dict[str, str] = {}
+        for pair in self.pairs(scope):
+            first, second = map(conditions, pair)
+            found = differences(first, second, bool(control_directions(scope, pair))) | found
+        return declared(found, self.differs)
+
     def notes(self, evidence: Evidence) -> list[str]:
+        notes = self.declared_differences(evidence, evidence.conditions)
         first, second = map(evidence.conditions, self.selections().values())
-        control = bool(self.control_directions(evidence))
-        notes = declared(differences(first, second, control), self.differs)
+        control = any(control_directions(evidence, pair) for pair in self.pairs(evidence))
         if unknown := unstated(first, second):
             notes.append(f"One arm does not state its {', '.join(unknown)}, so the arms are assumed to agree in that.")
         if control and (first.norm_is_guess or second.norm_is_guess):
@@ -83,15 +115,16 @@ class Exceeds(Comparison):
             require_share(self.by, "by")
 
     def least_alpha(self, scope: Scope) -> float:
-        directions = self.control_directions(scope)
+        directions = max(control_directions(scope, pair) for pair in self.pairs(scope))
         return float(rank_p(0, directions)) if directions and not self.pooled else 0.0
 
-    def statement(self, evidence: Evidence) -> Statement:
-        gap = self.gap(evidence, self.times, disjoint=self.pooled)
+    def compare(self, evidence: Evidence, pair: Pair) -> Statement:
+        gap = self.gap(evidence, pair, self.times, disjoint=self.pooled)
         if self.times != 1 and (gap.second.estimate < 0).any():
             raise Invalid(f"{self.metric} is negative in `over`, so a multiple of it is no margin; use `by`", "times")
         higher = Beyond(gap, 1, self.by)
-        if self.pooled or not (directions := self.control_directions(evidence)):
+        directions = control_directions(evidence, pair)
+        if self.pooled or not directions:
             return higher
         first, second = gap.first.arm, gap.second.arm
         if second.random:
@@ -121,6 +154,6 @@ class Equivalent(Comparison):
         if scope.book[self.metric].is_rate and self.within >= 1:
             raise Invalid(f"any two rates are within this; for a percentage write {self.within:g}%", "within")
 
-    def statement(self, evidence: Evidence) -> Statement:
-        gap = self.gap(evidence)
+    def compare(self, evidence: Evidence, pair: Pair) -> Statement:
+        gap = self.gap(evidence, pair)
         return All([Beyond(gap, 1, -self.within), Beyond(gap, -1, self.within)])

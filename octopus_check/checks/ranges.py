@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from octopus_check.checks.base import Evidence, OneSelection, Scope, require_share
+from octopus_check.checks.base import Evidence, OneSelection, Scope, each_dose, require_share
 from octopus_check.stats.logic import All, Beyond, Statement
 from octopus_check.syntax.closed import Invalid
 from octopus_check.syntax.values import Amount
@@ -15,6 +15,8 @@ class Range(OneSelection):
     """The lower end."""
     below: Amount | None = None
     """The upper end."""
+    pool: bool = False
+    """Judge the average over the coefficients. Without it, the statement is about each one."""
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
@@ -25,9 +27,10 @@ class Range(OneSelection):
         return self
 
     def statement(self, evidence: Evidence) -> Statement:
-        level = self.level(evidence, self.selection, self.metric)
-        ends = ((1, self.above), (-1, self.below))
-        return All(Beyond(level, side, end, tails=2 if self.pooled else 1) for side, end in ends if end is not None)
+        selections = [self.selection] if self.pool else each_dose(evidence, self.selection)
+        levels = [self.level(evidence, selection, self.metric) for selection in selections]
+        ends = [(side, end) for side, end in ((1, self.above), (-1, self.below)) if end is not None]
+        return All(Beyond(level, side, end, tails=2 if self.pooled else 1) for level in levels for side, end in ends)
 
 
 class Rate(Range):

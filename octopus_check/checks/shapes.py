@@ -6,13 +6,12 @@ from functools import cache
 from typing import Any as Anything
 from typing import ClassVar, Literal
 
-from octopus_check.checks.base import Evidence, OneSelection, Scope, require_rate, require_share
+from octopus_check.checks.base import Evidence, OneSelection, Scope, require_share
+from octopus_check.checks.guard import BROKEN
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import All, Any, Beyond, Statement
 from octopus_check.syntax.closed import Invalid
 from octopus_check.syntax.values import Positive, Share
-
-BROKEN = 0.5  # a coefficient has broken down when more than this share of its samples is incoherent
 
 
 class Shape(OneSelection):
@@ -71,6 +70,7 @@ class Monotonic(Shape):
 
 class InvertedU(Shape):
     effect = "peak"
+    guarded = False  # coherence is part of the statement
     coherence: str = "degenerate"
     """The yes/no metric that flags an incoherent sample."""
 
@@ -79,7 +79,8 @@ class InvertedU(Shape):
 
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
-        require_rate(scope, self.coherence, "coherence")
+        if self.allow_incoherent:
+            raise Invalid(f"`{self.key}` is itself a statement about coherence, so it has no guard", "allow_incoherent")
 
     def inverted_u(self, evidence: Evidence, cap: float | None) -> Statement:
         """Some dose leads one on each side. With `cap`, incoherence is under it at these and all doses between."""

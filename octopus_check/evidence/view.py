@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
+from octopus_check.checks.guard import guarded_arms
 from octopus_check.digests import digest
 from octopus_check.errors import ClaimError
 from octopus_check.evidence.edits import sae_of
@@ -66,7 +67,7 @@ class View:
         for one, other in itertools.combinations(needs, 2):
             if (one.sweep, one.metric) == (other.sweep, other.metric) and set(one.points) & set(other.points):
                 raise Invalid("the two selections share cells; narrow them with `at` or `prompts`")
-        return needs
+        return needs + [self.need(arm, check.coherence) for arm in guarded_arms(check, self)]
 
     def found(self, selection: Selection, metric: str) -> Found:
         if (key := (selection.sweep, selection.at, selection.prompts, metric)) not in self._found:

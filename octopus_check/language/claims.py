@@ -7,6 +7,7 @@ from pathlib import Path
 
 from octopus_check import limits
 from octopus_check.checks.base import Check, Picked, Selection
+from octopus_check.checks.guard import guarded_arms
 from octopus_check.errors import unknown
 from octopus_check.language.documents import ClaimFile
 from octopus_check.language.sweeps import Intervention, SweepSpec
@@ -157,6 +158,12 @@ class ClaimCheck:
     @property
     def line(self) -> int:
         return self.claim.file.line(self.keys)
+
+    @property
+    def metrics(self) -> list[str]:
+        """Every metric that its verdict rests on, with the guard's detector last."""
+        detector = [self.check.coherence] if guarded_arms(self.check, self.claim) else []
+        return list(dict.fromkeys([*self.check.metrics().values(), *detector]))
 
     @property
     def tags(self) -> tuple[str, ...]:

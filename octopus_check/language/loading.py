@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from octopus_check import limits
-from octopus_check.checks.base import Check, Selection
+from octopus_check.checks.base import Check, Selection, require_rate
 from octopus_check.errors import ClaimError, unknown
 from octopus_check.files import read_text, shown
 from octopus_check.language.claims import Claim, ClaimCheck, Prompts, Sweep, members
@@ -197,7 +197,8 @@ def _verify_check(bound: ClaimCheck) -> None:
     claim, check = bound.claim, bound.check
     for role, selection in check.selections().items():
         located(claim.file, (*bound.keys, *filter(None, [role])), partial(_verify_selection, claim, selection))
-    for key, metric in check.metrics().items():
+    for key, metric in (check.metrics() | {"coherence": check.coherence}).items():
         located(claim.file, (*bound.keys, key), partial(claim.book.fingerprint, metric))
+    located(claim.file, bound.keys, partial(require_rate, claim, check.coherence, "coherence"))
     located(claim.file, bound.keys, partial(_verify_tags, check.tags))
     located(claim.file, bound.keys, partial(check.verify, claim))

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 from octopus_check.checks.base import Selection, Verdict
+from octopus_check.checks.guard import BrokenArm, broken_arms
 from octopus_check.evidence.view import View
 from octopus_check.files import shown
 from octopus_check.language.claims import ClaimCheck
@@ -47,6 +48,8 @@ def broken_file(path: Path, cause: str) -> Result:
 
 def verdict_of(view: View, alpha: float) -> tuple[Verdict, Statement]:
     statement = view.bound.check.statement(view)
+    if broken_arms(view.bound.check, view):
+        return "inconclusive", statement
     holds, refuted = decide(statement, alpha)
     return ("holds", statement) if holds else ("refuted", ~statement) if refuted else ("inconclusive", statement)
 
@@ -54,7 +57,9 @@ def verdict_of(view: View, alpha: float) -> tuple[Verdict, Statement]:
 def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Statement) -> Result:
     check = view.bound.check
     result = outline(view.bound, verdict)
-    result.grounds = statement.grounds(schedule.alpha)
+    broken = broken_arms(check, view)
+    result.grounds = [_why_broken(view, arm) for arm in broken] or statement.grounds(schedule.alpha)
+    result.broken_arms = [cell_result(view, arm.selection, arm.detector) for arm in broken]
     result.cells = [
         cell_result(view, selection.only(coefficient), metric)
         for selection in check.selections().values()
@@ -67,6 +72,10 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
     if not result.passed and "lock" not in view.sources:
         result.examples = _examples(view)
     return result
+
+
+def _why_broken(view: View, arm: BrokenArm) -> str:
+    return str(arm)
 
 
 def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
@@ -105,9 +114,11 @@ def _design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> li
         notes.append(
             f"Judged on {' and '.join(dict.fromkeys(sizes))} samples a cell, allowing for {len(schedule.looks)} looks."
         )
+    if check.allow_incoherent:
+        notes.append(f"Broken text counts as evidence: {check.allow_incoherent}")
     if schedule.family > 1:
         notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")
-    leaves = [leaf for metric in check.metrics().values() for leaf in view.book.leaves(metric)]
+    leaves = [leaf for metric in view.bound.metrics for leaf in view.book.leaves(metric)]
     return notes + list(dict.fromkeys(note for leaf in leaves if (note := leaf.note())))
 
 

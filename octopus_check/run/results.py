@@ -32,6 +32,7 @@ class Example(BaseModel):
     label: str
     prompt: str
     text: str
+    reason: str | None = None  # why a detector flags it
 
 
 class Result(BaseModel):
@@ -53,6 +54,7 @@ class Result(BaseModel):
     advice: str | None = None
     notes: list[str] = []
     cells: list[CellResult] = []
+    broken_arms: list[CellResult] = []  # the guard's detector, in each steered arm that it mostly flags
     examples: list[Example] = []
     origins: dict[str, Origin] = {}
 

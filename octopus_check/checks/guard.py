@@ -1,0 +1,64 @@
+"""The guard: what broken text does or does not say is no evidence, so a check that rests on it is inconclusive."""
+
+from dataclasses import dataclass
+
+from octopus_check.checks.base import Check, Evidence, Scope, Selection
+from octopus_check.metrics.base import Book, Metric
+
+BROKEN = 0.5  # a coefficient has broken down when more than this share of its samples is incoherent
+DETECTORS = ("degenerate", "incoherent", "loops")
+DAMAGE = (*DETECTORS, "placeholder", "nll", "norm_ratio", "cosine")
+ADVICE = (
+    "What broken text says is no evidence, and more samples will not mend it. Steer less, or leave that coefficient "
+    "out with `at`. If the claim is about broken text, say why with `allow_incoherent: REASON`."
+)
+
+
+@dataclass(frozen=True)
+class BrokenArm:
+    """One steered coefficient of a selection, most of whose samples the detector flags."""
+
+    selection: Selection
+    label: str
+    detector: str
+    flagged: int
+    samples: int
+
+    def __str__(self) -> str:
+        return f"the arm {self.label} is broken: {self.detector} flags {self.flagged} of its {self.samples} samples"
+
+
+def _measures_damage(book: Book, metric: Metric | str, detector: str) -> bool:
+    """Whether a metric is built from measures of damage alone. A study may define the detectors in its own way."""
+    waiting, seen = [metric], set()
+    while waiting:
+        name = waiting.pop()
+        part = book[name]
+        if name in (detector, *DETECTORS) or part.built_in in DAMAGE or id(part) in seen:
+            continue
+        if not part.members():
+            return False
+        seen.add(id(part))
+        waiting += part.members()
+    return True
+
+
+def guarded_arms(check: Check, scope: Scope) -> list[Selection]:
+    """Each steered coefficient that the check reads. They are taken singly, so that sound ones hide no broken one."""
+    if not check.guarded or check.allow_incoherent:
+        return []
+    if all(_measures_damage(scope.book, metric, check.coherence) for metric in check.metrics().values()):
+        return []
+    arms = [each.only(at) for each in check.selections().values() for at in scope.pick(each).coefficients]
+    return [arm for arm in arms if scope.pick(arm).steered]
+
+
+def broken_arms(check: Check, evidence: Evidence) -> list[BrokenArm]:
+    broken = []
+    for selection in guarded_arms(check, evidence):
+        flags = evidence.arm(selection, check.coherence)
+        samples = int(flags.n.sum())
+        flagged = round(float((flags.mean * flags.n).sum()))
+        if flagged > BROKEN * samples:
+            broken.append(BrokenArm(selection, evidence.pick(selection).label, check.coherence, flagged, samples))
+    return broken
