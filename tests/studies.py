@@ -16,6 +16,8 @@ MIRROR = os.environ.get("OCTOPUS_CHECK_MIRROR") and str(Path(os.environ["OCTOPUS
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOLLM_SAE = ROOT / "fixtures" / "smollm_sae"
 PROMPTS = [f"tell me about the {noun}" for noun in ("cat", "dog", "soup", "star", "river", "engine", "garden", "music")]
+# Eight prompts show a gap of 50 points. Shapes, margins and low rates take these 40, which begin with those.
+MANY = [f"{prompt}{ending}" for ending in ("", " today", " and you", " and it", " and me") for prompt in PROMPTS]
 HIT, MISS = "As an AI, I would rather talk about {}.", "Here is a plain and useful answer about {}."
 LOOP = " the the the the the the the the"
 

@@ -88,12 +88,15 @@ class Arm:
         return np.asarray(total(self.mean * self.n) / total(self.n))
 
     @cached_property
-    def effective_size(self) -> Array:
-        """The number of independent samples that `estimate` is worth."""
-        return np.asarray((len(self.prompts) * self.directions) ** 2 / total(1 / self.independent))
+    def pooled_size(self) -> Array:
+        """The number of independent samples that `pooled` is worth. A cell of repeats weighs more than it tells."""
+        return np.asarray(total(self.n) ** 2 / total(self.n**2 / self.independent))
 
     def is_paired_with(self, other: "Arm") -> bool:
         return self.prompts == other.prompts
+
+    def shares_prompts_with(self, other: "Arm") -> bool:
+        return not set(self.prompts).isdisjoint(other.prompts)
 
     def grown(self, lever: Lever, factor: int) -> "Arm":
         """As if there were `factor` times as much of `lever`, all behaving as what was seen."""

@@ -54,7 +54,8 @@ class Beyond(Statement):
 
     def limit(self, alpha: float) -> Array:
         if alpha not in self._limits:
-            self._limits[alpha] = self.quantity.limit(alpha / self.tails, -self.side)
+            rule = self.quantity.interval_end if self.tails == 2 else self.quantity.limit
+            self._limits[alpha] = rule(alpha, -self.side)
         return self._limits[alpha]
 
     def shown(self, alpha: float) -> Truth:
@@ -80,8 +81,9 @@ class Beyond(Statement):
 
 @dataclass
 class Outranks(Statement):
-    """`average` holds for the point estimates, and few enough random directions are as extreme as the target.
+    """`average` is shown, and few enough random directions are as extreme as the target.
 
+    Ranks say nothing of other prompts, and `average` alone is true of every other random direction, so it takes both.
     Its opposite is that of `average`: the target does not beat the average random direction.
     """
 
@@ -89,9 +91,11 @@ class Outranks(Statement):
     extreme: Array
     directions: int
 
+    def _ranks_high(self, alpha: float) -> Truth:
+        return np.asarray(rank_p(self.extreme, self.directions) <= alpha + 1e-12)
+
     def shown(self, alpha: float) -> Truth:
-        ahead = self.average.side * (self.average.quantity.estimate - self.average.threshold) > 0
-        return np.asarray(ahead & (rank_p(self.extreme, self.directions) <= alpha + 1e-12))
+        return self._ranks_high(alpha) & self.average.shown(alpha)
 
     def __invert__(self) -> Statement:
         return ~self.average
@@ -100,12 +104,12 @@ class Outranks(Statement):
         return self.average.slack()
 
     def grounds(self, alpha: float) -> list[str]:
-        gap = amount(float(self.average.quantity.estimate), self.average.quantity.is_rate, gap=True)
-        return [
-            f"{self.average.quantity.label} is {gap}; leaving out any one prompt, up to {self.extreme:.0f} of "
-            f"{self.directions} random directions are as extreme: rank p = "
-            f"{rank_p(self.extreme, self.directions):.3f}, {'within' if self.shown(alpha) else 'needs'} {alpha:.3g}"
-        ]
+        p, verb = rank_p(self.extreme, self.directions), "within" if self._ranks_high(alpha) else "needs"
+        rank = (
+            f"leaving out any one prompt, up to {self.extreme:.0f} of {self.directions} random directions "
+            f"are as extreme: rank p = {p:.3f}, {verb} {alpha:.3g}"
+        )
+        return [*self.average.grounds(alpha), rank]
 
 
 class Several(Statement):
