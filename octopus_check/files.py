@@ -1,5 +1,6 @@
 """Reading and writing whole files, with errors that name the cause."""
 
+import io
 import os
 import secrets
 from collections.abc import Iterator
@@ -18,13 +19,22 @@ def require_file(path: Path, limit: int) -> Path:
     return path
 
 
-def read_text(path: Path, limit: int) -> str:
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
-        text = require_file(path, limit).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ClaimError(f"{shown(path)}: not UTF-8 text (byte {error.start}); save it as UTF-8") from error
+        return require_file(path, limit).read_bytes()
     except OSError as error:
         raise ClaimError(f"{shown(path)}: cannot be read ({error.strerror})") from error
+
+
+def read_text(path: Path, limit: int) -> str:
+    return as_text(read_bytes(path, limit), path)
+
+
+def as_text(content: bytes, path: Path) -> str:
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise ClaimError(f"{shown(path)}: not UTF-8 text (byte {error.start}); save it as UTF-8") from error
     if "\0" in text:
         raise ClaimError(f"{shown(path)}: not UTF-8 text (it holds NUL bytes); save it as UTF-8")
     return text

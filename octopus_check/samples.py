@@ -8,13 +8,18 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from octopus_check.digests import digest
+from octopus_check.errors import ClaimError
 from octopus_check.jobs import Exchange, Messages, ModelSource
+
+
+def tidied(prompt: str) -> str:
+    return unicodedata.normalize("NFC", prompt.strip())
 
 
 @lru_cache(maxsize=4096)
 def prompt_id(text: str) -> str:
     """Identifies a prompt in recordings and locks, however its ends and accents were saved."""
-    return digest(unicodedata.normalize("NFC", text.strip()))[:12]
+    return digest(tidied(text))[:12]
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,28 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """`text` is the answer. A reasoning model's thinking stands apart, and ends the prompt of `exchange`."""
+
     prompt: str
     text: str
     columns: Mapping[str, object] = field(default_factory=dict)
     where: str = "a generated sample"
     model: ModelSource | None = None  # with `exchange`, for a sample that the engine made
     exchange: Exchange | None = None
+    thinking: str | None = None
+    thinking_tokens: int = 0
+
+    @property
+    def whole_text(self) -> str:
+        return (self.thinking or "") + self.text
+
+    def of_thinking(self) -> "Sample":
+        """The thinking as a sample of its own. Columns describe the whole completion, so it has none."""
+        if self.thinking is None:
+            raise ClaimError(f"a metric has `reads: thinking`, but {self.where} shows no thinking")
+        exchange = self.exchange
+        if exchange and self.thinking_tokens:
+            exchange = Exchange(exchange.prompt[: -self.thinking_tokens], exchange.prompt[-self.thinking_tokens :])
+        return Sample(
+            self.prompt, self.thinking, {}, f"the thinking of {self.where}", self.model, exchange, self.thinking
+        )

@@ -1,14 +1,15 @@
 """The files that claims name, each fetched and read once in a run."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
 from octopus_check import limits
 from octopus_check.digests import digest, file_sha256
 from octopus_check.errors import ClaimError
-from octopus_check.evidence.published import fetch
+from octopus_check.evidence.published import fetch, has_copy, require_pinned
 from octopus_check.evidence.tables import Row, parse_json, read_rows
-from octopus_check.files import read_text, require_file
+from octopus_check.files import as_text, read_bytes
 from octopus_check.language.claims import Prompts
 from octopus_check.language.prompts import read_prompts
 from octopus_check.samples import Prompt
@@ -18,14 +19,34 @@ File = LocalFile | PublishedFile
 
 
 class Inputs:
+    """A file's digest and its contents come from one reading, so an edit during a run changes neither."""
+
     def __init__(self, cache: Path) -> None:
         self.cache = cache
+        self._contents: dict[File, tuple[Path, bytes]] = {}
         self._digests: dict[File, str] = {}
         self._rows: dict[File, list[Row]] = {}
         self._prompts: dict[File, tuple[Prompt, ...]] = {}
 
+    def _read(self, file: File) -> tuple[Path, bytes]:
+        if file not in self._contents:
+            path = fetch(file, self.cache)
+            content = read_bytes(path, limits.DATA_FILE_BYTES)
+            if isinstance(file, PublishedFile):
+                require_pinned(file, path, hashlib.sha256(content).hexdigest())
+            self._contents[file] = path, content
+        return self._contents[file]
+
+    def content(self, file: File) -> bytes:
+        return self._read(file)[1]
+
     def _text(self, file: File) -> str:
-        return read_text(fetch(file, self.cache), limits.DATA_FILE_BYTES)
+        path, content = self._read(file)
+        return as_text(content, path)
+
+    def is_at_hand(self, file: File) -> bool:
+        """Whether it can be read with no download."""
+        return isinstance(file, LocalFile) or has_copy(file, self.cache)
 
     def text_digest(self, file: File) -> str:
         """A local file's is of its text, so that a checkout with other line endings matches the lock."""
@@ -34,11 +55,7 @@ class Inputs:
         return self._digests[file]
 
     def bytes_digest(self, file: File) -> str:
-        return (
-            file.sha256
-            if isinstance(file, PublishedFile)
-            else file_sha256(require_file(file.path, limits.DATA_FILE_BYTES))
-        )
+        return file.sha256 if isinstance(file, PublishedFile) else hashlib.sha256(self.content(file)).hexdigest()
 
     def label(self, file: File) -> str:
         return "/".join(file.parts[-2:]) if isinstance(file, PublishedFile) else file.name
@@ -52,7 +69,10 @@ class Inputs:
         if not isinstance(prompts, PublishedFile):
             return prompts
         if prompts not in self._prompts:
-            self._prompts[prompts] = read_prompts(fetch(prompts, self.cache))
+            path = fetch(prompts, self.cache)
+            listed = read_prompts(path)
+            require_pinned(prompts, path, file_sha256(path))
+            self._prompts[prompts] = listed
         return self._prompts[prompts]
 
     def figures(self, file: File, paths: list[str]) -> list[float]:

@@ -4,10 +4,15 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from octopus_check.errors import ClaimError
 from octopus_check.evidence.edits import SweepEdits
 from octopus_check.evidence.origin import Origin, model_as_stated
+from octopus_check.evidence.revisions import sweep_revision
 from octopus_check.jobs import Cell, Exchange, ModelSource, Sampling
-from octopus_check.lab import Lab, sources
+from octopus_check.lab import Lab
+from octopus_check.lab.replies import Replies
+from octopus_check.lab.thinking import opens_thinking
+from octopus_check.lab.versions import local_version
 from octopus_check.language.claims import Sweep
 from octopus_check.samples import Point, Prompt, Sample
 from octopus_check.syntax.settings import Setup
@@ -28,9 +33,8 @@ def local_folders(setups: list[Setup], lab: Lab) -> dict[str, str]:
     """Digests of those local models and SAEs that are present. A job that gates on the lock may have none."""
     found: dict[str, str] = {}
     for setup in setups:
-        if (model := setup.model) and isinstance(folder := model.location, Path):
-            files = sources.model_files(folder, model.trust_remote_code)
-            found |= {model.id.name: sources.folder_digest(files, lab.memo)} if files else {}
+        if setup.model and (version := local_version(setup.model, lab)):
+            found[setup.model.id.name] = version
         if setup.sae and isinstance(sae := setup.sae.location, Path) and any(sae.glob("*.safetensors")):
             found[setup.sae.name] = lab.sae(sae).version
     return found
@@ -69,16 +73,38 @@ class LiveSweep:
 
     def samples(self, point: Point, size: int | None) -> list[Sample]:
         cell, prompt = self.cell(point), self.prompts[point.prompt].text
-        return [
-            Sample(
-                prompt,
-                each.text,
-                {"norm_ratio": each.norm_ratio, "cosine": each.cosine},
-                model=self.model,
-                exchange=Exchange(cell.prompt, each.tokens),
+        generated = self.lab.generation.samples(cell.key, self.count(size))
+        samples = []
+        for each, (reply, start) in zip(generated, self._replies.splits(cell, generated), strict=True):
+            is_cut_off = each.tokens[-1] not in cell.sampling.stop
+            if is_cut_off and reply.thinking is not None and not reply.answer.strip():
+                raise ClaimError(self._out_of_budget(point))
+            start = min(start, len(each.tokens) - 1)  # an empty answer is its stop token
+            samples.append(
+                Sample(
+                    prompt,
+                    reply.answer,
+                    {"norm_ratio": each.norm_ratio, "cosine": each.cosine},
+                    model=self.model,
+                    exchange=Exchange(cell.prompt + each.tokens[:start], each.tokens[start:]),
+                    thinking=reply.thinking,
+                    thinking_tokens=start,
+                )
             )
-            for each in self.lab.generation.samples(cell.key, self.count(size))
-        ]
+        return samples
+
+    @cached_property
+    def _replies(self) -> Replies:
+        template = self.sweep.setup.prompt_template or "{prompt}"
+        texts = (template.replace("{prompt}", prompt.text) for prompt in self.prompts.values())
+        return Replies(self.model, self.lab, prompts_open_thinking=any(map(opens_thinking, texts)))
+
+    def _out_of_budget(self, point: Point) -> str:
+        return (
+            f"the budget of {self.sampling.max_new_tokens} new tokens ends inside the model's thinking, in sweep "
+            f"{self.sweep.name!r} at {point.coefficient:g} on {self.prompts[point.prompt].text[:80]!r}, so there is no "
+            "answer to measure. Raise `max_new_tokens`, or switch thinking off (`chat: {enable_thinking: false}` for Qwen3)"
+        )
 
     @cached_property
     def origin(self) -> Origin:
@@ -94,4 +120,6 @@ class LiveSweep:
             seed=self.sweep.setup.seed,
             norms=None if None in norms else tuple(norm or 0.0 for norm in norms),
             folders=local_folders(setups, self.lab),
+            revision=sweep_revision(self.sweep, self.edits.layers),
+            variance_explained=self.edits.variance_explained,
         )

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from octopus_check.digests import digest
 from octopus_check.language.claims import Sweep, members
 from octopus_check.language.sweeps import Intervention
-from octopus_check.samples import Point, Sample
+from octopus_check.samples import Point, Sample, tidied
 from octopus_check.syntax.references import LocalFile, PublishedFile
 
 REPEAT_CHARACTERS = 100  # a text this long does not come up twice by chance
@@ -29,6 +29,8 @@ class Origin(BaseModel):
     norms_are_relative: bool = False  # to the residual norm, which a recording need not give
     files: dict[str, str] = {}  # a recording's, with their digests
     folders: dict[str, str] = {}  # of a local model or SAE, with their digests
+    revision: int = 0  # of the engine's fixes that bear on these samples
+    variance_explained: dict[str, float] = {}  # by each SAE that encoded, on reference text
 
     def independent(self, texts: Sequence[str]) -> int:
         """Repeats count once, unless they are short answers that free sampling can be expected to repeat."""
@@ -77,4 +79,11 @@ def fingerprint(sweep: Sweep, content: Callable[[LocalFile | PublishedFile], str
         sweep.coefficients,
         sorted(members(sweep.prompts)),
         sweep.matched and fingerprint(sweep.matched, content),
+        *([] if spec.recorded else untidy_prompts(sweep)),
     )
+
+
+def untidy_prompts(sweep: Sweep) -> list[str]:
+    """The prompts that their ids do not tell exactly. A model sees a trailing space, though an id leaves it out."""
+    inline = [prompt.text for prompts in sweep.prompts.values() if isinstance(prompts, tuple) for prompt in prompts]
+    return sorted(text for text in inline if text != tidied(text))

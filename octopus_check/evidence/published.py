@@ -10,6 +10,7 @@ from octopus_check.files import require_file
 from octopus_check.syntax.references import LocalFile, PublishedFile
 
 MIRROR_VARIABLE = "OCTOPUS_CHECK_MIRROR"
+DOWNLOADS = "published"  # a folder of the cache
 TIMEOUT_SECONDS = 60
 
 
@@ -29,14 +30,29 @@ class _SizeLimit:
     close = reset
 
 
-def _mirrored(file: PublishedFile, mirror: Path) -> Path:
+def require_pinned(file: PublishedFile, path: Path, sha256: str) -> None:
+    if sha256 != file.sha256:
+        raise ClaimError(f"{path} is refused: its SHA-256 is {sha256}, and the study pins {file.sha256}")
+
+
+def _in_mirror(file: PublishedFile, mirror: Path) -> Path | None:
     """The mirror holds the file under some tail of its address; the longest wins."""
     tails = (mirror.joinpath(*file.parts[start:]) for start in range(len(file.parts)))
-    if (path := next((tail for tail in tails if tail.is_file()), None)) is None:
+    return next((tail for tail in tails if tail.is_file()), None)
+
+
+def _mirrored(file: PublishedFile, mirror: Path) -> Path:
+    path = _in_mirror(file, mirror)
+    if path is None:
         raise ClaimError(f"{MIRROR_VARIABLE} is {mirror}, which has no copy of {file.url}")
-    if (found := file_sha256(require_file(path, limits.DATA_FILE_BYTES))) != file.sha256:
-        raise ClaimError(f"{path} is refused: its SHA-256 is {found}, and the study pins {file.sha256}")
+    require_pinned(file, path, file_sha256(require_file(path, limits.DATA_FILE_BYTES)))
     return path
+
+
+def has_copy(file: PublishedFile, cache: Path) -> bool:
+    if mirror := os.environ.get(MIRROR_VARIABLE):
+        return _in_mirror(file, Path(mirror)) is not None
+    return (cache / DOWNLOADS / file.sha256).is_file()
 
 
 def fetch(file: LocalFile | PublishedFile, cache: Path) -> Path:
@@ -51,5 +67,5 @@ def fetch(file: LocalFile | PublishedFile, cache: Path) -> Path:
     with explained(f"cannot get {file.url} with the pinned SHA-256 ({MIRROR_VARIABLE} can name a folder of copies)"):
         # Stored under its hash, so that no name in a study decides where it is written.
         return Path(
-            pooch.retrieve(file.url, f"sha256:{file.sha256}", file.sha256, cache / "published", downloader=download)
+            pooch.retrieve(file.url, f"sha256:{file.sha256}", file.sha256, cache / DOWNLOADS, downloader=download)
         )

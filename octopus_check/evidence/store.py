@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from octopus_check.errors import ClaimError
+from octopus_check.evidence.effect import require_effect
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.live import LiveSweep, local_folders, setups_of
 from octopus_check.evidence.lock import FORMAT, Lock, LockedFact, LockedSweep, mending_command, read_lock
 from octopus_check.evidence.origin import Origin, Source, fingerprint
 from octopus_check.evidence.recording import RecordedSweep
+from octopus_check.evidence.revisions import sweep_revision
 from octopus_check.files import shown
 from octopus_check.lab import Lab
 from octopus_check.language.claims import Claim, Prompts, Sweep
@@ -109,6 +111,8 @@ class Store:
             if sorted(entry.origin.files.values()) != sorted(self.recorded_files(sweep).values()):
                 raise Stale(claim, f"is stale: the recording of sweep {sweep.name!r} has changed")
             if not sweep.spec.recorded:
+                if entry.origin.revision != sweep_revision(sweep, entry.origin.layers):
+                    raise Stale(claim, f"is stale: a fix to the engine has changed the samples of sweep {sweep.name!r}")
                 _require_same_folders(claim, entry.origin.folders, local_folders(setups_of(sweep), self.lab))
             self._entries[sweep] = entry
         return self._entries[sweep]
@@ -172,7 +176,7 @@ class Store:
         batches: dict[str, tuple[Metric, dict[object, list[Sample]]]] = {}
         for need in needs:
             source, book = self.source(need.sweep), need.claim.book
-            for metric in (leaf for leaf in book.leaves(need.metric) if leaf.batched):
+            for metric in (leaf for leaf in book.leaves(need.metric, of_answer=True) if leaf.batched):
                 _, cells = batches.setdefault(book.fingerprint(metric), (metric, {}))
                 with suppress(ClaimError):
                     fresh = {
@@ -187,6 +191,8 @@ class Store:
         if found := self.locked(need):
             return found
         source, book = self.source(need.sweep), need.claim.book
+        if isinstance(source, LiveSweep):
+            require_effect(source, need.points, need.size)
         keys = {point: (source.key(point), need.size, book.fingerprint(need.metric)) for point in need.points}
         cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in self._tallies}
         values = (
@@ -195,7 +201,7 @@ class Store:
             else iter(())
         )
         for key, samples in cells.items():
-            independent = source.origin.independent([sample.text for sample in samples])
+            independent = source.origin.independent([sample.whole_text for sample in samples])
             self._tallies[key] = Tally.of([next(values) for _ in samples], independent, book[need.metric].is_rate)
         return Found({point: self._tallies[key] for point, key in keys.items()}, source.origin, locked=False)
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from octopus_check import limits
 from octopus_check.digests import digest
 from octopus_check.errors import unknown
 from octopus_check.samples import Sample
 from octopus_check.syntax.closed import Closed, Invalid
+from octopus_check.syntax.settings import ModelSpec
 
 if TYPE_CHECKING:
     from octopus_check.lab import Lab
@@ -26,6 +28,9 @@ class Metric(Closed):
     revision: ClassVar[int] = 1  # raised whenever the code would measure some text differently; locks go stale
     batched: ClassVar[bool] = False  # whether it is cached, and cheaper for all of a run's samples at once
     members_are_rates: ClassVar[bool] = False
+
+    reads: Literal["answer", "thinking"] = "answer"
+    """The part of a reasoning model's reply that it measures."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: object) -> None:
@@ -45,6 +50,14 @@ class Metric(Closed):
     def identity(self) -> object:
         """All that decides its values, other than its members."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+    def models(self) -> Sequence[ModelSpec]:
+        """The models of its own that it runs. Their weights count in the lock."""
+        return ()
+
+    def is_opaque(self) -> bool:
+        """Whether its values rest on something that cannot be identified, such as a server."""
+        return False
 
     def note(self) -> str | None:
         """What a reader of a verdict must know about it."""
@@ -89,14 +102,16 @@ class Book:
                 )
             members = [self.fingerprint(member, (*within, id(metric))) for member in metric.members()]
             kind = metric.key or metric.built_in
-            self._fingerprints[id(metric)] = digest(kind, metric.revision, metric.identity(), members)
+            part = [] if metric.reads == "answer" else [metric.reads]
+            self._fingerprints[id(metric)] = digest(kind, metric.revision, metric.identity(), members, *part)
         return self._fingerprints[id(metric)]
 
-    def leaves(self, name: Metric | str) -> list[Metric]:
-        """The distinct metrics without members that `name` rests on."""
+    def leaves(self, name: Metric | str, of_answer: bool = False) -> list[Metric]:
+        """The distinct metrics without members that `name` rests on, or only those that it applies to the answer."""
         found, waiting = {}, [self[name]]
         while waiting:
-            if id(metric := waiting.pop()) not in found:
+            metric = waiting.pop()
+            if id(metric) not in found and not (of_answer and metric.reads == "thinking"):
                 found[id(metric)] = metric
                 waiting += [self[member] for member in metric.members()]
         return [metric for metric in found.values() if not metric.members()]
@@ -114,10 +129,16 @@ class Meter:
         self._values: dict[str, Sequence[float]] = {}
 
     def values(self, name: Metric | str) -> Sequence[float]:
-        if (key := self.book.fingerprint(name)) not in self._values:
-            self._values[key] = self.book[name].measure(self.samples, self)
+        metric, key = self.book[name], self.book.fingerprint(name)
+        if key not in self._values:
+            meter = self._of_thinking if metric.reads == "thinking" else self
+            self._values[key] = metric.measure(meter.samples, meter)
         return self._values[key]
 
+    @cached_property
+    def _of_thinking(self) -> "Meter":
+        return Meter(self.book, self.lab, [sample.of_thinking() for sample in self.samples])
+
     def spans(self, name: str) -> list[list[Span]]:
-        found = [leaf.spans(self.samples, self) for leaf in self.book.leaves(name)]
-        return [sorted(span for spans in each for span in spans) for each in zip(*found, strict=True)]
+        found = [leaf.spans(self.samples, self) for leaf in self.book.leaves(name, of_answer=True)]
+        return [sorted(span for spans in found for span in spans[index]) for index in range(len(self.samples))]

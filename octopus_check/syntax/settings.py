@@ -15,6 +15,7 @@ from octopus_check.syntax.references import Local
 from octopus_check.syntax.values import NUMERIC, WHOLE, Index, Positive, Text, amount, number, whole
 
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+THINKING_SWITCHES = ("enable_thinking", "thinking")  # arguments of chat templates
 
 
 class ModelSpec(Closed):
@@ -104,8 +105,11 @@ def _chat(value: Any) -> bool | dict[str, Any]:
     for key, argument in arguments.items():
         if key in ("chat_template", "tokenize", "add_generation_prompt"):
             raise Invalid("this is not an argument of the template", key)
-        if isinstance(argument, str) and argument.lower() in ("true", "false"):
-            raise Invalid(f"in quotes this is text, which a template takes as true; write {argument.lower()}", key)
+        if isinstance(argument, str) and argument.strip().lower() in BOOLEANS:
+            meant = str(BOOLEANS[argument.strip().lower()]).lower()
+            raise Invalid(f"in quotes this is text, which a template takes as true; write {meant}", key)
+        if key in THINKING_SWITCHES and not isinstance(argument, bool):
+            raise Invalid(f"templates test for the values true and false, and {argument!r} is neither", key)
     return arguments
 
 
@@ -146,6 +150,12 @@ class Setup(Closed):
         if isinstance(self.chat, dict):
             return PromptFormat(True, json.dumps(self.chat, sort_keys=True), self.add_special_tokens)
         return PromptFormat(self.chat, add_special_tokens=self.add_special_tokens)
+
+    @property
+    def thinks(self) -> bool | None:
+        """Whether `chat` switches thinking on or off, if it does either."""
+        arguments = self.chat if isinstance(self.chat, dict) else {}
+        return next((arguments[key] for key in THINKING_SWITCHES if key in arguments), None)
 
     @property
     def has_sae(self) -> bool:
