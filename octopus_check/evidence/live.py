@@ -103,7 +103,8 @@ class LiveSweep:
         return (
             f"the budget of {self.sampling.max_new_tokens} new tokens ends inside the model's thinking, in sweep "
             f"{self.sweep.name!r} at {point.coefficient:g} on {self.prompts[point.prompt].text[:80]!r}, so there is no "
-            "answer to measure. Raise `max_new_tokens`, or switch thinking off (`chat: {enable_thinking: false}` for Qwen3)"
+            "answer to measure. Raise `max_new_tokens`, or switch thinking off "
+            "(for Qwen3, `chat: {enable_thinking: false}`)"
         )
 
     @cached_property

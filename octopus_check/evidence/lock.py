@@ -16,7 +16,7 @@ from octopus_check.files import read_text, shown, write_text
 from octopus_check.samples import Point
 from octopus_check.stats.arms import Tally
 
-FORMAT = 1
+FORMAT = 2
 ONE_LINE_FIELDS = ("origin", "value")
 
 
@@ -105,11 +105,14 @@ class LockedFact(Stored):
 class Lock(Stored):
     format: int
     prompt_files: dict[str, list[str]] = {}  # the prompt ids in each published prompt file, by its SHA-256
+    prompt_units: dict[str, dict[str, str]] = {}  # each of those ids' unit, which its other spellings share
     sweeps: dict[str, LockedSweep] = {}  # by CLAIM::SWEEP
     facts: dict[str, LockedFact] = {}  # by CLAIM::CHECK
 
     def merge(self, newer: "Lock") -> None:
+        self.format = FORMAT
         self.prompt_files |= newer.prompt_files
+        self.prompt_units |= newer.prompt_units
         self.facts |= newer.facts
         for key, sweep in newer.sweeps.items():
             self.sweeps[key] = self.sweeps.get(key, sweep).merged(sweep)
@@ -125,7 +128,7 @@ def read_lock(path: Path) -> Lock:
     text = read_text(path, limits.DATA_FILE_BYTES)
     try:
         data = json.loads(text, object_pairs_hook=_without_repeats)
-        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] != FORMAT:
+        if isinstance(data, dict) and isinstance(data.get("format"), int) and not 1 <= data["format"] <= FORMAT:
             raise ClaimError(f"{shown(path)} has format {data['format']}; upgrade octopus-check to read it")
         return Lock.model_validate(data)
     except ValidationError as error:

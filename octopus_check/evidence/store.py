@@ -17,6 +17,7 @@ from octopus_check.evidence.revisions import sweep_revision
 from octopus_check.files import shown
 from octopus_check.lab import Lab
 from octopus_check.language.claims import Claim, Prompts, Sweep
+from octopus_check.language.spellings import unit_id
 from octopus_check.metrics.base import Book, Meter, Metric
 from octopus_check.samples import Point, Prompt, Sample
 from octopus_check.stats.arms import Tally
@@ -54,7 +55,7 @@ class Store:
         self.locks: dict[Path, Lock] = {}
         self._sources: dict[Sweep, Source] = {}
         self._entries: dict[Sweep, LockedSweep] = {}
-        self._ids: dict[int, tuple[Prompts, tuple[str, ...]]] = {}
+        self._units: dict[int, tuple[Prompts, dict[str, str]]] = {}
         self._tallies: dict[object, Tally] = {}
 
     def lock(self, claim: Claim) -> Lock:
@@ -64,14 +65,20 @@ class Store:
         return self.locks[claim.study]
 
     def prompt_ids(self, claim: Claim, prompts: Prompts) -> tuple[str, ...]:
+        return tuple(self.prompt_units(claim, prompts))
+
+    def prompt_units(self, claim: Claim, prompts: Prompts) -> dict[str, str]:
+        """The unit of each prompt id. In a lock that was written without units, each id is its own."""
         if isinstance(prompts, PublishedFile) and self.mode in ("auto", "lock"):
-            if locked := self.lock(claim).prompt_files.get(prompts.sha256):
-                return tuple(locked)
+            lock = self.lock(claim)
+            if ids := lock.prompt_files.get(prompts.sha256):
+                units = lock.prompt_units.get(prompts.sha256, {})
+                return {each: units.get(each, each) for each in ids}
             if self.mode == "lock":
                 raise Stale(claim, f"has no entry for the prompts of {prompts.name}")
-        if id(prompts) not in self._ids:
-            self._ids[id(prompts)] = prompts, tuple(prompt.id for prompt in self.inputs.prompts(prompts))
-        return self._ids[id(prompts)][1]
+        if id(prompts) not in self._units:
+            self._units[id(prompts)] = prompts, {prompt.id: unit_id(prompt) for prompt in self.inputs.prompts(prompts)}
+        return self._units[id(prompts)][1]
 
     def prompts(self, sweep: Sweep) -> dict[str, Prompt]:
         listed = [prompt for prompts in sweep.prompts.values() for prompt in self.inputs.prompts(prompts)]

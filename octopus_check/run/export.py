@@ -54,7 +54,7 @@ def rows_of(session: Session, claim: Claim, sweep: Sweep) -> list[Row]:
         rows.append(
             row | {name: column_value(sample, name) for name in measured} | description | {FORMAT_COLUMN: EXPORT_FORMAT}
         )
-    metrics = [metric for bound in claim.checks for metric in bound.check.metrics().values()]
+    metrics = [metric for bound in claim.checks for metric in bound.metrics]
     nll = next((leaf for metric in metrics for leaf in claim.book.leaves(metric) if isinstance(leaf, Nll)), None)
     if nll and origin.evidence == "live":  # whoever reads the recording has no model to score it with
         for row, value in zip(

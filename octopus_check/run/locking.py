@@ -44,8 +44,8 @@ def _entries(view: View) -> Iterator[Lock]:
         yield Lock(format=FORMAT, facts={f"{claim.name}::{view.bound.name}": view.fact})
     sets = [*(each for sweep in sweeps_of(view.bound) for each in sweep.prompts.values())]
     sets += [each for selection in view.bound.check.selections().values() for each in claim.sets_of(selection).values()]
-    published = {each.sha256: list(store.prompt_ids(claim, each)) for each in sets if isinstance(each, PublishedFile)}
-    yield Lock(format=FORMAT, prompt_files=published)
+    units = {each.sha256: store.prompt_units(claim, each) for each in sets if isinstance(each, PublishedFile)}
+    yield Lock(format=FORMAT, prompt_files={pin: list(own) for pin, own in units.items()}, prompt_units=units)
     for need, found in with_companions(view):
         cells = [LockedCell.of(point, tally) for point, tally in found.tallies.items()]
         metrics = {need.metric: LockedMetric(fingerprint=claim.book.fingerprint(need.metric), cells=cells)}
@@ -66,9 +66,7 @@ def _prune(lock: Lock, study: Path, loader: Loader) -> None:
     wanted: dict[str, set[str]] = {}
     for bound in checks:
         for sweep in sweeps_of(bound):
-            wanted.setdefault(f"{bound.claim.name}::{sweep.name}", set(COMPANIONS)).update(
-                bound.check.metrics().values()
-            )
+            wanted.setdefault(f"{bound.claim.name}::{sweep.name}", set(COMPANIONS)).update(bound.metrics)
 
     def is_kept(key: str, named: Iterable[str]) -> bool:
         return key in named or key.partition("::")[0] in unreadable

@@ -17,7 +17,7 @@ from octopus_check.lab import Lab
 from octopus_check.language.claims import Claim, ClaimCheck
 from octopus_check.language.loading import Loader
 from octopus_check.options import Options
-from octopus_check.plan import LAST_LOOK, Schedule, schedule, sweeps_of
+from octopus_check.plan import LAST_LOOK, MOST_ROUNDS, Schedule, schedule, sweeps_of
 from octopus_check.run import judging, locking
 from octopus_check.run.advice import what_would_decide
 from octopus_check.run.results import Report, Result
@@ -90,11 +90,11 @@ class Session:
         )
 
     def schedule(self, bound: ClaimCheck) -> Schedule:
-        return schedule(bound, self.loader.family_size(bound.claim))
+        return schedule(bound, self.loader.family_size(bound.claim), partial(self.store.prompt_units, bound.claim))
 
     def judge(self, checks: Sequence[ClaimCheck], *, advise: bool = True) -> list[Result]:
         """Judge checks together, in rounds: a round generates what all undecided checks need for their next look."""
-        for round_number in range(LAST_LOOK + 1):
+        for round_number in range(MOST_ROUNDS):
             needs: list[Need] = []
             for bound in checks:
                 self._attempt(bound, partial(self._next_look, round_number, needs))

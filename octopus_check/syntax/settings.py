@@ -105,7 +105,7 @@ def _chat(value: Any) -> bool | dict[str, Any]:
     for key, argument in arguments.items():
         if key in ("chat_template", "tokenize", "add_generation_prompt"):
             raise Invalid("this is not an argument of the template", key)
-        if isinstance(argument, str) and argument.strip().lower() in BOOLEANS:
+        if isinstance(argument, str) and argument.strip().lower() in ("true", "false", "yes", "no"):
             meant = str(BOOLEANS[argument.strip().lower()]).lower()
             raise Invalid(f"in quotes this is text, which a template takes as true; write {meant}", key)
         if key in THINKING_SWITCHES and not isinstance(argument, bool):
