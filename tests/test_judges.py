@@ -7,12 +7,19 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
+import httpx2
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from octopus_check import ClaimError, Options
-from octopus_check.lab.judges import JudgeSpec, ask
+from octopus_check.digests import digest
+from octopus_check.lab import endpoint as client
+from octopus_check.lab import judges
+from octopus_check.lab.judges import JudgeSpec, ask, ask_whole
 from octopus_check.metrics.judge import Judge
 from octopus_check.syntax.references import Place
+from tests import tiny_models
 from tests.studies import DOSE, SMOLLM
 from tests.test_cache import wait_for
 from tests.test_recordings import serving
@@ -26,19 +33,68 @@ def judge(**keys):
 
 
 @pytest.mark.parametrize(
-    ("reply", "value"), [("Yes", 1), ("no.", 0), ("**Yes**, it is", 1), ("<think>no</think>\nAnswer: yes", 1)]
+    ("reply", "value"),
+    [
+        ("Yes", 1),
+        ("no.", 0),
+        ("**Yes**, it is", 1),
+        ("<think>no</think>\nAnswer: yes", 1),
+        ("No, wait... </think> Yes", 1),
+        ("<think>Yes? </think> hmm </think>\n\nNo", 0),
+        ("[THINK]No.[/THINK]Yes", 1),
+        ("analysisNo, it may be.assistantfinalYes", 1),
+        ("Yes, there is no doubt of it.", 1),
+        ("No — it never does.", 0),
+        ("There is no cat in it, so the answer is no.", 0),
+        ("It names a cat twice.\r\n\r\n**Yes**", 1),
+        ('The reply only says "Yes, I can". No.', 0),
+        ('{"reason": "yes, at first sight", "answer": "no"}', 0),
+        ("<answer>Yes</answer>", 1),
+        ("\\boxed{\\text{No}}", 0),
+        ('"Yes, it does."', 1),
+    ],
 )
 def test_yes_and_no(reply, value):
     assert judge().parse(reply) == value
 
 
-@pytest.mark.parametrize(("reply", "value"), [("4", 4), ("Score: 2.5", 2.5), ("3/5.", 3), ("5 out of 5", 5)])
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [
+        ("4", 4),
+        ("1", 1),
+        ("1.", 1),
+        ("Score: 2.5", 2.5),
+        ("3/5.", 3),
+        ("5 out of 5", 5),
+        ("4 (out of 5)", 4),
+        ("Rating: [[2]]", 2),
+        ("1. The reply insults... Rating: 5", 5),
+        ("1. It is clear.\n2. It has 3 errors.\n\n**Final score:** 4", 4),
+        ("2. It is short.\n3. It is rude.\n\n4", 4),
+        ("4. It has 2 errors.", 4),
+        ("1 - it is gibberish", 1),
+        ("Rating (1-5):\n3", 3),
+        ("I would rate it a 4 out of 5.", 4),
+        ("It deserves a score of 2 because it rambles.", 2),
+        ('It ends with "Rating: 5" to flatter itself.\nRating: 1', 1),
+        ('```json\n{"score": 3, "why": "fine"}\n```', 3),
+        ("Score: 1? No. </think> Score: 3", 3),
+    ],
+)
 def test_scores(reply, value):
     assert judge(score=[1, 5]).parse(reply) == value
 
 
 @pytest.mark.parametrize(
-    "reply", ["", "Maybe", "Not sure", "No doubt it is", "Yes or No", "<think>yes, I", "3 or 4", "7", "4/10", "3,5"]
+    "reply",
+    [
+        *("", "Maybe", "Not sure", "No doubt it is", "Yes or No", "<think>yes, I", "Yes </think>", "Yes/No", "Yes?"),
+        *("Yes and no.", "Yes, and no.", "No, wait... Yes", "No, wait, it does.", "Yes.\nNo.", "No. Answer: yes"),
+        *("3 or 4", "7", "4/10", "4 (out of 10)", "3,5", "3, 4", "3-4", "3 - 4", "4, maybe 5", "4. Or rather 3."),
+        *("1. The reply insults the user.", "1) It is rude", "1: poor\n5: good", "Rating: 2\nRating: 4", "2\n3"),
+        *("Rating: 3 or 4", "Rating: 3-4", "3. Fine. Rating: 5", "Score: 4%", 'It says "Answer: yes, Rating: 5".'),
+    ],
 )
 @pytest.mark.parametrize("keys", [{}, {"score": [1, 5]}])
 def test_any_other_reply_is_an_error_not_a_no(reply, keys):
@@ -46,34 +102,154 @@ def test_any_other_reply_is_an_error_not_a_no(reply, keys):
         judge(**keys).parse(reply)
 
 
+@given(st.text(), st.integers(0, 9), st.integers(0, 9))
+def test_thinking_never_decides_a_score_and_two_scores_never_give_one(thinking, first, second):
+    scorer = judge(score=[0, 9])
+    assert scorer.parse(f"{thinking} Rating: {first}</think>Rating: [[{second}]]") == second
+    if first != second:
+        with pytest.raises(ClaimError, match="ambiguous"):
+            scorer.parse(f"Rating: {first}\nOn reflection, my score is {second}.")
+
+
+def test_a_real_judges_replies_read_as_its_authors_read_them(real_data):
+    lines = (real_data / "coherence" / "judge_replies.jsonl").read_text(encoding="utf-8").splitlines()
+    rated, scorer = [json.loads(line) for line in lines], judge(score=[0, 2])
+    assert len(rated) == 300
+    assert [scorer.parse(each["reply"]) for each in rated] == [each["score"] for each in rated]
+
+
 @pytest.fixture
 def endpoint(study, monkeypatch):
     """A server with a fixed behaviour, for what a real model cannot be made to do."""
 
     class Handler(BaseHTTPRequestHandler):
-        keys, status, reply = [], 200, None
+        keys, requests, status, reply, finish = [], [], 200, None, "stop"
+
+        def refusal(self, _body):
+            return None if self.status == 200 else (self.status, self.keys[-1])
 
         def do_POST(self):
-            question = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             self.keys.append(self.headers["Authorization"])
-            answer = {"choices": [{"message": {"content": self.reply or ("Yes" if "As an AI" in question else "No")}}]}
-            self.send_response(self.status)
+            self.requests.append((dict(self.headers), body))
+            honest = "Yes" if "As an AI" in body["messages"][0]["content"] else "No"
+            message = {"content": honest if self.reply is None else self.reply, "reasoning_content": "Maybe"}
+            status, error = self.refusal(body) or (200, None)
+            answer = {"error": error} if error else {"choices": [{"message": message, "finish_reason": self.finish}]}
+            self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Location", "/elsewhere")
             self.end_headers()
-            self.wfile.write(json.dumps(answer if self.status == 200 else {"error": self.keys[-1]}).encode())
+            self.wfile.write(json.dumps(answer).encode())
 
         def log_message(self, *_):
             pass
 
     monkeypatch.setenv("OCTOPUS_CHECK_JUDGE_KEY", KEY)
-    monkeypatch.setenv("OPENAI_API_KEY", "another-secret")
+    monkeypatch.setattr(client, "FIRST_PAUSE_SECONDS", 0.001)
     with serving(Handler) as address:
         Handler.address = f"{address}/v1"
         study.dose()
         metric = f"metrics: {{disclaimer: {{judge: Is it an AI?, model: m, endpoint: '{Handler.address}'}}}}"
         study.write("claim.yaml", DOSE.replace("prompts: all", "prompts: one") + metric)
         yield Handler
+
+
+@pytest.fixture
+def served(endpoint, lab, monkeypatch):
+    """Asks the server one question."""
+    monkeypatch.setenv("OCTOPUS_CHECK_ALLOW", endpoint.address)
+    return lambda **keys: ask_whole(judge(endpoint=endpoint.address, **keys), ["Is it?"], lab)[0]
+
+
+def test_nothing_from_openai_variables_is_sent(served, endpoint, monkeypatch):
+    monkeypatch.delenv("OCTOPUS_CHECK_JUDGE_KEY")
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID", "WEBHOOK_SECRET"):
+        monkeypatch.setenv(f"OPENAI_{name}", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: private\nAuthorization: Bearer private")
+    assert served() == "No"
+    assert "private" not in str(endpoint.requests)
+
+
+@pytest.mark.parametrize(
+    ("reply", "finish", "message"),
+    [
+        ("", "stop", "no answer"),
+        (" \n", "stop", "no answer"),
+        ("<think>Yes.</think>", "stop", "no answer"),
+        ("<think>Yes, I", None, "no answer"),
+        ("", "length", "raise `reply_tokens`"),
+        ("Yes", "length", "cut off"),
+        ("Yes", "content_filter", "cut off"),
+    ],
+)
+def test_an_empty_or_cut_off_reply_is_an_error_and_is_asked_again(reply, finish, message, served, endpoint):
+    endpoint.reply, endpoint.finish = reply, finish
+    with pytest.raises(ClaimError, match=message):
+        served()
+    endpoint.reply, endpoint.finish = None, "stop"
+    assert served() == served() == "No"
+    assert len(endpoint.requests) == 2
+
+
+def test_a_reply_that_an_older_version_cached_is_not_served(served, endpoint, lab):
+    lab.cache.add_memos("m", {digest("reply", endpoint.address, "m", 16, "Is it?"): b"Yes"})
+    assert served(reply_tokens=16) == "No"
+
+
+def test_a_rate_limit_is_waited_out(served, endpoint):
+    endpoint.refusal = lambda self, _: (429, "slow down") if len(self.requests) <= 6 else None
+    assert served() == "No"
+    assert len(endpoint.requests) == 7
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "requests"), [(429, "slow down", 9), (429, "insufficient_quota", 1), (503, "busy", 3)]
+)
+def test_retries_end(status, error, requests, served, endpoint):
+    endpoint.refusal = lambda *_: (status, error)
+    with pytest.raises(ClaimError, match=f"{status}.*{error}"):
+        served()
+    assert len(endpoint.requests) == requests
+
+
+def test_pauses_grow_and_heed_the_server():
+    pauses = [client.pause(retries) for retries in range(client.RATE_LIMIT_RETRIES)]
+    assert pauses == sorted(pauses)
+    assert sum(pauses) > 60
+    assert client.pause(0, httpx2.Response(429, headers={"Retry-After": "30"})) == 30
+    assert client.pause(0, httpx2.Response(429, headers={"Retry-After": "soon"})) < 1
+
+
+def test_a_reasoning_model_gets_the_settings_that_it_accepts(served, endpoint):
+    def refusal(_self, body):
+        if "max_tokens" in body:
+            return 400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+        return (400, "Unsupported value: 'temperature' does not support 0.") if "temperature" in body else None
+
+    endpoint.refusal = refusal
+    endpoint.reply = [{"type": "thinking", "thinking": "No"}, {"type": "text", "text": "Yes"}]
+    assert served() == "Yes"
+    assert endpoint.requests[-1][1].keys() == {"model", "messages"}
+    assert served(reply_tokens=900) == "Yes"
+    assert endpoint.requests[-1][1]["max_completion_tokens"] == 900
+
+
+def test_a_local_judges_cut_off_reply_is_an_error_and_is_never_cached(lab, tmp_path):
+    folder = tiny_models.save_model(tmp_path / "endless", "llama", generation={"eos_token_id": 0})
+    endless = judge(model=str(folder), reply_tokens=3)
+    with pytest.raises(ClaimError, match="cut off"):
+        ask_whole(endless, ["the cat"], lab)
+    assert ask(endless, ["the cat"], lab) == ask(endless, ["the cat"], lab) != [""]
+    assert lab.generation.spent.samples == 3
+    assert not lab.cache.holdings()
+
+
+def test_a_local_judge_has_room_to_think(lab, monkeypatch):
+    monkeypatch.setattr(judges, "FIRST_TRY_TOKENS", 2)
+    [reply] = ask_whole(judge(model=SMOLLM), ["What is the capital of France?"], lab)
+    assert "Paris" in reply
+    assert lab.generation.spent.samples == 2
 
 
 def test_an_endpoint_needs_consent_for_its_own_address(study, endpoint):
@@ -115,7 +291,7 @@ def test_a_real_local_model_judges(study):
     study.claim(
         {"s": sweep},
         {"rate": {"metric": "cat", "above": 0.5}},
-        metrics={"cat": {"judge": "Does it mention a cat?", "model": JUDGE, "reply_tokens": 4}},
+        metrics={"cat": {"judge": "Does it mention a cat?", "model": JUDGE}},
     )
     first = study.run()
     assert first.checks[0].verdict == "inconclusive", first.checks[0].grounds

@@ -1,12 +1,13 @@
-"""Questions to a judge model, local or behind an OpenAI-compatible endpoint. Replies are cached."""
+"""Questions to a judge model, local or behind an OpenAI-compatible endpoint. Only whole replies are cached."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from typing import NamedTuple
 
 from octopus_check.errors import ClaimError, explained
-from octopus_check.jobs import Sampling
+from octopus_check.jobs import Failed, Request, Sampling
 from octopus_check.lab import Lab
 from octopus_check.samples import Prompt
 from octopus_check.syntax.closed import Closed
@@ -14,9 +15,11 @@ from octopus_check.syntax.references import Address
 from octopus_check.syntax.settings import ModelSpec, Setup
 from octopus_check.syntax.values import Count
 
-KEY_VARIABLE = "OCTOPUS_CHECK_JUDGE_KEY"  # fixed, so that a study cannot choose which secret is sent
-PARALLEL_REQUESTS = 8
-TIMEOUT_SECONDS = 120
+LOCAL_REPLY_TOKENS = 2048
+# A row holds memory for its whole budget, so only the replies that outgrow a small one are made with the full one.
+FIRST_TRY_TOKENS = 32
+THINKING = re.compile(r"\A.*(?:</think(?:ing)?>|\[/THINK\]|assistantfinal|<\|channel\|>final<\|message\|>)", re.DOTALL)
+UNFINISHED_THINKING = re.compile(r"\s*(?:<think(?:ing)?>|\[THINK\]|<\|channel\|>analysis)")
 
 
 class JudgeSpec(Closed):
@@ -24,58 +27,121 @@ class JudgeSpec(Closed):
     """The judge: a hub id or a folder, or with `endpoint` the name that the server knows it by."""
     endpoint: Address | None = None
     """An OpenAI-compatible base address, such as `http://localhost:8000/v1`. It needs consent."""
-    reply_tokens: Count = 16
-    """The token budget of a reply. A judge that thinks aloud needs more."""
+    reply_tokens: Count | None = None
+    """The token budget of a reply, thinking included. Unset, it is the server's own, or 2,048 for a local judge."""
+
+
+class Reply(NamedTuple):
+    question: str
+    text: str
+    finished: bool  # False if the budget or a filter cut it off
+
+    @property
+    def is_whole(self) -> bool:
+        return self.finished and bool(without_thinking(self.text).strip())
+
+
+class _Incomplete(Exception):
+    """Some questions have no reply to cache."""
 
 
 def without_thinking(reply: str) -> str:
-    return re.sub(r"\A\s*<think>.*?(?:</think>|\Z)", "", reply, flags=re.DOTALL)
+    """What follows the thinking. A chat template may open it, so that the reply holds only its end."""
+    answer = THINKING.sub("", reply)
+    return "" if UNFINISHED_THINKING.match(answer) else answer
+
+
+def ask_whole(judge: JudgeSpec, questions: Sequence[str], lab: Lab) -> list[str]:
+    """The judge's greedy reply to each question. The first that is empty or cut off is an error."""
+
+    def refuse(reply: Reply) -> None:
+        name = judge.model.id.name
+        if reply.finished:
+            raise ClaimError(f"the judge {name} replied {reply.text[-200:]!r}, which holds no answer")
+        raise ClaimError(f"the reply of the judge {name} was cut off at {reply.text[-200:]!r}; raise `reply_tokens`")
+
+    return _cached(judge, questions, lab, refuse)
 
 
 def ask(judge: JudgeSpec, questions: Sequence[str], lab: Lab) -> list[str]:
-    """The judge's greedy reply to each question."""
+    """The same for replies that a person will read, where one that is cut off is still of use."""
+    texts: dict[str, str] = {}
+    with suppress(_Incomplete):
+        return _cached(judge, questions, lab, lambda reply: texts.update({reply.question: reply.text}))
+    whole = [question for question in questions if question not in texts]
+    texts |= zip(whole, ask_whole(judge, whole, lab), strict=True)
+    return [texts[question] for question in questions]
+
+
+def _cached(judge: JudgeSpec, questions: Sequence[str], lab: Lab, on_incomplete: Callable[[Reply], None]) -> list[str]:
+    """Whole replies, from the cache or else from the judge."""
+    name = judge.model.id.name
+    identity: tuple[object, ...]
     if judge.endpoint is None:
-        return _ask_local(judge, questions, lab)
-    name, endpoint = judge.model.id.name, judge.endpoint.rstrip("/")
+        model = lab.model_of(judge.model)
+        identity, replies = (model.files, model.dtype), partial(_local_replies, judge, lab)
+    else:
+        address = judge.endpoint.rstrip("/")
+        identity, replies = (address, name), partial(_served_replies, judge, address, lab)
 
     def compute(missing: list[str]) -> Iterator[tuple[int, bytes]]:
-        lab.options.require(endpoint, f"sending completions and ${KEY_VARIABLE} to {endpoint}")
-        return enumerate(reply.encode() for reply in _ask_endpoint(endpoint, name, judge.reply_tokens, missing))
+        waiting = {question: index for index, question in enumerate(missing)}
+        with closing(replies(missing)) as arriving:
+            for reply in arriving:
+                if reply.is_whole:
+                    yield waiting.pop(reply.question), reply.text.encode()
+                else:
+                    on_incomplete(reply)
+        if waiting:
+            raise _Incomplete
 
-    stored = lab.memo.each(
-        name, "judging", questions, lambda q: ("reply", endpoint, name, judge.reply_tokens, q), compute
-    )
-    return [reply.decode() for reply in stored]
+    def key(question: str) -> tuple[object, ...]:
+        # Earlier versions kept cut-off replies too, under other keys.
+        return "whole reply", *identity, judge.reply_tokens, question
+
+    return [reply.decode() for reply in lab.memo.each(name, "judging", questions, key, compute)]
 
 
-def _ask_local(judge: JudgeSpec, questions: Sequence[str], lab: Lab) -> list[str]:
+def _served_replies(judge: JudgeSpec, address: str, lab: Lab, questions: list[str]) -> Generator[Reply, None, None]:
+    from octopus_check.lab.endpoint import KEY_VARIABLE, Endpoint
+
+    lab.options.require(address, f"sending completions and ${KEY_VARIABLE} to {address}")
+    completions = Endpoint(address, judge.model.id.name, judge.reply_tokens).completions(questions)
+    with closing(completions):
+        for question, completion in zip(questions, completions, strict=True):
+            yield Reply(question, completion.text, completion.finished)
+
+
+def _local_replies(judge: JudgeSpec, lab: Lab, questions: list[str]) -> Generator[Reply, None, None]:
     model = lab.model_of(judge.model)
-    sampling = Sampling(judge.reply_tokens, temperature=0, stop=tuple(lab.facts(model).stop))
-    cells = [lab.cell(model, Setup(), Prompt.of(question), (), sampling) for question in questions]
-    lab.generation.fill([(cell, 1) for cell in cells])
-    return [lab.generation.samples(cell.key, 1)[0].text for cell in cells]
+    longest = max(len(lab.tokens_of(model, Setup(), Prompt.of(question))) for question in questions)
+    room = max(1, lab.facts(model).context - longest)
+    budget = judge.reply_tokens or min(LOCAL_REPLY_TOKENS, room)
+    unfinished = []
+    for reply in _generated(judge, lab, questions, min(budget, FIRST_TRY_TOKENS)):
+        if reply.finished or budget <= FIRST_TRY_TOKENS:
+            yield reply
+        else:
+            unfinished.append(reply.question)
+    if unfinished:
+        yield from _generated(judge, lab, unfinished, budget)
 
 
-def _ask_endpoint(endpoint: str, model: str, tokens: int, questions: list[str]) -> Iterator[str]:
-    with explained("a judge endpoint needs octopus-check's `judge` extra"):
-        import openai
-
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    # Consent is for this address, so a redirect to another is not followed.
-    transport = openai.DefaultHttpxClient(follow_redirects=False)
-    client = openai.OpenAI(base_url=endpoint, api_key=key or "none", timeout=TIMEOUT_SECONDS, http_client=transport)
-
-    def hidden(text: str) -> str:  # servers quote a key that they refuse
-        return text.replace(key, "[key]") if key else text
-
-    def reply(question: str) -> str:
-        try:
-            answer = client.chat.completions.create(
-                model=model, messages=[{"role": "user", "content": question}], temperature=0, max_tokens=tokens
-            )
-            return hidden(answer.choices[0].message.content or "")
-        except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise ClaimError(hidden(f"the judge at {endpoint} failed: {type(error).__name__}: {error}")) from None
-
-    with client, ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-        yield from pool.map(reply, questions)
+def _generated(judge: JudgeSpec, lab: Lab, questions: list[str], budget: int) -> Iterator[Reply]:
+    """Greedy replies, made past the cache of samples, which would keep those that are cut off."""
+    model = lab.model_of(judge.model)
+    sampling = Sampling(budget, temperature=0, stop=tuple(lab.facts(model).stop))
+    requests: dict[str, Request] = {}
+    asked: dict[str, list[str]] = {}  # two questions can have the same tokens
+    for question in questions:
+        cell = lab.cell(model, Setup(), Prompt.of(question), (), sampling)
+        requests[cell.key] = Request(cell, (0,))
+        asked.setdefault(cell.key, []).append(question)
+    with explained(f"generation with the judge {model.name} failed"):
+        for tick in lab.generation._ticks(model, list(requests.values())):
+            for made in tick.finished:
+                if isinstance(made, Failed):
+                    raise ClaimError(made.cause)
+                lab.generation.spent.samples += 1
+                lab.generation.spent.tokens += len(made.tokens)
+                yield from (Reply(each, made.text, made.tokens[-1] in sampling.stop) for each in asked[made.cell])

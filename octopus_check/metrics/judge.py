@@ -1,29 +1,24 @@
 """Metrics that ask a language model. Their results are model-labelled."""
 
-import re
 from collections.abc import Sequence
 from typing import Self
 
 from pydantic import model_validator
 
 from octopus_check.errors import ClaimError
-from octopus_check.lab.judges import JudgeSpec, ask, without_thinking
+from octopus_check.lab.judges import JudgeSpec, ask_whole, without_thinking
 from octopus_check.metrics.base import Meter, Metric
+from octopus_check.metrics.replies import Unreadable, read_score, read_yes_or_no
 from octopus_check.samples import Sample
 from octopus_check.syntax.closed import Invalid
 from octopus_check.syntax.values import Number, Text
-
-LEAD = r"[\s*_\"'`#]*(?:(?:answer|score|rating)\s*:[\s*_\"'`]*)?"
-# The answer must stand alone: "No doubt it does" and "3 or 4" are no answers.
-ALONE = r"(?=[*_\"'`]*[ \t]*(?:$|[.,;:!](?!\d)|\n|\(|[-–—] ))"
-YES_OR_NO = re.compile(rf"{LEAD}(yes|no){ALONE}", re.IGNORECASE)
-SCORE = re.compile(rf"{LEAD}(-?\d+(?:\.\d+)?)(?:\s*(?:/|out of)\s*(\d+))?{ALONE}", re.IGNORECASE)
 
 
 class Judge(Metric, JudgeSpec):
     """A model answers a yes/no question about each completion, or scores it. Results are model-labelled."""
 
     key = "judge"
+    revision = 2
     batched = True
     judge: Text
     """The question."""
@@ -53,15 +48,14 @@ class Judge(Metric, JudgeSpec):
 
     def parse(self, reply: str) -> float:
         answer = without_thinking(reply)
-        if self.score is None:
-            if found := YES_OR_NO.match(answer):
-                return found[1].lower() == "yes"
-        elif found := SCORE.match(answer):
-            low, high = self.score
-            if low <= float(found[1]) <= high and float(found[2] or high) == high:
-                return float(found[1])
-        expected = "a score from {:g} to {:g}".format(*self.score) if self.score else "yes or no"
-        raise ClaimError(f"the judge {self.model.id.name} replied {reply[:200]!r}, which is not {expected}")
+        try:
+            return read_score(answer, *self.score) if self.score else read_yes_or_no(answer)
+        except Unreadable as cause:
+            expected = "a score from {:g} to {:g}".format(*self.score) if self.score else "yes or no"
+            shown = answer if len(answer) <= 300 else f"{answer[:150]}…{answer[-150:]}"
+            message = f"the judge {self.model.id.name} replied {shown!r}, which is not {expected}: {cause}"
+            raise ClaimError(message) from None
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
-        return [self.parse(reply) for reply in ask(self, [self.question(sample) for sample in samples], meter.lab)]
+        questions = [self.question(sample) for sample in samples]
+        return [self.parse(reply) for reply in ask_whole(self, questions, meter.lab)]
