@@ -34,7 +34,7 @@ class StudyFile(Setup):
     """An octopus.yaml. A nested one, or a claim, may override any of its keys."""
 
     prompts: dict[str, PromptSet] = Field(default_factory=dict)
-    """Prompt sets by name: a list, or `{file: NAME}`."""
+    """Prompt sets by name: a list, `{file: NAME}` or `{builtin: neutral, first: N}`."""
     metrics: dict[str, Definition] = Field(default_factory=dict)
     """Metrics by name. A built-in name may be defined anew."""
     published: Publication | None = None

@@ -1,7 +1,8 @@
-"""Prompt sets, written inline or kept in a file."""
+"""Prompt sets, written inline, kept in a file, or built in."""
 
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
 
@@ -11,7 +12,10 @@ from octopus_check.files import read_text, shown
 from octopus_check.samples import Prompt
 from octopus_check.syntax.closed import Closed, Invalid
 from octopus_check.syntax.references import AnyFile
-from octopus_check.syntax.values import Text, prose
+from octopus_check.syntax.values import Count, Text, prose
+
+BuiltInName = Literal["neutral"]
+BUILT_IN_SETS = get_args(BuiltInName)
 
 
 class Message(Closed):
@@ -54,6 +58,31 @@ class PromptFile(Closed):
     """The file."""
 
 
+class BuiltInSet(Closed):
+    """A built-in prompt set, or the start of one. A sweep can also name a whole one without defining it."""
+
+    builtin: BuiltInName
+    """`neutral` has 320 everyday requests in English, with tasks and subjects mixed throughout."""
+    first: Count | None = None
+    """Take only this many."""
+
+    @model_validator(mode="after")
+    def _has_that_many(self) -> Self:
+        size = len(built_in_prompts(self.builtin))
+        if self.first and self.first > size:
+            raise Invalid(f"{self.builtin!r} has only {size} prompts", "first")
+        return self
+
+    @property
+    def prompts(self) -> tuple[Prompt, ...]:
+        return built_in_prompts(self.builtin)[: self.first]
+
+
+@cache
+def built_in_prompts(name: str) -> tuple[Prompt, ...]:
+    return read_prompts(Path(__file__).parent / "prompt_sets" / f"{name}.txt")
+
+
 def _prompt(value: Any) -> Prompt:
     if isinstance(value, dict) and value.keys() & Conversation.model_fields.keys():
         return Conversation.model_validate(value).prompt
@@ -64,10 +93,12 @@ _INLINE = TypeAdapter(Annotated[tuple[Annotated[Prompt, PlainValidator(_prompt)]
 
 
 def _prompt_set(value: Any, info: ValidationInfo) -> tuple[Prompt, ...] | PromptFile:
+    if isinstance(value, dict) and "builtin" in value:
+        return BuiltInSet.model_validate(value).prompts
     if isinstance(value, dict):
         return PromptFile.model_validate(value, context=info.context)
     if not isinstance(value, list):
-        raise Invalid("a prompt set is a list of prompts, or {file: NAME}")
+        raise Invalid("a prompt set is a list of prompts, {file: NAME} or {builtin: neutral}")
     prompts: tuple[Prompt, ...] = _INLINE.validate_python(value)
     if (repeat := first_repeat(prompts)) is not None:
         raise Invalid("this prompt is listed twice, and would count as two", repeat)
@@ -92,5 +123,7 @@ def read_prompts(path: Path) -> tuple[Prompt, ...]:
 
 PromptSet = Annotated[
     tuple[Prompt, ...] | PromptFile,
-    PlainValidator(_prompt_set, json_schema_input_type=list[str | float | bool | Conversation] | PromptFile),
+    PlainValidator(
+        _prompt_set, json_schema_input_type=list[str | float | bool | Conversation] | PromptFile | BuiltInSet
+    ),
 ]

@@ -8,9 +8,9 @@ from pydantic.fields import FieldInfo
 from octopus_check.checks.base import CHECKS, Check, Selection
 from octopus_check.checks.fairness import Differs
 from octopus_check.language.documents import ClaimFile, StudyFile
-from octopus_check.language.prompts import Conversation, Message, PromptFile
+from octopus_check.language.prompts import BuiltInSet, Conversation, Message, PromptFile
 from octopus_check.language.sweeps import Intervention, Samples, SweepSpec, Vector
-from octopus_check.metrics.base import BUILT_IN, KINDS
+from octopus_check.metrics.base import BUILT_IN, KINDS, Metric
 from octopus_check.syntax.closed import Closed
 from octopus_check.syntax.references import Publication, PublishedFile
 from octopus_check.syntax.settings import ModelSpec, SaeSpec, SamplingSpec, Setup
@@ -29,6 +29,7 @@ PARTS: dict[str, list[tuple[str, type[Closed], type[Closed] | None]]] = {
         ("`sae`", SaeSpec, None),
         ("`sampling`", SamplingSpec, None),
         ("Prompt file", PromptFile, None),
+        ("Built-in prompts", BuiltInSet, None),
         ("Conversation", Conversation, None),
         ("Message", Message, None),
         ("Published file", PublishedFile, None),
@@ -62,7 +63,7 @@ def _section(heading: str, kind: type[Closed], elsewhere: type[Closed] | None) -
     yield f"### {heading}\n"
     if kind.__doc__ and kind is not Check:
         yield inspect.cleandoc(kind.__doc__) + "\n"
-    hidden = {"builtin", *(elsewhere.model_fields if elsewhere else ())}
+    hidden = {*(elsewhere.model_fields if elsewhere else ()), *(["builtin"] if issubclass(kind, Metric) else ())}
     if fields := {field.alias or name: field for name, field in kind.model_fields.items() if name not in hidden}:
         yield "| key | default | meaning |\n|---|---|---|"
         yield from (
