@@ -50,12 +50,13 @@ class Picked:
 class Conditions:
     """What must agree between two arms for a comparison to be fair."""
 
-    prompts: tuple[str, ...]
+    prompts: tuple[str, ...]  # empty if unknown
     settings: Mapping[str, Mapping[str, object]]  # those that are known, by the key of `differs` that excuses it
     norms: tuple[float, ...] | None  # of the perturbation at each coefficient, if it is a fixed vector
     norm_is_guess: bool
     site: str
     layers: tuple[int, ...]  # empty if unknown
+    norm_unit: object = 1.0  # what `norms` are multiples of, or None if that is unknown
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,9 @@ class Scope(Protocol):
     def pick(self, selection: Selection) -> Picked: ...
 
     def overlap(self, first: Selection, second: Selection) -> bool: ...
+
+    def stated(self, selection: Selection) -> Conditions:
+        """As much of a selection's conditions as the claim itself settles."""
 
 
 class Evidence(Scope, Protocol):

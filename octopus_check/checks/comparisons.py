@@ -10,7 +10,7 @@ from octopus_check.checks.base import Conditions, Evidence, MetricCheck, Scope, 
 from octopus_check.checks.fairness import Differs, declared, differences, unstated
 from octopus_check.stats.directions import as_extreme, rank_p
 from octopus_check.stats.estimates import Gap
-from octopus_check.stats.logic import All, Asymmetric, Beyond, Outranks, Statement
+from octopus_check.stats.logic import All, Beyond, Outranks, Statement
 from octopus_check.syntax.closed import Invalid
 from octopus_check.syntax.values import Amount, Positive
 
@@ -64,6 +64,7 @@ class Comparison(MetricCheck):
     def verify(self, scope: Scope) -> None:
         if scope.overlap(*self.selections().values()):
             raise Invalid("the two selections share cells; narrow them with `at` or `prompts`", "of")
+        self.declared_differences(scope, scope.stated)
 
     def declared_differences(self, scope: Scope, conditions: Callable[[Selection], Conditions]) -> list[str]:
         found: dict[str, str] = {}
@@ -131,9 +132,7 @@ class Exceeds(Comparison):
             extreme = as_extreme(first, second, 1, 1 / self.times, -self.by / self.times)
         else:
             extreme = as_extreme(second, first, -1, self.times, self.by)
-        outranks = Outranks(higher, extreme, directions)
-        # On other prompts the ranks also reflect the prompts, so the gap must stand by itself as well.
-        return outranks if first.is_paired_with(second) else Asymmetric(All([outranks, higher]), ~higher)
+        return Outranks(higher, extreme, directions)
 
 
 class Equivalent(Comparison):

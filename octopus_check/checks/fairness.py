@@ -3,8 +3,7 @@
 import math
 
 from octopus_check.checks.base import Conditions
-from octopus_check.errors import ClaimError
-from octopus_check.syntax.closed import Closed
+from octopus_check.syntax.closed import Closed, Invalid
 from octopus_check.syntax.values import Text
 
 NORM_TOLERANCE = 0.10
@@ -27,6 +26,8 @@ class Differs(Closed):
 
 
 def _same_norms(first: Conditions, second: Conditions) -> bool:
+    if first.norm_unit is None or first.norm_unit != second.norm_unit:
+        return True  # until the model or the recording says otherwise
     if first.norms is None or second.norms is None:
         return first.norms is second.norms
     tolerance = GUESSED_NORM_TOLERANCE if first.norm_is_guess or second.norm_is_guess else NORM_TOLERANCE
@@ -38,7 +39,8 @@ def _same_norms(first: Conditions, second: Conditions) -> bool:
 
 def _norms(conditions: Conditions) -> str:
     sizes = "unknown" if conditions.norms is None else ", ".join(f"{norm:.4g}" for norm in conditions.norms)
-    return f"{'about ' * conditions.norm_is_guess}{sizes} ({conditions.site}, layers {list(conditions.layers)})"
+    layers = f", layers {list(conditions.layers)}" if conditions.layers else ""
+    return f"{'about ' * conditions.norm_is_guess}{sizes} ({conditions.site}{layers})"
 
 
 def differences(first: Conditions, second: Conditions, random_control: bool) -> dict[str, str]:
@@ -49,7 +51,7 @@ def differences(first: Conditions, second: Conditions, random_control: bool) -> 
             found[key] = ", ".join(
                 f"{name + ' ' if name != key else ''}{one[name]} against {other[name]}" for name in unequal
             )
-    if first.prompts != second.prompts:
+    if first.prompts and second.prompts and first.prompts != second.prompts:
         shared = len(set(first.prompts) & set(second.prompts))
         found["prompts"] = f"{len(first.prompts)} against {len(second.prompts)}, with {shared} in common"
     same_layers = first.layers == second.layers or not (first.layers and second.layers)
@@ -71,7 +73,7 @@ def declared(found: dict[str, str], differs: Differs) -> list[str]:
         listed = "; ".join(f"{key}: {found[key]}" for key in undeclared)
         wanted = ", ".join(f"{key}: REASON" for key in undeclared)
         hint = " (`match:` gives a random sweep another's norms)" if "norm" in undeclared else ""
-        raise ClaimError(
+        raise Invalid(
             f"the comparison is unfair, as its arms differ in {listed}. Make them agree{hint}, "
             f"or say why they differ with `differs: {{{wanted}}}`"
         )

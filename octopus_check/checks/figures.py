@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from octopus_check.checks.base import Check, Evidence, OneSelection, Scope, Selection
-from octopus_check.stats.arms import Arm, total
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Fact, NotShown, Statement, amount
 from octopus_check.syntax.closed import Invalid, refuse_repeats
@@ -74,15 +73,14 @@ class Reproduces(OneSelection):
         gaps = [Gap(level, _moved(level, figure), label=f"{level.label} minus {figure.text}") for figure, level in rows]
         differs = Any(Beyond(gap, side, 0.0) for gap in gaps for side in (1, -1))
         close = [
-            Beyond(
-                _exact(level),
-                side,
-                figure.value - side * (self.within or WITHIN * (1 if level.is_rate else abs(figure.value))),
-            )
+            Beyond(level, side, figure.value - side * self._margin(figure, level))
             for figure, level in rows
             for side in (1, -1)
         ]
         return Asymmetric(All([NotShown(differs), *close]), differs)
+
+    def _margin(self, figure: Printed, level: Level) -> float:
+        return self.within or WITHIN * (1 if level.is_rate else abs(figure.value))
 
     def _exactly(self, figure: Printed, level: Level) -> Statement:
         value, n = float(level.estimate), int(level.arm.n.sum())
@@ -93,15 +91,6 @@ class Reproduces(OneSelection):
                 figure = replace(figure, step=0.01)
         matches = figure.counts == (round(value * n), n) if figure.counts else figure.matches(value)
         return _as_printed(figure, found, level.label, matches)
-
-
-def _exact(level: Level) -> Level:
-    """A rate's samples as one cell, whose limits are Clopper-Pearson's. Wilson's are too narrow for a few samples."""
-    if not level.is_rate:
-        return level
-    arm = level.arm
-    mean, n, independent = (each[..., None, None] for each in (arm.pooled, total(arm.n), total(arm.independent)))
-    return Level(Arm(mean, 0 * mean, n, independent, ("",), (0,), is_rate=True), label=level.label)
 
 
 def _moved(level: Level, figure: Printed) -> Level:

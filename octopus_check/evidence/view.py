@@ -1,20 +1,21 @@
 """The evidence as one check sees it at one look."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.digests import digest
-from octopus_check.errors import ClaimError
 from octopus_check.evidence.edits import sae_of
 from octopus_check.evidence.inputs import File
 from octopus_check.evidence.live import local_folders
 from octopus_check.evidence.lock import LockedFact
 from octopus_check.evidence.pools import Pooled
+from octopus_check.evidence.revisions import ranking_revision
 from octopus_check.evidence.store import Found, Need, Store
 from octopus_check.language.claims import ClaimCheck
+from octopus_check.language.conditions import settings_by_excuse
 from octopus_check.language.loading import outside_the_sweep
 from octopus_check.metrics.base import Book
 from octopus_check.plan import size_at
@@ -29,6 +30,7 @@ class View:
         self.store, self.bound, self.claim, self.look = store, bound, bound.claim, look
         self.sources: set[str] = set()
         self.fact: LockedFact | None = None
+        self.variance_explained: dict[str, float] = {}  # by each SAE that a ranking encoded with
         self._found: dict[tuple[object, ...], Found] = {}
         self._arms: dict[tuple[object, ...], Arm] = {}
 
@@ -41,6 +43,9 @@ class View:
 
     def overlap(self, first: Selection, second: Selection) -> bool:
         return self.claim.overlap(first, second)
+
+    def stated(self, selection: Selection) -> Conditions:
+        return self.claim.stated(selection)
 
     def strata(self, selection: Selection) -> dict[str, int]:
         """The selection's prompt ids in a fixed order, each with the number of its set."""
@@ -97,20 +102,10 @@ class View:
 
     def conditions(self, selection: Selection) -> Conditions:
         sweep, chosen = self.claim.sweep_of(selection), self.pick(selection).coefficients
-        origin, acting = self.store.origin(self.claim, sweep), (sweep.matched or sweep).spec
-        sampling = dict(origin.sampling)
-        budget = {"max_new_tokens": sampling.pop("max_new_tokens")} if "max_new_tokens" in sampling else {}
+        origin = self.store.origin(self.claim, sweep)
         norms = origin.norms and tuple(origin.norms[sweep.coefficients.index(at)] for at in chosen)
-        site = f"{acting.mode} at {acting.positions} positions"
-        if acting.mode == "ablate":
-            site += f", {', '.join(f'{at:g}' for at in chosen)} of {len(acting.features or [0])} direction(s)"
-        elif origin.norms_are_relative:
-            site += ", in residual norms"
-        settings: dict[str, Mapping[str, object]] = {
-            "model": origin.model,
-            "sampling": sampling,
-            "max_new_tokens": budget,
-        }
+        site = sweep.site(chosen) + ", in residual norms" * origin.norms_are_relative
+        settings = settings_by_excuse(origin.model, origin.sampling)
         return Conditions(tuple(self.strata(selection)), settings, norms, origin.norm_is_guess, site, origin.layers)
 
     def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
@@ -143,8 +138,6 @@ class View:
     def ranking(self, query: RankingQuery) -> dict[str, Any]:
         sweeps = [self.claim.sweep_of(selection) for selection in (query.target, query.control)]
         setup = sweeps[0].setup
-        if sweeps[1].setup != setup:
-            raise ClaimError("`target` and `control` must have the same model, SAE, prompt format and sampling")
 
         def compute() -> dict[str, Any]:
             from octopus_check.stats.ranking import summarise
@@ -157,9 +150,12 @@ class View:
 
         parts = (
             "ranking",
+            ranking_revision(setup),
             [(self.store.fingerprint(sweep), sorted(self.store.recorded_files(sweep).values())) for sweep in sweeps],
             [self.need(selection, query.metric).points for selection in (query.target, query.control)],
             self.book.fingerprint(query.metric),
             (query.by_sample, query.top, query.also, query.resamples, query.permutations),
         )
-        return dict(self._fact(parts, [setup], all(map(self.store.is_recorded, sweeps)), compute))
+        ranking = dict(self._fact(parts, [setup], all(map(self.store.is_recorded, sweeps)), compute))
+        self.variance_explained = ranking.get("variance_explained", {})  # `diff` reads format-1 rankings too
+        return ranking

@@ -6,10 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from octopus_check import limits
-from octopus_check.checks.base import Check, Picked, Selection
+from octopus_check.checks.base import Check, Conditions, Picked, Selection
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.errors import unknown
+from octopus_check.language.conditions import stated_conditions
 from octopus_check.language.documents import ClaimFile
+from octopus_check.language.prompts import BUILT_IN_SETS, built_in_prompts
 from octopus_check.language.sweeps import Intervention, SweepSpec
 from octopus_check.metrics.base import Book
 from octopus_check.samples import Point, Prompt
@@ -50,6 +52,31 @@ class Sweep:
         """Clamping to 0 switches a feature off, which is not the baseline."""
         return bool(coefficient) or any(each.mode == "clamp" for each in self.interventions)
 
+    @property
+    def stated_layers(self) -> tuple[int, ...]:
+        """Empty where only the SAE can tell."""
+        acting = self.matched or self
+        layer = acting.setup.stated_layer
+        return tuple(sorted(acting.spec.layers or (() if layer is None else (layer,))))
+
+    @property
+    def stated_model(self) -> dict[str, str]:
+        setup = self.setup
+        stated = {"id": setup.model.id.name, "dtype": setup.model.dtype} if setup.model else {}
+        keys = {"chat", "add_special_tokens", "prompt_template"}
+        form = setup.model_dump(mode="json", include=keys, exclude_none=True)
+        if form.get("chat") is True:
+            del form["chat"]
+        return stated | {"prompt format": ", ".join(f"{key}={value}" for key, value in form.items()) or "default"}
+
+    def site(self, coefficients: Sequence[float]) -> str:
+        """How it steers, and at which positions."""
+        acting = (self.matched or self).spec
+        site = f"{acting.mode} at {acting.positions} positions"
+        if acting.mode == "ablate":
+            site += f", {', '.join(f'{at:g}' for at in coefficients)} of {len(acting.features or [0])} direction(s)"
+        return site
+
     def points(self, coefficients: Sequence[float], prompts: Sequence[str]) -> list[Point]:
         directions = range(self.spec.random or 1)
         return [Point(at, direction, prompt) for at in coefficients for prompt in prompts for direction in directions]
@@ -61,6 +88,15 @@ class Sweep:
             or cells * (self.spec.samples.most if self.spec.samples else 1) > limits.SWEEP_SAMPLES
         ):
             raise Invalid(f"over the limit of {limits.SWEEP_CELLS:,} cells or {limits.SWEEP_SAMPLES:,} samples a sweep")
+
+    def verify_budget(self) -> None:
+        later_tokens_only = any(each.positions == "completion" for each in (self.matched or self).interventions)
+        if later_tokens_only and self.setup.sampling.max_new_tokens == 1:
+            raise Invalid(
+                "`positions: completion` acts from the second new token on, so with `max_new_tokens: 1` it steers "
+                "nothing. Use `positions: all`, or allow more tokens",
+                *self.spec.given("positions"),
+            )
 
     def verify_live(self) -> None:
         """Refuse a sweep that does not say enough to be generated."""
@@ -112,10 +148,15 @@ class Claim:
         return self.named_sets(selection.prompts) if selection.prompts else self.sweep_of(selection).prompts
 
     def named_sets(self, names: tuple[str, ...]) -> dict[str, Prompts]:
-        for name in names:
-            if name not in self.prompt_sets:
-                raise Invalid(unknown("prompt set", name, self.prompt_sets), "prompts")
-        return {name: self.prompt_sets[name] for name in names}
+        return {name: self._named_set(name) for name in names}
+
+    def _named_set(self, name: str) -> Prompts:
+        if name in self.prompt_sets:
+            return self.prompt_sets[name]
+        if name in BUILT_IN_SETS:
+            return built_in_prompts(name)
+        choices = unknown("prompt set", name, self.prompt_sets)
+        raise Invalid(f"{choices}. Built in: {', '.join(BUILT_IN_SETS)}", "prompts")
 
     def pick(self, selection: Selection) -> Picked:
         sweep = self.sweep_of(selection)
@@ -135,6 +176,10 @@ class Claim:
         if one.sweep != other.sweep or not set(one.coefficients) & set(other.coefficients):
             return False
         return bool(members(self.sets_of(first)) & members(self.sets_of(second)))
+
+    def stated(self, selection: Selection) -> Conditions:
+        sweep, sets = self.sweep_of(selection), self.sets_of(selection)
+        return stated_conditions(sweep, self.pick(selection).coefficients, sets)
 
 
 def members(sets: Mapping[str, Prompts]) -> set[str]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from octopus_check import limits
 from octopus_check.checks.base import Check, Selection, require_rate
+from octopus_check.checks.features import RankingCheck
 from octopus_check.errors import ClaimError, unknown
 from octopus_check.files import read_text, shown
 from octopus_check.language.claims import Claim, ClaimCheck, Prompts, Sweep, members
@@ -161,6 +162,7 @@ def _sweep(claim: Claim, name: str) -> Sweep:
     if len(members(sweep.prompts)) < count:
         raise Invalid("these sets share a prompt, which would count as two", "prompts")
     sweep.verify_size(count)
+    sweep.verify_budget()
     if not spec.recorded:
         sweep.verify_live()
     return sweep
@@ -201,4 +203,11 @@ def _verify_check(bound: ClaimCheck) -> None:
         located(claim.file, (*bound.keys, key), partial(claim.book.fingerprint, metric))
     located(claim.file, bound.keys, partial(require_rate, claim, check.coherence, "coherence"))
     located(claim.file, bound.keys, partial(_verify_tags, check.tags))
+    if isinstance(check, RankingCheck):
+        located(claim.file, bound.keys, partial(_verify_one_setup, claim, check))
     located(claim.file, bound.keys, partial(check.verify, claim))
+
+
+def _verify_one_setup(claim: Claim, check: RankingCheck) -> None:
+    if claim.sweep_of(check.target).setup != claim.sweep_of(check.control).setup:
+        raise Invalid("`target` and `control` must have the same model, SAE, prompt format and sampling", "control")

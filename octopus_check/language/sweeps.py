@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
 from octopus_check import limits
 from octopus_check.jobs import Mode, Positions
@@ -12,6 +12,7 @@ from octopus_check.syntax.settings import SaeSpec, Setup
 from octopus_check.syntax.values import Count, Feature, Index, Number, Positive, Several, feature
 
 LOOKS = 3
+NEW_TOKENS = 256  # where `max_new_tokens` is unset
 
 
 def _weighted(value: Any) -> Any:
@@ -54,7 +55,7 @@ class Samples(Closed):
     exactly: Count | None = None
     """This many."""
     max: Count | None = None
-    """Drawn in rounds of a quarter, a half and all of this many, until every check on the sweep is decided."""
+    """At most this many, in rounds that add prompts and then samples until every check on the sweep is decided."""
     min: Count | None = None
     """For a recording with unequal cells: all that it has, and at least this many."""
 
@@ -110,13 +111,14 @@ class SweepSpec(Intervention, Setup):
     random: Annotated[Count, Field(le=limits.DIRECTIONS)] | None = None
     """This many seeded random unit directions, in place of `features`."""
     also: tuple[Intervention, ...] = ()
-    """More interventions at the same coefficient, such as features of an SAE at another layer."""
+    """More interventions at the same coefficient, such as features of an SAE at another layer.
+    Each takes the sweep's `scale`, unless it states its own or ablates."""
     coefficients: Annotated[Several[Number], Field(max_length=limits.COEFFICIENTS)] | None = None
     """The doses."""
     match: str | None = None
     """In place of `coefficients`: another sweep, whose perturbation norms, layers and positions this one takes."""
     prompts: Several[str]
-    """The names of its prompt sets."""
+    """The names of its prompt sets: the study's own, or the built-in `neutral`."""
     samples: Samples | None = None
     """For each cell. A recording may leave it out if its cells are equal."""
     recorded: Several[AnyFile] | None = None
@@ -129,6 +131,15 @@ class SweepSpec(Intervention, Setup):
     @property
     def steers(self) -> bool:
         return bool(self.features or self.vector or self.random)
+
+    @field_validator("also")
+    @classmethod
+    def _inherits_the_scale(cls, also: tuple[Intervention, ...], info: ValidationInfo) -> tuple[Intervention, ...]:
+        """The coefficient is shared, so its unit is too."""
+        scale = {"scale": info.data.get("scale")}
+        return tuple(
+            each if each.given("scale") or each.mode == "ablate" else each.model_copy(update=scale) for each in also
+        )
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

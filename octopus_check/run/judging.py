@@ -82,7 +82,7 @@ def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
     check, picked = view.bound.check, view.pick(selection)
     tally = Tally.pooled(list(view.found(selection, metric).tallies.values()))
     level = Level(view.arm(selection, metric), check.pooled)
-    low, high = (float(level.limit((1 - check.confidence) / 2, side)) for side in (-1, 1))
+    low, high = (float(level.interval_end(1 - check.confidence, side)) for side in (-1, 1))
     return CellResult(
         sweep=picked.sweep,
         coefficient=picked.coefficients[0],

@@ -57,6 +57,7 @@ class Result(BaseModel):
     broken_arms: list[CellResult] = []  # the guard's detector, in each steered arm that it mostly flags
     examples: list[Example] = []
     origins: dict[str, Origin] = {}
+    variance_explained: dict[str, float] = {}  # by each SAE that encoded, on reference text
 
     @property
     def passed(self) -> bool:
