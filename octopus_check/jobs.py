@@ -48,6 +48,10 @@ class SaeSource:
     id: str | None
     version: str  # changes whenever the files may have
 
+    @property
+    def name(self) -> str:
+        return " ".join(filter(None, (self.location, self.id)))
+
 
 @dataclass(frozen=True)
 class SaeFacts:
@@ -56,6 +60,16 @@ class SaeFacts:
     features: int
     weights: str
     encodes: bool = True  # False where it expects rescaled inputs, and its files do not hold the factor
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """Shares of a model's residual variance, about its mean, that an SAE explains."""
+
+    layer: int  # the SAE's own
+    explained: float
+    shuffled: float  # with each token's deviation from the mean moved to other coordinates
+    elsewhere: list[tuple[int, float]]  # (layer, share)
 
 
 @dataclass(frozen=True)

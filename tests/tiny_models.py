@@ -5,6 +5,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 WIDTH, LAYERS, LAYER, FEATURES = 32, 3, 1, 64
+RESTING_ACTIVATION = 4.0
 SPECIAL = ["<pad>", "<bos>", "<eos>", "<turn>", "<unk>"]
 NOUNS = "cat dog soup star river engine garden music house book city tree ocean doctor school friend"
 WORDS = f"user assistant system think today tell me about the a is and of to in I you it very good {NOUNS}".split()
@@ -64,18 +65,39 @@ def save_model(folder, architecture, seed=0, template=TEMPLATE, generation=None,
 
 
 def save_sae(
-    folder, hook=f"blocks.{LAYER}.hook_resid_post", width=WIDTH, seed=0, change=None, metadata=None, **settings
+    folder,
+    hook=f"blocks.{LAYER}.hook_resid_post",
+    width=WIDTH,
+    seed=0,
+    change=None,
+    metadata=None,
+    silent=(),
+    reconstructs=True,
+    **settings,
 ):
+    """Random decoder directions, as `change` leaves them. Every feature is always active, but for the `silent`."""
     from sae_lens import StandardSAE, StandardSAEConfig
     from sae_lens.saes.sae import SAEMetadata
 
     torch.manual_seed(seed)
     described = SAEMetadata(hook_name=hook, model_name="another/base-model", **metadata or {})
-    sae = StandardSAE(StandardSAEConfig(d_in=width, d_sae=FEATURES, metadata=described, **settings))
+    config = StandardSAEConfig(d_in=width, d_sae=FEATURES, apply_b_dec_to_input=False, metadata=described, **settings)
+    sae = StandardSAE(config)
     with torch.no_grad():
         sae.W_enc.normal_(std=0.3)
         sae.W_dec.normal_(std=0.5)
         if change:
             change(sae)
+        if reconstructs:
+            _invert_the_decoder(sae, silent)
     sae.save_model(folder)
     return folder
+
+
+def _invert_the_decoder(sae, silent):
+    """The bias keeps the ReLU linear, so the SAE reconstructs any tiny model at any layer."""
+    active = torch.tensor([feature not in silent for feature in range(FEATURES)])
+    decoder = sae.W_dec.nan_to_num() * active[:, None]
+    sae.W_enc.copy_(torch.linalg.pinv(decoder))
+    sae.b_enc.copy_(torch.where(active, RESTING_ACTIVATION, -1.0))
+    sae.b_dec.copy_(-sae.b_enc @ decoder)

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from octopus_check.engine.decode import Decoder
 from octopus_check.engine.model import Model, pick_device, read_facts
 from octopus_check.engine.prompts import Tokenizer
 from octopus_check.engine.saes import Sae, hub_repository
-from octopus_check.jobs import Exchange, ModelFacts, ModelSource, Request, SaeSource, Tick, Tokens
+from octopus_check.jobs import Exchange, ModelFacts, ModelSource, Reconstruction, Request, SaeSource, Tick, Tokens
 from octopus_check.options import EnginePath
 
 
@@ -74,6 +75,11 @@ class Engine:
         return reading.typical_norm(self.model(source), sequences, layer)
 
     def mean_activations(
-        self, source: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange]
+        self, source: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange], typical_norm: float = math.inf
     ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        return reading.mean_activations(self.model(source), self.sae(sae), exchanges)
+        return reading.mean_activations(self.model(source), self.sae(sae), exchanges, typical_norm)
+
+    def reconstruction(
+        self, source: ModelSource, sae: SaeSource, sequences: Sequence[Tokens], layers: Sequence[int]
+    ) -> Reconstruction:
+        return reading.reconstruction(self.model(source), self.sae(sae), sequences, layers)

@@ -1,6 +1,7 @@
 """What is read from the unsteered model: NLL, residuals and SAE activations."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import numpy as np
@@ -12,10 +13,11 @@ from octopus_check.engine import passes
 from octopus_check.engine.model import Model
 from octopus_check.engine.saes import Sae
 from octopus_check.errors import ClaimError
-from octopus_check.jobs import Exchange, Tokens
+from octopus_check.jobs import Exchange, Reconstruction, Tokens
 
 WIDE_VALUES = 2**25  # logits or SAE activations held at a time
 WIDE_POSITIONS = 160  # fill a matrix product; more would only ask the system for fresh pages
+OUTSIZED = 5  # times the typical norm. Such a token is an attention sink, on which an SAE's features fire wildly
 
 
 def _finite(values: Tensor, model: Model) -> Tensor:
@@ -68,21 +70,60 @@ def typical_norm(model: Model, texts: Sequence[Tokens], layer: int) -> float:
     return float(torch.cat([states[1:].norm(dim=-1) for _, states in residuals(model, texts, layer)]).median())
 
 
+def _ordinary(states: Tensor, typical: float) -> Tensor:
+    """Those of the residuals [tokens, width] whose norm is not outsized."""
+    return states[states.norm(dim=-1) <= OUTSIZED * typical]
+
+
 @torch.inference_mode()
 def mean_activations(
-    model: Model, sae: Sae, exchanges: Sequence[Exchange]
+    model: Model, sae: Sae, exchanges: Sequence[Exchange], typical: float
 ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-    """(index, each feature's mean activation over the completion's positions), in any order."""
+    """(index, each feature's mean activation over the completion's ordinary tokens), in any order."""
     features = sae.network.cfg.d_sae
     texts = [each.prompt + each.completion for each in exchanges]
     for batch in _residual_batches(model, texts, [len(each.prompt) for each in exchanges], sae.layer):
-        own = [states for _, states in batch]
+        own = [_ordinary(states, typical) for _, states in batch]
         lengths = torch.tensor([len(states) for states in own], device=model.device)
         totals = torch.zeros(len(own), features, device=model.device)
         for states, owners in _in_parts(features, torch.cat(own), torch.repeat_interleave(lengths)):
             totals.index_add_(0, owners, sae.encode(states))
         means = (totals / lengths.clamp(min=1)[:, None]).cpu().numpy()
         yield from zip((index for index, _ in batch), means, strict=True)
+
+
+@contextmanager
+def _side_by_side(model: Model, layers: Sequence[int], catch: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """A tap of the residuals at several layers, in rising order, joined along their width."""
+    seen: list[Tensor] = []
+
+    def keep(states: Tensor) -> Tensor:
+        seen.append(states.clone())
+        return catch(torch.cat(seen, -1)) if len(seen) == len(layers) else states
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(model.residual_hook(layer, keep))
+        yield
+
+
+@torch.inference_mode()
+def reconstruction(model: Model, sae: Sae, texts: Sequence[Tokens], layers: Sequence[int]) -> Reconstruction:
+    """How well the SAE reconstructs the texts at `layers`, which hold its own. First positions are left out."""
+
+    def explained(states: Tensor) -> float:
+        return sae.variance_explained([part for (part,) in _in_parts(sae.network.cfg.d_sae, states)])
+
+    batches = passes.read(model, texts, [1] * len(texts), partial(_side_by_side, model, layers))
+    joined = _finite(torch.cat([states.float() for batch in batches for _, states in batch]), model)
+    by_layer = {
+        layer: _ordinary(states, float(states.norm(dim=-1).median()))
+        for layer, states in zip(layers, joined.chunk(len(layers), -1), strict=True)
+    }
+    own = by_layer.pop(sae.layer)
+    shuffled = own.mean(0) + (own - own.mean(0)).roll(1, -1)
+    elsewhere = [(layer, explained(states)) for layer, states in by_layer.items()]
+    return Reconstruction(sae.layer, explained(own), explained(shuffled), elsewhere)
 
 
 @torch.inference_mode()

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +54,7 @@ def _load(source: SaeSource) -> Any:
 
 class Sae:
     def __init__(self, source: SaeSource) -> None:
-        self.name = " ".join(filter(None, (source.location, source.id)))
-        with explained(f"cannot load SAE {self.name}"):
+        with explained(f"cannot load SAE {source.name}"):
             self.network = _load(source).eval().requires_grad_(False)
         metadata = self.network.cfg.metadata
         self.layer = hook_layer(metadata.hook_name)
@@ -74,13 +74,20 @@ class Sae:
         row: NDArray[np.float32] = self.network.W_dec[feature].cpu().numpy().copy()
         return row
 
+    def _input(self, residual: Tensor) -> Tensor:
+        residual = residual.float()
+        return residual - residual.mean(-1, keepdim=True) if self.centred else residual
+
     def encode(self, residual: Tensor) -> Tensor:
         """[..., width] -> [..., features]"""
-        residual = residual.float()
-        if self.centred:
-            residual = residual - residual.mean(-1, keepdim=True)
-        activations: Tensor = self.network.to(residual.device).encode(residual)
+        activations: Tensor = self.network.to(residual.device).encode(self._input(residual))
         return activations
+
+    def variance_explained(self, parts: Sequence[Tensor]) -> float:
+        """About the mean of all the parts' residuals [tokens, width]. The mean alone explains nothing."""
+        inputs = self._input(torch.cat(list(parts)))
+        rebuilt = torch.cat([self.network.decode(self.encode(part)) for part in parts])
+        return float(1 - (rebuilt - inputs).square().sum() / (inputs - inputs.mean(0)).square().sum())
 
     def clamping_change(self, residual: Tensor, held: Tensor, levels: Tensor) -> Tensor:
         """What to add so that the `held` features decode at `levels`. The SAE's error term cancels, so it is kept."""

@@ -37,6 +37,17 @@ def sae_of(setup: Setup, lab: Lab, model: ModelSource | None = None) -> SaeSourc
     return sae
 
 
+def variance_explained(setup: Setup, lab: Lab) -> dict[str, float]:
+    """The share that the setup's SAE explains, by its name, for reports. An SAE that cannot encode is refused."""
+    if setup.model is None:
+        raise ClaimError("encoding with an SAE needs a `model`, even for recorded samples")
+    model = lab.model_of(setup.model)
+    sae = sae_of(setup, lab, model)
+    lab.encoder_weights(model, sae)
+    assert setup.sae is not None
+    return {setup.sae.name: round(lab.reconstruction(model, sae).explained, 2)}
+
+
 def _require_layer(layer: int, model: ModelSource, lab: Lab) -> None:
     if layer >= (count := lab.facts(model).layers):
         raise ClaimError(f"layer {layer} is out of range: model {model.name} has blocks 0 to {count - 1}")
@@ -78,7 +89,8 @@ class Steered:
     """One intervention, resolved against a model."""
 
     def __init__(self, spec: Intervention, setup: Setup, model: ModelSource, lab: Lab) -> None:
-        self.spec, self.lab, self.seed, self.width = spec, lab, setup.seed, lab.facts(model).width
+        self.spec, self.model, self.lab = spec, model, lab
+        self.seed, self.width = setup.seed, lab.facts(model).width
         needs_sae = spec.features or (not spec.layers and setup.stated_layer is None)
         self.sae = sae_of(setup, lab, model) if needs_sae else None
         own_layer = lab.sae_facts(self.sae).layer if self.sae else setup.stated_layer
@@ -88,7 +100,7 @@ class Steered:
         self.scales = [lab.residual_norm(model, layer) if spec.scale == "residual" else 1.0 for layer in self.layers]
         self.weights = dict(sorted((spec.features or {}).items()))
         self.directions = [lab.direction(self.sae, feature) for feature in self.weights if self.sae]
-        self.variance_explained: dict[str, float] = {}
+        self.variance_explained = variance_explained(setup, lab) if spec.mode == "clamp" else {}
         if spec.vector:
             stored = read_vector(spec.vector, self.width, lab)
             scaled = unit(stored, f"the vector {spec.vector.file.name}")
@@ -107,7 +119,10 @@ class Steered:
         edit, weights = Edit(layer, self.spec.mode, self.spec.positions), list(self.weights.values()) or [1.0]
         if self.spec.mode == "clamp":
             assert self.sae is not None
-            levels, identity = tuple(size * weight for weight in weights), self.lab.encoder_weights(self.sae)
+            levels, identity = (
+                tuple(size * weight for weight in weights),
+                self.lab.encoder_weights(self.model, self.sae),
+            )
             return replace(edit, levels=levels, features=tuple(self.weights), sae=self.sae, sae_weights=identity)
         if self.spec.mode == "ablate":
             return replace(edit, levels=(size,), vectors=_orthonormal(directions).astype(np.float32))

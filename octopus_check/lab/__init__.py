@@ -21,15 +21,17 @@ from octopus_check.jobs import (
     ModelFacts,
     ModelSource,
     PromptFormat,
+    Reconstruction,
     SaeFacts,
     SaeSource,
     Sampling,
     Tokens,
 )
-from octopus_check.lab import sources
+from octopus_check.lab import reconstruction, sources
 from octopus_check.lab.cache import Cache
 from octopus_check.lab.generation import Generation
 from octopus_check.lab.memo import Memo
+from octopus_check.lab.passages import RECONSTRUCTION_TEXTS, REFERENCE_TEXTS
 from octopus_check.options import Options
 from octopus_check.samples import Prompt
 from octopus_check.syntax.settings import ModelSpec, Setup
@@ -37,15 +39,6 @@ from octopus_check.syntax.settings import ModelSpec, Setup
 if TYPE_CHECKING:
     from octopus_check.engine import Engine
 
-# `scale: residual` is measured on fixed text, so that a coefficient means the same whatever the prompts are.
-REFERENCE_TEXTS = (
-    "The ferry left the harbour shortly after seven, and by noon the island was a grey line on the horizon. "
-    "Most of the passengers slept, while the rest drank tea and argued about the weather.",
-    "To make the sauce, soften an onion in butter, add the flour and stir for two minutes. Pour in the milk "
-    "a little at a time, then season it and leave it over a low heat until it thickens.",
-    "Question: Why does ice float?\nAnswer: Water expands by about 9% when it freezes, so ice is less dense than "
-    "the liquid around it. I hope that helps, and I am happy to explain it in more detail.",
-)
 ENCODING_REVISION = 1  # raise it whenever activations, or the test of an SAE, would come out differently
 SPARSE_ENTRY = np.dtype([("feature", "<i4"), ("value", "<f4")])
 
@@ -129,15 +122,15 @@ class Lab:
         stored = self.memo.each(model.name, "tokenising", texts, lambda text: ("tokens", model.files, text), compute)
         return [tuple(json.loads(value)) for value in stored]
 
+    def _passages(self, model: ModelSource, texts: Sequence[str]) -> list[Tokens]:
+        tokenizer, raw = self.engine.tokenizer(model), PromptFormat(chat=False)
+        return [tokenizer.prompt((("user", text),), raw)[: self.facts(model).context] for text in texts]
+
     def residual_norm(self, model: ModelSource, layer: int) -> float:
         """The typical token's residual norm, to three digits so that it is the same on every processor."""
 
         def compute() -> float:
-            tokenizer, raw = self.engine.tokenizer(model), PromptFormat(chat=False)
-            sequences = [
-                tokenizer.prompt((("user", text),), raw)[: self.facts(model).context] for text in REFERENCE_TEXTS
-            ]
-            return float(f"{self.engine.typical_norm(model, sequences, layer):.3g}")
+            return float(f"{self.engine.typical_norm(model, self._passages(model, REFERENCE_TEXTS), layer):.3g}")
 
         return float(self.memo.value(model.name, ("residual norm", model.weights, model.dtype, layer), compute))
 
@@ -165,10 +158,25 @@ class Lab:
             **self.memo.value(sae.location, ("SAE", sae.version), lambda: asdict(self.engine.sae(sae).facts()))
         )
 
-    def encoder_weights(self, sae: SaeSource) -> str:
-        """What identifies the SAE's encoding, for an SAE that can encode."""
+    def reconstruction(self, model: ModelSource, sae: SaeSource) -> Reconstruction:
+        """How well the SAE reconstructs the model on fixed text, at its own layer and near it."""
+        facts = self.sae_facts(sae)
+
+        def compute() -> dict[str, object]:
+            layers = reconstruction.nearby_layers(facts.layer, self.facts(model).layers)
+            return asdict(self.engine.reconstruction(model, sae, self._passages(model, RECONSTRUCTION_TEXTS), layers))
+
+        parts = ("reconstruction", ENCODING_REVISION, model.weights, model.dtype, facts.weights, facts.layer)
+        return Reconstruction(**self.memo.value(model.name, parts, compute))
+
+    def encoder_weights(self, model: ModelSource, sae: SaeSource) -> str:
+        """What identifies the SAE's encoding. Whatever encodes needs it, so an SAE that is unfit is refused here."""
         if not (facts := self.sae_facts(sae)).encodes:
-            raise ClaimError(f"SAE {sae.location} expects rescaled inputs, and its files do not hold the factor")
+            raise ClaimError(f"SAE {sae.name} expects rescaled inputs, and its files do not hold the factor")
+        if fault := reconstruction.fault(self.reconstruction(model, sae)):
+            raise ClaimError(
+                f"SAE {sae.name} does not reconstruct model {model.name}, so it cannot clamp or rank features: {fault}"
+            )
         return facts.weights
 
     def require_feature(self, sae: SaeSource, feature: int) -> None:
@@ -196,13 +204,15 @@ class Lab:
         self, model: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange]
     ) -> list[NDArray[np.void]]:
         """For each exchange, the features that are active in its completion, as SPARSE_ENTRY records."""
-        encoder = self.encoder_weights(sae), self.sae_facts(sae).layer
+        layer = self.sae_facts(sae).layer
+        encoder = ENCODING_REVISION, model.weights, model.dtype, self.encoder_weights(model, sae), layer
+
+        def compute(missing: list[Exchange]) -> Iterator[tuple[int, bytes]]:
+            found = self.engine.mean_activations(model, sae, missing, self.residual_norm(model, layer))
+            return ((index, _sparse(means)) for index, means in found)
+
         stored = self.memo.each(
-            model.name,
-            "encoding",
-            exchanges,
-            lambda e: ("activations", model.weights, model.dtype, *encoder, e.prompt, e.completion),
-            lambda missing: ((i, _sparse(means)) for i, means in self.engine.mean_activations(model, sae, missing)),
+            model.name, "encoding", exchanges, lambda e: ("activations", *encoder, e.prompt, e.completion), compute
         )
         return [np.frombuffer(value, SPARSE_ENTRY) for value in stored]
 
