@@ -3,7 +3,8 @@
 import gc
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,38 +17,50 @@ from octopus_check.engine.saes import Sae, hub_repository
 from octopus_check.jobs import Exchange, ModelFacts, ModelSource, Reconstruction, Request, SaeSource, Tick, Tokens
 from octopus_check.options import EnginePath
 
+Loaded = TypeVar("Loaded")
+
 
 class Engine:
     """Holds one model at a time, and the small reference model beside it."""
 
     hub_repository = staticmethod(hub_repository)
 
-    def __init__(self, device: str | None = None, path: EnginePath = "auto") -> None:
-        self.device, self.path = pick_device(device), path
+    def __init__(
+        self,
+        device: str | None = None,
+        path: EnginePath = "auto",
+        verify: Callable[[ModelSource | SaeSource], None] = lambda _source: None,
+    ) -> None:
+        """`verify` is called whenever a source's files have been read, and may refuse what was read."""
+        self.device, self.path, self._verify = pick_device(device), path, verify
         self._model: Model | None = None
         self._reference: Model | None = None
         self._tokenizers: dict[ModelSource, Tokenizer] = {}
         self._saes: dict[SaeSource, Sae] = {}
 
+    def _verified(self, source: ModelSource | SaeSource, loaded: Loaded) -> Loaded:
+        self._verify(source)
+        return loaded
+
     def tokenizer(self, source: ModelSource) -> Tokenizer:
         if source not in self._tokenizers:
-            self._tokenizers[source] = Tokenizer(source)
+            self._tokenizers[source] = self._verified(source, Tokenizer(source))
         return self._tokenizers[source]
 
     def facts(self, source: ModelSource) -> ModelFacts:
-        return read_facts(source, self.tokenizer(source))
+        return self._verified(source, read_facts(source, self.tokenizer(source)))
 
     def model(self, source: ModelSource) -> Model:
         if self._model is None or self._model.source != source:
             if self._model is not None:
                 self._model, self._saes = None, {}
                 gc.collect()
-            self._model = Model(source, self.tokenizer(source), self.device)
+            self._model = self._verified(source, Model(source, self.tokenizer(source), self.device))
         return self._model
 
     def sae(self, source: SaeSource) -> Sae:
         if source not in self._saes:
-            self._saes[source] = Sae(source)
+            self._saes[source] = self._verified(source, Sae(source))
         return self._saes[source]
 
     def generate(self, source: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
@@ -68,7 +81,7 @@ class Engine:
         if self._model is not None and self._model.source == source:
             return surprisal.surprisals(self._model, exchanges)
         if self._reference is None or self._reference.source != source:
-            self._reference = Model(source, self.tokenizer(source), self.device)
+            self._reference = self._verified(source, Model(source, self.tokenizer(source), self.device))
         return surprisal.surprisals(self._reference, exchanges)
 
     def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], layer: int) -> float:

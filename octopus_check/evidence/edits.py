@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from octopus_check import limits
 from octopus_check.errors import ClaimError, explained, unknown
+from octopus_check.evidence.combining import Direction, cancel, combined, orthonormal
 from octopus_check.evidence.published import fetch
 from octopus_check.files import require_file
 from octopus_check.jobs import Edit, ModelSource, SaeSource
@@ -17,7 +18,6 @@ from octopus_check.language.claims import Sweep
 from octopus_check.language.sweeps import Intervention, Vector
 from octopus_check.syntax.settings import Setup
 
-Direction = NDArray[np.float64]
 RANDOM_DIRECTIONS = 7  # keeps this stream apart from any other use of the seed
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -125,9 +125,12 @@ class Steered:
             )
             return replace(edit, levels=levels, features=tuple(self.weights), sae=self.sae, sae_weights=identity)
         if self.spec.mode == "ablate":
-            return replace(edit, levels=(size,), vectors=_orthonormal(directions).astype(np.float32))
-        summed = sum((weight * each for weight, each in zip(weights, directions, strict=True)), np.zeros(self.width))
-        return replace(edit, vectors=_added(size * summed))
+            return replace(edit, levels=(size,), vectors=orthonormal(directions).astype(np.float32))
+        terms = [weight * each for weight, each in zip(weights, directions, strict=True)]
+        if cancel(terms):
+            features = ", ".join(map(str, self.weights))
+            raise ClaimError(f"steering would not take effect: with these weights, features {features} cancel")
+        return replace(edit, vectors=_added(size * sum(terms, np.zeros(self.width))))
 
 
 def _added(vector: Direction) -> NDArray[np.float32]:
@@ -138,27 +141,15 @@ def _added(vector: Direction) -> NDArray[np.float32]:
     return added[None]
 
 
-def _orthonormal(directions: list[Direction]) -> Direction:
-    """Gram-Schmidt, since LAPACK's signs and last digits vary by machine and would change the cache key."""
-    basis: list[Direction] = []
-    for direction in directions:
-        rest = unit(direction, "a direction")
-        for earlier in basis:
-            rest = rest - (rest * earlier).sum() * earlier
-        if np.linalg.norm(rest) > 1e-6:
-            basis.append(unit(rest, "a direction"))
-    return np.array(basis)
-
-
 class SweepEdits:
     def __init__(self, sweep: Sweep, model: ModelSource, lab: Lab) -> None:
-        self.sweep, acting = sweep, sweep.matched or sweep
+        self.sweep, self.lab, acting = sweep, lab, sweep.matched or sweep
         self.parts = [Steered(each, acting.setup_of(each), model, lab) for each in acting.interventions]
         self._edits: dict[tuple[float, int], tuple[Edit, ...]] = {}
 
     def at(self, coefficient: float, index: int = 0) -> tuple[Edit, ...]:
         if (coefficient, index) not in self._edits:
-            edits = [edit for part in self.parts for edit in part.edits(coefficient, index)]
+            edits = combined([edit for part in self.parts for edit in part.edits(coefficient, index)], self.lab)
             if self.sweep.matched:
                 direction = np.sign(coefficient) * random_direction(self.sweep.setup.seed, index, self.parts[0].width)
                 edits = [replace(edit, vectors=_added(direction * _length(edit))) for edit in edits]

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from octopus_check.errors import ClaimError
 from octopus_check.evidence.live import LiveSweep
+from octopus_check.evidence.lock import LockedSweep
 from octopus_check.jobs import Cell, Edit, Exchange, Generated
 from octopus_check.lab import Lab
+from octopus_check.language.claims import Sweep
 from octopus_check.samples import Point
 
 UNCHANGED = 1e-6  # a norm ratio or a cosine this near to 1 is 1, in float32
@@ -20,6 +22,28 @@ def require_effect(sweep: LiveSweep, points: Iterable[Point], size: int | None) 
     for coefficient, cells in by_coefficient.items():
         if cause := _why_unsteered(cells, sweep.count(size), sweep.lab):
             raise ClaimError(f"steering did not take effect in sweep {sweep.sweep.name!r} at {coefficient:g}: {cause}")
+
+
+def never_steered(sweep: Sweep, entry: LockedSweep, points: Iterable[Point]) -> bool:
+    """Whether a lock's own geometry shows a coefficient at which these cells were generated as if unsteered."""
+    geometry = [entry.metrics.get(name) for name in ("norm_ratio", "cosine")]
+    if entry.origin.evidence != "live" or not _may_do_nothing(sweep):
+        return False
+    moved: dict[float, bool] = {}
+    for point in points:
+        tallies = [metric and metric.tallies.get((point, None)) for metric in geometry]
+        still = all(tally and abs(tally.mean - 1) <= UNCHANGED for tally in tallies)
+        moved[point.coefficient] = moved.get(point.coefficient, False) or not still
+    return any(coefficient and not has_moved for coefficient, has_moved in moved.items())
+
+
+def _may_do_nothing(sweep: Sweep) -> bool:
+    """Geometry cannot tell a tiny dose from none, or see a clamp early in the prompt, so those are not doubted."""
+    interventions = (sweep.matched or sweep).interventions
+    if any(each.mode == "clamp" for each in interventions):
+        return False
+    directions = sum(len(each.features) if each.features else 1 for each in interventions)
+    return directions > 1 or any(each.positions == "completion" or each.mode == "ablate" for each in interventions)
 
 
 def _why_unsteered(cells: Sequence[Cell], count: int, lab: Lab) -> str | None:

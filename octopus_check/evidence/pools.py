@@ -9,6 +9,7 @@ from octopus_check.errors import ClaimError
 from octopus_check.evidence.edits import sae_of
 from octopus_check.jobs import Exchange
 from octopus_check.lab import Lab
+from octopus_check.language.spellings import unit_id
 from octopus_check.samples import Prompt, Sample, prompt_id
 from octopus_check.stats.ranking import Pools
 from octopus_check.syntax.settings import Setup
@@ -68,6 +69,6 @@ class Pooled:
         starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
         values, features = (np.concatenate([row[field] for row in rows]) for field in ("value", "feature"))
         activations = sparse.csr_array((values, features, starts), shape=(len(rows), lab.sae_facts(sae).features))
-        units = np.unique([prompt_id(sample.prompt) for sample in samples], return_inverse=True)[1]
+        units = np.unique([unit_id(prompts[prompt_id(sample.prompt)]) for sample in samples], return_inverse=True)[1]
         pool = np.repeat(np.arange(3), [len(self.a), len(self.b), len(self.c)])
         return Pools(activations, pool, np.arange(len(samples)) if by_sample else units)

@@ -65,7 +65,18 @@ class Lab:
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large buffers, on Linux
         from octopus_check.engine import Engine
 
-        return Engine(self.options.device, self.options.engine)
+        return Engine(self.options.device, self.options.engine, self._require_unchanged)
+
+    def _require_unchanged(self, source: ModelSource | SaeSource) -> None:
+        """Files are hashed before they are loaded. What was saved in between must not be cached under the old key."""
+        if isinstance(source, ModelSource):
+            files = sources.model_files(Path(source.folder), source.trust_remote_code)
+            hashed, present = source.files, sources.folder_digest(files, self.memo)
+        else:
+            location = source.location if source.id else Path(source.location)
+            hashed, present = source.version, self._sae_version(location, source.id or "")
+        if present != hashed:
+            raise ClaimError(f"the files of {source.name} changed during the run; run it again")
 
     def model(
         self, name: str | Path, revision: str | None = None, dtype: str = "float32", remote_code: bool = False

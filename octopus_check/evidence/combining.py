@@ -1,0 +1,99 @@
+"""Directions and edits that act in one place. The engine sums their changes, so none may cancel or count twice."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.errors import ClaimError
+from octopus_check.jobs import Edit
+from octopus_check.lab import Lab, unit
+
+Direction = NDArray[np.float64]
+ROUNDING = 2**-8  # the most, in proportion, by which saving a direction in bfloat16 changes it
+MOST_OVERLAP = 0.5  # of a clamped direction's squared length, inside what another edit removes
+
+
+def cancel(terms: Sequence[Direction]) -> bool:
+    """Whether nothing but rounding is left of their sum."""
+    left, whole = np.linalg.norm(np.sum(terms, axis=0)), np.linalg.norm(terms, axis=1).sum()
+    return bool(left < ROUNDING * whole < np.inf)
+
+
+def orthonormal(directions: Sequence[Direction], beyond: Sequence[Direction] = ()) -> Direction:
+    """A basis of what the directions add to the span of the orthonormal `beyond`.
+
+    By Gram-Schmidt, since LAPACK's signs and last digits vary by machine and would change the cache key.
+    """
+    basis = list(beyond)
+    for direction in directions:
+        rest = unit(direction, "a direction")
+        for earlier in basis:
+            rest = rest - (rest * earlier).sum() * earlier
+        if np.linalg.norm(rest) > ROUNDING:
+            basis.append(unit(rest, "a direction"))
+    return np.array(basis[len(beyond) :])
+
+
+def combined(edits: Sequence[Edit], lab: Lab) -> list[Edit]:
+    """The edits of one cell, such that the sum of their changes does what each of them says."""
+    additions, ablations, clamps = ([e for e in edits if e.mode == mode] for mode in ("add", "ablate", "clamp"))
+    _refuse_cancelling(additions)
+    for clamp, other in itertools.product(clamps, clamps + ablations):
+        if clamp is not other and _meet(clamp, other):
+            _refuse_conflict(clamp, other, lab)
+    # The engine clamps once for each source, and two folders may hold one SAE.
+    sources = {clamp.sae_weights: clamp.sae for clamp in clamps}
+    return additions + _apart(ablations) + [replace(clamp, sae=sources[clamp.sae_weights]) for clamp in clamps]
+
+
+def _meet(one: Edit, other: Edit) -> bool:
+    return one.layer == other.layer and {one.positions, other.positions} != {"prompt", "completion"}
+
+
+def _vectors(edits: Sequence[Edit]) -> list[Direction]:
+    return [vector for edit in edits for vector in edit.vectors.astype(np.float64)]
+
+
+def _refuse_cancelling(additions: Sequence[Edit]) -> None:
+    for layer, phase in itertools.product(sorted({edit.layer for edit in additions}), ("prompt", "completion")):
+        together = [edit for edit in additions if edit.layer == layer and edit.positions in ("all", phase)]
+        if len(together) > 1 and cancel(_vectors(together)):
+            raise ClaimError(
+                f"steering would not take effect: the interventions cancel after block {layer}, at {phase} positions"
+            )
+
+
+def _apart(ablations: Sequence[Edit]) -> list[Edit]:
+    """Each ablation without what an earlier one removes. Removing a direction twice would reflect it."""
+    kept: list[Edit] = []
+    for edit in sorted(ablations, key=lambda edit: edit.positions != "all"):
+        removed = _vectors([earlier for earlier in kept if _meet(earlier, edit)])
+        rest = orthonormal(_vectors([edit]), removed).astype(np.float32) if removed else edit.vectors
+        if len(rest):
+            kept.append(replace(edit, vectors=rest))
+    return kept
+
+
+def _directions(edit: Edit, lab: Lab) -> list[Direction]:
+    if edit.sae is None:
+        return _vectors([edit])
+    return [lab.direction(edit.sae, feature) for feature in edit.features]
+
+
+def _refuse_conflict(clamp: Edit, other: Edit, lab: Lab) -> None:
+    if other.sae_weights == clamp.sae_weights:
+        levels = dict(zip(other.features, other.levels, strict=True))
+        for feature, level in zip(clamp.features, clamp.levels, strict=True):
+            if levels.get(feature, level) != level:
+                raise ClaimError(f"feature {feature} is clamped to both {level:g} and {levels[feature]:g}")
+        return
+    span = orthonormal(_directions(other, lab))
+    for feature, direction in zip(clamp.features, _directions(clamp, lab), strict=True):
+        if np.square(span @ direction).sum() > MOST_OVERLAP:
+            raise ClaimError(
+                f"feature {feature} is clamped after block {clamp.layer}, where another intervention would "
+                f"{other.mode} much the same direction, so it would be removed twice. Keep one of the two"
+            )
