@@ -1,21 +1,18 @@
 """A sweep's interventions, as the edits that the engine applies."""
 
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check import limits
-from octopus_check.errors import ClaimError, explained, unknown
+from octopus_check.errors import ClaimError
 from octopus_check.evidence.combining import Direction, cancel, combined, orthonormal
-from octopus_check.evidence.published import fetch
-from octopus_check.files import require_file
+from octopus_check.evidence.inputs import Inputs
+from octopus_check.evidence.vectors import read_vector
 from octopus_check.jobs import Edit, ModelSource, SaeSource
 from octopus_check.lab import Lab, unit
 from octopus_check.language.claims import Sweep
-from octopus_check.language.sweeps import Intervention, Vector
+from octopus_check.language.sweeps import Intervention
 from octopus_check.syntax.settings import Setup
 
 RANDOM_DIRECTIONS = 7  # keeps this stream apart from any other use of the seed
@@ -57,38 +54,10 @@ def random_direction(seed: int, index: int, width: int) -> Direction:
     return unit(np.random.default_rng([RANDOM_DIRECTIONS, seed, index]).standard_normal(width), "a random direction")
 
 
-def _tensor(path: Path, key: str | None) -> Any:
-    from safetensors import deserialize
-
-    tensors = dict(deserialize(path.read_bytes()))
-    if key is None and len(tensors) == 1:
-        key = next(iter(tensors))
-    if key not in tensors:
-        raise ClaimError(f"name the vector with `key`: {unknown('tensor', str(key), tensors)}")
-    tensor = tensors[key]
-    if tensor["dtype"] == "BF16":  # which NumPy lacks; it is the upper half of a float32
-        return (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4").reshape(tensor["shape"])
-    return np.frombuffer(tensor["data"], {"F16": "<f2", "F32": "<f4", "F64": "<f8"}[tensor["dtype"]]).reshape(
-        tensor["shape"]
-    )
-
-
-def read_vector(vector: Vector, width: int, lab: Lab) -> Direction:
-    name = vector.file.name
-    if not name.lower().endswith((".npy", ".safetensors")):
-        raise ClaimError(f"{name}: a vector is a .npy or .safetensors file; pickles (.pt) are not read")
-    path = require_file(fetch(vector.file, lab.options.cache), limits.DATA_FILE_BYTES)
-    with explained(f"cannot read the vector {name}"):
-        stored = np.load(path, mmap_mode="r") if name.lower().endswith(".npy") else _tensor(path, vector.key)
-        if stored.squeeze().shape != (width,):
-            raise ClaimError(f"{name} has shape {stored.shape}, but the model's residual stream has width {width}")
-        return np.array(stored.squeeze(), dtype=np.float64)
-
-
 class Steered:
     """One intervention, resolved against a model."""
 
-    def __init__(self, spec: Intervention, setup: Setup, model: ModelSource, lab: Lab) -> None:
+    def __init__(self, spec: Intervention, setup: Setup, model: ModelSource, lab: Lab, inputs: Inputs) -> None:
         self.spec, self.model, self.lab = spec, model, lab
         self.seed, self.width = setup.seed, lab.facts(model).width
         needs_sae = spec.features or (not spec.layers and setup.stated_layer is None)
@@ -102,7 +71,7 @@ class Steered:
         self.directions = [lab.direction(self.sae, feature) for feature in self.weights if self.sae]
         self.variance_explained = variance_explained(setup, lab) if spec.mode == "clamp" else {}
         if spec.vector:
-            stored = read_vector(spec.vector, self.width, lab)
+            stored = read_vector(spec.vector, self.width, inputs)
             scaled = unit(stored, f"the vector {spec.vector.file.name}")
             self.directions = [scaled if spec.vector.normalize or spec.scale == "residual" else stored]
 
@@ -142,9 +111,9 @@ def _added(vector: Direction) -> NDArray[np.float32]:
 
 
 class SweepEdits:
-    def __init__(self, sweep: Sweep, model: ModelSource, lab: Lab) -> None:
+    def __init__(self, sweep: Sweep, model: ModelSource, lab: Lab, inputs: Inputs) -> None:
         self.sweep, self.lab, acting = sweep, lab, sweep.matched or sweep
-        self.parts = [Steered(each, acting.setup_of(each), model, lab) for each in acting.interventions]
+        self.parts = [Steered(each, acting.setup_of(each), model, lab, inputs) for each in acting.interventions]
         self._edits: dict[tuple[float, int], tuple[Edit, ...]] = {}
 
     def at(self, coefficient: float, index: int = 0) -> tuple[Edit, ...]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from octopus_check.errors import ClaimError
 from octopus_check.evidence.edits import SweepEdits
+from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import Origin, model_as_stated
 from octopus_check.evidence.revisions import sweep_revision
 from octopus_check.jobs import Cell, Exchange, ModelSource, Sampling
@@ -46,13 +47,13 @@ def setups_of(sweep: Sweep) -> list[Setup]:
 
 
 class LiveSweep:
-    def __init__(self, sweep: Sweep, prompts: Mapping[str, Prompt], lab: Lab) -> None:
+    def __init__(self, sweep: Sweep, prompts: Mapping[str, Prompt], lab: Lab, inputs: Inputs) -> None:
         sweep.verify_live()
         assert sweep.setup.model is not None
         self.sweep, self.prompts, self.lab = sweep, prompts, lab
         self.model = lab.model_of(sweep.setup.model)
         self.sampling = resolved_sampling(sweep.setup, self.model, lab)
-        self.edits = SweepEdits(sweep, self.model, lab)
+        self.edits = SweepEdits(sweep, self.model, lab, inputs)
         self._cells: dict[Point, Cell] = {}
 
     def cell(self, point: Point) -> Cell:

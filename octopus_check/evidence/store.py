@@ -105,7 +105,7 @@ class Store:
                 labels = {key: prompt.text for key, prompt in prompts.items()}
                 self._sources[sweep] = RecordedSweep(sweep, rows, self.recorded_files(sweep), labels)
             else:
-                self._sources[sweep] = LiveSweep(sweep, prompts, self.lab)
+                self._sources[sweep] = LiveSweep(sweep, prompts, self.lab, self.inputs)
         return self._sources[sweep]
 
     def entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:

@@ -90,7 +90,7 @@ class Generation:
         budgets = {request.cell.key: request.cell.sampling.max_new_tokens for request in requests}
         total = sum(budgets[request.cell.key] * len(request.indices) for request in requests)
         with explained(f"generation with model {model.name} failed"):
-            ticks = self._ticks(model, requests)
+            ticks = self.ticks(model, requests)
             with progress_bar(self.options.progress, f"sampling {Path(model.name).name}", total, "tokens") as bar:
                 started, before = time.perf_counter(), self.spent.seconds
                 for tick in ticks:
@@ -104,7 +104,8 @@ class Generation:
                     unused = sum(budgets[sample.cell] - len(sample.tokens) for sample in samples)
                     bar.update(min(tick.tokens + unused, total - bar.n))
 
-    def _ticks(self, model: ModelSource, requests: list[Request]) -> Iterator[Tick]:
+    def ticks(self, model: ModelSource, requests: list[Request]) -> Iterator[Tick]:
+        """Samples as they are made, here or on the cluster, without caching them."""
         if self.options.workers or self.options.scheduler:
             return self._cluster.generate(model, requests)
         self.engine().model(model)  # loaded before the clock starts

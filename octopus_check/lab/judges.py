@@ -138,7 +138,7 @@ def _generated(judge: JudgeSpec, lab: Lab, questions: list[str], budget: int) ->
         requests[cell.key] = Request(cell, (0,))
         asked.setdefault(cell.key, []).append(question)
     with explained(f"generation with the judge {model.name} failed"):
-        for tick in lab.generation._ticks(model, list(requests.values())):
+        for tick in lab.generation.ticks(model, list(requests.values())):
             for made in tick.finished:
                 if isinstance(made, Failed):
                     raise ClaimError(made.cause)
