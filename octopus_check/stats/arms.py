@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 Lever = Literal["samples", "prompts", "directions"]
+HEADROOM = 2
 DIGITS = 10  # tallies are rounded once, so that a lock gives the same verdict as the samples
 
 
@@ -59,12 +60,21 @@ class Arm:
     strata: tuple[int, ...]  # the prompt set that each prompt is from
     is_rate: bool
     random: bool = False
+    origin: float = 0.0  # the value of a number that means "none": 0 for a length, and 1 for a ratio
 
     @classmethod
-    def of(cls, cells: Sequence[Sequence[Tally]], prompts: Sequence[str], strata: Sequence[int], random: bool) -> "Arm":
+    def of(
+        cls,
+        cells: Sequence[Sequence[Tally]],
+        prompts: Sequence[str],
+        strata: Sequence[int],
+        random: bool,
+        origin: float = 0.0,
+    ) -> "Arm":
         table = np.array([[(t.mean, t.variance, t.n, t.independent) for t in row] for row in cells], dtype=float)
         mean, variance, n, independent = np.moveaxis(table, -1, 0)
-        return cls(mean, variance, n, independent, tuple(prompts), tuple(strata), cells[0][0].k is not None, random)
+        is_rate = cells[0][0].k is not None
+        return cls(mean, variance, n, independent, tuple(prompts), tuple(strata), is_rate, random, origin)
 
     @property
     def directions(self) -> int:
@@ -91,6 +101,22 @@ class Arm:
     def pooled_size(self) -> Array:
         """The number of independent samples that `pooled` is worth. A cell of repeats weighs more than it tells."""
         return np.asarray(total(self.n) ** 2 / total(self.n**2 / self.independent))
+
+    @cached_property
+    def varies(self) -> NDArray[np.bool_]:
+        """Numbers that never vary give no error bar, which is not an error bar of zero."""
+        return np.asarray(self.is_rate | (self.variance.any((-2, -1)) | (np.ptp(self.mean, axis=(-2, -1)) > 0)))
+
+    def bound(self, side: int) -> Array:
+        """What no prompt or direction passes. For a number: the origin, or twice as far from it as any seen."""
+        if self.is_rate:
+            return np.asarray(1.0 if side > 0 else 0.0)
+        seen = np.concatenate([self.by_prompt, self.by_direction], axis=-1) - self.origin
+        return np.asarray(self.origin + side * HEADROOM * np.maximum((side * seen).max(-1), 0))
+
+    def has_long_tail(self, side: int) -> NDArray[np.bool_]:
+        """Values on one side of the origin can have a long tail away from it, which few of them rarely show."""
+        return np.asarray((side * (self.mean - self.origin) >= 0).all((-2, -1)) & (self.estimate != self.origin))
 
     def is_paired_with(self, other: "Arm") -> bool:
         return self.prompts == other.prompts

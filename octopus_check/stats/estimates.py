@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from octopus_check.stats import means, rates
+from octopus_check.stats import bounded, pooled, tails
 from octopus_check.stats.arms import Arm, Array
 from octopus_check.stats.intervals import recovered
 
@@ -54,23 +54,29 @@ class Level(Quantity):
         return self.arm.random and self.arm.directions == 1 and not self.pooled
 
     def limit(self, alpha: float, side: int) -> Array:
-        limit = self.estimate + side * self.reach(alpha, side)
-        return np.clip(limit, 0, 1) if self.is_rate else limit
+        return self._at(self.reach(alpha, side), side)
 
     def interval_end(self, alpha: float, side: int) -> Array:
+        return self._at(self.half_width(alpha, side), side)
+
+    def _at(self, reach: Array, side: int) -> Array:
+        limit = self.estimate + side * np.where(self.arm.varies, reach, np.inf)
+        return np.clip(limit, 0, 1) if self.is_rate else limit
+
+    def half_width(self, alpha: float, side: int) -> Array:
+        """How far an end of the two-sided interval lies from the estimate."""
         if self.is_rate and self.pooled:
-            return np.clip(self.estimate + side * rates.wilson_reach(self.arm, alpha, side), 0, 1)
-        return super().interval_end(alpha, side)
+            return pooled.wilson_reach(self.arm, alpha, side)
+        return self.reach(alpha / 2, side)
 
     def reach(self, alpha: float, side: int) -> Array:
         """How far the limit lies from the estimate."""
         if self.has_one_direction:
             return np.asarray(np.inf)
-        if not self.is_rate:
-            return means.reach(self.arm, self.pooled, alpha, side)
         if self.pooled:
-            return rates.pooled_reach(self.arm, alpha, side)
-        return rates.reach(self.arm, alpha, side)
+            return pooled.reach(self.arm, alpha, side)
+        reach = bounded.reach(self.arm, alpha, side)
+        return reach if self.is_rate else np.maximum(reach, tails.reach(self.arm, alpha, side))
 
 
 @dataclass
@@ -92,10 +98,10 @@ class Gap(Quantity):
         return self.first.estimate - self.times * self.second.estimate
 
     def limit(self, alpha: float, side: int) -> Array:
-        reach = self._reach(alpha, side)
+        first, second = self.first, self.second
+        reach = np.where(first.arm.varies | second.arm.varies, self._reach(alpha, side), np.inf)
         if self.disjoint:
-            ends = self.first.interval_end(alpha, side) - self.times * self.second.interval_end(alpha, -side)
-            reach = np.maximum(reach, side * (ends - self.estimate))
+            reach = np.maximum(reach, first.half_width(alpha, side) + self.times * second.half_width(alpha, -side))
         limit = self.estimate + side * reach
         return np.clip(limit, -self.times, 1) if self.is_rate else limit
 
@@ -103,8 +109,9 @@ class Gap(Quantity):
         first, second = self.first, self.second
         if first.has_one_direction or second.has_one_direction:
             return np.asarray(np.inf)
-        if not self.is_rate:
-            return means.gap_reach(first.arm, second.arm, self.times, first.pooled, alpha, side)
         if first.pooled:
             return recovered(first.reach(alpha, side), self.times * second.reach(alpha, -side))
-        return rates.gap_reach(first.arm, second.arm, self.times, alpha, side)
+        reach = bounded.gap_reach(first.arm, second.arm, self.times, alpha, side)
+        if self.is_rate:
+            return reach
+        return np.maximum(reach, tails.gap_reach(first.arm, second.arm, self.times, alpha, side))

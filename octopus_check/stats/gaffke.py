@@ -54,9 +54,9 @@ def _lower_quantile(shortfalls: Array, alpha: float) -> Array:
     raise ArithmeticError(f"Gaffke's limit did not converge at an error rate of {alpha:g}")
 
 
-def gaffke(values: Array, bound: float, alpha: float) -> Array:
+def gaffke(values: Array, bound: Array, alpha: float) -> Array:
     """How far the limit lies from the mean of `values` [..., units], towards a `bound` that no value can pass."""
-    shortfalls = np.abs(bound - values)
+    shortfalls = np.abs(np.asarray(bound)[..., None] - values)
     largest = shortfalls.max(-1)
     limit, inside = np.zeros(largest.shape), largest > 0
     scaled = shortfalls[inside] / largest[inside][:, None]

@@ -1,0 +1,35 @@
+"""How far a limit lies from the pooled estimate, where the question is about the arm's own prompts."""
+
+import numpy as np
+
+from octopus_check.stats.arms import Arm, Array, total
+from octopus_check.stats.intervals import TINY, clopper_pearson, log_normal, student, wilson
+
+# The paper prints Wilson's lower limit for 7 hits, where it errs in up to 5.7% of runs. For one hit, that is 21%.
+FEWEST_FOR_WILSON = 7
+
+
+def reach(arm: Arm, alpha: float, side: int) -> Array:
+    if arm.is_rate:  # hits at unequal rates vary less than binomial ones, so this covers those too
+        return clopper_pearson(arm.pooled, arm.pooled_size, alpha, side)
+    size = arm.pooled_size
+    never_drawn = 1 - alpha ** (1 / size)  # the largest share of samples that a run of this size could miss
+    unseen = never_drawn * np.abs(arm.bound(side) - arm.pooled)
+    return np.where(size > 1, _seen_reach(arm, alpha, side) + unseen, np.inf)
+
+
+def wilson_reach(arm: Arm, alpha: float, side: int) -> Array:
+    """To an end of the paper's two-sided interval. Where few hits make that too narrow, to the exact limit."""
+    score = wilson(arm.pooled, arm.pooled_size, alpha / 2, side)
+    hits = np.round((arm.pooled if side < 0 else 1 - arm.pooled) * arm.pooled_size, 6)
+    return np.where(hits < FEWEST_FOR_WILSON, np.maximum(score, reach(arm, alpha, side)), score)
+
+
+def _seen_reach(arm: Arm, alpha: float, side: int) -> Array:
+    """Student's, or that of a log-normal with the samples' mean and variance."""
+    squares = total((arm.n - 1) * arm.variance + arm.n * (arm.mean - arm.pooled[..., None, None]) ** 2)
+    variance, size = squares / np.maximum(total(arm.n) - 1, 1), arm.pooled_size
+    scale = np.abs(arm.pooled - arm.origin)
+    log_variance = np.log1p(variance * arm.has_long_tail(side) / np.maximum(scale**2, TINY))
+    skewed = scale * (log_normal(log_variance, size, alpha) * np.exp(-log_variance / 2) - 1)
+    return np.maximum(student(variance, size, alpha), skewed)
