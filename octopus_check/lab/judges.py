@@ -1,6 +1,5 @@
 """Questions to a judge model, local or behind an OpenAI-compatible endpoint. Only whole replies are cached."""
 
-import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -9,6 +8,8 @@ from typing import NamedTuple
 from octopus_check.errors import ClaimError, explained
 from octopus_check.jobs import Failed, Request, Sampling
 from octopus_check.lab import Lab
+from octopus_check.lab.replies import Replies
+from octopus_check.lab.thinking import split_thinking
 from octopus_check.samples import Prompt
 from octopus_check.syntax.closed import Closed
 from octopus_check.syntax.references import Address
@@ -18,8 +19,6 @@ from octopus_check.syntax.values import Count
 LOCAL_REPLY_TOKENS = 2048
 # A row holds memory for its whole budget, so only the replies that outgrow a small one are made with the full one.
 FIRST_TRY_TOKENS = 32
-THINKING = re.compile(r"\A.*(?:</think(?:ing)?>|\[/THINK\]|assistantfinal|<\|channel\|>final<\|message\|>)", re.DOTALL)
-UNFINISHED_THINKING = re.compile(r"\s*(?:<think(?:ing)?>|\[THINK\]|<\|channel\|>analysis)")
 
 
 class JudgeSpec(Closed):
@@ -31,14 +30,14 @@ class JudgeSpec(Closed):
     """The token budget of a reply, thinking included. Unset, it is the server's own, or 2,048 for a local judge."""
 
 
-class Reply(NamedTuple):
+class Answer(NamedTuple):
     question: str
-    text: str
+    text: str  # without the thinking
     finished: bool  # False if the budget or a filter cut it off
 
     @property
     def is_whole(self) -> bool:
-        return self.finished and bool(without_thinking(self.text).strip())
+        return self.finished and bool(self.text.strip())
 
 
 class _Incomplete(Exception):
@@ -46,19 +45,18 @@ class _Incomplete(Exception):
 
 
 def without_thinking(reply: str) -> str:
-    """What follows the thinking. A chat template may open it, so that the reply holds only its end."""
-    answer = THINKING.sub("", reply)
-    return "" if UNFINISHED_THINKING.match(answer) else answer
+    return split_thinking(reply).answer
 
 
 def ask_whole(judge: JudgeSpec, questions: Sequence[str], lab: Lab) -> list[str]:
-    """The judge's greedy reply to each question. The first that is empty or cut off is an error."""
+    """The judge's greedy answer to each question. The first that is empty or cut off is an error."""
 
-    def refuse(reply: Reply) -> None:
+    def refuse(reply: Answer) -> None:
         name = judge.model.id.name
         if reply.finished:
-            raise ClaimError(f"the judge {name} replied {reply.text[-200:]!r}, which holds no answer")
-        raise ClaimError(f"the reply of the judge {name} was cut off at {reply.text[-200:]!r}; raise `reply_tokens`")
+            raise ClaimError(f"the judge {name} gave no answer")
+        where = f"at {reply.text[-200:]!r}" if reply.text else "before its answer"
+        raise ClaimError(f"the reply of the judge {name} was cut off {where}; raise `reply_tokens`")
 
     return _cached(judge, questions, lab, refuse)
 
@@ -73,7 +71,7 @@ def ask(judge: JudgeSpec, questions: Sequence[str], lab: Lab) -> list[str]:
     return [texts[question] for question in questions]
 
 
-def _cached(judge: JudgeSpec, questions: Sequence[str], lab: Lab, on_incomplete: Callable[[Reply], None]) -> list[str]:
+def _cached(judge: JudgeSpec, questions: Sequence[str], lab: Lab, on_incomplete: Callable[[Answer], None]) -> list[str]:
     """Whole replies, from the cache or else from the judge."""
     name = judge.model.id.name
     identity: tuple[object, ...]
@@ -102,17 +100,18 @@ def _cached(judge: JudgeSpec, questions: Sequence[str], lab: Lab, on_incomplete:
     return [reply.decode() for reply in lab.memo.each(name, "judging", questions, key, compute)]
 
 
-def _served_replies(judge: JudgeSpec, address: str, lab: Lab, questions: list[str]) -> Generator[Reply, None, None]:
+def _served_replies(judge: JudgeSpec, address: str, lab: Lab, questions: list[str]) -> Generator[Answer, None, None]:
     from octopus_check.lab.endpoint import KEY_VARIABLE, Endpoint
 
     lab.options.require(address, f"sending completions and ${KEY_VARIABLE} to {address}")
     completions = Endpoint(address, judge.model.id.name, judge.reply_tokens).completions(questions)
     with closing(completions):
         for question, completion in zip(questions, completions, strict=True):
-            yield Reply(question, completion.text, completion.finished)
+            reply = split_thinking(completion.text)
+            yield Answer(question, reply.answer, reply.finished and completion.finished)
 
 
-def _local_replies(judge: JudgeSpec, lab: Lab, questions: list[str]) -> Generator[Reply, None, None]:
+def _local_replies(judge: JudgeSpec, lab: Lab, questions: list[str]) -> Generator[Answer, None, None]:
     model = lab.model_of(judge.model)
     longest = max(len(lab.tokens_of(model, Setup(), Prompt.of(question))) for question in questions)
     room = max(1, lab.facts(model).context - longest)
@@ -127,7 +126,7 @@ def _local_replies(judge: JudgeSpec, lab: Lab, questions: list[str]) -> Generato
         yield from _generated(judge, lab, unfinished, budget)
 
 
-def _generated(judge: JudgeSpec, lab: Lab, questions: list[str], budget: int) -> Iterator[Reply]:
+def _generated(judge: JudgeSpec, lab: Lab, questions: list[str], budget: int) -> Iterator[Answer]:
     """Greedy replies, made past the cache of samples, which would keep those that are cut off."""
     model = lab.model_of(judge.model)
     sampling = Sampling(budget, temperature=0, stop=tuple(lab.facts(model).stop))
@@ -137,6 +136,7 @@ def _generated(judge: JudgeSpec, lab: Lab, questions: list[str], budget: int) ->
         cell = lab.cell(model, Setup(), Prompt.of(question), (), sampling)
         requests[cell.key] = Request(cell, (0,))
         asked.setdefault(cell.key, []).append(question)
+    replies = Replies(model, lab)
     with explained(f"generation with the judge {model.name} failed"):
         for tick in lab.generation.ticks(model, list(requests.values())):
             for made in tick.finished:
@@ -144,4 +144,6 @@ def _generated(judge: JudgeSpec, lab: Lab, questions: list[str], budget: int) ->
                     raise ClaimError(made.cause)
                 lab.generation.spent.samples += 1
                 lab.generation.spent.tokens += len(made.tokens)
-                yield from (Reply(each, made.text, made.tokens[-1] in sampling.stop) for each in asked[made.cell])
+                reply = replies.of(requests[made.cell].cell, made)
+                finished = reply.finished and made.tokens[-1] in sampling.stop
+                yield from (Answer(question, reply.answer, finished) for question in asked[made.cell])

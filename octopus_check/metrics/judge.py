@@ -11,6 +11,7 @@ from octopus_check.metrics.base import Meter, Metric
 from octopus_check.metrics.replies import Unreadable, read_score, read_yes_or_no
 from octopus_check.samples import Sample
 from octopus_check.syntax.closed import Invalid
+from octopus_check.syntax.settings import ModelSpec
 from octopus_check.syntax.values import Number, Text
 
 
@@ -34,6 +35,12 @@ class Judge(Metric, JudgeSpec):
     @property
     def is_rate(self) -> bool:
         return self.score is None
+
+    def models(self) -> Sequence[ModelSpec]:
+        return [] if self.endpoint else [self.model]
+
+    def is_opaque(self) -> bool:
+        return self.endpoint is not None
 
     def note(self) -> str:
         return f"These results are model-labelled, by {self.model.id.name}."
