@@ -63,6 +63,12 @@ def evidence_text(evidence: str) -> str:
     return " and ".join(SOURCES[source] for source in evidence.split("+"))
 
 
+def sae_lines(results: Sequence[Result]) -> list[str]:
+    """How well each SAE that encoded reconstructs its model."""
+    figures = dict.fromkeys(each for result in results for each in result.variance_explained.items())
+    return [one_line(f"SAE {name} explains {share:.0%} of the variance on reference text") for name, share in figures]
+
+
 def failure_text(result: Result) -> str:
     if not result.claim:
         return printable("\n".join(result.grounds))
@@ -77,8 +83,10 @@ def failure_text(result: Result) -> str:
         lines.append(f"  Intervals are {amount(result.confidence or 0, True)}, by {result.unit}.")
     if result.verdict != "error":
         lines += ["", f"Evidence: {evidence_text(result.evidence)}.", *result.notes]
+        lines += [f"{line}." for line in sae_lines([result])]
     for example in result.examples:
-        lines += ["", f"  {example.label}", f"  > {one_line(example.prompt)}", f"  {one_line(example.text)}"]
+        label = f"{example.label} ({example.reason})" if example.reason else example.label
+        lines += ["", f"  {label}", f"  > {one_line(example.prompt)}", f"  {one_line(example.text)}"]
     return printable("\n".join(lines))
 
 
@@ -92,6 +100,7 @@ def summary(report: Report, each_check: bool = True) -> Iterator[tuple[str, str 
     sources = Counter(check.evidence for check in report.checks if check.verdict != "error")
     if sources:
         yield "evidence: " + ", ".join(f"{count} from {evidence_text(each)}" for each, count in sources.items()), None
+    yield from ((line, None) for line in sae_lines(report.checks))
     if reported := sum(check.check == "reported" for check in report.checks):
         yield f"{reported} of these compare the authors' own figures, which were not measured again", None
     if report.not_checked:

@@ -34,9 +34,8 @@ class _Curve:
         for at, view in sorted(self.views.items()):
             cell = cell_result(view, self.selection.only(at), metric or self.metric)
             text = f"{cell.k}/{cell.n}" if cell.k is not None else f"{cell.mean:.3g}"
-            marks.append(
-                self._mark(at, cell.mean, list(view.strata(self.selection)), low=cell.low, high=cell.high, text=text)
-            )
+            prompts = sorted({point.prompt for point in view.need(self.selection, self.metric).points})
+            marks.append(self._mark(at, cell.mean, prompts, low=cell.low, high=cell.high, text=text))
         return Series(label=self.label, marks=marks)
 
     def _mark(self, at: float, y: float, prompts: list[str], **more: object) -> Mark:
@@ -45,14 +44,13 @@ class _Curve:
 
     def by_prompt(self, labels: Mapping[str, str]) -> list[Series]:
         arms = {at: view.arm(self.selection.only(at), self.metric) for at, view in sorted(self.views.items())}
-        rows = {prompt: row for row, prompt in enumerate(self.view.strata(self.selection))}
-        return [
-            Series(
-                label=label, marks=[self._mark(at, arm.by_prompt[rows[prompt]], [prompt]) for at, arm in arms.items()]
-            )
-            for prompt, label in labels.items()
-            if prompt in rows
-        ]
+        # An early round reads only some prompts, so the arms of one curve can have different ones.
+        values = {at: dict(zip(arm.prompts, arm.by_prompt, strict=True)) for at, arm in arms.items()}
+        series = []
+        for prompt, label in labels.items():
+            if marks := [self._mark(at, own[prompt], [prompt]) for at, own in values.items() if prompt in own]:
+                series.append(Series(label=label, marks=marks))
+        return series
 
     def by_direction(self) -> list[Series]:
         series = []
