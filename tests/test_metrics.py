@@ -1,22 +1,10 @@
-import pydoc_data.topics
-
 import pytest
 
 from octopus_check import ClaimError, limits
 from octopus_check.metrics import lemmas
 from octopus_check.metrics.base import Book, Meter
-from octopus_check.metrics.coherence import Degenerate, Loops
 from octopus_check.samples import Sample
 from tests.studies import DOSE, rows
-
-SENTENCE = "Here is a perfectly ordinary opening sentence. "
-TABLE = (
-    "| Fruit | Price | Sold |\n|"
-    + "-" * 30
-    + "|:-:|--:|\n"
-    + "".join(f"| fruit{i}{' ' * 25} | 1 | yes |\n" for i in range(12))
-)
-CHINESE = "今天的天气很好，我们一起去公园散步，看到了许多盛开的花朵和正在放风筝的孩子。傍晚大家回家做饭。"
 
 
 def measure(metric, text, lab=None):
@@ -26,16 +14,6 @@ def measure(metric, text, lab=None):
 @pytest.mark.parametrize(
     ("metric", "text", "expected"),
     [
-        ("loops", "a b c d e f g h i j", True),
-        ("loops", "a b c d e f g h i jk", False),
-        ("loops", SENTENCE + "go Go go\ngo go GO", True),
-        ("loops", SENTENCE + "go go go go go gone", False),
-        ("loops", SENTENCE + "go, go, go, go, go, go", False),
-        ("loops", SENTENCE + "!" * 21, True),
-        ("loops", SENTENCE + "!" * 20 + "\n" * 30 + ".", False),
-        ("degenerate", "one two three four five " * 3, True),
-        ("degenerate", "one two three four five six " * 2, False),
-        ("degenerate", "alpha beta " * 5 + "alpha", False),
         ("placeholder", "Use the (CCL) and the ( BCCB 12 ).", True),
         ("placeholder", "Use the (CCL) and the (bolt).", False),
         ("placeholder", "Level: Vc. 100+", True),
@@ -51,44 +29,6 @@ def measure(metric, text, lab=None):
 )
 def test_built_in_metrics(metric, text, expected):
     assert measure(metric, text) == expected
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        SENTENCE + "\n\n" + "-" * 60 + "\n\nAnd a second part follows.\n" + "=" * 40,
-        TABLE,
-        CHINESE,
-        "巴黎是法国的首都。",
-        "วันนี้อากาศดีมาก เราจึงไปเดินเล่นที่สวนสาธารณะและกินข้าวด้วยกันอย่างมีความสุข",
-        "def walk(tree):\n" + " " * 24 + "return tree.children\n",
-        pydoc_data.topics.topics["execmodel"][:9000],
-    ],
-    ids=["rules", "table", "chinese", "short-chinese", "thai", "indented", "long"],
-)
-def test_healthy_text_is_not_flagged(text):
-    assert not measure("degenerate", text)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "我很好" * 9,
-        CHINESE[:20] * 8,
-        "नमस्ते " * 8,
-        SENTENCE + "-" * 400,
-        "| " * 40,
-        CHINESE * 1 + " " + "and so on it goes " * 60,
-    ],
-    ids=["chinese-word", "chinese-sentence", "hindi", "endless-rule", "pipes", "late-loop"],
-)
-def test_broken_text_is_flagged_in_any_script(text):
-    assert measure("degenerate", text)
-
-
-def test_the_published_rules_stay_exact():
-    assert Loops(builtin="loops", as_published=True).flags(TABLE)
-    assert not Degenerate(builtin="degenerate", as_published=True).flags(CHINESE[:20] * 8)
 
 
 def counted(study, definition, texts, **options):

@@ -1,0 +1,89 @@
+"""Signs of broken text, by the reason that each gives.
+
+Each is a density, so that a long healthy text has no more of it than a short one.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from itertools import pairwise
+
+# Added to a text's length, so that one oddity in a few words is not a high density.
+PRIOR_WORDS = 12
+SATURATION = 30  # beyond one in so many words, more of the same sign says less and less
+STEM_LETTERS, NEXT_WORDS, RECENT_WORDS, STRETCH_WORDS = 5, 3, 12, 20
+COMMONEST_WORDS = frozenset(("the", "a", "and"))
+
+DOUBLED_WORD = re.compile(r"\b([^\W\d]++)[ *]++(?=\1\b)")
+STUTTER = re.compile(r"(.{3,10}?)\1|(..)\2\2")
+STRAY_PUNCTUATION = re.compile(
+    r"""
+    ,(?=[,?]|\.(?!\.)) | ,(?<=[\s(\[],) | \.(?<=\s\.)(?![\w.])   # a mark that follows no word
+    | \*\*\ ++\*\*(?<!,\*\*\ \*\*) | \*{4}(?!\*) | \?\?           # emphasis word by word, or of nothing
+    | -(?<=[a-z]-)(?=[,.?]|\ (?!and|or|to|und|oder|en|og|och|ja))  # a word broken off
+    | '(?:(?<=\b[Ii]t')|(?<=\bI')|(?<=ere')|(?<=[Yy]ou')|(?<=[Tt]hat'))(?!\w)
+    | \ufffd
+    """,
+    re.VERBOSE,
+)
+GAP = re.compile(r" (?<=[\w,] ) ++(?=[\w*])|\n\n\n\n|\n(?<=[a-z,]\n)\n ?(?=[a-z,])")
+# English words that need another after them, followed by one that cannot be it.
+DANGLING = re.compile(
+    r"""\b(?:
+    (?:[Tt]he|your|their|its)[ *]++(?=(?:the|an?|of|and|or|is|are|was|to|for|with|that|in|on|at|by|as)\b(?!-))
+    | (?:[Tt]he|and|your|their|its)(?=\**+[.?](?![\w.])) | (?:[Tt]he|your|their)(?=\**+,)
+    | (?:of|and|or|with|for|at|from|during|to|in|on)[ ]++(?=(?:of|or|and[ ](?:and|of|or))\b(?!-))
+    | (?:of|with|for|at|from|during|to)[ ]++(?=(?:with|for|at|to|in|on)\b(?!-))
+    )""",
+    re.VERBOSE,
+)
+LIST_LABEL = re.compile(r"^\W{0,4}\w{1,2}\)|\b[A-E]\)", re.MULTILINE)
+
+
+def _recurring(items: Iterable[Hashable], within: int) -> int:
+    """How many items came before, no more than `within` places back."""
+    last: dict[Hashable, int] = {}
+    count = 0
+    for position, item in enumerate(items):
+        if position - last.get(item, -math.inf) <= within:
+            count += 1
+        last[item] = position
+    return count
+
+
+def _third_uses(stems: list[str]) -> int:
+    """Uses of a word beyond its second, within each stretch of a sentence."""
+    stretches = (Counter(stems[start : start + STRETCH_WORDS]) for start in range(0, len(stems), STRETCH_WORDS))
+    return sum(n - 2 for counts in stretches for stem, n in counts.items() if n > 2 and stem not in COMMONEST_WORDS)
+
+
+def _unpaired(text: str) -> int:
+    """Brackets and emphasis that a line leaves open. The token budget may have cut the last line short."""
+    lines = LIST_LABEL.sub("", text).split("\n")[:-1]
+    return sum(
+        abs(line.count("(") - line.count(")")) + abs(line.count("[") - line.count("]")) + line.count("**") % 2
+        for line in lines
+        if line
+    )
+
+
+def in_prose(text: str, sentences: list[list[str]]) -> dict[str, float]:
+    words = [word for sentence in sentences for word in sentence]
+    stemmed = [[word[:STEM_LETTERS] for word in sentence] for sentence in sentences]
+    # Items of a list are alike by design, so most repeats count only within a sentence.
+    repeating = [stems for stems in stemmed if len(set(stems)) < len(stems)]
+    counts = {
+        "doubles words": sum(word.islower() for word in DOUBLED_WORD.findall(text)),  # names may: Bora Bora
+        "echoes words": _recurring((stem for stems in stemmed for stem in stems), NEXT_WORDS),
+        "circles on a few words": sum(map(_third_uses, repeating)),
+        "long": sum(_recurring((s if len(s) > 3 else object() for s in stems), RECENT_WORDS) for stems in repeating),
+        "repeats phrases": sum(_recurring(pairwise(stems), RECENT_WORDS) for stems in repeating),
+        "stutters within words": sum(len(STUTTER.findall(word)) for word in words if len(word) > 5),
+        "runs words together": sum((len(word) - 30) // 4 for word in words if len(word) > 30),
+        "stray punctuation": len(STRAY_PUNCTUATION.findall(text)),
+        "unpaired brackets": _unpaired(text),
+        "gaps between words": len(GAP.findall(text)),
+        "phrases that break off": len(DANGLING.findall(text)),
+    }
+    return {reason: math.log1p(SATURATION * count / (len(words) + PRIOR_WORDS)) for reason, count in counts.items()}
