@@ -14,13 +14,12 @@ from octopus_check.evidence.lock import LockedFact
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.revisions import ranking_revision
 from octopus_check.evidence.store import Found, Need, Store
+from octopus_check.evidence.units import Units
 from octopus_check.language.claims import ClaimCheck
 from octopus_check.language.conditions import settings_by_excuse
-from octopus_check.language.loading import outside_the_sweep
 from octopus_check.metrics.base import Book
 from octopus_check.plan import size_at
-from octopus_check.samples import Point
-from octopus_check.stats.arms import Arm, Tally
+from octopus_check.stats.arms import Arm
 from octopus_check.syntax.closed import Invalid
 from octopus_check.syntax.settings import Setup
 
@@ -28,6 +27,7 @@ from octopus_check.syntax.settings import Setup
 class View:
     def __init__(self, store: Store, bound: ClaimCheck, look: int) -> None:
         self.store, self.bound, self.claim, self.look = store, bound, bound.claim, look
+        self.units = Units(store, bound, look)
         self.sources: set[str] = set()
         self.fact: LockedFact | None = None
         self.variance_explained: dict[str, float] = {}  # by each SAE that a ranking encoded with
@@ -48,20 +48,13 @@ class View:
         return self.claim.stated(selection)
 
     def strata(self, selection: Selection) -> dict[str, int]:
-        """The selection's prompt ids in a fixed order, each with the number of its set."""
-        sweep, sets = self.claim.sweep_of(selection), self.claim.sets_of(selection)
-        ids = {name: self.store.prompt_ids(self.claim, prompts) for name, prompts in sets.items()}
-        if selection.prompts:
-            run = {each for prompts in sweep.prompts.values() for each in self.store.prompt_ids(self.claim, prompts)}
-            for name, own in ids.items():
-                if not run.issuperset(own):
-                    raise Invalid(outside_the_sweep(name, sweep))
-        numbered = enumerate(sorted(ids.values(), key=min))
-        return dict(sorted((each, number) for number, own in numbered for each in own))
+        """The prompts that this look reads, in a fixed order: one id for all spellings, with the number of its set."""
+        return {unit.name: unit.stratum for unit in self.units.read(selection)}
 
     def need(self, selection: Selection, metric: str) -> Need:
         sweep = self.claim.sweep_of(selection)
-        points = sweep.points(self.pick(selection).coefficients, list(self.strata(selection)))
+        prompts = sorted(each for unit in self.units.read(selection) for each in unit.spellings)
+        points = sweep.points(self.pick(selection).coefficients, prompts)
         return Need(self.claim, sweep, metric, tuple(points), size_at(sweep, self.look))
 
     def needs(self) -> list[Need]:
@@ -82,18 +75,12 @@ class View:
 
     def arm(self, selection: Selection, metric: str) -> Arm:
         if (key := (selection.sweep, selection.at, selection.prompts, metric)) not in self._arms:
-            tallies, picked, strata = (
-                self.found(selection, metric).tallies,
-                self.pick(selection),
-                self.strata(selection),
-            )
+            tallies, picked = self.found(selection, metric).tallies, self.pick(selection)
             cells = [
-                [
-                    Tally.pooled([tallies[Point(at, direction, prompt)] for at in picked.coefficients])
-                    for direction in range(picked.directions or 1)
-                ]
-                for prompt in strata
+                [unit.tally(tallies, picked.coefficients, direction) for direction in range(picked.directions or 1)]
+                for unit in self.units.read(selection)
             ]
+            strata = self.strata(selection)
             self._arms[key] = Arm.of(cells, list(strata), list(strata.values()), random=bool(picked.directions))
         return self._arms[key]
 
@@ -106,7 +93,8 @@ class View:
         norms = origin.norms and tuple(origin.norms[sweep.coefficients.index(at)] for at in chosen)
         site = sweep.site(chosen) + ", in residual norms" * origin.norms_are_relative
         settings = settings_by_excuse(origin.model, origin.sampling)
-        return Conditions(tuple(self.strata(selection)), settings, norms, origin.norm_is_guess, site, origin.layers)
+        prompts = tuple(sorted(each for unit in self.units.listed(selection) for each in unit.spellings))
+        return Conditions(prompts, settings, norms, origin.norm_is_guess, site, origin.layers)
 
     def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
         if self.fact is None:

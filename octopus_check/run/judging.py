@@ -79,9 +79,9 @@ def _why_broken(view: View, arm: BrokenArm) -> str:
 
 
 def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
-    check, picked = view.bound.check, view.pick(selection)
+    check, picked, arm = view.bound.check, view.pick(selection), view.arm(selection, metric)
     tally = Tally.pooled(list(view.found(selection, metric).tallies.values()))
-    level = Level(view.arm(selection, metric), check.pooled)
+    level = Level(arm, check.pooled)
     low, high = (float(level.interval_end(1 - check.confidence, side)) for side in (-1, 1))
     return CellResult(
         sweep=picked.sweep,
@@ -89,7 +89,7 @@ def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
         metric=metric,
         k=tally.k,
         n=tally.n,
-        independent=tally.independent,
+        independent=int(arm.independent.sum()),
         mean=tally.mean,
         variance=tally.variance if tally.k is None else None,
         low=round(low, 6) if math.isfinite(low) else None,
@@ -102,24 +102,50 @@ def _design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> li
     check, notes = view.bound.check, []
     if any(len(view.strata(selection)) == 1 for selection in check.selections().values()):
         notes.append("With one prompt, this verdict is about that prompt alone.")
+    notes += _spelling_notes(view)
     own = [cell for cell in cells if cell.metric == cells[0].metric]
     if repeats := sum(cell.n - cell.independent for cell in own):
         notes.append(f"{repeats} of {sum(cell.n for cell in own)} samples repeat another, and add no certainty.")
     if len(schedule.looks) > 1:
-        sizes = [
-            f"{size_at(s, view.look)} of at most {s.spec.samples.max}"
-            for s in sweeps_of(view.bound)
-            if s.spec.samples and s.spec.samples.max
-        ]
-        notes.append(
-            f"Judged on {' and '.join(dict.fromkeys(sizes))} samples a cell, allowing for {len(schedule.looks)} looks."
-        )
+        notes.append(f"Judged on {_extent(view)}, allowing for {len(schedule.looks)} looks.")
     if check.allow_incoherent:
         notes.append(f"Broken text counts as evidence: {check.allow_incoherent}")
     if schedule.family > 1:
         notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")
     leaves = [leaf for metric in view.bound.metrics for leaf in view.book.leaves(metric)]
     return notes + list(dict.fromkeys(note for leaf in leaves if (note := leaf.note())))
+
+
+def _extent(view: View) -> str:
+    """How much of a sweep in rounds this look has read."""
+    sizes = [
+        f"{size_at(sweep, view.look)} of at most {sweep.spec.samples.max}"
+        for sweep in sweeps_of(view.bound)
+        if sweep.spec.samples and sweep.spec.samples.max
+    ]
+    samples = f"{' and '.join(dict.fromkeys(sizes))} samples a cell"
+    listed = {unit.name for each in view.bound.check.selections().values() for unit in view.units.listed(each)}
+    read = {name for each in view.bound.check.selections().values() for name in view.strata(each)}
+    return samples if read == listed else f"{len(read)} of {len(listed)} prompts and {samples}"
+
+
+def _spelling_notes(view: View) -> list[str]:
+    selections = view.bound.check.selections().values()
+    merged = sorted({unit.spellings for each in selections for unit in view.units.read(each) if unit.spellings[1:]})
+    if not merged:
+        return []
+    # A published set's text is not at hand when the lock is read, so its prompts go by their ids.
+    sets = [prompts for each in selections for prompts in view.claim.sets_of(each).values()]
+    texts = {prompt.id: prompt.text for prompts in sets if isinstance(prompts, tuple) for prompt in prompts}
+    named = [", ".join(repr(_shortened(texts.get(each, each))) for each in own[:EXAMPLES]) for own in merged[:EXAMPLES]]
+    return [
+        f"{sum(map(len, merged))} prompts differ only in case, spacing or punctuation, and count as {len(merged)}; "
+        f"for example {'; '.join(named)}."
+    ]
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= EXAMPLE_CHARACTERS else text[:EXAMPLE_CHARACTERS] + "…"
 
 
 def _examples(view: View) -> list[Example]:
@@ -134,7 +160,6 @@ def _examples(view: View) -> list[Example]:
         sample = view.store.source(need.sweep).samples(need.points[0], need.size)[0]
         value = view.store.meter(view.claim, [sample]).values(metric)[0]
         says = ("yes" if value else "no") if view.book[metric].is_rate else amount(value, is_rate=False)
-        text = sample.text if len(sample.text) <= EXAMPLE_CHARACTERS else sample.text[:EXAMPLE_CHARACTERS] + "…"
         label = f"{need.sweep.name} at {need.points[0].coefficient:g}, {metric}: {says}"
-        examples.append(Example(label=label, prompt=sample.prompt, text=text))
+        examples.append(Example(label=label, prompt=sample.prompt, text=_shortened(sample.text)))
     return examples

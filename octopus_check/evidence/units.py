@@ -1,0 +1,83 @@
+"""The prompts that one check reads at one look, with the spellings of each as one unit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from octopus_check.checks.base import Selection
+from octopus_check.evidence.store import Store
+from octopus_check.language.claims import ClaimCheck
+from octopus_check.language.loading import outside_the_sweep
+from octopus_check.plan import units_left_out
+from octopus_check.samples import Point
+from octopus_check.stats.arms import Tally
+from octopus_check.syntax.closed import Invalid
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str  # the id of one spelling, the same in every arm of the check, so that arms pair up
+    spellings: tuple[str, ...]
+    stratum: int  # the number of its prompt set
+    is_read: bool
+
+    def tally(self, tallies: Mapping[Point, Tally], coefficients: Sequence[float], direction: int) -> Tally:
+        """Another spelling may give the very same texts, which tallies cannot show, so it adds no certainty."""
+        by_spelling = [
+            Tally.pooled([tallies[Point(at, direction, prompt)] for at in coefficients]) for prompt in self.spellings
+        ]
+        if len(by_spelling) == 1:
+            return by_spelling[0]
+        return replace(Tally.pooled(by_spelling), independent=max(each.independent for each in by_spelling))
+
+
+class Units:
+    def __init__(self, store: Store, bound: ClaimCheck, look: int) -> None:
+        self.bound, self.claim, self.look = bound, bound.claim, look
+        self._units_of = partial(store.prompt_units, bound.claim)
+        self._listed: dict[tuple[object, ...], list[Unit]] = {}
+
+    def read(self, selection: Selection) -> list[Unit]:
+        return [unit for unit in self.listed(selection) if unit.is_read]
+
+    def listed(self, selection: Selection) -> list[Unit]:
+        """All of a selection's units, in an order that does not depend on how they were written."""
+        key = (selection.sweep, selection.prompts)
+        if key not in self._listed:
+            self._listed[key] = sorted(self._gathered(selection), key=lambda unit: unit.name)
+        return self._listed[key]
+
+    def _gathered(self, selection: Selection) -> list[Unit]:
+        spellings: dict[str, set[str]] = {}
+        strata: dict[str, int] = {}
+        for number, own in enumerate(sorted(self._sets(selection), key=sorted)):
+            for prompt, unit in own.items():
+                spellings.setdefault(unit, set()).add(prompt)
+                strata[unit] = number
+        return [
+            Unit(self._names.get(unit, min(own)), tuple(sorted(own)), strata[unit], unit not in self._left_out)
+            for unit, own in spellings.items()
+        ]
+
+    def _sets(self, selection: Selection) -> list[Mapping[str, str]]:
+        sweep = self.claim.sweep_of(selection)
+        sets = {name: self._units_of(prompts) for name, prompts in self.claim.sets_of(selection).items()}
+        if selection.prompts:
+            run = {each for prompts in sweep.prompts.values() for each in self._units_of(prompts)}
+            for name, own in sets.items():
+                if not run.issuperset(own):
+                    raise Invalid(outside_the_sweep(name, sweep))
+        return list(sets.values())
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        names: dict[str, str] = {}
+        for selection in self.bound.check.selections().values():
+            for own in self._sets(selection):
+                for prompt, unit in own.items():
+                    names[unit] = min(prompt, names.get(unit, prompt))
+        return names
+
+    @cached_property
+    def _left_out(self) -> set[str]:
+        return units_left_out(self.bound, self.look, self._units_of)
