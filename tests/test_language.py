@@ -39,6 +39,14 @@ def checking(text):
             "{at: 500, prompts: other}",
             "unknown prompt set 'other'. Valid choices: all, first, one, second",
         ),
+        ("prompts: all", "prompts: nuetral", "Built in: neutral"),
+        ("checks:", "prompts: {all: {builtin: neutral, first: 321}}\nchecks:", "all.first: 'neutral' has only 320"),
+        ("checks:", "prompts: {all: {builtin: spicy}}\nchecks:", "Valid choices: 'neutral'"),
+        ("}}", "}, coherence: degenerat}", "exceeds.coherence: unknown metric 'degenerat'. Did you mean"),
+        ("}}", "}, coherence: nll}", "exceeds.coherence: this needs a yes/no metric"),
+        ("}}", "}, allow_incoherent: false}", "allow_incoherent: give the reason"),
+        ("}}", "}, allow_incoherent: true}", "allow_incoherent: give the reason"),
+        ("samples: 12", "samples: 12, positions: completion, sampling: {max_new_tokens: 1}", "it steers nothing"),
         ("prompts: all", "prompts: [all, first]", "share a prompt"),
         ("checks:", "claim: Again\nchecks:", "claim.yaml:4: key 'claim' is repeated (first on line 1)"),
         ("over:", "of:", "claim.yaml:5: key 'of' is repeated"),
@@ -125,20 +133,20 @@ def test_a_file_that_is_no_claim_is_an_error(content, study):
         lambda text: text.replace("[7]", '["#7"]'),
         lambda text: text.replace("[7]", "7"),
         lambda text: text.replace("[0,", "[−0,"),
-        lambda text: text.replace("0.3", "30 %"),
-        lambda text: text.replace("0.3", "30\u00a0%"),
+        lambda text: text.replace("0.2", "20 %"),
+        lambda text: text.replace("0.2", "20\u00a0%"),
         lambda text: text.replace("The feature raises disclaimers", "特徴 7 は免責を増やす  # a comment"),
         lambda text: text.replace("{at: 500}, over: {at: 0}", "&arm {at: 500, prompts: all}, over: {<<: *arm, at: 0}"),
     ],
 )
 def test_ordinary_ways_of_writing_give_the_same_result(change, study):
     study.dose()
-    text = DOSE.lstrip().replace("}}", "}, by: 0.3}")
+    text = DOSE.lstrip().replace("}}", "}, by: 0.2}")
     study.write("claim.yaml", text)
     clean = study.result()
     study.write("claim.yaml", change(text).encode())
     assert (study.result().verdict, study.result().cells) == ("holds", clean.cells)
-    assert study.result().grounds[0].endswith("above 30 points")
+    assert study.result().grounds[0].endswith("above 20 points")
 
 
 def prompts_of(study, written):

@@ -4,7 +4,7 @@ import pytest
 
 from octopus_check import Session
 from octopus_check.run.planning import plan
-from tests.studies import DOSE, HIT, MISS, PROMPTS, rows
+from tests.studies import DOSE, HIT, MANY, MISS, PROMPTS, rows
 
 UP = {"metric": "disclaimer", "of": {"at": 500}, "over": {"at": 0}}
 VERSUS = {"metric": "disclaimer", "of": "a", "over": "b"}
@@ -16,10 +16,13 @@ def recorded(study, name, table, **keys):
     return {"coefficients": coefficients, "prompts": "all", "recorded": f"{name}.json", **keys}
 
 
-def control(study, directions, target=11, at=500, hits=lambda _: 0, **keys):
-    random = [row for index in range(directions) for row in rows({at: hits(index)}, direction_idx=index)]
+def control(study, directions, target=11, at=500, hits=lambda _: 0, prompts=PROMPTS, **keys):
+    study.configure(prompts=study.settings["prompts"] | {"all": prompts})
+    random = [
+        row for index in range(directions) for row in rows({at: hits(index)}, prompts=prompts, direction_idx=index)
+    ]
     return {
-        "a": recorded(study, "a", rows({500: target}), features=[7], **keys),
+        "a": recorded(study, "a", rows({500: target}, prompts=prompts), features=[7], **keys),
         "b": recorded(study, "b", random, random=directions),
     }
 
@@ -41,11 +44,12 @@ def test_a_random_control_counts_each_direction_once(study):
 
 def test_margins_and_suppression_against_a_random_control(study):
     below = {"metric": "disclaimer", "of": "b", "over": "a"}
-    checks = [VERSUS | more for more in ({"by": 0.45}, {"by": 0.5}, {"by": 0.9}, {"times": 2.4}, {"times": 2.5})]
-    study.claim(control(study, 19, target=10, hits=lambda _: 4), *({"exceeds": keys} for keys in [*checks, below]))
+    checks = [VERSUS | more for more in ({"by": 0.3}, {"by": 0.5}, {"by": 0.9}, {"times": 1.5}, {"times": 2.5})]
+    sweeps = control(study, 19, target=10, hits=lambda _: 4, prompts=MANY)
+    study.claim(sweeps, *({"exceeds": keys} for keys in [*checks, below]))
     assert study.verdicts() == ["holds", "inconclusive", "refuted", "holds", "inconclusive", "refuted"]
-    checks = [below | more for more in ({}, {"by": 0.45}, {"by": 0.5}, {"times": 2.4}, {"times": 2.5})]
-    study.claim(control(study, 19, target=4, hits=lambda _: 10), *({"exceeds": keys} for keys in checks))
+    checks = [below | more for more in ({}, {"by": 0.3}, {"by": 0.5}, {"times": 1.5}, {"times": 2.5})]
+    study.claim(control(study, 19, target=4, hits=lambda _: 10, prompts=MANY), *({"exceeds": keys} for keys in checks))
     assert study.verdicts() == ["holds", "holds", "inconclusive", "holds", "inconclusive"]
 
 
@@ -103,8 +107,8 @@ def test_the_advice_is_right(study):
     hits = [12, 0, 12, 2, 0, 12, 1, 0]
     study.claim({"s": recorded(study, "s", rows({0: 1, 500: hits}))}, {"exceeds": UP})
     assert "about 16 prompts (now 8) would show it. More samples alone would not." in study.result().advice
-    study.configure(prompts={"all": (more := PROMPTS + [f"{prompt}?" for prompt in PROMPTS])})
-    study.claim({"s": recorded(study, "s", rows({0: 1, 500: hits * 2}, prompts=more))}, {"exceeds": UP})
+    study.configure(prompts={"all": MANY[:16]})
+    study.claim({"s": recorded(study, "s", rows({0: 1, 500: hits * 2}, prompts=MANY[:16]))}, {"exceeds": UP})
     assert study.verdicts() == ["holds"]
 
 
@@ -202,7 +206,7 @@ def test_each_look_spends_its_share(study):
 
 
 def test_a_correction_counts_the_whole_study_whatever_is_selected(study):
-    study.dose(low=3, high=8)
+    study.dose(low=2, high=10)
     assert study.verdicts() == ["holds"]
     study.configure(correction="bonferroni")
     study.write("more/many.yaml", DOSE.replace("rows.json", "../rows.json") + DOSE.partition("checks:\n")[2] * 98)
@@ -286,11 +290,11 @@ def test_orthogonal_reads_the_decoder(live, lab, tiny):
 
 
 def test_the_plan_counts_shared_cells_once_and_generates_nothing(live):
-    sweep = {"features": [3], "coefficients": [0, 2], "prompts": "first", "samples": 6}
+    sweep = {"features": [3], "coefficients": [0, 2], "prompts": "all", "samples": 3}
     sweeps = {
         "a": sweep,
         "b": sweep | {"features": [4]},
-        "r": {"random": 5, "match": "a", "prompts": "first", "samples": 1},
+        "r": {"random": 5, "match": "a", "prompts": "all", "samples": 1},
     }
     rises = [
         {"exceeds": {"metric": "loops", "of": {"sweep": name, "at": 2}, "over": {"sweep": name, "at": 0}}}
@@ -301,13 +305,13 @@ def test_the_plan_counts_shared_cells_once_and_generates_nothing(live):
         {"exceeds": {"metric": "loops", "of": {"sweep": "a", "at": 2}, "over": "r"}},
     ]
     live.claim(sweeps, *rises, *hopeless, {"mean": {"metric": "nll", "sweep": "a", "above": 1}})
-    live.samples(prompts="first", samples=2)
+    live.samples(prompts="all", samples=1)
     with Session() as session:
         planned, total = plan(session, session.claims(live.folder)[0][0].checks)
         assert session.lab.generation.spent.samples == 0
-    assert (total.cells, total.samples, total.cached, total.tokens) == (12 + 20, 72 + 20, 8, 84 * 12)
+    assert (total.cells, total.samples, total.cached, total.tokens) == (24 + 40, 72 + 40, 8, 104 * 12)
     assert [each.possible for each in planned] == [True, True, False, False, True]
-    assert live.run().generated_samples == 84
+    assert live.run().generated_samples == 104
 
 
 def test_the_planned_effect_is_the_least_that_holds(study):
@@ -355,12 +359,15 @@ def test_a_random_control_at_another_layer_is_unfair(layer, fair, study):
 
 
 def test_margins_that_are_valid_and_those_that_are_not(study):
-    table = [row | {"nll": 1 + row["sample_idx"]} for row in rows({0: 0, 1: 0, 2: 0})]
+    study.configure(prompts={"all": MANY})
+    table = [row | {"nll": 1 + row["sample_idx"]} for row in rows({0: 0, 1: 0, 2: 0}, prompts=MANY)]
     sweep, pair = {"s": recorded(study, "s", table)}, {"of": {"at": 0}, "to": {"at": 1}}
     close = [
         {"equivalent": {"metric": metric, "within": within, **pair}} for metric, within in (("nll", 5), ("loops", 0.3))
     ]
-    study.claim(sweep, *close, {"non_monotonic": {"metric": "loops", "incoherent_below": 0.5}})
+    study.claim(
+        sweep, *close, {"non_monotonic": {"metric": "loops", "coherence": "degenerate", "incoherent_below": 0.5}}
+    )
     assert study.verdicts() == ["holds", "holds", "refuted"]
     study.claim(sweep, {"non_monotonic": {"metric": "loops", "incoherent_below": 0.51}})
     assert "at most 50%" in study.error()

@@ -68,6 +68,9 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
     ]
     result.evidence = "+".join(sorted(view.sources))
     result.origins = {sweep.name: view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.bound)}
+    result.variance_explained = dict(view.variance_explained)
+    for origin in result.origins.values():
+        result.variance_explained |= origin.variance_explained
     result.notes = check.notes(view) + _design_notes(view, schedule, result.cells)
     if not result.passed and "lock" not in view.sources:
         result.examples = _examples(view)
