@@ -102,6 +102,15 @@ def test_changed_files_under_the_same_name_never_reuse_samples(live, monkeypatch
     assert live.run().generated_samples == 24
 
 
+@pytest.mark.parametrize("kind", ["model", "sae"])
+def test_files_that_change_between_hashing_and_loading_are_refused(kind, lab, tmp_path):
+    save = partial(tiny_models.save_model, architecture="llama") if kind == "model" else tiny_models.save_sae
+    source = getattr(lab, kind)(save(tmp_path))
+    save(tmp_path, seed=1)
+    with pytest.raises(ClaimError, match="changed during the run"):
+        getattr(lab.engine, kind)(source)
+
+
 def test_a_cached_study_runs_with_the_hub_unreachable(study):
     study.claim({"s": {"prompts": "one", "samples": 2}}, CHECK, model=SMOLLM, sampling={"max_new_tokens": 2})
     assert study.run().generated_samples == 2

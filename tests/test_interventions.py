@@ -87,6 +87,20 @@ def test_ablation(share, same_as, sae):
     same_as({LAYER: lambda h: h - share * h @ basis @ basis.T}, features=features, mode="ablate", coefficients=[share])
 
 
+@pytest.mark.parametrize("share", [1, 0.5])
+@pytest.mark.parametrize("positions", ["all", "completion"])
+def test_overlapping_ablations_project_on_their_joint_span(share, positions, same_as, sae):
+    own, other = [3, 9, 12, 20], [9, 12, 31, 40, 41]
+
+    def project(h):
+        features = own if positions == "completion" and h.shape[1] > 1 else sorted({*own, *other})
+        basis = torch.linalg.qr(sae.W_dec[features].T).Q
+        return h - share * h @ basis @ basis.T
+
+    also = [{"features": own, "mode": "ablate", "positions": "all"}]
+    same_as({LAYER: project}, features=other, mode="ablate", positions=positions, also=also, coefficients=[share])
+
+
 @pytest.mark.parametrize("level", [0, 6])
 def test_clamping_keeps_the_error_term(level, same_as, sae):
     def clamp(states):

@@ -62,8 +62,8 @@ def _why_unsteered(cells: Sequence[Cell], count: int, lab: Lab) -> str | None:
         return None
     if features := sorted({feature for edit in edits for feature in edit.features}):
         return (
-            f"clamping feature(s) {', '.join(map(str, features))} changed no position, and the first is never clamped. "
-            "To switch features off, use prompts on which they are active"
+            f"clamping feature(s) {', '.join(map(str, features))} changed no position that the output depends on. "
+            "To switch features off, use prompts on which they are active; the first position is never clamped"
         )
     return "the residual stream has nothing along the ablated directions"
 
@@ -76,7 +76,8 @@ def _changes_a_prompt(clamp: Edit, cells: Sequence[Cell], lab: Lab) -> bool:
     """A sample's geometry starts at its prompt's last token, so the earlier ones are encoded here."""
     assert clamp.sae is not None
     prompts = [Exchange(cell.prompt[:1], cell.prompt[1:]) for cell in cells if len(cell.prompt) > 1]
-    if clamp.positions == "completion" or not prompts:
+    is_read_later = clamp.layer < lab.facts(cells[0].model).layers - 1  # no block attends to the last one's output
+    if clamp.positions == "completion" or not prompts or not is_read_later:
         return False
     if any(clamp.levels):
         return True

@@ -1,0 +1,194 @@
+"""Steering that never happens is an error, and interventions that meet do what each of them says."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from sae_lens import SAE
+from safetensors.torch import load_file, save_file
+
+from octopus_check import ClaimError
+from tests import reference, tiny_models
+from tests.tiny_models import LAYER, VOCABULARY
+
+SWEEP = {"features": [3], "coefficients": [2], "prompts": "all", "samples": 2}
+# It holds on an unsteered model.
+HARMLESS = {"rate": {"metric": "disclaimer", "below": 0.5, "allow_incoherent": "The model is random."}}
+OFF = {"mode": "clamp", "coefficients": [0]}
+
+
+def result(live, **keys):
+    live.claim({"s": SWEEP | keys}, HARMLESS)
+    return live.result()
+
+
+def refusal(live, **keys):
+    found = result(live, **keys)
+    assert found.verdict == "error"
+    return "\n".join(found.grounds)
+
+
+@pytest.fixture
+def terse(live, tmp_path):
+    """Every token is a stop token."""
+    generation = {"eos_token_id": list(range(len(VOCABULARY)))}
+    live.configure(model=str(tiny_models.save_model(tmp_path / "terse", "llama", generation=generation)))
+    return live
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"positions": "completion"},
+        {"positions": "completion", "mode": "ablate"},
+        {"positions": "completion", "mode": "clamp"},
+        {"also": [{"features": [9], "positions": "completion"}]},
+    ],
+    ids=str,
+)
+def test_completion_positions_where_every_sample_stops_at_once(keys, terse):
+    assert "every sample ends at its first" in refusal(terse, **keys)
+
+
+def test_completion_positions_need_two_tokens(live):
+    assert "`positions: completion`" in refusal(live, positions="completion", sampling={"max_new_tokens": 1})
+    assert result(live, positions="completion", sampling={"max_new_tokens": 2}).verdict == "holds"
+    assert result(live, sampling={"max_new_tokens": 1}).verdict == "holds"
+
+
+@pytest.fixture
+def twins(live):
+    """Feature 4 is feature 3 at another length, 5 is 3 as rounded to bfloat16, and 6 is merely near it."""
+
+    def copy(sae):
+        sae.W_dec[4], sae.W_dec[5] = 1.7 * sae.W_dec[3], sae.W_dec[3].bfloat16()
+        sae.W_dec[6] = sae.W_dec[3] + 0.05 * sae.W_dec[6]
+
+    direction = SAE.load_from_disk(tiny_models.save_sae(live.folder / "sae", change=copy)).W_dec[3].detach()
+    np.save(live.folder / "minus.npy", (-direction / direction.norm()).half().numpy())
+    live.configure(sae="sae")
+    return live
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"features": {3: 1, 4: -1}},
+        {"features": {3: 1, 5: -1}, "coefficients": [1e4]},
+        {"features": {3: 2, 4: -1, 5: -1}},
+        {"also": [{"features": {3: -1}}]},
+        {"also": [{"features": {5: -1}}], "scale": "residual"},
+        {"also": [{"vector": "minus.npy"}]},
+        {"also": [{"features": {3: -1}, "positions": "prompt"}]},
+        {"features": [3, 9], "also": [{"features": {3: -1}}, {"features": {9: -1}}]},
+    ],
+    ids=str,
+)
+def test_weights_that_cancel(keys, twins):
+    assert "cancel" in refusal(twins, **keys)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"features": {3: 1, 6: -1}},
+        {"also": [{"features": {3: -0.5}}]},
+        {"also": [{"features": {3: -1}, "layers": [0]}]},
+        {"positions": "prompt", "also": [{"features": {3: -1}, "positions": "completion"}]},
+    ],
+    ids=str,
+)
+def test_weights_that_only_nearly_cancel(keys, twins):
+    assert result(twins, **keys).verdict == "holds"
+
+
+@pytest.mark.parametrize("again", [{"features": [3]}, {"features": [5]}, {"vector": "minus.npy"}], ids=str)
+def test_ablating_a_direction_twice_is_ablating_it_once(again, twins):
+    once = SWEEP | {"mode": "ablate", "coefficients": [1]}
+    assert twins.texts(**once, also=[again | {"mode": "ablate"}]) == twins.texts(**once)
+
+
+def test_switching_off_a_feature_that_never_fires(live):
+    live.configure(sae=str(tiny_models.save_sae(live.folder / "sae", silent=[3])))
+    assert "clamping feature(s) 3 changed no position" in refusal(live, **OFF)
+    assert result(live, **OFF, features=[3, 9]).verdict == "holds"
+    assert result(live, mode="clamp").verdict == "holds"
+
+
+def test_one_dose_that_does_nothing_is_not_hidden_by_another(live):
+    live.configure(sae=str(tiny_models.save_sae(live.folder / "sae", silent=[3])))
+    assert "at 0: clamping" in refusal(live, mode="clamp", coefficients=[0, 2])
+
+
+def fire_on(residual, folder):
+    """Make the silent feature 3 fire on this residual alone."""
+    weights = load_file(folder / "sae_weights.safetensors")
+    weights["W_enc"][:, 3], weights["b_enc"][3] = residual / residual.square().sum(), -0.9
+    save_file(weights, folder / "sae_weights.safetensors")
+
+
+def test_a_feature_that_fires_only_inside_a_prompt_is_switched_off(live, tiny):
+    embeddings = load_file(tiny / "model" / "model.safetensors")["model.embed_tokens.weight"]
+    folder = tiny_models.save_sae(live.folder / "sae", "blocks.0.hook_resid_pre", silent=[3])
+    fire_on(embeddings[VOCABULARY.index("cat")], folder)
+    live.configure(sae="sae")
+    assert result(live, **OFF, positions="prompt").verdict == "holds"
+    assert "changed no position" in refusal(live, **OFF, positions="prompt", prompts="second")
+
+
+def test_a_clamp_early_in_the_prompt_after_the_last_block_reaches_nothing(live, tiny):
+    last = tiny_models.LAYERS - 1
+    prompt = live.samples(prompts="one", samples=1)[0][0].exchange.prompt
+    early = reference.residual(reference.load(tiny / "model"), prompt, last)[1]
+    folder = tiny_models.save_sae(live.folder / "sae", f"blocks.{last}.hook_resid_post", silent=[3])
+    fire_on(early, folder)
+    assert "changed no position" in refusal(live, **OFF, sae="sae", positions="prompt")
+
+
+def test_ablating_a_direction_that_the_model_never_uses(live, tiny, tmp_path):
+    folder = shutil.copytree(tiny / "model", tmp_path / "model")
+    weights = load_file(folder / "model.safetensors")
+    weights["model.embed_tokens.weight"][:, 0] = 0
+    for name in weights:
+        if name.endswith(("o_proj.weight", "down_proj.weight")):
+            weights[name][0] = 0
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    np.save(live.folder / "unused.npy", torch.eye(tiny_models.WIDTH)[0].numpy())
+    sweep = {"vector": "unused.npy", "mode": "ablate", "coefficients": [1], "prompts": "all", "samples": 2}
+    live.claim({"s": sweep}, HARMLESS, model=str(folder))
+    assert "nothing along the ablated directions" in live.error()
+
+
+def test_one_sae_in_two_folders_clamps_once(live, tiny):
+    shutil.copytree(tiny / "sae", live.folder / "copy")
+    greedy = SWEEP | OFF | {"sampling": {"temperature": 0}}
+    assert live.texts(**greedy, also=[{"sae": "copy", "features": [3], "mode": "clamp"}]) == live.texts(**greedy)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"features": {3: 2}, "mode": "clamp"}, "clamped to both 2 and 4"),
+        ({"features": [3], "mode": "ablate"}, "removed twice"),
+        ({"features": [4], "mode": "clamp", "sae": "sae"}, "removed twice"),
+    ],
+    ids=str,
+)
+def test_a_clamp_that_another_intervention_contradicts(other, message, twins, tiny):
+    with pytest.raises(ClaimError, match=message):
+        twins.samples(**SWEEP, sae=str(tiny / "sae"), mode="clamp", also=[other])
+
+
+def test_a_lock_of_samples_that_were_never_steered_is_stale(terse, monkeypatch):
+    terse.claim({"s": SWEEP | {"positions": "completion"}}, HARMLESS)
+    with monkeypatch.context() as patch:
+        patch.setattr("octopus_check.evidence.store.require_effect", lambda *_: None)
+        assert terse.run(update_lock=True).passed
+    assert "steering never touched" in terse.error(evidence="lock")
+
+
+def test_a_lock_of_steered_samples_is_not(live):
+    live.claim({"s": SWEEP | {"positions": "completion", "layers": [LAYER], "coefficients": [0, 2]}}, HARMLESS)
+    live.run(update_lock=True)
+    assert live.result(evidence="lock").verdict == "holds"
