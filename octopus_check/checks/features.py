@@ -1,18 +1,31 @@
 """Checks on features themselves: their directions, and how they were found."""
 
 import itertools
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
-from octopus_check.checks.base import Check, Evidence, MetricCheck, RankingQuery, Scope, Selection, require_rate
+from octopus_check.checks.base import (
+    Check,
+    Conditions,
+    Evidence,
+    MetricCheck,
+    RankingQuery,
+    Scope,
+    Selection,
+    each_dose,
+    require_rate,
+)
+from octopus_check.checks.comparisons import control_directions
+from octopus_check.checks.fairness import Differs, declared, differences
 from octopus_check.metrics.base import Metric
 from octopus_check.metrics.lemmas import Lemma, Lemmas
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.directions import rank_p
 from octopus_check.stats.estimates import Level
-from octopus_check.stats.logic import All, Beyond, Fact, Statement
+from octopus_check.stats.logic import All, Asymmetric, Beyond, Fact, Statement, Truth
 from octopus_check.syntax.closed import Invalid
 from octopus_check.syntax.values import Count, Feature, Several, Share
 
@@ -61,6 +74,8 @@ class Cluster(TargetAndControl):
     """Each lemma's rate in the target."""
     below: Share = 0.05
     """Each lemma's rate in the controls."""
+    differs: Differs = Field(default_factory=Differs)
+    """How the two differ other than in prompts and steering, and why. An undeclared difference is an error."""
 
     @property
     def default_name(self) -> str:
@@ -72,12 +87,25 @@ class Cluster(TargetAndControl):
     def metrics(self) -> dict[str, str]:
         return {f"lemma:{lemma}": f"lemma:{lemma}" for lemma in self.lemmas}
 
+    def verify(self, scope: Scope) -> None:
+        super().verify(scope)
+        self._declared_differences(scope, scope.stated(self.target), scope.stated(self.control))
+
+    def notes(self, evidence: Evidence) -> list[str]:
+        return self._declared_differences(evidence, evidence.conditions(self.target), evidence.conditions(self.control))
+
+    def _declared_differences(self, scope: Scope, target: Conditions, control: Conditions) -> list[str]:
+        found = differences(target, control, bool(control_directions(scope, (self.target, self.control))))
+        found.pop("prompts", None)  # target and control prompts differ by design
+        return declared(found, self.differs)
+
     def statement(self, evidence: Evidence) -> Statement:
         sides = ((self.target, 1, self.above), (self.control, -1, self.below))
         return All(
-            Beyond(self.level(evidence, selection, metric), side, end, tails=2 if self.pooled else 1)
+            Beyond(self.level(evidence, dose, metric), side, end, tails=2 if self.pooled else 1)
             for metric in self.metrics()
             for selection, side, end in sides
+            for dose in each_dose(evidence, selection)
         )
 
     def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:
@@ -117,6 +145,9 @@ class Ranks(RankingCheck):
     def default_name(self) -> str:
         return f"ranks-{self.feature}"
 
+    def least_alpha(self, scope: Scope) -> float:
+        return float(rank_p(0, self.resamples))
+
     def statement(self, evidence: Evidence) -> Statement:
         rows = evidence.ranking(self.query(self.top, (self.feature,), self.resamples))["features"]
         row = next(row for row in rows if row["feature"] == self.feature)
@@ -124,7 +155,14 @@ class Ranks(RankingCheck):
         rank = f"feature {self.feature} has rank {row['rank']} (95% of resamples: {low} to {high}), against {self.top}"
         draws = Arm.of([[Tally.of_hits(row["included"], self.resamples, self.resamples)]], ("",), (0,), random=False)
         stable = Beyond(Level(draws, label=f"its inclusion in the top {self.top}"), 1, self.inclusion)
-        return All([Fact(row["rank"] <= self.top, rank), stable])
+
+        def rarely(place: str) -> Statement:
+            count = row.get(f"maybe_{place}", self.resamples)  # a ranking in a lock of format 1 has no such counts
+            unit = "sample" if self.pooled else "prompt"
+            return _Rare(count, self.resamples, f"{rank}; allowing for a {unit} that was not drawn, it is {place} in")
+
+        inside = All([Fact(row["rank"] <= self.top, rank), stable, rarely("outside")])
+        return Asymmetric(inside, opposite=rarely("inside"))
 
 
 class BeatsNull(RankingCheck):
@@ -139,22 +177,24 @@ class BeatsNull(RankingCheck):
 
     def statement(self, evidence: Evidence) -> Statement:
         null = evidence.ranking(self.query(permutations=self.permutations))["null"]
-        return _Permuted(null, "as_large")
+        found = f"the largest difference is {null['observed']:g}, against a shuffled mean of {null['mean']:g}"
+        beats, is_beaten = (
+            _Rare(null[f"as_{size}"], null["permutations"], f"{found}; a shuffle is as {size} in")
+            for size in ("large", "small")
+        )
+        return Asymmetric(beats, opposite=is_beaten)
 
 
-class _Permuted(Statement):
-    def __init__(self, null: dict[str, Any], tail: str) -> None:
-        self.null, self.tail, self.p = null, tail, float(rank_p(null[tail], null["permutations"]))
+@dataclass
+class _Rare(Statement):
+    """Few enough of some random draws go against it (a Monte Carlo test)."""
 
-    def shown(self, alpha: float) -> Any:
-        return np.asarray(self.p <= alpha)
+    count: int
+    draws: int
+    text: str
 
-    def __invert__(self) -> Statement:
-        return _Permuted(self.null, "as_small" if self.tail == "as_large" else "as_large")
+    def shown(self, alpha: float) -> Truth:
+        return np.asarray(rank_p(self.count, self.draws) <= alpha + 1e-12)
 
     def grounds(self, alpha: float) -> list[str]:
-        null = self.null
-        return [
-            f"the largest difference is {null['observed']:g}, against a shuffled mean of {null['mean']:g}; "
-            f"{null[self.tail]} of {null['permutations']} shuffles are {self.tail.replace('_', ' ')}: p = {self.p:.3g}"
-        ]
+        return [f"{self.text} {self.count} of {self.draws} draws: p = {rank_p(self.count, self.draws):.3g}"]

@@ -26,6 +26,7 @@ class Discovery(Findings):
     ranking: list[dict[str, Any]] = field(default_factory=list)
     null: dict[str, Any] = field(default_factory=dict)
     top_samples: dict[int, list[tuple[float, Sample]]] = field(default_factory=dict)
+    variance_explained: dict[str, float] = field(default_factory=dict)  # by the SAE, on reference text
     scale: float = 0.0  # the typical residual norm at the SAE's layer
 
 
@@ -87,6 +88,7 @@ def discover(
         pools={"A": pooled.a, "B": pooled.b, "C": pooled.c},
         ranking=ranking["features"],
         null=ranking["null"],
+        variance_explained=pilot.view.variance_explained,
         top_samples=pilot.most_active(record.features, TOP_SAMPLES),
         scale=lab.residual_norm(lab.model_of(setup.model), lab.sae_facts(sae_of(setup, lab)).layer),
     )
@@ -165,6 +167,10 @@ def _tables(found: Discovery, rates: list[dict[str, float]], dropped: int, resam
         ],
         ["permutation null", f"{null['observed']:g} against a shuffled mean of {null['mean']:g}; p = {p:.3g}"],
         ["coefficient scale", f"{found.scale:g}, the typical residual norm (`scale: residual` makes it 1)"],
+        *(
+            [f"SAE {name}", f"explains {share:.0%} of the variance on reference text"]
+            for name, share in found.variance_explained.items()
+        ),
     ]
     return [
         Table(title="Cluster", rows=[["lemma", "target", "control"], *cluster]),

@@ -1,13 +1,22 @@
-"""What would decide an inconclusive check: the same tallies, projected onto a larger design."""
+"""What an inconclusive check does show, and what would decide it: the same tallies, projected onto a larger design."""
 
+import copy
 import math
+from dataclasses import replace
+from functools import partial
 
+from octopus_check.checks import guard
 from octopus_check.checks.base import Selection
 from octopus_check.evidence.view import View
+from octopus_check.language.prompts import built_in_prompts
+from octopus_check.plan import LAST_LOOK, Schedule, schedule
+from octopus_check.run.judging import verdict_of
 from octopus_check.stats.arms import Arm, Lever
 from octopus_check.stats.logic import decide
 
 FACTORS = (2, 3, 4, 6, 8, 16, 32)
+PROMPT_FACTORS = (*FACTORS, 64, 128, 256)  # a rate of 1% takes hundreds of prompts, however few there are now
+MANY_PROMPTS = 1000
 MOST_CELLS = 50_000  # in a projected arm
 
 
@@ -23,63 +32,108 @@ class Projection(View):
         return arm
 
 
-def _least_factor(view: View, levers: tuple[Lever, ...], cells: int, alpha: float) -> tuple[int, str] | None:
-    def verdict(factor: int) -> str | None:
-        holds, refuted = decide(view.bound.check.statement(Projection(view, dict.fromkeys(levers, factor))), alpha)
-        return "show it" if holds else "refute it" if refuted else None
-
-    growing = sum(lever != "samples" for lever in levers)
-    factors = [factor for factor in FACTORS if cells * factor**growing <= MOST_CELLS] or [FACTORS[0]]
-    if not verdict(factors[-1]):
-        return None
-    return next((factor, outcome) for factor in factors if (outcome := verdict(factor)))
-
-
 def too_few_directions(view: View, alpha: float) -> str | None:
-    if (least := view.bound.check.least_alpha(view)) <= alpha + 1e-12:
+    check = view.bound.check
+    least = check.least_alpha(view)
+    if least <= alpha + 1e-12:
         return None
-    draws = "random directions" if view.bound.check.stops_early else "permutations"
+    draws = {"ranks": "resamples", "beats_null": "permutations"}.get(check.key, "random directions")
     return f"It cannot hold with fewer than {math.ceil(1 / alpha - 1e-9) - 1} {draws}; it has {round(1 / least) - 1}."
 
 
+def where_to_get_prompts() -> str:
+    return f"The built-in set `neutral` has {len(built_in_prompts('neutral'))} prompts."
+
+
 def what_would_decide(view: View, alpha: float) -> str:
+    return advice_for(view, Schedule((LAST_LOOK,), alpha, 1))
+
+
+def advice_for(view: View, planned: Schedule) -> str:
     check = view.bound.check
+    if guard.broken_arms(check, view):
+        return guard.ADVICE
+    sentences = [too_few_directions(view, planned.alpha)]
     arms = [view.arm(each, metric) for each in check.selections().values() for metric in check.metrics().values()]
     if view.fact is not None:
-        return "More prompts in both selections, or more resamples or permutations, may decide it."
-    if not any(arm.is_rate or arm.variance.any() or arm.mean.std() for arm in arms):
-        return "The values never vary, which gives no error bar. More samples may, or a yes/no metric."
-    present: dict[Lever, int] = {
-        "samples": int(min(arm.n.min() for arm in arms))
-        // min(len(view.pick(each).coefficients) for each in check.selections().values())
-    }
-    if (prompts := max(len(arm.prompts) for arm in arms)) > 1:
-        present["prompts"] = prompts
+        sentences.append("More prompts in both selections may decide it.")
+    elif not any(arm.varies for arm in arms):
+        sentences.append("The values never vary, which gives no error bar. More samples may, or a yes/no metric.")
+    else:
+        sentences.insert(0, _on_these_prompts(view, arms, planned.family))
+        if any(arm.independent.sum() < arm.n.sum() / 2 for arm in arms):
+            sentences.append("Most samples are repeats, so raise the temperature or add prompts rather than samples.")
+        sentences.append(_projected(view, arms, planned.alpha))
+    return " ".join(filter(None, sentences))
+
+
+def _on_these_prompts(view: View, arms: list[Arm], family: int) -> str | None:
+    """The verdict that the same check would get with `unit: sample`."""
+    if view.bound.check.pooled:
+        return None
+    pooled = copy.copy(view)
+    pooled.bound = replace(view.bound, check=view.bound.check.model_copy(update={"unit": "sample"}))
+    planned = schedule(pooled.bound, family, partial(view.store.prompt_units, view.claim))
+    verdict, _ = verdict_of(pooled, planned.alpha)
+    if verdict == "inconclusive":
+        return None
+    outcome = "does hold" if verdict == "holds" else "is refuted"
+    directions = " and for the average of these directions" if any(arm.random for arm in arms) else ""
+    return f"It {outcome} on these very prompts{directions} (`unit: sample`), which says nothing of others."
+
+
+def _sizes(view: View, arms: list[Arm]) -> dict[Lever, int]:
+    """How much there is of each thing that could grow."""
+    doses = min(len(view.pick(each).coefficients) for each in view.bound.check.selections().values())
+    sizes: dict[Lever, int] = {"samples": int(min(arm.n.min() for arm in arms)) // doses}
+    prompts = max(len(arm.prompts) for arm in arms)
+    if prompts > 1:
+        sizes["prompts"] = prompts
     if any(arm.random for arm in arms):
-        present["directions"] = max(arm.directions for arm in arms)
-    sentences = []
-    if any(arm.independent.sum() < arm.n.sum() / 2 for arm in arms):
-        sentences.append("Most samples are repeats, so raise the temperature or add prompts rather than samples.")
-    sentences += filter(None, [too_few_directions(view, alpha)])
-    return " ".join([*sentences, _projected(view, present, max(arm.n.size for arm in arms), alpha)])
+        sizes["directions"] = max(arm.directions for arm in arms)
+    return sizes
 
 
-def _projected(view: View, present: dict[Lever, int], cells: int, alpha: float) -> str:
-    def describe(levers: tuple[Lever, ...], factor: int, outcome: str) -> str:
-        sizes = (
-            f"{present[lever] * factor} {lever}{' a cell' * (lever == 'samples')} (now {present[lever]})"
-            for lever in levers
-        )
-        return f"about {' and '.join(sizes)} would {outcome}"
+def _factors(levers: tuple[Lever, ...], sizes: dict[Lever, int]) -> list[int]:
+    factors = list(FACTORS)
+    if levers == ("prompts",):
+        factors = [each for each in PROMPT_FACTORS if each in FACTORS or each * sizes["prompts"] <= MANY_PROMPTS]
+    cells = sizes.get("prompts", 1) * sizes.get("directions", 1)
+    growing = sum(lever != "samples" for lever in levers)
+    return [factor for factor in factors if cells * factor**growing <= MOST_CELLS] or factors[:1]
 
-    alone = {lever: _least_factor(view, (lever,), cells, alpha) for lever in present}
-    ways = [describe((lever,), *found) for lever, found in alone.items() if found]
-    if not ways and len(present) > 1 and (together := _least_factor(view, tuple(present), cells, alpha)):
-        ways = [describe(tuple(present), *together)]
+
+def _way(view: View, levers: tuple[Lever, ...], sizes: dict[Lever, int], alpha: float) -> str | None:
+    """The least growth of these levers together that decides the check, in words."""
+
+    def outcome(factor: int) -> str | None:
+        holds, refuted = decide(view.bound.check.statement(Projection(view, dict.fromkeys(levers, factor))), alpha)
+        return "show it" if holds else "refute it" if refuted else None
+
+    factors = _factors(levers, sizes)
+    if not outcome(factors[-1]):
+        return None
+    factor = next(filter(outcome, factors))
+    grown = (f"{sizes[each] * factor} {each}{' a cell' * (each == 'samples')} (now {sizes[each]})" for each in levers)
+    return f"about {' and '.join(grown)} would {outcome(factor)}"
+
+
+def _projected(view: View, arms: list[Arm], alpha: float) -> str:
+    sizes = _sizes(view, arms)
+    alone = {lever: _way(view, (lever,), sizes, alpha) for lever in sizes}
+    ways = list(filter(None, alone.values()))
+    if not ways and len(sizes) > 1:
+        ways = list(filter(None, [_way(view, tuple(sizes), sizes, alpha)]))
     if not ways:
         return (
             "No likely number of samples, prompts or directions would decide it: the estimate is too near the "
             "threshold, or rests on one prompt. To show that there is no difference, state a margin."
         )
-    useless = " or ".join(lever for lever, found in alone.items() if not found)
-    return f"If the estimates stay as they are, {'; '.join(ways)}.{f' More {useless} alone would not.' * bool(useless)}"
+    sentences = [f"If the estimates stay as they are, {'; '.join(ways)}."]
+    # One sample a cell cannot tell how much of the prompts' spread more samples would remove.
+    useless = [lever for lever, way in alone.items() if not way and (lever, sizes[lever]) != ("samples", 1)]
+    if useless:
+        sentences.append(f"More {' or '.join(useless)} alone would not.")
+    if "prompts" in sizes and not alone["samples"] and not alone.get("directions"):
+        sentences.append(where_to_get_prompts())
+    return " ".join(sentences)

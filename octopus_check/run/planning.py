@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from octopus_check.checks.base import Selection
 from octopus_check.errors import ClaimError
@@ -14,14 +13,16 @@ from octopus_check.jobs import Cell
 from octopus_check.lab.generation import largest
 from octopus_check.language.claims import ClaimCheck
 from octopus_check.plan import LAST_LOOK, size_at
-from octopus_check.run.advice import too_few_directions
+from octopus_check.run.advice import too_few_directions, where_to_get_prompts
 from octopus_check.run.judging import check_id
 from octopus_check.run.session import Session
 from octopus_check.stats.arms import Arm
+from octopus_check.stats.intervals import never_drawn, student
 from octopus_check.stats.logic import amount
 from octopus_check.syntax.closed import Invalid
 
 EFFECTS = np.linspace(0, 1, 401)
+PROMPT_COUNTS = (5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 80, 100, 160, 240, 320, 500, 1000)
 
 
 @dataclass(frozen=True)
@@ -44,22 +45,34 @@ class Planned:
 
 
 class _Ideal(View):
-    """Every effect size at once, seen exactly and alike on all prompts, on top of a `base` rate."""
+    """Many effect sizes at once, each seen exactly and alike on all prompts."""
 
-    centred = False
+    effects = EFFECTS
+    centred = False  # whether a gap lies around 50%, or starts from 0%
+    prompts = 0  # if set, as though each selection had at least this many
 
     def arm(self, selection: Selection, metric: str) -> Arm:
-        check, picked, strata = self.bound.check, self.pick(selection), self.strata(selection)
-        roles = check.selections()
-        role = next((name for name, each in roles.items() if each == selection), next(iter(roles)))
-        doses = self.pick(roles[role]).coefficients
-        rate = check.ideal(role, doses.index(picked.coefficients[0]) / max(len(doses) - 1, 1), EFFECTS)[metric]
+        picked, prompts = self.pick(selection), tuple(self.strata(selection))
+        if len(prompts) > 1:
+            prompts += tuple(f"{prompts[0]} {number}" for number in range(len(prompts), self.prompts))
+        role, doses = self._role(selection)
+        place = doses.index(picked.coefficients[0]) / max(len(doses) - 1, 1)
+        rate = self.bound.check.ideal(role, place, self.effects)[metric]
         if self.centred and np.ndim(rate):
-            rate = rate + (1 - EFFECTS) / 2
-        shape = (len(EFFECTS), len(strata), picked.directions or 1)
+            rate = rate + (1 - self.effects) / 2
+        shape = (len(self.effects), len(prompts), picked.directions or 1)
         mean = np.broadcast_to(np.asarray(rate, dtype=float).reshape(-1, 1, 1), shape)
         n = np.full(shape[1:], float(_size(self, selection) * len(picked.coefficients)))
-        return Arm(mean, np.zeros_like(n), n, n, tuple(strata), tuple(strata.values()), True, bool(picked.directions))
+        return Arm(mean, np.zeros_like(n), n, n, prompts, (0,) * len(prompts), True, bool(picked.directions))
+
+    def _role(self, part: Selection) -> tuple[str, tuple[float, ...]]:
+        """The key and the coefficients of the check's selection that this is part of."""
+        return next(
+            (role, self.pick(whole).coefficients)
+            for role, whole in self.bound.check.selections().items()
+            if (whole.sweep, whole.prompts) == (part.sweep, part.prompts)
+            and set(self.pick(part).coefficients) <= set(self.pick(whole).coefficients)
+        )
 
 
 def _size(view: View, selection: Selection) -> int:
@@ -70,11 +83,31 @@ def _size(view: View, selection: Selection) -> int:
 
 
 def _holding(view: _Ideal, alpha: float) -> str | None:
-    holding = EFFECTS[np.broadcast_to(view.bound.check.statement(view).shown(alpha), EFFECTS.shape)]
+    holding = view.effects[np.broadcast_to(view.bound.check.statement(view).shown(alpha), view.effects.shape)]
     if not len(holding):
         return None
     low, high = (amount(end, True, view.bound.check.effect_is_gap) for end in (holding[0], holding[-1]))
     return f"{low} or more" if holding[-1] == 1 else f"{high} or less" if holding[0] == 0 else f"{low} to {high}"
+
+
+def _too_small(view: _Ideal, alpha: float) -> str:
+    cannot = "It cannot hold at this size, whatever the samples show."
+    view.effects = EFFECTS[::10]
+    for view.prompts in PROMPT_COUNTS:
+        if _holding(view, alpha):
+            return f"{cannot} It takes about {view.prompts} prompts at the least. {where_to_get_prompts()}"
+    return f"{cannot} Add samples, prompts or random directions."
+
+
+def _numeric_margin(view: View, alpha: float) -> tuple[str, bool]:
+    selection = next(iter(view.bound.check.selections().values()))
+    units, name = len(view.strata(selection)), "prompts"
+    if units == 1 or view.bound.check.pooled:
+        units, name = units * _size(view, selection), "samples"
+    if units < 2:
+        return "It cannot hold: one value has no error bar.", False
+    spread, unseen = float(student(np.ones(()), units, alpha)), float(never_drawn(units, alpha))
+    return f"no margin under {spread:.2g} SD between {name}, or under {unseen:.0%} of the values' size", True
 
 
 def _detects(session: Session, bound: ClaimCheck) -> tuple[str, bool]:
@@ -83,18 +116,11 @@ def _detects(session: Session, bound: ClaimCheck) -> tuple[str, bool]:
         return few, False
     numbers = [metric for metric in check.metrics().values() if not bound.claim.book[metric].is_rate]
     if numbers and check.stops_early:
-        selection = next(iter(check.selections().values()))
-        prompts = len(view.strata(selection))
-        units, name = (
-            (prompts, "prompts") if prompts > 1 and not check.pooled else (prompts * _size(view, selection), "samples")
-        )
-        if units < 2:
-            return "It cannot hold: one value has no error bar.", False
-        return f"a margin of {-special.stdtrit(units - 1, alpha) / units**0.5:.2g} SD between {name} or more", True
+        return _numeric_margin(view, alpha)
     if check.effect is None:
         return "no effect size", True
     if (best := _holding(view, alpha)) is None:
-        return "It cannot hold at this size, whatever the samples show. Add samples or prompts.", False
+        return _too_small(view, alpha), False
     if not check.effect_is_gap:
         return f"a {check.effect} of {best}", True
     view.centred = True

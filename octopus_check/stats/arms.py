@@ -127,12 +127,26 @@ class Arm:
     def grown(self, lever: Lever, factor: int) -> "Arm":
         """As if there were `factor` times as much of `lever`, all behaving as what was seen."""
         if lever == "samples":
-            return replace(self, n=self.n * factor, independent=self.independent * factor)
+            return replace(
+                self, mean=self._less_noisy(factor), n=self.n * factor, independent=self.independent * factor
+            )
         if len(self.prompts) == 1 if lever == "prompts" else not self.random:
             return self
         repeats = (factor, 1) if lever == "prompts" else (1, factor)
         arrays = {name: np.tile(getattr(self, name), repeats) for name in ("mean", "variance", "n", "independent")}
         return replace(self, **arrays, prompts=self.prompts * repeats[0], strata=self.strata * repeats[0])  # type: ignore[arg-type]
+
+    def _less_noisy(self, factor: int) -> Array:
+        """The cells' means, with the part of their spread that is sampling noise divided by `factor`."""
+        if len(self.prompts) == 1:
+            return self.mean
+        sample_variance = (
+            self.mean * (1 - self.mean) * self.n / np.maximum(self.n - 1, 1) if self.is_rate else self.variance
+        )
+        noise = (sample_variance / self.independent).mean(-2, keepdims=True)
+        centre, spread = self.mean.mean(-2, keepdims=True), self.mean.var(-2, ddof=1, keepdims=True)
+        share = np.minimum(noise / np.where(spread > 0, spread, 1), 1)
+        return np.asarray(centre + (self.mean - centre) * np.sqrt(1 - share * (1 - 1 / factor)))
 
 
 def total(cells: Array) -> Array:

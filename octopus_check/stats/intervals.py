@@ -22,6 +22,11 @@ def clopper_pearson(rate: Array, size: Array, alpha: float, side: int) -> Array:
     return np.asarray(np.maximum(facing - special.betaincinv(hits, size - hits + 1, alpha), 0))
 
 
+def never_drawn(count: Array | float, alpha: float) -> Array:
+    """The largest share of a population that this many draws could all miss."""
+    return np.asarray(1 - alpha ** (1 / count))
+
+
 def student(variance: Array, count: Array | float, alpha: float) -> Array:
     return np.asarray(-special.stdtrit(np.maximum(count - 1, 1), alpha) * np.sqrt(variance / count))
 

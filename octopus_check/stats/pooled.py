@@ -3,7 +3,7 @@
 import numpy as np
 
 from octopus_check.stats.arms import Arm, Array, total
-from octopus_check.stats.intervals import TINY, clopper_pearson, log_normal, student, wilson
+from octopus_check.stats.intervals import TINY, clopper_pearson, log_normal, never_drawn, student, wilson
 
 # The paper prints Wilson's lower limit for 7 hits, where it errs in up to 5.7% of runs. For one hit, that is 21%.
 FEWEST_FOR_WILSON = 7
@@ -13,8 +13,7 @@ def reach(arm: Arm, alpha: float, side: int) -> Array:
     if arm.is_rate:  # hits at unequal rates vary less than binomial ones, so this covers those too
         return clopper_pearson(arm.pooled, arm.pooled_size, alpha, side)
     size = arm.pooled_size
-    never_drawn = 1 - alpha ** (1 / size)  # the largest share of samples that a run of this size could miss
-    unseen = never_drawn * np.abs(arm.bound(side) - arm.pooled)
+    unseen = never_drawn(size, alpha) * np.abs(arm.bound(side) - arm.pooled)
     return np.where(size > 1, _seen_reach(arm, alpha, side) + unseen, np.inf)
 
 

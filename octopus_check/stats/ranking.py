@@ -24,6 +24,15 @@ class Pools:
     pool: Indices
     unit: Indices
 
+    @property
+    def by_sample(self) -> bool:
+        return len(np.unique(self.unit)) == len(self.unit)
+
+    def units_of(self, pool: int) -> list[Indices]:
+        """The samples that each unit has in a pool."""
+        own = np.flatnonzero(self.pool == pool)
+        return [own[self.unit[own] == unit] for unit in np.unique(self.unit[own])]
+
     def means(self, weights: Array) -> Array:
         """[draws, samples] -> [draws, features]"""
         shares = (weights / np.maximum(weights.sum(1, keepdims=True), 1e-300)).astype(np.float32)
@@ -45,14 +54,18 @@ def scores(a: Array, b: Array, c: Array) -> Array:
 
 def ranks_of(score: Array, features: Indices) -> Indices:
     """1-based ranks [draws, features]. Tied features all take the worst rank, so dead ones never rank high."""
-    return np.array([len(row) - np.searchsorted(np.sort(row), row[features]) for row in score])
+    return _places(score, score[:, features])
+
+
+def _places(score: Array, values: Array) -> Indices:
+    """How many of each row's scores reach each of its values."""
+    return np.array([len(row) - np.searchsorted(np.sort(row), own) for row, own in zip(score, values, strict=True)])
 
 
 def _resampled(pools: Pools, draws: int, random: np.random.Generator) -> Array:
     """Bootstrap weights [draws, samples]. Prompts span pools A and B, so those are drawn together."""
     weights = np.zeros((draws, len(pools.pool)))
-    by_sample = len(np.unique(pools.unit)) == len(pools.unit)
-    strata = pools.pool if by_sample else pools.pool // 2
+    strata = pools.pool if pools.by_sample else pools.pool // 2
     for stratum in np.unique(strata):
         units, own = np.unique(pools.unit[strata == stratum], return_inverse=True)
         weights[:, strata == stratum] = random.multinomial(len(units), np.full(len(units), 1 / len(units)), draws)[
@@ -61,28 +74,58 @@ def _resampled(pools: Pools, draws: int, random: np.random.Generator) -> Array:
     return weights
 
 
-def bootstrap_ranks(pools: Pools, features: Indices, resamples: int, seed: int) -> Indices:
-    """[resamples, features]. A resample that empties a pool ranks every feature last."""
-    weights = _resampled(pools, resamples, np.random.default_rng([seed, 0]))
-    parts = np.split(weights, range(DRAWS_AT_ONCE, resamples, DRAWS_AT_ONCE))
-    ranks = np.concatenate([ranks_of(scores(*pools.pool_means(part)), features) for part in parts])
-    complete = np.all([weights[:, pools.pool == pool].any(1) for pool in range(3)], axis=0)
-    return np.where(complete[:, None], ranks, pools.activations.shape[1])
+@dataclass(frozen=True)
+class Resampled:
+    """Ranks [resamples, features]: as drawn, and with a unit that was not drawn against each feature, or for it."""
+
+    drawn: Indices
+    worst: Indices
+    best: Indices
+
+
+def bootstrap_ranks(pools: Pools, features: Indices, resamples: int, seed: int) -> Resampled:
+    """The bootstrap knows only the units that were drawn, which flatters a few of them.
+
+    So, as in Gaffke's bound, one more unit takes a Dirichlet share of each resample. On it the feature scores as low,
+    or as high, as any feature does. A resample that empties a pool shows nothing either way.
+    """
+    random = np.random.default_rng([seed, 0])
+    weights = _resampled(pools, resamples, random)
+    units = min(len(pools.units_of(pool)) for pool in range(3))
+    unseen = random.beta(1, units, (resamples, 1))
+    parts = []
+    for start in range(0, resamples, DRAWS_AT_ONCE):
+        score = scores(*pools.pool_means(weights[start : start + DRAWS_AT_ONCE]))
+        own, share = score[:, features], unseen[start : start + DRAWS_AT_ONCE]
+        lowest, highest = (own + share * (end[:, None] - own) for end in (score.min(1), score.max(1)))
+        parts.append(_places(score, np.concatenate([own, lowest, highest], axis=1)))
+    drawn, worst, best = np.split(np.concatenate(parts), 3, axis=1)
+    complete = np.all([weights[:, pools.pool == pool].any(1) for pool in range(3)], axis=0)[:, None]
+    last = pools.activations.shape[1]
+    return Resampled(np.where(complete, drawn, last), np.where(complete, worst, last), np.where(complete, best, 1))
+
+
+def _equal_units(pools: Pools) -> Indices:
+    """As many samples from each prompt of pools A and C, leaving out up to a quarter of the prompts for having too few.
+
+    A prompt with fewer samples is noisier, so with unequal ones the real labels would stand out by that alone.
+    """
+    units = [pools.units_of(pool) for pool in (0, 2)]
+    size = min(sorted(map(len, own))[len(own) // 4] for own in units)
+    return np.concatenate([samples[:size] for own in units for samples in own if len(samples) >= size])
 
 
 def permutation_null(pools: Pools, permutations: int, seed: int) -> tuple[float, Array]:
     """The largest raw difference between pools A and C, and its values with the units' pools shuffled."""
-    by_sample = len(np.unique(pools.unit)) == len(pools.unit)
-    # Samples are dealt out to all three pools. A prompt's samples of A or of C move as one, and each prompt weighs
-    # the same: otherwise a prompt with few samples in A would make the real difference noisier than the shuffled.
-    used = np.flatnonzero(by_sample | (pools.pool != 1))
-    _, first, own, sizes = np.unique(pools.unit[used], return_index=True, return_inverse=True, return_counts=True)
+    # Samples are dealt out to all three pools. A prompt's samples of A or of C move as one.
+    used = np.arange(len(pools.pool)) if pools.by_sample else _equal_units(pools)
+    _, first, own = np.unique(pools.unit[used], return_index=True, return_inverse=True)
     labels, random = pools.pool[used][first], np.random.default_rng([seed, 1])
     dealt = np.array([labels, *(random.permutation(labels) for _ in range(permutations))])
     largest = []
     for part in np.split(dealt, range(DRAWS_AT_ONCE, len(dealt), DRAWS_AT_ONCE)):
         a, c = np.zeros((2, len(part), len(pools.pool)))
-        a[:, used], c[:, used] = (part[:, own] == 0) / sizes[own], (part[:, own] == 2) / sizes[own]
+        a[:, used], c[:, used] = part[:, own] == 0, part[:, own] == 2
         largest.append((pools.means(a) - pools.means(c)).max(1))
     values = np.concatenate(largest)
     return float(values[0]), values[1:]
@@ -94,7 +137,7 @@ def summarise(pools: Pools, top: int, also: list[int], resamples: int, permutati
     score = scores(a, b, c)
     features = np.array(list(dict.fromkeys([*np.argsort(-score[0], kind="stable")[:top].tolist(), *also])))
     resampled = bootstrap_ranks(pools, features, resamples, seed)
-    low, high = np.percentile(resampled, [2.5, 97.5], axis=0, method="nearest")
+    low, high = np.percentile(resampled.drawn, [2.5, 97.5], axis=0, method="nearest")
     observed, null = permutation_null(pools, permutations, seed)
     near = 1e-6 * abs(observed)  # the same deal, summed in another order, is a tie
     return {
@@ -106,7 +149,9 @@ def summarise(pools: Pools, top: int, also: list[int], resamples: int, permutati
                 "rank": int(rank),
                 "score": round(float(score[0, feature]), 3),
                 "means": [float(f"{means[0, feature]:.4g}") for means in (a, b, c)],
-                "included": int((resampled[:, column] <= top).sum()),
+                "included": int((resampled.drawn[:, column] <= top).sum()),
+                "maybe_outside": int((resampled.worst[:, column] > top).sum()),
+                "maybe_inside": int((resampled.best[:, column] <= top).sum()),
                 "rank_interval": [int(low[column]), int(high[column])],
             }
             for column, (feature, rank) in enumerate(zip(features, ranks_of(score, features)[0], strict=True))
