@@ -56,6 +56,15 @@ def test_a_broken_arm_wins_no_check_unless_the_claim_is_about_broken_text(text, 
         assert any(note.endswith("The claim is about the chant.") for note in result.notes)
 
 
+def test_a_broken_arm_says_why_and_shows_a_flagged_sample(study):
+    study.claim(sweep(study, {0: 4, 5: 0}, {5: ""}, broken_samples=3), {"exceeds": DOWN})
+    result = study.result()
+    assert result.grounds == ["the arm at 5 is broken: degenerate flags 120 of its 160 samples (empty: 120)"]
+    assert [(each.label, each.text, each.reason) for each in result.examples] == [
+        ("s at 5, degenerate: yes", "", "empty")
+    ]
+
+
 def test_a_broken_arm_refutes_nothing_and_is_guarded_by_sample_too(study):
     expected = {"expect": "refuted", "reason": "It goes up."}
     study.claim(
@@ -141,6 +150,16 @@ def test_the_shapes_about_coherence_have_no_guard_to_lift(study):
         sweep(study, {0: 0, 1: 4, 2: 0}), {"non_monotonic": {"metric": "disclaimer", "allow_incoherent": "Why not."}}
     )
     assert "no guard" in study.error()
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("non_monotonic", "refuted"), ("breakdown", "holds")])
+def test_the_shapes_about_coherence_read_incoherent_which_a_study_may_define(kind, expected, study):
+    sweeps = sweep(study, {0: 0, 1: 4, 9: 0})
+    checks = [{kind: {"metric": "disclaimer"} | more} for more in ({}, {"coherence": "degenerate"})]
+    study.claim(sweeps, *checks, metrics={"incoherent": {"metric": "nll", "above": 4}})
+    by_default, by_text_alone = study.run().checks
+    assert {cell.metric for cell in by_default.cells} == {"disclaimer", "incoherent"}
+    assert by_default.verdict == expected != by_text_alone.verdict
 
 
 def test_a_rate_or_mean_must_hold_at_each_dose(study):

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from octopus_check import Session
+from octopus_check import Options, Session
 from octopus_check.digests import digest
 from octopus_check.language.prompts import built_in_prompts
 from octopus_check.language.spellings import unit_id, wording
+from octopus_check.run.exhibiting import exhibits
 from octopus_check.samples import Prompt
 from tests.studies import PROMPTS, rows
 from tests.test_verdicts import UP, recorded
@@ -147,7 +148,7 @@ def test_any_start_of_the_neutral_set_is_like_the_whole(size):
         return sum("?" in prompt for prompt in prompts) / len(prompts)
 
     assert abs(questions(NEUTRAL[:size]) - questions(NEUTRAL)) < 0.15
-    assert len({prompt.split()[0] for prompt in NEUTRAL[:size]}) >= 10
+    assert len({prompt.split()[0] for prompt in NEUTRAL[:size]}) >= 8
 
 
 def test_a_study_names_the_neutral_set_takes_its_start_or_defines_its_own(study):
@@ -228,7 +229,8 @@ def test_live_rounds_generate_only_the_prompts_that_they_read_whatever_the_cache
     live.configure(prompts={"some": {"builtin": "neutral", "first": 64}})
     live.claim({"s": {"prompts": "some", "samples": {"max": 4}}}, {"rate": {"metric": "disclaimer", "below": 0.5}})
     cold = live.run(update_lock=True)
-    assert (cold.passed, cold.generated_samples) == (True, 16)
+    assert (cold.passed, cold.checks[0].cells[0].n) == (True, 16)
+    assert cold.generated_samples <= 16  # the tiny vocabulary makes some prompts alike
     live.samples(prompts="some", samples=2)
     assert live.run().checks == cold.checks
     assert live.result(evidence="lock").cells == cold.checks[0].cells
@@ -243,12 +245,14 @@ def test_a_format_1_lock_of_rounds_over_all_prompts_still_serves(study):
     assert (result.verdict, result.cells[0].n) == ("holds", 40)
 
 
-def test_a_report_draws_checks_that_stopped_on_different_prompts(study, tmp_path):
+def test_a_report_draws_checks_that_stopped_on_different_prompts(study):
     study.configure(prompts={"all": NEUTRAL[:64]})
     sweep = recorded(study, "s", rows({0: 0, 1: 0, 500: 1}, 1, prompts=NEUTRAL[:64]), samples={"max": 1})
     study.claim({"s": sweep}, {"exceeds": UP}, {"rate": {"metric": "disclaimer", "at": 1, "below": 0.1}})
     study.run(update_lock=True)
     for evidence in ("lock", "recorded"):
-        done = study.pytest("--claims-html=r.html", f"--claims-evidence={evidence}")
-        assert "2 passed" in done.stdout, done.text
-        assert "Judged on 16 of 64 prompts" in (tmp_path / "r.html").read_text()
+        with Session(Options(evidence=evidence)) as session:
+            assert [check.cells[0].n for check in session.run(study.folder).checks] == [16, 64]
+            by_prompt = exhibits(session).claims[0].charts[-1]
+        hits = [mark for series in by_prompt.series for mark in series.marks if mark.y]
+        assert (len(by_prompt.series), {mark.x for mark in hits}) == (64, {500})

@@ -100,17 +100,18 @@ def test_a_completion_of_one_token_is_refused_wherever_the_positions_come_from(s
 
 
 def test_also_takes_the_scale_of_its_sweep(live):
-    def geometry(**keys):
-        samples = live.samples(coefficients=[0.5], scale="residual", prompts="one", samples=2, **keys)[0.5]
-        return [sample.columns["cosine"] for sample in samples]
+    def norm(**keys):
+        sweep = {"coefficients": [0.5], "scale": "residual", "prompts": "one", "samples": 1, **keys}
+        live.claim({"s": sweep}, {"mean": {"metric": "cosine", "below": 1}})
+        return live.result().origins["s"].norms[0]
 
-    together = geometry(features=[3, 5])
-    assert geometry(features=[3], also=[{"features": [5]}]) == pytest.approx(together, abs=1e-4)
-    assert geometry(features=[3], also=[{"features": [5], "scale": "absolute"}]) != pytest.approx(together, abs=1e-4)
+    together = norm(features=[3, 5])
+    assert norm(features=[3], also=[{"features": [5]}]) == pytest.approx(together, rel=1e-4)
+    assert norm(features=[3], also=[{"features": [5], "scale": "absolute"}]) != pytest.approx(together, rel=1e-2)
 
 
 def test_a_lock_from_before_also_took_the_scale_is_stale_only_where_that_matters(study):
-    def fingerprint(scale, **also):
+    def fingerprint(scale, /, **also):
         with Session() as session:
             keys = STEERED | {"scale": scale, "also": [{"features": [5], **also}]}
             return session.store.fingerprint(session.loader.lone_sweep(study.folder, keys).sweeps["sweep"])

@@ -71,7 +71,7 @@ class Monotonic(Shape):
 class InvertedU(Shape):
     effect = "peak"
     guarded = False  # coherence is part of the statement
-    coherence: str = "degenerate"
+    coherence: str = "incoherent"
     """The yes/no metric that flags an incoherent sample."""
 
     def metrics(self) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.digests import digest
-from octopus_check.evidence.edits import sae_of
+from octopus_check.evidence.edits import sae_of, variance_explained
 from octopus_check.evidence.inputs import File
 from octopus_check.evidence.live import local_folders
 from octopus_check.evidence.lock import LockedFact
@@ -130,11 +130,13 @@ class View:
         def compute() -> dict[str, Any]:
             from octopus_check.stats.ranking import summarise
 
+            fit = variance_explained(setup, self.store.lab)
             prompts = self.store.prompts(sweeps[0]) | self.store.prompts(sweeps[1])
             pools = self.pooled(query).encoded(setup, prompts, query.by_sample, self.store.lab)
             for feature in query.also:
                 self.store.lab.require_feature(sae_of(setup, self.store.lab), feature)
-            return summarise(pools, query.top, list(query.also), query.resamples, query.permutations, setup.seed)
+            summary = summarise(pools, query.top, list(query.also), query.resamples, query.permutations, setup.seed)
+            return summary | {"variance_explained": fit}
 
         parts = (
             "ranking",

@@ -4,17 +4,16 @@ import math
 from pathlib import Path
 
 from octopus_check.checks.base import Selection, Verdict
-from octopus_check.checks.guard import BrokenArm, broken_arms
+from octopus_check.checks.guard import broken_arms
 from octopus_check.evidence.view import View
 from octopus_check.files import shown
 from octopus_check.language.claims import ClaimCheck
 from octopus_check.plan import Schedule, size_at, sweeps_of
-from octopus_check.run.results import CellResult, Example, Result
+from octopus_check.run.examples import EXAMPLES, examples, shortened, why_broken
+from octopus_check.run.results import CellResult, Result
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.estimates import Level
-from octopus_check.stats.logic import Statement, amount, decide
-
-EXAMPLES, EXAMPLE_CHARACTERS = 3, 240
+from octopus_check.stats.logic import Statement, decide
 
 
 def check_id(bound: ClaimCheck) -> str:
@@ -58,7 +57,7 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
     check = view.bound.check
     result = outline(view.bound, verdict)
     broken = broken_arms(check, view)
-    result.grounds = [_why_broken(view, arm) for arm in broken] or statement.grounds(schedule.alpha)
+    result.grounds = [why_broken(view, arm) for arm in broken] or statement.grounds(schedule.alpha)
     result.broken_arms = [cell_result(view, arm.selection, arm.detector) for arm in broken]
     result.cells = [
         cell_result(view, selection.only(coefficient), metric)
@@ -73,12 +72,8 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
         result.variance_explained |= origin.variance_explained
     result.notes = check.notes(view) + _design_notes(view, schedule, result.cells)
     if not result.passed and "lock" not in view.sources:
-        result.examples = _examples(view)
+        result.examples = examples(view, broken)
     return result
-
-
-def _why_broken(view: View, arm: BrokenArm) -> str:
-    return str(arm)
 
 
 def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
@@ -140,29 +135,8 @@ def _spelling_notes(view: View) -> list[str]:
     # A published set's text is not at hand when the lock is read, so its prompts go by their ids.
     sets = [prompts for each in selections for prompts in view.claim.sets_of(each).values()]
     texts = {prompt.id: prompt.text for prompts in sets if isinstance(prompts, tuple) for prompt in prompts}
-    named = [", ".join(repr(_shortened(texts.get(each, each))) for each in own[:EXAMPLES]) for own in merged[:EXAMPLES]]
+    named = [", ".join(repr(shortened(texts.get(each, each))) for each in own[:EXAMPLES]) for own in merged[:EXAMPLES]]
     return [
         f"{sum(map(len, merged))} prompts differ only in case, spacing or punctuation, and count as {len(merged)}; "
         f"for example {'; '.join(named)}."
     ]
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= EXAMPLE_CHARACTERS else text[:EXAMPLE_CHARACTERS] + "…"
-
-
-def _examples(view: View) -> list[Example]:
-    """The first sample of the cells at the ends and the middle of what the check reads."""
-    check, examples = view.bound.check, []
-    cells = [each.only(at) for each in check.selections().values() for at in view.pick(each).coefficients]
-    for position in sorted(
-        {round(step * (len(cells) - 1) / (EXAMPLES - 1)) for step in range(EXAMPLES)} if cells else ()
-    ):
-        metric = next(iter(check.metrics().values()))
-        need = view.need(cells[position], metric)
-        sample = view.store.source(need.sweep).samples(need.points[0], need.size)[0]
-        value = view.store.meter(view.claim, [sample]).values(metric)[0]
-        says = ("yes" if value else "no") if view.book[metric].is_rate else amount(value, is_rate=False)
-        label = f"{need.sweep.name} at {need.points[0].coefficient:g}, {metric}: {says}"
-        examples.append(Example(label=label, prompt=sample.prompt, text=_shortened(sample.text)))
-    return examples

@@ -1,0 +1,62 @@
+"""The samples that explain a failed check."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from octopus_check.checks.base import Selection
+from octopus_check.checks.guard import BrokenArm
+from octopus_check.evidence.view import View
+from octopus_check.metrics.coherence import reasons
+from octopus_check.run.results import Example
+from octopus_check.samples import Sample
+from octopus_check.stats.logic import amount
+
+EXAMPLES, EXAMPLE_CHARACTERS = 3, 240
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= EXAMPLE_CHARACTERS else text[:EXAMPLE_CHARACTERS] + "…"
+
+
+def why_broken(view: View, arm: BrokenArm) -> str:
+    """With the detector's commonest reasons, where the samples are at hand."""
+    if view.found(arm.selection, arm.detector).locked:
+        return str(arm)
+    counts = Counter(reason for _, reason in _flagged(view, arm) if reason)
+    listed = "; ".join(f"{reason}: {count}" for reason, count in counts.most_common(EXAMPLES))
+    return f"{arm} ({listed})" if listed else str(arm)
+
+
+def _flagged(view: View, arm: BrokenArm) -> list[tuple[Sample, str | None]]:
+    meter = view.store.meter(view.claim, view.store.samples(view.need(arm.selection, arm.detector)))
+    judged = zip(meter.samples, meter.values(arm.detector), reasons(meter, arm.detector), strict=True)
+    return [(sample, reason) for sample, flag, reason in judged if flag]
+
+
+def examples(view: View, broken: Sequence[BrokenArm]) -> list[Example]:
+    """A flagged sample of each broken arm, or else the first of the cells at the ends and the middle."""
+    if broken:
+        return [_example(view, arm.selection, arm.detector, _flagged(view, arm)[0][0]) for arm in broken[:EXAMPLES]]
+    check = view.bound.check
+    cells = [each.only(at) for each in check.selections().values() for at in view.pick(each).coefficients]
+    if not cells:
+        return []
+    metric, found = view.bound.metrics[0], []
+    for position in sorted({round(step * (len(cells) - 1) / (EXAMPLES - 1)) for step in range(EXAMPLES)}):
+        need = view.need(cells[position], metric)
+        sample = view.store.source(need.sweep).samples(need.points[0], need.size)[0]
+        found.append(_example(view, cells[position], metric, sample))
+    return found
+
+
+def _example(view: View, cell: Selection, metric: str, sample: Sample) -> Example:
+    meter, picked = view.store.meter(view.claim, [sample]), view.pick(cell)
+    [value] = meter.values(metric)
+    says = ("yes" if value else "no") if view.book[metric].is_rate else amount(value, is_rate=False)
+    flags = [reason for name in view.bound.metrics for reason in reasons(meter, name) if reason]
+    return Example(
+        label=f"{picked.sweep} at {picked.coefficients[0]:g}, {metric}: {says}",
+        prompt=sample.prompt,
+        text=shortened(sample.text),
+        reason=flags[0] if flags else None,
+    )
