@@ -28,7 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="auto: a recording's lock if it is fresh; recorded: measure recordings afresh; "
         "live: generate in place of recordings; lock: use only the lock",
     )
-    add("--claims-update-lock", action="store_true", help="write the selected checks' tallies to octopus.lock")
+    add("--claims-update-lock", action="store_true", help="measure the selected checks again, into octopus.lock")
     add("--claims-cache", metavar="DIR", help="the sample cache (default: $OCTOPUS_CHECK_CACHE, or the user's cache)")
     add("--claims-device", metavar="DEVICE", help="cpu, mps, cuda or cuda:N (default: the best there is)")
     add("--claims-engine", choices=("auto", "plain", "fast", "graphs"), default="auto", help="the decoding path")

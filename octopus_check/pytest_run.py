@@ -39,6 +39,8 @@ class ClaimsRun:
         if option.claims_update_lock and options.evidence == "lock":
             raise pytest.UsageError("--claims-update-lock needs evidence other than the lock itself")
         self.session = Session(options)
+        if option.claims_update_lock:
+            self.session.begin_update()
         config.add_cleanup(self.session.close)
         self.outputs = Outputs(*map(self._path, (option.claims_json, option.claims_html, option.claims_markdown)))
         self.results: dict[str, Result] = {}

@@ -95,7 +95,7 @@ def test_ordinary_files_give_the_same_counts(name, content, study):
             [row | {"direction_idx": row["sample_idx"] % 2} for row in ROWS],
             "has 2 directions, but sweep 'dose' has no `random`",
         ),
-        ("a.json", with_first(octopus_format=2), "upgrade octopus-check"),
+        ("a.json", with_first(octopus_format=3), "upgrade octopus-check"),
         ("a.json", json.dumps(ROWS)[:-40], "not valid JSON"),
         ("a.json", {"rows": ROWS}, "a list of rows"),
         ("a.csv", as_csv(ROWS[::-1])[:-10], "not valid CSV"),

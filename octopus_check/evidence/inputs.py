@@ -24,6 +24,7 @@ class Inputs:
     def __init__(self, cache: Path) -> None:
         self.cache = cache
         self._contents: dict[File, tuple[Path, bytes]] = {}
+        self._labelled: dict[str, str] = {}
         self._digests: dict[File, str] = {}
         self._rows: dict[File, list[Row]] = {}
         self._prompts: dict[File, tuple[Prompt, ...]] = {}
@@ -58,7 +59,11 @@ class Inputs:
         return file.sha256 if isinstance(file, PublishedFile) else hashlib.sha256(self.content(file)).hexdigest()
 
     def label(self, file: File) -> str:
-        return "/".join(file.parts[-2:]) if isinstance(file, PublishedFile) else file.name
+        if isinstance(file, LocalFile):
+            return file.name
+        label = "/".join(file.parts[-2:])
+        # Rows and digests are kept by label, so two files never share one.
+        return label if self._labelled.setdefault(label, file.sha256) == file.sha256 else file.url
 
     def rows(self, file: File) -> list[Row]:
         if file not in self._rows:

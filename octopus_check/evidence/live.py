@@ -7,7 +7,7 @@ from pathlib import Path
 from octopus_check.errors import ClaimError
 from octopus_check.evidence.edits import SweepEdits
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.evidence.origin import Origin, model_as_stated
+from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.revisions import sweep_revision
 from octopus_check.jobs import Cell, Exchange, ModelSource, Sampling
 from octopus_check.lab import Lab
@@ -15,10 +15,9 @@ from octopus_check.lab.replies import Replies
 from octopus_check.lab.thinking import opens_thinking
 from octopus_check.lab.versions import local_version
 from octopus_check.language.claims import Sweep
+from octopus_check.language.sweeps import NEW_TOKENS
 from octopus_check.samples import Point, Prompt, Sample
 from octopus_check.syntax.settings import Setup
-
-NEW_TOKENS = 256
 
 
 def resolved_sampling(setup: Setup, model: ModelSource, lab: Lab) -> Sampling:
@@ -115,7 +114,7 @@ class LiveSweep:
         identity = {"weights": self.model.weights[:16]} | ({"revision": self.model.commit} if self.model.commit else {})
         return Origin(
             evidence="live",
-            model=model_as_stated(self.sweep) | identity,
+            model=self.sweep.stated_model | identity,
             sae=", ".join(dict.fromkeys(each.sae.name for each in setups if each.sae and each.has_sae)) or None,
             layers=self.edits.layers,
             sampling={name: value for name, value in vars(self.sampling).items() if name != "stop"},

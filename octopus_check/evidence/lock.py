@@ -10,9 +10,11 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from octopus_check import limits
+from octopus_check.digests import digest
 from octopus_check.errors import ClaimError
 from octopus_check.evidence.origin import Origin
 from octopus_check.files import read_text, shown, write_text
+from octopus_check.metrics.base import Dependencies
 from octopus_check.samples import Point
 from octopus_check.stats.arms import Tally
 
@@ -62,6 +64,8 @@ class LockedCell(Stored):
 
 class LockedMetric(Stored):
     fingerprint: str
+    checksum: str | None = None  # shows an edit or a bad merge; entries of format 1 have none
+    dependencies: dict[str, Dependencies] = {}  # by the fingerprint of each part that is not self-contained
     cells: list[LockedCell]  # a sweep that is drawn in rounds has a cell once for each size
 
     @model_validator(mode="after")
@@ -77,9 +81,20 @@ class LockedMetric(Stored):
         return {(cell.point, size): cell.tally for cell in by_size for size in (cell.n, None)}
 
     def merged(self, newer: "LockedMetric") -> "LockedMetric":
-        kept = self.cells if self.fingerprint == newer.fingerprint else []
-        cells = {(cell.point, cell.n): cell for cell in (*kept, *newer.cells)}
-        return LockedMetric(fingerprint=newer.fingerprint, cells=[cells[key] for key in sorted(cells)])
+        is_alike = self.fingerprint == newer.fingerprint and _used(self) <= _used(newer)
+        cells = {(cell.point, cell.n): cell for cell in (*(self.cells if is_alike else ()), *newer.cells)}
+        ordered = [cells[key] for key in sorted(cells)]
+        return LockedMetric(fingerprint=newer.fingerprint, dependencies=newer.dependencies, cells=ordered)
+
+
+def _used(metric: LockedMetric) -> set[tuple[str, str, str]]:
+    return {(part, *each) for part, own in metric.dependencies.items() for each in own.versions.items()}
+
+
+def _checksum(*parts: BaseModel, beside: str = "") -> str:
+    return digest(
+        beside, [part.model_dump(mode="json", exclude_defaults=True, exclude={"checksum"}) for part in parts]
+    )[:16]
 
 
 class LockedSweep(Stored):
@@ -90,16 +105,35 @@ class LockedSweep(Stored):
     def merged(self, newer: "LockedSweep") -> "LockedSweep":
         metrics = dict(self.metrics) if (self.fingerprint, self.origin) == (newer.fingerprint, newer.origin) else {}
         for name, metric in newer.metrics.items():
-            metrics[name] = metrics.get(name, metric).merged(metric)
+            # Cells that no checksum vouches for must not come under the new one.
+            is_sound = name in metrics and metrics[name].checksum == self.checksum_of(metrics[name])
+            merged = (metrics[name] if is_sound else metric).merged(metric)
+            metrics[name] = merged.model_copy(update={"checksum": newer.checksum_of(merged)})
         return LockedSweep(fingerprint=newer.fingerprint, origin=newer.origin, metrics=dict(sorted(metrics.items())))
+
+    def checksum_of(self, metric: LockedMetric) -> str:
+        return _checksum(self.origin, metric, beside=self.fingerprint)
+
+    def is_edited(self, name: str) -> bool:
+        return self.metrics[name].checksum not in (None, self.checksum_of(self.metrics[name]))
 
 
 class LockedFact(Stored):
     """Decoder cosines, a ranking or a summary's figures."""
 
     fingerprint: str
+    checksum: str | None = None
     folders: dict[str, str] = {}
+    dependencies: dict[str, Dependencies] = {}
     value: Any
+
+    def sealed(self, dependencies: dict[str, Dependencies]) -> "LockedFact":
+        fact = self.model_copy(update={"dependencies": dependencies})
+        return fact.model_copy(update={"checksum": _checksum(fact)})
+
+    @property
+    def is_edited(self) -> bool:
+        return self.checksum not in (None, _checksum(self))
 
 
 class Lock(Stored):

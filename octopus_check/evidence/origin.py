@@ -53,15 +53,6 @@ class Source(Protocol):
     def samples(self, point: Point, size: int | None) -> list[Sample]: ...
 
 
-def model_as_stated(sweep: Sweep) -> dict[str, str]:
-    setup = sweep.setup
-    stated = {"id": setup.model.id.name, "dtype": setup.model.dtype} if setup.model else {}
-    form = setup.model_dump(mode="json", include={"chat", "add_special_tokens", "prompt_template"}, exclude_none=True)
-    if form.get("chat") is True:
-        del form["chat"]
-    return stated | {"prompt format": ", ".join(f"{key}={value}" for key, value in form.items()) or "default"}
-
-
 def _intervention(intervention: Intervention, content: Callable[[LocalFile | PublishedFile], str]) -> dict[str, Any]:
     stated = intervention.model_dump(mode="json", include=set(Intervention.model_fields), exclude_defaults=True)
     if intervention.vector:
@@ -69,12 +60,16 @@ def _intervention(intervention: Intervention, content: Callable[[LocalFile | Pub
     return stated
 
 
+def interventions_of(sweep: Sweep, content: Callable[[LocalFile | PublishedFile], str]) -> list[dict[str, Any]]:
+    return [_intervention(each, content) for each in (sweep.spec, *sweep.spec.also)]
+
+
 def fingerprint(sweep: Sweep, content: Callable[[LocalFile | PublishedFile], str]) -> str:
     """Of all that a claim says about a sweep. Keys at their defaults are left out, so new keys keep old locks valid."""
     spec = sweep.spec
     return digest(
         sweep.setup.model_dump(mode="json", exclude_defaults=True),
-        [_intervention(each, content) for each in (spec, *spec.also)],
+        interventions_of(sweep, content),
         spec.model_dump(mode="json", include={"random", "samples", "columns", "direction_norm"}, exclude_defaults=True),
         sweep.coefficients,
         sorted(members(sweep.prompts)),

@@ -8,7 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from octopus_check.errors import ClaimError
-from octopus_check.evidence.origin import REPEAT_CHARACTERS, Origin, model_as_stated
+from octopus_check.evidence.baselines import require_no_dose_column, require_unsteered
+from octopus_check.evidence.completions import replies
+from octopus_check.evidence.origin import REPEAT_CHARACTERS, Origin
 from octopus_check.evidence.tables import Row
 from octopus_check.language.claims import Sweep
 from octopus_check.metrics.numeric import column_name
@@ -45,19 +47,13 @@ def _stated(sweep: Sweep) -> dict[str, Any]:
         stated["model"] = setup.model.id.name
     if setup.sae and setup.sae.release:
         stated |= {"release": setup.sae.release, "sae_id": setup.sae.id}
-    if layers := stated_layers(sweep):
+    if layers := sweep.stated_layers:
         stated["layer"] = list(layers)
     if spec.steers:
         acting = (sweep.matched or sweep).spec
         stated |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
         stated["feature"] = stated["features"] = sorted(spec.features or ())
     return stated
-
-
-def stated_layers(sweep: Sweep) -> tuple[int, ...]:
-    acting = sweep.matched or sweep
-    layer = acting.setup.stated_layer
-    return tuple(sorted(acting.spec.layers or (() if layer is None else (layer,))))
 
 
 def _read(row: Row, column: str, read: Callable[[Any], Any]) -> Any:
@@ -83,23 +79,41 @@ def _is_blank(value: Any) -> bool:
     return value is None or value == ""
 
 
+def renamed_columns(sweep: Sweep) -> dict[str, str]:
+    return {column_name(ours): column_name(theirs) for ours, theirs in sweep.spec.columns.items()}
+
+
+def _renamed(row: Row, renamed: Mapping[str, str]) -> Row:
+    return row[0], row[1] | {ours: _read(row, theirs, lambda value: value) for ours, theirs in renamed.items()}
+
+
+def _ends_inside_thinking(sample: Sample) -> str:
+    return (
+        f"{sample.where}: the completion ends inside the model's thinking ({(sample.thinking or '')[-60:]!r}), "
+        "so there is no answer to measure. Record it with more new tokens, or if thinking was off, say so with "
+        "`chat: {enable_thinking: false}`"
+    )
+
+
 class RecordedSweep:
-    def __init__(self, sweep: Sweep, rows: Sequence[Row], files: dict[str, str], prompts: Mapping[str, str]) -> None:
-        """`prompts` gives a label for each prompt id of the sweep."""
+    def __init__(
+        self, sweep: Sweep, tables: Sequence[Sequence[Row]], files: dict[str, str], prompts: Mapping[str, str]
+    ) -> None:
+        """`tables` are each file's rows, and `prompts` gives a label for each prompt id of the sweep."""
         self.sweep, self.files, self.prompts, self.name = sweep, files, prompts, ", ".join(files)
-        renamed = {column_name(ours): column_name(theirs) for ours, theirs in sweep.spec.columns.items()}
-        rows = [
-            (where, values | {ours: _read((where, values), theirs, lambda v: v) for ours, theirs in renamed.items()})
-            for where, values in rows
-        ]
-        self._identity = tuple(files.values()), tuple(renamed.items())
+        renamed = renamed_columns(sweep)
+        tables = [[_renamed(row, renamed) for row in table] for table in tables]
+        rows = [row for table in tables for row in table]
+        self._identity = tuple(files.values()), tuple(renamed.items()), sweep.setup.prompt_template, sweep.setup.thinks
         used = [(place, row) for row in rows if (place := self._place(row))]
+        self._require_true_baseline([row for (at, _), row in used if not sweep.steered_at(at)], rows)
+        self._replies = replies(tables, sweep.setup)
         described = self._described(
             [row for _, row in used], [row for (at, _), row in used if self.sweep.steered_at(at)]
         )
         self._cells = self._grouped(used)
         self._require_whole(rows)
-        if not any(sample.text.strip() for samples in self._cells.values() for sample in samples):
+        if not any(values["completion"].strip() for _, (_, values) in used):
             raise ClaimError(f"{self.name}: every completion is empty; is the text in another column?")
         self.origin = self._origin(described)
 
@@ -107,7 +121,21 @@ class RecordedSweep:
         return self._identity, point, tuple(self.origin.sampling.items())
 
     def samples(self, point: Point, size: int | None) -> list[Sample]:
-        return self._cells[point][:size]
+        samples = self._cells[point][:size]
+        for sample in samples:
+            if not self._replies[sample.where].finished:
+                raise ClaimError(_ends_inside_thinking(sample))
+        return samples
+
+    @property
+    def is_measured_whole(self) -> bool:
+        """Whether each answer is its whole recorded completion, with no thinking and no echo."""
+        return all(each.text == each.columns["completion"] for samples in self._cells.values() for each in samples)
+
+    def _require_true_baseline(self, baseline: list[Row], rows: list[Row]) -> None:
+        if doseless := [row for row in baseline if "coefficient" not in row[1]]:
+            require_no_dose_column(doseless, self.sweep.name)
+        require_unsteered(baseline, rows, self.sweep.name, ablates=self.sweep.spec.mode == "ablate")
 
     def _place(self, row: Row) -> tuple[float, str] | None:
         unsteered = "coefficient" not in row[1] and self.sweep.coefficients == (0,)
@@ -164,7 +192,8 @@ class RecordedSweep:
                 first = unnumbered.setdefault((point, text), where) if len(text) >= REPEAT_CHARACTERS else where
             if first != where:
                 raise ClaimError(f"{where}: duplicates {first}; each sample of a cell needs its own `sample_idx`")
-            cell[index] = Sample(values["prompt"], text, values, where)
+            reply = self._replies[where]
+            cell[index] = Sample(values["prompt"], reply.answer, values, where, thinking=reply.thinking)
         return {point: [cell[index] for index in sorted(cell)] for point, cell in cells.items()}
 
     def _require_whole(self, rows: list[Row]) -> None:
@@ -201,7 +230,7 @@ class RecordedSweep:
         known = acting.direction_norm or "perturbation_norm" in first.columns
         return Origin(
             evidence="recorded",
-            model=model_as_stated(self.sweep) | ({"id": described["model"]} if "model" in described else {}),
+            model=self.sweep.stated_model | ({"id": described["model"]} if "model" in described else {}),
             sae=setup.sae.name if setup.sae and setup.has_sae else described.get("release"),
             layers=tuple(described.get("layer", ())),
             sampling={key: described[key] for key in SamplingSpec.model_fields if key in described},

@@ -1,34 +1,35 @@
 """Chooses where each tally comes from, and has each measured once."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from octopus_check.errors import ClaimError
-from octopus_check.evidence.effect import require_effect
+from octopus_check.evidence.effect import never_steered, require_effect
+from octopus_check.evidence.freshness import (
+    Stale,
+    are_dependencies_known,
+    may_think,
+    require_same_dependencies,
+    require_same_folders,
+)
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.live import LiveSweep, local_folders, setups_of
-from octopus_check.evidence.lock import FORMAT, Lock, LockedFact, LockedSweep, mending_command, read_lock
+from octopus_check.evidence.lock import FORMAT, Lock, LockedFact, LockedMetric, LockedSweep, read_lock
 from octopus_check.evidence.origin import Origin, Source, fingerprint
 from octopus_check.evidence.recording import RecordedSweep
 from octopus_check.evidence.revisions import sweep_revision
-from octopus_check.files import shown
 from octopus_check.lab import Lab
 from octopus_check.language.claims import Claim, Prompts, Sweep
 from octopus_check.language.spellings import unit_id
-from octopus_check.metrics.base import Book, Meter, Metric
+from octopus_check.metrics.base import Book, Dependencies, Meter, Metric
 from octopus_check.samples import Point, Prompt, Sample
 from octopus_check.stats.arms import Tally
 from octopus_check.studies import LOCK_FILE
 from octopus_check.syntax.closed import Invalid
 from octopus_check.syntax.references import PublishedFile
-
-
-class Stale(ClaimError):
-    def __init__(self, claim: Claim, what: str) -> None:
-        super().__init__(f"{shown(claim.study / LOCK_FILE)} {what}. To mend it, run: {mending_command(claim.study)}")
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,14 @@ class Found:
 
 
 class Store:
+    is_audited = True  # whether the lock must agree with what can be measured
+
     def __init__(self, lab: Lab) -> None:
         self.lab, self.mode, self.inputs = lab, lab.options.evidence, Inputs(lab.options.cache)
         self.locks: dict[Path, Lock] = {}
         self._sources: dict[Sweep, Source] = {}
         self._entries: dict[Sweep, LockedSweep] = {}
+        self._trusted: dict[tuple[Sweep, str], LockedMetric] = {}
         self._units: dict[int, tuple[Prompts, dict[str, str]]] = {}
         self._tallies: dict[object, Tally] = {}
 
@@ -91,6 +95,12 @@ class Store:
     def is_recorded(self, sweep: Sweep) -> bool:
         return bool(sweep.spec.recorded) and self.mode != "live"
 
+    def is_at_hand(self, sweep: Sweep) -> bool:
+        """Whether it is a recording that can be read with no download."""
+        published = [prompts for prompts in sweep.prompts.values() if isinstance(prompts, PublishedFile)]
+        files = [*(sweep.spec.recorded or ()), *published]
+        return self.is_recorded(sweep) and all(map(self.inputs.is_at_hand, files))
+
     def fingerprint(self, sweep: Sweep) -> str:
         return fingerprint(sweep, self.inputs.bytes_digest)
 
@@ -101,9 +111,9 @@ class Store:
         if sweep not in self._sources:
             prompts = self.prompts(sweep)
             if self.is_recorded(sweep):
-                rows = [row for file in sweep.spec.recorded or () for row in self.inputs.rows(file)]
+                tables = [self.inputs.rows(file) for file in sweep.spec.recorded or ()]
                 labels = {key: prompt.text for key, prompt in prompts.items()}
-                self._sources[sweep] = RecordedSweep(sweep, rows, self.recorded_files(sweep), labels)
+                self._sources[sweep] = RecordedSweep(sweep, tables, self.recorded_files(sweep), labels)
             else:
                 self._sources[sweep] = LiveSweep(sweep, prompts, self.lab, self.inputs)
         return self._sources[sweep]
@@ -120,16 +130,50 @@ class Store:
             if not sweep.spec.recorded:
                 if entry.origin.revision != sweep_revision(sweep, entry.origin.layers):
                     raise Stale(claim, f"is stale: a fix to the engine has changed the samples of sweep {sweep.name!r}")
-                _require_same_folders(claim, entry.origin.folders, local_folders(setups_of(sweep), self.lab))
+                require_same_folders(claim, entry.origin.folders, local_folders(setups_of(sweep), self.lab))
             self._entries[sweep] = entry
         return self._entries[sweep]
 
-    def locked_metric(self, need: Need, entry: LockedSweep) -> dict[tuple[Point, int | None], Tally]:
+    def locked_metric(self, need: Need, entry: LockedSweep) -> LockedMetric:
+        """The entry's tallies of a metric, unless something that they rest on is known to have changed."""
+        claim = need.claim
         if (metric := entry.metrics.get(need.metric)) is None:
-            raise Stale(need.claim, f"has no tallies of {need.metric!r} in sweep {need.sweep.name!r}")
-        if metric.fingerprint != need.claim.book.fingerprint(need.metric):
-            raise Stale(need.claim, f"is stale: metric {need.metric!r} has changed")
-        return metric.tallies
+            raise Stale(claim, f"has no tallies of {need.metric!r} in sweep {need.sweep.name!r}")
+        if metric.fingerprint != claim.book.fingerprint(need.metric):
+            raise Stale(claim, f"is stale: metric {need.metric!r} has changed")
+        require_same_dependencies(claim, [need.metric], metric.dependencies, self.lab)
+        if metric.checksum is None:
+            self._require_measured_as_today(claim, need.sweep, entry.origin)
+        return metric
+
+    def _require_measured_as_today(self, claim: Claim, sweep: Sweep, origin: Origin) -> None:
+        """Entries of format 1 counted thinking and echoed prompts as the answer, and took any row at 0 as unsteered."""
+        if self.is_at_hand(sweep):
+            try:
+                source = self.source(sweep)
+            except ClaimError as error:
+                raise Stale(claim, f"holds tallies of a recording that is now refused ({error})") from error
+            is_sound = isinstance(source, RecordedSweep) and source.is_measured_whole
+        else:
+            is_sound = not may_think(sweep.setup, origin)
+        if not is_sound:
+            raise Stale(
+                claim, f"is stale: thinking or an echoed prompt may count as the answer in sweep {sweep.name!r}"
+            )
+
+    def _trusted_metric(self, need: Need, entry: LockedSweep) -> LockedMetric:
+        if (need.sweep, need.metric) not in self._trusted:
+            metric = self.locked_metric(need, entry)
+            if entry.is_edited(need.metric):
+                raise Stale(need.claim, f"was edited: {need.metric!r} in sweep {need.sweep.name!r} fails its checksum")
+            self._require_known(need.claim, [need.metric], metric.dependencies)
+            self._trusted[need.sweep, need.metric] = metric
+        return self._trusted[need.sweep, need.metric]
+
+    def _require_known(self, claim: Claim, metrics: Sequence[str], locked: Mapping[str, Dependencies]) -> None:
+        """`auto` can measure again, so it takes nothing on trust. `lock` has no other evidence."""
+        if self.mode == "auto" and not are_dependencies_known(claim.book, metrics, locked, self.lab):
+            raise Stale(claim, "cannot show that a metric still measures the same")
 
     def _from_lock(self, recorded: bool, read: Callable[[], Any]) -> Any:
         """What `read` finds in the lock, or None where the evidence mode looks elsewhere."""
@@ -143,9 +187,11 @@ class Store:
     def locked(self, need: Need) -> Found | None:
         def read() -> Found:
             entry = self.entry(need.claim, need.sweep)
-            tallies = self.locked_metric(need, entry)
+            tallies = self._trusted_metric(need, entry).tallies
             if any((point, need.size) not in tallies for point in need.points):
                 raise Stale(need.claim, f"lacks cells of {need.metric!r} in sweep {need.sweep.name!r}")
+            if never_steered(need.sweep, entry, need.points):
+                raise Stale(need.claim, f"holds samples of sweep {need.sweep.name!r} that steering never touched")
             return Found({point: tallies[point, need.size] for point in need.points}, entry.origin, locked=True)
 
         found: Found | None = self._from_lock(self.is_recorded(need.sweep), read)
@@ -155,12 +201,21 @@ class Store:
         entry: LockedSweep | None = self._from_lock(self.is_recorded(sweep), lambda: self.entry(claim, sweep))
         return entry.origin if entry else self.source(sweep).origin
 
+    def fact_entry(self, claim: Claim, check: str, wanted: LockedFact) -> LockedFact:
+        """The check's entry in the lock, if it is still true."""
+        fact = self.lock(claim).facts.get(f"{claim.name}::{check}")
+        if fact is None or fact.fingerprint != wanted.fingerprint:
+            raise Stale(claim, f"{'is stale' if fact else 'has no entry'} for check {check!r} of {claim.name}")
+        require_same_folders(claim, fact.folders, wanted.folders)
+        require_same_dependencies(claim, _metrics_of(claim, check), fact.dependencies, self.lab)
+        return fact
+
     def locked_fact(self, claim: Claim, check: str, wanted: LockedFact, recorded: bool) -> LockedFact | None:
         def read() -> LockedFact:
-            fact = self.lock(claim).facts.get(f"{claim.name}::{check}")
-            if fact is None or fact.fingerprint != wanted.fingerprint:
-                raise Stale(claim, f"{'is stale' if fact else 'has no entry'} for check {check!r} of {claim.name}")
-            _require_same_folders(claim, fact.folders, wanted.folders)
+            fact = self.fact_entry(claim, check, wanted)
+            if fact.is_edited:
+                raise Stale(claim, f"was edited: check {check!r} of {claim.name} fails its checksum")
+            self._require_known(claim, _metrics_of(claim, check), fact.dependencies)
             return fact
 
         fact: LockedFact | None = self._from_lock(recorded, read)
@@ -180,11 +235,11 @@ class Store:
         self._measure_together(open_needs)
 
     def _measure_together(self, needs: list[Need]) -> None:
-        batches: dict[str, tuple[Metric, dict[object, list[Sample]]]] = {}
+        batches: dict[Hashable, tuple[Metric, dict[object, list[Sample]]]] = {}
         for need in needs:
             source, book = self.source(need.sweep), need.claim.book
             for metric in (leaf for leaf in book.leaves(need.metric, of_answer=True) if leaf.batched):
-                _, cells = batches.setdefault(book.fingerprint(metric), (metric, {}))
+                _, cells = batches.setdefault(book.key(metric), (metric, {}))
                 with suppress(ClaimError):
                     fresh = {
                         (source.key(p), need.size): p for p in need.points if (source.key(p), need.size) not in cells
@@ -195,12 +250,14 @@ class Store:
                 Meter(Book({}), self.lab, [sample for samples in cells.values() for sample in samples]).values(metric)
 
     def find(self, need: Need) -> Found:
-        if found := self.locked(need):
-            return found
+        return self.locked(need) or self.measured(need)
+
+    def measured(self, need: Need) -> Found:
         source, book = self.source(need.sweep), need.claim.book
         if isinstance(source, LiveSweep):
             require_effect(source, need.points, need.size)
-        keys = {point: (source.key(point), need.size, book.fingerprint(need.metric)) for point in need.points}
+        metric = book.key(need.metric)
+        keys = {point: (source.key(point), need.size, metric) for point in need.points}
         cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in self._tallies}
         values = (
             iter(self.meter(need.claim, [each for samples in cells.values() for each in samples]).values(need.metric))
@@ -220,7 +277,5 @@ class Store:
         return Meter(claim.book, self.lab, samples)
 
 
-def _require_same_folders(claim: Claim, locked: dict[str, str], present: dict[str, str]) -> None:
-    for name, version in present.items():
-        if locked.get(name) != version:
-            raise Stale(claim, f"is stale: the files in {name} have changed")
+def _metrics_of(claim: Claim, check: str) -> list[str]:
+    return [metric for bound in claim.checks if bound.name == check for metric in bound.check.metrics().values()]

@@ -14,11 +14,11 @@ from octopus_check.errors import ClaimError
 from octopus_check.metrics.numeric import column_name
 
 Row = tuple[str, dict[str, Any]]  # where it stands, and its values by tidied column name
-EXPORT_FORMAT, FORMAT_COLUMN = 1, "octopus_format"
+EXPORT_FORMAT, FORMAT_COLUMN = 2, "octopus_format"
 # A spreadsheet runs text that starts so. An export guards it with an apostrophe, and the guard itself with another.
 FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n']")
 DECIMAL_COMMA = re.compile(r"[+\-−]?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))(?:[eE][+-]?\d+)?")  # 1,000 stays ambiguous
-TEXT_COLUMNS = ("prompt", "completion", "feature", "features")
+TEXT_COLUMNS = ("prompt", "completion", "thinking", "feature", "features")
 
 
 def _refuse_constant(name: str) -> None:
@@ -47,7 +47,7 @@ def _row(where: str, names: tuple[str, ...], values: list[Any]) -> Row:
         header = f"the first line, which must be the header, has {len(names)}: {', '.join(names)[:80]}"
         problem = str(error) if len(names) == len(values) else f"{len(values)} fields, where {header}"
         raise ClaimError(f"{where}: {problem}") from error
-    if str(row.get(FORMAT_COLUMN, EXPORT_FORMAT)) != str(EXPORT_FORMAT):
+    if FORMAT_COLUMN in row and str(row[FORMAT_COLUMN]) not in map(str, range(1, EXPORT_FORMAT + 1)):
         raise ClaimError(f"{where}: has export format {row[FORMAT_COLUMN]}; upgrade octopus-check to read it")
     return where, row
 

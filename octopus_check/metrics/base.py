@@ -1,23 +1,32 @@
 """What a metric is, and the book of those that a claim can name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict
 
 from octopus_check import limits
 from octopus_check.digests import digest
 from octopus_check.errors import unknown
+from octopus_check.lab import Lab
+from octopus_check.lab.versions import is_pinned, local_version
 from octopus_check.samples import Sample
 from octopus_check.syntax.closed import Closed, Invalid
 from octopus_check.syntax.settings import ModelSpec
 
-if TYPE_CHECKING:
-    from octopus_check.lab import Lab
-
 Span = tuple[int, int]
 KINDS: dict[str, type["Metric"]] = {}  # by the key that marks a definition of that kind
 BUILT_IN: dict[str, type["Metric"]] = {}
+
+
+class Dependencies(BaseModel):
+    """What a metric's values rested on besides its definition: files, packages and weights, each with its version."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+    versions: dict[str, str] = {}
+    complete: bool = True  # False where it may have rested on more
 
 
 class Metric(Closed):
@@ -58,6 +67,23 @@ class Metric(Closed):
     def is_opaque(self) -> bool:
         """Whether its values rest on something that cannot be identified, such as a server."""
         return False
+
+    def is_self_contained(self) -> bool:
+        """Whether its definition alone decides its values."""
+        return not self.is_opaque() and all(map(is_pinned, self.models()))
+
+    def place(self) -> Hashable:
+        """Tells apart equal definitions that name different files."""
+        return tuple(model.location for model in self.models())
+
+    def dependencies(self, lab: Lab) -> Dependencies:
+        """Of the values that it has given in this run."""
+        versions = {model.id.name: lab.model_of(model).files for model in self.models() if not is_pinned(model)}
+        return Dependencies(versions=versions, complete=not self.is_opaque())
+
+    def version_of(self, dependency: str, lab: Lab) -> str | None:
+        """Its present version, or None if that cannot be told with no download and no consent."""
+        return next((local_version(model, lab) for model in self.models() if model.id.name == dependency), None)
 
     def note(self) -> str | None:
         """What a reader of a verdict must know about it."""
@@ -106,6 +132,10 @@ class Book:
             self._fingerprints[id(metric)] = digest(kind, metric.revision, metric.identity(), members, *part)
         return self._fingerprints[id(metric)]
 
+    def key(self, name: Metric | str) -> Hashable:
+        """Equal for metrics that give the same values in this run."""
+        return self.fingerprint(name), frozenset(leaf.place() for leaf in self.leaves(name))
+
     def leaves(self, name: Metric | str, of_answer: bool = False) -> list[Metric]:
         """The distinct metrics without members that `name` rests on, or only those that it applies to the answer."""
         found, waiting = {}, [self[name]]
@@ -122,14 +152,14 @@ class Meter:
     """Measures one list of samples, with each metric once however many others use it."""
 
     book: Book
-    lab: "Lab"
+    lab: Lab
     samples: Sequence[Sample]
 
     def __post_init__(self) -> None:
-        self._values: dict[str, Sequence[float]] = {}
+        self._values: dict[Hashable, Sequence[float]] = {}
 
     def values(self, name: Metric | str) -> Sequence[float]:
-        metric, key = self.book[name], self.book.fingerprint(name)
+        metric, key = self.book[name], self.book.key(name)
         if key not in self._values:
             meter = self._of_thinking if metric.reads == "thinking" else self
             self._values[key] = metric.measure(meter.samples, meter)

@@ -71,6 +71,19 @@ class Cosine(Measured):
     builtin: Literal["cosine"]
 
 
+def columns_read(metrics: Sequence[Metric]) -> set[str]:
+    """The columns of a recording that these metrics, which have no members, take their values from."""
+    columns = set()
+    for metric in metrics:
+        if isinstance(metric, Column):
+            columns.add(column_name(metric.column))
+        elif isinstance(metric, Measured):
+            columns.add(str(metric.built_in))
+        else:
+            columns.add("completion")
+    return columns
+
+
 class Nll(Measured):
     """The mean negative log-likelihood of the completion's tokens, in nats, under the unsteered model."""
 

@@ -1,35 +1,21 @@
 """Metrics written in Python. Nothing is imported until there are samples to measure, and consent."""
 
-import importlib.util
 import math
 import numbers
-import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from collections.abc import Hashable, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
-from octopus_check import limits
 from octopus_check.digests import digest
 from octopus_check.errors import ClaimError
-from octopus_check.files import read_text, shown
-from octopus_check.metrics.base import Meter, Metric
+from octopus_check.files import shown
+from octopus_check.lab import Lab
+from octopus_check.metrics.base import Dependencies, Meter, Metric
+from octopus_check.metrics.program import Function
 from octopus_check.samples import Sample
 from octopus_check.syntax.references import local_file
-
-
-@dataclass(frozen=True)
-class Function:
-    path: Path
-    name: str
-
-    @property
-    def source(self) -> str:
-        return read_text(self.path, limits.YAML_BYTES)
 
 
 def _function(value: Any, info: ValidationInfo) -> Function:
@@ -39,23 +25,12 @@ def _function(value: Any, info: ValidationInfo) -> Function:
     return Function(local_file(module if module.endswith(".py") else module.replace(".", "/") + ".py", info).path, name)
 
 
-@cache
-def _load(function: Function, source: str) -> Callable[[str], object]:
-    spec = importlib.util.spec_from_file_location(f"octopus_metric_{digest(str(function.path))}", function.path)
-    assert spec is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # The very text that was fingerprinted is run, never bytecode left beside it.
-    exec(compile(source, function.path, "exec"), vars(module))
-    found: Callable[[str], object] = getattr(module, function.name)
-    return found
-
-
 class Python(Metric):
     """A function of your own, called with each completion's text. Needs the consent `python`."""
 
     key = "python"
     python: Annotated[Function, PlainValidator(_function), WithJsonSchema({"type": "string"})]
-    """`FILE.py:FUNCTION` or `MODULE:FUNCTION`, beside the YAML file. A change to that file makes the lock stale."""
+    """`FILE.py:FUNCTION` or `MODULE:FUNCTION`, beside the YAML file. A change to what it uses makes the lock stale."""
     kind: Literal["rate", "number"] = "rate"
     """Whether it returns True or False, or a number."""
 
@@ -66,16 +41,31 @@ class Python(Metric):
     def identity(self) -> object:
         return digest(self.python.source), self.python.name, self.kind
 
+    def is_self_contained(self) -> bool:
+        return self.python.is_self_contained
+
+    def place(self) -> Hashable:
+        return self.python
+
+    def dependencies(self, lab: Lab) -> Dependencies:
+        return Dependencies(
+            versions=dict(sorted(self.python.watch.versions.items())), complete=self.python.watch.complete
+        )
+
+    def version_of(self, dependency: str, lab: Lab) -> str | None:
+        return self.python.watch.present_version(dependency)
+
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         name = f"{shown(self.python.path)}:{self.python.name}"
         meter.lab.options.require("python", f"running the metric {name}")
         try:
-            function = _load(self.python, self.python.source)
-            values = [function(sample.text) for sample in samples]
+            values = self.python.apply([sample.text for sample in samples])
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # sys.exit(0) and pytest.skip() must not pass for success
             raise ClaimError(f"the metric {name} raised {type(error).__name__}: {error}") from error
+        if changed := self.python.watch.changed():
+            raise ClaimError(f"{changed[0]} changed while the metric {name} was using it; run again")
         return [self._checked(value, name) for value in values]
 
     def _checked(self, value: object, name: str) -> float:

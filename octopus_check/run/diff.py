@@ -6,18 +6,17 @@ from typing import Any
 
 from octopus_check import limits
 from octopus_check.errors import ClaimError, explained
+from octopus_check.evidence.freshness import Stale
 from octopus_check.evidence.lock import Lock, LockedFact, LockedSweep, read_lock
-from octopus_check.evidence.store import Found, Need, Stale, Store
+from octopus_check.evidence.store import Found, Need, Store
 from octopus_check.evidence.tables import parse_json
 from octopus_check.files import read_text, shown
 from octopus_check.language.claims import Claim, Sweep
 from octopus_check.options import Options
+from octopus_check.run.auditing import has_moved
 from octopus_check.run.results import FORMAT, Report
 from octopus_check.run.session import Session, absolute
-from octopus_check.stats.arms import Arm, Tally
-from octopus_check.stats.estimates import Gap, Level
-from octopus_check.stats.logic import Any as AnyOf
-from octopus_check.stats.logic import Beyond
+from octopus_check.stats.arms import Tally
 from octopus_check.studies import STUDY_FILE
 
 ALPHA = 0.05  # for all the rates together
@@ -35,6 +34,8 @@ class Difference:
 
 class _AsLocked(Store):
     """Takes a lock at its word, as the evidence of its own time."""
+
+    is_audited = False
 
     def entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
         if (entry := self.lock(claim).sweeps.get(f"{claim.name}::{sweep.name}")) is None:
@@ -92,14 +93,6 @@ def _read(path: Path) -> Lock | Report:
         return Report.model_validate(data)
 
 
-def _moved(before: Tally, after: Tally, alpha: float) -> bool:
-    """The prompts are the same on both sides, so only sampling is noise."""
-    if (before.k is None) != (after.k is None):
-        return True
-    gap = Gap(*(Level(Arm.of([[tally]], ("",), (0,), random=False), pooled=True) for tally in (before, after)))  # type: ignore[arg-type]
-    return bool(AnyOf(Beyond(gap, side, 0.0) for side in (1, -1)).shown(alpha))
-
-
 def difference(old: Path, new: Path, study: Path | None, options: Options) -> Difference:
     before, after = _read(old), _read(new)
     if isinstance(before, Report) and isinstance(after, Report):
@@ -119,6 +112,6 @@ def difference(old: Path, new: Path, study: Path | None, options: Options) -> Di
     ]
     changes = [(key, verdicts[0].get(key, ABSENT), verdicts[1].get(key, ABSENT)) for key in verdicts[0] | verdicts[1]]
     moved = [
-        (name, one, other) for name, one, other in pairs if one != other and _moved(one, other, ALPHA / len(pairs))
+        (name, one, other) for name, one, other in pairs if one != other and has_moved(one, other, ALPHA / len(pairs))
     ]
     return Difference([change for change in changes if change[1] != change[2]], moved, len(pairs), judged)

@@ -46,6 +46,10 @@ def rows_of(session: Session, claim: Claim, sweep: Sweep) -> list[Row]:
             "sample_idx": index,
             "completion": sample.text,
         }
+        if sample.thinking is not None:
+            row["thinking"] = sample.thinking
+        if not point.coefficient and sweep.steered_at(0):  # so that nobody takes it for a baseline
+            row["steered"] = True
         if sweep.spec.random:
             row["direction_idx"] = point.direction
         if origin.norms and not (origin.norm_is_guess or origin.norms_are_relative):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from octopus_check.digests import digest
 from octopus_check.errors import ClaimError, explained
+from octopus_check.evidence.freshness import dependencies
 from octopus_check.evidence.lock import FORMAT, Lock, LockedCell, LockedMetric, LockedSweep, read_lock, write_lock
 from octopus_check.evidence.store import Found, Need
 from octopus_check.evidence.view import View
@@ -41,14 +42,18 @@ def with_companions(view: View) -> Iterator[tuple[Need, Found]]:
 def _entries(view: View) -> Iterator[Lock]:
     claim, store = view.claim, view.store
     if view.fact:
-        yield Lock(format=FORMAT, facts={f"{claim.name}::{view.bound.name}": view.fact})
+        used = dependencies(claim.book, view.bound.check.metrics().values(), store.lab)
+        yield Lock(format=FORMAT, facts={f"{claim.name}::{view.bound.name}": view.fact.sealed(used)})
     sets = [*(each for sweep in sweeps_of(view.bound) for each in sweep.prompts.values())]
     sets += [each for selection in view.bound.check.selections().values() for each in claim.sets_of(selection).values()]
     units = {each.sha256: store.prompt_units(claim, each) for each in sets if isinstance(each, PublishedFile)}
     yield Lock(format=FORMAT, prompt_files={pin: list(own) for pin, own in units.items()}, prompt_units=units)
     for need, found in with_companions(view):
         cells = [LockedCell.of(point, tally) for point, tally in found.tallies.items()]
-        metrics = {need.metric: LockedMetric(fingerprint=claim.book.fingerprint(need.metric), cells=cells)}
+        used = dependencies(claim.book, [need.metric], store.lab)
+        metrics = {
+            need.metric: LockedMetric(fingerprint=claim.book.fingerprint(need.metric), dependencies=used, cells=cells)
+        }
         entry = LockedSweep(fingerprint=store.fingerprint(need.sweep), origin=found.origin, metrics=metrics)
         yield Lock(format=FORMAT, sweeps={f"{claim.name}::{need.sweep.name}": entry})
 

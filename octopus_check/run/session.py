@@ -10,6 +10,7 @@ from typing import Any, Self
 from octopus_check.checks.base import Selection
 from octopus_check.errors import ClaimError
 from octopus_check.evidence.live import LiveSweep
+from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
 from octopus_check.evidence.store import Need, Store
 from octopus_check.evidence.view import View
 from octopus_check.files import shown
@@ -20,6 +21,7 @@ from octopus_check.options import Options
 from octopus_check.plan import LAST_LOOK, MOST_ROUNDS, Schedule, schedule, sweeps_of
 from octopus_check.run import judging, locking
 from octopus_check.run.advice import what_would_decide
+from octopus_check.run.auditing import audit
 from octopus_check.run.results import Report, Result
 from octopus_check.samples import Point, Sample
 from octopus_check.syntax.closed import Invalid
@@ -41,6 +43,8 @@ class Session:
         self.store = Store(self.lab)
         self.views: dict[ClaimCheck, list[View]] = {}  # each look that a check has taken
         self._results: dict[ClaimCheck, Result] = {}
+        self._lock_faults: dict[ClaimCheck, str] = {}  # the tallies of these checks are sound, but their lock is not
+        self._updating = False
 
     def __enter__(self) -> Self:
         return self
@@ -55,6 +59,8 @@ class Session:
         """Read all files again, so that a long-lived session never judges what has since been edited."""
         self.lab.refresh()
         self.loader, self.store = Loader(), Store(self.lab)
+        if self._updating:
+            self.begin_update()
 
     def claims(self, *paths: Where) -> tuple[list[Claim], list[Result]]:
         """The valid claims at or below the paths, and an `error` for each invalid file."""
@@ -70,9 +76,11 @@ class Session:
     def runs(self, bound: ClaimCheck) -> bool:
         return not bound.check.live_only or self.options.evidence == "live"
 
-    def run(self, *paths: Where) -> Report:
-        """Judge every check at or below the paths."""
+    def run(self, *paths: Where, updating: bool = False) -> Report:
+        """Judge every check at or below the paths. `updating` says that `update_locks` follows."""
         self.refresh()
+        if updating:
+            self.begin_update()
         claims, broken = self.claims(*paths)
         checks = [bound for claim in claims for bound in claim.checks]
         not_checked = [judging.check_id(bound) for bound in checks if not self.runs(bound)]
@@ -101,7 +109,16 @@ class Session:
             self.store.fetch(needs)
             for bound in checks:
                 self._attempt(bound, partial(self._look, advise=advise))
-        return [self._results[bound] for bound in checks]
+        return [self._result(bound) for bound in checks]
+
+    def _result(self, bound: ClaimCheck) -> Result:
+        result = self._results[bound]
+        if bound not in self._lock_faults:
+            return result
+        grounds = [self._lock_faults[bound]]
+        if "lock" not in result.evidence:
+            grounds.append(f"On the fresh tallies, the verdict is: {result.verdict}.")
+        return result.model_copy(update={"verdict": "error", "grounds": grounds, "advice": None})
 
     def _attempt(self, bound: ClaimCheck, step: Callable[[ClaimCheck], None]) -> None:
         if bound in self._results:
@@ -118,20 +135,49 @@ class Session:
         view = View(self.store, bound, self.schedule(bound).looks[round_number])
         self.views.setdefault(bound, []).append(view)
         bound.check.notes(view)  # refuses an unfair comparison before anything is generated for it
+        require_distinct_cells(view)
         needs += view.needs()
 
     def _look(self, bound: ClaimCheck, advise: bool) -> None:
         view, planned = self.views[bound][-1], self.schedule(bound)
+        require_distinct_samples(view)
         verdict, statement = judging.verdict_of(view, planned.alpha)
         if verdict != "inconclusive" or view.look == planned.looks[-1]:
             result = judging.explain(view, planned, verdict, statement)
             result.advice = what_would_decide(view, planned.alpha) if advise and verdict == "inconclusive" else None
             self._results[bound] = result
+            try:
+                audit(self.views[bound], self._updating)
+            except ClaimError as error:
+                self._lock_faults[bound] = str(error)
 
-    def update_locks(self) -> list[Path]:
-        """Write the tallies of all checks judged so far into their studies' locks, and return those."""
+    def begin_update(self) -> None:
+        """Measure all that is judged from now on, so that no entry of a lock is copied into the next."""
         if self.options.evidence == "lock":
             raise ClaimError("the lock cannot be updated from itself; leave out --claims-evidence=lock")
+        self._updating = True
+        if self.store.mode == "auto":
+            self.store.mode = "recorded"
+
+    def _measure_again(self) -> list[str]:
+        """Judge the checks so far on fresh tallies, and return the errors that only this shows."""
+        checks = [bound for bound in self.views if bound in self._results]
+        reported = set(self._lock_faults)
+        for bound in checks:
+            del self.views[bound], self._results[bound]
+            self._lock_faults.pop(bound, None)
+        self.begin_update()
+        results = zip(checks, self.judge(checks, advise=False), strict=True)
+        return [
+            f"{result.id}: {' '.join(result.grounds)}"
+            for bound, result in results
+            if result.verdict == "error" and bound not in reported
+        ]
+
+    def update_locks(self) -> list[Path]:
+        """Write fresh tallies of all checks judged so far into their studies' locks, and return those."""
+        is_measured = self._updating and all(own[0].store.mode != "auto" for own in self.views.values())
+        errors = [] if is_measured else self._measure_again()
         # The lock stands for a sweep's recording, so samples that were generated in its place stay out.
         views = [
             view
@@ -140,7 +186,11 @@ class Session:
             if bound in self._results
             and not any(s.spec.recorded and not self.store.is_recorded(s) for s in sweeps_of(bound))
         ]
-        return locking.update_locks(views, self.loader, self.options.cache)
+        written = locking.update_locks(views, self.loader, self.options.cache)
+        self.store, self._updating = Store(self.lab), False  # the old one has read the locks that were just replaced
+        if errors:
+            raise ClaimError("\n".join(errors))
+        return written
 
     def sweep(self, study: Where, **keys: Any) -> dict[float, list[Sample]]:
         """Samples by coefficient. `keys` are a sweep's, under the settings of the `study` folder."""

@@ -1,0 +1,103 @@
+"""Refuses a check whose two selections are the same samples under two sweeps' names: they agree by construction."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from octopus_check.errors import ClaimError
+from octopus_check.evidence.origin import REPEAT_CHARACTERS, interventions_of
+from octopus_check.evidence.recording import renamed_columns
+from octopus_check.evidence.store import Need, Store
+from octopus_check.evidence.view import View
+from octopus_check.metrics.numeric import columns_read
+from octopus_check.samples import Point, Sample
+
+MANY_TEXTS = 4  # two runs do not give the same set of this many different texts by chance
+
+
+def _pairs(view: View) -> Iterator[tuple[Need, Need]]:
+    check = view.bound.check
+    for metric in list(check.metrics().values())[:1]:
+        needs = [view.need(selection, metric) for selection in check.selections().values()]
+        yield from ((one, other) for one, other in itertools.combinations(needs, 2) if one.sweep is not other.sweep)
+
+
+def _refusal(one: Need, other: Need, what: str) -> ClaimError:
+    return ClaimError(
+        f"sweeps {one.sweep.name!r} and {other.sweep.name!r} {what}, so the check would compare samples with "
+        "themselves. Select other coefficients or prompts, or give each sweep its own recording or `seed`"
+    )
+
+
+def require_distinct_cells(view: View) -> None:
+    """Told from the claim and the sweeps' origins, so it is the same from the lock and needs no samples."""
+    for one, other in _pairs(view):
+        if _cells(view.store, one) & _cells(view.store, other):
+            what = "read the same rows" if view.store.is_recorded(one.sweep) else "share cells, with the same seed"
+            raise _refusal(one, other, what)
+
+
+def _their_columns(need: Need, ours: set[str]) -> tuple[str, ...]:
+    renamed = renamed_columns(need.sweep)
+    return tuple(renamed.get(column, column) for column in sorted(ours))
+
+
+def _cells(store: Store, need: Need) -> set[object]:
+    sweep, origin = need.sweep, store.origin(need.claim, need.sweep)
+    if origin.evidence == "recorded":
+        columns = _their_columns(need, {"prompt", "coefficient", *columns_read(need.claim.book.leaves(need.metric))})
+        return {(file, columns, point) for file in origin.files.values() for point in need.points}
+    drawn = repr((sorted(origin.model.items()), sorted(origin.sampling.items()), origin.seed))
+    acting = (each for each in (sweep, sweep.matched) if each)
+    steering = repr(([interventions_of(each, store.inputs.bytes_digest) for each in acting], origin.sae, origin.layers))
+    return {(drawn, steering if sweep.steered_at(point.coefficient) else None, point) for point in need.points}
+
+
+def require_distinct_samples(view: View) -> None:
+    """Finds a copy that was sorted, cut or saved in another format, and a live sweep beside its own export."""
+    store = view.store
+    for one, other in _pairs(view):
+        if not {point.prompt for point in one.points} & {point.prompt for point in other.points}:
+            continue
+        if not (_can_be_read(store, one) and _can_be_read(store, other)):
+            continue
+        if _rows(store, one) & _rows(store, other):
+            raise _refusal(one, other, "read the same rows")
+        if bool(one.sweep.spec.random) != bool(other.sweep.spec.random):
+            continue
+        shared = sorted(set(one.points) & set(other.points))
+        for _, points in itertools.groupby(shared, key=lambda point: point.coefficient):
+            if _are_copies(store, one, other, list(points)):
+                raise _refusal(one, other, "hold the same samples")
+
+
+def _can_be_read(store: Store, need: Need) -> bool:
+    return store.is_at_hand(need.sweep) or store.locked(need) is None
+
+
+def _rows(store: Store, need: Need) -> set[tuple[str, tuple[str, ...]]]:
+    """One row is read twice if two sweeps take their coefficients from different columns."""
+    if not store.is_recorded(need.sweep):
+        return set()
+    read = _their_columns(need, columns_read(need.claim.book.leaves(need.metric)))
+    return {(sample.where, read) for sample in store.samples(need)}
+
+
+def _are_copies(store: Store, one: Need, other: Need, points: Sequence[Point]) -> bool:
+    first, second = store.source(one.sweep), store.source(other.sweep)
+    if first.origin.evidence == second.origin.evidence == "live":
+        return any(first.key(point) == second.key(point) for point in points)
+    columns = sorted(columns_read(one.claim.book.leaves(one.metric)) - {"completion"})
+    is_telling = False
+    for point in points:
+        fewer, more = sorted((first.samples(point, one.size), second.samples(point, other.size)), key=len)
+        contents = _contents(fewer, columns)
+        if not contents <= _contents(more, columns):
+            return False
+        # Two runs may well give the same few short answers, or under greedy sampling the same one text.
+        long_texts = [text for text, *_ in contents if len(text) >= REPEAT_CHARACTERS]
+        is_telling = is_telling or len(long_texts) > 1 or len(contents) == len(fewer) >= MANY_TEXTS
+    return is_telling
+
+
+def _contents(samples: Sequence[Sample], columns: Sequence[str]) -> set[tuple[str, ...]]:
+    return {(sample.whole_text, *(str(sample.columns.get(name)) for name in columns)) for sample in samples}

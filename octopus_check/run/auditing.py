@@ -1,0 +1,123 @@
+"""Compares a lock that looks fresh with what this run measured, since CI would judge by that lock alone."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from octopus_check.errors import ClaimError
+from octopus_check.evidence.freshness import Stale
+from octopus_check.evidence.lock import mending_command
+from octopus_check.evidence.store import Need, Store
+from octopus_check.evidence.view import View
+from octopus_check.files import shown
+from octopus_check.metrics.user_code import Python
+from octopus_check.plan import sweeps_of
+from octopus_check.samples import Point
+from octopus_check.stats.arms import Arm, Tally
+from octopus_check.stats.estimates import Gap, Level
+from octopus_check.stats.logic import Any as AnyOf
+from octopus_check.stats.logic import Beyond
+from octopus_check.studies import LOCK_FILE
+from octopus_check.syntax.references import PublishedFile
+
+# Another processor rounds differently, so a few of a model's samples or labels differ. Only more than that counts.
+NOISE_ALPHA = 1e-4  # for each metric at each coefficient, on each side
+MODEL_ROUNDING = 0.01
+EXACT_ROUNDING = 1e-6
+
+
+def audit(views: Sequence[View], updating: bool) -> None:
+    """Raises an error if the lock disagrees with any look of a check. A stale entry misleads nobody, so it passes."""
+    if not views[0].store.is_audited:
+        return
+    study = views[0].claim.study
+    for view in views:
+        for difference in _differences(view):
+            remedy = "This run rewrites it; run again" if updating else f"To mend it, run: {mending_command(study)}"
+            raise ClaimError(f"{shown(study / LOCK_FILE)} disagrees with fresh tallies: {difference}. {remedy}")
+
+
+def _differences(view: View) -> Iterator[str]:
+    yield from _prompt_differences(view)
+    with suppress(Stale):
+        yield from _fact_differences(view)
+    for need in view.needs():
+        with suppress(Stale):
+            yield from _tally_differences(view.store, need)
+
+
+def _prompt_differences(view: View) -> Iterator[str]:
+    store = view.store
+    for sweep in filter(store.is_at_hand, sweeps_of(view.bound)):
+        for prompts in (each for each in sweep.prompts.values() if isinstance(each, PublishedFile)):
+            locked = store.lock(view.claim).prompt_files.get(prompts.sha256)
+            if locked and locked != [prompt.id for prompt in store.inputs.prompts(prompts)]:
+                yield f"it lists other prompts for {prompts.name} than the file has"
+
+
+def _fact_differences(view: View) -> Iterator[str]:
+    if view.fact is None:
+        return
+    locked = view.store.fact_entry(view.claim, view.bound.name, view.fact)
+    before, now = locked.value, view.fact.value
+    if locked.is_edited:
+        agree = before == now
+    elif isinstance(before, list) and isinstance(now, list):
+        agree = len(before) == len(now) and all(
+            math.isclose(*pair, abs_tol=1e-5) for pair in zip(before, now, strict=True)
+        )
+    else:  # a ranking's last places move with rounding, so its checksum alone vouches for it
+        agree = True
+    if not agree:
+        yield f"it has other figures for check {view.bound.name!r}"
+
+
+def _tally_differences(store: Store, need: Need) -> Iterator[str]:
+    if need.sweep.spec.recorded and not store.is_recorded(need.sweep):  # the lock stands for the recording
+        return
+    leaves = need.claim.book.leaves(need.metric)
+    runs_a_model = any(leaf.batched for leaf in leaves)
+    is_free = store.is_at_hand(need.sweep) and not runs_a_model and not any(isinstance(leaf, Python) for leaf in leaves)
+    if store.locked(need) and not is_free:
+        return
+    entry = store.entry(need.claim, need.sweep)
+    locked = store.locked_metric(need, entry).tallies
+    fresh = store.measured(need)
+    if entry.origin.model.get("weights") != fresh.origin.model.get("weights"):
+        yield f"sweep {need.sweep.name!r} was measured with other weights of {fresh.origin.model.get('id')}"
+    is_exact = (store.is_recorded(need.sweep) and not runs_a_model) or entry.is_edited(need.metric)
+    by_coefficient: dict[float, list[Point]] = {}
+    for point in (point for point in need.points if (point, need.size) in locked):
+        by_coefficient.setdefault(point.coefficient, []).append(point)
+    for coefficient, points in by_coefficient.items():
+        before, now = [locked[point, need.size] for point in points], [fresh.tallies[point] for point in points]
+        differing = sum(not _are_equal(*pair) for pair in zip(before, now, strict=True))
+        if differing and (is_exact or _is_beyond_rounding(Tally.pooled(before), Tally.pooled(now))):
+            yield (
+                f"{need.metric} in sweep {need.sweep.name!r} at {coefficient:g} is {_shown(before)} in the lock "
+                f"and {_shown(now)} as measured, and {differing} of {len(points)} cells differ"
+            )
+
+
+def _are_equal(one: Tally, other: Tally) -> bool:
+    numbers = ((one.mean, other.mean), (one.variance, other.variance))
+    are_close = all(math.isclose(*pair, rel_tol=EXACT_ROUNDING) for pair in numbers)
+    return are_close and (one.k, one.n, one.independent) == (other.k, other.n, other.independent)
+
+
+def _is_beyond_rounding(before: Tally, now: Tally) -> bool:
+    is_close = math.isclose(before.mean, now.mean, rel_tol=MODEL_ROUNDING, abs_tol=EXACT_ROUNDING)
+    return not is_close and has_moved(before, now, NOISE_ALPHA)
+
+
+def has_moved(before: Tally, after: Tally, alpha: float) -> bool:
+    """The prompts are the same on both sides, so only sampling is noise."""
+    if (before.k is None) != (after.k is None):
+        return True
+    first, second = (Level(Arm.of([[tally]], ("",), (0,), random=False), pooled=True) for tally in (before, after))
+    return bool(AnyOf(Beyond(Gap(first, second), side, 0.0) for side in (1, -1)).shown(alpha))
+
+
+def _shown(tallies: Sequence[Tally]) -> str:
+    tally = Tally.pooled(tallies)
+    return f"{tally.mean:.6g}" if tally.k is None else f"{tally.k}/{tally.n}"
