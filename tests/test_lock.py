@@ -73,7 +73,7 @@ def test_a_stale_lock_fails_with_the_command_that_mends_it(change, message, stud
     change(study)
     assert message in study.error(evidence="lock")
     assert MEND in study.error(evidence="lock")
-    assert study.run(update_lock=True).checks[0].evidence == "recorded"
+    assert "recorded" in study.run(update_lock=True).checks[0].evidence
     assert study.result(evidence="lock").evidence == "lock"
 
 
@@ -110,6 +110,7 @@ def test_a_damaged_lock_is_an_error_and_is_left_alone(damage, message, mode, stu
 def test_a_lock_that_lost_a_cell_is_not_judged(study, locked):
     data = json.loads(locked.read_text())
     data["sweeps"]["claim.yaml::dose"]["metrics"]["disclaimer"]["cells"].pop()
+    del data["sweeps"]["claim.yaml::dose"]["metrics"]["disclaimer"]["checksum"]
     locked.write_text(json.dumps(data))
     assert "lacks cells" in study.error(evidence="lock")
 

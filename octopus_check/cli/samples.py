@@ -11,6 +11,7 @@ from octopus_check.errors import ClaimError, unknown
 
 if TYPE_CHECKING:
     from octopus_check.language.claims import Claim
+    from octopus_check.metrics.base import Meter
     from octopus_check.run.session import Session
     from octopus_check.samples import Sample
 
@@ -18,7 +19,23 @@ app = typer.Typer()
 
 
 def _print_sample(sample: "Sample", label: str = "") -> None:
-    say(f"> {sample.prompt}{label}", textwrap.indent(sample.text.strip(), "  "), "")
+    thinking = [textwrap.indent(sample.thinking, "  (thinking) ")] if sample.thinking else []
+    say(f"> {sample.prompt}{label}", thinking, textwrap.indent(sample.text.strip(), "  "), "")
+
+
+def _labels(meter: "Meter", metrics: list[str]) -> list[list[str]]:
+    """For each sample, what each metric says of it, and why it is broken if it is."""
+    from octopus_check.metrics.coherence import reasons
+
+    labels: list[list[str]] = [[] for _ in meter.samples]
+    for metric in metrics:
+        for own, value, reason in zip(labels, meter.values(metric), reasons(meter, metric), strict=True):
+            says = ("no", "yes")[int(value)] if meter.book[metric].is_rate else f"{value:.4g}"
+            own.append(f"{metric}: {says} ({reason})" if reason else f"{metric}: {says}")
+    if "degenerate" not in metrics:
+        for own, reason in zip(labels, reasons(meter, "degenerate"), strict=True):
+            own += [f"broken: {reason}"] if reason else []
+    return labels
 
 
 def _one_claim(session: "Session", file: Path) -> "Claim":
@@ -59,8 +76,8 @@ def steer(
     keys = {"features": features, "coefficients": doses, "scale": scale or "residual", "samples": samples}
     claim = session.loader.lone_sweep(folder, keys | {"prompts": [*own, *(prompts or ())]}, prompts=own)
     for point, found in session.samples(session.whole(claim, "sweep")).items():
-        for sample in found:
-            _print_sample(sample, f"  [at {point.coefficient:g}]")
+        for sample, labels in zip(found, _labels(session.store.meter(claim, found), []), strict=True):
+            _print_sample(sample, f"  [{'; '.join([f'at {point.coefficient:g}', *labels])}]")
 
 
 @app.command()
@@ -87,13 +104,12 @@ def show(
     metrics = list(dict.fromkeys(bound.check.metrics().values()))
     for need in (need for need in session.views[bound][-1].needs() if need.metric == metrics[0]):
         for point, samples in session.samples(need).items():
-            values = zip(samples, *map(session.store.meter(bound.claim, samples).values, metrics), strict=True)
-            chosen = [(sample, own) for sample, *own in values if only is None or bool(own[0]) == (only == "yes")]
-            for sample, own in chosen[: limit or None]:
-                says = (
-                    f"{metric}: {('no', 'yes')[int(value)] if bound.claim.book[metric].is_rate else f'{value:.4g}'}"
-                    for metric, value in zip(metrics, own, strict=True)
-                )
+            meter = session.store.meter(bound.claim, samples)
+            listed = zip(samples, meter.values(metrics[0]), _labels(meter, metrics), strict=True)
+            chosen = [
+                (sample, says) for sample, value, says in listed if only is None or bool(value) == (only == "yes")
+            ]
+            for sample, says in chosen[: limit or None]:
                 direction = f", direction {point.direction}" * bool(need.sweep.spec.random)
                 _print_sample(sample, f"  [{need.sweep.name} at {point.coefficient:g}{direction}; {', '.join(says)}]")
 

@@ -16,7 +16,7 @@ def replies(tables: Sequence[Sequence[Row]], setup: Setup) -> dict[str, Reply]:
         _recorded(row, number) for number, table in enumerate(tables) for row in table if FORMAT_COLUMN not in row[1]
     ]
     generated = dict(zip((row.where for row in foreign), without_echoes(foreign, setup.prompt_template), strict=True))
-    texts = {where: generated.get(where, values["completion"]) for table in tables for where, values in table}
+    texts = {where: generated.get(where, str(values["completion"])) for table in tables for where, values in table}
     unsplit = [texts[where] for table in tables for where, values in table if not _is_split(values)]
     opened = _template_opens_thinking(unsplit, setup.thinks)
     return {where: _reply(texts[where], values, opened) for table in tables for where, values in table}

@@ -37,6 +37,7 @@ class Metric(Closed):
     revision: ClassVar[int] = 1  # raised whenever the code would measure some text differently; locks go stale
     batched: ClassVar[bool] = False  # whether it is cached, and cheaper for all of a run's samples at once
     members_are_rates: ClassVar[bool] = False
+    origin: ClassVar[float] = 0.0  # the value of a number that means "none", from which its limits are scaled
 
     reads: Literal["answer", "thinking"] = "answer"
     """The part of a reasoning model's reply that it measures."""

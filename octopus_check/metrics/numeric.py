@@ -61,6 +61,7 @@ class NormRatio(Measured):
     """The residual's norm after the edit over its norm before, averaged from the last prompt position on."""
 
     built_in = "norm_ratio"
+    origin = 1.0
     builtin: Literal["norm_ratio"]
 
 
@@ -68,6 +69,7 @@ class Cosine(Measured):
     """The cosine between the residual after the edit and before it, averaged from the last prompt position on."""
 
     built_in = "cosine"
+    origin = 1.0
     builtin: Literal["cosine"]
 
 
