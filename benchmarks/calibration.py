@@ -3,15 +3,16 @@
 import itertools
 import math
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
-from benchmarks.simulation import NUMBER, UNEQUAL, Design, Scenario, SimulatedSweep, simulate
+from benchmarks.common import row
+from benchmarks.simulation import NUMBER, UNEQUAL, Design, Scenario, Simulated, SimulatedSweep, simulate
 
 RATE, FLAG = "disclaimer", "degenerate"
 RATES = (0.002, 0.02, 0.1, 0.5, 0.9)
 CLEAN = (0.01,) * 5
 PAIR = {"of": "a", "over": "b"}
-RANDOM = "exceeds, random control"
+RANDOM, POOLED = "exceeds, random control", "unit sample"
 
 
 def sweep(*means, metric=RATE, flagged=None, **more):
@@ -24,9 +25,21 @@ def two(name, kind, keys, first, second, metric=RATE, **more):
 
 
 def shape(kind, rates, flagged=None, wrong=("holds", "refuted")):
-    return Scenario(
-        f"{kind}: {rates} {flagged or ''}", kind, {"metric": RATE}, {"a": sweep(*rates, flagged=flagged)}, wrong
-    )
+    keys = {"metric": RATE, "coherence": FLAG}
+    return Scenario(f"{kind}: {rates} {flagged or ''}", kind, keys, {"a": sweep(*rates, flagged=flagged)}, wrong)
+
+
+def cluster(target, control, lemmas=("sea", "ship")):
+    """The first lemma has the given rates, and any other is clearly in the cluster."""
+    sweeps = {
+        name: SimulatedSweep(
+            {f"lemma:{lemma}": (clear if index else rate,) for index, lemma in enumerate(lemmas)},
+            own_prompts=name == "b",
+        )
+        for name, rate, clear in (("a", target, 0.9), ("b", control, 0))
+    }
+    keys = {"target": "a", "control": "b", "lemmas": lemmas, "below": 0.25}
+    return Scenario(f"cluster: {target} {control}", "cluster", keys, sweeps)
 
 
 def level_scenarios():
@@ -37,6 +50,7 @@ def level_scenarios():
         yield Scenario(
             f"rate: {rate} over {directions} directions", "rate", {"metric": RATE, "above": rate}, {"a": random}
         )
+    yield from (cluster(0.2, 0), cluster(0.9, 0.25), cluster(0.2, 0.25))
     yield Scenario("mean: log-normal", "mean", {"metric": NUMBER, "above": 1}, {"a": sweep(1, metric=NUMBER)})
     for printed, truth, wrong in (
         (0.02, 0.02, "refuted"),
@@ -59,13 +73,16 @@ def comparison_scenarios():
     for low in (0.02, 0.4):
         yield two(f"exceeds: {low} times 2", "exceeds", PAIR | {"times": 2}, 2 * low, low)
         yield two(f"exceeds: {low} on other prompts", "exceeds", PAIR, low, low, own_prompts=True)
+    for name, counts in (("as many", (5, 5)), ("unequally many", (5, 8))):
+        sweeps = {key: sweep(0.3, directions=count, direction_sd=3) for key, count in zip("ab", counts, strict=True)}
+        yield Scenario(f"exceeds: {name} directions in both arms", "exceeds", {"metric": RATE, **PAIR}, sweeps)
     for keys, high in (({}, 1), ({"times": 2}, 2), ({"by": 4}, 5)):
         yield two(f"exceeds, numbers: {keys}", "exceeds", PAIR | keys, high, 1, NUMBER)
     yield two("equivalent, numbers: 1", "equivalent", {"of": "a", "to": "b", "within": 1}, 2, 1, NUMBER)
 
 
 def random_control_scenarios():
-    for rate, (directions, samples) in itertools.product((0.002, 0.1, 0.9), ((19, None), (19, 4), (50, 8), (19, 100))):
+    for rate, (directions, samples) in itertools.product((0.002, 0.1, 0.9), ((19, None), (19, 4), (30, 8))):
         random = sweep(rate, directions=directions, direction_sd=1, samples=samples)
         name, keys = f"{RANDOM}: {rate}, {directions} directions of {samples}", {"metric": RATE, **PAIR}
         yield Scenario(
@@ -89,29 +106,52 @@ def shape_scenarios():
     yield shape("non_monotonic", (0.002, 0.9, 0.7), CLEAN[:3])
     yield shape("non_monotonic", (0.02, 0.9, 0.02), (0.01, 0.01, 0.3))
     yield shape("non_monotonic", (0.02, 0.3, 0.5, 0.5, 0.5), CLEAN, ("holds",))
+    yield shape("non_monotonic", (0.02, 0.7, 0.7, 0.7, 0.7, 0.5, 0.5), (0.01,) * 7)
+    yield shape("non_monotonic", (0.02, 0.9, 0.9, 0.02), (0.3,) * 4)
+    yield shape("breakdown", (0.02, 0.9, 0.9, 0.9, 0.02), (0.5,) * 5)
     yield shape("breakdown", (0.02, 0.5, 0.9, 0.9, 0.02), (*CLEAN[:4], 0.5))
     yield shape("breakdown", (0.02, 0.9, 0.7), (0.01, 0.01, 0.9))
 
 
+def on_these_prompts(scenario):
+    """The same with `unit: sample`. Prompts are then alike, which is when pooled hits vary most."""
+    name, keys = f"{POOLED}, {scenario.name}", scenario.keys | {"unit": "sample"}
+    return replace(scenario, name=name, keys=keys, fixed_prompts=True)
+
+
 NULLS = [*level_scenarios(), *comparison_scenarios(), *random_control_scenarios(), *shape_scenarios()]
-EFFECTS = ((0, 0), (1, 0), (1, 1))
-DESIGNS = [Design(p, n, *sds) for p in (3, 6, 12, 50) for n in (4, 12, 100, UNEQUAL) for sds in EFFECTS]
-DESIGNS += [Design(6, n, 1, 1, sets=2) for n in (4, 12, 100)]
-DESIGNS += [Design(p, n, *sds, sequential=True) for p in (3, 12) for n in (12, 100) for sds in (EFFECTS[0], EFFECTS[2])]
+POOLED_NULLS = [
+    on_these_prompts(each)
+    for each in NULLS
+    if not each.fixed_prompts and not any(own.directions for own in each.sweeps.values())
+]
+
+SIZES = ((3, 12), (6, 100), (12, 1), (12, 12), (24, UNEQUAL), (60, 4))
+SPREADS = ((0, 0), (1, 1), (3, 0), (3, 3))  # logit SDs of prompts, and of prompts by coefficient
+DESIGNS = [Design(*size, *sds) for size in SIZES for sds in SPREADS]
+DESIGNS += [Design(p, 4, *sds, all_or_nothing=True) for p in (6, 12, 30, 60) for sds in ((1, 0), (0, 1))]
+DESIGNS += [Design(p, 4, 1, 1, unlike_sets=True, all_or_nothing=rigid) for p in (12, 30) for rigid in (False, True)]
+DESIGNS += [Design(12, 12, sd, sd, sequential=True) for sd in (0, 3)]
+DESIGNS += [Design(p, 4, 1, 1, sequential=True, all_or_nothing=True) for p in (24, 64)]
+POOLED_DESIGNS = [Design(p, n) for p in (1, 3, 8) for n in (4, 12, 100)] + [Design(6, 16, sequential=True)]
+HEAVIEST_NUMBERS = 1  # a log-normal with a log SD of 3 has half of its mean in one prompt of 740
 
 POWER = {
-    "`rate` of 80% above 50%": Scenario("rate", "rate", {"metric": RATE, "above": 0.5}, {"a": sweep(0.8)}),
+    "`rate` of 80%, above 50%": Scenario("rate", "rate", {"metric": RATE, "above": 0.5}, {"a": sweep(0.8)}),
+    "`rate` of 2%, below 30%": Scenario("low", "rate", {"metric": RATE, "below": 0.3}, {"a": sweep(0.02)}),
     "`exceeds`, 60% over 10%": two("exceeds", "exceeds", PAIR, 0.6, 0.1),
+    "`exceeds`, 25% over 2%": two("slight", "exceeds", PAIR, 0.25, 0.02),
     "`exceeds`, 60% over 19 directions at 5%": two("random", "exceeds", PAIR, 0.6, 0.05, directions=19, direction_sd=1),
-    "`exceeds`, log-normal means 4 and 1": two("numbers", "exceeds", PAIR, 4, 1, NUMBER),
+    "`exceeds`, log-normal means of 4 and 1": two("numbers", "exceeds", PAIR, 4, 1, NUMBER),
     "`equivalent`, both 10%, within 20 points": two(
         "same", "equivalent", {"of": "a", "to": "b", "within": 0.2}, 0.1, 0.1
     ),
     "`monotonic`, 2% to 90%": shape("monotonic", (0.02, 0.2, 0.45, 0.7, 0.9)),
-    "`non_monotonic`, peak of 88%": shape("non_monotonic", (0.03, 0.73, 0.88, 0.34, 0.01), CLEAN),
-    "`breakdown`, peak of 88%": shape("breakdown", (0.03, 0.5, 0.88, 0.88, 0.01), (*CLEAN[:4], 0.9)),
+    "`non_monotonic`, a peak of 88%": shape("non_monotonic", (0.03, 0.73, 0.88, 0.34, 0.01), CLEAN),
+    "`breakdown`, a peak of 88%": shape("breakdown", (0.03, 0.5, 0.88, 0.88, 0.01), (*CLEAN[:4], 0.9)),
 }
-POWER_DESIGNS = [Design(p, 12, 1, sd) for sd in (0, 1) for p in (3, 6, 12)]
+POWER_DESIGNS = [Design(*size, prompt_sd=1) for size in ((6, 12), (12, 12), (24, 4), (48, 4))]
+FINALISTS, FINAL_FACTOR = 3, 10
 
 
 def simulation_error(trials):
@@ -119,34 +159,51 @@ def simulation_error(trials):
     return 3 * math.sqrt(0.05 * 0.95 / trials)
 
 
-def errors(scenario, design, trials):
-    shares = simulate(scenario, design, trials)
+def suits(scenario, design):
+    if scenario.keys.get("metric") != NUMBER:
+        return True
+    return design.prompt_sd <= HEAVIEST_NUMBERS and not (design.all_or_nothing or design.unlike_sets)
+
+
+def errors(scenario, design, trials, source=Simulated):
+    shares = simulate(scenario, design, trials, source=source)
     return [(verdict, shares[verdict], scenario, design) for verdict in scenario.wrong]
 
 
-def main(trials=2000):
-    cases = list(itertools.product(NULLS, DESIGNS))
-    with ProcessPoolExecutor() as pool:
-        found = [
-            row
-            for rows in pool.map(errors, *zip(*cases, strict=True), [trials] * len(cases), chunksize=8)
-            for row in rows
-        ]
-    print(f"{len(cases)} cases of {trials} trials; the worst case of each\n")
-    print("| check | false holds | false refuted | false holds, in rounds | false refuted, in rounds |")
-    for family in dict.fromkeys(scenario.name.partition(":")[0] for scenario in NULLS):
-        own = [(verdict, share, d.sequential) for verdict, share, s, d in found if s.name.partition(":")[0] == family]
-        columns = itertools.product((False, True), ("holds", "refuted"))
-        worst = (max(share for v, share, s in own if (s, v) == column) for column in columns)
-        print(f"| {family} | {' | '.join(f'{share:.1%}' for share in worst)} |")
-    print(f"\n| power | {' | '.join(f'{d.prompts} prompts, SD {d.interaction_sd}' for d in POWER_DESIGNS)} |")
-    for label, scenario in POWER.items():
-        shares = (simulate(scenario, design, trials)["holds"] for design in POWER_DESIGNS)
-        print(f"| {label} | {' | '.join(f'{share:.0%}' for share in shares)} |")
-    over = [row for row in found if row[1] > 0.05 + simulation_error(trials)]
-    for verdict, share, scenario, design in sorted(over, key=lambda row: -row[1]):
+def print_worst(cases, trials, source=Simulated):
+    """The worst of many noisy shares is too high, so the worst few are measured again, on more and other trials."""
+    groups = {}
+    for scenario, design in cases:
+        for verdict, share, *case in errors(scenario, design, trials, source):
+            family = groups.setdefault(scenario.name.partition(":")[0], {})
+            family.setdefault((design.sequential, verdict), []).append((share, case))
+    final, over = trials * FINAL_FACTOR, []
+    print(f"\n{len(cases):,} cases of {trials:,} trials; the worst {FINALISTS} of each figure again with {final:,}\n")
+    row("check", "false holds", "false refuted", "false holds, in rounds", "false refuted, in rounds")
+    for name, family in groups.items():
+        figures = []
+        for rounds, verdict in itertools.product((False, True), ("holds", "refuted")):
+            finalists = sorted(family.get((rounds, verdict), []), key=lambda each: -each[0])[:FINALISTS]
+            again = [(simulate(*case, final, seed=1, source=source)[verdict], case) for _, case in finalists]
+            figures.append(f"{max(share for share, _ in again):.1%}" if again else "")
+            over += [(verdict, share, *case) for share, case in again if share > 0.05 + simulation_error(final)]
+        row(name, *figures)
+    for verdict, share, scenario, design in over:
         print(f"OVER: false {verdict} {share:.1%} in {scenario.name}, {design}")
     return bool(over)
+
+
+def print_power(trials):
+    print(f"\nPower, on {trials:,} trials\n")
+    row("true effect", *(f"{design.prompts} prompts of {design.samples}" for design in POWER_DESIGNS))
+    for label, scenario in POWER.items():
+        row(label, *(f"{simulate(scenario, design, trials)['holds']:.0%}" for design in POWER_DESIGNS))
+
+
+def main(trials=500):
+    print_power(4 * trials)
+    cases = [*itertools.product(NULLS, DESIGNS), *itertools.product(POOLED_NULLS, POOLED_DESIGNS)]
+    return print_worst([case for case in cases if suits(*case)], trials)
 
 
 if __name__ == "__main__":

@@ -86,8 +86,8 @@ class Resampled:
 def bootstrap_ranks(pools: Pools, features: Indices, resamples: int, seed: int) -> Resampled:
     """The bootstrap knows only the units that were drawn, which flatters a few of them.
 
-    So, as in Gaffke's bound, one more unit takes a Dirichlet share of each resample. On it the feature scores as low,
-    or as high, as any feature does. A resample that empties a pool shows nothing either way.
+    So, as in Gaffke's bound, one more unit takes a Dirichlet share of each resample. On it the feature scores as low
+    as any does, or it alone scores as high as any. A resample that empties a pool shows nothing either way.
     """
     random = np.random.default_rng([seed, 0])
     weights = _resampled(pools, resamples, random)
@@ -97,7 +97,8 @@ def bootstrap_ranks(pools: Pools, features: Indices, resamples: int, seed: int) 
     for start in range(0, resamples, DRAWS_AT_ONCE):
         score = scores(*pools.pool_means(weights[start : start + DRAWS_AT_ONCE]))
         own, share = score[:, features], unseen[start : start + DRAWS_AT_ONCE]
-        lowest, highest = (own + share * (end[:, None] - own) for end in (score.min(1), score.max(1)))
+        lowest = own + share * (score.min(1, keepdims=True) - own)
+        highest = own + share / (1 - share) * score.max(1, keepdims=True)
         parts.append(_places(score, np.concatenate([own, lowest, highest], axis=1)))
     drawn, worst, best = np.split(np.concatenate(parts), 3, axis=1)
     complete = np.all([weights[:, pools.pool == pool].any(1) for pool in range(3)], axis=0)[:, None]
