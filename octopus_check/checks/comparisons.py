@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -67,6 +68,7 @@ class Comparison(MetricCheck):
         self.declared_differences(scope, scope.stated)
 
     def declared_differences(self, scope: Scope, conditions: Callable[[Selection], Conditions]) -> list[str]:
+        conditions = cache(conditions)
         found: dict[str, str] = {}
         for pair in self.pairs(scope):
             first, second = map(conditions, pair)

@@ -204,7 +204,7 @@ class ClaimCheck:
     def line(self) -> int:
         return self.claim.file.line(self.keys)
 
-    @property
+    @cached_property
     def metrics(self) -> list[str]:
         """Every metric that its verdict rests on, with the guard's detector last."""
         detector = [self.check.coherence] if guarded_arms(self.check, self.claim) else []

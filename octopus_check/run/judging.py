@@ -100,10 +100,12 @@ def _design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> li
     check, notes = view.bound.check, []
     if any(len(view.strata(selection)) == 1 for selection in check.selections().values()):
         notes.append("With one prompt, this verdict is about that prompt alone.")
-    notes += _spelling_notes(view)
+    spellings = _spelling_notes(view)
+    notes += spellings
     own = [cell for cell in cells if cell.metric == cells[0].metric]
     if repeats := sum(cell.n - cell.independent for cell in own):
-        notes.append(f"{repeats} of {sum(cell.n for cell in own)} samples repeat another, and add no certainty.")
+        what = "another's prompt or text" if spellings else "another"
+        notes.append(f"{repeats} of {sum(cell.n for cell in own)} samples repeat {what}, and add no certainty.")
     if len(schedule.looks) > 1:
         notes.append(f"Judged on {_extent(view)}, allowing for {len(schedule.looks)} looks.")
     if check.allow_incoherent:
