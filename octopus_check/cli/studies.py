@@ -65,7 +65,7 @@ def run(
     from octopus_check.run.exhibiting import exhibits
     from octopus_check.run.exhibits import Exhibits
 
-    report = session.run(*paths)
+    report = session.run(*paths, updating=update_lock)
     say(
         (text.failure_text(check) + "\n" for check in report.checks if not check.passed),
         (line for line, _ in text.summary(report)),

@@ -80,8 +80,8 @@ class View:
                 [unit.tally(tallies, picked.coefficients, direction) for direction in range(picked.directions or 1)]
                 for unit in self.units.read(selection)
             ]
-            strata = self.strata(selection)
-            self._arms[key] = Arm.of(cells, list(strata), list(strata.values()), random=bool(picked.directions))
+            strata, origin = self.strata(selection), self.book[metric].origin
+            self._arms[key] = Arm.of(cells, list(strata), list(strata.values()), bool(picked.directions), origin)
         return self._arms[key]
 
     def is_recorded(self, selection: Selection) -> bool:
