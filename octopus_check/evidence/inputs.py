@@ -24,7 +24,7 @@ class Inputs:
     def __init__(self, cache: Path) -> None:
         self.cache = cache
         self._contents: dict[File, tuple[Path, bytes]] = {}
-        self._labelled: dict[str, str] = {}
+        self._labelled: dict[str, PublishedFile] = {}
         self._digests: dict[File, str] = {}
         self._rows: dict[File, list[Row]] = {}
         self._prompts: dict[File, tuple[Prompt, ...]] = {}
@@ -63,7 +63,7 @@ class Inputs:
             return file.name
         label = "/".join(file.parts[-2:])
         # Rows and digests are kept by label, so two files never share one.
-        return label if self._labelled.setdefault(label, file.sha256) == file.sha256 else file.url
+        return label if self._labelled.setdefault(label, file) == file else file.url
 
     def rows(self, file: File) -> list[Row]:
         if file not in self._rows:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib import metadata
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -46,6 +46,14 @@ def _is_users(spec: ModuleSpec | None) -> bool:
     return bool(places) and not any(is_installed(Path(place)) for place in places)
 
 
+def _taken_out(package: str) -> dict[str, ModuleType]:
+    """Removes a package from `sys.modules`, unless it has compiled code, which cannot be loaded twice."""
+    names = [name for name in sys.modules if name.partition(".")[0] == package]
+    if any(isinstance(getattr(sys.modules[name], "__loader__", None), ExtensionFileLoader) for name in names):
+        return {}
+    return {name: sys.modules.pop(name) for name in names}
+
+
 @cache
 def _distributions() -> dict[str, list[str]]:
     return dict(metadata.packages_distributions())
@@ -69,7 +77,7 @@ class Function:
         self.path, self.name = path, name
         self.watch = Watch(path.parent)
         self._imports: set[str] = set()
-        self._found: set[str] = set()  # the names of the user's modules
+        self._found: set[str] = set()  # the user's top-level modules and packages
         self._modules: dict[str, ModuleType] = {}  # those, as this function imported them
         self._displaced: dict[str, ModuleType] = {}  # the same, as the rest of the process has them
 
@@ -113,11 +121,10 @@ class Function:
 
     def _displace(self, packages: set[str]) -> None:
         """Set aside the process's copies of the user's packages, which may be older than their files."""
-        loaded = {package: getattr(sys.modules.get(package), "__spec__", None) for package in packages}
-        theirs = {package for package, spec in loaded.items() if _is_users(spec) and package != "__main__"}
-        for name in [name for name in sys.modules if name.partition(".")[0] in theirs] if theirs else ():
-            if name not in self._modules and not isinstance(sys.modules[name].__loader__, _Loader):
-                self._displaced[name] = sys.modules.pop(name)
+        for package in packages - {"__main__"}:
+            spec = getattr(sys.modules.get(package), "__spec__", None)
+            if _is_users(spec) and not isinstance(getattr(spec, "loader", None), _Loader):
+                self._displaced |= _taken_out(package)
 
     @contextmanager
     def _own_modules(self) -> Iterator[None]:
@@ -128,7 +135,7 @@ class Function:
             yield
         finally:
             sys.meta_path.remove(self)
-            self._modules = {name: sys.modules.pop(name) for name in self._found if name in sys.modules}
+            self._modules = {name: each for package in self._found for name, each in _taken_out(package).items()}
             sys.modules.update(self._displaced)
             self._displaced = {}
 
@@ -140,10 +147,10 @@ class Function:
             return spec
         if type(spec.loader) is SourceFileLoader and spec.origin:
             spec.loader = _Loader(name, spec.origin, self)
-        elif spec.has_location:  # compiled code, which cannot be loaded twice
+        elif spec.has_location:  # compiled code
             self.watch.complete = False
-            return spec
-        self._found.add(name)
+        if "." not in name:
+            self._found.add(name)
         return spec
 
     def _note_packages(self) -> None:
