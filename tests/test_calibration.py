@@ -1,37 +1,96 @@
-"""A quick, seeded cut of benchmarks/calibration.py."""
+"""A quick, seeded cut of the calibration benchmarks."""
+
+import itertools
 
 import numpy as np
 import pytest
-from scipy import special
 
-from benchmarks.calibration import NULLS, POWER, errors, simulation_error
-from benchmarks.simulation import UNEQUAL, Design, intercept, simulate
+from benchmarks import ranking_calibration, real_calibration
+from benchmarks.calibration import NULLS, POOLED_NULLS, POWER, errors, simulation_error, suits
+from benchmarks.ranking_calibration import Population
+from benchmarks.real_calibration import Resampled
+from benchmarks.simulation import UNEQUAL, Design, Simulated, simulate
 
-TRIALS = 500
-DESIGNS = [Design(3, 12, 1, 1), Design(6, 100, 1, 1), Design(12, UNEQUAL), Design(6, 12, 1, 1, sequential=True, sets=2)]
+TRIALS = 400
+DESIGNS = [
+    Design(6, 100, 3, 3),
+    Design(12, UNEQUAL, 1, 1, unlike_sets=True),
+    Design(30, 4, 0, 1, all_or_nothing=True),
+    Design(12, 12, 1, 1, sequential=True),
+]
+
+
+def assert_calibrated(scenarios, designs, source=Simulated):
+    cases = [case for case in itertools.product(scenarios, designs) if suits(*case)]
+    worst = max((row for case in cases for row in errors(*case, TRIALS, source)), key=lambda row: row[1])
+    assert worst[1] <= 0.05 + simulation_error(TRIALS), worst
 
 
 @pytest.mark.parametrize("scenario", NULLS, ids=lambda scenario: scenario.name)
 def test_false_verdicts_stay_within_five_percent(scenario):
-    worst = max((row for design in DESIGNS for row in errors(scenario, design, TRIALS)), key=lambda row: row[1])
-    assert worst[1] <= 0.05 + simulation_error(TRIALS), worst
+    assert_calibrated([scenario], DESIGNS)
 
 
-@pytest.mark.parametrize("name", [name for name in POWER if "log-normal" not in name])
+def test_false_verdicts_on_these_very_prompts_stay_within_five_percent():
+    assert_calibrated(POOLED_NULLS, [Design(1, 12), Design(3, 100)])
+
+
+def test_false_verdicts_on_every_real_population_of_rates(real_data):
+    scenarios = list(real_calibration.rate_scenarios(real_data / "cases/prompt_rates.json"))
+    assert_calibrated([each for each in scenarios if each.kind == "rate"], [Design(6, 12), Design(12, 12)], Resampled)
+    assert_calibrated(scenarios[::7], [Design(24, 16)], Resampled)
+
+
+def test_false_verdicts_on_real_numbers(release):
+    # A rare completion of hundreds of blank lines lies past the bounds that numbers are taken to have.
+    scenarios = [each for each in real_calibration.number_scenarios(release) if ", lines:" not in each.name]
+    assert_calibrated(scenarios, [Design(6, 12)], Resampled)
+
+
+@pytest.mark.parametrize(
+    ("name", "prompts", "samples", "power"),
+    [("`exceeds`, 60% over 10%", 12, 12, 0.9), ("`exceeds`, 25% over 2%", 24, 4, 0.85)],
+)
+def test_small_studies_find_plain_effects(name, prompts, samples, power):
+    assert simulate(POWER[name], Design(prompts, samples, prompt_sd=1), 2000)["holds"] >= power
+
+
+@pytest.mark.parametrize("name", POWER)
 def test_clear_effects_are_found(name):
-    assert simulate(POWER[name], Design(24, 12, 1, 1), TRIALS)["holds"] > 0.9
+    assert simulate(POWER[name], Design(48, 4, prompt_sd=1), TRIALS)["holds"] > 0.9
 
 
 def test_clear_effects_stop_early():
-    shares = simulate(POWER["`exceeds`, 60% over 10%"], Design(12, 16, 1, 0, sequential=True), TRIALS)
+    shares = simulate(POWER["`exceeds`, 60% over 10%"], Design(64, 16, 1, 0, sequential=True), TRIALS)
     assert shares["holds"] > 0.98
-    assert shares["used"] < 0.4
+    assert shares["used"] < 0.1
 
 
-def test_no_calibrated_rule_could_find_22082_monotonic():
-    """Its last step falls by 5 of 72. A true fall of 20 points looks as small as that in over 5% of runs."""
-    random = np.random.default_rng(0)
-    shared = random.standard_normal((200_000, 6))
-    logits = (intercept(rate, 2**0.5) + shared + random.standard_normal(shared.shape) for rate in (0.99, 0.79))
-    before, after = (random.binomial(12, special.expit(each)).sum(1) for each in logits)
-    assert 0.06 < (before - after <= 5).mean() < 0.07
+@pytest.fixture(scope="module")
+def population():
+    """Sparse features, to each of which each prompt gives a size of its own. Feature 0 marks pool A."""
+    random, prompt = np.random.default_rng(0), np.repeat(np.arange(40), 30)
+    pool = np.where(prompt < 20, random.integers(0, 2, len(prompt)), 2)
+    active = random.exponential(size=(len(prompt), 60)) * (random.random((len(prompt), 60)) < 0.2)
+    active[:, 0] += pool == 0
+    return Population((active * random.lognormal(0, 0.7, (40, 60))[prompt]).astype(np.float32), pool, prompt)
+
+
+@pytest.mark.parametrize("size", [(2, 12), (8, 6)])
+@pytest.mark.parametrize("top", [1, 5])
+def test_ranks_is_seldom_wrong_about_the_features_on_either_side_of_the_line(top, size, population):
+    most = 0.05 + simulation_error(100)
+    assert ranking_calibration.ranks(population, top, top, 100, size)[1] <= most
+    assert ranking_calibration.ranks(population, top + 1, top, 100, size)[0] <= most
+
+
+def test_ranks_decides_clear_cases(population):
+    assert ranking_calibration.ranks(population, 1, 5, 20, (24, 8))[0] > 0.8
+    assert ranking_calibration.ranks(population, 60, 5, 20, (24, 8))[1] > 0.8
+
+
+def test_beats_null_is_not_fooled_by_a_pool_with_few_samples_of_each_prompt(population):
+    assert ranking_calibration.beats_null(population, TRIALS, (12, 20), pool_a_rate=0.03)[0] <= 0.05 + simulation_error(
+        TRIALS
+    )
+    assert ranking_calibration.beats_null(population, 20, (40, 12))[0] > 0.8

@@ -39,7 +39,7 @@ def test_a_planted_feature_ranks_first_by_equation_1(by_sample):
     assert (first["feature"], first["rank"], first["included"], first["rank_interval"]) == (PLANTED, 1, 100, [1, 1])
     assert [row["score"] for row in result["features"]] == pytest.approx(np.sort(score)[::-1][:5], abs=2e-3)
     assert result["null"]["as_large"] == 0
-    assert result["null"]["observed"] == pytest.approx((a - c).max(), rel=0.05)
+    assert result["null"]["observed"] == pytest.approx((a - c).max(), rel=1e-3 if by_sample else 0.1)
 
 
 def test_shuffled_labels_find_nothing():
@@ -87,7 +87,7 @@ def test_the_papers_screening_rule():
 
 
 TARGET, CONTROL = (
-    [f"{prompt} w{number}" for number in range(3) for prompt in half] for half in (PROMPTS[:4], PROMPTS[4:])
+    [f"{prompt} w{number}" for number in range(4) for prompt in half] for half in (PROMPTS[:4], PROMPTS[4:])
 )
 
 
@@ -106,7 +106,9 @@ def planted(live, tiny):
     live.configure(
         sae="sae",
         prompts={"target": TARGET, "control": CONTROL},
-        metrics={"cat": {"regex": r"\bcat\b"}, "never": {"regex": "xyz"}},
+        # A tiny model writes nothing but broken text, so the detectors are told to flag none.
+        metrics={"cat": {"regex": r"\bcat\b"}}
+        | {name: {"regex": "xyz"} for name in ("never", "degenerate", "incoherent")},
     )
     texts = dict.fromkeys(TARGET, "the cat is a very good cat") | dict.fromkeys(CONTROL, "the book is very good")
     table = [
@@ -126,9 +128,11 @@ def session():
 
 def test_discover_reads_recorded_samples_and_writes_claims_on_a_new_seed(planted, session):
     found = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"], top=10)
-    assert (found.lemmas, [len(pool) for pool in found.pools.values()]) == (["cat"], [60, 12, 72])
+    assert (found.lemmas, [len(pool) for pool in found.pools.values()]) == (["cat"], [80, 16, 96])
     assert (len(found.ranking), session.lab.generation.spent.samples) == (10, 0)
     assert found.null["observed"] > found.null["mean"]
+    assert "of the variance" in found.tables[1].rows[-1][1]
+    assert ["lemma cat", "inconclusive"] in [row[:2] for row in found.tables[-1].rows]  # 16 controls cannot show 5%
     assert all("cat" in sample.text for _, sample in found.top_samples[found.ranking[0]["feature"]])
     written = [yaml.safe_load(path.read_text()) for path in found.claims]
     assert [claim["seed"] for claim in written] == [1, 1]
@@ -158,7 +162,7 @@ def test_the_checks_of_phases_2_and_3(planted, session):
     for path in best.claims:
         path.unlink()
     sides = {"target": {"prompts": "target"}, "control": {"prompts": "control"}}
-    checks = [{"cluster": {"lemmas": [lemma], "below": 0.15, **sides}} for lemma in ("cat", "book")]
+    checks = [{"cluster": {"lemmas": [lemma], "below": 0.2, **sides}} for lemma in ("cat", "book")]
     checks += [{"ranks": {"feature": feature, "top": 5, "metric": "cat", **sides}} for feature in (first, last, 64)]
     planted.claim(
         {"s": {"prompts": ["target", "control"], "recorded": "pilot.json"}},
@@ -171,7 +175,7 @@ def test_the_checks_of_phases_2_and_3(planted, session):
 
 
 def test_screen_classes_features_and_its_claims_hold_on_new_samples(planted, session):
-    keys = {"prompts": ["target", "control"], "coefficients": [0.5, 1], "samples": 8}
+    keys = {"prompts": ["target", "control"], "coefficients": [0.5, 1], "samples": 4}
     found = screen(session, planted.folder, features=[0, 64], metric="cat", **keys)
     assert found.classes == {0: MONOTONIC, 64: UNDECIDED}
     assert found.prevalence[MONOTONIC] == (1, pytest.approx(0.01258, abs=1e-4), pytest.approx(0.98742, abs=1e-4))
@@ -180,7 +184,16 @@ def test_screen_classes_features_and_its_claims_hold_on_new_samples(planted, ses
     assert screen(session, planted.folder, features=[5], metric="never", rule="paper", **keys).classes == {5: EITHER}
     confirmed = planted.run()
     assert confirmed.passed
-    assert confirmed.generated_samples == 24 * 8 * 5
+    assert confirmed.generated_samples == 32 * 4 * 5
+
+
+def test_screen_decides_nothing_from_broken_text_and_says_so(planted, session):
+    planted.configure(metrics=planted.settings["metrics"] | {"incoherent": {"regex": "cat cat cat"}})
+    keys = {"prompts": ["target", "control"], "coefficients": [0.5, 1], "samples": 2}
+    found = screen(session, planted.folder, features=[0], metric="cat", **keys)
+    assert (found.classes, found.claims) == ({0: UNDECIDED}, [])
+    assert found.tables[1].rows[1][3].endswith("100% (broken)")
+    assert "at least 21 prompts" in found.tables[0].note
 
 
 def test_screen_takes_its_features_and_their_markers_from_discovery(planted, session):
@@ -203,7 +216,7 @@ def test_the_matrix_tells_equal_coefficient_from_equal_norm(planted, session):
         control="control",
         metric="cat",
         coefficients=[0.35],
-        samples=16,
+        samples=8,
     )
     parted = {contrast.against for contrast in found.partings if contrast.metric == "cat" and contrast.higher}
     assert parted == {"singles at equal coefficient", "random directions"}  # two near-parallel features add only size

@@ -11,21 +11,19 @@ from scipy import stats
 
 from benchmarks.simulation import NUMBER, Simulated
 from octopus_check.checks.base import CHECKS
-from octopus_check.stats import intervals
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.directions import as_extreme
-from octopus_check.stats.estimates import Gap, Level
-from octopus_check.stats.logic import All, Any, Beyond, Fact, amount, decide
+from octopus_check.stats.estimates import Gap, Level, Quantity
+from octopus_check.stats.gaffke import gaffke
+from octopus_check.stats.logic import All, Any, Beyond, Fact, OneAmong, amount, decide
 
 N = 12
 
 
-def rates(hits, n=N, strata=None, names="p"):
+def rates(hits, n=N, names="p"):
     """`hits` by prompt, or by prompt and direction."""
     cells = [[Tally.of_hits(k, n, n) for k in (row if isinstance(row, list) else [row])] for row in hits]
-    return Arm.of(
-        cells, [f"{names}{i}" for i in range(len(hits))], strata or [0] * len(hits), isinstance(hits[0], list)
-    )
+    return Arm.of(cells, [f"{names}{i}" for i in range(len(hits))], [0] * len(hits), isinstance(hits[0], list))
 
 
 def numbers(samples, names="p"):
@@ -37,64 +35,119 @@ def limits(quantity, alpha=0.05):
     return [float(quantity.limit(alpha, side)) for side in (-1, 1)]
 
 
+def exact_tail(values, threshold):
+    """The chance that a flat Dirichlet's weighted mean of `values` is above `threshold`, by the B-spline recurrence."""
+    knots = np.sort(values)
+    tail = (knots > threshold).astype(float)
+    for step in range(1, len(knots)):
+        low, high = knots[:-step], knots[step:]
+        weight = np.clip((high - threshold) / np.where(high > low, high - low, 1), 0, 1)
+        tail = weight * tail[1:] + (1 - weight) * tail[:-1]
+    return tail[0]
+
+
+def upper(values, bound=1.0, alpha=0.05):
+    return np.mean(values) + gaffke(np.array(values, dtype=float), bound, alpha)
+
+
+def test_the_exact_tail_is_that_of_random_dirichlet_weights():
+    values = np.array([0, 0, 0.25, 0.25, 0.6, 1])
+    means = np.random.default_rng(0).dirichlet(np.ones(6), 200_000) @ values
+    assert exact_tail(values, 0.55) == pytest.approx((means > 0.55).mean(), abs=0.002)
+
+
+GROUPS = st.lists(st.tuples(st.integers(0, 999), st.sampled_from([1, 1, 2, 5, 40, 200])), min_size=1, max_size=6)
+
+
+@given(GROUPS, st.sampled_from([0.2, 0.05, 0.01, 1e-4, 1e-7]))
+def test_gaffkes_limit_is_never_narrower_than_the_exact_one_and_barely_wider(groups, alpha):
+    values = [thousandths / 1000 for thousandths, count in groups for _ in range(count)]
+    assert 0.85 * alpha < exact_tail([*values, 1], upper(values, alpha=alpha)) <= alpha
+
+
+@pytest.mark.parametrize(("k", "n"), [(0, 1), (0, 12), (1, 12), (11, 12), (0, 20_000), (3, 5000), (2500, 5000)])
+def test_on_all_or_nothing_prompts_gaffkes_limit_is_clopper_pearsons(k, n):
+    assert 0.044 < stats.binom.cdf(k, n, upper([1] * k + [0] * (n - k))) <= 0.05
+
+
+def test_a_limit_is_the_same_alone_and_among_other_data_sets():
+    values = np.random.default_rng(0).integers(0, 3, (40, 3)) / 2
+    assert gaffke(values, 1, 0.05) == pytest.approx([float(gaffke(row, 1, 0.05)) for row in values], abs=1e-7)
+    assert gaffke(np.ones(3), 1, 0.05) == 0
+
+
+def test_more_samples_of_a_few_prompts_rule_out_no_other_prompt():
+    assert (
+        limits(Level(rates([0] * 12, 4))) == limits(Level(rates([0] * 12, 4000))) == pytest.approx([0, 0.225], abs=1e-3)
+    )
+
+
 @given(st.integers(1, 300).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))))
 def test_binomial_limits_equal_scipys(case):
     k, n = case
-    test = stats.binomtest(k, n)
-    assert limits(Level(rates([k], n), pooled=True), 0.025) == pytest.approx(
-        test.proportion_ci(method="wilson"), abs=1e-9
-    )
-    assert limits(Level(rates([k], n)), 0.025) == pytest.approx(test.proportion_ci(method="exact"), abs=1e-7)
-    reach = [intervals.clopper_pearson(np.array(k / n), np.array(n), 0.025, side) for side in (-1, 1)]
-    assert [k / n - reach[0], k / n + reach[1]] == pytest.approx(test.proportion_ci(method="exact"), abs=1e-7)
+    test, pooled = stats.binomtest(k, n), Level(rates([k], n), pooled=True)
+    for level in (pooled, Level(rates([k], n))):
+        assert limits(level, 0.025) == pytest.approx(test.proportion_ci(method="exact"), abs=1e-7)
+    if 7 <= k <= n - 7:
+        assert [pooled.interval_end(0.05, side) for side in (-1, 1)] == pytest.approx(
+            test.proportion_ci(method="wilson")
+        )
 
 
-def test_a_pooled_gap_is_newcombes():
-    # Newcombe (1998), example (a): 56/70 against 48/80.
-    gap = Gap(Level(rates([56], 70), pooled=True), Level(rates([48], 80), pooled=True))
-    assert limits(gap, 0.025) == pytest.approx([0.0524, 0.3339], abs=1e-4)
+@pytest.mark.parametrize("n", [1, 12, 72, 2400])
+def test_the_papers_interval_gives_way_to_exact_limits_where_hits_are_few(n):
+    for k in range(1, min(n, 30) + 1):
+        low = Level(rates([k], n), pooled=True).interval_end(0.05, -1)
+        assert stats.binom.sf(k - 1, n, low) < (0.0501 if k < 7 else 0.0575)
 
 
 def test_the_papers_rule_is_the_gap_between_two_sided_wilson_intervals():
     gap = Gap(Level(rates([7], 72), pooled=True), Level(rates([6], 2400), pooled=True), times=2, disjoint=True)
-    assert limits(gap)[0] == pytest.approx(0.04789 - 2 * 0.005444, abs=1e-4)
+    exact = replace(gap, disjoint=False)
+    assert limits(gap)[0] == pytest.approx(min(0.04789 - 2 * 0.005444, limits(exact)[0]), abs=1e-4)
 
 
-def test_prompts_that_differ_widely_give_the_paired_t_limits():
-    first, second = [100, 0, 100, 0, 100, 90, 100, 5], [0, 60, 10, 70, 0, 0, 95, 0]
-    theirs = stats.ttest_rel(np.array(first) / 100, np.array(second) / 100).confidence_interval(0.9)
-    assert limits(Gap(Level(rates(first, 100)), Level(rates(second, 100)))) == pytest.approx(theirs)
+FIRST, SECOND = np.array([12, 3, 12, 7, 12, 9, 11, 5]), np.array([0, 6, 1, 7, 0, 0, 9, 0])
 
 
-def test_other_prompts_give_welchs_limits():
-    first, second = [100, 0, 100, 0, 100, 90, 100, 0], [0, 100, 0, 90, 0, 0, 95, 0, 0, 100]
-    theirs = stats.ttest_ind(np.array(first) / 100, np.array(second) / 100, equal_var=False).confidence_interval(0.9)
-    assert limits(Gap(Level(rates(first, 100)), Level(rates(second, 100, names="q")))) == pytest.approx(theirs)
+@pytest.mark.parametrize("times", [1, 3])
+def test_a_paired_gap_is_bounded_by_its_differences(times):
+    differences = (FIRST - times * SECOND) / N
+    expected = [-upper(-differences, times), upper(differences)]
+    assert limits(Gap(Level(rates(FIRST)), Level(rates(SECOND)), times)) == pytest.approx(expected)
 
 
-def test_a_rate_whose_prompts_differ_widely_gets_korn_and_graubards_limits():
-    hits = np.array([100, 0, 100, 0, 100, 90, 100, 100])
-    rate, variance = hits.mean() / 100, (hits / 100).var(ddof=1) / 8
-    size = rate * (1 - rate) / variance * (stats.norm.ppf(0.95) / stats.t.ppf(0.95, 7)) ** 2
-    expected = (
-        stats.beta.ppf(0.05, rate * size, size - rate * size + 1),
-        stats.beta.ppf(0.95, rate * size + 1, size - rate * size),
-    )
-    assert limits(Level(rates(hits.tolist(), 100))) == pytest.approx(expected)
+def test_other_prompts_join_their_limits_and_shared_ones_share_the_error_rate():
+    first = Level(rates(FIRST))
+    other, overlapping = Level(rates(SECOND, names="q")), Level(rates(SECOND[:6]))
+    reach = math.hypot(first.estimate - limits(first)[0], limits(other)[1] - other.estimate)
+    assert limits(Gap(first, other))[0] == pytest.approx(first.estimate - other.estimate - reach)
+    assert limits(Gap(first, overlapping))[0] == pytest.approx(limits(first, 0.025)[0] - limits(overlapping, 0.025)[1])
 
 
-def test_numbers_of_both_signs_get_students_limits():
-    means = [-3.0, 1.0, 4.0, 9.0, 2.0]
+def test_few_directions_rule_out_no_other_direction():
+    assert limits(Level(rates([[0] * 5] * 200)))[1] == pytest.approx(1 - 0.05 ** (1 / 5), abs=0.01)
+    assert limits(Level(rates([[0] * 200] * 5)))[1] == pytest.approx(1 - 0.05 ** (1 / 5), abs=0.01)
+    assert limits(Level(rates([[0] * 5])))[1] == pytest.approx(1 - 0.05 ** (1 / 5), abs=0.01)
+
+
+def test_directions_that_act_in_opposite_ways_at_two_coefficients_are_paired():
+    up, down = Level(rates([[12, 0] * 20])), Level(rates([[0, 12] * 20]))
+    assert limits(Gap(up, down))[1] == pytest.approx(upper([1, -1] * 20))
+
+
+def test_numbers_allow_for_a_prompt_at_the_origin_or_at_twice_the_largest():
+    lengths = [200.0, 198, 201, 199, 200, 202] * 2
+    arm = numbers([[length - 1, length + 1] for length in lengths])
+    assert limits(Level(arm)) == pytest.approx([-upper(-np.array(lengths), 0), upper(lengths, 404)])
+    ratios = replace(arm, mean=1 + arm.mean / 2000, origin=1.0)
+    assert limits(Level(ratios)) == pytest.approx(1 + np.array(limits(Level(arm))) / 2000)
+
+
+def test_very_few_numbers_get_students_limits():
+    means = [-3.0, 4.0]
     arm = numbers([[mean - 0.1, mean + 0.1] for mean in means])
     assert limits(Level(arm)) == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval(0.9))
-    flat = [mean + step for mean in means for step in (-0.1, 0.1)]
-    assert limits(Level(arm, pooled=True)) == pytest.approx(stats.ttest_1samp(flat, 0).confidence_interval(0.9))
-
-
-def test_prompts_that_agree_by_chance_keep_the_sampling_error():
-    arm = numbers([[-5, 5, 0], [-5, 5, 0]])
-    assert limits(Level(arm))[1] == pytest.approx(stats.t.ppf(0.95, 4) * math.sqrt(25 / 6))
-    assert limits(Gap(Level(arm), Level(arm), times=2))[1] == pytest.approx(math.sqrt(5) * limits(Level(arm))[1])
 
 
 def test_positive_numbers_get_a_log_normal_upper_limit():
@@ -103,43 +156,23 @@ def test_positive_numbers_get_a_log_normal_upper_limit():
     reach = math.hypot(
         stats.t.ppf(0.975, 5) * math.sqrt(variance / 6), variance / 2 * (5 / stats.chi2.ppf(0.025, 5) - 1)
     )
-    low, high = limits(Level(numbers([[mean, mean] for mean in means])))
+    high = limits(Level(numbers([[mean, mean] for mean in means])))[1]
     assert high == pytest.approx(math.exp(np.log(means).mean() + variance / 2 + reach))
-    assert low == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval(0.9).low)
 
 
-def test_one_prompts_skewed_samples_get_a_longer_upper_limit():
+def test_one_prompts_samples_allow_for_skew_and_for_a_kind_that_was_not_drawn():
     samples = [0.2, 0.5, 0.4, 1.0, 0.3, 6.0, 0.8, 0.6]
     variance, mean = math.log1p(np.var(samples, ddof=1) / np.mean(samples) ** 2), np.mean(samples)
     reach = math.hypot(stats.t.ppf(0.95, 7) * math.sqrt(variance / 8), variance / 2 * (7 / stats.chi2.ppf(0.05, 7) - 1))
-    assert limits(Level(numbers([samples])))[1] == pytest.approx(mean * math.exp(reach))
+    student, unseen = stats.ttest_1samp(samples, 0).confidence_interval(0.9), mean * (1 - 0.05 ** (1 / 8))
+    assert limits(Level(numbers([samples]))) == pytest.approx([student.low - unseen, mean * math.exp(reach) + unseen])
 
 
 def test_pairing_removes_what_prompts_share():
-    base = [10.0, 12.0, 8.0, 11.0, 9.0, 13.0] * 2
-    first = numbers([[mean + 1 + wobble, mean + 1] for mean, wobble in zip(base, (0.1, -0.1) * 6, strict=True)])
-    second = numbers([[mean, mean] for mean in base])
-    assert limits(Gap(Level(first), Level(second)))[0] > 0.3
-    assert limits(Gap(Level(first), Level(replace(second, prompts=tuple("abcdefghijkl")))))[0] < 0
-
-
-def test_prompt_sets_are_strata():
-    hits = [12, 12, 11, 12, 0, 0, 1, 0]
-    as_one, as_two = limits(Level(rates(hits))), limits(Level(rates(hits, strata=[0] * 4 + [1] * 4)))
-    assert as_one[0] < 0.2 < 0.35 < as_two[0]
-    assert limits(Level(rates(hits, strata=[0] * 7 + [1]))) == as_one
-
-
-@pytest.mark.parametrize(
-    ("prompts", "samples", "hits"), [(3, 12, 0), (3, 100, 10), (6, 12, 11), (12, 100, 2), (12, 4, 2)]
-)
-def test_at_its_limit_a_rate_is_this_extreme_about_one_time_in_twenty(prompts, samples, hits):
-    from benchmarks.simulation import intercept
-
-    random = np.random.default_rng(0)
-    high = limits(Level(rates([hits] * prompts, samples)))[1]
-    truth = 1 / (1 + np.exp(-intercept(high, 2**0.5) - 2**0.5 * random.standard_normal((40_000, prompts))))
-    assert 0.025 < (random.binomial(samples, truth).sum(1) <= hits * prompts).mean() < 0.06
+    base = [2.0, 12.0, 4.0, 11.0, 6.0, 13.0] * 20
+    first, second = numbers([[mean + 1, mean + 1.1] for mean in base]), numbers([[mean, mean] for mean in base])
+    assert limits(Gap(Level(first), Level(second)))[0] > 0
+    assert limits(Gap(Level(first), Level(replace(second, prompts=tuple(map(str, range(120)))))))[0] < 0
 
 
 @pytest.mark.parametrize(
@@ -174,7 +207,7 @@ def test_pooling_tallies_equals_tallying_the_pool(groups):
 def test_prompts_weigh_the_same_unless_samples_are_pooled():
     arm = Arm.of([[Tally.of_hits(4, 4, 4)], [Tally.of_hits(0, 96, 48)]], "ab", [0, 0], random=False)
     assert (Level(arm).estimate, Level(arm, pooled=True).estimate) == (0.5, 0.04)
-    assert arm.effective_size == pytest.approx(4 / (1 / 4 + 1 / 48))
+    assert arm.pooled_size == pytest.approx(100**2 / (4 + 96 * 2))
 
 
 def test_ranks_count_ties_and_the_worst_prompt_to_leave_out():
@@ -192,7 +225,7 @@ def test_a_target_with_few_samples_is_not_ranked_as_if_it_had_many():
     assert as_extreme(rates([1] * 3, n=4), random, 1) == 7
 
 
-class Needs:
+class Needs(Quantity):
     """A quantity whose limit passes 0 exactly where alpha is above its p."""
 
     label, is_rate, estimate = "", False, np.array(1.0)
@@ -252,7 +285,7 @@ class Given(Simulated):
 def verdict(kind, curve, flagged=None, metric="disclaimer", **keys):
     clean = [rates([0] * len(curve[0].prompts))] * len(curve)
     evidence = Given(**{metric: curve}, degenerate=flagged or clean)
-    statement = CHECKS[kind].model_validate({"metric": metric, **keys}).statement(evidence)
+    statement = CHECKS[kind].model_validate({"metric": metric, "coherence": "degenerate", **keys}).statement(evidence)
     holds, refuted = bool(statement.shown(0.05)), bool((~statement).shown(0.05))
     assert not (holds and refuted)
     return "holds" if holds else "refuted" if refuted else "inconclusive"
@@ -361,42 +394,14 @@ def test_a_factor_is_the_same_as_scaling_the_second_arm(second):
 
 
 @pytest.mark.parametrize("paired", [True, False])
-def test_a_gap_of_means_joins_their_limits_with_their_correlation(paired):
-    one, other = grid(0), grid(1) if paired else replace(grid(1), prompts=tuple("abcdef"))
+def test_a_gap_of_skewed_means_joins_their_limits_with_their_correlation(paired):
+    one, other = (numbers([[mean, mean] for mean in means]) for means in ([1, 2, 4, 3, 30, 1.5], [1, 1, 3, 1, 2, 2]))
+    other = other if paired else replace(other, prompts=tuple("abcdef"))
     r = np.corrcoef(one.by_prompt, other.by_prompt)[0, 1] * paired
-    up, down = limits(Level(one))[1] - one.estimate, other.estimate - limits(Level(other))[0]
+    up, down = limits(Level(one))[1] - one.estimate, stats.t.ppf(0.95, 5) * stats.sem(other.by_prompt)
     reach = math.sqrt(up**2 + down**2 - 2 * r * up * down)
     assert limits(Gap(Level(one), Level(other)))[1] == pytest.approx(one.estimate - other.estimate + reach)
 
 
-def test_directions_add_their_samples_to_the_sampling_error():
-    arm = Arm.of([[Tally(4, 4, 0.0, 8.0)] * 3] * 2, "ab", [0, 0], random=True)
-    assert limits(Level(arm))[1] == pytest.approx(stats.t.ppf(0.95, 18) * math.sqrt(8 / 24))
-
-
-def test_paired_differences_are_stratified_too():
-    first, second, strata = (
-        [100, 100, 100, 60, 0, 0, 20, 40, 40],
-        [0, 0, 60, 0, 100, 100, 0, 100, 0],
-        [0] * 3 + [1] * 3 + [2] * 3,
-    )
-    differences = (np.array(first) - second).reshape(3, 3) / 100
-    reach = stats.t.ppf(0.95, 6) * math.sqrt(differences.var(1, ddof=1).sum() / 27)
-    gap = Gap(Level(rates(first, 100, strata)), Level(rates(second, 100, strata)))
-    assert limits(gap)[0] == pytest.approx(differences.mean() - reach)
-
-
-def test_a_log_normal_limit_weighs_its_strata_and_stands_in_for_zeros():
-    means = np.array([1.0, 2.0, 0.0, 30.0, 20.0, 7.0])
-    logs = np.log(np.where(means > 0, means, means.mean() / 20)).reshape(2, 3)
-    factor = intervals.log_normal(logs.var(1, ddof=1).mean(), 6, 4, 0.025)
-    arm = replace(numbers([[mean, mean] for mean in means]), strata=(0, 0, 0, 1, 1, 1))
-    assert limits(Level(arm))[1] == pytest.approx(np.exp(logs.mean(1)).mean() * factor)
-
-
-def test_shapes_correct_for_their_choices_by_default_and_not_when_pooled():
-    curve = [rates([k] * 8) for k in (0, 6, 12, 6, 0)]
-    for kind in ("monotonic", "non_monotonic"):
-        for unit, corrected in (("prompt", True), ("sample", False)):
-            check = CHECKS[kind].model_validate({"metric": "disclaimer", "unit": unit})
-            assert check.statement(Given(disclaimer=curve, degenerate=curve)).corrected == corrected
+def test_a_statement_among_others_gets_its_share_of_alpha():
+    assert [bool(OneAmong(Beyond(Needs(0.02), 1, 0), count).shown(0.05)) for count in (2, 3)] == [True, False]

@@ -139,6 +139,11 @@ def _claim(session: Session, study: Path, record: Record, found: Discovery, ends
             found.results += [result for _, result in holding]
             document = live.document(documents[name]["claim"], [])
             found.claims.append(write_claim(session, study, name, document, [written for written, _ in holding]))
+    if unwritten := [
+        [each.name, each.verdict, each.grounds[0]] for each in results.values() if each.verdict != "holds"
+    ]:
+        note = f"A check is written only if it holds at {SURE:.0%} confidence. More {record.unit}s may decide these."
+        found.tables.append(Table(title="Not written", rows=[["check", "verdict", "why"], *unwritten], note=note))
 
 
 def _tables(found: Discovery, rates: list[dict[str, float]], dropped: int, resamples: int, unit: str) -> list[Table]:

@@ -194,7 +194,8 @@ def _tables(found: Matrix, metric: str, compared: list[tuple[str, str]]) -> list
         Table(
             title="Where joint steering parts from its controls",
             rows=[["joint", "against", "nearest coefficient on each side"], *partings],
-            note="Many comparisons suggested these. The written claims test them on new samples.",
+            note="Many comparisons suggested these. The written claims test them on new samples. "
+            f"Where most samples of an arm are degenerate, its {metric} is not compared.",
         ),
         Table(title="Matrix", rows=[["condition", "prompts", "coefficient", *names], *cells]),
     ]

@@ -1,9 +1,9 @@
 """The shape of each of many features' dose-response."""
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -13,10 +13,11 @@ from octopus_check.discovery.pilot import Pilot, Record
 from octopus_check.errors import ClaimError
 from octopus_check.language.claims import Claim, ClaimCheck
 from octopus_check.metrics.lemmas import nouns
+from octopus_check.run.advice import where_to_get_prompts
 from octopus_check.run.exhibits import Table
 from octopus_check.run.results import Result
 from octopus_check.run.session import Session, Where, absolute
-from octopus_check.stats.intervals import clopper_pearson
+from octopus_check.stats.intervals import clopper_pearson, never_drawn
 
 COEFFICIENTS = (-0.6, -0.3, 0.0, 0.3, 0.6)
 SWITCH, BREAKDOWN, MONOTONIC, FLAT, UNDECIDED = "coherent mode switch", "breakdown", "monotonic", "flat", "undecided"
@@ -58,10 +59,10 @@ def _markers(session: Session, pilot: Pilot, features: Sequence[int]) -> dict[in
 
 
 def _shape_checks(metric: str, doses: Sequence[float], confidence: float) -> list[Document]:
-    shared = {"metric": metric, "confidence": confidence}
+    shared = {"metric": metric, "coherence": "incoherent", "confidence": confidence}
     return [
-        check("non_monotonic", SWITCH, coherence="incoherent", **shared),
-        check("breakdown", BREAKDOWN, coherence="incoherent", **shared),
+        check("non_monotonic", SWITCH, **shared),
+        check("breakdown", BREAKDOWN, **shared),
         *(check("monotonic", f"{MONOTONIC} {way}", direction=way, **shared) for way in ("increasing", "decreasing")),
         *(
             check("equivalent", f"{FLAT} at {at:g}", of={"at": at}, to={"at": 0}, within=TOLERANCE, **shared)
@@ -116,10 +117,9 @@ def screen(
         "prompts": list(prompts or ([record.target, record.control] if record else ())),
         "samples": samples,
     }
-    ceiling = _nll_ceiling(session, folder, sweep)
     confidence = round(1 - 0.05 / (TESTS * len(chosen)), 8) if correction else 0.95
     documents = {
-        feature: _document(feature, sweep, metric or markers[feature], record, ceiling, confidence, rule)
+        feature: _document(feature, sweep, metric or markers[feature], record, confidence, rule)
         for feature in chosen
         if metric or markers[feature]
     }
@@ -134,29 +134,34 @@ def screen(
     for feature, claim in trials.items():
         name, holding = _calibrated_class(held(claim, results), len(doses))
         found.classes[feature] = _paper_class_of(claim, results) if rule == "paper" else name
-        own = [results[bound] for bound in claim.checks]
-        cells = next((result.cells for result in own if result.check == "monotonic"), [])
-        remarks[feature] = next(
-            (r.grounds[0] for r in own if r.verdict == "error"), "  ".join(f"{cell.mean:.0%}" for cell in cells)
-        )
+        remarks[feature] = _remark([results[bound] for bound in claim.checks])
         if holding:
             document = documents[feature] | {"claim": f"Feature {feature} {SENTENCES[name]}"}
             found.results += [result for _, result in holding]
             found.claims.append(
                 write_claim(session, folder, f"feature_{feature}", document, [each for each, _ in holding])
             )
-    _summarise(found, {feature: metric or ", ".join(markers[feature]) for feature in chosen}, remarks, doses, rule)
+    note = "The paper's rule reads point estimates." if rule == "paper" else _why_undecided(confidence)
+    listed = {feature: metric or ", ".join(markers[feature]) for feature in chosen}
+    found.tables = [_prevalence(found, rule, note), _features(found, listed, remarks, doses)]
     return found
 
 
-def _nll_ceiling(session: Session, study: Path, sweep: Document) -> float:
-    document = {
-        "claim": "Unsteered NLL",
-        "sweeps": {"baseline": {"prompts": sweep["prompts"], "samples": sweep["samples"]}},
-        "checks": [check("mean", "nll", metric="nll", above=0)],
-    }
-    [result] = judged(session, [trial(session, study, "baseline", document)]).values()
-    return round(NLL_FACTOR * result.cells[0].mean, 2)
+def _remark(results: Sequence[Result]) -> str:
+    """A feature's rate at each coefficient, marked where the text is broken; or its error."""
+    if errors := [result for result in results if result.verdict == "error"]:
+        return errors[0].grounds[0]
+    monotonic = next(result for result in results if result.check == "monotonic")
+    broken = {cell.coefficient for cell in monotonic.broken_arms}
+    return "  ".join(f"{cell.mean:.0%}{' (broken)' * (cell.coefficient in broken)}" for cell in monotonic.cells)
+
+
+def _why_undecided(confidence: float) -> str:
+    prompts = next(count for count in itertools.count(1) if never_drawn(count, 1 - confidence) < TOLERANCE)
+    return (
+        f"An undecided feature may belong to any class. At this screen's confidence it takes at least {prompts} "
+        f"prompts to show that two coefficients are within {100 * TOLERANCE:g} points. {where_to_get_prompts()}"
+    )
 
 
 def _document(
@@ -164,14 +169,12 @@ def _document(
     sweep: Document,
     marker: str | list[str],
     record: Record | None,
-    ceiling: float,
     confidence: float,
     rule: str,
 ) -> Document:
     metric = marker if isinstance(marker, str) else "marker"
     metrics: Document = {} if isinstance(marker, str) else {"marker": {"lemmas": marker}}
     metrics |= {name: each for name, each in (record.metrics if record else {}).items() if name == metric}
-    metrics["incoherent"] = {"any": ["degenerate", {"metric": "nll", "above": ceiling}]}
     checks = _shape_checks(metric, sweep["coefficients"], confidence)
     if rule == "paper":  # read for their cells, not their verdicts
         checks += [check("rate", f"paper {name}", metric=name, below=0.5) for name in (metric, "loops")]
@@ -184,9 +187,7 @@ def _document(
     }
 
 
-def _summarise(
-    found: Screen, markers: dict[int, str], remarks: dict[int, str], doses: Sequence[float], rule: str
-) -> None:
+def _prevalence(found: Screen, rule: str, note: str) -> Table:
     total, counts = len(found.classes), Counter(found.classes.values())
     for name in (SWITCH, BREAKDOWN, *((EITHER,) if rule == "paper" else (MONOTONIC, FLAT)), UNDECIDED):
         share = np.asarray(counts[name] / total)
@@ -195,16 +196,10 @@ def _summarise(
     prevalence = [
         [name, f"{k}/{total}", f"{low:.0%} to {high:.0%}"] for name, (k, low, high) in found.prevalence.items()
     ]
+    return Table(title="Prevalence", rows=[["class", "features", "95% interval"], *prevalence], note=note)
+
+
+def _features(found: Screen, markers: dict[int, str], remarks: dict[int, str], doses: Sequence[float]) -> Table:
+    heading = ["feature", "class", "marker", f"rate at {', '.join(f'{at:g}' for at in doses)}"]
     rows = [[str(feature), name, markers[feature], remarks[feature]] for feature, name in found.classes.items()]
-    note = (
-        "The paper's rule reads point estimates."
-        if rule == "paper"
-        else "An undecided feature may belong to any class."
-    )
-    found.tables = [
-        Table(title="Prevalence", rows=[["class", "features", "95% interval"], *prevalence], note=note),
-        Table(
-            title="Features",
-            rows=[["feature", "class", "marker", f"rate at {', '.join(f'{at:g}' for at in doses)}"], *rows],
-        ),
-    ]
+    return Table(title="Features", rows=[heading, *rows])

@@ -114,7 +114,7 @@ class Outranks(Statement):
 
 class Several(Statement):
     def __init__(self, parts: Iterable[Statement], corrected: bool = True) -> None:
-        """Without `corrected`, alternatives do not share alpha out. That is how the paper reads its intervals."""
+        """Without `corrected`, alternatives do not share alpha out, so each must allow for the others itself."""
         self.parts, self.corrected = list(parts), corrected
 
 
@@ -157,6 +157,23 @@ class Any(Several):
     def grounds(self, alpha: float) -> list[str]:
         each = self._share(alpha)
         return max(self.parts, key=lambda part: (bool(part.shown(each)), part.slack())).grounds(each)
+
+
+@dataclass
+class OneAmong(Statement):
+    """A statement that is tried beside others of its kind, and so gets its share of alpha."""
+
+    statement: Statement
+    count: int
+
+    def shown(self, alpha: float) -> Truth:
+        return self.statement.shown(alpha / self.count)
+
+    def slack(self) -> float:
+        return self.statement.slack()
+
+    def grounds(self, alpha: float) -> list[str]:
+        return self.statement.grounds(alpha / self.count)
 
 
 @dataclass
