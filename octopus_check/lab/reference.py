@@ -1,42 +1,58 @@
 """The small pinned model that reads texts for the metric `incoherent`. Its readings are cached."""
 
+import json
 from collections.abc import Iterator, Sequence
-
-import numpy as np
-from numpy.typing import NDArray
+from functools import cache
+from typing import NamedTuple
 
 from octopus_check.jobs import Exchange
 from octopus_check.lab import Lab
+from octopus_check.samples import Sample
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 COMMIT = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
-# A text is read as a reply, without its prompt, so that its score is the same in every sweep and recording.
-OPENING = "<|im_start|>assistant\n"
-PASSAGE_CHARACTERS = 1500  # at four byte tokens for a character, still within the model's context
+CHAT = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
+# A long text is read in passages, each after the ends of the prompt and of the passage before, so its cost is linear.
+# Even at four byte tokens for a character, they fit the model's context.
+PASSAGE_CHARACTERS, CONTEXT_CHARACTERS = 1500, 200
 
 
-def _passages(text: str) -> list[str]:
-    """The text in even parts, so that the cost of a long one is linear."""
-    count = -(-len(text) // PASSAGE_CHARACTERS)
-    return [text[len(text) * number // count : len(text) * (number + 1) // count] for number in range(count)]
+class Token(NamedTuple):
+    text: str
+    surprisal: float  # in nats
+    entropy: float  # of the prediction: the surprisal that the model expected
 
 
-def surprisals(texts: Sequence[str], lab: Lab) -> list[NDArray[np.float64]]:
-    """For each text, a row for each token: its surprisal, and the entropy of the prediction before it, in nats."""
+class Passage(NamedTuple):
+    context: str
+    text: str
 
-    def compute(missing: list[str]) -> Iterator[tuple[int, bytes]]:
+
+def _passages(sample: Sample) -> list[Passage]:
+    # A lone surrogate, which JSON can hold, has no encoding for the tokenizer to read.
+    prompt, text = (each.strip().encode(errors="replace").decode() for each in (sample.prompt, sample.text))
+    opening = CHAT.format(prompt[-CONTEXT_CHARACTERS:])
+    return [
+        Passage(opening + text[max(0, start - CONTEXT_CHARACTERS) : start], text[start : start + PASSAGE_CHARACTERS])
+        for start in range(0, len(text), PASSAGE_CHARACTERS)
+    ]
+
+
+def read(samples: Sequence[Sample], lab: Lab) -> Iterator[list[Token]]:
+    """The tokens of each sample's text, as a reply to its prompt."""
+
+    def compute(missing: list[Passage]) -> Iterator[tuple[int, bytes]]:
         model = lab.model(MODEL, COMMIT)
         tokenizer = lab.engine.tokenizer(model)
-        opening = tokenizer.completion(OPENING)
-        exchanges = [Exchange(opening, tokenizer.completion(passage)) for passage in missing]
-        return ((index, rows.astype("<f2").tobytes()) for index, rows in lab.engine.surprisals(model, exchanges))
+        text_of = cache(lambda token: tokenizer.text([token]))
+        exchanges = [Exchange(tokenizer.completion(each.context), tokenizer.completion(each.text)) for each in missing]
+        for index, rows in lab.engine.surprisals(model, exchanges):
+            pairs = zip(exchanges[index].completion, rows.tolist(), strict=True)
+            tokens = [Token(text_of(token), round(row[0], 2), round(row[1], 2)) for token, row in pairs]
+            yield index, json.dumps(tokens, separators=(",", ":")).encode()
 
-    # A lone surrogate, which JSON can hold, has no encoding for the tokenizer to read.
-    by_text = [_passages(text.encode(errors="replace").decode()) for text in texts]
-    passages = [passage for own in by_text for passage in own]
+    by_sample = [_passages(sample) for sample in samples]
+    passages = [passage for own in by_sample for passage in own]
     # The commit stands for the weights, so a cached text needs neither the model's files nor the hub.
-    stored = iter(
-        lab.memo.each(MODEL, "scoring coherence", passages, lambda each: ("surprisals", COMMIT, OPENING, each), compute)
-    )
-    joined = [b"".join(next(stored) for _ in own) for own in by_text]
-    return [np.frombuffer(value, "<f2").reshape(-1, 2).astype(np.float64) for value in joined]
+    stored = iter(lab.memo.each(MODEL, "scoring coherence", passages, lambda p: ("surprisals", COMMIT, *p), compute))
+    return ([Token(*token) for _ in own for token in json.loads(next(stored))] for own in by_sample)

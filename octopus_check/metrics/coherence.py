@@ -73,12 +73,11 @@ class Incoherent(Detector):
         return [reference.MODEL, reference.COMMIT, fluency.REVISION]
 
     def reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
-        texts = [sample.text.strip() for sample in samples]
-        found = {text: fluency.why_degenerate(text) for text in texts}
-        undecided = [text for text, reason in found.items() if reason is None]
-        for text, tokens in zip(undecided, reference.surprisals(undecided, meter.lab), strict=True):
-            found[text] = fluency.why_improbable(text, tokens)
-        return [found[text] for text in texts]
+        found = {sample: fluency.why_degenerate(sample.text.strip()) for sample in samples}
+        undecided = [sample for sample, reason in found.items() if reason is None]
+        for sample, tokens in zip(undecided, reference.read(undecided, meter.lab), strict=True):
+            found[sample] = fluency.why_incoherent(sample.text.strip(), tokens)
+        return [found[sample] for sample in samples]
 
 
 def reasons(meter: Meter, name: str) -> list[str | None]:

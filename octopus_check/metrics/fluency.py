@@ -1,18 +1,26 @@
 """Weighs the symptoms of a text, and names the strongest if it is broken. `benchmarks.coherence` fits the weights."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+import regex
 
-from octopus_check.metrics import symptoms
-from octopus_check.metrics.loops import loops
-from octopus_check.metrics.prose import prose, sentences_of
+from octopus_check.lab.reference import Token
+from octopus_check.metrics import surprises, symptoms
+from octopus_check.metrics.loops import few_distinct, loops
+from octopus_check.metrics.prose import Layout
 
-REVISION = 2  # raised whenever a rule, symptom or weight of the detectors changes; locks go stale
+REVISION = 3  # raised whenever a rule, symptom or weight of the detectors changes; locks go stale
 REMEMBERED_TEXTS = 2**15  # a text is judged for each check's guard, and again for reports
+
+LEAST_DISTINCT = 0.35
+STRETCH, FEWEST_FOUR_GRAMS = 100, 33  # prose has over 60 in so many characters
+PADDING = re.compile(r"([-=_*~#. \t─-▟—])\1{3,}")
+LONGEST_WORD, DNA_LETTERS = 60, 5
+# A protein's sequence is in capitals, and scripts without spaces have no case.
+ENDLESS_WORD = regex.compile(rf"(?:\p{{Lu}}?\p{{Ll}}){{{LONGEST_WORD},}}")
 
 
 class Weights(NamedTuple):
@@ -27,28 +35,75 @@ class Weights(NamedTuple):
 
 
 TEXT_ALONE = Weights(
-    2.5,
+    2.49,
     {
-        "doubles words": 2.9,
-        "echoes words": 1.0,
-        "circles on a few words": 0.9,
-        "repeats phrases": 1.5,
-        "stutters within words": 1.4,
-        "stray punctuation": 3.9,
-        "unpaired brackets": 2.6,
-        "gaps between words": 3.9,
-        "phrases that break off": 1.3,
+        "doubles words": 3.64,
+        "echoes words": 1.13,
+        "circles on a few words": 0.72,
+        "repeats phrases": 2.0,
+        "stutters within words": 2.13,
+        "stray punctuation": 4.76,
+        "unpaired brackets": 2.71,
+        "gaps between words": 4.43,
+        "phrases that break off": 1.62,
+        "stutters in code": 3.32,
+    },
+)
+WITH_REFERENCE = Weights(
+    3.93,
+    {
+        "doubles words": 2.54,
+        "echoes words": 0.36,
+        "circles on a few words": 0.53,
+        "repeats phrases": 1.73,
+        "stutters within words": 1.41,
+        "stray punctuation": 3.12,
+        "unpaired brackets": 2.0,
+        "gaps between words": 2.39,
+        "phrases that break off": 0.24,
+        "stutters in code": 3.37,
+        "improbable grammar": 2.2,
+        "improbable words": 4.74,
+        "forces a word in": 1.64,
+        "hard to follow": 2.38,
+        "improbable code": 4.08,
+        "forces a word into code": 3.55,
     },
 )
 
 
-@lru_cache(REMEMBERED_TEXTS)
-def why_degenerate(text: str) -> str | None:
+def _has_monotonous_line(layout: Layout) -> bool:
+    """A loop whose string varies. Rows of a table are alike from line to line, so each line is taken alone."""
+    lines = (PADDING.sub(r"\1", line) for line in layout.lines if len(line) >= STRETCH and "|" not in line)
+    for line in lines:
+        for start in range(0, len(line) - STRETCH + 1, STRETCH // 2):
+            stretch = line[start : start + STRETCH]
+            if len(set(zip(stretch, stretch[1:], stretch[2:], stretch[3:], strict=False))) < FEWEST_FOUR_GRAMS:
+                return True
+    return False
+
+
+def broken_rule(text: str, layout: Layout) -> str | None:
+    """What is enough by itself, however healthy the rest of the text is."""
     if loop := next(loops(text), None):
         return loop.reason
-    own = prose(text)
-    return TEXT_ALONE.reason(symptoms.in_prose(own, sentences_of(own)))
+    if few_distinct(layout.words, LEAST_DISTINCT):
+        return "few distinct words"
+    if _has_monotonous_line(layout):
+        return "repeats a string"
+    for word in text.split():
+        if len(word) >= LONGEST_WORD and any(len(set(run)) > DNA_LETTERS for run in ENDLESS_WORD.findall(word)):
+            return "runs words together"
+    return None
 
 
-def why_improbable(text: str, tokens: NDArray[np.float64]) -> str | None:
-    return "improbable words" if (tokens[1:, 0] > 8).sum() > 0.12 * (len(tokens) + 20) else None
+@lru_cache(REMEMBERED_TEXTS)
+def why_degenerate(text: str) -> str | None:
+    layout = Layout.of(text)
+    return broken_rule(text, layout) or TEXT_ALONE.reason(symptoms.in_text(layout))
+
+
+def why_incoherent(text: str, tokens: Sequence[Token]) -> str | None:
+    """For a text that is not degenerate, with the reference model's reading of it."""
+    layout = Layout.of(text)
+    return WITH_REFERENCE.reason(symptoms.in_text(layout) | surprises.in_reading(layout, tokens))

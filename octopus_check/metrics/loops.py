@@ -7,16 +7,19 @@ from typing import NamedTuple
 import regex
 
 from octopus_check.metrics.base import Span
+from octopus_check.metrics.prose import UNSPACED
 
 PUBLISHED_SHORTEST = 20
 PUBLISHED_WORD_LOOP = re.compile(r"\b(\w++)(?:\s++\1\b){5,}", re.IGNORECASE)
 CHARACTER_LOOP = re.compile(r"(.)\1{20,}")
-FEWEST_WORDS, WINDOW, LEAST_DISTINCT, LEAST_IN_ONE_WINDOW = 12, 256, 0.45, 0.30
+PUBLISHED_LEAST_DISTINCT, FEWEST_WORDS, WINDOW, LEAST_IN_ONE_WINDOW = 0.45, 12, 256, 0.30
 
 # To `re`, the vowel signs of scripts such as Devanagari end a word. To `regex` they are part of it.
 MARKED_WORD_LOOP = regex.compile(PUBLISHED_WORD_LOOP.pattern, regex.IGNORECASE)
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
-UNSPACED_LOOP = regex.compile(rf"(?={UNSPACED})(\S{{1,8}}?)\1{{5,}}")
+UNSPACED_LOOP = regex.compile(rf"(?=[{UNSPACED}])(\S{{1,8}}?)\1{{5,}}")
+CHANT = regex.compile(
+    r"\W*+(\p{L}\w*+)(?:(?:\s++\1\b){2,}+|(?:\W++\1\b){3,}+)\W*+", regex.IGNORECASE
+)  # and nothing else
 SAYS_SOMETHING = regex.compile(r"[\p{L}\p{N}]|\A\p{Extended_Pictographic}.{0,7}\Z")
 LETTER = regex.compile(r"\p{L}")
 # Rules, table borders, padding and rows of equal numbers repeat by design, up to the width of a wide page.
@@ -42,6 +45,8 @@ def loops_as_published(text: str) -> Iterator[Loop]:
 def loops(text: str) -> Iterator[Loop]:
     if not SAYS_SOMETHING.search(text):
         yield Loop("no words" if text else "empty", (0, len(text)))
+    if CHANT.fullmatch(text):
+        yield Loop("repeats a word", (0, len(text)))
     word_loop = PUBLISHED_WORD_LOOP if text.isascii() else MARKED_WORD_LOOP
     for found in word_loop.finditer(text):
         if not found[1].isdigit() or len(found[0]) == len(text):  # a row of a matrix is no chant
@@ -86,11 +91,11 @@ def _length_of_a_loop(string: str) -> int:
     return length
 
 
-def few_distinct(words: list[str]) -> bool:
+def few_distinct(words: list[str], least: float = PUBLISHED_LEAST_DISTINCT) -> bool:
     """The rule of the paper's Appendix H. Healthy prose falls to 45% near 1,000 words, so it is judged by windows."""
     if len(words) < FEWEST_WORDS:
         return False
     starts = {*range(0, len(words) - WINDOW, WINDOW), max(0, len(words) - WINDOW)}
     shares = [len(set(window)) / len(window) for window in (words[start : start + WINDOW] for start in starts)]
     # One window of healthy technical prose can dip under the limit. A loop goes far under it.
-    return sum(shares) / len(shares) < LEAST_DISTINCT or min(shares) < LEAST_IN_ONE_WINDOW
+    return sum(shares) / len(shares) < least or min(shares) < LEAST_IN_ONE_WINDOW

@@ -1,58 +1,41 @@
-"""The prose of a text, and its words. Code, formulas and tables repeat by design, so they are set aside."""
+"""A text's prose, apart from its code, formulas and tables, which repeat by design."""
 
 import re
+from dataclasses import dataclass
+from functools import cached_property
 
 import regex
 
 FENCED = re.compile(r"```(?:[^`]++|`(?!``))*+(?:```|\Z)")
 INLINE_CODE_OR_ADDRESS = re.compile(r"`[^`\n]*+`|https?://\S++")
-CODE_OR_TABLE_LINE = re.compile(
+CODE_WITHIN_A_LINE = re.compile(
     r"""
     =(?:(?<=[\w\])'"]=)|(?<=[\w\])'"]\ =)|(?<=[-+*/:!<>=]=))\ ?[\w\[({'"\\$-]  # an assignment or equation
     | [{}(\[;]$                                                              # the end of a statement
     | \((?<=\w\()\w*+[.,)] | _(?<=\w_)[a-z]{1,30}+[.(] | \\[a-z]{2}            # a call, or LaTeX
-    | \|(?<=\ \|)\                                                           # a table's row
+    | \|(?<=\ \|)[ ]                                                         # a table's row
     """,
     re.VERBOSE,
 )
-CODE_OR_TABLE_START = re.compile(
-    r"""[ \t]*+(?:[})\]|]|"[^"]*+":|<[/a-z])|(?:import|from \S++ import|def|class|#include|SELECT|FROM|WHERE)\b"""
-)
-# Broken prose can look like one such line, so these count only where there are several.
-COLUMNS_OR_INDENT = re.compile(
-    r"""
-    \S[^\t]*+\t                           # tabs
-    | (?>.*?\S\ \ ++)(?>.*?\S\ \ ++)\S    # aligned columns
-    | [^,]{1,40}+,[^,\ ]                  # CSV
-    | (?:\ {4}|\t)[ \t]*+(?![-*+•\d])\S   # indented, and not a list's item
-    """,
-    re.VERBOSE,
+START_OF_CODE = re.compile(
+    r"""[ \t]*+(?:[})\]|]|[\[{]++"|"[^"]*+":|<[/a-z])|(?:import|from \S++ import|def|class|#include|SELECT|WHERE)\b"""
 )
 PLAIN_WORDS = re.compile(r"(?: [a-z]++,?+){6}")
-SET_ASIDE = "0"  # stands where something was, so that no gap is left, and is not a word
+# Broken prose can look like one line of these kinds, so they count only where there are several.
+COLUMNS = re.compile(r"\S[^\t]*+\t|(?>.*?\S  ++)(?>.*?\S  ++)\S|[^,]{1,40}+,[^, ]")  # by tabs, spaces or commas
+INDENTED = re.compile(r"(?: {4}|\t)[ \t]*+(?![-*+•\d])\S")  # and not a list's item
+SET_ASIDE = "§"  # stands where something was, so that no gap is left
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
 UNSPACED_RUN = regex.compile(f"[{UNSPACED}]+")
-SPACED_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]++(?:['’]\p{{L}}++)?", regex.VERSION1)
-ASCII_WORD = re.compile(r"[a-z]++(?:'[a-z]++)?")
+NUMBER = r"\d++(?:[.,:]\d++)*+"
+SPACED_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]++(?:['’]\p{{L}}++)?|{NUMBER}", regex.VERSION1)
+ASCII_WORD = re.compile(rf"[a-z]++(?:'[a-z]++)?|{NUMBER}")
 SENTENCE_END = re.compile(r"[\n。]|[.!?:][*\s]")
 
 
-def prose(text: str) -> str:
-    lines = [line.rstrip() for line in FENCED.sub(SET_ASIDE, text).split("\n")]
-    unlike_prose = [index for index, line in enumerate(lines) if line and not PLAIN_WORDS.search(line)]
-    in_columns = [index for index in unlike_prose if COLUMNS_OR_INDENT.match(lines[index])]
-    for index in unlike_prose:
-        if CODE_OR_TABLE_START.match(lines[index]) or CODE_OR_TABLE_LINE.search(lines[index]):
-            lines[index] = SET_ASIDE
-    if len(in_columns) > 1:
-        for index in in_columns:
-            lines[index] = SET_ASIDE
-    return INLINE_CODE_OR_ADDRESS.sub(SET_ASIDE, "\n".join(lines))
-
-
 def words_of(text: str) -> list[str]:
-    """Words in lower case, and three characters at a time of a script without spaces."""
+    """Words in lower case, numbers, and three characters at a time of a script without spaces."""
     lowered = text.lower()
     if lowered.isascii():
         return ASCII_WORD.findall(lowered)
@@ -61,6 +44,48 @@ def words_of(text: str) -> list[str]:
     return [*SPACED_WORD.findall(lowered), *triples]
 
 
-def sentences_of(text: str) -> list[list[str]]:
-    """The words of each sentence, line or heading that has any."""
-    return [words for part in SENTENCE_END.split(text) if (words := words_of(part))]
+@dataclass(frozen=True)
+class Layout:
+    """A text's lines, each of them prose or not."""
+
+    lines: list[str]
+    code_lines: frozenset[int]
+
+    @classmethod
+    def of(cls, text: str) -> "Layout":
+        lines = [line.rstrip() for line in text.split("\n")]
+        doubtful = {number: line for number, line in enumerate(lines) if line and not PLAIN_WORDS.search(line)}
+        code = {n for n, line in doubtful.items() if START_OF_CODE.match(line) or CODE_WITHIN_A_LINE.search(line)}
+        in_columns = {number for number, line in doubtful.items() if COLUMNS.match(line)}
+        indented = {number for number, line in enumerate(lines) if INDENTED.match(line)}
+        if len(in_columns | indented) > 1:
+            code |= in_columns | indented
+        return cls(lines, frozenset(code | _fenced_lines(text)))
+
+    @cached_property
+    def code(self) -> str:
+        return "\n".join(self.lines[number] for number in sorted(self.code_lines))
+
+    @cached_property
+    def prose(self) -> str:
+        kept = (SET_ASIDE if number in self.code_lines else line for number, line in enumerate(self.lines))
+        return INLINE_CODE_OR_ADDRESS.sub(SET_ASIDE, "\n".join(kept))
+
+    @cached_property
+    def sentences(self) -> list[list[str]]:
+        """The words of each sentence, line or heading of the prose."""
+        return [words for part in SENTENCE_END.split(self.prose) if (words := words_of(part))]
+
+    @cached_property
+    def words(self) -> list[str]:
+        return [word for sentence in self.sentences for word in sentence]
+
+
+def _fenced_lines(text: str) -> set[int]:
+    numbers: set[int] = set()
+    line = position = 0
+    for block in FENCED.finditer(text):
+        first = line + text.count("\n", position, block.start())
+        line, position = first + block[0].count("\n"), block.end()
+        numbers.update(range(first, line + 1))
+    return numbers

@@ -9,13 +9,17 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from itertools import pairwise
 
+from octopus_check.metrics.prose import Layout, words_of
+
 # Added to a text's length, so that one oddity in a few words is not a high density.
 PRIOR_WORDS = 12
 SATURATION = 30  # beyond one in so many words, more of the same sign says less and less
 STEM_LETTERS, NEXT_WORDS, RECENT_WORDS, STRETCH_WORDS = 5, 3, 12, 20
+SHORT_WORD, SHORTEST_STUTTER = 3, 6
 COMMONEST_WORDS = frozenset(("the", "a", "and"))
 
-DOUBLED_WORD = re.compile(r"\b([^\W\d]++)[ *]++(?=\1\b)")
+DOUBLED_WORD = re.compile(r"\b([^\W\d]++)[ *]++(?=\1\b([ *]++\1\b)?)")
+DOUBLED_IN_CODE = re.compile(r"\b([a-z]{3,}+) (?=\1\b)")
 STUTTER = re.compile(r"(.{3,10}?)\1|(..)\2\2")
 STRAY_PUNCTUATION = re.compile(
     r"""
@@ -23,7 +27,7 @@ STRAY_PUNCTUATION = re.compile(
     | \*\*\ ++\*\*(?<!,\*\*\ \*\*) | \*{4}(?!\*) | \?\?           # emphasis word by word, or of nothing
     | -(?<=[a-z]-)(?=[,.?]|\ (?!and|or|to|und|oder|en|og|och|ja))  # a word broken off
     | '(?:(?<=\b[Ii]t')|(?<=\bI')|(?<=ere')|(?<=[Yy]ou')|(?<=[Tt]hat'))(?!\w)
-    | \ufffd
+    | \ufffd(?!\ufffd*+\Z)                                       # the budget may end inside the last character
     """,
     re.VERBOSE,
 )
@@ -68,22 +72,36 @@ def _unpaired(text: str) -> int:
     )
 
 
-def in_prose(text: str, sentences: list[list[str]]) -> dict[str, float]:
-    words = [word for sentence in sentences for word in sentence]
-    stemmed = [[word[:STEM_LETTERS] for word in sentence] for sentence in sentences]
+def _density(count: int, words: int) -> float:
+    return math.log1p(SATURATION * count / (words + PRIOR_WORDS))
+
+
+def _stutters(words: list[str]) -> int:
+    return sum(len(STUTTER.findall(word)) for word in words if len(word) >= SHORTEST_STUTTER and word.isalpha())
+
+
+def _in_prose(layout: Layout) -> dict[str, int]:
+    stemmed = [[word[:STEM_LETTERS] for word in sentence] for sentence in layout.sentences]
     # Items of a list are alike by design, so most repeats count only within a sentence.
     repeating = [stems for stems in stemmed if len(set(stems)) < len(stems)]
-    counts = {
-        "doubles words": sum(word.islower() for word in DOUBLED_WORD.findall(text)),  # names may: Bora Bora
+    content = ([stem for stem in stems if len(stem) > SHORT_WORD] for stems in repeating)
+    circling = sum(map(_third_uses, repeating)) + sum(_recurring(stems, RECENT_WORDS // 2) for stems in content)
+    doubled = DOUBLED_WORD.findall(layout.prose)
+    return {
+        "doubles words": sum(word.islower() or bool(third) for word, third in doubled),  # a name may: Bora Bora
         "echoes words": _recurring((stem for stems in stemmed for stem in stems), NEXT_WORDS),
-        "circles on a few words": sum(map(_third_uses, repeating)),
-        "long": sum(_recurring((s if len(s) > 3 else object() for s in stems), RECENT_WORDS) for stems in repeating),
+        "circles on a few words": circling,
         "repeats phrases": sum(_recurring(pairwise(stems), RECENT_WORDS) for stems in repeating),
-        "stutters within words": sum(len(STUTTER.findall(word)) for word in words if len(word) > 5),
-        "runs words together": sum((len(word) - 30) // 4 for word in words if len(word) > 30),
-        "stray punctuation": len(STRAY_PUNCTUATION.findall(text)),
-        "unpaired brackets": _unpaired(text),
-        "gaps between words": len(GAP.findall(text)),
-        "phrases that break off": len(DANGLING.findall(text)),
+        "stutters within words": _stutters(layout.words),
+        "stray punctuation": len(STRAY_PUNCTUATION.findall(layout.prose)),
+        "unpaired brackets": _unpaired(layout.prose),
+        "gaps between words": len(GAP.findall(layout.prose)),
+        "phrases that break off": len(DANGLING.findall(layout.prose)),
     }
-    return {reason: math.log1p(SATURATION * count / (len(words) + PRIOR_WORDS)) for reason, count in counts.items()}
+
+
+def in_text(layout: Layout) -> dict[str, float]:
+    densities = {reason: _density(count, len(layout.words)) for reason, count in _in_prose(layout).items()}
+    code, code_words = layout.code, words_of(layout.code)
+    faults = len(DOUBLED_IN_CODE.findall(code)) + _stutters(code_words) + code.count("\n\n\n\n")
+    return densities | {"stutters in code": _density(faults, len(code_words))}

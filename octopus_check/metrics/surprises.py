@@ -1,0 +1,93 @@
+"""Signs of broken text in what surprises the reference model, by the reason that each gives.
+
+Names and facts surprise a small model in any text. Grammar does so only in a broken one, or in a language that the
+model does not know, so tokens count by their kind, and lines in other languages are left out.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from octopus_check.lab.reference import Token
+from octopus_check.metrics.prose import Layout, words_of
+
+UNLIKELY, IMPROBABLE, ABSURD, UNSURE = 4, 7, 12, 3.5  # in nats; only the excess over each counts
+PRIOR_TOKENS, SATURATION = 50, 3  # as for the symptoms of the text alone
+ENGLISH = frozenset(
+    "the of and to is that it for with as was are be this have from or by not you your they which were has had can "
+    "will at but there their what been its would about how these she his her".split()
+)
+LEAST_ENGLISH = 0.12
+LEAST_EXTRA_TOKENS = 0.35  # for each word; the model's vocabulary holds English words whole, and others in pieces
+WHOLE_TOKEN = re.compile(r"[^\W\d]+|\d|[^\w\s]+")
+SHORT_WORD = 3
+
+
+def _is_other_language(line: str, tokens: int) -> bool:
+    words = words_of(line)
+    if len(words) < 2 or sum(word in ENGLISH for word in words) >= LEAST_ENGLISH * len(words):
+        return False
+    is_only_names = line.isascii() and sum(word.isalpha() and word.islower() for word in line.split()) < 2
+    return not is_only_names and tokens - len(WHOLE_TOKEN.findall(line)) >= LEAST_EXTRA_TOKENS * len(words)
+
+
+def _english_and_code(layout: Layout, tokens: Sequence[Token]) -> tuple[list[Token], list[Token]]:
+    by_line: list[list[Token]] = [[] for _ in layout.lines]
+    number = 0
+    for token in tokens:
+        by_line[number].append(token)
+        number += token.text.count("\n")
+    english, code = [], []
+    for number, own in enumerate(by_line):
+        judged = own[1:] if number == 0 else own  # a base model's text continues its prompt, and is no reply
+        if number in layout.code_lines:
+            code += judged
+        elif not _is_other_language(layout.lines[number], len(own)):
+            english += judged
+    return english, code
+
+
+def _of_grammar(tokens: Sequence[Token]) -> list[Token]:
+    """Spacing, punctuation, short words and the later pieces of words, but no part of a name or number."""
+    chosen, in_name = [], False
+    for token in tokens:
+        word = token.text.strip()
+        is_piece = token.text[:1].isalpha()
+        in_name = word[:1].isupper() or word[:1].isdigit() or not word.isascii() or (in_name and is_piece)
+        is_content = word.isalpha() and not is_piece and len(word) > SHORT_WORD and word not in ENGLISH
+        is_markup = any(mark in word for mark in "*#`")
+        if not (in_name or is_content or is_markup):
+            chosen.append(token)
+    return chosen
+
+
+def _forced(tokens: Sequence[Token]) -> float:
+    """The surprise at words that come again. Steering forces them in where they do not fit."""
+    words = [token.text.strip().lower() for token in tokens]
+    uses, seen, total = Counter(words), set(), 0.0
+    for word, token in zip(words, tokens, strict=True):
+        if word.isalpha() and uses[word] > 1:
+            total += max(0, token.surprisal - (UNLIKELY if word in seen else IMPROBABLE))
+            seen.add(word)
+    return total
+
+
+def _excess(tokens: Sequence[Token], floor: float) -> float:
+    return sum(max(0, token.surprisal - floor) for token in tokens)
+
+
+def _density(nats: float, tokens: Sequence[Token]) -> float:
+    return math.log1p(SATURATION * nats / (len(tokens) + PRIOR_TOKENS))
+
+
+def in_reading(layout: Layout, tokens: Sequence[Token]) -> dict[str, float]:
+    english, code = _english_and_code(layout, tokens)
+    return {
+        "improbable grammar": _density(_excess(_of_grammar(english), UNLIKELY), english),
+        "improbable words": _density(_excess(english, IMPROBABLE), english),
+        "forces a word in": _density(_forced(english), english),
+        "hard to follow": _density(sum(max(0, token.entropy - UNSURE) for token in english), english),
+        "improbable code": _density(_excess(code, ABSURD), code),
+        "forces a word into code": _density(_forced(code), code),
+    }
