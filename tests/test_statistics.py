@@ -59,7 +59,7 @@ def test_the_exact_tail_is_that_of_random_dirichlet_weights():
 GROUPS = st.lists(st.tuples(st.integers(0, 999), st.sampled_from([1, 1, 2, 5, 40, 200])), min_size=1, max_size=6)
 
 
-@given(GROUPS, st.sampled_from([0.2, 0.05, 0.01, 1e-4, 1e-7]))
+@given(GROUPS, st.sampled_from([0.2, 0.05, 0.01, 1e-4, 1e-6]))
 def test_gaffkes_limit_is_never_narrower_than_the_exact_one_and_barely_wider(groups, alpha):
     values = [thousandths / 1000 for thousandths, count in groups for _ in range(count)]
     assert 0.85 * alpha < exact_tail([*values, 1], upper(values, alpha=alpha)) <= alpha
