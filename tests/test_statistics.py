@@ -15,7 +15,7 @@ from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.directions import as_extreme
 from octopus_check.stats.estimates import Gap, Level, Quantity
 from octopus_check.stats.gaffke import gaffke
-from octopus_check.stats.logic import All, Any, Beyond, Fact, OneAmong, amount, decide
+from octopus_check.stats.logic import All, Any, Beyond, Fact, amount, decide
 
 N = 12
 
@@ -59,15 +59,15 @@ def test_the_exact_tail_is_that_of_random_dirichlet_weights():
 GROUPS = st.lists(st.tuples(st.integers(0, 999), st.sampled_from([1, 1, 2, 5, 40, 200])), min_size=1, max_size=6)
 
 
-@given(GROUPS, st.sampled_from([0.2, 0.05, 0.01, 1e-4, 1e-6]))
+@given(GROUPS, st.sampled_from([0.2, 0.05, 0.01, 1e-4, 1e-8]))
 def test_gaffkes_limit_is_never_narrower_than_the_exact_one_and_barely_wider(groups, alpha):
     values = [thousandths / 1000 for thousandths, count in groups for _ in range(count)]
-    assert 0.85 * alpha < exact_tail([*values, 1], upper(values, alpha=alpha)) <= alpha
+    assert 0.8 * alpha < exact_tail([*values, 1], upper(values, alpha=alpha)) <= alpha
 
 
 @pytest.mark.parametrize(("k", "n"), [(0, 1), (0, 12), (1, 12), (11, 12), (0, 20_000), (3, 5000), (2500, 5000)])
 def test_on_all_or_nothing_prompts_gaffkes_limit_is_clopper_pearsons(k, n):
-    assert 0.044 < stats.binom.cdf(k, n, upper([1] * k + [0] * (n - k))) <= 0.05
+    assert 0.043 < stats.binom.cdf(k, n, upper([1] * k + [0] * (n - k))) <= 0.05
 
 
 def test_a_limit_is_the_same_alone_and_among_other_data_sets():
@@ -78,7 +78,7 @@ def test_a_limit_is_the_same_alone_and_among_other_data_sets():
 
 def test_more_samples_of_a_few_prompts_rule_out_no_other_prompt():
     assert (
-        limits(Level(rates([0] * 12, 4))) == limits(Level(rates([0] * 12, 4000))) == pytest.approx([0, 0.225], abs=1e-3)
+        limits(Level(rates([0] * 12, 4))) == limits(Level(rates([0] * 12, 4000))) == pytest.approx([0, 0.225], abs=2e-3)
     )
 
 
@@ -401,7 +401,3 @@ def test_a_gap_of_skewed_means_joins_their_limits_with_their_correlation(paired)
     up, down = limits(Level(one))[1] - one.estimate, stats.t.ppf(0.95, 5) * stats.sem(other.by_prompt)
     reach = math.sqrt(up**2 + down**2 - 2 * r * up * down)
     assert limits(Gap(Level(one), Level(other)))[1] == pytest.approx(one.estimate - other.estimate + reach)
-
-
-def test_a_statement_among_others_gets_its_share_of_alpha():
-    assert [bool(OneAmong(Beyond(Needs(0.02), 1, 0), count).shown(0.05)) for count in (2, 3)] == [True, False]

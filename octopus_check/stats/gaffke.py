@@ -15,8 +15,7 @@ from scipy import special
 from octopus_check.stats.arms import Array
 
 MOST_STEPS, LONGEST_STEP, TOLERANCE = 100, 1.5, 1e-8
-# Down to an error rate of 1e-6 the exact tail is at most this share above r*'s, so the limit aims that much lower.
-APPROXIMATION_ERROR = 0.05
+APPROXIMATION_ERROR = 0.07  # the exact tail is at most this share above r*'s, so the limit aims that much lower
 
 
 @dataclass(frozen=True)

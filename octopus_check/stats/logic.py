@@ -160,23 +160,6 @@ class Any(Several):
 
 
 @dataclass
-class OneAmong(Statement):
-    """A statement that is tried beside others of its kind, and so gets its share of alpha."""
-
-    statement: Statement
-    count: int
-
-    def shown(self, alpha: float) -> Truth:
-        return self.statement.shown(alpha / self.count)
-
-    def slack(self) -> float:
-        return self.statement.slack()
-
-    def grounds(self, alpha: float) -> list[str]:
-        return self.statement.grounds(alpha / self.count)
-
-
-@dataclass
 class Asymmetric(Statement):
     """A statement that takes more to show than the failure of its opposite."""
 
