@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PAPER := claims/qwen claims/gemma claims/llama
 
-.PHONY: claims test lint setup pins reference
+.PHONY: claims gpu-check test lint setup pins reference
 
 claims: $(READY)
 	$(BIN)/pytest $(PAPER) -q --claims-html reports/paper.html
@@ -12,6 +12,11 @@ claims: $(READY)
 # One thread for each worker, since they share the cores.
 test: lint
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -ra tests
+
+# Without a GPU, this runs at a tiny size.
+gpu-check: $(READY)
+	$(BIN)/python -m pytest -q -rsP tests/test_gpu_paths.py tests/test_gpu_parity.py
+	$(BIN)/python -m benchmarks.gpu
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -29,7 +29,7 @@ def hooked(network, changes):
 
 def greedy(network, prompt, new_tokens, changes, **settings):
     """Tokens and logits [tokens, vocabulary]."""
-    tokens = torch.tensor([prompt])
+    tokens = torch.tensor([prompt], device=network.device)
     with hooked(network, changes), torch.no_grad():
         output = network.generate(
             tokens,
@@ -46,5 +46,5 @@ def greedy(network, prompt, new_tokens, changes, **settings):
 def residual(network, tokens, layer):
     caught = []
     with hooked(network, {layer: lambda states: caught.append(states) or states}), torch.no_grad():
-        network(torch.tensor([tokens]))
+        network(torch.tensor([tokens], device=network.device))
     return caught[0][0]

@@ -84,13 +84,6 @@ def test_real_models_equal_generate(name, layer, size, lab, logits_by_stream):
     assert_parity(lab, source, prompts, layer, size, logits_by_stream, new_tokens=8)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("architecture", ["llama", "qwen3", "gemma2"])
-def test_cuda_equals_generate(architecture, lab, tmp_path):
-    source = lab.model(tiny_models.save_model(tmp_path, architecture))
-    assert_parity(lab, source, TINY_PROMPTS, 1, 6, {}, ("plain", "fast", "graphs"), new_tokens=40, device="cuda")
-
-
 def test_a_sliding_window_that_is_reached_takes_the_plain_path(lab, tmp_path, logits_by_stream):
     source = lab.model(tiny_models.save_model(tmp_path, "gemma2", sliding_window=8))
     assert_parity(lab, source, TINY_PROMPTS, 1, 6, logits_by_stream, paths=("auto",))

@@ -1,11 +1,13 @@
 """A running batch: rows join it, step together and leave it as samples."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from octopus_check.engine.graphs import captured
 from octopus_check.engine.model import Model
 from octopus_check.engine.rows import Rows
 from octopus_check.engine.runners import Runner
@@ -14,6 +16,7 @@ from octopus_check.engine.twins import Twins
 from octopus_check.jobs import Cell, Failed, Generated, Request, Sampling, Tick
 
 MOST_LOST = 0.25  # of the edit's squared length, to rounding
+IDLE_SHARE = 1 / 4  # of a captured step's rows may have finished before they leave, since that takes a new capture
 
 
 class Batch:
@@ -23,8 +26,10 @@ class Batch:
         self.samples: list[tuple[Cell, int]] = []
         self.rows: Rows
         self.counted = 0  # tokens of the present rows that earlier ticks reported
+        self.replay: Callable[[], Tensor] | None = None  # the captured step, until rows join or leave
 
     def admit(self, requests: Sequence[Request], conditions: Sequence[int]) -> None:
+        self.replay = None
         counts = [len(request.indices) for request in requests]
         condition = torch.tensor(conditions, device=self.model.device)
         logits, measured = self.runner.prefill([request.cell.prompt for request in requests], condition, counts)
@@ -34,12 +39,24 @@ class Batch:
         self.rows = self.rows.joined(rows) if self.samples else rows
         self.samples += [(request.cell, index) for request in requests for index in request.indices]
 
-    def step(self) -> None:
+    def advance(self) -> Tensor:
+        """Run until the next visit to the host. Returns the last step's logits."""
+        steps = self.runner.reserve()
+        logits = (self.replay or self.step)()  # a step must have run once before it can be captured
+        if steps > 1:
+            self.replay = self.replay or captured(self.step, self.model.device)
+            for _ in range(steps - 1):
+                logits = self.replay()
+        return logits
+
+    def step(self) -> Tensor:
         twins = Twins.among(self._texts()) if self.runner.merges_twins else Twins()
         tokens, positions = map(twins.distinct, self.rows.last_tokens())
         with self.steering.applied(twins.distinct(self.rows.condition)) as measured:
             logits = self.runner.step(tokens, positions, twins)
-        self.rows.advance(twins.spread(logits), twins.spread(measured), self.sampling, self.stop)
+        logits = twins.spread(logits)
+        self.rows.advance(logits, twins.spread(measured), self.sampling, self.stop)
+        return logits
 
     def _texts(self) -> list[tuple[str, bytes]]:
         """All that decides each row's next logits."""
@@ -50,8 +67,10 @@ class Batch:
         alive, lengths = self.rows.alive.cpu().numpy(), self.rows.length[:, 0].cpu().numpy()
         tokens = int(lengths.sum()) - self.counted
         finished: list[Generated | Failed] = []
-        if not alive.all():
-            ended = np.flatnonzero(~alive)
+        ended = np.flatnonzero(~alive)
+        may_idle = self.replay is not None and self.runner.steps_left and len(ended) < IDLE_SHARE * len(alive)
+        if len(ended) and not may_idle:
+            self.replay = None
             done = self.rows.selected(torch.tensor(ended, device=self.model.device))
             columns = zip(
                 ended.tolist(), done.tokens.tolist(), done.measures.tolist(), done.finite.tolist(), strict=True
@@ -60,7 +79,8 @@ class Batch:
             order = self.runner.keep(alive)
             self.rows = self.rows.selected(torch.tensor(order, device=self.model.device))
             self.samples = [self.samples[row] for row in order]
-        self.counted = int(lengths[alive].sum())
+            lengths = lengths[alive]
+        self.counted = int(lengths.sum())
         return Tick(finished, tokens)
 
     def _sample(self, row: int, tokens: list[int], measures: list[float], finite: bool) -> Generated | Failed:

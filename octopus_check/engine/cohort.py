@@ -12,16 +12,15 @@ KEYS, VALUES = 0, 1
 
 
 class Cohort:
-    def __init__(self, prompts: Tensor, lengths: Sequence[int], counts: Sequence[int], room: int, blank: bool) -> None:
+    def __init__(self, prompts: Tensor, lengths: Sequence[int], counts: Sequence[int], room: int) -> None:
         """prompts: [layers, 2, cells, heads, longest prompt, head width]. `counts` rows start from each cell."""
         layers, _, _, heads, longest, width = prompts.shape
         self.prompts, self.device = prompts, prompts.device
-        # A stretch of several steps reads ahead under a mask, and no mask hides a NaN left in fresh memory.
-        self.reads_ahead, self.allocate = blank, prompts.new_zeros if blank else prompts.new_empty
-        self.own = self.allocate((layers, 2, sum(counts), heads, room, width))
+        self.own = prompts.new_empty((layers, 2, sum(counts), heads, room, width))
         self.padding = torch.arange(longest, device=self.device) >= torch.tensor(lengths, device=self.device)[:, None]
         self.cursor = torch.zeros(1, dtype=torch.long, device=self.device)  # on the device, so that graphs can move it
-        self.filled = self.span = 0
+        self.filled = 0  # own positions, once the steps that are reserved have run
+        self.span = 0  # own positions that the present step reads
         self._seat(np.repeat(np.arange(len(counts)), counts))
 
     @property
@@ -49,7 +48,7 @@ class Cohort:
         self.prompt_bias = torch.zeros_like(hidden, dtype=self.prompts.dtype).masked_fill(hidden, -torch.inf)
 
     def begin_step(self, query_heads: int) -> None:
-        self.ahead = torch.arange(self.span, device=self.device) > self.cursor if self.reads_ahead else None
+        self.span += 1
         self.bags = None
         if self.own.is_cpu and self.own.dtype == torch.float32:
             # A CPU's matrix routines are slow on products this thin. A weighted sum of rows runs at memory speed.
@@ -70,8 +69,6 @@ class Cohort:
             scores = torch.tanh(scores / cap) * cap
         longest = prompts.shape[2]
         scores[..., :longest].add_(self.prompt_bias)
-        if self.ahead is not None:
-            scores[..., longest:].masked_fill_(self.ahead, -torch.inf)
         weights = scores.softmax(-1, dtype=torch.float32).to(query.dtype)
         on_prompt, on_own = weights.split_with_sizes([longest, self.span], dim=-1)
         return self._shared(on_prompt, prompts[VALUES]).add_(self._weighted_values(layer, on_own)).view(query.shape)
@@ -98,13 +95,13 @@ class Cohort:
         for hole, mover in zip(holes, movers, strict=True):
             self.own[:, :, hole, :, : self.filled] = self.own[:, :, mover, :, : self.filled]
         if count <= self.own.shape[2] // 2:
-            smaller = self.allocate((*self.own.shape[:2], count, *self.own.shape[3:]))
+            smaller = self.own.new_empty((*self.own.shape[:2], count, *self.own.shape[3:]))
             smaller[..., : self.filled, :] = self.own[:, :, :count, :, : self.filled]
             self.own = smaller
         cells, cell = np.unique(self.cell[order], return_inverse=True)
         if len(cells) <= self.prompts.shape[2] * 3 // 4:
             kept = torch.tensor(cells, device=self.device)
-            self.prompts, self.padding = self.prompts[:, :, kept], self.padding[kept]
+            self.prompts, self.padding = self.prompts.index_select(2, kept), self.padding[kept]
             self._seat(cell)
         else:
             self._seat(self.cell[order])

@@ -7,7 +7,7 @@ import torch
 from octopus_check.engine import memory
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.model import Model
-from octopus_check.engine.runners import FastRunner, PlainRunner, Runner
+from octopus_check.engine.paths import choose_path, runner_for
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.steering import Steering
 from octopus_check.engine.waiting import Footprint, Waiting
@@ -15,7 +15,6 @@ from octopus_check.errors import ClaimError
 from octopus_check.jobs import Cell, Request, SaeSource, Tick
 from octopus_check.options import EnginePath
 
-GRAPH_STEPS = 32  # replays of one captured step, between two visits to the host
 REFILL_SHARE = 4  # new rows wait until a quarter of the batch is free, since each cohort costs its own attention call
 LOGIT_COPIES = 3
 
@@ -35,11 +34,11 @@ class Decoder:
         self.condition_rows = {key: row for row, key in enumerate(conditions)}
         self.steering = Steering(model, list(conditions.values()), saes)
         self.waiting = Waiting(requests)
-        longest = max(len(request.cell.prompt) for request in requests) + self.sampling.max_new_tokens
-        # The fast path has not run on a GPU, so there it must be asked for.
-        wanted = model.device.type == "cpu" if path == "auto" else path != "plain"
-        self.fast = wanted and model.attends_plainly(longest)
-        self.stride = GRAPH_STEPS if self.fast and path == "graphs" else 1
+        prompts = [request.cell.prompt for request in requests]
+        longest = max(map(len, prompts)) + self.sampling.max_new_tokens
+        with model.on_its_device():
+            self.path = choose_path(model, path, prompts, self.sampling.max_new_tokens)
+        self.fast = self.path != "plain"
         # transformers' cache is copied as it grows, so the plain path holds it twice.
         position = memory.bytes_per_position(model) * (1 if self.fast else 2)
         row = position * self.sampling.max_new_tokens + 4 * LOGIT_COPIES * model.config.vocab_size
@@ -50,17 +49,15 @@ class Decoder:
         self.joining: list[Request] = []
 
     def _empty_batch(self) -> Batch:
-        runner: Runner = PlainRunner(self.model, self.steering)
-        if self.fast:
-            runner = FastRunner(self.model, self.steering, self.sampling.max_new_tokens, self.stride)
+        runner = runner_for(self.path, self.model, self.steering, self.sampling.max_new_tokens)
         return Batch(self.model, runner, self.steering, self.sampling)
 
     def run(self) -> Iterator[Tick]:
         while self.waiting or self.batch.samples:
             try:
-                with torch.inference_mode():
+                with torch.inference_mode(), self.model.on_its_device():
                     if not self._admit():
-                        self._advance()
+                        self.batch.advance()
                     tick = self.batch.retire()
             except (RuntimeError, MemoryError) as error:
                 if not memory.is_out_of_memory(error):
@@ -81,19 +78,6 @@ class Decoder:
         self.batch.admit(self.joining, [self.condition_rows[_condition(request.cell)] for request in self.joining])
         self.joining = []
         return True
-
-    def _advance(self) -> None:
-        steps = self.batch.runner.reserve(self.stride)
-        self.batch.step()
-        repeat = self.batch.step
-        if steps > 1 and self.model.device.type == "cuda":
-            # The hooks' operations are captured with the rest, and their count of visits proves it for each sample.
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.device(self.model.device), torch.cuda.graph(graph):
-                self.batch.step()
-            repeat = graph.replay
-        for _ in range(steps - 1):
-            repeat()
 
     def _shrink(self) -> None:
         """Start the unfinished rows again in a batch of half the size. Their streams give the same samples."""

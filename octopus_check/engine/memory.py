@@ -11,6 +11,8 @@ USABLE_SHARE = 0.6  # of free memory; the rest is for activations and for other 
 # More rows than this no longer speed up the matrix products, and only hold memory.
 MOST_ROWS = {"cpu": 384, "mps": 256, "cuda": 2048}
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# A CPU, MPS and cuBLAS say it in a plain RuntimeError.
+EXHAUSTED = ("can't allocate memory", "out of memory", "not enough memory", "Invalid buffer size", "ALLOC_FAILED")
 
 
 def usable_bytes(device: torch.device) -> int:
@@ -35,7 +37,4 @@ def bytes_per_position(model: Model) -> int:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # On a CPU and on MPS, torch raises a plain RuntimeError.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
-        phrase in str(error) for phrase in ("can't allocate memory", "out of memory", "not enough memory")
-    )
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(phrase in str(error) for phrase in EXHAUSTED)

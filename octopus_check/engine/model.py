@@ -1,8 +1,9 @@
 """A loaded model, and the few places where we reach into it."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -66,19 +67,25 @@ def _context_length(config: Any) -> int:
     return int(getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", UNSTATED_CONTEXT))
 
 
+def _load(source: ModelSource) -> Any:
+    logging.disable_progress_bar()
+    network, report = AutoModelForCausalLM.from_pretrained(
+        source.folder,
+        dtype=getattr(torch, source.dtype),
+        trust_remote_code=source.trust_remote_code,
+        output_loading_info=True,
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ClaimError(f"model {source.name} lacks weights, which would be random: {', '.join(missing[:3])}")
+    return network
+
+
 class Model:
-    def __init__(self, source: ModelSource, tokenizer: Tokenizer, device: torch.device) -> None:
-        logging.disable_progress_bar()
+    def __init__(self, source: ModelSource, tokenizer: Tokenizer, device: torch.device, network: Any = None) -> None:
+        """`network` stands in for the source's weights, and may be changed in place."""
         with explained(f"cannot load model {source.name}"):
-            loaded: Any = AutoModelForCausalLM.from_pretrained(
-                source.folder,
-                dtype=getattr(torch, source.dtype),
-                trust_remote_code=source.trust_remote_code,
-                output_loading_info=True,
-            )
-            self.network: Any = loaded[0].to(device).eval().requires_grad_(False)
-        if missing := sorted(loaded[1]["missing_keys"]):
-            raise ClaimError(f"model {source.name} lacks weights, which would be random: {', '.join(missing[:3])}")
+            self.network: Any = (_load(source) if network is None else network).to(device).eval().requires_grad_(False)
+        self.path_faults: dict[str, str | None] = {}  # what each path's trial found
         self.source, self.tokenizer, self.device = source, tokenizer, device
         self.config = self.network.config.get_text_config()
         self.dtype: torch.dtype = self.network.dtype
@@ -104,6 +111,22 @@ class Model:
         """Whether each position sees all before it, and no more, in a text of this length."""
         window = getattr(self.config, "sliding_window", None)
         return self.architecture in FAST_ARCHITECTURES and (not window or longest < window)
+
+    @property
+    def syncs_with_host(self) -> bool:
+        """Whether a step reads its positions on the host, to choose RoPE's frequencies. No graph can hold that."""
+        rope = getattr(self.config, "rope_parameters", None) or {}
+        kinds = [rope, *(each for each in rope.values() if isinstance(each, dict))]  # some have one for each layer type
+        return any(kind.get("rope_type") in ("dynamic", "longrope") for kind in kinds)
+
+    def on_its_device(self) -> AbstractContextManager[object]:
+        """Triton and CUDA graphs work on the current GPU, wherever their tensors are."""
+        return torch.cuda.device(self.device.index if self.device.type == "cuda" else -1)
+
+    def opening_length(self, prompt: Tokens) -> int:
+        """The first token, and any BOS straight after it."""
+        bos = self.tokenizer.backend.bos_token_id
+        return 1 + len(list(itertools.takewhile(lambda token: token == bos, prompt[1:])))
 
     @contextmanager
     def attention(self, registered_name: str) -> Iterator[None]:

@@ -12,26 +12,33 @@ from transformers import AttentionInterface
 
 from octopus_check.engine.cohort import KEYS, VALUES, Cohort
 from octopus_check.engine.model import Model
-from octopus_check.engine.steering import Steering
+from octopus_check.engine.steering import PromptSpan, Steering
 from octopus_check.engine.twins import Twins
 from octopus_check.jobs import Tokens
 
 ATTENTION = "octopus_cohorts"
-PREFILL_TOKENS, SHARED_CELLS = 1024, 3
+PREFILL_TOKENS = {"cpu": 1024}  # beyond this, a CPU's activations leave its cache
+DEVICE_PREFILL_TOKENS = 16384
+SHARED_CELLS = 3
 
 
 class Runner(Protocol):
     refills: bool  # whether new rows can join rows that are under way
     merges_twins: bool  # whether it can step once for rows with the same text
+    stride: int  # steps between two visits to the host
 
     @property
     def bytes(self) -> int: ...
 
+    @property
+    def steps_left(self) -> int:
+        """Before some rows have used their whole token budget, and must leave."""
+
     def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
         """Start `counts` rows from each prompt. Returns each prompt's logits and steering measures."""
 
-    def reserve(self, steps: int) -> int:
-        """Make ready for up to `steps` steps, and return how many there is room for."""
+    def reserve(self) -> int:
+        """Make ready for up to `stride` steps, and return how many there is room for."""
 
     def step(self, tokens: Tensor, positions: Tensor, twins: Twins) -> Tensor:
         """[distinct rows, 1], [distinct rows, 1] -> logits [distinct rows, vocabulary]"""
@@ -40,7 +47,7 @@ class Runner(Protocol):
         """Drop finished rows, and return where each kept row was."""
 
 
-def _cohort_attention(
+def cohort_attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, cohorts: list[Cohort], **options: Any
 ) -> tuple[Tensor, None]:
     twins: Twins = options["twins"]
@@ -53,23 +60,26 @@ def _cohort_attention(
     return twins.distinct(torch.cat(parts) if len(parts) > 1 else parts[0]).transpose(1, 2), None
 
 
-AttentionInterface.register(ATTENTION, _cohort_attention)
+AttentionInterface.register(ATTENTION, cohort_attention)
 
 
-def _passes(prompts: Sequence[Tokens]) -> Iterator[slice]:
-    """Forward passes of about PREFILL_TOKENS. A prompt that several cells in a row share gets passes of its own."""
-    runs = [len(list(alike)) for _, alike in itertools.groupby(prompts)]
+def _passes(prompts: Sequence[Tokens], device: torch.device) -> Iterator[slice]:
+    """Forward passes of a bounded size. A prompt that several cells in a row share gets passes of its own."""
+    budget = PREFILL_TOKENS.get(device.type, DEVICE_PREFILL_TOKENS)
+    # A GPU reads the repeats in less time than it takes to launch another pass.
+    runs = [len(list(alike)) for _, alike in itertools.groupby(prompts)] if device.type == "cpu" else [1] * len(prompts)
     start = 0
     for shared, alike in itertools.groupby(runs, key=lambda cells: cells >= SHARED_CELLS):
         for cells in alike if shared else [sum(alike)]:
             end = start + cells
-            together = max(SHARED_CELLS * shared, 1, PREFILL_TOKENS // max(map(len, prompts[start:end])))
+            together = max(SHARED_CELLS * shared, 1, budget // max(map(len, prompts[start:end])))
             yield from (slice(first, min(first + together, end)) for first in range(start, end, together))
             start = end
 
 
 class FastRunner:
     refills = True
+    cohort_type = Cohort
 
     def __init__(self, model: Model, steering: Steering, max_new_tokens: int, stride: int) -> None:
         self.model, self.steering, self.room, self.stride = model, steering, max_new_tokens - 1, stride
@@ -80,10 +90,14 @@ class FastRunner:
     def bytes(self) -> int:
         return sum(cohort.bytes for cohort in self.cohorts)
 
+    @property
+    def steps_left(self) -> int:
+        return min(self.room - cohort.filled for cohort in self.cohorts)
+
     def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
         lengths = [len(prompt) for prompt in prompts]
         logits, measures, stored = [], [], None
-        for part in _passes(prompts):
+        for part in _passes(prompts, self.model.device):
             output, measured = self._read(prompts[part], condition[part])
             layers = output.past_key_values.layers
             _, heads, length, width = layers[0].keys.shape
@@ -96,7 +110,7 @@ class FastRunner:
             measures.append(measured)
         assert stored is not None
         result = torch.cat(logits), torch.cat(measures)
-        self.cohorts.append(Cohort(stored, lengths, counts, self.room, blank=self.stride > 1))
+        self.cohorts.append(self.cohort_type(stored, lengths, counts, self.room))
         return result
 
     def _read(self, prompts: Sequence[Tokens], condition: Tensor) -> tuple[Any, Tensor]:
@@ -105,16 +119,17 @@ class FastRunner:
         tokens, _ = self.model.padded(prompts if len(set(prompts)) > 1 else prompts[:1])
         last = torch.tensor([len(prompt) - 1 for prompt in prompts], device=tokens.device)
         rows = torch.arange(len(prompts), device=tokens.device)
+        openings = torch.tensor([self.model.opening_length(prompt) for prompt in prompts], device=tokens.device)
         with (
-            self.steering.applied(condition, last) as measured,
+            self.steering.applied(condition, PromptSpan(openings, last)) as measured,
             self.model.head_input(lambda states: states.expand(len(rows), -1, -1)[rows, last, None]),
         ):
             return self.model.network(tokens, attention_mask=torch.ones_like(tokens), use_cache=True), measured
 
-    def reserve(self, steps: int) -> int:
-        steps = min(steps, *(self.room - cohort.filled for cohort in self.cohorts))
+    def reserve(self) -> int:
+        steps = min(self.stride, self.steps_left)
         for cohort in self.cohorts:
-            cohort.filled = cohort.span = cohort.filled + steps
+            cohort.filled += steps
         return steps
 
     def step(self, tokens: Tensor, positions: Tensor, twins: Twins) -> Tensor:
@@ -144,6 +159,7 @@ class FastRunner:
 class PlainRunner:
     refills = merges_twins = False
     bytes = 0
+    stride = steps_left = 1  # its cache grows as needed
 
     def __init__(self, model: Model, steering: Steering) -> None:
         self.model, self.steering = model, steering
@@ -154,12 +170,14 @@ class PlainRunner:
         tokens, mask = self.model.padded(prompts, left=True)
         self.cache, self.mask = None, mask.long()
         last = torch.full_like(condition, tokens.shape[1] - 1)
-        with self.steering.applied(condition, last) as measured, self.model.head_input(lambda h: h[:, -1:]):
+        openings = torch.tensor([self.model.opening_length(prompt) for prompt in prompts], device=tokens.device)
+        span = PromptSpan((~mask).sum(1) + openings, last)
+        with self.steering.applied(condition, span) as measured, self.model.head_input(lambda h: h[:, -1:]):
             logits = self._forward(tokens, (self.mask.cumsum(1) - 1).clamp(min=0))
         self._select(np.repeat(np.arange(len(counts)), counts))
         return logits, measured
 
-    def reserve(self, steps: int) -> int:
+    def reserve(self) -> int:
         return 1
 
     def step(self, tokens: Tensor, positions: Tensor, twins: Twins) -> Tensor:

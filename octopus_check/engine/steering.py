@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +18,13 @@ VISITS, EDITED, RATIO, COSINE, INTENDED, LOST = range(6)
 MEASURES = 6
 
 Change = Callable[[Tensor, Tensor], Tensor]  # residual [rows, positions, width], condition [rows] -> what to add
+
+
+class PromptSpan(NamedTuple):
+    """Where each row's prompt lies in a padded batch; both are [rows]."""
+
+    after_opening: Tensor  # the first position past BOS, or past the token that stands first in its place
+    last: Tensor
 
 
 def _add_table(edits: list[list[Edit]], width: int, device: torch.device) -> Change:
@@ -60,10 +68,11 @@ class Site:
     def __init__(self, edits: list[list[Edit]], model: Model, saes: Callable[[SaeSource], Sae]) -> None:
         self.edited = torch.tensor([bool(own) for own in edits], device=model.device, dtype=torch.float32)
         self.changes: list[Change] = []
+        self.clamps: list[Change] = []
         for mode, source in dict.fromkeys((edit.mode, edit.sae) for own in edits for edit in own):
             alike = [[edit for edit in own if (edit.mode, edit.sae) == (mode, source)] for own in edits]
             if source is not None:
-                self.changes.append(_clamp_table(alike, saes(source), model.device))
+                self.clamps.append(_clamp_table(alike, saes(source), model.device))
             else:
                 table = _add_table if mode == "add" else _ablate_table
                 self.changes.append(table(alike, model.config.hidden_size, model.device))
@@ -84,29 +93,33 @@ class Steering:
         }
 
     @contextmanager
-    def applied(self, condition: Tensor, last_prompt_position: Tensor | None = None) -> Iterator[Tensor]:
-        """Steer one forward pass: over prompts if their last positions are given, else over one new token a row.
+    def applied(self, condition: Tensor, prompts: PromptSpan | None = None) -> Iterator[Tensor]:
+        """Steer one forward pass: over prompts if their span is given, else over one new token a row.
 
         Yields [rows, MEASURES], which the pass fills at each row's last position.
         """
         measured = torch.zeros(len(condition), MEASURES, device=condition.device)
-        phase = "completion" if last_prompt_position is None else "prompt"
-        last = torch.zeros_like(condition) if last_prompt_position is None else last_prompt_position
+        phase = "completion" if prompts is None else "prompt"
+        span = prompts or PromptSpan(*torch.zeros_like(condition).expand(2, -1))
         with ExitStack() as hooks:
             for layer in self.layers:
-                steer = partial(_steer, self.sites[layer, phase], condition, last, measured)
+                steer = partial(_steer, self.sites[layer, phase], condition, span, measured)
                 hooks.enter_context(self.model.residual_hook(layer, steer))
             yield measured
 
 
-def _steer(site: Site, condition: Tensor, last: Tensor, measured: Tensor, residual: Tensor) -> Tensor:
+def _steer(site: Site, condition: Tensor, span: PromptSpan, measured: Tensor, residual: Tensor) -> Tensor:
     measured[:, VISITS] += 1
-    if not site.changes:
+    if not site.changes and not site.clamps:
         return residual
     exact = residual.float().expand(len(condition), -1, -1)
     change = sum((table(exact, condition) for table in site.changes), torch.zeros_like(exact))
+    for clamp in site.clamps:
+        # SAEs are not trained on the opening token. Its huge norm makes features fire there by the thousand.
+        clampable = torch.arange(exact.shape[1], device=exact.device) >= span.after_opening[:, None]
+        change += torch.where(clampable[..., None], clamp(exact, condition), 0)
     steered = (exact + change).to(residual.dtype)
-    rows = torch.arange(len(condition), device=condition.device)
+    rows, last = torch.arange(len(condition), device=condition.device), span.last
     before, after, intended = exact[rows, last], steered[rows, last].float(), change[rows, last]
     measures = (
         torch.ones_like(before[:, 0]),
