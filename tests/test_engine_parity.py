@@ -84,6 +84,28 @@ def test_real_models_equal_generate(name, layer, size, lab, logits_by_stream):
     assert_parity(lab, source, prompts, layer, size, logits_by_stream, new_tokens=8)
 
 
+@pytest.mark.parametrize("path", ["fast", "plain"])
+def test_clamping_leaves_the_opening_token_alone(path, lab, tiny, logits_by_stream):
+    source, sae, network = lab.model(tiny / "model"), lab.sae(tiny / "sae"), reference.load(tiny / "model")
+    coder, edit = lab.engine.sae(sae).network, Edit(1, "clamp", levels=(50.0,), features=(3,), sae=sae)
+    openings = {(1, 9, 11, 1, 12): 1, (1, 1, 9): 2, (20, 21): 1}  # BOS, a doubled BOS, and none
+
+    def first_logits(prompt, spared):
+        def clamp(states):
+            change = (50 - coder.encode(states)[..., 3, None]) * coder.W_dec[3]
+            change[:, :spared] = 0
+            return states + change
+
+        return reference.greedy(network, prompt, 1, {1: clamp})[1][0]
+
+    cells = [Cell(source, prompt, (edit,), Sampling(1), 0) for prompt in openings]
+    generate(Engine("cpu", path), cells)
+    for cell in cells:
+        [found] = logits_by_stream[float(cell.uniforms(0)[0])]
+        torch.testing.assert_close(found, first_logits(cell.prompt, openings[cell.prompt]), atol=5e-4, rtol=1e-4)
+        assert not torch.allclose(found, first_logits(cell.prompt, openings[cell.prompt] - 1), atol=1e-2)
+
+
 def test_a_sliding_window_that_is_reached_takes_the_plain_path(lab, tmp_path, logits_by_stream):
     source = lab.model(tiny_models.save_model(tmp_path, "gemma2", sliding_window=8))
     assert_parity(lab, source, TINY_PROMPTS, 1, 6, logits_by_stream, paths=("auto",))
@@ -184,6 +206,7 @@ def test_nll_equals_the_models_own_loss_and_is_scored_in_parts(architecture, lab
 def test_encoding_equals_one_at_a_time_and_stops_at_the_hooked_layer(lab, tiny):
     source, sae = lab.model(tiny / "model"), lab.sae(tiny / "sae")
     network, later = reference.load(tiny / "model"), []
+    lab.reconstruction(source, sae)  # reads later blocks, once
     lab.engine.model(source).blocks[tiny_models.LAYER + 1].register_forward_pre_hook(lambda *_: later.append(1))
     exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in TINY_PROMPTS for length in (9, 10)]
     for each, entries in zip(exchanges, lab.mean_activations(source, sae, exchanges), strict=True):

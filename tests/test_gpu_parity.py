@@ -3,6 +3,7 @@
 import copy
 import gc
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from sae_lens.saes.sae import SAEMetadata
 
 from benchmarks import random_models
 from benchmarks.random_models import DEVICE, FULL_SIZE, SHAPES
-from octopus_check.engine import reading
+from octopus_check.engine import reading, trial
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.decode import Decoder
-from octopus_check.engine.paths import TOLERANCES, disagreement, relative_error
+from octopus_check.engine.paths import runner_for
 from octopus_check.engine.saes import Sae
+from octopus_check.engine.trial import relative_error
 from octopus_check.jobs import Cell, Edit, Exchange, Generated, Request, SaeSource, Sampling
 from tests import reference
 
@@ -151,15 +153,15 @@ def test_adding_ablating_and_clamping_equal_generate(path, rig, by_generate, mon
 
 @pytest.mark.parametrize("path", PATHS[1:])
 def test_a_sound_path_passes_its_trial_with_room_to_spare(path, rig):
-    error = disagreement(rig.model, path, PROMPTS)
-    print(f"trial error {error:.2g}")
-    assert error < TOLERANCES[rig.model.dtype.itemsize] / 2
+    errors = trial.errors(rig.model, partial(runner_for, path), PROMPTS)
+    print("trial errors", errors)
+    assert trial.fault(rig.model, {place: 2 * error for place, error in errors.items()}) is None
 
 
 def test_reading_equals_one_text_at_a_time(rig):
     exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in PROMPTS for length in (9, 10, 40)]
     losses = dict(reading.mean_nll(rig.model, exchanges))
-    activations = dict(reading.mean_activations(rig.model, rig.sae, exchanges))
+    activations = dict(reading.mean_activations(rig.model, rig.sae, exchanges, np.inf))
     tolerance = 1e-4 if rig.model.dtype == torch.float32 else 0.05
     for index, each in enumerate(exchanges):
         labels = torch.tensor([(-100,) * len(each.prompt) + each.completion], device=DEVICE)
@@ -195,5 +197,5 @@ def test_exhausted_memory_shrinks_the_batch_and_loses_no_sample(path, rig):
             found = samples_of(decoder)
     assert decoder.most_rows <= 96
     assert found.keys() == expected.keys()
-    # Products of another size round in another order, which tips about one draw in 100,000.
+    # Products of another size round in another order, which can tip a draw that lies on the edge.
     assert sum(found[key] != expected[key] for key in expected) <= 1

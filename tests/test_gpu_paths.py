@@ -3,12 +3,13 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
 
 import pytest
 import torch
 
-from octopus_check.engine import Engine, batch, memory, paths
+from octopus_check.engine import Engine, batch, memory, paths, trial
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.model import FAST_ARCHITECTURES
 from octopus_check.engine.runners import FastRunner
@@ -55,7 +56,7 @@ if CUDA or INTERPRETED:
         monkeypatch.setattr("octopus_check.engine.model.can_pack", lambda *_: False)
         architecture, changes = MODELS[name]
         model = Engine(DEVICE).model(lab.model(save_trained_looking(tmp_path, architecture, **changes)))
-        assert paths.disagreement(model, "graphs", [TINY_PROMPTS[0], TINY_PROMPTS[3]]) < 1e-4
+        assert max(trial.errors(model, partial(paths.runner_for, "graphs"), TINY_PROMPTS[::3]).values()) < 1e-4
         assert type(paths.runner_for("graphs", model, None, 2)).__name__ == "KernelRunner"
 
 else:
@@ -87,8 +88,8 @@ def test_samples_are_the_cpus_as_rows_join_and_leave(settings, lab, tiny, monkey
 
 
 def test_the_default_is_graphs_and_is_tried_once_for_a_model(trials, requests, monkeypatch):
-    engine, tried, disagreement = Engine(DEVICE), [], paths.disagreement
-    monkeypatch.setattr(paths, "disagreement", lambda *given: tried.append(given[1]) or disagreement(*given))
+    engine, tried, errors = Engine(DEVICE), [], trial.errors
+    monkeypatch.setattr(trial, "errors", lambda *given: tried.extend(given[1].args) or errors(*given))
     assert [decoder_of(requests, "auto", engine).path for _ in range(2)] == ["graphs", "graphs"]
     assert tried == ["graphs"]
 
@@ -96,7 +97,7 @@ def test_the_default_is_graphs_and_is_tried_once_for_a_model(trials, requests, m
 def test_a_path_that_computes_something_else_is_not_used(trials, requests, monkeypatch):
     step = FastRunner.step
     monkeypatch.setattr(FastRunner, "step", lambda self, tokens, at, twins: step(self, tokens, at + 1, twins))
-    with pytest.warns(UserWarning, match="differ from the plain path's") as warned:
+    with pytest.warns(UserWarning, match="off the plain path") as warned:
         assert decoder_of(requests, "auto").path == "plain"
     assert len(warned) == 2
     with pytest.raises(ClaimError, match=r"the `fast` engine cannot run .* Leave out --claims-engine"):

@@ -69,12 +69,13 @@ def _context_length(config: Any) -> int:
 
 def _load(source: ModelSource) -> Any:
     logging.disable_progress_bar()
-    network, report = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
         source.folder,
         dtype=getattr(torch, source.dtype),
         trust_remote_code=source.trust_remote_code,
         output_loading_info=True,
     )
+    network, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise ClaimError(f"model {source.name} lacks weights, which would be random: {', '.join(missing[:3])}")
     return network
