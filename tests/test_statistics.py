@@ -144,6 +144,13 @@ def test_numbers_allow_for_a_prompt_at_the_origin_or_at_twice_the_largest():
     assert limits(Level(ratios)) == pytest.approx(1 + np.array(limits(Level(arm))) / 2000)
 
 
+def test_an_arm_that_stays_at_the_origin_may_be_where_the_other_is_on_other_prompts():
+    def lower_limit(prompts):
+        return limits(Gap(Level(numbers([[4.9, 5.1]] * prompts)), Level(numbers([[0.0, 0.0]] * prompts))))[0]
+
+    assert lower_limit(4) < 0 < lower_limit(5)
+
+
 def test_very_few_numbers_get_students_limits():
     means = [-3.0, 4.0]
     arm = numbers([[mean - 0.1, mean + 0.1] for mean in means])

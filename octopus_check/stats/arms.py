@@ -61,6 +61,7 @@ class Arm:
     is_rate: bool
     random: bool = False
     origin: float = 0.0  # the value of a number that means "none": 0 for a length, and 1 for a ratio
+    attainable: Array | None = None  # a value that the number is known to take elsewhere
 
     @classmethod
     def of(
@@ -112,7 +113,10 @@ class Arm:
         if self.is_rate:
             return np.asarray(1.0 if side > 0 else 0.0)
         seen = np.concatenate([self.by_prompt, self.by_direction], axis=-1) - self.origin
-        return np.asarray(self.origin + side * HEADROOM * np.maximum((side * seen).max(-1), 0))
+        farthest = HEADROOM * np.maximum((side * seen).max(-1), 0)
+        if self.attainable is not None:
+            farthest = np.maximum(farthest, side * (self.attainable - self.origin))
+        return np.asarray(self.origin + side * farthest)
 
     def has_long_tail(self, side: int) -> NDArray[np.bool_]:
         """Values on one side of the origin can have a long tail away from it, which few of them rarely show."""

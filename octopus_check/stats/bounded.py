@@ -3,6 +3,8 @@
 A prompt's value lies within the arm's bounds, and so does a direction's. Nothing else is assumed about how they differ.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from octopus_check.stats import pooled
@@ -16,7 +18,8 @@ def reach(arm: Arm, alpha: float, side: int) -> Array:
 
 
 def gap_reach(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
-    """Of `first - times * second`."""
+    """Of `first - times * second`. On a prompt that was not drawn, either arm may be where the other is."""
+    first, second = replace(first, attainable=second.estimate), replace(second, attainable=first.estimate)
     return recovered(
         _gap_over_prompts(first, second, times, alpha, side), _gap_over_directions(first, second, times, alpha, side)
     )
