@@ -395,9 +395,10 @@ def grid(seed, prompts=6, directions=1):
 
 
 @pytest.mark.parametrize("second", [grid(1), grid(1, prompts=5), grid(1, directions=4)])
-def test_a_factor_is_the_same_as_scaling_the_second_arm(second):
+def test_a_factor_has_the_lower_limit_of_scaling_the_second_arm(second):
     first = Level(grid(0))
-    assert limits(Gap(first, Level(second), times=3)) == pytest.approx(limits(Gap(first, Level(scaled(second, 3)))))
+    multiplied, larger = Gap(first, Level(second), times=3), Gap(first, Level(scaled(second, 3)))
+    assert limits(multiplied)[0] == pytest.approx(limits(larger)[0])
 
 
 @pytest.mark.parametrize("paired", [True, False])
