@@ -56,7 +56,7 @@ def test_show_plan_export_and_figures(study, tmp_path):
 
 def test_steer_and_cache(live):
     shown = cli("steer", "study", "--features", "3", "#9", "--coefficients", "-0.5", "0", "--samples", "3").stdout
-    assert shown.count("> tell me about the cat  [at -0.5]") == shown.count("[at 0]") == 3
+    assert shown.count("> tell me about the cat  [at -0.5") == shown.count("[at 0") == 3
     assert "--scale absolute" in cli("steer", "study", "--feature", "3", "--coefficients", "500").stderr
     assert cli("cache", "list").stdout.splitlines()[2].split()[1:3] == ["2", "6"]
     assert "say what to remove" in cli("cache", "prune").stderr

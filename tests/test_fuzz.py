@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from octopus_check import ClaimError
-from octopus_check.evidence.lock import read_lock
+from octopus_check.evidence.lock import FORMAT, read_lock
 from octopus_check.language.documents import ClaimFile
 from octopus_check.language.loading import Loader
 from octopus_check.language.schema import json_schema
@@ -100,6 +100,6 @@ def test_edited_locks(study):
     @given(EDITS)
     def read(edits):
         with suppress(ClaimError):
-            assert read_lock(study.write("octopus.lock", edited(text, edits).encode())).format == 1
+            assert read_lock(study.write("octopus.lock", edited(text, edits).encode())).format in (1, FORMAT)
 
     read()

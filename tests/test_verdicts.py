@@ -80,12 +80,13 @@ def test_one_prompt_is_about_that_prompt_alone(study):
 
 
 @pytest.mark.parametrize(
-    ("temperature", "length", "expected"),
-    [(0.01, 1, "inconclusive"), (None, 1, "inconclusive"), (0.9, 4, "inconclusive"), (0.9, 1, "holds")],
+    ("temperature", "long", "expected"),
+    [(0.01, False, "inconclusive"), (None, False, "inconclusive"), (0.9, True, "inconclusive"), (0.9, False, "holds")],
 )
-def test_identical_samples_count_once_unless_they_are_short_and_freely_sampled(temperature, length, expected, study):
+def test_identical_samples_count_once_unless_they_are_short_and_freely_sampled(temperature, long, expected, study):
+    ending = " It goes on for long enough that nobody would write the very same words twice by chance." * long
     table = [
-        row | {"completion": (HIT if row["coefficient"] else MISS) * length}
+        row | {"completion": (HIT if row["coefficient"] else MISS) + ending}
         for row in rows({0: 0, 500: 12}, temperature=temperature)
     ]
     study.claim(
