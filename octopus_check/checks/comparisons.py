@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from octopus_check.checks.base import Conditions, Evidence, MetricCheck, Scope, Selection, each_dose, require_share
-from octopus_check.checks.fairness import Differs, declared, differences, unstated
+from octopus_check.checks.fairness import Differs, assumed, declared, differences
 from octopus_check.stats.directions import as_extreme, rank_p
 from octopus_check.stats.estimates import Gap
 from octopus_check.stats.logic import All, Beyond, Outranks, Statement
@@ -79,8 +79,7 @@ class Comparison(MetricCheck):
         notes = self.declared_differences(evidence, evidence.conditions)
         first, second = map(evidence.conditions, self.selections().values())
         control = any(control_directions(evidence, pair) for pair in self.pairs(evidence))
-        if unknown := unstated(first, second):
-            notes.append(f"One arm does not state its {', '.join(unknown)}, so the arms are assumed to agree in that.")
+        notes += assumed(first, second)
         if control and (first.norm_is_guess or second.norm_is_guess):
             notes.append("A recorded sweep states no `direction_norm`, so its features are taken to be orthogonal.")
         return notes

@@ -60,11 +60,14 @@ def differences(first: Conditions, second: Conditions, random_control: bool) -> 
     return found
 
 
-def unstated(first: Conditions, second: Conditions) -> list[str]:
-    """Settings that only one arm states, so that nothing shows them to agree."""
-    return sorted(
+def assumed(first: Conditions, second: Conditions) -> list[str]:
+    """A note on settings that only one arm states, so that nothing shows them to agree."""
+    unstated = sorted(
         name for key in ("sampling", "max_new_tokens") for name in {*first.settings[key]} ^ {*second.settings[key]}
     )
+    if not unstated:
+        return []
+    return [f"One arm does not state its {', '.join(unstated)}, so the arms are assumed to agree in that."]
 
 
 def declared(found: dict[str, str], differs: Differs) -> list[str]:

@@ -1,7 +1,7 @@
 """Checks on the shape of a dose-response."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from typing import Any as Anything
 from typing import ClassVar, Literal
@@ -26,12 +26,6 @@ class Shape(OneSelection):
             require_share(self.tolerance, "tolerance")
         elif not self.given("tolerance"):
             raise Invalid(f"{self.metric!r} is a number, so give a `tolerance` in its units")
-
-    def all_of(self, parts: Iterable[Statement]) -> Statement:
-        return All(parts, corrected=not self.pooled)
-
-    def any_of(self, parts: Iterable[Statement]) -> Statement:
-        return Any(parts, corrected=not self.pooled)
 
     def levels(self, evidence: Evidence, metric: str) -> list[Level]:
         return [
@@ -62,7 +56,7 @@ class Monotonic(Shape):
     def statement(self, evidence: Evidence) -> Statement:
         lead = self.leads(evidence)
         order = range(len(evidence.pick(self.selection).coefficients))[:: 1 if self.direction == "increasing" else -1]
-        return self.all_of([lead(order[-1], order[0]), *(~lead(*pair) for pair in itertools.combinations(order, 2))])
+        return All([lead(order[-1], order[0]), *(~lead(*pair) for pair in itertools.combinations(order, 2))])
 
     def ideal(self, role: str, place: float, effect: Anything) -> dict[str, Anything]:
         return {self.metric: effect * (place if self.direction == "increasing" else 1 - place)}
@@ -89,14 +83,12 @@ class InvertedU(Shape):
 
         def arm(peak: int, low: int) -> Statement:
             span = coherent[min(low, peak) : max(low, peak) + 1]
-            return self.all_of([lead(peak, low), self.all_of(span)]) if span else lead(peak, low)
+            return All([lead(peak, low), All(span)]) if span else lead(peak, low)
 
         def around(peak: int) -> Statement:
-            return self.all_of(
-                self.any_of(arm(peak, low) for low in side) for side in (range(peak), range(peak + 1, len(flagged)))
-            )
+            return All(Any(arm(peak, low) for low in side) for side in (range(peak), range(peak + 1, len(flagged))))
 
-        return self.any_of(around(peak) for peak in range(1, len(flagged) - 1))
+        return Any(around(peak) for peak in range(1, len(flagged) - 1))
 
 
 class NonMonotonic(InvertedU):
@@ -124,7 +116,7 @@ class Breakdown(InvertedU):
     key = "breakdown"
 
     def statement(self, evidence: Evidence) -> Statement:
-        return self.all_of([self.inverted_u(evidence, None), ~self.inverted_u(evidence, BROKEN)])
+        return All([self.inverted_u(evidence, None), ~self.inverted_u(evidence, BROKEN)])
 
     def ideal(self, role: str, place: float, effect: Anything) -> dict[str, Anything]:
         return {self.coherence: place in (0, 1), self.metric: effect * (0 < place < 1)}
