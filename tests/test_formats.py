@@ -8,6 +8,7 @@ import pytest
 
 from octopus_check import Options, Session
 from octopus_check.discovery.pilot import Record
+from octopus_check.evidence.lock import read_lock
 from octopus_check.lab.cache import Cache
 from octopus_check.run.diff import difference
 from octopus_check.run.results import Report
@@ -21,6 +22,14 @@ def stored(tmp_path, monkeypatch):
     for path in Path("study").glob("*.yaml.txt"):  # so named that pytest does not collect them where they are kept
         path.rename(path.with_suffix(""))
     return Report.model_validate_json(Path("report.json").read_text())
+
+
+@pytest.fixture
+def stored_2(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats" / "2", tmp_path / "stored"))
+    for path in Path("study").glob("*.yaml.txt"):
+        path.rename(path.with_suffix(""))
+    Path("study/own.py.txt").rename("study/own.py")
 
 
 def outcome(report):
@@ -55,3 +64,32 @@ def test_the_report_and_the_discovery_record(stored):
     found = difference(Path("report.json"), Path("report.json"), None, Options())
     assert (found.verdicts, found.moved, found.compared) == ([], [], 3)
     assert Record.read(Path("study")).features == [1306, 32]
+
+
+def test_an_update_raises_the_lock_and_keeps_what_it_did_not_measure(stored):
+    before = read_lock(Path("study/octopus.lock"))
+    with Session(Options(cache=Path("cache"))) as session:
+        [claim], _ = session.claims("study")
+        session.judge(claim.checks[:1])
+        [path] = session.update_locks()
+    after = read_lock(path)
+    assert (before.format, after.format, after.facts) == (1, 2, before.facts)
+    assert after.sweeps["claim.yaml::dose"].metrics["nll"] == before.sweeps["claim.yaml::dose"].metrics["nll"]
+    with Session(Options(evidence="lock")) as session:
+        assert outcome(session.run("study")) == outcome(stored)
+
+
+def test_the_lock_of_format_2(stored_2):
+    with Session(Options(evidence="lock")) as session:
+        report = session.run("study")
+        assert report.passed
+        assert [cell.k for check in report.checks for cell in check.cells] == [6, 0]
+        Path("study/word.txt").write_text("other")
+        assert "a metric uses word.txt" in session.run("study").checks[1].grounds[0]
+
+
+@pytest.mark.parametrize("kind", ["json", "jsonl", "csv"])
+def test_exports_of_format_2(kind, stored_2):
+    with Session() as session:
+        samples = session.sweep("study", prompts="one", recorded=f"../export.{kind}")[0]
+    assert [(each.thinking, each.text) for each in samples] == [(f"The sea, {n}?", f"Town {n}.") for n in range(6)]

@@ -157,7 +157,8 @@ def test_only_selected_checks_generate_and_a_second_run_needs_no_torch(live, tmp
         {"mean": {"name": f"wanted {metric}", "metric": metric, "sweep": "a", "at": 0.5, "above": 0}}
         for metric in ("nll", "cosine")
     ]
-    checks += [{"rate": {"name": "wanted nouns", "metric": "pets", "sweep": "a", "at": 0.5, "below": 0.999}}]
+    nouns = {"name": "wanted nouns", "metric": "pets", "sweep": "a", "at": 0.5, "below": 0.999}
+    checks += [{"rate": nouns | {"allow_incoherent": "the model has random weights"}}]
     live.claim(
         {"a": sweep, "b": sweep | {"features": [4]}},
         *checks,

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from octopus_check.digests import digest
 from octopus_check.errors import ClaimError
 from octopus_check.evidence.origin import REPEAT_CHARACTERS, interventions_of
 from octopus_check.evidence.recording import renamed_columns
@@ -29,7 +30,7 @@ def _refusal(one: Need, other: Need, what: str) -> ClaimError:
 
 
 def require_distinct_cells(view: View) -> None:
-    """Told from the claim and the sweeps' origins, so it is the same from the lock and needs no samples."""
+    """Told from the claim and its files' digests, so it is the same from the lock and needs no model."""
     for one, other in _pairs(view):
         if _cells(view.store, one) & _cells(view.store, other):
             what = "read the same rows" if view.store.is_recorded(one.sweep) else "share cells, with the same seed"
@@ -42,13 +43,21 @@ def _their_columns(need: Need, ours: set[str]) -> tuple[str, ...]:
 
 
 def _cells(store: Store, need: Need) -> set[object]:
-    sweep, origin = need.sweep, store.origin(need.claim, need.sweep)
-    if origin.evidence == "recorded":
+    sweep = need.sweep
+    if store.is_recorded(sweep):
         columns = _their_columns(need, {"prompt", "coefficient", *columns_read(need.claim.book.leaves(need.metric))})
-        return {(file, columns, point) for file in origin.files.values() for point in need.points}
-    drawn = repr((sorted(origin.model.items()), sorted(origin.sampling.items()), origin.seed))
-    acting = (each for each in (sweep, sweep.matched) if each)
-    steering = repr(([interventions_of(each, store.inputs.bytes_digest) for each in acting], origin.sae, origin.layers))
+        return {(file, columns, point) for file in store.recorded_files(sweep).values() for point in need.points}
+    drawn = sweep.setup.model_dump_json(exclude={"sae", "layer"})
+    steering = digest(
+        [
+            (
+                interventions_of(each, store.inputs.bytes_digest),
+                each.setup.model_dump(mode="json", include={"sae", "layer"}),
+            )
+            for each in (sweep, sweep.matched)
+            if each
+        ]
+    )
     return {(drawn, steering if sweep.steered_at(point.coefficient) else None, point) for point in need.points}
 
 

@@ -20,7 +20,7 @@ from octopus_check.language.loading import Loader
 from octopus_check.options import Options
 from octopus_check.plan import LAST_LOOK, MOST_ROUNDS, Schedule, schedule, sweeps_of
 from octopus_check.run import judging, locking
-from octopus_check.run.advice import what_would_decide
+from octopus_check.run.advice import advice_for
 from octopus_check.run.auditing import audit
 from octopus_check.run.results import Report, Result
 from octopus_check.samples import Point, Sample
@@ -144,7 +144,7 @@ class Session:
         verdict, statement = judging.verdict_of(view, planned.alpha)
         if verdict != "inconclusive" or view.look == planned.looks[-1]:
             result = judging.explain(view, planned, verdict, statement)
-            result.advice = what_would_decide(view, planned.alpha) if advise and verdict == "inconclusive" else None
+            result.advice = advice_for(view, planned) if advise and verdict == "inconclusive" else None
             self._results[bound] = result
             try:
                 audit(self.views[bound], self._updating)
