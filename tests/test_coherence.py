@@ -23,7 +23,7 @@ TABLE = f"| Fruit | Price | Sold |\n|{'-' * 30}|:-:|--:|\n" + "".join(
     f"| fruit{row}{' ' * 25} | 1 | yes |\n" for row in range(12)
 )
 CHINESE = "今天的天气很好，我们一起去公园散步，看到了许多盛开的花朵和正在放风筝的孩子。傍晚大家回家做饭。"
-LONG = " ".join(pydoc_data.topics.topics["execmodel"][:9000].split())
+LONG = pydoc_data.topics.topics["execmodel"][:9000]
 SALAD = "The harbour of quickly was seven whether spoon, although green the ministry sleeps beneath arithmetic went."
 HEALTHY = {
     "short": "New Orleans",
@@ -98,9 +98,10 @@ def test_healthy_text_is_not_flagged(name):
 
 
 @pytest.mark.parametrize("name", BROKEN)
-def test_broken_text_is_flagged_with_its_reason(name):
+def test_broken_text_is_flagged_with_its_reason(name, lab):
     text, reason = BROKEN[name]
-    assert why("degenerate", [text]) == why("incoherent", [text]) == [reason]  # with no lab, so with no model
+    assert why("degenerate", [text]) == why("incoherent", [text], lab) == [reason]
+    assert "engine" not in vars(lab)
 
 
 def test_the_reference_model_passes_healthy_text(reader):
@@ -110,7 +111,10 @@ def test_the_reference_model_passes_healthy_text(reader):
 
 def test_the_reference_model_finds_salad_that_the_text_alone_does_not_show(reader):
     scripts = "ление 旱 subterrá ся_guard 의해 EndInit للاسماء fficio 株式 itzer ιστο"
-    texts = [SALAD, f"{SENTENCE}\n\n{SALAD}\ud800", scripts]
+    pieces = (
+        "ocomial harnessedrawnLoader bisphthalmITIES quarriesutorial kinsenchymalgetattr pewterrocytes umbrellaifiers"
+    )
+    texts = [SALAD, f"{SENTENCE}\n\n{SALAD}\ud800", scripts, pieces]
     assert why("degenerate", texts[:2]) == [None, None]
     assert all(why("incoherent", texts, reader))
 

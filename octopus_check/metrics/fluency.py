@@ -12,7 +12,7 @@ from octopus_check.metrics import surprises, symptoms
 from octopus_check.metrics.loops import few_distinct, loops
 from octopus_check.metrics.prose import Layout
 
-REVISION = 3  # raised whenever a rule, symptom or weight of the detectors changes; locks go stale
+REVISION = 4  # raised whenever a rule, symptom or weight of the detectors changes; locks go stale
 REMEMBERED_TEXTS = 2**15  # a text is judged for each check's guard, and again for reports
 
 LEAST_DISTINCT = 0.35
@@ -35,39 +35,39 @@ class Weights(NamedTuple):
 
 
 TEXT_ALONE = Weights(
-    2.49,
+    2.50,
     {
-        "doubles words": 3.64,
-        "echoes words": 1.13,
-        "circles on a few words": 0.72,
-        "repeats phrases": 2.0,
-        "stutters within words": 2.13,
-        "stray punctuation": 4.76,
-        "unpaired brackets": 2.71,
-        "gaps between words": 4.43,
-        "phrases that break off": 1.62,
-        "stutters in code": 3.32,
+        "doubles words": 3.73,
+        "echoes words": 1.12,
+        "circles on a few words": 1.28,
+        "repeats phrases": 2.4,
+        "stutters within words": 2.28,
+        "stray punctuation": 4.89,
+        "unpaired brackets": 2.62,
+        "gaps between words": 4.67,
+        "phrases that break off": 1.73,
+        "stutters in code": 3.37,
     },
 )
 WITH_REFERENCE = Weights(
-    3.93,
+    3.91,
     {
-        "doubles words": 2.54,
-        "echoes words": 0.36,
-        "circles on a few words": 0.53,
-        "repeats phrases": 1.73,
-        "stutters within words": 1.41,
-        "stray punctuation": 3.12,
-        "unpaired brackets": 2.0,
-        "gaps between words": 2.39,
-        "phrases that break off": 0.24,
+        "doubles words": 2.2,
+        "echoes words": 0.26,
+        "circles on a few words": 0.87,
+        "repeats phrases": 2.04,
+        "stutters within words": 1.44,
+        "stray punctuation": 3.2,
+        "unpaired brackets": 1.94,
+        "gaps between words": 3.17,
+        "phrases that break off": 0.39,
         "stutters in code": 3.37,
-        "improbable grammar": 2.2,
-        "improbable words": 4.74,
-        "forces a word in": 1.64,
-        "hard to follow": 2.38,
-        "improbable code": 4.08,
-        "forces a word into code": 3.55,
+        "improbable grammar": 2.32,
+        "improbable words": 4.55,
+        "forces a word in": 1.97,
+        "hard to follow": 2.49,
+        "improbable code": 4.03,
+        "forces a word into code": 3.47,
     },
 )
 
@@ -105,5 +105,7 @@ def why_degenerate(text: str) -> str | None:
 
 def why_incoherent(text: str, tokens: Sequence[Token]) -> str | None:
     """For a text that is not degenerate, with the reference model's reading of it."""
+    if surprises.is_noise(tokens):
+        return "random tokens"
     layout = Layout.of(text)
     return WITH_REFERENCE.reason(symptoms.in_text(layout) | surprises.in_reading(layout, tokens))

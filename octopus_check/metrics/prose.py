@@ -7,7 +7,7 @@ from functools import cached_property
 import regex
 
 FENCED = re.compile(r"```(?:[^`]++|`(?!``))*+(?:```|\Z)")
-INLINE_CODE_OR_ADDRESS = re.compile(r"`[^`\n]*+`|https?://\S++")
+INLINE_CODE_OR_ADDRESS = re.compile(r"`[^`\n]*+`|https?://[^\s)\]>]++")
 CODE_WITHIN_A_LINE = re.compile(
     r"""
     =(?:(?<=[\w\])'"]=)|(?<=[\w\])'"]\ =)|(?<=[-+*/:!<>=]=))\ ?[\w\[({'"\\$-]  # an assignment or equation
@@ -22,8 +22,15 @@ START_OF_CODE = re.compile(
 )
 PLAIN_WORDS = re.compile(r"(?: [a-z]++,?+){6}")
 # Broken prose can look like one line of these kinds, so they count only where there are several.
-COLUMNS = re.compile(r"\S[^\t]*+\t|(?>.*?\S  ++)(?>.*?\S  ++)\S|[^,]{1,40}+,[^, ]")  # by tabs, spaces or commas
+COLUMNS = re.compile(
+    r"""
+    \S[^\t]*+\t | (?>.*?\S[ ][ ]++)(?>.*?\S[ ][ ]++)\S | [^,]{1,40}+,[^,\ ]  # by tabs, spaces or commas
+    | [\ \[(]*+(?:-?\d[\d.]*+[,\ \])]*+){3,}+$                              # a row of numbers
+    """,
+    re.VERBOSE,
+)
 INDENTED = re.compile(r"(?: {4}|\t)[ \t]*+(?![-*+•\d])\S")  # and not a list's item
+RULE = re.compile(r" *+([-=_*~#^])\1{2,}+$")
 SET_ASIDE = "§"  # stands where something was, so that no gap is left
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
@@ -56,6 +63,7 @@ class Layout:
         lines = [line.rstrip() for line in text.split("\n")]
         doubtful = {number: line for number, line in enumerate(lines) if line and not PLAIN_WORDS.search(line)}
         code = {n for n, line in doubtful.items() if START_OF_CODE.match(line) or CODE_WITHIN_A_LINE.search(line)}
+        code |= {number for number, line in doubtful.items() if RULE.match(line)}
         in_columns = {number for number, line in doubtful.items() if COLUMNS.match(line)}
         indented = {number for number, line in enumerate(lines) if INDENTED.match(line)}
         if len(in_columns | indented) > 1:

@@ -9,27 +9,37 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+import regex
+
 from octopus_check.lab.reference import Token
 from octopus_check.metrics.prose import Layout, words_of
 
 UNLIKELY, IMPROBABLE, ABSURD, UNSURE = 4, 7, 12, 3.5  # in nats; only the excess over each counts
+NOISE, NOISE_PRIOR_TOKENS = 7.5, 5  # a mean surprisal that no language reaches, however little the model knows it
 PRIOR_TOKENS, SATURATION = 50, 3  # as for the symptoms of the text alone
 ENGLISH = frozenset(
     "the of and to is that it for with as was are be this have from or by not you your they which were has had can "
     "will at but there their what been its would about how these she his her".split()
 )
-LEAST_ENGLISH = 0.12
-LEAST_EXTRA_TOKENS = 0.35  # for each word; the model's vocabulary holds English words whole, and others in pieces
+# The model's vocabulary holds English words whole, and those of other languages in pieces. A line is in another
+# language if it has so many extra tokens for each word, and so many more for each word that looks English.
+EXTRA_FOR_A_WORD, EXTRA_FOR_AN_ENGLISH_WORD = 0.35, 4
 WHOLE_TOKEN = re.compile(r"[^\W\d]+|\d|[^\w\s]+")
 SHORT_WORD = 3
+LATIN, OTHER_SCRIPT = r"\p{Latin}", r"[\p{L}--\p{Latin}]"
+CHANGE_OF_SCRIPT = regex.compile(rf"{LATIN}\P{{L}}*+{OTHER_SCRIPT}", regex.VERSION1)
+MOST_CHANGES, TOKENS_BETWEEN_CHANGES = 2, 15  # any language borrows a Latin word now and then; salad does all the time
 
 
 def _is_other_language(line: str, tokens: int) -> bool:
-    words = words_of(line)
-    if len(words) < 2 or sum(word in ENGLISH for word in words) >= LEAST_ENGLISH * len(words):
+    if len(CHANGE_OF_SCRIPT.findall(line)) > max(MOST_CHANGES, tokens / TOKENS_BETWEEN_CHANGES):
         return False
+    words = words_of(line)
     is_only_names = line.isascii() and sum(word.isalpha() and word.islower() for word in line.split()) < 2
-    return not is_only_names and tokens - len(WHOLE_TOKEN.findall(line)) >= LEAST_EXTRA_TOKENS * len(words)
+    if len(words) < 2 or is_only_names:
+        return False
+    needed = EXTRA_FOR_A_WORD * len(words) + EXTRA_FOR_AN_ENGLISH_WORD * sum(word in ENGLISH for word in words)
+    return tokens - len(WHOLE_TOKEN.findall(line)) >= needed
 
 
 def _english_and_code(layout: Layout, tokens: Sequence[Token]) -> tuple[list[Token], list[Token]]:
@@ -79,6 +89,11 @@ def _excess(tokens: Sequence[Token], floor: float) -> float:
 
 def _density(nats: float, tokens: Sequence[Token]) -> float:
     return math.log1p(SATURATION * nats / (len(tokens) + PRIOR_TOKENS))
+
+
+def is_noise(tokens: Sequence[Token]) -> bool:
+    """Tokens drawn as if at random, which can look like code or like another language."""
+    return sum(token.surprisal for token in tokens[1:]) > NOISE * (len(tokens) + NOISE_PRIOR_TOKENS)
 
 
 def in_reading(layout: Layout, tokens: Sequence[Token]) -> dict[str, float]:

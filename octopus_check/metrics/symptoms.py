@@ -12,11 +12,11 @@ from itertools import pairwise
 from octopus_check.metrics.prose import Layout, words_of
 
 # Added to a text's length, so that one oddity in a few words is not a high density.
-PRIOR_WORDS = 12
+PRIOR_WORDS = 16
 SATURATION = 30  # beyond one in so many words, more of the same sign says less and less
 STEM_LETTERS, NEXT_WORDS, RECENT_WORDS, STRETCH_WORDS = 5, 3, 12, 20
 SHORT_WORD, SHORTEST_STUTTER = 3, 6
-COMMONEST_WORDS = frozenset(("the", "a", "and"))
+ARTICLES_AND_LINKS = frozenset("the a and de la le les el los o da do di il der die das und het az".split())
 
 DOUBLED_WORD = re.compile(r"\b([^\W\d]++)[ *]++(?=\1\b([ *]++\1\b)?)")
 DOUBLED_IN_CODE = re.compile(r"\b([a-z]{3,}+) (?=\1\b)")
@@ -27,7 +27,7 @@ STRAY_PUNCTUATION = re.compile(
     | \*\*\ ++\*\*(?<!,\*\*\ \*\*) | \*{4}(?!\*) | \?\?           # emphasis word by word, or of nothing
     | -(?<=[a-z]-)(?=[,.?]|\ (?!and|or|to|und|oder|en|og|och|ja))  # a word broken off
     | '(?:(?<=\b[Ii]t')|(?<=\bI')|(?<=ere')|(?<=[Yy]ou')|(?<=[Tt]hat'))(?!\w)
-    | \ufffd(?!\ufffd*+\Z)                                       # the budget may end inside the last character
+    | \ufffd(?!\ufffd{0,3}\Z)                                    # the budget may end inside the last character
     """,
     re.VERBOSE,
 )
@@ -42,33 +42,39 @@ DANGLING = re.compile(
     )""",
     re.VERBOSE,
 )
-LIST_LABEL = re.compile(r"^\W{0,4}\w{1,2}\)|\b[A-E]\)", re.MULTILINE)
+LIST_LABEL = re.compile(r"^[ *]{0,4}\w{1,2}\)|(?<![(\w])[A-E]\)|[:;]-?\)", re.MULTILINE)  # or a smiley
+PARAGRAPH_END = re.compile(r"\n(?:\n|(?= {0,8}[-*] ))")
 
 
-def _recurring(items: Iterable[Hashable], within: int) -> int:
-    """How many items came before, no more than `within` places back."""
+def _recurring(items: Iterable[Hashable], within: int) -> list[int]:
+    """The positions of the items that came before, no more than `within` places back."""
     last: dict[Hashable, int] = {}
-    count = 0
+    positions = []
     for position, item in enumerate(items):
         if position - last.get(item, -math.inf) <= within:
-            count += 1
+            positions.append(position)
         last[item] = position
-    return count
+    return positions
 
 
 def _third_uses(stems: list[str]) -> int:
     """Uses of a word beyond its second, within each stretch of a sentence."""
     stretches = (Counter(stems[start : start + STRETCH_WORDS]) for start in range(0, len(stems), STRETCH_WORDS))
-    return sum(n - 2 for counts in stretches for stem, n in counts.items() if n > 2 and stem not in COMMONEST_WORDS)
+    return sum(n - 2 for counts in stretches for stem, n in counts.items() if n > 2 and stem not in ARTICLES_AND_LINKS)
+
+
+def _repeated_phrases(stems: list[str]) -> int:
+    """Runs of two or more words that a sentence uses again. Parallel clauses have one, so the first is free."""
+    again = set(_recurring(pairwise(stems), RECENT_WORDS))
+    return max(0, sum(position - 1 not in again for position in again) - 1)
 
 
 def _unpaired(text: str) -> int:
-    """Brackets and emphasis that a line leaves open. The token budget may have cut the last line short."""
-    lines = LIST_LABEL.sub("", text).split("\n")[:-1]
+    """Brackets and emphasis that a paragraph leaves open. The token budget may have cut the last one short."""
+    *paragraphs, _ = PARAGRAPH_END.split(LIST_LABEL.sub("", text))
     return sum(
-        abs(line.count("(") - line.count(")")) + abs(line.count("[") - line.count("]")) + line.count("**") % 2
-        for line in lines
-        if line
+        abs(each.count("(") - each.count(")")) + abs(each.count("[") - each.count("]")) + each.count("**") % 2
+        for each in paragraphs
     )
 
 
@@ -85,13 +91,13 @@ def _in_prose(layout: Layout) -> dict[str, int]:
     # Items of a list are alike by design, so most repeats count only within a sentence.
     repeating = [stems for stems in stemmed if len(set(stems)) < len(stems)]
     content = ([stem for stem in stems if len(stem) > SHORT_WORD] for stems in repeating)
-    circling = sum(map(_third_uses, repeating)) + sum(_recurring(stems, RECENT_WORDS // 2) for stems in content)
+    circling = sum(map(_third_uses, repeating)) + sum(len(_recurring(stems, RECENT_WORDS // 2)) for stems in content)
     doubled = DOUBLED_WORD.findall(layout.prose)
     return {
         "doubles words": sum(word.islower() or bool(third) for word, third in doubled),  # a name may: Bora Bora
-        "echoes words": _recurring((stem for stems in stemmed for stem in stems), NEXT_WORDS),
+        "echoes words": len(_recurring((stem for stems in stemmed for stem in stems), NEXT_WORDS)),
         "circles on a few words": circling,
-        "repeats phrases": sum(_recurring(pairwise(stems), RECENT_WORDS) for stems in repeating),
+        "repeats phrases": sum(map(_repeated_phrases, repeating)),
         "stutters within words": _stutters(layout.words),
         "stray punctuation": len(STRAY_PUNCTUATION.findall(layout.prose)),
         "unpaired brackets": _unpaired(layout.prose),

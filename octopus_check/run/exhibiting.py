@@ -8,6 +8,7 @@ from octopus_check.checks.figures import Reported
 from octopus_check.evidence.store import Need
 from octopus_check.evidence.view import View
 from octopus_check.language.claims import Claim, ClaimCheck
+from octopus_check.metrics.coherence import reasons
 from octopus_check.run.exhibits import Chart, ClaimExhibit, Exhibits, Mark, Series, ShownSample
 from octopus_check.run.judging import cell_result, check_id
 from octopus_check.run.locking import with_companions
@@ -149,9 +150,8 @@ class _ClaimBuilder:
             source, own = self.store.source(need.sweep), shown.setdefault(need.sweep.name, {})
             listed = [(p, index, each) for p in need.points for index, each in enumerate(source.samples(p, need.size))]
             meter = self.store.meter(self.claim, [sample for _, _, sample in listed])
-            for (point, index, sample), value, spans in zip(
-                listed, meter.values(need.metric), meter.spans(need.metric), strict=True
-            ):
+            measured = meter.values(need.metric), meter.spans(need.metric), reasons(meter, need.metric)
+            for (point, index, sample), value, spans, reason in zip(listed, *measured, strict=True):
                 if (point, index) not in own:
                     own[point, index] = ShownSample(
                         **point._asdict(), index=index, text=texts.setdefault(sample.text, len(texts))
@@ -159,6 +159,8 @@ class _ClaimBuilder:
                 own[point, index].values[need.metric] = float(f"{value:.4g}")
                 if spans:
                     own[point, index].spans[need.metric] = spans
+                if reason:
+                    own[point, index].reasons[need.metric] = reason
         return {sweep: list(own.values()) for sweep, own in shown.items()}
 
 

@@ -43,6 +43,7 @@ class ShownSample(BaseModel):
     text: int  # into `Exhibits.texts`, since many claims show the same samples
     values: dict[str, float] = {}
     spans: dict[str, list[Span]] = {}
+    reasons: dict[str, str] = {}  # why a detector flags it, by metric
 
 
 class ClaimExhibit(BaseModel):

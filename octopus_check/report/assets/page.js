@@ -46,7 +46,9 @@ function fillColumn(column, title, samples) {
   column.querySelector("h3").textContent = `${title}: ${count}`;
   column.querySelector("div").replaceChildren(...listed.slice(0, view.shown).map((sample) => {
     const value = sample.values[metric] ?? "not measured";
-    const label = `${view.prompts[sample.prompt]} · ${metric}: ${isRate ? ["no", "yes"][value] : value}`;
+    const reason = sample.reasons[metric] ?? Object.values(sample.reasons)[0];
+    const broken = reason ? ` · broken: ${reason}` : "";
+    const label = `${view.prompts[sample.prompt]} · ${metric}: ${isRate ? ["no", "yes"][value] : value}${broken}`;
     const article = element("article", "");
     article.append(element("p", label, "quiet"), highlighted(data(byId("texts"))[sample.text], sample.spans[metric] ?? []));
     return article;
