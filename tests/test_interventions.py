@@ -106,7 +106,8 @@ def test_clamping_keeps_the_error_term(level, same_as, sae):
     def clamp(states):
         active = sae.encode(states)
         error = states - sae.decode(active)
-        active[..., [3, 9]] = level
+        past_bos = 1 if states.shape[1] > 1 else 0
+        active[:, past_bos:, [3, 9]] = level
         return sae.decode(active) + error
 
     same_as({LAYER: clamp}, features=[3, 9], mode="clamp", coefficients=[level])

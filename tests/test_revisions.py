@@ -57,7 +57,7 @@ PINNED = {
     "unsteered": (0, "091c6dcd"),
     "add": (0, "568c7366"),
     "ablate": (0, "e9932a3d"),
-    "clamp": (1, "576eb9e9"),
+    "clamp": (1, "043ae4ed"),
     "ablate-two-layers": (0, "f5ba07b6"),
     "ablate-one-layer": (2, "aad01540"),
 }
