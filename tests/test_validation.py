@@ -88,6 +88,11 @@ def test_validate_reads_what_local_recordings_say_of_themselves(study):
     assert "checks[0].exceeds: the comparison is unfair, as its arms differ in sampling: top_p" in refused.stderr
 
 
+def test_validate_refuses_a_sweep_that_is_compared_with_its_twin(study):
+    study.claim({"a": STEERED, "b": dict(STEERED)}, {"exceeds": VERSUS})
+    assert "checks[0].exceeds: sweeps 'a' and 'b' share cells" in cli("validate", "study").stderr
+
+
 def test_a_completion_of_one_token_is_refused_wherever_the_positions_come_from(study):
     study.configure(sampling={"max_new_tokens": 1})
     late = {"positions": "completion"}

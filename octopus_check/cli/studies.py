@@ -30,10 +30,10 @@ def init(
 @with_session
 def validate(session: "Session", paths: Paths) -> None:
     """Check files, with no model and no network."""
-    from octopus_check.run.validation import verify_recorded_comparisons
+    from octopus_check.run.validation import verify_comparisons
 
     claims = valid_claims(session, *paths)
-    verify_recorded_comparisons(session, claims)
+    verify_comparisons(session, claims)
     say(f"{len(claims)} claims with {sum(len(claim.checks) for claim in claims)} checks are valid")
 
 

@@ -11,6 +11,7 @@ from octopus_check.evidence.edits import sae_of, variance_explained
 from octopus_check.evidence.inputs import File
 from octopus_check.evidence.live import local_folders
 from octopus_check.evidence.lock import LockedFact
+from octopus_check.evidence.origin import untidy_prompts
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.revisions import ranking_revision
 from octopus_check.evidence.store import Found, Need, Store
@@ -145,6 +146,7 @@ class View:
             [self.need(selection, query.metric).points for selection in (query.target, query.control)],
             self.book.fingerprint(query.metric),
             (query.by_sample, query.top, query.also, query.resamples, query.permutations),
+            *(text for sweep in sweeps for text in untidy_prompts(sweep)),
         )
         ranking = dict(self._fact(parts, [setup], all(map(self.store.is_recorded, sweeps)), compute))
         self.variance_explained = ranking.get("variance_explained", {})  # `diff` reads format-1 rankings too

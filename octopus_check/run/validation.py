@@ -1,35 +1,43 @@
-"""What `validate` checks beyond loading: comparisons whose fairness only their recordings can tell."""
+"""What `validate` checks beyond loading: faults of comparisons that local files show, with no model or network."""
 
 from collections.abc import Sequence
 from functools import partial
 
 from octopus_check.errors import ClaimError
+from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.view import View
 from octopus_check.language.claims import Claim, ClaimCheck
 from octopus_check.plan import LAST_LOOK, sweeps_of
 from octopus_check.run.session import Session
-from octopus_check.syntax.closed import located
-from octopus_check.syntax.references import PublishedFile
+from octopus_check.syntax.closed import Invalid, located
+from octopus_check.syntax.references import LocalFile, PublishedFile
 
 
-def _compares_local_recordings(session: Session, bound: ClaimCheck) -> bool:
-    selections, sweeps = bound.check.selections().values(), sweeps_of(bound)
-    if len(selections) < 2 or not all(map(session.store.is_recorded, sweeps)):
-        return False
-    inputs: list[object] = [prompts for each in selections for prompts in bound.claim.sets_of(each).values()]
-    for sweep in sweeps:
-        inputs += [*sweep.prompts.values(), *(sweep.spec.recorded or ())]
-    return not any(isinstance(each, PublishedFile) for each in inputs)
+def _compares_local_prompts(bound: ClaimCheck) -> bool:
+    selections = bound.check.selections().values()
+    sets = [prompts for each in selections for prompts in bound.claim.sets_of(each).values()]
+    sets += [prompts for sweep in sweeps_of(bound) for prompts in sweep.prompts.values()]
+    return len(selections) > 1 and not any(isinstance(prompts, PublishedFile) for prompts in sets)
 
 
-def verify_recorded_comparisons(session: Session, claims: Sequence[Claim]) -> None:
-    """A recording's rows can state its model, sampling and norms. Reading a local one needs no model or network."""
+def _verify(view: View) -> None:
+    sweeps = sweeps_of(view.bound)
+    recordings = [file for sweep in sweeps for file in sweep.spec.recorded or ()]
+    try:
+        if all(map(view.store.is_recorded, sweeps)) and all(isinstance(file, LocalFile) for file in recordings):
+            view.bound.check.notes(view)  # a recording's rows can state its model, sampling and norms
+        require_distinct_cells(view)
+    except ClaimError as error:
+        raise Invalid(str(error)) from error  # so that it gets the check's file and line
+
+
+def verify_comparisons(session: Session, claims: Sequence[Claim]) -> None:
     problems = []
     for bound in (bound for claim in claims for bound in claim.checks):
-        if session.runs(bound) and _compares_local_recordings(session, bound):
+        if session.runs(bound) and _compares_local_prompts(bound):
             try:
-                located(bound.claim.file, bound.keys, partial(bound.check.notes, View(session.store, bound, LAST_LOOK)))
+                located(bound.claim.file, bound.keys, partial(_verify, View(session.store, bound, LAST_LOOK)))
             except ClaimError as error:
                 problems.append(str(error))
     if problems:
-        raise ClaimError("\n".join(dict.fromkeys(problems)))
+        raise ClaimError("\n".join(problems))
