@@ -3,10 +3,11 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from octopus_check.errors import ClaimError
-from octopus_check.evidence.tables import Row
+from octopus_check.evidence.tables import TEXT_COLUMNS, Row
 from octopus_check.syntax.values import number
 
 DOSE_NAME = re.compile(
@@ -30,7 +31,9 @@ def _number(value: Any) -> float | None:
 def require_no_dose_column(rows: Sequence[Row], sweep: str) -> None:
     """`rows` have no column `coefficient`, so their doses may stand under another name."""
     columns = dict.fromkeys(column for _, values in rows for column in values)
-    for column in (each for each in columns if each not in ("prompt", "completion", "thinking")):
+    for column in columns:
+        if column in TEXT_COLUMNS or (INDEX_NAME.search(column) and not DOSE_NAME.search(column)):
+            continue
         written = dict.fromkeys(str(values.get(column)) for _, values in rows)
         doses = {dose for dose in map(_number, written) if dose is not None}
         if any(doses) and (DOSE_NAME.search(column) or _is_crossed_like_doses(rows, column, doses)):
@@ -45,7 +48,7 @@ def require_no_dose_column(rows: Sequence[Row], sweep: str) -> None:
 def _is_crossed_like_doses(rows: Sequence[Row], column: str, doses: set[float]) -> bool:
     """Whether each prompt has each of its values equally often, as it has doses, and they do not just count."""
     counts_up = doses in (set(range(len(doses))), set(range(1, len(doses) + 1)))
-    if len(doses) < 2 or counts_up or INDEX_NAME.search(column):
+    if len(doses) < 2 or counts_up:
         return False
     by_prompt: dict[str, Counter[str]] = defaultdict(Counter)
     for _, values in rows:
@@ -79,5 +82,10 @@ def _sign_of_steering(values: dict[str, Any], ablates: bool) -> str | None:
         return "perturbation_norm"
     if "coefficient" in values:  # which says 0, whatever the rows' run is called
         return None
-    design = (column for column in values if column == "mode" or DESIGN_NAME.search(column))
+    design = _design_columns(tuple(values))
     return next((column for column in design if STEERED_WORD.search(str(values[column]).lower())), None)
+
+
+@cache
+def _design_columns(columns: tuple[str, ...]) -> list[str]:
+    return [column for column in columns if column == "mode" or DESIGN_NAME.search(column)]

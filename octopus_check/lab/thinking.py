@@ -44,15 +44,21 @@ def opens_thinking(prompt: str) -> bool:
     return prompt.rstrip().endswith(tuple(TAGS))
 
 
+def _may_have_tags(text: str) -> bool:
+    """Far quicker than a search, and false for most texts."""
+    return "<" in text or "THINK]" in text or "◁" in text
+
+
 def closes_unopened(text: str) -> bool:
     """Whether the first tag is a closing one, as when the chat template opened the thinking."""
-    closing = CLOSING.search(text)
+    closing = CLOSING.search(text) if _may_have_tags(text) else None
     return closing is not None and OPENING.search(text, 0, closing.start()) is None
 
 
 def split_thinking(text: str, opened: bool | None = None) -> Reply:
     """`opened` says whether the prompt opened the thinking. Where that is unknown, the text decides."""
-    if text.lstrip().startswith(CHANNEL) or CHANNEL_MESSAGE.search(text):
+    has_tags = _may_have_tags(text)
+    if has_tags and (text.lstrip().startswith(CHANNEL) or CHANNEL_MESSAGE.search(text)):
         return _split_channels(text)
     analysis = BARE_ANALYSIS.match(text)
     if analysis and opened is None:
@@ -60,7 +66,7 @@ def split_thinking(text: str, opened: bool | None = None) -> Reply:
         return Reply(thinking.strip(), answer, finished=bool(final))
     if opened or (opened is None and closes_unopened(text)):
         return _split_inside(text)
-    opening = OPENING.search(text)
+    opening = OPENING.search(text) if has_tags else None
     if opening is None:
         return Reply(None, text)
     before = text[: opening.start()]
