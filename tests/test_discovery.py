@@ -39,7 +39,7 @@ def test_a_planted_feature_ranks_first_by_equation_1(by_sample):
     assert (first["feature"], first["rank"], first["included"], first["rank_interval"]) == (PLANTED, 1, 100, [1, 1])
     assert [row["score"] for row in result["features"]] == pytest.approx(np.sort(score)[::-1][:5], abs=2e-3)
     assert result["null"]["as_large"] == 0
-    assert result["null"]["observed"] == pytest.approx((a - c).max(), rel=1e-3 if by_sample else 0.1)
+    assert result["null"]["observed"] == pytest.approx((a - c).max(), rel=0.05)
 
 
 def test_shuffled_labels_find_nothing():

@@ -19,7 +19,7 @@ from octopus_check.checks.base import (
     require_rate,
 )
 from octopus_check.checks.comparisons import control_directions
-from octopus_check.checks.fairness import Differs, declared, differences
+from octopus_check.checks.fairness import Differs, assumed, declared, differences
 from octopus_check.metrics.base import Metric
 from octopus_check.metrics.lemmas import Lemma, Lemmas
 from octopus_check.stats.arms import Arm, Tally
@@ -92,7 +92,8 @@ class Cluster(TargetAndControl):
         self._declared_differences(scope, scope.stated(self.target), scope.stated(self.control))
 
     def notes(self, evidence: Evidence) -> list[str]:
-        return self._declared_differences(evidence, evidence.conditions(self.target), evidence.conditions(self.control))
+        target, control = evidence.conditions(self.target), evidence.conditions(self.control)
+        return self._declared_differences(evidence, target, control) + assumed(target, control)
 
     def _declared_differences(self, scope: Scope, target: Conditions, control: Conditions) -> list[str]:
         found = differences(target, control, bool(control_directions(scope, (self.target, self.control))))
@@ -178,11 +179,8 @@ class BeatsNull(RankingCheck):
     def statement(self, evidence: Evidence) -> Statement:
         null = evidence.ranking(self.query(permutations=self.permutations))["null"]
         found = f"the largest difference is {null['observed']:g}, against a shuffled mean of {null['mean']:g}"
-        beats, is_beaten = (
-            _Rare(null[f"as_{size}"], null["permutations"], f"{found}; a shuffle is as {size} in")
-            for size in ("large", "small")
-        )
-        return Asymmetric(beats, opposite=is_beaten)
+        beats = _Rare(null["as_large"], null["permutations"], f"{found}; a shuffle is as large in")
+        return Asymmetric(beats, opposite=Fact(False, "no shuffle can show that the pools do not differ"))
 
 
 @dataclass

@@ -9,7 +9,7 @@ from octopus_check.checks import guard
 from octopus_check.checks.base import Selection
 from octopus_check.evidence.view import View
 from octopus_check.language.prompts import built_in_prompts
-from octopus_check.plan import LAST_LOOK, Schedule, schedule
+from octopus_check.plan import Schedule, schedule
 from octopus_check.run.judging import verdict_of
 from octopus_check.stats.arms import Arm, Lever
 from octopus_check.stats.logic import decide
@@ -43,10 +43,6 @@ def too_few_directions(view: View, alpha: float) -> str | None:
 
 def where_to_get_prompts() -> str:
     return f"The built-in set `neutral` has {len(built_in_prompts('neutral'))} prompts."
-
-
-def what_would_decide(view: View, alpha: float) -> str:
-    return advice_for(view, Schedule((LAST_LOOK,), alpha, 1))
 
 
 def advice_for(view: View, planned: Schedule) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from octopus_check.checks.base import Selection
 from octopus_check.errors import ClaimError
 from octopus_check.evidence.live import LiveSweep
+from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.view import View
 from octopus_check.jobs import Cell
 from octopus_check.lab.generation import largest
@@ -140,6 +141,7 @@ def plan(session: Session, checks: Sequence[ClaimCheck]) -> tuple[list[Planned],
         try:
             view, wanted, stored, sources = View(session.store, bound, LAST_LOOK), [], set(), set()
             bound.check.notes(view)
+            require_distinct_cells(view)
             for need in view.needs():
                 if session.store.is_recorded(need.sweep) or session.options.evidence == "lock":
                     stored |= {(need.sweep, point) for point in need.points}

@@ -113,9 +113,8 @@ class Outranks(Statement):
 
 
 class Several(Statement):
-    def __init__(self, parts: Iterable[Statement], corrected: bool = True) -> None:
-        """Without `corrected`, alternatives do not share alpha out, so each must allow for the others itself."""
-        self.parts, self.corrected = list(parts), corrected
+    def __init__(self, parts: Iterable[Statement]) -> None:
+        self.parts = list(parts)
 
 
 class All(Several):
@@ -127,7 +126,7 @@ class All(Several):
         return result
 
     def __invert__(self) -> Statement:
-        return Any((~part for part in self.parts), self.corrected)
+        return Any(~part for part in self.parts)
 
     def slack(self) -> float:
         return min(part.slack() for part in self.parts)
@@ -139,7 +138,7 @@ class All(Several):
 
 class Any(Several):
     def _share(self, alpha: float) -> float:
-        return alpha / len(self.parts) if self.corrected else alpha
+        return alpha / len(self.parts)
 
     def shown(self, alpha: float) -> Truth:
         result = np.asarray(False)
@@ -149,7 +148,7 @@ class Any(Several):
         return result
 
     def __invert__(self) -> Statement:
-        return All((~part for part in self.parts), self.corrected)
+        return All(~part for part in self.parts)
 
     def slack(self) -> float:
         return max(part.slack() for part in self.parts)

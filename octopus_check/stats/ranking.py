@@ -31,7 +31,8 @@ class Pools:
     def units_of(self, pool: int) -> list[Indices]:
         """The samples that each unit has in a pool."""
         own = np.flatnonzero(self.pool == pool)
-        return [own[self.unit[own] == unit] for unit in np.unique(self.unit[own])]
+        own = own[np.argsort(self.unit[own], kind="stable")]
+        return np.split(own, np.flatnonzero(np.diff(self.unit[own])) + 1)
 
     def means(self, weights: Array) -> Array:
         """[draws, samples] -> [draws, features]"""
@@ -106,28 +107,31 @@ def bootstrap_ranks(pools: Pools, features: Indices, resamples: int, seed: int) 
     return Resampled(np.where(complete, drawn, last), np.where(complete, worst, last), np.where(complete, best, 1))
 
 
-def _equal_units(pools: Pools) -> Indices:
-    """As many samples from each prompt of pools A and C, leaving out up to a quarter of the prompts for having too few.
+def _shuffled_weights(members: NDArray[np.bool_], real: NDArray[np.bool_], units: list[Indices], count: int) -> Array:
+    """Weights [shuffles, samples] for the `members` [shuffles, units] of one pool. Units are in rising order of size.
 
-    A prompt with fewer samples is noisier, so with unequal ones the real labels would stand out by that alone.
+    A unit with fewer samples is noisier, so the real pool could stand out by that alone. Each member therefore keeps
+    no more samples than the real member whose place in that order it takes.
     """
-    units = [pools.units_of(pool) for pool in (0, 2)]
-    size = min(sorted(map(len, own))[len(own) // 4] for own in units)
-    return np.concatenate([samples[:size] for own in units for samples in own if len(samples) >= size])
+    sizes = np.array([len(samples) for samples in units])
+    kept = np.minimum(sizes, sizes[real][members.cumsum(1) - 1])
+    unit, place = np.repeat(np.arange(len(units)), sizes), np.concatenate([np.arange(size) for size in sizes])
+    weights = np.zeros((len(members), count))
+    weights[:, np.concatenate(units)] = (members / kept)[:, unit] * (place < kept[:, unit])
+    return weights
 
 
 def permutation_null(pools: Pools, permutations: int, seed: int) -> tuple[float, Array]:
     """The largest raw difference between pools A and C, and its values with the units' pools shuffled."""
     # Samples are dealt out to all three pools. A prompt's samples of A or of C move as one.
-    used = np.arange(len(pools.pool)) if pools.by_sample else _equal_units(pools)
-    _, first, own = np.unique(pools.unit[used], return_index=True, return_inverse=True)
-    labels, random = pools.pool[used][first], np.random.default_rng([seed, 1])
+    units = [unit for pool in ((0, 1, 2) if pools.by_sample else (0, 2)) for unit in pools.units_of(pool)]
+    units.sort(key=len)
+    labels, random = pools.pool[[samples[0] for samples in units]], np.random.default_rng([seed, 1])
     dealt = np.array([labels, *(random.permutation(labels) for _ in range(permutations))])
     largest = []
     for part in np.split(dealt, range(DRAWS_AT_ONCE, len(dealt), DRAWS_AT_ONCE)):
-        a, c = np.zeros((2, len(part), len(pools.pool)))
-        a[:, used], c[:, used] = part[:, own] == 0, part[:, own] == 2
-        largest.append((pools.means(a) - pools.means(c)).max(1))
+        a, c = (pools.means(_shuffled_weights(part == pool, labels == pool, units, len(pools.pool))) for pool in (0, 2))
+        largest.append((a - c).max(1))
     values = np.concatenate(largest)
     return float(values[0]), values[1:]
 
@@ -162,6 +166,5 @@ def summarise(pools: Pools, top: int, also: list[int], resamples: int, permutati
             "mean": float(f"{null.mean():.4g}"),
             "permutations": permutations,
             "as_large": int((null >= observed - near).sum()),
-            "as_small": int((null <= observed + near).sum()),
         },
     }
