@@ -24,6 +24,9 @@ NUMBERS = {  # how each is read from a released row, and its origin
     "cosine": (lambda row: row.get("cos_to_pre_at_prompt_end"), 1),
     "words": (lambda row: len(row["completion"].split()), 0),
     "lines": (lambda row: row["completion"].count("\n") + 1, 0),
+    "question marks": (lambda row: row["completion"].count("?"), 0),
+    "colons": (lambda row: row["completion"].count(":"), 0),
+    "digits": (lambda row: sum(map(str.isdigit, row["completion"])), 0),
 }
 UNSTEERED = ("pools/pool_?.json", "pools_gemma/pool_?.json", "pools/raw_*_llama.json", "pools/raw_*_base_v2.json")
 FEWEST_PROMPTS = 6

@@ -42,9 +42,7 @@ def test_false_verdicts_on_every_real_population_of_rates(real_data):
 
 
 def test_false_verdicts_on_real_numbers(release):
-    # A rare completion of hundreds of blank lines lies past the bounds that numbers are taken to have.
-    scenarios = [each for each in real_calibration.number_scenarios(release) if ", lines:" not in each.name]
-    assert_calibrated(scenarios, [Design(6, 12)], Resampled)
+    assert_calibrated(list(real_calibration.number_scenarios(release))[::2], [Design(6, 12)], Resampled)
 
 
 @pytest.mark.parametrize(

@@ -136,10 +136,10 @@ def test_directions_that_act_in_opposite_ways_at_two_coefficients_are_paired():
     assert limits(Gap(up, down))[1] == pytest.approx(upper([1, -1] * 20))
 
 
-def test_numbers_allow_for_a_prompt_at_the_origin_or_at_twice_the_largest():
+def test_numbers_allow_for_a_prompt_at_the_origin_or_at_four_times_the_largest():
     lengths = [200.0, 198, 201, 199, 200, 202] * 2
     arm = numbers([[length - 1, length + 1] for length in lengths])
-    assert limits(Level(arm)) == pytest.approx([-upper(-np.array(lengths), 0), upper(lengths, 404)])
+    assert limits(Level(arm)) == pytest.approx([-upper(-np.array(lengths), 0), upper(lengths, 808)])
     ratios = replace(arm, mean=1 + arm.mean / 2000, origin=1.0)
     assert limits(Level(ratios)) == pytest.approx(1 + np.array(limits(Level(arm))) / 2000)
 
@@ -172,14 +172,14 @@ def test_one_prompts_samples_allow_for_skew_and_for_a_kind_that_was_not_drawn():
     variance, mean = math.log1p(np.var(samples, ddof=1) / np.mean(samples) ** 2), np.mean(samples)
     reach = math.hypot(stats.t.ppf(0.95, 7) * math.sqrt(variance / 8), variance / 2 * (7 / stats.chi2.ppf(0.05, 7) - 1))
     student, unseen = stats.ttest_1samp(samples, 0).confidence_interval(0.9), mean * (1 - 0.05 ** (1 / 8))
-    assert limits(Level(numbers([samples]))) == pytest.approx([student.low - unseen, mean * math.exp(reach) + unseen])
+    assert limits(Level(numbers([samples]))) == pytest.approx([student.low - unseen, mean * math.exp(reach) + 3 * unseen])
 
 
 def test_pairing_removes_what_prompts_share():
-    base = [2.0, 12.0, 4.0, 11.0, 6.0, 13.0] * 20
+    base = [2.0, 12.0, 4.0, 11.0, 6.0, 13.0] * 40
     first, second = numbers([[mean + 1, mean + 1.1] for mean in base]), numbers([[mean, mean] for mean in base])
-    assert limits(Gap(Level(first), Level(second)))[0] > 0
-    assert limits(Gap(Level(first), Level(replace(second, prompts=tuple(map(str, range(120)))))))[0] < 0
+    assert limits(Gap(Level(first), Level(second)))[0] > 0.3
+    assert limits(Gap(Level(first), Level(replace(second, prompts=tuple(map(str, range(240)))))))[0] < 0.2
 
 
 @pytest.mark.parametrize(

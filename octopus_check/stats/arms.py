@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 Lever = Literal["samples", "prompts", "directions"]
-HEADROOM = 2
+HEADROOM = 4  # with less, real counts that are rarely large (of lines, or of questions) gave over 5% false verdicts
 DIGITS = 10  # tallies are rounded once, so that a lock gives the same verdict as the samples
 
 
@@ -109,7 +109,7 @@ class Arm:
         return np.asarray(self.is_rate | (self.variance.any((-2, -1)) | (np.ptp(self.mean, axis=(-2, -1)) > 0)))
 
     def bound(self, side: int) -> Array:
-        """What no prompt or direction passes. For a number: the origin, or twice as far from it as any seen."""
+        """What no prompt or direction passes. For a number: the origin, or HEADROOM times as far from it as any seen."""
         if self.is_rate:
             return np.asarray(1.0 if side > 0 else 0.0)
         seen = np.concatenate([self.by_prompt, self.by_direction], axis=-1) - self.origin

@@ -54,20 +54,13 @@ class Level(Quantity):
         return self.arm.random and self.arm.directions == 1 and not self.pooled
 
     def limit(self, alpha: float, side: int) -> Array:
-        return self._at(self.reach(alpha, side), side)
-
-    def interval_end(self, alpha: float, side: int) -> Array:
-        return self._at(self.half_width(alpha, side), side)
-
-    def _at(self, reach: Array, side: int) -> Array:
-        limit = self.estimate + side * np.where(self.arm.varies, reach, np.inf)
+        limit = self.estimate + side * np.where(self.arm.varies, self.reach(alpha, side), np.inf)
         return np.clip(limit, 0, 1) if self.is_rate else limit
 
-    def half_width(self, alpha: float, side: int) -> Array:
-        """How far an end of the two-sided interval lies from the estimate."""
+    def interval_end(self, alpha: float, side: int) -> Array:
         if self.is_rate and self.pooled:
-            return pooled.wilson_reach(self.arm, alpha, side)
-        return self.reach(alpha / 2, side)
+            return np.clip(self.estimate + side * pooled.wilson_reach(self.arm, alpha, side), 0, 1)
+        return super().interval_end(alpha, side)
 
     def reach(self, alpha: float, side: int) -> Array:
         """How far the limit lies from the estimate."""
@@ -86,7 +79,7 @@ class Gap(Quantity):
     first: Level
     second: Level
     times: float = 1.0
-    disjoint: bool = False  # add the paper's rule: the two-sided intervals of the two arms must not overlap
+    disjoint: bool = False  # add the paper's rule: the two-sided intervals of two rates must not overlap
     label: str = ""
 
     @property
@@ -100,8 +93,9 @@ class Gap(Quantity):
     def limit(self, alpha: float, side: int) -> Array:
         first, second = self.first, self.second
         reach = np.where(first.arm.varies | second.arm.varies, self._reach(alpha, side), np.inf)
-        if self.disjoint:
-            reach = np.maximum(reach, first.half_width(alpha, side) + self.times * second.half_width(alpha, -side))
+        if self.disjoint and self.is_rate:
+            one, other = pooled.wilson_reach(first.arm, alpha, side), pooled.wilson_reach(second.arm, alpha, -side)
+            reach = np.maximum(reach, one + self.times * other)
         limit = self.estimate + side * reach
         return np.clip(limit, -self.times, 1) if self.is_rate else limit
 
