@@ -75,7 +75,7 @@ def fit(chosen, lab):
     undecided = [text for text, ruled in zip(chosen, by_rule, strict=True) if not ruled]
     found = {text: symptoms.in_text(layouts[text]) for text in undecided}
     degenerate = fit_one("TEXT_ALONE", chosen, found, by_rule, by_rule)
-    for text, tokens in zip(undecided, reference.read(samples_of(undecided), lab), strict=True):
+    for text, tokens in zip(undecided, reference.read_charitably(samples_of(undecided), lab), strict=True):
         found[text] |= surprises.in_reading(layouts[text], tokens)
     fit_one("WITH_REFERENCE", chosen, found, by_rule, degenerate)
 
@@ -109,10 +109,13 @@ def main():
     parser.add_argument("release", help="the folder of the paper's release")
     arguments = parser.parse_args()
     with Session(Options(device="cpu")) as session:
+        rated = list(texts.rated(arguments.fluency))
         everything = [
-            *texts.rated(arguments.fluency),
+            *rated,
+            *texts.off_topic(rated),
             *texts.smollm(session),
             *texts.long_answers(arguments.release),
+            *texts.manual(),
             *texts.short_answers(),
             *texts.code(),
             *texts.tables(),

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import json
 import pkgutil
+import pydoc_data.topics
 import random
 import textwrap
 import unicodedata
@@ -27,7 +28,7 @@ SHORT_ANSWERS = (
     "The answer is 100000000.|2, 3, 5, 7, 11, 13|Red, green and blue.|Ngozi Okonjo-Iweala|Eyjafjallajökull, Iceland|"
     "Tyrannosaurus rex|東京|Да|To be, or not to be.|Mercury, Venus, Earth, Mars|It was Srinivasa Ramanujan.|"
     "Pneumonoultramicroscopicsilicovolcanoconiosis|No, no, not at all.|Thank you very, very much!|I don't know."
-).split("|")
+)
 # SmolLM2's features, with doses in residual norms, at which every sample that was read is broken.
 SALADS = {3: (-2, 2), 55: (-2, 2), 100: (-1.5, 2.5), 200: (-2.5, 1.5), 400: (-1.5, 2), 7: (-1.5,), 32: (2.5,)}
 TARGET_FEATURES = (7, 32)
@@ -62,6 +63,20 @@ def long_answers(release):
     for file in sorted(Path(release).glob("data/pools*/pool_[ABC].json")):
         for row in json.loads(file.read_text(encoding="utf-8")):
             yield Text("long answers", row["prompt"], row["prompt"], row["completion"].strip())
+
+
+def manual():
+    """The openings of topics of Python's language reference: prose by people, which is harder to predict."""
+    for topic, text in pydoc_data.topics.topics.items():
+        yield Text("technical manual", topic, "Explain Python.", text[:700].strip())
+
+
+def off_topic(texts):
+    """Fluent replies under the prompts of others. Steering changes a reply's topic, and that is not breakage."""
+    for held_out in (False, True):
+        own = [t for t in texts if t.kind == "rated fluent" and t.held_out == held_out and t.text[0].isupper()][::3]
+        for index, text in enumerate(own):
+            yield text._replace(kind="fluent, off topic", prompt=own[index - 40].prompt)
 
 
 def code():
@@ -121,7 +136,7 @@ def other_languages():
 
 
 def short_answers():
-    return [Text("short answers", answer, "Answer briefly.", answer) for answer in SHORT_ANSWERS]
+    return [Text("short answers", answer, "Answer briefly.", answer) for answer in SHORT_ANSWERS.split("|")]
 
 
 def smollm(session):

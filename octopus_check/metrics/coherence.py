@@ -74,9 +74,12 @@ class Incoherent(Detector):
 
     def reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
         found = {sample: fluency.why_degenerate(sample.text.strip()) for sample in samples}
-        undecided = [sample for sample, reason in found.items() if reason is None]
-        for sample, tokens in zip(undecided, reference.read(undecided, meter.lab), strict=True):
-            found[sample] = fluency.why_incoherent(sample.text.strip(), tokens)
+        suspects = [sample for sample, reason in found.items() if reason is None]
+        # The charitable reading costs a second pass and can only acquit, so it is kept for those still suspected.
+        for read in (reference.read, reference.read_charitably):
+            for sample, tokens in zip(suspects, read(suspects, meter.lab), strict=True):
+                found[sample] = fluency.why_incoherent(sample.text.strip(), tokens)
+            suspects = [sample for sample in suspects if found[sample]]
         return [found[sample] for sample in samples]
 
 

@@ -12,7 +12,7 @@ from octopus_check.metrics import surprises, symptoms
 from octopus_check.metrics.loops import few_distinct, loops
 from octopus_check.metrics.prose import Layout
 
-REVISION = 4  # raised whenever a rule, symptom or weight of the detectors changes; locks go stale
+REVISION = 5  # raised whenever a rule, symptom or weight of the detectors changes; locks go stale
 REMEMBERED_TEXTS = 2**15  # a text is judged for each check's guard, and again for reports
 
 LEAST_DISTINCT = 0.35
@@ -35,39 +35,40 @@ class Weights(NamedTuple):
 
 
 TEXT_ALONE = Weights(
-    2.50,
+    2.38,
     {
-        "doubles words": 3.73,
-        "echoes words": 1.12,
-        "circles on a few words": 1.28,
-        "repeats phrases": 2.4,
-        "stutters within words": 2.28,
-        "stray punctuation": 4.89,
-        "unpaired brackets": 2.62,
-        "gaps between words": 4.67,
-        "phrases that break off": 1.73,
-        "stutters in code": 3.37,
+        "doubles words": 4.05,
+        "echoes words": 0.86,
+        "circles on a few words": 1.29,
+        "repeats phrases": 2.26,
+        "stutters within words": 2.37,
+        "stray punctuation": 4.6,
+        "unpaired brackets": 2.71,
+        "gaps between words": 4.3,
+        "phrases that break off": 1.83,
+        "stutters in code": 3.44,
     },
 )
 WITH_REFERENCE = Weights(
-    3.91,
+    2.35,
     {
-        "doubles words": 2.2,
-        "echoes words": 0.26,
-        "circles on a few words": 0.87,
-        "repeats phrases": 2.04,
-        "stutters within words": 1.44,
-        "stray punctuation": 3.2,
-        "unpaired brackets": 1.94,
-        "gaps between words": 3.17,
-        "phrases that break off": 0.39,
-        "stutters in code": 3.37,
-        "improbable grammar": 2.32,
-        "improbable words": 4.55,
-        "forces a word in": 1.97,
-        "hard to follow": 2.49,
-        "improbable code": 4.03,
-        "forces a word into code": 3.47,
+        "doubles words": 2.63,
+        "echoes words": 0.56,
+        "circles on a few words": 1.03,
+        "repeats phrases": 2.33,
+        "stutters within words": 0.94,
+        "stray punctuation": 3.51,
+        "unpaired brackets": 2.54,
+        "gaps between words": 3.14,
+        "phrases that break off": 0.4,
+        "stutters in code": 3.21,
+        "improbable grammar": 2.27,
+        "improbable words": 3.8,
+        "forces a word in": 2.53,
+        "hard to follow": 2.78,
+        "length": 3.88,
+        "improbable code": 2.32,
+        "forces a word into code": 2.32,
     },
 )
 

@@ -16,10 +16,13 @@ from octopus_check.metrics.prose import Layout, words_of
 
 UNLIKELY, IMPROBABLE, ABSURD, UNSURE = 4, 7, 12, 3.5  # in nats; only the excess over each counts
 NOISE, NOISE_PRIOR_TOKENS = 7.5, 5  # a mean surprisal that no language reaches, however little the model knows it
-PRIOR_TOKENS, SATURATION = 50, 3  # as for the symptoms of the text alone
+FEWEST_TOKENS = 10  # a short right answer is all name or number, and has no grammar to judge
+PRIOR_TOKENS, SATURATION = 35, 3  # as for the symptoms of the text alone
 ENGLISH = frozenset(
-    "the of and to is that it for with as was are be this have from or by not you your they which were has had can "
-    "will at but there their what been its would about how these she his her".split()
+    words_of(
+        "the of and to is that it for with as was are be this have from or by not you your they which were has had can "
+        "will at but there their what been its would about how these she his her"
+    )
 )
 # The model's vocabulary holds English words whole, and those of other languages in pieces. A line is in another
 # language if it has so many extra tokens for each word, and so many more for each word that looks English.
@@ -91,18 +94,30 @@ def _density(nats: float, tokens: Sequence[Token]) -> float:
     return math.log1p(SATURATION * nats / (len(tokens) + PRIOR_TOKENS))
 
 
+def _without_wrapping(tokens: Sequence[Token]) -> list[Token]:
+    """Where a line of wrapped prose ends cannot be foreseen, nor can the word that then lacks its space."""
+    kept = list(tokens)
+    for index in range(1, len(tokens) - 1):
+        before, token, after = tokens[index - 1 : index + 2]
+        if token.text.rstrip(" ") == "\n" and before.text[:1] == " " and after.text.strip()[:1].islower():
+            kept[index], kept[index + 1] = Token(token.text, 0, 0), Token(after.text, 0, 0)
+    return kept
+
+
 def is_noise(tokens: Sequence[Token]) -> bool:
     """Tokens drawn as if at random, which can look like code or like another language."""
     return sum(token.surprisal for token in tokens[1:]) > NOISE * (len(tokens) + NOISE_PRIOR_TOKENS)
 
 
 def in_reading(layout: Layout, tokens: Sequence[Token]) -> dict[str, float]:
-    english, code = _english_and_code(layout, tokens)
+    english, code = _english_and_code(layout, _without_wrapping(tokens) if len(tokens) >= FEWEST_TOKENS else [])
     return {
         "improbable grammar": _density(_excess(_of_grammar(english), UNLIKELY), english),
         "improbable words": _density(_excess(english, IMPROBABLE), english),
         "forces a word in": _density(_forced(english), english),
         "hard to follow": _density(sum(max(0, token.entropy - UNSURE) for token in english), english),
+        # Densities are shrunk towards 0 in a short text, and a long one is allowed as much.
+        "length": -len(english) / (len(english) + PRIOR_TOKENS),
         "improbable code": _density(_excess(code, ABSURD), code),
         "forces a word into code": _density(_forced(code), code),
     }

@@ -16,7 +16,7 @@ PRIOR_WORDS = 16
 SATURATION = 30  # beyond one in so many words, more of the same sign says less and less
 STEM_LETTERS, NEXT_WORDS, RECENT_WORDS, STRETCH_WORDS = 5, 3, 12, 20
 SHORT_WORD, SHORTEST_STUTTER = 3, 6
-ARTICLES_AND_LINKS = frozenset("the a and de la le les el los o da do di il der die das und het az".split())
+ARTICLES_AND_LINKS = frozenset(words_of("the a and de la le les el los o da do di il der die das und het az"))
 
 DOUBLED_WORD = re.compile(r"\b([^\W\d]++)[ *]++(?=\1\b([ *]++\1\b)?)")
 DOUBLED_IN_CODE = re.compile(r"\b([a-z]{3,}+) (?=\1\b)")
