@@ -163,15 +163,15 @@ def test_the_shapes_about_coherence_read_incoherent_which_a_study_may_define(kin
 
 
 def test_a_rate_or_mean_must_hold_at_each_dose(study):
-    coherent, calm = {"metric": "degenerate", "below": 0.3}, {"metric": "nll", "below": 5}
+    coherent, calm = {"metric": "degenerate", "below": 0.3}, {"metric": "nll", "below": 8}
     study.claim(
-        sweep(study, dict.fromkeys(range(7), 0), {6: CHANT}),
+        sweep(study, dict.fromkeys([*range(6), 12], 0), {12: CHANT}),
         *({"rate": coherent | more} for more in ({}, {"pool": True}, {"at": list(range(6))})),
         *({"mean": calm | more} for more in ({}, {"pool": True}, {"at": [0, 1, 2]})),
     )
     checks = study.run().checks
     assert [check.verdict for check in checks] == ["refuted", "holds", "holds"] * 2
-    assert checks[0].grounds[0].startswith("degenerate at 6 is 100%")
+    assert checks[0].grounds[0].startswith("degenerate at 12 is 100%")
 
 
 def test_a_null_or_opposite_dose_does_not_hide_in_a_comparison(study):
