@@ -151,6 +151,7 @@ POWER = {
     "`breakdown`, a peak of 88%": shape("breakdown", (0.03, 0.5, 0.88, 0.88, 0.01), (*CLEAN[:4], 0.9)),
 }
 POWER_DESIGNS = [Design(*size, prompt_sd=1) for size in ((6, 12), (12, 12), (24, 4), (48, 4))]
+ROUND_DESIGNS = [Design(prompts, 4, prompt_sd=1, sequential=True) for prompts in (24, 64)]
 FINALISTS, FINAL_FACTOR = 3, 10
 
 
@@ -200,8 +201,17 @@ def print_power(trials):
         row(label, *(f"{simulate(scenario, design, trials)['holds']:.0%}" for design in POWER_DESIGNS))
 
 
+def print_rounds(trials):
+    print(f"\nPower, and the share of a fixed design's samples that rounds use, on {trials:,} trials\n")
+    row("true effect", *(f"{design.prompts} prompts of at most {design.samples}" for design in ROUND_DESIGNS))
+    for label, scenario in POWER.items():
+        shares = (simulate(scenario, design, trials) for design in ROUND_DESIGNS)
+        row(label, *(f"{each['holds']:.0%} on {each['used']:.0%}" for each in shares))
+
+
 def main(trials=500):
     print_power(4 * trials)
+    print_rounds(trials)
     cases = [*itertools.product(NULLS, DESIGNS), *itertools.product(POOLED_NULLS, POOLED_DESIGNS)]
     return print_worst([case for case in cases if suits(*case)], trials)
 

@@ -52,8 +52,16 @@ def main(*studies):
             ]
             same = [pair for pair, one, other in decided if one == other]
             opposite = sum(other not in (one, "inconclusive") for _, one, other in decided)
-            before, after = (used(session, checks) for checks in zip(*same, strict=True))
-        row(study, len(decided), len(same), opposite, f"{before:,}", f"{after:,}", f"{after / before:.0%}")
+            before, after = (used(session, [pair[side] for pair in same]) for side in (0, 1))
+        row(
+            study,
+            len(decided),
+            len(same),
+            opposite,
+            f"{before:,}",
+            f"{after:,}",
+            f"{after / before:.0%}" if same else "",
+        )
 
 
 if __name__ == "__main__":

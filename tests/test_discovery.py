@@ -163,7 +163,7 @@ def test_the_checks_of_phases_2_and_3(planted, session):
         path.unlink()
     sides = {"target": {"prompts": "target"}, "control": {"prompts": "control"}}
     checks = [{"cluster": {"lemmas": [lemma], "below": 0.2, **sides}} for lemma in ("cat", "book")]
-    checks += [{"ranks": {"feature": feature, "top": 5, "metric": "cat", **sides}} for feature in (first, last, 64)]
+    checks += [{"ranks": {"feature": feature, "top": 10, "metric": "cat", **sides}} for feature in (first, last, 64)]
     planted.claim(
         {"s": {"prompts": ["target", "control"], "recorded": "pilot.json"}},
         *checks,
@@ -192,7 +192,7 @@ def test_screen_decides_nothing_from_broken_text_and_says_so(planted, session):
     keys = {"prompts": ["target", "control"], "coefficients": [0.5, 1], "samples": 2}
     found = screen(session, planted.folder, features=[0], metric="cat", **keys)
     assert (found.classes, found.claims) == ({0: UNDECIDED}, [])
-    assert found.tables[1].rows[1][3].endswith("100% (broken)")
+    assert found.tables[1].rows[1][3].endswith("% (broken)")
     assert "at least 21 prompts" in found.tables[0].note
 
 

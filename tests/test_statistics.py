@@ -140,7 +140,7 @@ def test_numbers_allow_for_a_prompt_at_the_origin_or_at_four_times_the_largest()
     lengths = [200.0, 198, 201, 199, 200, 202] * 2
     arm = numbers([[length - 1, length + 1] for length in lengths])
     assert limits(Level(arm)) == pytest.approx([-upper(-np.array(lengths), 0), upper(lengths, 808)])
-    ratios = replace(arm, mean=1 + arm.mean / 2000, origin=1.0)
+    ratios = replace(arm, mean=1 + arm.mean / 2000, variance=arm.variance / 2000**2, origin=1.0)
     assert limits(Level(ratios)) == pytest.approx(1 + np.array(limits(Level(arm))) / 2000)
 
 
@@ -149,6 +149,11 @@ def test_an_arm_that_stays_at_the_origin_may_be_where_the_other_is_on_other_prom
         return limits(Gap(Level(numbers([[4.9, 5.1]] * prompts)), Level(numbers([[0.0, 0.0]] * prompts))))[0]
 
     assert lower_limit(4) < 0 < lower_limit(5)
+
+
+def test_a_count_that_is_mostly_zero_allows_for_a_prompt_on_which_it_is_not():
+    arm = numbers([[0] * 12] * 5 + [[0] * 11 + [2]])
+    assert float(arm.bound(1)) == pytest.approx(4 * 2)
 
 
 def test_very_few_numbers_get_students_limits():
@@ -171,8 +176,11 @@ def test_one_prompts_samples_allow_for_skew_and_for_a_kind_that_was_not_drawn():
     samples = [0.2, 0.5, 0.4, 1.0, 0.3, 6.0, 0.8, 0.6]
     variance, mean = math.log1p(np.var(samples, ddof=1) / np.mean(samples) ** 2), np.mean(samples)
     reach = math.hypot(stats.t.ppf(0.95, 7) * math.sqrt(variance / 8), variance / 2 * (7 / stats.chi2.ppf(0.05, 7) - 1))
+    typical = np.mean(np.square(samples)) / mean
     student, unseen = stats.ttest_1samp(samples, 0).confidence_interval(0.9), mean * (1 - 0.05 ** (1 / 8))
-    assert limits(Level(numbers([samples]))) == pytest.approx([student.low - unseen, mean * math.exp(reach) + 3 * unseen])
+    assert limits(Level(numbers([samples]))) == pytest.approx(
+        [student.low - unseen, mean * math.exp(reach) + (4 * typical / mean - 1) * unseen]
+    )
 
 
 def test_pairing_removes_what_prompts_share():

@@ -113,10 +113,18 @@ class Arm:
         if self.is_rate:
             return np.asarray(1.0 if side > 0 else 0.0)
         seen = np.concatenate([self.by_prompt, self.by_direction], axis=-1) - self.origin
-        farthest = HEADROOM * np.maximum((side * seen).max(-1), 0)
+        farthest = HEADROOM * np.maximum((side * seen).max(-1), self._typical_sample * self.has_long_tail(side))
         if self.attainable is not None:
             farthest = np.maximum(farthest, side * (self.attainable - self.origin))
         return np.asarray(self.origin + side * farthest)
+
+    @cached_property
+    def _typical_sample(self) -> Array:
+        """The size-weighted mean distance from the origin. Of a count that is mostly 0, it is the size of the rest."""
+        distance = np.abs(self.mean - self.origin)
+        squares = total((self.n - 1) * self.variance + self.n * distance**2)
+        sizes = total(self.n * distance)
+        return np.asarray(squares / np.where(sizes > 0, sizes, np.inf))
 
     def has_long_tail(self, side: int) -> NDArray[np.bool_]:
         """Values on one side of the origin can have a long tail away from it, which few of them rarely show."""
