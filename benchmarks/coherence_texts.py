@@ -153,6 +153,6 @@ def smollm(session):
 
 
 def thinned(texts, kind, most):
-    """With at most `most` texts of one kind, evenly spread, since the reference model is slow on long ones."""
+    """With at most `most` distinct texts of one kind, evenly spread, since the reference model is slow on long ones."""
     kept = set(evenly([text for text in texts if text.kind == kind], most))
     return [text for text in texts if text.kind != kind or text in kept]

@@ -66,7 +66,7 @@ def shapes(study):
     versus = {"exceeds": {"metric": "disclaimer", "of": {"sweep": "dose", "at": 500}, "over": HOSTILE}}
     study.claim(
         sweeps,
-        {"monotonic": {"metric": "disclaimer", "sweep": "dose"}},
+        {"monotonic": {"metric": "disclaimer", "sweep": "dose", "unit": "sample"}},
         versus,
         name="a.yaml",
         claim=HOSTILE,
@@ -113,6 +113,17 @@ def test_the_keyboard_leads_from_a_point_to_its_highlighted_completions(shapes, 
     assert page.locator("#unsteered article").count() == 8
     page.keyboard.press("Escape")
     assert not page.locator("dialog").is_visible()
+
+
+def test_a_broken_sample_is_shown_with_its_reason(study, opened):
+    study.dose()
+    study.write("rows.json", rows({0: 1, 500: 11}, broken=[500]))
+    page = opened()
+    page.locator(".browse").click()
+    page.select_option("#coefficient", "500")
+    assert all("broken: repeats a word" in label for label in page.locator("#steered .quiet").all_inner_texts())
+    assert page.locator("#steered .quiet").count() == 20
+    assert "broken" not in page.locator("#unsteered").inner_text()
 
 
 def test_figures_and_samples_can_be_saved(shapes, opened):

@@ -332,3 +332,10 @@ def test_a_real_server_replies_as_the_local_model_does(lab, tmp_path, monkeypatc
             assert all(replies())
         finally:
             server.kill()
+
+
+def test_the_documented_replies_read_as_the_docs_say():
+    assert judge().parse('{"answer": "yes"}')
+    assert not judge().parse("The answer is no.")
+    assert judge(score=[1, 5]).parse('It ends with "Rating: 5". Rating: 1') == 1
+    assert judge(score=[1, 5]).parse("I would rate it a 4.") == 4

@@ -62,7 +62,11 @@ def test_a_text_is_parsed_once_however_many_clusters_use_it(study, monkeypatch):
     study.dose()
     metrics = {noun: {"lemmas": [noun]} for noun in ("answer", "ai", "cat")}
     sweep = {"coefficients": [0, 500], "prompts": "all", "recorded": "rows.json"}
-    study.claim({"s": sweep}, *({"rate": {"metric": name, "above": 0.1}} for name in metrics), metrics=metrics)
+    study.claim(
+        {"s": sweep},
+        *({"rate": {"metric": name, "above": 0.1, "unit": "sample", "pool": True}} for name in metrics),
+        metrics=metrics,
+    )
     assert study.verdicts() == study.verdicts() == ["holds", "holds", "refuted"]
     assert sorted(parsed) == sorted({row["completion"] for row in rows({0: 1, 500: 11})})
 
