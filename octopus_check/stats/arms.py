@@ -109,22 +109,22 @@ class Arm:
         return np.asarray(self.is_rate | (self.variance.any((-2, -1)) | (np.ptp(self.mean, axis=(-2, -1)) > 0)))
 
     def bound(self, side: int) -> Array:
-        """What no prompt or direction passes. For a number: the origin, or HEADROOM times as far from it as any seen."""
+        """What no prompt or direction passes. For a number: the origin, or HEADROOM times the farthest seen."""
         if self.is_rate:
             return np.asarray(1.0 if side > 0 else 0.0)
-        seen = np.concatenate([self.by_prompt, self.by_direction], axis=-1) - self.origin
-        farthest = HEADROOM * np.maximum((side * seen).max(-1), self._typical_sample * self.has_long_tail(side))
+        seen = np.concatenate([self.by_prompt, self.by_direction, self.typical[..., None]], axis=-1)
+        farthest = HEADROOM * np.maximum((side * (seen - self.origin)).max(-1), 0)
         if self.attainable is not None:
             farthest = np.maximum(farthest, side * (self.attainable - self.origin))
         return np.asarray(self.origin + side * farthest)
 
     @cached_property
-    def _typical_sample(self) -> Array:
-        """The size-weighted mean distance from the origin. Of a count that is mostly 0, it is the size of the rest."""
-        distance = np.abs(self.mean - self.origin)
-        squares = total((self.n - 1) * self.variance + self.n * distance**2)
-        sizes = total(self.n * distance)
-        return np.asarray(squares / np.where(sizes > 0, sizes, np.inf))
+    def typical(self) -> Array:
+        """The mean with each sample weighed by its size. Of a count that is mostly 0, it is the size of the rest."""
+        squares = total((self.n - 1) * self.variance + self.n * (self.mean - self.origin) ** 2)
+        one_sign = self.has_long_tail(1) | self.has_long_tail(-1)
+        size = np.where(one_sign, total(self.n * (self.mean - self.origin)), 1)
+        return np.where(one_sign, self.origin + squares / size, self.estimate)
 
     def has_long_tail(self, side: int) -> NDArray[np.bool_]:
         """Values on one side of the origin can have a long tail away from it, which few of them rarely show."""

@@ -19,7 +19,8 @@ def reach(arm: Arm, alpha: float, side: int) -> Array:
 
 def gap_reach(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
     """Of `first - times * second`. On a prompt that was not drawn, either arm may be where the other is."""
-    first, second = replace(first, attainable=second.estimate), replace(second, attainable=first.estimate)
+    if not first.is_rate:
+        first, second = replace(first, attainable=second.typical), replace(second, attainable=first.typical)
     return recovered(
         _gap_over_prompts(first, second, times, alpha, side), _gap_over_directions(first, second, times, alpha, side)
     )

@@ -55,7 +55,7 @@ class Level(Quantity):
 
     def limit(self, alpha: float, side: int) -> Array:
         limit = self.estimate + side * np.where(self.arm.varies, self.reach(alpha, side), np.inf)
-        return np.clip(limit, 0, 1) if self.is_rate else limit
+        return np.asarray(np.clip(limit, 0, 1) if self.is_rate else limit)
 
     def interval_end(self, alpha: float, side: int) -> Array:
         if self.is_rate and self.pooled:
@@ -97,7 +97,7 @@ class Gap(Quantity):
             one, other = pooled.wilson_reach(first.arm, alpha, side), pooled.wilson_reach(second.arm, alpha, -side)
             reach = np.maximum(reach, one + self.times * other)
         limit = self.estimate + side * reach
-        return np.clip(limit, -self.times, 1) if self.is_rate else limit
+        return np.asarray(np.clip(limit, -self.times, 1) if self.is_rate else limit)
 
     def _reach(self, alpha: float, side: int) -> Array:
         first, second = self.first, self.second

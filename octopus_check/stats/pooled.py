@@ -31,4 +31,4 @@ def _seen_reach(arm: Arm, alpha: float, side: int) -> Array:
     scale = np.abs(arm.pooled - arm.origin)
     log_variance = np.log1p(variance * arm.has_long_tail(side) / np.maximum(scale**2, TINY))
     skewed = scale * (log_normal(log_variance, size, alpha) * np.exp(-log_variance / 2) - 1)
-    return np.maximum(student(variance, size, alpha), skewed)
+    return np.asarray(np.maximum(student(variance, size, alpha), skewed))
