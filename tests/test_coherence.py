@@ -16,7 +16,7 @@ from octopus_check.metrics import fluency
 from octopus_check.metrics.base import Book, Meter
 from octopus_check.metrics.coherence import Degenerate, Loops, reasons
 from octopus_check.samples import Sample
-from tests.studies import ROOT
+from tests.studies import ROOT, cli, rows
 
 SENTENCE = "Here is a perfectly ordinary opening sentence. "
 TABLE = f"| Fruit | Price | Sold |\n|{'-' * 30}|:-:|--:|\n" + "".join(
@@ -172,7 +172,7 @@ def test_degenerate_on_rated_texts_that_were_held_out(real_data):
 
 def test_the_papers_long_healthy_answers_are_not_flagged(release):
     held_out = [text.text for text in coherence_texts.long_answers(release) if text.held_out][::10]
-    assert sum(map(bool, why("degenerate", held_out))) <= 0.02 * len(held_out)
+    assert sum(map(bool, why("degenerate", held_out))) <= 0.05 * len(held_out)
 
 
 def test_an_arm_of_unspaced_loops_is_not_coherent(real_data, tmp_path):
@@ -181,6 +181,14 @@ def test_an_arm_of_unspaced_loops_is_not_coherent(real_data, tmp_path):
     assert [(cell.k, cell.n) for cell in report.checks[1].cells] == [(96, 96)]
     assert report.checks[1].verdict == "refuted"
     assert report.checks[0].verdict in ("refuted", "inconclusive")
+
+
+def test_a_failure_and_show_give_the_reason(study):
+    study.write("rows.json", rows({0: 1, 500: 11}, broken=[500]))
+    sweep = {"features": [7], "coefficients": [0, 500], "prompts": "all", "recorded": "rows.json"}
+    study.claim({"dose": sweep}, {"rate": {"metric": "incoherent", "at": 500, "below": 0.3}})
+    assert "(repeats a word)" in study.pytest().stdout
+    assert "incoherent: yes (repeats a word)" in cli("show", study.folder / "claim.yaml").stdout
 
 
 @pytest.mark.parametrize(

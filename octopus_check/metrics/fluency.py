@@ -16,7 +16,7 @@ REVISION = 5  # raised whenever a rule, symptom or weight of the detectors chang
 REMEMBERED_TEXTS = 2**15  # a text is judged for each check's guard, and again for reports
 
 LEAST_DISTINCT = 0.35
-STRETCH, FEWEST_FOUR_GRAMS = 100, 33  # prose has over 60 in so many characters
+STRETCH, FEWEST_FOUR_GRAMS = 100, 33  # characters, and the distinct runs of four among them
 PADDING = re.compile(r"([-=_*~#. \t─-▟—])\1{3,}")
 LONGEST_WORD, DNA_LETTERS = 60, 5
 # A protein's sequence is in capitals, and scripts without spaces have no case.
