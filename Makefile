@@ -15,7 +15,7 @@ test: lint
 
 # Without a GPU, this runs at a tiny size.
 gpu-check: $(READY)
-	$(BIN)/python -m pytest -q -rfsP tests/test_gpu_paths.py tests/test_gpu_parity.py
+	$(BIN)/python -m pytest -q -rfsP --show-capture=stdout tests/test_gpu_paths.py tests/test_gpu_parity.py
 	$(BIN)/python -m benchmarks.gpu
 
 lint: $(READY)

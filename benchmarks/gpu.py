@@ -1,6 +1,6 @@
 """Tokens a second on each engine path, with a vector for each cell, against two uses of `generate`.
 
-`python -m benchmarks.gpu [CASE...] [PATH...]`. Without a GPU it runs at a tiny size, only to show that it works.
+`python -m benchmarks.gpu [CASE...]`. Without a GPU it runs at a tiny size, only to show that it works.
 """
 
 import copy
@@ -35,15 +35,16 @@ class Case:
     samples: int = 1
     sampling: dict = field(default_factory=dict)
     stopping: float = 0.0  # the share of the vocabulary that ends a sample
+    columns: tuple = ("graphs", "wide")  # the others are slow
 
 
 CASES = {
-    "256-rows": Case(),
+    "256-rows": Case(columns=COLUMNS),
     "2048-rows": Case(samples=8),
     "12-rows": Case(vectors=1, samples=12),
     "early-stops": Case(samples=4, stopping=0.01),
     "top-k-off": Case(sampling={"top_k": 0}),
-    "float32": Case(dtype="float32"),
+    "float32": Case(dtype="float32", columns=(*ENGINE_PATHS, "wide")),
     "8B": Case(shape="Llama-3.1-8B"),
 }
 
@@ -69,14 +70,15 @@ def tokens_made(column, model, stock, requests):
     cells = [request.cell for request in requests for _ in request.indices]
     batch = evenly(cells, WIDE_ROWS) if column == "wide" else cells[:1] * LOOP_BATCH
     stock.generation_config.eos_token_id = list(batch[0].sampling.stop) or None
-    return generate(stock, batch[0].edits[0].layer, batch)
+    with model.running():  # `generate` too is faster without cuDNN's attention
+        return generate(stock, batch[0].edits[0].layer, batch)
 
 
-def rates(case, columns, folder):
+def rates(case, folder):
     stock = random_models.random_network(case.shape, case.dtype)
     model = random_models.engine_model(stock if FULL_SIZE else copy.deepcopy(stock), folder)  # a CPU's is packed
     found = {}
-    for column in columns:
+    for column in case.columns:
         tokens_made(column, model, stock, requests_of(case, model, 4))  # compiles and warms up
         requests = requests_of(case, model, NEW_TOKENS)
         seconds, tokens = timed(lambda: tokens_made(column, model, stock, requests))  # noqa: B023
@@ -104,20 +106,18 @@ def through_pytest(folder):
     print(f"pytest: {report['generated_samples']} samples at {rate:,.0f} tokens/s; {report['seconds']:.0f} s in all")
 
 
-def main(*arguments):
-    columns = [column for column in COLUMNS if column in arguments] or COLUMNS
-    names = [argument for argument in arguments if argument not in COLUMNS] or [*CASES, "pytest"]
-    print(
-        torch.cuda.get_device_name(DEVICE) if FULL_SIZE else f"{DEVICE}, at a tiny size", f"torch {torch.__version__}"
-    )
-    row("case", *columns, *(f"{columns[0]} against {column}" for column in columns[1:]))
-    for name in names:
+def main(*names):
+    machine = torch.cuda.get_device_name(DEVICE) if FULL_SIZE else f"{DEVICE}, at a tiny size"
+    print(f"{machine}; torch {torch.__version__}")
+    row("case", *COLUMNS, "graphs against wide")
+    for name in names or [*CASES, "pytest"]:
         with tempfile.TemporaryDirectory() as folder:
             if name == "pytest":
                 through_pytest(Path(folder))
             elif random_models.fits(CASES[name].shape, getattr(torch, CASES[name].dtype).itemsize):
-                first, *others = rates(CASES[name], columns, Path(folder)).values()
-                row(name, *(f"{rate:,.0f}" for rate in (first, *others)), *(f"{first / rate:.1f}x" for rate in others))
+                found = rates(CASES[name], Path(folder))
+                shown = (f"{found[column]:,.0f}" if column in found else "" for column in COLUMNS)
+                row(name, *shown, f"{found['graphs'] / found['wide']:.1f}x")
             else:
                 row(name, "too large for this GPU")
 

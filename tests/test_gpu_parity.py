@@ -27,6 +27,7 @@ PATHS = ("plain", "fast", "graphs")
 NEW_TOKENS = 20  # more than one stretch of replays
 PROMPTS = [tuple(range(10, 15)), tuple(range(100, 190))]
 CLAMPED = [3, 9]
+RIGS = [(shape, dtype) for shape in SHAPES for dtype in ("float32", "bfloat16")]
 
 
 @dataclass
@@ -71,7 +72,7 @@ def interventions(exact, layer, source, sae):
     }
 
 
-@pytest.fixture(scope="module", params=[(s, d) for s in SHAPES for d in ("float32", "bfloat16")], ids="-".join)
+@pytest.fixture(scope="module", params=RIGS, ids="-".join)
 def rig(request, tmp_path_factory):
     shape, dtype = request.param
     if not random_models.fits(shape, 4 if dtype == "float32" else 6):
@@ -173,10 +174,10 @@ def test_reading_equals_one_text_at_a_time(rig):
         assert relative_error(torch.tensor(activations[index], device=DEVICE), expected) < tolerance
 
 
+# In 16 bits, the size of a batch changes too many draws to compare them.
+@pytest.mark.parametrize("rig", RIGS[:1], ids="-".join, indirect=True)
 @pytest.mark.parametrize("path", PATHS)
 def test_exhausted_memory_shrinks_the_batch_and_loses_no_sample(path, rig):
-    if rig.model.architecture != "qwen3" or rig.model.dtype != torch.float32:
-        pytest.skip("one model is enough, and only in float32 does a sample not depend on its batch")
     sampling = Sampling(NEW_TOKENS, top_k=2, stop=tuple(range(rig.model.config.vocab_size // 20)))
     cells = [Cell(rig.model.source, prompt, rig.edits["add"][0], sampling, 0) for prompt in PROMPTS]
     requests = [Request(cell, tuple(range(96))) for cell in cells]

@@ -36,7 +36,7 @@ class Decoder:
         self.waiting = Waiting(requests)
         prompts = [request.cell.prompt for request in requests]
         longest = max(map(len, prompts)) + self.sampling.max_new_tokens
-        with model.on_its_device():
+        with model.running():
             self.path = choose_path(model, path, prompts, self.sampling.max_new_tokens)
         self.fast = self.path != "plain"
         # transformers' cache is copied as it grows, so the plain path holds it twice.
@@ -55,7 +55,7 @@ class Decoder:
     def run(self) -> Iterator[Tick]:
         while self.waiting or self.batch.samples:
             try:
-                with torch.inference_mode(), self.model.on_its_device():
+                with torch.inference_mode(), self.model.running():
                     if not self._admit():
                         self.batch.advance()
                     tick = self.batch.retire()

@@ -3,12 +3,13 @@
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 from transformers.utils import logging
 
@@ -21,6 +22,8 @@ from octopus_check.jobs import ModelFacts, ModelSource, Tokens
 # What `generate` falls back on where the model's generation config is silent.
 LIBRARY_SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
 UNSTATED_CONTEXT = 2048
+# Not cuDNN's, which plans anew for each length that it meets, and a step of decoding always brings a new one.
+SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # Their attention is a causal softmax and nothing more, so ours can stand in for it. Each has a parity test.
 FAST_ARCHITECTURES = frozenset(
     {"gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3"}
@@ -120,9 +123,11 @@ class Model:
         kinds = [rope, *(each for each in rope.values() if isinstance(each, dict))]  # some have one for each layer type
         return any(kind.get("rope_type") in ("dynamic", "longrope") for kind in kinds)
 
-    def on_its_device(self) -> AbstractContextManager[object]:
-        """Triton and CUDA graphs work on the current GPU, wherever their tensors are."""
-        return torch.cuda.device(self.device.index if self.device.type == "cuda" else -1)
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Triton and CUDA graphs work on the current GPU, wherever their tensors are, so make it the model's."""
+        with torch.cuda.device(self.device.index if self.device.type == "cuda" else -1), sdpa_kernel(SDPA_BACKENDS):
+            yield
 
     def opening_length(self, prompt: Tokens) -> int:
         """The first token, and any BOS straight after it."""

@@ -30,7 +30,7 @@ def _tapped(model: Model, tap: Tap, tokens: Tensor, **inputs: Any) -> Tensor:
         caught.append(states)
         raise _Reached
 
-    with tap(catch), suppress(_Reached):
+    with model.running(), tap(catch), suppress(_Reached):
         model.network(tokens, use_cache=False, **inputs)
     return caught[0]
 
