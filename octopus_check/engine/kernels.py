@@ -8,6 +8,7 @@ from torch import Tensor
 LEAST_TILE = 16  # of each side of a product
 TILE_BYTES = 16384  # of keys or values at a time, which leaves room in a small GPU's shared memory
 MOST_POSITIONS = 64
+MOST_TERMS = 8192  # of a product that is summed in registers; more would spill
 GATE_TILE = 1024
 
 
@@ -16,6 +17,15 @@ def _capped(scores: tl.tensor, CAP: tl.constexpr) -> tl.tensor:
     if CAP is not None:
         scores = (2 * tl.sigmoid(2 * scores / CAP) - 1) * CAP  # tanh, which the portable language lacks
     return scores
+
+
+@triton.jit
+def _product(left: tl.tensor, right: tl.tensor) -> tl.tensor:
+    if left.shape[0] < 16:  # too few rows for a matrix product
+        product = tl.sum(left[:, :, None] * right[None, :, :], 1)
+    else:
+        product = tl.dot(left, right, input_precision="ieee")
+    return product
 
 
 @triton.jit
@@ -38,14 +48,14 @@ def _accumulate(
         positions = start + tl.arange(0, POSITIONS)
         places = positions[:, None] * WIDTH + columns
         stored = (positions[:, None] < count) & (columns < WIDTH)
-        scores = tl.dot(query, tl.trans(tl.load(keys + places, stored, 0.0)), input_precision="ieee")
+        scores = _product(query, tl.trans(tl.load(keys + places, stored, 0.0)))
         scores = tl.where(positions[None, :] < count, _capped(scores * SCALE, CAP), float("-inf"))
         higher = tl.maximum(best, tl.max(scores, 1))
         weights = tl.exp(scores - higher[:, None])
         fading = tl.exp(best - higher)
         total = total * fading + tl.sum(weights, 1)
         value = tl.load(values + places, stored, 0.0)
-        mixed = tl.dot(weights.to(value.dtype), value, mixed * fading[:, None], input_precision="ieee")
+        mixed = mixed * fading[:, None] + _product(weights.to(value.dtype), value)
         best = higher
     return best, total, mixed
 
@@ -126,6 +136,12 @@ def attend(
     rows, heads, _, width = key.shape
     group = query.shape[1] // heads
     width_tile = max(LEAST_TILE, triton.next_power_of_2(width))
+    # Matrix units make up for padding a group to their least tile, but they do not compute in float32.
+    group_tile = max(1 if query.dtype == torch.float32 else LEAST_TILE, triton.next_power_of_2(group))
+    if group_tile < LEAST_TILE:
+        positions = MOST_TERMS // (group_tile * width_tile)
+    else:
+        positions = max(LEAST_TILE, TILE_BYTES // (width_tile * query.itemsize))
     output = query.new_empty(query.shape)
     _attend[rows, heads](
         output,
@@ -142,9 +158,9 @@ def attend(
         CAP=cap,
         GROUP=group,
         WIDTH=width,
-        GROUP_TILE=max(LEAST_TILE, triton.next_power_of_2(group)),
+        GROUP_TILE=group_tile,
         WIDTH_TILE=width_tile,
-        POSITIONS=max(LEAST_TILE, min(MOST_POSITIONS, TILE_BYTES // (width_tile * query.itemsize))),
+        POSITIONS=min(positions, MOST_POSITIONS),
         num_stages=2,
     )
     return output
