@@ -263,7 +263,9 @@ def test_a_small_version_of_the_tutorial(tmp_path, monkeypatch):
     settings = (
         (tmp_path / "sea/octopus.yaml")
         .read_text()
-        .replace("prompts:\n", "prompts:\n  nautical: {file: nautical.txt}\n")
+        .replace(
+            "prompts:\n", "prompts:\n  nautical: {file: nautical.txt}\n  everyday: {builtin: neutral, first: 18}\n"
+        )
     )
     (tmp_path / "sea/octopus.yaml").write_text(settings.replace("max_new_tokens: 32", "max_new_tokens: 20"))
     done = cli(
@@ -272,9 +274,9 @@ def test_a_small_version_of_the_tutorial(tmp_path, monkeypatch):
         "--target",
         "nautical",
         "--control",
-        "control",
+        "everyday",
         "--samples",
-        "5",
+        "4",
         "--target-rate",
         "10%",
         "--html",
