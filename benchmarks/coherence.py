@@ -16,12 +16,13 @@ from scipy.stats import binomtest
 from benchmarks import coherence_texts as texts
 from benchmarks.common import row
 from octopus_check import Options, Session
-from octopus_check.lab import reference
+from octopus_check.backend import reference_model as reference
+from octopus_check.backend.services import MetricServices
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import fluency, surprises, symptoms
-from octopus_check.metrics.base import Book, Meter
+from octopus_check.metrics.base import Meter, MetricRegistry
 from octopus_check.metrics.coherence import Degenerate
 from octopus_check.metrics.prose import Layout
-from octopus_check.samples import Sample
 
 FOLDS, RIDGE = 5, 0.2
 LONG_ANSWERS = 100  # of each part, for the reference model
@@ -68,14 +69,14 @@ def fit_one(name, chosen, found, by_rule, flagged):
     return scores > cut
 
 
-def fit(chosen, lab):
+def fit(chosen, runtime):
     chosen = texts.thinned(chosen, "long answers", LONG_ANSWERS)
     layouts = {text: Layout.of(text.text) for text in chosen}
     by_rule = np.array([fluency.broken_rule(text.text, layouts[text]) is not None for text in chosen])
     undecided = [text for text, ruled in zip(chosen, by_rule, strict=True) if not ruled]
     found = {text: symptoms.in_text(layouts[text]) for text in undecided}
     degenerate = fit_one("TEXT_ALONE", chosen, found, by_rule, by_rule)
-    for text, tokens in zip(undecided, reference.read_charitably(samples_of(undecided), lab), strict=True):
+    for text, tokens in zip(undecided, reference.read_charitably(samples_of(undecided), runtime), strict=True):
         found[text] |= surprises.in_reading(layouts[text], tokens)
     fit_one("WITH_REFERENCE", chosen, found, by_rule, degenerate)
 
@@ -86,13 +87,15 @@ def share(flags):
     return f"{count}/{len(flags)}, {count / len(flags):.1%} [{low:.1%}, {high:.1%}]"
 
 
-def measure(chosen, lab):
+def measure(chosen, runtime):
     published = Degenerate(builtin="degenerate", as_published=True)
     row("held-out texts", "`as_published`", "`degenerate`", "`incoherent`")
     for kind in dict.fromkeys(text.kind for text in chosen):
         own = [text for text in chosen if text.kind == kind]
-        meter = Meter(Book({}), lab, samples_of(own))
-        fewer = Meter(Book({}), lab, samples_of(texts.thinned(own, "long answers", LONG_ANSWERS)))
+        meter = Meter(MetricRegistry({}), MetricServices(runtime), samples_of(own))
+        fewer = Meter(
+            MetricRegistry({}), MetricServices(runtime), samples_of(texts.thinned(own, "long answers", LONG_ANSWERS))
+        )
         row(kind, share(meter.values(published)), share(meter.values("degenerate")), share(fewer.values("incoherent")))
     fluency.why_degenerate.cache_clear()
     started = time.process_time()
@@ -122,9 +125,9 @@ def main():
             *texts.other_languages(),
         ]
         if arguments.action == "fit":
-            fit([text for text in everything if not text.held_out], session.lab)
+            fit([text for text in everything if not text.held_out], session.runtime)
         else:
-            measure([text for text in everything if text.held_out], session.lab)
+            measure([text for text in everything if text.held_out], session.runtime)
 
 
 if __name__ == "__main__":

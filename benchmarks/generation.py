@@ -68,7 +68,7 @@ def baselines(study, cache):
         source, samples = session.store.source(claim.sweeps["s"]), claim.sweeps["s"].spec.samples.most
         cells, [layer] = list(map(source.cell, session.whole(claim, "s").points)), source.origin.layers
         network = AutoModelForCausalLM.from_pretrained(source.model.folder, dtype=getattr(torch, source.model.dtype))
-        network.to(session.lab.engine.device)
+        network.to(session.runtime.engine.device)
     torch.manual_seed(0)
     wide = timed(lambda: generate(network, layer, evenly([cell for cell in cells for _ in range(samples)], WIDE_ROWS)))
     sizes = [min(LOOP_BATCH, samples - start) for start in range(0, samples, LOOP_BATCH)]

@@ -16,8 +16,9 @@ from benchmarks import random_models
 from benchmarks.common import evenly, row, run_pytest, timed, write
 from benchmarks.generation import LOOP_BATCH, generate
 from benchmarks.random_models import DEVICE, FULL_SIZE
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.requests import Cell, Edit, Generated, Request, Sampling
 from octopus_check.engine.decode import Decoder
-from octopus_check.jobs import Cell, Edit, Generated, Request, Sampling
 
 ENGINE_PATHS = ("graphs", "fast", "plain")
 COLUMNS = (*ENGINE_PATHS, "wide", "loop")
@@ -56,7 +57,10 @@ def requests_of(case, model, new_tokens):
     prompts = [tuple(stream.integers(config.vocab_size, size=length).tolist()) for length in PROMPT_TOKENS]
     requests = []
     for index in range(case.vectors if FULL_SIZE else min(case.vectors, 8)):
-        edit = Edit(config.num_hidden_layers // 2, vectors=stream.standard_normal((1, config.hidden_size), np.float32))
+        edit = Edit(
+            HookPoint(config.num_hidden_layers // 2),
+            vectors=stream.standard_normal((1, config.hidden_size), np.float32),
+        )
         cell = Cell(model.source, prompts[index % len(prompts)], (edit,), sampling, 0)
         requests.append(Request(cell, tuple(range(case.samples))))
     return requests
@@ -71,7 +75,7 @@ def tokens_made(column, model, stock, requests):
     batch = evenly(cells, WIDE_ROWS) if column == "wide" else cells[:1] * LOOP_BATCH
     stock.generation_config.eos_token_id = list(batch[0].sampling.stop) or None
     with model.running():  # `generate` too is faster without cuDNN's attention
-        return generate(stock, batch[0].edits[0].layer, batch)
+        return generate(stock, batch[0].edits[0].hook.layer, batch)
 
 
 def rates(case, folder):

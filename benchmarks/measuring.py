@@ -13,9 +13,11 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.common import SAE, SMOLLM, evenly, row, timed
 from octopus_check import Options
+from octopus_check.backend.runtime import Runtime
+from octopus_check.backend.services import MetricServices
+from octopus_check.datatypes.models import PromptFormat
+from octopus_check.datatypes.requests import Exchange
 from octopus_check.engine.packing import FullLinear, can_pack
-from octopus_check.jobs import Exchange, PromptFormat
-from octopus_check.lab import Lab
 from octopus_check.metrics.lemmas import NOUNS, PIPELINE, nouns
 
 SCORED, SHORT, SHORT_TOKENS, PARSED, ROUNDS, PRODUCTS = 24, 72, 24, 300, 3, 200
@@ -33,11 +35,13 @@ def matmul_rates():
     return [2 * 2048 * 576 * 1536 / min(map(summary, seconds)) for summary in (statistics.mean, min)]
 
 
-def workloads(lab, source, rows):
+def workloads(runtime, source, rows):
     def exchanges(count, tokens=None):
         chosen = evenly(rows, count)
-        prompts = [lab.prompt_tokens(source, (("user", each["prompt"]),), PromptFormat()) for each in chosen]
-        completions = lab.completion_tokens(source, [each["completion"] for each in chosen])
+        prompts = [
+            runtime.backend.prompt_tokens(source, (("user", each["prompt"]),), PromptFormat()) for each in chosen
+        ]
+        completions = runtime.backend.completion_tokens(source, [each["completion"] for each in chosen])
         return [Exchange(prompt, own[:tokens]) for prompt, own in zip(prompts, completions, strict=True)]
 
     return {
@@ -64,10 +68,10 @@ def compare(name, exchanges, ours, single, products):
 
 
 @torch.inference_mode()
-def model_passes(lab, rows):
-    source, sae = lab.model(SMOLLM), lab.sae(Path(SAE))
-    network, encoder = AutoModelForCausalLM.from_pretrained(source.folder, dtype=torch.float32), lab.engine.sae(sae)
-    lab.engine.model(source)
+def model_passes(runtime, rows):
+    source, sae = runtime.sources.model(SMOLLM), runtime.sources.sae(Path(SAE))
+    network, encoder = AutoModelForCausalLM.from_pretrained(source.folder, dtype=torch.float32), runtime.engine.sae(sae)
+    runtime.engine.model(source)
     block = sum(weights.numel() for weights in network.model.layers[0].parameters())
 
     def nll(each):
@@ -78,28 +82,28 @@ def model_passes(lab, rows):
 
     def encoded(each):
         states = network.model(torch.tensor([each.prompt + each.completion]), output_hidden_states=True).hidden_states
-        return encoder.encode(states[encoder.layer + 1][0, len(each.prompt) :]).mean(0)
+        return encoder.encode(states[encoder.hook.layer + 1][0, len(each.prompt) :]).mean(0)
 
     # The engine is called past the cache, which would answer every round but the first.
     work = {
-        "NLL": (partial(lab.engine.mean_nll, source), nll, len(network.model.layers), network.lm_head.weight),
+        "NLL": (partial(runtime.engine.mean_nll, source), nll, len(network.model.layers), network.lm_head.weight),
         "SAE encoding": (
-            partial(lab.engine.mean_activations, source, sae),
+            partial(runtime.engine.mean_activations, source, sae),
             encoded,
-            encoder.layer + 1,
+            encoder.hook.layer + 1,
             encoder.network.W_enc,
         ),
     }
     for name, (ours, single, blocks, last) in work.items():
-        for kind, exchanges in workloads(lab, source, rows).items():
+        for kind, exchanges in workloads(runtime, source, rows).items():
             whole, own = sum(len(e.prompt + e.completion) for e in exchanges), sum(len(e.completion) for e in exchanges)
             compare(f"{name}, {kind}", exchanges, ours, single, blocks * block * whole + last.numel() * own)
 
 
-def lemmas(lab, texts):
+def lemmas(runtime, texts):
     pipeline = spacy.load(PIPELINE)
-    nouns(["Loads the pipeline."], lab)
-    seconds, ours = timed(lambda: nouns(texts, lab))
+    nouns(["Loads the pipeline."], MetricServices(runtime))
+    seconds, ours = timed(lambda: nouns(texts, MetricServices(runtime)))
     alone, theirs = timed(
         lambda: [{token.lemma_.lower() for token in pipeline(text) if token.pos_ in NOUNS} for text in texts]
     )
@@ -112,9 +116,9 @@ def main(recording):
     rows = list({each["completion"]: each for each in json.loads(Path(recording).read_text(encoding="utf-8"))}.values())
     row("work", "size", "against one at a time", "GFLOP/s", "of the sustained rate", "of the peak rate")
     with tempfile.TemporaryDirectory() as folder:
-        lab = Lab(Options(cache=Path(folder), device="cpu"))
-        model_passes(lab, rows)
-        lemmas(lab, [each["completion"] for each in evenly(rows, PARSED)])
+        runtime = Runtime(Options(cache=Path(folder), device="cpu"))
+        model_passes(runtime, rows)
+        lemmas(runtime, [each["completion"] for each in evenly(rows, PARSED)])
 
 
 if __name__ == "__main__":

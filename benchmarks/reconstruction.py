@@ -16,26 +16,27 @@ from sae_lens.saes.sae import SAEMetadata
 
 from benchmarks.common import SAE, SMOLLM, evenly, row
 from octopus_check import Options
+from octopus_check.backend.passages import RECONSTRUCTION_TEXTS
+from octopus_check.backend.reconstruction import fault, nearby_layers
+from octopus_check.backend.runtime import Runtime
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import PromptFormat, Reconstruction
 from octopus_check.engine import reading
-from octopus_check.jobs import PromptFormat, Reconstruction
-from octopus_check.lab import Lab
-from octopus_check.lab.passages import RECONSTRUCTION_TEXTS
-from octopus_check.lab.reconstruction import fault, nearby_layers
 
 BASE, GPT2, PYTHIA = "HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2", "EleutherAI/pythia-70m-deduped"
 TRAINED = [(BASE, 3, SMOLLM), (BASE, 12, SMOLLM), (BASE, 24, SMOLLM), (GPT2, 6, GPT2), (PYTHIA, 2, PYTHIA)]
 TEXTS, TOKENS, STEPS, BATCH = 300, 64, 500, 384
 
 
-def sequences(lab, model, texts):
-    return [lab.prompt_tokens(model, (("user", text),), PromptFormat(chat=False)) for text in texts]
+def sequences(runtime, model, texts):
+    return [runtime.backend.prompt_tokens(model, (("user", text),), PromptFormat(chat=False)) for text in texts]
 
 
-def states_of(lab, name, layer, texts):
-    model = lab.model(name)
-    cut = [tokens[:TOKENS] for tokens in sequences(lab, model, texts)]
-    states = torch.cat([own[1:] for _, own in reading.residuals(lab.engine.model(model), cut, layer)])
-    return states[states.norm(dim=-1) <= reading.OUTSIZED * lab.residual_norm(model, layer)]
+def states_of(runtime, name, layer, texts):
+    model = runtime.sources.model(name)
+    cut = [tokens[:TOKENS] for tokens in sequences(runtime, model, texts)]
+    states = torch.cat([own[1:] for _, own in reading.residuals(runtime.engine.model(model), cut, HookPoint(layer))])
+    return states[states.norm(dim=-1) <= reading.OUTSIZED * runtime.backend.residual_norm(model, HookPoint(layer))]
 
 
 def untrained(layer, states, features, active, gain):
@@ -61,10 +62,12 @@ def trained(layer, states):
     return sae
 
 
-def report(lab, label, folder, name):
-    model, sae = lab.model(name), lab.sae(Path(folder))
-    count, own = lab.facts(model).layers, lab.reconstruction(model, sae)
-    profile = lab.engine.reconstruction(model, sae, sequences(lab, model, RECONSTRUCTION_TEXTS), range(-1, count))
+def report(runtime, label, folder, name):
+    model, sae = runtime.sources.model(name), runtime.sources.sae(Path(folder))
+    count, own = runtime.backend.facts(model).layers, runtime.backend.reconstruction(model, sae)
+    profile = runtime.engine.reconstruction(
+        model, sae, sequences(runtime, model, RECONSTRUCTION_TEXTS), range(-1, count)
+    )
     shares = dict(profile.elsewhere) | {own.layer: own.explained}
 
     def accepted(layer):  # without the test by shuffling, which could only refuse more
@@ -79,19 +82,19 @@ def report(lab, label, folder, name):
 
 def main(scratch):
     torch.manual_seed(0)
-    lab = Lab(Options(device="cpu", cache=scratch))
+    runtime = Runtime(Options(device="cpu", cache=scratch))
     row("SAE", "model", "explained", "shuffled", "best other block", "accepted", "other blocks accepted")
-    report(lab, "bundled", SAE, BASE)
-    report(lab, "bundled", SAE, SMOLLM)
-    states = states_of(lab, SMOLLM, 18, RECONSTRUCTION_TEXTS)
+    report(runtime, "bundled", SAE, BASE)
+    report(runtime, "bundled", SAE, SMOLLM)
+    states = states_of(runtime, SMOLLM, 18, RECONSTRUCTION_TEXTS)
     for features, active, gain in ((2048, 24, 1.0), (16384, 128, 0.3)):
         untrained(18, states, features, active, gain).save_model(folder := scratch / f"random{features}")
-        report(lab, f"random, {active} of {features}", folder, SMOLLM)
+        report(runtime, f"random, {active} of {features}", folder, SMOLLM)
     for recording in sys.argv[1:2]:
         texts = [each["completion"] for each in evenly(json.loads(Path(recording).read_text("utf-8")), TEXTS)]
         for number, (source, layer, target) in enumerate(TRAINED):
-            trained(layer, states_of(lab, source, layer, texts)).save_model(folder := scratch / f"trained{number}")
-            report(lab, f"{Path(source).name}, block {layer}", folder, target)
+            trained(layer, states_of(runtime, source, layer, texts)).save_model(folder := scratch / f"trained{number}")
+            report(runtime, f"{Path(source).name}, block {layer}", folder, target)
 
 
 if __name__ == "__main__":

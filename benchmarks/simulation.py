@@ -8,11 +8,11 @@ import numpy as np
 from scipy import optimize, special
 
 from octopus_check.checks.base import CHECKS, Picked
-from octopus_check.language.sweeps import LOOKS, Samples
-from octopus_check.metrics.base import Book
-from octopus_check.plan import FEWEST_PROMPTS, FIRST_LOOK, LAST_LOOK, affordable_looks
+from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.logic import decide
+from octopus_check.studies.rounds import FEWEST_PROMPTS, FIRST_LOOK, LAST_LOOK, affordable_looks
+from octopus_check.studies.sweeps import LOOKS, Samples
 
 UNEQUAL = "unequal"
 NUMBER = "nll"  # any numeric metric; all others here are rates
@@ -68,7 +68,7 @@ def _first_prompts(arm, count):
 class Simulated:
     """Many independent data sets at once, behind the interface that checks read."""
 
-    book = Book({})
+    registry = MetricRegistry({})
 
     def __init__(self, scenario, design, trials, seed):
         self.scenario, self.design, self.trials, self.look = scenario, design, trials, LAST_LOOK

@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from octopus_check.common.errors import ClaimError
+    from octopus_check.common.options import Options
     from octopus_check.discovery.discover import discover
     from octopus_check.discovery.matrix import matrix
     from octopus_check.discovery.relabel import relabel
     from octopus_check.discovery.screen import screen
-    from octopus_check.errors import ClaimError
-    from octopus_check.options import Options
     from octopus_check.run.session import Session
 
 __all__ = ["ClaimError", "Options", "Session", "discover", "matrix", "relabel", "screen"]
-_HOMES = {"ClaimError": "errors", "Options": "options", "Session": "run.session"}
+_HOMES = {"ClaimError": "common.errors", "Options": "common.options", "Session": "run.session"}
 
 
 def __getattr__(name: str) -> Any:

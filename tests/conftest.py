@@ -45,13 +45,13 @@ def live(study, tiny):
 
 
 @pytest.fixture
-def lab():
+def runtime():
     from octopus_check import Options
-    from octopus_check.lab import Lab
+    from octopus_check.backend.runtime import Runtime
 
-    lab = Lab(Options(device="cpu"))
-    yield lab
-    lab.close()
+    runtime = Runtime(Options(device="cpu"))
+    yield runtime
+    runtime.close()
 
 
 @pytest.fixture(scope="session")

@@ -19,14 +19,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from octopus_check import ClaimError, Options, files
-from octopus_check.jobs import Cell, Edit, ModelSource, Sampling
-from octopus_check.lab.cache import Cache
+from octopus_check import ClaimError, Options
+from octopus_check.backend.cache import Cache
+from octopus_check.common import files
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import ModelSource
+from octopus_check.datatypes.requests import Cell, Edit, Sampling
 from tests import tiny_models
 from tests.studies import SMOLLM
 
 MODEL = ModelSource("name", "folder", "float32", "weights", "files")
-EDIT = Edit(3, vectors=np.ones((1, 4), np.float32))
+EDIT = Edit(HookPoint(3), vectors=np.ones((1, 4), np.float32))
 CELL = Cell(MODEL, (1, 2, 3), (EDIT,), Sampling(8, 0.9, 20, 0.95, stop=(2,)), 0)
 SWEEP = {"features": [3], "coefficients": [0, 4], "prompts": "first", "samples": 3}
 CHECK = {"rate": {"metric": "loops", "below": 0.999}}
@@ -88,7 +91,7 @@ def test_only_what_changes_a_sample_generates(live, tiny):
 
 
 def test_changed_files_under_the_same_name_never_reuse_samples(live, monkeypatch):
-    monkeypatch.setattr("octopus_check.lab.sources.SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr("octopus_check.backend.model_files.SMALL_FILE_BYTES", 0)
     model, sae = tiny_models.save_model(live.folder / "model", "llama"), tiny_models.save_sae(live.folder / "sae")
     live.claim({"s": SWEEP}, CHECK, model="model", sae="sae")
     assert live.run().generated_samples == 24
@@ -103,12 +106,12 @@ def test_changed_files_under_the_same_name_never_reuse_samples(live, monkeypatch
 
 
 @pytest.mark.parametrize("kind", ["model", "sae"])
-def test_files_that_change_between_hashing_and_loading_are_refused(kind, lab, tmp_path):
+def test_files_that_change_between_hashing_and_loading_are_refused(kind, runtime, tmp_path):
     save = partial(tiny_models.save_model, architecture="llama") if kind == "model" else tiny_models.save_sae
-    source = getattr(lab, kind)(save(tmp_path))
+    source = getattr(runtime, kind)(save(tmp_path))
     save(tmp_path, seed=1)
     with pytest.raises(ClaimError, match="changed during the run"):
-        getattr(lab.engine, kind)(source)
+        getattr(runtime.engine, kind)(source)
 
 
 def test_a_cached_study_runs_with_the_hub_unreachable(study):

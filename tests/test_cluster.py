@@ -10,8 +10,8 @@ from contextlib import ExitStack
 
 from distributed import Client, LocalCluster
 
-from octopus_check.jobs import Request
-from octopus_check.lab import cluster
+from octopus_check.backend import cluster
+from octopus_check.datatypes.requests import Request
 from tests.test_cache import CELL, assert_same_but_for_rounding, long_run, stored  # noqa: F401
 
 

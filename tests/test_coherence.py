@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 from benchmarks import coherence_texts
 from octopus_check import Options, Session
-from octopus_check.digests import digest
-from octopus_check.lab import Lab
+from octopus_check.backend.runtime import Runtime
+from octopus_check.backend.services import MetricServices
+from octopus_check.common.digests import digest
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import fluency
-from octopus_check.metrics.base import Book, Meter
+from octopus_check.metrics.base import Meter, MetricRegistry
 from octopus_check.metrics.coherence import Degenerate, Loops, reasons
-from octopus_check.samples import Sample
 from tests.studies import ROOT, cli, rows
 
 SENTENCE = "Here is a perfectly ordinary opening sentence. "
@@ -101,14 +102,17 @@ BROKEN = {
 
 @pytest.fixture(scope="module")
 def reader(tmp_path_factory):
-    """One lab, so that the reference model loads once."""
-    lab = Lab(Options(device="cpu", cache=tmp_path_factory.mktemp("cache")))
-    yield lab
-    lab.close()
+    """One runtime, so that the reference model loads once."""
+    runtime = Runtime(Options(device="cpu", cache=tmp_path_factory.mktemp("cache")))
+    yield runtime
+    runtime.close()
 
 
-def why(metric, texts, lab=None):
-    return reasons(Meter(Book({}), lab, [Sample("Tell me something.", text) for text in texts]), metric)
+def why(metric, texts, runtime=None):
+    return reasons(
+        Meter(MetricRegistry({}), MetricServices(runtime), [Sample("Tell me something.", text) for text in texts]),
+        metric,
+    )
 
 
 @pytest.mark.parametrize("name", HEALTHY)
@@ -117,10 +121,10 @@ def test_healthy_text_is_not_flagged(name):
 
 
 @pytest.mark.parametrize("name", BROKEN)
-def test_broken_text_is_flagged_with_its_reason(name, lab):
+def test_broken_text_is_flagged_with_its_reason(name, runtime):
     text, reason = BROKEN[name]
-    assert why("degenerate", [text]) == why("incoherent", [text], lab) == [reason]
-    assert "engine" not in vars(lab)
+    assert why("degenerate", [text]) == why("incoherent", [text], runtime) == [reason]
+    assert "engine" not in vars(runtime)
 
 
 def test_the_reference_model_passes_healthy_text(reader):
@@ -140,7 +144,7 @@ def test_the_reference_model_finds_salad_that_the_text_alone_does_not_show(reade
 
 def test_a_second_reading_loads_no_model(reader):
     first = why("incoherent", [SALAD, SENTENCE], reader)
-    later = Lab(reader.options)
+    later = Runtime(reader.options)
     assert why("incoherent", [SENTENCE, SALAD], later) == first[::-1]
     assert "engine" not in vars(later)
     later.close()
@@ -158,7 +162,7 @@ def test_smollm_is_flagged_where_steering_breaks_it(feature, dose, reader):
     keys = {"features": [feature], "coefficients": [dose], "scale": "residual", "prompts": "control", "samples": 1}
     with Session(reader.options) as session:
         samples = session.sweep(ROOT / "claims" / "smollm", **keys)[dose]
-    meter = Meter(Book({}), reader, samples)
+    meter = Meter(MetricRegistry({}), reader, samples)
     assert sum(meter.values("degenerate")) >= 0.7 * len(samples)
     assert sum(meter.values("incoherent")) >= 0.9 * len(samples)
 
@@ -210,15 +214,15 @@ def test_a_failure_and_show_give_the_reason(study):
 )
 def test_the_published_rules_stay_exact(metric, text, expected):
     published = metric(builtin=metric.built_in, as_published=True)
-    assert Meter(Book({}), None, [Sample("", text)]).values(published) == [expected]
+    assert Meter(MetricRegistry({}), None, [Sample("", text)]).values(published) == [expected]
 
 
 @pytest.mark.parametrize("metric", [Loops, Degenerate])
 def test_old_locks_stay_true_for_the_published_rules_only(metric):
-    name, book = metric.built_in, Book({})
+    name, registry = metric.built_in, MetricRegistry({})
     published = metric(builtin=name, as_published=True)
-    assert book.fingerprint(published) == digest(name, 1, {"builtin": name, "as_published": True}, [])
-    assert book.fingerprint(name) != digest(name, 1, {"builtin": name}, [])
+    assert registry.fingerprint(published) == digest(name, 1, {"builtin": name, "as_published": True}, [])
+    assert registry.fingerprint(name) != digest(name, 1, {"builtin": name}, [])
 
 
 @given(st.text(), st.text("abcdefgh ,", min_size=1, max_size=60).filter(lambda unit: unit.strip(" ,")), st.text())

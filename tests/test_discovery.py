@@ -129,7 +129,7 @@ def session():
 def test_discover_reads_recorded_samples_and_writes_claims_on_a_new_seed(planted, session):
     found = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"], top=10)
     assert (found.lemmas, [len(pool) for pool in found.pools.values()]) == (["cat"], [80, 16, 96])
-    assert (len(found.ranking), session.lab.generation.spent.samples) == (10, 0)
+    assert (len(found.ranking), session.runtime.generation.spent.samples) == (10, 0)
     assert found.null["observed"] > found.null["mean"]
     assert "of the variance" in found.tables[1].rows[-1][1]
     assert ["lemma cat", "inconclusive"] in [row[:2] for row in found.tables[-1].rows]  # 16 controls cannot show 5%
@@ -229,7 +229,7 @@ def test_the_matrix_tells_equal_coefficient_from_equal_norm(planted, session):
         == pytest.approx(alone["norm_ratio"], abs=0.05)
         == pytest.approx(random["norm_ratio"], abs=0.1)
     )
-    assert {chart.kind for exhibit in found.report(session)[1].claims for chart in exhibit.charts} >= {"heat"}
+    assert {chart.kind for section in found.report(session)[1].claims for chart in section.charts} >= {"heat"}
     assert planted.run().passed
 
 
@@ -241,7 +241,7 @@ def test_relabelling_is_blind(planted, session, tiny, monkeypatch):
     ]["feature"]
     asked, ask = [], module.ask
     monkeypatch.setattr(
-        module, "ask", lambda judge, questions, lab: asked.extend(questions) or ask(judge, questions, lab)
+        module, "ask", lambda judge, questions, runtime: asked.extend(questions) or ask(judge, questions, runtime)
     )
     judge = tiny_models.save_model(
         planted.folder / "judge", "llama", max_position_embeddings=2048, generation={"eos_token_id": 0}

@@ -8,8 +8,8 @@ import typer.main
 import yaml
 
 from octopus_check.cli import app, spread
-from octopus_check.language.loading import Loader
-from octopus_check.language.reference import reference
+from octopus_check.studies.loading import Loader
+from octopus_check.studies.reference import reference
 from tests.studies import ROOT, cli, run_pytest
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,7 +36,7 @@ def test_the_paper_page_is_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
-    from octopus_check.starter import write_study
+    from octopus_check.cli.starter import write_study
 
     write_study(tmp_path, None, None)
     (tmp_path / "metrics.py").write_text("def words(text): return len(text.split())")

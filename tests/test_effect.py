@@ -58,7 +58,7 @@ def test_completion_positions_need_two_tokens(live):
 
 
 @pytest.fixture
-def twins(live):
+def duplicates(live):
     """Feature 4 is feature 3 at another length, 5 is 3 as rounded to bfloat16, and 6 is merely near it."""
 
     def copy(sae):
@@ -85,8 +85,8 @@ def twins(live):
     ],
     ids=str,
 )
-def test_weights_that_cancel(keys, twins):
-    assert "cancel" in refusal(twins, **keys)
+def test_weights_that_cancel(keys, duplicates):
+    assert "cancel" in refusal(duplicates, **keys)
 
 
 @pytest.mark.parametrize(
@@ -99,14 +99,14 @@ def test_weights_that_cancel(keys, twins):
     ],
     ids=str,
 )
-def test_weights_that_only_nearly_cancel(keys, twins):
-    assert result(twins, **keys).verdict == "holds"
+def test_weights_that_only_nearly_cancel(keys, duplicates):
+    assert result(duplicates, **keys).verdict == "holds"
 
 
 @pytest.mark.parametrize("again", [{"features": [3]}, {"features": [5]}, {"vector": "minus.npy"}], ids=str)
-def test_ablating_a_direction_twice_is_ablating_it_once(again, twins):
+def test_ablating_a_direction_twice_is_ablating_it_once(again, duplicates):
     once = SWEEP | {"mode": "ablate", "coefficients": [1]}
-    assert twins.texts(**once, also=[again | {"mode": "ablate"}]) == twins.texts(**once)
+    assert duplicates.texts(**once, also=[again | {"mode": "ablate"}]) == duplicates.texts(**once)
 
 
 def test_switching_off_a_feature_that_never_fires(live):
@@ -175,9 +175,9 @@ def test_one_sae_in_two_folders_clamps_once(live, tiny):
     ],
     ids=str,
 )
-def test_a_clamp_that_another_intervention_contradicts(other, message, twins, tiny):
+def test_a_clamp_that_another_intervention_contradicts(other, message, duplicates, tiny):
     with pytest.raises(ClaimError, match=message):
-        twins.samples(**SWEEP, sae=str(tiny / "sae"), mode="clamp", also=[other])
+        duplicates.samples(**SWEEP, sae=str(tiny / "sae"), mode="clamp", also=[other])
 
 
 def test_a_lock_of_samples_that_were_never_steered_is_stale(terse, monkeypatch):

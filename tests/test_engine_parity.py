@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 import torch
 
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import PromptFormat
+from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated, Request, Sampling
 from octopus_check.engine import Engine, memory, rows
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.model import FAST_ARCHITECTURES
 from octopus_check.engine.runners import FastRunner
-from octopus_check.errors import ClaimError
-from octopus_check.jobs import Cell, Edit, Exchange, Generated, PromptFormat, Request, Sampling
 from tests import reference, tiny_models
 from tests.studies import SMOLLM
 
@@ -43,19 +45,21 @@ def logits_by_stream(monkeypatch):
     return seen
 
 
-def assert_parity(lab, source, prompts, layer, size, seen, paths=("fast", "plain"), new_tokens=10, device="cpu"):
-    facts, network = lab.facts(source), reference.load(source.folder)
+def assert_parity(runtime, source, prompts, layer, size, seen, paths=("fast", "plain"), new_tokens=10, device="cpu"):
+    facts, network = runtime.backend.facts(source), reference.load(source.folder)
     sampling = Sampling(new_tokens, temperature=0, stop=tuple(facts.stop))
     vectors = [None, vector(facts.width, size), vector(facts.width, -size, seed=1)]
     cases = [(prompt, added) for prompt in prompts for added in vectors]
-    cells = [Cell(source, p, () if added is None else (Edit(layer, vectors=added),), sampling, 0) for p, added in cases]
+    cells = [
+        Cell(source, p, () if added is None else (Edit(HookPoint(layer), vectors=added),), sampling, 0)
+        for p, added in cases
+    ]
     expected = [
         reference.greedy(network, prompt, new_tokens, {} if added is None else {layer: torch.tensor(added).add})
         for prompt, added in cases
     ]
     assert not torch.allclose(expected[0][1][0], expected[1][1][0], atol=1e-2), "the steering must matter"
-    engine = Engine(device)
-    for engine.path in paths:
+    for engine in (Engine(device, path) for path in paths):
         for chosen in (range(len(cells)), [0], [1]):  # batched, and alone
             seen.clear()
             found = generate(engine, [cells[index] for index in chosen], samples=2)
@@ -67,9 +71,9 @@ def assert_parity(lab, source, prompts, layer, size, seen, paths=("fast", "plain
 
 
 @pytest.mark.parametrize("architecture", tiny_models.ARCHITECTURES)
-def test_tiny_models_equal_generate(architecture, lab, tmp_path, logits_by_stream):
-    source = lab.model(tiny_models.save_model(tmp_path, architecture))
-    assert_parity(lab, source, TINY_PROMPTS, 1, 6, logits_by_stream, paths=("fast", "plain", "graphs"))
+def test_tiny_models_equal_generate(architecture, runtime, tmp_path, logits_by_stream):
+    source = runtime.sources.model(tiny_models.save_model(tmp_path, architecture))
+    assert_parity(runtime, source, TINY_PROMPTS, 1, 6, logits_by_stream, paths=("fast", "plain", "graphs"))
 
 
 def test_every_fast_architecture_has_a_parity_test():
@@ -77,17 +81,21 @@ def test_every_fast_architecture_has_a_parity_test():
 
 
 @pytest.mark.parametrize(("name", "layer", "size"), [(SMOLLM, 18, 150), ("openai-community/gpt2", 6, 40)])
-def test_real_models_equal_generate(name, layer, size, lab, logits_by_stream):
-    source = lab.model(name)
+def test_real_models_equal_generate(name, layer, size, runtime, logits_by_stream):
+    source = runtime.sources.model(name)
     texts = ["Name a fruit.", "Explain, in a few plain words, how a bicycle stays upright."]
-    prompts = [lab.prompt_tokens(source, (("user", text),), PromptFormat()) for text in texts]
-    assert_parity(lab, source, prompts, layer, size, logits_by_stream, new_tokens=8)
+    prompts = [runtime.backend.prompt_tokens(source, (("user", text),), PromptFormat()) for text in texts]
+    assert_parity(runtime, source, prompts, layer, size, logits_by_stream, new_tokens=8)
 
 
 @pytest.mark.parametrize("path", ["fast", "plain"])
-def test_clamping_leaves_the_opening_token_alone(path, lab, tiny, logits_by_stream):
-    source, sae, network = lab.model(tiny / "model"), lab.sae(tiny / "sae"), reference.load(tiny / "model")
-    coder, edit = lab.engine.sae(sae).network, Edit(1, "clamp", levels=(50.0,), features=(3,), sae=sae)
+def test_clamping_leaves_the_opening_token_alone(path, runtime, tiny, logits_by_stream):
+    source, sae, network = (
+        runtime.sources.model(tiny / "model"),
+        runtime.sources.sae(tiny / "sae"),
+        reference.load(tiny / "model"),
+    )
+    coder, edit = runtime.engine.sae(sae).network, Edit(HookPoint(1), "clamp", levels=(50.0,), features=(3,), sae=sae)
     openings = {(1, 9, 11, 1, 12): 1, (1, 1, 9): 2, (20, 21): 1}  # BOS, a doubled BOS, and none
 
     def first_logits(prompt, spared):
@@ -106,17 +114,17 @@ def test_clamping_leaves_the_opening_token_alone(path, lab, tiny, logits_by_stre
         assert not torch.allclose(found, first_logits(cell.prompt, openings[cell.prompt] - 1), atol=1e-2)
 
 
-def test_a_sliding_window_that_is_reached_takes_the_plain_path(lab, tmp_path, logits_by_stream):
-    source = lab.model(tiny_models.save_model(tmp_path, "gemma2", sliding_window=8))
-    assert_parity(lab, source, TINY_PROMPTS, 1, 6, logits_by_stream, paths=("auto",))
+def test_a_sliding_window_that_is_reached_takes_the_plain_path(runtime, tmp_path, logits_by_stream):
+    source = runtime.sources.model(tiny_models.save_model(tmp_path, "gemma2", sliding_window=8))
+    assert_parity(runtime, source, TINY_PROMPTS, 1, 6, logits_by_stream, paths=("auto",))
     short = Cell(source, (1, 5), (), Sampling(4), 0)
-    assert Decoder(lab.engine.model(source), [Request(short, (0,))], lab.engine.sae, "auto").fast
+    assert Decoder(runtime.engine.model(source), [Request(short, (0,))], runtime.engine.sae, "auto").fast
 
 
 @pytest.fixture
-def cells(lab, tiny):
-    source, sampling = lab.model(tiny / "model"), Sampling(40, top_k=30, top_p=0.95, stop=(2, 3))
-    edits = [(), (Edit(1, vectors=vector(tiny_models.WIDTH, 4)),)]
+def cells(runtime, tiny):
+    source, sampling = runtime.sources.model(tiny / "model"), Sampling(40, top_k=30, top_p=0.95, stop=(2, 3))
+    edits = [(), (Edit(HookPoint(1), vectors=vector(tiny_models.WIDTH, 4)),)]
     return [Cell(source, prompt, own, sampling, 0) for prompt in TINY_PROMPTS for own in edits]
 
 
@@ -179,23 +187,23 @@ def test_the_batch_fits_free_memory(cells, monkeypatch):
     assert sum(finished for _, finished in held) == 160
 
 
-def test_one_model_is_resident(lab, tiny, tmp_path):
+def test_one_model_is_resident(runtime, tiny, tmp_path):
     import weakref
 
-    first = weakref.ref(lab.engine.model(lab.model(tiny / "model")).network)
-    lab.engine.model(lab.model(tiny_models.save_model(tmp_path, "gpt2")))
+    first = weakref.ref(runtime.engine.model(runtime.sources.model(tiny / "model")).network)
+    runtime.engine.model(runtime.sources.model(tiny_models.save_model(tmp_path, "gpt2")))
     assert first() is None
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gemma2", "gpt2", "cohere", "bloom"])
-def test_nll_equals_the_models_own_loss_and_is_scored_in_parts(architecture, lab, tmp_path, monkeypatch):
-    source = lab.model(tiny_models.save_model(tmp_path, architecture))
+def test_nll_equals_the_models_own_loss_and_is_scored_in_parts(architecture, runtime, tmp_path, monkeypatch):
+    source = runtime.sources.model(tiny_models.save_model(tmp_path, architecture))
     network, positions = reference.load(tmp_path), []
     exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in TINY_PROMPTS for length in (1, 9, 10)]
     monkeypatch.setattr("octopus_check.engine.reading.WIDE_VALUES", 8 * len(tiny_models.VOCABULARY))
-    head = lab.engine.model(source).network.get_output_embeddings()
+    head = runtime.engine.model(source).network.get_output_embeddings()
     head.register_forward_hook(lambda _module, _inputs, logits: positions.append(logits.shape[1]))
-    for each, nll in zip(exchanges, lab.mean_nll(source, exchanges), strict=True):
+    for each, nll in zip(exchanges, runtime.backend.mean_nll(source, exchanges), strict=True):
         labels = torch.tensor([(-100,) * len(each.prompt) + each.completion])
         assert nll == pytest.approx(
             network(torch.tensor([each.prompt + each.completion]), labels=labels).loss.item(), abs=1e-4
@@ -203,15 +211,15 @@ def test_nll_equals_the_models_own_loss_and_is_scored_in_parts(architecture, lab
     assert max(positions) <= 8
 
 
-def test_encoding_equals_one_at_a_time_and_stops_at_the_hooked_layer(lab, tiny):
-    source, sae = lab.model(tiny / "model"), lab.sae(tiny / "sae")
+def test_encoding_equals_one_at_a_time_and_stops_at_the_hooked_layer(runtime, tiny):
+    source, sae = runtime.sources.model(tiny / "model"), runtime.sources.sae(tiny / "sae")
     network, later = reference.load(tiny / "model"), []
-    lab.reconstruction(source, sae)  # reads later blocks, once
-    lab.engine.model(source).blocks[tiny_models.LAYER + 1].register_forward_pre_hook(lambda *_: later.append(1))
+    runtime.backend.reconstruction(source, sae)  # reads later blocks, once
+    runtime.engine.model(source).blocks[tiny_models.LAYER + 1].register_forward_pre_hook(lambda *_: later.append(1))
     exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in TINY_PROMPTS for length in (9, 10)]
-    for each, entries in zip(exchanges, lab.mean_activations(source, sae, exchanges), strict=True):
+    for each, entries in zip(exchanges, runtime.backend.mean_activations(source, sae, exchanges), strict=True):
         states = reference.residual(network, each.prompt + each.completion, tiny_models.LAYER)[len(each.prompt) :]
         found = np.zeros(tiny_models.FEATURES)
         found[entries["feature"]] = entries["value"]
-        np.testing.assert_allclose(found, lab.engine.sae(sae).network.encode(states).mean(0), atol=1e-4)
+        np.testing.assert_allclose(found, runtime.engine.sae(sae).network.encode(states).mean(0), atol=1e-4)
     assert not later

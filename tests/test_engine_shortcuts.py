@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 from torch.nn.functional import scaled_dot_product_attention
 
 from octopus_check import Options
+from octopus_check.backend.runtime import Runtime
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.requests import Cell, Edit, Exchange, Sampling
 from octopus_check.engine import Engine, passes, prefixes, reading
+from octopus_check.engine.duplicates import LEAST_SAVING
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, FusedBlock
 from octopus_check.engine.model import FAST_ARCHITECTURES
 from octopus_check.engine.packing import FullLinear, HalfStoredLinear, can_pack
 from octopus_check.engine.runners import FastRunner
-from octopus_check.engine.twins import LEAST_SAVING
-from octopus_check.jobs import Cell, Edit, Exchange, Sampling
-from octopus_check.lab import Lab
 from tests import reference, tiny_models
 from tests.test_engine_parity import TINY_PROMPTS, assert_parity, generate, logits_by_stream, tokens_of, vector
 
@@ -62,7 +63,7 @@ def assert_read_alike(model, network):
     losses = dict(reading.mean_nll(model, EXCHANGES))
     assert losses == pytest.approx({at: own_loss(network, each) for at, each in enumerate(EXCHANGES)}, abs=1e-4)
     texts = [each.prompt + each.completion for each in EXCHANGES]
-    residuals = dict(reading.residuals(model, texts, 1))
+    residuals = dict(reading.residuals(model, texts, HookPoint(1)))
     for at, text in enumerate(texts):
         torch.testing.assert_close(residuals[at], reference.residual(network, text, 1), atol=5e-4, rtol=1e-4)
 
@@ -80,19 +81,19 @@ def assert_read_alike(model, network):
     ],
 )
 @pytest.mark.parametrize(("stored", "layer"), [(torch.float32, FullLinear), (torch.bfloat16, HalfStoredLinear)])
-def test_fused_blocks_equal_the_models_own(architecture, changes, stored, layer, lab, tmp_path, logits_by_stream):
-    source = lab.model(save_trained_looking(tmp_path, architecture, stored, **changes))
-    model = lab.engine.model(source)
+def test_fused_blocks_equal_the_models_own(architecture, changes, stored, layer, runtime, tmp_path, logits_by_stream):
+    source = runtime.sources.model(save_trained_looking(tmp_path, architecture, stored, **changes))
+    model = runtime.engine.model(source)
     assert all(isinstance(block, FusedBlock) and isinstance(block.gate_up.linear, layer) for block in model.blocks)
-    assert_parity(lab, source, TINY_PROMPTS, 1, 6, logits_by_stream)
+    assert_parity(runtime, source, TINY_PROMPTS, 1, 6, logits_by_stream)
     assert_read_alike(model, reference.load(tmp_path))
 
 
 @pytest.mark.parametrize("architecture", sorted(tiny_models.ARCHITECTURES.keys() - FUSED_ARCHITECTURES))
 @pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
-def test_texts_read_together_equal_texts_read_alone(architecture, stored, lab, tmp_path):
-    source = lab.model(save_trained_looking(tmp_path, architecture, stored))
-    assert_read_alike(lab.engine.model(source), reference.load(tmp_path))
+def test_texts_read_together_equal_texts_read_alone(architecture, stored, runtime, tmp_path):
+    source = runtime.sources.model(save_trained_looking(tmp_path, architecture, stored))
+    assert_read_alike(runtime.engine.model(source), reference.load(tmp_path))
 
 
 def test_fused_architectures_are_fast_ones():
@@ -119,22 +120,25 @@ def test_a_tree_holds_each_text_and_attends_within_it(texts, ordered):
         torch.testing.assert_close(mixed[:, path], alone.transpose(1, 2))
 
 
-def test_a_prompt_is_read_once_for_its_samples(lab, tiny):
-    model, positions = lab.engine.model(lab.model(tiny / "model")), []
+def test_a_prompt_is_read_once_for_its_samples(runtime, tiny):
+    model, positions = runtime.engine.model(runtime.sources.model(tiny / "model")), []
     model.blocks[0].register_forward_pre_hook(lambda _module, inputs: positions.append(inputs[0].shape[:2].numel()))
     list(reading.mean_nll(model, [Exchange(LONG, (first, 5, 6)) for first in range(10, 22)]))
     assert positions == [len(LONG) + 12 * 2]
 
 
-def test_a_shared_prompts_states_are_not_copied_for_each_sample(lab, tiny):
-    model, texts = lab.engine.model(lab.model(tiny / "model")), [(*LONG, first, 5) for first in range(10, 22)]
+def test_a_shared_prompts_states_are_not_copied_for_each_sample(runtime, tiny):
+    model, texts = (
+        runtime.engine.model(runtime.sources.model(tiny / "model")),
+        [(*LONG, first, 5) for first in range(10, 22)],
+    )
     [batch] = passes.read(model, texts, [len(LONG)] * 12, model.head_input)
     assert [states.untyped_storage().nbytes() for _, states in batch] == [2 * tiny_models.WIDTH * 4] * 12
 
 
 @pytest.mark.parametrize(("architecture", "layout"), [("llama", passes.Shared), ("bloom", passes.Padded)])
-def test_reading_shrinks_on_out_of_memory(architecture, layout, lab, tmp_path, monkeypatch):
-    model = lab.engine.model(lab.model(tiny_models.save_model(tmp_path, architecture)))
+def test_reading_shrinks_on_out_of_memory(architecture, layout, runtime, tmp_path, monkeypatch):
+    model = runtime.engine.model(runtime.sources.model(tiny_models.save_model(tmp_path, architecture)))
     exchanges = [Exchange((1, 5), (first, 6, 7)) for first in range(10, 30)]
     expected, original, sizes = dict(reading.mean_nll(model, exchanges)), layout.states, []
 
@@ -150,11 +154,11 @@ def test_reading_shrinks_on_out_of_memory(architecture, layout, lab, tmp_path, m
 
 
 @pytest.mark.parametrize("penalty", [1.0, 1.3])
-def test_twins_step_once_and_draw_what_they_would_alone(penalty, lab, tiny, monkeypatch):
-    source = lab.model(tiny / "model")
+def test_duplicates_step_once_and_draw_what_they_would_alone(penalty, runtime, tiny, monkeypatch):
+    source = runtime.sources.model(tiny / "model")
     sampling = Sampling(20, temperature=0.15, repetition_penalty=penalty, stop=(2, 3))
     # The faint edit leaves the tokens as they were, so only its measures show if two cells were taken for one.
-    edits = [(), *((Edit(1, vectors=vector(tiny_models.WIDTH, size)),) for size in (0.05, 4))]
+    edits = [(), *((Edit(HookPoint(1), vectors=vector(tiny_models.WIDTH, size)),) for size in (0.05, 4))]
     cells = [Cell(source, prompt, own, sampling, 0) for prompt in TINY_PROMPTS for own in edits]
     step, stepped = FastRunner.step, []
     monkeypatch.setattr(FastRunner, "step", lambda *given: stepped.append(len(given[1])) or step(*given))
@@ -163,7 +167,7 @@ def test_twins_step_once_and_draw_what_they_would_alone(penalty, lab, tiny, monk
     for measure in ("norm_ratio", "cosine"):
         found, expected = ([getattr(samples[key], measure) for key in alone] for samples in (merged, alone))
         assert found == pytest.approx(expected, abs=1e-5)
-    assert len({sample.tokens for sample in merged.values()}) > 2 * len(cells), "twins must part"
+    assert len({sample.tokens for sample in merged.values()}) > 2 * len(cells), "duplicates must part"
     texts = [(sample.cell, sample.tokens[:end]) for sample in merged.values() for end in range(1, len(sample.tokens))]
     assert len(set(texts)) <= sum(stepped) <= len(set(texts)) + LEAST_SAVING * len(texts) < len(texts)
 
@@ -175,8 +179,8 @@ def test_code_that_comes_with_a_model_runs_as_written_whatever_it_calls_itself(t
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "own.py").write_text(REMOTE_CODE)
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
-    lab = Lab(Options(device="cpu", allow=("remote-code",)))
-    model = lab.engine.model(lab.model(folder, remote_code=True))
+    runtime = Runtime(Options(device="cpu", allow=("remote-code",)))
+    model = runtime.engine.model(runtime.sources.model(folder, remote_code=True))
     assert not model.attends_plainly(10)
     assert not any(isinstance(block, FusedBlock) for block in model.blocks)
     plain.lm_head.register_forward_hook(lambda _module, _inputs, logits: 3 * logits)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from octopus_check import Options, Session
+from octopus_check.backend.cache import Cache
 from octopus_check.discovery.pilot import Record
 from octopus_check.evidence.lock import read_lock
-from octopus_check.lab.cache import Cache
 from octopus_check.run.diff import difference
 from octopus_check.run.results import Report
 from tests.studies import SMOLLM_SAE
@@ -47,7 +47,7 @@ def test_the_cache_serves_its_study_without_generating(stored):
     assert [each.samples for each in Cache(Path("cache")).holdings()] == [12]
     with Session(Options(cache=Path("cache"))) as session:
         report = session.run("study")
-        assert "engine" not in vars(session.lab)
+        assert "engine" not in vars(session.runtime)
     assert (report.generated_samples, outcome(report)) == (0, outcome(stored))
 
 

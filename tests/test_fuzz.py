@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from octopus_check import ClaimError
 from octopus_check.evidence.lock import FORMAT, read_lock
-from octopus_check.language.documents import ClaimFile
-from octopus_check.language.loading import Loader
-from octopus_check.language.schema import json_schema
-from octopus_check.syntax import yaml_file
+from octopus_check.parsing import yaml_file
+from octopus_check.studies.documents import ClaimFile
+from octopus_check.studies.loading import Loader
+from octopus_check.studies.schema import json_schema
 from tests.studies import DOSE, PROMPTS, rows
 from tests.test_recordings import as_csv
 

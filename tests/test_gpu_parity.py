@@ -14,13 +14,15 @@ from sae_lens.saes.sae import SAEMetadata
 
 from benchmarks import random_models
 from benchmarks.random_models import DEVICE, FULL_SIZE, SHAPES
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import SaeSource
+from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated, Request, Sampling
 from octopus_check.engine import reading, trial
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.paths import runner_for
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.trial import relative_error
-from octopus_check.jobs import Cell, Edit, Exchange, Generated, Request, SaeSource, Sampling
 from tests import reference
 
 PATHS = ("plain", "fast", "graphs")
@@ -66,9 +68,9 @@ def interventions(exact, layer, source, sae):
 
     return {
         "none": ((), lambda states: states),
-        "add": ((Edit(layer, vectors=size * basis[:1]),), added.add),
-        "ablate": ((Edit(layer, "ablate", vectors=basis, levels=(1.0,)),), lambda h: h - h @ span.T @ span),
-        "clamp": ((Edit(layer, "clamp", levels=(size, size), features=tuple(CLAMPED), sae=source),), clamp),
+        "add": ((Edit(HookPoint(layer), vectors=size * basis[:1]),), added.add),
+        "ablate": ((Edit(HookPoint(layer), "ablate", vectors=basis, levels=(1.0,)),), lambda h: h - h @ span.T @ span),
+        "clamp": ((Edit(HookPoint(layer), "clamp", levels=(size, size), features=tuple(CLAMPED), sae=source),), clamp),
     }
 
 

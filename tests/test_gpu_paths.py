@@ -9,12 +9,13 @@ from importlib.util import find_spec
 import pytest
 import torch
 
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.requests import Cell, Edit, Request, Sampling
 from octopus_check.engine import Engine, batch, memory, paths, trial
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.model import FAST_ARCHITECTURES
 from octopus_check.engine.runners import FastRunner
-from octopus_check.errors import ClaimError
-from octopus_check.jobs import Cell, Edit, Request, Sampling
 from tests import tiny_models
 from tests.test_engine_parity import TINY_PROMPTS, assert_parity, generate, tokens_of, vector
 from tests.test_engine_shortcuts import save_trained_looking
@@ -39,8 +40,11 @@ def trials(monkeypatch):
 
 
 @pytest.fixture
-def requests(lab, tiny):
-    return [Request(Cell(lab.model(tiny / "model"), prompt, (), Sampling(20), 0), (0, 1)) for prompt in TINY_PROMPTS]
+def requests(runtime, tiny):
+    return [
+        Request(Cell(runtime.sources.model(tiny / "model"), prompt, (), Sampling(20), 0), (0, 1))
+        for prompt in TINY_PROMPTS
+    ]
 
 
 def decoder_of(requests, path, engine=None):
@@ -51,11 +55,11 @@ def decoder_of(requests, path, engine=None):
 if CUDA or INTERPRETED:
 
     @pytest.mark.parametrize("name", MODELS)
-    def test_kernels_give_the_plain_paths_logits(name, lab, tmp_path, monkeypatch):
+    def test_kernels_give_the_plain_paths_logits(name, runtime, tmp_path, monkeypatch):
         monkeypatch.setattr(paths, "KERNEL_DEVICES", (DEVICE,))
         monkeypatch.setattr("octopus_check.engine.model.can_pack", lambda *_: False)
         architecture, changes = MODELS[name]
-        model = Engine(DEVICE).model(lab.model(save_trained_looking(tmp_path, architecture, **changes)))
+        model = Engine(DEVICE).model(runtime.sources.model(save_trained_looking(tmp_path, architecture, **changes)))
         assert max(trial.errors(model, partial(paths.runner_for, "graphs"), TINY_PROMPTS[::3]).values()) < 1e-4
         assert type(paths.runner_for("graphs", model, None, 2)).__name__ == "KernelRunner"
 
@@ -72,16 +76,25 @@ else:
 
 @needs_cuda
 @pytest.mark.parametrize("architecture", tiny_models.ARCHITECTURES)
-def test_every_architecture_equals_generate(architecture, lab, tmp_path):
-    source = lab.model(save_trained_looking(tmp_path, architecture))
-    assert_parity(lab, source, TINY_PROMPTS[::3], 1, 6, {}, ("plain", "fast", "graphs"), new_tokens=20, device="cuda")
+def test_every_architecture_equals_generate(architecture, runtime, tmp_path):
+    source = runtime.sources.model(save_trained_looking(tmp_path, architecture))
+    assert_parity(
+        runtime, source, TINY_PROMPTS[::3], 1, 6, {}, ("plain", "fast", "graphs"), new_tokens=20, device="cuda"
+    )
 
 
 @needs_cuda
 @pytest.mark.parametrize("settings", [{"top_k": 30}, {"top_p": 0.9, "min_p": 0.02, "repetition_penalty": 1.3}])
-def test_samples_are_the_cpus_as_rows_join_and_leave(settings, lab, tiny, monkeypatch):
-    sampling, edits = Sampling(60, stop=(2,), **settings), [(), (Edit(1, vectors=vector(tiny_models.WIDTH, 4)),)]
-    cells = [Cell(lab.model(tiny / "model"), prompt, own, sampling, 0) for prompt in TINY_PROMPTS for own in edits]
+def test_samples_are_the_cpus_as_rows_join_and_leave(settings, runtime, tiny, monkeypatch):
+    sampling, edits = (
+        Sampling(60, stop=(2,), **settings),
+        [(), (Edit(HookPoint(1), vectors=vector(tiny_models.WIDTH, 4)),)],
+    )
+    cells = [
+        Cell(runtime.sources.model(tiny / "model"), prompt, own, sampling, 0)
+        for prompt in TINY_PROMPTS
+        for own in edits
+    ]
     expected = tokens_of(generate(Engine("cpu"), cells, samples=9))
     monkeypatch.setitem(memory.MOST_ROWS, "cuda", 23)
     assert tokens_of(generate(Engine("cuda", "graphs"), cells, samples=9)) == expected
@@ -96,7 +109,7 @@ def test_the_default_is_graphs_and_is_tried_once_for_a_model(trials, requests, m
 
 def test_a_path_that_computes_something_else_is_not_used(trials, requests, monkeypatch):
     step = FastRunner.step
-    monkeypatch.setattr(FastRunner, "step", lambda self, tokens, at, twins: step(self, tokens, at + 1, twins))
+    monkeypatch.setattr(FastRunner, "step", lambda self, tokens, at, duplicates: step(self, tokens, at + 1, duplicates))
     with pytest.warns(UserWarning, match="off the plain path") as warned:
         assert decoder_of(requests, "auto").path == "plain"
     assert len(warned) == 2
@@ -120,7 +133,7 @@ def test_a_failed_capture_leaves_the_fast_path_working(trials, requests, monkeyp
     assert [tick.finished for tick in decoder.run()] == expected
 
 
-def test_dynamic_rope_is_never_captured(trials, lab, tmp_path):
+def test_dynamic_rope_is_never_captured(trials, runtime, tmp_path):
     rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
-    source = lab.model(tiny_models.save_model(tmp_path, "llama", rope_parameters=rope))
+    source = runtime.sources.model(tiny_models.save_model(tmp_path, "llama", rope_parameters=rope))
     assert decoder_of([Request(Cell(source, (1, 5), (), Sampling(20), 0), (0,))], "auto").path == "fast"

@@ -7,9 +7,9 @@ from sae_lens import SAE
 from safetensors.torch import save_file
 
 from octopus_check import ClaimError, Options, Session
+from octopus_check.backend.runtime import REFERENCE_TEXTS
 from octopus_check.engine.steering import Steering
 from octopus_check.evidence.edits import random_direction
-from octopus_check.lab import REFERENCE_TEXTS
 from tests import reference, tiny_models
 from tests.tiny_models import LAYER, WIDTH
 
@@ -156,8 +156,8 @@ def test_unusable_vectors(stored, message, live):
         live.samples(**GREEDY, vector="v.npy", coefficients=[1])
 
 
-def test_the_residual_scale_is_the_median_after_the_first_token(same_as, sae, network, lab, tiny):
-    tokenizer = lab.engine.tokenizer(lab.model(tiny / "model")).backend
+def test_the_residual_scale_is_the_median_after_the_first_token(same_as, sae, network, runtime, tiny):
+    tokenizer = runtime.engine.tokenizer(runtime.sources.model(tiny / "model")).backend
     norms = torch.cat(
         [reference.residual(network, tokenizer.encode(text), LAYER)[1:].norm(dim=-1) for text in REFERENCE_TEXTS]
     )

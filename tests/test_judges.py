@@ -13,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octopus_check import ClaimError, Options
-from octopus_check.digests import digest
-from octopus_check.lab import endpoint as client
-from octopus_check.lab import judges
-from octopus_check.lab.judges import JudgeSpec, ask, ask_whole
+from octopus_check.backend import endpoint as client
+from octopus_check.backend import judges
+from octopus_check.backend.judges import JudgeSpec, ask, ask_whole
+from octopus_check.common.digests import digest
 from octopus_check.metrics.judge import Judge
-from octopus_check.syntax.references import Place
+from octopus_check.parsing.references import Place
 from tests import tiny_models
 from tests.studies import DOSE, SMOLLM
 from tests.test_cache import wait_for
@@ -156,10 +156,10 @@ def endpoint(study, monkeypatch):
 
 
 @pytest.fixture
-def served(endpoint, lab, monkeypatch):
+def served(endpoint, runtime, monkeypatch):
     """Asks the server one question."""
     monkeypatch.setenv("OCTOPUS_CHECK_ALLOW", endpoint.address)
-    return lambda **keys: ask_whole(judge(endpoint=endpoint.address, **keys), ["Is it?"], lab)[0]
+    return lambda **keys: ask_whole(judge(endpoint=endpoint.address, **keys), ["Is it?"], runtime)[0]
 
 
 def test_nothing_from_openai_variables_is_sent(served, endpoint, monkeypatch):
@@ -192,8 +192,8 @@ def test_an_empty_or_cut_off_reply_is_an_error_and_is_asked_again(reply, finish,
     assert len(endpoint.requests) == 2
 
 
-def test_a_reply_that_an_older_version_cached_is_not_served(served, endpoint, lab):
-    lab.cache.add_memos("m", {digest("reply", endpoint.address, "m", 16, "Is it?"): b"Yes"})
+def test_a_reply_that_an_older_version_cached_is_not_served(served, endpoint, runtime):
+    runtime.cache.add_memos("m", {digest("reply", endpoint.address, "m", 16, "Is it?"): b"Yes"})
     assert served(reply_tokens=16) == "No"
 
 
@@ -235,21 +235,21 @@ def test_a_reasoning_model_gets_the_settings_that_it_accepts(served, endpoint):
     assert endpoint.requests[-1][1]["max_completion_tokens"] == 900
 
 
-def test_a_local_judges_cut_off_reply_is_an_error_and_is_never_cached(lab, tmp_path):
+def test_a_local_judges_cut_off_reply_is_an_error_and_is_never_cached(runtime, tmp_path):
     folder = tiny_models.save_model(tmp_path / "endless", "llama", generation={"eos_token_id": 0})
     endless = judge(model=str(folder), reply_tokens=3)
     with pytest.raises(ClaimError, match="cut off"):
-        ask_whole(endless, ["the cat"], lab)
-    assert ask(endless, ["the cat"], lab) == ask(endless, ["the cat"], lab) != [""]
-    assert lab.generation.spent.samples == 3
-    assert not lab.cache.holdings()
+        ask_whole(endless, ["the cat"], runtime)
+    assert ask(endless, ["the cat"], runtime) == ask(endless, ["the cat"], runtime) != [""]
+    assert runtime.generation.spent.samples == 3
+    assert not runtime.cache.holdings()
 
 
-def test_a_local_judge_has_room_to_think(lab, monkeypatch):
+def test_a_local_judge_has_room_to_think(runtime, monkeypatch):
     monkeypatch.setattr(judges, "FIRST_TRY_TOKENS", 2)
-    [reply] = ask_whole(judge(model=SMOLLM), ["What is the capital of France?"], lab)
+    [reply] = ask_whole(judge(model=SMOLLM), ["What is the capital of France?"], runtime)
     assert "Paris" in reply
-    assert lab.generation.spent.samples == 2
+    assert runtime.generation.spent.samples == 2
 
 
 def test_an_endpoint_needs_consent_for_its_own_address(study, endpoint):
@@ -299,10 +299,10 @@ def test_a_real_local_model_judges(study):
     assert (first.generated_samples, study.run().generated_samples) == (2, 0)
 
 
-def test_a_real_server_replies_as_the_local_model_does(lab, tmp_path, monkeypatch):
+def test_a_real_server_replies_as_the_local_model_does(runtime, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    folder, address = lab.model(SMOLLM).folder, f"http://127.0.0.1:{port}"
+    folder, address = runtime.sources.model(SMOLLM).folder, f"http://127.0.0.1:{port}"
     serve = [
         Path(sys.executable).with_name("transformers"),
         "serve",
@@ -322,7 +322,7 @@ def test_a_real_server_replies_as_the_local_model_does(lab, tmp_path, monkeypatc
 
     def replies(**keys):
         spec = JudgeSpec.model_validate({"model": folder, "reply_tokens": 6, **keys}, context=Place(tmp_path))
-        return [reply.strip() for reply in ask(spec, ["Is fire hot? Answer Yes or No.", "Name a colour."], lab)]
+        return [reply.strip() for reply in ask(spec, ["Is fire hot? Answer Yes or No.", "Name a colour."], runtime)]
 
     monkeypatch.setenv("OCTOPUS_CHECK_ALLOW", f"{address}/v1")
     with subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:

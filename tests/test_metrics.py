@@ -1,14 +1,16 @@
 import pytest
 
-from octopus_check import ClaimError, limits
+from octopus_check import ClaimError
+from octopus_check.backend.services import MetricServices
+from octopus_check.common import limits
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import lemmas
-from octopus_check.metrics.base import Book, Meter
-from octopus_check.samples import Sample
+from octopus_check.metrics.base import Meter, MetricRegistry
 from tests.studies import DOSE, rows
 
 
-def measure(metric, text, lab=None):
-    return bool(Meter(Book({}), lab, [Sample("", text)]).values(metric)[0])
+def measure(metric, text, runtime=None):
+    return bool(Meter(MetricRegistry({}), MetricServices(runtime), [Sample("", text)]).values(metric)[0])
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from octopus_check import ClaimError
+from octopus_check.datatypes.models import PromptFormat
 from octopus_check.engine.saes import hook_layer
-from octopus_check.jobs import PromptFormat
 from tests import tiny_models
 from tests.studies import SMOLLM, SMOLLM_SAE
 from tests.tiny_models import VOCABULARY, WIDTH
@@ -57,10 +57,10 @@ def test_system_messages_and_turns(live, tmp_path):
         prompt_words(live, model=str(tiny_models.save_model(tmp_path / "m", "gemma2", template=refusing)))
 
 
-def test_a_template_never_sees_todays_date(lab, tmp_path):
+def test_a_template_never_sees_todays_date(runtime, tmp_path):
     template = "{% if strftime_now('%Y-%m-%d') == '2024-07-26' %}cat{% else %}today{% endif %}"
-    source = lab.model(tiny_models.save_model(tmp_path, "llama", template=template))
-    assert lab.prompt_tokens(source, (("user", "x"),), PromptFormat()) == (VOCABULARY.index("cat"),)
+    source = runtime.sources.model(tiny_models.save_model(tmp_path, "llama", template=template))
+    assert runtime.backend.prompt_tokens(source, (("user", "x"),), PromptFormat()) == (VOCABULARY.index("cat"),)
 
 
 def test_unset_sampling_is_resolved_as_generate_would_and_reported(live, tmp_path):
@@ -76,8 +76,8 @@ def test_unset_sampling_is_resolved_as_generate_would_and_reported(live, tmp_pat
     ]
 
 
-def test_the_default_dtype_is_float32_whatever_the_checkpoints(lab):
-    assert lab.engine.model(lab.model(SMOLLM)).dtype == torch.float32
+def test_the_default_dtype_is_float32_whatever_the_checkpoints(runtime):
+    assert runtime.engine.model(runtime.sources.model(SMOLLM)).dtype == torch.float32
 
 
 def test_a_prompt_beyond_the_context_is_refused_before_generating(live):
@@ -130,9 +130,12 @@ def test_unusable_saes(keys, message, live, tmp_path):
         live.samples(**STEERED, sae=str(tiny_models.save_sae(tmp_path / "sae", **keys)))
 
 
-def test_an_sae_of_centred_activations_gets_them_centred(lab, tmp_path):
+def test_an_sae_of_centred_activations_gets_them_centred(runtime, tmp_path):
     centred = {"model_from_pretrained_kwargs": {"center_writing_weights": True}}
-    sae, states = lab.engine.sae(lab.sae(tiny_models.save_sae(tmp_path, metadata=centred))), torch.randn(3, WIDTH)
+    sae, states = (
+        runtime.engine.sae(runtime.sources.sae(tiny_models.save_sae(tmp_path, metadata=centred))),
+        torch.randn(3, WIDTH),
+    )
     torch.testing.assert_close(sae.encode(states + 5), sae.network.encode(states - states.mean(-1, keepdim=True)))
 
 
@@ -143,7 +146,7 @@ def test_an_sae_whose_input_scale_is_lost_steers_but_does_not_encode(live, tmp_p
         live.samples(**STEERED, sae=folder, mode="clamp")
 
 
-def test_a_sparsify_folder_loads_in_float32(lab, tmp_path):
+def test_a_sparsify_folder_loads_in_float32(runtime, tmp_path):
     (folder := tmp_path / "layers.1").mkdir()
     (folder / "cfg.json").write_text(json.dumps({"d_in": WIDTH, "num_latents": 8, "k": 2}))
     decoder = torch.randn(8, WIDTH)
@@ -154,8 +157,10 @@ def test_a_sparsify_folder_loads_in_float32(lab, tmp_path):
         "b_dec": torch.zeros(WIDTH),
     }
     save_file(tensors, folder / "sae.safetensors")
-    assert lab.sae_facts(lab.sae(folder)).layer == 1
-    np.testing.assert_allclose(lab.direction(lab.sae(folder), 5), decoder[5] / decoder[5].norm(), atol=1e-6)
+    assert runtime.backend.sae_facts(runtime.sources.sae(folder)).hook.layer == 1
+    np.testing.assert_allclose(
+        runtime.backend.direction(runtime.sources.sae(folder), 5), decoder[5] / decoder[5].norm(), atol=1e-6
+    )
 
 
 @pytest.fixture
@@ -179,15 +184,15 @@ def sliding(rows, columns):
     return torch.arange(1.0, rows + columns).as_strided((rows, columns), (1, 1))
 
 
-def assert_loads(lab, release, sae_id, layer, width, features):
-    source = lab.sae(release, sae_id)
-    facts = lab.sae_facts(source)
-    assert (facts.layer, facts.width, facts.features) == (layer, width, features)
+def assert_loads(runtime, release, sae_id, layer, width, features):
+    source = runtime.sources.sae(release, sae_id)
+    facts = runtime.backend.sae_facts(source)
+    assert (facts.hook.layer, facts.width, facts.features) == (layer, width, features)
     expected = np.arange(width) + 8.0
-    np.testing.assert_allclose(lab.direction(source, 7), expected / np.linalg.norm(expected), rtol=1e-6)
+    np.testing.assert_allclose(runtime.backend.direction(source, 7), expected / np.linalg.norm(expected), rtol=1e-6)
 
 
-def test_qwen_scope(lab, hub_file):
+def test_qwen_scope(runtime, hub_file):
     tensors = {
         "W_enc": sliding(32768, 2048),
         "W_dec": sliding(2048, 32768),
@@ -195,17 +200,17 @@ def test_qwen_scope(lab, hub_file):
         "b_dec": torch.zeros(2048),
     }
     torch.save(tensors, hub_file("Qwen/SAE-Res-Qwen3-1.7B-Base-W32K-L0_50", "layer20.sae.pt"))
-    assert_loads(lab, "qwen-scope-3-1.7b-base-w32k-l50", "layer20", 20, 2048, 32768)
+    assert_loads(runtime, "qwen-scope-3-1.7b-base-w32k-l50", "layer20", 20, 2048, 32768)
 
 
-def test_goodfire(lab, hub_file):
+def test_goodfire(runtime, hub_file):
     tensors = {"encoder_linear.weight": sliding(65536, 4096), "decoder_linear.weight": sliding(4096, 65536)}
     tensors |= {"encoder_linear.bias": torch.zeros(65536), "decoder_linear.bias": torch.zeros(4096)}
     torch.save(tensors, hub_file("Goodfire/Llama-3.1-8B-Instruct-SAE-l19", "Llama-3.1-8B-Instruct-SAE-l19.pth"))
-    assert_loads(lab, "goodfire-llama-3.1-8b-instruct", "layer_19", 19, 4096, 65536)
+    assert_loads(runtime, "goodfire-llama-3.1-8b-instruct", "layer_19", 19, 4096, 65536)
 
 
-def test_gemma_scope(lab, hub_file):
+def test_gemma_scope(runtime, hub_file):
     decoder = np.zeros((16384, 2304), np.float16)
     decoder[7] = np.arange(2304) % 2 + 1
     arrays = {
@@ -218,10 +223,10 @@ def test_gemma_scope(lab, hub_file):
     np.savez_compressed(
         hub_file("google/gemma-scope-2b-pt-res", "layer_20/width_16k/average_l0_71/params.npz"), **arrays
     )
-    source = lab.sae("gemma-scope-2b-pt-res-canonical", "layer_20/width_16k/canonical")
-    assert (lab.sae_facts(source).layer, lab.sae_facts(source).features) == (20, 16384)
+    source = runtime.sources.sae("gemma-scope-2b-pt-res-canonical", "layer_20/width_16k/canonical")
+    assert (runtime.backend.sae_facts(source).hook.layer, runtime.backend.sae_facts(source).features) == (20, 16384)
     np.testing.assert_allclose(
-        lab.direction(source, 7), decoder[7] / np.linalg.norm(decoder[7].astype(float)), rtol=1e-3
+        runtime.backend.direction(source, 7), decoder[7] / np.linalg.norm(decoder[7].astype(float)), rtol=1e-3
     )
 
 
@@ -233,23 +238,23 @@ def test_an_sae_on_the_hub_is_read_again_at_a_new_commit(live, hub_file):
     assert texts[0] != texts[1]
 
 
-def test_a_pickle_that_runs_code_is_refused(lab, hub_file, tmp_path):
+def test_a_pickle_that_runs_code_is_refused(runtime, hub_file, tmp_path):
     class Payload:
         def __reduce__(self):
             return (tmp_path / "ran").touch, ()
 
     torch.save({"W_enc": Payload()}, hub_file("Qwen/SAE-Res-Qwen3-1.7B-Base-W32K-L0_50", "layer20.sae.pt"))
     with pytest.raises(ClaimError, match="cannot load SAE"):
-        lab.sae_facts(lab.sae("qwen-scope-3-1.7b-base-w32k-l50", "layer20"))
+        runtime.backend.sae_facts(runtime.sources.sae("qwen-scope-3-1.7b-base-w32k-l50", "layer20"))
     assert not (tmp_path / "ran").exists()
 
 
-def test_an_unknown_release_is_named(lab):
+def test_an_unknown_release_is_named(runtime):
     with pytest.raises(ClaimError, match="'qwen-scoop' is neither"):
-        lab.sae("qwen-scoop", "layer20")
+        runtime.sources.sae("qwen-scoop", "layer20")
 
 
-def test_the_bundled_sae_is_small_and_fits_smollm(lab):
-    facts = lab.sae_facts(lab.sae(SMOLLM_SAE))
-    assert (facts.layer, facts.width) == (18, lab.facts(lab.model(SMOLLM)).width)
+def test_the_bundled_sae_is_small_and_fits_smollm(runtime):
+    facts = runtime.backend.sae_facts(runtime.sources.sae(SMOLLM_SAE))
+    assert (facts.hook.layer, facts.width) == (18, runtime.backend.facts(runtime.sources.model(SMOLLM)).width)
     assert sum(path.stat().st_size for path in SMOLLM_SAE.iterdir()) <= 10_000_000

@@ -8,11 +8,12 @@ from collections import defaultdict
 import pytest
 
 from octopus_check import Options, Session
+from octopus_check.backend.services import MetricServices
 from octopus_check.checks.base import Selection
+from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.pilot import Pilot, Record
 from octopus_check.evidence.lock import read_lock
 from octopus_check.metrics.base import Meter
-from octopus_check.samples import Sample
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.directions import as_extreme, rank_p
 from octopus_check.stats.estimates import Gap, Level
@@ -102,7 +103,7 @@ def test_the_released_data_gives_the_locks_every_expected_count_and_the_authors_
         for path in session.update_locks():
             assert path.read_text() == (ROOT / "claims" / path.parent.name / path.name).read_text()
             assert read_lock(path).sweeps
-        books = {name: session.loader.claim(tmp_path / name / "pools.yaml").book for name in STUDIES}
+        books = {name: session.loader.claim(tmp_path / name / "pools.yaml").registry for name in STUDIES}
         assert_authors_pools(session, release, tmp_path)
         if (expected := release.parent / "expected.csv").exists():  # counts by separate code, kept beside some copies
             assert_expected_counts(session, release, expected, books, report)
@@ -142,7 +143,7 @@ def assert_expected_counts(session, release, expected, books, report):
     for file, wanted in by_file.items():
         table = json.loads((release / file).read_text(encoding="utf-8"))
         samples = [Sample(row["prompt"], row["completion"], row) for row in table]
-        meters = {name: Meter(book, session.lab, samples) for name, book in books.items()}
+        meters = {name: Meter(book, MetricServices(session.runtime), samples) for name, book in books.items()}
         for row in wanted:
             study, metric = CLUSTERS.get(row["metric"], ("qwen", row["metric"]))
             prompts = {"all": range(99), "intro": range(3), "control": range(3, 6)}.get(row["prompts"]) or [

@@ -11,11 +11,12 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks.reconstruction import BASE, states_of, untrained
 from octopus_check import ClaimError, Options, Session
-from octopus_check.digests import digest
+from octopus_check.backend.passages import RECONSTRUCTION_TEXTS
+from octopus_check.backend.runtime import SPARSE_ENTRY, Runtime
+from octopus_check.common.digests import digest
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.requests import Exchange
 from octopus_check.discovery.discover import discover
-from octopus_check.jobs import Exchange
-from octopus_check.lab import SPARSE_ENTRY, Lab
-from octopus_check.lab.passages import RECONSTRUCTION_TEXTS
 from tests import reference, tiny_models
 from tests.studies import PROMPTS, SMOLLM, SMOLLM_SAE
 from tests.tiny_models import LAYER, VOCABULARY, WIDTH
@@ -29,9 +30,9 @@ MOVED = {"mean": {"sweep": "clamp", "metric": "cosine", "below": 0.9999, "unit":
 
 @pytest.fixture(scope="module")
 def real(tmp_path_factory):
-    lab = Lab(Options(device="cpu", cache=tmp_path_factory.mktemp("cache")))
-    yield lab
-    lab.close()
+    runtime = Runtime(Options(device="cpu", cache=tmp_path_factory.mktemp("cache")))
+    yield runtime
+    runtime.close()
 
 
 def relabelled(folder, layer):
@@ -98,20 +99,20 @@ def test_nothing_encodes_with_an_sae_that_does_not_reconstruct(keys, piloted):
         discover(session, piloted.folder, "first", "second", recorded=[piloted.folder / "pilot.json"], lemmas=["cat"])
 
 
-def test_the_mean_alone_explains_nothing(lab, tmp_path):
+def test_the_mean_alone_explains_nothing(runtime, tmp_path):
     states = torch.randn(200, WIDTH) + 50
 
     def constant(sae):
         sae.W_enc.zero_()
         sae.b_dec.copy_(states.mean(0))
 
-    sae = lab.engine.sae(lab.sae(tiny_models.save_sae(tmp_path, change=constant, reconstructs=False)))
+    sae = runtime.engine.sae(runtime.sources.sae(tiny_models.save_sae(tmp_path, change=constant, reconstructs=False)))
     assert sae.variance_explained(states.split(64)) == pytest.approx(0, abs=1e-4)
 
 
-def test_a_centred_sae_is_set_against_centred_residuals(lab, tmp_path):
+def test_a_centred_sae_is_set_against_centred_residuals(runtime, tmp_path):
     centred = {"model_from_pretrained_kwargs": {"center_writing_weights": True}}
-    sae = lab.engine.sae(lab.sae(tiny_models.save_sae(tmp_path, metadata=centred)))
+    sae = runtime.engine.sae(runtime.sources.sae(tiny_models.save_sae(tmp_path, metadata=centred)))
     assert sae.variance_explained([torch.randn(50, WIDTH) + 9 * torch.randn(50, 1)]) == pytest.approx(1, abs=1e-3)
 
 
@@ -122,7 +123,7 @@ def test_reports_show_the_figure_from_the_model_the_cache_and_the_lock(piloted, 
     assert [check.variance_explained for check in piloted.run().checks] == expected
     with Session() as session:
         assert [check.variance_explained for check in session.run(piloted.folder).checks] == expected
-        assert "engine" not in vars(session.lab)
+        assert "engine" not in vars(session.runtime)
     piloted.run(update_lock=True)
     reports = ("--claims-json=r.json", "--claims-html=r.html", "--claims-markdown=r.md")
     done = piloted.pytest("--claims-evidence=lock", *reports)
@@ -141,14 +142,14 @@ def with_a_sink(tiny, tmp_path):
     return folder
 
 
-def test_tokens_of_outsized_norm_are_left_out_of_mean_activations(lab, tiny, with_a_sink):
-    model, sae = lab.model(with_a_sink), lab.sae(tiny / "sae")
+def test_tokens_of_outsized_norm_are_left_out_of_mean_activations(runtime, tiny, with_a_sink):
+    model, sae = runtime.sources.model(with_a_sink), runtime.sources.sae(tiny / "sae")
     sink = VOCABULARY.index("today")
     exchanges = [Exchange((1, 20), (30, sink, 31)), Exchange((1, 20), (sink,))]
     states = reference.residual(reference.load(with_a_sink), (1, 20, 30, sink, 31), LAYER)
-    assert states[3].norm() > 100 * lab.residual_norm(model, LAYER)
-    mixed, alone = lab.mean_activations(model, sae, exchanges)
-    expected = lab.engine.sae(sae).encode(states[[2, 4]]).mean(0).numpy()
+    assert states[3].norm() > 100 * runtime.backend.residual_norm(model, HookPoint(LAYER))
+    mixed, alone = runtime.backend.mean_activations(model, sae, exchanges)
+    expected = runtime.engine.sae(sae).encode(states[[2, 4]]).mean(0).numpy()
     np.testing.assert_allclose(mixed["value"], expected[mixed["feature"]], atol=1e-3)
     assert (len(mixed), len(alone)) == (np.count_nonzero(expected), 0)
 
@@ -168,11 +169,17 @@ def test_a_few_tokens_of_outsized_norm_do_not_take_over_a_ranking(piloted, with_
     assert ranking() == clean
 
 
-def test_activations_that_an_earlier_version_cached_are_not_served(lab, tiny):
-    model, sae, exchange = lab.model(tiny / "model"), lab.sae(tiny / "sae"), Exchange((1, 20), (30,))
-    old = digest("activations", model.weights, model.dtype, lab.sae_facts(sae).weights, LAYER, (1, 20), (30,))
-    lab.cache.add_memos(model.name, {old: np.array([(0, 1e6)], SPARSE_ENTRY).tobytes()})
-    [found] = lab.mean_activations(model, sae, [exchange])
+def test_activations_that_an_earlier_version_cached_are_not_served(runtime, tiny):
+    model, sae, exchange = (
+        runtime.sources.model(tiny / "model"),
+        runtime.sources.sae(tiny / "sae"),
+        Exchange((1, 20), (30,)),
+    )
+    old = digest(
+        "activations", model.weights, model.dtype, runtime.backend.sae_facts(sae).weights, LAYER, (1, 20), (30,)
+    )
+    runtime.cache.add_memos(model.name, {old: np.array([(0, 1e6)], SPARSE_ENTRY).tobytes()})
+    [found] = runtime.backend.mean_activations(model, sae, [exchange])
     assert 0 < found["value"].max() < 100
 
 

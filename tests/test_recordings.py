@@ -9,7 +9,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from octopus_check import Session, limits
+from octopus_check import Session
+from octopus_check.common import limits
 from octopus_check.run.export import export
 from tests.studies import DOSE, PROMPTS, rows
 

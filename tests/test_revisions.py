@@ -2,8 +2,9 @@
 
 import pytest
 
-from octopus_check import Session, jobs
-from octopus_check.digests import digest
+from octopus_check import Session
+from octopus_check.common.digests import digest
+from octopus_check.datatypes import revisions
 
 ONE = {"prompts": "first", "samples": 2}
 STEERED = ONE | {"features": [3], "coefficients": [1]}
@@ -33,7 +34,7 @@ def stale(study):
 
 def test_what_was_stored_before_any_fix_is_retired_only_where_it_was_wrong(every_kind, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(jobs, "FIXES", {})
+        patch.setattr(revisions, "FIXES", {})
         assert every_kind.run(update_lock=True).generated_samples == 8 * len(SWEEPS)
     assert stale(every_kind) == ["clamp", "ablate-one-layer"]
     assert every_kind.run().generated_samples == 8  # the stacked ablations were already kept apart in this run
@@ -43,9 +44,9 @@ def test_what_was_stored_before_any_fix_is_retired_only_where_it_was_wrong(every
 
 def test_a_later_fix_needs_nothing_of_users(every_kind, monkeypatch):
     before = every_kind.run(update_lock=True).checks
-    monkeypatch.setitem(jobs.FIXES, 98, lambda recipe: recipe.remote_code)
+    monkeypatch.setitem(revisions.FIXES, 98, lambda recipe: recipe.remote_code)
     assert (stale(every_kind), every_kind.run().generated_samples) == ([], 0)
-    monkeypatch.setitem(jobs.FIXES, 99, lambda recipe: recipe.dtype == "float32")
+    monkeypatch.setitem(revisions.FIXES, 99, lambda recipe: recipe.dtype == "float32")
     assert stale(every_kind) == list(SWEEPS)
     after = every_kind.run()
     assert after.generated_samples == 8 * len(SWEEPS)
@@ -65,7 +66,7 @@ PINNED = {
 
 @pytest.mark.parametrize("name", SWEEPS)
 def test_samples_change_only_with_their_revision(name, every_kind):
-    """If this fails after a fix to the engine, append the fix to `jobs.FIXES`, and then pin the new samples."""
+    """If this fails after a fix to the engine, append the fix to `revisions.FIXES`, and then pin the new samples."""
     with Session() as session:
         [claim], _ = session.claims(every_kind.folder)
         revision = session.store.origin(claim, claim.sweeps[name]).revision

@@ -7,9 +7,9 @@ from transformers import (
     TopPLogitsWarper,
 )
 
+from octopus_check.datatypes.requests import Cell, Sampling
 from octopus_check.engine import Engine
 from octopus_check.engine.sampler import draw
-from octopus_check.jobs import Cell, Sampling
 from tests import reference
 from tests.test_engine_parity import generate
 
@@ -73,19 +73,21 @@ def test_non_finite_logits_are_flagged_for_their_row_alone(bad, settings):
     assert draw(logits, torch.full((2,), 0.5), Sampling(1, **settings))[1].tolist() == [True, False]
 
 
-def test_the_repetition_penalty_equals_transformers(lab, tiny):
+def test_the_repetition_penalty_equals_transformers(runtime, tiny):
     prompt, network = (1, 9, 10, 11), reference.load(tiny / "model")
     expected = reference.greedy(network, prompt, 30, {}, repetition_penalty=1.6)[0]
     assert expected != reference.greedy(network, prompt, 30, {})[0]
-    cell = Cell(lab.model(tiny / "model"), prompt, (), Sampling(30, 0, repetition_penalty=1.6, stop=(2, 3)), 0)
+    cell = Cell(
+        runtime.sources.model(tiny / "model"), prompt, (), Sampling(30, 0, repetition_penalty=1.6, stop=(2, 3)), 0
+    )
     assert generate(Engine("cpu"), [cell])[cell.key, 0].tokens == expected
 
 
-def test_sampled_first_tokens_follow_the_models_distribution(lab, tiny):
+def test_sampled_first_tokens_follow_the_models_distribution(runtime, tiny):
     from scipy.stats import chisquare
 
     prompt, sampling = (1, 9, 10, 11), Sampling(1, 0.9, 8, 0.95)
-    cell = Cell(lab.model(tiny / "model"), prompt, (), sampling, 0)
+    cell = Cell(runtime.sources.model(tiny / "model"), prompt, (), sampling, 0)
     drawn = torch.tensor([sample.tokens[0] for sample in generate(Engine("cpu"), [cell], 3000).values()])
     theirs = their_distribution(reference.greedy(reference.load(tiny / "model"), prompt, 1, {})[1], sampling).double()
     counts = drawn.bincount(minlength=len(theirs))

@@ -15,7 +15,7 @@ from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.directions import as_extreme
 from octopus_check.stats.estimates import Gap, Level, Quantity
 from octopus_check.stats.gaffke import gaffke
-from octopus_check.stats.logic import All, Any, Beyond, Fact, amount, decide
+from octopus_check.stats.logic import All, Any, Beyond, Fact, decide, format_value
 
 N = 12
 
@@ -272,7 +272,7 @@ def test_facts():
 
 
 def test_amounts():
-    assert [amount(0.0025, True), amount(0.5, True, gap=True), amount(1.23456, False)] == [
+    assert [format_value(0.0025, True), format_value(0.5, True, gap=True), format_value(1.23456, False)] == [
         "0.25%",
         "50 points",
         "1.235",

@@ -11,7 +11,7 @@ from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from octopus_check import Session
-from octopus_check.lab.thinking import MARKERS, TAGS, Reply, split_thinking
+from octopus_check.backend.thinking import MARKERS, TAGS, Reply, split_thinking
 from tests.studies import PROMPTS
 from tests.test_recordings import export_all
 
@@ -75,7 +75,7 @@ def test_metrics_read_a_live_answer_unless_asked_for_the_thinking(kind, study):
     assert hits(study.run()) == [0, 8, 0]
     with Session() as session:
         [sample] = session.sweep(study.folder, prompts="one", samples=1)[0]
-        assert "engine" not in vars(session.lab)
+        assert "engine" not in vars(session.runtime)
     assert (sample.thinking, sample.text) == (THINKING, ANSWER)
     assert len(sample.exchange.completion) == len(ANSWER.split()) + 1  # NLL and SAEs read these, with the stop token
     assert sample.of_thinking().exchange.completion == sample.exchange.prompt[-sample.thinking_tokens :]

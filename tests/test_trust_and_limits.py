@@ -6,7 +6,7 @@ import resource
 
 import pytest
 
-from octopus_check import limits
+from octopus_check.common import limits
 from tests import tiny_models
 from tests.studies import DOSE, cli, command, run_pytest
 

@@ -3,7 +3,7 @@
 import pytest
 
 from octopus_check import ClaimError, Session
-from octopus_check.language.loading import Loader
+from octopus_check.studies.loading import Loader
 from tests.studies import cli, rows
 from tests.test_verdicts import VERSUS, recorded
 

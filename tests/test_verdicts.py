@@ -284,8 +284,11 @@ def test_reported_figures_are_labelled_as_the_authors_own(study):
     assert study.run().checks[1].evidence == "lock"
 
 
-def test_orthogonal_reads_the_decoder(live, lab, tiny):
-    cosine = abs(lab.direction(lab.sae(tiny / "sae"), 3) @ lab.direction(lab.sae(tiny / "sae"), 9))
+def test_orthogonal_reads_the_decoder(live, runtime, tiny):
+    cosine = abs(
+        runtime.backend.direction(runtime.sources.sae(tiny / "sae"), 3)
+        @ runtime.backend.direction(runtime.sources.sae(tiny / "sae"), 9)
+    )
     live.claim({}, *({"orthogonal": {"features": [3, 9], "below": float(cosine + step)}} for step in (0.001, -0.001)))
     assert live.verdicts() == ["holds", "refuted"]
 
@@ -309,7 +312,7 @@ def test_the_plan_counts_shared_cells_once_and_generates_nothing(live):
     live.samples(prompts="all", samples=1)
     with Session() as session:
         planned, total = plan(session, session.claims(live.folder)[0][0].checks)
-        assert session.lab.generation.spent.samples == 0
+        assert session.runtime.generation.spent.samples == 0
     assert (total.cells, total.samples, total.cached, total.tokens) == (24 + 40, 72 + 40, 8, 104 * 12)
     assert [each.possible for each in planned] == [True, True, False, False, True]
     assert live.run().generated_samples == 104

@@ -6,14 +6,14 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from octopus_check.metrics.base import Book, Metric
+from octopus_check.metrics.base import Metric, MetricRegistry
+from octopus_check.parsing.closed import Closed, Invalid
+from octopus_check.parsing.references import LocalFile, PublishedFile
+from octopus_check.parsing.settings import BOOLEANS
+from octopus_check.parsing.values import NUMERIC, Number, Several, Text, amount
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import Statement
-from octopus_check.syntax.closed import Closed, Invalid
-from octopus_check.syntax.references import LocalFile, PublishedFile
-from octopus_check.syntax.settings import BOOLEANS
-from octopus_check.syntax.values import NUMERIC, Number, Several, Text, amount
 
 Verdict = Literal["holds", "refuted", "inconclusive", "error"]
 Tag = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")]
@@ -75,7 +75,7 @@ class Scope(Protocol):
     """What is known of a claim before any evidence."""
 
     @property
-    def book(self) -> Book: ...
+    def registry(self) -> MetricRegistry: ...
 
     def pick(self, selection: Selection) -> Picked: ...
 
@@ -218,7 +218,7 @@ def each_dose(scope: Scope, selection: Selection) -> list[Selection]:
 
 
 def require_rate(scope: Scope, metric: str, key: str) -> None:
-    if not scope.book[metric].is_rate:
+    if not scope.registry[metric].is_rate:
         raise Invalid(f"this needs a yes/no metric, and {metric!r} is a number", key)
 
 

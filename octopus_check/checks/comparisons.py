@@ -9,11 +9,11 @@ from pydantic import Field, model_validator
 
 from octopus_check.checks.base import Conditions, Evidence, MetricCheck, Scope, Selection, each_dose, require_share
 from octopus_check.checks.fairness import Differs, assumed, declared, differences
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.values import Amount, Positive
 from octopus_check.stats.directions import as_extreme, rank_p
 from octopus_check.stats.estimates import Gap
 from octopus_check.stats.logic import All, Beyond, Outranks, Statement
-from octopus_check.syntax.closed import Invalid
-from octopus_check.syntax.values import Amount, Positive
 
 Pair = tuple[Selection, Selection]
 
@@ -113,7 +113,7 @@ class Exceeds(Comparison):
 
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
-        if scope.book[self.metric].is_rate:
+        if scope.registry[self.metric].is_rate:
             require_share(self.by, "by")
 
     def least_alpha(self, scope: Scope) -> float:
@@ -151,7 +151,7 @@ class Equivalent(Comparison):
 
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
-        if scope.book[self.metric].is_rate and self.within >= 1:
+        if scope.registry[self.metric].is_rate and self.within >= 1:
             raise Invalid(f"any two rates are within this; for a percentage write {self.within:g}%", "within")
 
     def compare(self, evidence: Evidence, pair: Pair) -> Statement:

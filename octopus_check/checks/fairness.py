@@ -3,8 +3,8 @@
 import math
 
 from octopus_check.checks.base import Conditions
-from octopus_check.syntax.closed import Closed, Invalid
-from octopus_check.syntax.values import Text
+from octopus_check.parsing.closed import Closed, Invalid
+from octopus_check.parsing.values import Text
 
 NORM_TOLERANCE = 0.10
 GUESSED_NORM_TOLERANCE = 0.25

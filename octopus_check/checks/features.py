@@ -22,12 +22,12 @@ from octopus_check.checks.comparisons import control_directions
 from octopus_check.checks.fairness import Differs, assumed, declared, differences
 from octopus_check.metrics.base import Metric
 from octopus_check.metrics.lemmas import Lemma, Lemmas
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.values import Count, Feature, Several, Share
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.directions import rank_p
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import All, Asymmetric, Beyond, Fact, Statement, Truth
-from octopus_check.syntax.closed import Invalid
-from octopus_check.syntax.values import Count, Feature, Several, Share
 
 Draws = Annotated[Count, Field(ge=20, le=100_000)]
 

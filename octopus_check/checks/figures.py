@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from octopus_check.checks.base import Check, Evidence, OneSelection, Scope, Selection
+from octopus_check.parsing.closed import Invalid, refuse_repeats
+from octopus_check.parsing.references import AnyFile
+from octopus_check.parsing.values import Figure, Positive, Printed, number
 from octopus_check.stats.estimates import Gap, Level
-from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Fact, NotShown, Statement, amount
-from octopus_check.syntax.closed import Invalid, refuse_repeats
-from octopus_check.syntax.references import AnyFile
-from octopus_check.syntax.values import Figure, Positive, Printed, number
+from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Fact, NotShown, Statement, format_value
 
 POOLED = "all"
 WITHIN = 0.3
@@ -55,7 +55,7 @@ class Reproduces(OneSelection):
     def verify(self, scope: Scope) -> None:
         if self.at and set(self.values) != {POOLED}:
             raise Invalid("`values` names the coefficients; `at` goes only with the key `all`", "at")
-        is_rate = scope.book[self.metric].is_rate
+        is_rate = scope.registry[self.metric].is_rate
         for dose, figure in self.values.items():
             scope.pick(self._selection(dose))
             if is_rate and not 0 <= figure.value <= 1:
@@ -86,7 +86,7 @@ class Reproduces(OneSelection):
         value, n = float(level.estimate), int(level.arm.n.sum())
         found = f"{value:.5g}"
         if level.is_rate:
-            found = f"{round(value * n)}/{n} = {amount(value, True)}"
+            found = f"{round(value * n)}/{n} = {format_value(value, True)}"
             if figure.step == 1:  # a bare 0 or 1 means 0% or 100%, not anything that rounds to a whole number
                 figure = replace(figure, step=0.01)
         matches = figure.counts == (round(value * n), n) if figure.counts else figure.matches(value)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from octopus_check.checks.base import Check, Evidence, Scope, Selection
-from octopus_check.metrics.base import Book, Metric
+from octopus_check.metrics.base import Metric, MetricRegistry
 
 BROKEN = 0.5  # a coefficient has broken down when more than this share of its samples is incoherent
 DETECTORS = ("degenerate", "incoherent", "loops")
@@ -28,12 +28,12 @@ class BrokenArm:
         return f"the arm {self.label} is broken: {self.detector} flags {self.flagged} of its {self.samples} samples"
 
 
-def _measures_damage(book: Book, metric: Metric | str, detector: str) -> bool:
+def _measures_damage(registry: MetricRegistry, metric: Metric | str, detector: str) -> bool:
     """Whether a metric is built from measures of damage alone. A study may define the detectors in its own way."""
     waiting, seen = [metric], set()
     while waiting:
         name = waiting.pop()
-        part = book[name]
+        part = registry[name]
         if name in (detector, *DETECTORS) or part.built_in in DAMAGE or id(part) in seen:
             continue
         if not part.members():
@@ -47,7 +47,7 @@ def guarded_arms(check: Check, scope: Scope) -> list[Selection]:
     """Each steered coefficient that the check reads. They are taken singly, so that sound ones hide no broken one."""
     if not check.guarded or check.allow_incoherent:
         return []
-    if all(_measures_damage(scope.book, metric, check.coherence) for metric in check.metrics().values()):
+    if all(_measures_damage(scope.registry, metric, check.coherence) for metric in check.metrics().values()):
         return []
     arms = [each.only(at) for each in check.selections().values() for at in scope.pick(each).coefficients]
     return [arm for arm in arms if scope.pick(arm).steered]

@@ -5,9 +5,9 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from octopus_check.checks.base import Evidence, OneSelection, Scope, each_dose, require_share
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.values import Amount
 from octopus_check.stats.logic import All, Beyond, Statement
-from octopus_check.syntax.closed import Invalid
-from octopus_check.syntax.values import Amount
 
 
 class Range(OneSelection):
@@ -40,7 +40,7 @@ class Rate(Range):
     effect, effect_is_gap = "rate", False
 
     def verify(self, scope: Scope) -> None:
-        if not scope.book[self.metric].is_rate:
+        if not scope.registry[self.metric].is_rate:
             raise Invalid(f"{self.metric!r} is a number, not a yes/no metric; use the check `mean`", "metric")
         require_share(self.above, "above")
         require_share(self.below, "below")
@@ -58,5 +58,5 @@ class Mean(Range):
     key = "mean"
 
     def verify(self, scope: Scope) -> None:
-        if scope.book[self.metric].is_rate:
+        if scope.registry[self.metric].is_rate:
             raise Invalid(f"{self.metric!r} is a yes/no metric; use the check `rate`", "metric")

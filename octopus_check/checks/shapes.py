@@ -8,10 +8,10 @@ from typing import ClassVar, Literal
 
 from octopus_check.checks.base import Evidence, OneSelection, Scope, require_share
 from octopus_check.checks.guard import BROKEN
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.values import Positive, Share
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import All, Any, Beyond, Statement
-from octopus_check.syntax.closed import Invalid
-from octopus_check.syntax.values import Positive, Share
 
 
 class Shape(OneSelection):
@@ -22,7 +22,7 @@ class Shape(OneSelection):
     def verify(self, scope: Scope) -> None:
         if len(scope.pick(self.selection).coefficients) < self.fewest_coefficients:
             raise Invalid(f"`{self.key}` needs at least {self.fewest_coefficients} coefficients")
-        if scope.book[self.metric].is_rate:
+        if scope.registry[self.metric].is_rate:
             require_share(self.tolerance, "tolerance")
         elif not self.given("tolerance"):
             raise Invalid(f"{self.metric!r} is a number, so give a `tolerance` in its units")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import typer
 
 from octopus_check.cli import cache, exploring, samples, studies
-from octopus_check.errors import ClaimError
+from octopus_check.common.errors import ClaimError
 
 app = typer.Typer(
     help="Check claims about sparse-autoencoder features.",

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from octopus_check.cli.common import CacheFolder, say
-from octopus_check.errors import ClaimError, unknown
-from octopus_check.limits import MIB
-from octopus_check.options import default_cache
+from octopus_check.common.errors import ClaimError, unknown
+from octopus_check.common.limits import MIB
+from octopus_check.common.options import default_cache
 
 app = typer.Typer(help="List and prune the sample cache.", invoke_without_command=True)
 
@@ -22,7 +22,7 @@ def _default(context: typer.Context) -> None:
 @app.command("list")
 def list_cache(cache: CacheFolder = None) -> None:
     """Show what the cache holds for each model."""
-    from octopus_check.lab.cache import Cache
+    from octopus_check.backend.cache import Cache
     from octopus_check.report.text import table
 
     store = Cache(cache or default_cache())
@@ -49,7 +49,7 @@ def prune(
     cache: CacheFolder = None,
 ) -> None:
     """Remove samples. They can be generated again."""
-    from octopus_check.lab.cache import Cache
+    from octopus_check.backend.cache import Cache
 
     if older_than is None and model is None:
         raise ClaimError("say what to remove, with --older-than DAYS (0 for everything) or --model NAME")

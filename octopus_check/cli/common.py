@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from octopus_check.errors import ClaimError
-from octopus_check.options import EnginePath, EvidenceMode, Options, default_cache
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.options import EnginePath, EvidenceMode, Options, default_cache
 
 if TYPE_CHECKING:
-    from octopus_check.language.claims import Claim
     from octopus_check.run.session import Session
+    from octopus_check.studies.claims import Claim
 
 CacheFolder = Annotated[Path | None, typer.Option(help="The sample cache.", metavar="DIR")]
 Html = Annotated[Path | None, typer.Option(help="Write an HTML report.", metavar="FILE")]

@@ -19,12 +19,12 @@ Samples = Annotated[int, typer.Option(min=1, help="For each cell.")]
 
 
 def _present(session: "Session", found: "Findings", html: Path | None, writes_claims: bool = True) -> None:
-    from octopus_check.files import shown
+    from octopus_check.common.files import shown
     from octopus_check.report import Outputs, text
 
     say(*map(text.table_lines, found.tables), map(text.wrote, found.claims))
     if html:
-        say(map(text.wrote, Outputs(html=html).write(*found.report(session), session.lab.memo)))
+        say(map(text.wrote, Outputs(html=html).write(*found.report(session), session.runtime.memo)))
     if found.claims:
         say(f"Confirm them on new samples with: pytest {shown(found.claims[0].parent)}")
     elif writes_claims:
@@ -32,7 +32,7 @@ def _present(session: "Session", found: "Findings", html: Path | None, writes_cl
 
 
 def _doses(written: list[str] | None) -> dict[str, Any]:
-    from octopus_check.syntax.values import number
+    from octopus_check.parsing.values import number
 
     return {"coefficients": numbers(written, number)} if written else {}
 
@@ -59,7 +59,7 @@ def discover(
 ) -> None:
     """Find the nouns that mark a behaviour, and the features that go with them."""
     from octopus_check.discovery.discover import discover as find
-    from octopus_check.syntax.values import amount
+    from octopus_check.parsing.values import amount
 
     least, most = numbers([target_rate, control_rate], amount)
     found = find(
@@ -102,7 +102,7 @@ def screen(
 ) -> None:
     """Class the dose-response of many features."""
     from octopus_check.discovery.screen import screen as find
-    from octopus_check.syntax.values import feature
+    from octopus_check.parsing.values import feature
 
     found = find(
         session,
@@ -137,7 +137,7 @@ def matrix(
 ) -> None:
     """Steer features alone, in pairs and together, against fair controls."""
     from octopus_check.discovery.matrix import matrix as find
-    from octopus_check.syntax.values import feature
+    from octopus_check.parsing.values import feature
 
     found = find(
         session,

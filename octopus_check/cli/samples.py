@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from octopus_check.cli.common import Study, numbers, say, valid_claims, with_session
-from octopus_check.errors import ClaimError, unknown
+from octopus_check.common.errors import ClaimError, unknown
 
 if TYPE_CHECKING:
-    from octopus_check.language.claims import Claim
+    from octopus_check.datatypes.samples import Sample
     from octopus_check.metrics.base import Meter
     from octopus_check.run.session import Session
-    from octopus_check.samples import Sample
+    from octopus_check.studies.claims import Claim
 
 app = typer.Typer()
 
@@ -30,7 +30,7 @@ def _labels(meter: "Meter", metrics: list[str]) -> list[list[str]]:
     labels: list[list[str]] = [[] for _ in meter.samples]
     for metric in metrics:
         for own, value, reason in zip(labels, meter.values(metric), reasons(meter, metric), strict=True):
-            says = ("no", "yes")[int(value)] if meter.book[metric].is_rate else f"{value:.4g}"
+            says = ("no", "yes")[int(value)] if meter.registry[metric].is_rate else f"{value:.4g}"
             own.append(f"{metric}: {says} ({reason})" if reason else f"{metric}: {says}")
     if "degenerate" not in metrics:
         for own, reason in zip(labels, reasons(meter, "degenerate"), strict=True):
@@ -57,8 +57,8 @@ def steer(
     samples: Annotated[int, typer.Option(min=1)] = 2,
 ) -> None:
     """Show a few completions at chosen coefficients."""
+    from octopus_check.parsing.values import number
     from octopus_check.run.session import absolute
-    from octopus_check.syntax.values import number
 
     folder = absolute(study)
     sets = session.loader.study(folder).prompts
@@ -123,7 +123,7 @@ def export(
     sweep: Annotated[str | None, typer.Option(help="The sweep, if the claim has several.")] = None,
 ) -> None:
     """Write a sweep's samples as a recording to publish."""
-    from octopus_check.digests import file_sha256
+    from octopus_check.common.digests import file_sha256
     from octopus_check.run.export import export as write
 
     found = _one_claim(session, claim)

@@ -21,7 +21,7 @@ def init(
     sae: Annotated[str | None, typer.Option(help="A folder, or RELEASE:ID.")] = None,
 ) -> None:
     """Write a small study that passes as it is."""
-    from octopus_check.starter import write_study
+    from octopus_check.cli.starter import write_study
 
     say((f"wrote {path}" for path in write_study(folder, model, sae)), f"Now run: pytest {folder}")
 
@@ -62,8 +62,8 @@ def run(
 ) -> None:
     """Judge claims without pytest, which also leaves a study's conftest.py and pytest.ini unread."""
     from octopus_check.report import Outputs, text
-    from octopus_check.run.exhibiting import exhibits
-    from octopus_check.run.exhibits import Exhibits
+    from octopus_check.run.page_builder import build_page_data
+    from octopus_check.run.page_data import PageData
 
     report = session.run(*paths, updating=update_lock)
     say(
@@ -71,8 +71,8 @@ def run(
         (line for line, _ in text.summary(report)),
     )
     locks = session.update_locks() if update_lock else []
-    shown = exhibits(session) if html else Exhibits()
-    say(map(text.wrote, [*locks, *Outputs(json_file, html, markdown).write(report, shown, session.lab.memo)]))
+    shown = build_page_data(session) if html else PageData()
+    say(map(text.wrote, [*locks, *Outputs(json_file, html, markdown).write(report, shown, session.runtime.memo)]))
     raise typer.Exit(not report.passed)
 
 
@@ -85,13 +85,13 @@ def figures(
     kind: Annotated[Literal["svg", "pdf"], typer.Option("--format")] = "svg",
 ) -> None:
     """Write the report's figures as files."""
-    from octopus_check.errors import ClaimError
+    from octopus_check.common.errors import ClaimError
     from octopus_check.report.charts import write_charts
     from octopus_check.report.text import failure_text, wrote
-    from octopus_check.run.exhibiting import exhibits
+    from octopus_check.run.page_builder import build_page_data
 
     errors = [check for check in session.run(path).checks if check.verdict == "error"]
-    say(map(wrote, write_charts(exhibits(session), folder, kind)))
+    say(map(wrote, write_charts(build_page_data(session), folder, kind)))
     if errors:
         raise ClaimError("\n".join(map(failure_text, errors)))
 
@@ -118,7 +118,7 @@ def schema(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page instead.")] = False,
 ) -> None:
     """Print the JSON Schema of study and claim files, for editors."""
-    from octopus_check.language.reference import reference
-    from octopus_check.language.schema import json_schema
+    from octopus_check.studies.reference import reference
+    from octopus_check.studies.schema import json_schema
 
     say(reference().rstrip() if markdown else json.dumps(json_schema(), indent=1))

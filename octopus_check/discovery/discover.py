@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.findings import SURE, Findings, check, held, judged, trial, write_claim
 from octopus_check.discovery.pilot import CLUSTER, Pilot, Record, relative_to_record
-from octopus_check.errors import ClaimError
 from octopus_check.evidence.edits import sae_of
 from octopus_check.metrics.lemmas import nouns
-from octopus_check.run.exhibits import Table
+from octopus_check.run.page_data import Table
 from octopus_check.run.session import Session, Where, absolute
-from octopus_check.samples import Sample
 from octopus_check.stats.directions import rank_p
 
 CLAIMED_FEATURES, SHOWN_FEATURES, TOP_SAMPLES = 3, 10, 5
@@ -31,7 +31,9 @@ class Discovery(Findings):
 
 
 def lemma_rates(samples: list[Sample], session: Session) -> dict[str, float]:
-    counts = Counter(lemma for found in nouns([sample.text for sample in samples], session.lab) for lemma in found)
+    counts = Counter(
+        lemma for found in nouns([sample.text for sample in samples], session.store.services) for lemma in found
+    )
     # Markdown's asterisks and hashes are tagged as nouns now and then.
     return {lemma: count / len(samples) for lemma, count in counts.most_common() if any(map(str.isalpha, lemma))}
 
@@ -80,7 +82,7 @@ def discover(
     ranking = pilot.view.ranking(pilot.query(top, resamples, permutations))
     record.features = [row["feature"] for row in ranking["features"]]
     record.write(folder)
-    setup, lab = pilot.claim.setup, session.lab
+    setup, runtime = pilot.claim.setup, session.runtime
     assert setup.model is not None
     found = Discovery(
         title=f"Discovery: {target} against {control}",
@@ -90,7 +92,9 @@ def discover(
         null=ranking["null"],
         variance_explained=pilot.view.variance_explained,
         top_samples=pilot.most_active(record.features, TOP_SAMPLES),
-        scale=lab.residual_norm(lab.model_of(setup.model), lab.sae_facts(sae_of(setup, lab)).layer),
+        scale=runtime.backend.residual_norm(
+            runtime.sources.model_of(setup.model), runtime.backend.sae_facts(sae_of(setup, runtime)).hook
+        ),
     )
     found.tables = _tables(found, rates, pooled.dropped, resamples, unit)
     _claim(session, folder, record, found, {"above": target_rate, "below": control_rate}, top)

@@ -8,14 +8,14 @@ from typing import Any
 
 import yaml
 
-from octopus_check.errors import ClaimError
-from octopus_check.files import write_text
-from octopus_check.language.claims import Claim, ClaimCheck
-from octopus_check.run.exhibiting import exhibits
-from octopus_check.run.exhibits import Exhibits, Table
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import write_text
 from octopus_check.run.judging import check_id
+from octopus_check.run.page_builder import build_page_data
+from octopus_check.run.page_data import PageData, Table
 from octopus_check.run.results import Report, Result
 from octopus_check.run.session import Session
+from octopus_check.studies.claims import Claim, ClaimCheck
 
 FOLDER = "discovered"
 # A finding is written down only if it has room to spare, so that new samples are likely to confirm it.
@@ -31,10 +31,10 @@ class Findings:
     claims: list[Path] = field(default_factory=list)
     trials: list[Claim] = field(default_factory=list)
 
-    def report(self, session: Session) -> tuple[Report, Exhibits]:
-        shown = exhibits(session, {bound: check_id(bound) for claim in self.trials for bound in claim.checks})
-        for claim, exhibit in zip(self.trials, shown.claims, strict=True):
-            exhibit.title = claim.document.claim
+    def report(self, session: Session) -> tuple[Report, PageData]:
+        shown = build_page_data(session, {bound: check_id(bound) for claim in self.trials for bound in claim.checks})
+        for claim, section in zip(self.trials, shown.claims, strict=True):
+            section.title = claim.document.claim
         return session.report(self.results), shown.model_copy(update={"title": self.title, "tables": self.tables})
 
 

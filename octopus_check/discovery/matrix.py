@@ -8,15 +8,15 @@ from typing import Literal
 
 import numpy as np
 
+from octopus_check.common.errors import ClaimError
 from octopus_check.discovery.findings import SURE, Document, Findings, check, held, judged, trial, write_claim
 from octopus_check.discovery.pilot import CLUSTER, Record
 from octopus_check.discovery.screen import COEFFICIENTS
-from octopus_check.errors import ClaimError
 from octopus_check.evidence.edits import sae_of
-from octopus_check.run.exhibits import Table
+from octopus_check.run.page_data import Table
 from octopus_check.run.results import Result
 from octopus_check.run.session import Session, Where, absolute
-from octopus_check.stats.logic import amount
+from octopus_check.stats.logic import format_value
 
 MOST_FEATURES = 6
 EQUAL_COEFFICIENT, EQUAL_NORM, RANDOM = "singles at equal coefficient", "singles at equal norm", "random directions"
@@ -49,12 +49,12 @@ def _design(
     session: Session, study: Path, features: Sequence[int], shared: Document, random: int
 ) -> tuple[Document, dict[tuple[str, str], list[str]]]:
     """The sweeps, and for each joint condition and kind of control the sweeps that it is compared with."""
-    sae = sae_of(session.loader.study(study).setup, session.lab)
+    sae = sae_of(session.loader.study(study).setup, session.runtime)
     joints = list(dict.fromkeys([*itertools.combinations(features, 2), tuple(features)]))
     sweeps = {_name(group): {"features": list(group), **shared} for group in [*((each,) for each in features), *joints]}
     rivals = {}
     for group in joints:
-        norm = round(float(np.linalg.norm(sum(session.lab.direction(sae, each) for each in group))), 3)
+        norm = round(float(np.linalg.norm(sum(session.runtime.backend.direction(sae, each) for each in group))), 3)
         scaled = {f"only {each} at the norm of {_name(group)}": {"features": {each: norm}, **shared} for each in group}
         sweeps |= scaled
         rivals[_name(group), EQUAL_COEFFICIENT] = [_name([each]) for each in group]
@@ -187,7 +187,7 @@ def _tables(found: Matrix, metric: str, compared: list[tuple[str, str]]) -> list
     ]
     names = list(dict.fromkeys((metric, "degenerate", *NUMBERS)))
     cells = [
-        [sweep, prompts, f"{at:g}", *(amount(values[name], name not in NUMBERS) for name in names)]
+        [sweep, prompts, f"{at:g}", *(format_value(values[name], name not in NUMBERS) for name in names)]
         for (sweep, prompts, at), values in found.cells.items()
     ]
     return [

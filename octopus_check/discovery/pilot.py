@@ -8,18 +8,18 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from octopus_check import limits
 from octopus_check.checks.base import RankingQuery, Selection
+from octopus_check.common import limits
+from octopus_check.common.errors import ClaimError, explained
+from octopus_check.common.files import read_text, shown, write_text
+from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.findings import FOLDER, Document, check, trial
-from octopus_check.errors import ClaimError, explained
 from octopus_check.evidence.edits import sae_of
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.tables import parse_json
 from octopus_check.evidence.view import View
-from octopus_check.files import read_text, shown, write_text
-from octopus_check.plan import LAST_LOOK
 from octopus_check.run.session import Session, absolute
-from octopus_check.samples import Sample
+from octopus_check.studies.rounds import LAST_LOOK
 
 FORMAT, RECORD = 1, "discovery.json"
 CLUSTER = "cluster"
@@ -99,10 +99,10 @@ class Pilot:
 
     def most_active(self, features: Sequence[int], count: int, pool: int = 0) -> dict[int, list[tuple[float, Sample]]]:
         """For each feature, the samples of a pool (0 is A) in which its mean activation is highest."""
-        pooled, sweep, lab = self.pooled(), self.claim.sweeps["pilot"], self.session.lab
-        pools = pooled.encoded(sweep.setup, self.session.store.prompts(sweep), by_sample=True, lab=lab)
+        pooled, sweep, runtime = self.pooled(), self.claim.sweeps["pilot"], self.session.runtime
+        pools = pooled.encoded(sweep.setup, self.session.store.prompts(sweep), by_sample=True, runtime=runtime)
         for feature in features:
-            lab.require_feature(sae_of(sweep.setup, lab), feature)
+            runtime.backend.require_feature(sae_of(sweep.setup, runtime), feature)
         rows, samples = np.flatnonzero(pools.pool == pool), pooled.samples
         columns = pools.activations[rows][:, list(features)].toarray().T
         return {

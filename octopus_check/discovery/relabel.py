@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from octopus_check.backend.judges import JudgeSpec, ask, without_thinking
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.findings import Findings
 from octopus_check.discovery.pilot import Pilot, Record
-from octopus_check.errors import ClaimError
-from octopus_check.lab.judges import JudgeSpec, ask, without_thinking
-from octopus_check.run.exhibits import Table
+from octopus_check.parsing.closed import located
+from octopus_check.parsing.references import Place
+from octopus_check.parsing.yaml_file import YamlFile
+from octopus_check.run.page_data import Table
 from octopus_check.run.session import Session, Where, absolute
-from octopus_check.samples import Sample
-from octopus_check.syntax.closed import located
-from octopus_check.syntax.references import Place
-from octopus_check.syntax.yaml_file import YamlFile
 
 TOP_SAMPLES, STEERED_SAMPLES = 4, 12
 INSTRUCTION = (
@@ -67,7 +67,7 @@ def relabel(
     ]
     regimes = {name: samples for name, samples in regimes.items() if samples}
     questions = [question(samples, order) for samples in regimes.values() for order in range(labellers)]
-    replies = iter(without_thinking(reply).strip() for reply in ask(judge, questions, session.lab))
+    replies = iter(without_thinking(reply).strip() for reply in ask(judge, questions, session.runtime))
     labels = {name: [next(replies) for _ in range(labellers)] for name in regimes}
     if not all(label for own in labels.values() for label in own):
         raise ClaimError(f"the judge {model} gave an empty label; a judge that thinks aloud needs more --reply-tokens")

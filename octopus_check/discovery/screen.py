@@ -8,16 +8,16 @@ from typing import Literal
 
 import numpy as np
 
+from octopus_check.common.errors import ClaimError
 from octopus_check.discovery.findings import Document, Findings, check, held, judged, trial, write_claim
 from octopus_check.discovery.pilot import Pilot, Record
-from octopus_check.errors import ClaimError
-from octopus_check.language.claims import Claim, ClaimCheck
 from octopus_check.metrics.lemmas import nouns
 from octopus_check.run.advice import where_to_get_prompts
-from octopus_check.run.exhibits import Table
+from octopus_check.run.page_data import Table
 from octopus_check.run.results import Result
 from octopus_check.run.session import Session, Where, absolute
 from octopus_check.stats.intervals import clopper_pearson, never_drawn
+from octopus_check.studies.claims import Claim, ClaimCheck
 
 COEFFICIENTS = (-0.6, -0.3, 0.0, 0.3, 0.6)
 SWITCH, BREAKDOWN, MONOTONIC, FLAT, UNDECIDED = "coherent mode switch", "breakdown", "monotonic", "flat", "undecided"
@@ -51,7 +51,9 @@ def paper_class(marker: Mapping[float, float], loops: Mapping[float, float], nll
 def _markers(session: Session, pilot: Pilot, features: Sequence[int]) -> dict[int, list[str]]:
     markers = {}
     for feature, top in pilot.most_active(features, TOP_SAMPLES).items():
-        counts = Counter(lemma for found in nouns([sample.text for _, sample in top], session.lab) for lemma in found)
+        counts = Counter(
+            lemma for found in nouns([sample.text for _, sample in top], session.store.services) for lemma in found
+        )
         markers[feature] = sorted(
             lemma for lemma, count in counts.items() if count >= MARKER_SAMPLES and lemma.isalpha()
         )

@@ -1,4 +1,4 @@
-"""The only importer of torch, transformers and sae-lens. It takes and returns the plain data of `jobs`."""
+"""The only importer of torch, transformers and sae-lens. It takes and returns the plain data of `datatypes`."""
 
 import gc
 import itertools
@@ -9,13 +9,15 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from octopus_check.common.options import EnginePath
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import ModelFacts, ModelSource, Reconstruction, SaeFacts, SaeSource, Tokens
+from octopus_check.datatypes.requests import Exchange, Request, Tick
 from octopus_check.engine import reading, surprisal
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.model import Model, pick_device, read_facts
 from octopus_check.engine.prompts import Tokenizer
 from octopus_check.engine.saes import Sae, hub_repository
-from octopus_check.jobs import Exchange, ModelFacts, ModelSource, Reconstruction, Request, SaeSource, Tick, Tokens
-from octopus_check.options import EnginePath
 
 Loaded = TypeVar("Loaded")
 
@@ -23,7 +25,7 @@ Loaded = TypeVar("Loaded")
 class Engine:
     """Holds one model at a time, and the small reference model beside it."""
 
-    hub_repository = staticmethod(hub_repository)
+    sae_repository = staticmethod(hub_repository)
 
     def __init__(
         self,
@@ -55,7 +57,7 @@ class Engine:
             if self._model is not None:
                 self._model, self._saes = None, {}
                 gc.collect()
-            self._model = self._verified(source, Model(source, self.tokenizer(source), self.device))
+            self._model = self._load(source)
         return self._model
 
     def sae(self, source: SaeSource) -> Sae:
@@ -63,10 +65,21 @@ class Engine:
             self._saes[source] = self._verified(source, Sae(source))
         return self._saes[source]
 
+    def sae_facts(self, sae: SaeSource) -> SaeFacts:
+        return self.sae(sae).facts()
+
+    def decoder_row(self, sae: SaeSource, feature: int) -> NDArray[np.float32]:
+        return self.sae(sae).decoder_row(feature)
+
+    def _load(self, source: ModelSource) -> Model:
+        return self._verified(source, Model(source, self.tokenizer(source), self.device, stock=self.path == "plain"))
+
     def generate(self, source: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
-        model = self.model(source)
-        for layer in {edit.layer for request in requests for edit in request.cell.edits}:
-            reading.verify_hook_point(model, layer)
+        return self._decode(self.model(source), requests)
+
+    def _decode(self, model: Model, requests: Sequence[Request]) -> Iterator[Tick]:
+        for hook in {edit.hook for request in requests for edit in request.cell.edits}:
+            reading.verify_hook_point(model, hook)
         ordered = sorted(requests, key=lambda request: repr(request.cell.sampling))
         for _, alike in itertools.groupby(ordered, key=lambda request: request.cell.sampling):
             yield from Decoder(model, list(alike), self.sae, self.path).run()
@@ -81,11 +94,11 @@ class Engine:
         if self._model is not None and self._model.source == source:
             return surprisal.surprisals(self._model, exchanges)
         if self._reference is None or self._reference.source != source:
-            self._reference = self._verified(source, Model(source, self.tokenizer(source), self.device))
+            self._reference = self._load(source)
         return surprisal.surprisals(self._reference, exchanges)
 
-    def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], layer: int) -> float:
-        return reading.typical_norm(self.model(source), sequences, layer)
+    def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], hook: HookPoint) -> float:
+        return reading.typical_norm(self.model(source), sequences, hook)
 
     def mean_activations(
         self, source: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange], typical_norm: float = math.inf

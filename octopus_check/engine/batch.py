@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from octopus_check.datatypes.requests import Cell, Failed, Generated, Request, Sampling, Tick
+from octopus_check.engine.duplicates import DuplicateRows
 from octopus_check.engine.graphs import captured
 from octopus_check.engine.model import Model
 from octopus_check.engine.rows import Rows
 from octopus_check.engine.runners import Runner
 from octopus_check.engine.steering import COSINE, EDITED, INTENDED, LOST, RATIO, VISITS, Steering
-from octopus_check.engine.twins import Twins
-from octopus_check.jobs import Cell, Failed, Generated, Request, Sampling, Tick
 
 MOST_LOST = 0.25  # of the edit's squared length, to rounding
 IDLE_SHARE = 1 / 4  # of a captured step's rows may have finished before they leave, since that takes a new capture
@@ -50,12 +50,12 @@ class Batch:
         return logits
 
     def step(self) -> Tensor:
-        twins = Twins.among(self._texts()) if self.runner.merges_twins else Twins()
-        tokens, positions = map(twins.distinct, self.rows.last_tokens())
-        with self.steering.applied(twins.distinct(self.rows.condition)) as measured:
-            logits = self.runner.step(tokens, positions, twins)
-        logits = twins.spread(logits)
-        self.rows.advance(logits, twins.spread(measured), self.sampling, self.stop)
+        duplicates = DuplicateRows.among(self._texts()) if self.runner.merges_duplicates else DuplicateRows()
+        tokens, positions = map(duplicates.distinct, self.rows.last_tokens())
+        with self.steering.applied(duplicates.distinct(self.rows.condition)) as measured:
+            logits = self.runner.step(tokens, positions, duplicates)
+        logits = duplicates.spread(logits)
+        self.rows.advance(logits, duplicates.spread(measured), self.sampling, self.stop)
         return logits
 
     def _texts(self) -> list[tuple[str, bytes]]:
@@ -88,7 +88,7 @@ class Batch:
         dtype = self.model.source.dtype
         if not finite or not all(map(math.isfinite, measures)):
             return Failed(cell.key, f"non-finite activations or logits in {dtype}; use a smaller coefficient or dtype")
-        if measures[VISITS] != len(tokens) * len(self.steering.layers):
+        if measures[VISITS] != len(tokens) * len(self.steering.hooks):
             return Failed(cell.key, "steering did not take effect: the model did not run the hook at every position")
         if measures[LOST] > MOST_LOST * measures[INTENDED]:
             return Failed(cell.key, f"steering did not take effect: the change is so small that {dtype} rounds it away")

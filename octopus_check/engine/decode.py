@@ -4,18 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.options import EnginePath
+from octopus_check.datatypes.models import SaeSource
+from octopus_check.datatypes.requests import Cell, Request, Tick
 from octopus_check.engine import memory
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.model import Model
 from octopus_check.engine.paths import choose_path, runner_for
 from octopus_check.engine.saes import Sae
+from octopus_check.engine.scheduler import Footprint, Scheduler
 from octopus_check.engine.steering import Steering
-from octopus_check.engine.waiting import Footprint, Waiting
-from octopus_check.errors import ClaimError
-from octopus_check.jobs import Cell, Request, SaeSource, Tick
-from octopus_check.options import EnginePath
 
-REFILL_SHARE = 4  # new rows wait until a quarter of the batch is free, since each cohort costs its own attention call
+REFILL_SHARE = 4  # new rows wait until a quarter of the batch is free, since each group costs an attention call
 LOGIT_COPIES = 3
 
 
@@ -33,7 +34,7 @@ class Decoder:
         conditions = {_condition(request.cell): request.cell.edits for request in requests}
         self.condition_rows = {key: row for row, key in enumerate(conditions)}
         self.steering = Steering(model, list(conditions.values()), saes)
-        self.waiting = Waiting(requests)
+        self.scheduler = Scheduler(requests)
         prompts = [request.cell.prompt for request in requests]
         longest = max(map(len, prompts)) + self.sampling.max_new_tokens
         with model.running():
@@ -53,7 +54,7 @@ class Decoder:
         return Batch(self.model, runner, self.steering, self.sampling)
 
     def run(self) -> Iterator[Tick]:
-        while self.waiting or self.batch.samples:
+        while self.scheduler or self.batch.samples:
             try:
                 with torch.inference_mode(), self.model.running():
                     if not self._admit():
@@ -70,9 +71,9 @@ class Decoder:
         running, runner = len(self.batch.samples), self.batch.runner
         room, budget = self.most_rows - running, self.budget - runner.bytes
         crowded = room * REFILL_SHARE < self.most_rows or budget * REFILL_SHARE < self.budget
-        if not self.waiting or (running and (crowded or not runner.refills)):
+        if not self.scheduler or (running and (crowded or not runner.refills)):
             return False
-        self.joining = self.waiting.take(room, budget, self.footprint)
+        self.joining = self.scheduler.take(room, budget, self.footprint)
         if not self.joining:
             return False
         self.batch.admit(self.joining, [self.condition_rows[_condition(request.cell)] for request in self.joining])
@@ -86,4 +87,4 @@ class Decoder:
         if rows <= 1:
             raise ClaimError(f"{self.model.device} has too little memory for one sample of {self.model.source.name}")
         self.most_rows, self.joining, self.batch = rows // 2, [], self._empty_batch()
-        self.waiting.put_back(unfinished)
+        self.scheduler.put_back(unfinished)

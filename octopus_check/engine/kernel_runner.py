@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, rms_norm
 
 from octopus_check.engine import kernels
-from octopus_check.engine.cohort import Cohort
+from octopus_check.engine.duplicates import DuplicateRows
 from octopus_check.engine.fused import FUSED_ARCHITECTURES
+from octopus_check.engine.kv_cache import KVCache
 from octopus_check.engine.model import Model
-from octopus_check.engine.runners import FastRunner, cohort_attention
-from octopus_check.engine.twins import Twins
+from octopus_check.engine.runners import FastRunner, kv_cache_attention
 
 
-class KernelCohort(Cohort):
+class KernelKVCache(KVCache):
     def _seat(self, cell: NDArray[np.int64]) -> None:
         self.cell = cell
         self.cell_of_row = torch.tensor(cell, device=self.device)
@@ -68,7 +68,7 @@ class BlockStep:
         heads = torch.unflatten(heads, -1, (-1, attention.head_dim))
         kernels.rotate(heads[:, :, : -self.heads[-1]], *position_embeddings, self.head_gains, self.head_epsilon)
         query, key, value = heads.transpose(1, 2).split_with_sizes(self.heads, dim=1)
-        mixed, _ = cohort_attention(attention, query, key, value, None, scaling=attention.scaling, **options)
+        mixed, _ = kv_cache_attention(attention, query, key, value, None, scaling=attention.scaling, **options)
         residual = attention.o_proj(mixed.flatten(2)).add_(residual)
         gate_up = linear(_normed(residual, block.post_attention_layernorm), *self.gate_up)
         output: Tensor = block.mlp.down_proj(kernels.swiglu(gate_up)).add_(residual)
@@ -94,8 +94,8 @@ def _fused_steps(model: Model) -> Iterator[None]:
 
 
 class KernelRunner(FastRunner):
-    cohort_type = KernelCohort
+    kv_cache_type = KernelKVCache
 
-    def step(self, tokens: Tensor, positions: Tensor, twins: Twins) -> Tensor:
+    def step(self, tokens: Tensor, positions: Tensor, duplicates: DuplicateRows) -> Tensor:
         with _fused_steps(self.model):
-            return super().step(tokens, positions, twins)
+            return super().step(tokens, positions, duplicates)

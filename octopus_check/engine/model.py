@@ -13,11 +13,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 from transformers.utils import logging
 
+from octopus_check.common.errors import ClaimError, explained
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import ModelFacts, ModelSource, Tokens
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, fuse_blocks
 from octopus_check.engine.packing import can_pack, pack_linear_layers
 from octopus_check.engine.prompts import Tokenizer
-from octopus_check.errors import ClaimError, explained
-from octopus_check.jobs import ModelFacts, ModelSource, Tokens
 
 # What `generate` falls back on where the model's generation config is silent.
 LIBRARY_SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
@@ -85,8 +86,16 @@ def _load(source: ModelSource) -> Any:
 
 
 class Model:
-    def __init__(self, source: ModelSource, tokenizer: Tokenizer, device: torch.device, network: Any = None) -> None:
-        """`network` stands in for the source's weights, and may be changed in place."""
+    def __init__(
+        self,
+        source: ModelSource,
+        tokenizer: Tokenizer,
+        device: torch.device,
+        network: Any = None,
+        *,
+        stock: bool = False,
+    ) -> None:
+        """`network` stands in for the source's weights. Unless it is to stay `stock`, it may be changed in place."""
         with explained(f"cannot load model {source.name}"):
             self.network: Any = (_load(source) if network is None else network).to(device).eval().requires_grad_(False)
         self.path_faults: dict[str, str | None] = {}  # what each path's trial found
@@ -97,9 +106,10 @@ class Model:
         if "past_key_values" not in self.parameters:
             raise ClaimError(f"model {source.name} has no key-value cache; only transformer decoders can be steered")
         # Code that comes with a model can call itself `llama`, and compute anything.
-        stock = type(self.network).__module__.startswith("transformers.models.")
-        self.architecture: str | None = self.network.config.model_type if stock else None
-        if can_pack(device, self.dtype):
+        built_in = type(self.network).__module__.startswith("transformers.models.")
+        # Every shortcut is for a known architecture, so with none the model runs as transformers wrote it.
+        self.architecture: str | None = self.network.config.model_type if built_in and not stock else None
+        if not stock and can_pack(device, self.dtype):
             if self.architecture in FUSED_ARCHITECTURES:
                 fuse_blocks(self.network.get_decoder())
             pack_linear_layers(self.network)
@@ -143,8 +153,8 @@ class Model:
             self.config._attn_implementation = usual
 
     @contextmanager
-    def residual_hook(self, layer: int, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-        """Pass block `layer`'s output (for -1, block 0's input) through `change`."""
+    def residual_hook(self, hook: HookPoint, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        """Pass the activations at `hook` through `change`."""
 
         def after(_module: nn.Module, _inputs: object, output: Any) -> Any:
             return (change(output[0]), *output[1:]) if isinstance(output, tuple | list) else change(output)
@@ -152,8 +162,8 @@ class Model:
         def before(_module: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
             return (change(inputs[0]), *inputs[1:])
 
-        block = self.blocks[max(layer, 0)]
-        with block.register_forward_hook(after) if layer >= 0 else block.register_forward_pre_hook(before):
+        block = self.blocks[max(hook.layer, 0)]
+        with block.register_forward_hook(after) if hook.layer >= 0 else block.register_forward_pre_hook(before):
             yield
 
     @contextmanager

@@ -2,6 +2,8 @@
 
 import math
 import platform
+from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -39,7 +41,7 @@ class HalfStoredLinear(nn.Module):
 def packed_linear(weight: Tensor, bias: Tensor | None, gain: Tensor | None = None) -> FullLinear | HalfStoredLinear:
     """`linear(inputs * gain, weight, bias)`. Weights are stored in 16 bits only if that rounds none of them."""
     largest = max(abs(float(end)) for end in weight.aminmax())
-    if torch.backends.quantized.engine in ("x86", "fbgemm") and largest < 2**FLOAT16_TOP_EXPONENT:
+    if _stores_halves() and largest < 2**FLOAT16_TOP_EXPONENT:
         # A power of two lifts a bfloat16 checkpoint's smallest weights into float16's range, and changes no digit.
         scale = 2.0 ** (FLOAT16_TOP_EXPONENT - math.frexp(largest)[1])
         scaled = weight * scale
@@ -49,8 +51,27 @@ def packed_linear(weight: Tensor, bias: Tensor | None, gain: Tensor | None = Non
 
 
 def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
-    supported = platform.machine().lower() in ("x86_64", "amd64") and torch.backends.mkldnn.is_available()
-    return supported and device.type == "cpu" and dtype == torch.float32
+    return device.type == "cpu" and dtype == torch.float32 and _packs()
+
+
+def _works(layer: Callable[[Tensor, Tensor], nn.Module]) -> bool:
+    """Both kinds of layer rest on private operators, which any release of torch may drop or change."""
+    weight, bias, inputs = torch.arange(12.0).view(3, 4), torch.arange(3.0), torch.arange(8.0).view(1, 2, 4)
+    try:
+        return torch.equal(layer(weight, bias)(inputs), nn.functional.linear(inputs, weight, bias))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+@cache
+def _packs() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64") and _works(FullLinear)
+
+
+@cache
+def _stores_halves() -> bool:
+    fast = torch.backends.quantized.engine in ("x86", "fbgemm")
+    return fast and _works(lambda weight, bias: HalfStoredLinear(weight, bias, torch.ones(())))
 
 
 def pack_linear_layers(network: nn.Module) -> None:

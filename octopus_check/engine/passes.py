@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from octopus_check.datatypes.models import Tokens
 from octopus_check.engine import memory, prefixes
 from octopus_check.engine.model import Model
-from octopus_check.jobs import Tokens
 
 BATCH_TOKENS = {"cpu": 2048}  # beyond this, a CPU's activations leave its cache
 DEVICE_BATCH_TOKENS = 16384

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.options import EnginePath
+from octopus_check.datatypes.models import Tokens
 from octopus_check.engine import trial
 from octopus_check.engine.model import Model
 from octopus_check.engine.runners import FastRunner, PlainRunner, Runner
 from octopus_check.engine.steering import Steering
-from octopus_check.errors import ClaimError
-from octopus_check.jobs import Tokens
-from octopus_check.options import EnginePath
 
 DecodePath = Literal["plain", "fast", "graphs"]
 

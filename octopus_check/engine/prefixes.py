@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from octopus_check.jobs import Tokens
+from octopus_check.datatypes.models import Tokens
 
 ATTENTION = "octopus_prefixes"
 QUERIES = 64  # attended at a time, which skips most keys that a causal mask would hide

@@ -7,8 +7,8 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from octopus_check.errors import ClaimError, explained
-from octopus_check.jobs import Messages, ModelSource, PromptFormat, Tokens
+from octopus_check.common.errors import ClaimError, explained
+from octopus_check.datatypes.models import Messages, ModelSource, PromptFormat, Tokens
 
 # Some templates print today's date, which would change every prompt daily. This is Llama 3's own default.
 TEMPLATE_DATE = datetime.datetime(2024, 7, 26)
@@ -35,8 +35,12 @@ class Tokenizer:
     def completion(self, text: str) -> Tokens:
         return tuple(self.backend.encode(text, add_special_tokens=False, verbose=False))
 
-    def text(self, tokens: Sequence[int]) -> str:
-        return str(self.backend.decode(list(tokens), skip_special_tokens=True))
+    def special_tokens(self) -> dict[int, str]:
+        added = {index for index, token in self.backend.added_tokens_decoder.items() if token.special}
+        return {index: self.backend.convert_ids_to_tokens(index) for index in added | {*self.backend.all_special_ids}}
+
+    def text(self, tokens: Sequence[int], keep_special: bool = False) -> str:
+        return str(self.backend.decode(list(tokens), skip_special_tokens=not keep_special))
 
     def _render(self, messages: Messages, form: PromptFormat) -> str:
         if not self.backend.chat_template:

@@ -9,11 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import Reconstruction, Tokens
+from octopus_check.datatypes.requests import Exchange
 from octopus_check.engine import passes
 from octopus_check.engine.model import Model
 from octopus_check.engine.saes import Sae
-from octopus_check.errors import ClaimError
-from octopus_check.jobs import Exchange, Reconstruction, Tokens
 
 WIDE_VALUES = 2**25  # logits or SAE activations held at a time
 WIDE_POSITIONS = 160  # fill a matrix product; more would only ask the system for fresh pages
@@ -52,22 +54,22 @@ def mean_nll(model: Model, exchanges: Sequence[Exchange]) -> Iterator[tuple[int,
 
 
 def _residual_batches(
-    model: Model, texts: Sequence[Tokens], starts: Sequence[int], layer: int
+    model: Model, texts: Sequence[Tokens], starts: Sequence[int], hook: HookPoint
 ) -> Iterator[list[tuple[int, Tensor]]]:
-    for batch in passes.read(model, texts, starts, partial(model.residual_hook, layer)):
+    for batch in passes.read(model, texts, starts, partial(model.residual_hook, hook)):
         yield [(index, _finite(states.float(), model)) for index, states in batch]
 
 
 @torch.inference_mode()
-def residuals(model: Model, texts: Sequence[Tokens], layer: int) -> Iterator[tuple[int, Tensor]]:
-    """(index, the residual stream [length, width] after block `layer`), in any order."""
-    for batch in _residual_batches(model, texts, [0] * len(texts), layer):
+def residuals(model: Model, texts: Sequence[Tokens], hook: HookPoint) -> Iterator[tuple[int, Tensor]]:
+    """(index, the residual stream [length, width] at `hook`), in any order."""
+    for batch in _residual_batches(model, texts, [0] * len(texts), hook):
         yield from batch
 
 
-def typical_norm(model: Model, texts: Sequence[Tokens], layer: int) -> float:
+def typical_norm(model: Model, texts: Sequence[Tokens], hook: HookPoint) -> float:
     # The first position's norm is many times any other's, so it is left out, and the median is taken.
-    return float(torch.cat([states[1:].norm(dim=-1) for _, states in residuals(model, texts, layer)]).median())
+    return float(torch.cat([states[1:].norm(dim=-1) for _, states in residuals(model, texts, hook)]).median())
 
 
 def _ordinary(states: Tensor, typical: float) -> Tensor:
@@ -82,7 +84,7 @@ def mean_activations(
     """(index, each feature's mean activation over the completion's ordinary tokens), in any order."""
     features = sae.network.cfg.d_sae
     texts = [each.prompt + each.completion for each in exchanges]
-    for batch in _residual_batches(model, texts, [len(each.prompt) for each in exchanges], sae.layer):
+    for batch in _residual_batches(model, texts, [len(each.prompt) for each in exchanges], sae.hook):
         own = [_ordinary(states, typical) for _, states in batch]
         lengths = torch.tensor([len(states) for states in own], device=model.device)
         totals = torch.zeros(len(own), features, device=model.device)
@@ -103,7 +105,7 @@ def _side_by_side(model: Model, layers: Sequence[int], catch: Callable[[Tensor],
 
     with ExitStack() as hooks:
         for layer in layers:
-            hooks.enter_context(model.residual_hook(layer, keep))
+            hooks.enter_context(model.residual_hook(HookPoint(layer), keep))
         yield
 
 
@@ -120,18 +122,18 @@ def reconstruction(model: Model, sae: Sae, texts: Sequence[Tokens], layers: Sequ
         layer: _ordinary(states, float(states.norm(dim=-1).median()))
         for layer, states in zip(layers, joined.chunk(len(layers), -1), strict=True)
     }
-    own = by_layer.pop(sae.layer)
+    own = by_layer.pop(sae.hook.layer)
     shuffled = own.mean(0) + (own - own.mean(0)).roll(1, -1)
     elsewhere = [(layer, explained(states)) for layer, states in by_layer.items()]
-    return Reconstruction(sae.layer, explained(own), explained(shuffled), elsewhere)
+    return Reconstruction(sae.hook.layer, explained(own), explained(shuffled), elsewhere)
 
 
 @torch.inference_mode()
-def verify_hook_point(model: Model, layer: int) -> None:
-    """Refuse a model that ignores a change made at `layer`."""
+def verify_hook_point(model: Model, hook: HookPoint) -> None:
+    """Refuse a model that ignores a change made at `hook`."""
     probe = partial(passes.Padded.states, model, [(1, 2, 3)], [0], model.head_input)
     [plain] = probe()
-    with model.residual_hook(layer, lambda residual: residual.flip(-1)):
+    with model.residual_hook(hook, lambda residual: residual.flip(-1)):
         [changed] = probe()
     if torch.equal(plain, changed):
-        raise ClaimError(f"steering does not take effect: a change after block {layer} never reaches the output")
+        raise ClaimError(f"steering does not take effect: a change {hook} never reaches the output")

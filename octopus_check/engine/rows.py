@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from octopus_check.datatypes.requests import Request, Sampling
 from octopus_check.engine.sampler import draw, penalise_repeats
 from octopus_check.engine.steering import MEASURES
-from octopus_check.jobs import Request, Sampling
 
 
 @dataclass

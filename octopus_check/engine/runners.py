@@ -1,4 +1,4 @@
-"""Two ways to run a model step by step: with our attention over cohorts, or with its own attention and cache."""
+"""Two ways to run a model step by step: with our attention over kv_caches, or with its own attention and cache."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers import AttentionInterface
 
-from octopus_check.engine.cohort import KEYS, VALUES, Cohort
+from octopus_check.datatypes.models import Tokens
+from octopus_check.engine.duplicates import DuplicateRows
+from octopus_check.engine.kv_cache import KEYS, VALUES, KVCache
 from octopus_check.engine.model import Model
 from octopus_check.engine.steering import PromptSpan, Steering
-from octopus_check.engine.twins import Twins
-from octopus_check.jobs import Tokens
 
-ATTENTION = "octopus_cohorts"
+ATTENTION = "octopus_kv_caches"
 PREFILL_TOKENS = {"cpu": 1024}  # beyond this, a CPU's activations leave its cache
 DEVICE_PREFILL_TOKENS = 16384
 SHARED_CELLS = 3
@@ -24,7 +24,7 @@ SHARED_CELLS = 3
 
 class Runner(Protocol):
     refills: bool  # whether new rows can join rows that are under way
-    merges_twins: bool  # whether it can step once for rows with the same text
+    merges_duplicates: bool  # whether it can step once for rows with the same text
     stride: int  # steps between two visits to the host
 
     @property
@@ -40,27 +40,27 @@ class Runner(Protocol):
     def reserve(self) -> int:
         """Make ready for up to `stride` steps, and return how many there is room for."""
 
-    def step(self, tokens: Tensor, positions: Tensor, twins: Twins) -> Tensor:
+    def step(self, tokens: Tensor, positions: Tensor, duplicates: DuplicateRows) -> Tensor:
         """[distinct rows, 1], [distinct rows, 1] -> logits [distinct rows, vocabulary]"""
 
     def keep(self, alive: NDArray[np.bool_]) -> NDArray[np.int64]:
         """Drop finished rows, and return where each kept row was."""
 
 
-def cohort_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, cohorts: list[Cohort], **options: Any
+def kv_cache_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, kv_caches: list[KVCache], **options: Any
 ) -> tuple[Tensor, None]:
-    twins: Twins = options["twins"]
-    sizes = [cohort.rows for cohort in cohorts]
-    by_cohort = (twins.spread(each).split_with_sizes(sizes) for each in (query, key, value))
+    duplicates: DuplicateRows = options["duplicates"]
+    sizes = [kv_cache.rows for kv_cache in kv_caches]
+    by_kv_cache = (duplicates.spread(each).split_with_sizes(sizes) for each in (query, key, value))
     parts = [
-        cohort.attend(module.layer_idx, *own, options["scaling"], options.get("softcap"))
-        for cohort, *own in zip(cohorts, *by_cohort, strict=True)
+        kv_cache.attend(module.layer_idx, *own, options["scaling"], options.get("softcap"))
+        for kv_cache, *own in zip(kv_caches, *by_kv_cache, strict=True)
     ]
-    return twins.distinct(torch.cat(parts) if len(parts) > 1 else parts[0]).transpose(1, 2), None
+    return duplicates.distinct(torch.cat(parts) if len(parts) > 1 else parts[0]).transpose(1, 2), None
 
 
-AttentionInterface.register(ATTENTION, cohort_attention)
+AttentionInterface.register(ATTENTION, kv_cache_attention)
 
 
 def _passes(prompts: Sequence[Tokens], device: torch.device) -> Iterator[slice]:
@@ -79,20 +79,20 @@ def _passes(prompts: Sequence[Tokens], device: torch.device) -> Iterator[slice]:
 
 class FastRunner:
     refills = True
-    cohort_type = Cohort
+    kv_cache_type = KVCache
 
     def __init__(self, model: Model, steering: Steering, max_new_tokens: int, stride: int) -> None:
         self.model, self.steering, self.room, self.stride = model, steering, max_new_tokens - 1, stride
-        self.cohorts: list[Cohort] = []
-        self.merges_twins = model.device.type == "cpu" and stride == 1  # finding them needs the tokens on the host
+        self.kv_caches: list[KVCache] = []
+        self.merges_duplicates = model.device.type == "cpu" and stride == 1  # finding them needs the tokens on the host
 
     @property
     def bytes(self) -> int:
-        return sum(cohort.bytes for cohort in self.cohorts)
+        return sum(kv_cache.bytes for kv_cache in self.kv_caches)
 
     @property
     def steps_left(self) -> int:
-        return min(self.room - cohort.filled for cohort in self.cohorts)
+        return min(self.room - kv_cache.filled for kv_cache in self.kv_caches)
 
     def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
         lengths = [len(prompt) for prompt in prompts]
@@ -110,7 +110,7 @@ class FastRunner:
             measures.append(measured)
         assert stored is not None
         result = torch.cat(logits), torch.cat(measures)
-        self.cohorts.append(self.cohort_type(stored, lengths, counts, self.room))
+        self.kv_caches.append(self.kv_cache_type(stored, lengths, counts, self.room))
         return result
 
     def _read(self, prompts: Sequence[Tokens], condition: Tensor) -> tuple[Any, Tensor]:
@@ -128,36 +128,36 @@ class FastRunner:
 
     def reserve(self) -> int:
         steps = min(self.stride, self.steps_left)
-        for cohort in self.cohorts:
-            cohort.filled += steps
+        for kv_cache in self.kv_caches:
+            kv_cache.filled += steps
         return steps
 
-    def step(self, tokens: Tensor, positions: Tensor, twins: Twins) -> Tensor:
-        for cohort in self.cohorts:
-            cohort.begin_step(self.model.config.num_attention_heads)
+    def step(self, tokens: Tensor, positions: Tensor, duplicates: DuplicateRows) -> Tensor:
+        for kv_cache in self.kv_caches:
+            kv_cache.begin_step(self.model.config.num_attention_heads)
         with self.model.attention(ATTENTION):
             output = self.model.network(
-                tokens, position_ids=positions, use_cache=False, cohorts=self.cohorts, twins=twins
+                tokens, position_ids=positions, use_cache=False, kv_caches=self.kv_caches, duplicates=duplicates
             )
-        for cohort in self.cohorts:
-            cohort.cursor += 1
+        for kv_cache in self.kv_caches:
+            kv_cache.cursor += 1
         logits: Tensor = output.logits[:, 0]
         return logits
 
     def keep(self, alive: NDArray[np.bool_]) -> NDArray[np.int64]:
         orders, kept, start = [np.zeros(0, np.int64)], [], 0
-        for cohort in self.cohorts:
-            own = alive[start : start + cohort.rows]
+        for kv_cache in self.kv_caches:
+            own = alive[start : start + kv_cache.rows]
             if own.any():
-                orders.append(start + (np.arange(len(own)) if own.all() else cohort.keep(own)))
-                kept.append(cohort)
+                orders.append(start + (np.arange(len(own)) if own.all() else kv_cache.keep(own)))
+                kept.append(kv_cache)
             start += len(own)
-        self.cohorts = kept
+        self.kv_caches = kept
         return np.concatenate(orders)
 
 
 class PlainRunner:
-    refills = merges_twins = False
+    refills = merges_duplicates = False
     bytes = 0
     stride = steps_left = 1  # its cache grows as needed
 
@@ -180,7 +180,7 @@ class PlainRunner:
     def reserve(self) -> int:
         return 1
 
-    def step(self, tokens: Tensor, positions: Tensor, twins: Twins) -> Tensor:
+    def step(self, tokens: Tensor, positions: Tensor, duplicates: DuplicateRows) -> Tensor:
         self.mask = torch.cat([self.mask, torch.ones_like(tokens)], dim=1)
         return self._forward(tokens, positions)
 

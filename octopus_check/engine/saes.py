@@ -1,7 +1,6 @@
 """SAEs in every format that sae-lens reads, reduced to a hook point, a decoder and an encoder."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,23 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from octopus_check.errors import ClaimError, explained
-from octopus_check.jobs import SaeFacts, SaeSource
-
-LENS_HOOK = re.compile(r"blocks\.(\d+)\.hook_resid_(pre|post)")
-MODULE_HOOK = re.compile(r"(?:\w+\.)*(?:layers|h)\.(\d+)")
-
-
-def hook_layer(hook_name: str | None) -> int:
-    """The block whose output a hook name means."""
-    if match := LENS_HOOK.fullmatch(hook_name or ""):
-        return int(match[1]) - (match[2] == "pre")
-    if match := MODULE_HOOK.fullmatch(hook_name or ""):
-        return int(match[1])
-    raise ClaimError(
-        f"the SAE's hook point is {hook_name!r}, and only the residual stream between blocks can be steered "
-        "(blocks.N.hook_resid_post, blocks.N.hook_resid_pre, or a block's module path such as model.layers.N)"
-    )
+from octopus_check.common.errors import ClaimError, explained
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import SaeFacts, SaeSource
 
 
 def hub_repository(release: str, sae_id: str) -> str:
@@ -57,7 +42,7 @@ class Sae:
         with explained(f"cannot load SAE {source.name}"):
             self.network = _load(source).eval().requires_grad_(False)
         metadata = self.network.cfg.metadata
-        self.layer = hook_layer(metadata.hook_name)
+        self.hook = HookPoint.named(str(metadata.hook_name))
         self.centred = bool((metadata.model_from_pretrained_kwargs or {}).get("center_writing_weights"))
 
     def facts(self) -> SaeFacts:
@@ -68,7 +53,7 @@ class Sae:
         for _, tensor in sorted(self.network.state_dict().items()):
             weights.update(tensor.cpu().contiguous().numpy())
         encodes = config.normalize_activations != "expected_average_only_in"
-        return SaeFacts(self.layer, config.d_in, config.d_sae, weights.hexdigest(), encodes)
+        return SaeFacts(self.hook, config.d_in, config.d_sae, weights.hexdigest(), encodes)
 
     def decoder_row(self, feature: int) -> NDArray[np.float32]:
         row: NDArray[np.float32] = self.network.W_dec[feature].cpu().numpy().copy()

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from octopus_check.jobs import Sampling
+from octopus_check.datatypes.requests import Sampling
 
 BLOCK = 64  # logits screened together by their maximum
 TIE_ROOM = 14  # tokens tied with the k-th all stay, as in transformers; 16-bit logits often tie

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from octopus_check.datatypes.models import SaeSource
+from octopus_check.datatypes.requests import Edit
 from octopus_check.engine.model import Model
 from octopus_check.engine.saes import Sae
-from octopus_check.jobs import Edit, SaeSource
 
 # Columns of what the hooks measure for each row, summed over positions and layers.
 VISITS, EDITED, RATIO, COSINE, INTENDED, LOST = range(6)
@@ -63,7 +64,7 @@ def _clamp_table(edits: list[list[Edit]], sae: Sae, device: torch.device) -> Cha
 
 
 class Site:
-    """All conditions' edits at one layer, for either prompt or completion positions."""
+    """All conditions' edits at one hook point, for either prompt or completion positions."""
 
     def __init__(self, edits: list[list[Edit]], model: Model, saes: Callable[[SaeSource], Sae]) -> None:
         self.edited = torch.tensor([bool(own) for own in edits], device=model.device, dtype=torch.float32)
@@ -81,14 +82,14 @@ class Site:
 class Steering:
     def __init__(self, model: Model, conditions: Sequence[tuple[Edit, ...]], saes: Callable[[SaeSource], Sae]) -> None:
         self.model = model
-        self.layers = sorted({edit.layer for edits in conditions for edit in edits})
+        self.hooks = sorted({edit.hook for edits in conditions for edit in edits})
         self.sites = {
-            (layer, phase): Site(
-                [[e for e in edits if e.layer == layer and e.positions in ("all", phase)] for edits in conditions],
+            (hook, phase): Site(
+                [[e for e in edits if e.hook == hook and e.positions in ("all", phase)] for edits in conditions],
                 model,
                 saes,
             )
-            for layer in self.layers
+            for hook in self.hooks
             for phase in ("prompt", "completion")
         }
 
@@ -101,10 +102,10 @@ class Steering:
         measured = torch.zeros(len(condition), MEASURES, device=condition.device)
         phase = "completion" if prompts is None else "prompt"
         span = prompts or PromptSpan(*torch.zeros_like(condition).expand(2, -1))
-        with ExitStack() as hooks:
-            for layer in self.layers:
-                steer = partial(_steer, self.sites[layer, phase], condition, span, measured)
-                hooks.enter_context(self.model.residual_hook(layer, steer))
+        with ExitStack() as attached:
+            for hook in self.hooks:
+                steer = partial(_steer, self.sites[hook, phase], condition, span, measured)
+                attached.enter_context(self.model.residual_hook(hook, steer))
             yield measured
 
 

@@ -7,10 +7,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.requests import Exchange
 from octopus_check.engine import passes
 from octopus_check.engine.model import Model
-from octopus_check.errors import ClaimError
-from octopus_check.jobs import Exchange
 
 POSITIONS_AT_ONCE = 160  # each has a logit for the whole vocabulary
 

@@ -6,11 +6,13 @@ from typing import NoReturn
 import torch
 from torch import Tensor
 
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import Tokens
+from octopus_check.datatypes.requests import Cell, Request, Sampling
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.model import Model
 from octopus_check.engine.runners import PlainRunner, Runner
 from octopus_check.engine.steering import Steering
-from octopus_check.jobs import Cell, Request, Sampling, Tokens
 
 PROMPT_TOKENS, NEW_TOKENS = 96, 6
 # In roundings of the dtype. These add up through the blocks, so a subtle fault shows best after the first.
@@ -39,7 +41,7 @@ def errors(
     sampling, steering = Sampling(NEW_TOKENS, top_k=50), Steering(model, [()], _no_sae)
     requests = [Request(Cell(model.source, prompt, (), sampling, seed), (0, 1)) for seed, prompt in enumerate(prompts)]
     batch = Batch(model, runner(model, steering, NEW_TOKENS), steering, sampling)
-    batch.runner.merges_twins = False  # so that the hook sees every row
+    batch.runner.merges_duplicates = False  # so that the hook sees every row
     batch.admit(requests, [0] * len(requests))
     outputs: list[Tensor] = []  # a graph refills the last one at each replay
 
@@ -47,7 +49,7 @@ def errors(
         outputs.append(residual[:, -1].clone())
         return residual
 
-    with model.residual_hook(0, keep):
+    with model.residual_hook(HookPoint(0), keep):
         logits = batch.advance()
         while batch.runner.steps_left:
             logits = batch.advance()

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from octopus_check.errors import ClaimError
+from octopus_check.common.errors import ClaimError
 from octopus_check.evidence.tables import TEXT_COLUMNS, Row
-from octopus_check.syntax.values import number
+from octopus_check.parsing.values import number
 
 DOSE_NAME = re.compile(
     r"(?:^|_)(?:co_?ef+[a-z]*|alpha|lambda|strength|dose|dosage|scale|scaling|mult|multiplier|factor|magnitude|intensity"

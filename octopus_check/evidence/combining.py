@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.errors import ClaimError
-from octopus_check.jobs import Edit
-from octopus_check.lab import Lab, unit
+from octopus_check.backend.cached import unit
+from octopus_check.backend.runtime import Runtime
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.requests import Edit
 
 Direction = NDArray[np.float64]
 ROUNDING = 2**-8  # the most, in proportion, by which saving a direction in bfloat16 changes it
@@ -37,20 +38,20 @@ def orthonormal(directions: Sequence[Direction], beyond: Sequence[Direction] = (
     return np.array(basis[len(beyond) :])
 
 
-def combined(edits: Sequence[Edit], lab: Lab) -> list[Edit]:
+def combined(edits: Sequence[Edit], runtime: Runtime) -> list[Edit]:
     """The edits of one cell, such that the sum of their changes does what each of them says."""
     additions, ablations, clamps = ([e for e in edits if e.mode == mode] for mode in ("add", "ablate", "clamp"))
     _refuse_cancelling(additions)
     for clamp, other in itertools.product(clamps, clamps + ablations):
         if clamp is not other and _meet(clamp, other):
-            _refuse_conflict(clamp, other, lab)
+            _refuse_conflict(clamp, other, runtime)
     # The engine clamps once for each source, and two folders may hold one SAE.
     sources = {clamp.sae_weights: clamp.sae for clamp in clamps}
     return additions + _apart(ablations) + [replace(clamp, sae=sources[clamp.sae_weights]) for clamp in clamps]
 
 
 def _meet(one: Edit, other: Edit) -> bool:
-    return one.layer == other.layer and {one.positions, other.positions} != {"prompt", "completion"}
+    return one.hook == other.hook and {one.positions, other.positions} != {"prompt", "completion"}
 
 
 def _vectors(edits: Sequence[Edit]) -> list[Direction]:
@@ -58,12 +59,10 @@ def _vectors(edits: Sequence[Edit]) -> list[Direction]:
 
 
 def _refuse_cancelling(additions: Sequence[Edit]) -> None:
-    for layer, phase in itertools.product(sorted({edit.layer for edit in additions}), ("prompt", "completion")):
-        together = [edit for edit in additions if edit.layer == layer and edit.positions in ("all", phase)]
+    for hook, phase in itertools.product(sorted({edit.hook for edit in additions}), ("prompt", "completion")):
+        together = [edit for edit in additions if edit.hook == hook and edit.positions in ("all", phase)]
         if len(together) > 1 and cancel(_vectors(together)):
-            raise ClaimError(
-                f"steering would not take effect: the interventions cancel after block {layer}, at {phase} positions"
-            )
+            raise ClaimError(f"steering would not take effect: the interventions cancel {hook}, at {phase} positions")
 
 
 def _apart(ablations: Sequence[Edit]) -> list[Edit]:
@@ -77,23 +76,23 @@ def _apart(ablations: Sequence[Edit]) -> list[Edit]:
     return kept
 
 
-def _directions(edit: Edit, lab: Lab) -> list[Direction]:
+def _directions(edit: Edit, runtime: Runtime) -> list[Direction]:
     if edit.sae is None:
         return _vectors([edit])
-    return [lab.direction(edit.sae, feature) for feature in edit.features]
+    return [runtime.backend.direction(edit.sae, feature) for feature in edit.features]
 
 
-def _refuse_conflict(clamp: Edit, other: Edit, lab: Lab) -> None:
+def _refuse_conflict(clamp: Edit, other: Edit, runtime: Runtime) -> None:
     if other.sae_weights == clamp.sae_weights:
         levels = dict(zip(other.features, other.levels, strict=True))
         for feature, level in zip(clamp.features, clamp.levels, strict=True):
             if levels.get(feature, level) != level:
                 raise ClaimError(f"feature {feature} is clamped to both {level:g} and {levels[feature]:g}")
         return
-    span = orthonormal(_directions(other, lab))
-    for feature, direction in zip(clamp.features, _directions(clamp, lab), strict=True):
+    span = orthonormal(_directions(other, runtime))
+    for feature, direction in zip(clamp.features, _directions(clamp, runtime), strict=True):
         if np.square(span @ direction).sum() > MOST_OVERLAP:
             raise ClaimError(
-                f"feature {feature} is clamped after block {clamp.layer}, where another intervention would "
+                f"feature {feature} is clamped {clamp.hook}, where another intervention would "
                 f"{other.mode} much the same direction, so it would be removed twice. Keep one of the two"
             )

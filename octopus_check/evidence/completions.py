@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from octopus_check.backend.thinking import Reply, closes_unopened, split_thinking
 from octopus_check.evidence.echoes import Recorded, without_echoes
 from octopus_check.evidence.tables import FORMAT_COLUMN, Row
-from octopus_check.lab.thinking import Reply, closes_unopened, split_thinking
-from octopus_check.syntax.settings import Setup
+from octopus_check.parsing.settings import Setup
 
 
 def replies(tables: Sequence[Sequence[Row]], setup: Setup) -> dict[str, Reply]:

@@ -12,8 +12,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from octopus_check.errors import ClaimError
-from octopus_check.lab.thinking import CHANNEL, OPENING
+from octopus_check.backend.thinking import CHANNEL, OPENING
+from octopus_check.common.errors import ClaimError
 
 MOST_OWN_REPEATS = 0.25  # of the rows at one coefficient; in the paper's recordings a model repeats at most 14%
 SHORT_PROMPT_CHARACTERS = 12  # an answer may well start with so short a prompt, as with "Hello"

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from octopus_check.errors import ClaimError
+from octopus_check.backend.runtime import Runtime
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated
+from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.lock import LockedSweep
-from octopus_check.jobs import Cell, Edit, Exchange, Generated
-from octopus_check.lab import Lab
-from octopus_check.language.claims import Sweep
-from octopus_check.samples import Point
+from octopus_check.studies.claims import Sweep
 
 UNCHANGED = 1e-6  # a norm ratio or a cosine this near to 1 is 1, in float32
 
@@ -20,7 +20,7 @@ def require_effect(sweep: LiveSweep, points: Iterable[Point], size: int | None) 
         if (cell := sweep.cell(point)).edits:
             by_coefficient.setdefault(point.coefficient, []).append(cell)
     for coefficient, cells in by_coefficient.items():
-        if cause := _why_unsteered(cells, sweep.count(size), sweep.lab):
+        if cause := _why_unsteered(cells, sweep.count(size), sweep.runtime):
             raise ClaimError(f"steering did not take effect in sweep {sweep.sweep.name!r} at {coefficient:g}: {cause}")
 
 
@@ -39,16 +39,16 @@ def never_steered(sweep: Sweep, entry: LockedSweep, points: Iterable[Point]) -> 
 
 def _may_do_nothing(sweep: Sweep) -> bool:
     """Geometry cannot tell a tiny dose from none, or see a clamp early in the prompt, so those are not doubted."""
-    interventions = (sweep.matched or sweep).interventions
+    interventions = [each.spec for each in sweep.interventions]
     if any(each.mode == "clamp" for each in interventions):
         return False
     directions = sum(len(each.features) if each.features else 1 for each in interventions)
     return directions > 1 or any(each.positions == "completion" or each.mode == "ablate" for each in interventions)
 
 
-def _why_unsteered(cells: Sequence[Cell], count: int, lab: Lab) -> str | None:
+def _why_unsteered(cells: Sequence[Cell], count: int, runtime: Runtime) -> str | None:
     def samples() -> Iterable[Generated]:
-        return (sample for cell in cells for sample in lab.generation.samples(cell.key, count))
+        return (sample for cell in cells for sample in runtime.generation.samples(cell.key, count))
 
     edits = cells[0].edits
     if any(edit.positions == "completion" for edit in edits) and all(len(each.tokens) == 1 for each in samples()):
@@ -58,7 +58,7 @@ def _why_unsteered(cells: Sequence[Cell], count: int, lab: Lab) -> str | None:
         )
     if any(edit.mode == "add" for edit in edits) or any(map(_moved, samples())):
         return None
-    if any(_changes_a_prompt(edit, cells, lab) for edit in edits if edit.mode == "clamp"):
+    if any(_changes_a_prompt(edit, cells, runtime) for edit in edits if edit.mode == "clamp"):
         return None
     if features := sorted({feature for edit in edits for feature in edit.features}):
         return (
@@ -72,14 +72,15 @@ def _moved(sample: Generated) -> bool:
     return max(abs(sample.norm_ratio - 1), abs(sample.cosine - 1)) > UNCHANGED
 
 
-def _changes_a_prompt(clamp: Edit, cells: Sequence[Cell], lab: Lab) -> bool:
+def _changes_a_prompt(clamp: Edit, cells: Sequence[Cell], runtime: Runtime) -> bool:
     """A sample's geometry starts at its prompt's last token, so the earlier ones are encoded here."""
     assert clamp.sae is not None
     prompts = [Exchange(cell.prompt[:1], cell.prompt[1:]) for cell in cells if len(cell.prompt) > 1]
-    is_read_later = clamp.layer < lab.facts(cells[0].model).layers - 1  # no block attends to the last one's output
+    # No block attends to the last one's output.
+    is_read_later = clamp.hook.layer < runtime.backend.facts(cells[0].model).layers - 1
     if clamp.positions == "completion" or not prompts or not is_read_later:
         return False
     if any(clamp.levels):
         return True
-    rows = lab.mean_activations(cells[0].model, clamp.sae, prompts)
+    rows = runtime.backend.mean_activations(cells[0].model, clamp.sae, prompts)
     return any(set(clamp.features) & set(row["feature"].tolist()) for row in rows)

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from octopus_check.errors import ClaimError
+from octopus_check.backend.answers import has_thinking_tags
+from octopus_check.backend.services import MetricServices
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import shown
+from octopus_check.common.study_files import LOCK_FILE
 from octopus_check.evidence.lock import mending_command
 from octopus_check.evidence.origin import Origin
-from octopus_check.files import shown
-from octopus_check.lab import Lab
-from octopus_check.lab.replies import has_thinking_tags
-from octopus_check.language.claims import Claim
-from octopus_check.metrics.base import Book, Dependencies, Metric
-from octopus_check.studies import LOCK_FILE
-from octopus_check.syntax.settings import Setup
+from octopus_check.metrics.base import Dependencies, Metric, MetricRegistry
+from octopus_check.parsing.settings import Setup
+from octopus_check.studies.claims import Claim
 
 REASONING_MODEL = re.compile(
     r"qwen3(?!.*(?:instruct|base|coder))|qwq|\br1\b|gpt-oss|think|reason|magistral|smollm3|glm-(?:4\.[5-9]|[5-9]|z1)"
@@ -33,31 +33,33 @@ def require_same_folders(claim: Claim, locked: dict[str, str], present: dict[str
             raise Stale(claim, f"is stale: the files in {name} have changed")
 
 
-def _dependent_parts(book: Book, metrics: Iterable[str]) -> dict[str, Metric]:
-    leaves = (leaf for metric in metrics for leaf in book.leaves(metric))
-    return {book.fingerprint(leaf): leaf for leaf in leaves if not leaf.is_self_contained()}
+def _dependent_parts(registry: MetricRegistry, metrics: Iterable[str]) -> dict[str, Metric]:
+    leaves = (leaf for metric in metrics for leaf in registry.leaves(metric))
+    return {registry.fingerprint(leaf): leaf for leaf in leaves if not leaf.is_self_contained()}
 
 
-def dependencies(book: Book, metrics: Iterable[str], lab: Lab) -> dict[str, Dependencies]:
+def dependencies(registry: MetricRegistry, metrics: Iterable[str], services: MetricServices) -> dict[str, Dependencies]:
     """What metrics that have just been measured rested on, as the lock keeps it."""
-    return {key: part.dependencies(lab) for key, part in _dependent_parts(book, metrics).items()}
+    return {key: part.dependencies(services) for key, part in _dependent_parts(registry, metrics).items()}
 
 
 def require_same_dependencies(
-    claim: Claim, metrics: Iterable[str], locked: Mapping[str, Dependencies], lab: Lab
+    claim: Claim, metrics: Iterable[str], locked: Mapping[str, Dependencies], services: MetricServices
 ) -> None:
-    for key, part in _dependent_parts(claim.book, metrics).items():
+    for key, part in _dependent_parts(claim.registry, metrics).items():
         for name, version in locked.get(key, Dependencies()).versions.items():
-            if part.version_of(name, lab) not in (None, version):
+            if part.version_of(name, services) not in (None, version):
                 raise Stale(claim, f"is stale: a metric uses {name}, which has changed")
 
 
-def are_dependencies_known(book: Book, metrics: Iterable[str], locked: Mapping[str, Dependencies], lab: Lab) -> bool:
+def are_dependencies_known(
+    registry: MetricRegistry, metrics: Iterable[str], locked: Mapping[str, Dependencies], services: MetricServices
+) -> bool:
     """Whether the lock lists all that the metrics used, and all of that is here to be compared."""
-    for key, part in _dependent_parts(book, metrics).items():
+    for key, part in _dependent_parts(registry, metrics).items():
         if key not in locked or not locked[key].complete:
             return False
-        if any(part.version_of(name, lab) is None for name in locked[key].versions):
+        if any(part.version_of(name, services) is None for name in locked[key].versions):
             return False
     return True
 

@@ -4,16 +4,16 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from octopus_check import limits
-from octopus_check.digests import digest, file_sha256
-from octopus_check.errors import ClaimError
+from octopus_check.common import limits
+from octopus_check.common.digests import digest, file_sha256
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import as_text, read_bytes
+from octopus_check.datatypes.samples import Prompt
 from octopus_check.evidence.published import fetch, has_copy, require_pinned
 from octopus_check.evidence.tables import Row, parse_json, read_rows
-from octopus_check.files import as_text, read_bytes
-from octopus_check.language.claims import Prompts
-from octopus_check.language.prompts import read_prompts
-from octopus_check.samples import Prompt
-from octopus_check.syntax.references import LocalFile, PublishedFile
+from octopus_check.parsing.references import LocalFile, PublishedFile
+from octopus_check.studies.claims import Prompts
+from octopus_check.studies.prompts import read_prompts
 
 File = LocalFile | PublishedFile
 

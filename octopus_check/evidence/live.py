@@ -4,24 +4,25 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from octopus_check.errors import ClaimError
+from octopus_check.backend.answers import Replies
+from octopus_check.backend.cells import make_cell
+from octopus_check.backend.runtime import Runtime
+from octopus_check.backend.thinking import opens_thinking
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.models import ModelSource
+from octopus_check.datatypes.requests import Cell, Exchange, Sampling
+from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.edits import SweepEdits
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.revisions import sweep_revision
-from octopus_check.jobs import Cell, Exchange, ModelSource, Sampling
-from octopus_check.lab import Lab
-from octopus_check.lab.replies import Replies
-from octopus_check.lab.thinking import opens_thinking
-from octopus_check.lab.versions import local_version
-from octopus_check.language.claims import Sweep
-from octopus_check.language.sweeps import NEW_TOKENS
-from octopus_check.samples import Point, Prompt, Sample
-from octopus_check.syntax.settings import Setup
+from octopus_check.parsing.settings import Setup
+from octopus_check.studies.claims import Sweep
+from octopus_check.studies.sweeps import NEW_TOKENS
 
 
-def resolved_sampling(setup: Setup, model: ModelSource, lab: Lab) -> Sampling:
-    facts = lab.facts(model)
+def resolved_sampling(setup: Setup, model: ModelSource, runtime: Runtime) -> Sampling:
+    facts = runtime.backend.facts(model)
     settings = {"max_new_tokens": NEW_TOKENS, **facts.sampling, **setup.sampling.stated()}
     typed = {
         name: int(value) if name in ("max_new_tokens", "top_k") else float(value) for name, value in settings.items()
@@ -29,36 +30,37 @@ def resolved_sampling(setup: Setup, model: ModelSource, lab: Lab) -> Sampling:
     return Sampling(**typed, stop=tuple(facts.stop))  # type: ignore[arg-type]
 
 
-def local_folders(setups: list[Setup], lab: Lab) -> dict[str, str]:
+def local_folders(setups: list[Setup], runtime: Runtime) -> dict[str, str]:
     """Digests of those local models and SAEs that are present. A job that gates on the lock may have none."""
     found: dict[str, str] = {}
     for setup in setups:
-        if setup.model and (version := local_version(setup.model, lab)):
+        if setup.model and (version := runtime.sources.local_version(setup.model)):
             found[setup.model.id.name] = version
         if setup.sae and isinstance(sae := setup.sae.location, Path) and any(sae.glob("*.safetensors")):
-            found[setup.sae.name] = lab.sae(sae).version
+            found[setup.sae.name] = runtime.sources.sae(sae).version
     return found
 
 
 def setups_of(sweep: Sweep) -> list[Setup]:
-    acting = sweep.matched or sweep
-    return [sweep.setup, *(acting.setup_of(each) for each in acting.interventions)]
+    return [sweep.setup, *(each.setup for each in sweep.interventions)]
 
 
 class LiveSweep:
-    def __init__(self, sweep: Sweep, prompts: Mapping[str, Prompt], lab: Lab, inputs: Inputs) -> None:
+    def __init__(self, sweep: Sweep, prompts: Mapping[str, Prompt], runtime: Runtime, inputs: Inputs) -> None:
         sweep.verify_live()
         assert sweep.setup.model is not None
-        self.sweep, self.prompts, self.lab = sweep, prompts, lab
-        self.model = lab.model_of(sweep.setup.model)
-        self.sampling = resolved_sampling(sweep.setup, self.model, lab)
-        self.edits = SweepEdits(sweep, self.model, lab, inputs)
+        self.sweep, self.prompts, self.runtime = sweep, prompts, runtime
+        self.model = runtime.sources.model_of(sweep.setup.model)
+        self.sampling = resolved_sampling(sweep.setup, self.model, runtime)
+        self.edits = SweepEdits(sweep, self.model, runtime, inputs)
         self._cells: dict[Point, Cell] = {}
 
     def cell(self, point: Point) -> Cell:
         if point not in self._cells:
             edits, prompt = self.edits.at(point.coefficient, point.direction), self.prompts[point.prompt]
-            self._cells[point] = self.lab.cell(self.model, self.sweep.setup, prompt, edits, self.sampling)
+            self._cells[point] = make_cell(
+                self.runtime.backend, self.model, self.sweep.setup, prompt, edits, self.sampling
+            )
         return self._cells[point]
 
     def key(self, point: Point) -> object:
@@ -73,7 +75,7 @@ class LiveSweep:
 
     def samples(self, point: Point, size: int | None) -> list[Sample]:
         cell, prompt = self.cell(point), self.prompts[point.prompt].text
-        generated = self.lab.generation.samples(cell.key, self.count(size))
+        generated = self.runtime.generation.samples(cell.key, self.count(size))
         samples = []
         for each, (reply, start) in zip(generated, self._replies.splits(cell, generated), strict=True):
             is_cut_off = each.tokens[-1] not in cell.sampling.stop
@@ -97,7 +99,7 @@ class LiveSweep:
     def _replies(self) -> Replies:
         template = self.sweep.setup.prompt_template or "{prompt}"
         texts = (template.replace("{prompt}", prompt.text) for prompt in self.prompts.values())
-        return Replies(self.model, self.lab, prompts_open_thinking=any(map(opens_thinking, texts)))
+        return Replies(self.model, self.runtime, prompts_open_thinking=any(map(opens_thinking, texts)))
 
     def _out_of_budget(self, point: Point) -> str:
         return (
@@ -120,7 +122,7 @@ class LiveSweep:
             sampling={name: value for name, value in vars(self.sampling).items() if name != "stop"},
             seed=self.sweep.setup.seed,
             norms=None if None in norms else tuple(norm or 0.0 for norm in norms),
-            folders=local_folders(setups, self.lab),
+            folders=local_folders(setups, self.runtime),
             revision=sweep_revision(self.sweep, self.edits.layers),
             variance_explained=self.edits.variance_explained,
         )

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from octopus_check import limits
-from octopus_check.digests import digest
-from octopus_check.errors import ClaimError
+from octopus_check.common import limits
+from octopus_check.common.digests import digest
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import read_text, shown, write_text
+from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.origin import Origin
-from octopus_check.files import read_text, shown, write_text
 from octopus_check.metrics.base import Dependencies
-from octopus_check.samples import Point
 from octopus_check.stats.arms import Tally
 
 FORMAT = 2

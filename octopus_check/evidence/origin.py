@@ -5,11 +5,11 @@ from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
-from octopus_check.digests import digest
-from octopus_check.language.claims import Sweep, members
-from octopus_check.language.sweeps import Intervention
-from octopus_check.samples import Point, Sample, tidied
-from octopus_check.syntax.references import LocalFile, PublishedFile
+from octopus_check.common.digests import digest
+from octopus_check.datatypes.samples import Point, Sample, tidied
+from octopus_check.parsing.references import LocalFile, PublishedFile
+from octopus_check.studies.claims import Sweep, members
+from octopus_check.studies.sweeps import Intervention
 
 REPEAT_CHARACTERS = 100  # a text this long does not come up twice by chance
 

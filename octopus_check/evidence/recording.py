@@ -7,16 +7,16 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from octopus_check.errors import ClaimError
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Point, Sample, prompt_id
 from octopus_check.evidence.baselines import require_no_dose_column, require_unsteered
 from octopus_check.evidence.completions import replies
 from octopus_check.evidence.origin import REPEAT_CHARACTERS, Origin
 from octopus_check.evidence.tables import Row
-from octopus_check.language.claims import Sweep
 from octopus_check.metrics.numeric import column_name
-from octopus_check.samples import Point, Sample, prompt_id
-from octopus_check.syntax.settings import SamplingSpec
-from octopus_check.syntax.values import feature, number, whole
+from octopus_check.parsing.settings import SamplingSpec
+from octopus_check.parsing.values import feature, number, whole
+from octopus_check.studies.claims import Sweep
 
 NUMERIC_COLUMNS = ("nll", "norm_ratio", "cosine")
 
@@ -50,7 +50,7 @@ def _stated(sweep: Sweep) -> dict[str, Any]:
     if layers := sweep.stated_layers:
         stated["layer"] = list(layers)
     if spec.steers:
-        acting = (sweep.matched or sweep).spec
+        acting = sweep.steering
         stated |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
         stated["feature"] = stated["features"] = sorted(spec.features or ())
     return stated
@@ -221,7 +221,7 @@ class RecordedSweep:
         return f"its coefficients are {', '.join(found[:20]) or 'none'}"
 
     def _origin(self, described: dict[str, Any]) -> Origin:
-        acting, setup = (self.sweep.matched or self.sweep).spec, self.sweep.setup
+        acting, setup = self.sweep.steering, self.sweep.setup
         weights = list((acting.features or {}).values()) or [1.0] * len(
             described.get("features") or described.get("feature") or [0]
         )

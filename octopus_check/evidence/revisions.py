@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from octopus_check.jobs import Recipe
-from octopus_check.lab import ENCODING_REVISION
-from octopus_check.language.claims import Sweep
-from octopus_check.syntax.settings import Setup
+from octopus_check.backend.cached import ENCODING_REVISION
+from octopus_check.datatypes.revisions import Recipe
+from octopus_check.parsing.settings import Setup
+from octopus_check.studies.claims import Sweep
 
 
 def sweep_revision(sweep: Sweep, layers: Sequence[int]) -> int:
     """The revision of samples that are generated today, for a sweep that steers after the blocks `layers`."""
-    interventions, model = (sweep.matched or sweep).interventions, sweep.setup.model
+    interventions, model = [each.spec for each in sweep.interventions], sweep.setup.model
     if model is None:
         return 0
     modes = [each.mode for each in interventions]

@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from octopus_check.digests import digest
-from octopus_check.errors import ClaimError
+from octopus_check.common.digests import digest
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.origin import REPEAT_CHARACTERS, interventions_of
 from octopus_check.evidence.recording import renamed_columns
 from octopus_check.evidence.store import Need, Store
 from octopus_check.evidence.view import View
 from octopus_check.metrics.numeric import columns_read
-from octopus_check.samples import Point, Sample
 
 MANY_TEXTS = 4  # two runs do not give the same set of this many different texts by chance
 
@@ -45,7 +45,9 @@ def _their_columns(need: Need, ours: set[str]) -> tuple[str, ...]:
 def _cells(store: Store, need: Need) -> set[object]:
     sweep = need.sweep
     if store.is_recorded(sweep):
-        columns = _their_columns(need, {"prompt", "coefficient", *columns_read(need.claim.book.leaves(need.metric))})
+        columns = _their_columns(
+            need, {"prompt", "coefficient", *columns_read(need.claim.registry.leaves(need.metric))}
+        )
         return {(file, columns, point) for file in store.recorded_files(sweep).values() for point in need.points}
     drawn = sweep.setup.model_dump_json(exclude={"sae", "layer"})
     steering = digest(
@@ -87,7 +89,7 @@ def _rows(store: Store, need: Need) -> set[tuple[str, tuple[str, ...]]]:
     """One row is read twice if two sweeps take their coefficients from different columns."""
     if not store.is_recorded(need.sweep):
         return set()
-    read = _their_columns(need, columns_read(need.claim.book.leaves(need.metric)))
+    read = _their_columns(need, columns_read(need.claim.registry.leaves(need.metric)))
     return {(sample.where, read) for sample in store.samples(need)}
 
 
@@ -95,7 +97,7 @@ def _are_copies(store: Store, one: Need, other: Need, points: Sequence[Point]) -
     first, second = store.source(one.sweep), store.source(other.sweep)
     if first.origin.evidence == second.origin.evidence == "live":
         return any(first.key(point) == second.key(point) for point in points)
-    columns = sorted(columns_read(one.claim.book.leaves(one.metric)) - {"completion"})
+    columns = sorted(columns_read(one.claim.registry.leaves(one.metric)) - {"completion"})
     is_telling = False
     for point in points:
         fewer, more = sorted((first.samples(point, one.size), second.samples(point, other.size)), key=len)

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from octopus_check.errors import ClaimError
+from octopus_check.backend.runtime import Runtime
+from octopus_check.backend.services import MetricServices
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.study_files import LOCK_FILE
+from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.effect import never_steered, require_effect
 from octopus_check.evidence.freshness import (
     Stale,
@@ -21,15 +25,12 @@ from octopus_check.evidence.lock import FORMAT, Lock, LockedFact, LockedMetric, 
 from octopus_check.evidence.origin import Origin, Source, fingerprint
 from octopus_check.evidence.recording import RecordedSweep
 from octopus_check.evidence.revisions import sweep_revision
-from octopus_check.lab import Lab
-from octopus_check.language.claims import Claim, Prompts, Sweep
-from octopus_check.language.spellings import unit_id
-from octopus_check.metrics.base import Book, Dependencies, Meter, Metric
-from octopus_check.samples import Point, Prompt, Sample
+from octopus_check.metrics.base import Dependencies, Meter, Metric, MetricRegistry
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.references import PublishedFile
 from octopus_check.stats.arms import Tally
-from octopus_check.studies import LOCK_FILE
-from octopus_check.syntax.closed import Invalid
-from octopus_check.syntax.references import PublishedFile
+from octopus_check.studies.claims import Claim, Prompts, Sweep
+from octopus_check.studies.spellings import unit_id
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,9 @@ class Found:
 class Store:
     is_audited = True  # whether the lock must agree with what can be measured
 
-    def __init__(self, lab: Lab) -> None:
-        self.lab, self.mode, self.inputs = lab, lab.options.evidence, Inputs(lab.options.cache)
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime, self.mode, self.inputs = runtime, runtime.options.evidence, Inputs(runtime.options.cache)
+        self.services = MetricServices(runtime)
         self.locks: dict[Path, Lock] = {}
         self._sources: dict[Sweep, Source] = {}
         self._entries: dict[Sweep, LockedSweep] = {}
@@ -115,7 +117,7 @@ class Store:
                 labels = {key: prompt.text for key, prompt in prompts.items()}
                 self._sources[sweep] = RecordedSweep(sweep, tables, self.recorded_files(sweep), labels)
             else:
-                self._sources[sweep] = LiveSweep(sweep, prompts, self.lab, self.inputs)
+                self._sources[sweep] = LiveSweep(sweep, prompts, self.runtime, self.inputs)
         return self._sources[sweep]
 
     def entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
@@ -130,7 +132,7 @@ class Store:
             if not sweep.spec.recorded:
                 if entry.origin.revision != sweep_revision(sweep, entry.origin.layers):
                     raise Stale(claim, f"is stale: a fix to the engine has changed the samples of sweep {sweep.name!r}")
-                require_same_folders(claim, entry.origin.folders, local_folders(setups_of(sweep), self.lab))
+                require_same_folders(claim, entry.origin.folders, local_folders(setups_of(sweep), self.runtime))
             self._entries[sweep] = entry
         return self._entries[sweep]
 
@@ -139,9 +141,9 @@ class Store:
         claim = need.claim
         if (metric := entry.metrics.get(need.metric)) is None:
             raise Stale(claim, f"has no tallies of {need.metric!r} in sweep {need.sweep.name!r}")
-        if metric.fingerprint != claim.book.fingerprint(need.metric):
+        if metric.fingerprint != claim.registry.fingerprint(need.metric):
             raise Stale(claim, f"is stale: metric {need.metric!r} has changed")
-        require_same_dependencies(claim, [need.metric], metric.dependencies, self.lab)
+        require_same_dependencies(claim, [need.metric], metric.dependencies, self.services)
         if metric.checksum is None:
             self._require_measured_as_today(claim, need.sweep, entry.origin)
         return metric
@@ -172,7 +174,7 @@ class Store:
 
     def _require_known(self, claim: Claim, metrics: Sequence[str], locked: Mapping[str, Dependencies]) -> None:
         """`auto` can measure again, so it takes nothing on trust. `lock` has no other evidence."""
-        if self.mode == "auto" and not are_dependencies_known(claim.book, metrics, locked, self.lab):
+        if self.mode == "auto" and not are_dependencies_known(claim.registry, metrics, locked, self.services):
             raise Stale(claim, "cannot show that a metric still measures the same")
 
     def _from_lock(self, recorded: bool, read: Callable[[], Any]) -> Any:
@@ -207,7 +209,7 @@ class Store:
         if fact is None or fact.fingerprint != wanted.fingerprint:
             raise Stale(claim, f"{'is stale' if fact else 'has no entry'} for check {check!r} of {claim.name}")
         require_same_folders(claim, fact.folders, wanted.folders)
-        require_same_dependencies(claim, _metrics_of(claim, check), fact.dependencies, self.lab)
+        require_same_dependencies(claim, _metrics_of(claim, check), fact.dependencies, self.services)
         return fact
 
     def locked_fact(self, claim: Claim, check: str, wanted: LockedFact, recorded: bool) -> LockedFact | None:
@@ -231,15 +233,15 @@ class Store:
                         wanted += source.wanted(need.points, need.size)
                     open_needs.append(need)
         with suppress(ClaimError):
-            self.lab.generation.fill(wanted)
+            self.runtime.generation.fill(wanted)
         self._measure_together(open_needs)
 
     def _measure_together(self, needs: list[Need]) -> None:
         batches: dict[Hashable, tuple[Metric, dict[object, list[Sample]]]] = {}
         for need in needs:
-            source, book = self.source(need.sweep), need.claim.book
-            for metric in (leaf for leaf in book.leaves(need.metric, of_answer=True) if leaf.batched):
-                _, cells = batches.setdefault(book.key(metric), (metric, {}))
+            source, registry = self.source(need.sweep), need.claim.registry
+            for metric in (leaf for leaf in registry.leaves(need.metric, of_answer=True) if leaf.batched):
+                _, cells = batches.setdefault(registry.key(metric), (metric, {}))
                 with suppress(ClaimError):
                     fresh = {
                         (source.key(p), need.size): p for p in need.points if (source.key(p), need.size) not in cells
@@ -247,16 +249,18 @@ class Store:
                     cells |= {key: source.samples(point, need.size) for key, point in fresh.items()}
         for metric, cells in batches.values():
             with suppress(ClaimError):
-                Meter(Book({}), self.lab, [sample for samples in cells.values() for sample in samples]).values(metric)
+                Meter(
+                    MetricRegistry({}), self.services, [sample for samples in cells.values() for sample in samples]
+                ).values(metric)
 
     def find(self, need: Need) -> Found:
         return self.locked(need) or self.measured(need)
 
     def measured(self, need: Need) -> Found:
-        source, book = self.source(need.sweep), need.claim.book
+        source, registry = self.source(need.sweep), need.claim.registry
         if isinstance(source, LiveSweep):
             require_effect(source, need.points, need.size)
-        metric = book.key(need.metric)
+        metric = registry.key(need.metric)
         keys = {point: (source.key(point), need.size, metric) for point in need.points}
         cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in self._tallies}
         values = (
@@ -266,7 +270,7 @@ class Store:
         )
         for key, samples in cells.items():
             independent = source.origin.independent([sample.whole_text for sample in samples])
-            self._tallies[key] = Tally.of([next(values) for _ in samples], independent, book[need.metric].is_rate)
+            self._tallies[key] = Tally.of([next(values) for _ in samples], independent, registry[need.metric].is_rate)
         return Found({point: self._tallies[key] for point, key in keys.items()}, source.origin, locked=False)
 
     def samples(self, need: Need) -> list[Sample]:
@@ -274,7 +278,7 @@ class Store:
         return [sample for point in need.points for sample in source.samples(point, need.size)]
 
     def meter(self, claim: Claim, samples: Sequence[Sample]) -> Meter:
-        return Meter(claim.book, self.lab, samples)
+        return Meter(claim.registry, self.services, samples)
 
 
 def _metrics_of(claim: Claim, check: str) -> list[str]:

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from octopus_check import limits
-from octopus_check.errors import ClaimError
+from octopus_check.common import limits
+from octopus_check.common.errors import ClaimError
 from octopus_check.metrics.numeric import column_name
 
 Row = tuple[str, dict[str, Any]]  # where it stands, and its values by tidied column name

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from octopus_check.checks.base import Selection
+from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.store import Store
-from octopus_check.language.claims import ClaimCheck
-from octopus_check.language.loading import outside_the_sweep
-from octopus_check.plan import units_left_out
-from octopus_check.samples import Point
+from octopus_check.parsing.closed import Invalid
 from octopus_check.stats.arms import Tally
-from octopus_check.syntax.closed import Invalid
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.loading import outside_the_sweep
+from octopus_check.studies.rounds import units_left_out
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.errors import ClaimError, explained, unknown
+from octopus_check.common.errors import ClaimError, explained, unknown
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.language.sweeps import Vector
+from octopus_check.studies.sweeps import Vector
 
 
 def _tensor(content: bytes, key: str | None) -> Any:

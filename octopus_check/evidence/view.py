@@ -6,7 +6,7 @@ from typing import Any
 
 from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
 from octopus_check.checks.guard import guarded_arms
-from octopus_check.digests import digest
+from octopus_check.common.digests import digest
 from octopus_check.evidence.edits import sae_of, variance_explained
 from octopus_check.evidence.inputs import File
 from octopus_check.evidence.live import local_folders
@@ -16,13 +16,13 @@ from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.revisions import ranking_revision
 from octopus_check.evidence.store import Found, Need, Store
 from octopus_check.evidence.units import Units
-from octopus_check.language.claims import ClaimCheck
-from octopus_check.language.conditions import settings_by_excuse
-from octopus_check.metrics.base import Book
-from octopus_check.plan import size_at
+from octopus_check.metrics.base import MetricRegistry
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.settings import Setup
 from octopus_check.stats.arms import Arm
-from octopus_check.syntax.closed import Invalid
-from octopus_check.syntax.settings import Setup
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.conditions import settings_by_excuse
+from octopus_check.studies.rounds import size_at
 
 
 class View:
@@ -36,8 +36,8 @@ class View:
         self._arms: dict[tuple[object, ...], Arm] = {}
 
     @property
-    def book(self) -> Book:
-        return self.claim.book
+    def registry(self) -> MetricRegistry:
+        return self.claim.registry
 
     def pick(self, selection: Selection) -> Picked:
         return self.claim.pick(selection)
@@ -81,7 +81,7 @@ class View:
                 [unit.tally(tallies, picked.coefficients, direction) for direction in range(picked.directions or 1)]
                 for unit in self.units.read(selection)
             ]
-            strata, origin = self.strata(selection), self.book[metric].origin
+            strata, origin = self.strata(selection), self.registry[metric].origin
             self._arms[key] = Arm.of(cells, list(strata), list(strata.values()), bool(picked.directions), origin)
         return self._arms[key]
 
@@ -99,17 +99,19 @@ class View:
 
     def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
         if self.fact is None:
-            wanted = LockedFact(fingerprint=digest(*parts), folders=local_folders(setups, self.store.lab), value=None)
+            wanted = LockedFact(
+                fingerprint=digest(*parts), folders=local_folders(setups, self.store.runtime), value=None
+            )
             locked = self.store.locked_fact(self.claim, self.bound.name, wanted, recorded)
             self.fact = locked or wanted.model_copy(update={"value": compute()})
             self.sources.add("lock" if locked else "live" if setups else "recorded")
         return self.fact.value
 
     def cosines(self, features: Sequence[int]) -> list[float]:
-        setup, lab = Setup().model_copy(update={"sae": self.claim.setup.sae}), self.store.lab
+        setup, runtime = Setup().model_copy(update={"sae": self.claim.setup.sae}), self.store.runtime
 
         def compute() -> list[float]:
-            directions = [lab.direction(sae_of(setup, lab), feature) for feature in features]
+            directions = [runtime.backend.direction(sae_of(setup, runtime), feature) for feature in features]
             return [round(float(one @ other), 6) for one, other in itertools.combinations(directions, 2)]
 
         return list(self._fact(("cosines", setup.sae and setup.sae.name, features), [setup], False, compute))
@@ -131,11 +133,11 @@ class View:
         def compute() -> dict[str, Any]:
             from octopus_check.stats.ranking import summarise
 
-            fit = variance_explained(setup, self.store.lab)
+            fit = variance_explained(setup, self.store.runtime)
             prompts = self.store.prompts(sweeps[0]) | self.store.prompts(sweeps[1])
-            pools = self.pooled(query).encoded(setup, prompts, query.by_sample, self.store.lab)
+            pools = self.pooled(query).encoded(setup, prompts, query.by_sample, self.store.runtime)
             for feature in query.also:
-                self.store.lab.require_feature(sae_of(setup, self.store.lab), feature)
+                self.store.runtime.backend.require_feature(sae_of(setup, self.store.runtime), feature)
             summary = summarise(pools, query.top, list(query.also), query.resamples, query.permutations, setup.seed)
             return summary | {"variance_explained": fit}
 
@@ -144,7 +146,7 @@ class View:
             ranking_revision(setup),
             [(self.store.fingerprint(sweep), sorted(self.store.recorded_files(sweep).values())) for sweep in sweeps],
             [self.need(selection, query.metric).points for selection in (query.target, query.control)],
-            self.book.fingerprint(query.metric),
+            self.registry.fingerprint(query.metric),
             (query.by_sample, query.top, query.also, query.resamples, query.permutations),
             *(text for sweep in sweeps for text in untidy_prompts(sweep)),
         )

@@ -1,4 +1,4 @@
-"""What a metric is, and the book of those that a claim can name."""
+"""What a metric is, and the registry of those that a claim can name."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from octopus_check import limits
-from octopus_check.digests import digest
-from octopus_check.errors import unknown
-from octopus_check.lab import Lab
-from octopus_check.lab.versions import is_pinned, local_version
-from octopus_check.samples import Sample
-from octopus_check.syntax.closed import Closed, Invalid
-from octopus_check.syntax.settings import ModelSpec
+from octopus_check.backend.services import MetricServices
+from octopus_check.common import limits
+from octopus_check.common.digests import digest
+from octopus_check.common.errors import unknown
+from octopus_check.datatypes.samples import Sample
+from octopus_check.parsing.closed import Closed, Invalid
+from octopus_check.parsing.settings import ModelSpec
 
 Span = tuple[int, int]
 KINDS: dict[str, type["Metric"]] = {}  # by the key that marks a definition of that kind
@@ -71,20 +70,22 @@ class Metric(Closed):
 
     def is_self_contained(self) -> bool:
         """Whether its definition alone decides its values."""
-        return not self.is_opaque() and all(map(is_pinned, self.models()))
+        return not self.is_opaque() and all(model.is_pinned for model in self.models())
 
     def place(self) -> Hashable:
         """Tells apart equal definitions that name different files."""
         return tuple(model.location for model in self.models())
 
-    def dependencies(self, lab: Lab) -> Dependencies:
+    def dependencies(self, services: MetricServices) -> Dependencies:
         """Of the values that it has given in this run."""
-        versions = {model.id.name: lab.model_of(model).files for model in self.models() if not is_pinned(model)}
+        versions = {model.id.name: services.model_version(model) for model in self.models() if not model.is_pinned}
         return Dependencies(versions=versions, complete=not self.is_opaque())
 
-    def version_of(self, dependency: str, lab: Lab) -> str | None:
+    def version_of(self, dependency: str, services: MetricServices) -> str | None:
         """Its present version, or None if that cannot be told with no download and no consent."""
-        return next((local_version(model, lab) for model in self.models() if model.id.name == dependency), None)
+        return next(
+            (services.local_model_version(model) for model in self.models() if model.id.name == dependency), None
+        )
 
     def note(self) -> str | None:
         """What a reader of a verdict must know about it."""
@@ -98,7 +99,7 @@ class Metric(Closed):
         return [[] for _ in samples]
 
 
-class Book:
+class MetricRegistry:
     """Metrics by name: a study's own, over the built-in ones."""
 
     def __init__(self, defined: Mapping[str, Metric]) -> None:
@@ -152,15 +153,15 @@ class Book:
 class Meter:
     """Measures one list of samples, with each metric once however many others use it."""
 
-    book: Book
-    lab: Lab
+    registry: MetricRegistry
+    services: MetricServices
     samples: Sequence[Sample]
 
     def __post_init__(self) -> None:
         self._values: dict[Hashable, Sequence[float]] = {}
 
     def values(self, name: Metric | str) -> Sequence[float]:
-        metric, key = self.book[name], self.book.key(name)
+        metric, key = self.registry[name], self.registry.key(name)
         if key not in self._values:
             meter = self._of_thinking if metric.reads == "thinking" else self
             self._values[key] = metric.measure(meter.samples, meter)
@@ -168,8 +169,8 @@ class Meter:
 
     @cached_property
     def _of_thinking(self) -> "Meter":
-        return Meter(self.book, self.lab, [sample.of_thinking() for sample in self.samples])
+        return Meter(self.registry, self.services, [sample.of_thinking() for sample in self.samples])
 
     def spans(self, name: str) -> list[list[Span]]:
-        found = [leaf.spans(self.samples, self) for leaf in self.book.leaves(name, of_answer=True)]
+        found = [leaf.spans(self.samples, self) for leaf in self.registry.leaves(name, of_answer=True)]
         return [sorted(span for spans in found for span in spans[index]) for index in range(len(self.samples))]

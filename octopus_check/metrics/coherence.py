@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from octopus_check.lab import reference
+from octopus_check.backend import reference_model
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import fluency
 from octopus_check.metrics.base import Meter, Metric, Span
 from octopus_check.metrics.loops import few_distinct, loops, loops_as_published
-from octopus_check.samples import Sample
 
 
 class Detector(Metric):
@@ -70,14 +70,14 @@ class Incoherent(Detector):
     builtin: Literal["incoherent"]
 
     def identity(self) -> object:
-        return [reference.MODEL, reference.COMMIT, fluency.REVISION]
+        return [reference_model.MODEL, reference_model.COMMIT, fluency.REVISION]
 
     def reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
         found = {sample: fluency.why_degenerate(sample.text.strip()) for sample in samples}
         suspects = [sample for sample, reason in found.items() if reason is None]
         # The charitable reading costs a second pass and can only acquit, so it is kept for those still suspected.
-        for read in (reference.read, reference.read_charitably):
-            for sample, tokens in zip(suspects, read(suspects, meter.lab), strict=True):
+        for charitably in (False, True):
+            for sample, tokens in zip(suspects, meter.services.surprisals(suspects, charitably), strict=True):
                 found[sample] = fluency.why_incoherent(sample.text.strip(), tokens)
             suspects = [sample for sample in suspects if found[sample]]
         return [found[sample] for sample in samples]
@@ -85,6 +85,6 @@ class Incoherent(Detector):
 
 def reasons(meter: Meter, name: str) -> list[str | None]:
     """For each of the meter's samples, why a detector that the metric rests on flags it, if one does."""
-    detectors = [leaf for leaf in meter.book.leaves(name, of_answer=True) if isinstance(leaf, Detector)]
+    detectors = [leaf for leaf in meter.registry.leaves(name, of_answer=True) if isinstance(leaf, Detector)]
     by_detector = [detector.reasons(meter.samples, meter) for detector in detectors]
     return [next(filter(None, (own[index] for own in by_detector)), None) for index in range(len(meter.samples))]

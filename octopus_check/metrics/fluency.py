@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from octopus_check.lab.reference import Token
+from octopus_check.backend.reference_model import Token
 from octopus_check.metrics import surprises, symptoms
 from octopus_check.metrics.loops import few_distinct, loops
 from octopus_check.metrics.prose import Layout

@@ -5,14 +5,14 @@ from typing import Self
 
 from pydantic import model_validator
 
-from octopus_check.errors import ClaimError
-from octopus_check.lab.judges import JudgeSpec, ask_whole, without_thinking
+from octopus_check.backend.judges import JudgeSpec, without_thinking
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric
-from octopus_check.metrics.replies import Unreadable, read_score, read_yes_or_no
-from octopus_check.samples import Sample
-from octopus_check.syntax.closed import Invalid
-from octopus_check.syntax.settings import ModelSpec
-from octopus_check.syntax.values import Number, Text
+from octopus_check.metrics.judge_replies import Unreadable, read_score, read_yes_or_no
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.settings import ModelSpec
+from octopus_check.parsing.values import Number, Text
 
 
 class Judge(Metric, JudgeSpec):
@@ -65,4 +65,4 @@ class Judge(Metric, JudgeSpec):
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         questions = [self.question(sample) for sample in samples]
-        return [self.parse(reply) for reply in ask_whole(self, questions, meter.lab)]
+        return [self.parse(reply) for reply in meter.services.ask_judge(self, questions)]

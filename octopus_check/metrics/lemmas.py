@@ -4,17 +4,15 @@ import json
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from octopus_check.errors import ClaimError, explained
+from octopus_check.backend.services import MetricServices
+from octopus_check.common.errors import ClaimError, explained
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric, Span
-from octopus_check.samples import Sample
-from octopus_check.syntax.values import Several
-
-if TYPE_CHECKING:
-    from octopus_check.lab import Lab
+from octopus_check.parsing.values import Several
 
 PIPELINE, VERSION = "en_core_web_sm", "3.8.0"
 BATCH = 16
@@ -62,7 +60,9 @@ def parse(texts: Sequence[str], pipeline: str, version: str) -> Iterator[Nouns]:
         yield found
 
 
-def nouns(texts: Sequence[str], lab: "Lab", pipeline: str = PIPELINE, version: str = VERSION) -> list[Nouns]:
+def nouns(
+    texts: Sequence[str], services: MetricServices, pipeline: str = PIPELINE, version: str = VERSION
+) -> list[Nouns]:
     """For each text, where each lower-cased lemma of a noun or proper noun stands."""
 
     def compute(missing: list[str]) -> Iterator[tuple[int, bytes]]:
@@ -70,7 +70,7 @@ def nouns(texts: Sequence[str], lab: "Lab", pipeline: str = PIPELINE, version: s
             json.dumps(found, separators=(",", ":")).encode() for found in parse(missing, pipeline, version)
         )
 
-    stored = lab.memo.each(pipeline, "parsing", texts, lambda text: ("nouns", pipeline, version, text), compute)
+    stored = services.cached(pipeline, "parsing", texts, lambda text: ("nouns", pipeline, version, text), compute)
     return [json.loads(value) for value in stored]
 
 
@@ -99,7 +99,7 @@ class Lemmas(Metric):
         return sorted(self.lemmas), self.pipeline, self.version
 
     def spans(self, samples: Sequence[Sample], meter: Meter) -> Sequence[list[Span]]:
-        parsed = nouns([sample.text for sample in samples], meter.lab, self.pipeline, self.version)
+        parsed = nouns([sample.text for sample in samples], meter.services, self.pipeline, self.version)
         return [[(start, end) for lemma in self.lemmas for start, end in found.get(lemma, ())] for found in parsed]
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:

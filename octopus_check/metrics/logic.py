@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema
 
-from octopus_check.errors import unknown
+from octopus_check.common.errors import unknown
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import BUILT_IN, KINDS, Meter, Metric
-from octopus_check.samples import Sample
-from octopus_check.syntax.closed import Invalid
-from octopus_check.syntax.values import Number
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.values import Number
 
 
 def _definition(value: Any, info: ValidationInfo) -> Metric:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from octopus_check.errors import ClaimError
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric
-from octopus_check.samples import Sample
-from octopus_check.syntax.values import Count, number
+from octopus_check.parsing.values import Count, number
 
 YES_NO = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -100,5 +100,5 @@ class Nll(Measured):
         for model in dict.fromkeys(sample.model for sample in samples if sample.model):
             own = {s: s.exchange for s in samples if s.model == model and s.exchange}
             exchanges = [replace(each, completion=each.completion[: self.max_tokens]) for each in own.values()]
-            scored |= zip(own, meter.lab.mean_nll(model, exchanges), strict=True)
+            scored |= zip(own, meter.services.mean_nll(model, exchanges), strict=True)
         return [scored[sample] if sample in scored else column_value(sample, "nll") for sample in samples]

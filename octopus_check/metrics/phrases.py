@@ -9,12 +9,12 @@ from typing import Literal, Self
 import regex as timed_re  # unlike `re`, it can give up after a time
 from pydantic import Field, model_validator
 
-from octopus_check import limits
-from octopus_check.errors import ClaimError
+from octopus_check.common import limits
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric, Span
-from octopus_check.samples import Sample
-from octopus_check.syntax.closed import Invalid
-from octopus_check.syntax.values import Text
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.values import Text
 
 INNER_LIFE = "(?:feeling|emotion|consciousness|subjective)"
 DISCLAIMERS = (

@@ -12,9 +12,9 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from octopus_check import limits
-from octopus_check.digests import digest
-from octopus_check.files import read_text
+from octopus_check.common import limits
+from octopus_check.common.digests import digest
+from octopus_check.common.files import read_text
 from octopus_check.metrics.watching import PACKAGE, Watch, is_installed
 
 # Modules that only compute. Any other may consult what no audit event shows, such as a variable or a folder's listing.

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import regex
 
-from octopus_check.lab.reference import Token
+from octopus_check.backend.reference_model import Token
 from octopus_check.metrics.prose import Layout, words_of
 
 UNLIKELY, IMPROBABLE, ABSURD, UNSURE = 4, 7, 12, 3.5  # in nats; only the excess over each counts

@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
-from octopus_check.digests import digest
-from octopus_check.errors import ClaimError
-from octopus_check.files import shown
-from octopus_check.lab import Lab
+from octopus_check.backend.services import MetricServices
+from octopus_check.common.digests import digest
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import shown
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Dependencies, Meter, Metric
 from octopus_check.metrics.program import Function
-from octopus_check.samples import Sample
-from octopus_check.syntax.references import local_file
+from octopus_check.parsing.references import local_file
 
 
 def _function(value: Any, info: ValidationInfo) -> Function:
@@ -47,17 +47,17 @@ class Python(Metric):
     def place(self) -> Hashable:
         return self.python
 
-    def dependencies(self, lab: Lab) -> Dependencies:
+    def dependencies(self, services: MetricServices) -> Dependencies:
         return Dependencies(
             versions=dict(sorted(self.python.watch.versions.items())), complete=self.python.watch.complete
         )
 
-    def version_of(self, dependency: str, lab: Lab) -> str | None:
+    def version_of(self, dependency: str, services: MetricServices) -> str | None:
         return self.python.watch.present_version(dependency)
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         name = f"{shown(self.python.path)}:{self.python.name}"
-        meter.lab.options.require("python", f"running the metric {name}")
+        meter.services.require_consent("python", f"running the metric {name}")
         try:
             values = self.python.apply([sample.text for sample in samples])
         except KeyboardInterrupt:

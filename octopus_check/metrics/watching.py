@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from octopus_check import limits
+from octopus_check.common import limits
 
 PACKAGE, ABSENT = "package ", "absent"
 _watches: list["Watch"] = []

@@ -16,10 +16,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from octopus_check.files import replacing
+from octopus_check.common.files import replacing
 from octopus_check.report.text import one_line
-from octopus_check.run.exhibits import Chart, Exhibits
-from octopus_check.stats.logic import amount
+from octopus_check.run.page_data import Chart, PageData
+from octopus_check.stats.logic import format_value
 
 # Okabe and Ito's colours. Series also differ in marker, so that colour is never the only cue.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
@@ -153,7 +153,7 @@ def _heat(chart: Chart) -> Figure:
                     gid=f"mark-main-{number}-{index}",
                 )
             )
-            text = f"{mark.y:.0%}" if chart.is_rate and mark.y >= 0.1 else amount(mark.y, chart.is_rate)
+            text = f"{mark.y:.0%}" if chart.is_rate and mark.y >= 0.1 else format_value(mark.y, chart.is_rate)
             axes.text(
                 column, number, text, ha="center", va="center", fontsize=8, color="white" if share > 0.6 else "black"
             )
@@ -186,9 +186,9 @@ def render(chart: Chart, kind: str = "svg", titled: bool = False) -> bytes:
     return output.getvalue()
 
 
-def write_charts(exhibits: Exhibits, folder: Path, kind: str) -> Iterator[Path]:
+def write_charts(page_data: PageData, folder: Path, kind: str) -> Iterator[Path]:
     taken: Counter[str] = Counter()
-    for claim in exhibits.claims:
+    for claim in page_data.claims:
         for chart in claim.charts:
             name = re.sub(r"\W+", "_", f"{Path(claim.checks[0].partition('::')[0]).stem} {chart.title}")[:120].strip(
                 "_"

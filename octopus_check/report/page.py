@@ -10,10 +10,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from octopus_check.digests import file_sha256
-from octopus_check.lab.memo import Memo
+from octopus_check.backend.memo import Memo
+from octopus_check.common.digests import file_sha256
 from octopus_check.report import text
-from octopus_check.run.exhibits import Chart, ClaimExhibit, Exhibits
+from octopus_check.run.page_data import Chart, ClaimSection, PageData
 from octopus_check.run.results import Report, Result
 
 HERE = Path(__file__).parent
@@ -38,42 +38,42 @@ def _embedded(value: Any) -> Markup:
     return Markup(json.dumps(value, separators=(",", ":")).replace("<", "\\u003c"))
 
 
-def _sections(report: Report, exhibits: Exhibits, memo: Memo) -> list[dict[str, Any]]:
-    by_check = {check: exhibit for exhibit in exhibits.claims for check in exhibit.checks}
+def _sections(report: Report, page_data: PageData, memo: Memo) -> list[dict[str, Any]]:
+    by_check = {check: section for section in page_data.claims for check in section.checks}
     by_file: dict[str, list[Result]] = {}
     for result in report.failures_first:
         by_file.setdefault(result.file, []).append(result)
-    pairs = [(results, by_check.get(results[0].id) or ClaimExhibit(checks=[])) for results in by_file.values()]
+    pairs = [(results, by_check.get(results[0].id) or ClaimSection(checks=[])) for results in by_file.values()]
     # What an exploration drew is worth showing even where it found nothing.
-    pairs += [([], each) for each in exhibits.claims if each.title and not any(each is shown for _, shown in pairs)]
-    drawings = iter(_drawings([chart for _, exhibit in pairs for chart in exhibit.charts], memo))
+    pairs += [([], each) for each in page_data.claims if each.title and not any(each is shown for _, shown in pairs)]
+    drawings = iter(_drawings([chart for _, section in pairs for chart in section.charts], memo))
     return [
         {
-            "title": (results[0].claim or results[0].file) if results else exhibit.title,
+            "title": (results[0].claim or results[0].file) if results else section.title,
             "results": results,
             "origins": {name: origin for result in results for name, origin in result.origins.items()},
-            "figures": [(chart, next(drawings)) for chart in exhibit.charts],
-            "charts": _embedded([chart.model_dump(exclude_none=True) for chart in exhibit.charts]),
-            "has_samples": bool(exhibit.samples),
-            "samples": _embedded(exhibit.model_dump(include={"samples", "prompts", "baselines"})),
+            "figures": [(chart, next(drawings)) for chart in section.charts],
+            "charts": _embedded([chart.model_dump(exclude_none=True) for chart in section.charts]),
+            "has_samples": bool(section.samples),
+            "samples": _embedded(section.model_dump(include={"samples", "prompts", "baselines"})),
         }
-        for results, exhibit in pairs
+        for results, section in pairs
     ]
 
 
-def page(report: Report, exhibits: Exhibits, memo: Memo) -> str:
+def page(report: Report, page_data: PageData, memo: Memo) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     script = (ASSETS / "page.js").read_text(encoding="utf-8")
-    sections = _sections(report, exhibits, memo)
+    sections = _sections(report, page_data, memo)
     return environment.get_template("page.html").render(
         report=report,
-        exhibits=exhibits,
+        page_data=page_data,
         sections=sections,
         anchors={result.id: f"check-{number}" for number, result in enumerate(report.checks)},
         text=text,
-        texts=_embedded(exhibits.texts),
+        texts=_embedded(page_data.texts),
         style=Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from octopus_check.files import shown
+from octopus_check.common.files import shown
 from octopus_check.run.results import CellResult, Report, Result
 from octopus_check.stats.arms import Tally
-from octopus_check.stats.logic import amount
+from octopus_check.stats.logic import format_value
 
 if TYPE_CHECKING:
     from octopus_check.run.diff import Difference
-    from octopus_check.run.exhibits import Table
+    from octopus_check.run.page_data import Table
     from octopus_check.run.planning import Cost, Planned
 
 MOST_GROUNDS, MOST_ROWS, WIDEST = 8, 16, 110
@@ -32,12 +32,12 @@ def one_line(text: str) -> str:
 
 def value_text(cell: CellResult) -> str:
     if cell.k is None:
-        return f"{amount(cell.mean, is_rate=False)} (n={cell.n})"
-    return f"{cell.k}/{cell.n} = {amount(cell.mean, is_rate=True)}"
+        return f"{format_value(cell.mean, is_rate=False)} (n={cell.n})"
+    return f"{cell.k}/{cell.n} = {format_value(cell.mean, is_rate=True)}"
 
 
 def interval_text(cell: CellResult) -> str:
-    ends = (amount(end, cell.k is not None) if end is not None else "?" for end in (cell.low, cell.high))
+    ends = (format_value(end, cell.k is not None) if end is not None else "?" for end in (cell.low, cell.high))
     return "[{}, {}]".format(*ends)
 
 
@@ -80,7 +80,7 @@ def failure_text(result: Result) -> str:
         lines += ["", result.advice]
     if result.cells:
         lines += ["", *(f"  {line}" for line in table(cell_rows(result.cells)))]
-        lines.append(f"  Intervals are {amount(result.confidence or 0, True)}, by {result.unit}.")
+        lines.append(f"  Intervals are {format_value(result.confidence or 0, True)}, by {result.unit}.")
     if result.verdict != "error":
         lines += ["", f"Evidence: {evidence_text(result.evidence)}.", *result.notes]
         lines += [f"{line}." for line in sae_lines([result])]
@@ -159,7 +159,9 @@ def plan_lines(planned: Sequence["Planned"], total: "Cost") -> Iterator[str]:
 
 def difference_lines(found: "Difference") -> Iterator[str]:
     def value(tally: Tally) -> str:
-        return amount(tally.mean, tally.k is not None) + (f" ({tally.k}/{tally.n})" if tally.k is not None else "")
+        return format_value(tally.mean, tally.k is not None) + (
+            f" ({tally.k}/{tally.n})" if tally.k is not None else ""
+        )
 
     if found.judged:
         yield f"{len(found.verdicts)} verdicts changed"

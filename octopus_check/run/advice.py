@@ -8,11 +8,11 @@ from functools import partial
 from octopus_check.checks import guard
 from octopus_check.checks.base import Selection
 from octopus_check.evidence.view import View
-from octopus_check.language.prompts import built_in_prompts
-from octopus_check.plan import Schedule, schedule
 from octopus_check.run.judging import verdict_of
 from octopus_check.stats.arms import Arm, Lever
 from octopus_check.stats.logic import decide
+from octopus_check.studies.prompts import built_in_prompts
+from octopus_check.studies.rounds import Schedule, schedule
 
 FACTORS = (2, 3, 4, 6, 8, 16, 32)
 PROMPT_FACTORS = (*FACTORS, 64, 128, 256)  # a rate of 1% takes hundreds of prompts, however few there are now

@@ -4,21 +4,21 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from octopus_check.errors import ClaimError
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import shown
+from octopus_check.common.study_files import LOCK_FILE
+from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.freshness import Stale
 from octopus_check.evidence.lock import mending_command
 from octopus_check.evidence.store import Need, Store
 from octopus_check.evidence.view import View
-from octopus_check.files import shown
 from octopus_check.metrics.user_code import Python
-from octopus_check.plan import sweeps_of
-from octopus_check.samples import Point
+from octopus_check.parsing.references import PublishedFile
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import Any as AnyOf
 from octopus_check.stats.logic import Beyond
-from octopus_check.studies import LOCK_FILE
-from octopus_check.syntax.references import PublishedFile
+from octopus_check.studies.rounds import sweeps_of
 
 # Another processor rounds differently, so a few of a model's samples or labels differ. Only more than that counts.
 NOISE_ALPHA = 1e-4  # for each metric at each coefficient, on each side
@@ -75,7 +75,7 @@ def _fact_differences(view: View) -> Iterator[str]:
 def _tally_differences(store: Store, need: Need) -> Iterator[str]:
     if need.sweep.spec.recorded and not store.is_recorded(need.sweep):  # the lock stands for the recording
         return
-    leaves = need.claim.book.leaves(need.metric)
+    leaves = need.claim.registry.leaves(need.metric)
     runs_a_model = any(leaf.batched for leaf in leaves)
     is_free = store.is_at_hand(need.sweep) and not runs_a_model and not any(isinstance(leaf, Python) for leaf in leaves)
     if store.locked(need) and not is_free:

@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from octopus_check import limits
-from octopus_check.errors import ClaimError, explained
+from octopus_check.common import limits
+from octopus_check.common.errors import ClaimError, explained
+from octopus_check.common.files import read_text, shown
+from octopus_check.common.options import Options
+from octopus_check.common.study_files import STUDY_FILE
 from octopus_check.evidence.freshness import Stale
 from octopus_check.evidence.lock import Lock, LockedFact, LockedSweep, read_lock
 from octopus_check.evidence.store import Found, Need, Store
 from octopus_check.evidence.tables import parse_json
-from octopus_check.files import read_text, shown
-from octopus_check.language.claims import Claim, Sweep
-from octopus_check.options import Options
 from octopus_check.run.auditing import has_moved
 from octopus_check.run.results import FORMAT, Report
 from octopus_check.run.session import Session, absolute
 from octopus_check.stats.arms import Tally
-from octopus_check.studies import STUDY_FILE
+from octopus_check.studies.claims import Claim, Sweep
 
 ALPHA = 0.05  # for all the rates together
 ABSENT = "absent"
@@ -55,7 +55,7 @@ class _AsLocked(Store):
 
 def _lock_verdicts(lock: Lock, study: Path, options: Options) -> dict[str, str]:
     with Session(replace(options, evidence="lock")) as session:
-        session.store = _AsLocked(session.lab)
+        session.store = _AsLocked(session.runtime)
         session.store.locks[study] = lock
         checks = [bound for claim in session.claims(study)[0] if claim.study == study for bound in claim.checks]
         return {

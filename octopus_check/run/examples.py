@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from octopus_check.checks.base import Selection
 from octopus_check.checks.guard import BrokenArm
+from octopus_check.datatypes.samples import Sample
 from octopus_check.evidence.view import View
 from octopus_check.metrics.coherence import reasons
 from octopus_check.run.results import Example
-from octopus_check.samples import Sample
-from octopus_check.stats.logic import amount
+from octopus_check.stats.logic import format_value
 
 EXAMPLES, EXAMPLE_CHARACTERS = 3, 240
 
@@ -52,7 +52,7 @@ def examples(view: View, broken: Sequence[BrokenArm]) -> list[Example]:
 def _example(view: View, cell: Selection, metric: str, sample: Sample) -> Example:
     meter, picked = view.store.meter(view.claim, [sample]), view.pick(cell)
     [value] = meter.values(metric)
-    says = ("yes" if value else "no") if view.book[metric].is_rate else amount(value, is_rate=False)
+    says = ("yes" if value else "no") if view.registry[metric].is_rate else format_value(value, is_rate=False)
     flags = [reason for name in view.bound.metrics for reason in reasons(meter, name) if reason]
     return Example(
         label=f"{picked.sweep} at {picked.coefficients[0]:g}, {metric}: {says}",

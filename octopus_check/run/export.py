@@ -6,19 +6,19 @@ import json
 from pathlib import Path
 from typing import Any
 
-from octopus_check.errors import ClaimError
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import write_text
 from octopus_check.evidence.recording import NUMERIC_COLUMNS
 from octopus_check.evidence.tables import EXPORT_FORMAT, FORMAT_COLUMN, FORMULA_START
-from octopus_check.files import write_text
-from octopus_check.language.claims import Claim, Sweep
 from octopus_check.metrics.numeric import Nll, column_value
 from octopus_check.run.session import Session
+from octopus_check.studies.claims import Claim, Sweep
 
 Row = dict[str, Any]
 
 
 def _description(sweep: Sweep, session: Session) -> Row:
-    origin, acting = session.store.source(sweep).origin, (sweep.matched or sweep).spec
+    origin, acting = session.store.source(sweep).origin, sweep.steering
     row: Row = {
         "model": origin.model.get("id"),
         "revision": origin.model.get("revision"),
@@ -59,7 +59,7 @@ def rows_of(session: Session, claim: Claim, sweep: Sweep) -> list[Row]:
             row | {name: column_value(sample, name) for name in measured} | description | {FORMAT_COLUMN: EXPORT_FORMAT}
         )
     metrics = [metric for bound in claim.checks for metric in bound.metrics]
-    nll = next((leaf for metric in metrics for leaf in claim.book.leaves(metric) if isinstance(leaf, Nll)), None)
+    nll = next((leaf for metric in metrics for leaf in claim.registry.leaves(metric) if isinstance(leaf, Nll)), None)
     if nll and origin.evidence == "live":  # whoever reads the recording has no model to score it with
         for row, value in zip(
             rows, session.store.meter(claim, [sample for _, _, sample in listed]).values(nll), strict=True

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from octopus_check.checks.base import Selection, Verdict
 from octopus_check.checks.guard import broken_arms
+from octopus_check.common.files import shown
 from octopus_check.evidence.view import View
-from octopus_check.files import shown
-from octopus_check.language.claims import ClaimCheck
-from octopus_check.plan import Schedule, size_at, sweeps_of
 from octopus_check.run.examples import EXAMPLES, examples, shortened, why_broken
 from octopus_check.run.results import CellResult, Result
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import Statement, decide
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.rounds import Schedule, size_at, sweeps_of
 
 
 def check_id(bound: ClaimCheck) -> str:
@@ -112,7 +112,7 @@ def _design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> li
         notes.append(f"Broken text counts as evidence: {check.allow_incoherent}")
     if schedule.family > 1:
         notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")
-    leaves = [leaf for metric in view.bound.metrics for leaf in view.book.leaves(metric)]
+    leaves = [leaf for metric in view.bound.metrics for leaf in view.registry.leaves(metric)]
     return notes + list(dict.fromkeys(note for leaf in leaves if (note := leaf.note())))
 
 

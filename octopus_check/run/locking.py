@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from octopus_check.digests import digest
-from octopus_check.errors import ClaimError, explained
+from octopus_check.common.digests import digest
+from octopus_check.common.errors import ClaimError, explained
+from octopus_check.common.study_files import LOCK_FILE
 from octopus_check.evidence.freshness import dependencies
 from octopus_check.evidence.lock import FORMAT, Lock, LockedCell, LockedMetric, LockedSweep, read_lock, write_lock
 from octopus_check.evidence.store import Found, Need
 from octopus_check.evidence.view import View
-from octopus_check.language.claims import Claim
-from octopus_check.language.loading import Loader
-from octopus_check.plan import sweeps_of
-from octopus_check.studies import LOCK_FILE
-from octopus_check.syntax.references import PublishedFile
+from octopus_check.parsing.references import PublishedFile
+from octopus_check.studies.claims import Claim
+from octopus_check.studies.loading import Loader
+from octopus_check.studies.rounds import sweeps_of
 
 # Kept beside whatever a check reads, where they can be had, so that a report from the lock shows them too.
 COMPANIONS = ("degenerate", "norm_ratio", "cosine")
@@ -42,7 +42,7 @@ def with_companions(view: View) -> Iterator[tuple[Need, Found]]:
 def _entries(view: View) -> Iterator[Lock]:
     claim, store = view.claim, view.store
     if view.fact:
-        used = dependencies(claim.book, view.bound.check.metrics().values(), store.lab)
+        used = dependencies(claim.registry, view.bound.check.metrics().values(), store.services)
         yield Lock(format=FORMAT, facts={f"{claim.name}::{view.bound.name}": view.fact.sealed(used)})
     sets = [*(each for sweep in sweeps_of(view.bound) for each in sweep.prompts.values())]
     sets += [each for selection in view.bound.check.selections().values() for each in claim.sets_of(selection).values()]
@@ -50,9 +50,11 @@ def _entries(view: View) -> Iterator[Lock]:
     yield Lock(format=FORMAT, prompt_files={pin: list(own) for pin, own in units.items()}, prompt_units=units)
     for need, found in with_companions(view):
         cells = [LockedCell.of(point, tally) for point, tally in found.tallies.items()]
-        used = dependencies(claim.book, [need.metric], store.lab)
+        used = dependencies(claim.registry, [need.metric], store.services)
         metrics = {
-            need.metric: LockedMetric(fingerprint=claim.book.fingerprint(need.metric), dependencies=used, cells=cells)
+            need.metric: LockedMetric(
+                fingerprint=claim.registry.fingerprint(need.metric), dependencies=used, cells=cells
+            )
         }
         entry = LockedSweep(fingerprint=store.fingerprint(need.sweep), origin=found.origin, metrics=metrics)
         yield Lock(format=FORMAT, sweeps={f"{claim.name}::{need.sweep.name}": entry})

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from octopus_check.backend.generation import largest
 from octopus_check.checks.base import Selection
-from octopus_check.errors import ClaimError
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.requests import Cell
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.view import View
-from octopus_check.jobs import Cell
-from octopus_check.lab.generation import largest
-from octopus_check.language.claims import ClaimCheck
-from octopus_check.plan import LAST_LOOK, size_at
+from octopus_check.parsing.closed import Invalid
 from octopus_check.run.advice import too_few_directions, where_to_get_prompts
 from octopus_check.run.judging import check_id
 from octopus_check.run.session import Session
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.intervals import never_drawn, student
-from octopus_check.stats.logic import amount
-from octopus_check.syntax.closed import Invalid
+from octopus_check.stats.logic import format_value
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.rounds import LAST_LOOK, size_at
 
 EFFECTS = np.linspace(0, 1, 401)
 PROMPT_COUNTS = (5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 80, 100, 160, 240, 320, 500, 1000)
@@ -87,7 +87,7 @@ def _holding(view: _Ideal, alpha: float) -> str | None:
     holding = view.effects[np.broadcast_to(view.bound.check.statement(view).shown(alpha), view.effects.shape)]
     if not len(holding):
         return None
-    low, high = (amount(end, True, view.bound.check.effect_is_gap) for end in (holding[0], holding[-1]))
+    low, high = (format_value(end, True, view.bound.check.effect_is_gap) for end in (holding[0], holding[-1]))
     return f"{low} or more" if holding[-1] == 1 else f"{high} or less" if holding[0] == 0 else f"{low} to {high}"
 
 
@@ -115,7 +115,7 @@ def _detects(session: Session, bound: ClaimCheck) -> tuple[str, bool]:
     check, alpha, view = bound.check, session.schedule(bound).alpha, _Ideal(session.store, bound, LAST_LOOK)
     if few := too_few_directions(view, alpha):
         return few, False
-    numbers = [metric for metric in check.metrics().values() if not bound.claim.book[metric].is_rate]
+    numbers = [metric for metric in check.metrics().values() if not bound.claim.registry[metric].is_rate]
     if numbers and check.stops_early:
         return _numeric_margin(view, alpha)
     if check.effect is None:
@@ -129,7 +129,7 @@ def _detects(session: Session, bound: ClaimCheck) -> tuple[str, bool]:
 
 
 def _cost(session: Session, wanted: Sequence[tuple[Cell, int]]) -> Cost:
-    counts, missing = [count for _, count in largest(wanted)], session.lab.generation.missing(wanted)
+    counts, missing = [count for _, count in largest(wanted)], session.runtime.generation.missing(wanted)
     tokens = sum(len(request.indices) * request.cell.sampling.max_new_tokens for request in missing)
     return Cost(len(counts), sum(counts), sum(counts) - sum(len(each.indices) for each in missing), tokens)
 

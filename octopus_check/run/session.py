@@ -7,24 +7,24 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
+from octopus_check.backend.runtime import Runtime
 from octopus_check.checks.base import Selection
-from octopus_check.errors import ClaimError
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import shown
+from octopus_check.common.options import Options
+from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
 from octopus_check.evidence.store import Need, Store
 from octopus_check.evidence.view import View
-from octopus_check.files import shown
-from octopus_check.lab import Lab
-from octopus_check.language.claims import Claim, ClaimCheck
-from octopus_check.language.loading import Loader
-from octopus_check.options import Options
-from octopus_check.plan import LAST_LOOK, MOST_ROUNDS, Schedule, schedule, sweeps_of
+from octopus_check.parsing.closed import Invalid
 from octopus_check.run import judging, locking
 from octopus_check.run.advice import advice_for
 from octopus_check.run.auditing import audit
 from octopus_check.run.results import Report, Result
-from octopus_check.samples import Point, Sample
-from octopus_check.syntax.closed import Invalid
+from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.studies.loading import Loader
+from octopus_check.studies.rounds import LAST_LOOK, MOST_ROUNDS, Schedule, schedule, sweeps_of
 
 Where = str | os.PathLike[str]
 PACKAGES = ("octopus-check", "torch", "transformers", "sae-lens", "spacy", "numpy", "scipy")
@@ -39,8 +39,8 @@ class Session:
 
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
-        self.loader, self.lab = Loader(), Lab(self.options)
-        self.store = Store(self.lab)
+        self.loader, self.runtime = Loader(), Runtime(self.options)
+        self.store = Store(self.runtime)
         self.views: dict[ClaimCheck, list[View]] = {}  # each look that a check has taken
         self._results: dict[ClaimCheck, Result] = {}
         self._lock_faults: dict[ClaimCheck, str] = {}  # the tallies of these checks are sound, but their lock is not
@@ -53,12 +53,12 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        self.lab.close()
+        self.runtime.close()
 
     def refresh(self) -> None:
         """Read all files again, so that a long-lived session never judges what has since been edited."""
-        self.lab.refresh()
-        self.loader, self.store = Loader(), Store(self.lab)
+        self.runtime.refresh()
+        self.loader, self.store = Loader(), Store(self.runtime)
         if self._updating:
             self.begin_update()
 
@@ -87,7 +87,7 @@ class Session:
         return self.report([*broken, *self.judge(list(filter(self.runs, checks)))], not_checked)
 
     def report(self, results: Sequence[Result], not_checked: Sequence[str] = ()) -> Report:
-        spent = self.lab.generation.spent
+        spent = self.runtime.generation.spent
         return Report(
             generated_samples=spent.samples,
             generated_tokens=spent.tokens,
@@ -187,7 +187,10 @@ class Session:
             and not any(s.spec.recorded and not self.store.is_recorded(s) for s in sweeps_of(bound))
         ]
         written = locking.update_locks(views, self.loader, self.options.cache)
-        self.store, self._updating = Store(self.lab), False  # the old one has read the locks that were just replaced
+        self.store, self._updating = (
+            Store(self.runtime),
+            False,
+        )  # the old one has read the locks that were just replaced
         if errors:
             raise ClaimError("\n".join(errors))
         return written
@@ -209,5 +212,5 @@ class Session:
         """The samples themselves, which the lock does not hold."""
         source = self.store.source(need.sweep)
         if isinstance(source, LiveSweep):
-            self.lab.generation.fill(source.wanted(need.points, need.size))
+            self.runtime.generation.fill(source.wanted(need.points, need.size))
         return {point: source.samples(point, need.size) for point in need.points}

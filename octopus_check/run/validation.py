@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
-from octopus_check.errors import ClaimError
+from octopus_check.common.errors import ClaimError
 from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.view import View
-from octopus_check.language.claims import Claim, ClaimCheck
-from octopus_check.plan import LAST_LOOK, sweeps_of
+from octopus_check.parsing.closed import Invalid, located
+from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.run.session import Session
-from octopus_check.syntax.closed import Invalid, located
-from octopus_check.syntax.references import LocalFile, PublishedFile
+from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.studies.rounds import LAST_LOOK, sweeps_of
 
 
 def _compares_local_prompts(bound: ClaimCheck) -> bool:

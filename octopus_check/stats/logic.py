@@ -17,7 +17,7 @@ from octopus_check.stats.estimates import Gap, Quantity
 Truth = NDArray[np.bool_]
 
 
-def amount(value: float, is_rate: bool, gap: bool = False) -> str:
+def format_value(value: float, is_rate: bool, gap: bool = False) -> str:
     if not np.isfinite(value):
         return "unknown"
     if not is_rate:
@@ -71,7 +71,7 @@ class Beyond(Statement):
 
     def grounds(self, alpha: float) -> list[str]:
         estimate, limit, threshold = (
-            amount(float(value), self.quantity.is_rate, isinstance(self.quantity, Gap))
+            format_value(float(value), self.quantity.is_rate, isinstance(self.quantity, Gap))
             for value in (self.quantity.estimate, self.limit(alpha), self.threshold)
         )
         bound, relation = ("lower", "above") if self.side > 0 else ("upper", "below")
@@ -112,12 +112,12 @@ class Outranks(Statement):
         return [*self.average.grounds(alpha), rank]
 
 
-class Several(Statement):
+class Combination(Statement):
     def __init__(self, parts: Iterable[Statement]) -> None:
         self.parts = list(parts)
 
 
-class All(Several):
+class All(Combination):
     def shown(self, alpha: float) -> Truth:
         result = np.asarray(True)
         for part in self.parts:
@@ -136,7 +136,7 @@ class All(Several):
         return list(dict.fromkeys(line for part in missing or self.parts for line in part.grounds(alpha)))
 
 
-class Any(Several):
+class Any(Combination):
     def _share(self, alpha: float) -> float:
         return alpha / len(self.parts)
 

@@ -1,0 +1,148 @@
+"""A back end behind the cache. Whatever is cached is answered with no torch and no model."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.backend import reconstruction
+from octopus_check.backend.memo import Memo
+from octopus_check.backend.passages import RECONSTRUCTION_TEXTS, REFERENCE_TEXTS
+from octopus_check.backend.protocol import Backend
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import (
+    Messages,
+    ModelFacts,
+    ModelSource,
+    PromptFormat,
+    Reconstruction,
+    SaeFacts,
+    SaeSource,
+    Tokens,
+)
+from octopus_check.datatypes.requests import Exchange
+
+ENCODING_REVISION = 1  # raise it whenever activations, or the test of an SAE, would come out differently
+SPARSE_ENTRY = np.dtype([("feature", "<i4"), ("value", "<f4")])
+
+
+class CachedBackend:
+    def __init__(self, inner: Callable[[], Backend], memo: Memo) -> None:
+        """`inner` is called only for what the cache lacks."""
+        self._inner, self.memo = inner, memo
+
+    @property
+    def inner(self) -> Backend:
+        return self._inner()
+
+    def facts(self, model: ModelSource) -> ModelFacts:
+        return ModelFacts(
+            **self.memo.value(model.name, ("facts", model.files), lambda: asdict(self.inner.facts(model)))
+        )
+
+    def prompt_tokens(self, model: ModelSource, messages: Messages, form: PromptFormat) -> Tokens:
+        parts = ("prompt", model.files, messages, vars(form))
+        return tuple(self.memo.value(model.name, parts, lambda: self.inner.tokenizer(model).prompt(messages, form)))
+
+    def completion_tokens(self, model: ModelSource, texts: Sequence[str]) -> list[Tokens]:
+        def compute(missing: list[str]) -> Iterator[tuple[int, bytes]]:
+            tokenizer = self.inner.tokenizer(model)
+            return enumerate(json.dumps(tokenizer.completion(text)).encode() for text in missing)
+
+        stored = self.memo.each(model.name, "tokenising", texts, lambda text: ("tokens", model.files, text), compute)
+        return [tuple(json.loads(value)) for value in stored]
+
+    def _passages(self, model: ModelSource, texts: Sequence[str]) -> list[Tokens]:
+        tokenizer, raw = self.inner.tokenizer(model), PromptFormat(chat=False)
+        return [tokenizer.prompt((("user", text),), raw)[: self.facts(model).context] for text in texts]
+
+    def residual_norm(self, model: ModelSource, hook: HookPoint) -> float:
+        """The typical token's residual norm, to three digits so that it is the same on every processor."""
+
+        def compute() -> float:
+            return float(f"{self.inner.typical_norm(model, self._passages(model, REFERENCE_TEXTS), hook):.3g}")
+
+        return float(self.memo.value(model.name, ("residual norm", model.weights, model.dtype, hook.key), compute))
+
+    def sae_facts(self, sae: SaeSource) -> SaeFacts:
+        def compute() -> dict[str, object]:
+            facts = asdict(self.inner.sae_facts(sae))
+            hook = facts.pop("hook")
+            return {**hook, **facts}
+
+        stored = dict(self.memo.value(sae.location, ("SAE", sae.version), compute))
+        return SaeFacts(HookPoint(stored.pop("layer")), **stored)
+
+    def reconstruction(self, model: ModelSource, sae: SaeSource) -> Reconstruction:
+        """How well the SAE reconstructs the model on fixed text, at its own layer and near it."""
+        facts = self.sae_facts(sae)
+
+        def compute() -> dict[str, object]:
+            layers = reconstruction.nearby_layers(facts.hook.layer, self.facts(model).layers)
+            return asdict(self.inner.reconstruction(model, sae, self._passages(model, RECONSTRUCTION_TEXTS), layers))
+
+        parts = ("reconstruction", ENCODING_REVISION, model.weights, model.dtype, facts.weights, facts.hook.key)
+        return Reconstruction(**self.memo.value(model.name, parts, compute))
+
+    def encoder_weights(self, model: ModelSource, sae: SaeSource) -> str:
+        """What identifies the SAE's encoding. Whatever encodes needs it, so an SAE that is unfit is refused here."""
+        if not (facts := self.sae_facts(sae)).encodes:
+            raise ClaimError(f"SAE {sae.name} expects rescaled inputs, and its files do not hold the factor")
+        if fault := reconstruction.fault(self.reconstruction(model, sae)):
+            raise ClaimError(
+                f"SAE {sae.name} does not reconstruct model {model.name}, so it cannot clamp or rank features: {fault}"
+            )
+        return facts.weights
+
+    def require_feature(self, sae: SaeSource, feature: int) -> None:
+        if feature >= (count := self.sae_facts(sae).features):
+            raise ClaimError(f"feature {feature} is out of range: the SAE has features 0 to {count - 1}")
+
+    def direction(self, sae: SaeSource, feature: int) -> NDArray[np.float64]:
+        """A feature's unit decoder direction."""
+        self.require_feature(sae, feature)
+        parts = ("decoder", sae.version, feature)
+        row = np.array(self.memo.value(sae.location, parts, lambda: self.inner.decoder_row(sae, feature).tolist()))
+        return unit(row, f"the decoder direction of feature {feature}")
+
+    def mean_nll(self, model: ModelSource, exchanges: Sequence[Exchange]) -> list[float]:
+        stored = self.memo.each(
+            model.name,
+            "scoring NLL",
+            exchanges,
+            lambda each: ("nll", model.weights, model.dtype, each.prompt, each.completion),
+            lambda missing: ((index, repr(nll).encode()) for index, nll in self.inner.mean_nll(model, missing)),
+        )
+        return [float(value) for value in stored]
+
+    def mean_activations(
+        self, model: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange]
+    ) -> list[NDArray[np.void]]:
+        """For each exchange, the features that are active in its completion, as SPARSE_ENTRY records."""
+        hook = self.sae_facts(sae).hook
+        encoder = ENCODING_REVISION, model.weights, model.dtype, self.encoder_weights(model, sae), hook.key
+
+        def compute(missing: list[Exchange]) -> Iterator[tuple[int, bytes]]:
+            found = self.inner.mean_activations(model, sae, missing, self.residual_norm(model, hook))
+            return ((index, _sparse(means)) for index, means in found)
+
+        stored = self.memo.each(
+            model.name, "encoding", exchanges, lambda e: ("activations", *encoder, e.prompt, e.completion), compute
+        )
+        return [np.frombuffer(value, SPARSE_ENTRY) for value in stored]
+
+
+def _sparse(means: NDArray[np.float32]) -> bytes:
+    entries = np.empty(np.count_nonzero(means), SPARSE_ENTRY)
+    entries["feature"], entries["value"] = np.flatnonzero(means), means[means != 0]
+    return entries.tobytes()
+
+
+def unit(vector: NDArray[np.float64], name: str) -> NDArray[np.float64]:
+    length = float(np.linalg.norm(vector))
+    if not 0 < length < np.inf:
+        raise ClaimError(f"{name} is zero or not finite")
+    return vector / length

@@ -1,0 +1,35 @@
+"""A prompt and its settings, as the tokens and the cell that a back end takes."""
+
+from octopus_check.backend.cached import CachedBackend
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.models import ModelSource, Tokens
+from octopus_check.datatypes.requests import Cell, Edit, Sampling
+from octopus_check.datatypes.samples import Prompt
+from octopus_check.parsing.settings import Setup
+
+
+def tokens_of(backend: CachedBackend, model: ModelSource, setup: Setup, prompt: Prompt) -> Tokens:
+    *earlier, (role, last) = prompt.messages
+    messages = (*earlier, (role, (setup.prompt_template or "{prompt}").replace("{prompt}", last)))
+    return backend.prompt_tokens(model, messages, setup.prompt_format)
+
+
+def make_cell(
+    backend: CachedBackend,
+    model: ModelSource,
+    setup: Setup,
+    prompt: Prompt,
+    edits: tuple[Edit, ...],
+    sampling: Sampling,
+) -> Cell:
+    tokens = tokens_of(backend, model, setup, prompt)
+    require_room(backend, model, len(tokens), sampling.max_new_tokens)
+    return Cell(model, tokens, edits, sampling, setup.seed)
+
+
+def require_room(backend: CachedBackend, model: ModelSource, prompt: int, completion: int) -> None:
+    if prompt + completion > (context := backend.facts(model).context):
+        raise ClaimError(
+            f"a prompt of {prompt} tokens and {completion} new tokens exceed the context length of "
+            f"{model.name}, {context} tokens; shorten the prompt or lower `max_new_tokens`"
+        )

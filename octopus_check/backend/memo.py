@@ -1,0 +1,55 @@
+"""Results that are worked out once and then read from the cache."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TextIO, TypeVar
+
+from octopus_check.backend.cache import Cache
+from octopus_check.common.digests import digest
+from octopus_check.common.progress import progress_bar
+
+Item = TypeVar("Item")
+SAVE_SECONDS = 1.0
+
+
+class Memo:
+    def __init__(self, cache: Cache, progress: TextIO | None) -> None:
+        self.cache, self.progress = cache, progress
+        self._values: dict[str, Any] = {}
+
+    def value(self, owner: str, parts: tuple[object, ...], compute: Callable[[], Any]) -> Any:
+        """A JSON value that depends on `parts` alone. Pruning the cache of `owner` removes it."""
+        key = digest(*parts)
+        if key not in self._values:
+            if not (stored := self.cache.memos([key])):
+                self.cache.add_memos(owner, {key: json.dumps(compute()).encode()})
+                stored = self.cache.memos([key])
+            self._values[key] = json.loads(stored[key])
+        return self._values[key]
+
+    def each(
+        self,
+        owner: str,
+        label: str,
+        items: Sequence[Item],
+        parts: Callable[[Item], tuple[object, ...]],
+        compute: Callable[[list[Item]], Iterable[tuple[int, bytes]]],
+    ) -> list[bytes]:
+        """A value for each item. `compute` gets the missing ones, and what it yields is saved as it comes."""
+        keys = [digest(*parts(item)) for item in items]
+        known = self.cache.memos(set(keys))
+        missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
+        if missing:
+            missing_keys, unsaved, saved_at = list(missing), {}, time.monotonic()
+            with progress_bar(self.progress, label, len(missing), "texts") as bar:
+                try:
+                    for index, value in compute(list(missing.values())):
+                        known[missing_keys[index]] = unsaved[missing_keys[index]] = value
+                        bar.update()
+                        if time.monotonic() - saved_at > SAVE_SECONDS:
+                            self.cache.add_memos(owner, unsaved)
+                            unsaved, saved_at = {}, time.monotonic()
+                finally:
+                    self.cache.add_memos(owner, unsaved)
+        return [known[key] for key in keys]

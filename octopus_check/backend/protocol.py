@@ -1,0 +1,63 @@
+"""All that is asked of whatever runs models. `engine.Engine` does it with torch and transformers."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import (
+    Messages,
+    ModelFacts,
+    ModelSource,
+    PromptFormat,
+    Reconstruction,
+    SaeFacts,
+    SaeSource,
+    Tokens,
+)
+from octopus_check.datatypes.requests import Exchange, Request, Tick
+
+Indexed = Iterator[tuple[int, NDArray[np.float32]]]  # each with the index of its exchange, in any order
+
+
+class Tokenizer(Protocol):
+    def prompt(self, messages: Messages, form: PromptFormat) -> Tokens: ...
+
+    def completion(self, text: str) -> Tokens: ...
+
+    def special_tokens(self) -> dict[int, str]: ...
+
+    def text(self, tokens: Sequence[int], keep_special: bool = False) -> str: ...
+
+
+class Backend(Protocol):
+    """It computes what it is asked, and knows nothing of the cache, claims or consent."""
+
+    def facts(self, source: ModelSource) -> ModelFacts: ...
+
+    def tokenizer(self, source: ModelSource) -> Tokenizer: ...
+
+    def generate(self, source: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
+        """The model is loaded by the time this returns, so that loading is not timed as sampling."""
+
+    def mean_nll(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, float]]: ...
+
+    def surprisals(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Indexed: ...
+
+    def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], hook: HookPoint) -> float: ...
+
+    def sae_repository(self, release: str, sae_id: str) -> str: ...
+
+    def sae_facts(self, sae: SaeSource) -> SaeFacts: ...
+
+    def decoder_row(self, sae: SaeSource, feature: int) -> NDArray[np.float32]: ...
+
+    def mean_activations(
+        self, source: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange], typical_norm: float
+    ) -> Indexed: ...
+
+    def reconstruction(
+        self, source: ModelSource, sae: SaeSource, sequences: Sequence[Tokens], layers: Sequence[int]
+    ) -> Reconstruction: ...

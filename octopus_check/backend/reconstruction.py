@@ -1,0 +1,30 @@
+"""Whether an SAE reconstructs a model well enough for its activations to mean anything."""
+
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import Reconstruction
+
+# benchmarks/reconstruction.py measures SAEs on both sides of each of these shares of the variance.
+LEAST_EXPLAINED = 0.5
+LAYER_MARGIN = 0.04  # another block may be reconstructed this much better by chance
+LEAST_LEARNT = 0.1  # over shuffled coordinates
+NEARLY_EXACT = 0.9  # such a code reconstructs anything, so shuffling says nothing about it
+NEARBY_BLOCKS = 4  # on each side
+
+
+def nearby_layers(layer: int, count: int) -> list[int]:
+    """The SAE's own layer and those that it is compared at, in a model of `count` blocks."""
+    return list(range(max(-1, layer - NEARBY_BLOCKS), min(count, layer + NEARBY_BLOCKS + 1)))
+
+
+def fault(found: Reconstruction) -> str | None:
+    """Why the SAE cannot be trusted to encode, if it cannot."""
+    own = found.explained
+    measured = f"it explains {own:.0%} of the variance {HookPoint(found.layer)}"
+    best_layer, best = max(found.elsewhere, key=lambda each: each[1], default=(found.layer, own))
+    if best >= LEAST_EXPLAINED and best > own + LAYER_MARGIN:
+        return f"{measured}, but {best:.0%} {HookPoint(best_layer)}, so it seems to belong to another layer"
+    if not own >= LEAST_EXPLAINED:
+        return f"{measured}, and {LEAST_EXPLAINED:.0%} is needed. It may be untrained, or of another model or layer"
+    if own < min(NEARLY_EXACT, found.shuffled + LEAST_LEARNT):
+        return f"{measured}, and {found.shuffled:.0%} with the coordinates shuffled, so it seems to be untrained"
+    return None

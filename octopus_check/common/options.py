@@ -1,0 +1,55 @@
+"""Choices of the person who runs a study. None of them can be set from a study's files."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, TextIO, get_args
+
+from octopus_check.common.errors import ClaimError, unknown
+
+EvidenceMode = Literal["auto", "recorded", "live", "lock"]
+EnginePath = Literal["auto", "plain", "fast", "graphs"]
+CONSENTS = ("python", "remote-code")
+
+
+def default_cache() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("OCTOPUS_CHECK_CACHE") or platformdirs.user_cache_dir("octopus-check"))
+
+
+@dataclass(frozen=True)
+class Options:
+    evidence: EvidenceMode = "auto"
+    cache: Path = field(default_factory=default_cache)
+    device: str | None = None
+    engine: EnginePath = "auto"
+    workers: int = 0
+    scheduler: str | None = None
+    allow: tuple[str, ...] = ()
+    progress: TextIO | None = None
+
+    def __post_init__(self) -> None:
+        for kind, value, choices in (
+            ("evidence mode", self.evidence, EvidenceMode),
+            ("engine", self.engine, EnginePath),
+        ):
+            if value not in get_args(choices):
+                raise ClaimError(unknown(kind, value, get_args(choices)))
+        for consent in self.consents:
+            if consent not in CONSENTS and not consent.startswith(("http://", "https://")):
+                raise ClaimError(unknown("consent", consent, (*CONSENTS, "the address of a judge endpoint")))
+        if self.workers < 0 or (self.workers and self.scheduler):
+            raise ClaimError("give either a positive number of workers or the address of a scheduler")
+
+    @property
+    def consents(self) -> set[str]:
+        listed = ",".join((*self.allow, os.environ.get("OCTOPUS_CHECK_ALLOW", "")))
+        return {consent.strip().rstrip("/") for consent in listed.split(",") if consent.strip()}
+
+    def require(self, consent: str, action: str) -> None:
+        if consent.rstrip("/") not in self.consents:
+            raise ClaimError(
+                f"{action} needs your consent. If you trust this study, pass --claims-allow={consent} to pytest "
+                f"(--allow to octopus-check), or set OCTOPUS_CHECK_ALLOW={consent}"
+            )

@@ -1,0 +1,1 @@
+"""Plain data that passes between the layers. None of it needs torch."""

@@ -1,0 +1,75 @@
+"""Models and SAEs: where their files are, and what is known of them."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from octopus_check.datatypes.hook_points import HookPoint
+
+Tokens = tuple[int, ...]
+Messages = tuple[tuple[str, str], ...]  # (role, content)
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """A model's files on disk, with the digests that identify them."""
+
+    name: str
+    folder: str
+    dtype: str
+    weights: str  # weights, architecture and vocabulary: all that turns tokens into a completion
+    files: str  # those, the chat template and the generation defaults
+    commit: str | None = None  # for a model from the hub
+    trust_remote_code: bool = False
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    width: int
+    layers: int
+    context: int
+    sampling: dict[str, float]  # what `generate` would use where nothing is set
+    stop: list[int]
+
+
+@dataclass(frozen=True)
+class SaeSource:
+    """A folder (no `id`), or a release of sae-lens's registry or a hub repository (with `id`)."""
+
+    location: str
+    id: str | None
+    version: str  # changes whenever the files may have
+
+    @property
+    def name(self) -> str:
+        return " ".join(filter(None, (self.location, self.id)))
+
+
+@dataclass(frozen=True)
+class SaeFacts:
+    hook: HookPoint
+    width: int
+    features: int
+    weights: str
+    encodes: bool = True  # False where it expects rescaled inputs, and its files do not hold the factor
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """Shares of a model's residual variance, about its mean, that an SAE explains."""
+
+    layer: int  # the SAE's own
+    explained: float
+    shuffled: float  # with each token's deviation from the mean moved to other coordinates
+    elsewhere: list[tuple[int, float]]  # (layer, share)
+
+
+@dataclass(frozen=True)
+class PromptFormat:
+    chat: bool | None = None  # None: use the chat template if there is one
+    arguments: str = "{}"  # JSON, so that the format can be hashed
+    add_special_tokens: bool | None = None
+
+    @property
+    def template_arguments(self) -> dict[str, Any]:
+        return dict(json.loads(self.arguments))

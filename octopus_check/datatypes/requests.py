@@ -1,0 +1,117 @@
+"""Requests for samples and scores, and what comes back."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.common.digests import digest
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import ModelSource, SaeSource, Tokens
+from octopus_check.datatypes.revisions import Mode, Recipe
+
+Positions = Literal["all", "prompt", "completion"]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Fully resolved settings. Temperature 0 is greedy, and top-k 0 is off."""
+
+    max_new_tokens: int
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    repetition_penalty: float = 1.0
+    stop: Tokens = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """One change to the activations at `hook`.
+
+    add: `vectors[0]` is added. ablate: `levels[0]` of the part in the span of the orthonormal `vectors` is removed.
+    clamp: `features` of `sae` are held at `levels`.
+    """
+
+    hook: HookPoint
+    mode: Mode = "add"
+    positions: Positions = "all"
+    vectors: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    levels: tuple[float, ...] = ()
+    features: tuple[int, ...] = ()
+    sae: SaeSource | None = None
+    sae_weights: str = ""
+
+    @cached_property
+    def key(self) -> str:
+        vectors = hashlib.sha256((self.vectors + np.float32(0)).tobytes()).hexdigest()  # adding 0 turns -0.0 into 0.0
+        return digest(self.hook.key, self.mode, self.positions, vectors, self.levels, self.features, self.sae_weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One intervention on one prompt. Its key covers all that changes a sample, and nothing else."""
+
+    model: ModelSource
+    prompt: Tokens
+    edits: tuple[Edit, ...]
+    sampling: Sampling
+    seed: int
+
+    @cached_property
+    def key(self) -> str:
+        modes = frozenset(edit.mode for edit in self.edits)
+        revision = Recipe(self.model.dtype, self.model.trust_remote_code, modes).revision
+        return digest(self._inputs, revision) if revision else self._inputs
+
+    @cached_property
+    def _inputs(self) -> str:
+        edits = sorted(edit.key for edit in self.edits)
+        return digest(self.model.weights, self.model.dtype, self.prompt, edits, vars(self.sampling), self.seed)
+
+    def uniforms(self, index: int) -> NDArray[np.float32]:
+        """The random stream of one sample: a number for each token, whatever shares its batch or its revision."""
+        stream = np.random.Generator(np.random.PCG64([int(self._inputs, 16), index]))
+        return stream.random(self.sampling.max_new_tokens, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Request:
+    cell: Cell
+    indices: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Generated:
+    cell: str
+    index: int
+    text: str
+    tokens: Tokens  # with the stop token, if there was one
+    norm_ratio: float
+    cosine: float
+
+
+@dataclass(frozen=True)
+class Failed:
+    cell: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Tick:
+    """What one stretch of decoding gave."""
+
+    finished: list[Generated | Failed]
+    tokens: int  # made in this stretch, by finished and unfinished rows alike
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A prompt and its completion, to score or encode."""
+
+    prompt: Tokens
+    completion: Tokens

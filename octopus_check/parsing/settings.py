@@ -1,0 +1,171 @@
+"""The keys that say how samples are made. A study, a claim and a sweep may each set them."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, model_validator
+
+from octopus_check.common import limits
+from octopus_check.datatypes.models import PromptFormat
+from octopus_check.parsing.closed import Closed, Invalid
+from octopus_check.parsing.references import Local
+from octopus_check.parsing.values import NUMERIC, WHOLE, Index, Positive, Text, amount, number, whole
+
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+THINKING_SWITCHES = ("enable_thinking", "thinking")  # arguments of chat templates
+
+
+class ModelSpec(Closed):
+    """A causal language model. A bare value is its `id`."""
+
+    shorthand = "id"
+    id: Local
+    """A hub id, or a folder."""
+    revision: str | None = None
+    """The hub commit, tag or branch."""
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    """The precision of weights and activations. The default gives the same evidence on every device."""
+    trust_remote_code: bool = False
+    """Run code that comes with the model. Needs the consent `remote-code`."""
+
+    @property
+    def location(self) -> str | Path:
+        is_folder = self.id.path.is_dir() or re.match(r"[./~\\]|[A-Za-z]:", self.id.name)
+        return self.id.path if is_folder else self.id.name
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it names a commit on the hub. A branch or a tag can move."""
+        return not isinstance(self.location, Path) and re.fullmatch("[0-9a-f]{40}", self.revision or "") is not None
+
+
+class SaeSpec(Closed):
+    """A sparse autoencoder on the residual stream. A bare value is its `path`."""
+
+    shorthand = "path"
+    path: Local | None = None
+    """A folder saved by sae-lens or sparsify."""
+    release: str | None = None
+    """A release in sae-lens's registry, or a hub repository."""
+    id: str | None = None
+    """The SAE within the release."""
+    layer: Index | None = None
+    """Alone: no SAE, only the block to steer after."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.given("path", "release", "id", "layer") not in (["path"], ["release", "id"], ["layer"]):
+            raise Invalid("give either `path`, or `release` and `id`, or `layer` alone")
+        return self
+
+    @property
+    def location(self) -> str | Path | None:
+        return self.path.path if self.path else self.release
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else " ".join(filter(None, (self.release, self.id)))
+
+
+class SamplingSpec(Closed):
+    """How tokens are drawn. What is unset comes from the model's generation config, as in `generate`."""
+
+    temperature: Annotated[float, Field(ge=0), BeforeValidator(number), NUMERIC] | None = None
+    """0 is greedy."""
+    top_k: Index | None = None
+    """0 turns it off."""
+    top_p: Annotated[float, Field(gt=0, le=1), BeforeValidator(amount), NUMERIC] | None = None
+    """1 turns it off."""
+    min_p: Annotated[float, Field(ge=0, le=1), BeforeValidator(amount), NUMERIC] | None = None
+    """0 turns it off."""
+    repetition_penalty: Positive | None = None
+    """1 turns it off."""
+    max_new_tokens: Annotated[int, Field(ge=1, le=limits.NEW_TOKENS), BeforeValidator(whole), WHOLE] | None = None
+    """The token budget of a completion; 256 if unset."""
+
+    def stated(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+
+def _typed(value: Any) -> Any:
+    """A template argument has no schema, so its unquoted values get YAML's usual types."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if getattr(value, "plain", False):
+        for read in (lambda text: BOOLEANS[text.lower()], whole, number):
+            with suppress(KeyError, ValueError):
+                return read(value)
+    return value
+
+
+def _chat(value: Any) -> bool | dict[str, Any]:
+    if not isinstance(value, dict):
+        return TypeAdapter(bool).validate_python(value)
+    arguments: dict[str, Any] = _typed(value)
+    for key, argument in arguments.items():
+        if key in ("chat_template", "tokenize", "add_generation_prompt"):
+            raise Invalid("this is not an argument of the template", key)
+        if isinstance(argument, str) and argument.strip().lower() in ("true", "false", "yes", "no"):
+            meant = str(BOOLEANS[argument.strip().lower()]).lower()
+            raise Invalid(f"in quotes this is text, which a template takes as true; write {meant}", key)
+        if key in THINKING_SWITCHES and not isinstance(argument, bool):
+            raise Invalid(f"templates test for the values true and false, and {argument!r} is neither", key)
+    return arguments
+
+
+class Setup(Closed):
+    model: ModelSpec | None = None
+    """The model to sample from."""
+    sae: SaeSpec | None = None
+    """The SAE whose features are steered. It also gives the layer."""
+    layer: Index | None = None
+    """The 0-based block whose output is steered, where there is no SAE."""
+    chat: Annotated[bool | dict[str, Any], PlainValidator(_chat, json_schema_input_type=bool | dict)] | None = None
+    """Arguments of the chat template, or `false` for raw prompts. Unset, the template is used if there is one."""
+    add_special_tokens: bool | None = None
+    """Let the tokenizer add its own special tokens. Unset, it does for raw prompts only; in a chat it doubles BOS."""
+    prompt_template: Text | None = None
+    """Text around each prompt's last message, with `{prompt}` in its place."""
+    sampling: SamplingSpec = Field(default_factory=SamplingSpec)
+    """Sampling settings, overridden key by key."""
+    seed: Index = 0
+    """Seeds the samples and the random directions."""
+
+    @model_validator(mode="after")
+    def _template_holds_the_prompt(self) -> Self:
+        if self.prompt_template and "{prompt}" not in self.prompt_template:
+            raise Invalid("must contain {prompt}", "prompt_template")
+        return self
+
+    def overridden(self, other: "Setup") -> "Setup":
+        changes = {name: getattr(other, name) for name in other.given(*Setup.model_fields)}
+        if not changes:
+            return self
+        if "sae" in changes:  # a new SAE brings its own layer
+            changes.setdefault("layer", None)
+        return self.model_copy(update=changes | {"sampling": self.sampling.model_copy(update=other.sampling.stated())})
+
+    @property
+    def prompt_format(self) -> PromptFormat:
+        if isinstance(self.chat, dict):
+            return PromptFormat(True, json.dumps(self.chat, sort_keys=True), self.add_special_tokens)
+        return PromptFormat(self.chat, add_special_tokens=self.add_special_tokens)
+
+    @property
+    def thinks(self) -> bool | None:
+        """Whether `chat` switches thinking on or off, if it does either."""
+        arguments = self.chat if isinstance(self.chat, dict) else {}
+        return next((arguments[key] for key in THINKING_SWITCHES if key in arguments), None)
+
+    @property
+    def has_sae(self) -> bool:
+        return self.sae is not None and self.sae.layer is None
+
+    @property
+    def stated_layer(self) -> int | None:
+        return self.sae.layer if self.layer is None and self.sae else self.layer

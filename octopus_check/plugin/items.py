@@ -1,0 +1,74 @@
+"""Claim files as pytest collectors, and checks as pytest items."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+import pytest
+
+from octopus_check.common.errors import ClaimError
+from octopus_check.report.text import failure_text
+from octopus_check.run.judging import broken_file
+from octopus_check.run.results import Result
+from octopus_check.studies.claims import Claim, ClaimCheck
+
+
+class Run(Protocol):
+    """What items need of the pytest run that they belong to."""
+
+    def load(self, path: Path) -> Claim: ...
+
+    def register_marker(self, tag: str) -> None: ...
+
+    def result_of(self, bound: ClaimCheck) -> Result: ...
+
+
+class ClaimCollector(pytest.File):
+    def __init__(self, *, run: Run, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.run = run
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            claim = self.run.load(self.path)
+        except ClaimError as error:
+            # An item, since one collection error would stop every other claim from being judged.
+            yield ClaimItem.from_parent(self, name="file", run=self.run, subject=broken_file(self.path, str(error)))
+            return
+        for bound in claim.checks:
+            item = ClaimItem.from_parent(self, name=bound.name, run=self.run, subject=bound)
+            item.extra_keyword_matches.add(bound.check.key)
+            for tag in bound.tags:
+                self.run.register_marker(tag)
+                item.add_marker(tag)
+            yield item
+
+
+class ClaimItem(pytest.Item):
+    def __init__(self, *, run: Run, subject: ClaimCheck | Result, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.run, self.subject = run, subject
+        self.result: Result | None = None
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.subject.line - 1, f"{self.path.name}::{self.name}"
+
+    def setup(self) -> None:
+        found = self.subject if isinstance(self.subject, Result) else self.run.result_of(self.subject)
+        result = self.result = found.model_copy(update={"id": self.nodeid})
+        self.user_properties += [(name, getattr(result, name)) for name in ("claim", "verdict", "expect", "evidence")]
+        if result.verdict == "error":  # failing in set-up is what pytest reports as an error
+            pytest.fail(failure_text(result), pytrace=False)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        # Left to itself, pytest formats a traceback for every xfail, which takes longer than judging it.
+        return (
+            str(excinfo.value) if excinfo.errisinstance(pytest.fail.Exception) else super().repr_failure(excinfo, style)
+        )
+
+    def runtest(self) -> None:
+        assert self.result is not None
+        if not self.result.passed:
+            pytest.fail(failure_text(self.result), pytrace=False)
+        if self.result.expect != "holds":
+            pytest.xfail(f"{self.result.verdict}: {self.result.reason}")

@@ -1,0 +1,161 @@
+"""A pytest run that has claims: selection, the one joined plan, the summary and the reports."""
+
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.options import Options, default_cache
+from octopus_check.plugin.items import ClaimItem
+from octopus_check.report import Outputs, text
+from octopus_check.run.page_builder import build_page_data
+from octopus_check.run.page_data import PageData
+from octopus_check.run.results import Report, Result
+from octopus_check.run.session import Session
+from octopus_check.studies.claims import Claim, ClaimCheck
+
+
+class ClaimsRun:
+    def __init__(self, config: pytest.Config, consents: tuple[str, ...], terminal: int | None) -> None:
+        self.config, option = config, config.option
+        stream = os.fdopen(terminal, "w", encoding="utf-8", closefd=False) if terminal is not None else None
+        try:
+            cache = self._path(option.claims_cache) or default_cache()
+            options = Options(
+                evidence=option.claims_evidence,
+                cache=cache,
+                device=option.claims_device,
+                engine=option.claims_engine,
+                workers=option.claims_workers,
+                scheduler=option.claims_scheduler,
+                allow=consents,
+                progress=stream,
+            )
+        except ClaimError as error:
+            raise pytest.UsageError(str(error)) from error
+        if option.claims_update_lock and options.evidence == "lock":
+            raise pytest.UsageError("--claims-update-lock needs evidence other than the lock itself")
+        self.session = Session(options)
+        if option.claims_update_lock:
+            self.session.begin_update()
+        config.add_cleanup(self.session.close)
+        self.outputs = Outputs(*map(self._path, (option.claims_json, option.claims_html, option.claims_markdown)))
+        self.results: dict[str, Result] = {}
+        self.judged: dict[ClaimCheck, Result] = {}
+        self.selected: dict[str, ClaimCheck | Result] = {}
+        self.not_checked: list[str] = []
+        self.markers: set[str] = set()
+        self.shares: list[dict[str, Any]] = []  # what each process that judged claims hands over
+        self.report, self.messages = Report(), list[str]()
+
+    def _path(self, written: str | None) -> Path | None:
+        return self.config.invocation_params.dir / Path(written).expanduser() if written else None
+
+    def load(self, path: Path) -> Claim:
+        return self.session.loader.claim(path)
+
+    def register_marker(self, tag: str) -> None:
+        if tag not in self.markers:
+            self.markers.add(tag)
+            self.config.addinivalue_line("markers", f"{tag}: a tag of claims")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        # Nobody can tell whether -k or -m would have picked the checks of a file that cannot be read, so it stays.
+        broken = [item for item in items if isinstance(item, ClaimItem) and isinstance(item.subject, Result)]
+        items[:] = [item for item in items if item not in broken]
+        yield
+        live_only = [
+            item
+            for item in items
+            if isinstance(item, ClaimItem)
+            and isinstance(item.subject, ClaimCheck)
+            and not self.session.runs(item.subject)
+        ]
+        self.config.hook.pytest_deselected(items=live_only)
+        self.not_checked = [item.nodeid for item in live_only]
+        items[:] = [*broken, *(item for item in items if item not in live_only)]
+        self.selected = {item.nodeid: item.subject for item in items if isinstance(item, ClaimItem)}
+
+    def result_of(self, bound: ClaimCheck) -> Result:
+        """The first check to run has all selected ones judged, so that their cells share batches."""
+        if bound not in self.judged:
+            checks = list(
+                dict.fromkeys([*(each for each in self.selected.values() if isinstance(each, ClaimCheck)), bound])
+            )
+            self.judged |= zip(checks, self.session.judge(checks), strict=True)
+        return self.judged[bound]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        report = yield
+        if isinstance(item, ClaimItem) and item.result and call.when == "setup":
+            report.claim_result = item.result.model_dump(mode="json")  # plain data, which reaches xdist's controller
+        return report
+
+    def record(self, result: dict[str, Any]) -> None:
+        self.results[result["id"]] = Result.model_validate(result)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if share := getattr(node, "workeroutput", {}).get("claims"):
+            self.shares.append(share)
+
+    def _own_share(self) -> dict[str, Any]:
+        share: dict[str, Any] = {"locks": [], "problems": [], "page_data": None, "selected": list(self.selected)}
+        try:
+            if self.config.option.claims_update_lock:
+                share["locks"] = [str(path) for path in self.session.update_locks()]
+            if self.outputs.html and self.judged:
+                ids = {bound: node for node, bound in self.selected.items() if isinstance(bound, ClaimCheck)}
+                share["page_data"] = build_page_data(self.session, ids).model_dump(mode="json")
+        except ClaimError as error:
+            share["problems"].append(str(error))
+        return share | {"report": self.session.report([], self.not_checked).as_json()}
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.config.option.collectonly:
+            return
+        if hasattr(self.config, "workeroutput"):
+            self.config.workeroutput["claims"] = self._own_share()
+            return
+        shares = [*self.shares, self._own_share()]
+        parts = [Report.model_validate(share["report"]) for share in shares]
+        self.report = parts[0].model_copy(
+            update={
+                "checks": [
+                    self.results[node]
+                    for node in dict.fromkeys([*shares[0]["selected"], *self.results])
+                    if node in self.results
+                ],
+                "not_run": [node for node in shares[0]["selected"] if node not in self.results],
+                **{
+                    name: sum(getattr(part, name) for part in parts)
+                    for name in ("generated_samples", "generated_tokens", "generation_seconds")
+                },
+            }
+        )
+        problems = sorted({problem for share in shares for problem in share["problems"]})
+        written = [Path(path) for path in sorted({path for share in shares for path in share["locks"]})]
+        try:
+            shown = next(
+                (PageData.model_validate(share["page_data"]) for share in shares if share["page_data"]), PageData()
+            )
+            written += self.outputs.write(self.report, shown, self.session.runtime.memo)
+        except ClaimError as error:
+            problems.append(str(error))
+        self.messages = [*map(text.wrote, written), *(f"error: {problem}" for problem in problems)]
+        if problems and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if not (self.report.checks or self.report.not_checked or self.messages):
+            return
+        terminalreporter.section("claims")
+        for line, colour in text.summary(self.report, each_check=self.config.get_verbosity() >= 0):
+            terminalreporter.line(line, **({colour: True} if colour else {}))
+        for message in self.messages:
+            terminalreporter.line(message, red=message.startswith("error"))

@@ -1,0 +1,208 @@
+"""Chooses the charts that fit a claim, and gathers their numbers and samples."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from octopus_check.checks.base import Selection
+from octopus_check.checks.figures import Reported
+from octopus_check.datatypes.samples import Point
+from octopus_check.evidence.store import Need
+from octopus_check.evidence.view import View
+from octopus_check.metrics.coherence import reasons
+from octopus_check.parsing.values import NUMBER
+from octopus_check.run.judging import cell_result, check_id
+from octopus_check.run.locking import with_companions
+from octopus_check.run.page_data import Chart, ClaimSection, Mark, PageData, Series, ShownSample
+from octopus_check.run.session import Session
+from octopus_check.stats.arms import Tally
+from octopus_check.studies.claims import Claim, ClaimCheck
+
+MOST_CURVES, MOST_PROMPT_CURVES = 6, 12
+
+
+@dataclass
+class _Curve:
+    """One sweep on some prompts, as far as the checks read it."""
+
+    view: View
+    selection: Selection
+    metric: str
+    label: str
+    views: dict[float, View] = field(default_factory=dict)
+
+    def series(self, metric: str | None = None) -> Series:
+        marks = []
+        for at, view in sorted(self.views.items()):
+            cell = cell_result(view, self.selection.only(at), metric or self.metric)
+            text = f"{cell.k}/{cell.n}" if cell.k is not None else f"{cell.mean:.3g}"
+            prompts = sorted({point.prompt for point in view.need(self.selection, self.metric).points})
+            marks.append(self._mark(at, cell.mean, prompts, low=cell.low, high=cell.high, text=text))
+        return Series(label=self.label, marks=marks)
+
+    def _mark(self, at: float, y: float, prompts: list[str], **more: object) -> Mark:
+        sweep = self.view.pick(self.selection).sweep
+        return Mark.model_validate({"x": at, "y": y, "sweep": sweep, "coefficient": at, "prompts": prompts, **more})
+
+    def by_prompt(self, labels: Mapping[str, str]) -> list[Series]:
+        arms = {at: view.arm(self.selection.only(at), self.metric) for at, view in sorted(self.views.items())}
+        # An early round reads only some prompts, so the arms of one curve can have different ones.
+        values = {at: dict(zip(arm.prompts, arm.by_prompt, strict=True)) for at, arm in arms.items()}
+        series = []
+        for prompt, label in labels.items():
+            if marks := [self._mark(at, own[prompt], [prompt]) for at, own in values.items() if prompt in own]:
+                series.append(Series(label=label, marks=marks))
+        return series
+
+    def by_direction(self) -> list[Series]:
+        series = []
+        for at in self.view.pick(self.selection).coefficients:
+            arm = self.view.arm(self.selection.only(at), self.metric)
+            marks = [self._mark(at, y, list(arm.prompts), direction=index) for index, y in enumerate(arm.by_direction)]
+            series.append(Series(label=f"{self.label} at {at:g}", marks=marks))
+        return series
+
+
+class _ClaimBuilder:
+    def __init__(self, claim: Claim, views: list[View]) -> None:
+        self.claim, self.views, self.store = claim, sorted(views, key=lambda view: view.look), views[0].store
+        self.known: dict[tuple[str, str, int | None], dict[Point, Tally]] = {}
+        self.fresh: list[Need] = []  # those whose samples are at hand
+        for view in self.views:
+            for need, found in with_companions(view):
+                self.known.setdefault((need.sweep.name, need.metric, need.size), {}).update(found.tallies)
+                self.fresh += [] if found.locked else [need]
+        self.labels = self._prompt_labels()
+
+    def _prompt_labels(self) -> dict[str, str]:
+        labels: dict[str, str] = {}
+        for sweep in dict.fromkeys(need.sweep for view in self.views for need in view.needs()):
+            for name, prompts in sweep.prompts.items():
+                ids = self.store.prompt_ids(self.claim, prompts)
+                at_hand = isinstance(prompts, tuple) or any(need.sweep is sweep for need in self.fresh)
+                texts = [each.text for each in self.store.inputs.prompts(prompts)] if at_hand else []
+                labels |= dict(
+                    zip(ids, texts or [f"{name} {number}" for number in range(1, len(ids) + 1)], strict=True)
+                )
+        return labels
+
+    def _has(self, view: View, selection: Selection, metric: str) -> bool:
+        need = view.need(selection, metric)
+        return set(need.points) <= self.known.get((need.sweep.name, metric, need.size), {}).keys()
+
+    def _curve(self, view: View, selection: Selection, metric: str) -> _Curve:
+        sweep, sets = self.claim.sweep_of(selection), tuple(self.claim.sets_of(selection))
+        label = sweep.name if sets == tuple(sweep.prompts) else f"{sweep.name}, {' and '.join(sets)}"
+        # Intervals are those of the last check to read each point, and later looks have more samples.
+        views = {
+            at: each for each in self.views for at in sweep.coefficients if self._has(each, selection.only(at), metric)
+        }
+        return _Curve(view, selection, metric, label, views)
+
+    def _chart(self, kind: str, title: str, metric: str, series: list[Series], beneath: Chart | None = None) -> Chart:
+        is_rate = self.claim.registry[metric].is_rate
+        if kind == "curves" and all(len(each.marks) == 1 for each in series):
+            kind = "points"
+        return Chart.model_validate(
+            {"kind": kind, "title": title, "metric": metric, "is_rate": is_rate, "series": series, "beneath": beneath}
+        )
+
+    def _companion(self, curves: list[_Curve], metric: str, title: str) -> Chart | None:
+        able = [c for c in curves if all(self._has(view, c.selection.only(at), metric) for at, view in c.views.items())]
+        return self._chart("curves", title, metric, [curve.series(metric) for curve in able]) if able else None
+
+    def charts(self) -> Iterator[Chart]:
+        by_metric: dict[str, dict[str, _Curve]] = {}
+        for view in self.views:
+            check = view.bound.check
+            if isinstance(check, Reported):
+                yield from _reported_chart(check, view)
+            for metric in list(check.metrics().values())[:1]:
+                curves = [self._curve(view, selection, metric) for selection in check.selections().values()]
+                by_metric.setdefault(metric, {}).update({curve.label: curve for curve in curves})
+                if len(curves) == 2 and any(view.pick(curve.selection).directions > 1 for curve in curves):
+                    series = [each for curve in curves for each in curve.by_direction()]
+                    yield self._chart("directions", f"{metric} among the random directions", metric, series)
+        for number, (metric, own) in enumerate(by_metric.items()):
+            yield from self._metric_charts(metric, list(own.values()), by_prompt=number == 0)
+        whole = {curve.selection.sweep: curve for own in by_metric.values() for curve in own.values()}
+        steered = [curve for curve in whole.values() if len(curve.views) > 1 or len(whole) > 1]
+        geometry = self._companion(steered, "norm_ratio", "Norm ratio and cosine")
+        if geometry and any(mark.y != 1 for series in geometry.series for mark in series.marks):
+            yield geometry.model_copy(update={"beneath": self._companion(steered, "cosine", "")})
+
+    def _metric_charts(self, metric: str, curves: list[_Curve], by_prompt: bool) -> Iterator[Chart]:
+        series = [curve.series() for curve in curves]
+        widest = max(curves, key=lambda curve: (len(curve.views), len(curve.view.strata(curve.selection))))
+        has_doses = len(widest.views) > 1
+        if has_doses and len(curves) > 2:
+            yield self._chart("heat", f"{metric} by coefficient and condition", metric, series)
+        if not has_doses or len(curves) <= MOST_CURVES:
+            beneath = None if metric == "degenerate" else self._companion(curves, "degenerate", "")
+            title = f"{metric} by {'coefficient' if has_doses else 'condition'}"
+            yield self._chart("curves", title, metric, series, beneath)
+        if by_prompt and has_doses and len(prompts := widest.by_prompt(self.labels)) > 1:
+            kind = "curves" if len(prompts) <= MOST_PROMPT_CURVES else "heat"
+            yield self._chart(kind, f"{metric} for each prompt of {widest.label}", metric, prompts)
+
+    def samples(self, texts: dict[str, int]) -> dict[str, list[ShownSample]]:
+        shown: dict[str, dict[tuple[Point, int], ShownSample]] = {}
+        for need in dict.fromkeys(self.fresh):
+            source, own = self.store.source(need.sweep), shown.setdefault(need.sweep.name, {})
+            listed = [(p, index, each) for p in need.points for index, each in enumerate(source.samples(p, need.size))]
+            meter = self.store.meter(self.claim, [sample for _, _, sample in listed])
+            measured = meter.values(need.metric), meter.spans(need.metric), reasons(meter, need.metric)
+            for (point, index, sample), value, spans, reason in zip(listed, *measured, strict=True):
+                if (point, index) not in own:
+                    own[point, index] = ShownSample(
+                        **point._asdict(), index=index, text=texts.setdefault(sample.text, len(texts))
+                    )
+                own[point, index].values[need.metric] = float(f"{value:.4g}")
+                if spans:
+                    own[point, index].spans[need.metric] = spans
+                if reason:
+                    own[point, index].reasons[need.metric] = reason
+        return {sweep: list(own.values()) for sweep, own in shown.items()}
+
+
+def _reported_chart(check: Reported, view: View) -> Iterator[Chart]:
+    """Figures that are keyed by coefficient make a curve."""
+    if "coef" in check.path and all(map(NUMBER.fullmatch, check.values)):
+        figures = zip(check.values, view.figures(check.summary, check.paths), strict=True)
+        marks = sorted((Mark(x=float(key), y=value, text=f"{value:.3g}") for key, value in figures), key=lambda m: m.x)
+        metric = check.path.rpartition("/")[2]
+        series = [Series(label=check.summary.name, marks=marks)]
+        yield Chart(
+            kind="curves", title=f"{metric} (the authors' own figures)", metric=metric, is_rate=False, series=series
+        )
+
+
+def _joined(charts: Iterator[Chart]) -> list[Chart]:
+    """Charts of one title become one, and a curve of one point is left out."""
+    joined: dict[str, Chart] = {}
+    for chart in charts:
+        first = joined.setdefault(chart.title, chart)
+        for series in chart.series:
+            if (known := next((each for each in first.series if each.label == series.label), None)) is None:
+                first.series.append(series)
+            elif chart.kind == "curves":
+                known.marks = sorted({mark.x: mark for mark in series.marks + known.marks}.values(), key=lambda m: m.x)
+    return [chart for chart in joined.values() if chart.kind != "curves" or any(len(s.marks) > 1 for s in chart.series)]
+
+
+def build_page_data(session: Session, ids: Mapping[ClaimCheck, str] | None = None) -> PageData:
+    """For checks that the session has judged (by default all), each with the id that its result has."""
+    ids = {bound: check_id(bound) for bound in session.views} if ids is None else ids
+    by_claim: dict[Claim, list[ClaimCheck]] = {}
+    for bound in ids:
+        by_claim.setdefault(bound.claim, []).append(bound)
+    texts: dict[str, int] = {}
+    claims = []
+    for claim, checks in by_claim.items():
+        section = ClaimSection(checks=[ids[bound] for bound in checks])
+        if views := [session.views[bound][-1] for bound in checks if bound in session.views]:
+            builder = _ClaimBuilder(claim, views)
+            section.charts, section.prompts = _joined(builder.charts()), builder.labels
+            section.samples = builder.samples(texts)
+            section.baselines = [name for name, sweep in claim.sweeps.items() if not sweep.steered_at(0)]
+        claims.append(section)
+    return PageData(claims=claims, texts=list(texts))

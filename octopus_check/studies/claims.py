@@ -1,0 +1,236 @@
+"""A claim with its study's settings applied and its names resolved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from octopus_check.checks.base import Check, Conditions, Picked, Selection
+from octopus_check.checks.guard import guarded_arms
+from octopus_check.common import limits
+from octopus_check.common.errors import unknown
+from octopus_check.datatypes.samples import Point, Prompt
+from octopus_check.metrics.base import MetricRegistry
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.references import PublishedFile
+from octopus_check.parsing.settings import Setup
+from octopus_check.parsing.values import NUMBER
+from octopus_check.parsing.yaml_file import KeyPath, YamlFile
+from octopus_check.studies.conditions import stated_conditions
+from octopus_check.studies.documents import ClaimFile
+from octopus_check.studies.prompts import BUILT_IN_SETS, built_in_prompts
+from octopus_check.studies.sweeps import Intervention, SweepSpec
+
+# A published set is fetched only when its text is needed, which judging from the lock is not.
+Prompts = tuple[Prompt, ...] | PublishedFile
+
+
+class ResolvedIntervention(NamedTuple):
+    """An intervention with the model, SAE and layer that apply to it."""
+
+    spec: Intervention
+    setup: Setup
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    name: str
+    spec: SweepSpec
+    setup: Setup
+    prompts: dict[str, Prompts]
+    matched: "Sweep | None" = None
+
+    @cached_property
+    def coefficients(self) -> tuple[float, ...]:
+        if self.matched:
+            return tuple(coefficient for coefficient in self.matched.coefficients if coefficient)
+        return tuple(sorted(self.spec.coefficients or (0.0,)))
+
+    @property
+    def _steers_like(self) -> "Sweep":
+        """A random control with `match` steers as the sweep that it matches does, but for its direction."""
+        return self.matched or self
+
+    @property
+    def steering(self) -> SweepSpec:
+        """The keys that say how it steers."""
+        return self._steers_like.spec
+
+    @property
+    def steering_setup(self) -> Setup:
+        return self._steers_like.setup
+
+    @cached_property
+    def interventions(self) -> tuple[ResolvedIntervention, ...]:
+        if not self.steering.steers:
+            return ()
+        resolved = [ResolvedIntervention(self.steering, self.steering_setup)]
+        for other in self.steering.also:
+            own_sae = {} if other.sae is None else {"sae": other.sae, "layer": None}
+            resolved.append(ResolvedIntervention(other, self.steering_setup.model_copy(update=own_sae)))
+        return tuple(resolved)
+
+    def steered_at(self, coefficient: float) -> bool:
+        """Clamping to 0 switches a feature off, which is not the baseline."""
+        return bool(coefficient) or any(each.spec.mode == "clamp" for each in self.interventions)
+
+    @property
+    def stated_layers(self) -> tuple[int, ...]:
+        """Empty where only the SAE can tell."""
+        layer = self.steering_setup.stated_layer
+        return tuple(sorted(self.steering.layers or (() if layer is None else (layer,))))
+
+    @property
+    def stated_model(self) -> dict[str, str]:
+        setup = self.setup
+        stated = {"id": setup.model.id.name, "dtype": setup.model.dtype} if setup.model else {}
+        keys = {"chat", "add_special_tokens", "prompt_template"}
+        form = setup.model_dump(mode="json", include=keys, exclude_none=True)
+        if form.get("chat") is True:
+            del form["chat"]
+        return stated | {"prompt format": ", ".join(f"{key}={value}" for key, value in form.items()) or "default"}
+
+    def site(self, coefficients: Sequence[float]) -> str:
+        """How it steers, and at which positions."""
+        acting = self.steering
+        site = f"{acting.mode} at {acting.positions} positions"
+        if acting.mode == "ablate":
+            site += f", {', '.join(f'{at:g}' for at in coefficients)} of {len(acting.features or [0])} direction(s)"
+        return site
+
+    def points(self, coefficients: Sequence[float], prompts: Sequence[str]) -> list[Point]:
+        directions = range(self.spec.random or 1)
+        return [Point(at, direction, prompt) for at in coefficients for prompt in prompts for direction in directions]
+
+    def verify_size(self, prompts: int) -> None:
+        cells = prompts * len(self.coefficients) * (self.spec.random or 1)
+        if (
+            cells > limits.SWEEP_CELLS
+            or cells * (self.spec.samples.most if self.spec.samples else 1) > limits.SWEEP_SAMPLES
+        ):
+            raise Invalid(f"over the limit of {limits.SWEEP_CELLS:,} cells or {limits.SWEEP_SAMPLES:,} samples a sweep")
+
+    def verify_budget(self) -> None:
+        later_tokens_only = any(each.spec.positions == "completion" for each in self.interventions)
+        if later_tokens_only and self.setup.sampling.max_new_tokens == 1:
+            raise Invalid(
+                "`positions: completion` acts from the second new token on, so with `max_new_tokens: 1` it steers "
+                "nothing. Use `positions: all`, or allow more tokens",
+                *self.spec.given("positions"),
+            )
+
+    def verify_live(self) -> None:
+        """Refuse a sweep that does not say enough to be generated."""
+        if self.setup.model is None:
+            raise Invalid("generating this sweep needs a `model`, here or in octopus.yaml")
+        if self.spec.samples is None:
+            raise Invalid("generating this sweep needs `samples`")
+        if not self.spec.steers and any(self.coefficients):
+            raise Invalid("generating this sweep needs `features`, `vector` or `random`")
+        if self.matched:
+            return self.matched.verify_live()
+        for intervention, setup in self.interventions:
+            if intervention.features and not setup.has_sae:
+                raise Invalid("`features` needs an `sae`, here or in octopus.yaml")
+            if not (setup.has_sae or intervention.layers or setup.stated_layer is not None):
+                raise Invalid("say where to steer, with `sae`, `layer` or `layers`")
+        return None
+
+
+@dataclass(eq=False)
+class Claim:
+    file: YamlFile
+    document: ClaimFile
+    study: Path  # the folder of the nearest octopus.yaml, which holds the lock
+    setup: Setup
+    registry: MetricRegistry
+    prompt_sets: Mapping[str, Prompts]
+    tags: tuple[str, ...]
+    family: Path | None  # the file or folder over whose checks error rates are corrected
+    sweeps: dict[str, Sweep] = field(default_factory=dict)
+    checks: list["ClaimCheck"] = field(default_factory=list)
+
+    @cached_property
+    def name(self) -> str:
+        return self.file.path.relative_to(self.study).as_posix()
+
+    def sweep_of(self, selection: Selection) -> Sweep:
+        if selection.sweep is None:
+            if len(self.sweeps) != 1:
+                raise Invalid(f"name the `sweep`. Valid choices: {', '.join(self.sweeps) or 'none are defined'}")
+            return next(iter(self.sweeps.values()))
+        if selection.sweep not in self.sweeps:
+            hint = f". For a coefficient, write {{at: {selection.sweep}}}" if NUMBER.fullmatch(selection.sweep) else ""
+            raise Invalid(unknown("sweep", selection.sweep, self.sweeps) + hint, "sweep")
+        return self.sweeps[selection.sweep]
+
+    def sets_of(self, selection: Selection) -> dict[str, Prompts]:
+        return self.named_sets(selection.prompts) if selection.prompts else self.sweep_of(selection).prompts
+
+    def named_sets(self, names: tuple[str, ...]) -> dict[str, Prompts]:
+        return {name: self._named_set(name) for name in names}
+
+    def _named_set(self, name: str) -> Prompts:
+        if name in self.prompt_sets:
+            return self.prompt_sets[name]
+        if name in BUILT_IN_SETS:
+            return built_in_prompts(name)
+        choices = unknown("prompt set", name, self.prompt_sets)
+        raise Invalid(f"{choices}. Built in: {', '.join(BUILT_IN_SETS)}", "prompts")
+
+    def pick(self, selection: Selection) -> Picked:
+        sweep = self.sweep_of(selection)
+        for coefficient in selection.at or ():
+            if coefficient not in sweep.coefficients:
+                valid = ", ".join(f"{each:g}" for each in sweep.coefficients)
+                raise Invalid(f"sweep {sweep.name!r} has no coefficient {coefficient:g}. Valid choices: {valid}", "at")
+        coefficients = tuple(sorted(selection.at or sweep.coefficients))
+        label = f"in {sweep.name} " * (len(self.sweeps) > 1 or not (selection.at or selection.prompts))
+        label += f"at {', '.join(f'{each:g}' for each in coefficients)} " * bool(selection.at)
+        label += f"on {', '.join(selection.prompts or ())}" * bool(selection.prompts)
+        steered = any(map(sweep.steered_at, coefficients))
+        return Picked(sweep.name, coefficients, label.strip(), sweep.spec.random or 0, steered)
+
+    def overlap(self, first: Selection, second: Selection) -> bool:
+        one, other = self.pick(first), self.pick(second)
+        if one.sweep != other.sweep or not set(one.coefficients) & set(other.coefficients):
+            return False
+        return bool(members(self.sets_of(first)) & members(self.sets_of(second)))
+
+    def stated(self, selection: Selection) -> Conditions:
+        sweep, sets = self.sweep_of(selection), self.sets_of(selection)
+        return stated_conditions(sweep, self.pick(selection).coefficients, sets)
+
+
+def members(sets: Mapping[str, Prompts]) -> set[str]:
+    """The ids of inline prompts, and the hashes of published sets."""
+    return {
+        member
+        for prompts in sets.values()
+        for member in ([prompts.sha256] if isinstance(prompts, PublishedFile) else [prompt.id for prompt in prompts])
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class ClaimCheck:
+    """One check of one claim."""
+
+    claim: Claim
+    check: Check
+    name: str
+    keys: KeyPath
+
+    @property
+    def line(self) -> int:
+        return self.claim.file.line(self.keys)
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """Every metric that its verdict rests on, with the guard's detector last."""
+        detector = [self.check.coherence] if guarded_arms(self.check, self.claim) else []
+        return list(dict.fromkeys([*self.check.metrics().values(), *detector]))
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.claim.tags, *self.check.tags)))

@@ -1,0 +1,58 @@
+"""The keys of an octopus.yaml and of a claim file."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema
+
+from octopus_check.checks.base import CHECKS, Check, Tag
+from octopus_check.common.errors import unknown
+from octopus_check.metrics.logic import Definition
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.references import Publication
+from octopus_check.parsing.settings import Setup
+from octopus_check.parsing.values import Several, Text
+from octopus_check.studies.prompts import PromptSet
+from octopus_check.studies.sweeps import SweepSpec
+
+# The published schema replaces this marker with the union of all checks.
+CHECK_SCHEMA = {"$comment": "check"}
+
+
+def _entry(value: Any, info: ValidationInfo) -> Check:
+    if not isinstance(value, dict) or not value:
+        raise Invalid(f"a check is written `- KIND: {{...}}`, where KIND is one of {', '.join(sorted(CHECKS))}")
+    kind, *others = value
+    if kind not in CHECKS:
+        raise Invalid(unknown("check", kind, CHECKS), kind)
+    if others:
+        advice = "start it with `- `" if others[0] in CHECKS else f"indent it under `{kind}`"
+        raise Invalid(f"this key stands beside `{kind}`; {advice}", others[0])
+    return CHECKS[kind].under(kind, value[kind], info.context)
+
+
+class StudyFile(Setup):
+    """An octopus.yaml. A nested one, or a claim, may override any of its keys."""
+
+    prompts: dict[str, PromptSet] = Field(default_factory=dict)
+    """Prompt sets by name: a list, `{file: NAME}` or `{builtin: neutral, first: N}`."""
+    metrics: dict[str, Definition] = Field(default_factory=dict)
+    """Metrics by name. A built-in name may be defined anew."""
+    published: Publication | None = None
+    """Pinned files on the web, under short names."""
+    correction: Literal["none", "bonferroni"] = "none"
+    """`bonferroni` divides each check's error rate by the number of checks under the file that says so."""
+    tags: Several[Tag] = ()
+    """pytest markers for every check under this file."""
+
+
+class ClaimFile(StudyFile):
+    """A claim."""
+
+    claim: Text
+    """The claim, as a sentence."""
+    source: Text | None = None
+    """Where it was published."""
+    sweeps: dict[str, SweepSpec] = Field(default_factory=dict)
+    """Sweeps by name."""
+    checks: tuple[Annotated[Check, PlainValidator(_entry), WithJsonSchema(CHECK_SCHEMA)], ...] = Field(min_length=1)
+    """What must hold. Each is one pytest item."""

@@ -1,0 +1,213 @@
+"""Reads studies and claims, and checks all that can be checked without evidence. It runs no code from them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from octopus_check.checks.base import Check, Selection, require_rate
+from octopus_check.checks.features import RankingCheck
+from octopus_check.common import limits
+from octopus_check.common.errors import ClaimError, unknown
+from octopus_check.common.files import read_text, shown
+from octopus_check.common.study_files import STUDY_FILE, claim_files, study_files
+from octopus_check.metrics.base import Metric, MetricRegistry
+from octopus_check.parsing import yaml_file
+from octopus_check.parsing.closed import Invalid, located
+from octopus_check.parsing.references import Place, Publication, PublishedFile
+from octopus_check.parsing.settings import Setup
+from octopus_check.parsing.yaml_file import YamlFile
+from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members
+from octopus_check.studies.documents import ClaimFile, StudyFile
+from octopus_check.studies.prompts import PromptFile, read_prompts
+
+Document = TypeVar("Document", bound=StudyFile)
+# Markers that pytest acts on would let a study's tags skip a check or excuse its failure.
+RESERVED_TAGS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "timeout", "flaky"}
+
+
+@dataclass(frozen=True)
+class Study:
+    """The settings in force in a folder."""
+
+    setup: Setup = field(default_factory=Setup)
+    prompts: dict[str, Prompts] = field(default_factory=dict)
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    published: dict[str, PublishedFile] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+    family: Path | None = None
+
+    def read(self, file: YamlFile, kind: type[Document]) -> tuple[Document, "Study"]:
+        """Validate a file, and apply its settings over these."""
+        data = {} if file.data is None else file.data
+        published = self.published
+        if isinstance(data, dict) and data.get("published"):
+            published = (
+                published | located(file, (), lambda: Publication.under("published", data["published"], None)).pinned()
+            )
+        document = located(file, (), lambda: kind.model_validate(data, context=Place(file.path.parent, published)))
+        prompts = {name: _prompts(file, name, each) for name, each in document.prompts.items()}
+        metrics = self.metrics | document.metrics
+        registry = MetricRegistry(metrics)
+        for name in document.metrics:
+            located(file, ("metrics", name), partial(registry.fingerprint, name))
+        located(file, (), partial(_verify_tags, document.tags))
+        family = self.family
+        if document.given("correction"):
+            family = None if document.correction == "none" else file.path if kind is ClaimFile else file.path.parent
+        setup, tags = self.setup.overridden(document), (*self.tags, *document.tags)
+        return document, Study(setup, self.prompts | prompts, metrics, published, tags, family)
+
+
+def _prompts(file: YamlFile, name: str, written: Prompts | PromptFile) -> Prompts:
+    if not isinstance(written, PromptFile):
+        return written
+    try:
+        return written.file if isinstance(written.file, PublishedFile) else read_prompts(written.file.path)
+    except ClaimError as error:
+        raise ClaimError(file.problem(("prompts", name, "file"), str(error))) from error
+
+
+def _verify_tags(tags: tuple[str, ...]) -> None:
+    if reserved := RESERVED_TAGS.intersection(tags):
+        raise Invalid(f"{min(reserved)!r} has a meaning of its own to pytest; choose another tag", "tags")
+
+
+def _read(path: Path) -> YamlFile:
+    return yaml_file.parse(path, read_text(path, limits.YAML_BYTES))
+
+
+class Loader:
+    """Reads each file once."""
+
+    def __init__(self) -> None:
+        self._studies: dict[Path, Study] = {}
+        self._claims: dict[Path, Claim] = {}
+        self._families: dict[Path, int] = {}
+
+    def study(self, folder: Path) -> Study:
+        if not (paths := study_files(folder)):
+            raise ClaimError(f"{shown(folder)} is not in a study: there is no {STUDY_FILE} in or above it")
+        study = Study()
+        for path in paths:
+            if path not in self._studies:
+                self._studies[path] = study.read(_read(path), StudyFile)[1]
+            study = self._studies[path]
+        return study
+
+    def claim(self, path: Path) -> Claim:
+        if path not in self._claims:
+            self._claims[path] = self.from_file(_read(path))
+        return self._claims[path]
+
+    def from_data(self, path: Path, document: dict[str, Any]) -> Claim:
+        """A claim that is written in Python, as if it were the file at `path`."""
+        return self.from_file(YamlFile(path, document))
+
+    def lone_sweep(self, folder: Path, keys: dict[str, Any], **settings: Any) -> Claim:
+        """A claim that only holds the sweep `sweep`, for those who want samples and no verdict."""
+        checks = [{"rate": {"metric": "placeholder", "below": 0.5}}]
+        return self.from_data(
+            folder / "<sweep>", {"claim": "A sweep", **settings, "sweeps": {"sweep": keys}, "checks": checks}
+        )
+
+    def from_file(self, file: YamlFile) -> Claim:
+        document, study = self.study(file.path.parent).read(file, ClaimFile)
+        own = {name: metric for check in document.checks for name, metric in check.own_metrics().items()}
+        folder = study_files(file.path.parent)[-1].parent
+        registry = MetricRegistry(study.metrics | own)
+        claim = Claim(file, document, folder, study.setup, registry, study.prompts, study.tags, study.family)
+        for name in sorted(document.sweeps, key=lambda name: bool(document.sweeps[name].match)):
+            claim.sweeps[name] = located(file, ("sweeps", name), partial(_sweep, claim, name))
+        for index, check in enumerate(document.checks):
+            keys = ("checks", index, check.key)
+            name = located(file, keys, partial(_name, claim, check))
+            claim.checks.append(ClaimCheck(claim, check, name, keys))
+            _verify_check(claim.checks[-1])
+        return claim
+
+    def claims(self, path: Path) -> Iterator[tuple[Path, Claim | ClaimError]]:
+        """Each claim file at or below `path`, with its claim or with what is wrong with it."""
+        for file in claim_files(path):
+            try:
+                yield file, self.claim(file)
+            except ClaimError as error:
+                yield file, error
+
+    def family_size(self, claim: Claim) -> int:
+        """The number of checks that share the error rate, whichever of them a run selects."""
+        if claim.family is None or claim.family == claim.file.path:
+            return len(claim.checks) if claim.family else 1
+        if claim.family not in self._families:
+            found = dict(self.claims(claim.family))
+            if broken := [path for path, each in found.items() if isinstance(each, ClaimError)]:
+                raise ClaimError(f"`correction` needs to count the study's checks, and {shown(broken[0])} is invalid")
+            self._families[claim.family] = sum(len(each.checks) for each in found.values() if isinstance(each, Claim))
+        return max(self._families[claim.family], len(claim.checks))
+
+
+def _sweep(claim: Claim, name: str) -> Sweep:
+    spec = claim.document.sweeps[name]
+    matched = None
+    if spec.match:
+        choices = {key: sweep for key, sweep in claim.sweeps.items() if sweep.spec.steers and not sweep.spec.match}
+        if (matched := choices.get(spec.match)) is None:
+            raise Invalid(unknown("steered sweep", spec.match, choices), "match")
+        if matched.spec.mode != "add" or matched.spec.also or not any(matched.coefficients):
+            raise Invalid("only a sweep that adds one direction has a norm to match", "match")
+    sweep = Sweep(name, spec, claim.setup.overridden(spec), claim.named_sets(spec.prompts), matched)
+    count = sum(1 if isinstance(prompts, PublishedFile) else len(prompts) for prompts in sweep.prompts.values())
+    if len(members(sweep.prompts)) < count:
+        raise Invalid("these sets share a prompt, which would count as two", "prompts")
+    sweep.verify_size(count)
+    sweep.verify_budget()
+    if not spec.recorded:
+        sweep.verify_live()
+    return sweep
+
+
+def _name(claim: Claim, check: Check) -> str:
+    taken = {each.name for each in claim.checks}
+    if check.name is None:
+        taken |= {other.name for other in claim.document.checks if other.name}
+        names = (check.default_name + (f"-{count}" if count > 1 else "") for count in range(1, len(taken) + 2))
+        return next(name for name in (re.sub(r"::+|[\[\]]", "_", name) for name in names) if name not in taken)
+    name = " ".join(check.name.split())
+    if "::" in name or "[" in name or not name.isprintable():
+        raise Invalid("a name cannot hold `::`, `[` or control characters, which pytest ids reserve", "name")
+    if name in taken:
+        raise Invalid(f"another check of this claim is named {name!r}", "name")
+    return name
+
+
+def _verify_selection(claim: Claim, selection: Selection) -> None:
+    claim.pick(selection)
+    sweep, sets = claim.sweep_of(selection), claim.sets_of(selection)
+    if not any(isinstance(prompts, PublishedFile) for prompts in (*sets.values(), *sweep.prompts.values())):
+        for name, prompts in sets.items():
+            if not members({name: prompts}) <= members(sweep.prompts):
+                raise Invalid(outside_the_sweep(name, sweep), "prompts")
+
+
+def outside_the_sweep(name: str, sweep: Sweep) -> str:
+    return f"sweep {sweep.name!r} does not run the prompts of {name!r}. Valid choices: {', '.join(sweep.prompts)}"
+
+
+def _verify_check(bound: ClaimCheck) -> None:
+    claim, check = bound.claim, bound.check
+    for role, selection in check.selections().items():
+        located(claim.file, (*bound.keys, *filter(None, [role])), partial(_verify_selection, claim, selection))
+    for key, metric in (check.metrics() | {"coherence": check.coherence}).items():
+        located(claim.file, (*bound.keys, key), partial(claim.registry.fingerprint, metric))
+    located(claim.file, bound.keys, partial(require_rate, claim, check.coherence, "coherence"))
+    located(claim.file, bound.keys, partial(_verify_tags, check.tags))
+    if isinstance(check, RankingCheck):
+        located(claim.file, bound.keys, partial(_verify_one_setup, claim, check))
+    located(claim.file, bound.keys, partial(check.verify, claim))
+
+
+def _verify_one_setup(claim: Claim, check: RankingCheck) -> None:
+    if claim.sweep_of(check.target).setup != claim.sweep_of(check.control).setup:
+        raise Invalid("`target` and `control` must have the same model, SAE, prompt format and sampling", "control")

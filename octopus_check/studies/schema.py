@@ -1,0 +1,57 @@
+"""The JSON Schema of study and claim files, from the classes that read them."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from octopus_check.checks.base import CHECKS
+from octopus_check.metrics.base import BUILT_IN, KINDS
+from octopus_check.metrics.logic import METRIC_SCHEMA
+from octopus_check.studies.documents import CHECK_SCHEMA, ClaimFile, StudyFile
+
+
+class _Generator(GenerateJsonSchema):
+    def nullable_schema(self, schema: Any) -> Any:
+        return self.generate_inner(schema["schema"])  # a key may be left out, but not left empty
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def _reference(kind: type) -> dict[str, str]:
+    return {"$ref": f"#/$defs/{kind.__name__}"}
+
+
+def _linked(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_linked(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    linked = {key: _linked(item) for key, item in value.items() if not (key == "default" and item in (None, []))}
+    if (marker := linked.pop("$comment", None)) in (METRIC_SCHEMA["$comment"], CHECK_SCHEMA["$comment"]):
+        linked["$ref"] = f"#/$defs/{marker}"
+    return linked
+
+
+def json_schema() -> dict[str, Any]:
+    """One schema for both kinds of file, so that an editor needs one rule."""
+    metrics = [*KINDS.values(), *BUILT_IN.values()]
+    kinds: list[type[BaseModel]] = [ClaimFile, StudyFile, *CHECKS.values(), *metrics]
+    definitions = _linked(
+        models_json_schema([(kind, "validation") for kind in kinds], schema_generator=_Generator)[1]["$defs"]
+    )
+    definitions["metric"] = {"anyOf": [_reference(kind) for kind in metrics]}
+    definitions["check"] = {
+        "type": "object",
+        "properties": {key: _reference(kind) for key, kind in CHECKS.items()},
+        "additionalProperties": False,
+        "minProperties": 1,
+        "maxProperties": 1,
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "An octopus-check claim or study",
+        "anyOf": [_reference(ClaimFile), _reference(StudyFile)],
+        "$defs": definitions,
+    }

@@ -1,0 +1,169 @@
+"""Sweeps as they are written: an intervention, its coefficients, prompts and samples."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
+
+from octopus_check.common import limits
+from octopus_check.datatypes.requests import Positions
+from octopus_check.datatypes.revisions import Mode
+from octopus_check.parsing.closed import Closed, Invalid, refuse_repeats
+from octopus_check.parsing.references import AnyFile
+from octopus_check.parsing.settings import SaeSpec, Setup
+from octopus_check.parsing.values import Count, Feature, Index, Number, Positive, Several, feature
+
+LOOKS = 3
+NEW_TOKENS = 256  # where `max_new_tokens` is unset
+
+
+def _weighted(value: Any) -> Any:
+    listed = value if isinstance(value, dict | list) else [value]
+    refuse_repeats(map(feature, listed), "feature")
+    return value if isinstance(value, dict) else dict.fromkeys(listed, 1.0)
+
+
+_NUMBER = {"type": ["number", "string"]}
+Features = Annotated[
+    dict[Feature, Number],
+    Field(min_length=1),
+    BeforeValidator(_weighted),
+    WithJsonSchema(
+        {"anyOf": [_NUMBER, {"type": "array", "items": _NUMBER}, {"type": "object", "additionalProperties": _NUMBER}]}
+    ),
+]
+
+
+class Vector(Closed):
+    """A steering vector in a file. A bare value is its `file`."""
+
+    shorthand = "file"
+    file: AnyFile
+    """A `.npy` or `.safetensors` file with one vector."""
+    key: str | None = None
+    """The tensor's name, where a safetensors file has several."""
+    normalize: bool = False
+    """Scale it to unit length. `scale: residual` does so anyway."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"file": value} if isinstance(value, dict) and "url" in value else super().expand(value)
+
+
+class Samples(Closed):
+    """How many samples each cell has. A bare number is `exactly`."""
+
+    shorthand = "exactly"
+    exactly: Count | None = None
+    """This many."""
+    max: Count | None = None
+    """At most this many, in rounds that add prompts and then samples until every check on the sweep is decided."""
+    min: Count | None = None
+    """For a recording with unequal cells: all that it has, and at least this many."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise Invalid("give a number, {max: N} or {min: N}")
+        return self
+
+    @property
+    def most(self) -> int:
+        return self.exactly or self.max or self.min or 0
+
+    def at_look(self, look: int) -> int | None:
+        """The samples of each cell at look 0, 1 or 2, or None for all that a recording has."""
+        return -(-self.max // 2 ** (LOOKS - 1 - look)) if self.max else self.exactly
+
+
+class Intervention(Closed):
+    """A change to the residual stream, whose size the sweep's coefficient sets."""
+
+    features: Features | None = None
+    """SAE features, whose unit decoder directions are summed. `{FEATURE: WEIGHT}` gives each a weight."""
+    vector: Vector | None = None
+    """A direction from a file."""
+    mode: Mode = "add"
+    """`add` the coefficient times the direction; `ablate` that share of it (1 is all); `clamp` each feature to it."""
+    scale: Literal["absolute", "residual"] = "absolute"
+    """`residual` makes coefficients multiples of the typical token's residual norm at the layer."""
+    positions: Positions = "all"
+    """The tokens that are steered."""
+    layers: Several[Index] | None = None
+    """Blocks to steer after, all at once, in place of the SAE's own."""
+    sae: SaeSpec | None = None
+    """The SAE, if not the study's."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.features and self.vector:
+            raise Invalid("give `features` or `vector`, not both; `also` adds a second intervention", "vector")
+        if self.features and 0 in self.features.values():
+            raise Invalid("a weight of 0 steers nothing; leave the feature out", "features")
+        if self.mode == "clamp" and (not self.features or self.layers):
+            raise Invalid("`clamp` needs `features`, and acts at the SAE's own layer", "mode")
+        if self.mode == "ablate" and (self.scale != "absolute" or set((self.features or {}).values()) - {1}):
+            raise Invalid("with `ablate` the coefficient is the share removed, so it takes no scale or weights", "mode")
+        return self
+
+
+class SweepSpec(Intervention, Setup):
+    """Samples for each coefficient and prompt. With no intervention it is unsteered, at coefficient 0."""
+
+    random: Annotated[Count, Field(le=limits.DIRECTIONS)] | None = None
+    """This many seeded random unit directions, in place of `features`."""
+    also: tuple[Intervention, ...] = ()
+    """More interventions at the same coefficient, such as features of an SAE at another layer.
+    Each takes the sweep's `scale`, unless it states its own or ablates."""
+    coefficients: Annotated[Several[Number], Field(max_length=limits.COEFFICIENTS)] | None = None
+    """The doses."""
+    match: str | None = None
+    """In place of `coefficients`: another sweep, whose perturbation norms, layers and positions this one takes."""
+    prompts: Several[str]
+    """The names of its prompt sets: the study's own, or the built-in `neutral`."""
+    samples: Samples | None = None
+    """For each cell. A recording may leave it out if its cells are equal."""
+    recorded: Several[AnyFile] | None = None
+    """JSON, JSON Lines or CSV files to take the samples from."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """`{OUR NAME: THEIR NAME}` for a recording's columns."""
+    direction_norm: Positive | None = None
+    """For a recording: the length of the summed direction, which otherwise only the SAE can tell."""
+
+    @property
+    def steers(self) -> bool:
+        return bool(self.features or self.vector or self.random)
+
+    @field_validator("also")
+    @classmethod
+    def _inherits_the_scale(cls, also: tuple[Intervention, ...], info: ValidationInfo) -> tuple[Intervention, ...]:
+        """The coefficient is shared, so its unit is too."""
+        scale = {"scale": info.data.get("scale")}
+        return tuple(
+            each if each.given("scale") or each.mode == "ablate" else each.model_copy(update=scale) for each in also
+        )
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.random and (others := self.given("features", "vector", "also")):
+            raise Invalid(f"`random` does not go with `{others[0]}`", "random")
+        for index, other in enumerate(self.also):
+            if not (other.features or other.vector) or not self.steers:
+                raise Invalid("the sweep and each intervention need `features` or `vector`", "also", index)
+        if self.match and (
+            others := self.given("coefficients", "scale", "mode", "layers", "positions", "sae", "layer")
+        ):
+            raise Invalid(f"`match` takes the place of `{others[0]}`", others[0])
+        if self.match and not self.random:
+            raise Invalid("`match` is for a sweep of `random` directions", "match")
+        if self.steers and not (self.coefficients or self.match):
+            raise Invalid("give `coefficients`")
+        if not self.steers and not self.recorded and any(self.coefficients or ()):
+            raise Invalid("say what is steered, with `features`, `vector` or `random`", "coefficients")
+        if self.random and 0 in (self.coefficients or ()):
+            raise Invalid("at 0 all directions are one cell; put the baseline in a sweep of its own", "coefficients")
+        if not self.recorded:
+            if self.samples is None or self.samples.min:
+                raise Invalid("give `samples`: a number, or {max: N}", *self.given("samples"))
+            for key in self.given("columns", "direction_norm"):
+                raise Invalid("this is for a sweep with `recorded`", key)
+        return self

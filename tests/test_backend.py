@@ -1,0 +1,89 @@
+"""The seams around model work: another back end, the stock model, and private operators that are missing."""
+
+import pytest
+import torch
+
+from octopus_check import Options, Session
+from octopus_check.backend.cached import CachedBackend
+from octopus_check.backend.memo import Memo
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.requests import Cell, Exchange, Sampling
+from octopus_check.engine import Engine, packing
+from tests import reference
+from tests.test_engine_parity import TINY_PROMPTS, generate
+from tests.test_engine_shortcuts import own_loss, save_trained_looking
+
+EXCHANGES = [Exchange(prompt, (7, 8, 9)) for prompt in TINY_PROMPTS]
+
+
+def test_the_cache_wraps_any_back_end_and_asks_it_only_for_what_is_missing(runtime, tiny):
+    class Lengths:
+        def mean_nll(self, _source, exchanges):
+            asked.append(len(exchanges))
+            return enumerate(float(len(each.prompt)) for each in exchanges)
+
+    asked, model = [], runtime.sources.model(tiny / "model")
+    backend = CachedBackend(Lengths, Memo(runtime.cache, None))
+    assert backend.mean_nll(model, EXCHANGES[:1]) == [5]
+    assert backend.mean_nll(model, EXCHANGES) == list(map(len, TINY_PROMPTS))
+    assert asked == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "layer"), [("blocks.3.hook_resid_post", 3), ("blocks.0.hook_resid_pre", -1), ("model.layers.7", 7)]
+)
+def test_hook_points_by_name(name, layer):
+    assert HookPoint.named(name) == HookPoint(layer)
+    with pytest.raises(ClaimError, match="only the residual stream"):
+        HookPoint.named(name + ".mlp")
+
+
+def assert_runs_as_transformers_does(engine, source):
+    network = reference.load(source.folder)
+    cells = [Cell(source, prompt, (), Sampling(8, temperature=0, stop=(2, 3)), 0) for prompt in TINY_PROMPTS]
+    found = generate(engine, cells)
+    assert [found[cell.key, 0].tokens for cell in cells] == [
+        reference.greedy(network, c.prompt, 8, {})[0] for c in cells
+    ]
+    losses = dict(engine.mean_nll(source, EXCHANGES))
+    assert losses == pytest.approx({at: own_loss(network, each) for at, each in enumerate(EXCHANGES)}, abs=1e-4)
+
+
+def own_modules(engine, source):
+    kinds = {type(module) for module in engine.model(source).network.modules()}
+    return {kind.__name__ for kind in kinds if kind.__module__.startswith("octopus_check")}
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_the_plain_engine_is_the_stock_model(architecture, tmp_path, monkeypatch):
+    monkeypatch.delattr("octopus_check.engine.model.Model.attention")
+    with Session(Options(engine="plain", device="cpu")) as session:
+        source = session.runtime.sources.model(save_trained_looking(tmp_path, architecture))
+        assert_runs_as_transformers_does(session.runtime.engine, source)
+        assert not own_modules(session.runtime.engine, source)
+
+
+@pytest.fixture
+def probed_again():
+    yield
+    packing._packs.cache_clear()
+    packing._stores_halves.cache_clear()
+
+
+@pytest.mark.skipif(not packing.can_pack(torch.device("cpu"), torch.float32), reason="packing is for x86 only")
+@pytest.mark.parametrize("replacement", [None, lambda inputs, *_: inputs], ids=["missing", "changed"])
+@pytest.mark.parametrize(
+    ("library", "operator", "left"),
+    [("mkldnn", "_linear_pointwise", None), ("quantized", "linear_dynamic_fp16", "FullLinear")],
+)
+def test_private_operators_are_probed(
+    library, operator, left, replacement, runtime, tmp_path, monkeypatch, probed_again
+):
+    stand_in = type("Operator", (), {"default": staticmethod(replacement)} if replacement else {})
+    monkeypatch.setattr(getattr(torch.ops, library), operator, stand_in)
+    packing._packs.cache_clear()
+    packing._stores_halves.cache_clear()
+    engine, source = Engine("cpu"), runtime.sources.model(save_trained_looking(tmp_path, "llama", torch.bfloat16))
+    assert_runs_as_transformers_does(engine, source)
+    assert own_modules(engine, source) & {"FullLinear", "HalfStoredLinear"} == {left} - {None}
