@@ -1,23 +1,61 @@
 """Claims about sparse-autoencoder features, written in YAML and checked by pytest."""
 
+import typing
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
+if typing.TYPE_CHECKING:
+    from octopus_check.checks.base import Check, Evidence, MetricCheck, OneSelection, Scope, Selection, each_dose
+    from octopus_check.checks.comparisons import Comparison
     from octopus_check.common.errors import ClaimError
     from octopus_check.common.options import Options
+    from octopus_check.datatypes.samples import Sample
     from octopus_check.discovery.discover import discover
     from octopus_check.discovery.matrix import matrix
     from octopus_check.discovery.relabel import relabel
     from octopus_check.discovery.screen import screen
+    from octopus_check.metrics.base import Meter, Metric
+    from octopus_check.parsing.closed import Invalid
+    from octopus_check.parsing.values import Amount, Count, Number, Several, Share, Text
+    from octopus_check.run.results import Report, Result
     from octopus_check.run.session import Session
+    from octopus_check.stats.estimates import Gap, Level
+    from octopus_check.stats.logic import All, Any, Beyond, Fact, Statement
 
-__all__ = ["ClaimError", "Options", "Session", "discover", "matrix", "relabel", "screen"]
-_HOMES = {"ClaimError": "common.errors", "Options": "common.options", "Session": "run.session"}
+# fmt: off
+__all__ = [
+    "All", "Amount", "Any", "Beyond", "Check", "ClaimError", "Comparison", "Count", "Evidence", "Fact", "Gap",
+    "Invalid", "Level", "Meter", "Metric", "MetricCheck", "Number", "OneSelection", "Options", "Report", "Result",
+    "Sample", "Scope", "Selection", "Session", "Several", "Share", "Statement", "Text",
+    "discover", "each_dose", "matrix", "relabel", "screen",
+]
+# fmt: on
+_NAMES_BY_MODULE = {
+    "checks.base": ("Check", "Evidence", "MetricCheck", "OneSelection", "Scope", "Selection", "each_dose"),
+    "checks.comparisons": ("Comparison",),
+    "common.errors": ("ClaimError",),
+    "common.options": ("Options",),
+    "datatypes.samples": ("Sample",),
+    "discovery.discover": ("discover",),
+    "discovery.matrix": ("matrix",),
+    "discovery.relabel": ("relabel",),
+    "discovery.screen": ("screen",),
+    "metrics.base": ("Meter", "Metric"),
+    "parsing.closed": ("Invalid",),
+    "parsing.values": ("Amount", "Count", "Number", "Several", "Share", "Text"),
+    "run.results": ("Report", "Result"),
+    "run.session": ("Session",),
+    "stats.estimates": ("Gap", "Level"),
+    "stats.logic": ("All", "Any", "Beyond", "Fact", "Statement"),
+}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     # Every pytest run on the machine imports this package, so its parts load on first use.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'discovery.' + name)}"), name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import LocalFile, PublishedFile
+from octopus_check.parsing.registry import Registry
 from octopus_check.parsing.settings import BOOLEANS
 from octopus_check.parsing.values import NUMERIC, Number, Several, Text, amount
 from octopus_check.stats.arms import Arm
@@ -17,7 +18,6 @@ from octopus_check.stats.logic import Statement
 
 Verdict = Literal["holds", "refuted", "inconclusive", "error"]
 Tag = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")]
-CHECKS: dict[str, type["Check"]] = {}
 
 
 class Selection(Closed):
@@ -101,7 +101,7 @@ class Evidence(Scope, Protocol):
 
 
 class Check(Closed):
-    """One pytest item. A subclass that sets `key` joins the language, the schema and the reference."""
+    """One pytest item. Claims name a registered subclass by its `key`; see docs/extending.md."""
 
     key: ClassVar[str]
     stops_early: ClassVar[bool] = True  # whether `samples: {max: N}` may decide it on fewer samples
@@ -128,11 +128,6 @@ class Check(Closed):
     live_only: bool = False
     """Run it only with `--claims-evidence=live`, and otherwise count it as not checked."""
 
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: object) -> None:
-        if key := vars(cls).get("key"):
-            CHECKS[key] = cls
-
     @model_validator(mode="after")
     def _expectation_has_a_reason(self) -> Self:
         if self.expect != "holds" and not self.reason:
@@ -154,8 +149,8 @@ class Check(Closed):
         return "-".join([self.key, *list(self.metrics().values())[:1]])
 
     def selections(self) -> dict[str, Selection]:
-        """The cells it reads, by the key that names them ('' for a check that is its own selection)."""
-        return {}
+        """The cells that it reads, by the key that names them. By default, its fields of type `Selection`."""
+        return {name: value for name, value in self if isinstance(value, Selection)}
 
     def metrics(self) -> dict[str, str]:
         """The metrics it reads in each selection, by the key that names them."""
@@ -187,6 +182,13 @@ class Check(Closed):
         return Level(evidence.arm(selection, metric), self.pooled, f"{metric} {evidence.pick(selection).label}")
 
 
+def _lacks_statement(kind: type[Check], key: str) -> str | None:
+    return "must define `statement`" if kind.statement is Check.statement else None
+
+
+CHECKS = Registry("check", Check, "key", _lacks_statement)
+
+
 class MetricCheck(Check):
     metric: str
     """The metric, built in or defined under `metrics`."""
@@ -208,7 +210,7 @@ class OneSelection(MetricCheck):
         return Selection.model_construct(sweep=self.sweep, at=self.at, prompts=self.prompts)
 
     def selections(self) -> dict[str, Selection]:
-        return {"": self.selection}
+        return {"": self.selection} | super().selections()  # the check's own keys select, so no key names it
 
 
 def each_dose(scope: Scope, selection: Selection) -> list[Selection]:

@@ -108,9 +108,6 @@ class Exceeds(Comparison):
             raise Invalid("`by` must be at least 0 and `times` at least 1", *self.given("by", "times"))
         return self
 
-    def selections(self) -> dict[str, Selection]:
-        return {"of": self.of, "over": self.over}
-
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
         if scope.registry[self.metric].is_rate:
@@ -145,9 +142,6 @@ class Equivalent(Comparison):
     """The second selection."""
     within: Positive
     """The margin, in the metric's own units."""
-
-    def selections(self) -> dict[str, Selection]:
-        return {"of": self.of, "to": self.to}
 
     def verify(self, scope: Scope) -> None:
         super().verify(scope)

@@ -55,9 +55,6 @@ class TargetAndControl(Check):
     control: Selection
     """Samples that do not."""
 
-    def selections(self) -> dict[str, Selection]:
-        return {"target": self.target, "control": self.control}
-
     def verify(self, scope: Scope) -> None:
         if scope.overlap(self.target, self.control):
             raise Invalid("`target` and `control` share cells; narrow them with `prompts`", "control")

@@ -36,7 +36,7 @@ def _measures_damage(registry: MetricRegistry, metric: Metric | str, detector: s
         part = registry[name]
         if name in (detector, *DETECTORS) or part.built_in in DAMAGE or id(part) in seen:
             continue
-        if not part.members():
+        if part.is_leaf:
             return False
         seen.add(id(part))
         waiting += part.members()

@@ -1,5 +1,1 @@
-"""Metrics: a value for each sample. Importing a module registers its metrics."""
-
-from octopus_check.metrics import coherence, judge, lemmas, logic, numeric, phrases, user_code
-
-__all__ = ["coherence", "judge", "lemmas", "logic", "numeric", "phrases", "user_code"]
+"""Metrics: each gives a value for every sample."""

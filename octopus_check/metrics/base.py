@@ -1,23 +1,27 @@
 """What a metric is, and the registry of those that a claim can name."""
 
+import math
+import numbers
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from octopus_check.backend.services import MetricServices
 from octopus_check.common import limits
 from octopus_check.common.digests import digest
-from octopus_check.common.errors import unknown
+from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.datatypes.samples import Sample
 from octopus_check.parsing.closed import Closed, Invalid
+from octopus_check.parsing.providers import credit, foreign_code, key_of, provenance, providers_of
+from octopus_check.parsing.registry import Registry
 from octopus_check.parsing.settings import ModelSpec
 
 Span = tuple[int, int]
-KINDS: dict[str, type["Metric"]] = {}  # by the key that marks a definition of that kind
-BUILT_IN: dict[str, type["Metric"]] = {}
 
 
 class Dependencies(BaseModel):
@@ -29,7 +33,7 @@ class Dependencies(BaseModel):
 
 
 class Metric(Closed):
-    """A value for each sample. A subclass that sets `key` or `built_in` joins the language, schema and reference."""
+    """A value for each sample. Claims name a registered subclass by `key` or `built_in`; see docs/extending.md."""
 
     key: ClassVar[str | None] = None
     built_in: ClassVar[str | None] = None
@@ -41,20 +45,19 @@ class Metric(Closed):
     reads: Literal["answer", "thinking"] = "answer"
     """The part of a reasoning model's reply that it measures."""
 
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: object) -> None:
-        if key := vars(cls).get("key"):
-            KINDS[key] = cls
-        if name := vars(cls).get("built_in"):
-            BUILT_IN[name] = cls
-
     @property
     def is_rate(self) -> bool:
         """Whether each value is yes or no."""
         return True
 
     def members(self) -> Sequence["Metric | str"]:
+        """The metrics whose values it reads, as names or definitions."""
         return ()
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether it reads the samples, and not only its members' values. A provider's metric may do both."""
+        return not self.members() or bool(providers_of(type(self)))
 
     def identity(self) -> object:
         """All that decides its values, other than its members."""
@@ -99,13 +102,37 @@ class Metric(Closed):
         return [[] for _ in samples]
 
 
+def _lacks_key_field(kind: type[Metric], key: str) -> str | None:
+    if key in ("builtin", *Metric.keys()):
+        return "takes a key that is reserved"
+    return None if key in kind.keys() else f"needs a field named `{key}`"  # noqa: SIM118
+
+
+def _lacks_builtin_field(kind: type[Metric], name: str) -> str | None:
+    field = kind.model_fields.get("builtin")
+    return None if field and field.annotation == Literal[name] else f'needs the field `builtin: Literal["{name}"]`'
+
+
+KINDS = Registry("metric", Metric, "key", _lacks_key_field)  # those that a study defines, with parameters
+BUILT_IN = Registry("built-in metric", Metric, "built_in", _lacks_builtin_field)
+
+
+def checked_value(value: object, is_rate: bool, subject: str, hint: str) -> float:
+    """A value from other people's code. `hint` says how they declare a numeric metric."""
+    if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
+        raise ClaimError(f"{subject} returned {value!r}, not True, False or a finite number")
+    if is_rate and float(value) not in (0, 1):
+        raise ClaimError(f"{subject} returned {value!r}, not True or False; did you mean `{hint}`?")
+    return float(value)
+
+
 class MetricRegistry:
     """Metrics by name: a study's own, over the built-in ones."""
 
     def __init__(self, defined: Mapping[str, Metric]) -> None:
         self.defined = defined
         self._built_in: dict[str, Metric] = {}
-        self._fingerprints: dict[int, str] = {}
+        self._fingerprints: dict[int, tuple[Metric, str]] = {}  # by id; holding the metric keeps its id unique
 
     def __getitem__(self, metric: Metric | str) -> Metric:
         if isinstance(metric, Metric):
@@ -131,22 +158,23 @@ class MetricRegistry:
             members = [self.fingerprint(member, (*within, id(metric))) for member in metric.members()]
             kind = metric.key or metric.built_in
             part = [] if metric.reads == "answer" else [metric.reads]
-            self._fingerprints[id(metric)] = digest(kind, metric.revision, metric.identity(), members, *part)
-        return self._fingerprints[id(metric)]
+            fingerprint = digest(kind, metric.revision, metric.identity(), members, *part, *provenance(type(metric)))
+            self._fingerprints[id(metric)] = metric, fingerprint
+        return self._fingerprints[id(metric)][1]
 
     def key(self, name: Metric | str) -> Hashable:
         """Equal for metrics that give the same values in this run."""
         return self.fingerprint(name), frozenset(leaf.place() for leaf in self.leaves(name))
 
     def leaves(self, name: Metric | str, of_answer: bool = False) -> list[Metric]:
-        """The distinct metrics without members that `name` rests on, or only those that it applies to the answer."""
+        """The metrics within `name` that read samples. `of_answer` leaves out those that read the thinking."""
         found, waiting = {}, [self[name]]
         while waiting:
             metric = waiting.pop()
             if id(metric) not in found and not (of_answer and metric.reads == "thinking"):
                 found[id(metric)] = metric
                 waiting += [self[member] for member in metric.members()]
-        return [metric for metric in found.values() if not metric.members()]
+        return [metric for metric in found.values() if metric.is_leaf]
 
 
 @dataclass
@@ -159,13 +187,31 @@ class Meter:
 
     def __post_init__(self) -> None:
         self._values: dict[Hashable, Sequence[float]] = {}
+        self._allowed: Sequence[Metric | str] | None = None  # for a provider's metric, its members
 
     def values(self, name: Metric | str) -> Sequence[float]:
+        """A metric's value for each sample."""
+        if self._allowed is not None and name not in self._allowed:
+            # Only members count in a fingerprint, so a change to any other metric would leave the lock looking fresh.
+            raise ClaimError(f"{name!r} is not one of its `members`")
         metric, key = self.registry[name], self.registry.key(name)
         if key not in self._values:
             meter = self._of_thinking if metric.reads == "thinking" else self
-            self._values[key] = metric.measure(meter.samples, meter)
+            self._values[key] = meter._measure(metric)
         return self._values[key]
+
+    def _measure(self, metric: Metric) -> Sequence[float]:
+        meter = copy(self)  # shares the values measured so far
+        if not providers_of(type(metric)):
+            meter._allowed = None
+            return metric.measure(self.samples, meter)
+        meter._allowed = metric.members()
+        subject = f"the metric `{key_of(type(metric))}` of {credit(type(metric))}"
+        with foreign_code(subject):
+            values = list(metric.measure(tuple(self.samples), meter))
+        if len(values) != len(self.samples):
+            raise ClaimError(f"{subject} returned {len(values)} values for {len(self.samples)} samples")
+        return [checked_value(value, metric.is_rate, subject, "is_rate") for value in values]
 
     @cached_property
     def _of_thinking(self) -> "Meter":

@@ -9,6 +9,7 @@ from octopus_check.common.errors import unknown
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import BUILT_IN, KINDS, Meter, Metric
 from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.providers import credit
 from octopus_check.parsing.values import Number
 
 
@@ -20,9 +21,20 @@ def _definition(value: Any, info: ValidationInfo) -> Metric:
         if (name := str(value["builtin"])) not in BUILT_IN:
             raise Invalid(unknown("built-in metric", name, BUILT_IN), "builtin")
         return BUILT_IN[name].model_validate(value, context=info.context)
-    if not (marks := [key for key in value if key in KINDS]):
-        raise Invalid(unknown("kind of metric", first := next(iter(value)), kinds), first)
-    return KINDS[marks[0]].model_validate(value, context=info.context)
+    keys = [key for key in value if key in KINDS]
+    if not keys:
+        first = next(iter(value))
+        raise Invalid(unknown("kind of metric", first, kinds), first)
+    return _kind_with(keys).model_validate(value, context=info.context)
+
+
+def _kind_with(keys: list[str]) -> type[Metric]:
+    """One kind's key can be an option of another, as `above` may be, so the order of the keys must not decide."""
+    fitting = [key for key in keys if set(keys) <= set(KINDS[key].keys())]
+    if len(fitting) > 1:
+        named = [f"`{key}` of {credit(KINDS[key]) or 'octopus-check'}" for key in fitting]
+        raise Invalid(f"this could define the metric {' or '.join(named)}; uninstall one of those packages")
+    return KINDS[fitting[0] if fitting else keys[0]]
 
 
 def _member(value: Any, info: ValidationInfo) -> Metric | str:

@@ -1,11 +1,8 @@
 """Metrics written in Python. Nothing is imported until there are samples to measure, and consent."""
 
-import math
-import numbers
 from collections.abc import Hashable, Sequence
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
 from octopus_check.backend.services import MetricServices
@@ -13,8 +10,9 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.datatypes.samples import Sample
-from octopus_check.metrics.base import Dependencies, Meter, Metric
+from octopus_check.metrics.base import Dependencies, Meter, Metric, checked_value
 from octopus_check.metrics.program import Function
+from octopus_check.parsing.providers import foreign_code
 from octopus_check.parsing.references import local_file
 
 
@@ -58,19 +56,8 @@ class Python(Metric):
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         name = f"{shown(self.python.path)}:{self.python.name}"
         meter.services.require_consent("python", f"running the metric {name}")
-        try:
+        with foreign_code(f"the metric {name}"):
             values = self.python.apply([sample.text for sample in samples])
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # sys.exit(0) and pytest.skip() must not pass for success
-            raise ClaimError(f"the metric {name} raised {type(error).__name__}: {error}") from error
         if changed := self.python.watch.changed():
             raise ClaimError(f"{changed[0]} changed while the metric {name} was using it; run again")
-        return [self._checked(value, name) for value in values]
-
-    def _checked(self, value: object, name: str) -> float:
-        if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
-            raise ClaimError(f"the metric {name} returned {value!r}, not True, False or a finite number")
-        if self.is_rate and float(value) not in (0, 1):
-            raise ClaimError(f"the metric {name} returned {value!r}, not True or False; did you mean `kind: number`?")
-        return float(value)
+        return [checked_value(value, self.is_rate, f"the metric {name}", "kind: number") for value in values]

@@ -1,4 +1,4 @@
-"""The reference page, from the classes that define the language."""
+"""The reference page, from the classes that read study and claim files."""
 
 import inspect
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from octopus_check.checks.base import CHECKS, Check, Selection
 from octopus_check.checks.fairness import Differs
 from octopus_check.metrics.base import BUILT_IN, KINDS, Metric
 from octopus_check.parsing.closed import Closed
+from octopus_check.parsing.providers import credit
 from octopus_check.parsing.references import Publication, PublishedFile
 from octopus_check.parsing.settings import ModelSpec, SaeSpec, SamplingSpec, Setup
 from octopus_check.studies.documents import ClaimFile, StudyFile
@@ -17,11 +18,12 @@ from octopus_check.studies.sweeps import Intervention, Samples, SweepSpec, Vecto
 
 INTRODUCTION = """# Reference
 
-Every key of the claim language. `octopus-check schema --markdown` writes this page, and `octopus-check schema` the same
-as a JSON Schema. A key that takes a list also takes one value.
+Every key of a study or claim file. `octopus-check schema --markdown` writes this page, and `octopus-check schema`
+writes a JSON Schema for editors. A key that takes a list also takes one value.
 """
-# A heading, the class, and the class whose keys are listed elsewhere.
-PARTS: dict[str, list[tuple[str, type[Closed], type[Closed] | None]]] = {
+# A heading, the class, and a base class whose keys have a section of their own.
+Section = tuple[str, type[Closed], type[Closed] | None]
+FIXED_PARTS: dict[str, list[Section]] = {
     "Files": [("Study", StudyFile, Setup), ("Claim", ClaimFile, StudyFile)],
     "Settings": [
         ("Settings of a study, claim or sweep", Setup, None),
@@ -40,15 +42,21 @@ PARTS: dict[str, list[tuple[str, type[Closed], type[Closed] | None]]] = {
         ("`samples`", Samples, None),
         ("`vector`", Vector, None),
     ],
-    "Checks": [
-        ("Keys of every check", Check, None),
-        ("Selection", Selection, None),
-        *((f"`{key}`", kind, Check) for key, kind in CHECKS.items()),
-        ("`differs`", Differs, None),
-    ],
-    "Built-in metrics": [(f"`{name}`", kind, None) for name, kind in BUILT_IN.items()],
-    "Metrics that a study defines": [(f"`{key}`", kind, None) for key, kind in KINDS.items()],
 }
+
+
+def _registered_parts() -> dict[str, list[Section]]:
+    return {
+        "Checks": [
+            ("Keys of every check", Check, None),
+            ("Selection", Selection, None),
+            *((f"`{key}`", kind, Check) for key, kind in CHECKS.items()),
+            ("`differs`", Differs, None),
+        ],
+        "Metrics": [("Keys of every metric", Metric, None)],
+        "Built-in metrics": [(f"`{name}`", kind, Metric) for name, kind in BUILT_IN.items()],
+        "Metrics that a study defines": [(f"`{key}`", kind, Metric) for key, kind in KINDS.items()],
+    }
 
 
 def _default(field: FieldInfo) -> str:
@@ -59,24 +67,33 @@ def _default(field: FieldInfo) -> str:
     return f"`{field.default:g}`" if type(field.default) is float else f"`{str(field.default).lower()}`"
 
 
+def _rows(kind: type[Closed]) -> list[str]:
+    rows = []
+    for name, field in kind.model_fields.items():
+        if name == "builtin" and issubclass(kind, Metric):
+            continue  # the heading gives its value
+        meaning = " ".join((field.description or "").split()).replace("|", "\\|")
+        rows.append(f"| `{field.alias or name}` | {_default(field)} | {meaning} |")
+    return rows
+
+
 def _section(heading: str, kind: type[Closed], elsewhere: type[Closed] | None) -> Iterator[str]:
     yield f"### {heading}\n"
-    if kind.__doc__ and kind is not Check:
+    if kind.__doc__ and kind not in (Check, Metric):
         yield inspect.cleandoc(kind.__doc__) + "\n"
-    hidden = {*(elsewhere.model_fields if elsewhere else ()), *(["builtin"] if issubclass(kind, Metric) else ())}
-    if fields := {field.alias or name: field for name, field in kind.model_fields.items() if name not in hidden}:
-        yield "| key | default | meaning |\n|---|---|---|"
-        yield from (
-            f"| `{key}` | {_default(field)} | {' '.join((field.description or '').split())} |"
-            for key, field in fields.items()
-        )
-        yield ""
+    if credit(kind):
+        yield f"Provided by {credit(kind)}.\n"
+    # An inherited key is listed again only where its default or its meaning differs.
+    inherited = _rows(elsewhere) if elsewhere else []
+    rows = [row for row in _rows(kind) if row not in inherited]
+    if rows:
+        yield from ("| key | default | meaning |", "|---|---|---|", *rows, "")
     if kind is SweepSpec:
         yield f"An item of `also` takes {', '.join(f'`{key}`' for key in Intervention.keys())}.\n"  # noqa: SIM118
 
 
 def reference() -> str:
     lines = [INTRODUCTION]
-    for title, sections in PARTS.items():
+    for title, sections in (FIXED_PARTS | _registered_parts()).items():
         lines += [f"## {title}\n", *(line for section in sections for line in _section(*section))]
     return "\n".join(lines)

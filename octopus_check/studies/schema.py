@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from octopus_check.checks.base import CHECKS
+from octopus_check.common.errors import explained
 from octopus_check.metrics.base import BUILT_IN, KINDS
 from octopus_check.metrics.logic import METRIC_SCHEMA
 from octopus_check.studies.documents import CHECK_SCHEMA, ClaimFile, StudyFile
@@ -17,10 +18,6 @@ class _Generator(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
-
-
-def _reference(kind: type) -> dict[str, str]:
-    return {"$ref": f"#/$defs/{kind.__name__}"}
 
 
 def _linked(value: Any) -> Any:
@@ -38,13 +35,14 @@ def json_schema() -> dict[str, Any]:
     """One schema for both kinds of file, so that an editor needs one rule."""
     metrics = [*KINDS.values(), *BUILT_IN.values()]
     kinds: list[type[BaseModel]] = [ClaimFile, StudyFile, *CHECKS.values(), *metrics]
-    definitions = _linked(
-        models_json_schema([(kind, "validation") for kind in kinds], schema_generator=_Generator)[1]["$defs"]
-    )
-    definitions["metric"] = {"anyOf": [_reference(kind) for kind in metrics]}
+    with explained("a check or metric has no JSON Schema"):
+        links, schema = models_json_schema([(kind, "validation") for kind in kinds], schema_generator=_Generator)
+    link = {kind: links[kind, "validation"] for kind in kinds}  # a provider's class may share its name with ours
+    definitions = _linked(schema["$defs"])
+    definitions["metric"] = {"anyOf": [link[kind] for kind in metrics]}
     definitions["check"] = {
         "type": "object",
-        "properties": {key: _reference(kind) for key, kind in CHECKS.items()},
+        "properties": {key: link[kind] for key, kind in CHECKS.items()},
         "additionalProperties": False,
         "minProperties": 1,
         "maxProperties": 1,
@@ -52,6 +50,6 @@ def json_schema() -> dict[str, Any]:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "An octopus-check claim or study",
-        "anyOf": [_reference(ClaimFile), _reference(StudyFile)],
+        "anyOf": [link[ClaimFile], link[StudyFile]],
         "$defs": definitions,
     }
