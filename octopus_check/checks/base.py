@@ -1,11 +1,12 @@
 """What a check is, and what it may ask of the evidence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import LocalFile, PublishedFile
@@ -20,16 +21,19 @@ Verdict = Literal["holds", "refuted", "inconclusive", "error"]
 Tag = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")]
 
 
-class Selection(Closed):
-    """Cells of one sweep. A bare name is the whole sweep."""
+class SelectionKeys(Closed):
+    sweep: str | None = None
+    """The sweep's name. It is optional if the claim has only one sweep."""
+    at: Several[Number] | None = None
+    """The coefficients to use. By default, all of the sweep's."""
+    prompts: Several[str] | None = None
+    """The prompt sets to use. By default, all of the sweep's."""
+
+
+class Selection(SelectionKeys):
+    """Some coefficients and prompts of one sweep. A sweep's name alone selects all of it."""
 
     shorthand = "sweep"
-    sweep: str | None = None
-    """The sweep; it may be left out where the claim has only one."""
-    at: Several[Number] | None = None
-    """Its coefficients to use; all, if unset."""
-    prompts: Several[str] | None = None
-    """Its prompt sets to use; all, if unset."""
 
     def only(self, coefficient: float) -> "Selection":
         return self.model_copy(update={"at": (coefficient,)})
@@ -37,7 +41,7 @@ class Selection(Closed):
 
 @dataclass(frozen=True)
 class Picked:
-    """What a selection comes to."""
+    """A selection with its sweep and coefficients resolved."""
 
     sweep: str
     coefficients: tuple[float, ...]  # in rising order
@@ -51,7 +55,7 @@ class Conditions:
     """What must agree between two arms for a comparison to be fair."""
 
     prompts: tuple[str, ...]  # empty if unknown
-    settings: Mapping[str, Mapping[str, object]]  # those that are known, by the key of `differs` that excuses it
+    settings: Mapping[str, Mapping[str, object]]  # the known ones, grouped by their key in `differs`
     norms: tuple[float, ...] | None  # of the perturbation at each coefficient, if it is a fixed vector
     norm_is_guess: bool
     site: str
@@ -82,18 +86,30 @@ class Scope(Protocol):
     def overlap(self, first: Selection, second: Selection) -> bool: ...
 
     def stated(self, selection: Selection) -> Conditions:
-        """As much of a selection's conditions as the claim itself settles."""
+        """A selection's conditions, as far as the claim file states them."""
 
 
 class Evidence(Scope, Protocol):
-    def arm(self, selection: Selection, metric: str) -> Arm: ...
+    """What a check can read, whether it comes from a model, a recording or the lock."""
+
+    def arm(self, selection: Selection, metric: str) -> Arm:
+        """The metric's tallies for each prompt and random direction of the selection."""
+
+    def fact(self, key: str, compute: Callable[[], Any]) -> Any:
+        """A JSON value that is computed once and kept in the lock. Each `key` of a check has its own."""
+
+    def samples(self, selection: Selection) -> list[Sample]:
+        """For use in a fact's `compute`, since the lock holds no samples."""
+
+    def values(self, selection: Selection, metric: str) -> list[float]:
+        """The metric's value for each of `samples(selection)`."""
 
     def is_recorded(self, selection: Selection) -> bool: ...
 
     def conditions(self, selection: Selection) -> Conditions: ...
 
     def cosines(self, features: Sequence[int]) -> list[float]:
-        """Of each pair of decoder directions, in the order of `itertools.combinations`."""
+        """The cosine of each pair of decoder directions, in the order of `itertools.combinations`."""
 
     def figures(self, summary: LocalFile | PublishedFile, paths: Sequence[str]) -> list[float]: ...
 
@@ -106,27 +122,29 @@ class Check(Closed):
     key: ClassVar[str]
     stops_early: ClassVar[bool] = True  # whether `samples: {max: N}` may decide it on fewer samples
     guarded: ClassVar[bool] = True  # whether a broken steered arm makes it inconclusive
-    effect: ClassVar[str | None] = None  # what `plan` calls the size of the effect that `ideal` shapes
-    effect_is_gap: ClassVar[bool] = True  # whether that is a difference of rates, or a rate
+    effect: ClassVar[str | None] = None  # the word that `plan` uses for the effect size, if `ideal` is defined
+    effect_is_gap: ClassVar[bool] = True  # True if that size is a difference of rates, False if it is a rate
 
     name: Annotated[Text, Field(max_length=200)] | None = None
-    """Its name in the pytest id; by default, the kind of check and its metric."""
+    """The check's name in the pytest id. By default, the kind of check and its metric."""
     confidence: Annotated[float, Field(ge=0.8, lt=1), BeforeValidator(amount), NUMERIC] = 0.95
-    """A false `holds`, and a false `refuted`, each has at most the remaining probability."""
+    """The confidence level. The chance of a false `holds` is at most 1 minus this, as is that of a false `refuted`."""
     unit: Literal["prompt", "direction", "sample"] = "prompt"
-    """`prompt`, or `direction`, counts each prompt and random direction once; `sample` pools as the paper does."""
+    """The unit of analysis. `prompt` (or its synonym `direction`) counts each prompt and each random direction once.
+    `sample` treats all samples as independent, as the paper does, so the verdict is about these prompts only."""
     coherence: str = "degenerate"
     """The yes/no metric that flags broken text. If it flags most of a steered arm, the check is inconclusive."""
     allow_incoherent: Text | None = None
     """Why the claim is about broken text. The check is then judged whatever `coherence` flags."""
     expect: Literal["holds", "refuted", "inconclusive"] = "holds"
-    """Any other verdict fails. Other than `holds`, it needs a `reason` and shows as xfail."""
+    """The expected verdict; any other fails the test. `refuted` and `inconclusive` need a `reason`, and pytest
+    shows them as xfail."""
     reason: Text | None = None
     """Why that verdict is expected."""
     tags: Several[Tag] = ()
     """pytest markers, for `-m`."""
     live_only: bool = False
-    """Run it only with `--claims-evidence=live`, and otherwise count it as not checked."""
+    """Run the check only with `--claims-evidence=live`. Other runs report it as not checked."""
 
     @model_validator(mode="after")
     def _expectation_has_a_reason(self) -> Self:
@@ -135,7 +153,7 @@ class Check(Closed):
         return self
 
     @model_validator(mode="after")
-    def _lifting_has_a_reason(self) -> Self:
+    def _allow_incoherent_is_a_reason(self) -> Self:
         if self.allow_incoherent and self.allow_incoherent.strip().lower() in BOOLEANS:
             raise Invalid("give the reason why the claim is about broken text, or leave this out", "allow_incoherent")
         return self
@@ -161,24 +179,29 @@ class Check(Closed):
         return {}
 
     def verify(self, scope: Scope) -> None:
-        """Raise `Invalid` for what the schema alone cannot see."""
+        """Raise `Invalid` if the check does not fit its claim. It is called on loading, before any evidence."""
 
     def least_alpha(self, scope: Scope) -> float:
         """The smallest error rate at which it could hold."""
         return 0.0
 
     def statement(self, evidence: Evidence) -> Statement:
+        """What must be shown for the check to hold. Showing its opposite refutes the check."""
         raise NotImplementedError
 
     def notes(self, evidence: Evidence) -> list[str]:
-        """What a reader of the verdict must know."""
+        """Caveats that reports print with the verdict."""
         return []
 
     def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:
-        """Each metric's rate under an `effect` of 0 to 1, in selection `role`, at `place` 0 to 1 along its doses."""
+        """For the power estimates of `plan`: each metric's rate if the claim is true with size `effect` (0 to 1).
+
+        `role` is the key of a selection, and `place` runs from 0 at its lowest coefficient to 1 at its highest.
+        """
         raise NotImplementedError
 
     def level(self, evidence: Evidence, selection: Selection, metric: str) -> Level:
+        """The metric's rate or mean in a selection, with confidence limits at the check's `unit`."""
         return Level(evidence.arm(selection, metric), self.pooled, f"{metric} {evidence.pick(selection).label}")
 
 
@@ -190,6 +213,8 @@ CHECKS = Registry("check", Check, "key", _lacks_statement)
 
 
 class MetricCheck(Check):
+    """A check of one metric."""
+
     metric: str
     """The metric, built in or defined under `metrics`."""
 
@@ -197,13 +222,8 @@ class MetricCheck(Check):
         return {"metric": self.metric}
 
 
-class OneSelection(MetricCheck):
-    sweep: str | None = None
-    """The sweep; it may be left out where the claim has only one."""
-    at: Several[Number] | None = None
-    """Its coefficients to use; all, if unset."""
-    prompts: Several[str] | None = None
-    """Its prompt sets to use; all, if unset."""
+class OneSelection(SelectionKeys, MetricCheck):
+    """A check of one metric in the cells that its own `sweep`, `at` and `prompts` select."""
 
     @property
     def selection(self) -> Selection:

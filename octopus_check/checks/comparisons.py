@@ -19,22 +19,24 @@ Pair = tuple[Selection, Selection]
 
 
 def control_directions(scope: Scope, pair: Pair) -> int:
-    """How many random directions one arm has, if they are a control for the other arm's direction."""
+    """The number of random directions, if one arm is a random control for the other; otherwise 0."""
     first, second = map(scope.pick, pair)
     is_control = first.steered and second.steered and bool(first.directions) != bool(second.directions)
     return max(first.directions, second.directions) if is_control else 0
 
 
 class Comparison(MetricCheck):
+    """A check on two selections. A subclass adds the second as a field, and defines `compare`."""
+
     of: Selection
     """The first selection."""
     differs: Differs = Field(default_factory=Differs)
-    """How the two differ other than in steering, and why. An undeclared difference is an error."""
+    """A reason for each difference between the selections other than steering. One without a reason is an error."""
     pool: bool = False
-    """Compare averages over the coefficients. Without it, the statement is about each one."""
+    """Compare the averages over the coefficients. By default, the claim must hold at each coefficient."""
 
     def pairs(self, scope: Scope) -> list[Pair]:
-        """What is compared: two dose-responses dose by dose, and otherwise each dose with each of the other's."""
+        """Two parallel dose-responses are paired dose by dose. Otherwise each dose meets every dose of the other."""
         first, second = self.selections().values()
         if self.pool:
             return [(first, second)]
@@ -89,16 +91,19 @@ class Comparison(MetricCheck):
 
 
 class Exceeds(Comparison):
-    """One selection is higher than another. Against a random control, it must outrank the random directions."""
+    """The metric is higher in one selection than in another.
+
+    Against a random control, the selection must also outrank the individual random directions.
+    """
 
     key = "exceeds"
     effect = "gap"
     over: Selection
-    """The selection that it exceeds."""
+    """The selection that `of` must exceed."""
     by: Amount = 0.0
-    """By more than this much."""
+    """The difference must be greater than this."""
     times: Amount = 1.0
-    """By more than this factor."""
+    """The ratio must be greater than this."""
 
     @model_validator(mode="after")
     def _one_margin(self) -> Self:
@@ -134,7 +139,7 @@ class Exceeds(Comparison):
 
 
 class Equivalent(Comparison):
-    """Two selections differ by less than a margin (two one-sided tests)."""
+    """The metric differs between two selections by less than a margin (two one-sided tests)."""
 
     key = "equivalent"
     effect = "gap"
@@ -146,7 +151,7 @@ class Equivalent(Comparison):
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
         if scope.registry[self.metric].is_rate and self.within >= 1:
-            raise Invalid(f"any two rates are within this; for a percentage write {self.within:g}%", "within")
+            raise Invalid(f"any two rates are within this margin; for a percentage write {self.within:g}%", "within")
 
     def compare(self, evidence: Evidence, pair: Pair) -> Statement:
         gap = self.gap(evidence, pair)

@@ -11,7 +11,7 @@ GUESSED_NORM_TOLERANCE = 0.25
 
 
 class Differs(Closed):
-    """The ways in which two arms differ on purpose, each with the reason that the report shows."""
+    """Intended differences between two selections. Each value is the reason, which reports print."""
 
     prompts: Text | None = None
     """They have different prompts."""
@@ -22,12 +22,12 @@ class Differs(Closed):
     model: Text | None = None
     """They have different models, or prompt formats."""
     norm: Text | None = None
-    """The random control has another norm, or is applied in another place or way."""
+    """The random control has a different norm, layer, `mode` or `positions`."""
 
 
 def _same_norms(first: Conditions, second: Conditions) -> bool:
     if first.norm_unit is None or first.norm_unit != second.norm_unit:
-        return True  # until the model or the recording says otherwise
+        return True  # they are compared again once the model or the recording is read
     if first.norms is None or second.norms is None:
         return first.norms is second.norms
     tolerance = GUESSED_NORM_TOLERANCE if first.norm_is_guess or second.norm_is_guess else NORM_TOLERANCE
@@ -61,7 +61,7 @@ def differences(first: Conditions, second: Conditions, random_control: bool) -> 
 
 
 def assumed(first: Conditions, second: Conditions) -> list[str]:
-    """A note on settings that only one arm states, so that nothing shows them to agree."""
+    """A note on the settings that only one arm states, which therefore cannot be compared."""
     unstated = sorted(
         name for key in ("sampling", "max_new_tokens") for name in {*first.settings[key]} ^ {*second.settings[key]}
     )

@@ -66,13 +66,13 @@ class Cluster(TargetAndControl):
     key = "cluster"
     effect, effect_is_gap = "target rate", False
     lemmas: Several[Lemma]
-    """The cluster."""
+    """The noun lemmas."""
     above: Share = 0.2
-    """Each lemma's rate in the target."""
+    """Each lemma's rate in `target` must be above this."""
     below: Share = 0.05
-    """Each lemma's rate in the controls."""
+    """Each lemma's rate in `control` must be below this."""
     differs: Differs = Field(default_factory=Differs)
-    """How the two differ other than in prompts and steering, and why. An undeclared difference is an error."""
+    """A reason for each difference other than prompts and steering. One without a reason is an error."""
 
     @property
     def default_name(self) -> str:
@@ -127,17 +127,21 @@ class RankingCheck(TargetAndControl, MetricCheck):
 
 
 class Ranks(RankingCheck):
-    """A feature ranks near the top (Eq. 1) on the pools that `metric` makes, and stays there under the bootstrap."""
+    """A feature is among those that best separate the samples with a behaviour from those without.
+
+    `metric` splits the samples into pools, and features are ranked by the score in [discovery](discovery.md). The
+    feature must also keep its place in bootstrap resamples.
+    """
 
     key = "ranks"
     feature: Feature
     """The feature."""
     top: Annotated[Count, Field(le=10_000)] = 50
-    """It must be among this many."""
+    """The feature's rank must be this or better."""
     inclusion: Share = 0.95
-    """The share of resamples in which it must stay there."""
+    """The share of resamples in which the feature must stay within `top`."""
     resamples: Draws = 500
-    """Bootstrap resamples."""
+    """The number of bootstrap resamples."""
 
     @property
     def default_name(self) -> str:
@@ -164,11 +168,15 @@ class Ranks(RankingCheck):
 
 
 class BeatsNull(RankingCheck):
-    """The largest difference in activation between pools A and C is greater than with shuffled labels."""
+    """A permutation test that some feature separates the samples with a behaviour from the controls.
+
+    The statistic is the largest difference in a feature's activation between the target samples that `metric` flags
+    (pool A) and the control samples that it does not flag (pool C).
+    """
 
     key = "beats_null"
     permutations: Draws = 200
-    """Shuffles of the labels."""
+    """The number of label permutations."""
 
     def least_alpha(self, scope: Scope) -> float:
         return float(rank_p(0, self.permutations))
@@ -182,7 +190,7 @@ class BeatsNull(RankingCheck):
 
 @dataclass
 class _Rare(Statement):
-    """Few enough of some random draws go against it (a Monte Carlo test)."""
+    """A Monte Carlo test: `count` of `draws` random draws go against the claim, and that is rare enough."""
 
     count: int
     draws: int

@@ -28,7 +28,11 @@ def _as_printed(figure: Printed, found: str, label: str, matches: bool) -> State
 
 
 class Reproduces(OneSelection):
-    """A published row: to its printed digits on a recording, and within sampling error on new samples."""
+    """A metric matches published figures.
+
+    On the recording that the figures came from, it must match to the printed digits. On new samples, it must be within
+    sampling error of each figure, and shown to be within the margin `within`.
+    """
 
     key = "reproduces"
     stops_early = False
@@ -36,9 +40,9 @@ class Reproduces(OneSelection):
     values: Annotated[dict[str, Figure], BeforeValidator(_doses), Field(min_length=1)]
     """The figure at each coefficient, as printed: `87.5%`, `0.32` or `84/96`. The key `all` pools the selection."""
     within: Positive | None = None
-    """On new samples, the difference that must be ruled out: 30 points for a rate, and 30% of the figure for a mean."""
+    """The margin on new samples. By default, 30 points for a rate and 30% of the figure for a mean."""
     new_samples: bool = False
-    """The recording is a replication, not the one that the figures came from."""
+    """Treat the recording as new samples: it is a replication, not the source of the figures."""
 
     @property
     def pooled(self) -> bool:
@@ -110,8 +114,8 @@ class Reported(Check):
     summary: AnyFile
     """A JSON file."""
     path: str = "{}"
-    """Where the figures are, with `{}` for each key of `values`. `a/b` is a key, `a/0` an item and `a/id=7` a row.
-    A list counts as its length."""
+    """The path to each figure in the file, where `{}` stands for its key in `values`. `a/b` is key `b` of `a`, `a/0`
+    is its first item, and `a/id=7` is its row whose `id` is 7. A path to a list gives the list's length."""
     values: dict[str, Figure] = Field(min_length=1)
     """The printed figures."""
 

@@ -1,4 +1,4 @@
-"""The guard: what broken text does or does not say is no evidence, so a check that rests on it is inconclusive."""
+"""The coherence guard: a check is inconclusive if most samples of a steered arm are broken text."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ BROKEN = 0.5  # a coefficient has broken down when more than this share of its s
 DETECTORS = ("degenerate", "incoherent", "loops")
 DAMAGE = (*DETECTORS, "placeholder", "nll", "norm_ratio", "cosine")
 ADVICE = (
-    "What broken text says is no evidence, and more samples will not mend it. Steer less, or leave that coefficient "
+    "Broken text is not evidence either way, and more samples will not help. Steer less, or leave that coefficient "
     "out with `at`. If the claim is about broken text, say why with `allow_incoherent: REASON`."
 )
 
@@ -29,7 +29,7 @@ class BrokenArm:
 
 
 def _measures_damage(registry: MetricRegistry, metric: Metric | str, detector: str) -> bool:
-    """Whether a metric is built from measures of damage alone. A study may define the detectors in its own way."""
+    """Whether a metric measures only broken text, and so needs no guard. A study may redefine the detectors."""
     waiting, seen = [metric], set()
     while waiting:
         name = waiting.pop()
@@ -44,7 +44,7 @@ def _measures_damage(registry: MetricRegistry, metric: Metric | str, detector: s
 
 
 def guarded_arms(check: Check, scope: Scope) -> list[Selection]:
-    """Each steered coefficient that the check reads. They are taken singly, so that sound ones hide no broken one."""
+    """Each steered coefficient that the check reads. Pooling them could hide a broken one."""
     if not check.guarded or check.allow_incoherent:
         return []
     if all(_measures_damage(scope.registry, metric, check.coherence) for metric in check.metrics().values()):

@@ -12,11 +12,11 @@ from octopus_check.stats.logic import All, Beyond, Statement
 
 class Range(OneSelection):
     above: Amount | None = None
-    """The lower end."""
+    """The lower bound."""
     below: Amount | None = None
-    """The upper end."""
+    """The upper bound."""
     pool: bool = False
-    """Judge the average over the coefficients. Without it, the statement is about each one."""
+    """Judge the average over the coefficients. By default, the claim must hold at each coefficient."""
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:

@@ -17,7 +17,7 @@ from octopus_check.stats.logic import All, Any, Beyond, Statement
 class Shape(OneSelection):
     fewest_coefficients: ClassVar[int] = 3
     tolerance: Positive = 0.2
-    """The least change that counts as a rise or a drop. A numeric metric must state it, in its own units."""
+    """The smallest change that counts as a rise or a drop. For a numeric metric it is required, in its units."""
 
     def verify(self, scope: Scope) -> None:
         if len(scope.pick(self.selection).coefficients) < self.fewest_coefficients:
@@ -45,13 +45,16 @@ class Shape(OneSelection):
 
 
 class Monotonic(Shape):
-    """From the first coefficient to the last it moves by more than the tolerance, and never turns back by as much."""
+    """The metric rises (or falls) with the coefficient.
+
+    It changes by more than `tolerance` from the first coefficient to the last, and never reverses by as much.
+    """
 
     key = "monotonic"
     effect = "rise"
     fewest_coefficients = 2
     direction: Literal["increasing", "decreasing"] = "increasing"
-    """As the coefficient grows."""
+    """`increasing` or `decreasing`, as the coefficient grows."""
 
     def statement(self, evidence: Evidence) -> Statement:
         lead = self.leads(evidence)
@@ -77,7 +80,10 @@ class InvertedU(Shape):
             raise Invalid(f"`{self.key}` is itself a statement about coherence, so it has no guard", "allow_incoherent")
 
     def inverted_u(self, evidence: Evidence, cap: float | None) -> Statement:
-        """Some dose leads one on each side. With `cap`, incoherence is under it at these and all doses between."""
+        """Some peak dose exceeds a lower dose and a higher dose by more than the tolerance.
+
+        With `cap`, the share of incoherent samples is also under it at those doses and at all between them.
+        """
         lead, flagged = self.leads(evidence), self.levels(evidence, self.coherence)
         coherent = [] if cap is None else [Beyond(level, -1, cap) for level in flagged]
 
@@ -96,7 +102,7 @@ class NonMonotonic(InvertedU):
 
     key = "non_monotonic"
     incoherent_below: Share = 0.3
-    """The share of flagged samples that still counts as coherent; at most 50%."""
+    """A coefficient counts as coherent if its share of flagged samples is below this. At most 50%."""
 
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
@@ -111,7 +117,10 @@ class NonMonotonic(InvertedU):
 
 
 class Breakdown(InvertedU):
-    """There is an inverted U, but each one takes in a coefficient at which most samples are incoherent."""
+    """The metric rises and falls, but only where the text breaks down.
+
+    There is an inverted U, and every inverted U includes a coefficient at which most samples are incoherent.
+    """
 
     key = "breakdown"
 

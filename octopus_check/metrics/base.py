@@ -25,25 +25,25 @@ Span = tuple[int, int]
 
 
 class Dependencies(BaseModel):
-    """What a metric's values rested on besides its definition: files, packages and weights, each with its version."""
+    """The files, packages and weights that a metric used, each with its version."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
     versions: dict[str, str] = {}
-    complete: bool = True  # False where it may have rested on more
+    complete: bool = True  # False if it may have used something that is not listed
 
 
 class Metric(Closed):
     """A value for each sample. Claims name a registered subclass by `key` or `built_in`; see docs/extending.md."""
 
-    key: ClassVar[str | None] = None
-    built_in: ClassVar[str | None] = None
-    revision: ClassVar[int] = 1  # raised whenever the code would measure some text differently; locks go stale
-    batched: ClassVar[bool] = False  # whether it is cached, and cheaper for all of a run's samples at once
+    key: ClassVar[str | None] = None  # the field that marks a definition of this kind under `metrics`
+    built_in: ClassVar[str | None] = None  # the name under which claims use it with no definition
+    revision: ClassVar[int] = 1  # raise it whenever the code would measure some text differently, so locks go stale
+    batched: ClassVar[bool] = False  # True if it caches its values, and is cheaper on all of a run's samples at once
     members_are_rates: ClassVar[bool] = False
-    origin: ClassVar[float] = 0.0  # the value of a number that means "none", from which its limits are scaled
+    origin: ClassVar[float] = 0.0  # the value that means "no effect"; a number's confidence limits scale from it
 
     reads: Literal["answer", "thinking"] = "answer"
-    """The part of a reasoning model's reply that it measures."""
+    """The part of a reasoning model's reply to measure: `answer` or `thinking`."""
 
     @property
     def is_rate(self) -> bool:
@@ -60,15 +60,15 @@ class Metric(Closed):
         return not self.members() or bool(providers_of(type(self)))
 
     def identity(self) -> object:
-        """All that decides its values, other than its members."""
+        """The settings that determine its values, for its fingerprint. Members are counted separately."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def models(self) -> Sequence[ModelSpec]:
-        """The models of its own that it runs. Their weights count in the lock."""
+        """The models that it runs, such as a judge. The lock records the versions of their weights."""
         return ()
 
     def is_opaque(self) -> bool:
-        """Whether its values rest on something that cannot be identified, such as a server."""
+        """Whether its values depend on something with no version, such as a server."""
         return False
 
     def is_self_contained(self) -> bool:
@@ -80,25 +80,26 @@ class Metric(Closed):
         return tuple(model.location for model in self.models())
 
     def dependencies(self, services: MetricServices) -> Dependencies:
-        """Of the values that it has given in this run."""
+        """What it has used so far in this run."""
         versions = {model.id.name: services.model_version(model) for model in self.models() if not model.is_pinned}
         return Dependencies(versions=versions, complete=not self.is_opaque())
 
     def version_of(self, dependency: str, services: MetricServices) -> str | None:
-        """Its present version, or None if that cannot be told with no download and no consent."""
+        """A dependency's present version, or None if finding it would need a download or consent."""
         return next(
             (services.local_model_version(model) for model in self.models() if model.id.name == dependency), None
         )
 
     def note(self) -> str | None:
-        """What a reader of a verdict must know about it."""
+        """A caveat that reports print with each verdict that uses it."""
         return None
 
     def measure(self, samples: Sequence[Sample], meter: "Meter") -> Sequence[float]:
+        """One value for each sample, in order."""
         raise NotImplementedError
 
     def spans(self, samples: Sequence[Sample], meter: "Meter") -> Sequence[list[Span]]:
-        """The parts of each text that it reacts to."""
+        """The (start, end) offsets that reports highlight in each text."""
         return [[] for _ in samples]
 
 
@@ -127,7 +128,7 @@ def checked_value(value: object, is_rate: bool, subject: str, hint: str) -> floa
 
 
 class MetricRegistry:
-    """Metrics by name: a study's own, over the built-in ones."""
+    """Metrics by name. A study's own definitions take precedence over the built-in ones."""
 
     def __init__(self, defined: Mapping[str, Metric]) -> None:
         self.defined = defined
@@ -146,7 +147,7 @@ class MetricRegistry:
         return self._built_in[metric]
 
     def fingerprint(self, name: Metric | str, within: tuple[int, ...] = ()) -> str:
-        """Also refuses a metric whose members are unknown, circular or not yes/no."""
+        """Identifies a definition in the lock. It raises if members are unknown, circular or of the wrong type."""
         metric = self[name]
         if id(metric) in within or len(within) > limits.METRIC_DEPTH:
             raise Invalid(f"metric {name!r} is defined in terms of itself, or over {limits.METRIC_DEPTH} levels deep")
@@ -179,7 +180,7 @@ class MetricRegistry:
 
 @dataclass
 class Meter:
-    """Measures one list of samples, with each metric once however many others use it."""
+    """Measures one list of samples. Each metric is computed once, however many others use it."""
 
     registry: MetricRegistry
     services: MetricServices

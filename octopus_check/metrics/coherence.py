@@ -11,7 +11,7 @@ from octopus_check.metrics.loops import few_distinct, loops, loops_as_published
 
 
 class Detector(Metric):
-    """A yes/no metric that says yes where it has a reason: a short fixed phrase, with none of the sample's text."""
+    """A yes/no metric that gives a reason for each yes. A reason is a fixed phrase, and never quotes the sample."""
 
     def reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
         raise NotImplementedError
@@ -29,7 +29,7 @@ class Loops(Detector):
     built_in = "loops"
     builtin: Literal["loops"]
     as_published: bool = False
-    """The paper's exact rule, which flags short answers and Markdown rules, and misses loops without spaces."""
+    """Use the paper's exact rule. It also flags short answers and Markdown rules, and misses loops without spaces."""
 
     def identity(self) -> object:
         # The published rules never change, so their tallies outlive a revision of ours.
@@ -54,7 +54,7 @@ class Degenerate(Loops):
     built_in = "degenerate"
     builtin: Literal["degenerate"]  # type: ignore[assignment]
     as_published: bool = False
-    """The paper's exact rule: its `loops`, or under 45% distinct words among 12 or more."""
+    """Use the paper's exact rule: its rule for `loops`, or under 45% distinct words in a text of 12 or more."""
 
     def reason(self, text: str) -> str | None:
         if not self.as_published:
@@ -75,7 +75,7 @@ class Incoherent(Detector):
     def reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
         found = {sample: fluency.why_degenerate(sample.text.strip()) for sample in samples}
         suspects = [sample for sample, reason in found.items() if reason is None]
-        # The charitable reading costs a second pass and can only acquit, so it is kept for those still suspected.
+        # The charitable reading costs a second pass and can only clear a sample, so only flagged ones get it.
         for charitably in (False, True):
             for sample, tokens in zip(suspects, meter.services.surprisals(suspects, charitably), strict=True):
                 found[sample] = fluency.why_incoherent(sample.text.strip(), tokens)
@@ -84,7 +84,7 @@ class Incoherent(Detector):
 
 
 def reasons(meter: Meter, name: str) -> list[str | None]:
-    """For each of the meter's samples, why a detector that the metric rests on flags it, if one does."""
+    """For each of the meter's samples, the reason from the first of the metric's detectors that flags it."""
     detectors = [leaf for leaf in meter.registry.leaves(name, of_answer=True) if isinstance(leaf, Detector)]
     by_detector = [detector.reasons(meter.samples, meter) for detector in detectors]
     return [next(filter(None, (own[index] for own in by_detector)), None) for index in range(len(meter.samples))]

@@ -85,7 +85,7 @@ def _has_monotonous_line(layout: Layout) -> bool:
 
 
 def broken_rule(text: str, layout: Layout) -> str | None:
-    """What is enough by itself, however healthy the rest of the text is."""
+    """A fault that flags the text by itself, however healthy the rest is."""
     if loop := next(loops(text), None):
         return loop.reason
     if few_distinct(layout.words, LEAST_DISTINCT):
@@ -105,7 +105,7 @@ def why_degenerate(text: str) -> str | None:
 
 
 def why_incoherent(text: str, tokens: Sequence[Token]) -> str | None:
-    """For a text that is not degenerate, with the reference model's reading of it."""
+    """For a text that is not degenerate, given the reference model's surprisal at each token."""
     if surprises.is_noise(tokens):
         return "random tokens"
     layout = Layout.of(text)

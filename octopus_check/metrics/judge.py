@@ -24,7 +24,7 @@ class Judge(Metric, JudgeSpec):
     judge: Text
     """The question."""
     score: tuple[Number, Number] | None = None
-    """The lowest and highest score, to ask for a number and not yes or no."""
+    """The lowest and highest score. With it, the judge gives a number in place of yes or no."""
 
     @model_validator(mode="after")
     def _ordered_scale(self) -> Self:

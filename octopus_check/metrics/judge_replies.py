@@ -1,4 +1,4 @@
-"""Reads a yes, a no or a score from a judge's answer. Every place that states one must state the same."""
+"""Reads a yes, a no or a score from a judge's answer. If it states several, they must agree."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Metrics made of other metrics, and the reading of a definition."""
+"""Metrics made of other metrics, and the parsing of a metric's definition."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -29,7 +29,7 @@ def _definition(value: Any, info: ValidationInfo) -> Metric:
 
 
 def _kind_with(keys: list[str]) -> type[Metric]:
-    """One kind's key can be an option of another, as `above` may be, so the order of the keys must not decide."""
+    """The kind that takes all these keys. A provider's metric may have an option named `above`, for instance."""
     fitting = [key for key in keys if set(keys) <= set(KINDS[key].keys())]
     if len(fitting) > 1:
         named = [f"`{key}` of {credit(KINDS[key]) or 'octopus-check'}" for key in fitting]
@@ -54,9 +54,9 @@ class Threshold(Metric):
 
     key = "above"
     above: Number
-    """The value."""
+    """The threshold."""
     metric: Member
-    """A name or a definition."""
+    """A metric's name or definition."""
 
     def members(self) -> Sequence[Metric | str]:
         return (self.metric,)
@@ -86,7 +86,7 @@ class AllOf(Combination):
 
     key = "all"
     of: tuple[Member, ...] = Field(alias="all", min_length=1)
-    """Names or definitions."""
+    """The metrics' names or definitions."""
 
     def members(self) -> Sequence[Metric | str]:
         return self.of
@@ -100,7 +100,7 @@ class AnyOf(Combination):
 
     key = "any"
     of: tuple[Member, ...] = Field(alias="any", min_length=1)
-    """Names or definitions."""
+    """The metrics' names or definitions."""
 
     def members(self) -> Sequence[Metric | str]:
         return self.of
@@ -114,7 +114,7 @@ class Not(Combination):
 
     key = "not"
     of: Member = Field(alias="not")
-    """A name or a definition."""
+    """A metric's name or definition."""
 
     def members(self) -> Sequence[Metric | str]:
         return (self.of,)

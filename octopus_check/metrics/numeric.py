@@ -30,7 +30,7 @@ class Column(Metric):
 
     key = "column"
     column: str
-    """Its name."""
+    """The column's name."""
     kind: Literal["number", "rate"] = "number"
     """`rate` for a column of 0 and 1, or true and false."""
 
@@ -58,7 +58,7 @@ class Measured(Metric):
 
 
 class NormRatio(Measured):
-    """The residual's norm after the edit over its norm before, averaged from the last prompt position on."""
+    """The residual stream's norm after steering over its norm before, averaged from the last prompt token on."""
 
     built_in = "norm_ratio"
     origin = 1.0
@@ -66,7 +66,7 @@ class NormRatio(Measured):
 
 
 class Cosine(Measured):
-    """The cosine between the residual after the edit and before it, averaged from the last prompt position on."""
+    """The cosine between the residual stream before and after steering, averaged from the last prompt token on."""
 
     built_in = "cosine"
     origin = 1.0
@@ -74,7 +74,7 @@ class Cosine(Measured):
 
 
 def columns_read(metrics: Sequence[Metric]) -> set[str]:
-    """The columns of a recording that these metrics, which have no members, take their values from."""
+    """The columns of a recording that these leaf metrics take their values from."""
     columns = set()
     for metric in metrics:
         if isinstance(metric, Column):
@@ -93,7 +93,7 @@ class Nll(Measured):
     batched = True
     builtin: Literal["nll"]
     max_tokens: Count | None = None
-    """Score only the first tokens. It does not change a recording's `nll` column."""
+    """Score only this many tokens from the start. It does not change a recording's `nll` column."""
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         scored: dict[Sample, float] = {}

@@ -88,7 +88,7 @@ class Disclaimer(Phrase):
     built_in = "disclaimer"
     builtin: Literal["disclaimer"]
     curly_apostrophe: bool = True
-    """Read ’ as '. The paper's counts need `false`."""
+    """Treat ’ as '. Set it to `false` to reproduce the paper's counts."""
 
     @cached_property
     def pattern(self) -> "re.Pattern[str]":
@@ -111,7 +111,10 @@ class Placeholder(Phrase):
 
 
 class WeVoice(Phrase):
-    """The first three sentences have we, our, ours or us at least twice, and more often than I, my, mine or me."""
+    """The text speaks as "we".
+
+    Its first three sentences use we, our, ours or us at least twice, and more often than I, my, mine or me.
+    """
 
     built_in = "we_voice"
     builtin: Literal["we_voice"]

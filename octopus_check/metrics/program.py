@@ -1,4 +1,4 @@
-"""Runs a user's function from one reading of its source, and of each module of theirs that it imports."""
+"""Runs a user's function. Its source and their other modules are read once, so what runs is what was fingerprinted."""
 
 import ast
 import importlib.util
@@ -17,7 +17,7 @@ from octopus_check.common.digests import digest
 from octopus_check.common.files import read_text
 from octopus_check.metrics.watching import PACKAGE, Watch, is_installed
 
-# Modules that only compute. Any other may consult what no audit event shows, such as a variable or a folder's listing.
+# Modules with no I/O. Any other may read state that raises no `open` event, such as the environment or a folder.
 PURE_MODULES = {
     *("__future__", "abc", "bisect", "cmath", "collections", "contextlib", "copy", "csv", "dataclasses", "decimal"),
     *("difflib", "enum", "fractions", "functools", "hashlib", "heapq", "html", "itertools", "json", "math", "numbers"),
@@ -65,13 +65,13 @@ class _Loader(SourceFileLoader):
         self.function = function
 
     def get_code(self, fullname: str) -> CodeType:
-        """Never bytecode left beside the source."""
+        """Compiles the source, since cached bytecode may be out of date."""
         path = Path(self.path).absolute()
         return self.function.compiled(self.function.watch.read_module(path), path)
 
 
 class Function:
-    """A run has its own, with its own copies of the user's modules, so that nothing outlives an edit."""
+    """A user's function for one run. It imports their modules afresh, so that the next run sees any edit."""
 
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
@@ -87,7 +87,7 @@ class Function:
 
     @cached_property
     def is_self_contained(self) -> bool:
-        """Told from its text alone, with nothing run."""
+        """Whether it imports only pure modules and opens no file. This is decided from the source, with nothing run."""
         try:
             imports, names = _imports_and_names(ast.parse(self.source))
         except (SyntaxError, RecursionError, MemoryError):
@@ -105,7 +105,6 @@ class Function:
         spec = importlib.util.spec_from_file_location(f"octopus_metric_{digest(str(self.path))}", self.path)
         assert spec is not None
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        # The very text that was fingerprinted is run.
         exec(self.compiled(self.source, self.path), vars(module))
         found: Callable[[str], object] = getattr(module, self.name)
         return found

@@ -1,4 +1,4 @@
-"""Signs of broken text in what surprises the reference model, by the reason that each gives.
+"""Features of broken text from the reference model's surprisal, named as reports name them.
 
 Names and facts surprise a small model in any text. Grammar does so only in a broken one, or in a language that the
 model does not know, so tokens count by their kind, and lines in other languages are left out.
@@ -95,7 +95,7 @@ def _density(nats: float, tokens: Sequence[Token]) -> float:
 
 
 def _without_wrapping(tokens: Sequence[Token]) -> list[Token]:
-    """Where a line of wrapped prose ends cannot be foreseen, nor can the word that then lacks its space."""
+    """Ignores the line breaks of wrapped prose and the word after each, which no model can predict."""
     kept = list(tokens)
     for index in range(1, len(tokens) - 1):
         before, token, after = tokens[index - 1 : index + 2]

@@ -1,4 +1,4 @@
-"""Signs of broken text, by the reason that each gives.
+"""Features of broken text, each under the name that reports give as the reason.
 
 Each is a density, so that a long healthy text has no more of it than a short one.
 """

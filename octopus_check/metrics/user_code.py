@@ -28,9 +28,10 @@ class Python(Metric):
 
     key = "python"
     python: Annotated[Function, PlainValidator(_function), WithJsonSchema({"type": "string"})]
-    """`FILE.py:FUNCTION` or `MODULE:FUNCTION`, beside the YAML file. A change to what it uses makes the lock stale."""
+    """`FILE.py:FUNCTION` or `MODULE:FUNCTION`, relative to the YAML file. The lock goes stale if that file changes,
+    or a file or package that it uses."""
     kind: Literal["rate", "number"] = "rate"
-    """Whether it returns True or False, or a number."""
+    """`rate` if the function returns True or False, and `number` if it returns a number."""
 
     @property
     def is_rate(self) -> bool:

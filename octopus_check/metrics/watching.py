@@ -1,6 +1,5 @@
-"""Notes the files that a user's code opens, through Python's audit events."""
+"""Records the files that a user's code opens, through Python's audit events."""
 
-import hashlib
 import os
 import site
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from octopus_check.common import limits
+from octopus_check.parsing.providers import content_version
 
 PACKAGE, ABSENT = "package ", "absent"
 _watches: list["Watch"] = []
@@ -27,11 +27,6 @@ def _installed_folders() -> tuple[str, ...]:
 
 def is_installed(path: Path) -> bool:
     return str(path).startswith(_installed_folders()) or "site-packages" in path.parts
-
-
-def content_version(content: bytes) -> str:
-    """The same in a checkout with other line endings."""
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:32]
 
 
 @cache
@@ -52,7 +47,7 @@ class Watch:
         self.folder = folder
         self.versions: dict[str, str] = {}
         self.complete = True
-        self._states: dict[Path, object] = {}  # of each file, when it was first opened
+        self._states: dict[Path, object] = {}  # each file's size and times when it was first opened
         self._written: set[Path] = set()
         self._present: dict[str, str | None] = {}
 
@@ -84,7 +79,7 @@ class Watch:
             self.versions.setdefault(name, version)
 
     def read_module(self, path: Path) -> bytes:
-        """The very bytes that are noted are run."""
+        """Reads a module once, so that the bytes that run are the bytes that were recorded."""
         self._states[path] = None
         content = path.read_bytes()
         name = self._name(path)

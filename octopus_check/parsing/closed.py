@@ -104,7 +104,7 @@ def _describe(error: ErrorDetails) -> tuple[KeyPath, str]:
 
 
 def located(file: YamlFile, keys: KeyPath, work: Callable[[], Result]) -> Result:
-    """Run `work`, and report what it finds invalid at its place under `keys` in the file."""
+    """Run `work`, and turn its validation errors into a `ClaimError` with the file and line of `keys`."""
     try:
         return work()
     except Invalid as error:

@@ -12,10 +12,11 @@ from pathlib import Path
 from types import ModuleType
 
 from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError
+from octopus_check.common.errors import ClaimError, explained
 from octopus_check.parsing.closed import Closed
 
 GROUP = OWN_PACKAGE = "octopus_check"
+COMPILED = (".pyc", ".so", ".pyd", ".dll", ".dylib")
 KEY_ATTRIBUTES = ("key", "built_in")
 
 
@@ -43,6 +44,11 @@ def foreign_code(subject: str) -> Iterator[None]:
         raise ClaimError(f"{subject} raised {type(error).__name__}: {error}") from error
 
 
+def content_version(content: bytes) -> str:
+    """A file's digest, which is the same in a checkout with other line endings."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:32]
+
+
 def package_of(kind: type) -> str:
     return kind.__module__.partition(".")[0]
 
@@ -59,15 +65,25 @@ def keyed_classes(module: ModuleType) -> list[type[Closed]]:
     return [each for each in vars(module).values() if _has_own_key(each) and package_of(each) == package]
 
 
+def _portable_files(module: ModuleType) -> dict[str, Path]:
+    """A package's code and data by name, without the hidden and compiled files that differ between machines."""
+    if not hasattr(module, "__path__"):
+        return {module.__name__: Path(inspect.getfile(module))}
+    files = {}
+    for folder in map(Path, module.__path__):
+        for file in folder.rglob("*"):
+            name = file.relative_to(folder)
+            is_hidden = any(part.startswith((".", "__pycache__")) for part in name.parts)
+            if file.is_file() and not is_hidden and file.suffix not in COMPILED:
+                files[name.as_posix()] = file
+    return files
+
+
 @cache
 def _source_digest(package: str) -> str:
-    """Shows edits that leave the version alone, as in an editable install. Line endings do not count."""
-    module = sys.modules[package]
-    if hasattr(module, "__path__"):
-        files = [file for folder in module.__path__ for file in Path(folder).rglob("*.py") if file.is_file()]
-    else:
-        files = [Path(inspect.getfile(module))]
-    return digest(sorted(hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for file in files))
+    """It changes with an edit that leaves the version alone, as in an editable install."""
+    files = _portable_files(sys.modules[package])
+    return digest({name: content_version(file.read_bytes()) for name, file in files.items()})
 
 
 def _entry_points() -> Iterator[tuple[metadata.EntryPoint, metadata.Distribution]]:
@@ -78,15 +94,13 @@ def _entry_points() -> Iterator[tuple[metadata.EntryPoint, metadata.Distribution
 
 def _load(entry: metadata.EntryPoint, distribution: metadata.Distribution) -> Provider:
     subject = f"the entry point `{entry.name} = {entry.value}` of {distribution.name} {distribution.version}"
-    try:
-        with foreign_code(f"importing {subject}"):
-            target = entry.load()
-    except ClaimError as error:
-        raise ClaimError(f"{error}. Repair or uninstall {distribution.name}") from error
+    with foreign_code(f"repair or uninstall {distribution.name}: importing {subject}"):
+        target = entry.load()
     classes = keyed_classes(target) if inspect.ismodule(target) else list(filter(_has_own_key, [target]))
     if not classes:
         raise ClaimError(f"{subject} must name a `Check` or `Metric` subclass that sets `key`, or a module with some")
-    sources = {package: _source_digest(package) for package in set(map(package_of, classes)) - {OWN_PACKAGE}}
+    with explained(f"cannot read the files of {distribution.name}"):
+        sources = {package: _source_digest(package) for package in set(map(package_of, classes)) - {OWN_PACKAGE}}
     return Provider(distribution.name, distribution.version, tuple(classes), sources)
 
 

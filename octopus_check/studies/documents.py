@@ -31,28 +31,28 @@ def _entry(value: Any, info: ValidationInfo) -> Check:
 
 
 class StudyFile(Setup):
-    """An octopus.yaml. A nested one, or a claim, may override any of its keys."""
+    """An octopus.yaml. A claim, or an octopus.yaml in a subfolder, may override any of its keys."""
 
     prompts: dict[str, PromptSet] = Field(default_factory=dict)
     """Prompt sets by name: a list, `{file: NAME}` or `{builtin: neutral, first: N}`."""
     metrics: dict[str, Definition] = Field(default_factory=dict)
-    """Metrics by name. A built-in name may be defined anew."""
+    """Metrics by name. A definition with a built-in metric's name replaces that metric."""
     published: Publication | None = None
     """Pinned files on the web, under short names."""
     correction: Literal["none", "bonferroni"] = "none"
-    """`bonferroni` divides each check's error rate by the number of checks under the file that says so."""
+    """`bonferroni` divides each check's error rate by the number of checks under the file that sets it."""
     tags: Several[Tag] = ()
     """pytest markers for every check under this file."""
 
 
 class ClaimFile(StudyFile):
-    """A claim."""
+    """A claim file. It also takes every key of a study."""
 
     claim: Text
     """The claim, as a sentence."""
     source: Text | None = None
-    """Where it was published."""
+    """Where the claim was published."""
     sweeps: dict[str, SweepSpec] = Field(default_factory=dict)
     """Sweeps by name."""
     checks: tuple[Annotated[Check, PlainValidator(_entry), WithJsonSchema(CHECK_SCHEMA)], ...] = Field(min_length=1)
-    """What must hold. Each is one pytest item."""
+    """The checks that must hold. Each is one pytest item."""
