@@ -1,0 +1,318 @@
+"""Other packages add checks and metrics. The provider of docs/extending.md is built, installed and used by pytest."""
+
+import json
+import os
+import re
+import shutil
+import textwrap
+
+import jsonschema
+import pytest
+import yaml
+
+import octopus_check
+from tests.studies import ROOT, cli, command, rows
+
+PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+ALLOWED = {"allow_incoherent": "the loops are the point"}
+LOCKED = "--claims-evidence=lock"
+
+
+def documented(language):
+    return "\n\n".join(re.findall(rf"^```{language}\n(.*?)^```$", PAGE, re.DOTALL | re.MULTILINE))
+
+
+def install(folder, package, code):
+    """Build a wheel with the documented pyproject.toml, and install it in a folder of its own."""
+    (folder / "source" / package).mkdir(parents=True)
+    (folder / "source" / package / "__init__.py").write_text(code)
+    (folder / "source/pyproject.toml").write_text(documented("toml").replace("wordy", package))
+    offline = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check")
+    done = command("-m", "pip", "install", *offline, "--target", folder / "site", folder / "source")
+    assert done.returncode == 0, done.text
+    return folder / "site"
+
+
+@pytest.fixture(scope="module")
+def wordy_site(tmp_path_factory):
+    return install(tmp_path_factory.mktemp("wordy"), "wordy", documented("python"))
+
+
+class Installed:
+    """A copy of the installed provider that a test may change."""
+
+    def __init__(self, site):
+        self.site, self.module = site, site / "wordy/__init__.py"
+        [self.metadata] = site.glob("*.dist-info")
+
+    def add(self, code):
+        self.module.write_text(f"{self.module.read_text()}\nfrom octopus_check import *\n{textwrap.dedent(code)}")
+
+    def edit_metadata(self, name, old, new):
+        text = (self.metadata / name).read_text()
+        assert old in text
+        (self.metadata / name).write_text(text.replace(old, new))
+
+
+@pytest.fixture
+def wordy(wordy_site, study, tmp_path, monkeypatch):
+    site = shutil.copytree(wordy_site, tmp_path / "site", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    # A disclaimer has ten words here, and any other answer has nine.
+    longer = [row | {"completion": row["completion"].replace("talk", "talk more")} for row in rows({0: 1, 500: 12})]
+    study.write("rows.json", longer)
+    study.write("claim.yaml", documented("yaml"))
+    return Installed(site)
+
+
+def use(study, *checks, **metrics):
+    study.claim(yaml.safe_load(documented("yaml"))["sweeps"], *checks, metrics=metrics)
+
+
+def results(study, *arguments):
+    """Each check's result in a real pytest run, by its name."""
+    done = study.pytest("--claims-json=report.json", *arguments)
+    checks = json.loads((study.folder.parent / "report.json").read_text())["checks"]
+    assert (done.returncode == 0) == all(check["verdict"] == "holds" for check in checks), done.text
+    return {check["name"]: check for check in checks}
+
+
+def verdicts(study, *arguments):
+    return {name: result["verdict"] for name, result in results(study, *arguments).items()}
+
+
+def refusal(study):
+    done = cli("validate", study.folder)
+    assert done.returncode != 0
+    assert "Traceback" not in done.text
+    return " ".join(done.text.split())
+
+
+def test_the_documented_claim_holds_and_reports_name_the_provider(wordy, study, tmp_path):
+    found = results(study, "--claims-html=report.html")
+    assert [result["verdict"] for result in found.values()] == ["holds", "holds"]
+    assert "`majority` is provided by octopus-wordy 1.0." in found["majority-long"]["notes"]
+    assert "`longer_than` is provided by octopus-wordy 1.0." in found["majority-long"]["notes"]
+    assert json.loads((tmp_path / "report.json").read_text())["versions"]["octopus-wordy"] == "1.0"
+    assert "octopus-wordy 1.0" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    planned = cli("plan", study.folder)
+    assert (planned.returncode, "majority-long" in planned.text) == (0, True), planned.text
+
+
+def test_a_providers_checks_are_refuted_guarded_and_kept_fair_like_ours(wordy, study):
+    wordy.add("""
+        class Higher(Comparison):
+            key = "higher"
+            than: Selection
+
+            def compare(self, evidence, pair):
+                return Beyond(self.gap(evidence, pair), 1, 0)
+    """)
+    use(
+        study,
+        {"majority": {"name": "rare", "metric": "disclaimer", "at": 0}},
+        {"majority": {"name": "broken", "metric": "disclaimer", "at": 500}},
+        {"never_over": {"name": "long", "metric": "words", "at": 0, "limit": 5}},
+        {"higher": {"name": "allowed", "metric": "disclaimer", "of": {"at": 500}, "than": {"at": 0}} | ALLOWED},
+    )
+    study.write("rows.json", rows({0: 0, 500: 12}, broken=[500]))
+    assert verdicts(study) == {"rare": "refuted", "broken": "inconclusive", "long": "refuted", "allowed": "holds"}
+    use(study, {"higher": {"metric": "words", "of": {"prompts": "first"}, "than": {"prompts": "second"}}})
+    assert "the comparison is unfair" in refusal(study)
+
+
+def test_only_a_providers_entries_go_stale_when_it_changes(wordy, study):
+    use(
+        study,
+        {"rate": {"name": "their metric", "metric": "nested", "at": 500, "above": 0.5}},
+        {"never_over": {"name": "their fact", "metric": "disclaimer", "at": 0, "limit": 1}},
+        {"majority": {"name": "our tallies", "metric": "disclaimer", "at": 500}},
+        nested={"any": [{"longer_than": 9}, "placeholder"]},
+    )
+    words = wordy.module.with_name("words.txt")
+    words.write_bytes(b"one\ntwo\n")
+    fresh = {"their metric": "holds", "their fact": "holds", "our tallies": "holds"}
+    stale = fresh | {"their metric": "error", "their fact": "error"}
+    assert verdicts(study, "--claims-update-lock") == fresh
+
+    words.write_bytes(b"one\r\ntwo\r\n")
+    words.with_name(".DS_Store").write_bytes(b"\0")
+    assert verdicts(study, LOCKED) == fresh
+
+    words.write_bytes(b"three\n")
+    assert verdicts(study, LOCKED) == stale
+
+    words.write_bytes(b"one\ntwo\n")
+    wordy.edit_metadata("METADATA", "Version: 1.0", "Version: 1.1")
+    found = results(study, LOCKED)
+    assert {name: result["verdict"] for name, result in found.items()} == stale
+    assert "is stale: metric 'nested' has changed" in found["their metric"]["grounds"][0]
+    assert verdicts(study, "--claims-update-lock") == verdicts(study, LOCKED) == fresh
+
+
+def test_an_edit_with_no_new_version_is_measured_again(wordy, study):
+    assert verdicts(study, "--claims-update-lock")["majority-long"] == "holds"
+    wordy.module.write_text(wordy.module.read_text().replace("> self.longer_than", "> 10 * self.longer_than"))
+    assert verdicts(study)["majority-long"] == "refuted"
+
+
+def test_installing_a_provider_leaves_a_lock_as_it_was(wordy_site, study, monkeypatch):
+    study.dose()
+    study.run(update_lock=True)
+    before = (study.folder / "octopus.lock").read_bytes()
+    monkeypatch.setenv("PYTHONPATH", str(wordy_site), prepend=os.pathsep)
+    assert cli("run", study.folder, "--update-lock").returncode == 0
+    assert (study.folder / "octopus.lock").read_bytes() == before
+
+
+def test_two_providers_that_share_a_key_are_both_named(wordy, study, tmp_path, monkeypatch):
+    rival = install(tmp_path / "rival", "rival", documented("python").partition("from typing")[0])
+    monkeypatch.setenv("PYTHONPATH", str(rival), prepend=os.pathsep)
+    [result] = results(study).values()
+    assert result["verdict"] == "error"
+    assert "both octopus-rival 1.0 (rival.LongerThan) and octopus-wordy 1.0 (wordy.LongerThan)" in result["grounds"][0]
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("class R(Majority): key = 'rate'", "both octopus-check (octopus_check.checks.ranges.Rate) and octopus-wordy"),
+        ("class L(Words): built_in = 'loops'", "Loops) and octopus-wordy 1.0 (wordy.L)"),
+        ("class M(Metric): key = 'mine'", "'mine' of octopus-wordy 1.0 (wordy.M) needs a field named `mine`"),
+        ("class M(Metric): key = 'reads'", "takes a key that is reserved"),
+        ("class M(Words): built_in = 'mine'", 'needs the field `builtin: Literal["mine"]`'),
+        ("class C(Check): key = 'mine'", "must define `statement`"),
+        ("class C(Majority): key = 'a::b'", "needs a name of letters"),
+        ("import absent_package", "`wordy = wordy` of octopus-wordy 1.0 raised ModuleNotFoundError"),
+        ("raise SystemExit(0)", "repair or uninstall octopus-wordy"),
+    ],
+)
+def test_a_faulty_provider_is_named_with_the_cause(wordy, study, code, message):
+    wordy.add(code)
+    assert message in refusal(study)
+
+
+def test_a_provider_that_skips_on_import_fails_claims_and_no_other_test(wordy, study):
+    wordy.add("import pytest; pytest.importorskip('absent_package')")
+    study.write("test_other.py", "def test_other(): assert 1 + 1 == 2")
+    done = study.pytest()
+    assert (done.returncode, "1 passed, 1 error" in done.stdout) == (1, True), done.text
+
+
+def test_an_entry_point_may_name_one_class_but_nothing_else(wordy, study):
+    wordy.edit_metadata("entry_points.txt", "wordy = wordy", "one = wordy:Majority")
+    use(study, {"majority": {"metric": "disclaimer"}}, {"mean": {"metric": "words", "above": 1}})
+    assert "unknown metric 'words'" in refusal(study)
+    wordy.edit_metadata("entry_points.txt", "wordy:Majority", "wordy:each_dose")
+    assert "must name a `Check` or `Metric` subclass" in refusal(study)
+
+
+def test_a_subclass_alone_registers_nothing(study):
+    study.dose()
+    replacement = "class Mine(Check):\n    key = 'exceeds'\n    def statement(self, evidence): return Fact(False, '')"
+    study.write("conftest.py", f"from octopus_check import Check, Fact\n{replacement}")
+    assert list(verdicts(study).values()) == ["holds"]
+
+
+FAULTY_VALUES = {
+    "[True] * (len(samples) + 1)": "returned 97 values for 96 samples",
+    "[True]": "returned 1 values for 96 samples",
+    "['no'] * len(samples)": "returned 'no', not True, False or a finite number",
+    "[float('nan')] * len(samples)": "returned nan",
+    "[2] * len(samples)": "returned 2, not True or False",
+    "__import__('sys').exit(0)": "raised SystemExit",
+    "__import__('pytest').skip('no')": "raised Skipped",
+    "meter.values('disclaimer')": "'disclaimer' is not one of its `members`",
+}
+
+
+def test_a_faulty_metric_ends_only_its_own_checks(wordy, study):
+    wordy.add("""
+        class Faulty(Metric):
+            key = "faulty"
+            faulty: str
+
+            def measure(self, samples, meter):
+                return eval(self.faulty)
+    """)
+    metrics = {f"m{number}": {"faulty": code} for number, code in enumerate(FAULTY_VALUES)}
+    use(study, *({"majority": {"metric": name, "at": 500}} for name in [*metrics, "disclaimer"]), **metrics)
+    *faulty, sound = results(study).values()
+    assert sound["verdict"] == "holds"
+    for result, message in zip(faulty, FAULTY_VALUES.values(), strict=True):
+        assert result["verdict"] == "error"
+        assert "the metric `faulty` of octopus-wordy 1.0" in result["grounds"][0]
+        assert message in result["grounds"][0]
+
+
+def test_a_check_cannot_hold_on_undeclared_cells_or_on_nothing(wordy, study):
+    wordy.add("""
+        class Undeclared(Check):
+            key = "undeclared"
+
+            def statement(self, evidence):
+                return Beyond(self.level(evidence, Selection(at=500), "disclaimer"), 1, 0.5)
+
+        class Empty(Majority):
+            key = "empty"
+
+            def statement(self, evidence):
+                return All([])
+    """)
+    use(study, {"undeclared": {}}, {"empty": {"metric": "disclaimer", "at": 0}})
+    study.write("rows.json", rows({0: 0, 500: 12}, broken=[500]))
+    assert list(verdicts(study).values()) == ["error", "error"]
+
+
+def test_members_and_options_that_look_like_other_metrics_stay_apart(wordy, study):
+    wordy.add("""
+        class Yes(Metric):
+            def measure(self, samples, meter):
+                return [True] * len(samples)
+
+        class No(Metric):
+            def measure(self, samples, meter):
+                return [False] * len(samples)
+
+        class Both(Metric):
+            key = "both"
+            members_are_rates = True
+            both: str
+            above: Number = 0
+
+            def members(self):
+                return [Yes(), No(), self.both]
+
+            def measure(self, samples, meter):
+                return [yes and own and not no for yes, no, own in zip(*map(meter.values, self.members()))]
+    """)
+    check = {"majority": {"metric": "own", "at": 500}}
+    use(study, check, own={"above": 1, "both": "inner"}, inner={"regex": "AI"})
+    assert verdicts(study, "--claims-update-lock") == {"majority-own": "holds"}
+    use(study, check, own={"above": 1, "both": "inner"}, inner={"regex": "absent"})
+    assert verdicts(study) == {"majority-own": "refuted"}
+
+
+def test_the_schema_the_reference_and_validate_know_the_added_keys(wordy, study):
+    wordy.add("class Rate(Majority): key = 'same_class_name'")
+    schema = json.loads(cli("schema").stdout)
+    claim = yaml.safe_load(documented("yaml"))
+    claim["checks"] += [{"same_class_name": {"metric": "long"}}, {"rate": {"metric": "long", "above": 0.5}}]
+    jsonschema.validate(claim, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(claim | {"checks": [{"same_class_name": {"metric": "long", "above": 0.5}}]}, schema)
+
+    reference = cli("schema", "--markdown").stdout
+    assert "### `longer_than`\n\nThe text has more than this many words.\n\nProvided by octopus-wordy 1.0." in reference
+    assert reference.count("| `reads` |") == 1
+
+    study.write("claim.yaml", documented("yaml").replace("limit:", "limt:"))
+    assert re.search(r"claim.yaml:8.*unknown key 'limt'. Did you mean 'limit'", refusal(study))
+
+
+def test_the_public_names_are_listed_and_load_on_first_use():
+    assert {"Check", "Metric", "Session"} <= set(dir(octopus_check)) == set(octopus_check.__all__)
+    assert all(getattr(octopus_check, name) is not None for name in dir(octopus_check))
+    assert not hasattr(octopus_check, "absent")
+    loaded = command("-c", "import sys, octopus_check; dir(octopus_check); print(*sys.modules)").stdout.split()
+    assert [name for name in loaded if name.startswith(("octopus_check", "pydantic", "numpy"))] == ["octopus_check"]
