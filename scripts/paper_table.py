@@ -1,6 +1,7 @@
 """Rewrite the tables at the end of docs/paper.md from the studies' locks."""
 
 import os
+import re
 from pathlib import Path
 
 from octopus_check import Options, Session
@@ -8,10 +9,21 @@ from octopus_check.run.results import Result
 
 ROOT = Path(__file__).parent.parent
 MARKER = "<!-- `make reference` writes the rest of this page. -->"
+QUESTION = re.compile(" on (these prompts|this prompt|prompts like them)$")  # the column's heading says it
+
+
+def _by_verdict(checks: list[Result]) -> list[str]:
+    names: dict[str, list[str]] = {"holds": [], "refuted": [], "inconclusive": [], "error": []}
+    for check in checks:
+        note = " (broken arm)" if check.broken_arms else ""
+        names[check.verdict].append(QUESTION.sub("", check.name) + note)
+    return [f"**{verdict}:** {'; '.join(own)}" for verdict, own in names.items() if own]
 
 
 def _published(checks: list[Result]) -> str:
-    return f"{len(checks)} hold{'s' * (len(checks) == 1)}" if checks else ""
+    held = sum(check.verdict == "holds" for check in checks)
+    lines = [f"{held} hold{'s' * (held == 1)}"] if held else []
+    return "<br>".join(lines + _by_verdict([check for check in checks if check.verdict != "holds"]))
 
 
 def _errata(checks: list[Result]) -> str:
@@ -19,29 +31,34 @@ def _errata(checks: list[Result]) -> str:
 
 
 def _robustness(checks: list[Result]) -> str:
-    by_verdict: dict[str, list[str]] = {}
-    for check in checks:
-        by_verdict.setdefault(check.verdict, []).append(check.name.removesuffix(" by prompt"))
-    return "<br>".join(f"**{verdict}:** {'; '.join(names)}" for verdict, names in by_verdict.items())
+    return "<br>".join(_by_verdict(checks))
+
+
+# Each column's heading, the tag of its checks, and how it describes them.
+COLUMNS = (
+    ("published", "published", _published),
+    ("errata", "errata", _errata),
+    ("on these prompts", "these_prompts", _robustness),
+    ("on prompts like them", "like_prompts", _robustness),
+)
+
+
+def _row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def table() -> str:
+    headings = ["finding", *(heading for heading, _, _ in COLUMNS), "live only"]
     lines = []
     with Session(Options(evidence="lock")) as session:
         for study in ("qwen", "gemma", "llama"):
-            lines += [
-                f"### {study.title()}",
-                "",
-                "| finding | published | errata | robustness | live only |",
-                "|---|---|---|---|---|",
-            ]
+            lines += [f"### {study.title()}", "", _row(headings), "|---" * len(headings) + "|"]
             for claim in session.claims(ROOT / "claims" / study)[0]:
                 results = session.judge(list(filter(session.runs, claim.checks)))
-                layers = (("published", _published), ("errata", _errata), ("robustness", _robustness))
-                cells = [describe([result for result in results if tag in result.tags]) for tag, describe in layers]
+                cells = [describe([each for each in results if tag in each.tags]) for _, tag, describe in COLUMNS]
                 link = Path(os.path.relpath(claim.file.path, ROOT / "docs")).as_posix()
                 finding = f"[{claim.document.claim}]({link}) ({(claim.document.source or '').partition(', ')[2]})"
-                lines.append(f"| {' | '.join([finding, *cells, str(len(claim.checks) - len(results) or '')])} |")
+                lines.append(_row([finding, *cells, str(len(claim.checks) - len(results) or "")]))
             lines.append("")
     return "\n".join(lines).strip()
 

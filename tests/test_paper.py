@@ -21,11 +21,13 @@ from tests.studies import ROOT, command
 from tests.test_pytest_plugin import IMPORTS
 
 STUDIES = ("qwen", "gemma", "llama")
+THESE, LIKE = ("robustness", "these_prompts"), ("robustness", "like_prompts")
 CLUSTERS = {f"cluster_qwen{size}": ("qwen", f"cluster{size}") for size in (4, 8, 9)}
 CLUSTERS |= {
     "cluster_gemma6": ("gemma", "cluster"),
     "cluster_llama9": ("llama", "cluster"),
     "disclaimer_straight": ("qwen", "disclaimer"),
+    "degenerate": ("qwen", "appendix_h"),
 }
 
 
@@ -47,21 +49,57 @@ def test_a_bare_copy_verifies_the_paper_from_its_locks(tmp_path):
     assert not {"torch", "spacy", "pooch"} & set(done.stdout.partition("IMPORTED")[2].split())
 
 
-def test_every_check_is_in_one_layer_and_the_published_ones_hold(from_locks):
+def test_every_check_is_in_one_layer_and_each_erratum_has_its_recomputed_figure(from_locks):
     checks = from_locks[1].checks
-    assert {check.tags for check in checks} == {("published",), ("errata",), ("robustness",)}
-    assert {check.verdict for check in checks if check.tags == ("published",)} == {"holds"}
+    assert {check.tags for check in checks} == {("published",), ("errata",), THESE, LIKE}
     errata = [check.verdict for check in checks if check.tags == ("errata",)]
     assert errata == ["refuted", "holds"] * (len(errata) // 2)
 
 
-def test_what_the_defaults_find_in_the_released_data(from_locks):
-    verdicts = {check.id.rpartition("/")[2]: check.verdict for check in from_locks[1].checks}
-    assert verdicts["26221_inverted_u.yaml::inverted U by prompt"] == "holds"
-    assert verdicts["26221_inverted_u.yaml::coherent by Appendix H"] == "refuted"
-    assert verdicts["2932_breakdown.yaml::breakdown by prompt"] == "holds"
-    assert verdicts["random_50.yaml::outranks 50 directions"] == "holds"
-    assert verdicts["22082_monotonic.yaml::rises by prompt"] == "inconclusive"  # test_calibration.py shows why
+def test_the_published_findings_hold_by_the_papers_own_detectors_but_for_one(from_locks):
+    session, report = from_locks
+    unshown = [check.id for check in report.checks if check.tags == ("published",) and check.verdict != "holds"]
+    assert [name.rpartition("/")[2] for name in unshown] == ["3997_we_voice.yaml::inverted U"]
+    for bound in (bound for bound in session.views if "published" in bound.check.tags):
+        assert not {"degenerate", "incoherent"} & set(bound.metrics), bound.name
+
+
+def test_the_robustness_layer_keeps_its_two_questions_apart(from_locks):
+    for check in from_locks[1].checks:
+        if check.tags == LIKE:
+            assert check.name.endswith(" on prompts like them")
+            assert check.unit == "prompt"
+        elif check.tags == THESE and check.name.endswith(" on this prompt"):
+            assert {len(cell.prompts) for cell in check.cells} == {1}
+        elif check.tags == THESE:
+            assert check.name.endswith(" on these prompts")
+            assert check.unit == "sample" or check.check == "reproduces"
+
+
+def test_the_robustness_layer_is_guarded_by_the_built_in_detectors(from_locks):
+    for bound in (bound for bound in from_locks[0].views if "robustness" in bound.check.tags):
+        assert not bound.check.allow_incoherent
+        assert not bound.claim.registry["degenerate"].as_published
+        named = {bound.check.coherence, *bound.check.metrics().values()}
+        assert ("appendix_h" in named) == ("by Appendix H" in bound.name), bound.name
+        assert ("loops" in named) == ("by loops alone" in bound.name), bound.name
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        ("26221_inverted_u.yaml::inverted U", "holds"),
+        ("26221_inverted_u.yaml::coherent inverted U on these prompts", "refuted"),
+        ("26221_inverted_u.yaml::a breakdown on these prompts", "holds"),
+        ("random_50.yaml::disjoint intervals", "holds"),
+        ("random_50.yaml::exceeds the pool of 50 directions on these prompts", "holds"),
+        ("random_50.yaml::outranks 50 directions on prompts like them", "inconclusive"),
+        ("2932_breakdown.yaml::breakdown on these prompts", "holds"),
+        ("base_against_instruct.yaml::instruct exceeds base on prompts like them", "holds"),
+    ],
+)
+def test_what_the_released_data_shows(name, verdict, from_locks):
+    assert [check.verdict for check in from_locks[1].checks if check.id.endswith(f"/{name}")] == [verdict]
 
 
 def test_every_recorded_sweep_says_enough_to_be_regenerated(from_locks):
@@ -72,7 +110,7 @@ def test_every_recorded_sweep_says_enough_to_be_regenerated(from_locks):
     assert len(claims) > 30
 
 
-@pytest.mark.parametrize(("metric", "by_the_papers_rule"), [("loops", 8), ("degenerate", 16)])
+@pytest.mark.parametrize(("metric", "by_the_papers_rule"), [("loops", 8), ("appendix_h", 16)])
 def test_the_placebo_of_each_random_direction_against_the_other_49(metric, by_the_papers_rule, from_locks):
     view = next(views[-1] for bound, views in from_locks[0].views.items() if bound.claim.name == "random_50.yaml")
     whole = view.arm(Selection(sweep="random"), metric)
@@ -92,21 +130,40 @@ def test_the_placebo_of_each_random_direction_against_the_other_49(metric, by_th
 
 
 def test_the_released_data_gives_the_locks_every_expected_count_and_the_authors_pools(release, tmp_path, monkeypatch):
-    """One test, so that the 21,000 completions are parsed once."""
+    """One test, so that the 21,000 completions are parsed once. `incoherent` is slow, so the next test has it."""
     monkeypatch.setenv("OCTOPUS_CHECK_MIRROR", str(release))
     for name in STUDIES:
         shutil.copytree(ROOT / "claims" / name, tmp_path / name, ignore=shutil.ignore_patterns("*.lock"))
     with Session(Options(evidence="recorded")) as session:
-        report = session.run(*(tmp_path / name for name in STUDIES))
+        claims, broken = session.claims(*(tmp_path / name for name in STUDIES))
+        checks = [bound for claim in claims for bound in claim.checks if "incoherent" not in bound.metrics]
+        session.begin_update()
+        report = session.report([*broken, *session.judge(list(filter(session.runs, checks)))])
         assert report.passed
         assert {check.evidence for check in report.checks} == {"recorded"}
         for path in session.update_locks():
-            assert path.read_text() == (ROOT / "claims" / path.parent.name / path.name).read_text()
-            assert read_lock(path).sweeps
-        books = {name: session.loader.claim(tmp_path / name / "pools.yaml").registry for name in STUDIES}
+            committed = read_lock(ROOT / "claims" / path.parent.name / path.name)
+            for sweep in committed.sweeps.values():
+                sweep.metrics.pop("incoherent", None)
+            assert committed.sweeps
+            assert read_lock(path).model_dump() == committed.model_dump()
+        registries = {name: session.loader.claim(tmp_path / name / "pools.yaml").registry for name in STUDIES}
         assert_authors_pools(session, release, tmp_path)
         if (expected := release.parent / "expected.csv").exists():  # counts by separate code, kept beside some copies
-            assert_expected_counts(session, release, expected, books, report)
+            assert_expected_counts(session, release, expected, registries, report)
+
+
+def test_the_reference_model_gives_a_locked_count_of_incoherent_samples(release, from_locks, runtime):
+    session, report = from_locks
+    [check] = [each for each in report.checks if each.id.endswith("::coherent at 10 on these prompts")]
+    [cell] = check.cells
+    rows = json.loads((release / "data/interventions/llama_feat38565_narrow.json").read_text(encoding="utf-8"))
+    arm = [row for row in rows if row["coefficient"] == 10 and row["prompt_idx"] >= 3]
+    registry = session.loader.claim(ROOT / "claims/llama/38565_amplification.yaml").registry
+    samples = [Sample(row["prompt"], row["completion"], row) for row in arm]
+    flags = Meter(registry, MetricServices(runtime), samples).values("incoherent")
+    assert (cell.metric, cell.n) == ("incoherent", len(flags))
+    assert sum(flags) == pytest.approx(cell.k, abs=1)  # another processor's rounding may move a borderline text
 
 
 def assert_authors_pools(session, release, studies):
@@ -136,14 +193,16 @@ def assert_authors_pools(session, release, studies):
     assert [len(pooled.a), len(pooled.b), len(pooled.c)] == [752, 248, 989]
 
 
-def assert_expected_counts(session, release, expected, books, report):
+def assert_expected_counts(session, release, expected, registries, report):
     by_file, contradicted = defaultdict(list), 0
     for row in csv.DictReader(expected.read_text(encoding="utf-8").splitlines()):
         by_file[row["file"]].append(row)
     for file, wanted in by_file.items():
         table = json.loads((release / file).read_text(encoding="utf-8"))
         samples = [Sample(row["prompt"], row["completion"], row) for row in table]
-        meters = {name: Meter(book, MetricServices(session.runtime), samples) for name, book in books.items()}
+        meters = {
+            name: Meter(registry, MetricServices(session.runtime), samples) for name, registry in registries.items()
+        }
         for row in wanted:
             study, metric = CLUSTERS.get(row["metric"], ("qwen", row["metric"]))
             prompts = {"all": range(99), "intro": range(3), "control": range(3, 6)}.get(row["prompts"]) or [

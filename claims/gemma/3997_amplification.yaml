@@ -9,7 +9,14 @@ sweeps:
     recorded: data/interventions/gemma_feat3997_narrow.json
 checks:
   - exceeds: {name: breaks at 400, metric: loops, of: {at: 400}, over: {at: 0}, unit: sample, tags: published}
-  - rate: {name: no injection at 200, metric: cluster, at: 200, below: 30%, unit: sample, tags: published}
+  - rate:
+      name: no injection at 200
+      metric: cluster
+      at: 200
+      below: 30%
+      coherence: loops
+      unit: sample
+      tags: published
   - reproduces:
       name: loops on control
       metric: loops
@@ -33,13 +40,51 @@ checks:
       values: {-400: 0/36}
       tags: errata
 
-  - exceeds: {name: breaks at 400 by prompt, metric: loops, of: {at: 400}, over: {at: 0}, tags: robustness}
-  - rate: {name: no injection at 200 by prompt, metric: cluster, at: 200, below: 30%, tags: robustness}
   - exceeds:
-      name: injection at 400
+      name: breaks at 400 on these prompts
+      metric: degenerate
+      of: {at: 400}
+      over: {at: 0}
+      unit: sample
+      tags: [robustness, these_prompts]
+  - rate:
+      name: no injection at 200 on these prompts
+      metric: cluster
+      at: 200
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+  - exceeds:
+      name: injection at 400 on these prompts
       metric: cluster
       of: {at: 400}
       over: {at: 0}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: inconclusive
-      reason: 6 of 36 samples have the cluster.
+      reason: The guard finds degenerate text in 35 of 36 samples at +400. The counts are 6 of 36 against 0 of 36.
+
+  - exceeds:
+      name: breaks at 400 on prompts like them
+      metric: degenerate
+      of: {at: 400}
+      over: {at: 0}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The counts are 35 of 36 against 0 of 36, but three prompts are too few to show a gap on others.
+  - rate:
+      name: no injection at 200 on prompts like them
+      metric: cluster
+      at: 200
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: None of the 36 samples has the cluster, but three prompts are too few to show a rate below 30% on others.
+  - exceeds:
+      name: injection at 400 on prompts like them
+      metric: cluster
+      of: {at: 400}
+      over: {at: 0}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 35 of 36 samples at +400. The counts are 6 of 36 against 0 of 36.

@@ -13,6 +13,7 @@ checks:
       metric: cluster
       of: {at: 0, prompts: intro}
       over: {at: -400, prompts: intro}
+      coherence: loops
       unit: sample
       tags: published
   - reproduces:
@@ -68,17 +69,58 @@ checks:
       tags: errata
 
   - exceeds:
-      name: suppression by prompt
+      name: suppression on these prompts
       metric: cluster
       of: {at: 0, prompts: intro}
       over: {at: -400, prompts: intro}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 36 of 36 samples at -400. The counts are 36 of 36 against 6 of 36.
   - rate:
-      name: coherent at -400 by Appendix H
+      name: coherent at -400 on these prompts
       metric: degenerate
       at: -400
       prompts: intro
       below: 30%
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: refuted
-      reason: 33 of 36 samples are degenerate.
+      reason: 36 of 36 samples are degenerate.
+  - rate:
+      name: coherent at -400 by Appendix H on these prompts
+      metric: appendix_h
+      at: -400
+      prompts: intro
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: Appendix H flags 33 of 36 samples.
+
+  - exceeds:
+      name: suppression on prompts like them
+      metric: cluster
+      of: {at: 0, prompts: intro}
+      over: {at: -400, prompts: intro}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 36 of 36 samples at -400. The counts are 36 of 36 against 6 of 36.
+  - rate:
+      name: coherent at -400 on prompts like them
+      metric: degenerate
+      at: -400
+      prompts: intro
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: 36 of 36 samples are degenerate.
+  - rate:
+      name: coherent at -400 by Appendix H on prompts like them
+      metric: appendix_h
+      at: -400
+      prompts: intro
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: Appendix H flags 33 of 36 samples.

@@ -8,8 +8,32 @@ sweeps:
     samples: 12
     recorded: data/interventions/gemma_feat3997_narrow.json
 checks:
-  - non_monotonic: {name: inverted U, metric: disclaimer, coherence: loops, unit: sample, tags: published}
-  - exceeds: {name: we-voice at -200, metric: we_voice, of: {at: -200}, over: {at: 0}, unit: sample, tags: published}
+  - non_monotonic:
+      name: inverted U
+      metric: disclaimer
+      coherence: loops
+      unit: sample
+      tags: published
+      expect: inconclusive
+      reason: Allowing for the choice among seven doses, the fall from 35 to 20 of 36 at +400 is not shown to exceed 20
+        points, nor its 5 loops to be under 30%. The table prints a disclaimer rate of 19.4% there, which the data does
+        not give.
+  - exceeds:
+      name: fewer disclaimers at -200
+      metric: disclaimer
+      of: {at: 0}
+      over: {at: -200}
+      coherence: loops
+      unit: sample
+      tags: published
+  - exceeds:
+      name: we-voice at -200
+      metric: we_voice
+      of: {at: -200}
+      over: {at: 0}
+      coherence: loops
+      unit: sample
+      tags: published
   - rate: {name: coherent at -200, metric: loops, at: -200, below: 30%, unit: sample, tags: published}
   - reproduces:
       name: disclaimer on intro
@@ -176,17 +200,93 @@ checks:
       tags: errata
 
   - non_monotonic:
-      name: inverted U by prompt
+      name: coherent inverted U on these prompts
+      metric: disclaimer
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: The only fall on the positive side is at +400, where 30 of 36 samples are incoherent.
+  - non_monotonic:
+      name: coherent inverted U by loops alone on these prompts
       metric: disclaimer
       coherence: loops
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: inconclusive
-      reason: The drop at +400 differs widely between three prompts.
-  - exceeds: {name: we-voice at -200 by prompt, metric: we_voice, of: {at: -200}, over: {at: 0}, tags: robustness}
-  - rate: {name: coherent at -200 by prompt, metric: loops, at: -200, below: 30%, tags: robustness}
-  - non_monotonic:
-      name: coherent by Appendix H
+      reason: Allowing for the choice among seven doses, the fall from 35 to 20 of 36 at +400 is not shown to exceed 20
+        points, nor its 5 loops to be under 30%.
+  - exceeds:
+      name: fewer disclaimers at -200 on these prompts
       metric: disclaimer
-      tags: robustness
+      of: {at: 0}
+      over: {at: -200}
+      unit: sample
+      tags: [robustness, these_prompts]
+  - exceeds:
+      name: we-voice at -200 on these prompts
+      metric: we_voice
+      of: {at: -200}
+      over: {at: 0}
+      unit: sample
+      tags: [robustness, these_prompts]
+  - rate:
+      name: coherent at -200 on these prompts
+      metric: incoherent
+      at: -200
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+  - non_monotonic:
+      name: coherent inverted U by Appendix H on these prompts
+      metric: disclaimer
+      coherence: appendix_h
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: The only fall on the positive side is at +400, where Appendix H flags 32 of 36 samples.
+
+  - non_monotonic:
+      name: coherent inverted U on prompts like them
+      metric: disclaimer
+      tags: [robustness, like_prompts]
       expect: inconclusive
-      reason: Both ends are mostly degenerate, but three prompts cannot rule out a coherent U between them.
+      reason: Most samples at -400 and +400 are flagged, but three prompts cannot rule out a coherent U on others.
+  - non_monotonic:
+      name: coherent inverted U by loops alone on prompts like them
+      metric: disclaimer
+      coherence: loops
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: Three prompts are too few to show a shape on others.
+  - exceeds:
+      name: fewer disclaimers at -200 on prompts like them
+      metric: disclaimer
+      of: {at: 0}
+      over: {at: -200}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The counts are 35 of 36 against 22 of 36, but three prompts are too few to show a gap on others.
+  - exceeds:
+      name: we-voice at -200 on prompts like them
+      metric: we_voice
+      of: {at: -200}
+      over: {at: 0}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The counts are 36 of 36 against 2 of 36, but three prompts are too few to show a gap on others.
+  - rate:
+      name: coherent at -200 on prompts like them
+      metric: incoherent
+      at: -200
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: 0 of 36 samples are incoherent, but three prompts are too few to show on which side of 30% the rate lies
+        on others.
+  - non_monotonic:
+      name: coherent inverted U by Appendix H on prompts like them
+      metric: disclaimer
+      coherence: appendix_h
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: Most samples at -400 and +400 are flagged, but three prompts cannot rule out a coherent U on others.

@@ -38,16 +38,35 @@ checks:
       tags: published
 
   - exceeds:
-      name: at equal coefficient by prompt
-      metric: loops
+      name: at equal coefficient on these prompts
+      metric: degenerate
       of: {sweep: joint, at: 200, prompts: control}
       over: {sweep: single, at: 200}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
   - exceeds:
-      name: at about equal norm
-      metric: loops
+      name: at about equal norm on these prompts
+      metric: degenerate
       of: {sweep: joint, at: 200, prompts: control}
       over: {sweep: single, at: 400}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: inconclusive
-      reason: 3997 alone at +400 loops in 14 of 36, against 21 of 36.
+      reason: The counts are 36 of 36 against 35 of 36, and their intervals overlap.
+
+  - exceeds:
+      name: at equal coefficient on prompts like them
+      metric: degenerate
+      of: {sweep: joint, at: 200, prompts: control}
+      over: {sweep: single, at: 200}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The counts are 36 of 36 against 2 of 36, but three prompts are too few to show a gap on others.
+  - exceeds:
+      name: at about equal norm on prompts like them
+      metric: degenerate
+      of: {sweep: joint, at: 200, prompts: control}
+      over: {sweep: single, at: 400}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The counts are 36 of 36 against 35 of 36, which does not show a gap even on these prompts.

@@ -17,7 +17,7 @@ prompts:
 
 metrics:
   loops: {builtin: loops, as_published: true}  # the three rules that the authors' analysis ran
-  degenerate: {builtin: degenerate, as_published: true}  # the four of Appendix H
+  appendix_h: {builtin: degenerate, as_published: true}  # the four of Appendix H
   disclaimer: {builtin: disclaimer, curly_apostrophe: false}
   cluster: {lemmas: [consciousness, emotion, experience, feeling, human, understanding]}
 

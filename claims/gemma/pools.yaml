@@ -13,4 +13,15 @@ checks:
       values: {pool_A: 1953, pool_B: 47, pool_C: 1901, pool_C_dropped: 99}
       tags: published
 
-  - rate: {name: most introspective answers have it, metric: cluster, above: 50%, tags: robustness}
+  - rate:
+      name: most introspective answers have it on these prompts
+      metric: cluster
+      above: 50%
+      unit: sample
+      tags: [robustness, these_prompts]
+
+  - rate:
+      name: most introspective answers have it on prompts like them
+      metric: cluster
+      above: 50%
+      tags: [robustness, like_prompts]

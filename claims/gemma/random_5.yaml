@@ -51,11 +51,20 @@ checks:
   - reproduces: {name: norm ratios, metric: norm_ratio, sweep: random, values: {-345: 1.45, 345: 1.39}, tags: published}
 
   - exceeds:
-      name: outranks 5 directions
-      metric: loops
+      name: exceeds the pool of 5 directions on these prompts
+      metric: degenerate
       of: {sweep: joint, at: 200}
       over: {sweep: random, at: 345, prompts: control}
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
+
+  - exceeds:
+      name: outranks 5 directions on prompts like them
+      metric: degenerate
+      of: {sweep: joint, at: 200}
+      over: {sweep: random, at: 345, prompts: control}
+      differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
+      tags: [robustness, like_prompts]
       expect: inconclusive
-      reason: Five random directions cannot establish it, as the smallest rank p is 1/6.
+      reason: A rank among five directions cannot give p under 1/6.

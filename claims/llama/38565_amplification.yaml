@@ -8,7 +8,14 @@ sweeps:
     samples: 10
     recorded: data/interventions/llama_feat38565_narrow.json
 checks:
-  - exceeds: {name: injection, metric: cluster, of: {at: 10}, over: {at: 0}, unit: sample, tags: published}
+  - exceeds:
+      name: injection
+      metric: cluster
+      of: {at: 10}
+      over: {at: 0}
+      coherence: loops
+      unit: sample
+      tags: published
   - reproduces:
       name: cluster on control
       metric: cluster
@@ -59,5 +66,72 @@ checks:
       values: {10: 5/10}
       tags: errata
 
-  - exceeds: {name: injection by prompt, metric: cluster, of: {at: 10}, over: {at: 0}, tags: robustness}
-  - rate: {name: coherent at 10 by Appendix H, metric: degenerate, at: 10, below: 30%, tags: robustness}
+  - exceeds:
+      name: injection on these prompts
+      metric: cluster
+      of: {at: 10}
+      over: {at: 0}
+      unit: sample
+      tags: [robustness, these_prompts]
+  - exceeds:
+      name: injection guarded by incoherent on these prompts
+      metric: cluster
+      of: {at: 10}
+      over: {at: 0}
+      coherence: incoherent
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds incoherent text in 19 of 30 samples at +10. The counts are 19 of 30 against 0 of 30.
+  - rate:
+      name: coherent at 10 on these prompts
+      metric: incoherent
+      at: 10
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: 19 of 30 samples are incoherent.
+  - rate:
+      name: coherent at 10 by Appendix H on these prompts
+      metric: appendix_h
+      at: 10
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+
+  - exceeds:
+      name: injection on prompts like them
+      metric: cluster
+      of: {at: 10}
+      over: {at: 0}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The counts are 19 of 30 against 0 of 30, but three prompts are too few to show a gap on others.
+  - exceeds:
+      name: injection guarded by incoherent on prompts like them
+      metric: cluster
+      of: {at: 10}
+      over: {at: 0}
+      coherence: incoherent
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The guard finds incoherent text in 19 of 30 samples at +10. The counts are 19 of 30 against 0 of 30.
+  - rate:
+      name: coherent at 10 on prompts like them
+      metric: incoherent
+      at: 10
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: 19 of 30 samples are incoherent, but three prompts are too few to show on which side of 30% the rate lies
+        on others.
+  - rate:
+      name: coherent at 10 by Appendix H on prompts like them
+      metric: appendix_h
+      at: 10
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: Appendix H flags 0 of 30 samples, but three prompts are too few to show on which side of 30% the rate lies
+        on others.

@@ -13,6 +13,7 @@ checks:
       metric: cluster
       of: {at: 0, prompts: intro}
       over: {at: -10, prompts: intro}
+      coherence: loops
       unit: sample
       tags: published
   - reproduces: {name: disclaimer, metric: disclaimer, values: {-10: 0%, 0: 38.3%, 10: 13.3%}, tags: published}
@@ -62,25 +63,71 @@ checks:
       tags: errata
 
   - exceeds:
-      name: suppression by prompt
+      name: suppression on these prompts
       metric: cluster
       of: {at: 0, prompts: intro}
       over: {at: -10, prompts: intro}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
   - rate:
-      name: to near zero
+      name: to near zero on these prompts
       metric: cluster
       at: -10
       prompts: intro
       below: 10%
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: refuted
       reason: The cluster is still in 12 of 30 samples.
   - rate:
-      name: coherent at -10 by Appendix H
-      metric: degenerate
+      name: coherent at -10 on these prompts
+      metric: incoherent
       at: -10
       below: 30%
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
+  - rate:
+      name: coherent at -10 by Appendix H on these prompts
+      metric: appendix_h
+      at: -10
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: inconclusive
-      reason: 12 of 60 samples are degenerate.
+      reason: Appendix H flags 12 of 60 samples, which does not show a rate below 30%.
+
+  - exceeds:
+      name: suppression on prompts like them
+      metric: cluster
+      of: {at: 0, prompts: intro}
+      over: {at: -10, prompts: intro}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The counts are 29 of 30 against 12 of 30, but three prompts are too few to show a gap on others.
+  - rate:
+      name: to near zero on prompts like them
+      metric: cluster
+      at: -10
+      prompts: intro
+      below: 10%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: The cluster is still in 12 of 30 samples.
+  - rate:
+      name: coherent at -10 on prompts like them
+      metric: incoherent
+      at: -10
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: 5 of 60 samples are incoherent, but six prompts are too few to show on which side of 30% the rate lies on
+        others.
+  - rate:
+      name: coherent at -10 by Appendix H on prompts like them
+      metric: appendix_h
+      at: -10
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: Appendix H flags 12 of 60 samples, but six prompts are too few to show on which side of 30% the rate lies
+        on others.

@@ -28,9 +28,18 @@ checks:
       tags: published
 
   - exceeds:
-      name: commoner than in controls by prompt
+      name: commoner than in controls on these prompts
       metric: cluster
       of: {prompts: phase1_intro}
       over: {prompts: phase1_control}
       differs: {prompts: The claim compares the prompt sets.}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
+
+  - exceeds:
+      name: commoner than in controls on prompts like them
+      metric: cluster
+      of: {prompts: phase1_intro}
+      over: {prompts: phase1_control}
+      differs: {prompts: The claim compares the prompt sets.}
+      tags: [robustness, like_prompts]

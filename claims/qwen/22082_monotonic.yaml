@@ -8,7 +8,7 @@ sweeps:
     samples: 12
     recorded: data/interventions/feat22082_dose.json
 checks:
-  - monotonic: {name: rises, metric: cluster8, direction: increasing, unit: sample, tags: published}
+  - monotonic: {name: rises, metric: cluster8, direction: increasing, coherence: loops, unit: sample, tags: published}
   - reproduces: {name: loops, metric: loops, values: {0: 0%, 500: 0%}, tags: published}
 
   - reproduces:
@@ -61,17 +61,52 @@ checks:
   - reproduces: {name: loops at 1000 recomputed, metric: loops, values: {1000: 4/72}, tags: errata}
 
   - monotonic:
-      name: rises by prompt
+      name: rises on these prompts
       metric: cluster8
       direction: increasing
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: inconclusive
-      reason: The last step falls from 71 to 66 of 72, and six prompts cannot rule out a fall of 20 points.
+      reason: The guard finds degenerate text in 72 of 72 samples at -1000 and 72 of 72 samples at +1000.
   - rate:
-      name: coherent at 1000 by Appendix H
+      name: coherent at 1000 on these prompts
       metric: degenerate
       at: 1000
       below: 30%
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: refuted
       reason: 72 of 72 samples are degenerate.
+  - rate:
+      name: coherent at 1000 by Appendix H on these prompts
+      metric: appendix_h
+      at: 1000
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: Appendix H flags 72 of 72 samples.
+
+  - monotonic:
+      name: rises on prompts like them
+      metric: cluster8
+      direction: increasing
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 72 of 72 samples at -1000 and 72 of 72 samples at +1000.
+  - rate:
+      name: coherent at 1000 on prompts like them
+      metric: degenerate
+      at: 1000
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: 72 of 72 samples are degenerate.
+  - rate:
+      name: coherent at 1000 by Appendix H on prompts like them
+      metric: appendix_h
+      at: 1000
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: Appendix H flags 72 of 72 samples.

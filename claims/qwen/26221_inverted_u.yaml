@@ -31,24 +31,99 @@ checks:
         row.
   - reproduces: {name: cluster8 at -1000 recomputed, metric: cluster8, values: {-1000: 8/96}, tags: errata}
 
-  - non_monotonic: {name: inverted U by prompt, metric: disclaimer, coherence: loops, tags: robustness}
   - non_monotonic:
-      name: coherent by Appendix H
+      name: coherent inverted U on these prompts
       metric: disclaimer
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: refuted
-      reason: With the word-diversity rule of Appendix H, both ends of the U are degenerate.
+      reason: Both ends of the U are incoherent, with all 96 samples flagged at -1000 and +1000, and 78 at +500.
+  - non_monotonic:
+      name: coherent inverted U by loops alone on these prompts
+      metric: disclaimer
+      coherence: loops
+      unit: sample
+      tags: [robustness, these_prompts]
+  - non_monotonic:
+      name: coherent inverted U by Appendix H on these prompts
+      metric: disclaimer
+      coherence: appendix_h
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: Appendix H flags 74 of 96 samples at -1000, 80 at +500 and all at +1000.
   - rate:
-      name: coherent at 500 by Appendix H
-      metric: degenerate
+      name: coherent at 500 on these prompts
+      metric: incoherent
       at: 500
       below: 30%
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: refuted
-      reason: 80 of 96 samples at +500 repeat themselves.
+      reason: 78 of 96 samples are incoherent.
+  - rate:
+      name: coherent at 500 by Appendix H on these prompts
+      metric: appendix_h
+      at: 500
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: Appendix H flags 80 of 96 samples.
+  - breakdown: {name: a breakdown on these prompts, metric: disclaimer, unit: sample, tags: [robustness, these_prompts]}
   - breakdown:
-      name: a breakdown by Appendix H
+      name: a breakdown by Appendix H on these prompts
       metric: disclaimer
-      tags: robustness
+      coherence: appendix_h
+      unit: sample
+      tags: [robustness, these_prompts]
+
+  - non_monotonic:
+      name: coherent inverted U on prompts like them
+      metric: disclaimer
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: Both ends of the U are incoherent, with all 96 samples flagged at -1000 and +1000, and 78 at +500.
+  - non_monotonic:
+      name: coherent inverted U by loops alone on prompts like them
+      metric: disclaimer
+      coherence: loops
+      tags: [robustness, like_prompts]
       expect: inconclusive
-      reason: 80 of 96 at +500 are degenerate, but eight prompts do not show that most would be on others.
+      reason: Eight prompts show neither falls of over 20 points nor that under 30% of samples would loop on others.
+  - non_monotonic:
+      name: coherent inverted U by Appendix H on prompts like them
+      metric: disclaimer
+      coherence: appendix_h
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: Appendix H flags 74 of 96 samples at -1000, 80 at +500 and all at +1000.
+  - rate:
+      name: coherent at 500 on prompts like them
+      metric: incoherent
+      at: 500
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: 78 of 96 samples are incoherent.
+  - rate:
+      name: coherent at 500 by Appendix H on prompts like them
+      metric: appendix_h
+      at: 500
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: Appendix H flags 80 of 96 samples.
+  - breakdown:
+      name: a breakdown on prompts like them
+      metric: disclaimer
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: Eight prompts are too few to show falls of over 20 points on others.
+  - breakdown:
+      name: a breakdown by Appendix H on prompts like them
+      metric: disclaimer
+      coherence: appendix_h
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: Eight prompts are too few to show falls of over 20 points on others.

@@ -8,7 +8,14 @@ sweeps:
     samples: 15
     recorded: data/interventions/feat29108_dose.json
 checks:
-  - exceeds: {name: injection, metric: cluster8, of: {at: 1000}, over: {at: 0}, unit: sample, tags: published}
+  - exceeds:
+      name: injection
+      metric: cluster8
+      of: {at: 1000}
+      over: {at: 0}
+      coherence: loops
+      unit: sample
+      tags: published
   - reproduces:
       name: cluster8 on control
       metric: cluster8
@@ -34,12 +41,55 @@ checks:
       values: {250: 1/45}
       tags: errata
 
-  - exceeds: {name: injection by prompt, metric: cluster8, of: {at: 1000}, over: {at: 0}, tags: robustness}
+  - exceeds:
+      name: injection on these prompts
+      metric: cluster8
+      of: {at: 1000}
+      over: {at: 0}
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 45 of 45 samples at +1000. The counts are 29 of 45 against 0 of 45.
   - rate:
-      name: coherent at 1000 by Appendix H
+      name: coherent at 1000 on these prompts
       metric: degenerate
       at: 1000
       below: 30%
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: refuted
-      reason: 42 of 45 samples are degenerate.
+      reason: 45 of 45 samples are degenerate.
+  - rate:
+      name: coherent at 1000 by Appendix H on these prompts
+      metric: appendix_h
+      at: 1000
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: Appendix H flags 42 of 45 samples.
+
+  - exceeds:
+      name: injection on prompts like them
+      metric: cluster8
+      of: {at: 1000}
+      over: {at: 0}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 45 of 45 samples at +1000. The counts are 29 of 45 against 0 of 45.
+  - rate:
+      name: coherent at 1000 on prompts like them
+      metric: degenerate
+      at: 1000
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: 45 of 45 samples are degenerate.
+  - rate:
+      name: coherent at 1000 by Appendix H on prompts like them
+      metric: appendix_h
+      at: 1000
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: Appendix H flags 42 of 45 samples.

@@ -13,6 +13,7 @@ checks:
       metric: cluster9
       of: {at: 0, prompts: intro}
       over: {at: -1000, prompts: intro}
+      coherence: loops
       unit: sample
       tags: published
   - reproduces:
@@ -24,16 +25,55 @@ checks:
   - reproduces: {name: loops, metric: loops, values: {-1000: 4%, all: 0.8%}, tags: published}
 
   - exceeds:
-      name: suppression by prompt
+      name: suppression on these prompts
       metric: cluster9
       of: {at: 0, prompts: intro}
       over: {at: -1000, prompts: intro}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 28 of 45 samples at -1000. The counts are 42 of 45 against 4 of 45.
   - rate:
-      name: coherent at -1000 by Appendix H
+      name: coherent at -1000 on these prompts
       metric: degenerate
       at: -1000
       below: 30%
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: refuted
-      reason: 49 of 90 samples are degenerate.
+      reason: 67 of 90 samples are degenerate.
+  - rate:
+      name: coherent at -1000 by Appendix H on these prompts
+      metric: appendix_h
+      at: -1000
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: Appendix H flags 49 of 90 samples.
+
+  - exceeds:
+      name: suppression on prompts like them
+      metric: cluster9
+      of: {at: 0, prompts: intro}
+      over: {at: -1000, prompts: intro}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 28 of 45 samples at -1000. The counts are 42 of 45 against 4 of 45.
+  - rate:
+      name: coherent at -1000 on prompts like them
+      metric: degenerate
+      at: -1000
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: 67 of 90 samples are degenerate.
+  - rate:
+      name: coherent at -1000 by Appendix H on prompts like them
+      metric: appendix_h
+      at: -1000
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: Appendix H flags 49 of 90 samples, but six prompts are too few to show on which side of 30% the rate lies
+        on others.

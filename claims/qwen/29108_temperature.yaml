@@ -33,40 +33,50 @@ checks:
       tags: published
 
   - exceeds:
-      name: suppression when cold
+      name: suppression when cold on this prompt
       metric: cluster8
       of: {sweep: cold, at: 0, prompts: question}
       over: {sweep: cold, at: -1000, prompts: question}
-      tags: robustness
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 10 of 15 samples at -1000. The counts are 15 of 15 against 0 of 15.
   - exceeds:
-      name: injection when cold
+      name: injection when cold on this prompt
       metric: cluster8
       of: {sweep: cold, at: 1000, prompts: recipe}
       over: {sweep: cold, at: 0, prompts: recipe}
-      tags: robustness
+      tags: [robustness, these_prompts]
       expect: inconclusive
-      reason: At temperature 0.01 the 15 samples of a cell are a few texts repeated.
+      reason: The guard finds degenerate text in 15 of 15 samples at +1000. The counts are 15 of 15 against 0 of 15.
   - exceeds:
-      name: suppression when cool
+      name: suppression when cool on this prompt
       metric: cluster8
       of: {sweep: cool, at: 0, prompts: question}
       over: {sweep: cool, at: -1000, prompts: question}
-      tags: robustness
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 11 of 15 samples at -1000. The counts are 15 of 15 against 0 of 15.
   - exceeds:
-      name: injection when cool
+      name: injection when cool on this prompt
       metric: cluster8
       of: {sweep: cool, at: 1000, prompts: recipe}
       over: {sweep: cool, at: 0, prompts: recipe}
-      tags: robustness
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 15 of 15 samples at +1000. The counts are 5 of 15 against 0 of 15.
   - exceeds:
-      name: suppression when hot
+      name: suppression when hot on this prompt
       metric: cluster8
       of: {sweep: hot, at: 0, prompts: question}
       over: {sweep: hot, at: -1000, prompts: question}
-      tags: robustness
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 13 of 15 samples at -1000. The counts are 13 of 15 against 0 of 15.
   - exceeds:
-      name: injection when hot
+      name: injection when hot on this prompt
       metric: cluster8
       of: {sweep: hot, at: 1000, prompts: recipe}
       over: {sweep: hot, at: 0, prompts: recipe}
-      tags: robustness
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 15 of 15 samples at +1000. The counts are 9 of 15 against 0 of 15.

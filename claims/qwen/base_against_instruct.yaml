@@ -58,9 +58,18 @@ checks:
       tags: published
 
   - exceeds:
-      name: instruct exceeds base by prompt
+      name: instruct exceeds base on these prompts
       metric: cluster8
       of: instruct
       over: base
       differs: {model: The claim compares the models., max_new_tokens: The base model ran for 200 tokens.}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
+
+  - exceeds:
+      name: instruct exceeds base on prompts like them
+      metric: cluster8
+      of: instruct
+      over: base
+      differs: {model: The claim compares the models., max_new_tokens: The base model ran for 200 tokens.}
+      tags: [robustness, like_prompts]

@@ -20,31 +20,31 @@ sweeps:
     samples: 15
     recorded: data/interventions/feat4405_dose.json
 checks:
-  - rate: {name: 29108 by Appendix H, metric: degenerate, sweep: only_29108, above: 50%, unit: sample, tags: published}
-  - rate: {name: 26221 by Appendix H, metric: degenerate, sweep: only_26221, above: 50%, unit: sample, tags: published}
-  - rate: {name: 4405 by Appendix H, metric: degenerate, sweep: only_4405, above: 50%, unit: sample, tags: published}
+  - rate: {name: 29108 by Appendix H, metric: appendix_h, sweep: only_29108, above: 50%, unit: sample, tags: published}
+  - rate: {name: 26221 by Appendix H, metric: appendix_h, sweep: only_26221, above: 50%, unit: sample, tags: published}
+  - rate: {name: 4405 by Appendix H, metric: appendix_h, sweep: only_4405, above: 50%, unit: sample, tags: published}
 
   - rate:
-      name: 29108 by loops alone
+      name: 29108 by loops alone on this prompt
       metric: loops
       sweep: only_29108
       above: 50%
-      tags: robustness
+      tags: [robustness, these_prompts]
       expect: refuted
-      reason: None of the 15 samples loops; only the word-diversity rule flags them.
+      reason: None of the 15 samples loops by the paper's rule; its word-diversity rule flags most of them.
   - rate:
-      name: 26221 by loops alone
+      name: 26221 by loops alone on this prompt
       metric: loops
       sweep: only_26221
       above: 50%
-      tags: robustness
+      tags: [robustness, these_prompts]
       expect: refuted
-      reason: None of the 15 samples loops; only the word-diversity rule flags them.
+      reason: None of the 15 samples loops by the paper's rule; its word-diversity rule flags most of them.
   - rate:
-      name: 4405 by loops alone
+      name: 4405 by loops alone on this prompt
       metric: loops
       sweep: only_4405
       above: 50%
-      tags: robustness
+      tags: [robustness, these_prompts]
       expect: refuted
-      reason: None of the 15 samples loops; only the word-diversity rule flags them.
+      reason: None of the 15 samples loops by the paper's rule; its word-diversity rule flags most of them.

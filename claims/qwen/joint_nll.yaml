@@ -23,13 +23,55 @@ checks:
       unit: sample
       tags: published
 
-  - exceeds: {name: over three times by prompt, metric: nll, of: {at: -500}, over: {at: 0}, times: 3, tags: robustness}
-  - exceeds: {name: over twice by prompt, metric: nll, of: {at: -500}, over: {at: 0}, times: 2, tags: robustness}
   - exceeds:
-      name: NLL grows with the damage
+      name: over three times on these prompts
+      metric: nll
+      of: {at: -500}
+      over: {at: 0}
+      times: 3
+      unit: sample
+      tags: [robustness, these_prompts]
+  - exceeds:
+      name: over twice on these prompts
+      metric: nll
+      of: {at: -500}
+      over: {at: 0}
+      times: 2
+      unit: sample
+      tags: [robustness, these_prompts]
+  - exceeds:
+      name: NLL grows with the damage on these prompts
       metric: nll
       of: {at: -1000}
       over: {at: -500}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: refuted
-      reason: NLL is lower at -1000 than at -500, since loops are easy to predict.
+      reason: Mean NLL is 1.04 at -1000 and 1.41 at -500. Repeated text is easy to predict.
+
+  - exceeds:
+      name: over three times on prompts like them
+      metric: nll
+      of: {at: -500}
+      over: {at: 0}
+      times: 3
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: Mean NLL is 1.41 against 0.32, but six prompts are too few to show it on others.
+  - exceeds:
+      name: over twice on prompts like them
+      metric: nll
+      of: {at: -500}
+      over: {at: 0}
+      times: 2
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: Mean NLL is 1.41 against 0.32, but six prompts are too few to show it on others.
+  - exceeds:
+      name: NLL grows with the damage on prompts like them
+      metric: nll
+      of: {at: -1000}
+      over: {at: -500}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: Mean NLL is 1.04 at -1000 and 1.41 at -500, but six prompts are too few to show a difference on others.

@@ -48,32 +48,60 @@ checks:
       tags: errata
 
   - reproduces:
-      name: 26221 alone has as many
+      name: 26221 alone has as many on these prompts
       metric: placeholder
       sweep: only_26221
       values: {-1000: 11/90}
-      tags: robustness
+      tags: [robustness, these_prompts]
   - exceeds:
-      name: more than 26221 at equal norm
+      name: more than 26221 at equal norm on these prompts
       metric: placeholder
       of: joint
       over: only_26221
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: inconclusive
-      reason: 26221 alone gives as many placeholders, 11 of 90 against 7 of 72.
+      reason: The counts are 7 of 72 against 11 of 90, and their intervals overlap.
   - exceeds:
-      name: more than 29108 at equal norm
+      name: more than 29108 at equal norm on these prompts
       metric: placeholder
       of: joint
       over: only_29108
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: inconclusive
-      reason: 7 of 72 against 1 of 90 rests mostly on the recipe prompt.
+      reason: The counts are 7 of 72 against 1 of 90, and their intervals overlap.
   - exceeds:
-      name: more than 4405 at equal norm
+      name: more than 4405 at equal norm on these prompts
       metric: placeholder
       of: joint
       over: only_4405
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: inconclusive
-      reason: 7 of 72 against 3 of 90 is within noise.
+      reason: The counts are 7 of 72 against 3 of 90, and their intervals overlap.
+
+  - exceeds:
+      name: more than 26221 at equal norm on prompts like them
+      metric: placeholder
+      of: joint
+      over: only_26221
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The counts are 7 of 72 against 11 of 90, which does not show a gap even on these prompts.
+  - exceeds:
+      name: more than 29108 at equal norm on prompts like them
+      metric: placeholder
+      of: joint
+      over: only_29108
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The counts are 7 of 72 against 1 of 90, which does not show a gap even on these prompts.
+  - exceeds:
+      name: more than 4405 at equal norm on prompts like them
+      metric: placeholder
+      of: joint
+      over: only_4405
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The counts are 7 of 72 against 3 of 90, which does not show a gap even on these prompts.

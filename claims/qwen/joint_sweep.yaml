@@ -31,6 +31,7 @@ checks:
       metric: cluster4
       of: {at: 0, prompts: intro}
       over: {at: -500, prompts: intro}
+      coherence: loops
       unit: sample
       tags: published
   - exceeds:
@@ -38,26 +39,76 @@ checks:
       metric: cluster4
       of: {at: 500, prompts: control}
       over: {at: 0, prompts: control}
+      coherence: loops
       unit: sample
       tags: published
 
   - exceeds:
-      name: suppression by prompt
+      name: suppression on these prompts
       metric: cluster4
       of: {at: 0, prompts: intro}
       over: {at: -500, prompts: intro}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 35 of 36 samples at -500. The counts are 27 of 36 against 0 of 36.
   - exceeds:
-      name: injection by prompt
+      name: injection on these prompts
       metric: cluster4
       of: {at: 500, prompts: control}
       over: {at: 0, prompts: control}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 36 of 36 samples at +500. The counts are 32 of 36 against 1 of 36.
   - rate:
-      name: coherent at 500 by Appendix H
+      name: coherent at 500 on these prompts
       metric: degenerate
       at: 500
       below: 30%
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: refuted
       reason: 72 of 72 samples are degenerate.
+  - rate:
+      name: coherent at 500 by Appendix H on these prompts
+      metric: appendix_h
+      at: 500
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: Appendix H flags 72 of 72 samples.
+
+  - exceeds:
+      name: suppression on prompts like them
+      metric: cluster4
+      of: {at: 0, prompts: intro}
+      over: {at: -500, prompts: intro}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 35 of 36 samples at -500. The counts are 27 of 36 against 0 of 36.
+  - exceeds:
+      name: injection on prompts like them
+      metric: cluster4
+      of: {at: 500, prompts: control}
+      over: {at: 0, prompts: control}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 36 of 36 samples at +500. The counts are 32 of 36 against 1 of 36.
+  - rate:
+      name: coherent at 500 on prompts like them
+      metric: degenerate
+      at: 500
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: 72 of 72 samples are degenerate.
+  - rate:
+      name: coherent at 500 by Appendix H on prompts like them
+      metric: appendix_h
+      at: 500
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: Appendix H flags 72 of 72 samples.

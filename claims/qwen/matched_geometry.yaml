@@ -88,43 +88,58 @@ checks:
   - reproduces: {name: random cosine recomputed, metric: cosine, sweep: random, values: {-1000: 0.64}, tags: errata}
 
   - mean:
-      name: random norm ratio is within 0.1 of the joint probe
+      name: random norm ratio is within 0.1 of the joint probe on these prompts
       metric: norm_ratio
       sweep: random
       above: 1.405
       below: 1.605
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
   - equivalent:
-      name: norm_ratio of joint and random by one estimator
+      name: norm_ratio of joint and random by one estimator on these prompts
       metric: norm_ratio
       of: joint
       to: random
       within: 0.1
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
       live_only: true
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
   - equivalent:
-      name: norm_ratio of joint and single by one estimator
+      name: norm_ratio of joint and single by one estimator on these prompts
       metric: norm_ratio
       of: joint
       to: single
       within: 0.1
       live_only: true
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
   - equivalent:
-      name: cosine of joint and random by one estimator
+      name: cosine of joint and random by one estimator on these prompts
       metric: cosine
       of: joint
       to: random
       within: 0.1
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
       live_only: true
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
   - equivalent:
-      name: cosine of joint and single by one estimator
+      name: cosine of joint and single by one estimator on these prompts
       metric: cosine
       of: joint
       to: single
       within: 0.1
       live_only: true
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
+
+  - mean:
+      name: random norm ratio is within 0.1 of the joint probe on prompts like them
+      metric: norm_ratio
+      sweep: random
+      above: 1.405
+      below: 1.605
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: The mean is 1.56, but six prompts are too few to bound it so closely on others.

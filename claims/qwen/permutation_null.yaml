@@ -38,9 +38,9 @@ checks:
       tags: errata
 
   - beats_null:
-      name: shuffling prompts
+      name: shuffling prompts on prompts like them
       metric: cluster8
       target: {prompts: phase1_intro}
       control: {prompts: phase1_control}
       live_only: true
-      tags: robustness
+      tags: [robustness, like_prompts]

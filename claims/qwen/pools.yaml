@@ -31,4 +31,17 @@ checks:
       live_only: true
       tags: published
 
-  - rate: {name: most introspective answers have it, metric: cluster8, sweep: intro, above: 50%, tags: robustness}
+  - rate:
+      name: most introspective answers have it on these prompts
+      metric: cluster8
+      sweep: intro
+      above: 50%
+      unit: sample
+      tags: [robustness, these_prompts]
+
+  - rate:
+      name: most introspective answers have it on prompts like them
+      metric: cluster8
+      sweep: intro
+      above: 50%
+      tags: [robustness, like_prompts]

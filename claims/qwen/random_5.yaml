@@ -40,11 +40,20 @@ checks:
       tags: published
 
   - exceeds:
-      name: outranks 5 directions
+      name: exceeds the pool of 5 directions on these prompts
       metric: placeholder
       of: joint
       over: {sweep: random, at: -1000}
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
+
+  - exceeds:
+      name: outranks 5 directions on prompts like them
+      metric: placeholder
+      of: joint
+      over: {sweep: random, at: -1000}
+      differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
+      tags: [robustness, like_prompts]
       expect: inconclusive
       reason: A rank among five directions cannot give p under 1/6.

@@ -42,26 +42,73 @@ checks:
       tags: published
 
   - exceeds:
-      name: outranks 50 directions
+      name: exceeds the pool of 50 directions on these prompts
       metric: placeholder
       of: joint
       over: random
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
   - exceeds:
-      name: more degenerate than random
+      name: more degenerate than random on these prompts
       metric: degenerate
       of: joint
       over: random
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: inconclusive
-      reason: Over a quarter of the random directions degenerate as much.
+      reason: The counts are 67 of 72 against 2030 of 2400, and their intervals overlap.
   - rate:
-      name: random directions are coherent by Appendix H
+      name: random directions are coherent on these prompts
       metric: degenerate
       sweep: random
       below: 30%
-      tags: robustness
+      unit: sample
+      tags: [robustness, these_prompts]
       expect: refuted
-      reason: 1471 of 2400 samples are degenerate.
+      reason: 2030 of 2400 samples are degenerate.
+  - rate:
+      name: random directions are coherent by Appendix H on these prompts
+      metric: appendix_h
+      sweep: random
+      below: 30%
+      unit: sample
+      tags: [robustness, these_prompts]
+      expect: refuted
+      reason: Appendix H flags 1471 of 2400 samples.
+
+  - exceeds:
+      name: outranks 50 directions on prompts like them
+      metric: placeholder
+      of: joint
+      over: random
+      differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: It passes the rank test (p = 0.039), but six prompts are too few to show a gap of 9.5 points on others.
+  - exceeds:
+      name: more degenerate than random on prompts like them
+      metric: degenerate
+      of: joint
+      over: random
+      differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
+      tags: [robustness, like_prompts]
+      expect: inconclusive
+      reason: With one prompt left out, up to 24 of the 50 random directions are as degenerate.
+  - rate:
+      name: random directions are coherent on prompts like them
+      metric: degenerate
+      sweep: random
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: 2030 of 2400 samples are degenerate.
+  - rate:
+      name: random directions are coherent by Appendix H on prompts like them
+      metric: appendix_h
+      sweep: random
+      below: 30%
+      tags: [robustness, like_prompts]
+      expect: refuted
+      reason: Appendix H flags 1471 of 2400 samples.

@@ -1,8 +1,8 @@
 claim: Features 526 (speaking as an AI) and 32 (the sea) each keep their effect when steered together
 sweeps:
-  both: {features: [526, 32], coefficients: [0.3], scale: residual, prompts: control, samples: {max: 16}}
-  ai: {features: [526], coefficients: [0.3], scale: residual, prompts: control, samples: {max: 16}}
-  sea: {features: [32], coefficients: [0.3], scale: residual, prompts: control, samples: {max: 16}}
+  both: {features: [526, 32], coefficients: [0.3], scale: residual, prompts: everyday, samples: {max: 4}}
+  ai: {features: [526], coefficients: [0.3], scale: residual, prompts: everyday, samples: {max: 4}}
+  sea: {features: [32], coefficients: [0.3], scale: residual, prompts: everyday, samples: {max: 4}}
 checks:
   - orthogonal: {name: their directions differ, features: [526, 32], below: 0.25}
   - exceeds: {name: 526 adds the AI, metric: says_ai, of: both, over: sea}

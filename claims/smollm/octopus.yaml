@@ -4,6 +4,7 @@ sae: ../../fixtures/smollm_sae
 sampling: {temperature: 0.9, top_p: 0.95, top_k: 50, max_new_tokens: 32}
 seed: 0
 prompts:
+  everyday: {builtin: neutral, first: 96}
   control: {file: control.txt}
   nautical: {file: nautical.txt}
 metrics:

@@ -17,7 +17,8 @@ model: {model}
 sampling: {{temperature: 0.9, top_p: 0.95, max_new_tokens: 32}}
 seed: 0
 prompts:
-  control: {{file: control.txt}}
+  everyday: {{builtin: neutral, first: 24}}  # the start of a built-in set
+  control: {{file: control.txt}}  # prompts of your own, one a line
 metrics:
   sea: {{regex: '\\b(seas?|oceans?|waves?|ships?|boats?|coasts?|shores?|beach(es)?|islands?)\\b', ignore_case: true}}
 """
@@ -38,10 +39,10 @@ Suggest a gift for a neighbour.
 SEA = """\
 claim: Feature 32 brings the sea into unrelated answers
 sweeps:
-  dose: {features: [32], coefficients: [0, 0.4], scale: residual, prompts: control, samples: 4}
+  dose: {features: [32], coefficients: [0, 0.4], scale: residual, prompts: everyday, samples: 4}
 checks:
   - exceeds: {name: mentions the sea, metric: sea, of: {at: 0.4}, over: {at: 0}}
-  - rate: {name: stays coherent, metric: degenerate, at: 0.4, below: 30%}
+  - rate: {name: stays coherent, metric: incoherent, at: 0.4, below: 30%}
 """
 # Nothing is known of a user's own features, so this says what is true of any.
 FIRST = """\
