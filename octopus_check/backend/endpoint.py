@@ -4,6 +4,7 @@ It does not use OpenAI's own library, which sends headers from `OPENAI_*` variab
 """
 
 import json
+import logging
 import os
 import random
 import threading
@@ -15,8 +16,9 @@ from typing import Any, NamedTuple
 import httpx2
 
 from octopus_check.common.errors import ClaimError
+from octopus_check.common.tracing import KEY_VARIABLE, without_key
 
-KEY_VARIABLE = "OCTOPUS_CHECK_JUDGE_KEY"  # fixed, so that a study cannot choose which secret is sent
+logger = logging.getLogger(__name__)
 PARALLEL_REQUESTS = 8
 TIMEOUT = httpx2.Timeout(600, connect=10)  # a reasoning model sends nothing while it thinks
 TOO_MANY_REQUESTS, BAD_REQUEST = 429, 400
@@ -79,6 +81,7 @@ class Endpoint:
                 if retries >= _retries_for(response) or self.stopped.wait(pause(retries, response)):
                     return response
             retries += 1
+            logger.info("asking the judge at %s again (retry %d)", self.address, retries)
 
     def _read(self, response: httpx2.Response) -> Completion:
         try:
@@ -86,17 +89,17 @@ class Endpoint:
             content = choice["message"].get("content") or ""
             if isinstance(content, list):  # in parts, of which some may be thinking
                 content = "".join(part["text"] for part in content if part["type"] == "text")
-            return Completion(self._hidden(content), choice.get("finish_reason") not in CUT_OFF)
+            return Completion(_hidden(content), choice.get("finish_reason") not in CUT_OFF)
         except (AttributeError, LookupError, TypeError, ValueError):
             raise self._failure(f"this is not a chat completion: {response.text}") from None
 
-    def _hidden(self, text: str) -> str:
-        """Servers quote a key that they refuse. A lone surrogate, which JSON can hold, could not be stored."""
-        text = text.encode(errors="replace").decode()
-        return text.replace(self.key, "[key]") if self.key else text
-
     def _failure(self, cause: str) -> ClaimError:
-        return ClaimError(f"the judge at {self.address} failed: {self._hidden(cause)[:500]}")
+        return ClaimError(f"the judge at {self.address} failed: {_hidden(cause)[:500]}")
+
+
+def _hidden(text: str) -> str:
+    """Servers quote a key that they refuse. A lone surrogate, which JSON can hold, could not be stored."""
+    return without_key(text.encode(errors="replace").decode())
 
 
 def _without_refused(settings: dict[str, int], response: httpx2.Response) -> dict[str, int]:

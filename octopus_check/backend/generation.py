@@ -1,5 +1,6 @@
 """Samples from the cache, generated here or on a cluster where it lacks them."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from octopus_check.backend.cluster import DaskCluster
 
 REMEMBERED_CELLS = 256  # many claims read the same cells, and reading checks every sample
+logger = logging.getLogger(__name__)
 
 
 def largest(wanted: Sequence[tuple[Cell, int]]) -> list[tuple[Cell, int]]:
@@ -47,7 +49,7 @@ class Generation:
         self.refresh()
 
     def refresh(self) -> None:
-        self.failures: dict[str, str] = {}  # by cell; never cached, since a later run may have more luck
+        self.failures: dict[str, ClaimError] = {}  # by cell; never cached, since a later run may have more luck
         self.samples = lru_cache(REMEMBERED_CELLS)(self._read)
 
     def close(self) -> None:
@@ -82,7 +84,7 @@ class Generation:
                 with explained(f"cannot write to the cache folder {self.cache.folder}"), FileLock(turn):
                     self._generate(model, self.missing(own))
             except ClaimError as error:
-                self.failures |= {cell.key: str(error) for cell, _ in own}
+                self.failures |= {cell.key: error for cell, _ in own}
         self.cache.mark_used({cell.key for cell, _ in wanted})
 
     def _generate(self, model: ModelSource, requests: list[Request]) -> None:
@@ -90,13 +92,15 @@ class Generation:
             return
         budgets = {request.cell.key: request.cell.sampling.max_new_tokens for request in requests}
         total = sum(budgets[request.cell.key] * len(request.indices) for request in requests)
+        logger.info("generating up to %d tokens in %d cells with %s", total, len(requests), model.name)
         with explained(f"generation with model {model.name} failed"):
             ticks = self.ticks(model, requests)
             with progress_bar(self.options.progress, f"sampling {Path(model.name).name}", total, "tokens") as bar:
                 started, before = time.perf_counter(), self.spent.seconds
                 for tick in ticks:
                     samples = [each for each in tick.finished if isinstance(each, Generated)]
-                    self.failures |= {each.cell: each.cause for each in tick.finished if isinstance(each, Failed)}
+                    failed = [each for each in tick.finished if isinstance(each, Failed)]
+                    self.failures |= {each.cell: ClaimError(each.cause) for each in failed}
                     if samples:
                         self.cache.add_samples(model.name, samples)
                     self.spent.samples += len(samples)
@@ -114,5 +118,6 @@ class Generation:
     def _read(self, cell_key: str, count: int) -> tuple[Generated, ...]:
         samples = self.cache.samples(cell_key, count)
         if len(samples) < count:
-            raise ClaimError(self.failures.get(cell_key, "the cache lacks samples of this sweep; run it first"))
+            failure = self.failures.get(cell_key)
+            raise ClaimError(str(failure or "the cache lacks samples of this sweep; run it first")) from failure
         return tuple(samples)

@@ -10,6 +10,7 @@ from octopus_check.backend.cells import make_cell, tokens_of
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.thinking import split_thinking
 from octopus_check.common.errors import ClaimError, explained
+from octopus_check.common.tracing import KEY_VARIABLE
 from octopus_check.datatypes.requests import Failed, Request, Sampling
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.parsing.closed import Closed
@@ -106,7 +107,7 @@ def _cached(
 def _served_replies(
     judge: JudgeSpec, address: str, runtime: Runtime, questions: list[str]
 ) -> Generator[Answer, None, None]:
-    from octopus_check.backend.endpoint import KEY_VARIABLE, Endpoint
+    from octopus_check.backend.endpoint import Endpoint
 
     runtime.options.require(address, f"sending completions and ${KEY_VARIABLE} to {address}")
     completions = Endpoint(address, judge.model.id.name, judge.reply_tokens).completions(questions)

@@ -1,6 +1,7 @@
 """Results that are worked out once and then read from the cache."""
 
 import json
+import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TextIO, TypeVar
@@ -11,6 +12,7 @@ from octopus_check.common.progress import progress_bar
 
 Item = TypeVar("Item")
 SAVE_SECONDS = 1.0
+logger = logging.getLogger(__name__)
 
 
 class Memo:
@@ -41,6 +43,7 @@ class Memo:
         known = self.cache.memos(set(keys))
         missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
         if missing:
+            logger.info("%s %d texts with %s; %d were cached", label, len(missing), owner, len(known))
             missing_keys, unsaved, saved_at = list(missing), {}, time.monotonic()
             with progress_bar(self.progress, label, len(missing), "texts") as bar:
                 try:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import typer
 
 from octopus_check.cli import cache, exploring, samples, studies
+from octopus_check.common.display import printable
 from octopus_check.common.errors import ClaimError
 
 app = typer.Typer(
@@ -19,7 +20,7 @@ for module in (studies, samples, exploring):
     app.add_typer(module.app)
 app.add_typer(cache.app, name="cache")
 
-LISTS = ("--features", "--coefficients", "--prompts", "--lemmas")
+LISTS = ("--features", "--coefficients", "--prompts", "--lemmas", "--metrics")
 
 
 def spread(arguments: Sequence[str]) -> list[str]:
@@ -38,6 +39,4 @@ def main() -> None:
     try:
         app(spread(sys.argv[1:]), prog_name="octopus-check")
     except ClaimError as error:
-        from octopus_check.report.text import printable
-
         sys.exit(f"error: {printable(str(error))}")

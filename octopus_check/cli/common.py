@@ -2,15 +2,18 @@
 
 import functools
 import inspect
+import logging
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from octopus_check.common.display import printable
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.options import EnginePath, EvidenceMode, Options, default_cache
+from octopus_check.common.tracing import traceback_text
 
 if TYPE_CHECKING:
     from octopus_check.run.session import Session
@@ -32,9 +35,15 @@ def _options(
     allow: Annotated[
         list[str] | None, typer.Option(help="Consent to python, remote-code or a judge's address.")
     ] = None,
+    traceback: Annotated[bool, typer.Option("--traceback", help="Show the traceback of each error's cause.")] = False,
+    log_level: Annotated[Literal["info", "debug"] | None, typer.Option(help="Log each step to stderr.")] = None,
 ) -> Options:
+    if log_level:
+        logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+        logging.getLogger("octopus_check").setLevel(log_level.upper())
+    consents = tuple(allow or ())
     return Options(
-        evidence, cache or default_cache(), device, engine, workers, scheduler, tuple(allow or ()), sys.stderr
+        evidence, cache or default_cache(), device, engine, workers, scheduler, consents, sys.stderr, traceback
     )
 
 
@@ -47,7 +56,12 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
         from octopus_check.run.session import Session
 
         with Session(_options(**{name: arguments.pop(name) for name in shared})) as session:
-            command(session, **arguments)
+            try:
+                command(session, **arguments)
+            except ClaimError as error:
+                if session.options.traceback:
+                    typer.echo(printable(traceback_text(error)), err=True)
+                raise
 
     parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared.values()]
     vars(wrapped)["__signature__"] = inspect.Signature(parameters)
@@ -56,8 +70,6 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def say(*lines: str | Iterable[str]) -> None:
-    from octopus_check.report.text import printable
-
     for part in lines:
         for line in [part] if isinstance(part, str) else part:
             typer.echo(printable(line))

@@ -24,7 +24,7 @@ def _present(session: "Session", found: "Findings", html: Path | None, writes_cl
 
     say(*map(text.table_lines, found.tables), map(text.wrote, found.claims))
     if html:
-        say(map(text.wrote, Outputs(html=html).write(*found.report(session), session.runtime.memo)))
+        say(map(text.wrote, Outputs(html=html).write(*found.report(session), session)))
     if found.claims:
         say(f"Confirm them on new samples with: pytest {shown(found.claims[0].parent)}")
     elif writes_claims:

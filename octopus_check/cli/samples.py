@@ -11,9 +11,8 @@ from octopus_check.common.errors import ClaimError, unknown
 
 if TYPE_CHECKING:
     from octopus_check.datatypes.samples import Sample
-    from octopus_check.metrics.base import Meter
     from octopus_check.run.session import Session
-    from octopus_check.studies.claims import Claim
+    from octopus_check.studies.claims import Claim, Sweep
 
 app = typer.Typer()
 
@@ -23,17 +22,16 @@ def _print_sample(sample: "Sample", label: str = "") -> None:
     say(f"> {sample.prompt}{label}", thinking, textwrap.indent(sample.text.strip(), "  "), "")
 
 
-def _labels(meter: "Meter", metrics: list[str]) -> list[list[str]]:
+def _labels(session: "Session", sweep: "Sweep", samples: list["Sample"], metrics: list[str]) -> list[list[str]]:
     """For each sample, what each metric says of it, and why it is broken if it is."""
-    from octopus_check.metrics.coherence import reasons
-
-    labels: list[list[str]] = [[] for _ in meter.samples]
+    labels: list[list[str]] = [[] for _ in samples]
     for metric in metrics:
-        for own, value, reason in zip(labels, meter.values(metric), reasons(meter, metric), strict=True):
-            says = ("no", "yes")[int(value)] if meter.registry[metric].is_rate else f"{value:.4g}"
+        values, reasons = session.values(sweep, metric, samples), session.reasons(sweep, metric, samples)
+        for own, value, reason in zip(labels, values, reasons, strict=True):
+            says = ("no", "yes")[int(value)] if sweep.registry[metric].is_rate else f"{value:.4g}"
             own.append(f"{metric}: {says} ({reason})" if reason else f"{metric}: {says}")
     if "degenerate" not in metrics:
-        for own, reason in zip(labels, reasons(meter, "degenerate"), strict=True):
+        for own, reason in zip(labels, session.reasons(sweep, "degenerate", samples), strict=True):
             own += [f"broken: {reason}"] if reason else []
     return labels
 
@@ -58,10 +56,8 @@ def steer(
 ) -> None:
     """Show a few completions at chosen coefficients."""
     from octopus_check.parsing.values import number
-    from octopus_check.run.session import absolute
 
-    folder = absolute(study)
-    sets = session.loader.study(folder).prompts
+    sets = session.study(study).prompts
     if not (prompt or prompts or sets):
         raise ClaimError("the study has no prompts; give --prompt TEXT")
     doses = numbers(coefficients or ["0", "0.3", "0.6"], number)
@@ -69,14 +65,14 @@ def steer(
         raise ClaimError(
             "coefficients are in residual norms, so these are huge; say --scale absolute or --scale residual"
         )
-    own: dict[str, Any] = {"typed": prompt} if prompt else {}
+    chosen: dict[str, Any] = {"typed": prompt} if prompt else {}
     if not (prompt or prompts):
-        first = session.store.inputs.prompts(next(iter(sets.values())))[0]
-        own = {"first": [{"messages": [{"role": role, "content": content} for role, content in first.messages]}]}
+        first = session.prompts(next(iter(sets.values())))[0]
+        chosen = {"first": [{"messages": [{"role": role, "content": content} for role, content in first.messages]}]}
     keys = {"features": features, "coefficients": doses, "scale": scale or "residual", "samples": samples}
-    claim = session.loader.lone_sweep(folder, keys | {"prompts": [*own, *(prompts or ())]}, prompts=own)
-    for point, found in session.samples(session.whole(claim, "sweep")).items():
-        for sample, labels in zip(found, _labels(session.store.meter(claim, found), []), strict=True):
+    sweep = session.define_sweep(study, keys | {"prompts": [*chosen, *(prompts or ())]}, prompts=chosen)
+    for point, found in session.samples(sweep).items():
+        for sample, labels in zip(found, _labels(session, sweep, found, []), strict=True):
             _print_sample(sample, f"  [{'; '.join([f'at {point.coefficient:g}', *labels])}]")
 
 
@@ -101,11 +97,11 @@ def show(
     if result.verdict == "error":
         raise ClaimError(failure_text(result))
     say(failure_text(result.model_copy(update={"examples": []})), "")
-    metrics = list(dict.fromkeys(bound.check.metrics().values()))
-    for need in (need for need in session.views[bound][-1].needs() if need.metric == metrics[0]):
-        for point, samples in session.samples(need).items():
-            meter = session.store.meter(bound.claim, samples)
-            listed = zip(samples, meter.values(metrics[0]), _labels(meter, metrics), strict=True)
+    metrics = list(dict.fromkeys(bound.check.metrics().values())) or [bound.check.coherence]
+    for need in (need for need in session.needs(bound) if need.metric == metrics[0]):
+        for point, samples in session.samples(need.sweep, need.points, need.size).items():
+            values = session.values(need.sweep, metrics[0], samples)
+            listed = zip(samples, values, _labels(session, need.sweep, samples, metrics), strict=True)
             chosen = [
                 (sample, says) for sample, value, says in listed if only is None or bool(value) == (only == "yes")
             ]
@@ -121,12 +117,14 @@ def export(
     claim: Annotated[Path, typer.Argument(help="A claim file.")],
     output: Annotated[Path, typer.Argument(help="A .json, .jsonl or .csv file.")],
     sweep: Annotated[str | None, typer.Option(help="The sweep, if the claim has several.")] = None,
+    metrics: Annotated[list[str] | None, typer.Option(help="By default, those that need only the text.")] = None,
 ) -> None:
-    """Write a sweep's samples as a recording to publish."""
+    """Write a sweep's samples and metric values as a recording to publish."""
     from octopus_check.common.digests import file_sha256
-    from octopus_check.run.export import export as write
 
     found = _one_claim(session, claim)
     if (chosen := found.sweeps.get(sweep or (next(iter(found.sweeps)) if len(found.sweeps) == 1 else ""))) is None:
         raise ClaimError(f"name the sweep with --sweep. Valid choices: {', '.join(found.sweeps) or 'it has none'}")
-    say(f"wrote {write(session, found, chosen, output)} samples to {output}", f"sha256: {file_sha256(output)}")
+    written = session.export(found, chosen, output, metrics)
+    say(f"wrote {len(written)} samples to {output}", f"sha256: {file_sha256(output)}")
+    say(f"not measured: {name} ({why})" for name, why in written.unmeasured.items())

@@ -30,10 +30,8 @@ def init(
 @with_session
 def validate(session: "Session", paths: Paths) -> None:
     """Check files, with no model and no network."""
-    from octopus_check.run.validation import verify_comparisons
-
     claims = valid_claims(session, *paths)
-    verify_comparisons(session, claims)
+    session.validate([bound for claim in claims for bound in claim.checks if session.runs(bound)])
     say(f"{len(claims)} claims with {sum(len(claim.checks) for claim in claims)} checks are valid")
 
 
@@ -42,10 +40,9 @@ def validate(session: "Session", paths: Paths) -> None:
 def plan(session: "Session", paths: Paths) -> None:
     """Show what a run would generate, and what each check could detect."""
     from octopus_check.report.text import plan_lines
-    from octopus_check.run import planning
 
     checks = [bound for claim in valid_claims(session, *paths) for bound in claim.checks if session.runs(bound)]
-    planned, total = planning.plan(session, checks)
+    planned, total = session.plan(checks)
     say(plan_lines(planned, total))
     raise typer.Exit(any(each.evidence == "error" for each in planned))
 
@@ -62,7 +59,6 @@ def run(
 ) -> None:
     """Judge claims without pytest, which also leaves a study's conftest.py and pytest.ini unread."""
     from octopus_check.report import Outputs, text
-    from octopus_check.run.page_builder import build_page_data
     from octopus_check.run.page_data import PageData
 
     report = session.run(*paths, updating=update_lock)
@@ -71,8 +67,8 @@ def run(
         (line for line, _ in text.summary(report)),
     )
     locks = session.update_locks() if update_lock else []
-    shown = build_page_data(session) if html else PageData()
-    say(map(text.wrote, [*locks, *Outputs(json_file, html, markdown).write(report, shown, session.runtime.memo)]))
+    shown = session.page_data() if html else PageData()
+    say(map(text.wrote, [*locks, *Outputs(json_file, html, markdown).write(report, shown, session)]))
     raise typer.Exit(not report.passed)
 
 
@@ -88,10 +84,9 @@ def figures(
     from octopus_check.common.errors import ClaimError
     from octopus_check.report.charts import write_charts
     from octopus_check.report.text import failure_text, wrote
-    from octopus_check.run.page_builder import build_page_data
 
     errors = [check for check in session.run(path).checks if check.verdict == "error"]
-    say(map(wrote, write_charts(build_page_data(session), folder, kind)))
+    say(map(wrote, write_charts(session.page_data(), folder, kind)))
     if errors:
         raise ClaimError("\n".join(map(failure_text, errors)))
 

@@ -1,8 +1,13 @@
 """The one error that users see: a cause in plain words, and where they wrote it."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from types import TracebackType
+from typing import Generic, TypeVar
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 class ClaimError(Exception):
@@ -26,3 +31,23 @@ def explained(failure: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise ClaimError(f"{failure}: {type(error).__name__}: {error}") from error
+
+
+class Outcomes(Generic[Key, Value]):
+    """Does each piece of work once. Its error is kept too, since many checks may ask for the same thing."""
+
+    def __init__(self) -> None:
+        self._values: dict[Key, Value] = {}
+        self._errors: dict[Key, tuple[ClaimError, TracebackType | None]] = {}
+
+    def of(self, key: Key, work: Callable[[], Value]) -> Value:
+        if key in self._errors:
+            known, first_traceback = self._errors[key]
+            raise known.with_traceback(first_traceback)
+        if key not in self._values:
+            try:
+                self._values[key] = work()
+            except ClaimError as error:
+                self._errors[key] = error, error.__traceback__
+                raise
+        return self._values[key]

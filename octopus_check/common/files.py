@@ -10,6 +10,8 @@ from pathlib import Path
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.limits import MIB
 
+Where = str | os.PathLike[str]
+
 
 def require_file(path: Path, limit: int) -> Path:
     if not path.is_file():  # a device or a pipe could be read forever
@@ -66,3 +68,8 @@ def shown(path: Path) -> str:
     """A path as the user would type it."""
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def absolute(path: Where) -> Path:
+    """Links are not resolved, since that could take a claim out of its study."""
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100

@@ -21,15 +21,18 @@ def default_cache() -> Path:
 @dataclass(frozen=True)
 class Options:
     evidence: EvidenceMode = "auto"
-    cache: Path = field(default_factory=default_cache)
+    cache: Path = field(default_factory=default_cache)  # or a `str`
     device: str | None = None
     engine: EnginePath = "auto"
     workers: int = 0
     scheduler: str | None = None
     allow: tuple[str, ...] = ()
     progress: TextIO | None = None
+    traceback: bool = False  # whether an `error` keeps the traceback of its cause
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "cache", Path(self.cache).expanduser())
+        object.__setattr__(self, "allow", (self.allow,) if isinstance(self.allow, str) else tuple(self.allow))
         for kind, value, choices in (
             ("evidence mode", self.evidence, EvidenceMode),
             ("engine", self.engine, EnginePath),

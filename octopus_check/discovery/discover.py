@@ -1,19 +1,18 @@
 """Phases 1 to 3: from two prompt sets to a lemma cluster, pools and ranked features."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import Where, absolute
 from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.findings import SURE, Findings, check, held, judged, trial, write_claim
 from octopus_check.discovery.pilot import CLUSTER, Pilot, Record, relative_to_record
-from octopus_check.evidence.edits import sae_of
-from octopus_check.metrics.lemmas import nouns
+from octopus_check.parsing.python_values import takes_python_values
 from octopus_check.run.page_data import Table
-from octopus_check.run.session import Session, Where, absolute
+from octopus_check.run.session import Session
 from octopus_check.stats.directions import rank_p
 
 CLAIMED_FEATURES, SHOWN_FEATURES, TOP_SAMPLES = 3, 10, 5
@@ -31,9 +30,7 @@ class Discovery(Findings):
 
 
 def lemma_rates(samples: list[Sample], session: Session) -> dict[str, float]:
-    counts = Counter(
-        lemma for found in nouns([sample.text for sample in samples], session.store.services) for lemma in found
-    )
+    counts = session.noun_counts(samples)
     # Markdown's asterisks and hashes are tagged as nouns now and then.
     return {lemma: count / len(samples) for lemma, count in counts.most_common() if any(map(str.isalpha, lemma))}
 
@@ -50,6 +47,7 @@ def find_cluster(target: dict[str, float], control: dict[str, float], least: flo
     )
 
 
+@takes_python_values
 def discover(
     session: Session,
     study: Where,
@@ -76,25 +74,21 @@ def discover(
     record.lemmas = [lemma.lower() for lemma in lemmas] or find_cluster(rates[0], rates[1], target_rate, control_rate)
     pilot = Pilot(session, folder, record)
     try:
-        pooled = pilot.pooled()
+        pooled = pilot.pooled
     except ClaimError as error:
         raise ClaimError(f"{error} (the cluster is {', '.join(record.lemmas)}; --lemmas chooses another)") from error
-    ranking = pilot.view.ranking(pilot.query(top, resamples, permutations))
+    ranking = pilot.ranking(top, resamples, permutations)
     record.features = [row["feature"] for row in ranking["features"]]
     record.write(folder)
-    setup, runtime = pilot.claim.setup, session.runtime
-    assert setup.model is not None
     found = Discovery(
         title=f"Discovery: {target} against {control}",
         lemmas=record.lemmas,
         pools={"A": pooled.a, "B": pooled.b, "C": pooled.c},
         ranking=ranking["features"],
         null=ranking["null"],
-        variance_explained=pilot.view.variance_explained,
+        variance_explained=ranking["variance_explained"],
         top_samples=pilot.most_active(record.features, TOP_SAMPLES),
-        scale=runtime.backend.residual_norm(
-            runtime.sources.model_of(setup.model), runtime.backend.sae_facts(sae_of(setup, runtime)).hook
-        ),
+        scale=pilot.features.residual_norm(),
     )
     found.tables = _tables(found, rates, pooled.dropped, resamples, unit)
     _claim(session, folder, record, found, {"above": target_rate, "below": control_rate}, top)

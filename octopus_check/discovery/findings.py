@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
+from octopus_check.common.display import html_block, html_table, html_text
 from octopus_check.common.errors import ClaimError
-from octopus_check.common.files import write_text
+from octopus_check.common.files import shown, write_text
 from octopus_check.run.judging import check_id
-from octopus_check.run.page_builder import build_page_data
 from octopus_check.run.page_data import PageData, Table
 from octopus_check.run.results import Report, Result
 from octopus_check.run.session import Session
@@ -31,11 +31,15 @@ class Findings:
     claims: list[Path] = field(default_factory=list)
     trials: list[Claim] = field(default_factory=list)
 
+    def _repr_html_(self) -> str:
+        tables = [html_table(table.rows, table.title, table.note) for table in self.tables]
+        return html_block(self.title, *tables, *(html_text(f"wrote {shown(path)}") for path in self.claims))
+
     def report(self, session: Session) -> tuple[Report, PageData]:
-        shown = build_page_data(session, {bound: check_id(bound) for claim in self.trials for bound in claim.checks})
-        for claim, section in zip(self.trials, shown.claims, strict=True):
+        page = session.page_data({bound: check_id(bound) for claim in self.trials for bound in claim.checks})
+        for claim, section in zip(self.trials, page.claims, strict=True):
             section.title = claim.document.claim
-        return session.report(self.results), shown.model_copy(update={"title": self.title, "tables": self.tables})
+        return session.report(self.results), page.model_copy(update={"title": self.title, "tables": self.tables})
 
 
 def check(kind: str, name: str, **keys: Any) -> Document:
@@ -44,7 +48,7 @@ def check(kind: str, name: str, **keys: Any) -> Document:
 
 def trial(session: Session, study: Path, name: str, document: Document) -> Claim:
     # An exploration allows for its own number of looks, whatever the study does for its claims.
-    return session.loader.from_data(study / FOLDER / f"({name})", {**document, "correction": "none"})
+    return session.claim(study / FOLDER / f"({name})", {**document, "correction": "none"})
 
 
 def judged(session: Session, claims: Iterable[Claim], *, strict: bool = True) -> dict[ClaimCheck, Result]:
@@ -67,7 +71,7 @@ def write_claim(session: Session, study: Path, name: str, document: Document, ch
     named |= {document["sweeps"][sweep].get("match") for sweep in named}
     claim = {
         "claim": document["claim"],
-        "seed": session.loader.study(study).setup.seed + 1,
+        "seed": session.study(study).setup.seed + 1,
         **{key: value for key, value in document.items() if key not in ("claim", "sweeps", "checks") and value},
         "sweeps": {
             sweep: {key: value for key, value in keys.items() if key != "recorded"}

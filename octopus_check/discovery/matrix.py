@@ -9,18 +9,19 @@ from typing import Literal
 import numpy as np
 
 from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import Where, absolute
 from octopus_check.discovery.findings import SURE, Document, Findings, check, held, judged, trial, write_claim
 from octopus_check.discovery.pilot import CLUSTER, Record
 from octopus_check.discovery.screen import COEFFICIENTS
-from octopus_check.evidence.edits import sae_of
+from octopus_check.evidence.recording import NUMERIC_COLUMNS
+from octopus_check.parsing.python_values import takes_python_values
 from octopus_check.run.page_data import Table
 from octopus_check.run.results import Result
-from octopus_check.run.session import Session, Where, absolute
+from octopus_check.run.session import Session
 from octopus_check.stats.logic import format_value
 
 MOST_FEATURES = 6
 EQUAL_COEFFICIENT, EQUAL_NORM, RANDOM = "singles at equal coefficient", "singles at equal norm", "random directions"
-NUMBERS = ("nll", "norm_ratio", "cosine")
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,12 @@ def _design(
     session: Session, study: Path, features: Sequence[int], shared: Document, random: int
 ) -> tuple[Document, dict[tuple[str, str], list[str]]]:
     """The sweeps, and for each joint condition and kind of control the sweeps that it is compared with."""
-    sae = sae_of(session.loader.study(study).setup, session.runtime)
+    sae = session.features(study)
     joints = list(dict.fromkeys([*itertools.combinations(features, 2), tuple(features)]))
     sweeps = {_name(group): {"features": list(group), **shared} for group in [*((each,) for each in features), *joints]}
     rivals = {}
     for group in joints:
-        norm = round(float(np.linalg.norm(sum(session.runtime.backend.direction(sae, each) for each in group))), 3)
+        norm = round(float(np.linalg.norm(sum(map(sae.direction, group)))), 3)
         scaled = {f"only {each} at the norm of {_name(group)}": {"features": {each: norm}, **shared} for each in group}
         sweeps |= scaled
         rivals[_name(group), EQUAL_COEFFICIENT] = [_name([each]) for each in group]
@@ -86,12 +87,17 @@ def _measures(sweeps: Document, sets: Sequence[str], metric: str) -> Iterator[Do
     """Checks that are read for their cells, not their verdicts."""
     for sweep, prompts in itertools.product(sweeps, sets):
         where = {"sweep": sweep, "prompts": prompts}
-        for name in dict.fromkeys((metric, "degenerate", *NUMBERS)):
+        for name in dict.fromkeys((metric, "degenerate", *NUMERIC_COLUMNS)):
             yield check(
-                "mean" if name in NUMBERS else "rate", f"{name} {sweep} {prompts}", metric=name, above=0, **where
+                "mean" if name in NUMERIC_COLUMNS else "rate",
+                f"{name} {sweep} {prompts}",
+                metric=name,
+                above=0,
+                **where,
             )
 
 
+@takes_python_values
 def matrix(
     session: Session,
     study: Where,
@@ -185,9 +191,9 @@ def _tables(found: Matrix, metric: str, compared: list[tuple[str, str]]) -> list
         ]
         for joint, against in compared
     ]
-    names = list(dict.fromkeys((metric, "degenerate", *NUMBERS)))
+    names = list(dict.fromkeys((metric, "degenerate", *NUMERIC_COLUMNS)))
     cells = [
-        [sweep, prompts, f"{at:g}", *(format_value(values[name], name not in NUMBERS) for name in names)]
+        [sweep, prompts, f"{at:g}", *(format_value(values[name], name not in NUMERIC_COLUMNS) for name in names)]
         for (sweep, prompts, at), values in found.cells.items()
     ]
     return [

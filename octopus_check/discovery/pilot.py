@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,15 +12,12 @@ from pydantic import BaseModel
 from octopus_check.checks.base import RankingQuery, Selection
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError, explained
-from octopus_check.common.files import read_text, shown, write_text
+from octopus_check.common.files import absolute, read_text, shown, write_text
 from octopus_check.datatypes.samples import Sample
-from octopus_check.discovery.findings import FOLDER, Document, check, trial
-from octopus_check.evidence.edits import sae_of
+from octopus_check.discovery.findings import FOLDER, Document
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.tables import parse_json
-from octopus_check.evidence.view import View
-from octopus_check.run.session import Session, absolute
-from octopus_check.studies.rounds import LAST_LOOK
+from octopus_check.run.session import Session
 
 FORMAT, RECORD = 1, "discovery.json"
 CLUSTER = "cluster"
@@ -62,11 +60,15 @@ class Record(BaseModel):
     def sides(self) -> Document:
         return {"target": {"prompts": self.target}, "control": {"prompts": self.control}}
 
-    def document(self, claim: str, checks: list[Document]) -> Document:
+    @property
+    def sweep(self) -> Document:
         sweep: Document = {"prompts": [self.target, self.control], "samples": self.samples}
         if self.recorded:
             sweep |= {"recorded": self.recorded, "samples": {"min": 1}}
-        return {"claim": claim, "metrics": self.metrics, "sweeps": {"pilot": sweep}, "checks": checks}
+        return sweep
+
+    def document(self, claim: str, checks: list[Document]) -> Document:
+        return {"claim": claim, "metrics": self.metrics, "sweeps": {"pilot": self.sweep}, "checks": checks}
 
 
 def relative_to_record(study: Path, files: Sequence[str | Path]) -> list[str]:
@@ -75,35 +77,34 @@ def relative_to_record(study: Path, files: Sequence[str | Path]) -> list[str]:
 
 class Pilot:
     def __init__(self, session: Session, study: Path, record: Record) -> None:
-        self.session, self.record = session, record
+        self.session, self.record, self.features = session, record, session.features(study / FOLDER)
         if record.recorded:
             (study / FOLDER).mkdir(exist_ok=True)  # the recordings' paths start there
-        probe = check("rate", "samples", metric="placeholder", below=0.5)
-        self.claim = trial(session, study, "pilot", record.document("Unsteered samples", [probe]))
-        self.view = View(session.store, self.claim.checks[0], LAST_LOOK)
-        self.sides = [Selection(prompts=(name,)) for name in (record.target, record.control)]
+        self.sweep = session.define_sweep(study / FOLDER, record.sweep, metrics=record.metrics)
+        self.sets = [session.prompts(self.sweep.prompts[name]) for name in (record.target, record.control)]
+        self.prompts = {prompt.id: prompt for prompts in self.sets for prompt in prompts}
 
     def samples(self) -> list[list[Sample]]:
         """The target's, and the control's."""
-        self.session.samples(self.session.whole(self.claim, "pilot"))
-        return [self.session.store.samples(self.view.need(side, "placeholder")) for side in self.sides]
+        cells = self.session.samples(self.sweep)
+        sides = [{prompt.id for prompt in prompts} for prompts in self.sets]
+        return [[sample for point in cells if point.prompt in side for sample in cells[point]] for side in sides]
 
-    def query(self, top: int = 1, resamples: int = 1, permutations: int = 1) -> RankingQuery:
-        return RankingQuery(
-            self.sides[0], self.sides[1], CLUSTER, self.record.unit == "sample", top, (), resamples, permutations
-        )
-
+    @cached_property
     def pooled(self) -> Pooled:
-        self.samples()
-        return self.view.pooled(self.query())
+        target, control = ((side, self.session.values(self.sweep, CLUSTER, side)) for side in self.samples())
+        return Pooled.of(*target, *control)
+
+    def ranking(self, top: int, resamples: int, permutations: int) -> dict[str, Any]:
+        target, control = (Selection(prompts=(name,)) for name in (self.record.target, self.record.control))
+        query = RankingQuery(target, control, CLUSTER, self.record.unit == "sample", top, (), resamples, permutations)
+        return self.features.ranking(self.pooled, self.prompts, query)
 
     def most_active(self, features: Sequence[int], count: int, pool: int = 0) -> dict[int, list[tuple[float, Sample]]]:
         """For each feature, the samples of a pool (0 is A) in which its mean activation is highest."""
-        pooled, sweep, runtime = self.pooled(), self.claim.sweeps["pilot"], self.session.runtime
-        pools = pooled.encoded(sweep.setup, self.session.store.prompts(sweep), by_sample=True, runtime=runtime)
-        for feature in features:
-            runtime.backend.require_feature(sae_of(sweep.setup, runtime), feature)
-        rows, samples = np.flatnonzero(pools.pool == pool), pooled.samples
+        pools = self.features.activations(self.pooled, self.prompts, by_sample=True)
+        self.features.require(features)
+        rows, samples = np.flatnonzero(pools.pool == pool), self.pooled.samples
         columns = pools.activations[rows][:, list(features)].toarray().T
         return {
             feature: [

@@ -6,16 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from octopus_check.backend.judges import JudgeSpec, ask, without_thinking
+from octopus_check.backend.judges import JudgeSpec, without_thinking
 from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import Where, absolute
 from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.findings import Findings
 from octopus_check.discovery.pilot import Pilot, Record
+from octopus_check.evidence.sweeps import flattened
 from octopus_check.parsing.closed import located
+from octopus_check.parsing.python_values import takes_python_values
 from octopus_check.parsing.references import Place
 from octopus_check.parsing.yaml_file import YamlFile
 from octopus_check.run.page_data import Table
-from octopus_check.run.session import Session, Where, absolute
+from octopus_check.run.session import Session
 
 TOP_SAMPLES, STEERED_SAMPLES = 4, 12
 INSTRUCTION = (
@@ -36,6 +39,7 @@ def question(samples: Sequence[Sample], order: int) -> str:
     return "\n\n".join([*listed, INSTRUCTION])
 
 
+@takes_python_values
 def relabel(
     session: Session,
     study: Where,
@@ -67,7 +71,7 @@ def relabel(
     ]
     regimes = {name: samples for name, samples in regimes.items() if samples}
     questions = [question(samples, order) for samples in regimes.values() for order in range(labellers)]
-    replies = iter(without_thinking(reply).strip() for reply in ask(judge, questions, session.runtime))
+    replies = iter(without_thinking(reply).strip() for reply in session.ask(judge, questions))
     labels = {name: [next(replies) for _ in range(labellers)] for name in regimes}
     if not all(label for own in labels.values() for label in own):
         raise ClaimError(f"the judge {model} gave an empty label; a judge that thinks aloud needs more --reply-tokens")
@@ -78,7 +82,9 @@ def relabel(
 
 def _spread(session: Session, study: Path, keys: dict[str, object], count: int) -> list[Sample]:
     """`count` samples, from as many different prompts as there are."""
-    prompts = len(session.store.prompts(session.loader.lone_sweep(study, keys | {"samples": 1}).sweeps["sweep"]))
+    prompts = sum(
+        len(session.prompts(own)) for own in session.define_sweep(study, keys | {"samples": 1}).prompts.values()
+    )
     each = -(-count // prompts)
-    [samples] = session.sweep(study, **keys, samples=each).values()
+    samples = flattened(session.samples(session.define_sweep(study, keys | {"samples": each})))
     return [sample for index in range(each) for sample in samples[index::each]][:count]

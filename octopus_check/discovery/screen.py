@@ -9,13 +9,14 @@ from typing import Literal
 import numpy as np
 
 from octopus_check.common.errors import ClaimError
+from octopus_check.common.files import Where, absolute
 from octopus_check.discovery.findings import Document, Findings, check, held, judged, trial, write_claim
 from octopus_check.discovery.pilot import Pilot, Record
-from octopus_check.metrics.lemmas import nouns
+from octopus_check.parsing.python_values import takes_python_values
 from octopus_check.run.advice import where_to_get_prompts
 from octopus_check.run.page_data import Table
 from octopus_check.run.results import Result
-from octopus_check.run.session import Session, Where, absolute
+from octopus_check.run.session import Session
 from octopus_check.stats.intervals import clopper_pearson, never_drawn
 from octopus_check.studies.claims import Claim, ClaimCheck
 
@@ -51,9 +52,7 @@ def paper_class(marker: Mapping[float, float], loops: Mapping[float, float], nll
 def _markers(session: Session, pilot: Pilot, features: Sequence[int]) -> dict[int, list[str]]:
     markers = {}
     for feature, top in pilot.most_active(features, TOP_SAMPLES).items():
-        counts = Counter(
-            lemma for found in nouns([sample.text for _, sample in top], session.store.services) for lemma in found
-        )
+        counts = session.noun_counts([sample for _, sample in top])
         markers[feature] = sorted(
             lemma for lemma, count in counts.items() if count >= MARKER_SAMPLES and lemma.isalpha()
         )
@@ -87,6 +86,7 @@ def _paper_class_of(claim: Claim, results: dict[ClaimCheck, Result]) -> str:
     return paper_class(marker, loops, nll) if marker and loops else UNDECIDED
 
 
+@takes_python_values
 def screen(
     session: Session,
     study: Where,

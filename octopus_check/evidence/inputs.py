@@ -11,7 +11,7 @@ from octopus_check.common.files import as_text, read_bytes
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.evidence.published import fetch, has_copy, require_pinned
 from octopus_check.evidence.tables import Row, parse_json, read_rows
-from octopus_check.parsing.references import LocalFile, PublishedFile
+from octopus_check.parsing.references import LocalFile, MemoryFile, PublishedFile
 from octopus_check.studies.claims import Prompts
 from octopus_check.studies.prompts import read_prompts
 
@@ -30,6 +30,8 @@ class Inputs:
         self._prompts: dict[File, tuple[Prompt, ...]] = {}
 
     def _read(self, file: File) -> tuple[Path, bytes]:
+        if isinstance(file, MemoryFile):
+            return file.path, file.content
         if file not in self._contents:
             path = fetch(file, self.cache)
             content = read_bytes(path, limits.DATA_FILE_BYTES)

@@ -1,6 +1,8 @@
 """octopus.lock: sorted tallies with their fingerprints, one cell a line. It holds no text and no verdict."""
 
+import itertools
 import json
+import re
 import shlex
 from collections.abc import Iterable
 from functools import cached_property
@@ -119,7 +121,7 @@ class LockedSweep(Stored):
 
 
 class LockedFact(Stored):
-    """Decoder cosines, a ranking or a summary's figures."""
+    """The answer to one query of a check, such as decoder cosines, a ranking or a summary's figures."""
 
     fingerprint: str
     checksum: str | None = None
@@ -136,18 +138,32 @@ class LockedFact(Stored):
         return self.checksum not in (None, _checksum(self))
 
 
+def fact_key(check: str, position: int) -> str:
+    """CLAIM::CHECK for a check's first fact, then CLAIM::CHECK[2] and so on. No check's name has a `[`."""
+    return f"{check}[{position + 1}]" if position else check
+
+
+def check_of_fact(key: str) -> str:
+    return re.sub(r"\[\d+\]$", "", key)
+
+
 class Lock(Stored):
     format: int
     prompt_files: dict[str, list[str]] = {}  # the prompt ids in each published prompt file, by its SHA-256
     prompt_units: dict[str, dict[str, str]] = {}  # each of those ids' unit, which its other spellings share
     sweeps: dict[str, LockedSweep] = {}  # by CLAIM::SWEEP
-    facts: dict[str, LockedFact] = {}  # by CLAIM::CHECK
+    facts: dict[str, LockedFact] = {}  # by `fact_key`
+
+    def facts_of(self, check: str) -> list[LockedFact]:
+        keys = (fact_key(check, position) for position in itertools.count())
+        return [self.facts[key] for key in itertools.takewhile(self.facts.__contains__, keys)]
 
     def merge(self, newer: "Lock") -> None:
         self.format = FORMAT
         self.prompt_files |= newer.prompt_files
         self.prompt_units |= newer.prompt_units
-        self.facts |= newer.facts
+        kept = {key: fact for key, fact in self.facts.items() if check_of_fact(key) not in newer.facts}
+        self.facts = kept | newer.facts
         for key, sweep in newer.sweeps.items():
             self.sweeps[key] = self.sweeps.get(key, sweep).merged(sweep)
 

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Point, Sample
+from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import REPEAT_CHARACTERS, interventions_of
 from octopus_check.evidence.recording import renamed_columns
-from octopus_check.evidence.store import Need, Store
+from octopus_check.evidence.store import Store
+from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.view import View
 from octopus_check.metrics.numeric import columns_read
 
@@ -90,7 +92,7 @@ def _rows(store: Store, need: Need) -> set[tuple[str, tuple[str, ...]]]:
     if not store.is_recorded(need.sweep):
         return set()
     read = _their_columns(need, columns_read(need.claim.registry.leaves(need.metric)))
-    return {(sample.where, read) for sample in store.samples(need)}
+    return {(sample.where, read) for sample in flattened(store.samples(need.sweep, need.points, need.size))}
 
 
 def _are_copies(store: Store, one: Need, other: Need, points: Sequence[Point]) -> bool:

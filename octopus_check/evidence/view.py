@@ -1,28 +1,50 @@
 """The evidence as one check sees it at one look."""
 
+import copy
 import itertools
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+from pydantic import BaseModel
 
 from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.common.digests import digest
-from octopus_check.evidence.edits import sae_of, variance_explained
+from octopus_check.common.errors import ClaimError, explained
+from octopus_check.datatypes.samples import Point, Sample
+from octopus_check.evidence.features import SaeFeatures
 from octopus_check.evidence.inputs import File
-from octopus_check.evidence.live import local_folders
+from octopus_check.evidence.live import local_folders, setups_of
 from octopus_check.evidence.lock import LockedFact
+from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import untidy_prompts
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.revisions import ranking_revision
-from octopus_check.evidence.store import Found, Need, Store
+from octopus_check.evidence.store import Store
+from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.units import Units
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.providers import provenance
 from octopus_check.parsing.settings import Setup
 from octopus_check.stats.arms import Arm
-from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.claims import ClaimCheck, Sweep
 from octopus_check.studies.conditions import settings_by_excuse
-from octopus_check.studies.rounds import size_at
+from octopus_check.studies.rounds import size_at, sweeps_of
+
+LABELS = {"name", "tags", "expect", "reason", "live_only"}  # keys of a check that change none of its facts
+
+
+def _files_in(value: object) -> Iterator[File]:
+    """The files that a check's keys name, at any depth."""
+    if isinstance(value, File):
+        yield value
+    elif isinstance(value, BaseModel | dict):
+        yield from _files_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _files_in(item)
 
 
 class View:
@@ -30,8 +52,10 @@ class View:
         self.store, self.bound, self.claim, self.look = store, bound, bound.claim, look
         self.units = Units(store, bound, look)
         self.sources: set[str] = set()
-        self.fact: LockedFact | None = None
+        self.facts: dict[str, LockedFact] = {}  # by fingerprint, in the order in which the check asked
         self.variance_explained: dict[str, float] = {}  # by each SAE that a ranking encoded with
+        self._is_computing_a_fact = False
+        self._notes: list[str] | None = None
         self._found: dict[tuple[object, ...], Found] = {}
         self._arms: dict[tuple[object, ...], Arm] = {}
 
@@ -52,11 +76,15 @@ class View:
         """The prompts that this look reads, in a fixed order: one id for all spellings, with the number of its set."""
         return {unit.name: unit.stratum for unit in self.units.read(selection)}
 
-    def need(self, selection: Selection, metric: str) -> Need:
+    def _cells(self, selection: Selection) -> tuple[Sweep, tuple[Point, ...], int | None]:
+        """The sweep, the cells that this look reads, and how many samples of each."""
         sweep = self.claim.sweep_of(selection)
         prompts = sorted(each for unit in self.units.read(selection) for each in unit.spellings)
-        points = sweep.points(self.pick(selection).coefficients, prompts)
-        return Need(self.claim, sweep, metric, tuple(points), size_at(sweep, self.look))
+        return sweep, tuple(sweep.points(self.pick(selection).coefficients, prompts)), size_at(sweep, self.look)
+
+    def need(self, selection: Selection, metric: str) -> Need:
+        sweep, points, size = self._cells(selection)
+        return Need(self.claim, sweep, metric, points, size)
 
     def needs(self) -> list[Need]:
         check = self.bound.check
@@ -74,7 +102,28 @@ class View:
             self.sources.add("lock" if found.locked else found.origin.evidence)
         return self._found[key]
 
+    def notes(self) -> list[str]:
+        """The check's own notes. Asking for them also refuses an unfair comparison."""
+        if self._notes is None:
+            self._notes = self.bound.check.notes(self)
+        return self._notes
+
+    def _require_declared(self, selection: Selection, metric: str | None = None) -> None:
+        """The guard and the lock cover only what a check says that it reads."""
+        check, picked = self.bound.check, self.pick(selection)
+        if metric not in (None, check.coherence, *check.metrics().values()):
+            raise ClaimError(f"the check `{check.key}` reads {metric!r}, which its `metrics` do not list")
+        if not any(self.claim.covers(own, selection) for own in check.selections().values()):
+            raise ClaimError(
+                f"the check `{check.key}` reads cells of sweep {picked.sweep!r}, which its `selections` do not list"
+            )
+
     def arm(self, selection: Selection, metric: str) -> Arm:
+        self._require_declared(selection, metric)
+        return self.any_arm(selection, metric)
+
+    def any_arm(self, selection: Selection, metric: str) -> Arm:
+        """For reports, which show more than the check reads."""
         if (key := (selection.sweep, selection.at, selection.prompts, metric)) not in self._arms:
             tallies, picked = self.found(selection, metric).tallies, self.pick(selection)
             cells = [
@@ -97,21 +146,67 @@ class View:
         prompts = tuple(sorted(each for unit in self.units.listed(selection) for each in unit.spellings))
         return Conditions(prompts, settings, norms, origin.norm_is_guess, site, origin.layers)
 
+    def samples(self, selection: Selection) -> list[Sample]:
+        self._require_declared(selection)
+        if not self._is_computing_a_fact:
+            raise ClaimError(f"the check `{self.bound.check.key}` may read samples only in the `compute` of a `fact`")
+        sweep, points, size = self._cells(selection)
+        cells = self.store.samples(sweep, points, size)
+        self.store.require_effect(sweep, points, size)
+        return flattened(cells)
+
+    def values(self, selection: Selection, metric: str) -> list[float]:
+        self._require_declared(selection, metric)
+        return self.store.values(self.claim.sweep_of(selection), metric, self.samples(selection))
+
+    def fact(self, key: str, compute: Callable[[], Any]) -> Any:
+        check, sweeps = self.bound.check, sweeps_of(self.bound)
+        parts = (
+            key,
+            check.key,
+            check.model_dump(mode="json", exclude_defaults=True, exclude=LABELS),
+            [self.store.inputs.bytes_digest(file) for file in _files_in(check)],
+            [(self._identity(sweep), self._revision(sweep)) for sweep in sweeps],
+            [self._cells(selection)[1:] for selection in check.selections().values()],
+            [self.registry.fingerprint(metric) for metric in (check.coherence, *check.metrics().values())],
+        )
+        setups = [setup for sweep in sweeps if not self.store.is_recorded(sweep) for setup in setups_of(sweep)]
+
+        def as_stored() -> Any:
+            value = compute()
+            with explained(f"the fact {key!r} is not a JSON value"):
+                return json.loads(json.dumps(value, allow_nan=False))
+
+        return self._fact(parts, setups, bool(sweeps) and not setups, as_stored)
+
     def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
-        if self.fact is None:
-            wanted = LockedFact(
-                fingerprint=digest(*parts), folders=local_folders(setups, self.store.runtime), value=None
-            )
-            locked = self.store.locked_fact(self.claim, self.bound.name, wanted, recorded)
-            self.fact = locked or wanted.model_copy(update={"value": compute()})
+        """`parts` are all that the answer depends on, beside the local models and SAEs of `setups`."""
+        key = digest(*parts, *provenance(type(self.bound.check)))
+        if key not in self.facts:
+            wanted = LockedFact(fingerprint=key, folders=local_folders(setups, self.store.runtime), value=None)
+            locked = self.store.locked_fact(self.bound, wanted, recorded)
+            self.facts[key] = locked or wanted.model_copy(update={"value": self._computed(compute)})
             self.sources.add("lock" if locked else "live" if setups else "recorded")
-        return self.fact.value
+        return copy.deepcopy(self.facts[key].value)  # the lock keeps what was computed, whatever a check does to it
+
+    def _computed(self, compute: Callable[[], Any]) -> Any:
+        before, self._is_computing_a_fact = self._is_computing_a_fact, True
+        try:
+            return compute()
+        finally:
+            self._is_computing_a_fact = before
+
+    def _identity(self, sweep: Sweep) -> tuple[str, list[str]]:
+        return self.store.fingerprint(sweep), sorted(self.store.recorded_files(sweep).values())
+
+    def _revision(self, sweep: Sweep) -> int:
+        return self.store.origin(self.claim, sweep).revision
 
     def cosines(self, features: Sequence[int]) -> list[float]:
-        setup, runtime = Setup().model_copy(update={"sae": self.claim.setup.sae}), self.store.runtime
+        setup = Setup().model_copy(update={"sae": self.claim.setup.sae})
 
         def compute() -> list[float]:
-            directions = [runtime.backend.direction(sae_of(setup, runtime), feature) for feature in features]
+            directions = map(SaeFeatures(setup, self.store.runtime).direction, features)
             return [round(float(one @ other), 6) for one, other in itertools.combinations(directions, 2)]
 
         return list(self._fact(("cosines", setup.sae and setup.sae.name, features), [setup], False, compute))
@@ -121,31 +216,21 @@ class View:
         parts = ("figures", inputs.text_digest(summary), paths)
         return list(self._fact(parts, [], True, lambda: inputs.figures(summary, list(paths))))
 
-    def pooled(self, query: RankingQuery) -> Pooled:
-        target, control = (self.store.samples(self.need(each, query.metric)) for each in (query.target, query.control))
-        hits = self.store.meter(self.claim, target + control).values(query.metric)
-        return Pooled.of(target, hits[: len(target)], control, hits[len(target) :])
-
     def ranking(self, query: RankingQuery) -> dict[str, Any]:
-        sweeps = [self.claim.sweep_of(selection) for selection in (query.target, query.control)]
+        sides = query.target, query.control
+        sweeps = [self.claim.sweep_of(selection) for selection in sides]
         setup = sweeps[0].setup
 
         def compute() -> dict[str, Any]:
-            from octopus_check.stats.ranking import summarise
-
-            fit = variance_explained(setup, self.store.runtime)
+            target, control = ((self.samples(each), self.values(each, query.metric)) for each in sides)
             prompts = self.store.prompts(sweeps[0]) | self.store.prompts(sweeps[1])
-            pools = self.pooled(query).encoded(setup, prompts, query.by_sample, self.store.runtime)
-            for feature in query.also:
-                self.store.runtime.backend.require_feature(sae_of(setup, self.store.runtime), feature)
-            summary = summarise(pools, query.top, list(query.also), query.resamples, query.permutations, setup.seed)
-            return summary | {"variance_explained": fit}
+            return SaeFeatures(setup, self.store.runtime).ranking(Pooled.of(*target, *control), prompts, query)
 
         parts = (
             "ranking",
             ranking_revision(setup),
-            [(self.store.fingerprint(sweep), sorted(self.store.recorded_files(sweep).values())) for sweep in sweeps],
-            [self.need(selection, query.metric).points for selection in (query.target, query.control)],
+            list(map(self._identity, sweeps)),
+            [self.need(selection, query.metric).points for selection in sides],
             self.registry.fingerprint(query.metric),
             (query.by_sample, query.top, query.also, query.resamples, query.permutations),
             *(text for sweep in sweeps for text in untidy_prompts(sweep)),

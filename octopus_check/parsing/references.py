@@ -74,6 +74,13 @@ class LocalFile:
 
 
 @dataclass(frozen=True)
+class MemoryFile(LocalFile):
+    """Data that a Python caller gave in place of a file."""
+
+    content: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Place:
     """What names in one YAML file are resolved against."""
 
@@ -93,6 +100,8 @@ def local_file(value: Any, info: ValidationInfo) -> LocalFile:
 
 def _any_file(value: Any, info: ValidationInfo) -> LocalFile | PublishedFile:
     assert isinstance(info.context, Place)
+    if isinstance(value, MemoryFile):
+        return value
     if isinstance(value, dict):
         return PublishedFile.model_validate(value)
     return info.context.published.get(str(value)) or local_file(value, info)

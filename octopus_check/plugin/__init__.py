@@ -37,6 +37,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--claims-json", metavar="FILE", help="write a JSON report")
     add("--claims-html", metavar="FILE", help="write a self-contained HTML report")
     add("--claims-markdown", metavar="FILE", help="write a summary for a pull request or $GITHUB_STEP_SUMMARY")
+    add("--claims-traceback", action="store_true", help="show the traceback of each error's cause")
     add(ALLOW, action="append", metavar="WHAT", help="consent to `python`, `remote-code` or a judge's address")
 
 

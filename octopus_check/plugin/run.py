@@ -11,7 +11,6 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.options import Options, default_cache
 from octopus_check.plugin.items import ClaimItem
 from octopus_check.report import Outputs, text
-from octopus_check.run.page_builder import build_page_data
 from octopus_check.run.page_data import PageData
 from octopus_check.run.results import Report, Result
 from octopus_check.run.session import Session
@@ -33,6 +32,7 @@ class ClaimsRun:
                 scheduler=option.claims_scheduler,
                 allow=consents,
                 progress=stream,
+                traceback=option.claims_traceback,
             )
         except ClaimError as error:
             raise pytest.UsageError(str(error)) from error
@@ -55,7 +55,7 @@ class ClaimsRun:
         return self.config.invocation_params.dir / Path(written).expanduser() if written else None
 
     def load(self, path: Path) -> Claim:
-        return self.session.loader.claim(path)
+        return self.session.claim(path)
 
     def register_marker(self, tag: str) -> None:
         if tag not in self.markers:
@@ -111,7 +111,7 @@ class ClaimsRun:
                 share["locks"] = [str(path) for path in self.session.update_locks()]
             if self.outputs.html and self.judged:
                 ids = {bound: node for node, bound in self.selected.items() if isinstance(bound, ClaimCheck)}
-                share["page_data"] = build_page_data(self.session, ids).model_dump(mode="json")
+                share["page_data"] = self.session.page_data(ids).model_dump(mode="json")
         except ClaimError as error:
             share["problems"].append(str(error))
         return share | {"report": self.session.report([], self.not_checked).as_json()}
@@ -144,7 +144,7 @@ class ClaimsRun:
             shown = next(
                 (PageData.model_validate(share["page_data"]) for share in shares if share["page_data"]), PageData()
             )
-            written += self.outputs.write(self.report, shown, self.session.runtime.memo)
+            written += self.outputs.write(self.report, shown, self.session)
         except ClaimError as error:
             problems.append(str(error))
         self.messages = [*map(text.wrote, written), *(f"error: {problem}" for problem in problems)]

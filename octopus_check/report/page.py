@@ -3,33 +3,30 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from octopus_check.backend.memo import Memo
 from octopus_check.common.digests import file_sha256
 from octopus_check.report import text
 from octopus_check.run.page_data import Chart, ClaimSection, PageData
 from octopus_check.run.results import Report, Result
+from octopus_check.run.session import Session
 
 HERE = Path(__file__).parent
 ASSETS = HERE / "assets"
 
 
-def _drawings(charts: list[Chart], memo: Memo) -> list[Markup]:
-    """Drawing is the slow part of a report, so an unchanged chart is drawn once."""
+def _draw(chart: Chart) -> bytes:
+    from octopus_check.report.charts import render
 
-    def draw(missing: list[Chart]) -> Iterator[tuple[int, bytes]]:
-        from octopus_check.report.charts import render
+    return render(chart)
 
-        return enumerate(map(render, missing))
 
-    style = file_sha256(HERE / "charts.py")
-    drawn = memo.each("charts", "drawing", charts, lambda chart: ("chart", style, chart.model_dump_json()), draw)
+def _drawings(charts: list[Chart], session: Session) -> list[Markup]:
+    drawn = session.drawings(charts, file_sha256(HERE / "charts.py"), _draw)
     return [Markup(svg[svg.index(b"<svg") :].decode()) for svg in drawn]
 
 
@@ -38,7 +35,7 @@ def _embedded(value: Any) -> Markup:
     return Markup(json.dumps(value, separators=(",", ":")).replace("<", "\\u003c"))
 
 
-def _sections(report: Report, page_data: PageData, memo: Memo) -> list[dict[str, Any]]:
+def _sections(report: Report, page_data: PageData, session: Session) -> list[dict[str, Any]]:
     by_check = {check: section for section in page_data.claims for check in section.checks}
     by_file: dict[str, list[Result]] = {}
     for result in report.failures_first:
@@ -46,7 +43,7 @@ def _sections(report: Report, page_data: PageData, memo: Memo) -> list[dict[str,
     pairs = [(results, by_check.get(results[0].id) or ClaimSection(checks=[])) for results in by_file.values()]
     # What an exploration drew is worth showing even where it found nothing.
     pairs += [([], each) for each in page_data.claims if each.title and not any(each is shown for _, shown in pairs)]
-    drawings = iter(_drawings([chart for _, section in pairs for chart in section.charts], memo))
+    drawings = iter(_drawings([chart for _, section in pairs for chart in section.charts], session))
     return [
         {
             "title": (results[0].claim or results[0].file) if results else section.title,
@@ -61,12 +58,12 @@ def _sections(report: Report, page_data: PageData, memo: Memo) -> list[dict[str,
     ]
 
 
-def page(report: Report, page_data: PageData, memo: Memo) -> str:
+def page(report: Report, page_data: PageData, session: Session) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     script = (ASSETS / "page.js").read_text(encoding="utf-8")
-    sections = _sections(report, page_data, memo)
+    sections = _sections(report, page_data, session)
     return environment.get_template("page.html").render(
         report=report,
         page_data=page_data,

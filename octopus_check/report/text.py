@@ -1,13 +1,13 @@
 """Results as terminal text."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from octopus_check.common.display import printable
 from octopus_check.common.files import shown
-from octopus_check.run.results import CellResult, Report, Result
+from octopus_check.run.results import Report, Result, cell_rows
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
 
@@ -18,40 +18,10 @@ if TYPE_CHECKING:
 
 MOST_GROUNDS, MOST_ROWS, WIDEST = 8, 16, 110
 SOURCES = {"lock": "the lock", "recorded": "recordings", "live": "the model and its cache", "none": "nowhere (errors)"}
-CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """A model's or a study's text cannot move the cursor or recolour the terminal."""
-    return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
-
-
-def value_text(cell: CellResult) -> str:
-    if cell.k is None:
-        return f"{format_value(cell.mean, is_rate=False)} (n={cell.n})"
-    return f"{cell.k}/{cell.n} = {format_value(cell.mean, is_rate=True)}"
-
-
-def interval_text(cell: CellResult) -> str:
-    ends = (format_value(end, cell.k is not None) if end is not None else "?" for end in (cell.low, cell.high))
-    return "[{}, {}]".format(*ends)
-
-
-def cell_rows(cells: Sequence[CellResult]) -> list[list[str]]:
-    """A header, then a row for each coefficient, with a column for each metric."""
-    metrics = list(dict.fromkeys(cell.metric for cell in cells))
-    rows: dict[tuple[str, str, str], dict[str, str]] = {}
-    for cell in cells:
-        place = cell.sweep, ", ".join(cell.prompts), f"{cell.coefficient:g}"
-        rows.setdefault(place, {})[cell.metric] = f"{value_text(cell)} {interval_text(cell)}"
-    return [
-        ["sweep", "prompts", "coefficient", *metrics],
-        *([*place, *(own.get(m, "") for m in metrics)] for place, own in rows.items()),
-    ]
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -70,8 +40,9 @@ def sae_lines(results: Sequence[Result]) -> list[str]:
 
 
 def failure_text(result: Result) -> str:
+    trace = ["", result.traceback] if result.traceback else []
     if not result.claim:
-        return printable("\n".join(result.grounds))
+        return printable("\n".join([*result.grounds, *trace]))
     lines = [f"{result.file}:{result.line}: {result.status}: {result.name}", f"Claim: {one_line(result.claim)}", ""]
     lines += [f"  {ground}" for ground in result.grounds[:MOST_GROUNDS]]
     if len(result.grounds) > MOST_GROUNDS:
@@ -87,7 +58,7 @@ def failure_text(result: Result) -> str:
     for example in result.examples:
         label = f"{example.label} ({example.reason})" if example.reason else example.label
         lines += ["", f"  {label}", f"  > {one_line(example.prompt)}", f"  {one_line(example.text)}"]
-    return printable("\n".join(lines))
+    return printable("\n".join([*lines, *trace]))
 
 
 def summary(report: Report, each_check: bool = True) -> Iterator[tuple[str, str | None]]:

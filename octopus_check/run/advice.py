@@ -51,7 +51,7 @@ def advice_for(view: View, planned: Schedule) -> str:
         return guard.ADVICE
     sentences = [too_few_directions(view, planned.alpha)]
     arms = [view.arm(each, metric) for each in check.selections().values() for metric in check.metrics().values()]
-    if view.fact is not None:
+    if view.facts:
         sentences.append("More prompts in both selections may decide it.")
     elif not any(arm.varies for arm in arms):
         sentences.append("The values never vary, which gives no error bar. More samples may, or a yes/no metric.")

@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from octopus_check.checks.features import RankingCheck
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.study_files import LOCK_FILE
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.freshness import Stale
-from octopus_check.evidence.lock import mending_command
-from octopus_check.evidence.store import Need, Store
+from octopus_check.evidence.lock import LockedFact, mending_command
+from octopus_check.evidence.needs import Need
+from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.metrics.user_code import Python
 from octopus_check.parsing.references import PublishedFile
@@ -28,7 +30,7 @@ EXACT_ROUNDING = 1e-6
 
 def audit(views: Sequence[View], updating: bool) -> None:
     """Raises an error if the lock disagrees with any look of a check. A stale entry misleads nobody, so it passes."""
-    if not views[0].store.is_audited:
+    if not views[0].store.locks.is_audited:
         return
     study = views[0].claim.study
     for view in views:
@@ -39,8 +41,9 @@ def audit(views: Sequence[View], updating: bool) -> None:
 
 def _differences(view: View) -> Iterator[str]:
     yield from _prompt_differences(view)
-    with suppress(Stale):
-        yield from _fact_differences(view)
+    for fact in view.facts.values():
+        with suppress(Stale):
+            yield from _fact_differences(view, fact)
     for need in view.needs():
         with suppress(Stale):
             yield from _tally_differences(view.store, need)
@@ -50,26 +53,29 @@ def _prompt_differences(view: View) -> Iterator[str]:
     store = view.store
     for sweep in filter(store.is_at_hand, sweeps_of(view.bound)):
         for prompts in (each for each in sweep.prompts.values() if isinstance(each, PublishedFile)):
-            locked = store.lock(view.claim).prompt_files.get(prompts.sha256)
+            locked = store.locks.lock(view.claim).prompt_files.get(prompts.sha256)
             if locked and locked != [prompt.id for prompt in store.inputs.prompts(prompts)]:
                 yield f"it lists other prompts for {prompts.name} than the file has"
 
 
-def _fact_differences(view: View) -> Iterator[str]:
-    if view.fact is None:
-        return
-    locked = view.store.fact_entry(view.claim, view.bound.name, view.fact)
-    before, now = locked.value, view.fact.value
+def _fact_differences(view: View, fact: LockedFact) -> Iterator[str]:
+    locked = view.store.locks.fact_entry(view.bound, fact)
     if locked.is_edited:
-        agree = before == now
-    elif isinstance(before, list) and isinstance(now, list):
-        agree = len(before) == len(now) and all(
-            math.isclose(*pair, abs_tol=1e-5) for pair in zip(before, now, strict=True)
-        )
+        agree = locked.value == fact.value
     else:  # a ranking's last places move with rounding, so its checksum alone vouches for it
-        agree = True
+        agree = isinstance(view.bound.check, RankingCheck) or _are_close(locked.value, fact.value)
     if not agree:
         yield f"it has other figures for check {view.bound.name!r}"
+
+
+def _are_close(one: object, other: object) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_are_close(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_are_close, one, other))
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, abs_tol=1e-5)
+    return one == other
 
 
 def _tally_differences(store: Store, need: Need) -> Iterator[str]:
@@ -80,8 +86,8 @@ def _tally_differences(store: Store, need: Need) -> Iterator[str]:
     is_free = store.is_at_hand(need.sweep) and not runs_a_model and not any(isinstance(leaf, Python) for leaf in leaves)
     if store.locked(need) and not is_free:
         return
-    entry = store.entry(need.claim, need.sweep)
-    locked = store.locked_metric(need, entry).tallies
+    entry = store.locks.entry(need.claim, need.sweep)
+    locked = store.locks.locked_metric(need, entry).tallies
     fresh = store.measured(need)
     if entry.origin.model.get("weights") != fresh.origin.model.get("weights"):
         yield f"sweep {need.sweep.name!r} was measured with other weights of {fresh.origin.model.get('id')}"

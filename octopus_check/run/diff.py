@@ -1,23 +1,27 @@
 """What changed between two locks or two JSON reports."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from octopus_check.backend.runtime import Runtime
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError, explained
-from octopus_check.common.files import read_text, shown
+from octopus_check.common.files import absolute, read_text, shown
 from octopus_check.common.options import Options
 from octopus_check.common.study_files import STUDY_FILE
 from octopus_check.evidence.freshness import Stale
 from octopus_check.evidence.lock import Lock, LockedFact, LockedSweep, read_lock
-from octopus_check.evidence.store import Found, Need, Store
+from octopus_check.evidence.lock_reader import LockReader
+from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.store import Store
 from octopus_check.evidence.tables import parse_json
 from octopus_check.run.auditing import has_moved
 from octopus_check.run.results import FORMAT, Report
-from octopus_check.run.session import Session, absolute
+from octopus_check.run.runner import CheckRunner
 from octopus_check.stats.arms import Tally
-from octopus_check.studies.claims import Claim, Sweep
+from octopus_check.studies.claims import Claim, ClaimCheck, Sweep
 
 ALPHA = 0.05  # for all the rates together
 ABSENT = "absent"
@@ -32,35 +36,46 @@ class Difference:
     judged: bool  # locks hold no verdicts, so they can be judged only with their study
 
 
-class _AsLocked(Store):
+class _AsLocked(LockReader):
     """Takes a lock at its word, as the evidence of its own time."""
 
     is_audited = False
 
+    def __init__(self, store: Store, lock: Lock) -> None:
+        super().__init__(store)
+        self._lock = lock
+        self._first_queries: dict[ClaimCheck, str] = {}
+
+    def lock(self, claim: Claim) -> Lock:
+        return self._lock
+
     def entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
-        if (entry := self.lock(claim).sweeps.get(f"{claim.name}::{sweep.name}")) is None:
+        if (entry := self._lock.sweeps.get(f"{claim.name}::{sweep.name}")) is None:
             raise Stale(claim, "has no entry")
         return entry
 
-    def locked(self, need: Need) -> Found:
+    def found(self, need: Need) -> Found:
         entry = self.entry(need.claim, need.sweep)
         tallies = entry.metrics[need.metric].tallies
         return Found(
             {p: tallies.get((p, need.size)) or tallies[p, None] for p in need.points}, entry.origin, locked=True
         )
 
-    def locked_fact(self, claim: Claim, check: str, wanted: LockedFact, recorded: bool) -> LockedFact:
-        return self.lock(claim).facts[f"{claim.name}::{check}"]
+    def fact(self, bound: ClaimCheck, wanted: LockedFact) -> LockedFact:
+        """Among several facts, only the fingerprint tells which one answers a query."""
+        facts = self._lock.facts_of(bound.lock_key)
+        if len(facts) == 1 and self._first_queries.setdefault(bound, wanted.fingerprint) == wanted.fingerprint:
+            return facts[0]
+        return {fact.fingerprint: fact for fact in facts}[wanted.fingerprint]
 
 
 def _lock_verdicts(lock: Lock, study: Path, options: Options) -> dict[str, str]:
-    with Session(replace(options, evidence="lock")) as session:
-        session.store = _AsLocked(session.runtime)
-        session.store.locks[study] = lock
-        checks = [bound for claim in session.claims(study)[0] if claim.study == study for bound in claim.checks]
-        return {
-            result.id: result.verdict for result in session.judge(checks, advise=False) if result.verdict != "error"
-        }
+    with closing(Runtime(replace(options, evidence="lock"))) as runtime:
+        runner = CheckRunner(runtime)
+        runner.store.locks = _AsLocked(runner.store, lock)
+        claims = [each for each in runner.loader.below([study]).values() if isinstance(each, Claim)]
+        checks = [bound for claim in claims if claim.study == study for bound in claim.checks]
+        return {result.id: result.verdict for result in runner.judge(checks, advise=False) if result.verdict != "error"}
 
 
 def _lock_rates(lock: Lock) -> Rates:

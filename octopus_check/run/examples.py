@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from octopus_check.checks.base import Selection
 from octopus_check.checks.guard import BrokenArm
 from octopus_check.datatypes.samples import Sample
+from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.view import View
 from octopus_check.metrics.coherence import reasons
 from octopus_check.run.results import Example
@@ -28,7 +29,8 @@ def why_broken(view: View, arm: BrokenArm) -> str:
 
 
 def _flagged(view: View, arm: BrokenArm) -> list[tuple[Sample, str | None]]:
-    meter = view.store.meter(view.claim, view.store.samples(view.need(arm.selection, arm.detector)))
+    need = view.need(arm.selection, arm.detector)
+    meter = view.store.meter(need.sweep, flattened(view.store.samples(need.sweep, need.points, need.size)))
     judged = zip(meter.samples, meter.values(arm.detector), reasons(meter, arm.detector), strict=True)
     return [(sample, reason) for sample, flag, reason in judged if flag]
 
@@ -39,7 +41,7 @@ def examples(view: View, broken: Sequence[BrokenArm]) -> list[Example]:
         return [_example(view, arm.selection, arm.detector, _flagged(view, arm)[0][0]) for arm in broken[:EXAMPLES]]
     check = view.bound.check
     cells = [each.only(at) for each in check.selections().values() for at in view.pick(each).coefficients]
-    if not cells:
+    if not cells or not view.bound.metrics:
         return []
     metric, found = view.bound.metrics[0], []
     for position in sorted({round(step * (len(cells) - 1) / (EXAMPLES - 1)) for step in range(EXAMPLES)}):
@@ -50,7 +52,7 @@ def examples(view: View, broken: Sequence[BrokenArm]) -> list[Example]:
 
 
 def _example(view: View, cell: Selection, metric: str, sample: Sample) -> Example:
-    meter, picked = view.store.meter(view.claim, [sample]), view.pick(cell)
+    meter, picked = view.store.meter(view.claim.sweep_of(cell), [sample]), view.pick(cell)
     [value] = meter.values(metric)
     says = ("yes" if value else "no") if view.registry[metric].is_rate else format_value(value, is_rate=False)
     flags = [reason for name in view.bound.metrics for reason in reasons(meter, name) if reason]

@@ -8,17 +8,17 @@ from typing import Any
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import write_text
-from octopus_check.evidence.recording import NUMERIC_COLUMNS
+from octopus_check.evidence.origin import Origin
+from octopus_check.evidence.store import Store
 from octopus_check.evidence.tables import EXPORT_FORMAT, FORMAT_COLUMN, FORMULA_START
-from octopus_check.metrics.numeric import Nll, column_value
-from octopus_check.run.session import Session
+from octopus_check.metrics.numeric import Nll
+from octopus_check.run.sweep_rows import MetricChoice, Row, SweepResult, sweep_result
 from octopus_check.studies.claims import Claim, Sweep
+from octopus_check.studies.rounds import sweeps_of
 
-Row = dict[str, Any]
 
-
-def _description(sweep: Sweep, session: Session) -> Row:
-    origin, acting = session.store.source(sweep).origin, sweep.steering
+def _description(sweep: Sweep, origin: Origin) -> Row:
+    acting = sweep.steering
     row: Row = {
         "model": origin.model.get("id"),
         "revision": origin.model.get("revision"),
@@ -33,39 +33,25 @@ def _description(sweep: Sweep, session: Session) -> Row:
     return {name: value for name, value in row.items() if value not in (None, [])}
 
 
-def rows_of(session: Session, claim: Claim, sweep: Sweep) -> list[Row]:
-    """The whole sweep. What the cache lacks is generated."""
-    cells = session.samples(session.whole(claim, sweep.name))
-    listed = [(point, index, sample) for point, samples in cells.items() for index, sample in enumerate(samples)]
-    origin, description = session.store.source(sweep).origin, _description(sweep, session)
-    rows = []
-    for point, index, sample in listed:
-        row: Row = {
-            "prompt": sample.prompt,
-            "coefficient": point.coefficient,
-            "sample_idx": index,
-            "completion": sample.text,
-        }
-        if sample.thinking is not None:
-            row["thinking"] = sample.thinking
-        if not point.coefficient and sweep.steered_at(0):  # so that nobody takes it for a baseline
+def _recording(store: Store, claim: Claim, sweep: Sweep, metrics: MetricChoice) -> SweepResult:
+    read = [metric for bound in claim.checks if sweep in sweeps_of(bound) for metric in bound.metrics]
+    result = sweep_result(store, sweep, metrics, also=read)
+    origin = store.source(sweep).origin
+    description = _description(sweep, origin) | {FORMAT_COLUMN: EXPORT_FORMAT}
+    for row in result.rows:
+        coefficient = row["coefficient"]
+        if not coefficient and sweep.steered_at(0):  # so that nobody takes it for a baseline
             row["steered"] = True
-        if sweep.spec.random:
-            row["direction_idx"] = point.direction
         if origin.norms and not (origin.norm_is_guess or origin.norms_are_relative):
-            row["perturbation_norm"] = origin.norms[sweep.coefficients.index(point.coefficient)]
-        measured = [name for name in NUMERIC_COLUMNS if sample.columns.get(name) not in (None, "")]
-        rows.append(
-            row | {name: column_value(sample, name) for name in measured} | description | {FORMAT_COLUMN: EXPORT_FORMAT}
-        )
-    metrics = [metric for bound in claim.checks for metric in bound.metrics]
-    nll = next((leaf for metric in metrics for leaf in claim.registry.leaves(metric) if isinstance(leaf, Nll)), None)
+            row["perturbation_norm"] = origin.norms[sweep.coefficients.index(coefficient)]
+        row |= description
+    leaves = [leaf for bound in claim.checks for metric in bound.metrics for leaf in claim.registry.leaves(metric)]
+    nll = next((leaf for leaf in leaves if isinstance(leaf, Nll)), None)
     if nll and origin.evidence == "live":  # whoever reads the recording has no model to score it with
-        for row, value in zip(
-            rows, session.store.meter(claim, [sample for _, _, sample in listed]).values(nll), strict=True
-        ):
+        for row, value in zip(result.rows, store.values(sweep, nll, result.samples), strict=True):
             row["nll"] = value
-    return rows
+        result.unmeasured.pop("nll", None)
+    return result
 
 
 def _csv(rows: list[Row]) -> str:
@@ -89,9 +75,9 @@ WRITERS = {
 }
 
 
-def export(session: Session, claim: Claim, sweep: Sweep, path: Path) -> int:
+def write_recording(store: Store, claim: Claim, sweep: Sweep, path: Path, metrics: MetricChoice) -> SweepResult:
     if (writer := WRITERS.get(path.suffix.lower())) is None:
         raise ClaimError(f"{path}: a recording's name ends in one of {', '.join(WRITERS)}")
-    rows = rows_of(session, claim, sweep)
-    write_text(path, writer(rows))
-    return len(rows)
+    result = _recording(store, claim, sweep, metrics)
+    write_text(path, writer(result.rows))
+    return result

@@ -5,8 +5,12 @@ from pathlib import Path
 
 from octopus_check.checks.base import Selection, Verdict
 from octopus_check.checks.guard import broken_arms
+from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
+from octopus_check.common.tracing import without_key
 from octopus_check.evidence.view import View
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.providers import provider_notes
 from octopus_check.run.examples import EXAMPLES, examples, shortened, why_broken
 from octopus_check.run.results import CellResult, Result
 from octopus_check.stats.arms import Tally
@@ -37,6 +41,12 @@ def outline(bound: ClaimCheck, verdict: Verdict) -> Result:
         confidence=check.confidence,
         unit="sample" if check.pooled else check.unit,
     )
+
+
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, ClaimError | Invalid):
+        return str(error)
+    return without_key(f"unexpected {type(error).__name__}: {error}")
 
 
 def broken_file(path: Path, cause: str) -> Result:
@@ -70,14 +80,14 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
     result.variance_explained = dict(view.variance_explained)
     for origin in result.origins.values():
         result.variance_explained |= origin.variance_explained
-    result.notes = check.notes(view) + _design_notes(view, schedule, result.cells)
+    result.notes = view.notes() + _design_notes(view, schedule, result.cells)
     if not result.passed and "lock" not in view.sources:
         result.examples = examples(view, broken)
     return result
 
 
 def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
-    check, picked, arm = view.bound.check, view.pick(selection), view.arm(selection, metric)
+    check, picked, arm = view.bound.check, view.pick(selection), view.any_arm(selection, metric)
     tally = Tally.pooled(list(view.found(selection, metric).tallies.values()))
     level = Level(arm, check.pooled)
     low, high = (float(level.interval_end(1 - check.confidence, side)) for side in (-1, 1))
@@ -113,6 +123,7 @@ def _design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> li
     if schedule.family > 1:
         notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")
     leaves = [leaf for metric in view.bound.metrics for leaf in view.registry.leaves(metric)]
+    notes += provider_notes(check, *leaves)
     return notes + list(dict.fromkeys(note for leaf in leaves if (note := leaf.note())))
 
 

@@ -1,15 +1,26 @@
 """Writing what a run measured into the studies' locks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError, explained
+from octopus_check.common.errors import explained
 from octopus_check.common.study_files import LOCK_FILE
+from octopus_check.common.tracing import contained
 from octopus_check.evidence.freshness import dependencies
-from octopus_check.evidence.lock import FORMAT, Lock, LockedCell, LockedMetric, LockedSweep, read_lock, write_lock
-from octopus_check.evidence.store import Found, Need
+from octopus_check.evidence.lock import (
+    FORMAT,
+    Lock,
+    LockedCell,
+    LockedMetric,
+    LockedSweep,
+    check_of_fact,
+    fact_key,
+    read_lock,
+    write_lock,
+)
+from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.view import View
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.claims import Claim
@@ -29,25 +40,34 @@ def with_companions(view: View) -> Iterator[tuple[Need, Found]]:
             whole = replace(need, points=tuple(need.sweep.points(need.sweep.coefficients, prompts)))
         locked = view.store.locked(need) is not None
         for each in (whole, *(replace(whole, metric=metric) for metric in COMPANIONS if metric != need.metric)):
-            try:
+            found = None
+            with contained(f"measuring {each.metric!r} in sweep {each.sweep.name!r} for reports"):
                 found = view.store.locked(each) if locked else view.store.find(each)
-            except ClaimError:
-                found = None
             if found:
                 yield each, found
             elif each is whole:
                 yield need, view.store.find(need)
 
 
+def _facts(looks: Sequence[View]) -> Lock:
+    """Every answer that one check got, at any look."""
+    bound, store = looks[0].bound, looks[0].store
+    facts = {key: fact for view in looks for key, fact in view.facts.items()}
+    used = dependencies(bound.claim.registry, bound.check.metrics().values(), store.services) if facts else {}
+    numbered = {fact_key(bound.lock_key, position): fact.sealed(used) for position, fact in enumerate(facts.values())}
+    return Lock(format=FORMAT, facts=numbered)
+
+
 def _entries(view: View) -> Iterator[Lock]:
     claim, store = view.claim, view.store
-    if view.fact:
-        used = dependencies(claim.registry, view.bound.check.metrics().values(), store.services)
-        yield Lock(format=FORMAT, facts={f"{claim.name}::{view.bound.name}": view.fact.sealed(used)})
     sets = [*(each for sweep in sweeps_of(view.bound) for each in sweep.prompts.values())]
     sets += [each for selection in view.bound.check.selections().values() for each in claim.sets_of(selection).values()]
     units = {each.sha256: store.prompt_units(claim, each) for each in sets if isinstance(each, PublishedFile)}
     yield Lock(format=FORMAT, prompt_files={pin: list(own) for pin, own in units.items()}, prompt_units=units)
+    if not view.bound.check.metrics():  # it has no tallies, but its report says how the samples were made
+        for sweep in sweeps_of(view.bound):
+            entry = LockedSweep(fingerprint=store.fingerprint(sweep), origin=store.origin(claim, sweep), metrics={})
+            yield Lock(format=FORMAT, sweeps={f"{claim.name}::{sweep.name}": entry})
     for need, found in with_companions(view):
         cells = [LockedCell.of(point, tally) for point, tally in found.tallies.items()]
         used = dependencies(claim.registry, [need.metric], store.services)
@@ -78,8 +98,8 @@ def _prune(lock: Lock, study: Path, loader: Loader) -> None:
     def is_kept(key: str, named: Iterable[str]) -> bool:
         return key in named or key.partition("::")[0] in unreadable
 
-    names = {f"{bound.claim.name}::{bound.name}" for bound in checks}
-    lock.facts = {key: fact for key, fact in lock.facts.items() if is_kept(key, names)}
+    names = {bound.lock_key for bound in checks}
+    lock.facts = {key: fact for key, fact in lock.facts.items() if is_kept(check_of_fact(key), names)}
     lock.sweeps = {key: sweep for key, sweep in lock.sweeps.items() if is_kept(key, wanted)}
     for key in lock.sweeps.keys() & wanted.keys():
         lock.sweeps[key].metrics = {
@@ -87,14 +107,14 @@ def _prune(lock: Lock, study: Path, loader: Loader) -> None:
         }
 
 
-def update_locks(views: Iterable[View], loader: Loader, cache: Path) -> list[Path]:
-    """Merge the views' tallies into their studies' locks, and return those."""
+def update_locks(checks: Iterable[Sequence[View]], loader: Loader, cache: Path) -> list[Path]:
+    """Merge the tallies of each check's looks into their studies' locks, and return those."""
     from filelock import FileLock
 
     fresh: dict[Path, Lock] = {}
-    for view in views:
-        for entry in _entries(view):
-            fresh.setdefault(view.claim.study, Lock(format=FORMAT)).merge(entry)
+    for looks in checks:
+        for entry in (_facts(looks), *(entry for view in looks for entry in _entries(view))):
+            fresh.setdefault(looks[0].claim.study, Lock(format=FORMAT)).merge(entry)
     for study, newer in fresh.items():
         path = study / LOCK_FILE
         with (

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from octopus_check.checks.base import Selection
 from octopus_check.checks.figures import Reported
 from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.store import Need
+from octopus_check.evidence.needs import Need
 from octopus_check.evidence.view import View
 from octopus_check.metrics.coherence import reasons
 from octopus_check.parsing.values import NUMBER
-from octopus_check.run.judging import cell_result, check_id
+from octopus_check.run.judging import cell_result
 from octopus_check.run.locking import with_companions
 from octopus_check.run.page_data import Chart, ClaimSection, Mark, PageData, Series, ShownSample
-from octopus_check.run.session import Session
 from octopus_check.stats.arms import Tally
 from octopus_check.studies.claims import Claim, ClaimCheck
 
@@ -44,7 +43,7 @@ class _Curve:
         return Mark.model_validate({"x": at, "y": y, "sweep": sweep, "coefficient": at, "prompts": prompts, **more})
 
     def by_prompt(self, labels: Mapping[str, str]) -> list[Series]:
-        arms = {at: view.arm(self.selection.only(at), self.metric) for at, view in sorted(self.views.items())}
+        arms = {at: view.any_arm(self.selection.only(at), self.metric) for at, view in sorted(self.views.items())}
         # An early round reads only some prompts, so the arms of one curve can have different ones.
         values = {at: dict(zip(arm.prompts, arm.by_prompt, strict=True)) for at, arm in arms.items()}
         series = []
@@ -56,7 +55,7 @@ class _Curve:
     def by_direction(self) -> list[Series]:
         series = []
         for at in self.view.pick(self.selection).coefficients:
-            arm = self.view.arm(self.selection.only(at), self.metric)
+            arm = self.view.any_arm(self.selection.only(at), self.metric)
             marks = [self._mark(at, y, list(arm.prompts), direction=index) for index, y in enumerate(arm.by_direction)]
             series.append(Series(label=f"{self.label} at {at:g}", marks=marks))
         return series
@@ -149,7 +148,7 @@ class _ClaimBuilder:
         for need in dict.fromkeys(self.fresh):
             source, own = self.store.source(need.sweep), shown.setdefault(need.sweep.name, {})
             listed = [(p, index, each) for p in need.points for index, each in enumerate(source.samples(p, need.size))]
-            meter = self.store.meter(self.claim, [sample for _, _, sample in listed])
+            meter = self.store.meter(need.sweep, [sample for _, _, sample in listed])
             measured = meter.values(need.metric), meter.spans(need.metric), reasons(meter, need.metric)
             for (point, index, sample), value, spans, reason in zip(listed, *measured, strict=True):
                 if (point, index) not in own:
@@ -189,9 +188,8 @@ def _joined(charts: Iterator[Chart]) -> list[Chart]:
     return [chart for chart in joined.values() if chart.kind != "curves" or any(len(s.marks) > 1 for s in chart.series)]
 
 
-def build_page_data(session: Session, ids: Mapping[ClaimCheck, str] | None = None) -> PageData:
-    """For checks that the session has judged (by default all), each with the id that its result has."""
-    ids = {bound: check_id(bound) for bound in session.views} if ids is None else ids
+def build_page_data(looks: Mapping[ClaimCheck, list[View]], ids: Mapping[ClaimCheck, str]) -> PageData:
+    """For checks that have been judged, each with the id that its result has."""
     by_claim: dict[Claim, list[ClaimCheck]] = {}
     for bound in ids:
         by_claim.setdefault(bound.claim, []).append(bound)
@@ -199,7 +197,7 @@ def build_page_data(session: Session, ids: Mapping[ClaimCheck, str] | None = Non
     claims = []
     for claim, checks in by_claim.items():
         section = ClaimSection(checks=[ids[bound] for bound in checks])
-        if views := [session.views[bound][-1] for bound in checks if bound in session.views]:
+        if views := [looks[bound][-1] for bound in checks if bound in looks]:
             builder = _ClaimBuilder(claim, views)
             section.charts, section.prompts = _joined(builder.charts()), builder.labels
             section.samples = builder.samples(texts)

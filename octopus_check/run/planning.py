@@ -11,11 +11,12 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.requests import Cell
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.sharing import require_distinct_cells
+from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
 from octopus_check.run.advice import too_few_directions, where_to_get_prompts
 from octopus_check.run.judging import check_id
-from octopus_check.run.session import Session
+from octopus_check.run.runner import CheckRunner
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.intervals import never_drawn, student
 from octopus_check.stats.logic import format_value
@@ -111,8 +112,8 @@ def _numeric_margin(view: View, alpha: float) -> tuple[str, bool]:
     return f"no margin under {spread:.2g} SD between {name}, or under {unseen:.0%} of the values' size", True
 
 
-def _detects(session: Session, bound: ClaimCheck) -> tuple[str, bool]:
-    check, alpha, view = bound.check, session.schedule(bound).alpha, _Ideal(session.store, bound, LAST_LOOK)
+def _detects(runner: CheckRunner, bound: ClaimCheck) -> tuple[str, bool]:
+    check, alpha, view = bound.check, runner.schedule(bound).alpha, _Ideal(runner.store, bound, LAST_LOOK)
     if few := too_few_directions(view, alpha):
         return few, False
     numbers = [metric for metric in check.metrics().values() if not bound.claim.registry[metric].is_rate]
@@ -128,30 +129,30 @@ def _detects(session: Session, bound: ClaimCheck) -> tuple[str, bool]:
     return f"a {check.effect} of {best} from 0%; {_holding(view, alpha) or 'none'} around 50%", True
 
 
-def _cost(session: Session, wanted: Sequence[tuple[Cell, int]]) -> Cost:
-    counts, missing = [count for _, count in largest(wanted)], session.runtime.generation.missing(wanted)
+def _cost(store: Store, wanted: Sequence[tuple[Cell, int]]) -> Cost:
+    counts, missing = [count for _, count in largest(wanted)], store.runtime.generation.missing(wanted)
     tokens = sum(len(request.indices) * request.cell.sampling.max_new_tokens for request in missing)
     return Cost(len(counts), sum(counts), sum(counts) - sum(len(each.indices) for each in missing), tokens)
 
 
-def plan(session: Session, checks: Sequence[ClaimCheck]) -> tuple[list[Planned], Cost]:
+def plan(runner: CheckRunner, checks: Sequence[ClaimCheck]) -> tuple[list[Planned], Cost]:
     """Each check's plan, and the cost of generating for all, with a cell that several share counted once."""
-    planned, everything = [], []
+    store, planned, everything = runner.store, [], []
     for bound in checks:
         try:
-            view, wanted, stored, sources = View(session.store, bound, LAST_LOOK), [], set(), set()
-            bound.check.notes(view)
+            view, wanted, stored, sources = View(store, bound, LAST_LOOK), [], set(), set()
+            view.notes()
             require_distinct_cells(view)
             for need in view.needs():
-                if session.store.is_recorded(need.sweep) or session.options.evidence == "lock":
+                if store.is_recorded(need.sweep) or store.mode == "lock":
                     stored |= {(need.sweep, point) for point in need.points}
-                    sources.add("lock" if session.store.locked(need) else "recorded")
-                elif isinstance(source := session.store.source(need.sweep), LiveSweep):
+                    sources.add("lock" if store.locked(need) else "recorded")
+                elif isinstance(source := store.source(need.sweep), LiveSweep):
                     wanted += source.wanted(need.points, need.size)
                     sources.add("live")
-            cost = _cost(session, wanted) if wanted else Cost(cells=len(stored))
-            planned.append(Planned(check_id(bound), "+".join(sorted(sources)) or "-", cost, *_detects(session, bound)))
+            cost = _cost(store, wanted) if wanted else Cost(cells=len(stored))
+            planned.append(Planned(check_id(bound), "+".join(sorted(sources)) or "-", cost, *_detects(runner, bound)))
             everything += wanted
         except (ClaimError, Invalid) as error:
             planned.append(Planned(check_id(bound), "error", Cost(), str(error), possible=False))
-    return planned, _cost(session, everything)
+    return planned, _cost(store, everything)

@@ -1,12 +1,15 @@
 """What a run found. This is also the JSON report, so keys keep their names and meanings."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from octopus_check.checks.base import Verdict
+from octopus_check.common.display import html_block, html_table, html_text
 from octopus_check.evidence.origin import Origin
+from octopus_check.stats.logic import format_value
 
 FORMAT = 1
 SEVERITY = ("error", "refuted", "inconclusive", "holds")
@@ -26,6 +29,30 @@ class CellResult(BaseModel):
     low: float | None = None  # a two-sided interval at the check's confidence and unit; absent where there is none
     high: float | None = None
     prompts: tuple[str, ...] = ()
+
+
+def value_text(cell: CellResult) -> str:
+    if cell.k is None:
+        return f"{format_value(cell.mean, is_rate=False)} (n={cell.n})"
+    return f"{cell.k}/{cell.n} = {format_value(cell.mean, is_rate=True)}"
+
+
+def interval_text(cell: CellResult) -> str:
+    ends = (format_value(end, cell.k is not None) if end is not None else "?" for end in (cell.low, cell.high))
+    return "[{}, {}]".format(*ends)
+
+
+def cell_rows(cells: Sequence[CellResult]) -> list[list[str]]:
+    """A header, then a row for each coefficient, with a column for each metric."""
+    metrics = list(dict.fromkeys(cell.metric for cell in cells))
+    rows: dict[tuple[str, str, str], dict[str, str]] = {}
+    for cell in cells:
+        place = cell.sweep, ", ".join(cell.prompts), f"{cell.coefficient:g}"
+        rows.setdefault(place, {})[cell.metric] = f"{value_text(cell)} {interval_text(cell)}"
+    return [
+        ["sweep", "prompts", "coefficient", *metrics],
+        *([*place, *(own.get(m, "") for m in metrics)] for place, own in rows.items()),
+    ]
 
 
 class Example(BaseModel):
@@ -58,6 +85,7 @@ class Result(BaseModel):
     examples: list[Example] = []
     origins: dict[str, Origin] = {}
     variance_explained: dict[str, float] = {}  # by each SAE that encoded, on reference text
+    traceback: str | None = None  # of an error's cause, where `Options.traceback` asks for it
 
     @property
     def passed(self) -> bool:
@@ -68,6 +96,17 @@ class Result(BaseModel):
         if self.expect == "holds":
             return self.verdict
         return f"{self.verdict}, as expected" if self.passed else f"{self.verdict}, but expected {self.expect}"
+
+    def _repr_html_(self) -> str:
+        lines = [self.claim, *self.grounds, self.advice, *self.notes, self.traceback]
+        parts = [html_text(line) for line in lines if line]
+        if self.cells:
+            note = f"Intervals are {format_value(self.confidence or 0, True)}, by {self.unit}."
+            parts.append(html_table(cell_rows(self.cells), note=note))
+        if self.examples:
+            examples = [[each.label, each.prompt, each.text] for each in self.examples]
+            parts.append(html_table([["example", "prompt", "completion"], *examples]))
+        return html_block(f"{self.status}: {self.id}", *parts)
 
 
 class Report(BaseModel):
@@ -93,6 +132,10 @@ class Report(BaseModel):
         counts = Counter(check.status for check in self.failures_first)
         counts.update({"not checked (live only)": len(self.not_checked), "not run": len(self.not_run)})
         return "; ".join(f"{count} {status}" for status, count in counts.items() if count) or "no checks"
+
+    def _repr_html_(self) -> str:
+        rows = [[each.status, each.id, each.evidence, "\n".join(each.grounds[:1])] for each in self.failures_first]
+        return html_block(self.headline, html_table([["verdict", "check", "evidence", "why"], *rows]))
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

@@ -1,37 +1,39 @@
 """The Python API, over which the pytest plugin and the command line are thin shells."""
 
-import os
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
+from octopus_check.backend import judges
 from octopus_check.backend.runtime import Runtime
-from octopus_check.checks.base import Selection
 from octopus_check.common.errors import ClaimError
-from octopus_check.common.files import shown
+from octopus_check.common.files import Where, absolute
 from octopus_check.common.options import Options
-from octopus_check.datatypes.samples import Point, Sample
-from octopus_check.evidence.live import LiveSweep
-from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
-from octopus_check.evidence.store import Need, Store
-from octopus_check.evidence.view import View
-from octopus_check.parsing.closed import Invalid
-from octopus_check.run import judging, locking
-from octopus_check.run.advice import advice_for
-from octopus_check.run.auditing import audit
+from octopus_check.datatypes.samples import Point, Prompt, Sample
+from octopus_check.evidence.features import SaeFeatures
+from octopus_check.evidence.needs import Need
+from octopus_check.evidence.store import Store
+from octopus_check.evidence.sweeps import Cells
+from octopus_check.metrics.coherence import reasons
+from octopus_check.metrics.lemmas import nouns
+from octopus_check.parsing.providers import provider_versions
+from octopus_check.parsing.python_values import plain
+from octopus_check.run import judging, planning
+from octopus_check.run.export import write_recording
+from octopus_check.run.page_builder import build_page_data
+from octopus_check.run.page_data import Chart, PageData
 from octopus_check.run.results import Report, Result
-from octopus_check.studies.claims import Claim, ClaimCheck
-from octopus_check.studies.loading import Loader
-from octopus_check.studies.rounds import LAST_LOOK, MOST_ROUNDS, Schedule, schedule, sweeps_of
+from octopus_check.run.runner import CheckRunner
+from octopus_check.run.sweep_rows import MetricChoice, SweepResult, sweep_result
+from octopus_check.run.validation import verify_comparisons
+from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep
+from octopus_check.studies.inline import inline_sweep
+from octopus_check.studies.loading import Loader, Study
+from octopus_check.studies.rounds import Schedule
 
-Where = str | os.PathLike[str]
 PACKAGES = ("octopus-check", "torch", "transformers", "sae-lens", "spacy", "numpy", "scipy")
-
-
-def absolute(path: Where) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100  (resolving links could take a claim out of its study)
 
 
 class Session:
@@ -39,12 +41,17 @@ class Session:
 
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
-        self.loader, self.runtime = Loader(), Runtime(self.options)
-        self.store = Store(self.runtime)
-        self.views: dict[ClaimCheck, list[View]] = {}  # each look that a check has taken
-        self._results: dict[ClaimCheck, Result] = {}
-        self._lock_faults: dict[ClaimCheck, str] = {}  # the tallies of these checks are sound, but their lock is not
-        self._updating = False
+        self.runtime = Runtime(self.options)
+        self._runner = CheckRunner(self.runtime)
+        self.views = self._runner.views
+
+    @property
+    def loader(self) -> Loader:
+        return self._runner.loader
+
+    @property
+    def store(self) -> Store:
+        return self._runner.store
 
     def __enter__(self) -> Self:
         return self
@@ -57,21 +64,27 @@ class Session:
 
     def refresh(self) -> None:
         """Read all files again, so that a long-lived session never judges what has since been edited."""
-        self.runtime.refresh()
-        self.loader, self.store = Loader(), Store(self.runtime)
-        if self._updating:
-            self.begin_update()
+        self._runner.refresh()
+
+    # Studies and claims
+
+    def study(self, folder: Where) -> Study:
+        """The settings in force in a folder."""
+        return self.loader.study(absolute(folder))
+
+    def claim(self, path: Where, document: dict[str, Any] | None = None) -> Claim:
+        """The claim in a file, or else `document` as if it were that file."""
+        if document is None:
+            return self.loader.claim(absolute(path))
+        return self.loader.from_data(absolute(path), plain(document))
 
     def claims(self, *paths: Where) -> tuple[list[Claim], list[Result]]:
         """The valid claims at or below the paths, and an `error` for each invalid file."""
-        found: dict[Path, Claim | ClaimError] = {}
-        for path in map(absolute, paths):
-            if not (own := dict(self.loader.claims(path))):
-                cause = "holds no claims: they are YAML files in or below a folder with an octopus.yaml"
-                raise ClaimError(f"{shown(path)} {cause if path.exists() else 'does not exist'}")
-            found |= own
+        found = self.loader.below(map(absolute, paths))
         broken = [judging.broken_file(path, str(each)) for path, each in found.items() if isinstance(each, ClaimError)]
         return [each for each in found.values() if isinstance(each, Claim)], broken
+
+    # Verdicts
 
     def runs(self, bound: ClaimCheck) -> bool:
         return not bound.check.live_only or self.options.evidence == "live"
@@ -94,123 +107,98 @@ class Session:
             generation_seconds=round(spent.seconds, 3),
             checks=list(results),
             not_checked=list(not_checked),
-            versions={name: each.version for name in PACKAGES for each in metadata.distributions(name=name)},
+            versions={name: each.version for name in PACKAGES for each in metadata.distributions(name=name)}
+            | provider_versions(),
         )
 
-    def schedule(self, bound: ClaimCheck) -> Schedule:
-        return schedule(bound, self.loader.family_size(bound.claim), partial(self.store.prompt_units, bound.claim))
-
     def judge(self, checks: Sequence[ClaimCheck], *, advise: bool = True) -> list[Result]:
-        """Judge checks together, in rounds: a round generates what all undecided checks need for their next look."""
-        for round_number in range(MOST_ROUNDS):
-            needs: list[Need] = []
-            for bound in checks:
-                self._attempt(bound, partial(self._next_look, round_number, needs))
-            self.store.fetch(needs)
-            for bound in checks:
-                self._attempt(bound, partial(self._look, advise=advise))
-        return [self._result(bound) for bound in checks]
+        """Judge checks together, so that their cells share batches."""
+        return self._runner.judge(checks, advise=advise)
 
-    def _result(self, bound: ClaimCheck) -> Result:
-        result = self._results[bound]
-        if bound not in self._lock_faults:
-            return result
-        grounds = [self._lock_faults[bound]]
-        if "lock" not in result.evidence:
-            grounds.append(f"On the fresh tallies, the verdict is: {result.verdict}.")
-        return result.model_copy(update={"verdict": "error", "grounds": grounds, "advice": None})
+    def schedule(self, bound: ClaimCheck) -> Schedule:
+        return self._runner.schedule(bound)
 
-    def _attempt(self, bound: ClaimCheck, step: Callable[[ClaimCheck], None]) -> None:
-        if bound in self._results:
-            return
-        try:
-            step(bound)
-        except Exception as error:  # whatever it is, it is this check's error and must not stop the others
-            known = isinstance(error, ClaimError | Invalid)
-            self._results[bound] = judging.outline(bound, "error")
-            self._results[bound].grounds = [str(error) if known else f"unexpected {type(error).__name__}: {error}"]
-            self.views.pop(bound, None)
+    def plan(self, checks: Sequence[ClaimCheck]) -> tuple[list[planning.Planned], planning.Cost]:
+        """What each check would cost and could detect, and the cost of all."""
+        return planning.plan(self._runner, checks)
 
-    def _next_look(self, round_number: int, needs: list[Need], bound: ClaimCheck) -> None:
-        view = View(self.store, bound, self.schedule(bound).looks[round_number])
-        self.views.setdefault(bound, []).append(view)
-        bound.check.notes(view)  # refuses an unfair comparison before anything is generated for it
-        require_distinct_cells(view)
-        needs += view.needs()
+    def validate(self, checks: Sequence[ClaimCheck]) -> None:
+        """Refuse the unfair comparisons that local files show."""
+        verify_comparisons(self.store, checks)
 
-    def _look(self, bound: ClaimCheck, advise: bool) -> None:
-        view, planned = self.views[bound][-1], self.schedule(bound)
-        require_distinct_samples(view)
-        verdict, statement = judging.verdict_of(view, planned.alpha)
-        if verdict != "inconclusive" or view.look == planned.looks[-1]:
-            result = judging.explain(view, planned, verdict, statement)
-            result.advice = advice_for(view, planned) if advise and verdict == "inconclusive" else None
-            self._results[bound] = result
-            try:
-                audit(self.views[bound], self._updating)
-            except ClaimError as error:
-                self._lock_faults[bound] = str(error)
+    def needs(self, bound: ClaimCheck) -> list[Need]:
+        """What a check that has been judged read at its last look."""
+        return self.views[bound][-1].needs()
 
     def begin_update(self) -> None:
-        """Measure all that is judged from now on, so that no entry of a lock is copied into the next."""
-        if self.options.evidence == "lock":
-            raise ClaimError("the lock cannot be updated from itself; leave out --claims-evidence=lock")
-        self._updating = True
-        if self.store.mode == "auto":
-            self.store.mode = "recorded"
-
-    def _measure_again(self) -> list[str]:
-        """Judge the checks so far on fresh tallies, and return the errors that only this shows."""
-        checks = [bound for bound in self.views if bound in self._results]
-        reported = set(self._lock_faults)
-        for bound in checks:
-            del self.views[bound], self._results[bound]
-            self._lock_faults.pop(bound, None)
-        self.begin_update()
-        results = zip(checks, self.judge(checks, advise=False), strict=True)
-        return [
-            f"{result.id}: {' '.join(result.grounds)}"
-            for bound, result in results
-            if result.verdict == "error" and bound not in reported
-        ]
+        """Measure all that is judged from now on, for `update_locks`."""
+        self._runner.begin_update()
 
     def update_locks(self) -> list[Path]:
         """Write fresh tallies of all checks judged so far into their studies' locks, and return those."""
-        is_measured = self._updating and all(own[0].store.mode != "auto" for own in self.views.values())
-        errors = [] if is_measured else self._measure_again()
-        # The lock stands for a sweep's recording, so samples that were generated in its place stay out.
-        views = [
-            view
-            for bound, own in self.views.items()
-            for view in own
-            if bound in self._results
-            and not any(s.spec.recorded and not self.store.is_recorded(s) for s in sweeps_of(bound))
-        ]
-        written = locking.update_locks(views, self.loader, self.options.cache)
-        self.store, self._updating = (
-            Store(self.runtime),
-            False,
-        )  # the old one has read the locks that were just replaced
-        if errors:
-            raise ClaimError("\n".join(errors))
-        return written
+        return self._runner.update_locks()
 
-    def sweep(self, study: Where, **keys: Any) -> dict[float, list[Sample]]:
-        """Samples by coefficient. `keys` are a sweep's, under the settings of the `study` folder."""
+    def page_data(self, ids: Mapping[ClaimCheck, str] | None = None) -> PageData:
+        """Charts and samples of judged checks (by default all), each with the id that its result has."""
+        return build_page_data(
+            self.views, {each: judging.check_id(each) for each in self.views} if ids is None else ids
+        )
+
+    def drawings(self, charts: Sequence[Chart], style: str, draw: Callable[[Chart], bytes]) -> list[bytes]:
+        """Drawing is the slow part of a report, so an unchanged chart is drawn once in each `style`."""
+        return self.runtime.memo.each(
+            "charts",
+            "drawing",
+            charts,
+            lambda chart: ("chart", style, chart.model_dump_json()),
+            lambda missing: enumerate(map(draw, missing)),
+        )
+
+    # Samples, with no verdict
+
+    def sweep(self, study: Where, *, metrics: MetricChoice = None, **keys: Any) -> SweepResult:
+        """Run a sweep under the settings of the `study` folder. `keys` are those of a sweep in a claim file.
+
+        `metrics` are names, or True for all of the study's. By default it measures those that need only the text.
+        """
         self.refresh()
-        need = self.whole(self.loader.lone_sweep(absolute(study), keys), "sweep")
-        by_coefficient: dict[float, list[Sample]] = {}
-        for point, samples in self.samples(need).items():
-            by_coefficient.setdefault(point.coefficient, []).extend(samples)
-        return by_coefficient
+        keys, prompts = inline_sweep(keys, self.study(study).prompts)
+        sweep = self.define_sweep(study, keys, prompts=prompts)
+        return sweep_result(self.store, sweep, metrics)
 
-    def whole(self, claim: Claim, sweep: str) -> Need:
-        """Every sample of a claim's sweep."""
-        return View(self.store, claim.checks[0], LAST_LOOK).need(Selection(sweep=sweep), "loops")
+    def define_sweep(self, study: Where, keys: dict[str, Any], **settings: Any) -> Sweep:
+        """A sweep that has not been run. `settings` are keys of an octopus.yaml, over the study's."""
+        return self.loader.sweep(absolute(study), keys, **settings)
 
-    def samples(self, need: Need) -> dict[Point, list[Sample]]:
-        """The samples themselves, which the lock does not hold."""
-        source = self.store.source(need.sweep)
-        if isinstance(source, LiveSweep):
-            self.runtime.generation.fill(source.wanted(need.points, need.size))
-        return {point: source.samples(point, need.size) for point in need.points}
+    def prompts(self, prompts: Prompts) -> tuple[Prompt, ...]:
+        """The prompts of one of a study's sets. A published one is fetched."""
+        return self.store.inputs.prompts(prompts)
+
+    def samples(self, sweep: Sweep, points: Iterable[Point] | None = None, size: int | None = None) -> Cells:
+        """The first `size` samples of some cells, or else the whole sweep. What the cache lacks is generated."""
+        return self.store.samples(sweep, points, size)
+
+    def values(self, sweep: Sweep, metric: str, samples: Sequence[Sample] | None = None) -> list[float]:
+        """The metric's value for each of some samples of the sweep, or else for all."""
+        return self.store.values(sweep, metric, samples)
+
+    def reasons(self, sweep: Sweep, metric: str, samples: Sequence[Sample]) -> list[str | None]:
+        """Why the metric's detector flags each sample as broken, where it does."""
+        return reasons(self.store.meter(sweep, samples), metric)
+
+    def export(self, claim: Claim, sweep: Sweep, path: Where, metrics: MetricChoice = None) -> SweepResult:
+        """Write a claim's sweep as a recording, with the values of `metrics` as in `sweep`."""
+        return write_recording(self.store, claim, sweep, Path(path).expanduser(), metrics)
+
+    def features(self, study: Where) -> SaeFeatures:
+        """The features of the study's SAE."""
+        return SaeFeatures(self.study(study).setup, self.runtime)
+
+    def noun_counts(self, samples: Sequence[Sample]) -> Counter[str]:
+        """In how many of the samples each noun lemma occurs."""
+        found = nouns([sample.text for sample in samples], self.store.services)
+        return Counter(lemma for lemmas in found for lemma in lemmas)
+
+    def ask(self, judge: judges.JudgeSpec, questions: Sequence[str]) -> list[str]:
+        """A judge's reply to each question, even where it was cut off."""
+        return judges.ask(judge, questions, self.runtime)

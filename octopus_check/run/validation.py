@@ -5,11 +5,11 @@ from functools import partial
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.evidence.sharing import require_distinct_cells
+from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid, located
 from octopus_check.parsing.references import LocalFile, PublishedFile
-from octopus_check.run.session import Session
-from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.rounds import LAST_LOOK, sweeps_of
 
 
@@ -25,18 +25,18 @@ def _verify(view: View) -> None:
     recordings = [file for sweep in sweeps for file in sweep.spec.recorded or ()]
     try:
         if all(map(view.store.is_recorded, sweeps)) and all(isinstance(file, LocalFile) for file in recordings):
-            view.bound.check.notes(view)  # a recording's rows can state its model, sampling and norms
+            view.notes()  # a recording's rows can state its model, sampling and norms
         require_distinct_cells(view)
     except ClaimError as error:
         raise Invalid(str(error)) from error  # so that it gets the check's file and line
 
 
-def verify_comparisons(session: Session, claims: Sequence[Claim]) -> None:
+def verify_comparisons(store: Store, checks: Sequence[ClaimCheck]) -> None:
     problems = []
-    for bound in (bound for claim in claims for bound in claim.checks):
-        if session.runs(bound) and _compares_local_prompts(bound):
+    for bound in checks:
+        if _compares_local_prompts(bound):
             try:
-                located(bound.claim.file, bound.keys, partial(_verify, View(session.store, bound, LAST_LOOK)))
+                located(bound.claim.file, bound.keys, partial(_verify, View(store, bound, LAST_LOOK)))
             except ClaimError as error:
                 problems.append(str(error))
     if problems:

@@ -39,6 +39,7 @@ class Sweep:
     spec: SweepSpec
     setup: Setup
     prompts: dict[str, Prompts]
+    registry: MetricRegistry  # the metrics that can be named for it
     matched: "Sweep | None" = None
 
     @cached_property
@@ -166,18 +167,9 @@ class Claim:
         return self.sweeps[selection.sweep]
 
     def sets_of(self, selection: Selection) -> dict[str, Prompts]:
-        return self.named_sets(selection.prompts) if selection.prompts else self.sweep_of(selection).prompts
-
-    def named_sets(self, names: tuple[str, ...]) -> dict[str, Prompts]:
-        return {name: self._named_set(name) for name in names}
-
-    def _named_set(self, name: str) -> Prompts:
-        if name in self.prompt_sets:
-            return self.prompt_sets[name]
-        if name in BUILT_IN_SETS:
-            return built_in_prompts(name)
-        choices = unknown("prompt set", name, self.prompt_sets)
-        raise Invalid(f"{choices}. Built in: {', '.join(BUILT_IN_SETS)}", "prompts")
+        return (
+            named_sets(selection.prompts, self.prompt_sets) if selection.prompts else self.sweep_of(selection).prompts
+        )
 
     def pick(self, selection: Selection) -> Picked:
         sweep = self.sweep_of(selection)
@@ -198,9 +190,22 @@ class Claim:
             return False
         return bool(members(self.sets_of(first)) & members(self.sets_of(second)))
 
+    def covers(self, whole: Selection, part: Selection) -> bool:
+        if self.sweep_of(whole) is not self.sweep_of(part):
+            return False
+        has_prompts = not whole.prompts or self.sets_of(part).keys() <= set(whole.prompts)
+        return has_prompts and set(self.pick(part).coefficients) <= set(self.pick(whole).coefficients)
+
     def stated(self, selection: Selection) -> Conditions:
         sweep, sets = self.sweep_of(selection), self.sets_of(selection)
         return stated_conditions(sweep, self.pick(selection).coefficients, sets)
+
+
+def named_sets(names: Sequence[str], defined: Mapping[str, Prompts]) -> dict[str, Prompts]:
+    for name in names:
+        if name not in defined and name not in BUILT_IN_SETS:
+            raise Invalid(f"{unknown('prompt set', name, defined)}. Built in: {', '.join(BUILT_IN_SETS)}", "prompts")
+    return {name: defined[name] if name in defined else built_in_prompts(name) for name in names}
 
 
 def members(sets: Mapping[str, Prompts]) -> set[str]:
@@ -220,6 +225,10 @@ class ClaimCheck:
     check: Check
     name: str
     keys: KeyPath
+
+    @property
+    def lock_key(self) -> str:
+        return f"{self.claim.name}::{self.name}"
 
     @property
     def line(self) -> int:

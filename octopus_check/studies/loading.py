@@ -1,7 +1,7 @@
 """Reads studies and claims, and checks all that can be checked without evidence. It runs no code from them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,9 +19,10 @@ from octopus_check.parsing.closed import Invalid, located
 from octopus_check.parsing.references import Place, Publication, PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import YamlFile
-from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members
+from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members, named_sets
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.prompts import PromptFile, read_prompts
+from octopus_check.studies.sweeps import SweepSpec
 
 Document = TypeVar("Document", bound=StudyFile)
 # Markers that pytest acts on would let a study's tags skip a check or excuse its failure.
@@ -106,12 +107,12 @@ class Loader:
         """A claim that is written in Python, as if it were the file at `path`."""
         return self.from_file(YamlFile(path, document))
 
-    def lone_sweep(self, folder: Path, keys: dict[str, Any], **settings: Any) -> Claim:
-        """A claim that only holds the sweep `sweep`, for those who want samples and no verdict."""
-        checks = [{"rate": {"metric": "placeholder", "below": 0.5}}]
-        return self.from_data(
-            folder / "<sweep>", {"claim": "A sweep", **settings, "sweeps": {"sweep": keys}, "checks": checks}
-        )
+    def sweep(self, folder: Path, keys: dict[str, Any], **settings: Any) -> Sweep:
+        """A sweep that belongs to no claim. `settings` are keys of an octopus.yaml, over those of the folder."""
+        file = YamlFile(folder / "<sweep>", settings)
+        _, study = self.study(folder).read(file, StudyFile)
+        spec = located(file, (), lambda: SweepSpec.model_validate(keys, context=Place(folder, study.published)))
+        return located(file, (), partial(_sweep, "sweep", spec, study, MetricRegistry(study.metrics), {}))
 
     def from_file(self, file: YamlFile) -> Claim:
         document, study = self.study(file.path.parent).read(file, ClaimFile)
@@ -120,7 +121,8 @@ class Loader:
         registry = MetricRegistry(study.metrics | own)
         claim = Claim(file, document, folder, study.setup, registry, study.prompts, study.tags, study.family)
         for name in sorted(document.sweeps, key=lambda name: bool(document.sweeps[name].match)):
-            claim.sweeps[name] = located(file, ("sweeps", name), partial(_sweep, claim, name))
+            resolve = partial(_sweep, name, document.sweeps[name], study, registry, claim.sweeps)
+            claim.sweeps[name] = located(file, ("sweeps", name), resolve)
         for index, check in enumerate(document.checks):
             keys = ("checks", index, check.key)
             name = located(file, keys, partial(_name, claim, check))
@@ -136,6 +138,16 @@ class Loader:
             except ClaimError as error:
                 yield file, error
 
+    def below(self, paths: Iterable[Path]) -> dict[Path, Claim | ClaimError]:
+        """The same for several paths, each of which must hold some claim."""
+        found: dict[Path, Claim | ClaimError] = {}
+        for path in paths:
+            if not (own := dict(self.claims(path))):
+                cause = "holds no claims: they are YAML files in or below a folder with an octopus.yaml"
+                raise ClaimError(f"{shown(path)} {cause if path.exists() else 'does not exist'}")
+            found |= own
+        return found
+
     def family_size(self, claim: Claim) -> int:
         """The number of checks that share the error rate, whichever of them a run selects."""
         if claim.family is None or claim.family == claim.file.path:
@@ -148,16 +160,15 @@ class Loader:
         return max(self._families[claim.family], len(claim.checks))
 
 
-def _sweep(claim: Claim, name: str) -> Sweep:
-    spec = claim.document.sweeps[name]
+def _sweep(name: str, spec: SweepSpec, study: Study, registry: MetricRegistry, others: dict[str, Sweep]) -> Sweep:
     matched = None
     if spec.match:
-        choices = {key: sweep for key, sweep in claim.sweeps.items() if sweep.spec.steers and not sweep.spec.match}
+        choices = {key: sweep for key, sweep in others.items() if sweep.spec.steers and not sweep.spec.match}
         if (matched := choices.get(spec.match)) is None:
             raise Invalid(unknown("steered sweep", spec.match, choices), "match")
         if matched.spec.mode != "add" or matched.spec.also or not any(matched.coefficients):
             raise Invalid("only a sweep that adds one direction has a norm to match", "match")
-    sweep = Sweep(name, spec, claim.setup.overridden(spec), claim.named_sets(spec.prompts), matched)
+    sweep = Sweep(name, spec, study.setup.overridden(spec), named_sets(spec.prompts, study.prompts), registry, matched)
     count = sum(1 if isinstance(prompts, PublishedFile) else len(prompts) for prompts in sweep.prompts.values())
     if len(members(sweep.prompts)) < count:
         raise Invalid("these sets share a prompt, which would count as two", "prompts")

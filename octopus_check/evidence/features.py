@@ -1,0 +1,79 @@
+"""What is known of an SAE's features: their directions, and their activations on samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from octopus_check.backend.cells import require_room, tokens_of
+from octopus_check.backend.runtime import Runtime
+from octopus_check.checks.base import RankingQuery
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.requests import Exchange
+from octopus_check.datatypes.samples import Prompt, prompt_id
+from octopus_check.evidence.combining import Direction
+from octopus_check.evidence.edits import sae_of, variance_explained
+from octopus_check.evidence.pools import Pooled
+from octopus_check.parsing.settings import Setup
+from octopus_check.stats.ranking import Pools
+from octopus_check.studies.spellings import unit_id
+
+
+@dataclass(frozen=True)
+class SaeFeatures:
+    setup: Setup
+    runtime: Runtime
+
+    def direction(self, feature: int) -> Direction:
+        """Its decoder direction, at unit length."""
+        return self.runtime.backend.direction(sae_of(self.setup, self.runtime), feature)
+
+    def require(self, features: Sequence[int]) -> None:
+        for feature in features:
+            self.runtime.backend.require_feature(sae_of(self.setup, self.runtime), feature)
+
+    def residual_norm(self) -> float:
+        """Of the typical token, where the SAE reads."""
+        assert self.setup.model is not None
+        hook = self.runtime.backend.sae_facts(sae_of(self.setup, self.runtime)).hook
+        return self.runtime.backend.residual_norm(self.runtime.sources.model_of(self.setup.model), hook)
+
+    def ranking(self, pooled: Pooled, prompts: dict[str, Prompt], query: RankingQuery) -> dict[str, Any]:
+        from octopus_check.stats.ranking import summarise
+
+        fit = variance_explained(self.setup, self.runtime)
+        pools = self.activations(pooled, prompts, query.by_sample)
+        self.require(query.also)
+        summary = summarise(pools, query.top, list(query.also), query.resamples, query.permutations, self.setup.seed)
+        return summary | {"variance_explained": fit}
+
+    def activations(self, pooled: Pooled, prompts: dict[str, Prompt], by_sample: bool) -> Pools:
+        """Each feature's mean activation in each sample of the pools."""
+        from scipy import sparse
+
+        setup, runtime = self.setup, self.runtime
+        if setup.model is None:
+            raise ClaimError("ranking features needs a `model`, even for recorded samples")
+        model, samples = runtime.sources.model_of(setup.model), pooled.samples
+        sae = sae_of(setup, runtime, model)
+        recorded = [sample for sample in samples if sample.exchange is None]
+        tokens = dict(
+            zip(recorded, runtime.backend.completion_tokens(model, [sample.text for sample in recorded]), strict=True)
+        )
+        exchanges = [
+            sample.exchange
+            or Exchange(tokens_of(runtime.backend, model, setup, prompts[prompt_id(sample.prompt)]), tokens[sample])
+            for sample in samples
+        ]
+        longest = max(exchanges, key=lambda each: len(each.prompt) + len(each.completion))
+        require_room(runtime.backend, model, len(longest.prompt), len(longest.completion))
+        rows = runtime.backend.mean_activations(model, sae, exchanges)
+        starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+        values, features = (np.concatenate([row[field] for row in rows]) for field in ("value", "feature"))
+        activations = sparse.csr_array(
+            (values, features, starts), shape=(len(rows), runtime.backend.sae_facts(sae).features)
+        )
+        units = np.unique([unit_id(prompts[prompt_id(sample.prompt)]) for sample in samples], return_inverse=True)[1]
+        pool = np.repeat(np.arange(3), [len(pooled.a), len(pooled.b), len(pooled.c)])
+        return Pools(activations, pool, np.arange(len(samples)) if by_sample else units)

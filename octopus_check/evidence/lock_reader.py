@@ -1,0 +1,126 @@
+"""Reads studies' locks, and refuses an entry that is stale or was edited."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from octopus_check.common.errors import ClaimError, Outcomes
+from octopus_check.common.study_files import LOCK_FILE
+from octopus_check.evidence.effect import never_steered
+from octopus_check.evidence.freshness import (
+    Stale,
+    are_dependencies_known,
+    may_think,
+    require_same_dependencies,
+    require_same_folders,
+)
+from octopus_check.evidence.live import local_folders, setups_of
+from octopus_check.evidence.lock import FORMAT, Lock, LockedFact, LockedMetric, LockedSweep, read_lock
+from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.origin import Origin
+from octopus_check.evidence.recording import RecordedSweep
+from octopus_check.evidence.revisions import sweep_revision
+from octopus_check.evidence.sweeps import SweepEvidence
+from octopus_check.metrics.base import Dependencies
+from octopus_check.studies.claims import Claim, ClaimCheck, Sweep
+
+
+class LockReader:
+    is_audited = True  # whether the lock must agree with what can be measured
+
+    def __init__(self, sweeps: SweepEvidence) -> None:
+        self.sweeps = sweeps
+        self._locks = Outcomes[Path, Lock]()
+        self._entries = Outcomes[Sweep, LockedSweep]()
+        self._trusted: dict[tuple[Sweep, str], LockedMetric] = {}
+
+    def lock(self, claim: Claim) -> Lock:
+        path = claim.study / LOCK_FILE
+        return self._locks.of(path, lambda: read_lock(path) if path.exists() else Lock(format=FORMAT))
+
+    def entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
+        """The sweep's entry, if it is still true."""
+        return self._entries.of(sweep, partial(self._fresh_entry, claim, sweep))
+
+    def _fresh_entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
+        if (entry := self.lock(claim).sweeps.get(f"{claim.name}::{sweep.name}")) is None:
+            raise Stale(claim, f"has no entry for sweep {sweep.name!r} of {claim.name}")
+        if entry.fingerprint != self.sweeps.fingerprint(sweep):
+            raise Stale(claim, f"is stale: sweep {sweep.name!r} of {claim.name} has changed")
+        if sorted(entry.origin.files.values()) != sorted(self.sweeps.recorded_files(sweep).values()):
+            raise Stale(claim, f"is stale: the recording of sweep {sweep.name!r} has changed")
+        if not sweep.spec.recorded:
+            if entry.origin.revision != sweep_revision(sweep, entry.origin.layers):
+                raise Stale(claim, f"is stale: a fix to the engine has changed the samples of sweep {sweep.name!r}")
+            require_same_folders(claim, entry.origin.folders, local_folders(setups_of(sweep), self.sweeps.runtime))
+        return entry
+
+    def locked_metric(self, need: Need, entry: LockedSweep) -> LockedMetric:
+        """The entry's tallies of a metric, unless something that they rest on is known to have changed."""
+        claim = need.claim
+        if (metric := entry.metrics.get(need.metric)) is None:
+            raise Stale(claim, f"has no tallies of {need.metric!r} in sweep {need.sweep.name!r}")
+        if metric.fingerprint != claim.registry.fingerprint(need.metric):
+            raise Stale(claim, f"is stale: metric {need.metric!r} has changed")
+        require_same_dependencies(claim, [need.metric], metric.dependencies, self.sweeps.services)
+        if metric.checksum is None:
+            self._require_measured_as_today(claim, need.sweep, entry.origin)
+        return metric
+
+    def _require_measured_as_today(self, claim: Claim, sweep: Sweep, origin: Origin) -> None:
+        """Entries of format 1 counted thinking and echoed prompts as the answer, and took any row at 0 as unsteered."""
+        if self.sweeps.is_at_hand(sweep):
+            try:
+                source = self.sweeps.source(sweep)
+            except ClaimError as error:
+                raise Stale(claim, f"holds tallies of a recording that is now refused ({error})") from error
+            is_sound = isinstance(source, RecordedSweep) and source.is_measured_whole
+        else:
+            is_sound = not may_think(sweep.setup, origin)
+        if not is_sound:
+            raise Stale(
+                claim, f"is stale: thinking or an echoed prompt may count as the answer in sweep {sweep.name!r}"
+            )
+
+    def _trusted_metric(self, need: Need, entry: LockedSweep) -> LockedMetric:
+        if (need.sweep, need.metric) not in self._trusted:
+            metric = self.locked_metric(need, entry)
+            if entry.is_edited(need.metric):
+                raise Stale(need.claim, f"was edited: {need.metric!r} in sweep {need.sweep.name!r} fails its checksum")
+            self._require_known(need.claim, [need.metric], metric.dependencies)
+            self._trusted[need.sweep, need.metric] = metric
+        return self._trusted[need.sweep, need.metric]
+
+    def _require_known(self, claim: Claim, metrics: Sequence[str], locked: Mapping[str, Dependencies]) -> None:
+        """`auto` can measure again, so it takes nothing on trust. `lock` has no other evidence."""
+        if self.sweeps.mode == "auto" and not are_dependencies_known(
+            claim.registry, metrics, locked, self.sweeps.services
+        ):
+            raise Stale(claim, "cannot show that a metric still measures the same")
+
+    def found(self, need: Need) -> Found:
+        entry = self.entry(need.claim, need.sweep)
+        tallies = self._trusted_metric(need, entry).tallies
+        if any((point, need.size) not in tallies for point in need.points):
+            raise Stale(need.claim, f"lacks cells of {need.metric!r} in sweep {need.sweep.name!r}")
+        if never_steered(need.sweep, entry, need.points):
+            raise Stale(need.claim, f"holds samples of sweep {need.sweep.name!r} that steering never touched")
+        return Found({point: tallies[point, need.size] for point in need.points}, entry.origin, locked=True)
+
+    def fact_entry(self, bound: ClaimCheck, wanted: LockedFact) -> LockedFact:
+        """The check's answer to this very query, if it is still true."""
+        claim = bound.claim
+        facts = self.lock(claim).facts_of(bound.lock_key)
+        fact = next((each for each in facts if each.fingerprint == wanted.fingerprint), None)
+        if fact is None:
+            raise Stale(claim, f"{'is stale' if facts else 'has no entry'} for check {bound.name!r} of {claim.name}")
+        require_same_folders(claim, fact.folders, wanted.folders)
+        require_same_dependencies(claim, bound.check.metrics().values(), fact.dependencies, self.sweeps.services)
+        return fact
+
+    def fact(self, bound: ClaimCheck, wanted: LockedFact) -> LockedFact:
+        claim, fact = bound.claim, self.fact_entry(bound, wanted)
+        if fact.is_edited:
+            raise Stale(claim, f"was edited: check {bound.name!r} of {claim.name} fails its checksum")
+        self._require_known(claim, list(bound.check.metrics().values()), fact.dependencies)
+        return fact

@@ -1,0 +1,26 @@
+"""What a check asks of the evidence, and what it gets."""
+
+from dataclasses import dataclass
+
+from octopus_check.datatypes.samples import Point
+from octopus_check.evidence.origin import Origin
+from octopus_check.stats.arms import Tally
+from octopus_check.studies.claims import Claim, Sweep
+
+
+@dataclass(frozen=True)
+class Need:
+    """One metric in some cells of a sweep, over each cell's first `size` samples (all, for None)."""
+
+    claim: Claim
+    sweep: Sweep
+    metric: str
+    points: tuple[Point, ...]
+    size: int | None
+
+
+@dataclass(frozen=True)
+class Found:
+    tallies: dict[Point, Tally]
+    origin: Origin
+    locked: bool

@@ -1,0 +1,84 @@
+"""A sweep's samples and their values, from its recording or from the model."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from octopus_check.backend.runtime import Runtime
+from octopus_check.backend.services import MetricServices
+from octopus_check.common.errors import Outcomes
+from octopus_check.datatypes.samples import Point, Prompt, Sample
+from octopus_check.evidence.inputs import Inputs
+from octopus_check.evidence.live import LiveSweep
+from octopus_check.evidence.origin import Source, fingerprint
+from octopus_check.evidence.recording import RecordedSweep
+from octopus_check.metrics.base import Meter, Metric
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.references import PublishedFile
+from octopus_check.studies.claims import Sweep
+from octopus_check.studies.rounds import LAST_LOOK, size_at
+
+logger = logging.getLogger(__name__)
+Cells = dict[Point, list[Sample]]
+
+
+def flattened(cells: Cells) -> list[Sample]:
+    return [sample for samples in cells.values() for sample in samples]
+
+
+class SweepEvidence:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime, self.mode, self.inputs = runtime, runtime.options.evidence, Inputs(runtime.options.cache)
+        self.services = MetricServices(runtime)
+        self._sources = Outcomes[Sweep, Source]()
+
+    def samples(self, sweep: Sweep, points: Iterable[Point] | None = None, size: int | None = None) -> Cells:
+        """The first `size` samples of some cells, or else the whole sweep. What the cache lacks is generated."""
+        source, size = self.source(sweep), size or size_at(sweep, LAST_LOOK)
+        chosen = sweep.points(sweep.coefficients, sorted(self.prompts(sweep))) if points is None else list(points)
+        if isinstance(source, LiveSweep):
+            self.runtime.generation.fill(source.wanted(chosen, size))
+        return {point: source.samples(point, size) for point in chosen}
+
+    def values(self, sweep: Sweep, metric: Metric | str, samples: Sequence[Sample] | None = None) -> list[float]:
+        """The metric's value for each of some samples of the sweep, or else for all, in the order of `samples`."""
+        chosen = flattened(self.samples(sweep)) if samples is None else samples
+        return list(self.meter(sweep, chosen).values(metric)) if chosen else []
+
+    def meter(self, sweep: Sweep, samples: Sequence[Sample]) -> Meter:
+        return Meter(sweep.registry, self.services, samples)
+
+    def prompts(self, sweep: Sweep) -> dict[str, Prompt]:
+        listed = [prompt for prompts in sweep.prompts.values() for prompt in self.inputs.prompts(prompts)]
+        by_id = {prompt.id: prompt for prompt in listed}
+        if len(by_id) < len(listed):
+            raise Invalid(f"the prompt sets of sweep {sweep.name!r} share a prompt, which would count as two")
+        sweep.verify_size(len(listed))
+        return by_id
+
+    def is_recorded(self, sweep: Sweep) -> bool:
+        return bool(sweep.spec.recorded) and self.mode != "live"
+
+    def is_at_hand(self, sweep: Sweep) -> bool:
+        """Whether it is a recording that can be read with no download."""
+        published = [prompts for prompts in sweep.prompts.values() if isinstance(prompts, PublishedFile)]
+        files = [*(sweep.spec.recorded or ()), *published]
+        return self.is_recorded(sweep) and all(map(self.inputs.is_at_hand, files))
+
+    def fingerprint(self, sweep: Sweep) -> str:
+        return fingerprint(sweep, self.inputs.bytes_digest)
+
+    def recorded_files(self, sweep: Sweep) -> dict[str, str]:
+        return {self.inputs.label(file): self.inputs.text_digest(file) for file in sweep.spec.recorded or ()}
+
+    def source(self, sweep: Sweep) -> Source:
+        return self._sources.of(sweep, partial(self._open, sweep))
+
+    def _open(self, sweep: Sweep) -> Source:
+        prompts = self.prompts(sweep)
+        if not self.is_recorded(sweep):
+            return LiveSweep(sweep, prompts, self.runtime, self.inputs)
+        files = self.recorded_files(sweep)
+        logger.info("reading sweep %r from %s", sweep.name, ", ".join(files))
+        tables = [self.inputs.rows(file) for file in sweep.spec.recorded or ()]
+        return RecordedSweep(sweep, tables, files, {key: prompt.text for key, prompt in prompts.items()})

@@ -1,0 +1,137 @@
+"""Judges checks in rounds, and keeps what each one read for the lock and the reports."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from octopus_check.backend.runtime import Runtime
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.tracing import contained, traceback_text, without_key
+from octopus_check.evidence.needs import Need
+from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
+from octopus_check.evidence.store import Store
+from octopus_check.evidence.view import View
+from octopus_check.run import judging, locking
+from octopus_check.run.advice import advice_for
+from octopus_check.run.auditing import audit
+from octopus_check.run.results import Result
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.loading import Loader
+from octopus_check.studies.rounds import MOST_ROUNDS, Schedule, schedule, sweeps_of
+
+logger = logging.getLogger(__name__)
+
+
+class CheckRunner:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime, self.options = runtime, runtime.options
+        self.loader, self.store = Loader(), Store(runtime)
+        self.views: dict[ClaimCheck, list[View]] = {}  # each look that a check has taken
+        self._results: dict[ClaimCheck, Result] = {}
+        self._lock_faults: dict[ClaimCheck, str] = {}  # the tallies of these checks are sound, but their lock is not
+        self._updating = False
+
+    def refresh(self) -> None:
+        self.runtime.refresh()
+        self.loader, self.store = Loader(), Store(self.runtime)
+        if self._updating:
+            self.begin_update()
+
+    def schedule(self, bound: ClaimCheck) -> Schedule:
+        return schedule(bound, self.loader.family_size(bound.claim), partial(self.store.prompt_units, bound.claim))
+
+    def judge(self, checks: Sequence[ClaimCheck], *, advise: bool = True) -> list[Result]:
+        """Judge checks together, in rounds: a round generates what all undecided checks need for their next look."""
+        for round_number in range(MOST_ROUNDS):
+            needs: list[Need] = []
+            for bound in checks:
+                self._attempt(bound, partial(self._next_look, round_number, needs))
+            self.store.fetch(needs)
+            for bound in checks:
+                self._attempt(bound, partial(self._look, advise=advise))
+        return [self._result(bound) for bound in checks]
+
+    def _result(self, bound: ClaimCheck) -> Result:
+        result = self._results[bound]
+        if bound not in self._lock_faults:
+            return result
+        grounds = [self._lock_faults[bound]]
+        if "lock" not in result.evidence:
+            grounds.append(f"On the fresh tallies, the verdict is: {result.verdict}.")
+        return result.model_copy(update={"verdict": "error", "grounds": grounds, "advice": None})
+
+    def _attempt(self, bound: ClaimCheck, step: Callable[[ClaimCheck], None]) -> None:
+        if bound not in self._results:
+            with contained(bound.lock_key, partial(self._fail, bound)):
+                step(bound)
+
+    def _fail(self, bound: ClaimCheck, error: BaseException) -> None:
+        """Whatever it is, it is this check's error and must not stop the others."""
+        result = self._results[bound] = judging.outline(bound, "error")
+        result.grounds = [judging.cause_of(error)]
+        result.traceback = traceback_text(error) if self.options.traceback else None
+        self.views.pop(bound, None)
+        logger.info("%s: error: %s", bound.lock_key, without_key(result.grounds[0]))
+
+    def _next_look(self, round_number: int, needs: list[Need], bound: ClaimCheck) -> None:
+        view = View(self.store, bound, self.schedule(bound).looks[round_number])
+        self.views.setdefault(bound, []).append(view)
+        view.notes()  # refuses an unfair comparison before anything is generated for it
+        require_distinct_cells(view)
+        needs += view.needs()
+
+    def _look(self, bound: ClaimCheck, advise: bool) -> None:
+        view, planned = self.views[bound][-1], self.schedule(bound)
+        require_distinct_samples(view)
+        verdict, statement = judging.verdict_of(view, planned.alpha)
+        logger.info("%s: %s at look %d, alpha %.3g", bound.lock_key, verdict, view.look, planned.alpha)
+        if verdict != "inconclusive" or view.look == planned.looks[-1]:
+            result = judging.explain(view, planned, verdict, statement)
+            result.advice = advice_for(view, planned) if advise and verdict == "inconclusive" else None
+            self._results[bound] = result
+            try:
+                audit(self.views[bound], self._updating)
+            except ClaimError as error:
+                self._lock_faults[bound] = str(error)
+
+    def begin_update(self) -> None:
+        """Measure all that is judged from now on, so that no entry of a lock is copied into the next."""
+        if self.options.evidence == "lock":
+            raise ClaimError("the lock cannot be updated from itself; leave out --claims-evidence=lock")
+        self._updating = True
+        if self.store.mode == "auto":
+            self.store.mode = "recorded"
+
+    def _measure_again(self) -> list[str]:
+        """Judge the checks so far on fresh tallies, and return the errors that only this shows."""
+        checks = [bound for bound in self.views if bound in self._results]
+        reported = set(self._lock_faults)
+        for bound in checks:
+            del self.views[bound], self._results[bound]
+            self._lock_faults.pop(bound, None)
+        self.begin_update()
+        results = zip(checks, self.judge(checks, advise=False), strict=True)
+        return [
+            f"{result.id}: {' '.join(result.grounds)}"
+            for bound, result in results
+            if result.verdict == "error" and bound not in reported
+        ]
+
+    def update_locks(self) -> list[Path]:
+        """Write fresh tallies of all checks judged so far into their studies' locks, and return those."""
+        is_measured = self._updating and all(own[0].store.mode != "auto" for own in self.views.values())
+        errors = [] if is_measured else self._measure_again()
+        # The lock stands for a sweep's recording, so samples that were generated in its place stay out.
+        looks = [
+            own
+            for bound, own in self.views.items()
+            if bound in self._results
+            and not any(s.spec.recorded and not self.store.is_recorded(s) for s in sweeps_of(bound))
+        ]
+        written = locking.update_locks(looks, self.loader, self.options.cache)
+        self.store = Store(self.runtime)  # the old one has read the locks that were just replaced
+        self._updating = False
+        if errors:
+            raise ClaimError("\n".join(errors))
+        return written
