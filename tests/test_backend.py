@@ -6,8 +6,6 @@ import torch
 from octopus_check import Options, Session
 from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.memo import Memo
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Cell, Exchange, Sampling
 from octopus_check.engine import Engine, packing
 from tests import reference
@@ -28,15 +26,6 @@ def test_the_cache_wraps_any_back_end_and_asks_it_only_for_what_is_missing(runti
     assert backend.mean_nll(model, EXCHANGES[:1]) == [5]
     assert backend.mean_nll(model, EXCHANGES) == list(map(len, TINY_PROMPTS))
     assert asked == [1, 3]
-
-
-@pytest.mark.parametrize(
-    ("name", "layer"), [("blocks.3.hook_resid_post", 3), ("blocks.0.hook_resid_pre", -1), ("model.layers.7", 7)]
-)
-def test_hook_points_by_name(name, layer):
-    assert HookPoint.named(name) == HookPoint(layer)
-    with pytest.raises(ClaimError, match="only the residual stream"):
-        HookPoint.named(name + ".mlp")
 
 
 def assert_runs_as_transformers_does(engine, source):

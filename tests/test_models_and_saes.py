@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from octopus_check import ClaimError
+from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import PromptFormat
-from octopus_check.engine.saes import hook_layer
 from tests import tiny_models
 from tests.studies import SMOLLM, SMOLLM_SAE
 from tests.tiny_models import VOCABULARY, WIDTH
@@ -110,7 +110,7 @@ def test_an_unknown_device_is_an_error(live):
     [("blocks.5.hook_resid_post", 5), ("blocks.5.hook_resid_pre", 4), ("model.layers.7", 7), ("transformer.h.2", 2)],
 )
 def test_hook_names(name, layer):
-    assert hook_layer(name) == layer
+    assert HookPoint.named(str(name)).layer == layer
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,9 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks.reconstruction import BASE, states_of, untrained
 from octopus_check import ClaimError, Options, Session
+from octopus_check.backend.cached import SPARSE_ENTRY
 from octopus_check.backend.passages import RECONSTRUCTION_TEXTS
-from octopus_check.backend.runtime import SPARSE_ENTRY, Runtime
+from octopus_check.backend.runtime import Runtime
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Exchange
