@@ -66,7 +66,8 @@ def baselines(study, cache):
     with Session(Options(cache=cache)) as session:
         [claim], _ = session.claims(study)
         source, samples = session.store.source(claim.sweeps["s"]), claim.sweeps["s"].spec.samples.most
-        cells, [layer] = list(map(source.cell, session.whole(claim, "s").points)), source.origin.layers
+        points = source.sweep.points(source.sweep.coefficients, sorted(source.prompts))
+        cells, [layer] = list(map(source.cell, points)), source.origin.layers
         network = AutoModelForCausalLM.from_pretrained(source.model.folder, dtype=getattr(torch, source.model.dtype))
         network.to(session.runtime.engine.device)
     torch.manual_seed(0)

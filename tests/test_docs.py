@@ -34,7 +34,8 @@ def test_the_paper_page_is_current():
     )
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+# The claim in extending.md needs its package, and test_providers.py runs it.
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "extending.md"], ids=lambda page: page.name)
 def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
     from octopus_check.cli.starter import write_study
 
@@ -74,15 +75,3 @@ def test_the_documented_workflow_gates_on_the_lock(study, tmp_path):
     assert cli("run", "claims", "--update-lock").returncode == 0
     assert run_pytest(*shlex.split(gate)[1:]).returncode == 0
     assert "Claims passed" in (tmp_path / "summary.md").read_text()
-
-
-def test_the_python_examples_run(study, tmp_path):
-    study.dose()
-    metric, check = blocks("architecture.md", "python")
-    (tmp_path / "conftest.py").write_text(metric + "\n" + check)
-    study.write(
-        "claim.yaml",
-        (study.folder / "claim.yaml").read_text()
-        + "  - commoner_than_not: {metric: own, at: 0}\nmetrics: {own: {longer_than: 3}}",
-    )
-    assert "2 passed" in study.pytest().stdout

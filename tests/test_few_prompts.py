@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from octopus_check import Session
-from octopus_check.run.planning import plan
 from tests.studies import MANY, PROMPTS, rows, run_pytest
 
 UP = {"metric": "disclaimer", "of": {"at": 500}, "over": {"at": 0}}
@@ -27,7 +26,7 @@ def numbered(count):
 
 def planned(study):
     with Session() as session:
-        return plan(session, session.claims(study.folder)[0][0].checks)[0]
+        return session.plan(session.claims(study.folder)[0][0].checks)[0]
 
 
 @pytest.mark.parametrize(("case", "checks"), [("rare_prompts", 2), ("equivalent_skewed", 3)])

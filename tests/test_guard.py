@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from octopus_check import Session
-from octopus_check.run.planning import plan
 from tests.studies import MANY, cli, rows
 from tests.test_verdicts import recorded
 
@@ -141,7 +140,7 @@ def test_the_guard_holds_at_every_look_and_the_plan_is_as_without_it(study):
     for report in (study.run(update_lock=True), study.run(evidence="lock")):
         assert [(check.verdict, check.cells[0].n) for check in report.checks] == [("inconclusive", 160), ("holds", 20)]
     with Session() as session:
-        (guarded, lifted), _ = plan(session, session.claims(study.folder)[0][0].checks)
+        (guarded, lifted), _ = session.plan(session.claims(study.folder)[0][0].checks)
     assert (guarded.cost, guarded.detects, guarded.possible) == (lifted.cost, lifted.detects, True)
 
 
@@ -184,7 +183,7 @@ def test_a_null_or_opposite_dose_does_not_hide_in_a_comparison(study):
     )
     assert study.verdicts() == ["refuted", "holds", "inconclusive", "holds", "holds"]
     with Session() as session:
-        planned, _ = plan(session, session.claims(study.folder)[0][0].checks)
+        planned, _ = session.plan(session.claims(study.folder)[0][0].checks)
     assert all(each.possible for each in planned)
 
 

@@ -110,7 +110,7 @@ def test_an_unknown_device_is_an_error(live):
     [("blocks.5.hook_resid_post", 5), ("blocks.5.hook_resid_pre", 4), ("model.layers.7", 7), ("transformer.h.2", 2)],
 )
 def test_hook_names(name, layer):
-    assert HookPoint.named(str(name)).layer == layer
+    assert HookPoint.named(name) == HookPoint(layer)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from octopus_check import Options, Session
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Prompt
-from octopus_check.run.page_builder import build_page_data
 from octopus_check.studies.prompts import built_in_prompts
 from octopus_check.studies.spellings import unit_id, wording
 from tests.studies import PROMPTS, rows
@@ -253,6 +252,6 @@ def test_a_report_draws_checks_that_stopped_on_different_prompts(study):
     for evidence in ("lock", "recorded"):
         with Session(Options(evidence=evidence)) as session:
             assert [check.cells[0].n for check in session.run(study.folder).checks] == [16, 64]
-            by_prompt = build_page_data(session).claims[0].charts[-1]
+            by_prompt = session.page_data().claims[0].charts[-1]
         hits = [mark for series in by_prompt.series for mark in series.marks if mark.y]
         assert (len(by_prompt.series), {mark.x for mark in hits}) == (64, {500})

@@ -11,7 +11,6 @@ import pytest
 
 from octopus_check import Session
 from octopus_check.common import limits
-from octopus_check.run.export import export
 from tests.studies import DOSE, PROMPTS, rows
 
 ROWS = rows({0: 1, 500: 11})
@@ -229,7 +228,7 @@ def export_all(study, kind):
     with Session() as session:
         [claim], _ = session.claims(study.folder)
         for name, sweep in claim.sweeps.items():
-            export(session, claim, sweep, study.folder / f"{name}.{kind}")
+            session.export(claim, sweep, study.folder / f"{name}.{kind}")
 
 
 @pytest.mark.parametrize("kind", ["json", "jsonl", "csv"])

@@ -119,7 +119,7 @@ def test_a_lock_from_before_also_took_the_scale_is_stale_only_where_that_matters
     def fingerprint(scale, /, **also):
         with Session() as session:
             keys = STEERED | {"scale": scale, "also": [{"features": [5], **also}]}
-            return session.store.fingerprint(session.loader.lone_sweep(study.folder, keys).sweeps["sweep"])
+            return session.store.fingerprint(session.define_sweep(study.folder, keys))
 
     assert (
         fingerprint("residual")

@@ -3,7 +3,6 @@
 import pytest
 
 from octopus_check import Session
-from octopus_check.run.planning import plan
 from tests.studies import DOSE, HIT, MANY, MISS, PROMPTS, rows
 
 UP = {"metric": "disclaimer", "of": {"at": 500}, "over": {"at": 0}}
@@ -311,7 +310,7 @@ def test_the_plan_counts_shared_cells_once_and_generates_nothing(live):
     live.claim(sweeps, *rises, *hopeless, {"mean": {"metric": "nll", "sweep": "a", "above": 1}})
     live.samples(prompts="all", samples=1)
     with Session() as session:
-        planned, total = plan(session, session.claims(live.folder)[0][0].checks)
+        planned, total = session.plan(session.claims(live.folder)[0][0].checks)
         assert session.runtime.generation.spent.samples == 0
     assert (total.cells, total.samples, total.cached, total.tokens) == (24 + 40, 72 + 40, 8, 104 * 12)
     assert [each.possible for each in planned] == [True, True, False, False, True]
@@ -321,7 +320,7 @@ def test_the_plan_counts_shared_cells_once_and_generates_nothing(live):
 def test_the_planned_effect_is_the_least_that_holds(study):
     study.dose()
     with Session() as session:
-        [planned], _ = plan(session, session.claims(study.folder)[0][0].checks)
+        [planned], _ = session.plan(session.claims(study.folder)[0][0].checks)
     least = float(planned.detects.split()[3]) / 100 * 96
     for hits, expected in ((int(least) + 2, "holds"), (int(least) - 1, "inconclusive")):
         study.write("rows.json", rows({0: 0, 500: [hits // 8 + (prompt < hits % 8) for prompt in range(8)]}))
