@@ -194,8 +194,8 @@ def test_a_faulty_provider_is_named_with_the_cause(wordy, study, code, message):
 
 def test_a_provider_that_skips_on_import_fails_claims_and_no_other_test(wordy, study):
     wordy.add("import pytest; pytest.importorskip('absent_package')")
-    study.write("test_other.py", "def test_other(): assert 1 + 1 == 2")
-    done = study.pytest()
+    study.write("../test_other.py", "def test_other(): assert 1 + 1 == 2")
+    done = study.pytest("test_other.py")
     assert (done.returncode, "1 passed, 1 error" in done.stdout) == (1, True), done.text
 
 
@@ -210,7 +210,7 @@ def test_an_entry_point_may_name_one_class_but_nothing_else(wordy, study):
 def test_a_subclass_alone_registers_nothing(study):
     study.dose()
     replacement = "class Mine(Check):\n    key = 'exceeds'\n    def statement(self, evidence): return Fact(False, '')"
-    study.write("conftest.py", f"from octopus_check import Check, Fact\n{replacement}")
+    study.write("../conftest.py", f"from octopus_check import Check, Fact\n{replacement}")
     assert list(verdicts(study).values()) == ["holds"]
 
 
@@ -291,6 +291,12 @@ def test_members_and_options_that_look_like_other_metrics_stay_apart(wordy, stud
     assert verdicts(study, "--claims-update-lock") == {"majority-own": "holds"}
     use(study, check, own={"above": 1, "both": "inner"}, inner={"regex": "absent"})
     assert verdicts(study) == {"majority-own": "refuted"}
+
+
+def test_a_definition_that_fits_two_metrics_names_both(wordy, study):
+    wordy.add("class Case(Metric): key = 'ignore_case'; ignore_case: bool; regex: str")
+    use(study, {"majority": {"metric": "own"}}, own={"regex": "AI", "ignore_case": True})
+    assert "`ignore_case` of octopus-wordy 1.0 or `regex` of octopus-check" in refusal(study)
 
 
 def test_the_schema_the_reference_and_validate_know_the_added_keys(wordy, study):

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, get_args
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -111,7 +111,9 @@ def _lacks_key_field(kind: type[Metric], key: str) -> str | None:
 
 def _lacks_builtin_field(kind: type[Metric], name: str) -> str | None:
     field = kind.model_fields.get("builtin")
-    return None if field and field.annotation == Literal[name] else f'needs the field `builtin: Literal["{name}"]`'
+    if field and get_args(field.annotation) == (name,):
+        return None
+    return f'needs the field `builtin: Literal["{name}"]`'
 
 
 KINDS = Registry("metric", Metric, "key", _lacks_key_field)  # those that a study defines, with parameters
