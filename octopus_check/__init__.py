@@ -18,6 +18,7 @@ if typing.TYPE_CHECKING:
     from octopus_check.parsing.values import Amount, Count, Number, Several, Share, Text
     from octopus_check.run.results import Report, Result
     from octopus_check.run.session import Session
+    from octopus_check.run.sweep_rows import SweepResult
     from octopus_check.stats.estimates import Gap, Level
     from octopus_check.stats.logic import All, Any, Beyond, Fact, Statement
 
@@ -25,7 +26,7 @@ if typing.TYPE_CHECKING:
 __all__ = [
     "All", "Amount", "Any", "Beyond", "Check", "ClaimError", "Comparison", "Count", "Evidence", "Fact", "Gap",
     "Invalid", "Level", "Meter", "Metric", "MetricCheck", "Number", "OneSelection", "Options", "Report", "Result",
-    "Sample", "Scope", "Selection", "Session", "Several", "Share", "Statement", "Text",
+    "Sample", "Scope", "Selection", "Session", "Several", "Share", "Statement", "SweepResult", "Text",
     "discover", "each_dose", "matrix", "relabel", "screen",
 ]
 # fmt: on
@@ -44,6 +45,7 @@ _NAMES_BY_MODULE = {
     "parsing.values": ("Amount", "Count", "Number", "Several", "Share", "Text"),
     "run.results": ("Report", "Result"),
     "run.session": ("Session",),
+    "run.sweep_rows": ("SweepResult",),
     "stats.estimates": ("Gap", "Level"),
     "stats.logic": ("All", "Any", "Beyond", "Fact", "Statement"),
 }

@@ -264,6 +264,28 @@ def test_a_check_cannot_hold_on_undeclared_cells_or_on_nothing(wordy, study):
     assert list(verdicts(study).values()) == ["error", "error"]
 
 
+def test_a_check_that_reads_only_texts_is_guarded_and_locked(wordy, study):
+    wordy.add("""
+        class Mentions(Check):
+            key = "mentions"
+            of: Selection
+
+            def statement(self, evidence):
+                texts = lambda: [sample.text for sample in evidence.samples(self.of)]
+                count = evidence.fact("count", lambda: sum("AI" in text for text in texts()))
+                total = evidence.fact("total", lambda: len(texts()))
+                return Fact(0 < count < total, f"{count} of {total}")
+    """)
+    use(study, {"mentions": {"name": "sound", "of": {"at": 0}}}, {"mentions": {"name": "broken", "of": {"at": 500}}})
+    study.write("rows.json", rows({0: 1, 500: 6}, broken=[500]))
+    expected = {"sound": "holds", "broken": "inconclusive"}
+    assert verdicts(study, "--claims-update-lock", "--claims-html=report.html") == expected
+    assert verdicts(study, LOCKED) == expected
+    assert cli("plan", study.folder).returncode == 0
+    study.write("rows.json", rows({0: 0, 500: 6}, broken=[500]))
+    assert verdicts(study)["sound"] == "refuted"
+
+
 def test_members_and_options_that_look_like_other_metrics_stay_apart(wordy, study):
     wordy.add("""
         class Yes(Metric):
