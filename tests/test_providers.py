@@ -286,6 +286,17 @@ def test_a_check_that_reads_only_texts_is_guarded_and_locked(wordy, study):
     assert verdicts(study)["sound"] == "refuted"
 
 
+def test_a_fact_is_never_judged_on_an_early_round(wordy, study):
+    wordy.add("class Hasty(NeverOver): key = 'hasty'; stops_early = True")
+    last_is_long = [
+        row | {"completion": row["completion"] + " So." * (row["sample_idx"] == 15)} for row in rows({0: 0}, 16)
+    ]
+    study.write("rows.json", last_is_long)
+    sweeps = {"s": {"prompts": "all", "samples": {"max": 16}, "recorded": "rows.json"}}
+    study.claim(sweeps, *({key: {"metric": "words", "limit": 9}} for key in ("never_over", "hasty")))
+    assert verdicts(study) == {"never_over-words": "refuted", "hasty-words": "error"}
+
+
 def test_members_and_options_that_look_like_other_metrics_stay_apart(wordy, study):
     wordy.add("""
         class Yes(Metric):

@@ -120,7 +120,8 @@ class Check(Closed):
     """One pytest item. Claims name a registered subclass by its `key`; see docs/extending.md."""
 
     key: ClassVar[str]
-    stops_early: ClassVar[bool] = True  # whether `samples: {max: N}` may decide it on fewer samples
+    # Whether `samples: {max: N}` may decide it on fewer samples. Only confidence limits allow for that; facts do not.
+    stops_early: ClassVar[bool] = False
     guarded: ClassVar[bool] = True  # whether a broken steered arm makes it inconclusive
     effect: ClassVar[str | None] = None  # the word that `plan` uses for the effect size, if `ideal` is defined
     effect_is_gap: ClassVar[bool] = True  # True if that size is a difference of rates, False if it is a rate

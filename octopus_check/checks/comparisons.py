@@ -97,6 +97,7 @@ class Exceeds(Comparison):
     """
 
     key = "exceeds"
+    stops_early = True
     effect = "gap"
     over: Selection
     """The selection that `of` must exceed."""
@@ -142,6 +143,7 @@ class Equivalent(Comparison):
     """The metric differs between two selections by less than a margin (two one-sided tests)."""
 
     key = "equivalent"
+    stops_early = True
     effect = "gap"
     to: Selection
     """The second selection."""

@@ -64,6 +64,7 @@ class Cluster(TargetAndControl):
     """Each of these noun lemmas is common in the target samples and rare in the controls."""
 
     key = "cluster"
+    stops_early = True
     effect, effect_is_gap = "target rate", False
     lemmas: Several[Lemma]
     """The noun lemmas."""
@@ -111,8 +112,6 @@ class Cluster(TargetAndControl):
 
 
 class RankingCheck(TargetAndControl, MetricCheck):
-    stops_early = False
-
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
         require_rate(scope, self.metric, "metric")

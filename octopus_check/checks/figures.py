@@ -35,7 +35,6 @@ class Reproduces(OneSelection):
     """
 
     key = "reproduces"
-    stops_early = False
     guarded = False  # a printed figure counts broken samples too
     values: Annotated[dict[str, Figure], BeforeValidator(_doses), Field(min_length=1)]
     """The figure at each coefficient, as printed: `87.5%`, `0.32` or `84/96`. The key `all` pools the selection."""

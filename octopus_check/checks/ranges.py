@@ -11,6 +11,7 @@ from octopus_check.stats.logic import All, Beyond, Statement
 
 
 class Range(OneSelection):
+    stops_early = True
     above: Amount | None = None
     """The lower bound."""
     below: Amount | None = None

@@ -15,6 +15,7 @@ from octopus_check.stats.logic import All, Any, Beyond, Statement
 
 
 class Shape(OneSelection):
+    stops_early = True
     fewest_coefficients: ClassVar[int] = 3
     tolerance: Positive = 0.2
     """The smallest change that counts as a rise or a drop. For a numeric metric it is required, in its units."""

@@ -104,9 +104,9 @@ class Metric(Closed):
 
 
 def _lacks_key_field(kind: type[Metric], key: str) -> str | None:
-    if key in ("builtin", *Metric.keys()):
+    if key in ("builtin", *Metric.valid_keys()):
         return "takes a key that is reserved"
-    return None if key in kind.keys() else f"needs a field named `{key}`"  # noqa: SIM118
+    return None if key in kind.valid_keys() else f"needs a field named `{key}`"
 
 
 def _lacks_builtin_field(kind: type[Metric], name: str) -> str | None:

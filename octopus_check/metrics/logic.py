@@ -30,7 +30,7 @@ def _definition(value: Any, info: ValidationInfo) -> Metric:
 
 def _kind_with(keys: list[str]) -> type[Metric]:
     """The kind that takes all these keys. A provider's metric may have an option named `above`, for instance."""
-    fitting = [key for key in keys if set(keys) <= set(KINDS[key].keys())]
+    fitting = [key for key in keys if set(keys) <= set(KINDS[key].valid_keys())]
     if len(fitting) > 1:
         named = [f"`{key}` of {credit(KINDS[key]) or 'octopus-check'}" for key in fitting]
         raise Invalid(f"this could define the metric {' or '.join(named)}; uninstall one of those packages")

@@ -37,7 +37,7 @@ class Closed(BaseModel):
     shorthand: ClassVar[str | None] = None  # the key that a bare value stands for
 
     @classmethod
-    def keys(cls) -> list[str]:
+    def valid_keys(cls) -> list[str]:
         return [info.alias or name for name, info in cls.model_fields.items()]
 
     @classmethod
@@ -50,7 +50,7 @@ class Closed(BaseModel):
         if isinstance(value, cls):
             return value
         if isinstance(value := cls.expand(value), dict):
-            valid = cls.keys()
+            valid = cls.valid_keys()
             for key, item in value.items():
                 if key not in valid:
                     comma = " (Inside {...}, text with a comma needs quotes.)" if item is None else ""

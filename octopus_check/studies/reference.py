@@ -89,7 +89,7 @@ def _section(heading: str, kind: type[Closed], elsewhere: type[Closed] | None) -
     if rows:
         yield from ("| key | default | meaning |", "|---|---|---|", *rows, "")
     if kind is SweepSpec:
-        yield f"An item of `also` takes {', '.join(f'`{key}`' for key in Intervention.keys())}.\n"  # noqa: SIM118
+        yield f"An item of `also` takes {', '.join(f'`{key}`' for key in Intervention.valid_keys())}.\n"
 
 
 def reference() -> str:
