@@ -72,4 +72,4 @@ def shown(path: Path) -> str:
 
 def absolute(path: Where) -> Path:
     """Links are not resolved, since that could take a claim out of its study."""
-    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
+    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111

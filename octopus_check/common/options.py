@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, TextIO, get_args
 
 from octopus_check.common.errors import ClaimError, unknown
+from octopus_check.common.files import absolute
 
 EvidenceMode = Literal["auto", "recorded", "live", "lock"]
 EnginePath = Literal["auto", "plain", "fast", "graphs"]
@@ -31,7 +32,8 @@ class Options:
     traceback: bool = False  # whether an `error` keeps the traceback of its cause
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "cache", Path(self.cache).expanduser())
+        object.__setattr__(self, "cache", absolute(self.cache))
+        object.__setattr__(self, "device", self.device and str(self.device))  # it may be a torch.device
         object.__setattr__(self, "allow", (self.allow,) if isinstance(self.allow, str) else tuple(self.allow))
         for kind, value, choices in (
             ("evidence mode", self.evidence, EvidenceMode),

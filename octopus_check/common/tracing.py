@@ -15,6 +15,10 @@ def without_key(text: str) -> str:
     return text.replace(key, "[key]") if key else text
 
 
+def unexpected(error: BaseException) -> str:
+    return without_key(f"unexpected {type(error).__name__}: {error}")
+
+
 def traceback_text(error: BaseException) -> str:
     return without_key("".join(traceback.format_exception(error)).rstrip())
 

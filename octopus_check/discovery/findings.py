@@ -48,7 +48,7 @@ def check(kind: str, name: str, **keys: Any) -> Document:
 
 def trial(session: Session, study: Path, name: str, document: Document) -> Claim:
     # An exploration allows for its own number of looks, whatever the study does for its claims.
-    return session.claim(study / FOLDER / f"({name})", {**document, "correction": "none"})
+    return session.define_claim(study / FOLDER / f"({name})", {**document, "correction": "none"})
 
 
 def judged(session: Session, claims: Iterable[Claim], *, strict: bool = True) -> dict[ClaimCheck, Result]:

@@ -6,9 +6,7 @@ from typing import Any, Protocol
 
 import pytest
 
-from octopus_check.common.errors import ClaimError
 from octopus_check.report.text import failure_text
-from octopus_check.run.judging import broken_file
 from octopus_check.run.results import Result
 from octopus_check.studies.claims import Claim, ClaimCheck
 
@@ -16,7 +14,8 @@ from octopus_check.studies.claims import Claim, ClaimCheck
 class Run(Protocol):
     """What items need of the pytest run that they belong to."""
 
-    def load(self, path: Path) -> Claim: ...
+    def load(self, path: Path) -> Claim | Result:
+        """The file's claim, or the error that says why it has none."""
 
     def register_marker(self, tag: str) -> None: ...
 
@@ -29,11 +28,10 @@ class ClaimCollector(pytest.File):
         self.run = run
 
     def collect(self) -> Iterator[pytest.Item]:
-        try:
-            claim = self.run.load(self.path)
-        except ClaimError as error:
+        claim = self.run.load(self.path)
+        if isinstance(claim, Result):
             # An item, since one collection error would stop every other claim from being judged.
-            yield ClaimItem.from_parent(self, name="file", run=self.run, subject=broken_file(self.path, str(error)))
+            yield ClaimItem.from_parent(self, name="file", run=self.run, subject=claim)
             return
         for bound in claim.checks:
             item = ClaimItem.from_parent(self, name=bound.name, run=self.run, subject=bound)

@@ -54,8 +54,9 @@ class ClaimsRun:
     def _path(self, written: str | None) -> Path | None:
         return self.config.invocation_params.dir / Path(written).expanduser() if written else None
 
-    def load(self, path: Path) -> Claim:
-        return self.session.claim(path)
+    def load(self, path: Path) -> Claim | Result:
+        claims, broken = self.session.claims(path)
+        return claims[0] if claims else broken[0]
 
     def register_marker(self, tag: str) -> None:
         if tag not in self.markers:

@@ -7,7 +7,7 @@ from octopus_check.checks.base import Selection, Verdict
 from octopus_check.checks.guard import broken_arms
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
-from octopus_check.common.tracing import without_key
+from octopus_check.common.tracing import traceback_text, unexpected
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import provider_notes
@@ -44,14 +44,16 @@ def outline(bound: ClaimCheck, verdict: Verdict) -> Result:
 
 
 def cause_of(error: BaseException) -> str:
-    if isinstance(error, ClaimError | Invalid):
-        return str(error)
-    return without_key(f"unexpected {type(error).__name__}: {error}")
+    return str(error) if isinstance(error, ClaimError | Invalid) else unexpected(error)
 
 
-def broken_file(path: Path, cause: str) -> Result:
+def broken_file(path: Path, error: ClaimError, traceback: bool) -> Result:
     return Result(
-        id=f"{Path(shown(path)).as_posix()}::file", verdict="error", file=shown(path), grounds=cause.split("\n")
+        id=f"{Path(shown(path)).as_posix()}::file",
+        verdict="error",
+        file=shown(path),
+        grounds=str(error).split("\n"),
+        traceback=traceback_text(error) if traceback else None,
     )
 
 

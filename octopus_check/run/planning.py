@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from octopus_check.backend.generation import largest
 from octopus_check.checks.base import Selection
-from octopus_check.common.errors import ClaimError
+from octopus_check.common.tracing import contained
 from octopus_check.datatypes.requests import Cell
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
-from octopus_check.parsing.closed import Invalid
 from octopus_check.run.advice import too_few_directions, where_to_get_prompts
-from octopus_check.run.judging import check_id
+from octopus_check.run.judging import cause_of, check_id
 from octopus_check.run.runner import CheckRunner
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.intervals import never_drawn, student
@@ -135,24 +135,33 @@ def _cost(store: Store, wanted: Sequence[tuple[Cell, int]]) -> Cost:
     return Cost(len(counts), sum(counts), sum(counts) - sum(len(each.indices) for each in missing), tokens)
 
 
+def _planned(runner: CheckRunner, bound: ClaimCheck) -> tuple[Planned, list[tuple[Cell, int]]]:
+    """With the samples that it wants from the model."""
+    store = runner.store
+    view, wanted, stored, sources = View(store, bound, LAST_LOOK), [], set(), set()
+    view.notes()
+    require_distinct_cells(view)
+    for need in view.needs():
+        if store.is_recorded(need.sweep) or store.mode == "lock":
+            stored |= {(need.sweep, point) for point in need.points}
+            sources.add("lock" if store.locked(need) else "recorded")
+        elif isinstance(source := store.source(need.sweep), LiveSweep):
+            wanted += source.wanted(need.points, need.size)
+            sources.add("live")
+    cost = _cost(store, wanted) if wanted else Cost(cells=len(stored))
+    return Planned(check_id(bound), "+".join(sorted(sources)) or "-", cost, *_detects(runner, bound)), wanted
+
+
 def plan(runner: CheckRunner, checks: Sequence[ClaimCheck]) -> tuple[list[Planned], Cost]:
     """Each check's plan, and the cost of generating for all, with a cell that several share counted once."""
-    store, planned, everything = runner.store, [], []
+    planned, everything = [], []
+
+    def refuse(bound: ClaimCheck, error: BaseException) -> None:
+        planned.append(Planned(check_id(bound), "error", Cost(), cause_of(error), possible=False))
+
     for bound in checks:
-        try:
-            view, wanted, stored, sources = View(store, bound, LAST_LOOK), [], set(), set()
-            view.notes()
-            require_distinct_cells(view)
-            for need in view.needs():
-                if store.is_recorded(need.sweep) or store.mode == "lock":
-                    stored |= {(need.sweep, point) for point in need.points}
-                    sources.add("lock" if store.locked(need) else "recorded")
-                elif isinstance(source := store.source(need.sweep), LiveSweep):
-                    wanted += source.wanted(need.points, need.size)
-                    sources.add("live")
-            cost = _cost(store, wanted) if wanted else Cost(cells=len(stored))
-            planned.append(Planned(check_id(bound), "+".join(sorted(sources)) or "-", cost, *_detects(runner, bound)))
+        with contained(f"planning {bound.lock_key}", partial(refuse, bound)):
+            own, wanted = _planned(runner, bound)
+            planned.append(own)
             everything += wanted
-        except (ClaimError, Invalid) as error:
-            planned.append(Planned(check_id(bound), "error", Cost(), str(error), possible=False))
-    return planned, _cost(store, everything)
+    return planned, _cost(runner.store, everything)

@@ -72,16 +72,15 @@ class Session:
         """The settings in force in a folder."""
         return self.loader.study(absolute(folder))
 
-    def claim(self, path: Where, document: dict[str, Any] | None = None) -> Claim:
-        """The claim in a file, or else `document` as if it were that file."""
-        if document is None:
-            return self.loader.claim(absolute(path))
+    def define_claim(self, path: Where, document: dict[str, Any]) -> Claim:
+        """A claim that is written in Python, as if it were the file at `path`."""
         return self.loader.from_data(absolute(path), plain(document))
 
     def claims(self, *paths: Where) -> tuple[list[Claim], list[Result]]:
         """The valid claims at or below the paths, and an `error` for each invalid file."""
         found = self.loader.below(map(absolute, paths))
-        broken = [judging.broken_file(path, str(each)) for path, each in found.items() if isinstance(each, ClaimError)]
+        errors = {path: each for path, each in found.items() if isinstance(each, ClaimError)}
+        broken = [judging.broken_file(path, error, self.options.traceback) for path, error in errors.items()]
         return [each for each in found.values() if isinstance(each, Claim)], broken
 
     # Verdicts
@@ -188,7 +187,7 @@ class Session:
 
     def export(self, claim: Claim, sweep: Sweep, path: Where, metrics: MetricChoice = None) -> SweepResult:
         """Write a claim's sweep as a recording, with the values of `metrics` as in `sweep`."""
-        return write_recording(self.store, claim, sweep, Path(path).expanduser(), metrics)
+        return write_recording(self.store, claim, sweep, absolute(path), metrics)
 
     def features(self, study: Where) -> SaeFeatures:
         """The features of the study's SAE."""

@@ -13,6 +13,7 @@ from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.common.files import read_text, shown
 from octopus_check.common.study_files import STUDY_FILE, claim_files, study_files
+from octopus_check.common.tracing import unexpected
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.parsing import yaml_file
 from octopus_check.parsing.closed import Invalid, located
@@ -134,9 +135,15 @@ class Loader:
         """Each claim file at or below `path`, with its claim or with what is wrong with it."""
         for file in claim_files(path):
             try:
-                yield file, self.claim(file)
+                outcome: Claim | ClaimError = self.claim(file)
             except ClaimError as error:
-                yield file, error
+                outcome = error
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # another package's check runs code of its own on loading
+                outcome = ClaimError(f"{shown(file)}: {unexpected(error)}")
+                outcome.__cause__ = error
+            yield file, outcome
 
     def below(self, paths: Iterable[Path]) -> dict[Path, Claim | ClaimError]:
         """The same for several paths, each of which must hold some claim."""
