@@ -27,6 +27,7 @@ def asks(study, monkeypatch, query, **keys):
     """A check whose grounds are what `query` finds."""
     study.dose()
     study.claim({"dose": SWEEP}, {"rate": {"name": "asks", "metric": "disclaimer", "above": 0.5, **keys}})
+    monkeypatch.setattr(Rate, "stops_early", False)
     monkeypatch.setattr(Rate, "statement", lambda _, evidence: Fact(True, str(query(evidence))))
 
 

@@ -141,8 +141,8 @@ class Page(HTMLParser):
 
 def test_results_display_as_tables_in_which_text_stays_text(study):
     study.dose()
-    study.write("rows.json", [row | {"completion": HOSTILE + row["completion"]} for row in rows({0: 11, 500: 1})])
-    study.write("claim.yaml", DOSE.replace("exceeds: {", "exceeds: {name: <script>, "))
+    study.write("rows.json", [row | {"completion": row["completion"] + HOSTILE} for row in rows({0: 11, 500: 1})])
+    study.write("claim.yaml", DOSE.replace("exceeds: {", "exceeds: {name: <script>, allow_incoherent: the markup, "))
     report = study.run()
     for shown in (study.samples(**RECORDED), report, report.checks[0]):
         page = Page(shown)
@@ -191,9 +191,9 @@ def test_nothing_outside_the_session_reaches_into_it():
         assert not re.search(r"\bsession\.(store|runtime|loader|views|_)", path.read_text(encoding="utf-8")), path
 
 
-def test_the_documented_examples_run(tmp_path):
-    write_study(tmp_path / "demo", None, None)
+def test_the_documented_examples_run(tiny, tmp_path):
+    write_study(tmp_path / "demo", str(tiny / "model"), str(tiny / "sae"))
     (tmp_path / "test_page.py").write_text("\n".join(blocks("python.md", "python")))
     done = run_pytest("test_page.py", "-s", cwd=tmp_path)
     assert "1 passed" in done.stdout, done.text
-    assert "2 holds" in done.stdout
+    assert "1 holds" in done.stdout

@@ -148,6 +148,8 @@ class View:
 
     def samples(self, selection: Selection) -> list[Sample]:
         self._require_declared(selection)
+        if self.bound.check.stops_early:  # what is true of the first round's samples may be false of them all
+            raise ClaimError(f"the check `{self.bound.check.key}` reads samples, so it cannot set `stops_early`")
         if not self._is_computing_a_fact:
             raise ClaimError(f"the check `{self.bound.check.key}` may read samples only in the `compute` of a `fact`")
         sweep, points, size = self._cells(selection)

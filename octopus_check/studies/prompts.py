@@ -1,5 +1,6 @@
 """Prompt sets, written inline, kept in a file, or built in."""
 
+import math
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -84,6 +85,8 @@ def built_in_prompts(name: str) -> tuple[Prompt, ...]:
 
 
 def _prompt(value: Any) -> Prompt:
+    if isinstance(value, float) and math.isnan(value):  # a blank in a pandas column
+        raise Invalid("has no value")
     if isinstance(value, dict) and value.keys() & Conversation.model_fields.keys():
         return Conversation.model_validate(value).prompt
     return Prompt.of(str(prose(value)))
