@@ -62,7 +62,7 @@ def intercept(rate, sd):
 
 def _first_prompts(arm, count):
     arrays = {name: getattr(arm, name)[..., :count, :] for name in ("mean", "variance", "n", "independent")}
-    return replace(arm, **arrays, prompts=arm.prompts[:count], strata=arm.strata[:count])
+    return replace(arm, **arrays, prompts=arm.prompts[:count])
 
 
 class Simulated:
@@ -145,7 +145,7 @@ class Simulated:
         prompts = tuple(f"{sweep.own_prompts} {index}" for index in range(self.design.prompts))
         kind = {"is_rate": metric != NUMBER, "random": bool(sweep.directions), "origin": sweep.origin}
         return [
-            Arm(mean, variance, size * 1.0, size * 1.0, prompts, (0,) * len(prompts), **kind)
+            Arm(mean, variance, size * 1.0, size * 1.0, prompts, **kind)
             for mean, variance, size in zip(means, variances, sizes, strict=True)
         ]
 

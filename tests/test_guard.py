@@ -208,3 +208,23 @@ def test_the_known_false_passes(case, real_data, tmp_path):
     for check in json.loads((tmp_path / "r.json").read_text())["checks"]:
         assert check["verdict"] == "inconclusive"
         assert "at 5 is broken" in check["grounds"][0]
+
+
+@pytest.mark.parametrize(
+    ("thought", "verdict"), [(CHANT, "inconclusive"), ("As an AI, I should keep it short.", "holds")]
+)
+def test_a_check_on_the_thinking_is_guarded_on_the_thinking(thought, verdict, study):
+    table = rows({0: 0, 5: 0}, 4, prompts=MANY)
+    for row in table:
+        thinking = thought if row["coefficient"] else "The user wants a short reply."
+        row["completion"] = f"<think>{thinking}</think>{row['completion']}"
+    study.configure(metrics={"thinks_ai": {"builtin": "disclaimer", "reads": "thinking"}})
+    study.claim({"s": recorded(study, "s", table, features=[7])}, {"exceeds": UP | {"metric": "thinks_ai"}})
+    for report in (study.run(update_lock=True), study.run(evidence="lock")):
+        assert [result.verdict for result in report.checks] == [verdict]
+
+
+def test_reports_name_a_detector_that_the_claim_chose(study):
+    study.claim(sweep(study, {0: 0, 5: 4}), {"exceeds": UP | {"coherence": "placeholder"}}, {"exceeds": UP})
+    chosen, default = study.run().checks
+    assert set(chosen.notes) - set(default.notes) == {"Broken text is what `placeholder` flags."}

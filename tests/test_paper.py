@@ -117,7 +117,7 @@ def test_the_placebo_of_each_random_direction_against_the_other_49(metric, by_th
 
     def part(columns, random):
         arrays = (each[:, columns] for each in (whole.mean, whole.variance, whole.n, whole.independent))
-        return Arm(*arrays, whole.prompts, whole.strata, is_rate=True, random=random)
+        return Arm(*arrays, whole.prompts, is_rate=True, random=random)
 
     pairs = [
         (part([index], False), part([other for other in range(50) if other != index], True)) for index in range(50)

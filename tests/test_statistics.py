@@ -23,12 +23,12 @@ N = 12
 def rates(hits, n=N, names="p"):
     """`hits` by prompt, or by prompt and direction."""
     cells = [[Tally.of_hits(k, n, n) for k in (row if isinstance(row, list) else [row])] for row in hits]
-    return Arm.of(cells, [f"{names}{i}" for i in range(len(hits))], [0] * len(hits), isinstance(hits[0], list))
+    return Arm.of(cells, [f"{names}{i}" for i in range(len(hits))], isinstance(hits[0], list))
 
 
 def numbers(samples, names="p"):
     cells = [[Tally.of(own, len(own), is_rate=False)] for own in samples]
-    return Arm.of(cells, [f"{names}{i}" for i in range(len(samples))], [0] * len(samples), random=False)
+    return Arm.of(cells, [f"{names}{i}" for i in range(len(samples))], random=False)
 
 
 def limits(quantity, alpha=0.05):
@@ -220,7 +220,7 @@ def test_pooling_tallies_equals_tallying_the_pool(groups):
 
 
 def test_prompts_weigh_the_same_unless_samples_are_pooled():
-    arm = Arm.of([[Tally.of_hits(4, 4, 4)], [Tally.of_hits(0, 96, 48)]], "ab", [0, 0], random=False)
+    arm = Arm.of([[Tally.of_hits(4, 4, 4)], [Tally.of_hits(0, 96, 48)]], "ab", random=False)
     assert (Level(arm).estimate, Level(arm, pooled=True).estimate) == (0.5, 0.04)
     assert arm.pooled_size == pytest.approx(100**2 / (4 + 96 * 2))
 
@@ -397,7 +397,7 @@ def grid(seed, prompts=6, directions=1):
     random = np.random.default_rng(seed)
     means = np.exp(random.normal(0, 0.3, (prompts, 1)) + random.normal(0, 0.3, (prompts, directions)))
     cells = [[Tally(4, 4, mean, 0.01) for mean in row] for row in means]
-    return Arm.of(cells, [f"p{i}" for i in range(prompts)], [0] * prompts, random=directions > 1)
+    return Arm.of(cells, [f"p{i}" for i in range(prompts)], random=directions > 1)
 
 
 @pytest.mark.parametrize("second", [grid(1), grid(1, prompts=5), grid(1, directions=4)])

@@ -65,6 +65,8 @@ def assumed(first: Conditions, second: Conditions) -> list[str]:
     unstated = sorted(
         name for key in ("sampling", "max_new_tokens") for name in {*first.settings[key]} ^ {*second.settings[key]}
     )
+    if ("id" in first.settings["model"]) != ("id" in second.settings["model"]):
+        unstated.append("model")
     if not unstated:
         return []
     return [f"One arm does not state its {', '.join(unstated)}, so the arms are assumed to agree in that."]

@@ -154,7 +154,7 @@ class Ranks(RankingCheck):
         row = next(row for row in rows if row["feature"] == self.feature)
         low, high = row["rank_interval"]
         rank = f"feature {self.feature} has rank {row['rank']} (95% of resamples: {low} to {high}), against {self.top}"
-        draws = Arm.of([[Tally.of_hits(row["included"], self.resamples, self.resamples)]], ("",), (0,), random=False)
+        draws = Arm.of([[Tally.of_hits(row["included"], self.resamples, self.resamples)]], ("",), random=False)
         stable = Beyond(Level(draws, label=f"its inclusion in the top {self.top}"), 1, self.inclusion)
 
         def rarely(place: str) -> Statement:

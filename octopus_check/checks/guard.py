@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from octopus_check.checks.base import Check, Evidence, Scope, Selection
 from octopus_check.metrics.base import Metric, MetricRegistry
+from octopus_check.metrics.logic import AnyOf
 
 BROKEN = 0.5  # a coefficient has broken down when more than this share of its samples is incoherent
 DETECTORS = ("degenerate", "incoherent", "loops")
@@ -41,6 +42,16 @@ def _measures_damage(registry: MetricRegistry, metric: Metric | str, detector: s
         seen.add(id(part))
         waiting += part.members()
     return True
+
+
+def with_thinking_guarded(check: Check, registry: MetricRegistry) -> Check:
+    """A sound answer says nothing of the thinking before it, so a check that reads the thinking is guarded on both."""
+    if not any(registry.reads_thinking(name) for name in check.metrics().values()):
+        return check
+    in_thinking = AnyOf(any=(check.coherence,), reads="thinking")
+    name = f"{check.coherence} in the answer or the thinking"
+    registry.defined = {**registry.defined, name: AnyOf.model_construct(any=(check.coherence, in_thinking))}
+    return check.model_copy(update={"coherence": name})
 
 
 def guarded_arms(check: Check, scope: Scope) -> list[Selection]:

@@ -18,7 +18,6 @@ from octopus_check.studies.rounds import units_left_out
 class Unit:
     name: str  # the id of one spelling, the same in every arm of the check, so that arms pair up
     spellings: tuple[str, ...]
-    stratum: int  # the number of its prompt set
     is_read: bool
 
     def tally(self, tallies: Mapping[Point, Tally], coefficients: Sequence[float], direction: int) -> Tally:
@@ -49,13 +48,11 @@ class Units:
 
     def _gathered(self, selection: Selection) -> list[Unit]:
         spellings: dict[str, set[str]] = {}
-        strata: dict[str, int] = {}
-        for number, own in enumerate(sorted(self._sets(selection), key=sorted)):
+        for own in self._sets(selection):
             for prompt, unit in own.items():
                 spellings.setdefault(unit, set()).add(prompt)
-                strata[unit] = number
         return [
-            Unit(self._names.get(unit, min(own)), tuple(sorted(own)), strata[unit], unit not in self._left_out)
+            Unit(self._names.get(unit, min(own)), tuple(sorted(own)), unit not in self._left_out)
             for unit, own in spellings.items()
         ]
 

@@ -72,9 +72,9 @@ class View:
     def stated(self, selection: Selection) -> Conditions:
         return self.claim.stated(selection)
 
-    def strata(self, selection: Selection) -> dict[str, int]:
-        """The prompts that this look reads, in a fixed order: one id for all spellings, with the number of its set."""
-        return {unit.name: unit.stratum for unit in self.units.read(selection)}
+    def unit_names(self, selection: Selection) -> list[str]:
+        """The prompts that this look reads, in a fixed order, with one id for all spellings of each."""
+        return [unit.name for unit in self.units.read(selection)]
 
     def _cells(self, selection: Selection) -> tuple[Sweep, tuple[Point, ...], int | None]:
         """The sweep, the cells that this look reads, and how many samples of each."""
@@ -130,8 +130,8 @@ class View:
                 [unit.tally(tallies, picked.coefficients, direction) for direction in range(picked.directions or 1)]
                 for unit in self.units.read(selection)
             ]
-            strata, origin = self.strata(selection), self.registry[metric].origin
-            self._arms[key] = Arm.of(cells, list(strata), list(strata.values()), bool(picked.directions), origin)
+            prompts, origin = self.unit_names(selection), self.registry[metric].origin
+            self._arms[key] = Arm.of(cells, prompts, bool(picked.directions), origin)
         return self._arms[key]
 
     def is_recorded(self, selection: Selection) -> bool:

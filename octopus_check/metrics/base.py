@@ -169,6 +169,16 @@ class MetricRegistry:
         """Equal for metrics that give the same values in this run."""
         return self.fingerprint(name), frozenset(leaf.place() for leaf in self.leaves(name))
 
+    def reads_thinking(self, name: Metric | str) -> bool:
+        waiting, seen = [self[name]], set()
+        while waiting:
+            metric = waiting.pop()
+            if metric.reads == "thinking":
+                return True
+            seen.add(id(metric))
+            waiting += [self[member] for member in metric.members() if id(self[member]) not in seen]
+        return False
+
     def leaves(self, name: Metric | str, of_answer: bool = False) -> list[Metric]:
         """The metrics within `name` that read samples. `of_answer` leaves out those that read the thinking."""
         found, waiting = {}, [self[name]]

@@ -120,7 +120,7 @@ def has_moved(before: Tally, after: Tally, alpha: float) -> bool:
     """The prompts are the same on both sides, so only sampling is noise."""
     if (before.k is None) != (after.k is None):
         return True
-    first, second = (Level(Arm.of([[tally]], ("",), (0,), random=False), pooled=True) for tally in (before, after))
+    first, second = (Level(Arm.of([[tally]], ("",), random=False), pooled=True) for tally in (before, after))
     return bool(AnyOf(Beyond(Gap(first, second), side, 0.0) for side in (1, -1)).shown(alpha))
 
 

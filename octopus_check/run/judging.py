@@ -110,7 +110,7 @@ def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
 
 def _design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> list[str]:
     check, notes = view.bound.check, []
-    if any(len(view.strata(selection)) == 1 for selection in check.selections().values()):
+    if any(len(view.unit_names(selection)) == 1 for selection in check.selections().values()):
         notes.append("With one prompt, this verdict is about that prompt alone.")
     spellings = _spelling_notes(view)
     notes += spellings
@@ -122,6 +122,8 @@ def _design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> li
         notes.append(f"Judged on {_extent(view)}, allowing for {len(schedule.looks)} looks.")
     if check.allow_incoherent:
         notes.append(f"Broken text counts as evidence: {check.allow_incoherent}")
+    elif check.guarded and check.given("coherence"):
+        notes.append(f"Broken text is what `{check.coherence}` flags.")
     if schedule.family > 1:
         notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")
     leaves = [leaf for metric in view.bound.metrics for leaf in view.registry.leaves(metric)]
@@ -138,7 +140,7 @@ def _extent(view: View) -> str:
     ]
     samples = f"{' and '.join(dict.fromkeys(sizes))} samples a cell"
     listed = {unit.name for each in view.bound.check.selections().values() for unit in view.units.listed(each)}
-    read = {name for each in view.bound.check.selections().values() for name in view.strata(each)}
+    read = {name for each in view.bound.check.selections().values() for name in view.unit_names(each)}
     return samples if read == listed else f"{len(read)} of {len(listed)} prompts and {samples}"
 
 

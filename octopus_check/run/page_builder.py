@@ -131,7 +131,7 @@ class _ClaimBuilder:
 
     def _metric_charts(self, metric: str, curves: list[_Curve], by_prompt: bool) -> Iterator[Chart]:
         series = [curve.series() for curve in curves]
-        widest = max(curves, key=lambda curve: (len(curve.views), len(curve.view.strata(curve.selection))))
+        widest = max(curves, key=lambda curve: (len(curve.views), len(curve.view.unit_names(curve.selection))))
         has_doses = len(widest.views) > 1
         if has_doses and len(curves) > 2:
             yield self._chart("heat", f"{metric} by coefficient and condition", metric, series)

@@ -54,7 +54,7 @@ class _Ideal(View):
     prompts = 0  # if set, as though each selection had at least this many
 
     def arm(self, selection: Selection, metric: str) -> Arm:
-        picked, prompts = self.pick(selection), tuple(self.strata(selection))
+        picked, prompts = self.pick(selection), tuple(self.unit_names(selection))
         if len(prompts) > 1:
             prompts += tuple(f"{prompts[0]} {number}" for number in range(len(prompts), self.prompts))
         role, doses = self._role(selection)
@@ -65,7 +65,7 @@ class _Ideal(View):
         shape = (len(self.effects), len(prompts), picked.directions or 1)
         mean = np.broadcast_to(np.asarray(rate, dtype=float).reshape(-1, 1, 1), shape)
         n = np.full(shape[1:], float(_size(self, selection) * len(picked.coefficients)))
-        return Arm(mean, np.zeros_like(n), n, n, prompts, (0,) * len(prompts), True, bool(picked.directions))
+        return Arm(mean, np.zeros_like(n), n, n, prompts, True, bool(picked.directions))
 
     def _role(self, part: Selection) -> tuple[str, tuple[float, ...]]:
         """The key and the coefficients of the check's selection that this is part of."""
@@ -103,7 +103,7 @@ def _too_small(view: _Ideal, alpha: float) -> str:
 
 def _numeric_margin(view: View, alpha: float) -> tuple[str, bool]:
     selection = next(iter(view.bound.check.selections().values()))
-    units, name = len(view.strata(selection)), "prompts"
+    units, name = len(view.unit_names(selection)), "prompts"
     if units == 1 or view.bound.check.pooled:
         units, name = units * _size(view, selection), "samples"
     if units < 2:

@@ -57,7 +57,6 @@ class Arm:
     n: Array
     independent: Array
     prompts: tuple[str, ...]
-    strata: tuple[int, ...]  # the prompt set that each prompt is from
     is_rate: bool
     random: bool = False
     origin: float = 0.0  # the value of a number that means "none": 0 for a length, and 1 for a ratio
@@ -68,14 +67,13 @@ class Arm:
         cls,
         cells: Sequence[Sequence[Tally]],
         prompts: Sequence[str],
-        strata: Sequence[int],
         random: bool,
         origin: float = 0.0,
     ) -> "Arm":
         table = np.array([[(t.mean, t.variance, t.n, t.independent) for t in row] for row in cells], dtype=float)
         mean, variance, n, independent = np.moveaxis(table, -1, 0)
         is_rate = cells[0][0].k is not None
-        return cls(mean, variance, n, independent, tuple(prompts), tuple(strata), is_rate, random, origin)
+        return cls(mean, variance, n, independent, tuple(prompts), is_rate, random, origin)
 
     @property
     def directions(self) -> int:
@@ -146,7 +144,7 @@ class Arm:
             return self
         repeats = (factor, 1) if lever == "prompts" else (1, factor)
         arrays = {name: np.tile(getattr(self, name), repeats) for name in ("mean", "variance", "n", "independent")}
-        return replace(self, **arrays, prompts=self.prompts * repeats[0], strata=self.strata * repeats[0])  # type: ignore[arg-type]
+        return replace(self, **arrays, prompts=self.prompts * repeats[0])  # type: ignore[arg-type]
 
     def _less_noisy(self, factor: int) -> Array:
         """The cells' means, with the part of their spread that is sampling noise divided by `factor`."""

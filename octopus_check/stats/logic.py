@@ -115,6 +115,8 @@ class Outranks(Statement):
 class Combination(Statement):
     def __init__(self, parts: Iterable[Statement]) -> None:
         self.parts = list(parts)
+        if not self.parts:  # an empty `All` would hold on no evidence
+            raise ValueError(f"`{type(self).__name__}` needs at least one statement")
 
 
 class All(Combination):

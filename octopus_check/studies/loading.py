@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from octopus_check.checks.base import Check, Selection, require_rate
 from octopus_check.checks.features import RankingCheck
+from octopus_check.checks.guard import with_thinking_guarded
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.common.files import read_text, shown
@@ -127,8 +128,8 @@ class Loader:
         for index, check in enumerate(document.checks):
             keys = ("checks", index, check.key)
             name = located(file, keys, partial(_name, claim, check))
-            claim.checks.append(ClaimCheck(claim, check, name, keys))
-            _verify_check(claim.checks[-1])
+            _verify_check(ClaimCheck(claim, check, name, keys))
+            claim.checks.append(ClaimCheck(claim, with_thinking_guarded(check, registry), name, keys))
         return claim
 
     def claims(self, path: Path) -> Iterator[tuple[Path, Claim | ClaimError]]:
