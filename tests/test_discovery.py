@@ -234,15 +234,11 @@ def test_the_matrix_tells_equal_coefficient_from_equal_norm(planted, session):
 
 
 def test_relabelling_is_blind(planted, session, tiny, monkeypatch):
-    from octopus_check.discovery import relabel as module
-
     feature = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"]).ranking[
         0
     ]["feature"]
-    asked, ask = [], module.ask
-    monkeypatch.setattr(
-        module, "ask", lambda judge, questions, runtime: asked.extend(questions) or ask(judge, questions, runtime)
-    )
+    asked, ask = [], session.ask
+    monkeypatch.setattr(session, "ask", lambda judge, questions: asked.extend(questions) or ask(judge, questions))
     judge = tiny_models.save_model(
         planted.folder / "judge", "llama", max_position_embeddings=2048, generation={"eos_token_id": 0}
     )
@@ -263,9 +259,8 @@ def test_a_small_version_of_the_tutorial(tmp_path, monkeypatch):
     settings = (
         (tmp_path / "sea/octopus.yaml")
         .read_text()
-        .replace(
-            "prompts:\n", "prompts:\n  nautical: {file: nautical.txt}\n  everyday: {builtin: neutral, first: 18}\n"
-        )
+        .replace("prompts:\n", "prompts:\n  nautical: {file: nautical.txt}\n")
+        .replace("first: 24", "first: 18")
     )
     (tmp_path / "sea/octopus.yaml").write_text(settings.replace("max_new_tokens: 32", "max_new_tokens: 20"))
     done = cli(

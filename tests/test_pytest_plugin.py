@@ -148,7 +148,12 @@ def test_an_unrelated_run_imports_nothing_heavy(study, tmp_path):
     (tmp_path / "other/test_it.py").write_text("def test_it(): assert True")
     (tmp_path / "other/settings.yaml").write_text("a: [")
     extra = imported(study, "other") - imported(study, "other", "-p", "no:octopus_check.plugin")
-    assert extra == {"octopus_check", "octopus_check.plugin", "octopus_check.common.study_files"}
+    assert extra == {
+        "octopus_check",
+        "octopus_check.plugin",
+        "octopus_check.common",
+        "octopus_check.common.study_files",
+    }
 
 
 def test_only_selected_checks_generate_and_a_second_run_needs_no_torch(live, tmp_path):
