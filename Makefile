@@ -2,16 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 PAPER := claims/qwen claims/gemma claims/llama
+# One thread for each worker, since they share the cores.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: claims gpu-check test lint setup pins reference
+.PHONY: claims gpu-check test test-quick lint setup pins reference
 
 claims: $(READY)
 	$(BIN)/pytest $(PAPER) -q --claims-html reports/paper.html
 	$(BIN)/pytest claims/smollm --claims-html reports/smollm.html --claims-json reports/smollm.json
 
-# One thread for each worker, since they share the cores.
 test: lint
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -ra tests
+	$(PYTEST) -ra tests
+
+test-quick: lint
+	HF_HUB_OFFLINE=1 $(PYTEST) -q -m "not slow" tests
 
 # Without a GPU, this runs at a tiny size.
 gpu-check: $(READY)

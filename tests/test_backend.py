@@ -12,6 +12,8 @@ from tests import reference
 from tests.test_engine_parity import TINY_PROMPTS, generate
 from tests.test_engine_shortcuts import own_loss, save_trained_looking
 
+pytestmark = pytest.mark.slow
+
 EXCHANGES = [Exchange(prompt, (7, 8, 9)) for prompt in TINY_PROMPTS]
 
 

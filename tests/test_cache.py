@@ -48,7 +48,7 @@ def test_changing_any_input_changes_the_key_and_the_stream(data):
     nudged = EDIT.vectors.copy()
     nudged[0, step % 4] = np.nextafter(np.float32(1), np.float32(2))
     edits = [
-        {"layer": 3 + step},
+        {"hook": HookPoint(3 + step)},
         {"mode": "ablate"},
         {"positions": "prompt"},
         {"vectors": nudged},
@@ -108,7 +108,7 @@ def test_changed_files_under_the_same_name_never_reuse_samples(live, monkeypatch
 @pytest.mark.parametrize("kind", ["model", "sae"])
 def test_files_that_change_between_hashing_and_loading_are_refused(kind, runtime, tmp_path):
     save = partial(tiny_models.save_model, architecture="llama") if kind == "model" else tiny_models.save_sae
-    source = getattr(runtime, kind)(save(tmp_path))
+    source = getattr(runtime.sources, kind)(save(tmp_path))
     save(tmp_path, seed=1)
     with pytest.raises(ClaimError, match="changed during the run"):
         getattr(runtime.engine, kind)(source)

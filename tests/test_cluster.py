@@ -8,11 +8,14 @@ import threading
 import time
 from contextlib import ExitStack
 
+import pytest
 from distributed import Client, LocalCluster
 
 from octopus_check.backend import cluster
 from octopus_check.datatypes.requests import Request
 from tests.test_cache import CELL, assert_same_but_for_rounding, long_run, stored  # noqa: F401
+
+pytestmark = pytest.mark.slow
 
 
 def test_tasks_hold_each_sample_once():

@@ -151,7 +151,7 @@ def test_a_second_reading_loads_no_model(reader):
 
 
 def test_reading_leaves_the_studys_own_model_loaded(reader, tiny):
-    source = reader.model(tiny / "model")
+    source = reader.sources.model(tiny / "model")
     loaded = reader.engine.model(source)
     assert why("incoherent", ["A text that was not read before."], reader) == [None]
     assert reader.engine.model(source) is loaded
@@ -162,7 +162,7 @@ def test_smollm_is_flagged_where_steering_breaks_it(feature, dose, reader):
     keys = {"features": [feature], "coefficients": [dose], "scale": "residual", "prompts": "control", "samples": 1}
     with Session(reader.options) as session:
         samples = session.sweep(ROOT / "claims" / "smollm", **keys)[dose]
-    meter = Meter(MetricRegistry({}), reader, samples)
+    meter = Meter(MetricRegistry({}), MetricServices(reader), samples)
     assert sum(meter.values("degenerate")) >= 0.7 * len(samples)
     assert sum(meter.values("incoherent")) >= 0.9 * len(samples)
 

@@ -11,6 +11,8 @@ from octopus_check.stats import ranking
 from tests import tiny_models
 from tests.studies import PROMPTS, cli, run_pytest
 
+pytestmark = pytest.mark.slow
+
 PLANTED = 321
 
 

@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 
 from octopus_check.engine.packing import COMPARED_ROWS, FullLinear, HalfStoredLinear, can_pack, packed_linear
 
-pytestmark = pytest.mark.skipif(not can_pack(torch.device("cpu"), torch.float32), reason="packing is for x86 only")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not can_pack(torch.device("cpu"), torch.float32), reason="packing is for x86 only"),
+]
 
 
 def weights_of(layer, width):

@@ -13,6 +13,8 @@ from octopus_check.engine.runners import FastRunner
 from tests import reference, tiny_models
 from tests.studies import SMOLLM
 
+pytestmark = pytest.mark.slow
+
 # Uneven lengths, with the pad and stop tokens inside a prompt.
 TINY_PROMPTS = [(1, 9, 0, 2, 11), (1, 20), tuple(range(1, 24)), tuple(range(5, 80))]
 

@@ -34,6 +34,8 @@ EXCHANGES = [
 REMOTE_CODE = """
 from transformers import LlamaForCausalLM
 
+pytestmark = pytest.mark.slow
+
 
 class Sharper(LlamaForCausalLM):
     def forward(self, input_ids, past_key_values=None, position_ids=None, **inputs):

@@ -25,6 +25,8 @@ from octopus_check.engine.saes import Sae
 from octopus_check.engine.trial import relative_error
 from tests import reference
 
+pytestmark = pytest.mark.slow
+
 PATHS = ("plain", "fast", "graphs")
 NEW_TOKENS = 20  # more than one stretch of replays
 PROMPTS = [tuple(range(10, 15)), tuple(range(100, 190))]

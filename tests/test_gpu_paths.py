@@ -20,6 +20,8 @@ from tests import tiny_models
 from tests.test_engine_parity import TINY_PROMPTS, assert_parity, generate, tokens_of, vector
 from tests.test_engine_shortcuts import save_trained_looking
 
+pytestmark = pytest.mark.slow
+
 CUDA = torch.cuda.is_available()
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cuda" if CUDA else "cpu"

@@ -13,6 +13,8 @@ from playwright.sync_api import sync_playwright
 from octopus_check.report.markdown import literal
 from tests.studies import cli, rows
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "=1+1 😀 </script><img src=x onerror='document.title=1'><!-- $\\frac{$ "
 QUIET = [
     "--disable-gpu",

@@ -13,6 +13,8 @@ from octopus_check.evidence.edits import random_direction
 from tests import reference, tiny_models
 from tests.tiny_models import LAYER, WIDTH
 
+pytestmark = pytest.mark.slow
+
 GREEDY = {"prompts": "first", "samples": 1, "sampling": {"temperature": 0}}
 STORED = torch.linspace(-1, 1, WIDTH)
 
@@ -241,8 +243,8 @@ def test_a_hook_that_is_skipped_is_noticed(live, monkeypatch):
 def test_a_change_that_the_model_ignores_is_noticed(live, monkeypatch):
     from octopus_check.engine.model import Model
 
-    def only_watching(self, layer, change):
-        return self.blocks[layer].register_forward_hook(lambda _module, _inputs, states: (change(states), None)[1])
+    def only_watching(self, hook, change):
+        return self.blocks[hook.layer].register_forward_hook(lambda _module, _inputs, states: (change(states), None)[1])
 
     monkeypatch.setattr(Model, "residual_hook", only_watching)
     with pytest.raises(ClaimError, match="never reaches the output"):

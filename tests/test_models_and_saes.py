@@ -14,6 +14,8 @@ from tests import tiny_models
 from tests.studies import SMOLLM, SMOLLM_SAE
 from tests.tiny_models import VOCABULARY, WIDTH
 
+pytestmark = pytest.mark.slow
+
 ONE = {"prompts": "one", "samples": 1}
 STEERED = ONE | {"features": [3], "coefficients": [1]}
 

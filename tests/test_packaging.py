@@ -12,6 +12,8 @@ import pytest
 
 from tests.studies import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def run(*arguments, cwd):
     done = subprocess.run(list(map(str, arguments)), cwd=cwd, capture_output=True, text=True, check=False)

@@ -113,7 +113,7 @@ def test_every_recorded_sweep_says_enough_to_be_regenerated(from_locks):
 @pytest.mark.parametrize(("metric", "by_the_papers_rule"), [("loops", 8), ("appendix_h", 16)])
 def test_the_placebo_of_each_random_direction_against_the_other_49(metric, by_the_papers_rule, from_locks):
     view = next(views[-1] for bound, views in from_locks[0].views.items() if bound.claim.name == "random_50.yaml")
-    whole = view.arm(Selection(sweep="random"), metric)
+    whole = view.any_arm(Selection(sweep="random"), metric)
 
     def part(columns, random):
         arrays = (each[:, columns] for each in (whole.mean, whole.variance, whole.n, whole.independent))
@@ -184,7 +184,7 @@ def assert_authors_pools(session, release, studies):
             recorded=[str(release / "data" / file) for file in files],
             lemmas=lemmas,
         )
-        pooled = Pilot(session, studies / study, record).pooled()
+        pooled = Pilot(session, studies / study, record).pooled
         for ours, pool in zip((pooled.a, pooled.b, pooled.c), "ABC", strict=True):
             theirs = read(f"{folder}/pool_{pool}.json")
             assert {(each.prompt, each.columns["sample_idx"]) for each in ours} == {

@@ -13,6 +13,8 @@ import yaml
 import octopus_check
 from tests.studies import ROOT, cli, command, rows
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
 ALLOWED = {"allow_incoherent": "the loops are the point"}
 LOCKED = "--claims-evidence=lock"

@@ -22,6 +22,8 @@ from tests import reference, tiny_models
 from tests.studies import PROMPTS, SMOLLM, SMOLLM_SAE
 from tests.tiny_models import LAYER, VOCABULARY, WIDTH
 
+pytestmark = pytest.mark.slow
+
 SIDES = {"metric": "cat", "target": {"prompts": "first"}, "control": {"prompts": "second"}}
 RANKS = {"ranks": {"feature": 3, "top": 64, **SIDES}}
 PILOT = {"prompts": ["first", "second"], "recorded": "pilot.json"}
@@ -48,21 +50,23 @@ def relabelled(folder, layer):
 )
 def test_the_sae_of_another_layer_is_refused(layer, message, real, tmp_path):
     with pytest.raises(ClaimError, match=message):
-        real.encoder_weights(real.model(SMOLLM), real.sae(relabelled(tmp_path, layer)))
+        real.backend.encoder_weights(real.sources.model(SMOLLM), real.sources.sae(relabelled(tmp_path, layer)))
 
 
 def test_random_directions_that_explain_over_half_are_refused(real, tmp_path):
     torch.manual_seed(0)
     untrained(18, states_of(real, SMOLLM, 18, RECONSTRUCTION_TEXTS[:4]), 8192, 192, 0.35).save_model(tmp_path)
     with pytest.raises(ClaimError, match="with the coordinates shuffled"):
-        real.encoder_weights(real.model(SMOLLM), real.sae(tmp_path))
+        real.backend.encoder_weights(real.sources.model(SMOLLM), real.sources.sae(tmp_path))
 
 
 @pytest.mark.parametrize("name", [SMOLLM, BASE])
 def test_an_sae_serves_both_a_base_model_and_its_instruct_model(name, real):
-    model, sae = real.model(name), real.sae(SMOLLM_SAE)
-    assert real.encoder_weights(model, sae)
-    assert 0.68 < real.reconstruction(model, sae).explained < 0.77  # of which the first position would be nearly all
+    model, sae = real.sources.model(name), real.sources.sae(SMOLLM_SAE)
+    assert real.backend.encoder_weights(model, sae)
+    assert (
+        0.68 < real.backend.reconstruction(model, sae).explained < 0.77
+    )  # of which the first position would be nearly all
 
 
 @pytest.fixture

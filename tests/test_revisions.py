@@ -6,6 +6,8 @@ from octopus_check import Session
 from octopus_check.common.digests import digest
 from octopus_check.datatypes import revisions
 
+pytestmark = pytest.mark.slow
+
 ONE = {"prompts": "first", "samples": 2}
 STEERED = ONE | {"features": [3], "coefficients": [1]}
 AGAIN = {"features": [9], "mode": "ablate"}

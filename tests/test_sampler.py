@@ -13,6 +13,8 @@ from octopus_check.engine.sampler import draw
 from tests import reference
 from tests.test_engine_parity import generate
 
+pytestmark = pytest.mark.slow
+
 DRAWS = 1000
 
 

@@ -16,11 +16,11 @@ class HookPoint:
     layer: int
 
     @classmethod
-    def named(cls, name: str) -> "HookPoint":
+    def named(cls, name: str | None) -> "HookPoint":
         """From TransformerLens's name, or a block's module path."""
-        if match := LENS_NAME.fullmatch(name):
+        if match := LENS_NAME.fullmatch(name or ""):
             return cls(int(match[1]) - (match[2] == "pre"))
-        if match := MODULE_PATH.fullmatch(name):
+        if match := MODULE_PATH.fullmatch(name or ""):
             return cls(int(match[1]))
         raise ClaimError(
             f"the SAE's hook point is {name!r}, and only the residual stream between blocks can be steered "

@@ -41,7 +41,7 @@ class HalfStoredLinear(nn.Module):
 def packed_linear(weight: Tensor, bias: Tensor | None, gain: Tensor | None = None) -> FullLinear | HalfStoredLinear:
     """`linear(inputs * gain, weight, bias)`. Weights are stored in 16 bits only if that rounds none of them."""
     largest = max(abs(float(end)) for end in weight.aminmax())
-    if _stores_halves() and largest < 2**FLOAT16_TOP_EXPONENT:
+    if torch.backends.quantized.engine in ("x86", "fbgemm") and _stores_halves() and largest < 2**FLOAT16_TOP_EXPONENT:
         # A power of two lifts a bfloat16 checkpoint's smallest weights into float16's range, and changes no digit.
         scale = 2.0 ** (FLOAT16_TOP_EXPONENT - math.frexp(largest)[1])
         scaled = weight * scale
@@ -70,8 +70,7 @@ def _packs() -> bool:
 
 @cache
 def _stores_halves() -> bool:
-    fast = torch.backends.quantized.engine in ("x86", "fbgemm")
-    return fast and _works(lambda weight, bias: HalfStoredLinear(weight, bias, torch.ones(())))
+    return _works(lambda weight, bias: HalfStoredLinear(weight, bias, torch.ones(())))
 
 
 def pack_linear_layers(network: nn.Module) -> None:

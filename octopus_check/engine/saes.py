@@ -42,7 +42,7 @@ class Sae:
         with explained(f"cannot load SAE {source.name}"):
             self.network = _load(source).eval().requires_grad_(False)
         metadata = self.network.cfg.metadata
-        self.hook = HookPoint.named(str(metadata.hook_name))
+        self.hook = HookPoint.named(metadata.hook_name)
         self.centred = bool((metadata.model_from_pretrained_kwargs or {}).get("center_writing_weights"))
 
     def facts(self) -> SaeFacts:

@@ -91,9 +91,9 @@ function chooseSweep(coefficient, metric) {
 }
 
 function openReader(section, mark = {}, metric = "") {
-  const section = data(section.querySelector("script.samples"));
-  if (mark.sweep !== undefined && !(mark.sweep in section.samples)) return;
-  view = { ...section, chosen: mark.prompts, direction: mark.direction, shown: PAGE };
+  const listed = data(section.querySelector("script.samples"));
+  if (mark.sweep !== undefined && !(mark.sweep in listed.samples)) return;
+  view = { ...listed, chosen: mark.prompts, direction: mark.direction, shown: PAGE };
   byId("reader-title").textContent = section.querySelector("h2").textContent;
   offer("sweep", Object.keys(view.samples).map((name) => [name]), mark.sweep);
   chooseSweep(mark.coefficient, metric);
