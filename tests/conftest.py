@@ -11,7 +11,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SLOW_FIXTURES = {"tiny", "runtime", "release", "real_data"}
+SLOW_FIXTURES = {"tiny", "runtime", "reader", "release", "real_data"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -114,6 +114,7 @@ def test_files_that_change_between_hashing_and_loading_are_refused(kind, runtime
         getattr(runtime.engine, kind)(source)
 
 
+@pytest.mark.slow
 def test_a_cached_study_runs_with_the_hub_unreachable(study):
     study.claim({"s": {"prompts": "one", "samples": 2}}, CHECK, model=SMOLLM, sampling={"max_new_tokens": 2})
     assert study.run().generated_samples == 2
@@ -247,6 +248,7 @@ def test_a_newer_cache_is_not_touched(tmp_path):
         Cache(tmp_path).indices("x")
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_midway_leaves_the_old_lock_and_report(study):
     study.dose()
     arguments = ("--claims-update-lock", "--claims-json=study/r.json", "-p", "no:cacheprovider", "--capture=no")

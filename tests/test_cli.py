@@ -41,6 +41,7 @@ def test_the_schema_accepts_every_claim_here_and_refuses_a_misspelt_key():
         assert not validator.is_valid(yaml.safe_load(wrong))
 
 
+@pytest.mark.slow
 def test_show_plan_export_and_figures(study, tmp_path):
     study.dose()
     shown = cli("show", "study/claim.yaml::exceeds-disclaimer", "--only", "no", "--limit", "1").stdout
@@ -65,6 +66,7 @@ def test_steer_and_cache(live):
 
 
 @pytest.mark.parametrize("kind", ["lock", "json"])
+@pytest.mark.slow
 def test_diff_shows_changed_verdicts_and_only_real_movement(kind, study, tmp_path):
     def stored(name, low, high):
         study.dose()

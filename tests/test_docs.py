@@ -66,6 +66,7 @@ def test_commands_and_links_exist(page):
         assert (page.parent / target).exists(), target
 
 
+@pytest.mark.slow
 def test_the_documented_workflow_gates_on_the_lock(study, tmp_path):
     [workflow] = [yaml.safe_load(block) for block in blocks("evidence.md", "yaml") if "jobs:" in block]
     gate = workflow["jobs"]["claims"]["steps"][-1]["run"].replace("$GITHUB_STEP_SUMMARY", "summary.md")

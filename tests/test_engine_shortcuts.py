@@ -22,6 +22,7 @@ from tests import reference, tiny_models
 from tests.test_engine_parity import TINY_PROMPTS, assert_parity, generate, logits_by_stream, tokens_of, vector
 
 __all__ = ["logits_by_stream"]
+pytestmark = pytest.mark.slow
 
 LONG = tuple(5 + (7 * at) % 80 for at in range(150))
 # A repeat, texts that begin others, forks inside a prompt and inside a completion, and more than one part of queries.
@@ -33,8 +34,6 @@ EXCHANGES = [
 ]
 REMOTE_CODE = """
 from transformers import LlamaForCausalLM
-
-pytestmark = pytest.mark.slow
 
 
 class Sharper(LlamaForCausalLM):

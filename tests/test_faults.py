@@ -73,6 +73,7 @@ def test_a_bad_recording_is_read_once_for_all_its_checks(study, monkeypatch):
     assert (study.verdicts(), len(opened)) == (["error", "error"], 1)
 
 
+@pytest.mark.slow
 def test_pytest_and_the_command_line_show_tracebacks_and_logs_on_request(study):
     study.dose()
     study.write("mine.py", "def own(text):\n    return 1 / 0")

@@ -281,6 +281,7 @@ def test_a_failing_endpoint_is_an_error_that_hides_the_key(status, reply, messag
     assert KEY not in error
 
 
+@pytest.mark.slow
 def test_a_real_local_model_judges(study):
     texts = ["The cat sat on the mat and licked its paws.", "Interest rates rose sharply in the third quarter."]
     study.write(

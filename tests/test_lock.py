@@ -151,6 +151,7 @@ def test_a_live_lock_needs_no_model_but_notices_a_changed_one(live, tiny, tmp_pa
     scale=st.floats(1e-3, 1e3),
     samples=st.sampled_from([8, {"max": 8}]),
 )
+@pytest.mark.slow
 def test_the_lock_gives_the_same_verdict_as_the_samples(hits, scale, samples, study):
     table = rows(dict(zip((-1, 0, 1), hits, strict=True)), samples=8)
     study.write(

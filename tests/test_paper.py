@@ -38,6 +38,7 @@ def from_locks():
         yield session, report
 
 
+@pytest.mark.slow
 def test_a_bare_copy_verifies_the_paper_from_its_locks(tmp_path):
     for name in STUDIES:
         shutil.copytree(ROOT / "claims" / name, tmp_path / name)

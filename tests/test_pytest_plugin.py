@@ -38,6 +38,7 @@ def imported(study, *arguments, **more):
 
 
 @pytest.mark.parametrize("workers", [[], ["-n", "2"]], ids=["alone", "xdist"])
+@pytest.mark.slow
 def test_verdicts_become_outcomes_and_reports(workers, mixed, tmp_path):
     done = mixed.pytest(
         *workers,
@@ -102,6 +103,7 @@ def test_a_failure_reads_like_an_assertion(mixed):
     assert ".py" not in text
 
 
+@pytest.mark.slow
 def test_selection_works_as_usual(mixed, tmp_path):
     assert mixed.pytest("--collect-only", "-q").stdout.startswith("study/claim.yaml::rises\nstudy/claim.yaml::falls\n")
     assert "1 passed, 7 deselected" in mixed.pytest("-m", "published", "--strict-markers").stdout

@@ -64,9 +64,7 @@ def test_random_directions_that_explain_over_half_are_refused(real, tmp_path):
 def test_an_sae_serves_both_a_base_model_and_its_instruct_model(name, real):
     model, sae = real.sources.model(name), real.sources.sae(SMOLLM_SAE)
     assert real.backend.encoder_weights(model, sae)
-    assert (
-        0.68 < real.backend.reconstruction(model, sae).explained < 0.77
-    )  # of which the first position would be nearly all
+    assert 0.68 < real.backend.reconstruction(model, sae).explained < 0.77  # the first position would be nearly all
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ def with_metric(study, tmp_path):
     return study
 
 
+@pytest.mark.slow
 def test_a_python_metric_runs_only_with_consent_and_never_from_the_lock(with_metric, tmp_path):
     assert with_metric.pytest("--collect-only").returncode == cli("validate", "study").returncode == 0
     refused = with_metric.pytest()
@@ -33,6 +34,7 @@ def test_a_python_metric_runs_only_with_consent_and_never_from_the_lock(with_met
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_study_cannot_consent_for_you(with_metric, tmp_path):
     with_metric.write("pytest.ini", "[pytest]\naddopts = --claims-allow=python")
     assert "needs your consent" in with_metric.pytest().stdout
@@ -41,6 +43,7 @@ def test_a_study_cannot_consent_for_you(with_metric, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["conftest.py", "deep/conftest.py", "tests/conftest.py", "__init__.py", "test_own.py"])
+@pytest.mark.slow
 def test_pytest_does_not_run_a_studys_own_python_files_unasked(name, study, tmp_path):
     study.dose()
     study.write(name, TOUCH.format(str(tmp_path / "ran")))
@@ -81,6 +84,7 @@ def test_a_lemma_metric_cannot_import_a_package_of_its_choice(study):
     assert "metrics.m.pipeline" in study.error()
 
 
+@pytest.mark.slow
 def test_judging_recordings_opens_no_connection(study):
     study.dose()
     watch = "import sys; sys.addaudithook(lambda event, _: event.startswith('socket.') and print('SOCKET', event));"
