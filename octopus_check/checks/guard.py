@@ -50,7 +50,7 @@ def with_thinking_guarded(check: Check, registry: MetricRegistry) -> Check:
         return check
     in_thinking = AnyOf(any=(check.coherence,), reads="thinking")
     name = f"{check.coherence} in the answer or the thinking"
-    registry.defined = {**registry.defined, name: AnyOf.model_construct(any=(check.coherence, in_thinking))}
+    registry.defined = {**registry.defined, name: AnyOf.model_construct(of=(check.coherence, in_thinking))}
     return check.model_copy(update={"coherence": name})
 
 
