@@ -10,7 +10,7 @@ from octopus_check.parsing.settings import Setup
 
 def tokens_of(backend: CachedBackend, model: ModelSource, setup: Setup, prompt: Prompt) -> Tokens:
     *earlier, (role, last) = prompt.messages
-    messages = (*earlier, (role, (setup.prompt_template or "{prompt}").replace("{prompt}", last)))
+    messages = (*earlier, (role, setup.templated(last)))
     return backend.prompt_tokens(model, messages, setup.prompt_format)
 
 

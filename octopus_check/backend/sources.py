@@ -7,7 +7,7 @@ from octopus_check.backend import model_files
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.protocol import Backend
 from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError, explained
+from octopus_check.common.errors import ClaimError, Outcomes, explained
 from octopus_check.common.options import Options
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.parsing.settings import ModelSpec
@@ -16,11 +16,11 @@ from octopus_check.parsing.settings import ModelSpec
 class Sources:
     def __init__(self, options: Options, memo: Memo, backend: Callable[[], Backend]) -> None:
         self.options, self.memo, self._backend = options, memo, backend
-        self._models: dict[object, ModelSource | ClaimError] = {}
+        self._models = Outcomes[object, ModelSource]()
         self._saes: dict[object, SaeSource] = {}
 
     def refresh(self) -> None:
-        self._models, self._saes = {}, {}
+        self._models, self._saes = Outcomes(), {}
 
     def require_unchanged(self, source: ModelSource | SaeSource) -> None:
         """Files are hashed before they are loaded. What was saved in between must not be cached under the old key."""
@@ -40,14 +40,7 @@ class Sources:
         if remote_code:
             self.options.require("remote-code", f"running the code that comes with model {name}")
         key = (name, revision, dtype, remote_code)
-        if key not in self._models:
-            try:
-                self._models[key] = model_files.find_model(*key, self.memo)
-            except ClaimError as error:  # kept, so that a missing model is asked for once and not once a check
-                self._models[key] = error
-        if isinstance(found := self._models[key], ClaimError):
-            raise found
-        return found
+        return self._models.of(key, lambda: model_files.find_model(*key, self.memo))
 
     def model_of(self, spec: ModelSpec) -> ModelSource:
         return self.model(spec.location, spec.revision, spec.dtype, spec.trust_remote_code)

@@ -97,8 +97,7 @@ class LiveSweep:
 
     @cached_property
     def _replies(self) -> Replies:
-        template = self.sweep.setup.prompt_template or "{prompt}"
-        texts = (template.replace("{prompt}", prompt.text) for prompt in self.prompts.values())
+        texts = (self.sweep.setup.templated(prompt.text) for prompt in self.prompts.values())
         return Replies(self.model, self.runtime, prompts_open_thinking=any(map(opens_thinking, texts)))
 
     def _out_of_budget(self, point: Point) -> str:

@@ -170,24 +170,20 @@ class MetricRegistry:
         return self.fingerprint(name), frozenset(leaf.place() for leaf in self.leaves(name))
 
     def reads_thinking(self, name: Metric | str) -> bool:
-        waiting, seen = [self[name]], set()
-        while waiting:
-            metric = waiting.pop()
-            if metric.reads == "thinking":
-                return True
-            seen.add(id(metric))
-            waiting += [self[member] for member in metric.members() if id(self[member]) not in seen]
-        return False
+        return any(metric.reads == "thinking" for metric in self._within(name))
 
     def leaves(self, name: Metric | str, of_answer: bool = False) -> list[Metric]:
         """The metrics within `name` that read samples. `of_answer` leaves out those that read the thinking."""
+        return [metric for metric in self._within(name, of_answer) if metric.is_leaf]
+
+    def _within(self, name: Metric | str, of_answer: bool = False) -> list[Metric]:
         found, waiting = {}, [self[name]]
         while waiting:
             metric = waiting.pop()
             if id(metric) not in found and not (of_answer and metric.reads == "thinking"):
                 found[id(metric)] = metric
                 waiting += [self[member] for member in metric.members()]
-        return [metric for metric in found.values() if metric.is_leaf]
+        return list(found.values())
 
 
 @dataclass

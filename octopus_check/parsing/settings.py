@@ -37,9 +37,13 @@ class ModelSpec(Closed):
         return self.id.path if is_folder else self.id.name
 
     @property
+    def commit(self) -> str | None:
+        """Its `revision`, if that is a commit. A branch or a tag can move."""
+        return self.revision if re.fullmatch("[0-9a-f]{40}", self.revision or "") else None
+
+    @property
     def is_pinned(self) -> bool:
-        """Whether it names a commit on the hub. A branch or a tag can move."""
-        return not isinstance(self.location, Path) and re.fullmatch("[0-9a-f]{40}", self.revision or "") is not None
+        return self.commit is not None and not isinstance(self.location, Path)
 
 
 class SaeSpec(Closed):
@@ -149,6 +153,9 @@ class Setup(Closed):
         if "sae" in changes:  # a new SAE brings its own layer
             changes.setdefault("layer", None)
         return self.model_copy(update=changes | {"sampling": self.sampling.model_copy(update=other.sampling.stated())})
+
+    def templated(self, text: str) -> str:
+        return (self.prompt_template or "{prompt}").replace("{prompt}", text)
 
     @property
     def prompt_format(self) -> PromptFormat:

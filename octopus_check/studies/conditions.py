@@ -1,7 +1,6 @@
 """What a claim itself settles about an arm, so that an unfair comparison is refused with no model or recording."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,8 +10,6 @@ from octopus_check.studies.sweeps import NEW_TOKENS
 
 if TYPE_CHECKING:
     from octopus_check.studies.claims import Prompts, Sweep
-
-COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def stated_conditions(sweep: "Sweep", coefficients: Sequence[float], sets: Mapping[str, "Prompts"]) -> Conditions:
@@ -51,9 +48,9 @@ def _settings(sweep: "Sweep") -> dict[str, Mapping[str, object]]:
     model, sampling = sweep.stated_model, sweep.setup.sampling.stated()
     if not sweep.spec.recorded:
         sampling = {"max_new_tokens": NEW_TOKENS} | sampling
-        revision = sweep.setup.model and sweep.setup.model.revision
-        if revision and COMMIT.fullmatch(revision):  # a tag or a branch could name the other arm's commit
-            model = model | {"revision": revision}
+        commit = sweep.setup.model and sweep.setup.model.commit
+        if commit:  # a tag or a branch could name the other arm's commit
+            model = model | {"revision": commit}
     return settings_by_excuse(model, sampling)
 
 
