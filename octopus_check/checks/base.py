@@ -46,8 +46,10 @@ class Picked:
     sweep: str
     coefficients: tuple[float, ...]  # in rising order
     label: str
-    directions: int  # 0 unless the sweep is random
+    directions: int  # how many random directions, or features one at a time, the sweep has; otherwise 0
     steered: bool
+    generates: bool = True  # False if the sweep only reads, so that each cell has one exact value
+    population: bool = False  # True if the directions are features that the claim is about, and not a control
 
 
 @dataclass(frozen=True)
