@@ -20,7 +20,7 @@ from octopus_check.parsing.yaml_file import KeyPath, YamlFile
 from octopus_check.studies.conditions import stated_conditions
 from octopus_check.studies.documents import ClaimFile
 from octopus_check.studies.prompts import BUILT_IN_SETS, built_in_prompts
-from octopus_check.studies.sweeps import Intervention, SweepSpec
+from octopus_check.studies.sweeps import DirectionKind, Intervention, SweepSpec
 
 # A published set is fetched only when its text is needed, which judging from the lock is not.
 Prompts = tuple[Prompt, ...] | PublishedFile
@@ -47,6 +47,23 @@ class Sweep:
         if self.matched:
             return tuple(coefficient for coefficient in self.matched.coefficients if coefficient)
         return tuple(sorted(self.spec.coefficients or (0.0,)))
+
+    @property
+    def generates(self) -> bool:
+        """Whether it samples completions. If not, it reads its prompts."""
+        return self.spec.generate
+
+    @property
+    def directions(self) -> int:
+        """The number of directions or features that it takes one at a time, or 0."""
+        spec = self.spec
+        return spec.each_feature.count if spec.each_feature else spec.random or spec.random_features or 0
+
+    @property
+    def direction_kind(self) -> DirectionKind | None:
+        if self.spec.each_feature:
+            return "features"
+        return "random" if self.directions else None
 
     @property
     def _steers_like(self) -> "Sweep":
@@ -101,11 +118,11 @@ class Sweep:
         return site
 
     def points(self, coefficients: Sequence[float], prompts: Sequence[str]) -> list[Point]:
-        directions = range(self.spec.random or 1)
+        directions = range(self.directions or 1)
         return [Point(at, direction, prompt) for at in coefficients for prompt in prompts for direction in directions]
 
     def verify_size(self, prompts: int) -> None:
-        cells = prompts * len(self.coefficients) * (self.spec.random or 1)
+        cells = prompts * len(self.coefficients) * (self.directions or 1)
         if (
             cells > limits.SWEEP_CELLS
             or cells * (self.spec.samples.most if self.spec.samples else 1) > limits.SWEEP_SAMPLES
@@ -114,7 +131,7 @@ class Sweep:
 
     def verify_budget(self) -> None:
         later_tokens_only = any(each.spec.positions == "completion" for each in self.interventions)
-        if later_tokens_only and self.setup.sampling.max_new_tokens == 1:
+        if self.generates and later_tokens_only and self.setup.sampling.max_new_tokens == 1:
             raise Invalid(
                 "`positions: completion` acts from the second new token on, so with `max_new_tokens: 1` it steers "
                 "nothing. Use `positions: all`, or allow more tokens",
@@ -125,7 +142,7 @@ class Sweep:
         """Refuse a sweep that does not say enough to be generated."""
         if self.setup.model is None:
             raise Invalid("generating this sweep needs a `model`, here or in octopus.yaml")
-        if self.spec.samples is None:
+        if self.generates and self.spec.samples is None:
             raise Invalid("generating this sweep needs `samples`")
         if not self.spec.steers and any(self.coefficients):
             raise Invalid("generating this sweep needs `features`, `vector` or `random`")
@@ -182,7 +199,8 @@ class Claim:
         label += f"at {', '.join(f'{each:g}' for each in coefficients)} " * bool(selection.at)
         label += f"on {', '.join(selection.prompts or ())}" * bool(selection.prompts)
         steered = any(map(sweep.steered_at, coefficients))
-        return Picked(sweep.name, coefficients, label.strip(), sweep.spec.random or 0, steered)
+        population = sweep.direction_kind == "features"
+        return Picked(sweep.name, coefficients, label.strip(), sweep.directions, steered, sweep.generates, population)
 
     def overlap(self, first: Selection, second: Selection) -> bool:
         one, other = self.pick(first), self.pick(second)

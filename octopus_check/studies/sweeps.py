@@ -32,6 +32,9 @@ Features = Annotated[
     ),
 ]
 
+Directions = Annotated[Count, Field(le=limits.DIRECTIONS)]
+DirectionKind = Literal["random", "features"]  # a control, or a population of features
+
 
 class Vector(Closed):
     """A steering vector in a file. A bare value is its `file`."""
@@ -75,6 +78,26 @@ class Samples(Closed):
         return -(-self.max // 2 ** (LOOKS - 1 - look)) if self.max else self.exactly
 
 
+class EachFeature(Closed):
+    """Features to take one at a time. A bare list is `features`."""
+
+    shorthand = "features"
+    features: Annotated[Several[Feature], Field(max_length=limits.DIRECTIONS)] | None = None
+    """These features."""
+    sample: Directions | None = None
+    """This many, drawn with the sweep's `seed` from the SAE's features that fire on the reference text."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise Invalid("give a list of features, or {sample: N}")
+        return self
+
+    @property
+    def count(self) -> int:
+        return self.sample or len(self.features or ())
+
+
 class Intervention(Closed):
     """A change to the residual stream, whose size the sweep's coefficient sets."""
 
@@ -109,8 +132,14 @@ class Intervention(Closed):
 class SweepSpec(Intervention, Setup):
     """Samples for each coefficient and prompt. With no intervention it is unsteered, at coefficient 0."""
 
-    random: Annotated[Count, Field(le=limits.DIRECTIONS)] | None = None
+    generate: bool = True
+    """`false` reads each prompt, and its answer, under the intervention. Nothing is sampled, so a cell has one value."""
+    random: Directions | None = None
     """This many seeded random unit directions, in place of `features`."""
+    random_features: Directions | None = None
+    """A control of this many other features of the SAE, drawn with the `seed` from those that fire on reference text."""
+    each_feature: EachFeature | None = None
+    """Features to steer or read one at a time, in place of `features`. The feature is then a unit."""
     also: tuple[Intervention, ...] = ()
     """More interventions at the same coefficient, such as features of an SAE at another layer.
     Each takes the sweep's `scale`, unless it states its own or ablates."""
@@ -131,7 +160,9 @@ class SweepSpec(Intervention, Setup):
 
     @property
     def steers(self) -> bool:
-        return bool(self.features or self.vector or self.random)
+        if self.each_feature:  # with no dose, its features are only read
+            return bool(self.coefficients or self.match)
+        return bool(self.features or self.vector or self.random or self.random_features)
 
     @field_validator("also")
     @classmethod
@@ -161,8 +192,10 @@ class SweepSpec(Intervention, Setup):
             raise Invalid("say what is steered, with `features`, `vector` or `random`", "coefficients")
         if self.random and 0 in (self.coefficients or ()):
             raise Invalid("at 0 all directions are one cell; put the baseline in a sweep of its own", "coefficients")
+        if not self.generate and self.samples:
+            raise Invalid("with `generate: false` nothing is sampled, so each cell has one exact value", "samples")
         if not self.recorded:
-            if self.samples is None or self.samples.min:
+            if self.generate and (self.samples is None or self.samples.min):
                 raise Invalid("give `samples`: a number, or {max: N}", *self.given("samples"))
             for key in self.given("columns", "direction_norm"):
                 raise Invalid("this is for a sweep with `recorded`", key)
