@@ -11,6 +11,7 @@ from octopus_check.backend import reconstruction
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.passages import RECONSTRUCTION_TEXTS, REFERENCE_TEXTS
 from octopus_check.backend.protocol import Backend
+from octopus_check.backend.readings import Readings
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import (
@@ -33,6 +34,7 @@ class CachedBackend:
     def __init__(self, inner: Callable[[], Backend], memo: Memo) -> None:
         """`inner` is called only for what the cache lacks."""
         self._inner, self.memo = inner, memo
+        self.readings = Readings(self)
 
     @property
     def inner(self) -> Backend:

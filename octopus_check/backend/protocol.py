@@ -17,6 +17,7 @@ from octopus_check.datatypes.models import (
     SaeSource,
     Tokens,
 )
+from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Exchange, Request, Tick
 
 Indexed = Iterator[tuple[int, NDArray[np.float32]]]  # each with the index of its exchange, in any order
@@ -41,6 +42,8 @@ class Backend(Protocol):
 
     def generate(self, source: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
         """The model is loaded by the time this returns, so that loading is not timed as sampling."""
+
+    def read(self, source: ModelSource, passages: Sequence[Passage], probe: Probe) -> Indexed: ...
 
     def mean_nll(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, float]]: ...
 

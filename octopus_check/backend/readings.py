@@ -1,0 +1,118 @@
+"""Exact values of texts under interventions, from the cache or from shared passes of the model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.common.digests import digest
+from octopus_check.common.errors import ClaimError, explained
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import ModelSource, SaeSource
+from octopus_check.datatypes.readings import Passage, Probe
+
+if TYPE_CHECKING:
+    from octopus_check.backend.cached import CachedBackend
+
+REVISION = 1  # raise it whenever a passage's values would come out differently
+OUTSIZED = 5  # times the typical norm. Such a token is an attention sink, on which an SAE's features fire wildly
+Values = NDArray[np.float32]
+
+
+class Readings:
+    """Each method gives an array for each passage, whose first axis is its tokens from `start` on."""
+
+    def __init__(self, backend: "CachedBackend") -> None:
+        self.backend = backend
+
+    def log_probabilities(self, passages: Sequence[Passage]) -> list[Values]:
+        return self._read(passages, Probe("log_probability"))
+
+    def divergences(self, passages: Sequence[Passage]) -> list[Values]:
+        """KL(unsteered || steered) of the prediction of each token, in nats."""
+        return self._read(passages, Probe("divergence"))
+
+    def geometry(self, passages: Sequence[Passage]) -> list[Values]:
+        """[tokens, 2]: the norm ratio and the cosine, averaged over the edited hook points, and 1 where none is."""
+        return [values.reshape(-1, 2) for values in self._read(passages, Probe("geometry"))]
+
+    def activations(self, passages: Sequence[Passage], sae: SaeSource, features: Sequence[int]) -> list[Values]:
+        """[tokens, features], after the edits at or before the SAE's hook point. No token is left out."""
+        return [values[:, :-1] for values in self._encoded(passages, sae, features)]
+
+    def sinks(self, passages: Sequence[Passage], sae: SaeSource, features: Sequence[int]) -> list[NDArray[np.bool_]]:
+        """Which tokens are attention sinks when unsteered. It shares the pass of `activations` of these features."""
+        hook = self.backend.sae_facts(sae).hook
+        unsteered = self._encoded([replace(each, edits=()) for each in passages], sae, features)
+        return [
+            values[:, -1] > self._largest_norm(passage.model, hook)
+            for passage, values in zip(passages, unsteered, strict=True)
+        ]
+
+    def mean_state(self, passages: Sequence[Passage], hook: HookPoint) -> list[Values]:
+        """[width]: the mean activations at `hook`, without attention sinks. It is empty if no token is left."""
+        found: dict[Passage, Values] = {}
+        for model, own in _by_model(passages).items():
+            probe = Probe("mean_state", hook, largest_norm=self._largest_norm(model, hook))
+            found |= zip(own, self._read([_up_to(hook, each) for each in own], probe), strict=True)
+        return [found[passage] for passage in passages]
+
+    def missing(self, passages: Sequence[Passage], probe: Probe) -> list[Passage]:
+        """Those that the model would have to read, each once."""
+        if probe.hook is not None:
+            passages = [_up_to(probe.hook, each) for each in passages]
+        by_key = {digest(*self._key(probe, passage)): passage for passage in passages}
+        known = self.backend.memo.cache.memos(by_key)
+        return [passage for key, passage in by_key.items() if key not in known]
+
+    def activation_probe(self, sae: SaeSource, features: Sequence[int]) -> Probe:
+        for feature in features:
+            self.backend.require_feature(sae, feature)
+        return Probe("activation", self.backend.sae_facts(sae).hook, sae, tuple(features))
+
+    def _largest_norm(self, model: ModelSource, hook: HookPoint) -> float:
+        return OUTSIZED * self.backend.residual_norm(model, hook)
+
+    def _encoded(self, passages: Sequence[Passage], sae: SaeSource, features: Sequence[int]) -> list[Values]:
+        probe, hook = self.activation_probe(sae, features), self.backend.sae_facts(sae).hook
+        for model in _by_model(passages):
+            self.backend.encoder_weights(model, sae)
+        found = self._read([_up_to(hook, each) for each in passages], probe)
+        return [values.reshape(-1, len(features) + 1) for values in found]
+
+    def _key(self, probe: Probe, passage: Passage) -> tuple[object, ...]:
+        encoder = probe.sae and self.backend.sae_facts(probe.sae).weights
+        hook = probe.hook and probe.hook.key
+        return "reading", REVISION, passage.key, probe.kind, hook, encoder, probe.features, probe.largest_norm
+
+    def _read(self, passages: Sequence[Passage], probe: Probe) -> list[Values]:
+        found: dict[Passage, bytes] = {}
+        for model, own in _by_model(passages).items():
+            compute = partial(self._compute, model, probe)
+            stored = self.backend.memo.each(model.name, "reading", own, partial(self._key, probe), compute)
+            found |= zip(own, stored, strict=True)
+        return [np.frombuffer(found[passage], "<f4") for passage in passages]
+
+    def _compute(self, model: ModelSource, probe: Probe, passages: list[Passage]) -> Iterator[tuple[int, bytes]]:
+        longest, context = max(len(each.tokens) for each in passages), self.backend.facts(model).context
+        if longest > context:
+            raise ClaimError(f"a text of {longest} tokens exceeds the context length of {model.name}, {context} tokens")
+        with explained(f"reading with model {model.name} failed"):
+            for index, values in self.backend.inner.read(model, passages, probe):
+                yield index, values.astype("<f4").tobytes()
+
+
+def _by_model(passages: Sequence[Passage]) -> dict[ModelSource, list[Passage]]:
+    grouped: dict[ModelSource, list[Passage]] = {}
+    for passage in passages:
+        grouped.setdefault(passage.model, []).append(passage)
+    return grouped
+
+
+def _up_to(hook: HookPoint, passage: Passage) -> Passage:
+    """Later edits cannot change what is read at `hook`."""
+    earlier = tuple(edit for edit in passage.edits if edit.hook <= hook)
+    return passage if len(earlier) == len(passage.edits) else replace(passage, edits=earlier)
