@@ -47,11 +47,28 @@ class SaeSource:
 
 @dataclass(frozen=True)
 class SaeFacts:
-    hook: HookPoint
+    """What an SAE's files say of it. What they leave out is None."""
+
+    hook: HookPoint  # where it reads
     width: int
     features: int
     weights: str
+    output_hook: HookPoint  # where its decoder writes, which differs from `hook` only for a transcoder
+    output_width: int
     encodes: bool = True  # False where it expects rescaled inputs, and its files do not hold the factor
+    context_size: int | None = None  # of the texts that it was trained on, in tokens
+    prepend_bos: bool | None = None
+    model_name: str | None = None
+    neuronpedia_id: str | None = None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "SaeFacts":
+        """The inverse of `asdict`."""
+        return cls(**stored | {name: HookPoint(**stored[name]) for name in ("hook", "output_hook")})
+
+    @property
+    def is_transcoder(self) -> bool:
+        return self.output_hook != self.hook
 
 
 @dataclass(frozen=True)

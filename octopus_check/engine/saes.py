@@ -43,6 +43,7 @@ class Sae:
             self.network = _load(source).eval().requires_grad_(False)
         metadata = self.network.cfg.metadata
         self.hook = HookPoint.named(metadata.hook_name)
+        self.output_hook = HookPoint.named(metadata.hook_name_out) if metadata.hook_name_out else self.hook
         self.centred = bool((metadata.model_from_pretrained_kwargs or {}).get("center_writing_weights"))
 
     def facts(self) -> SaeFacts:
@@ -53,7 +54,19 @@ class Sae:
         for _, tensor in sorted(self.network.state_dict().items()):
             weights.update(tensor.cpu().contiguous().numpy())
         encodes = config.normalize_activations != "expected_average_only_in"
-        return SaeFacts(self.hook, config.d_in, config.d_sae, weights.hexdigest(), encodes)
+        return SaeFacts(
+            hook=self.hook,
+            width=config.d_in,
+            features=config.d_sae,
+            weights=weights.hexdigest(),
+            output_hook=self.output_hook,
+            output_width=self.network.W_dec.shape[-1],
+            encodes=encodes,
+            context_size=config.metadata.context_size,
+            prepend_bos=config.metadata.prepend_bos,
+            model_name=config.metadata.model_name,
+            neuronpedia_id=config.metadata.neuronpedia_id,
+        )
 
     def decoder_row(self, feature: int) -> NDArray[np.float32]:
         row: NDArray[np.float32] = self.network.W_dec[feature].cpu().numpy().copy()
