@@ -1,0 +1,20 @@
+"""What a back end is asked about an SAE's features as a whole. `engine.features.FeatureEngine` does it."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from octopus_check.datatypes.features import FeatureStatistics
+from octopus_check.datatypes.models import ModelSource, SaeSource, Tokens
+
+
+class FeatureBackend(Protocol):
+    """A token whose activations are longer than `largest_norm` is an attention sink."""
+
+    def statistics(
+        self,
+        source: ModelSource,
+        sae: SaeSource,
+        texts: Sequence[Tokens],
+        largest_norm: float,
+        advance: Callable[[], object],
+    ) -> FeatureStatistics: ...
