@@ -9,8 +9,11 @@ from octopus_check.datatypes.requests import Positions
 from octopus_check.datatypes.revisions import Mode
 from octopus_check.parsing.closed import Closed, Invalid, refuse_repeats
 from octopus_check.parsing.references import AnyFile
-from octopus_check.parsing.settings import SaeSpec, Setup
-from octopus_check.parsing.values import Count, Feature, Index, Number, Positive, Several, feature
+from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.parsing.settings import Setup
+from octopus_check.parsing.values import Count, Feature, Index, Number, Several, feature
+from octopus_check.studies.recordings import RecordingKeys
+from octopus_check.studies.vector_files import VectorFileKeys
 
 LOOKS = 3
 NEW_TOKENS = 256  # where `max_new_tokens` is unset
@@ -36,14 +39,12 @@ Directions = Annotated[Count, Field(le=limits.DIRECTIONS)]
 DirectionKind = Literal["random", "features"]  # a control, or a population of features
 
 
-class Vector(Closed):
+class Vector(VectorFileKeys):
     """A steering vector in a file. A bare value is its `file`."""
 
     shorthand = "file"
     file: AnyFile
-    """A `.npy` or `.safetensors` file with one vector."""
-    key: str | None = None
-    """The tensor's name, where a safetensors file has several."""
+    """A `.npy`, `.safetensors`, `.pt` or `.gguf` file with one vector, or with one for each layer."""
     normalize: bool = False
     """Scale it to unit length. `scale: residual` does so anyway."""
 
@@ -129,7 +130,7 @@ class Intervention(Closed):
         return self
 
 
-class SweepSpec(Intervention, Setup):
+class SweepSpec(Intervention, RecordingKeys, Setup):
     """Samples for each coefficient and prompt. With no intervention it is unsteered, at coefficient 0."""
 
     generate: bool = True
@@ -151,12 +152,6 @@ class SweepSpec(Intervention, Setup):
     """The names of its prompt sets: the study's own, or the built-in `neutral`."""
     samples: Samples | None = None
     """For each cell. A recording may leave it out if its cells are equal."""
-    recorded: Several[AnyFile] | None = None
-    """JSON, JSON Lines or CSV files to take the samples from."""
-    columns: dict[str, str] = Field(default_factory=dict)
-    """`{OUR NAME: THEIR NAME}` for a recording's columns."""
-    direction_norm: Positive | None = None
-    """For a recording: the length of the summed direction, which otherwise only the SAE can tell."""
 
     @property
     def steers(self) -> bool:
@@ -194,9 +189,6 @@ class SweepSpec(Intervention, Setup):
             raise Invalid("at 0 all directions are one cell; put the baseline in a sweep of its own", "coefficients")
         if not self.generate and self.samples:
             raise Invalid("with `generate: false` nothing is sampled, so each cell has one exact value", "samples")
-        if not self.recorded:
-            if self.generate and (self.samples is None or self.samples.min):
-                raise Invalid("give `samples`: a number, or {max: N}", *self.given("samples"))
-            for key in self.given("columns", "direction_norm"):
-                raise Invalid("this is for a sweep with `recorded`", key)
+        if not self.recorded and self.generate and (self.samples is None or self.samples.min):
+            raise Invalid("give `samples`: a number, or {max: N}", *self.given("samples"))
         return self
