@@ -1,6 +1,6 @@
 """What a check asks of the evidence, and what it gets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.origin import Origin
@@ -24,3 +24,5 @@ class Found:
     tallies: dict[Point, Tally]
     origin: Origin
     locked: bool
+    # The blank samples of each cell. A cell with nothing else is not in `tallies`.
+    dropped: dict[Point, int] = field(default_factory=dict)
