@@ -13,10 +13,11 @@ from octopus_check.datatypes.models import PromptFormat
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import Local
 from octopus_check.parsing.sae_spec import SaeSpec
-from octopus_check.parsing.values import NUMERIC, WHOLE, Index, Positive, Text, amount, number, whole
+from octopus_check.parsing.values import NUMERIC, WHOLE, Index, Positive, Several, Text, amount, number, whole
 
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 THINKING_SWITCHES = ("enable_thinking", "thinking")  # arguments of chat templates
+SAMPLING_NUMBERS = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "max_new_tokens")
 
 
 class ModelSpec(Closed):
@@ -24,7 +25,7 @@ class ModelSpec(Closed):
 
     shorthand = "id"
     id: Local
-    """A hub id, or a folder."""
+    """A hub id or a folder, of a model or of a LoRA adapter."""
     revision: str | None = None
     """The hub commit, tag or branch."""
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
@@ -47,11 +48,21 @@ class ModelSpec(Closed):
         return self.commit is not None and not isinstance(self.location, Path)
 
 
+def _token(value: Any) -> str | int:
+    """A token's text, or its id if the number is not in quotes."""
+    is_id = type(value) is int or (getattr(value, "plain", False) and value.isdigit())
+    if is_id and 0 <= int(value) < 2**31:
+        return int(value)
+    if is_id or not isinstance(value, str) or not value:
+        raise ValueError("must be the text or the id of a token")
+    return str(value)
+
+
 class SamplingSpec(Closed):
-    """How tokens are drawn. What is unset comes from the model's generation config, as in `generate`."""
+    """How tokens are drawn. What is unset comes from the model's generation config, or else `generate`'s defaults."""
 
     temperature: Annotated[float, Field(ge=0), BeforeValidator(number), NUMERIC] | None = None
-    """0 is greedy."""
+    """0 is greedy. So is a model whose config has `do_sample: false`, unless you set this or a filter below."""
     top_k: Index | None = None
     """0 turns it off."""
     top_p: Annotated[float, Field(gt=0, le=1), BeforeValidator(amount), NUMERIC] | None = None
@@ -62,9 +73,18 @@ class SamplingSpec(Closed):
     """1 turns it off."""
     max_new_tokens: Annotated[int, Field(ge=1, le=limits.NEW_TOKENS), BeforeValidator(whole), WHOLE] | None = None
     """The token budget of a completion; 256 if unset."""
+    stop: Several[Annotated[str | int, PlainValidator(_token, json_schema_input_type=str | int)]] | None = None
+    """Tokens that end a completion, beside the model's own EOS tokens. Each is one token's text, or its id."""
+    generation_config: bool | None = None
+    """`false` takes nothing from the model's generation config but its EOS tokens."""
 
     def stated(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+        """The numbers that are set."""
+        return self.model_dump(include=set(SAMPLING_NUMBERS), exclude_none=True)
+
+    def rules(self) -> dict[str, object]:
+        """The other keys, in a form that two arms can compare."""
+        return {"stop": sorted(self.stop or (), key=repr), "generation_config": self.generation_config is not False}
 
 
 def _typed(value: Any) -> Any:
@@ -105,7 +125,7 @@ class Setup(Closed):
     chat: Annotated[bool | dict[str, Any], PlainValidator(_chat, json_schema_input_type=bool | dict)] | None = None
     """Arguments of the chat template, or `false` for raw prompts. Unset, the template is used if there is one."""
     add_special_tokens: bool | None = None
-    """Let the tokenizer add its own special tokens. Unset, it does for raw prompts only; in a chat it doubles BOS."""
+    """Let the tokenizer add its own special tokens. Unset, it does only for a raw prompt that lacks BOS."""
     prompt_template: Text | None = None
     """Text around each prompt's last message, with `{prompt}` in its place."""
     sampling: SamplingSpec = Field(default_factory=SamplingSpec)
@@ -125,7 +145,8 @@ class Setup(Closed):
             return self
         if "sae" in changes:  # a new SAE brings its own layer
             changes.setdefault("layer", None)
-        return self.model_copy(update=changes | {"sampling": self.sampling.model_copy(update=other.sampling.stated())})
+        sampling = self.sampling.model_copy(update=other.sampling.model_dump(exclude_none=True))
+        return self.model_copy(update=changes | {"sampling": sampling})
 
     def templated(self, text: str) -> str:
         return (self.prompt_template or "{prompt}").replace("{prompt}", text)
