@@ -1,8 +1,8 @@
-"""Passes of the unsteered model over whole texts, in batches, as far as a tapped point."""
+"""Passes of the model over whole texts, in batches, as far as a tapped point."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ MOST_TEXTS = 128  # in a batch, however much they share
 MOST_PADDING = 1.15
 
 Tap = Callable[[Callable[[Tensor], Tensor]], AbstractContextManager[None]]
+Read = TypeVar("Read")
 
 
 class _Reached(Exception):
@@ -32,11 +33,17 @@ def _tapped(model: Model, tap: Tap, tokens: Tensor, **inputs: Any) -> Tensor:
 
     with model.running(), tap(catch), suppress(_Reached):
         model.network(tokens, use_cache=False, **inputs)
-    return caught[0]
+    return caught[0].flatten(0, 1)
 
 
 class Padded:
     """A row for each text, through the model's own attention."""
+
+    def __init__(self, model: Model, texts: Sequence[Tokens], boundaries: Sequence[int] | None = None) -> None:
+        self.model = model
+        self.tokens, _ = model.padded(texts)  # padding on the right needs no mask
+        nodes = torch.arange(self.tokens.numel(), device=model.device).view_as(self.tokens)
+        self.paths = [row[: len(text)] for row, text in zip(nodes, texts, strict=True)]
 
     @staticmethod
     def rank(text: Tokens) -> Tokens:
@@ -47,15 +54,16 @@ class Padded:
         longest = len(texts[0])
         return sum(len(text) * MOST_PADDING >= longest for text in texts[: max(1, budget // longest)])
 
-    @staticmethod
-    def states(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap) -> list[Tensor]:
-        tokens, _ = model.padded(texts)  # padding on the right needs no mask
-        rows = _tapped(model, tap, tokens, attention_mask=torch.ones_like(tokens))
-        return [row[start : len(text)] for row, text, start in zip(rows, texts, starts, strict=True)]
+    def states(self, tap: Tap) -> Tensor:
+        return _tapped(self.model, tap, self.tokens, attention_mask=torch.ones_like(self.tokens))
 
 
 class Shared:
     """One row for all, as a tree of their prefixes."""
+
+    def __init__(self, model: Model, texts: Sequence[Tokens], boundaries: Sequence[int] | None = None) -> None:
+        self.model, self.tree = model, prefixes.PrefixTree(texts, boundaries)
+        self.tokens, self.paths = self.tree.tokens, self.tree.paths
 
     @staticmethod
     def rank(text: Tokens) -> Tokens:
@@ -70,16 +78,22 @@ class Shared:
                 return count
         return len(texts)
 
-    @staticmethod
-    def states(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap) -> list[Tensor]:
-        tree = prefixes.PrefixTree(texts, model.dtype)
-        with model.attention(prefixes.ATTENTION):
-            nodes = _tapped(model, tap, tree.tokens, position_ids=tree.positions, tree=tree)[0]
-        return [nodes.index_select(0, path[start:]) for path, start in zip(tree.paths, starts, strict=True)]
+    def states(self, tap: Tap) -> Tensor:
+        with self.model.attention(prefixes.ATTENTION):
+            return _tapped(self.model, tap, self.tokens, position_ids=self.tree.positions, tree=self.tree)
 
 
-def read(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap) -> Iterator[list[tuple[int, Tensor]]]:
-    """Batches of (index, states [positions from the text's start on, width] at `tap`). Nothing later is computed."""
+# `states` are [nodes, width], and `paths` give each text's nodes.
+Layout = Padded | Shared
+
+
+def in_batches(
+    model: Model,
+    texts: Sequence[Tokens],
+    work: Callable[[list[int], Layout], Read],
+    boundaries: Sequence[int] | None = None,
+) -> Iterator[Read]:
+    """What `work` makes of each batch, given its texts' indices. A batch that exhausts the memory is halved."""
     capped = getattr(model.config, "attn_logit_softcapping", None) is not None
     shares = model.device.type == "cpu" and not capped and model.attends_plainly(max(map(len, texts), default=0))
     layout = Shared if shares else Padded
@@ -88,12 +102,24 @@ def read(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap)
     while done < len(order):
         count = layout.fitting([texts[index] for index in order[done : done + most]], budget)
         batch = order[done : done + count]
+        own_boundaries = [boundaries[index] for index in batch] if boundaries else None
         try:
-            states = layout.states(model, [texts[index] for index in batch], [starts[index] for index in batch], tap)
+            found = work(batch, layout(model, [texts[index] for index in batch], own_boundaries))
         except (RuntimeError, MemoryError) as error:
             if count == 1 or not memory.is_out_of_memory(error):
                 raise
             most = count // 2
             continue
-        yield list(zip(batch, states, strict=True))
+        yield found
         done += count
+
+
+def read(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap) -> Iterator[list[tuple[int, Tensor]]]:
+    """Batches of (index, states [positions from the text's start on, width] at `tap`). Nothing later is computed."""
+
+    def tapped(batch: list[int], layout: Layout) -> list[tuple[int, Tensor]]:
+        nodes = layout.states(tap)
+        paths = (path[starts[index] :].to(nodes.device) for index, path in zip(batch, layout.paths, strict=True))
+        return [(index, nodes.index_select(0, path)) for index, path in zip(batch, paths, strict=True)]
+
+    return in_batches(model, texts, tapped)

@@ -20,41 +20,62 @@ def shared_length(earlier: Tokens, later: Tokens) -> int:
 
 
 class PrefixTree:
-    """Each text shares what it can with the one before it, so in sorted order no prefix has two nodes."""
+    """Each text shares what it can with the one before it, so in sorted order no prefix has two nodes.
 
-    def __init__(self, texts: Sequence[Tokens], dtype: torch.dtype) -> None:
+    Texts whose `boundaries` differ share nothing from the first of them on, as they are steered differently there.
+    """
+
+    def __init__(self, texts: Sequence[Tokens], boundaries: Sequence[int] | None = None) -> None:
         tokens: list[int] = []
         positions: list[int] = []
+        parents: list[int] = []
         self.paths: list[Tensor] = []  # each text's nodes
-        self.fresh: list[int] = []  # how many of them, at its end, no earlier text has
         path: list[int] = []
-        for earlier, text in zip([(), *texts], texts, strict=False):
-            shared = shared_length(earlier, text)
+        for index, text in enumerate(texts):
+            shared = shared_length(texts[index - 1], text) if index else 0
+            if boundaries and boundaries[index - 1] != boundaries[index]:
+                shared = min(shared, boundaries[index - 1], boundaries[index])
             path = [*path[:shared], *range(len(tokens), len(tokens) + len(text) - shared)]
             tokens += text[shared:]
             positions += range(shared, len(text))
+            parents += [-1, *path][shared:-1]
             self.paths.append(torch.tensor(path))
-            self.fresh.append(len(text) - shared)
         self.tokens, self.positions = torch.tensor([tokens]), torch.tensor([positions])
-        longest = max(map(len, texts))
-        self.bias = torch.full((QUERIES, longest), -torch.inf, dtype=dtype).triu(longest - QUERIES + 1)
+        ends = _subtree_ends(parents)
+        self.parts = [_Part(start, min(start + QUERIES, len(tokens)), ends) for start in range(0, len(tokens), QUERIES)]
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         """Each [1, heads, nodes, width] -> [1, nodes, query heads, width]"""
         mixed = []
-        for path, fresh, queries in zip(self.paths, self.fresh, query.split(self.fresh, dim=2), strict=True):
+        for part, queries in zip(self.parts, query.split(QUERIES, dim=2), strict=True):
             keys, values = (
-                each[0].transpose(0, 1).index_select(0, path).transpose(0, 1)[None] for each in (key, value)
+                each[0].transpose(0, 1).index_select(0, part.keys).transpose(0, 1)[None] for each in (key, value)
             )
-            for start in range(0, fresh, QUERIES):
-                part = queries[:, :, start : start + QUERIES]
-                seen = len(path) - fresh + start + part.shape[2]
-                bias = self.bias[-part.shape[2] :, -seen:]
-                attended = scaled_dot_product_attention(
-                    part, keys[:, :, :seen], values[:, :, :seen], bias, scale=scale, enable_gqa=True
-                )
-                mixed.append(attended.transpose(1, 2))
+            attended = scaled_dot_product_attention(queries, keys, values, part.mask(), scale=scale, enable_gqa=True)
+            mixed.append(attended.transpose(1, 2))
         return torch.cat(mixed, dim=1)
+
+
+def _subtree_ends(parents: Sequence[int]) -> Tensor:
+    """Nodes are in depth-first order, so a node's descendants are those after it and before its end."""
+    ends = list(range(1, len(parents) + 1))
+    for node in reversed(range(len(parents))):
+        if (parent := parents[node]) >= 0:
+            ends[parent] = max(ends[parent], ends[node])
+    return torch.tensor(ends)
+
+
+class _Part:
+    """Consecutive nodes, which may be of many short texts. They see at most each other and the first's ancestors."""
+
+    def __init__(self, start: int, stop: int, ends: Tensor) -> None:
+        self.nodes = torch.arange(start, stop)[:, None]
+        self.keys = (ends[:stop] > start).nonzero()[:, 0]
+        self.ends = ends[self.keys]
+
+    def mask(self) -> Tensor:
+        """Made for each use, since all parts' masks of a long text would take the square of its length."""
+        return (self.keys <= self.nodes) & (self.nodes < self.ends)
 
 
 def _tree_attention(
