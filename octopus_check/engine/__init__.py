@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from octopus_check.common.options import EnginePath
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelFacts, ModelSource, Reconstruction, SaeFacts, SaeSource, Tokens
+from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Exchange, Request, Tick
 from octopus_check.engine import reading, surprisal
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.model import Model, pick_device, read_facts
+from octopus_check.engine.probes import Reader
 from octopus_check.engine.prompts import Tokenizer
 from octopus_check.engine.saes import Sae, hub_repository
 
@@ -83,6 +85,14 @@ class Engine:
         ordered = sorted(requests, key=lambda request: repr(request.cell.sampling))
         for _, alike in itertools.groupby(ordered, key=lambda request: request.cell.sampling):
             yield from Decoder(model, list(alike), self.sae, self.path).run()
+
+    def read(
+        self, source: ModelSource, passages: Sequence[Passage], probe: Probe
+    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        model = self.model(source)
+        for hook in {edit.hook for passage in passages for edit in passage.edits}:
+            reading.verify_hook_point(model, hook)
+        return Reader(model, passages, probe, self.sae).read()
 
     def mean_nll(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, float]]:
         return reading.mean_nll(self.model(source), exchanges)
