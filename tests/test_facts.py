@@ -7,7 +7,7 @@ import pytest
 from octopus_check import Fact, Options, Selection, Session
 from octopus_check.checks.figures import Reported
 from octopus_check.checks.ranges import Rate
-from octopus_check.evidence.lock import read_lock
+from octopus_check.evidence.lock_file import read_lock
 from octopus_check.run.diff import difference
 from tests.studies import LOOP, rows
 

@@ -9,7 +9,7 @@ import pytest
 from octopus_check import Options, Session
 from octopus_check.backend.cache import Cache
 from octopus_check.discovery.pilot import Record
-from octopus_check.evidence.lock import read_lock
+from octopus_check.evidence.lock_file import read_lock
 from octopus_check.run.diff import difference
 from octopus_check.run.results import Report
 from tests.studies import SMOLLM_SAE
@@ -73,7 +73,7 @@ def test_an_update_raises_the_lock_and_keeps_what_it_did_not_measure(stored):
         session.judge(claim.checks[:1])
         [path] = session.update_locks()
     after = read_lock(path)
-    assert (before.format, after.format, after.facts) == (1, 2, before.facts)
+    assert (before.format, after.format, after.facts) == (1, 3, before.facts)
     assert after.sweeps["claim.yaml::dose"].metrics["nll"] == before.sweeps["claim.yaml::dose"].metrics["nll"]
     with Session(Options(evidence="lock")) as session:
         assert outcome(session.run("study")) == outcome(stored)

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from octopus_check import ClaimError
-from octopus_check.evidence.lock import FORMAT, read_lock
+from octopus_check.evidence.lock import FORMAT
+from octopus_check.evidence.lock_file import read_lock
 from octopus_check.parsing import yaml_file
 from octopus_check.studies.documents import ClaimFile
 from octopus_check.studies.loading import Loader

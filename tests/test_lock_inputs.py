@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from octopus_check import ClaimError, Options, Session
-from octopus_check.evidence.lock import read_lock
+from octopus_check.evidence.lock_file import read_lock
 from octopus_check.evidence.store import Store
 from tests import tiny_models
 from tests.studies import DOSE, PROMPTS, cli, rows

@@ -12,7 +12,7 @@ from octopus_check.backend.services import MetricServices
 from octopus_check.checks.base import Selection
 from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.pilot import Pilot, Record
-from octopus_check.evidence.lock import read_lock
+from octopus_check.evidence.lock_file import read_lock
 from octopus_check.metrics.base import Meter
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.directions import as_extreme, rank_p

@@ -9,7 +9,7 @@ from octopus_check.backend.services import MetricServices
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.study_files import LOCK_FILE
-from octopus_check.evidence.lock import mending_command
+from octopus_check.evidence.lock_file import mending_command
 from octopus_check.evidence.origin import Origin
 from octopus_check.metrics.base import Dependencies, Metric, MetricRegistry
 from octopus_check.parsing.settings import Setup

@@ -1,92 +1,67 @@
-"""octopus.lock: sorted tallies with their fingerprints, one cell a line. It holds no text and no verdict."""
+"""What octopus.lock holds: sorted tallies and facts, with their fingerprints. It holds no completion and no verdict."""
 
 import itertools
-import json
 import re
-import shlex
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, model_validator
 
-from octopus_check.common import limits
 from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError
-from octopus_check.common.files import read_text, shown, write_text
 from octopus_check.datatypes.samples import Point
+from octopus_check.evidence.lock_cells import LockedCell, LockedRow, Stored, as_rows
 from octopus_check.evidence.origin import Origin
 from octopus_check.metrics.base import Dependencies
 from octopus_check.stats.arms import Tally
 
-FORMAT = 2
-ONE_LINE_FIELDS = ("origin", "value")
-
-
-class Stored(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class LockedCell(Stored):
-    coefficient: float
-    direction: int = 0
-    prompt: str
-    k: Annotated[int, Field(ge=0)] | None = None
-    n: int = Field(ge=1)
-    independent: Annotated[int, Field(ge=1)] | None = None  # where it is less than n
-    mean: float | None = None
-    variance: Annotated[float, Field(ge=0)] | None = None
-
-    @model_validator(mode="after")
-    def _is_a_tally(self) -> Self:
-        is_count = self.k is not None
-        if (self.mean is None, self.variance is None) != (is_count, is_count) or max(
-            self.k or 0, self.independent or 0
-        ) > self.n:
-            raise ValueError("a cell has k of n, or n with mean and variance")
-        return self
-
-    @classmethod
-    def of(cls, point: Point, tally: Tally) -> "LockedCell":
-        values = {"mean": tally.mean, "variance": tally.variance} if tally.k is None else {"k": tally.k}
-        independent = tally.independent if tally.independent < tally.n else None
-        return cls.model_validate({**point._asdict(), "n": tally.n, "independent": independent, **values})
-
-    @property
-    def point(self) -> Point:
-        return Point(self.coefficient, self.direction, self.prompt)
-
-    @property
-    def tally(self) -> Tally:
-        if self.k is not None:
-            return Tally.of_hits(self.k, self.n, self.independent or self.n)
-        return Tally(self.n, self.independent or self.n, self.mean or 0.0, self.variance or 0.0)
+FORMAT = 3
+MOST_CELLS = 200  # of a metric that has a line for each
 
 
 class LockedMetric(Stored):
     fingerprint: str
     checksum: str | None = None  # shows an edit or a bad merge; entries of format 1 have none
     dependencies: dict[str, Dependencies] = {}  # by the fingerprint of each part that is not self-contained
-    cells: list[LockedCell]  # a sweep that is drawn in rounds has a cell once for each size
+    cells: list[LockedCell] = []  # a sweep that is drawn in rounds has a cell once for each size
+    rows: list[LockedRow] = []  # in place of many cells
 
     @model_validator(mode="after")
     def _each_cell_once(self) -> Self:
-        if len({(cell.point, cell.n) for cell in self.cells}) < len(self.cells):
+        rows = {(row.coefficient, row.direction, row.n) for row in self.rows}
+        cells = {(cell.point, cell.n) for cell in self.cells}
+        if len(cells) < len(self.cells) or len(rows) < len(self.rows) or (cells and rows):
             raise ValueError("a cell is listed twice")
         return self
+
+    @classmethod
+    def of(
+        cls, fingerprint: str, dependencies: dict[str, Dependencies], tallies: Iterable[tuple[Point, Tally]]
+    ) -> "LockedMetric":
+        """Of two tallies of one cell and size, the later is kept."""
+        latest = {(point, tally.n): (point, tally) for point, tally in tallies}
+        ordered = [latest[key] for key in sorted(latest)]
+        if len(ordered) > MOST_CELLS:
+            return cls(fingerprint=fingerprint, dependencies=dependencies, rows=as_rows(ordered))
+        return cls(fingerprint=fingerprint, dependencies=dependencies, cells=[LockedCell.of(*each) for each in ordered])
+
+    def listed(self) -> list[tuple[Point, Tally]]:
+        """Smaller sizes first."""
+        found = [(cell.point, cell.tally) for cell in sorted(self.cells, key=lambda cell: cell.n)]
+        for row in sorted(self.rows, key=lambda row: row.n):
+            found += row.cells()
+        return found
 
     @cached_property
     def tallies(self) -> dict[tuple[Point, int | None], Tally]:
         """By cell and size, where None is the largest."""
-        by_size = sorted(self.cells, key=lambda cell: cell.n)
-        return {(cell.point, size): cell.tally for cell in by_size for size in (cell.n, None)}
+        return {(point, size): tally for point, tally in self.listed() for size in (tally.n, None)}
 
     def merged(self, newer: "LockedMetric") -> "LockedMetric":
-        is_alike = self.fingerprint == newer.fingerprint and _used(self) <= _used(newer)
-        cells = {(cell.point, cell.n): cell for cell in (*(self.cells if is_alike else ()), *newer.cells)}
-        ordered = [cells[key] for key in sorted(cells)]
-        return LockedMetric(fingerprint=newer.fingerprint, dependencies=newer.dependencies, cells=ordered)
+        is_alike = self is not newer and self.fingerprint == newer.fingerprint and _used(self) <= _used(newer)
+        if not is_alike or (self.cells, self.rows) == (newer.cells, newer.rows):
+            return newer
+        return self.of(newer.fingerprint, newer.dependencies, [*self.listed(), *newer.listed()])
 
 
 def _used(metric: LockedMetric) -> set[tuple[str, str, str]]:
@@ -166,49 +141,3 @@ class Lock(Stored):
         self.facts = kept | newer.facts
         for key, sweep in newer.sweeps.items():
             self.sweeps[key] = self.sweeps.get(key, sweep).merged(sweep)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(mapping := dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
-    return mapping
-
-
-def read_lock(path: Path) -> Lock:
-    text = read_text(path, limits.DATA_FILE_BYTES)
-    try:
-        data = json.loads(text, object_pairs_hook=_without_repeats)
-        if isinstance(data, dict) and isinstance(data.get("format"), int) and not 1 <= data["format"] <= FORMAT:
-            raise ClaimError(f"{shown(path)} has format {data['format']}; upgrade octopus-check to read it")
-        return Lock.model_validate(data)
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except (ValueError, RecursionError) as error:
-        conflict = any(line.startswith(("<<<<<<<", ">>>>>>>")) for line in text.split("\n"))
-        cause = "has an unresolved merge conflict" if conflict else f"is truncated or damaged ({error})"
-    raise ClaimError(
-        f"{shown(path)} {cause}. Restore it from version control, or delete it and run: {mending_command(path.parent)}"
-    )
-
-
-def mending_command(study: Path) -> str:
-    return f"pytest {shlex.quote(shown(study))} --claims-update-lock"
-
-
-def _block(brackets: str, lines: Iterable[str], depth: int) -> str:
-    inside = ",".join(f"\n{' ' * (depth + 1)}{line}" for line in lines)
-    return f"{brackets[0]}{inside}\n{' ' * depth}{brackets[1]}" if inside else brackets
-
-
-def _layout(value: Any, depth: int = 0, key: str = "") -> str:
-    if key == "cells" and isinstance(value, list):
-        return _block("[]", map(json.dumps, value), depth)
-    if not isinstance(value, dict) or (key in ONE_LINE_FIELDS and depth == 3):
-        return json.dumps(value, ensure_ascii=False)
-    entries = sorted(value.items()) if depth == 1 else value.items()
-    return _block("{}", (f"{json.dumps(name)}: {_layout(item, depth + 1, name)}" for name, item in entries), depth)
-
-
-def write_lock(path: Path, lock: Lock) -> None:
-    write_text(path, _layout(lock.model_dump(mode="json", exclude_defaults=True)) + "\n")

@@ -15,7 +15,8 @@ from octopus_check.evidence.freshness import (
     require_same_folders,
 )
 from octopus_check.evidence.live import local_folders, setups_of
-from octopus_check.evidence.lock import FORMAT, Lock, LockedFact, LockedMetric, LockedSweep, read_lock
+from octopus_check.evidence.lock import FORMAT, Lock, LockedFact, LockedMetric, LockedSweep
+from octopus_check.evidence.lock_file import read_lock
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.recording import RecordedSweep

@@ -10,7 +10,8 @@ from octopus_check.common.files import shown
 from octopus_check.common.study_files import LOCK_FILE
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.freshness import Stale
-from octopus_check.evidence.lock import LockedFact, mending_command
+from octopus_check.evidence.lock import LockedFact
+from octopus_check.evidence.lock_file import mending_command
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View

@@ -12,7 +12,8 @@ from octopus_check.common.files import absolute, read_text, shown
 from octopus_check.common.options import Options
 from octopus_check.common.study_files import STUDY_FILE
 from octopus_check.evidence.freshness import Stale
-from octopus_check.evidence.lock import Lock, LockedFact, LockedSweep, read_lock
+from octopus_check.evidence.lock import Lock, LockedFact, LockedSweep
+from octopus_check.evidence.lock_file import read_lock
 from octopus_check.evidence.lock_reader import LockReader
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.store import Store

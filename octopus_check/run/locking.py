@@ -12,14 +12,12 @@ from octopus_check.evidence.freshness import dependencies
 from octopus_check.evidence.lock import (
     FORMAT,
     Lock,
-    LockedCell,
     LockedMetric,
     LockedSweep,
     check_of_fact,
     fact_key,
-    read_lock,
-    write_lock,
 )
+from octopus_check.evidence.lock_file import read_lock, write_lock
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.view import View
 from octopus_check.parsing.references import PublishedFile
@@ -69,13 +67,8 @@ def _entries(view: View) -> Iterator[Lock]:
             entry = LockedSweep(fingerprint=store.fingerprint(sweep), origin=store.origin(claim, sweep), metrics={})
             yield Lock(format=FORMAT, sweeps={f"{claim.name}::{sweep.name}": entry})
     for need, found in with_companions(view):
-        cells = [LockedCell.of(point, tally) for point, tally in found.tallies.items()]
         used = dependencies(claim.registry, [need.metric], store.services)
-        metrics = {
-            need.metric: LockedMetric(
-                fingerprint=claim.registry.fingerprint(need.metric), dependencies=used, cells=cells
-            )
-        }
+        metrics = {need.metric: LockedMetric.of(claim.registry.fingerprint(need.metric), used, found.tallies.items())}
         entry = LockedSweep(fingerprint=store.fingerprint(need.sweep), origin=found.origin, metrics=metrics)
         yield Lock(format=FORMAT, sweeps={f"{claim.name}::{need.sweep.name}": entry})
 
