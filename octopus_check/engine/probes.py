@@ -55,7 +55,9 @@ class Reader:
     def _batch(self, texts: list[Text], chosen: list[int], layout: passes.Layout) -> Found:
         own, blocks = [texts[index] for index in chosen], len(self.model.blocks)
         # The condition that leaves the most blocks untouched goes first, and computes them for the others.
-        conditions = sorted(self.wanted[own[0]], key=lambda each: (-last_untouched_block(self.edits[each], blocks), each))
+        conditions = sorted(
+            self.wanted[own[0]], key=lambda each: (-last_untouched_block(self.edits[each], blocks), each)
+        )
         compares = self.probe.kind == "divergence"
         edits = [self.edits[each] for each in conditions]
         batch = ConditionedBatch(self.model, layout, own, [*edits, *[()] * compares], self.saes)
