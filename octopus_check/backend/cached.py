@@ -70,13 +70,8 @@ class CachedBackend:
         return float(self.memo.value(model.name, ("residual norm", model.weights, model.dtype, hook.key), compute))
 
     def sae_facts(self, sae: SaeSource) -> SaeFacts:
-        def compute() -> dict[str, object]:
-            facts = asdict(self.inner.sae_facts(sae))
-            hook = facts.pop("hook")
-            return {**hook, **facts}
-
-        stored = dict(self.memo.value(sae.location, ("SAE", sae.version), compute))
-        return SaeFacts(HookPoint(stored.pop("layer")), **stored)
+        parts = ("SAE", SaeFacts.REVISION, sae.version)
+        return SaeFacts.from_json(self.memo.value(sae.location, parts, lambda: asdict(self.inner.sae_facts(sae))))
 
     def reconstruction(self, model: ModelSource, sae: SaeSource) -> Reconstruction:
         """How well the SAE reconstructs the model on fixed text, at its own layer and near it."""

@@ -2,18 +2,16 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
 from pydantic import BaseModel, model_validator
 
 from octopus_check.common.digests import digest
-from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.lock_cells import LockedCell, LockedRow, Stored, as_rows
+from octopus_check.evidence.lock_cells import Cells, Entry, LockedCell, LockedRow, Stored, as_rows
 from octopus_check.evidence.origin import Origin
 from octopus_check.metrics.base import Dependencies
-from octopus_check.stats.arms import Tally
 
 FORMAT = 3
 MOST_CELLS = 200  # of a metric that has a line for each
@@ -24,44 +22,49 @@ class LockedMetric(Stored):
     checksum: str | None = None  # shows an edit or a bad merge; entries of format 1 have none
     dependencies: dict[str, Dependencies] = {}  # by the fingerprint of each part that is not self-contained
     cells: list[LockedCell] = []  # a sweep that is drawn in rounds has a cell once for each size
-    rows: list[LockedRow] = []  # in place of many cells
+    rows: list[LockedRow] = []  # in place of many cells, but for those with blanks
 
     @model_validator(mode="after")
     def _each_cell_once(self) -> Self:
         rows = {(row.coefficient, row.direction, row.n) for row in self.rows}
-        cells = {(cell.point, cell.n) for cell in self.cells}
-        if len(cells) < len(self.cells) or len(rows) < len(self.rows) or (cells and rows):
+        if len({(cell.point, cell.size) for cell in self.cells}) < len(self.cells) or len(rows) < len(self.rows):
             raise ValueError("a cell is listed twice")
         return self
 
     @classmethod
-    def of(
-        cls, fingerprint: str, dependencies: dict[str, Dependencies], tallies: Iterable[tuple[Point, Tally]]
-    ) -> "LockedMetric":
-        """Of two tallies of one cell and size, the later is kept."""
-        latest = {(point, tally.n): (point, tally) for point, tally in tallies}
-        ordered = [latest[key] for key in sorted(latest)]
+    def of(cls, fingerprint: str, dependencies: dict[str, Dependencies], entries: Iterable[Entry]) -> "LockedMetric":
+        """Of two entries of one cell and size, the later is kept."""
+        latest = {(entry.point, entry.size): entry for entry in entries}
+        ordered, rows = [latest[key] for key in sorted(latest)], []
         if len(ordered) > MOST_CELLS:
-            return cls(fingerprint=fingerprint, dependencies=dependencies, rows=as_rows(ordered))
-        return cls(fingerprint=fingerprint, dependencies=dependencies, cells=[LockedCell.of(*each) for each in ordered])
+            rows = as_rows((point, tally) for point, tally, dropped in ordered if tally and not dropped)
+            ordered = [entry for entry in ordered if entry.dropped]
+        cells = [LockedCell.of(*entry) for entry in ordered]
+        return cls(fingerprint=fingerprint, dependencies=dependencies, cells=cells, rows=rows)
 
-    def listed(self) -> list[tuple[Point, Tally]]:
-        """Smaller sizes first."""
-        found = [(cell.point, cell.tally) for cell in sorted(self.cells, key=lambda cell: cell.n)]
-        for row in sorted(self.rows, key=lambda row: row.n):
-            found += row.cells()
-        return found
+    def entries(self) -> list[Entry]:
+        in_rows = [Entry(*cell) for row in self.rows for cell in row.cells()]
+        return [*(Entry(cell.point, cell.tally, cell.dropped) for cell in self.cells), *in_rows]
+
+    def at(self, size: int | None) -> Cells:
+        """The cells that have this many samples. For None, each cell at its largest size."""
+        if size not in self._by_size:
+            found = self._by_size[size] = Cells({}, {})
+            parts: list[LockedCell | LockedRow] = [*self.cells, *self.rows]
+            for part in sorted(parts, key=lambda part: part.size):
+                if size in (None, part.size):
+                    found.add(part)
+        return self._by_size[size]
 
     @cached_property
-    def tallies(self) -> dict[tuple[Point, int | None], Tally]:
-        """By cell and size, where None is the largest."""
-        return {(point, size): tally for point, tally in self.listed() for size in (tally.n, None)}
+    def _by_size(self) -> dict[int | None, Cells]:
+        return {}
 
     def merged(self, newer: "LockedMetric") -> "LockedMetric":
-        is_alike = self is not newer and self.fingerprint == newer.fingerprint and _used(self) <= _used(newer)
+        is_alike = self.fingerprint == newer.fingerprint and _used(self) <= _used(newer)
         if not is_alike or (self.cells, self.rows) == (newer.cells, newer.rows):
             return newer
-        return self.of(newer.fingerprint, newer.dependencies, [*self.listed(), *newer.listed()])
+        return self.of(newer.fingerprint, newer.dependencies, [*self.entries(), *newer.entries()])
 
 
 def _used(metric: LockedMetric) -> set[tuple[str, str, str]]:
@@ -77,22 +80,33 @@ def _checksum(*parts: BaseModel, beside: str = "") -> str:
 class LockedSweep(Stored):
     fingerprint: str
     origin: Origin
+    listed_units: str = ""  # of a recording that names its own: ID, or ID:UNIT for a spelling, with spaces between
     metrics: dict[str, LockedMetric]
 
+    @cached_property
+    def units(self) -> dict[str, str]:
+        listed = (each.partition(":") for each in self.listed_units.split())
+        return {own: unit or own for own, _, unit in listed}
+
     def merged(self, newer: "LockedSweep") -> "LockedSweep":
-        metrics = dict(self.metrics) if (self.fingerprint, self.origin) == (newer.fingerprint, newer.origin) else {}
+        is_alike = all(getattr(self, key) == getattr(newer, key) for key in ("fingerprint", "origin", "listed_units"))
+        metrics = dict(self.metrics) if is_alike else {}
         for name, metric in newer.metrics.items():
             # Cells that no checksum vouches for must not come under the new one.
             is_sound = name in metrics and metrics[name].checksum == self.checksum_of(metrics[name])
             merged = (metrics[name] if is_sound else metric).merged(metric)
             metrics[name] = merged.model_copy(update={"checksum": newer.checksum_of(merged)})
-        return LockedSweep(fingerprint=newer.fingerprint, origin=newer.origin, metrics=dict(sorted(metrics.items())))
+        return newer.model_copy(update={"metrics": dict(sorted(metrics.items()))})
 
     def checksum_of(self, metric: LockedMetric) -> str:
-        return _checksum(self.origin, metric, beside=self.fingerprint)
+        return _checksum(self.origin, metric, beside=self.fingerprint + self.listed_units)
 
     def is_edited(self, name: str) -> bool:
         return self.metrics[name].checksum not in (None, self.checksum_of(self.metrics[name]))
+
+
+def listed_units(units: Mapping[str, str]) -> str:
+    return " ".join(own if unit == own else f"{own}:{unit}" for own, unit in sorted(units.items()))
 
 
 class LockedFact(Stored):

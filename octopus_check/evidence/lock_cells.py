@@ -1,7 +1,8 @@
 """A lock's tallies: one cell at a time, or as rows where there are too many to read."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Self
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -23,8 +24,9 @@ class LockedCell(Stored):
     direction: int = 0
     prompt: str
     k: Hits | None = None
-    n: Size
+    n: Hits
     independent: Size | None = None  # where it is less than n
+    dropped: Hits = 0  # blank values of a recording, beside the n
     mean: float | None = None
     variance: Variance | None = None
 
@@ -32,22 +34,31 @@ class LockedCell(Stored):
     def _is_a_tally(self) -> Self:
         is_count = self.k is not None
         has_one_kind = (self.mean is None, self.variance is None) == (is_count, is_count)
-        if not has_one_kind or max(self.k or 0, self.independent or 0) > self.n:
+        if not (has_one_kind and self.size) or max(self.k or 0, self.independent or 0) > self.n:
             raise ValueError("a cell has k of n, or n with mean and variance")
         return self
 
     @classmethod
-    def of(cls, point: Point, tally: Tally) -> "LockedCell":
+    def of(cls, point: Point, tally: Tally | None, dropped: int = 0) -> "LockedCell":
+        if tally is None:
+            return cls.model_validate({**point._asdict(), "k": 0, "n": 0, "dropped": dropped})
         values = {"mean": tally.mean, "variance": tally.variance} if tally.k is None else {"k": tally.k}
         independent = tally.independent if tally.independent < tally.n else None
-        return cls.model_validate({**point._asdict(), "n": tally.n, "independent": independent, **values})
+        counts = {"n": tally.n, "independent": independent, "dropped": dropped}
+        return cls.model_validate({**point._asdict(), **counts, **values})
+
+    @property
+    def size(self) -> int:
+        return self.n + self.dropped
 
     @property
     def point(self) -> Point:
         return Point(self.coefficient, self.direction, self.prompt)
 
     @property
-    def tally(self) -> Tally:
+    def tally(self) -> Tally | None:
+        if not self.n:
+            return None
         if self.k is not None:
             return Tally.of_hits(self.k, self.n, self.independent or self.n)
         return Tally(self.n, self.independent or self.n, self.mean or 0.0, self.variance or 0.0)
@@ -94,8 +105,12 @@ class LockedRow(Stored):
             row["independent"] = [each.independent for each in tallies]
         return cls.model_validate(row | {"prompts": " ".join(by_prompt)})
 
+    @property
+    def size(self) -> int:
+        return self.n
+
     def cells(self) -> Iterator[tuple[Point, Tally]]:
-        points = [Point(self.coefficient, self.direction, prompt) for prompt in self.prompts.split(" ")]
+        points = _points(self.coefficient, self.direction, self.prompts)
         return zip(points, self._tallies(len(points)), strict=True)
 
     def _tallies(self, count: int) -> list[Tally]:
@@ -108,12 +123,43 @@ class LockedRow(Stored):
         return [Tally(self.n, *each) for each in numbers]
 
 
+@lru_cache(maxsize=64)  # a table's columns have the same ones
+def _points(coefficient: float, direction: int, prompts: str) -> list[Point]:
+    return [Point(coefficient, direction, prompt) for prompt in prompts.split(" ")]
+
+
 def _digits(bits: int) -> int:
     return -(-bits // 4)
 
 
-def as_rows(cells: list[tuple[Point, Tally]]) -> list[LockedRow]:
+def as_rows(cells: Iterable[tuple[Point, Tally]]) -> list[LockedRow]:
     grouped: dict[tuple[float, int, int], dict[str, Tally]] = {}
     for point, tally in cells:
         grouped.setdefault((point.coefficient, point.direction, tally.n), {})[point.prompt] = tally
     return [LockedRow.of(*key, grouped[key]) for key in sorted(grouped)]
+
+
+class Entry(NamedTuple):
+    """One cell at one size. It has no tally if all its values were blank."""
+
+    point: Point
+    tally: Tally | None
+    dropped: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.dropped + (self.tally.n if self.tally else 0)
+
+
+class Cells(NamedTuple):
+    tallies: dict[Point, Tally]
+    dropped: dict[Point, int]
+
+    def add(self, part: LockedCell | LockedRow) -> None:
+        if isinstance(part, LockedRow):
+            self.tallies.update(part.cells())
+            return
+        if tally := part.tally:
+            self.tallies[part.point] = tally
+        if part.dropped:
+            self.dropped[part.point] = part.dropped

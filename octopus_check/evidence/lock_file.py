@@ -14,7 +14,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import read_text, shown, write_text
 from octopus_check.evidence.lock import FORMAT, MOST_CELLS, Lock
 
-ONE_LINE_FIELDS = ("origin", "value")
+ONE_LINE_FIELDS = ("origin", "value", "listed_units")
 Json = dict[str, Any]
 
 
@@ -61,7 +61,11 @@ def _places_lacking(whole: list[str], part: list[str]) -> list[int] | None:
 def _with_shared_texts(data: Json) -> Json:
     rows, files = list(_rows(data)), data.get("prompt_files", {})
     long_files = {key: " ".join(ids) for key, ids in files.items() if len(ids) > MOST_CELLS}
-    shared = _Shared([*long_files.values(), *(row["prompts"] for row in rows)])
+    listing = [sweep for sweep in data.get("sweeps", {}).values() if "listed_units" in sweep]
+    lists = [*long_files.values(), *(sweep["listed_units"] for sweep in listing), *(row["prompts"] for row in rows)]
+    shared = _Shared(lists)
+    for sweep in listing:
+        sweep["listed_units"] = shared.ids[sweep["listed_units"]]
     files |= {key: shared.ids[text] for key, text in long_files.items()}
     for row in rows:
         row["prompts"] = shared.ids[row["prompts"]]
@@ -83,8 +87,8 @@ def _spelt_out(data: Json) -> Json:
 
     files = data.get("prompt_files", {})
     files |= {key: text_of(ids).split(" ") for key, ids in files.items() if isinstance(ids, dict)}
-    for row in _rows(data):
-        row |= {name: text_of(row[name]) for name in ("prompts", "bits") if name in row}
+    for part in (*data.get("sweeps", {}).values(), *_rows(data)):
+        part |= {name: text_of(part[name]) for name in ("listed_units", "prompts", "bits") if name in part}
     return data
 
 

@@ -11,7 +11,8 @@ from octopus_check.metrics.base import BUILT_IN, KINDS, Metric
 from octopus_check.parsing.closed import Closed
 from octopus_check.parsing.providers import credit
 from octopus_check.parsing.references import Publication, PublishedFile
-from octopus_check.parsing.settings import ModelSpec, SaeSpec, SamplingSpec, Setup
+from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.parsing.settings import ModelSpec, SamplingSpec, Setup
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.prompts import BuiltInSet, Conversation, Message, PromptFile
 from octopus_check.studies.sweeps import Intervention, Samples, SweepSpec, Vector
