@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from octopus_check import ClaimError
 from octopus_check.datatypes.samples import Point, prompt_id
 from octopus_check.evidence.lock import FORMAT, MOST_CELLS, Lock, LockedMetric, LockedSweep
+from octopus_check.evidence.lock_cells import Entry
 from octopus_check.evidence.lock_file import read_lock, write_lock
 from octopus_check.evidence.origin import Origin
 from octopus_check.stats.arms import Tally
@@ -31,7 +32,7 @@ def reopened(lock, folder):
 
 def coin_flips(ids, seed=0):
     draw = random.Random(seed)
-    return [(Point(0.0, 0, each), Tally.of_hits(draw.randrange(2), 1, 1)) for each in ids]
+    return [Entry(Point(0.0, 0, each), Tally.of_hits(draw.randrange(2), 1, 1)) for each in ids]
 
 
 @settings(max_examples=25)
@@ -44,13 +45,15 @@ def test_any_tallies_come_back_as_they_were(tmp_path, count, is_rate, sizes, see
         return Tally.of(values, draw.randint(1, n), is_rate)
 
     points = [Point(draw.choice([0.0, -0.5]), draw.randrange(2), each) for each in IDS[:count]]
-    tallies = [(point, tally(n)) for point in points for n in sizes]
+    blanks = [(point, n, draw.choice([0] * 20 + [1, n])) for point in points for n in sizes]
+    tallies = [Entry(point, tally(n - dropped) if n > dropped else None, dropped) for point, n, dropped in blanks]
     entry = reopened(lock_of({"m": tallies}), tmp_path).sweeps["0.yaml::table"]
     assert not entry.is_edited("m")
-    assert dict(((point, each.n), each) for point, each in entry.metrics["m"].listed()) == {
-        (point, each.n): each for point, each in tallies
-    }
-    assert {entry.metrics["m"].tallies[point, None].n for point in points} == {sizes[-1]}
+    assert set(entry.metrics["m"].entries()) == set(tallies)
+    for size in sizes:
+        cells = entry.metrics["m"].at(size)
+        assert cells.tallies == {each.point: each.tally for each in tallies if each.size == size and each.tally}
+        assert cells.dropped == {each.point: each.dropped for each in tallies if each.size == size and each.dropped}
 
 
 def test_units_and_columns_are_stored_once_for_all_claims(tmp_path):
@@ -64,7 +67,7 @@ def test_cells_that_outgrow_their_lines_are_all_kept(tmp_path):
     lock, tallies = lock_of({"m": coin_flips(IDS[:150])}), coin_flips(IDS[100:300], seed=1)
     lock.merge(lock_of({"m": tallies}))
     metric = reopened(lock, tmp_path).sweeps["0.yaml::table"].metrics["m"]
-    assert metric.listed() == coin_flips(IDS[:100]) + tallies
+    assert metric.entries() == coin_flips(IDS[:100]) + tallies
 
 
 def test_an_edited_row_is_noticed(tmp_path):

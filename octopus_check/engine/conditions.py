@@ -73,10 +73,10 @@ class ConditionedBatch:
         """The states [nodes, width] at `tap`, which is after every edit, and the steering's measures of each node."""
         with self._sharing(self._last_untouched(edits)):
             if not edits:
-                return self.layout.states(tap), None
+                return self.layout.nodes(tap), None
             steering = Steering(self.model, _by_role(edits), self.saes)
             with steering.over_tokens(self._roles) as measured:
-                states = self.layout.states(tap)
+                states = self.layout.nodes(tap)
         self._require_effect(measured, len(steering.hooks))
         return states, measured
 

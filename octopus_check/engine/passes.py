@@ -54,8 +54,12 @@ class Padded:
         longest = len(texts[0])
         return sum(len(text) * MOST_PADDING >= longest for text in texts[: max(1, budget // longest)])
 
-    def states(self, tap: Tap) -> Tensor:
+    def nodes(self, tap: Tap) -> Tensor:
         return _tapped(self.model, tap, self.tokens, attention_mask=torch.ones_like(self.tokens))
+
+    @staticmethod
+    def states(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap) -> list[Tensor]:
+        return [Padded(model, texts).nodes(tap)]
 
 
 class Shared:
@@ -78,12 +82,12 @@ class Shared:
                 return count
         return len(texts)
 
-    def states(self, tap: Tap) -> Tensor:
+    def nodes(self, tap: Tap) -> Tensor:
         with self.model.attention(prefixes.ATTENTION):
             return _tapped(self.model, tap, self.tokens, position_ids=self.tree.positions, tree=self.tree)
 
 
-# `states` are [nodes, width], and `paths` give each text's nodes.
+# `nodes` gives the states [nodes, width] at a tap, and `paths` are each text's nodes.
 Layout = Padded | Shared
 
 
@@ -118,7 +122,7 @@ def read(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap)
     """Batches of (index, states [positions from the text's start on, width] at `tap`). Nothing later is computed."""
 
     def tapped(batch: list[int], layout: Layout) -> list[tuple[int, Tensor]]:
-        nodes = layout.states(tap)
+        nodes = layout.nodes(tap)
         paths = (path[starts[index] :].to(nodes.device) for index, path in zip(batch, layout.paths, strict=True))
         return [(index, nodes.index_select(0, path)) for index, path in zip(batch, paths, strict=True)]
 

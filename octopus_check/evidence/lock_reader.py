@@ -16,6 +16,7 @@ from octopus_check.evidence.freshness import (
 )
 from octopus_check.evidence.live import local_folders, setups_of
 from octopus_check.evidence.lock import FORMAT, Lock, LockedFact, LockedMetric, LockedSweep
+from octopus_check.evidence.lock_cells import Cells
 from octopus_check.evidence.lock_file import read_lock
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import Origin
@@ -24,6 +25,14 @@ from octopus_check.evidence.revisions import sweep_revision
 from octopus_check.evidence.sweeps import SweepEvidence
 from octopus_check.metrics.base import Dependencies
 from octopus_check.studies.claims import Claim, ClaimCheck, Sweep
+
+
+def cells_for(need: Need, cells: Cells, origin: Origin) -> Found:
+    tallies = {point: tally for point in need.points if (tally := cells.tallies.get(point))}
+    dropped = {point: cells.dropped[point] for point in need.points if point in cells.dropped} if cells.dropped else {}
+    if len(tallies) + len(dropped.keys() - tallies.keys()) < len(need.points):
+        raise Stale(need.claim, f"lacks cells of {need.metric!r} in sweep {need.sweep.name!r}")
+    return Found(tallies, origin, locked=True, dropped=dropped)
 
 
 class LockReader:
@@ -101,12 +110,10 @@ class LockReader:
 
     def found(self, need: Need) -> Found:
         entry = self.entry(need.claim, need.sweep)
-        tallies = self._trusted_metric(need, entry).tallies
-        if any((point, need.size) not in tallies for point in need.points):
-            raise Stale(need.claim, f"lacks cells of {need.metric!r} in sweep {need.sweep.name!r}")
+        found = cells_for(need, self._trusted_metric(need, entry).at(need.size), entry.origin)
         if never_steered(need.sweep, entry, need.points):
             raise Stale(need.claim, f"holds samples of sweep {need.sweep.name!r} that steering never touched")
-        return Found({point: tallies[point, need.size] for point in need.points}, entry.origin, locked=True)
+        return found
 
     def fact_entry(self, bound: ClaimCheck, wanted: LockedFact) -> LockedFact:
         """The check's answer to this very query, if it is still true."""

@@ -88,17 +88,20 @@ def _tally_differences(store: Store, need: Need) -> Iterator[str]:
     if store.locked(need) and not is_free:
         return
     entry = store.locks.entry(need.claim, need.sweep)
-    locked = store.locks.locked_metric(need, entry).tallies
+    locked, dropped = store.locks.locked_metric(need, entry).at(need.size)
     fresh = store.measured(need)
     if entry.origin.model.get("weights") != fresh.origin.model.get("weights"):
         yield f"sweep {need.sweep.name!r} was measured with other weights of {fresh.origin.model.get('id')}"
     is_exact = (store.is_recorded(need.sweep) and not runs_a_model) or entry.is_edited(need.metric)
     by_coefficient: dict[float, list[Point]] = {}
-    for point in (point for point in need.points if (point, need.size) in locked):
-        by_coefficient.setdefault(point.coefficient, []).append(point)
+    for point in (point for point in need.points if point in locked or point in dropped):
+        if dropped.get(point) != fresh.dropped.get(point):
+            yield f"{need.metric} in sweep {need.sweep.name!r} has other blanks than the recording"
+        elif point in locked:
+            by_coefficient.setdefault(point.coefficient, []).append(point)
     for coefficient, points in by_coefficient.items():
-        before, now = [locked[point, need.size] for point in points], [fresh.tallies[point] for point in points]
-        differing = sum(not _are_equal(*pair) for pair in zip(before, now, strict=True))
+        before, now = [locked[point] for point in points], [fresh.tallies[point] for point in points]
+        differing = sum(one != other and not _are_equal(one, other) for one, other in zip(before, now, strict=True))
         if differing and (is_exact or _is_beyond_rounding(Tally.pooled(before), Tally.pooled(now))):
             yield (
                 f"{need.metric} in sweep {need.sweep.name!r} at {coefficient:g} is {_shown(before)} in the lock "

@@ -13,8 +13,9 @@ from octopus_check.common.options import Options
 from octopus_check.common.study_files import STUDY_FILE
 from octopus_check.evidence.freshness import Stale
 from octopus_check.evidence.lock import Lock, LockedFact, LockedSweep
+from octopus_check.evidence.lock_cells import Cells
 from octopus_check.evidence.lock_file import read_lock
-from octopus_check.evidence.lock_reader import LockReader
+from octopus_check.evidence.lock_reader import LockReader, cells_for
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.tables import parse_json
@@ -57,10 +58,8 @@ class _AsLocked(LockReader):
 
     def found(self, need: Need) -> Found:
         entry = self.entry(need.claim, need.sweep)
-        tallies = entry.metrics[need.metric].tallies
-        return Found(
-            {p: tallies.get((p, need.size)) or tallies[p, None] for p in need.points}, entry.origin, locked=True
-        )
+        largest, own = (entry.metrics[need.metric].at(size) for size in (None, need.size))
+        return cells_for(need, Cells(largest.tallies | own.tallies, largest.dropped | own.dropped), entry.origin)
 
     def fact(self, bound: ClaimCheck, wanted: LockedFact) -> LockedFact:
         """Among several facts, only the fingerprint tells which one answers a query."""
@@ -83,9 +82,8 @@ def _lock_rates(lock: Lock) -> Rates:
     rates: Rates = {}
     for key, sweep in lock.sweeps.items():
         for name, metric in sweep.metrics.items():
-            for (point, size), tally in metric.tallies.items():
-                if size is None:
-                    rates.setdefault(f"{key} {name} at {point.coefficient:g}", {})[point] = tally
+            for point, tally in metric.at(None).tallies.items():
+                rates.setdefault(f"{key} {name} at {point.coefficient:g}", {})[point] = tally
     return rates
 
 

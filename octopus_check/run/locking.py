@@ -16,12 +16,15 @@ from octopus_check.evidence.lock import (
     LockedSweep,
     check_of_fact,
     fact_key,
+    listed_units,
 )
+from octopus_check.evidence.lock_cells import Entry
 from octopus_check.evidence.lock_file import read_lock, write_lock
 from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.view import View
 from octopus_check.parsing.references import PublishedFile
-from octopus_check.studies.claims import Claim
+from octopus_check.studies.claims import Claim, Sweep
 from octopus_check.studies.loading import Loader
 from octopus_check.studies.rounds import sweeps_of
 
@@ -64,13 +67,23 @@ def _entries(view: View) -> Iterator[Lock]:
     yield Lock(format=FORMAT, prompt_files={pin: list(own) for pin, own in units.items()}, prompt_units=units)
     if not view.bound.check.metrics():  # it has no tallies, but its report says how the samples were made
         for sweep in sweeps_of(view.bound):
-            entry = LockedSweep(fingerprint=store.fingerprint(sweep), origin=store.origin(claim, sweep), metrics={})
-            yield Lock(format=FORMAT, sweeps={f"{claim.name}::{sweep.name}": entry})
+            yield _sweep_entry(view, sweep, store.origin(claim, sweep), {})
     for need, found in with_companions(view):
         used = dependencies(claim.registry, [need.metric], store.services)
-        metrics = {need.metric: LockedMetric.of(claim.registry.fingerprint(need.metric), used, found.tallies.items())}
-        entry = LockedSweep(fingerprint=store.fingerprint(need.sweep), origin=found.origin, metrics=metrics)
-        yield Lock(format=FORMAT, sweeps={f"{claim.name}::{need.sweep.name}": entry})
+        cells = found.tallies.keys() | found.dropped.keys()
+        entries = (Entry(point, found.tallies.get(point), found.dropped.get(point, 0)) for point in cells)
+        metric = LockedMetric.of(claim.registry.fingerprint(need.metric), used, entries)
+        yield _sweep_entry(view, need.sweep, found.origin, {need.metric: metric})
+
+
+def _sweep_entry(view: View, sweep: Sweep, origin: Origin, metrics: dict[str, LockedMetric]) -> Lock:
+    units: dict[str, str] = {}
+    for prompts in sweep.prompts.values():
+        if not isinstance(prompts, tuple | PublishedFile):  # only the recording tells them
+            units |= view.store.prompt_units(view.claim, prompts)
+    fingerprint = view.store.fingerprint(sweep)
+    entry = LockedSweep(fingerprint=fingerprint, origin=origin, listed_units=listed_units(units), metrics=metrics)
+    return Lock(format=FORMAT, sweeps={f"{view.claim.name}::{sweep.name}": entry})
 
 
 def _prune(lock: Lock, study: Path, loader: Loader) -> None:
