@@ -55,14 +55,14 @@ def with_thinking_guarded(check: Check, registry: MetricRegistry) -> Check:
 
 
 def guarded_arms(check: Check, scope: Scope) -> list[Selection]:
-    """Each steered coefficient that the check reads. Pooling them could hide a broken one."""
+    """Each steered coefficient whose samples the check reads. Pooling them could hide a broken one."""
     if not check.guarded or check.allow_incoherent:
         return []
     metrics = check.metrics().values()  # a check with none can still read the texts, so it is guarded
     if metrics and all(_measures_damage(scope.registry, metric, check.coherence) for metric in metrics):
         return []
     arms = [each.only(at) for each in check.selections().values() for at in scope.pick(each).coefficients]
-    return [arm for arm in arms if scope.pick(arm).steered]
+    return [arm for arm in arms if scope.pick(arm).steered and scope.pick(arm).generates]
 
 
 def broken_arms(check: Check, evidence: Evidence) -> list[BrokenArm]:

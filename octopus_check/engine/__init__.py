@@ -16,6 +16,7 @@ from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Exchange, Request, Tick
 from octopus_check.engine import reading, surprisal
 from octopus_check.engine.decode import Decoder
+from octopus_check.engine.decoder_norms import decoder_norms
 from octopus_check.engine.model import Model, pick_device, read_facts
 from octopus_check.engine.probes import Reader
 from octopus_check.engine.prompts import Tokenizer
@@ -72,6 +73,9 @@ class Engine:
 
     def decoder_row(self, sae: SaeSource, feature: int) -> NDArray[np.float32]:
         return self.sae(sae).decoder_row(feature)
+
+    def decoder_norms(self, sae: SaeSource, features: Sequence[int], typical_norm: float) -> Iterator[float]:
+        return decoder_norms(self.sae(sae), features, typical_norm)
 
     def _load(self, source: ModelSource) -> Model:
         return self._verified(source, Model(source, self.tokenizer(source), self.device, stock=self.path == "plain"))
