@@ -10,6 +10,9 @@ from octopus_check.datatypes.models import ModelSource, SaeSource, Tokens
 class FeatureBackend(Protocol):
     """A token whose activations are longer than `largest_norm` is an attention sink."""
 
+    def opening(self, source: ModelSource, prepend_bos: bool | None) -> Tokens:
+        """The tokens to put before a plain text: BOS, nothing, or for None whatever the tokenizer adds."""
+
     def statistics(
         self,
         source: ModelSource,

@@ -31,7 +31,7 @@ class Features:
 
     def _opening(self, model: ModelSource, prepend_bos: bool | None) -> Tokens:
         def compute() -> Tokens:
-            return self.backend.inner.tokenizer(model).opening(prepend_bos)
+            return self.backend.inner.features.opening(model, prepend_bos)
 
         return tuple(self.memo.value(model.name, ("opening", model.files, prepend_bos), compute))
 
