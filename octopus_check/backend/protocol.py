@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from octopus_check.backend.feature_protocol import FeatureBackend
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import (
     Messages,
@@ -35,6 +36,9 @@ class Tokenizer(Protocol):
 
 class Backend(Protocol):
     """It computes what it is asked, and knows nothing of the cache, claims or consent."""
+
+    @property
+    def features(self) -> FeatureBackend: ...
 
     def facts(self, source: ModelSource) -> ModelFacts: ...
 

@@ -17,6 +17,7 @@ from octopus_check.datatypes.requests import Exchange, Request, Tick
 from octopus_check.engine import reading, surprisal
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.decoder_norms import decoder_norms
+from octopus_check.engine.features import FeatureEngine
 from octopus_check.engine.model import Model, pick_device, read_facts
 from octopus_check.engine.probes import Reader
 from octopus_check.engine.prompts import Tokenizer
@@ -42,6 +43,10 @@ class Engine:
         self._reference: Model | None = None
         self._tokenizers: dict[ModelSource, Tokenizer] = {}
         self._saes: dict[SaeSource, Sae] = {}
+
+    @property
+    def features(self) -> FeatureEngine:
+        return FeatureEngine(self)
 
     def _verified(self, source: ModelSource | SaeSource, loaded: Loaded) -> Loaded:
         self._verify(source)
