@@ -3,14 +3,15 @@
 import json
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError
+from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.datatypes.models import Messages, ModelSource
-from octopus_check.datatypes.requests import Exchange
+from octopus_check.datatypes.requests import Edit, Exchange
+from octopus_check.datatypes.texts import EncodedText
 
 
 def tidied(prompt: str) -> str:
@@ -25,7 +26,12 @@ def prompt_id(text: str) -> str:
 
 @dataclass(frozen=True)
 class Prompt:
+    """What a model is asked. A Python metric gets one, and `prompt["NAME"]` is one of its fields."""
+
     messages: Messages
+    answer: str | None = None
+    foils: tuple[str, ...] = ()
+    fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     @classmethod
     def of(cls, text: str) -> "Prompt":
@@ -38,13 +44,26 @@ class Prompt:
             return self.messages[0][1]
         return json.dumps([{"role": role, "content": content} for role, content in self.messages], ensure_ascii=False)
 
-    @property
+    @cached_property
     def id(self) -> str:
         return prompt_id(self.text)
 
+    @cached_property
+    def details(self) -> str:
+        """A digest of its answer, foils and fields, which its id leaves out. It is empty if it has none."""
+        if self.answer is None and not self.fields:
+            return ""
+        return digest(self.answer, sorted(self.foils), sorted(self.fields.items()))
+
+    def __getitem__(self, name: str) -> Any:
+        known = {"text": self.text, "answer": self.answer, "foils": self.foils, **self.fields}
+        if name not in known:
+            raise ClaimError(f"the prompt {self.text[:80]!r} has an {unknown('field', name, known)}")
+        return known[name]
+
 
 class Point(NamedTuple):
-    """A cell's place in its sweep. `direction` is 0 unless the sweep is random."""
+    """A cell's place in its sweep. `direction` is 0 unless the sweep takes directions or features one at a time."""
 
     coefficient: float
     direction: int
@@ -53,7 +72,10 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`text` is the answer. A reasoning model's thinking stands apart, and ends the prompt of `exchange`."""
+    """`text` is the answer. A reasoning model's thinking stands apart, and ends the prompt of `exchange`.
+
+    In a sweep that reads, `text` is the text that is read, and `encoded` holds its tokens.
+    """
 
     prompt: str
     text: str
@@ -63,6 +85,10 @@ class Sample:
     exchange: Exchange | None = None
     thinking: str | None = None
     thinking_tokens: int = 0
+    asked: Prompt | None = None  # with its answer and fields; `Meter.prompt` also finds a recorded sample's
+    feature: int | None = None  # the cell's own, in a sweep that takes features one at a time
+    encoded: EncodedText | None = None
+    edits: tuple[Edit, ...] = ()  # under which `encoded` is read
 
     @property
     def whole_text(self) -> str:
@@ -75,6 +101,5 @@ class Sample:
         exchange = self.exchange
         if exchange and self.thinking_tokens:
             exchange = Exchange(exchange.prompt[: -self.thinking_tokens], exchange.prompt[-self.thinking_tokens :])
-        return Sample(
-            self.prompt, self.thinking, {}, f"the thinking of {self.where}", self.model, exchange, self.thinking
-        )
+        where = f"the thinking of {self.where}"
+        return replace(self, text=self.thinking, columns={}, where=where, exchange=exchange, thinking_tokens=0)

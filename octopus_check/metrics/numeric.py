@@ -7,6 +7,7 @@ from typing import Literal
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric
+from octopus_check.parsing.records import column_name as column_name
 from octopus_check.parsing.values import Count, number
 
 YES_NO = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -40,10 +41,6 @@ class Column(Metric):
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         return [column_value(sample, column_name(self.column), yes_no=self.is_rate) for sample in samples]
-
-
-def column_name(written: str) -> str:
-    return "_".join(written.lower().replace("-", " ").split())
 
 
 class Measured(Metric):
