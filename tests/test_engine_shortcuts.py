@@ -106,7 +106,7 @@ def test_a_tree_holds_each_text_and_attends_within_it(texts, ordered):
     texts = sorted(texts) if ordered else texts
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(prefixes, "QUERIES", 4)
-        tree = prefixes.PrefixTree(texts, torch.float32)
+        tree = prefixes.PrefixTree(texts)
         nodes, random = tree.tokens.shape[1], torch.Generator().manual_seed(0)
         heads = [torch.randn(1, count, nodes, 8, generator=random) for count in (4, 2, 2)]
         mixed = tree.attend(*heads, 0.5)
@@ -141,15 +141,15 @@ def test_a_shared_prompts_states_are_not_copied_for_each_sample(runtime, tiny):
 def test_reading_shrinks_on_out_of_memory(architecture, layout, runtime, tmp_path, monkeypatch):
     model = runtime.engine.model(runtime.sources.model(tiny_models.save_model(tmp_path, architecture)))
     exchanges = [Exchange((1, 5), (first, 6, 7)) for first in range(10, 30)]
-    expected, original, sizes = dict(reading.mean_nll(model, exchanges)), layout.states, []
+    expected, original, sizes = dict(reading.mean_nll(model, exchanges)), layout.nodes, []
 
-    def small(model, texts, *rest):
-        sizes.append(len(texts))
-        if len(texts) > 6:
+    def small(batch, tap):
+        sizes.append(len(batch.paths))
+        if len(batch.paths) > 6:
             torch.empty(2**50)
-        return original(model, texts, *rest)
+        return original(batch, tap)
 
-    monkeypatch.setattr(layout, "states", small)
+    monkeypatch.setattr(layout, "nodes", small)
     assert dict(reading.mean_nll(model, exchanges)) == pytest.approx(expected, abs=1e-5)
     assert sizes == [20, 10, 5, 5, 5, 5]
 
