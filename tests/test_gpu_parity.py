@@ -16,11 +16,13 @@ from benchmarks import random_models
 from benchmarks.random_models import DEVICE, FULL_SIZE, SHAPES
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource
+from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated, Request, Sampling
 from octopus_check.engine import reading, trial
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.paths import runner_for
+from octopus_check.engine.probes import Reader
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.trial import relative_error
 from tests import reference
@@ -161,6 +163,24 @@ def test_a_sound_path_passes_its_trial_with_room_to_spare(path, rig):
     errors = trial.errors(rig.model, partial(runner_for, path), PROMPTS)
     print("trial errors", errors)
     assert trial.fault(rig.model, {place: 2 * error for place, error in errors.items()}) is None
+
+
+def test_read_sweeps_equal_a_plain_hook(rig):
+    texts = [prompt + answer for prompt in PROMPTS for answer in ((7,), (8, 9, 10))]
+    cases = [(mode, text) for mode in rig.edits for text in texts]
+    passages = [Passage(rig.model.source, text, len(text), 1, rig.edits[mode][0]) for mode, text in cases]
+    found = dict(Reader(rig.model, passages, Probe("log_probability"), lambda _: rig.sae).read())
+
+    def plain(network, mode, text):
+        with reference.hooked(network, hook_of(rig, mode)), torch.no_grad():
+            logits = network(torch.tensor([text], device=DEVICE)).logits[0, :-1].float()
+        return logits.log_softmax(-1)[range(len(text) - 1), text[1:]].cpu().numpy()
+
+    exact = np.concatenate([plain(rig.exact, *case) for case in cases])
+    rounding = np.abs(np.concatenate([plain(rig.stock, *case) for case in cases]) - exact).mean()
+    error = np.abs(np.concatenate([found[index] for index in range(len(cases))]) - exact).mean()
+    print(f"log-probability error {error:.2g}, and transformers' {rounding:.2g}")
+    assert error < max(1.5 * rounding, 1e-4)
 
 
 def test_reading_equals_one_text_at_a_time(rig):

@@ -57,10 +57,6 @@ class LockedMetric(Stored):
         return self._by_size[size]
 
     @cached_property
-    def tallies(self) -> dict[object, Any]:
-        return {(point, None): tally for point, tally in self.at(None).tallies.items()}
-
-    @cached_property
     def _by_size(self) -> dict[int | None, Cells]:
         return {}
 

@@ -1,0 +1,171 @@
+"""What the engine reads equals a plain hook's and sae-lens's values, in a batch and alone."""
+
+import numpy as np
+import pytest
+import torch
+
+from octopus_check import ClaimError
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.requests import Edit
+from octopus_check.engine import passes
+from tests import reference, tiny_models
+from tests.studies import SMOLLM, SMOLLM_SAE
+
+# Each is (prompt, answer). They share beginnings, and one prompt goes on as another's answer does.
+TEXTS = [((1, 5, 6), (7,)), ((1, 5, 6), (8, 9, 10)), ((1, 5, 6, 8), (9, 11)), ((1, 12), (13, 5)), ((9, 4, 4, 7), (6,))]
+
+
+def vector(width, length, seed):
+    direction = np.random.default_rng(seed).standard_normal((1, width))
+    return (length * direction / np.linalg.norm(direction)).astype(np.float32)
+
+
+def conditions(width, layer, length):
+    added = Edit(HookPoint(layer), vectors=vector(width, length, 0))
+    return [
+        (),
+        (added,),
+        (Edit(HookPoint(layer), positions="completion", vectors=vector(width, length, 1)),),
+        (Edit(HookPoint(layer + 1), positions="prompt", vectors=vector(width, length, 2)),),
+        (Edit(HookPoint(layer - 1), "ablate", vectors=vector(width, 1, 3), levels=(1.0,)), added),
+    ]
+
+
+def plain_changes(passage, sae=None):
+    def change(edit, states):
+        later = torch.arange(states.shape[1], device=states.device) >= passage.prompt_length
+        where = {"all": later | ~later, "prompt": ~later, "completion": later}[edit.positions]
+        direction = torch.tensor(edit.vectors, device=states.device)
+        if edit.mode == "clamp":
+            held = sae.encode(states)
+            held[..., list(edit.features)] = held.new_tensor(edit.levels)
+            where[0], moved = False, sae.decode(held) - sae.decode(sae.encode(states))
+        else:
+            moved = direction if edit.mode == "add" else -edit.levels[0] * states @ direction.T @ direction
+        return (states + where[:, None] * moved).to(states.dtype)
+
+    return {edit.hook.layer: lambda states, edit=edit: change(edit, states) for edit in passage.edits}
+
+
+@torch.no_grad()
+def predictions(network, passage, changes):
+    with reference.hooked(network, changes):
+        logits = network(torch.tensor([passage.tokens], device=network.device)).logits
+    return logits[0, passage.start - 1 : -1].float().log_softmax(-1).cpu()
+
+
+def plain_log_probabilities(network, passage, sae=None):
+    steered = predictions(network, passage, plain_changes(passage, sae))
+    return steered[range(len(steered)), passage.tokens[passage.start :]]
+
+
+def passages_of(source, edits):
+    return [
+        Passage(source, prompt + answer, len(prompt), len(prompt), own) for own in edits for prompt, answer in TEXTS
+    ]
+
+
+def read(engine, passages, probe):
+    found = dict(engine.read(passages[0].model, passages, probe))
+    return [found[index] for index in range(len(passages))]
+
+
+def assert_parity(engine, source, edits, tolerance, sae=None):
+    network, passages = reference.load(source.folder), passages_of(source, edits)
+    together = read(engine, passages, Probe("log_probability"))
+    divergences = read(engine, passages, Probe("divergence"))
+    for index, passage in enumerate(passages):
+        steered = predictions(network, passage, plain_changes(passage, sae))
+        expected = steered[range(len(steered)), passage.tokens[passage.start :]]
+        np.testing.assert_allclose(together[index], expected, atol=tolerance)
+        if index % len(TEXTS) == 1:
+            np.testing.assert_allclose(read(engine, [passage], Probe("log_probability"))[0], expected, atol=tolerance)
+            unsteered = predictions(network, passage, {})
+            expected = (unsteered.exp() * (unsteered - steered)).sum(-1)
+            np.testing.assert_allclose(divergences[index], expected, atol=tolerance)
+    second_tokens = {round(float(values[1]), 3) for values in together[1 :: len(TEXTS)]}
+    assert len(second_tokens) == len(edits)
+    return network
+
+
+def clamp(runtime, folder, layer, feature, level):
+    from sae_lens import SAE
+
+    source = runtime.sources.sae(folder)
+    edit = Edit(HookPoint(layer), "clamp", levels=(level,), features=(feature,), sae=source, sae_weights="weights")
+    return edit, SAE.load_from_disk(folder)
+
+
+@pytest.mark.parametrize("architecture", tiny_models.ARCHITECTURES)
+def test_tiny_architectures(architecture, runtime, tiny, tmp_path):
+    source = runtime.sources.model(tiny_models.save_model(tmp_path, architecture))
+    clamped, sae = clamp(runtime, tiny / "sae", 1, 3, 9.0)
+    assert_parity(runtime.engine, source, [*conditions(tiny_models.WIDTH, 1, 4), (clamped,)], 2e-4, sae)
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "length", "tolerance"),
+    # Pythia's logits are near 1,000, where float32 has a step of 0.0001.
+    [("openai-community/gpt2", 768, 40, 1e-3), ("EleutherAI/pythia-70m-deduped", 512, 10, 1e-2)],
+)
+def test_real_models(name, width, length, tolerance, runtime):
+    assert_parity(runtime.engine, runtime.sources.model(name), conditions(width, 3, length), tolerance)
+
+
+def test_smollm_and_its_sae(runtime):
+    source, (clamped, sae) = runtime.sources.model(SMOLLM), clamp(runtime, SMOLLM_SAE, 18, 32, 150.0)
+    edits = [*conditions(576, 18, 100)[::2], (clamped,)]
+    network = assert_parity(runtime.engine, source, edits, 2e-3, sae)
+    passages = passages_of(source, [(), conditions(576, 18, 100)[-1]])
+    found = read(runtime.engine, passages, Probe("activation", HookPoint(18), clamped.sae, tuple(range(2048))))
+    for passage, values in zip(passages, found, strict=True):
+        with reference.hooked(network, plain_changes(passage)):
+            states = reference.residual(network, passage.tokens, 18)[passage.start :]
+        np.testing.assert_allclose(values[:, :-1], sae.encode(states).detach(), rtol=1e-3, atol=1e-2)
+        assert values[:, :-1].any()
+
+
+def test_geometry_and_mean_states(runtime, tiny):
+    source, readings = runtime.sources.model(tiny / "model"), runtime.backend.readings
+    edit = conditions(tiny_models.WIDTH, 1, 4)[2][0]
+    passage = Passage(source, (1, 5, 6, 7, 8), 3, 1, (edit,))
+    before = reference.residual(reference.load(source.folder), passage.tokens, 1)[1:]
+    after = before + torch.tensor([0, 0, 1, 1])[:, None] * torch.tensor(edit.vectors)
+    expected = torch.stack([after.norm(dim=-1) / before.norm(dim=-1), torch.cosine_similarity(after, before)], 1)
+    np.testing.assert_allclose(readings.geometry([passage])[0], expected, atol=1e-5)
+    np.testing.assert_allclose(readings.mean_state([passage], HookPoint(1))[0], after.mean(0), atol=1e-5)
+
+
+def test_lower_blocks_run_once_and_the_head_only_where_it_is_read(runtime, tiny):
+    source = runtime.sources.model(tiny / "model")
+    model, edits = runtime.engine.model(source), [(Edit(HookPoint(1), vectors=vector(32, 4, n)),) for n in range(6)]
+    passages = [Passage(source, (1, 5, 6, 7, answer), 4, 4, own) for own in [(), *edits] for answer in (8, 9)]
+    reading, ran, positions = runtime.engine.read(source, passages, Probe("log_probability")), [], []
+    for index, block in enumerate(model.blocks):
+        block.forward = lambda *given, index=index, run=block.forward, **more: ran.append(index) or run(*given, **more)
+    model.logits = lambda states, run=model.logits: positions.append(states.shape[1]) or run(states)
+    assert len(list(reading)) == 14
+    assert (ran, positions) == ([0, 1] + [2] * 7, [1] * 7)
+
+
+def test_values_are_cached_and_do_not_depend_on_the_batch(runtime, tiny, monkeypatch):
+    source, readings = runtime.sources.model(tiny / "model"), runtime.backend.readings
+    passages, probe = passages_of(source, conditions(tiny_models.WIDTH, 1, 4)), Probe("log_probability")
+    together = read(runtime.engine, passages, probe)
+    monkeypatch.setattr(passes, "MOST_TEXTS", 2)
+    assert len(readings.missing(passages, probe)) == len(passages)
+    found = readings.log_probabilities(passages)
+    np.testing.assert_allclose(np.concatenate(found), np.concatenate(together), atol=1e-5)
+    monkeypatch.setattr(runtime.engine, "read", None)
+    assert readings.missing(passages, probe) == []
+    assert np.array_equal(np.concatenate(readings.log_probabilities(passages)), np.concatenate(found))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "length", "message"), [("bfloat16", 1e-6, "rounds it away"), ("float16", 1e6, "non-finite")]
+)
+def test_steering_that_the_dtype_cannot_hold_is_an_error(dtype, length, message, runtime, tiny):
+    source = runtime.sources.model(tiny / "model", dtype=dtype)
+    with pytest.raises(ClaimError, match=message):
+        runtime.backend.readings.log_probabilities(passages_of(source, conditions(tiny_models.WIDTH, 1, length)[1:2]))
