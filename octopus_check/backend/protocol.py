@@ -20,11 +20,22 @@ from octopus_check.datatypes.models import (
 )
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Exchange, Request, Tick
+from octopus_check.datatypes.texts import Span
 
 Indexed = Iterator[tuple[int, NDArray[np.float32]]]  # each with the index of its exchange, in any order
 
 
 class Tokenizer(Protocol):
+    bos: int | None
+
+    def is_chat(self, form: PromptFormat) -> bool: ...
+
+    def render(self, messages: Messages, form: PromptFormat) -> str: ...
+
+    def located(self, text: str, form: PromptFormat) -> tuple[Tokens, list[Span]]: ...
+
+    def pieces(self, tokens: Sequence[int]) -> list[str]: ...
+
     def prompt(self, messages: Messages, form: PromptFormat) -> Tokens: ...
 
     def completion(self, text: str) -> Tokens: ...

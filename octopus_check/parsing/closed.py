@@ -92,7 +92,7 @@ def refuse_repeats(values: Iterable[object], what: str, *keys: str | int) -> Non
         seen.add(value)
 
 
-def _describe(error: ErrorDetails) -> tuple[KeyPath, str]:
+def describe(error: ErrorDetails) -> tuple[KeyPath, str]:
     keys = tuple(key for key in error["loc"] if key != "[key]")
     if cause := error.get("ctx", {}).get("error"):
         return (*keys, *getattr(cause, "keys", ())), str(cause)
@@ -110,7 +110,7 @@ def located(file: YamlFile, keys: KeyPath, work: Callable[[], Result]) -> Result
     except Invalid as error:
         raise ClaimError(file.problem((*keys, *error.keys), str(error))) from error
     except ValidationError as error:
-        problems = [_describe(each) for each in error.errors()]
+        problems = [describe(each) for each in error.errors()]
         # A list whose only item is wrong is also reported as empty, which says nothing new.
         deepest = [(at, text) for at, text in problems[:MOST_PROBLEMS] if not _has_child(at, problems)]
         raise ClaimError("\n".join(file.problem((*keys, *at), text) for at, text in deepest)) from error
