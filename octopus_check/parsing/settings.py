@@ -87,12 +87,12 @@ class SamplingSpec(Closed):
         return {"stop": sorted(self.stop or (), key=repr), "generation_config": self.generation_config is not False}
 
 
-def _typed(value: Any) -> Any:
-    """A template argument has no schema, so its unquoted values get YAML's usual types."""
+def typed(value: Any) -> Any:
+    """A template argument or a field of a prompt has no schema, so its unquoted values get YAML's usual types."""
     if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
+        return {key: typed(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_typed(item) for item in value]
+        return [typed(item) for item in value]
     if getattr(value, "plain", False):
         for read in (lambda text: BOOLEANS[text.lower()], whole, number):
             with suppress(KeyError, ValueError):
@@ -103,7 +103,7 @@ def _typed(value: Any) -> Any:
 def _chat(value: Any) -> bool | dict[str, Any]:
     if not isinstance(value, dict):
         return TypeAdapter(bool).validate_python(value)
-    arguments: dict[str, Any] = _typed(value)
+    arguments: dict[str, Any] = typed(value)
     for key, argument in arguments.items():
         if key in ("chat_template", "tokenize", "add_generation_prompt"):
             raise Invalid("this is not an argument of the template", key)
