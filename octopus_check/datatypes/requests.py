@@ -34,7 +34,8 @@ class Edit:
     """One change to the activations at `hook`.
 
     add: `vectors[0]` is added. ablate: `levels[0]` of the part in the span of the orthonormal `vectors` is removed.
-    clamp: `features` of `sae` are held at `levels`.
+    clamp: `features` of `sae` are held at `levels`. reconstruct: `levels[0]` of the way to what `sae` makes of them.
+    A transcoder encodes at its own input, and `hook` is its output.
     """
 
     hook: HookPoint

@@ -1,6 +1,8 @@
 """Llama's block in a third of the operations. On a CPU, each one is a pass over memory and a call from Python."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -81,6 +83,16 @@ class FusedBlock(nn.Module):
         gate, up = mlp.gate_proj, mlp.up_proj
         self.gate_up = NormedLinear(block.post_attention_layernorm, [gate.weight, up.weight], [gate.bias, up.bias])
         self.activation, self.down = mlp.act_fn, packed_linear(mlp.down_proj.weight, mlp.down_proj.bias)
+        self.changes: list[tuple[str, Callable[[Tensor], Tensor]]] = []  # each with its place
+
+    @contextmanager
+    def hooked(self, place: str, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        """Pass the activations at a place inside the block through `change`, as the block that it replaces has them."""
+        self.changes.append((place, change))
+        try:
+            yield
+        finally:
+            self.changes.remove((place, change))
 
     def forward(
         self, residual: Tensor, attention_mask: Any, position_embeddings: Tensor, past_key_values: Any, **options: Any
@@ -90,9 +102,31 @@ class FusedBlock(nn.Module):
             key, value = past_key_values.update(key, value, self.layer_idx)
         attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.config._attn_implementation, eager_attention_forward)
         mixed, _ = attend(self, query, key, value, attention_mask, scaling=self.scaling, **options)
+        if self.changes:
+            return self._finish_hooked(residual, mixed.flatten(2))
         residual = self.output.forward(mixed.flatten(2)).add_(residual)
+        return self._mlp(residual).add_(residual)
+
+    def _mlp(self, residual: Tensor) -> Tensor:
         gate, up = self.gate_up.forward(residual).chunk(2, dim=-1)
-        return self.down.forward(self.activation(gate).mul_(up)).add_(residual)
+        return self.down.forward(self.activation(gate).mul_(up))
+
+    def _finish_hooked(self, residual: Tensor, heads: Tensor) -> Tensor:
+        """Only queries and keys are permuted, so the heads' outputs are in their usual order."""
+        attention = self._through(self.output.forward(self._through(heads, "z")), "attn_raw", "attn_out")
+        residual = self._through(residual + attention, "resid_mid")
+        # The norm's gain is folded into the product that follows, so the MLP's input is made only to be read.
+        norm = self.gate_up.norm
+        unit = residual / norm.length(residual)
+        self._through(unit * math.sqrt(unit.shape[-1]), "mlp_normalized")
+        self._through(unit * norm.gain, "mlp_in")
+        return residual + self._through(self._mlp(residual), "mlp_raw", "mlp_out")
+
+    def _through(self, states: Tensor, *places: str) -> Tensor:
+        for place, change in self.changes:
+            if place in places:
+                states = change(states)
+        return states
 
     def _heads(self, residual: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each [rows, heads, positions, head width]."""

@@ -1,6 +1,6 @@
 """The fast path's step in few kernels, none of which takes a length from the host, so that a graph can replay it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -79,17 +79,18 @@ _STEPS: WeakKeyDictionary[Model, list[BlockStep]] = WeakKeyDictionary()
 
 
 @contextmanager
-def _fused_steps(model: Model) -> Iterator[None]:
-    """Only each block's `forward` is replaced, so its hooks still steer."""
+def _fused_steps(model: Model, opened: Collection[int]) -> Iterator[None]:
+    """Only each block's `forward` is replaced, so its hooks still steer. Those `opened` by hooks inside stay whole."""
     if model not in _STEPS:
         fuses = model.architecture in FUSED_ARCHITECTURES and model.config.hidden_act == "silu"
         _STEPS[model] = [BlockStep(block) for block in model.blocks] if fuses else []
-    for step in _STEPS[model]:
+    steps = [step for index, step in enumerate(_STEPS[model]) if index not in opened]
+    for step in steps:
         step.block.forward = step
     try:
         yield
     finally:
-        for step in _STEPS[model]:
+        for step in steps:
             del step.block.forward
 
 
@@ -97,5 +98,5 @@ class KernelRunner(FastRunner):
     kv_cache_type = KernelKVCache
 
     def step(self, tokens: Tensor, positions: Tensor, duplicates: DuplicateRows) -> Tensor:
-        with _fused_steps(self.model):
+        with _fused_steps(self.model, {hook.block for hook in self.steering.hooks if hook.inside_block}):
             return super().step(tokens, positions, duplicates)

@@ -1,24 +1,26 @@
-"""Edits to the residual stream, looked up for each row in tables on the device."""
+"""Applies each row's edits at their hook points during a forward pass, and measures what they did."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.requests import Edit
+from octopus_check.engine import changes
+from octopus_check.engine.hooks import attached
+from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
 from octopus_check.engine.saes import Sae
 
-# Columns of what the hooks measure for each row, summed over positions and layers.
+# Columns of what the hooks measure for each row, summed over positions and hook points.
 VISITS, EDITED, RATIO, COSINE, INTENDED, LOST = range(6)
 MEASURES = 6
-
-Change = Callable[[Tensor, Tensor], Tensor]  # residual [rows, positions, width], condition [rows] -> what to add
 
 
 class PromptSpan(NamedTuple):
@@ -28,55 +30,74 @@ class PromptSpan(NamedTuple):
     last: Tensor
 
 
-def _add_table(edits: list[list[Edit]], width: int, device: torch.device) -> Change:
-    sums = [sum((edit.vectors[0] for edit in own), np.zeros(width, np.float32)) for own in edits]
-    table = torch.tensor(np.stack(sums), device=device)
-    return lambda _residual, condition: table[condition, None]
-
-
-def _ablate_table(edits: list[list[Edit]], width: int, device: torch.device) -> Change:
-    rank = max(sum(len(edit.vectors) for edit in own) for own in edits)
-    bases, shares = np.zeros((len(edits), rank, width), np.float32), np.zeros((len(edits), 1, rank), np.float32)
-    for row, own in enumerate(edits):
-        for column, (vector, share) in enumerate((v, edit.levels[0]) for edit in own for v in edit.vectors):
-            bases[row, column], shares[row, 0, column] = vector, share
-    basis_table, share_table = torch.tensor(bases, device=device), torch.tensor(shares, device=device)
-
-    def change(residual: Tensor, condition: Tensor) -> Tensor:
-        basis = basis_table[condition]
-        return -((residual @ basis.mT) * share_table[condition]) @ basis
-
-    return change
-
-
-def _clamp_table(edits: list[list[Edit]], sae: Sae, device: torch.device) -> Change:
-    levels = torch.full((len(edits), sae.network.cfg.d_sae), torch.nan)
-    for row, own in enumerate(edits):
-        for edit in own:
-            levels[row, list(edit.features)] = torch.tensor(edit.levels)
-    levels = levels.to(device)
-
-    def change(residual: Tensor, condition: Tensor) -> Tensor:
-        wanted = levels[condition, None]
-        return sae.clamping_change(residual, ~wanted.isnan(), wanted)
-
-    return change
-
-
 class Site:
     """All conditions' edits at one hook point, for either prompt or completion positions."""
 
-    def __init__(self, edits: list[list[Edit]], model: Model, saes: Callable[[SaeSource], Sae]) -> None:
+    def __init__(self, hook: HookPoint, edits: changes.Edits, model: Model, saes: Callable[[SaeSource], Sae]) -> None:
         self.edited = torch.tensor([bool(own) for own in edits], device=model.device, dtype=torch.float32)
-        self.changes: list[Change] = []
-        self.clamps: list[Change] = []
+        self.changes: list[changes.Change] = []
+        self.encoded: list[tuple[HookPoint | None, changes.EncodedChange]] = []  # with a transcoder's input
         for mode, source in dict.fromkeys((edit.mode, edit.sae) for own in edits for edit in own):
             alike = [[edit for edit in own if (edit.mode, edit.sae) == (mode, source)] for own in edits]
-            if source is not None:
-                self.clamps.append(_clamp_table(alike, saes(source), model.device))
+            if source is None:
+                table = changes.adding if mode == "add" else changes.ablating
+                self.changes.append(table(alike, width_at(model.config, hook), model.device))
             else:
-                table = _add_table if mode == "add" else _ablate_table
-                self.changes.append(table(alike, model.config.hidden_size, model.device))
+                sae, encoding = saes(source), changes.clamping if mode == "clamp" else changes.reconstructing
+                transcodes = sae.hook != sae.output_hook
+                self.encoded.append((sae.hook if transcodes else None, encoding(alike, sae, model.device)))
+
+
+@dataclass
+class Pass:
+    """The steering of one forward pass."""
+
+    condition: Tensor  # [rows], into the tables
+    span: PromptSpan
+    measured: Tensor  # [rows, MEASURES]
+    inputs: dict[HookPoint, Tensor] = field(default_factory=dict)  # of transcoders
+
+    def fan_out(self, states: Tensor) -> Tensor:
+        """One prompt under several conditions enters as one row."""
+        return states.expand(len(self.condition), -1, -1).contiguous()
+
+    def keep_input(self, hook: HookPoint, states: Tensor) -> Tensor:
+        self.inputs[hook] = states
+        return states
+
+    def steer(self, site: Site, states: Tensor) -> Tensor:
+        self.measured[:, VISITS] += 1
+        if not site.changes and not site.encoded:
+            return states
+        exact = states.float().expand(len(self.condition), -1, -1)
+        change = sum((table(exact, self.condition) for table in site.changes), torch.zeros_like(exact))
+        for source, table in site.encoded:
+            change += self._encoded(table, exact if source is None else self.inputs[source], exact)
+        steered = (exact + change).to(states.dtype)
+        last = torch.arange(len(self.condition), device=self.condition.device), self.span.last
+        measures = _measures(exact[last], steered[last].float(), change[last])
+        self.measured[:, EDITED:] += measures * site.edited[self.condition, None]
+        return steered
+
+    def _encoded(self, table: changes.EncodedChange, inputs: Tensor, outputs: Tensor) -> Tensor:
+        rows, positions, _ = outputs.shape
+        by_token = self.condition[:, None].expand(rows, positions).flatten()
+        change = table(inputs.flatten(0, 1), outputs.flatten(0, 1), by_token).view(outputs.shape)
+        # SAEs are not trained on the opening token. Its huge norm makes features fire there by the thousand.
+        ordinary = torch.arange(positions, device=outputs.device) >= self.span.after_opening[:, None]
+        return torch.where(ordinary[..., None], change, 0)
+
+
+def _measures(before: Tensor, after: Tensor, intended: Tensor) -> Tensor:
+    """The columns from EDITED on. Zeros, as an embedding or an ablated head may be, have no geometry."""
+    length = before.norm(dim=-1)
+    geometry = torch.ones_like(length), after.norm(dim=-1) / length, torch.cosine_similarity(after, before, dim=-1)
+    rounding = intended.square().sum(-1), (after - before - intended).square().sum(-1)
+    return torch.cat([torch.where(length[:, None] == 0, 0, torch.stack(geometry, 1)), torch.stack(rounding, 1)], 1)
+
+
+def _by_token(change: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
+    return change(states.flatten(0, 1)[:, None]).view(states.shape)
 
 
 class Steering:
@@ -85,6 +106,7 @@ class Steering:
         self.hooks = sorted({edit.hook for edits in conditions for edit in edits})
         self.sites = {
             (hook, phase): Site(
+                hook,
                 [[e for e in edits if e.hook == hook and e.positions in ("all", phase)] for edits in conditions],
                 model,
                 saes,
@@ -92,42 +114,36 @@ class Steering:
             for hook in self.hooks
             for phase in ("prompt", "completion")
         }
+        self.inputs = sorted({source for site in self.sites.values() for source, _ in site.encoded if source})
 
-    @contextmanager
-    def applied(self, condition: Tensor, prompts: PromptSpan | None = None) -> Iterator[Tensor]:
+    @property
+    def fans_out(self) -> bool:
+        """Whether one row may enter for all conditions. The model makes its masks for the embedding's rows."""
+        return all(hook.place != "embed" for hook in self.hooks)
+
+    def applied(self, condition: Tensor, prompts: PromptSpan | None = None) -> AbstractContextManager[Tensor]:
         """Steer one forward pass: over prompts if their span is given, else over one new token a row.
 
         Yields [rows, MEASURES], which the pass fills at each row's last position.
         """
-        measured = torch.zeros(len(condition), MEASURES, device=condition.device)
-        phase = "completion" if prompts is None else "prompt"
+        return self._steered(condition, prompts, by_token=False)
+
+    def over_tokens(self, condition: Tensor) -> AbstractContextManager[Tensor]:
+        """Steer one pass over whole texts, in which each token counts as a row with one new token."""
+        return self._steered(condition, None, by_token=True)
+
+    @contextmanager
+    def _steered(self, condition: Tensor, prompts: PromptSpan | None, by_token: bool) -> Iterator[Tensor]:
         span = prompts or PromptSpan(*torch.zeros_like(condition).expand(2, -1))
-        with ExitStack() as attached:
-            for hook in self.hooks:
-                steer = partial(_steer, self.sites[hook, phase], condition, span, measured)
-                attached.enter_context(self.model.residual_hook(hook, steer))
-            yield measured
-
-
-def _steer(site: Site, condition: Tensor, span: PromptSpan, measured: Tensor, residual: Tensor) -> Tensor:
-    measured[:, VISITS] += 1
-    if not site.changes and not site.clamps:
-        return residual
-    exact = residual.float().expand(len(condition), -1, -1)
-    change = sum((table(exact, condition) for table in site.changes), torch.zeros_like(exact))
-    for clamp in site.clamps:
-        # SAEs are not trained on the opening token. Its huge norm makes features fire there by the thousand.
-        clampable = torch.arange(exact.shape[1], device=exact.device) >= span.after_opening[:, None]
-        change += torch.where(clampable[..., None], clamp(exact, condition), 0)
-    steered = (exact + change).to(residual.dtype)
-    rows, last = torch.arange(len(condition), device=condition.device), span.last
-    before, after, intended = exact[rows, last], steered[rows, last].float(), change[rows, last]
-    measures = (
-        torch.ones_like(before[:, 0]),
-        after.norm(dim=-1) / before.norm(dim=-1),
-        torch.cosine_similarity(after, before, dim=-1),
-        intended.square().sum(-1),
-        (after - before - intended).square().sum(-1),
-    )
-    measured[:, EDITED:] += torch.stack(measures, dim=1) * site.edited[condition, None]
-    return steered
+        run = Pass(condition, span, torch.zeros(len(condition), MEASURES, device=condition.device))
+        phase = "completion" if prompts is None else "prompt"
+        steps = [(hook, partial(run.steer, self.sites[hook, phase])) for hook in self.hooks]
+        steps += [(hook, partial(run.keep_input, hook)) for hook in self.inputs]
+        if prompts is not None:
+            # A block cannot gain rows halfway, so they come before it.
+            opened = sorted({hook.block for hook in self.hooks if hook.inside_block})
+            steps += [(HookPoint(block - 1), partial(run.fan_out)) for block in opened]
+        with ExitStack() as hooks:
+            for hook, step in sorted(steps, key=lambda each: each[0]):
+                hooks.enter_context(attached(self.model, hook, partial(_by_token, step) if by_token else step))
+            yield run.measured

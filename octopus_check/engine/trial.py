@@ -10,6 +10,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Tokens
 from octopus_check.datatypes.requests import Cell, Request, Sampling
 from octopus_check.engine.batch import Batch
+from octopus_check.engine.hooks import attached
 from octopus_check.engine.model import Model
 from octopus_check.engine.runners import PlainRunner, Runner
 from octopus_check.engine.steering import Steering
@@ -49,7 +50,7 @@ def errors(
         outputs.append(residual[:, -1].clone())
         return residual
 
-    with model.residual_hook(HookPoint(0), keep):
+    with attached(model, HookPoint(0), keep):
         logits = batch.advance()
         while batch.runner.steps_left:
             logits = batch.advance()
