@@ -46,10 +46,14 @@ class Edit:
     features: tuple[int, ...] = ()
     sae: SaeSource | None = None
     sae_weights: str = ""
+    # For vectors that were measured in the model, what they were measured from. It stands for them in the key,
+    # because their last digits vary by processor and the key seeds the samples.
+    fitted_on: str = ""
 
     @cached_property
     def key(self) -> str:
         vectors = hashlib.sha256((self.vectors + np.float32(0)).tobytes()).hexdigest()  # adding 0 turns -0.0 into 0.0
+        vectors = self.fitted_on or vectors
         return digest(self.hook.key, self.mode, self.positions, vectors, self.levels, self.features, self.sae_weights)
 
 
