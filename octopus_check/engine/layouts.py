@@ -20,7 +20,9 @@ class Layout:
 
 
 LLAMA = Layout()
-OLMO_2 = Layout(attention_post_norm="post_attention_layernorm", mlp_norm=None, mlp_post_norm="post_feedforward_layernorm")
+OLMO_2 = Layout(
+    attention_post_norm="post_attention_layernorm", mlp_norm=None, mlp_post_norm="post_feedforward_layernorm"
+)
 GEMMA_2 = replace(OLMO_2, mlp_norm="pre_feedforward_layernorm")
 # Equal names do not make equal blocks: Granite scales what it adds, and Bloom's MLP adds the residual itself.
 # So only these are opened, and a test proves that each one's parts sum to its output.

@@ -14,6 +14,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Reconstruction, Tokens
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.engine import passes
+from octopus_check.engine.hooks import attached
 from octopus_check.engine.model import Model
 from octopus_check.engine.saes import Sae
 
@@ -56,7 +57,7 @@ def mean_nll(model: Model, exchanges: Sequence[Exchange]) -> Iterator[tuple[int,
 def _residual_batches(
     model: Model, texts: Sequence[Tokens], starts: Sequence[int], hook: HookPoint
 ) -> Iterator[list[tuple[int, Tensor]]]:
-    for batch in passes.read(model, texts, starts, partial(model.residual_hook, hook)):
+    for batch in passes.read(model, texts, starts, partial(attached, model, hook)):
         yield [(index, _finite(states.float(), model)) for index, states in batch]
 
 
@@ -105,7 +106,7 @@ def _side_by_side(model: Model, layers: Sequence[int], catch: Callable[[Tensor],
 
     with ExitStack() as hooks:
         for layer in layers:
-            hooks.enter_context(model.residual_hook(HookPoint(layer), keep))
+            hooks.enter_context(attached(model, HookPoint(layer), keep))
         yield
 
 
@@ -131,9 +132,9 @@ def reconstruction(model: Model, sae: Sae, texts: Sequence[Tokens], layers: Sequ
 @torch.inference_mode()
 def verify_hook_point(model: Model, hook: HookPoint) -> None:
     """Refuse a model that ignores a change made at `hook`."""
-    probe = partial(passes.Padded.states, model, [(1, 2, 3)], [0], model.head_input)
-    [plain] = probe()
-    with model.residual_hook(hook, lambda residual: residual.flip(-1)):
-        [changed] = probe()
+    probe = partial(passes.Padded(model, [(1, 2, 3)]).nodes, model.head_input)
+    plain = probe()
+    with attached(model, hook, lambda states: states.flip(-1)):
+        changed = probe()
     if torch.equal(plain, changed):
         raise ClaimError(f"steering does not take effect: a change {hook} never reaches the output")

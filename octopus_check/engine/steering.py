@@ -13,7 +13,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.requests import Edit
 from octopus_check.engine import changes
-from octopus_check.engine.hooks import attached
+from octopus_check.engine.hooks import Change, attached
 from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
 from octopus_check.engine.saes import Sae
@@ -96,7 +96,7 @@ def _measures(before: Tensor, after: Tensor, intended: Tensor) -> Tensor:
     return torch.cat([torch.where(length[:, None] == 0, 0, torch.stack(geometry, 1)), torch.stack(rounding, 1)], 1)
 
 
-def _by_token(change: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
+def _by_token(change: Change, states: Tensor) -> Tensor:
     return change(states.flatten(0, 1)[:, None]).view(states.shape)
 
 
@@ -137,12 +137,14 @@ class Steering:
         span = prompts or PromptSpan(*torch.zeros_like(condition).expand(2, -1))
         run = Pass(condition, span, torch.zeros(len(condition), MEASURES, device=condition.device))
         phase = "completion" if prompts is None else "prompt"
-        steps = [(hook, partial(run.steer, self.sites[hook, phase])) for hook in self.hooks]
+        steps: list[tuple[HookPoint, Change]] = [
+            (hook, partial(run.steer, self.sites[hook, phase])) for hook in self.hooks
+        ]
         steps += [(hook, partial(run.keep_input, hook)) for hook in self.inputs]
         if prompts is not None:
             # A block cannot gain rows halfway, so they come before it.
             opened = sorted({hook.block for hook in self.hooks if hook.inside_block})
-            steps += [(HookPoint(block - 1), partial(run.fan_out)) for block in opened]
+            steps += [(HookPoint(block - 1), run.fan_out) for block in opened]
         with ExitStack() as hooks:
             for hook, step in sorted(steps, key=lambda each: each[0]):
                 hooks.enter_context(attached(self.model, hook, partial(_by_token, step) if by_token else step))
