@@ -57,10 +57,6 @@ class Padded:
     def nodes(self, tap: Tap) -> Tensor:
         return _tapped(self.model, tap, self.tokens, attention_mask=torch.ones_like(self.tokens))
 
-    @staticmethod
-    def states(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap) -> list[Tensor]:
-        return [Padded(model, texts).nodes(tap)]
-
 
 class Shared:
     """One row for all, as a tree of their prefixes."""

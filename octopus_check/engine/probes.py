@@ -13,6 +13,7 @@ from octopus_check.datatypes.models import SaeSource, Tokens
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.engine import passes
 from octopus_check.engine.conditions import ConditionedBatch, Edits, last_untouched_block
+from octopus_check.engine.hooks import attached
 from octopus_check.engine.model import Model
 from octopus_check.engine.parts import finite, in_parts
 from octopus_check.engine.saes import Sae
@@ -81,7 +82,7 @@ class Reader:
         nodes, places = torch.cat(list(paths.values())).unique(return_inverse=True)
         if self.probe.kind == "geometry":
             return _geometry(self.model, batch, edits, nodes)[places]
-        tap = self.model.head_input if self.probe.hook is None else partial(self.model.residual_hook, self.probe.hook)
+        tap = self.model.head_input if self.probe.hook is None else partial(attached, self.model, self.probe.hook)
         states = batch.run(edits, tap)[0]
         nodes, places = nodes.to(states.device), places.to(states.device)
         if self.probe.kind == "log_probability":
@@ -132,7 +133,7 @@ def _geometry(model: Model, batch: ConditionedBatch, edits: Edits, nodes: Tensor
     if not edits:
         return torch.ones(len(nodes), 2, device=nodes.device)
     after_edits = HookPoint(max(edit.hook.block for edit in edits))
-    measured = batch.run(edits, partial(model.residual_hook, after_edits))[1]
+    measured = batch.run(edits, partial(attached, model, after_edits))[1]
     assert measured is not None
     edited = measured[nodes, EDITED, None]
     return torch.where(edited > 0, measured[nodes][:, [RATIO, COSINE]] / edited, 1)
