@@ -1,15 +1,17 @@
 """Finds the models and SAEs that claims name, once in a run, and asks consent for code that comes with them."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
-from octopus_check.backend import model_files
+from octopus_check.backend import model_files, sae_files
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.protocol import Backend
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, Outcomes, explained
 from octopus_check.common.options import Options
-from octopus_check.datatypes.models import ModelSource, SaeSource
+from octopus_check.datatypes.models import HubSae, ModelSource, SaeSource
+from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import ModelSpec
 
 
@@ -17,19 +19,20 @@ class Sources:
     def __init__(self, options: Options, memo: Memo, backend: Callable[[], Backend]) -> None:
         self.options, self.memo, self._backend = options, memo, backend
         self._models = Outcomes[object, ModelSource]()
-        self._saes: dict[object, SaeSource] = {}
+        self._saes = Outcomes[object, SaeSource]()
 
     def refresh(self) -> None:
-        self._models, self._saes = Outcomes(), {}
+        self._models, self._saes = Outcomes(), Outcomes()
 
     def require_unchanged(self, source: ModelSource | SaeSource) -> None:
         """Files are hashed before they are loaded. What was saved in between must not be cached under the old key."""
         if isinstance(source, ModelSource):
             files = model_files.files_of(Path(source.folder), source.trust_remote_code)
             hashed, present = source.files, model_files.folder_digest(files, self.memo)
+        elif source.commit is None:
+            hashed, present = source.version, sae_files.folder_version(Path(source.location), self.memo)
         else:
-            location = source.location if source.id else Path(source.location)
-            hashed, present = source.version, self._sae_version(location, source.id or "")
+            return  # it was read at its commit
         if present != hashed:
             raise ClaimError(f"the files of {source.name} changed during the run; run it again")
 
@@ -45,25 +48,24 @@ class Sources:
     def model_of(self, spec: ModelSpec) -> ModelSource:
         return self.model(spec.location, spec.revision, spec.dtype, spec.trust_remote_code)
 
-    def sae(self, location: str | Path, sae_id: str | None = None) -> SaeSource:
+    def sae(self, location: str | Path, sae_id: str | None = None, revision: str | None = None) -> SaeSource:
         """A folder if `location` is a Path, else a release or a hub repository."""
-        if (location, sae_id) not in self._saes:
-            self._saes[location, sae_id] = SaeSource(str(location), sae_id, self._sae_version(location, sae_id or ""))
-        return self._saes[location, sae_id]
+        return self._saes.of((location, sae_id, revision), lambda: self._find_sae(location, sae_id or "", revision))
 
-    def _sae_version(self, location: str | Path, sae_id: str) -> str:
+    def sae_of(self, spec: SaeSpec) -> SaeSource:
+        assert spec.location is not None
+        return self.sae(spec.location, spec.id, spec.revision)
+
+    def _find_sae(self, location: str | Path, sae_id: str, revision: str | None) -> SaeSource:
         if isinstance(location, Path):
-            if not (location / "cfg.json").is_file():
-                raise ClaimError(f"cannot load SAE {location}: it is not a folder with a cfg.json")
-            # sparsify names the hook point by the folder.
-            return digest(
-                location.name,
-                model_files.folder_digest(model_files.matching(location, model_files.SAE_FILES), self.memo),
-            )
-        parts = ("SAE repository", location, sae_id)
-        repository = self.memo.value(location, parts, lambda: self._backend().sae_repository(location, sae_id))
+            return SaeSource(str(location), None, sae_files.folder_version(location, self.memo))
+        parts = ("SAE on the hub", location, sae_id)
+        hub = HubSae(
+            **self.memo.value(location, parts, lambda: asdict(self._backend().sae_repository(location, sae_id)))
+        )
         with explained(f"cannot get SAE {location} {sae_id}"):
-            return digest(location, sae_id, model_files.snapshot(repository, None, (".gitattributes",)).name)
+            commit = sae_files.commit_of(hub, revision)
+        return SaeSource(location, sae_id, digest(location, sae_id, commit), hub, commit)
 
     def local_version(self, model: ModelSpec) -> str | None:
         """The digest of a model's folder, or None for a hub model or a folder with no weights."""

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from octopus_check.datatypes.decoders import StoredDecoder
 from octopus_check.datatypes.hook_points import HookPoint
 
 Tokens = tuple[int, ...]
@@ -33,12 +34,27 @@ class ModelFacts:
 
 
 @dataclass(frozen=True)
+class HubSae:
+    """Where an SAE is on the hub."""
+
+    repository: str
+    path: str
+    kind: str = "model"  # of the repository
+    loader: str | None = None  # sae-lens's name for the format; None if only the files can tell
+    revision: str | None = None  # where sae-lens's registry pins one
+    release: str | None = None  # with `id`, its name in the registry if it is listed
+    id: str | None = None
+
+
+@dataclass(frozen=True)
 class SaeSource:
     """A folder (no `id`), or a release of sae-lens's registry or a hub repository (with `id`)."""
 
     location: str
     id: str | None
     version: str  # changes whenever the files may have
+    hub: HubSae | None = None
+    commit: str | None = None
 
     @property
     def name(self) -> str:
@@ -49,7 +65,7 @@ class SaeSource:
 class SaeFacts:
     """What an SAE's files say of it. What they leave out is None."""
 
-    REVISION: ClassVar[int] = 2  # raise it whenever the facts of the same files would come out differently
+    REVISION: ClassVar[int] = 3  # raise it whenever the facts of the same files would come out differently
 
     hook: HookPoint  # where it reads
     width: int
@@ -57,16 +73,23 @@ class SaeFacts:
     weights: str
     output_hook: HookPoint  # where its decoder writes, which differs from `hook` only for a transcoder
     output_width: int
-    encodes: bool = True  # False where it expects rescaled inputs, and its files do not hold the factor
+    encoding_fault: str | None = None  # why only its decoder can be used
     context_size: int | None = None  # of the texts that it was trained on, in tokens
     prepend_bos: bool | None = None
-    model_name: str | None = None
+    model_name: str | None = None  # of the model that it was trained on, never an alias
     neuronpedia_id: str | None = None
+    decoder: StoredDecoder | None = None
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "SaeFacts":
         """The inverse of `asdict`."""
-        return cls(**stored | {name: HookPoint(**stored[name]) for name in ("hook", "output_hook")})
+        parts: dict[str, Any] = {name: HookPoint(**stored[name]) for name in ("hook", "output_hook")}
+        parts["decoder"] = stored["decoder"] and StoredDecoder(**stored["decoder"])
+        return cls(**stored | parts)
+
+    @property
+    def encodes(self) -> bool:
+        return self.encoding_fault is None
 
     @property
     def is_transcoder(self) -> bool:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,40 +9,27 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from octopus_check.common.errors import ClaimError, explained
-from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeFacts, SaeSource
+from octopus_check.engine import sae_loading, sae_registry
+from octopus_check.engine.decoder_files import find_decoder
+
+hub_repository = sae_registry.find_usable
 
 
-def hub_repository(release: str, sae_id: str) -> str:
-    from sae_lens.loading.pretrained_saes_directory import get_repo_id_and_folder_name
-
-    with explained(f"cannot find SAE {release} {sae_id}"):
-        repository: str = get_repo_id_and_folder_name(release, sae_id)[0]
-    if "/" not in repository:
-        raise ClaimError(f"SAE release {release!r} is neither in sae-lens's registry nor a hub repository (owner/name)")
-    return repository
-
-
-def _load(source: SaeSource) -> Any:
-    # sae-lens takes seconds to import, and sweeps whose directions are cached do without it.
-    from sae_lens import SAE
-    from sae_lens.loading import pretrained_sae_loaders as loaders
-
-    if source.id is not None:
-        return SAE.from_pretrained(source.location, source.id, dtype="float32")
-    sparsify = (Path(source.location) / "sae.safetensors").exists()
-    converter = loaders.sparsify_disk_loader if sparsify else loaders.sae_lens_disk_loader
-    return SAE.load_from_disk(source.location, dtype="float32", converter=converter)
+def _encoding_fault(config: Any) -> str | None:
+    if config.architecture() == "temporal":
+        return "is temporal: a token's features depend on all earlier tokens, and here each token is encoded alone"
+    if config.normalize_activations == "expected_average_only_in":
+        return "expects rescaled inputs, and its files do not hold the factor"
+    return None
 
 
 class Sae:
     def __init__(self, source: SaeSource) -> None:
-        with explained(f"cannot load SAE {source.name}"):
-            self.network = _load(source).eval().requires_grad_(False)
+        self._loaded = sae_loading.load(source)
+        self.network = self._loaded.network
         metadata = self.network.cfg.metadata
-        self.hook = HookPoint.named(metadata.hook_name)
-        self.output_hook = HookPoint.named(metadata.hook_name_out) if metadata.hook_name_out else self.hook
+        self.hook, self.output_hook = sae_loading.hook_points(metadata)
         self.centred = bool((metadata.model_from_pretrained_kwargs or {}).get("center_writing_weights"))
 
     def facts(self) -> SaeFacts:
@@ -53,7 +39,6 @@ class Sae:
         weights = hashlib.sha256(repr((sorted(settings.items()), self.centred)).encode())
         for _, tensor in sorted(self.network.state_dict().items()):
             weights.update(tensor.cpu().contiguous().numpy())
-        encodes = config.normalize_activations != "expected_average_only_in"
         return SaeFacts(
             hook=self.hook,
             width=config.d_in,
@@ -61,11 +46,12 @@ class Sae:
             weights=weights.hexdigest(),
             output_hook=self.output_hook,
             output_width=self.network.W_dec.shape[-1],
-            encodes=encodes,
+            encoding_fault=_encoding_fault(config),
             context_size=config.metadata.context_size,
             prepend_bos=config.metadata.prepend_bos,
-            model_name=config.metadata.model_name,
+            model_name=sae_registry.hub_name(config.metadata.model_name),
             neuronpedia_id=config.metadata.neuronpedia_id,
+            decoder=find_decoder(self.network.W_dec.cpu().numpy(), self._loaded.files, self._loaded.input_scale),
         )
 
     def decoder_row(self, feature: int) -> NDArray[np.float32]:

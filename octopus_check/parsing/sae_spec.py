@@ -3,15 +3,23 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import TypeAdapter, ValidationError, model_validator
 
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import Local
-from octopus_check.parsing.values import Index
+from octopus_check.parsing.values import Index, Text
+
+
+def _is_a_boolean(text: str) -> bool:
+    try:
+        TypeAdapter(bool).validate_python(text.strip())
+    except ValidationError:
+        return False
+    return True
 
 
 class SaeSpec(Closed):
-    """A sparse autoencoder on the residual stream. A bare value is its `path`."""
+    """A sparse autoencoder or a transcoder. A bare value is its `path`."""
 
     shorthand = "path"
     path: Local | None = None
@@ -19,7 +27,11 @@ class SaeSpec(Closed):
     release: str | None = None
     """A release in sae-lens's registry, or a hub repository."""
     id: str | None = None
-    """The SAE within the release."""
+    """The SAE's id in the release, or its path in the repository."""
+    revision: str | None = None
+    """The hub commit, tag or branch."""
+    other_model: Text | None = None
+    """Why an SAE that was made for another model is used on this one. Reports print it."""
     layer: Index | None = None
     """Alone: no SAE, only the block to steer after."""
 
@@ -27,6 +39,16 @@ class SaeSpec(Closed):
     def _one_source(self) -> Self:
         if self.given("path", "release", "id", "layer") not in (["path"], ["release", "id"], ["layer"]):
             raise Invalid("give either `path`, or `release` and `id`, or `layer` alone")
+        if self.revision is not None and self.release is None:
+            raise Invalid("this is for an SAE on the hub, with `release` and `id`", "revision")
+        return self
+
+    @model_validator(mode="after")
+    def _other_model_is_a_reason(self) -> Self:
+        if self.other_model and self.layer is not None:
+            raise Invalid("with `layer` alone there is no SAE", "other_model")
+        if self.other_model and _is_a_boolean(self.other_model):
+            raise Invalid("give the reason why this SAE is used on another model, or leave this out", "other_model")
         return self
 
     @property
@@ -35,4 +57,6 @@ class SaeSpec(Closed):
 
     @property
     def name(self) -> str:
-        return self.path.name if self.path else " ".join(filter(None, (self.release, self.id)))
+        if self.path:
+            return self.path.name
+        return " ".join(filter(None, (self.release, self.id, self.revision and f"at {self.revision}")))
