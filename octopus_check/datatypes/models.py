@@ -16,12 +16,22 @@ class ModelSource:
     """A model's files on disk, with the digests that identify them."""
 
     name: str
-    folder: str
+    folder: str  # holds the tokenizer, and the weights unless there is a `base`
     dtype: str
     weights: str  # weights, architecture and vocabulary: all that turns tokens into a completion
     files: str  # those, the chat template and the generation defaults
     commit: str | None = None  # for a model from the hub
     trust_remote_code: bool = False
+    adapter: str | None = None  # the folder of a LoRA adapter
+    base: str | None = None  # the folder of the model that it adapts, where that is another
+
+    @property
+    def weights_folder(self) -> str:
+        return self.base or self.folder
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        return (self.adapter, self.base) if self.adapter and self.base else (self.folder,)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,10 @@ WAY_OUT = "If you mean to use it on this model, say why with `other_model: REASO
 
 
 def _name_of(model: ModelSource) -> ModelName:
-    return ModelName.parse(model.name) if model.commit else ModelName.of_folder(model.folder)
+    """A LoRA adapter counts as the model that it adapts."""
+    if model.commit and not model.base:
+        return ModelName.parse(model.name)
+    return ModelName.of_folder(model.weights_folder)
 
 
 def has_learnt(found: Reconstruction) -> bool:
