@@ -1,0 +1,83 @@
+"""A model hub on loopback, which serves folders as the commits of repositories."""
+
+import hashlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import huggingface_hub.constants
+import huggingface_hub.hf_api
+import pytest
+
+FIRST, SECOND = "a" * 40, "b" * 40
+INFO = re.compile(r"/api/(?:models/|(datasets/))([^/]+/[^/]+)(?:/revision/(.+))?")
+FILE = re.compile(r"/(datasets/)?([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def reply(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def do_GET(self):
+        hub, path = self.server.hub, unquote(urlsplit(self.path).path)
+        hub.requests.append(path)
+        match = INFO.fullmatch(path) or FILE.fullmatch(path)
+        repository = match and (match[1] or "") + match[2]
+        if repository not in hub.refs:
+            return self.reply(404, X_Error_Code="RepoNotFound")
+        if (commit := hub.refs[repository].get(match[3] or "main")) is None:
+            return self.reply(404, X_Error_Code="RevisionNotFound")
+        if match.re is INFO:
+            return self.reply(200, json.dumps({"id": match[2], "sha": commit}).encode())
+        if not (file := hub.root / repository / commit / match[4]).is_file():
+            return self.reply(404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
+        body = file.read_bytes()
+        return self.reply(200, body, X_Repo_Commit=commit, ETag=f'"{hashlib.sha256(body).hexdigest()}"')
+
+    do_HEAD = do_GET
+
+
+class Hub:
+    def __init__(self, root):
+        self.root, self.refs, self.requests = root, {}, []
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.server.hub = self
+        self.address = f"http://127.0.0.1:{self.server.server_port}"
+        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def folder(self, repository, path="", commit=FIRST, ref="main"):
+        """A folder to write files in. A dataset's repository starts with `datasets/`."""
+        self.refs.setdefault(repository, {}).update({ref: commit, commit: commit})
+        (folder := self.root / repository / commit / path).mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def stop(self):
+        self.server.shutdown()
+        self.server.server_close()
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    hub = Hub(tmp_path / "served")
+    settings = {
+        "ENDPOINT": hub.address,
+        "HUGGINGFACE_CO_URL_TEMPLATE": hub.address + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_CACHE": str(tmp_path / "hub"),
+        "HF_HUB_OFFLINE": False,
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+    }
+    for name, value in settings.items():
+        monkeypatch.setattr(huggingface_hub.constants, name, value)
+    monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", hub.address)
+    yield hub
+    hub.stop()
