@@ -79,7 +79,9 @@ def llama_scope(hub):
 
 def llama_scope_r1(hub):
     folder = hub.folder("fnlp/Llama-Scope-R1-Distill", "800M-Slimpajama-0-OpenR1-Math-220k/L0R")
-    write(folder / "config.json", {"d_model": WIDTH, "expansion_factor": 2, "hook_point_in": "blocks.0.hook_resid_post"})
+    write(
+        folder / "config.json", {"d_model": WIDTH, "expansion_factor": 2, "hook_point_in": "blocks.0.hook_resid_post"}
+    )
     save_file(LINEAR_LAYERS | {"log_jumprelu_threshold": torch.zeros(FEATURES)}, folder / "sae_weights.safetensors")
     return "llama_scope_r1_distill", "l0r_800m_slimpajama"
 
@@ -114,7 +116,9 @@ def qwen_transcoder(hub):
 def befond(hub):
     run = "gemma-2-2b/layer-12/width-16384/seed-0/run-ed33ac77"
     repository = "datasets/principled-adaptation-lab/befond-checkpoints"
-    checkpoints, arrays = (hub.folder(repository, f"{run}/{x}", BEFOND_COMMIT) for x in ("checkpoints", "normalization"))
+    checkpoints, arrays = (
+        hub.folder(repository, f"{run}/{x}", BEFOND_COMMIT) for x in ("checkpoints", "normalization")
+    )
     model = {"input_dim": WIDTH, "num_latents": FEATURES, "inference_integrator": "etd1"}
     write(arrays.parent / "config.json", {"model": model, "evaluation": {"steps": 2}})
     scales = 2.0 ** (np.arange(WIDTH) % 3)

@@ -109,7 +109,9 @@ def test_files_that_were_deleted_from_the_hubs_cache_are_fetched_again(hub, tmp_
     name = sae_formats.sparsify(hub)
     for feature in (1, 2):
         with fresh_runtime(tmp_path / "cache") as runtime:
-            assert np.array_equal(runtime.backend.direction(runtime.sources.sae(*name), feature), unit(DECODER[feature]))
+            assert np.array_equal(
+                runtime.backend.direction(runtime.sources.sae(*name), feature), unit(DECODER[feature])
+            )
         shutil.rmtree(tmp_path / "hub")
 
 
@@ -154,7 +156,8 @@ def test_the_commit_is_in_the_origin_and_another_revision_makes_the_lock_stale(l
     live.run(update_lock=True)
     hub.stop()
     origin = live.result(evidence="lock").origins["s"]
-    assert origin.sae_commits == {"someone/saes small at v1": FIRST}
+    assert origin.sae == "someone/saes small at v1"
+    assert origin.sae_commits == {"someone/saes small": FIRST}
     live.configure(sae=sae | {"revision": SECOND})
     assert "is stale" in live.error(evidence="lock")
 

@@ -1,11 +1,14 @@
 """Whether an SAE was made for the model that a study uses it on. Many models share a width, so that cannot tell."""
 
+from collections.abc import Iterable
+
 from octopus_check.backend.model_names import ModelName, are_one_model
 from octopus_check.backend.reconstruction import LEAST_LEARNT, NEARLY_EXACT
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import ModelSource, Reconstruction, SaeSource
 from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.parsing.settings import Setup
 
 WAY_OUT = "If you mean to use it on this model, say why with `other_model: REASON` under `sae`"
 
@@ -41,3 +44,9 @@ def require_made_for(spec: SaeSpec, sae: SaeSource, model: ModelSource, runtime:
             f"{made_for}, and model {model.name} seems to be another: the SAE explains {found.explained:.0%} of its "
             f"variance, and {found.shuffled:.0%} with the coordinates shuffled. {WAY_OUT}"
         )
+
+
+def reasons_for_other_models(setups: Iterable[Setup]) -> list[str]:
+    """A sentence for each SAE that the study says it uses on another model than its own."""
+    saes = [setup.sae for setup in setups if setup.sae and setup.sae.other_model]
+    return list(dict.fromkeys(f"SAE {sae.name} is used on another model: {sae.other_model}" for sae in saes))
