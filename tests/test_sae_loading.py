@@ -299,7 +299,7 @@ def test_an_sae_of_another_model_needs_a_reason_which_reports_print(live, qwen, 
     live.configure(sae={"path": sae, "other_model": "a control for transfer"})
     for report in (live.run(update_lock=True), live.run(evidence="lock")):
         assert report.checks[0].verdict != "error"
-        for text in (markdown(report), str(list(summary(report))), str(report.checks[0].notes)):
+        for text in (markdown(report), str(list(summary(report))), str(report.checks[0].other_models)):
             assert "a control for transfer" in text
     live.configure(sae=sae)
     assert "is stale" in live.error(evidence="lock")
