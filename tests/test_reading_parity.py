@@ -84,8 +84,7 @@ def assert_parity(engine, source, edits, tolerance, sae=None):
             unsteered = predictions(network, passage, {})
             expected = (unsteered.exp() * (unsteered - steered)).sum(-1)
             np.testing.assert_allclose(divergences[index], expected, atol=tolerance)
-    second_tokens = {round(float(values[1]), 3) for values in together[1 :: len(TEXTS)]}
-    assert len(second_tokens) == len(edits)
+    assert len({round(float(values.sum()), 3) for values in together[1 :: len(TEXTS)]}) == len(edits)
     return network
 
 
