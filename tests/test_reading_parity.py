@@ -121,7 +121,8 @@ def test_smollm_and_its_sae(runtime):
     for passage, values in zip(passages, found, strict=True):
         with reference.hooked(network, plain_changes(passage)):
             states = reference.residual(network, passage.tokens, 18)[passage.start :]
-        np.testing.assert_allclose(values[:, :-1], sae.encode(states).detach(), rtol=1e-3, atol=1e-2)
+        rounding = 1e-5 * float(states.norm(dim=-1).max())
+        np.testing.assert_allclose(values[:, :-1], sae.encode(states).detach(), rtol=1e-4, atol=rounding)
         assert values[:, :-1].any()
 
 

@@ -16,6 +16,7 @@ from octopus_check.datatypes.models import SaeSource, Tokens
 from octopus_check.datatypes.requests import Edit
 from octopus_check.engine.batch import MOST_LOST
 from octopus_check.engine.model import FAST_ARCHITECTURES, Model
+from octopus_check.engine.parts import finite
 from octopus_check.engine.passes import Layout, Tap
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.steering import INTENDED, LOST, VISITS, Steering
@@ -77,7 +78,7 @@ class ConditionedBatch:
             steering = Steering(self.model, _by_role(edits), self.saes)
             with steering.over_tokens(self._roles) as measured:
                 states = self.layout.nodes(tap)
-        self._require_effect(measured, len(steering.hooks))
+        self._require_effect(finite(measured, self.model), len(steering.hooks))
         return states, measured
 
     def _require_effect(self, measured: Tensor, hooks: int) -> None:
