@@ -7,7 +7,7 @@ from dataclasses import asdict
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.backend import reconstruction
+from octopus_check.backend import reconstruction, sae_files
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.passages import RECONSTRUCTION_TEXTS, REFERENCE_TEXTS
 from octopus_check.backend.protocol import Backend
@@ -87,7 +87,7 @@ class CachedBackend:
     def encoder_weights(self, model: ModelSource, sae: SaeSource) -> str:
         """What identifies the SAE's encoding. Whatever encodes needs it, so an SAE that is unfit is refused here."""
         if not (facts := self.sae_facts(sae)).encodes:
-            raise ClaimError(f"SAE {sae.name} expects rescaled inputs, and its files do not hold the factor")
+            raise ClaimError(f"SAE {sae.name} {facts.encoding_fault}. Its directions can still be added or ablated")
         if fault := reconstruction.fault(self.reconstruction(model, sae)):
             raise ClaimError(
                 f"SAE {sae.name} does not reconstruct model {model.name}, so it cannot clamp or rank features: {fault}"
@@ -101,8 +101,12 @@ class CachedBackend:
     def direction(self, sae: SaeSource, feature: int) -> NDArray[np.float64]:
         """A feature's unit decoder direction."""
         self.require_feature(sae, feature)
-        parts = ("decoder", sae.version, feature)
-        row = np.array(self.memo.value(sae.location, parts, lambda: self.inner.decoder_row(sae, feature).tolist()))
+
+        def compute() -> object:
+            stored = sae_files.stored_row(sae, self.sae_facts(sae).decoder, feature, self.memo)
+            return (self.inner.decoder_row(sae, feature) if stored is None else stored).tolist()
+
+        row = np.array(self.memo.value(sae.location, ("decoder", sae.version, feature), compute))
         return unit(row, f"the decoder direction of feature {feature}")
 
     def mean_nll(self, model: ModelSource, exchanges: Sequence[Exchange]) -> list[float]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from octopus_check.backend.feature_protocol import FeatureBackend
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import (
+    HubSae,
     Messages,
     ModelFacts,
     ModelSource,
@@ -66,7 +67,9 @@ class Backend(Protocol):
 
     def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], hook: HookPoint) -> float: ...
 
-    def sae_repository(self, release: str, sae_id: str) -> str: ...
+    def sae_repository(self, release: str, sae_id: str) -> HubSae: ...
+
+    def pickled_tensors(self, name: str, content: bytes) -> dict[str, NDArray[np.float64]]: ...
 
     def sae_facts(self, sae: SaeSource) -> SaeFacts: ...
 

@@ -19,9 +19,11 @@ from octopus_check.engine.decode import Decoder
 from octopus_check.engine.decoder_norms import decoder_norms
 from octopus_check.engine.features import FeatureEngine
 from octopus_check.engine.model import Model, pick_device, read_facts
+from octopus_check.engine.pickles import pickled_tensors
 from octopus_check.engine.probes import Reader
 from octopus_check.engine.prompts import Tokenizer
-from octopus_check.engine.saes import Sae, hub_repository
+from octopus_check.engine.sae_registry import find_usable
+from octopus_check.engine.saes import Sae
 
 Loaded = TypeVar("Loaded")
 
@@ -29,7 +31,8 @@ Loaded = TypeVar("Loaded")
 class Engine:
     """Holds one model at a time, and the small reference model beside it."""
 
-    sae_repository = staticmethod(hub_repository)
+    sae_repository = staticmethod(find_usable)
+    pickled_tensors = staticmethod(pickled_tensors)
 
     def __init__(
         self,
