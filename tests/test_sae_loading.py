@@ -194,7 +194,7 @@ def test_an_sae_at_the_root_of_a_repository(runtime, hub):
     [
         ("mntss-gemma-2-2b-2.5m-clt-as-per-layer", "layer_3", "cross-layer transcoder"),
         ("google/gemma-scope-2-1b-pt", "clt/width_262k_l0_big/params_layer_3", "cross-layer transcoder"),
-        ("gpt2-small-res-jb", "blocks.2.hook_resid_post", "has no id .* Did you mean 'blocks.2.hook_resid_pre'"),
+        ("gpt2-small-res-jb", "blocks.2.hook_resid_post", "has no id .* Did you mean .*'blocks.2.hook_resid_pre'"),
         ("gpt2-small-res-bj", "blocks.2.hook_resid_pre", "is neither .* Did you mean 'gpt2-small-res-jb'"),
     ],
 )
