@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.passages import REFERENCE_TEXTS
 from octopus_check.engine.steering import Steering
-from octopus_check.evidence.edits import random_direction
+from octopus_check.evidence.directions import random_direction
 from tests import reference, tiny_models
 from tests.tiny_models import LAYER, WIDTH
 

@@ -72,7 +72,7 @@ def _apart(ablations: Sequence[Edit]) -> list[Edit]:
         removed = _vectors([earlier for earlier in kept if _meet(earlier, edit)])
         rest = orthonormal(_vectors([edit]), removed).astype(np.float32) if removed else edit.vectors
         if len(rest):
-            kept.append(replace(edit, vectors=rest))
+            kept.append(replace(edit, vectors=rest, fitted_on="") if removed else edit)
     return kept
 
 

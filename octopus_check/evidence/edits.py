@@ -1,24 +1,28 @@
 """A sweep's interventions, as the edits that the engine applies."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from octopus_check.backend.cached import unit
 from octopus_check.backend.runtime import Runtime
+from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.requests import Edit
-from octopus_check.evidence.combining import Direction, cancel, combined, orthonormal
+from octopus_check.evidence.combining import Direction, combined, orthonormal
+from octopus_check.evidence.directions import Directions, DirectionSource, drawn_features
+from octopus_check.evidence.feature_choice import SaeInModel
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.evidence.vectors import read_vector
+from octopus_check.evidence.sae_models import require_made_for
 from octopus_check.parsing.settings import Setup
 from octopus_check.studies.claims import Sweep
 from octopus_check.studies.sweeps import Intervention
 
-RANDOM_DIRECTIONS = 7  # keeps this stream apart from any other use of the seed
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -26,7 +30,7 @@ def sae_of(setup: Setup, runtime: Runtime, model: ModelSource | None = None) -> 
     """The setup's SAE. It may have been trained on another model (a base model, say), but not on another width."""
     if setup.sae is None or setup.sae.location is None:
         raise ClaimError("this needs an `sae`, here or in octopus.yaml")
-    sae = runtime.sources.sae(setup.sae.location, setup.sae.id)
+    sae = runtime.sources.sae_of(setup.sae)
     facts = runtime.backend.sae_facts(sae)
     if model and facts.width != (width := runtime.backend.facts(model).width):
         raise ClaimError(f"SAE {setup.sae.name} has width {facts.width}, but model {model.name} has width {width}")
@@ -36,6 +40,7 @@ def sae_of(setup: Setup, runtime: Runtime, model: ModelSource | None = None) -> 
         )
     if model:
         _require_hook(facts.hook, model, runtime)
+        require_made_for(setup.sae, sae, model, runtime)
     return sae
 
 
@@ -55,17 +60,14 @@ def _require_hook(hook: HookPoint, model: ModelSource, runtime: Runtime) -> None
         raise ClaimError(f"layer {hook.layer} is out of range: model {model.name} has blocks 0 to {count - 1}")
 
 
-def random_direction(seed: int, index: int, width: int) -> Direction:
-    return unit(np.random.default_rng([RANDOM_DIRECTIONS, seed, index]).standard_normal(width), "a random direction")
-
-
 class Steered:
     """One intervention, resolved against a model."""
 
-    def __init__(self, spec: Intervention, setup: Setup, model: ModelSource, runtime: Runtime, inputs: Inputs) -> None:
+    def __init__(
+        self, spec: Intervention, setup: Setup, sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs
+    ) -> None:
         self.spec, self.model, self.runtime = spec, model, runtime
-        self.seed, self.width = setup.seed, runtime.backend.facts(model).width
-        needs_sae = spec.features or (not spec.layers and setup.stated_layer is None)
+        needs_sae = spec.has_features or (not spec.layers and setup.stated_layer is None)
         self.sae = sae_of(setup, runtime, model) if needs_sae else None
         own_hook = runtime.backend.sae_facts(self.sae).hook if self.sae else HookPoint(setup.stated_layer or 0)
         self.hooks = sorted(map(HookPoint, spec.layers)) if spec.layers else [own_hook]
@@ -74,63 +76,125 @@ class Steered:
         self.scales = [
             runtime.backend.residual_norm(model, hook) if spec.scale == "residual" else 1.0 for hook in self.hooks
         ]
-        self.weights = dict(sorted((spec.features or {}).items()))
-        self.directions = [runtime.backend.direction(self.sae, feature) for feature in self.weights if self.sae]
-        self.variance_explained = variance_explained(setup, runtime) if spec.mode == "clamp" else {}
-        if spec.vector:
-            stored = read_vector(spec.vector, self.width, inputs)
-            scaled = unit(stored, f"the vector {spec.vector.file.name}")
-            self.directions = [scaled if spec.vector.normalize or spec.scale == "residual" else stored]
+        self.source = DirectionSource(spec, sweep, self.hooks, model, self.sae, runtime, inputs)
 
     def edits(self, coefficient: float, index: int) -> list[Edit]:
         if not coefficient and self.spec.mode != "clamp":
             return []
-        directions = self.directions or [random_direction(self.seed, index, self.width)]
         return [
-            self._edit(hook, coefficient * scale, directions)
+            self._edit(hook, coefficient * scale, self._scaled(self.source.at(hook, index)))
             for hook, scale in zip(self.hooks, self.scales, strict=True)
         ]
 
-    def _edit(self, hook: HookPoint, size: float, directions: list[Direction]) -> Edit:
-        edit, weights = Edit(hook, self.spec.mode, self.spec.positions), list(self.weights.values()) or [1.0]
+    def _scaled(self, along: Directions) -> Directions:
+        """With `scale: activation`, each weight in units of its feature's largest activation."""
+        if self.spec.scale != "activation":
+            return along
+        sae = self.source.sae
+        weights = np.multiply(along.weights, [sae.largest(feature) for feature in along.features])
+        if self.spec.mode == "add":  # the directions have unit length, and the decoder's own may not
+            weights *= sae.decoder_norms(along.features)
+        return replace(along, weights=weights.tolist())
+
+    def _edit(self, hook: HookPoint, size: float, along: Directions) -> Edit:
+        edit = Edit(hook, self.spec.mode, self.spec.positions)
         if self.spec.mode == "clamp":
-            assert self.sae is not None
-            levels, identity = (
-                tuple(size * weight for weight in weights),
-                self.runtime.backend.encoder_weights(self.model, self.sae),
-            )
-            return replace(edit, levels=levels, features=tuple(self.weights), sae=self.sae, sae_weights=identity)
+            return _clamping(edit, along.features, [size * weight for weight in along.weights], self.source)
         if self.spec.mode == "ablate":
-            return replace(edit, levels=(size,), vectors=orthonormal(directions).astype(np.float32))
-        terms = [weight * each for weight, each in zip(weights, directions, strict=True)]
-        if cancel(terms):
-            features = ", ".join(map(str, self.weights))
-            raise ClaimError(f"steering would not take effect: with these weights, features {features} cancel")
-        return replace(edit, vectors=_added(size * sum(terms, np.zeros(self.width))))
+            return _ablating(replace(edit, levels=(size,)), along)
+        return _adding(edit, size * along.total(), along)
 
 
-def _added(vector: Direction) -> NDArray[np.float32]:
+class Matched:
+    """A sweep's own directions, applied where and as strongly as another sweep applies its own."""
+
+    def __init__(self, sweep: Sweep, like: Steered, inputs: Inputs) -> None:
+        self.like, self.spec, self.hooks = like, like.spec, like.hooks
+        sae = sae_of(sweep.setup, like.runtime, like.model) if sweep.spec.has_features else None
+        self.source = DirectionSource(sweep.spec, sweep, like.hooks, like.model, sae, like.runtime, inputs)
+        if sae and not like.spec.layers and [own := like.runtime.backend.sae_facts(sae).hook] != like.hooks:
+            raise ClaimError(
+                f"sweep {sweep.name!r} has features of an SAE {own}, but the sweep that it matches steers "
+                f"{like.hooks[0]}. Give it an `sae` for that place, or `coefficients` of its own"
+            )
+
+    def edits(self, coefficient: float, index: int) -> list[Edit]:
+        return [self._like(edit, np.sign(coefficient), index) for edit in self.like.edits(coefficient, 0)]
+
+    def _like(self, edit: Edit, sign: float, index: int) -> Edit:
+        along = self.source.at(edit.hook, index)
+        if edit.mode == "clamp":
+            return _clamping(edit, along.features, self._levels(edit, sign, along), self.source)
+        if edit.mode == "ablate":
+            return _ablating(edit, along)
+        heading = along.vectors[0] if along.weights == [1.0] else unit(along.total(), "the sum of the features")
+        return _adding(edit, sign * heading * _length(edit), along)
+
+    def _levels(self, edit: Edit, sign: float, along: Directions) -> list[float]:
+        """Those at which the features write as much as the other sweep's do. Their decoders' norms may differ."""
+        written = np.multiply(edit.levels, self.like.source.sae.decoder_norms(edit.features))
+        if not self.source.sweep.spec.random_features:  # which stand for the other's features one by one
+            written = sign * math.hypot(*written) * np.divide(along.weights, math.hypot(*along.weights))
+        return [float(level) for level in written / self.source.sae.decoder_norms(along.features)]
+
+
+def _clamping(edit: Edit, features: tuple[int, ...], levels: list[float], source: DirectionSource) -> Edit:
+    identity = source.runtime.backend.encoder_weights(source.model, source.sae.sae)
+    return replace(edit, levels=tuple(levels), features=features, sae=source.sae.sae, sae_weights=identity)
+
+
+def _ablating(edit: Edit, along: Directions) -> Edit:
+    return replace(edit, vectors=orthonormal(along.vectors).astype(np.float32), fitted_on=along.fitted_on)
+
+
+def _adding(edit: Edit, vector: Direction, along: Directions) -> Edit:
     if np.abs(vector).max() > LARGEST:
         raise ClaimError("the coefficient is so large that the steering vector is non-finite")
     if not (added := vector.astype(np.float32)).any():
         raise ClaimError("steering would not take effect: the vector to add is zero")
-    return added[None]
+    fitted_on = along.fitted_on and digest(along.fitted_on, _rounded(_signed_length(vector, along)))
+    return replace(edit, vectors=added[None], fitted_on=fitted_on)
+
+
+def _signed_length(vector: Direction, along: Directions) -> float:
+    return math.copysign(np.linalg.norm(vector), vector @ along.vectors[0])
+
+
+def _length(edit: Edit) -> float:
+    length = float(np.linalg.norm(edit.vectors.astype(np.float64)))
+    return _rounded(length) if edit.fitted_on else length
+
+
+def _rounded(length: float) -> float:
+    return float(f"{length:.6g}")
 
 
 class SweepEdits:
     def __init__(self, sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs) -> None:
-        self.sweep, self.runtime = sweep, runtime
-        self.parts = [Steered(*each, model, runtime, inputs) for each in sweep.interventions]
+        self.sweep, self.model, self.runtime = sweep, model, runtime
+        steered = [Steered(*each, sweep.matched or sweep, model, runtime, inputs) for each in sweep.interventions]
+        self.parts: Sequence[Steered | Matched] = [Matched(sweep, steered[0], inputs)] if sweep.matched else steered
         self._edits: dict[tuple[float, int], tuple[Edit, ...]] = {}
 
     def at(self, coefficient: float, index: int = 0) -> tuple[Edit, ...]:
         if (coefficient, index) not in self._edits:
-            edits = combined([edit for part in self.parts for edit in part.edits(coefficient, index)], self.runtime)
-            if self.sweep.matched:
-                direction = np.sign(coefficient) * random_direction(self.sweep.setup.seed, index, self.parts[0].width)
-                edits = [replace(edit, vectors=_added(direction * _length(edit))) for edit in edits]
-            self._edits[coefficient, index] = tuple(edits)
+            edits = [edit for part in self.parts for edit in part.edits(coefficient, index)]
+            self._edits[coefficient, index] = tuple(combined(edits, self.runtime))
         return self._edits[coefficient, index]
+
+    @cached_property
+    def features(self) -> tuple[int, ...]:
+        """Those of `each_feature` or `random_features`, in the order of the directions; otherwise none."""
+        if not (self.sweep.spec.each_feature or self.sweep.spec.random_features):
+            return ()
+        if self.parts:
+            return self.parts[0].source.drawn
+        sae = sae_of(self.sweep.setup, self.runtime, self.model)
+        return drawn_features(self.sweep, SaeInModel(self.runtime.backend, self.model, sae))
+
+    def feature(self, direction: int) -> int | None:
+        """A cell's own feature, in a sweep with `each_feature`."""
+        return self.features[direction] if self.sweep.spec.each_feature else None
 
     @property
     def layers(self) -> tuple[int, ...]:
@@ -139,18 +203,20 @@ class SweepEdits:
     @property
     def variance_explained(self) -> dict[str, float]:
         """Of each SAE that encodes, by its name."""
-        return {name: share for part in self.parts for name, share in part.variance_explained.items()}
+        sweep = self.sweep
+        setups = [
+            each.setup for each in sweep.interventions if each.spec.mode == "clamp" or each.spec.scale == "activation"
+        ]
+        if sweep.spec.draws_features or (sweep.matched and sweep.steering.mode == "clamp"):
+            setups.append(sweep.setup)
+        return {name: share for setup in setups for name, share in variance_explained(setup, self.runtime).items()}
 
     def norm(self, coefficient: float) -> float | None:
-        """The length of all that is added, or None if the change depends on the residual."""
-        if any(part.spec.mode != "add" for part in self.parts):
+        """The length of all that is added, or None if the change depends on the residual or on the feature."""
+        if self.sweep.size_varies or any(part.spec.mode != "add" for part in self.parts):
             return None
         by_layer = [
             sum(edit.vectors.astype(float) for edit in self.at(coefficient) if edit.hook.layer == layer)
             for layer in self.layers
         ]
-        return float(f"{np.sqrt(sum(np.square(vector).sum() for vector in by_layer)):.6g}")
-
-
-def _length(edit: Edit) -> float:
-    return float(np.linalg.norm(edit.vectors.astype(np.float64)))
+        return _rounded(np.sqrt(sum(np.square(vector).sum() for vector in by_layer)))

@@ -20,7 +20,7 @@ from octopus_check.parsing.yaml_file import KeyPath, YamlFile
 from octopus_check.studies.conditions import stated_conditions
 from octopus_check.studies.documents import ClaimFile
 from octopus_check.studies.prompts import BUILT_IN_SETS, built_in_prompts
-from octopus_check.studies.sweeps import DirectionKind, Intervention, SweepSpec
+from octopus_check.studies.sweeps import DIRECTION_KEYS, DirectionKind, Intervention, SweepSpec
 
 # A published set is fetched only when its text is needed, which judging from the lock is not.
 Prompts = tuple[Prompt, ...] | PublishedFile
@@ -33,6 +33,13 @@ class ResolvedIntervention(NamedTuple):
     setup: Setup
 
 
+class SteeredFeatures(NamedTuple):
+    """The features that a claim steers, which `random_features` must leave out."""
+
+    named: tuple[int, ...] = ()
+    sampled: tuple[tuple[int, int], ...] = ()  # the size and the seed of each `each_feature: {sample: N}`
+
+
 @dataclass(frozen=True, eq=False)
 class Sweep:
     name: str
@@ -41,12 +48,15 @@ class Sweep:
     prompts: dict[str, Prompts]
     registry: MetricRegistry  # the metrics that can be named for it
     matched: "Sweep | None" = None
+    fitting_sets: dict[str, Prompts] = field(default_factory=dict)  # those that its mean differences name
+    steered_features: SteeredFeatures = field(default_factory=SteeredFeatures)
 
     @cached_property
     def coefficients(self) -> tuple[float, ...]:
-        if self.matched:
-            return tuple(coefficient for coefficient in self.matched.coefficients if coefficient)
-        return tuple(sorted(self.spec.coefficients or (0.0,)))
+        doses = sorted(self.steering.coefficients or (0.0,))
+        if self.direction_kind == "random":  # unsteered, all its directions would be one cell
+            return tuple(filter(self.edits_at, doses))
+        return tuple(doses)
 
     @property
     def generates(self) -> bool:
@@ -66,8 +76,25 @@ class Sweep:
         return "random" if self.directions else None
 
     @property
+    def directions_in_a_cell(self) -> int:
+        """How many it steers together. A control takes as many as the sweep that it matches."""
+        spec = self.steering if self.direction_kind == "random" else self.spec
+        return len(spec.features) if spec.features else 1
+
+    @property
+    def size_varies(self) -> bool:
+        """Whether one coefficient gives each of its directions another norm."""
+        by_activations = self.spec.scale == "activation" or self.spec.mode == "clamp"
+        return bool(self.directions) and by_activations
+
+    @property
+    def system(self) -> str | None:
+        """A sweep with `match` is prompted as the one that it matches is, so that only their directions differ."""
+        return self.spec.system or self.steering.system
+
+    @property
     def _steers_like(self) -> "Sweep":
-        """A random control with `match` steers as the sweep that it matches does, but for its direction."""
+        """A sweep with `match` steers as the sweep that it matches does, but for its direction."""
         return self.matched or self
 
     @property
@@ -90,6 +117,10 @@ class Sweep:
         return tuple(resolved)
 
     def steered_at(self, coefficient: float) -> bool:
+        """Whether there is any intervention, on the activations or by a system prompt."""
+        return self.edits_at(coefficient) or self.system is not None
+
+    def edits_at(self, coefficient: float) -> bool:
         """Clamping to 0 switches a feature off, which is not the baseline."""
         return bool(coefficient) or any(each.spec.mode == "clamp" for each in self.interventions)
 
@@ -111,10 +142,14 @@ class Sweep:
 
     def site(self, coefficients: Sequence[float]) -> str:
         """How it steers, and at which positions."""
-        acting = self.steering
+        acting, doses = self.steering, ", ".join(f"{at:g}" for at in coefficients)
         site = f"{acting.mode} at {acting.positions} positions"
         if acting.mode == "ablate":
-            site += f", {', '.join(f'{at:g}' for at in coefficients)} of {len(acting.features or [0])} direction(s)"
+            return f"{site}, {doses} of {self.directions_in_a_cell} direction(s)"
+        if acting.mode == "clamp" or self.size_varies:  # no norm tells the size of these
+            weights = sorted(acting.features.values()) if acting.features else [1.0]
+            levels = ", ".join(f"{at * weight:g}" for at in coefficients for weight in weights)
+            return f"{site}, {len(weights)} feature(s) at {levels} with `scale: {acting.scale}`"
         return site
 
     def points(self, coefficients: Sequence[float], prompts: Sequence[str]) -> list[Point]:
@@ -146,6 +181,8 @@ class Sweep:
             raise Invalid("generating this sweep needs `samples`")
         if not self.spec.steers and any(self.coefficients):
             raise Invalid("generating this sweep needs `features`, `vector` or `random`")
+        if self.spec.has_features and not self.setup.has_sae:
+            raise Invalid(f"`{self.spec.given(*DIRECTION_KEYS)[0]}` needs an `sae`, here or in octopus.yaml")
         if self.matched:
             return self.matched.verify_live()
         for intervention, setup in self.interventions:

@@ -11,7 +11,7 @@ from octopus_check.checks.base import Check, Selection, require_rate
 from octopus_check.checks.features import RankingCheck
 from octopus_check.checks.guard import with_thinking_guarded
 from octopus_check.common import limits
-from octopus_check.common.errors import ClaimError, unknown
+from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import read_text, shown
 from octopus_check.common.study_files import STUDY_FILE, claim_files, study_files
 from octopus_check.common.tracing import unexpected
@@ -21,9 +21,10 @@ from octopus_check.parsing.closed import Invalid, located
 from octopus_check.parsing.references import Place, Publication, PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import YamlFile
-from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members, named_sets
+from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.prompts import PromptFile, read_prompts
+from octopus_check.studies.resolving import SweepResolver
 from octopus_check.studies.sweeps import SweepSpec
 
 Document = TypeVar("Document", bound=StudyFile)
@@ -113,8 +114,10 @@ class Loader:
         """A sweep that belongs to no claim. `settings` are keys of an octopus.yaml, over those of the folder."""
         file = YamlFile(folder / "<sweep>", settings)
         _, study = self.study(folder).read(file, StudyFile)
-        spec = located(file, (), lambda: SweepSpec.model_validate(keys, context=Place(folder, study.published)))
-        return located(file, (), partial(_sweep, "sweep", spec, study, MetricRegistry(study.metrics), {}))
+        parse = partial(SweepSpec.model_validate, context=Place(folder, study.published))
+        specs = {name: located(file, (), partial(parse, own)) for name, own in _with_its_match(keys).items()}
+        resolver = SweepResolver(specs, study.setup, study.prompts, MetricRegistry(study.metrics))
+        return located(file, (), partial(resolver.sweep, "sweep"))
 
     def from_file(self, file: YamlFile) -> Claim:
         document, study = self.study(file.path.parent).read(file, ClaimFile)
@@ -122,9 +125,9 @@ class Loader:
         folder = study_files(file.path.parent)[-1].parent
         registry = MetricRegistry(study.metrics | own)
         claim = Claim(file, document, folder, study.setup, registry, study.prompts, study.tags, study.family)
+        resolver = SweepResolver(document.sweeps, study.setup, study.prompts, registry)
         for name in sorted(document.sweeps, key=lambda name: bool(document.sweeps[name].match)):
-            resolve = partial(_sweep, name, document.sweeps[name], study, registry, claim.sweeps)
-            claim.sweeps[name] = located(file, ("sweeps", name), resolve)
+            claim.sweeps[name] = located(file, ("sweeps", name), partial(resolver.sweep, name))
         for index, check in enumerate(document.checks):
             keys = ("checks", index, check.key)
             name = located(file, keys, partial(_name, claim, check))
@@ -168,23 +171,12 @@ class Loader:
         return max(self._families[claim.family], len(claim.checks))
 
 
-def _sweep(name: str, spec: SweepSpec, study: Study, registry: MetricRegistry, others: dict[str, Sweep]) -> Sweep:
-    matched = None
-    if spec.match:
-        choices = {key: sweep for key, sweep in others.items() if sweep.spec.steers and not sweep.spec.match}
-        if (matched := choices.get(spec.match)) is None:
-            raise Invalid(unknown("steered sweep", spec.match, choices), "match")
-        if matched.spec.mode != "add" or matched.spec.also or not any(matched.coefficients):
-            raise Invalid("only a sweep that adds one direction has a norm to match", "match")
-    sweep = Sweep(name, spec, study.setup.overridden(spec), named_sets(spec.prompts, study.prompts), registry, matched)
-    count = sum(1 if isinstance(prompts, PublishedFile) else len(prompts) for prompts in sweep.prompts.values())
-    if len(members(sweep.prompts)) < count:
-        raise Invalid("these sets share a prompt, which would count as two", "prompts")
-    sweep.verify_size(count)
-    sweep.verify_budget()
-    if not spec.recorded:
-        sweep.verify_live()
-    return sweep
+def _with_its_match(keys: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Outside a claim there is no sweep to name, so `match` may give that sweep's steering keys."""
+    if not isinstance(keys.get("match"), dict):
+        return {"sweep": keys}
+    shared = {key: keys[key] for key in ("prompts", "samples", "generate", *Setup.model_fields) if key in keys}
+    return {"matched": shared | keys["match"], "sweep": keys | {"match": "matched"}}
 
 
 def _name(claim: Claim, check: Check) -> str:

@@ -11,12 +11,14 @@ from octopus_check.parsing.closed import Closed, Invalid, refuse_repeats
 from octopus_check.parsing.references import AnyFile
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import Setup
-from octopus_check.parsing.values import Count, Feature, Index, Number, Several, feature
+from octopus_check.parsing.values import Count, Feature, Index, Number, Several, Text, feature
 from octopus_check.studies.recordings import RecordingKeys
 from octopus_check.studies.vector_files import VectorFileKeys
 
 LOOKS = 3
 NEW_TOKENS = 256  # where `max_new_tokens` is unset
+DIRECTION_KEYS = ("features", "vector", "random", "random_features", "each_feature")
+_DIRECTION_CHOICES = "`features`, `vector`, `random`, `random_features` or `each_feature`"
 
 
 def _weighted(value: Any) -> Any:
@@ -39,14 +41,40 @@ Directions = Annotated[Count, Field(le=limits.DIRECTIONS)]
 DirectionKind = Literal["random", "features"]  # a control, or a population of features
 
 
+class MeanDifference(Closed):
+    """The mean activations on some prompts minus those on others, measured unsteered where the sweep steers."""
+
+    of: Several[str]
+    """The prompt sets that show the concept. They may share no prompt with the sweep's own."""
+    over: Several[str]
+    """The prompt sets that do not."""
+    pool: Literal["mean", "last"] = "mean"
+    """What is taken from each prompt: the `mean` over the tokens of its text and answer, or its `last` token."""
+
+    @model_validator(mode="after")
+    def _two_sides(self) -> Self:
+        refuse_repeats((*self.of, *self.over), "the prompt set", "over")
+        return self
+
+
 class Vector(VectorFileKeys):
-    """A steering vector in a file. A bare value is its `file`."""
+    """A steering vector, from a file or from the model. A bare value is its `file`."""
 
     shorthand = "file"
-    file: AnyFile
+    file: AnyFile | None = None
     """A `.npy`, `.safetensors`, `.pt` or `.gguf` file with one vector, or with one for each layer."""
+    mean_difference: MeanDifference | None = None
+    """In place of `file`: the difference-of-means baseline."""
     normalize: bool = False
-    """Scale it to unit length. `scale: residual` does so anyway."""
+    """Scale it to unit length. `scale: residual` and `match` do so anyway."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if len(self.given("file", "mean_difference")) != 1:
+            raise Invalid("give either `file` or `mean_difference`")
+        if self.mean_difference and (keys := self.given(*VectorFileKeys.model_fields)):
+            raise Invalid("this is for a vector in a `file`", keys[0])
+        return self
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -105,11 +133,12 @@ class Intervention(Closed):
     features: Features | None = None
     """SAE features, whose unit decoder directions are summed. `{FEATURE: WEIGHT}` gives each a weight."""
     vector: Vector | None = None
-    """A direction from a file."""
+    """A direction from a file, or a difference of means."""
     mode: Mode = "add"
     """`add` the coefficient times the direction; `ablate` that share of it (1 is all); `clamp` each feature to it."""
-    scale: Literal["absolute", "residual"] = "absolute"
-    """`residual` makes coefficients multiples of the typical token's residual norm at the layer."""
+    scale: Literal["absolute", "residual", "activation"] = "absolute"
+    """`residual` makes coefficients multiples of the typical token's residual norm at the layer, and `activation`
+    of each feature's largest activation on the reference text."""
     positions: Positions = "all"
     """The tokens that are steered."""
     layers: Several[Index] | None = None
@@ -117,16 +146,22 @@ class Intervention(Closed):
     sae: SaeSpec | None = None
     """The SAE, if not the study's."""
 
+    @property
+    def has_features(self) -> bool:
+        return bool(self.features)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.features and self.vector:
             raise Invalid("give `features` or `vector`, not both; `also` adds a second intervention", "vector")
         if self.features and 0 in self.features.values():
             raise Invalid("a weight of 0 steers nothing; leave the feature out", "features")
-        if self.mode == "clamp" and (not self.features or self.layers):
+        if self.mode == "clamp" and (not self.has_features or self.layers):
             raise Invalid("`clamp` needs `features`, and acts at the SAE's own layer", "mode")
         if self.mode == "ablate" and (self.scale != "absolute" or set((self.features or {}).values()) - {1}):
             raise Invalid("with `ablate` the coefficient is the share removed, so it takes no scale or weights", "mode")
+        if self.scale == "activation" and not self.has_features:
+            raise Invalid("only features have activations; for a vector or random directions, use `match`", "scale")
         return self
 
 
@@ -134,11 +169,13 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     """Samples for each coefficient and prompt. With no intervention it is unsteered, at coefficient 0."""
 
     generate: bool = True
-    """`false` reads each prompt, and its answer, under the intervention. Nothing is sampled, so a cell has one value."""
+    """`false` reads each prompt, and its answer, under the intervention. A cell then has one exact value."""
+    system: Text | None = None
+    """The prompting baseline: a system message for every prompt. It counts as an intervention."""
     random: Directions | None = None
     """This many seeded random unit directions, in place of `features`."""
     random_features: Directions | None = None
-    """A control of this many other features of the SAE, drawn with the `seed` from those that fire on reference text."""
+    """This many seeded random features, of those that fire on the reference text and that the claim does not steer."""
     each_feature: EachFeature | None = None
     """Features to steer or read one at a time, in place of `features`. The feature is then a unit."""
     also: tuple[Intervention, ...] = ()
@@ -147,11 +184,19 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     coefficients: Annotated[Several[Number], Field(max_length=limits.COEFFICIENTS)] | None = None
     """The doses."""
     match: str | None = None
-    """In place of `coefficients`: another sweep, whose perturbation norms, layers and positions this one takes."""
+    """In place of `coefficients`: another sweep, whose doses, mode, norms, layers and positions this one takes."""
     prompts: Several[str]
     """The names of its prompt sets: the study's own, or the built-in `neutral`."""
     samples: Samples | None = None
     """For each cell. A recording may leave it out if its cells are equal."""
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self.features or self.random_features or self.each_feature)
+
+    @property
+    def draws_features(self) -> bool:
+        return bool(self.random_features or (self.each_feature and self.each_feature.sample))
 
     @property
     def steers(self) -> bool:
@@ -169,24 +214,41 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
         )
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if self.random and (others := self.given("features", "vector", "also")):
-            raise Invalid(f"`random` does not go with `{others[0]}`", "random")
+    def _one_kind_of_direction(self) -> Self:
+        for key in self.given("random", "random_features", "each_feature"):
+            if others := [other for other in self.given(*DIRECTION_KEYS, "also") if other != key]:
+                raise Invalid(f"`{key}` does not go with `{others[0]}`", key)
         for index, other in enumerate(self.also):
             if not (other.features or other.vector) or not self.steers:
                 raise Invalid("the sweep and each intervention need `features` or `vector`", "also", index)
-        if self.match and (
-            others := self.given("coefficients", "scale", "mode", "layers", "positions", "sae", "layer")
-        ):
+            if other.vector and other.scale == "activation":
+                raise Invalid("only features have activations; give this vector a `scale` of its own", "also", index)
+        return self
+
+    @model_validator(mode="after")
+    def _match_stands_alone(self) -> Self:
+        if not self.match:
+            return self
+        replaced = ("coefficients", "scale", "mode", "layers", "positions", "layer", "also")
+        if others := self.given(*replaced) or ([] if self.has_features else self.given("sae")):
             raise Invalid(f"`match` takes the place of `{others[0]}`", others[0])
-        if self.match and not self.random:
-            raise Invalid("`match` is for a sweep of `random` directions", "match")
-        if self.steers and not (self.coefficients or self.match):
+        if not self.steers:
+            raise Invalid(f"say what is steered at the other sweep's norms, with {_DIRECTION_CHOICES}", "match")
+        return self
+
+    @model_validator(mode="after")
+    def _has_doses(self) -> Self:
+        says_how = self.each_feature and self.given("mode", "scale", "positions", "layers")
+        if (self.steers or says_how) and not (self.coefficients or self.match):
             raise Invalid("give `coefficients`")
         if not self.steers and not self.recorded and any(self.coefficients or ()):
-            raise Invalid("say what is steered, with `features`, `vector` or `random`", "coefficients")
-        if self.random and 0 in (self.coefficients or ()):
+            raise Invalid(f"say what is steered, with {_DIRECTION_CHOICES}", "coefficients")
+        if (self.random or self.random_features) and self.mode != "clamp" and 0 in (self.coefficients or ()):
             raise Invalid("at 0 all directions are one cell; put the baseline in a sweep of its own", "coefficients")
+        return self
+
+    @model_validator(mode="after")
+    def _has_samples(self) -> Self:
         if not self.generate and self.samples:
             raise Invalid("with `generate: false` nothing is sampled, so each cell has one exact value", "samples")
         if not self.recorded and self.generate and (self.samples is None or self.samples.min):

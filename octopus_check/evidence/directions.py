@@ -1,0 +1,122 @@
+"""The directions that an intervention steers along, in each cell and at each hook point."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from octopus_check.backend.cached import unit
+from octopus_check.backend.runtime import Runtime
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.models import ModelSource, SaeSource
+from octopus_check.evidence.combining import Direction, cancel
+from octopus_check.evidence.feature_choice import SaeInModel
+from octopus_check.evidence.inputs import Inputs
+from octopus_check.evidence.mean_difference import FittedDirection
+from octopus_check.evidence.vectors import read_vectors
+from octopus_check.studies.claims import Sweep
+from octopus_check.studies.sweeps import Intervention, Vector
+
+RANDOM_DIRECTIONS = 7  # keeps this stream apart from any other use of the seed
+
+
+def random_direction(seed: int, index: int, width: int) -> Direction:
+    return unit(np.random.default_rng([RANDOM_DIRECTIONS, seed, index]).standard_normal(width), "a random direction")
+
+
+@dataclass(frozen=True)
+class Directions:
+    """Those that are steered together. All have unit length, but for a vector that keeps its own."""
+
+    vectors: list[Direction]
+    weights: list[float]
+    features: tuple[int, ...] = ()
+    fitted_on: str = ""
+
+    def total(self) -> Direction:
+        terms = [weight * vector for weight, vector in zip(self.weights, self.vectors, strict=True)]
+        if cancel(terms):
+            features = ", ".join(map(str, self.features))
+            raise ClaimError(f"steering would not take effect: with these weights, features {features} cancel")
+        return sum(terms, np.zeros_like(terms[0]))
+
+
+def drawn_features(sweep: Sweep, sae: SaeInModel) -> tuple[int, ...]:
+    """Those of `each_feature` or `random_features`, in the order of the sweep's directions."""
+    each, seed = sweep.spec.each_feature, sweep.setup.seed
+    if each is None:
+        return sae.controls(sweep.directions * sweep.directions_in_a_cell, seed, sweep.steered_features)
+    for feature in each.features or ():
+        sae.backend.require_feature(sae.sae, feature)
+    return each.features or sae.population(each.count, seed)
+
+
+class DirectionSource:
+    """`spec` is the sweep's own intervention, or one of its `also`."""
+
+    def __init__(
+        self,
+        spec: Intervention,
+        sweep: Sweep,
+        hooks: list[HookPoint],
+        model: ModelSource,
+        sae: SaeSource | None,
+        runtime: Runtime,
+        inputs: Inputs,
+    ) -> None:
+        self.spec, self.sweep, self.model, self.runtime = spec, sweep, model, runtime
+        self._sae = sae
+        self._vectors = self._of_vector(spec.vector, hooks, inputs) if spec.vector else {}
+        for feature in spec.features or ():
+            self._decoder_direction(feature)  # so that a wrong feature is refused at any coefficient
+
+    def at(self, hook: HookPoint, index: int) -> Directions:
+        if self.spec.vector:
+            return self._vectors[hook]
+        if not self.spec.has_features:
+            return self._random(index)
+        weights = self._weighted_features(index)
+        return Directions(list(map(self._decoder_direction, weights)), list(weights.values()), tuple(weights))
+
+    @cached_property
+    def sae(self) -> SaeInModel:
+        """For an intervention on features."""
+        assert self._sae is not None
+        return SaeInModel(self.runtime.backend, self.model, self._sae)
+
+    @cached_property
+    def drawn(self) -> tuple[int, ...]:
+        return drawn_features(self.sweep, self.sae)
+
+    def _weighted_features(self, index: int) -> dict[int, float]:
+        if self.spec.features:
+            return dict(sorted(self.spec.features.items()))
+        count = self.sweep.directions_in_a_cell
+        like = self.sweep.steering.features if self.sweep.spec.random_features else None
+        weights = [like[feature] for feature in sorted(like)] if like else [1.0]
+        return dict(zip(self.drawn[index * count : (index + 1) * count], weights, strict=True))
+
+    def _decoder_direction(self, feature: int) -> Direction:
+        return self.runtime.backend.direction(self.sae.sae, feature)
+
+    def _random(self, index: int) -> Directions:
+        """A sum of random directions is one, but an ablation of several removes more."""
+        count = self.sweep.directions_in_a_cell if self.sweep.steering.mode == "ablate" else 1
+        seed, width = self.sweep.setup.seed, self.runtime.backend.facts(self.model).width
+        return Directions([random_direction(seed, index * count + own, width) for own in range(count)], [1.0] * count)
+
+    def _of_vector(self, vector: Vector, hooks: list[HookPoint], inputs: Inputs) -> dict[HookPoint, Directions]:
+        backend = self.runtime.backend
+        if vector.mean_difference:
+            fitted = FittedDirection(vector.mean_difference, self.sweep, self.model, backend, inputs)
+            name, fitted_on, found = "the mean difference", fitted.identity, [fitted.at(hook) for hook in hooks]
+        else:
+            assert vector.file is not None
+            name, fitted_on = f"the vector {vector.file.name}", ""
+            width = backend.facts(self.model).width
+            found = read_vectors(vector.file, vector, hooks, width, self.model, self.runtime, inputs)
+        units = [unit(each, name) for each in found]
+        keeps_length = not (vector.normalize or self.spec.scale == "residual" or self.sweep.matched)
+        chosen = zip(hooks, found if keeps_length else units, strict=True)
+        return {hook: Directions([each], [1.0], fitted_on=fitted_on) for hook, each in chosen}

@@ -1,0 +1,50 @@
+"""What a sweep steers with, as plain data for its fingerprint."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from octopus_check.backend import reference_text
+from octopus_check.common.digests import digest
+from octopus_check.parsing.references import LocalFile, PublishedFile
+from octopus_check.studies.claims import Sweep
+from octopus_check.studies.sweeps import Intervention
+
+Content = Callable[[LocalFile | PublishedFile], str]
+KEYS = {*Intervention.model_fields, "system", "random_features", "each_feature"}
+
+
+def interventions_of(sweep: Sweep, content: Content) -> list[dict[str, Any]]:
+    """Keys at their defaults are left out, so new keys keep old locks valid."""
+    first, *others = (_intervention(each, sweep, content) for each in (sweep.spec, *sweep.spec.also))
+    if sweep.spec.random_features:
+        first["leaves out"] = sweep.steered_features
+    if _rests_on_the_reference_text(sweep):
+        first["reference text"] = reference_text.identity()
+    return [first, *others]
+
+
+def _intervention(intervention: Intervention, sweep: Sweep, content: Content) -> dict[str, Any]:
+    stated = intervention.model_dump(mode="json", include=KEYS, exclude_defaults=True)
+    vector = intervention.vector
+    if vector and vector.file:
+        stated["vector"]["file"] = content(vector.file)
+    if vector and (fit := vector.mean_difference):
+        stated["vector"]["mean_difference"] |= {"of": _contents(fit.of, sweep), "over": _contents(fit.over, sweep)}
+    return stated
+
+
+def _contents(names: Sequence[str], sweep: Sweep) -> list[str]:
+    """Of some prompt sets, whatever their names and their order."""
+    found = []
+    for prompts in (sweep.fitting_sets[name] for name in names):
+        if isinstance(prompts, PublishedFile):
+            found.append(prompts.sha256)
+        else:
+            found += [digest(prompt.messages, prompt.answer) for prompt in prompts]
+    return sorted(found)
+
+
+def _rests_on_the_reference_text(sweep: Sweep) -> bool:
+    spec = sweep.spec
+    by_activation = any(each.scale == "activation" for each in (spec, *spec.also))
+    return not spec.recorded and (spec.draws_features or by_activation)

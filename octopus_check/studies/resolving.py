@@ -1,0 +1,111 @@
+"""Joins each sweep as it is written with its study's settings, its prompt sets and the claim's other sweeps."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from octopus_check.common.errors import unknown
+from octopus_check.datatypes.samples import Prompt
+from octopus_check.metrics.base import MetricRegistry
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.references import PublishedFile
+from octopus_check.parsing.settings import Setup
+from octopus_check.studies.claims import Prompts, SteeredFeatures, Sweep, members, named_sets
+from octopus_check.studies.spellings import unit_id
+from octopus_check.studies.sweeps import SweepSpec
+
+
+class SweepResolver:
+    def __init__(
+        self, specs: Mapping[str, SweepSpec], setup: Setup, sets: Mapping[str, Prompts], registry: MetricRegistry
+    ) -> None:
+        self.specs, self.setup, self.sets, self.registry = specs, setup, sets, registry
+        self._sweeps: dict[str, Sweep] = {}
+
+    def sweep(self, name: str) -> Sweep:
+        if name not in self._sweeps:
+            self._sweeps[name] = _verified(self._resolved(name))
+        return self._sweeps[name]
+
+    def _resolved(self, name: str) -> Sweep:
+        spec = self.specs[name]
+        matched = self._matched(spec.match) if spec.match else None
+        setup = self.setup.overridden(spec)
+        if matched and matched.setup.has_sae and spec.has_features and not spec.sae:
+            setup = setup.model_copy(update={"sae": matched.setup.sae, "layer": matched.setup.layer})
+        prompts, fitting_sets = named_sets(spec.prompts, self.sets), self._fitting_sets(spec)
+        return Sweep(name, spec, setup, prompts, self.registry, matched, fitting_sets, self._steered_features)
+
+    def _matched(self, name: str) -> Sweep:
+        choices = [key for key, spec in self.specs.items() if spec.steers and not spec.match]
+        if name not in choices:
+            raise Invalid(unknown("steered sweep", name, choices), "match")
+        return self.sweep(name)
+
+    def _fitting_sets(self, spec: SweepSpec) -> dict[str, Prompts]:
+        sets: dict[str, Prompts] = {}
+        for keys, each in {(): spec, **{("also", index): other for index, other in enumerate(spec.also)}}.items():
+            if each.vector and (fit := each.vector.mean_difference):
+                try:
+                    sets |= named_sets((*fit.of, *fit.over), self.sets)
+                except Invalid as error:
+                    raise Invalid(str(error), *keys, "vector", "mean_difference") from error
+        return sets
+
+    @cached_property
+    def _steered_features(self) -> SteeredFeatures:
+        named: set[int] = set()
+        sampled: set[tuple[int, int]] = set()
+        for spec in self.specs.values():
+            named.update(feature for each in (spec, *spec.also) for feature in each.features or ())
+            if spec.each_feature and spec.steers:
+                named.update(spec.each_feature.features or ())
+                if spec.each_feature.sample:
+                    sampled.add((spec.each_feature.sample, self.setup.overridden(spec).seed))
+        return SteeredFeatures(tuple(sorted(named)), tuple(sorted(sampled)))
+
+
+def _verified(sweep: Sweep) -> Sweep:
+    if sweep.matched:
+        _verify_match(sweep, sweep.matched)
+    count = sum(1 if isinstance(prompts, PublishedFile) else len(prompts) for prompts in sweep.prompts.values())
+    if len(members(sweep.prompts)) < count:
+        raise Invalid("these sets share a prompt, which would count as two", "prompts")
+    for name, prompts in sweep.fitting_sets.items():
+        require_held_out(name, _inline([prompts]), _inline(sweep.prompts.values()))
+    sweep.verify_size(count)
+    sweep.verify_budget()
+    if not sweep.spec.recorded:
+        sweep.verify_live()
+    return sweep
+
+
+def _verify_match(sweep: Sweep, matched: Sweep) -> None:
+    mode, spec = matched.spec.mode, sweep.spec
+    has_a_dose = mode in ("add", "ablate", "clamp") and any(map(matched.edits_at, matched.coefficients))
+    if not has_a_dose or matched.spec.also:
+        raise Invalid("only a sweep that adds, ablates or clamps with no `also` has a norm to match", "match")
+    if matched.size_varies:
+        raise Invalid(
+            f"each feature of sweep {matched.name!r} has its own norm, so there is none to match. "
+            "Give this sweep the same `mode`, `scale` and `coefficients`",
+            "match",
+        )
+    if mode == "clamp" and not spec.has_features:
+        raise Invalid(f"sweep {matched.name!r} clamps, which takes features; use `random_features`", "match")
+    if mode == "ablate" and set((spec.features or {}).values()) - {1}:
+        raise Invalid(f"sweep {matched.name!r} ablates, which takes no weights", "features")
+
+
+def _inline(sets: Iterable[Prompts]) -> list[Prompt]:
+    return [prompt for prompts in sets if isinstance(prompts, tuple) for prompt in prompts]
+
+
+def require_held_out(name: str, fitted: Iterable[Prompt], judged: Iterable[Prompt]) -> None:
+    """A direction separates the very prompts that it was fitted on, even where it has found nothing general."""
+    wordings = {unit_id(prompt) for prompt in judged}
+    if shared := [prompt for prompt in fitted if unit_id(prompt) in wordings]:
+        raise Invalid(
+            f"the mean difference is fitted on {len(shared)} of the prompts that the sweep is judged on, such as "
+            f"{shared[0].text[:80]!r} in {name!r}. Fit it on other prompts",
+            "prompts",
+        )
