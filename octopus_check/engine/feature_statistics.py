@@ -10,6 +10,7 @@ from octopus_check.datatypes.features import FEATURE_RECORD, TOP_TEXTS, FeatureS
 from octopus_check.datatypes.models import Tokens
 from octopus_check.engine import reading
 from octopus_check.engine.model import Model
+from octopus_check.engine.parts import in_parts
 from octopus_check.engine.saes import Sae
 
 
@@ -29,7 +30,7 @@ class _Running:
 
     def add(self, text: int, states: Tensor, encode: Callable[[Tensor], Tensor]) -> None:
         largest = torch.zeros(len(self.fired))
-        for (part,) in reading._in_parts(len(self.fired), states):
+        for (part,) in in_parts(len(self.fired), states):
             activations = encode(part).clamp_(min=0)
             self.fired += activations.count_nonzero(0).cpu()
             self.totals += activations.sum(0).cpu()
