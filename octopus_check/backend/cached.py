@@ -61,8 +61,12 @@ class CachedBackend:
         tokenizer, raw = self.inner.tokenizer(model), PromptFormat(chat=False)
         return [tokenizer.prompt((("user", text),), raw)[: self.facts(model).context] for text in texts]
 
+    def width_at(self, model: ModelSource, hook: HookPoint) -> int:
+        parts = ("width", model.files, hook.key)
+        return int(self.memo.value(model.name, parts, lambda: self.inner.width_at(model, hook)))
+
     def residual_norm(self, model: ModelSource, hook: HookPoint) -> float:
-        """The typical token's residual norm, to three digits so that it is the same on every processor."""
+        """The typical token's norm at `hook`, to three digits so that it is the same on every processor."""
 
         def compute() -> float:
             return float(f"{self.inner.typical_norm(model, self._passages(model, REFERENCE_TEXTS), hook):.3g}")

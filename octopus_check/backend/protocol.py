@@ -65,6 +65,9 @@ class Backend(Protocol):
 
     def surprisals(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Indexed: ...
 
+    def width_at(self, source: ModelSource, hook: HookPoint) -> int:
+        """From the model's configuration. A hook point that the model lacks is refused."""
+
     def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], hook: HookPoint) -> float: ...
 
     def sae_repository(self, release: str, sae_id: str) -> HubSae: ...
