@@ -43,7 +43,9 @@ def test_the_key_and_the_stream_are_pinned():
 
 @given(st.data())
 def test_changing_any_input_changes_the_key_and_the_stream(data):
-    setting = data.draw(st.sampled_from([field.name for field in fields(Sampling) if field.name != "stop"]))
+    setting = data.draw(
+        st.sampled_from([field.name for field in fields(Sampling) if field.name not in ("stop", "suppressed")])
+    )
     step = data.draw(st.integers(1, 1000))
     nudged = EDIT.vectors.copy()
     nudged[0, step % 4] = np.nextafter(np.float32(1), np.float32(2))

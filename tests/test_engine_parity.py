@@ -174,18 +174,18 @@ def test_out_of_memory_shrinks_the_batch_and_loses_nothing(stage, cells, monkeyp
 
 def test_no_memory_for_one_sample_is_an_error(cells, monkeypatch):
     monkeypatch.setattr(FastRunner, "prefill", lambda *_: torch.empty(2**50))
-    with pytest.raises(ClaimError, match="too little memory"):
+    with pytest.raises(ClaimError, match=r"too little memory.*`dtype: bfloat16`"):
         generate(Engine("cpu"), cells)
 
 
 def test_the_batch_fits_free_memory(cells, monkeypatch):
-    monkeypatch.setattr(memory, "usable_bytes", lambda _: 300_000)
+    monkeypatch.setattr(memory, "usable_bytes", lambda _: 3_000_000)
     engine = Engine("cpu")
     decoder = Decoder(
         engine.model(cells[0].model), [Request(cell, tuple(range(20))) for cell in cells], engine.sae, "auto"
     )
     held = [(decoder.batch.runner.bytes, len(tick.finished)) for tick in decoder.run()]
-    assert 100_000 < max(size for size, _ in held) <= 300_000
+    assert 500_000 < max(size for size, _ in held) <= 3_000_000
     assert sum(finished for _, finished in held) == 160
 
 

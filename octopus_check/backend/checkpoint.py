@@ -68,6 +68,10 @@ class Checkpoint:
         added = json.dumps(self._tokenizer_part("post_processor"), ensure_ascii=False)
         return self.bos is not None and (self.bos in added or self._tokenizer_config.get("add_bos_token", False))
 
+    @property
+    def has_chat_template(self) -> bool:
+        return "chat_template" in self._tokenizer_config or (self._tokenizer / "chat_template.jinja").is_file()
+
     def starts_with_bos(self, text: str) -> bool:
         return bool(self.bos and text.startswith(self.bos))
 

@@ -1,11 +1,16 @@
-"""Generation on a Dask cluster. Workers keep their model loaded, and all results come back to the one cache."""
+"""Model work on a Dask cluster. Workers keep their model loaded, and all results come back to the one cache."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
+import dask.config
+import psutil
 from distributed import Client, LocalCluster, as_completed, get_worker
 
 from octopus_check.backend.runtime import Runtime
@@ -22,32 +27,38 @@ CONNECT_SECONDS, WORKER_SECONDS = 30, 1800
 def _worker_runtime(options: Options) -> Runtime:
     worker: Any = get_worker()
     options = replace(options, cache=Path(worker.local_directory) / "octopus-check")
-    if options.workers and options.device in (None, "cuda"):
-        from octopus_check.engine.model import nth_device
+    if options.workers:
+        from octopus_check.engine.devices import join_workers
 
-        options = replace(options, device=nth_device(int(worker.name)))
+        options = replace(options, device=join_workers(int(worker.name), options.workers, options.device))
+    options = replace(options, workers=0, scheduler=None)
     if getattr(worker, "octopus_runtime", None) is None or worker.octopus_runtime.options != options:
         worker.octopus_runtime = Runtime(options)
     runtime: Runtime = worker.octopus_runtime
     return runtime
 
 
-def _generate(options: Options, model: ModelSource, requests: list[Request]) -> Tick:
+def _own_model(runtime: Runtime, model: ModelSource) -> ModelSource:
+    """The worker's copy. It outlives the run, so it looks at its files again before it refuses them."""
+    location = model.name if model.commit else Path(model.name)
+    for _ in range(2):
+        own = runtime.sources.model(location, model.commit, model.dtype, model.trust_remote_code)
+        if own.weights == model.weights:
+            return own
+        runtime.refresh()
+    raise ClaimError(f"a worker has other weights for {model.name} than this machine")
+
+
+def _run(options: Options, method: str, arguments: dict[str, Any]) -> Any:
+    """One call of the worker's back end, which checks an SAE's files against this machine's as it loads them."""
     if get_worker().state.nthreads != 1:
         raise ClaimError(
             "start each Dask worker with one thread (--nthreads 1), since a model runs one batch at a time"
         )
     runtime = _worker_runtime(options)
-    own = runtime.sources.model(
-        model.name if model.commit else Path(model.folder), model.commit, model.dtype, model.trust_remote_code
-    )
-    saes = {edit.sae: edit.sae_weights for request in requests for edit in request.cell.edits if edit.sae}
-    if own.weights != model.weights or any(
-        runtime.backend.sae_facts(sae).weights != weights for sae, weights in saes.items()
-    ):
-        raise ClaimError(f"a worker has other weights for {model.name} or its SAE than this machine")
-    ticks = list(runtime.engine.generate(own, requests))
-    return Tick([each for tick in ticks for each in tick.finished], sum(tick.tokens for tick in ticks))
+    own = {key: _own_model(runtime, value) for key, value in arguments.items() if isinstance(value, ModelSource)}
+    result = attrgetter(method)(runtime.engine)(**arguments | own)
+    return list(result) if isinstance(result, Iterator) else result
 
 
 def split(requests: Sequence[Request], rows: int) -> Iterator[list[Request]]:
@@ -66,6 +77,21 @@ def split(requests: Sequence[Request], rows: int) -> Iterator[list[Request]]:
         yield task
 
 
+def _local_cluster(workers: int) -> LocalCluster:
+    """The workers divide this machine's threads."""
+    threads = str(max(1, int(os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False) or 1) // workers))
+    # Dask would put one thread into the environment of this process too.
+    with dask.config.set({"distributed.nanny.pre-spawn-environ": {}}):
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",  # without one, Dask listens on every interface
+            dashboard_address=None,
+            memory_limit=0,
+            env={"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},
+        )
+
+
 class DaskCluster:
     def __init__(self, options: Options) -> None:
         self.options = replace(options, progress=None, allow=tuple(sorted(options.consents)))
@@ -73,16 +99,7 @@ class DaskCluster:
 
     def __enter__(self) -> Self:
         with explained(f"cannot reach Dask workers at {self.options.scheduler or 'this machine'}"):
-            # Without a host, Dask listens on every interface.
-            place = self.options.scheduler or self._resources.enter_context(
-                LocalCluster(
-                    n_workers=self.options.workers,
-                    threads_per_worker=1,
-                    host="127.0.0.1",
-                    dashboard_address=None,
-                    memory_limit=0,
-                )
-            )
+            place = self.options.scheduler or self._resources.enter_context(_local_cluster(self.options.workers))
             self.client = self._resources.enter_context(Client(place, timeout=CONNECT_SECONDS, set_as_default=False))
             self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
         return self
@@ -90,24 +107,44 @@ class DaskCluster:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
+    def call(self, method: str, arguments: dict[str, Any]) -> Any:
+        [(_, result)] = self._results(method, [arguments])
+        return result
+
+    def map(self, method: str, arguments: dict[str, Any], items: str) -> Iterator[tuple[int, Any]]:
+        """(index, value) for each of `arguments[items]`. Neighbours stay together, since they may share a prompt."""
+        whole = arguments[items]
+        rows = self._task_rows(len(whole))
+        tasks = [arguments | {items: whole[start : start + rows]} for start in range(0, len(whole), rows)]
+        for task, found in self._results(method, tasks):
+            yield from ((task * rows + index, value) for index, value in found)
+
     def generate(self, model: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
-        total, tasks = (
-            sum(len(request.indices) for request in requests),
-            max(1, len(self.client.nthreads())) * TASKS_PER_WORKER,
-        )
-        rows = min(MOST_TASK_ROWS, -(-total // tasks))
+        rows = self._task_rows(sum(len(request.indices) for request in requests))
+        tasks = [{"source": model, "requests": task} for task in split(requests, rows)]
+        for _, ticks in self._results("generate", tasks):
+            yield Tick([each for tick in ticks for each in tick.finished], sum(tick.tokens for tick in ticks))
+
+    def _task_rows(self, total: int) -> int:
+        tasks = max(1, len(self.client.nthreads())) * TASKS_PER_WORKER
+        return max(1, min(MOST_TASK_ROWS, -(-total // tasks)))
+
+    def _results(self, method: str, tasks: Sequence[dict[str, Any]]) -> Iterator[tuple[int, Any]]:
+        """(the task's number, its result), as they finish."""
         # Dask runs a lost worker's task again. Each result is taken once, and is the same wherever it was made.
-        futures = [
-            self.client.submit(_generate, self.options, model, task, pure=False) for task in split(requests, rows)
-        ]
+        # The arguments are bound here, or Dask would search every token of them for futures.
+        numbers = {
+            self.client.submit(partial(_run, self.options, method, task), pure=False): number
+            for number, task in enumerate(tasks)
+        }
         failure = None
-        for future in as_completed(futures, loop=self.client.loop):
+        for future in as_completed(list(numbers), loop=self.client.loop):
             try:
-                tick = future.result()
-            except Exception as error:  # the other tasks' samples are still worth keeping
+                result = future.result()
+            except Exception as error:  # the other tasks' results are still worth keeping
                 failure = error
             else:
-                yield tick
+                yield numbers[future], result
             future.release()
         if failure:
             raise failure

@@ -1,13 +1,11 @@
-"""Samples from the cache, generated here or on a cluster where it lacks them."""
+"""Samples from the cache, generated where it lacks them."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from octopus_check.backend.cache import Cache
 from octopus_check.backend.protocol import Backend
@@ -17,9 +15,6 @@ from octopus_check.common.options import Options
 from octopus_check.common.progress import progress_bar
 from octopus_check.datatypes.models import ModelSource
 from octopus_check.datatypes.requests import Cell, Failed, Generated, Request, Tick
-
-if TYPE_CHECKING:
-    from octopus_check.backend.cluster import DaskCluster
 
 REMEMBERED_CELLS = 256  # many claims read the same cells, and reading checks every sample
 logger = logging.getLogger(__name__)
@@ -45,22 +40,11 @@ class Generation:
     def __init__(self, options: Options, cache: Cache, backend: Callable[[], Backend]) -> None:
         self.options, self.cache, self.backend = options, cache, backend
         self.spent = Spent()
-        self._resources = ExitStack()
         self.refresh()
 
     def refresh(self) -> None:
         self.failures: dict[str, ClaimError] = {}  # by cell; never cached, since a later run may have more luck
         self.samples = lru_cache(REMEMBERED_CELLS)(self._read)
-
-    def close(self) -> None:
-        self._resources.close()
-
-    @cached_property
-    def _cluster(self) -> "DaskCluster":
-        with explained("cannot use a Dask cluster (it needs octopus-check's `cluster` extra)"):
-            from octopus_check.backend.cluster import DaskCluster
-
-        return self._resources.enter_context(DaskCluster(self.options))
 
     def missing(self, wanted: Sequence[tuple[Cell, int]]) -> list[Request]:
         """What the cache lacks of each cell's first samples, with each cell once."""
@@ -110,9 +94,7 @@ class Generation:
                     bar.update(min(tick.tokens + unused, total - bar.n))
 
     def ticks(self, model: ModelSource, requests: list[Request]) -> Iterator[Tick]:
-        """Samples as they are made, here or on the cluster, without caching them."""
-        if self.options.workers or self.options.scheduler:
-            return self._cluster.generate(model, requests)
+        """Samples as they are made, without caching them."""
         return self.backend().generate(model, requests)
 
     def _read(self, cell_key: str, count: int) -> tuple[Generated, ...]:

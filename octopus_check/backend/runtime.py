@@ -1,15 +1,22 @@
 """Joins the parts that do model work for a session: the back end, its cache, and the sources of its models."""
 
 import os
+from contextlib import ExitStack
 from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 from octopus_check.backend.cache import Cache
 from octopus_check.backend.cached import CachedBackend
+from octopus_check.backend.delegation import Delegating
 from octopus_check.backend.generation import Generation
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.protocol import Backend
 from octopus_check.backend.sources import Sources
+from octopus_check.common.errors import explained
 from octopus_check.common.options import Options
+
+if TYPE_CHECKING:
+    from octopus_check.backend.cluster import DaskCluster
 
 
 class Runtime:
@@ -19,6 +26,7 @@ class Runtime:
         self.sources = Sources(options, self.memo, lambda: self.engine)
         self.backend = CachedBackend(lambda: self.engine, self.memo)
         self.generation = Generation(options, self.cache, lambda: self.engine)
+        self._resources = ExitStack()
 
     def refresh(self) -> None:
         """Look at models' and SAEs' files again. A model that is loaded stays so if they have not changed."""
@@ -26,7 +34,7 @@ class Runtime:
         self.sources.refresh()
 
     def close(self) -> None:
-        self.generation.close()
+        self._resources.close()
         self.cache.close()
 
     @cached_property
@@ -35,4 +43,14 @@ class Runtime:
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large buffers, on Linux
         from octopus_check.engine import Engine
 
+        if self.options.workers or self.options.scheduler:  # the device is the workers'
+            local = Engine("cpu", self.options.engine, self.sources.require_unchanged)
+            return cast(Backend, Delegating(local, lambda: self._cluster))
         return Engine(self.options.device, self.options.engine, self.sources.require_unchanged)
+
+    @cached_property
+    def _cluster(self) -> "DaskCluster":
+        with explained("cannot use a Dask cluster (it needs octopus-check's `cluster` extra)"):
+            from octopus_check.backend.cluster import DaskCluster
+
+        return self._resources.enter_context(DaskCluster(self.options))

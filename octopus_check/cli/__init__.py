@@ -8,6 +8,7 @@ import typer
 from octopus_check.cli import cache, exploring, samples, studies
 from octopus_check.common.display import printable
 from octopus_check.common.errors import ClaimError
+from octopus_check.common.streams import tolerate_any_text
 
 app = typer.Typer(
     help="Check claims about sparse-autoencoder features.",
@@ -36,6 +37,7 @@ def spread(arguments: Sequence[str]) -> list[str]:
 
 
 def main() -> None:
+    tolerate_any_text(sys.stdout, sys.stderr)
     try:
         app(spread(sys.argv[1:]), prog_name="octopus-check")
     except ClaimError as error:

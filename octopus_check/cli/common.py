@@ -30,8 +30,8 @@ def _options(
     cache: CacheFolder = None,
     device: Annotated[str | None, typer.Option(help="cpu, mps, cuda or cuda:N.")] = None,
     engine: Annotated[EnginePath, typer.Option(help="The decoding path.")] = "auto",
-    workers: Annotated[int, typer.Option(help="Generate in this many processes.")] = 0,
-    scheduler: Annotated[str | None, typer.Option(help="Generate on this Dask cluster.")] = None,
+    workers: Annotated[int, typer.Option(help="Run the model in this many processes.")] = 0,
+    scheduler: Annotated[str | None, typer.Option(help="Run the model on this Dask cluster.")] = None,
     allow: Annotated[
         list[str] | None, typer.Option(help="Consent to python, remote-code or a judge's address.")
     ] = None,

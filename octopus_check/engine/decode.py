@@ -8,16 +8,17 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.options import EnginePath
 from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.requests import Cell, Request, Tick
-from octopus_check.engine import memory
+from octopus_check.engine import devices, memory
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.model import Model
 from octopus_check.engine.paths import choose_path, runner_for
+from octopus_check.engine.runners import FastRunner, most_prefill_tokens
 from octopus_check.engine.saes import Sae
-from octopus_check.engine.scheduler import Footprint, Scheduler
+from octopus_check.engine.scheduler import Scheduler
 from octopus_check.engine.steering import Steering
 
 REFILL_SHARE = 4  # new rows wait until a quarter of the batch is free, since each group costs an attention call
-LOGIT_COPIES = 3
+PREFILL_SHARE = 4  # the fast path reads prompts in at most a quarter of the memory
 
 
 def _condition(cell: Cell) -> tuple[str, ...]:
@@ -40,36 +41,51 @@ class Decoder:
         with model.running():
             self.path = choose_path(model, path, prompts, self.sampling.max_new_tokens)
         self.fast = self.path != "plain"
-        # transformers' cache is copied as it grows, so the plain path holds it twice.
-        position = memory.bytes_per_position(model) * (1 if self.fast else 2)
-        row = position * self.sampling.max_new_tokens + 4 * LOGIT_COPIES * model.config.vocab_size
-        self.footprint = Footprint(row, position, shares_prompt=self.fast)
-        self.budget = max(memory.usable_bytes(model.device), self.footprint.of(1, longest))
+        clamping = {edit.sae for edits in conditions.values() for edit in edits if edit.sae}
+        features = max((saes(sae).network.cfg.d_sae for sae in clamping), default=0)
+        self._divide_memory(memory.Estimate(model, self.sampling, features), longest)
         self.most_rows = memory.MOST_ROWS.get(model.device.type, memory.MOST_ROWS["cpu"])
         self.batch = self._empty_batch()
         self.joining: list[Request] = []
 
+    def _divide_memory(self, estimate: memory.Estimate, longest: int) -> None:
+        """Between rows, and the fast path's passes over prompts. One sample is tried even if it seems not to fit."""
+        usable, prompt = memory.usable_bytes(self.model.device), longest - self.sampling.max_new_tokens
+        per_token = estimate.prefill(self.fast).of(prompt) // prompt
+        self.prefill_tokens = min(usable // PREFILL_SHARE // per_token, most_prefill_tokens(self.model.device))
+        reserved = max(self.prefill_tokens, prompt) * per_token if self.fast else 0
+        self.footprint, self.step_bytes = estimate.footprint(self.fast, longest), estimate.step(longest)
+        self.budget = max(usable - reserved, self.footprint.of(1, longest))
+
     def _empty_batch(self) -> Batch:
         runner = runner_for(self.path, self.model, self.steering, self.sampling.max_new_tokens)
+        if isinstance(runner, FastRunner):
+            runner.prefill_tokens = self.prefill_tokens
         return Batch(self.model, runner, self.steering, self.sampling)
 
     def run(self) -> Iterator[Tick]:
         while self.scheduler or self.batch.samples:
-            try:
-                with torch.inference_mode(), self.model.running():
-                    if not self._admit():
-                        self.batch.advance()
-                    tick = self.batch.retire()
-            except (RuntimeError, MemoryError) as error:
-                if not memory.is_out_of_memory(error):
-                    raise
+            if (tick := self._tick()) is None:
                 self._shrink()
             else:
                 yield tick
 
+    def _tick(self) -> Tick | None:
+        """None if memory ran out. The error holds the failed step's tensors, so it ends here."""
+        try:
+            with torch.inference_mode(), self.model.running():
+                if not self._admit():
+                    self.batch.advance()
+                return self.batch.retire()
+        except (RuntimeError, MemoryError) as error:
+            if not devices.is_out_of_memory(error):
+                raise
+            return None
+
     def _admit(self) -> bool:
         running, runner = len(self.batch.samples), self.batch.runner
-        room, budget = self.most_rows - running, self.budget - runner.bytes
+        held = int(memory.FAST_CACHE_COPIES * runner.bytes) + running * self.step_bytes
+        room, budget = self.most_rows - running, self.budget - held
         crowded = room * REFILL_SHARE < self.most_rows or budget * REFILL_SHARE < self.budget
         if not self.scheduler or (running and (crowded or not runner.refills)):
             return False
@@ -85,6 +101,10 @@ class Decoder:
         unfinished = [*self.joining, *(Request(cell, (index,)) for cell, index in self.batch.samples)]
         rows = sum(len(request.indices) for request in unfinished)
         if rows <= 1:
-            raise ClaimError(f"{self.model.device} has too little memory for one sample of {self.model.source.name}")
+            source, device = self.model.source, self.model.device
+            advice = devices.memory_advice(source.dtype)
+            raise ClaimError(f"{device} has too little memory for one sample of {source.name}; {advice}")
         self.most_rows, self.joining, self.batch = rows // 2, [], self._empty_batch()
         self.scheduler.put_back(unfinished)
+        if self.model.device.type == "cuda":
+            torch.cuda.empty_cache()  # cuBLAS cannot use what torch's allocator keeps

@@ -19,6 +19,8 @@ class KVCache:
         self.own = prompts.new_empty((layers, 2, sum(counts), heads, room, width))
         self.padding = torch.arange(longest, device=self.device) >= torch.tensor(lengths, device=self.device)[:, None]
         self.cursor = torch.zeros(1, dtype=torch.long, device=self.device)  # on the device, so that graphs can move it
+        # As in sdpa, since Pythia's scores pass float16's largest number. A GPU is spared a copy of bfloat16 keys.
+        self.score_dtype = torch.bfloat16 if prompts.is_cuda and prompts.dtype == torch.bfloat16 else torch.float32
         self.filled = 0  # own positions, once the steps that are reserved have run
         self.span = 0  # own positions that the present step reads
         self._seat(np.repeat(np.arange(len(counts)), counts))
@@ -63,8 +65,9 @@ class KVCache:
         own[VALUES].index_copy_(2, self.cursor, value)
         own = own[:, :, :, : self.span].flatten(1, 2)
         # Query heads that share a key head become rows of one product, so no key is repeated.
-        folded = (query * scale).reshape(own.shape[1], -1, query.shape[-1])
-        scores = torch.cat([self._shared(folded, prompts[KEYS].mT), torch.bmm(folded, own[KEYS].mT)], dim=-1)
+        folded = (query.to(self.score_dtype) * scale).reshape(own.shape[1], -1, query.shape[-1])
+        prompt_keys, own_keys = prompts[KEYS].to(self.score_dtype), own[KEYS].to(self.score_dtype)
+        scores = torch.cat([self._shared(folded, prompt_keys.mT), torch.bmm(folded, own_keys.mT)], dim=-1)
         if cap is not None:
             scores = torch.tanh(scores / cap) * cap
         longest = prompts.shape[2]

@@ -1,40 +1,76 @@
-"""How much fits on a device."""
+"""How much memory a batch takes, and how much it may take. `benchmarks.memory` measures these estimates."""
 
-from pathlib import Path
+from typing import Any
 
-import psutil
 import torch
 
+from octopus_check.datatypes.requests import Sampling
+from octopus_check.engine import devices
+from octopus_check.engine.devices import is_out_of_memory as is_out_of_memory
 from octopus_check.engine.model import Model
+from octopus_check.engine.scheduler import Footprint, Prefill
 
-USABLE_SHARE = 0.6  # of free memory; the rest is for activations and for other programs
+USABLE_SHARE = 0.75  # of free memory; the rest is for the allocator's gaps and for other programs
 # More rows than this no longer speed up the matrix products, and only hold memory.
 MOST_ROWS = {"cpu": 384, "mps": 256, "cuda": 2048}
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-# A CPU, MPS and cuBLAS say it in a plain RuntimeError.
-EXHAUSTED = ("can't allocate memory", "out of memory", "not enough memory", "Invalid buffer size", "ALLOC_FAILED")
+FLOAT32 = 4
+# How many tensors of each width are alive at once, at most.
+RESIDUAL_COPIES, MLP_COPIES, FEATURE_COPIES, SCORE_COPIES = 10, 4, 5, 4
+LOGIT_COPIES, PENALTY_COPIES, SORTING_COPIES = 4, 4, 6
+# The fast path copies a cache once half of its rows have left. transformers' is copied as it grows.
+FAST_CACHE_COPIES, PLAIN_CACHE_COPIES = 1.5, 2
 
 
 def usable_bytes(device: torch.device) -> int:
-    if device.type == "cuda":
-        free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
-        free -= torch.cuda.memory_allocated(device)
-    elif device.type == "mps":
-        free = torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
-    else:
-        free = psutil.virtual_memory().available
-        # A container is killed at its limit, however much the host has free.
-        if CONTAINER_LIMIT.exists() and (limit := CONTAINER_LIMIT.read_text().strip()).isdigit():
-            free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return int(free * USABLE_SHARE)
+    return int(devices.own_free_bytes(device) * USABLE_SHARE)
+
+
+def _layers(model: Model) -> list[Any]:
+    """Each block's config. Gemma 4's heads differ from block to block."""
+    config = model.config
+    return list(config.per_layer_config) if config.is_heterogeneous else [config] * config.num_hidden_layers
+
+
+def _head_width(layer: Any) -> int:
+    return int(getattr(layer, "head_dim", None) or layer.hidden_size // layer.num_attention_heads)
 
 
 def bytes_per_position(model: Model) -> int:
-    config = model.config
-    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-    return int(2 * config.num_hidden_layers * heads * width * model.dtype.itemsize)
+    """Of the keys and values in all blocks."""
+    widths = (
+        _head_width(layer) * (getattr(layer, "num_key_value_heads", None) or layer.num_attention_heads)
+        for layer in _layers(model)
+    )
+    return int(2 * sum(widths) * model.dtype.itemsize)
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(phrase in str(error) for phrase in EXHAUSTED)
+class Estimate:
+    def __init__(self, model: Model, sampling: Sampling, clamped_features: int) -> None:
+        """`clamped_features` is the size of the largest SAE that a clamp encodes with."""
+        self.model, self.sampling, layers = model, sampling, _layers(model)
+        self.cached = bytes_per_position(model)
+        self.heads = max(layer.num_attention_heads for layer in layers)
+        self.width = max(model.config.hidden_size, self.heads * max(map(_head_width, layers)))
+        inner = max(getattr(layer, "intermediate_size", None) or 4 * layer.hidden_size for layer in layers)
+        self.token = FLOAT32 * (RESIDUAL_COPIES * self.width + MLP_COPIES * inner + FEATURE_COPIES * clamped_features)
+
+    def prefill(self, fast: bool) -> Prefill:
+        """The fast path holds a pass's keys and values twice, until they are moved to its own cache."""
+        holds_scores = self.model.config._attn_implementation != "sdpa" or self.model.device.type == "mps"
+        pair = FLOAT32 * SCORE_COPIES * (self.heads if holds_scores else 1)
+        return Prefill(self.token + 2 * self.cached * fast, pair)
+
+    def step(self, longest: int) -> int:
+        """What one row works in during a step, beside its cache."""
+        sampling = self.sampling
+        sorts = sampling.temperature > 0 and not sampling.top_k
+        copies = LOGIT_COPIES + PENALTY_COPIES * (sampling.repetition_penalty != 1) + SORTING_COPIES * sorts
+        return int(self.token + FLOAT32 * (copies * self.model.config.vocab_size + SCORE_COPIES * self.heads * longest))
+
+    def footprint(self, fast: bool, longest: int) -> Footprint:
+        if fast:
+            position = int(FAST_CACHE_COPIES * self.cached)
+        else:  # attention repeats one block's keys and values for each query head
+            position = PLAIN_CACHE_COPIES * self.cached + 2 * self.width * self.model.dtype.itemsize
+        row = position * self.sampling.max_new_tokens + self.step(longest)
+        return Footprint(row, position, fast, Prefill() if fast else self.prefill(fast))

@@ -10,19 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
-from transformers.utils import logging
 
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelFacts, ModelSource, Tokens
+from octopus_check.datatypes.models import ModelSource, Tokens
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, fuse_blocks
-from octopus_check.engine.packing import can_pack, pack_linear_layers
+from octopus_check.engine.loading import Loader, is_spread
+from octopus_check.engine.loading import read_facts as read_facts
+from octopus_check.engine.packing import can_pack, is_large, pack_linear_layers
 from octopus_check.engine.prompts import Tokenizer
 
-# What `generate` falls back on where the model's generation config is silent.
-LIBRARY_SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
-UNSTATED_CONTEXT = 2048
 # Not cuDNN's, which plans anew for each length that it meets, and a step of decoding always brings a new one.
 SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # Their attention is a causal softmax and nothing more, so ours can stand in for it. Each has a parity test.
@@ -38,51 +35,13 @@ def pick_device(name: str | None) -> torch.device:
         return torch.empty(1, device=name).device
 
 
-def nth_device(index: int) -> str | None:
-    """The GPU of local worker `index`, since Dask assigns none."""
-    return f"cuda:{index % torch.cuda.device_count()}" if torch.cuda.is_available() else None
+def _load(loader: Loader, packs: bool) -> Any:
+    is_tested = loader.config.model_type in FAST_ARCHITECTURES
+    return loader.load_in_place() if packs and is_tested and loader.can_load_in_place() else loader.load()
 
 
-def read_facts(source: ModelSource, tokenizer: Tokenizer) -> ModelFacts:
-    """The model's shape and generation defaults, without loading its weights."""
-    with explained(f"cannot read the configuration of model {source.name}"):
-        config = AutoConfig.from_pretrained(source.folder, trust_remote_code=source.trust_remote_code)
-        try:
-            generation = GenerationConfig.from_pretrained(source.folder)
-        except OSError:
-            generation = GenerationConfig.from_model_config(config)
-        text = config.get_text_config()
-        stated = {name: getattr(generation, name, None) for name in LIBRARY_SAMPLING}
-        stop = generation.eos_token_id if generation.eos_token_id is not None else tokenizer.eos
-        return ModelFacts(
-            width=text.hidden_size,
-            layers=text.num_hidden_layers,
-            context=_context_length(text),
-            sampling=LIBRARY_SAMPLING | {name: value for name, value in stated.items() if value is not None},
-            stop=sorted({stop} if isinstance(stop, int) else set(stop or ())),
-        )
-
-
-def _context_length(config: Any) -> int:
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":
-        # Past this length its frequencies follow the batch's longest row, so samples would depend on their batch.
-        return int(rope["original_max_position_embeddings"])
-    return int(getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", UNSTATED_CONTEXT))
-
-
-def _load(source: ModelSource) -> Any:
-    logging.disable_progress_bar()
-    loaded: Any = AutoModelForCausalLM.from_pretrained(
-        source.folder,
-        dtype=getattr(torch, source.dtype),
-        trust_remote_code=source.trust_remote_code,
-        output_loading_info=True,
-    )
-    network, report = loaded
-    if missing := sorted(report["missing_keys"]):
-        raise ClaimError(f"model {source.name} lacks weights, which would be random: {', '.join(missing[:3])}")
-    return network
+def _has_adapter_layers(network: nn.Module) -> bool:
+    return any(type(module).__module__.startswith("peft.") for module in network.modules())
 
 
 class Model:
@@ -94,23 +53,27 @@ class Model:
         network: Any = None,
         *,
         stock: bool = False,
+        any_gpu: bool = False,
     ) -> None:
         """`network` stands in for the source's weights. Unless it is to stay `stock`, it may be changed in place."""
-        with explained(f"cannot load model {source.name}"):
-            self.network: Any = (_load(source) if network is None else network).to(device).eval().requires_grad_(False)
-        self.path_faults: dict[str, str | None] = {}  # what each path's trial found
         self.source, self.tokenizer, self.device = source, tokenizer, device
+        packs = not stock and can_pack(device, getattr(torch, source.dtype))
+        with explained(f"cannot load model {source.name}"):
+            network = _load(Loader(source, device, any_gpu), packs) if network is None else network.to(device)
+        self.network: Any = network.eval().requires_grad_(False)
+        self.path_faults: dict[str, str | None] = {}  # what each path's trial found
         self.config = self.network.config.get_text_config()
         self.dtype: torch.dtype = self.network.dtype
         self.parameters = inspect.signature(self.network.forward).parameters
         if "past_key_values" not in self.parameters:
             raise ClaimError(f"model {source.name} has no key-value cache; only transformer decoders can be steered")
+        is_changeable = not (stock or is_spread(network) or _has_adapter_layers(network))
         # Code that comes with a model can call itself `llama`, and compute anything.
         built_in = type(self.network).__module__.startswith("transformers.models.")
         # Every shortcut is for a known architecture, so with none the model runs as transformers wrote it.
-        self.architecture: str | None = self.network.config.model_type if built_in and not stock else None
-        if not stock and can_pack(device, self.dtype):
-            if self.architecture in FUSED_ARCHITECTURES:
+        self.architecture: str | None = self.network.config.model_type if built_in and is_changeable else None
+        if packs and is_changeable:
+            if self.architecture in FUSED_ARCHITECTURES and not is_large(network):
                 fuse_blocks(self.network.get_decoder())
             pack_linear_layers(self.network)
 
@@ -144,6 +107,10 @@ class Model:
         bos = self.tokenizer.backend.bos_token_id
         return 1 + len(list(itertools.takewhile(lambda token: token == bos, prompt[1:])))
 
+    def on_own_device(self, change: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+        """`change` for a hook. A block may run on another GPU than the one with the steering vectors and SAEs."""
+        return (lambda states: change(states.to(self.device)).to(states.device)) if is_spread(self.network) else change
+
     @contextmanager
     def attention(self, registered_name: str) -> Iterator[None]:
         usual, self.config._attn_implementation = self.config._attn_implementation, registered_name
@@ -155,6 +122,7 @@ class Model:
     @contextmanager
     def residual_hook(self, hook: HookPoint, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
         """Pass the activations at `hook` through `change`."""
+        change = self.on_own_device(change)
 
         def after(_module: nn.Module, _inputs: object, output: Any) -> Any:
             return (change(output[0]), *output[1:]) if isinstance(output, tuple | list) else change(output)
@@ -170,7 +138,7 @@ class Model:
     def head_input(self, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
         """Choose what the output layer sees. The model's own forward still caps or scales the logits."""
         head = self.network.get_output_embeddings()
-        with head.register_forward_pre_hook(lambda _module, inputs: (change(inputs[0]),)):
+        with head.register_forward_pre_hook(lambda _module, inputs: (self.on_own_device(change)(inputs[0]),)):
             yield
 
     def logits(self, states: Tensor) -> Tensor:

@@ -1,9 +1,10 @@
-"""Weights laid out once for a CPU's float32 products, which spares repacking them at every step."""
+"""Linear layers for a CPU's float32 products. A small model's weights are laid out once, and a large one's stay put."""
 
 import math
 import platform
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,9 @@ from transformers.pytorch_utils import Conv1D
 TYPICAL_ROWS = 128
 FLOAT16_TOP_EXPONENT = 16
 COMPARED_ROWS = 256  # at a time, so that their copies stay in the cache
+# Packing takes a copy of the weights and seconds for each 100 million, and its gain shrinks as the matrices grow.
+LARGE_WIDTH = 1024
+TILE_VALUES = 2**21  # widened at a time, so that the product finds them in the cache
 
 
 class FullLinear(nn.Module):
@@ -36,6 +40,28 @@ class HalfStoredLinear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         outputs: Tensor = torch.ops.quantized.linear_dynamic_fp16.default(inputs * self.gain, self.packed)
         return outputs
+
+
+class InPlaceLinear(nn.Module):
+    """Reads the weights where they lie. Those in 16 bits are widened to float32 a tile at a time, which is exact."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, scratch: Tensor) -> None:
+        super().__init__()
+        self.scratch = scratch
+        rows = len(weight) if weight.dtype == torch.float32 else len(scratch) // weight.shape[1]
+        self.tiles = weight.detach().contiguous().split(rows)
+        self.offsets = [None] * len(self.tiles) if bias is None else bias.detach().float().split(rows)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        parts = [
+            torch.ops.mkldnn._linear_pointwise.default(inputs, self._widened(tile), offset, "none", [], "")
+            for tile, offset in zip(self.tiles, self.offsets, strict=True)
+        ]
+        outputs: Tensor = torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
+        return outputs
+
+    def _widened(self, tile: Tensor) -> Tensor:
+        return tile if tile.dtype == torch.float32 else self.scratch[: tile.numel()].view_as(tile).copy_(tile)
 
 
 def packed_linear(weight: Tensor, bias: Tensor | None, gain: Tensor | None = None) -> FullLinear | HalfStoredLinear:
@@ -73,12 +99,17 @@ def _stores_halves() -> bool:
     return _works(lambda weight, bias: HalfStoredLinear(weight, bias, torch.ones(())))
 
 
+def is_large(network: Any) -> bool:
+    return bool(network.config.get_text_config().hidden_size >= LARGE_WIDTH)
+
+
 def pack_linear_layers(network: nn.Module) -> None:
+    linear = partial(InPlaceLinear, scratch=torch.empty(TILE_VALUES)) if is_large(network) else packed_linear
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
             if type(child) is nn.Linear:
-                setattr(parent, name, packed_linear(child.weight, child.bias))
+                setattr(parent, name, linear(child.weight, child.bias))
             elif type(child) is Conv1D:
-                setattr(parent, name, packed_linear(child.weight.T, child.bias))
+                setattr(parent, name, linear(child.weight.T, child.bias))
             elif type(child) is NewGELUActivation:  # the same formula, in one pass over memory and not eight
                 setattr(parent, name, nn.GELU(approximate="tanh"))

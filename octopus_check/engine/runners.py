@@ -63,16 +63,20 @@ def kv_cache_attention(
 AttentionInterface.register(ATTENTION, kv_cache_attention)
 
 
-def _passes(prompts: Sequence[Tokens], device: torch.device) -> Iterator[slice]:
-    """Forward passes of a bounded size. A prompt that several cells in a row share gets passes of its own."""
-    budget = PREFILL_TOKENS.get(device.type, DEVICE_PREFILL_TOKENS)
+def most_prefill_tokens(device: torch.device) -> int:
+    return PREFILL_TOKENS.get(device.type, DEVICE_PREFILL_TOKENS)
+
+
+def _passes(prompts: Sequence[Tokens], device: torch.device, budget: int) -> Iterator[slice]:
+    """Forward passes of `budget` tokens. A prompt that several cells in a row share gets passes of its own."""
+    has_room = budget == most_prefill_tokens(device)  # or else the memory set the budget
     # A GPU reads the repeats in less time than it takes to launch another pass.
     runs = [len(list(alike)) for _, alike in itertools.groupby(prompts)] if device.type == "cpu" else [1] * len(prompts)
     start = 0
     for shared, alike in itertools.groupby(runs, key=lambda cells: cells >= SHARED_CELLS):
         for cells in alike if shared else [sum(alike)]:
             end = start + cells
-            together = max(SHARED_CELLS * shared, 1, budget // max(map(len, prompts[start:end])))
+            together = max(SHARED_CELLS * (shared and has_room), 1, budget // max(map(len, prompts[start:end])))
             yield from (slice(first, min(first + together, end)) for first in range(start, end, together))
             start = end
 
@@ -84,6 +88,7 @@ class FastRunner:
     def __init__(self, model: Model, steering: Steering, max_new_tokens: int, stride: int) -> None:
         self.model, self.steering, self.room, self.stride = model, steering, max_new_tokens - 1, stride
         self.kv_caches: list[KVCache] = []
+        self.prefill_tokens = most_prefill_tokens(model.device)
         self.merges_duplicates = model.device.type == "cpu" and stride == 1  # finding them needs the tokens on the host
 
     @property
@@ -97,7 +102,7 @@ class FastRunner:
     def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
         lengths = [len(prompt) for prompt in prompts]
         logits, measures, stored = [], [], None
-        for part in _passes(prompts, self.model.device):
+        for part in _passes(prompts, self.model.device, self.prefill_tokens):
             output, measured = self._read(prompts[part], condition[part])
             layers = output.past_key_values.layers
             _, heads, length, width = layers[0].keys.shape

@@ -8,19 +8,33 @@ from octopus_check.datatypes.requests import Request
 
 
 @dataclass(frozen=True)
+class Prefill:
+    """Bytes that a forward pass over one prompt works in."""
+
+    position: int = 0
+    pair: int = 0  # of positions, for attention's mask and scores
+
+    def of(self, length: int) -> int:
+        return self.position * length + self.pair * length**2
+
+
+@dataclass(frozen=True)
 class Footprint:
     """Bytes that a sample holds while it is under way."""
 
     row: int
     prompt_position: int
     shares_prompt: bool
+    prefill: Prefill = Prefill()  # for each cell, on a path that reads all prompts at once
 
     def rows_within(self, budget: int, prompt_length: int) -> int:
+        budget -= self.prefill.of(prompt_length)
         prompt = self.prompt_position * prompt_length
         return (budget - prompt) // self.row if self.shares_prompt else budget // (self.row + prompt)
 
     def of(self, rows: int, prompt_length: int) -> int:
-        return rows * self.row + self.prompt_position * prompt_length * (1 if self.shares_prompt else rows)
+        prompts = self.prompt_position * prompt_length * (1 if self.shares_prompt else rows)
+        return rows * self.row + prompts + self.prefill.of(prompt_length)
 
 
 def _kind(request: Request) -> tuple[int, int]:

@@ -1,11 +1,20 @@
-"""Which engine fixes bear on a sweep, from its claim alone, so that a lock is checked with no model."""
+"""Which engine fixes bear on a sweep, from its claim and at most a few small files, so that a lock is checked with no model."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from octopus_check.backend import decoding, model_files
 from octopus_check.backend.cached import ENCODING_REVISION
+from octopus_check.backend.checkpoint import Checkpoint
 from octopus_check.datatypes.revisions import Recipe
+from octopus_check.evidence.origin import Origin
 from octopus_check.parsing.settings import Setup
 from octopus_check.studies.claims import Sweep
+
+# For a lock that is read with none of its model's files at hand.
+ENDS_ON_UNLISTED_EOS = re.compile(r"qwen3[._]5", re.IGNORECASE)
+ADDED_BOS = ("<bos>", "<s>", "<|begin_of_text|>")
 
 
 def sweep_revision(sweep: Sweep, layers: Sequence[int]) -> int:
@@ -24,3 +33,39 @@ def ranking_revision(setup: Setup) -> tuple[int, int]:
     """The revisions of the encoding and of the unsteered samples that a ranking rests on."""
     model = setup.model
     return ENCODING_REVISION, Recipe(model.dtype, model.trust_remote_code).revision if model else 0
+
+
+def decoding_change(sweep: Sweep, origin: Origin) -> str | None:
+    """Why samples from before generation configs applied in full would differ today. Later ones name their `stop`."""
+    if origin.stop is not None:
+        return None
+    if (checkpoint := _checkpoint_at_hand(sweep.setup, origin)) is None:
+        has_unlisted_eos = ENDS_ON_UNLISTED_EOS.search(origin.model.get("id", "")) is not None
+        doubles_bos = any(text.startswith(ADDED_BOS) for text in _raw_prompts(sweep))
+    else:
+        numbers = decoding.numbers(sweep.setup.sampling, checkpoint)
+        changed = [name for name, value in numbers.items() if origin.sampling.get(name, value) != value]
+        if changed := changed + list(decoding.other_settings(sweep.setup.sampling, checkpoint)):
+            return f"the model's generation config now decides `{changed[0]}`"
+        has_unlisted_eos = decoding.eos_is_unlisted(checkpoint)
+        is_raw = sweep.setup.chat is False or not checkpoint.has_chat_template
+        doubles_bos = is_raw and any(map(checkpoint.starts_with_bos, _raw_prompts(sweep))) and checkpoint.adds_bos
+    if has_unlisted_eos:
+        return "the tokenizer's EOS now ends a completion"
+    return "a prompt that starts with BOS no longer gets a second" if doubles_bos else None
+
+
+def _checkpoint_at_hand(setup: Setup, origin: Origin) -> Checkpoint | None:
+    folder = setup.model and setup.model.location
+    if isinstance(folder, str):
+        folder = model_files.cached_snapshot(folder, origin.model.get("revision", ""))
+    return Checkpoint(folder, folder) if isinstance(folder, Path) and (folder / "config.json").is_file() else None
+
+
+def _raw_prompts(sweep: Sweep) -> Iterator[str]:
+    """Those to which the tokenizer may have added special tokens unasked. A published set has only its template."""
+    setup = sweep.setup
+    if setup.add_special_tokens is None and setup.prompt_format.chat is not True:
+        yield setup.templated("")
+        for prompts in sweep.prompts.values():
+            yield from (setup.templated(prompt.text) for prompt in (prompts if isinstance(prompts, tuple) else ()))

@@ -1,0 +1,173 @@
+"""A model's files, as its facts and as a network on its device."""
+
+import tempfile
+import warnings
+import weakref
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import init_empty_weights
+from safetensors import safe_open
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    GenerationConfig,
+)
+from transformers.utils import logging
+
+from octopus_check.common.errors import ClaimError, explained
+from octopus_check.datatypes.models import ModelFacts, ModelSource
+from octopus_check.engine import devices, packing
+from octopus_check.engine.prompts import Tokenizer
+
+LIBRARY_SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
+UNSTATED_CONTEXT = 2048
+# transformers lists them only as models of images and text, but on text alone they are plain decoders.
+VISION_WRAPPERS = frozenset({"mistral3"})
+SEVERAL_STREAMS = frozenset({"gemma3n", "gemma3n_text"})
+HALVES = {"BF16": torch.bfloat16, "F16": torch.float16}
+
+
+def read_config(source: ModelSource) -> Any:
+    with explained(f"cannot read the configuration of model {source.name}"):
+        config = AutoConfig.from_pretrained(source.weights_folder, trust_remote_code=source.trust_remote_code)
+    kind = config.model_type
+    if kind in SEVERAL_STREAMS:
+        raise ClaimError(
+            f"model {source.name} cannot be steered: Gemma 3n passes several residual streams from block to block"
+        )
+    is_own_code = source.trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+    if not (is_own_code or type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or kind in VISION_WRAPPERS):
+        raise ClaimError(f"model {source.name} cannot be steered: transformers has no causal language model of {kind}")
+    return config
+
+
+def read_facts(source: ModelSource, tokenizer: Tokenizer) -> ModelFacts:
+    """The model's shape and EOS tokens, without loading its weights."""
+    config = read_config(source)
+    with explained(f"cannot read the configuration of model {source.name}"):
+        folders = [each for each in (source.folder, source.weights_folder) if _has_generation_config(each)]
+        generation = (
+            GenerationConfig.from_pretrained(folders[0]) if folders else GenerationConfig.from_model_config(config)
+        )
+        text = config.get_text_config()
+        stated = {name: getattr(generation, name, None) for name in LIBRARY_SAMPLING}
+        stop = generation.eos_token_id if generation.eos_token_id is not None else tokenizer.eos
+        return ModelFacts(
+            width=text.hidden_size,
+            layers=text.num_hidden_layers,
+            context=_context_length(text),
+            sampling=LIBRARY_SAMPLING | {name: value for name, value in stated.items() if value is not None},
+            stop=sorted({stop} if isinstance(stop, int) else set(stop or ())),
+        )
+
+
+def _has_generation_config(folder: str) -> bool:
+    return (Path(folder) / "generation_config.json").is_file()
+
+
+def _context_length(config: Any) -> int:
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        # Past this length its frequencies follow the batch's longest row, so samples would depend on their batch.
+        return int(rope["original_max_position_embeddings"])
+    return int(getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", UNSTATED_CONTEXT))
+
+
+class Loader:
+    def __init__(self, source: ModelSource, device: torch.device, any_gpu: bool) -> None:
+        """With `any_gpu`, a model that is too large for `device` may take the other GPUs too."""
+        self.source, self.device, self.any_gpu = source, device, any_gpu
+        self.config, self.dtype = read_config(source), getattr(torch, source.dtype)
+        self.kind: Any = (
+            AutoModelForImageTextToText if self.config.model_type in VISION_WRAPPERS else AutoModelForCausalLM
+        )
+        with init_empty_weights(include_buffers=False):
+            self.skeleton = self.kind.from_config(
+                self.config, dtype=self.dtype, trust_remote_code=source.trust_remote_code
+            )
+        self.skeleton.tie_weights()
+
+    def load(self) -> Any:
+        try:
+            network = self._from_pretrained(self.dtype, self._placement())
+        except (RuntimeError, MemoryError) as error:
+            if not devices.is_out_of_memory(error):
+                raise
+            advice = devices.memory_advice(self.source.dtype)
+            raise ClaimError(f"{self.device} has too little memory for model {self.source.name}; {advice}") from error
+        self._warn_if_offloaded(network)
+        if self.source.adapter:
+            from octopus_check.engine import adapters  # peft takes time to import
+
+            adapters.attach(network, self.source)
+            if self.dtype == torch.float32 and not is_spread(network):  # 16 bits would round a small change away
+                adapters.merge(network)
+        return network
+
+    def can_load_in_place(self) -> bool:
+        """Whether it is a large 16-bit checkpoint, of which a CPU needs no copy in float32."""
+        is_plain = not (self.source.adapter or self.source.trust_remote_code)
+        is_plain = is_plain and getattr(self.config, "quantization_config", None) is None
+        return is_plain and packing.is_large(self.skeleton) and self._stored_half() is not None
+
+    def load_in_place(self) -> Any:
+        """The float32 network, whose linear layers read their weights from the checkpoint's mapped files."""
+        network = self._from_pretrained(self._stored_half(), {})
+        packing.pack_linear_layers(network)
+        network.float()
+        network.config.dtype = self.dtype
+        # Constants that a model works out for itself, such as Gemma's scale of its embedding, were rounded to 16 bits.
+        stored = network.state_dict()
+        for name, exact in self.skeleton.named_buffers():
+            if name not in stored:
+                network.get_buffer(name).copy_(exact)
+        return network
+
+    def _stored_half(self) -> torch.dtype | None:
+        kinds = set()
+        for path in Path(self.source.weights_folder).glob("model*.safetensors"):
+            with safe_open(path, "pt") as file:
+                kinds |= {file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
+        floats = [kind for kind in kinds if "F" in kind]
+        return HALVES.get(floats[0]) if len(floats) == 1 else None
+
+    def _placement(self) -> dict[str, Any]:
+        return devices.placement(self.skeleton.num_parameters() * self.dtype.itemsize, self.device, self.any_gpu)
+
+    def _from_pretrained(self, dtype: torch.dtype | None, placement: dict[str, Any]) -> Any:
+        logging.disable_progress_bar()
+        offload = tempfile.TemporaryDirectory(prefix="octopus-check-") if "max_memory" in placement else None
+        network, report = self.kind.from_pretrained(
+            self.source.weights_folder,
+            dtype=dtype,
+            trust_remote_code=self.source.trust_remote_code,
+            output_loading_info=True,
+            offload_folder=offload and offload.name,
+            **placement,
+        )
+        if offload:
+            weakref.finalize(network, offload.cleanup)
+        if missing := sorted(report["missing_keys"]):
+            raise ClaimError(f"model {self.source.name} lacks weights, which would be random: {', '.join(missing[:3])}")
+        return network
+
+    def _warn_if_offloaded(self, network: Any) -> None:
+        if slow := sorted(_places(network) & {"cpu", "disk"} - {self.device.type}):
+            warnings.warn(
+                f"model {self.source.name} does not fit {self.device}, so part of it runs slowly from the "
+                f"{' and the '.join(slow)}; {devices.memory_advice(self.source.dtype)}",
+                stacklevel=1,
+            )
+
+
+def _places(network: Any) -> set[str]:
+    return {str(place) for place in getattr(network, "hf_device_map", {}).values()}
+
+
+def is_spread(network: Any) -> bool:
+    """Whether accelerate moves weights or activations between devices as the network runs."""
+    return len(places := _places(network)) > 1 or "disk" in places
