@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-Mode = Literal["add", "ablate", "clamp"]
+Mode = Literal["add", "ablate", "clamp", "reconstruct"]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from octopus_check.common.errors import ClaimError, explained
-from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, Tokens
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, fuse_blocks
 from octopus_check.engine.loading import Loader, is_spread
@@ -107,10 +106,6 @@ class Model:
         bos = self.tokenizer.backend.bos_token_id
         return 1 + len(list(itertools.takewhile(lambda token: token == bos, prompt[1:])))
 
-    def on_own_device(self, change: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-        """`change` for a hook. A block may run on another GPU than the one with the steering vectors and SAEs."""
-        return (lambda states: change(states.to(self.device)).to(states.device)) if is_spread(self.network) else change
-
     @contextmanager
     def attention(self, registered_name: str) -> Iterator[None]:
         usual, self.config._attn_implementation = self.config._attn_implementation, registered_name
@@ -120,25 +115,11 @@ class Model:
             self.config._attn_implementation = usual
 
     @contextmanager
-    def residual_hook(self, hook: HookPoint, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-        """Pass the activations at `hook` through `change`."""
-        change = self.on_own_device(change)
-
-        def after(_module: nn.Module, _inputs: object, output: Any) -> Any:
-            return (change(output[0]), *output[1:]) if isinstance(output, tuple | list) else change(output)
-
-        def before(_module: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-            return (change(inputs[0]), *inputs[1:])
-
-        block = self.blocks[max(hook.layer, 0)]
-        with block.register_forward_hook(after) if hook.layer >= 0 else block.register_forward_pre_hook(before):
-            yield
-
-    @contextmanager
     def head_input(self, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
         """Choose what the output layer sees. The model's own forward still caps or scales the logits."""
         head = self.network.get_output_embeddings()
-        with head.register_forward_pre_hook(lambda _module, inputs: (self.on_own_device(change)(inputs[0]),)):
+        # Where the model is spread, accelerate moves the result on to the layer's own device.
+        with head.register_forward_pre_hook(lambda _module, inputs: (change(inputs[0].to(self.device)),)):
             yield
 
     def logits(self, states: Tensor) -> Tensor:

@@ -121,7 +121,8 @@ class FastRunner:
     def _read(self, prompts: Sequence[Tokens], condition: Tensor) -> tuple[Any, Tensor]:
         # Padding on the right needs no mask: no real position attends to it. One prompt under several conditions
         # enters as one row, and the steering hook fans it out, so the blocks before it run once.
-        tokens, _ = self.model.padded(prompts if len(set(prompts)) > 1 else prompts[:1])
+        is_shared = len(set(prompts)) == 1 and self.steering.fans_out
+        tokens, _ = self.model.padded(prompts[:1] if is_shared else prompts)
         last = torch.tensor([len(prompt) - 1 for prompt in prompts], device=tokens.device)
         rows = torch.arange(len(prompts), device=tokens.device)
         openings = torch.tensor([self.model.opening_length(prompt) for prompt in prompts], device=tokens.device)

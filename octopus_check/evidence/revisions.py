@@ -1,4 +1,4 @@
-"""Which engine fixes bear on a sweep, from its claim and at most a few small files, so that a lock is checked with no model."""
+"""Which engine fixes bear on a sweep, from its claim and a few small files, so that a lock needs no model."""
 
 import re
 from collections.abc import Iterator, Sequence
