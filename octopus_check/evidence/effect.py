@@ -31,7 +31,7 @@ def never_steered(sweep: Sweep, entry: LockedSweep, points: Iterable[Point]) -> 
         return False
     moved: dict[float, bool] = {}
     for point in points:
-        tallies = [metric and metric.tallies.get((point, None)) for metric in geometry]
+        tallies = [metric and metric.at(None).tallies.get(point) for metric in geometry]
         still = all(tally and abs(tally.mean - 1) <= UNCHANGED for tally in tallies)
         moved[point.coefficient] = moved.get(point.coefficient, False) or not still
     return any(coefficient and not has_moved for coefficient, has_moved in moved.items())

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from octopus_check.backend import decoding
 from octopus_check.backend.answers import Replies
 from octopus_check.backend.cells import make_cell
 from octopus_check.backend.runtime import Runtime
@@ -118,7 +119,7 @@ class LiveSweep:
             model=self.sweep.stated_model | identity,
             sae=", ".join(dict.fromkeys(each.sae.name for each in setups if each.sae and each.has_sae)) or None,
             layers=self.edits.layers,
-            sampling={name: value for name, value in vars(self.sampling).items() if name != "stop"},
+            sampling=decoding.reported(self.sampling),
             seed=self.sweep.setup.seed,
             norms=None if None in norms else tuple(norm or 0.0 for norm in norms),
             folders=local_folders(setups, self.runtime),

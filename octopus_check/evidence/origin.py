@@ -23,6 +23,7 @@ class Origin(BaseModel):
     sae: str | None = None
     layers: tuple[int, ...] = ()
     sampling: dict[str, int | float] = {}
+    stop: tuple[int, ...] | None = None  # of generated samples; entries from before generation configs applied lack it
     seed: int | None = None
     norms: tuple[float, ...] | None = None  # of the added vector, at each of the sweep's coefficients
     norm_is_guess: bool = False
