@@ -107,6 +107,10 @@ class HookPoint:
         """Whether its activations are the residual stream, or are added to it."""
         return self.place != "z" and self.place not in READ_ONLY
 
+    def aligns_with(self, other: "HookPoint") -> bool:
+        """Whether a direction here is one there too. Heads have coordinates of their own."""
+        return (self.in_stream and other.in_stream) or (self.place, self.head) == (other.place, other.head)
+
     @property
     def name(self) -> str:
         """TransformerLens's, with the head in brackets."""

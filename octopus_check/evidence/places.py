@@ -35,6 +35,6 @@ def steered_hooks(keys: HookKeys, layer: int | None, sae: SaeFacts | None) -> li
         like = HookPoint(0) if own.place == "embed" else own
         return [replace(like, layer=each) for each in sorted(keys.layers)]
     for hook in hooks:
-        if hook.in_stream != own.in_stream or hook.head != own.head:
+        if not hook.aligns_with(own):
             raise ClaimError(f"the SAE's directions are {own}, so they mean nothing {hook}")
     return hooks or [own]

@@ -54,14 +54,15 @@ class HookKeys(Closed):
         return None if self.hook is None or self.hook in WITHIN_LAYER else HookPoint.named(self.hook)
 
     @property
-    def has_features(self) -> bool:
+    def uses_sae(self) -> bool:
+        """Whether it steers with an SAE, whose own place is then the default."""
         return False
 
     def stated_hooks(self, layer: int | None) -> tuple[HookPoint, ...]:
         """Where it acts, in order, given the setup's `layer`. Empty where the claim does not tell, as an SAE may."""
         if whole := self._whole_hook:
             return (HookPoint(whole.layer, whole.place, self.head),)
-        if self.hook is None and self.has_features:
+        if self.hook is None and self.uses_sae:
             return ()
         layers = sorted(self.layers or ([] if layer is None else [layer]))
         return tuple(HookPoint.at(each, self.hook or "resid_post", self.head) for each in layers)
