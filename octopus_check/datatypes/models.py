@@ -75,7 +75,7 @@ class SaeSource:
 class SaeFacts:
     """What an SAE's files say of it. What they leave out is None."""
 
-    REVISION: ClassVar[int] = 3  # raise it whenever the facts of the same files would come out differently
+    REVISION: ClassVar[int] = 4  # raise it whenever the facts of the same files would come out differently
 
     hook: HookPoint  # where it reads
     width: int
@@ -108,12 +108,14 @@ class SaeFacts:
 
 @dataclass(frozen=True)
 class Reconstruction:
-    """Shares of a model's residual variance, about its mean, that an SAE explains."""
+    """Shares of the variance of a model's activations, about their mean, that an SAE explains."""
 
     layer: int  # the SAE's own
     explained: float
     shuffled: float  # with each token's deviation from the mean moved to other coordinates
     elsewhere: list[tuple[int, float]]  # (layer, share)
+    place: str = "resid_post"  # within each layer, of what is reconstructed
+    transcodes: bool = False
 
 
 @dataclass(frozen=True)

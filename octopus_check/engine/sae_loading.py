@@ -4,6 +4,7 @@ sae-lens takes seconds to import, and sweeps whose directions are known do witho
 """
 
 import json
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,9 +33,21 @@ class LoadedSae:
 
 def hook_points(metadata: Any) -> tuple[HookPoint, HookPoint]:
     """Where the SAE reads, and where it writes."""
-    hook = HookPoint.named(metadata.get("hook_name"))
-    output_name = metadata.get("hook_name_out")
-    return hook, HookPoint.named(output_name) if output_name else hook
+    folded = bool((metadata.get("model_from_pretrained_kwargs") or {}).get("fold_ln"))
+    hook = HookPoint.named(metadata.get("hook_name"), metadata.get("hook_head_index"), folded=folded)
+    if not metadata.get("hook_name_out"):
+        return hook, hook
+    output_hook = HookPoint.named(metadata.get("hook_name_out"), metadata.get("hook_head_index_out"))
+    if output_hook.block != hook.block or not hook < output_hook:
+        raise ClaimError(
+            f"a transcoder must read and then write in one block; this one reads {hook} and writes {output_hook}"
+        )
+    return hook, output_hook
+
+
+def _name_sparsify_hook(metadata: Any) -> None:
+    """sparsify takes a module's own output. sae-lens names the sum's term, which in Gemma and OLMo is a norm later."""
+    metadata.hook_name = re.sub(r"hook_(attn|mlp)_out$", r"\1.hook_out", metadata.hook_name)
 
 
 def _require_usable(source: SaeSource, stored: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +60,9 @@ def _require_usable(source: SaeSource, stored: dict[str, Any]) -> dict[str, Any]
             f"SAE {source.name} is a checkpoint of training on whitened activations, so its directions are not the "
             "model's. Use the SAE that was saved when training ended, which has the whitening folded in"
         )
-    hook_points(config.get("metadata", {}))
+    hook, output_hook = hook_points(config.get("metadata", {}))
+    if "transcoder" in config["architecture"] and hook == output_hook:
+        raise ClaimError(f"transcoder {source.name} does not say where it writes; its files need a `hook_name_out`")
     return config
 
 
@@ -56,12 +71,15 @@ def _from_folder(source: SaeSource) -> LoadedSae:
     from sae_lens.loading import pretrained_sae_loaders as loaders
 
     folder = Path(source.location)
-    if (folder / "sae.safetensors").exists():
+    is_sparsify = (folder / "sae.safetensors").exists()
+    if is_sparsify:
         read_config, converter = loaders.get_sparsify_config_from_disk, loaders.sparsify_disk_loader
     else:
         read_config, converter = loaders.get_sae_lens_config_from_disk, loaders.sae_lens_disk_loader
     _require_usable(source, read_config(folder))
     network = SAE.load_from_disk(folder, dtype="float32", converter=converter)
+    if is_sparsify:
+        _name_sparsify_hook(network.cfg.metadata)
     return LoadedSae(network, {path.name: path for path in sorted(folder.glob("*.safetensors"))})
 
 
@@ -86,6 +104,8 @@ def _from_hub(source: SaeSource, sae: HubSae, commit: str) -> LoadedSae:
         read_config = loaders.NAMED_PRETRAINED_SAE_CONFIG_GETTERS[name]
         config = _require_usable(source, read_config(sae.repository, sae.path, "cpu", False, overrides))
         network = SAE.from_pretrained(sae.release or sae.repository, sae.id or sae.path, converter=converter)
+    if name == "sparsify":
+        _name_sparsify_hook(network.cfg.metadata)
     is_scaled = config.get("normalize_activations") == "expected_average_only_in"
     return LoadedSae(network, repository.files, (sae_registry.input_scale(sae) if is_scaled else None) or 1.0)
 

@@ -9,18 +9,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeFacts, SaeSource
 from octopus_check.engine import sae_loading, sae_registry
 from octopus_check.engine.decoder_files import find_decoder
 
-hub_repository = sae_registry.find_usable
 
-
-def _encoding_fault(config: Any) -> str | None:
+def _encoding_fault(config: Any, hook: HookPoint) -> str | None:
     if config.architecture() == "temporal":
         return "is temporal: a token's features depend on all earlier tokens, and here each token is encoded alone"
     if config.normalize_activations == "expected_average_only_in":
         return "expects rescaled inputs, and its files do not hold the factor"
+    if hook.place == "z" and (config.metadata.model_from_pretrained_kwargs or {}).get("fold_value_biases"):
+        return "reads heads whose value biases TransformerLens had moved elsewhere, which the model's own still have"
     return None
 
 
@@ -36,6 +37,9 @@ class Sae:
         config = self.network.cfg
         # Settings such as k change the encoding as much as the weights do.
         settings = {name: value for name, value in config.to_dict().items() if name not in ("metadata", "device")}
+        if self.output_hook != self.hook:  # an edit's key has only the place that it writes to
+            settings["input"] = self.hook.key
+            settings["output"] = self.output_hook.key
         weights = hashlib.sha256(repr((sorted(settings.items()), self.centred)).encode())
         for _, tensor in sorted(self.network.state_dict().items()):
             weights.update(tensor.cpu().contiguous().numpy())
@@ -46,7 +50,7 @@ class Sae:
             weights=weights.hexdigest(),
             output_hook=self.output_hook,
             output_width=self.network.W_dec.shape[-1],
-            encoding_fault=_encoding_fault(config),
+            encoding_fault=_encoding_fault(config, self.hook),
             context_size=config.metadata.context_size,
             prepend_bos=config.metadata.prepend_bos,
             model_name=sae_registry.hub_name(config.metadata.model_name),
@@ -58,19 +62,28 @@ class Sae:
         row: NDArray[np.float32] = self.network.W_dec[feature].cpu().numpy().copy()
         return row
 
-    def _input(self, residual: Tensor) -> Tensor:
-        residual = residual.float()
-        return residual - residual.mean(-1, keepdim=True) if self.centred else residual
+    def _as_trained(self, states: Tensor, hook: HookPoint) -> Tensor:
+        """TransformerLens can centre all that is written to the residual stream."""
+        states = states.float()
+        return states - states.mean(-1, keepdim=True) if self.centred and hook.in_stream else states
 
-    def encode(self, residual: Tensor) -> Tensor:
+    def encode(self, inputs: Tensor) -> Tensor:
         """[..., width] -> [..., features]"""
-        activations: Tensor = self.network.to(residual.device).encode(self._input(residual))
+        activations: Tensor = self.network.to(inputs.device).encode(self._as_trained(inputs, self.hook))
         return activations
 
+    def reconstruct(self, inputs: Tensor) -> Tensor:
+        """Its estimate of `target`. Unlike a decoding, it includes a transcoder's skip connection."""
+        rebuilt: Tensor = self.network.to(inputs.device)(self._as_trained(inputs, self.hook))
+        return rebuilt
+
+    def target(self, outputs: Tensor) -> Tensor:
+        """The activations at `output_hook`, as it was trained to give them."""
+        return self._as_trained(outputs, self.output_hook)
+
     def variance_explained(self, parts: Sequence[Tensor]) -> float:
-        """About the mean of all the parts' residuals [tokens, width]. The mean alone explains nothing."""
-        inputs = self._input(torch.cat(list(parts)))
-        rebuilt = torch.cat([self.network.decode(self.encode(part)) for part in parts])
+        inputs = self.target(torch.cat(list(parts)))
+        rebuilt = torch.cat([self.reconstruct(part) for part in parts])
         return float(1 - (rebuilt - inputs).square().sum() / (inputs - inputs.mean(0)).square().sum())
 
     def clamping_change(self, residual: Tensor, held: Tensor, levels: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -160,8 +159,3 @@ def read_vectors(
     choice = keys.key, keys.rows, keys.row, [hook.key for hook in hooks], width, blocks
     parts = ("vectors", REVISION, file.name, inputs.bytes_digest(file), choice)
     return [np.array(vector) for vector in runtime.memo.value(model.name, parts, compute)]
-
-
-def read_vector(vector: Any, width: int, inputs: Inputs) -> Vector:
-    tensors = read_tensors(vector.file.name, inputs.content(vector.file), None)  # type: ignore[arg-type]
-    return choose_vectors(vector.file.name, tensors, vector, [HookPoint(0)], width, 0)[0]
