@@ -14,10 +14,11 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelFacts, ModelSource, Reconstruction, SaeFacts, SaeSource, Tokens
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Exchange, Request, Tick
-from octopus_check.engine import reading, surprisal
+from octopus_check.engine import layouts, reading, surprisal
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.decoder_norms import decoder_norms
 from octopus_check.engine.features import FeatureEngine
+from octopus_check.engine.loading import read_config
 from octopus_check.engine.model import Model, pick_device, read_facts
 from octopus_check.engine.pickles import pickled_tensors
 from octopus_check.engine.probes import Reader
@@ -118,6 +119,9 @@ class Engine:
         if self._reference is None or self._reference.source != source:
             self._reference = self._load(source)
         return surprisal.surprisals(self._reference, exchanges)
+
+    def width_at(self, source: ModelSource, hook: HookPoint) -> int:
+        return self._verified(source, layouts.width_at(read_config(source).get_text_config(), hook))
 
     def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], hook: HookPoint) -> float:
         return reading.typical_norm(self.model(source), sequences, hook)
