@@ -18,6 +18,7 @@ from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.discovery.discover import discover
+from octopus_check.engine.reading import variance_explained
 from tests import reference, tiny_models
 from tests.studies import PROMPTS, SMOLLM, SMOLLM_SAE
 from tests.tiny_models import LAYER, VOCABULARY, WIDTH
@@ -110,13 +111,14 @@ def test_the_mean_alone_explains_nothing(runtime, tmp_path):
         sae.b_dec.copy_(states.mean(0))
 
     sae = runtime.engine.sae(runtime.sources.sae(tiny_models.save_sae(tmp_path, change=constant, reconstructs=False)))
-    assert sae.variance_explained(states.split(64)) == pytest.approx(0, abs=1e-4)
+    assert variance_explained(sae, states, states) == pytest.approx(0, abs=1e-4)
 
 
 def test_a_centred_sae_is_set_against_centred_residuals(runtime, tmp_path):
     centred = {"model_from_pretrained_kwargs": {"center_writing_weights": True}}
     sae = runtime.engine.sae(runtime.sources.sae(tiny_models.save_sae(tmp_path, metadata=centred)))
-    assert sae.variance_explained([torch.randn(50, WIDTH) + 9 * torch.randn(50, 1)]) == pytest.approx(1, abs=1e-3)
+    states = torch.randn(50, WIDTH) + 9 * torch.randn(50, 1)
+    assert variance_explained(sae, states, states) == pytest.approx(1, abs=1e-3)
 
 
 def test_reports_show_the_figure_from_the_model_the_cache_and_the_lock(piloted, tiny):

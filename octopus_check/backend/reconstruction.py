@@ -5,6 +5,7 @@ from octopus_check.datatypes.models import Reconstruction
 
 # benchmarks/reconstruction.py measures SAEs on both sides of each of these shares of the variance.
 LEAST_EXPLAINED = 0.5
+LEAST_TRANSCODED = 0.25  # a transcoder has the harder task, and random directions do none of it
 LAYER_MARGIN = 0.04  # another block may be reconstructed this much better by chance
 LEAST_LEARNT = 0.1  # over shuffled coordinates
 NEARLY_EXACT = 0.9  # such a code reconstructs anything, so shuffling says nothing about it
@@ -18,13 +19,15 @@ def nearby_layers(layer: int, count: int) -> list[int]:
 
 def fault(found: Reconstruction) -> str | None:
     """Why the SAE cannot be trusted to encode, if it cannot."""
-    own = found.explained
-    measured = f"it explains {own:.0%} of the variance {HookPoint(found.layer)}"
+    own, least = found.explained, LEAST_TRANSCODED if found.transcodes else LEAST_EXPLAINED
+    measured = f"it explains {own:.0%} of the variance {HookPoint(found.layer, found.place)}"
     best_layer, best = max(found.elsewhere, key=lambda each: each[1], default=(found.layer, own))
-    if best >= LEAST_EXPLAINED and best > own + LAYER_MARGIN:
-        return f"{measured}, but {best:.0%} {HookPoint(best_layer)}, so it seems to belong to another layer"
-    if not own >= LEAST_EXPLAINED:
-        return f"{measured}, and {LEAST_EXPLAINED:.0%} is needed. It may be untrained, or of another model or layer"
+    if best >= least and best > own + LAYER_MARGIN:
+        return (
+            f"{measured}, but {best:.0%} {HookPoint(best_layer, found.place)}, so it seems to belong to another layer"
+        )
+    if not own >= least:
+        return f"{measured}, and {least:.0%} is needed. It may be untrained, or of another model or layer"
     if own < min(NEARLY_EXACT, found.shuffled + LEAST_LEARNT):
         return f"{measured}, and {found.shuffled:.0%} with the coordinates shuffled, so it seems to be untrained"
     return None

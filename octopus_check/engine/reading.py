@@ -1,7 +1,8 @@
 """What is read from the unsteered model: NLL, residuals and SAE activations."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,25 +16,12 @@ from octopus_check.datatypes.models import Reconstruction, Tokens
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.engine import passes
 from octopus_check.engine.hooks import attached
+from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
+from octopus_check.engine.parts import finite, in_parts
 from octopus_check.engine.saes import Sae
 
-WIDE_VALUES = 2**25  # logits or SAE activations held at a time
-WIDE_POSITIONS = 160  # fill a matrix product; more would only ask the system for fresh pages
 OUTSIZED = 5  # times the typical norm. Such a token is an attention sink, on which an SAE's features fire wildly
-
-
-def _finite(values: Tensor, model: Model) -> Tensor:
-    if not values.isfinite().all():
-        raise ClaimError(f"model {model.source.name} gives non-finite activations in {model.source.dtype}")
-    return values
-
-
-def _in_parts(width: int, *columns: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """Even parts of the columns' positions, few enough that `width` values for each can be held."""
-    most = max(1, min(WIDE_POSITIONS, WIDE_VALUES // width))
-    parts = max(1, -(-len(columns[0]) // most))
-    return zip(*(column.tensor_split(parts) for column in columns), strict=True)
 
 
 def _losses(head: Callable[[Tensor], Tensor], states: Tensor, targets: Tensor) -> Tensor:
@@ -49,8 +37,8 @@ def mean_nll(model: Model, exchanges: Sequence[Exchange]) -> Iterator[tuple[int,
         completions = [exchanges[index].completion for index, _ in batch]
         predictors = torch.cat([states for _, states in batch])
         targets = torch.tensor([token for tokens in completions for token in tokens], device=model.device)
-        losses = [_losses(model.logits, *part) for part in _in_parts(model.config.vocab_size, predictors, targets)]
-        each_sample = _finite(torch.cat(losses), model).cpu().split([len(tokens) for tokens in completions])
+        losses = [_losses(model.logits, *part) for part in in_parts(model.config.vocab_size, predictors, targets)]
+        each_sample = finite(torch.cat(losses), model).cpu().split([len(tokens) for tokens in completions])
         yield from ((index, float(loss.mean())) for (index, _), loss in zip(batch, each_sample, strict=True))
 
 
@@ -58,12 +46,12 @@ def _residual_batches(
     model: Model, texts: Sequence[Tokens], starts: Sequence[int], hook: HookPoint
 ) -> Iterator[list[tuple[int, Tensor]]]:
     for batch in passes.read(model, texts, starts, partial(attached, model, hook)):
-        yield [(index, _finite(states.float(), model)) for index, states in batch]
+        yield [(index, finite(states.float(), model)) for index, states in batch]
 
 
 @torch.inference_mode()
 def residuals(model: Model, texts: Sequence[Tokens], hook: HookPoint) -> Iterator[tuple[int, Tensor]]:
-    """(index, the residual stream [length, width] at `hook`), in any order."""
+    """(index, the activations [length, width] at `hook`), in any order."""
     for batch in _residual_batches(model, texts, [0] * len(texts), hook):
         yield from batch
 
@@ -89,44 +77,87 @@ def mean_activations(
         own = [_ordinary(states, typical) for _, states in batch]
         lengths = torch.tensor([len(states) for states in own], device=model.device)
         totals = torch.zeros(len(own), features, device=model.device)
-        for states, owners in _in_parts(features, torch.cat(own), torch.repeat_interleave(lengths)):
+        for states, owners in in_parts(features, torch.cat(own), torch.repeat_interleave(lengths)):
             totals.index_add_(0, owners, sae.encode(states))
         means = (totals / lengths.clamp(min=1)[:, None]).cpu().numpy()
         yield from zip((index for index, _ in batch), means, strict=True)
 
 
 @contextmanager
-def _side_by_side(model: Model, layers: Sequence[int], catch: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    """A tap of the residuals at several layers, in rising order, joined along their width."""
+def _side_by_side(model: Model, hooks: Sequence[HookPoint], catch: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """A tap of several hook points, in rising order, joined along their width."""
     seen: list[Tensor] = []
 
     def keep(states: Tensor) -> Tensor:
         seen.append(states.clone())
-        return catch(torch.cat(seen, -1)) if len(seen) == len(layers) else states
+        return catch(torch.cat(seen, -1)) if len(seen) == len(hooks) else states
 
-    with ExitStack() as hooks:
-        for layer in layers:
-            hooks.enter_context(attached(model, HookPoint(layer), keep))
+    with ExitStack() as attachments:
+        for hook in hooks:
+            attachments.enter_context(attached(model, hook, keep))
         yield
+
+
+def _states_at(
+    model: Model, texts: Sequence[Tokens], hooks: Collection[HookPoint]
+) -> Iterator[tuple[int, dict[HookPoint, Tensor]]]:
+    """(index, the activations [length, width] at each hook point), in any order."""
+    ordered = sorted(set(hooks))
+    widths = [width_at(model.config, hook) for hook in ordered]
+    for batch in passes.read(model, texts, [0] * len(texts), partial(_side_by_side, model, ordered)):
+        for index, joined in batch:
+            yield index, dict(zip(ordered, finite(joined.float(), model).split(widths, -1), strict=True))
+
+
+@torch.inference_mode()
+def paired_states(model: Model, sae: Sae, texts: Sequence[Tokens]) -> Iterator[tuple[int, Tensor, Tensor]]:
+    """(index, what the SAE reads, what it reconstructs), in any order. They differ only for a transcoder."""
+    for index, states in _states_at(model, texts, [sae.hook, sae.output_hook]):
+        yield index, states[sae.hook], states[sae.output_hook]
+
+
+def variance_explained(sae: Sae, inputs: Tensor, outputs: Tensor) -> float:
+    """The share of the variance about the mean. The mean alone explains nothing."""
+    rebuilt = torch.cat([sae.reconstruct(part) for (part,) in in_parts(sae.network.cfg.d_sae, inputs)])
+    target = sae.target(outputs)
+    return float(1 - (rebuilt - target).square().sum() / (target - target.mean(0)).square().sum())
+
+
+def _without_sinks(inputs: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    norms = torch.stack([inputs.norm(dim=-1), outputs.norm(dim=-1)])
+    ordinary = (norms <= OUTSIZED * norms.median(1, keepdim=True).values).all(0)
+    return inputs[ordinary], outputs[ordinary]
+
+
+def _shuffled(states: Tensor) -> Tensor:
+    return states.mean(0) + (states - states.mean(0)).roll(1, -1)
 
 
 @torch.inference_mode()
 def reconstruction(model: Model, sae: Sae, texts: Sequence[Tokens], layers: Sequence[int]) -> Reconstruction:
-    """How well the SAE reconstructs the texts at `layers`, which hold its own. First positions are left out."""
+    """How well the SAE reconstructs the texts at its place in those of `layers` that have it, which hold its own.
 
-    def explained(states: Tensor) -> float:
-        return sae.variance_explained([part for (part,) in _in_parts(sae.network.cfg.d_sae, states)])
-
-    batches = passes.read(model, texts, [1] * len(texts), partial(_side_by_side, model, layers))
-    joined = _finite(torch.cat([states.float() for batch in batches for _, states in batch]), model)
+    First positions are left out.
+    """
+    pairs = {
+        layer: (replace(sae.hook, layer=layer), replace(sae.output_hook, layer=layer))
+        for layer in layers
+        if sae.hook.place == "resid_post" or (layer >= 0) == sae.hook.inside_block
+    }
+    found = [states for _, states in _states_at(model, texts, [hook for pair in pairs.values() for hook in pair])]
     by_layer = {
-        layer: _ordinary(states, float(states.norm(dim=-1).median()))
-        for layer, states in zip(layers, joined.chunk(len(layers), -1), strict=True)
+        layer: _without_sinks(*(torch.cat([states[hook][1:] for states in found]) for hook in pair))
+        for layer, pair in pairs.items()
     }
     own = by_layer.pop(sae.hook.layer)
-    shuffled = own.mean(0) + (own - own.mean(0)).roll(1, -1)
-    elsewhere = [(layer, explained(states)) for layer, states in by_layer.items()]
-    return Reconstruction(sae.hook.layer, explained(own), explained(shuffled), elsewhere)
+    return Reconstruction(
+        layer=sae.hook.layer,
+        explained=variance_explained(sae, *own),
+        shuffled=variance_explained(sae, *map(_shuffled, own)),
+        elsewhere=[(layer, variance_explained(sae, *pair)) for layer, pair in by_layer.items()],
+        place=sae.output_hook.place,
+        transcodes=sae.hook != sae.output_hook,
+    )
 
 
 @torch.inference_mode()

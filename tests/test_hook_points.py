@@ -1,0 +1,260 @@
+"""Each hook point on each architecture, against plain hooks and against TransformerLens."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.hook_points import PLACES, READ_ONLY, HookPoint
+from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.requests import Cell, Edit, Sampling
+from octopus_check.engine import Engine, changes, reading
+from octopus_check.engine.fused import FusedBlock
+from octopus_check.engine.layouts import LAYOUTS
+from octopus_check.engine.packing import can_pack
+from tests import reference, tiny_coders, tiny_models
+from tests.test_engine_parity import generate, logits_by_stream, vector  # noqa: F401
+from tests.tiny_coders import PARALLEL, plain_hook, states_at
+from tests.tiny_models import LAYER
+
+PROMPTS = [(1, 9, 0, 2, 11), (1, 20, 21)]
+NEW_TOKENS = 3
+close = partial(torch.testing.assert_close, atol=5e-4, rtol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    saved = {}
+
+    def folder(architecture):
+        if architecture not in saved:
+            saved[architecture] = tiny_coders.save_model(tmp_path_factory.mktemp(architecture), architecture)
+        return saved[architecture]
+
+    return folder
+
+
+def points_of(architecture):
+    places = [place for place in PLACES if not (place == "resid_mid" and architecture in PARALLEL)]
+    points = [HookPoint.at(LAYER, place) for place in places if place not in READ_ONLY]
+    return sorted([*points, HookPoint(LAYER, "z", head=2)])
+
+
+def assert_steers_as(plainly, edits, source, seen, engines):
+    """`plainly` gives a context for each of `edits`, in which the reference network is steered alike."""
+    network = reference.load(source.folder)
+    expected = {}
+    for number, steered in enumerate(plainly):
+        for prompt in PROMPTS:
+            with steered(network):
+                expected[number, prompt] = reference.greedy(network, prompt, NEW_TOKENS, {}, min_new_tokens=NEW_TOKENS)[
+                    1
+                ]
+        unsteered = reference.greedy(network, PROMPTS[0], 1, {})[1][0]
+        assert not torch.allclose(expected[number, PROMPTS[0]][0], unsteered, atol=1e-3), "the steering must matter"
+    sampling = Sampling(NEW_TOKENS, temperature=0)
+    for engine in engines:
+        for prompts in (PROMPTS, PROMPTS[:1]):  # one prompt enters as one row for all conditions
+            cases = [(number, prompt) for number in range(len(edits)) for prompt in prompts]
+            cells = [Cell(source, prompt, edits[number], sampling, 0) for number, prompt in cases]
+            seen.clear()
+            generate(engine, cells)
+            for case, cell in zip(cases, cells, strict=True):
+                close(torch.stack(seen[float(cell.uniforms(0)[0])]), expected[case])
+        passages = [Passage(source, PROMPTS[0] + (7,), 5, 5, own) for own in edits]
+        for number, found in engine.read(source, passages, Probe("log_probability")):
+            close(torch.tensor(found[0]), expected[number, PROMPTS[0]][0].log_softmax(-1)[7])
+
+
+@pytest.mark.parametrize("architecture", LAYOUTS)
+def test_adding_and_ablating_equal_a_plain_hook(architecture, folders, runtime, logits_by_stream):  # noqa: F811
+    source, edits, plainly = runtime.sources.model(folders(architecture)), [], []
+    for number, hook in enumerate(points_of(architecture)):
+        unit = vector(runtime.backend.width_at(source, hook), 1, seed=number)
+        along = torch.tensor(unit)
+        if number % 2 == len(architecture) % 2:
+            edits.append((Edit(hook, vectors=3 * unit),))
+            plainly.append(partial(plain_hook, hook=hook, change=(3 * along).add))
+        else:
+            edits.append((Edit(hook, "ablate", vectors=unit, levels=(1.0,)),))
+            plainly.append(partial(plain_hook, hook=hook, change=lambda h, u=along: h - h @ u.T @ u))
+    engines = [Engine("cpu", "fast"), Engine("cpu", "plain")]
+    assert_steers_as(plainly, edits, source, logits_by_stream, engines)
+    # Without the embedding among the hook points, rows fan out further on.
+    assert_steers_as(plainly[2:4], edits[2:4], source, logits_by_stream, engines[:1])
+
+
+@pytest.mark.parametrize("architecture", LAYOUTS)
+def test_what_is_read_is_a_plain_hooks_and_sums_to_the_blocks_output(architecture, folders, runtime):
+    source = runtime.sources.model(folders(architecture))
+    model, network = runtime.engine.model(source), reference.load(source.folder)
+
+    def read(hook):
+        return dict(reading.residuals(model, PROMPTS, hook))[0]
+
+    for hook in [*points_of(architecture), HookPoint(LAYER, "mlp_in")]:
+        close(read(hook), states_at(network, hook, PROMPTS[:1])[0])
+    parts = HookPoint(LAYER - 1), HookPoint(LAYER, "attn_out"), HookPoint(LAYER, "mlp_out")
+    close(sum(map(read, parts)), read(HookPoint(LAYER)))
+
+
+@pytest.mark.skipif(not can_pack(torch.device("cpu"), torch.float32), reason="this processor runs no fused blocks")
+def test_hook_points_inside_a_block_keep_it_fused(folders, runtime):
+    model = runtime.engine.model(runtime.sources.model(folders("qwen3")))
+    reading.verify_hook_point(model, HookPoint(LAYER, "z"))
+    assert all(isinstance(block, FusedBlock) and not block.changes for block in model.blocks)
+
+
+LENS_NAMES = [
+    "hook_embed",
+    *(f"blocks.{LAYER}.{name}" for name in ("hook_resid_pre", "hook_resid_mid", "hook_resid_post", "attn.hook_z")),
+    *(f"blocks.{LAYER}.{name}" for name in ("hook_attn_out", "hook_mlp_out", "attn.hook_out", "mlp.hook_out")),
+    *(f"blocks.{LAYER}.{name}" for name in ("mlp.hook_in", "ln2.hook_normalized", "ln2.hook_out", "attn.o.hook_in")),
+    *(f"blocks.{LAYER}.{name}" for name in ("hook_in", "hook_out", "ln1_post.hook_out", "ln2_post.hook_out")),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("architecture", ["llama", "qwen3", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "olmo2"])
+def test_names_mean_what_they_do_in_transformer_lens(architecture, folders, runtime):
+    from transformer_lens.model_bridge import TransformerBridge
+
+    folder = folders(architecture)
+    bridge = TransformerBridge.boot_transformers(str(folder), hf_model=reference.load(folder), device="cpu")
+    _, cache = bridge.run_with_cache(torch.tensor(PROMPTS[:1]))
+    model = runtime.engine.model(runtime.sources.model(folder))
+    names = [name for name in LENS_NAMES if name in cache]
+    assert len(names) >= 12, set(LENS_NAMES) - set(names)
+    for name in names:
+        [(_, found)] = reading.residuals(model, PROMPTS[:1], HookPoint.named(name))
+        close(found, cache[name][0].flatten(1), msg=name)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "hook"),
+    [
+        ("llama", HookPoint(LAYER, "mlp_out")),
+        ("llama", HookPoint(LAYER, "resid_mid")),
+        ("gemma2", HookPoint(LAYER, "resid_mid")),
+        ("gpt_neox", HookPoint(LAYER, "attn_out")),
+        ("qwen3", HookPoint(LAYER, "z")),
+        ("gpt2", HookPoint(-1, "embed")),
+    ],
+    ids=str,
+)
+def test_clamping_and_splicing_an_sae(architecture, hook, folders, runtime, tmp_path, logits_by_stream):  # noqa: F811
+    source = runtime.sources.model(folders(architecture))
+    folder = tiny_models.save_sae(tmp_path, hook.name, runtime.backend.width_at(source, hook), reconstructs=False)
+    assert_encodes_plainly(source, runtime.sources.sae(folder), hook, hook, runtime, logits_by_stream)
+
+
+@pytest.mark.parametrize(("architecture", "skip"), [("llama", True), ("gemma3_text", True), ("gpt_neox", False)])
+def test_clamping_and_splicing_a_transcoder(architecture, skip, folders, runtime, tmp_path, logits_by_stream):  # noqa: F811
+    source = runtime.sources.model(folders(architecture))
+    coder = runtime.sources.sae(tiny_coders.save_transcoder(tmp_path, reference.load(source.folder), skip))
+    hooks = HookPoint(LAYER, "mlp_in"), HookPoint(LAYER, "mlp_out")
+    assert_encodes_plainly(source, coder, *hooks, runtime, logits_by_stream)
+
+
+def assert_encodes_plainly(source, sae, reads, writes, runtime, seen):
+    coder = runtime.engine.sae(sae).network
+
+    def plainly(change, network):
+        inputs = []
+
+        def write(states):
+            added = change(inputs[-1], states)
+            if states.shape[1] > 1:
+                added[:, 0] = 0
+            return states + added
+
+        stack = plain_hook(network, reads, lambda states: inputs.append(states) or states)
+        stack.enter_context(plain_hook(network, writes, write))
+        return stack
+
+    def clamp(levels, inputs, _outputs):
+        return sum((level - coder.encode(inputs)[..., at, None]) * coder.W_dec[at] for at, level in levels.items())
+
+    edits = [
+        (Edit(writes, "clamp", levels=(9.0,), features=(3,), sae=sae),),
+        (Edit(writes, "clamp", levels=(0.0, 7.0), features=(0, 5), sae=sae),),
+        (Edit(writes, "reconstruct", levels=(1.0,), sae=sae),),
+        (Edit(writes, "reconstruct", levels=(0.5,), sae=sae),),
+    ]
+    expected = [
+        partial(clamp, {3: 9}),
+        partial(clamp, {0: 0, 5: 7}),
+        lambda inputs, outputs: coder(inputs) - outputs,
+        lambda inputs, outputs: (coder(inputs) - outputs) / 2,
+    ]
+    engines = [Engine("cpu", "fast"), Engine("cpu", "plain")]
+    assert_steers_as([partial(plainly, change) for change in expected], edits, source, seen, engines)
+
+
+def test_an_sae_encodes_a_bounded_number_of_tokens_at_a_time(tiny, runtime, monkeypatch):
+    source, sae = runtime.sources.model(tiny / "model"), runtime.sources.sae(tiny / "sae")
+    clamp = Edit(HookPoint(LAYER), "clamp", levels=(9.0,), features=(3,), sae=sae)
+    passages = [Passage(source, tuple(range(1, 40)), 39, 1, (clamp,))]
+    [(_, whole)] = runtime.engine.read(source, passages, Probe("log_probability"))
+    sizes = []
+    runtime.engine.sae(sae).network.hook_sae_acts_post.register_forward_hook(lambda *call: sizes.append(len(call[2])))
+    monkeypatch.setattr(changes, "ENCODED_VALUES", 8 * tiny_models.FEATURES)
+    [(_, in_parts)] = runtime.engine.read(source, passages, Probe("log_probability"))
+    assert max(sizes) == 8
+    np.testing.assert_allclose(in_parts, whole, atol=1e-4)
+
+
+def test_an_embedding_of_zeros_has_no_geometry(tiny, runtime):
+    edit = Edit(HookPoint(-1, "embed"), vectors=vector(tiny_models.WIDTH, 1))
+    cell = Cell(runtime.sources.model(tiny / "model"), (1, 0), (edit,), Sampling(1), 0)  # 0 is the padding token
+    [sample] = generate(runtime.engine, [cell]).values()
+    assert (sample.norm_ratio, sample.cosine) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "hook", "message"),
+    [
+        ("gpt_neox", HookPoint(1, "resid_mid"), "side by side, so it has no resid_mid"),
+        ("cohere", HookPoint(1, "resid_mid"), "side by side, so it has no resid_mid"),
+        ("olmo2", HookPoint(1, "mlp_normalized"), "no norm before its MLP"),
+        ("bloom", HookPoint(1, "mlp_out"), "a bloom model cannot be read or steered at the MLP output of block 1"),
+        ("llama", HookPoint(1, "z", 4), "head 4 is out of range: the model has heads 0 to 3"),
+    ],
+)
+def test_a_hook_point_that_the_model_lacks_is_refused(architecture, hook, message, folders, runtime):
+    with pytest.raises(ClaimError, match=message):
+        runtime.backend.width_at(runtime.sources.model(folders(architecture)), hook)
+
+
+@pytest.mark.parametrize(
+    ("name", "hook"),
+    [
+        ("blocks.4.hook_z", HookPoint(4, "z")),
+        ("model.layers.4.mlp", HookPoint(4, "mlp_raw")),
+        ("gpt_neox.layers.4.attention", HookPoint(4, "attn_raw")),
+        ("model.language_model.layers.4.post_feedforward_layernorm", HookPoint(4, "mlp_out")),
+        ("model.embed_tokens", HookPoint(-1, "embed")),
+    ],
+)
+def test_other_spellings(name, hook):
+    assert HookPoint.named(name) == hook
+
+
+@pytest.mark.parametrize("name", ["blocks.1.mlp.hook_post", "blocks.1.hook_mlp_in", "blocks.1.attn.hook_q", "", None])
+def test_other_names_are_refused(name):
+    with pytest.raises(ClaimError, match="is not supported"):
+        HookPoint.named(name)
+
+
+HOOKS = st.builds(HookPoint.at, st.integers(0, 3), st.sampled_from([*PLACES, "resid_pre"]))
+
+
+@given(HOOKS, HOOKS)
+def test_names_and_keys_tell_hook_points_apart(one, other):
+    assert HookPoint.named(one.name) == one
+    assert (one.key == other.key) == (str(one) == str(other)) == (one == other) == (one <= other <= one)
+    assert HookPoint(one.layer).key == one.layer  # as in older caches
