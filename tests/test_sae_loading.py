@@ -88,6 +88,26 @@ def test_a_new_direction_needs_no_engine_and_is_the_same_to_the_last_bit(publish
             assert np.array_equal(runtime.backend.direction(runtime.sources.sae(*name), feature), unit(loaded[feature]))
 
 
+def test_a_gemma_scope_transcoder_that_the_registry_does_not_list(runtime, hub):
+    decoder = np.random.default_rng(0).standard_normal((1024, 2304), np.float32)
+    biases = {"b_enc": np.zeros(1024), "threshold": np.zeros(1024), "b_dec": np.zeros(2304)}
+    name = "google/gemma-scope-2b-pt-transcoders", "layer_4/width_1k/average_l0_9"
+    np.savez(hub.folder(*name) / "params.npz", W_enc=decoder.T, W_dec=decoder, **biases)
+    facts = runtime.backend.sae_facts(source := runtime.sources.sae(*name))
+    assert (facts.hook.name, facts.output_hook.name) == ("blocks.4.ln2.hook_normalized", "blocks.4.hook_mlp_out")
+    assert facts.decoder.file.endswith("params.npz")
+    assert np.array_equal(runtime.backend.direction(source, 7), unit(torch.tensor(decoder[7])))
+
+
+@pytest.mark.filterwarnings(r"ignore:\s*This SAE has non-empty")  # on saving it
+def test_a_centred_sae_runs_where_warnings_are_errors(live, tmp_path):
+    centred = {"model_from_pretrained_kwargs": {"center_writing_weights": True}}
+    sweep = STEERED | {"sae": str(tiny_models.save_sae(tmp_path / "sae", metadata=centred))}
+    live.claim({"s": sweep}, {"rate": ANY_RATE["rate"] | {"expect": "inconclusive"}})
+    done = live.pytest("-W", "error")
+    assert done.returncode == 0, done.text
+
+
 def test_a_moved_folder_gives_new_directions_with_no_engine(tmp_path, monkeypatch):
     folder = tiny_models.save_sae(tmp_path / "a" / "sae", change=lambda sae: sae.W_dec.copy_(DECODER))
     with fresh_runtime(tmp_path / "cache") as runtime:
