@@ -1,6 +1,7 @@
 """Tallies of cells, and the arms that checks compare."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -9,7 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Truth = NDArray[np.bool_]
 Lever = Literal["samples", "prompts", "directions"]
+# Where values come from: sampled completions, the rows of a table of other units than prompts, or reading.
+Nature = Literal["sampled", "tabulated", "exact"]
 HEADROOM = 4  # with less, real counts that are rarely large (of lines, or of questions) gave over 5% false verdicts
 DIGITS = 10  # tallies are rounded once, so that a lock gives the same verdict as the samples
 
@@ -58,9 +62,16 @@ class Arm:
     independent: Array
     prompts: tuple[str, ...]
     is_rate: bool
-    random: bool = False
+    random: bool = False  # whether its directions stand for others like them: random ones, or features
     origin: float = 0.0  # the value of a number that means "none": 0 for a length, and 1 for a ratio
     attainable: Array | None = None  # a value that the number is known to take elsewhere
+    bounds: tuple[float, float] | None = None  # of a number, where they are known. An open end is infinite
+    nature: Nature = "sampled"
+    features: tuple[int, ...] = ()  # of each direction, in a population of features
+    shares_samples: bool = False  # whether all directions have the same samples, as features do when unsteered
+    broken: Truth | None = None  # for each feature, if any is
+    lost: frozenset[str] = frozenset()  # the prompts that are left out, as they have no value
+    values: Array | None = None  # [..., prompts, directions, samples], padded with NaN, where a check needs them
 
     @classmethod
     def of(
@@ -99,19 +110,35 @@ class Arm:
     @cached_property
     def pooled_size(self) -> Array:
         """The number of independent samples that `pooled` is worth. A cell of repeats weighs more than it tells."""
-        return np.asarray(total(self.n) ** 2 / total(self.n**2 / self.independent))
+        copies = self.directions if self.shares_samples else 1
+        return np.asarray(total(self.n) ** 2 / total(self.n**2 / self.independent) / copies)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.nature == "exact"
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return (0.0, 1.0) if self.is_rate else self.bounds or (-math.inf, math.inf)
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether both ends of its range are known, so that its limits need assume nothing else."""
+        return all(map(math.isfinite, self.range))
 
     @cached_property
     def varies(self) -> NDArray[np.bool_]:
         """Numbers that never vary give no error bar, which is not an error bar of zero."""
-        return np.asarray(self.is_rate | (self.variance.any((-2, -1)) | (np.ptp(self.mean, axis=(-2, -1)) > 0)))
+        return np.asarray(self.is_bounded | (self.variance.any((-2, -1)) | (np.ptp(self.mean, axis=(-2, -1)) > 0)))
 
     def bound(self, side: int) -> Array:
-        """What no prompt or direction passes. For a number: the origin, or HEADROOM times the farthest seen."""
-        if self.is_rate:
-            return np.asarray(1.0 if side > 0 else 0.0)
+        """What no prompt or direction passes. Where that is unknown: the origin, or HEADROOM times the farthest."""
+        if math.isfinite(end := self.range[side > 0]):
+            return np.asarray(end)
         seen = np.concatenate([self.by_prompt, self.by_direction, self.typical[..., None]], axis=-1)
         farthest = HEADROOM * np.maximum((side * (seen - self.origin)).max(-1), 0)
+        if self.bounds:  # it is known to be open on this side, even if no value has crossed the origin yet
+            farthest = np.maximum(farthest, np.abs(seen - self.origin).max(-1))
         if self.attainable is not None:
             farthest = np.maximum(farthest, side * (self.attainable - self.origin))
         return np.asarray(self.origin + side * farthest)
@@ -134,6 +161,44 @@ class Arm:
     def shares_prompts_with(self, other: "Arm") -> bool:
         return not set(self.prompts).isdisjoint(other.prompts)
 
+    def has_directions_of(self, other: "Arm") -> bool:
+        """Whether the two can be paired by direction. Equally many random ones can, whether or not they are the same."""
+        return self.random and other.random and (self.directions, self.features) == (other.directions, other.features)
+
+    def _rearranged(self, rearrange: Callable[[Array], Array]) -> "Arm":
+        """With the same change to each array's axes of prompts and directions."""
+        values = None
+        if self.values is not None:
+            values = np.moveaxis(rearrange(np.moveaxis(self.values, -1, 0)), 0, -1)
+        mean, variance, n, independent = map(rearrange, (self.mean, self.variance, self.n, self.independent))
+        return replace(self, mean=mean, variance=variance, n=n, independent=independent, values=values)
+
+    def without(self, prompts: frozenset[str]) -> "Arm":
+        if not prompts or prompts.isdisjoint(self.prompts):
+            return self
+        kept = [index for index, prompt in enumerate(self.prompts) if prompt not in prompts]
+        arm = self._rearranged(lambda cells: cells[..., kept, :])
+        return replace(arm, prompts=tuple(self.prompts[index] for index in kept), lost=self.lost | prompts)
+
+    def with_features_sorted(self) -> "Arm":
+        """So that two arms with the same features pair up, in whatever order they were listed."""
+        order = np.argsort(self.features)
+        broken = None if self.broken is None else self.broken[..., order]
+        return replace(self._rearranged(lambda cells: cells[..., order]), features=tuple(sorted(self.features)), broken=broken)
+
+    def by_feature(self) -> "Arm":
+        """As [..., features, prompts, directions]: an arm for each feature. Any other arm is the same for them all."""
+        if not self.features:
+            return self._rearranged(lambda cells: cells[..., None, :, :])
+        each = self._rearranged(lambda cells: np.swapaxes(cells, -1, -2)[..., None])
+        return replace(each, random=False, features=(), shares_samples=False, broken=None)
+
+    def at_worst(self, side: int) -> "Arm":
+        """With each broken feature as far towards `side` as a value can be, or failing that as any feature is."""
+        assert self.broken is not None
+        worst = self.bound(side) if self.is_bounded else side * (side * self.mean).max(-1, keepdims=True)
+        return replace(self, mean=np.where(self.broken[..., None, :], worst, self.mean), broken=None)
+
     def grown(self, lever: Lever, factor: int) -> "Arm":
         """As if there were `factor` times as much of `lever`, all behaving as what was seen."""
         if lever == "samples":
@@ -142,9 +207,11 @@ class Arm:
             )
         if len(self.prompts) == 1 if lever == "prompts" else not self.random:
             return self
-        repeats = (factor, 1) if lever == "prompts" else (1, factor)
-        arrays = {name: np.tile(getattr(self, name), repeats) for name in ("mean", "variance", "n", "independent")}
-        return replace(self, **arrays, prompts=self.prompts * repeats[0])  # type: ignore[arg-type]
+        if lever == "prompts":
+            return replace(self._rearranged(lambda cells: np.tile(cells, (factor, 1))), prompts=self.prompts * factor)
+        broken = None if self.broken is None else np.tile(self.broken, factor)
+        arm = self._rearranged(lambda cells: np.tile(cells, factor))
+        return replace(arm, features=self.features * factor, broken=broken)
 
     def _less_noisy(self, factor: int) -> Array:
         """The cells' means, with the part of their spread that is sampling noise divided by `factor`."""
@@ -157,6 +224,11 @@ class Arm:
         centre, spread = self.mean.mean(-2, keepdims=True), self.mean.var(-2, ddof=1, keepdims=True)
         share = np.minimum(noise / np.where(spread > 0, spread, 1), 1)
         return np.asarray(centre + (self.mean - centre) * np.sqrt(1 - share * (1 - 1 / factor)))
+
+
+def on_common_prompts(first: Arm, second: Arm) -> tuple[Arm, Arm]:
+    """Each without the prompts that the other lost, so that arms with the same prompts stay paired."""
+    return first.without(second.lost), second.without(first.lost)
 
 
 def total(cells: Array) -> Array:

@@ -29,7 +29,7 @@ def gap_reach(first: Arm, second: Arm, times: float, alpha: float, side: int) ->
 def _over_prompts(arm: Arm, alpha: float, side: int) -> Array:
     if len(arm.prompts) > 1:
         return gaffke(arm.by_prompt, arm.bound(side), alpha)
-    if arm.random:
+    if arm.random and not arm.shares_samples:
         return np.zeros(())  # the spread between directions takes in that of their samples
     return pooled.reach(arm, alpha, side)
 
@@ -50,9 +50,8 @@ def _gap_over_prompts(first: Arm, second: Arm, times: float, alpha: float, side:
 
 def _gap_over_directions(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
     """Two random arms may be the same directions, which can act in opposite ways at two coefficients."""
-    both_vary = first.random and second.random
-    if both_vary and first.directions == second.directions:
+    if first.has_directions_of(second):
         bound = first.bound(side) - times * second.bound(-side)
         return gaffke(first.by_direction - times * second.by_direction, bound, alpha)
-    each = alpha / 2 if both_vary else alpha
+    each = alpha / 2 if first.random and second.random else alpha
     return _over_directions(first, each, side) + times * _over_directions(second, each, -side)

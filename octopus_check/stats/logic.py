@@ -8,13 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from octopus_check.stats.arms import Array
+from octopus_check.stats.arms import Array, Truth
 from octopus_check.stats.directions import rank_p
 from octopus_check.stats.estimates import Gap, Quantity
-
-Truth = NDArray[np.bool_]
 
 
 def format_value(value: float, is_rate: bool, gap: bool = False) -> str:
@@ -87,7 +84,7 @@ class Outranks(Statement):
     Its opposite is that of `average`: the target does not beat the average random direction.
     """
 
-    average: Beyond
+    average: Statement
     extreme: Array
     directions: int
 

@@ -7,9 +7,18 @@ from octopus_check.stats.intervals import TINY, clopper_pearson, log_normal, nev
 
 # The paper prints Wilson's lower limit for 7 hits, where it errs in up to 5.7% of runs. For one hit, that is 21%.
 FEWEST_FOR_WILSON = 7
+MODEL_ROUNDING = 0.01  # of a value's size: what another processor or batch may change, in 16-bit arithmetic
+FLOAT_ROUNDING = 1e-9
+
+
+def rounding(arm: Arm) -> Array:
+    """All the error that exact values have on their own prompts."""
+    return np.asarray(FLOAT_ROUNDING + (0 if arm.is_rate else MODEL_ROUNDING * np.abs(arm.mean).mean((-2, -1))))
 
 
 def reach(arm: Arm, alpha: float, side: int) -> Array:
+    if arm.is_exact:
+        return rounding(arm)
     if arm.is_rate:  # hits at unequal rates vary less than binomial ones, so this covers those too
         return clopper_pearson(arm.pooled, arm.pooled_size, alpha, side)
     size = arm.pooled_size
@@ -19,6 +28,8 @@ def reach(arm: Arm, alpha: float, side: int) -> Array:
 
 def wilson_reach(arm: Arm, alpha: float, side: int) -> Array:
     """To an end of the paper's two-sided interval. Where few hits make that too narrow, to the exact limit."""
+    if arm.is_exact:
+        return rounding(arm)
     score = wilson(arm.pooled, arm.pooled_size, alpha / 2, side)
     hits = np.round((arm.pooled if side < 0 else 1 - arm.pooled) * arm.pooled_size, 6)
     return np.where(hits < FEWEST_FOR_WILSON, np.maximum(score, reach(arm, alpha, side)), score)

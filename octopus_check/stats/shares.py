@@ -1,0 +1,83 @@
+"""That a statement is true of more than some share of features, each of which is measured with noise.
+
+It is Benjamini and Heller's partial conjunction test, with Simes's rule. If fewer than u of K features are true, at
+least m = K - u + 1 are false, and it is unlikely that, for any r, r of those are shown at an error rate of alpha r / m.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from octopus_check.stats.arms import Truth
+from octopus_check.stats.logic import Statement, decide, format_value
+
+MOST_LEVELS = 8  # of the m in Simes's rule. Leaving some out only makes it stricter
+MOST_NAMED = 60
+OUTCOMES = {
+    "holds": "it holds for",
+    "refuted": "it is refuted for",
+    "inconclusive": "it is inconclusive for",
+    "broken": "the text is broken for",
+}
+
+
+@dataclass
+class ShareOfFeatures(Statement):
+    each: Statement  # about arms whose last leading axis is the features
+    features: tuple[int, ...]
+    broken: Truth  # such a feature counts neither for the statement nor against it
+    share: float
+    drawn: bool  # whether the features are a random sample of those that the statement is about
+    side: int = 1  # -1 for the opposite: it is true of at most that share
+
+    def __invert__(self) -> Statement:
+        return replace(self, side=-self.side)
+
+    def _each_shown(self, alpha: float) -> Truth:
+        return np.asarray((self.each if self.side > 0 else ~self.each).shown(alpha) & ~self.broken)
+
+    def needed(self, alpha: float) -> int:
+        """Of how many of these features the statement must be true, or for the opposite false."""
+        count = len(self.features)
+        if self.drawn:  # an exact binomial test, which takes half of the error rate
+            at_least = special.bdtrc(np.arange(count), count, self.share if self.side > 0 else 1 - self.share)
+            return int((at_least > alpha / 2).sum()) + 1
+        most = math.floor(self.share * count + 1e-9)
+        return most + 1 if self.side > 0 else count - most
+
+    def shown(self, alpha: float) -> Truth:
+        needed, left = self.needed(alpha), alpha / 2 if self.drawn else alpha
+        false = len(self.features) - needed + 1
+        possible = self._each_shown(left).sum(-1) >= needed
+        result = np.zeros_like(possible)
+        for extra in np.unique(np.geomspace(1, max(false, 1), MOST_LEVELS).round()):
+            if (result == possible).all():
+                break
+            result = result | (self._each_shown(left * extra / false).sum(-1) >= needed - 1 + extra)
+        return np.asarray(result)
+
+    def slack(self) -> float:
+        return 0.0
+
+    def outcomes(self, alpha: float) -> dict[str, list[int]]:
+        """The features by the verdict that each would get on its own."""
+        holds, refuted = decide(self.each, alpha)
+        verdicts = np.select(np.broadcast_arrays(self.broken, holds, refuted), ["broken", "holds", "refuted"], "inconclusive")
+        return {outcome: [self.features[index] for index in np.flatnonzero(verdicts == outcome)] for outcome in OUTCOMES}
+
+    def grounds(self, alpha: float) -> list[str]:
+        count = len(self.features)
+        whom = f"the live features, of which {count} were drawn" if self.drawn else f"these {count} features"
+        share = f"{'more than' if self.side > 0 else 'at most'} {format_value(self.share, True)}"
+        lines = [f"{'shown' if self.shown(alpha) else 'not shown'} to be true of {share} of {whom}"]
+        for outcome, features in self.outcomes(alpha).items():
+            if features:
+                lines.append(f"judged one by one, {OUTCOMES[outcome]} {len(features)}: {named(features)}")
+        return lines
+
+
+def named(features: list[int]) -> str:
+    more = f" and {len(features) - MOST_NAMED} more" if len(features) > MOST_NAMED else ""
+    return ", ".join(map(str, features[:MOST_NAMED])) + more
