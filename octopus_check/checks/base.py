@@ -1,11 +1,12 @@
 """What a check is, and what it may ask of the evidence."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from octopus_check.checks.applied import Applied
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.parsing.closed import Closed, Invalid
@@ -63,6 +64,7 @@ class Conditions:
     site: str
     layers: tuple[int, ...]  # empty if unknown
     norm_unit: object = 1.0  # what `norms` are multiples of, or None if that is unknown
+    applied: Applied = field(default_factory=Applied)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from octopus_check.stats.arms import Array, Truth
+from octopus_check.stats.arms import Array
+from octopus_check.stats.arms import Truth as Truth
 from octopus_check.stats.directions import rank_p
 from octopus_check.stats.estimates import Gap, Quantity
 
