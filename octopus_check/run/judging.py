@@ -8,6 +8,8 @@ from octopus_check.checks.guard import broken_arms
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.tracing import traceback_text, unexpected
+from octopus_check.evidence.live import setups_of
+from octopus_check.evidence.sae_models import reasons_for_other_models
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import provider_notes
@@ -82,6 +84,8 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
     result.variance_explained = dict(view.variance_explained)
     for origin in result.origins.values():
         result.variance_explained |= origin.variance_explained
+    setups = [setup for sweep in sweeps_of(view.bound) for setup in setups_of(sweep)]
+    result.other_models = reasons_for_other_models(setups or [view.claim.setup])
     result.notes = view.notes() + _design_notes(view, schedule, result.cells)
     if not result.passed and "lock" not in view.sources:
         result.examples = examples(view, broken)

@@ -85,6 +85,7 @@ class Result(BaseModel):
     examples: list[Example] = []
     origins: dict[str, Origin] = {}
     variance_explained: dict[str, float] = {}  # by each SAE that encoded, on reference text
+    other_models: list[str] = []  # why SAEs are used on other models than their own
     traceback: str | None = None  # of an error's cause, where `Options.traceback` asks for it
 
     @property
