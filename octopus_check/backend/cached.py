@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octopus_check.backend import reconstruction, sae_files
+from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.passages import RECONSTRUCTION_TEXTS, REFERENCE_TEXTS
 from octopus_check.backend.protocol import Backend
@@ -46,7 +47,9 @@ class CachedBackend:
         )
 
     def prompt_tokens(self, model: ModelSource, messages: Messages, form: PromptFormat) -> Tokens:
-        parts = ("prompt", model.files, messages, vars(form))
+        parts: tuple[object, ...] = ("prompt", model.files, messages, vars(form))
+        if checkpoint_of(model).starts_with_bos(messages[0][1]):
+            parts += ("one BOS",)  # older caches hold it with a second
         return tuple(self.memo.value(model.name, parts, lambda: self.inner.tokenizer(model).prompt(messages, form)))
 
     def completion_tokens(self, model: ModelSource, texts: Sequence[str]) -> list[Tokens]:

@@ -5,13 +5,15 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple
 
+from octopus_check.backend import decoding
 from octopus_check.backend.answers import Replies
 from octopus_check.backend.cells import make_cell, tokens_of
+from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.thinking import split_thinking
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.tracing import KEY_VARIABLE
-from octopus_check.datatypes.requests import Failed, Request, Sampling
+from octopus_check.datatypes.requests import Failed, Request
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.parsing.closed import Closed
 from octopus_check.parsing.references import Address
@@ -82,6 +84,8 @@ def _cached(
     if judge.endpoint is None:
         model = runtime.sources.model_of(judge.model)
         identity, replies = (model.files, model.dtype), partial(_local_replies, judge, runtime)
+        if decoding.eos_is_unlisted(checkpoint_of(model)):
+            identity += ("ends its turn",)  # older caches hold replies that ran on
     else:
         address = judge.endpoint.rstrip("/")
         identity, replies = (address, name), partial(_served_replies, judge, address, runtime)
@@ -135,7 +139,7 @@ def _local_replies(judge: JudgeSpec, runtime: Runtime, questions: list[str]) -> 
 def _generated(judge: JudgeSpec, runtime: Runtime, questions: list[str], budget: int) -> Iterator[Answer]:
     """Greedy replies, made past the cache of samples, which would keep those that are cut off."""
     model = runtime.sources.model_of(judge.model)
-    sampling = Sampling(budget, temperature=0, stop=tuple(runtime.backend.facts(model).stop))
+    sampling = decoding.greedy(model, runtime.backend, budget)
     requests: dict[str, Request] = {}
     asked: dict[str, list[str]] = {}  # two questions can have the same tokens
     for question in questions:

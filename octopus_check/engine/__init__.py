@@ -18,8 +18,8 @@ from octopus_check.engine import layouts, reading, surprisal
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.decoder_norms import decoder_norms
 from octopus_check.engine.features import FeatureEngine
-from octopus_check.engine.loading import read_config
-from octopus_check.engine.model import Model, pick_device, read_facts
+from octopus_check.engine.loading import read_config, read_facts
+from octopus_check.engine.model import Model, pick_device
 from octopus_check.engine.pickles import pickled_tensors
 from octopus_check.engine.probes import Reader
 from octopus_check.engine.prompts import Tokenizer
@@ -43,6 +43,7 @@ class Engine:
     ) -> None:
         """`verify` is called whenever a source's files have been read, and may refuse what was read."""
         self.device, self.path, self._verify = pick_device(device), path, verify
+        self._any_gpu = device in (None, "auto", "cuda")
         self._model: Model | None = None
         self._reference: Model | None = None
         self._tokenizers: dict[ModelSource, Tokenizer] = {}
@@ -87,7 +88,8 @@ class Engine:
         return decoder_norms(self.sae(sae), features, typical_norm)
 
     def _load(self, source: ModelSource) -> Model:
-        return self._verified(source, Model(source, self.tokenizer(source), self.device, stock=self.path == "plain"))
+        model = Model(source, self.tokenizer(source), self.device, stock=self.path == "plain", any_gpu=self._any_gpu)
+        return self._verified(source, model)
 
     def generate(self, source: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
         return self._decode(self.model(source), requests)

@@ -21,7 +21,7 @@ from octopus_check.evidence.lock_file import read_lock
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.recording import RecordedSweep
-from octopus_check.evidence.revisions import sweep_revision
+from octopus_check.evidence.revisions import decoding_change, sweep_revision
 from octopus_check.evidence.sweeps import SweepEvidence
 from octopus_check.metrics.base import Dependencies
 from octopus_check.studies.claims import Claim, ClaimCheck, Sweep
@@ -63,6 +63,8 @@ class LockReader:
             if entry.origin.revision != sweep_revision(sweep, entry.origin.layers):
                 raise Stale(claim, f"is stale: a fix to the engine has changed the samples of sweep {sweep.name!r}")
             require_same_folders(claim, entry.origin.folders, local_folders(setups_of(sweep), self.sweeps.runtime))
+            if change := decoding_change(sweep, entry.origin):
+                raise Stale(claim, f"is stale: {change}, which changes the samples of sweep {sweep.name!r}")
         return entry
 
     def locked_metric(self, need: Need, entry: LockedSweep) -> LockedMetric:

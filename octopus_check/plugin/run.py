@@ -1,6 +1,7 @@
 """A pytest run that has claims: selection, the one joined plan, the summary and the reports."""
 
 import os
+import sys
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import pytest
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.options import Options, default_cache
+from octopus_check.common.streams import tolerate_any_text
 from octopus_check.plugin.items import ClaimItem
 from octopus_check.report import Outputs, text
 from octopus_check.run.page_data import PageData
@@ -20,7 +22,10 @@ from octopus_check.studies.claims import Claim, ClaimCheck
 class ClaimsRun:
     def __init__(self, config: pytest.Config, consents: tuple[str, ...], terminal: int | None) -> None:
         self.config, option = config, config.option
-        stream = os.fdopen(terminal, "w", encoding="utf-8", closefd=False) if terminal is not None else None
+        encoding = sys.__stderr__.encoding if sys.__stderr__ else "utf-8"
+        stream = os.fdopen(terminal, "w", encoding=encoding, closefd=False) if terminal is not None else None
+        # For one character that it cannot write, pytest would escape a whole report, line breaks and all.
+        tolerate_any_text(sys.__stdout__, stream)
         try:
             cache = self._path(option.claims_cache) or default_cache()
             options = Options(
