@@ -31,7 +31,7 @@ def load(study, first, second, **keys):
         ("model", STEERED, STEERED | {"model": "other/model"}),
         ("model", STEERED, STEERED | {"model": {"id": "absent/model", "revision": "b" * 40}}),
         ("model", STEERED, STEERED | {"model": {"id": "absent/model", "dtype": "float16"}}),
-        ("model", STEERED, STEERED | {"prompt_template": "Q: {prompt}"}),
+        ("prompt_format", STEERED, STEERED | {"prompt_template": "Q: {prompt}"}),
         ("norm", STEERED, RANDOM | {"coefficients": [0.8]}),
         ("norm", STEERED | {"features": {3: 2}}, RANDOM),
         ("norm", STEERED | {"scale": "residual"}, RANDOM | {"scale": "residual", "coefficients": [0.1]}),
@@ -128,3 +128,122 @@ def test_a_lock_from_before_also_took_the_scale_is_stale_only_where_that_matters
     )
     assert fingerprint("absolute") == fingerprint("absolute", scale="absolute")
     assert fingerprint("residual", mode="ablate") == fingerprint("residual", mode="ablate", scale="absolute")
+
+
+MEANS = {"mean_difference": {"of": "sea", "over": "land"}}
+FITTING = {"sea": ["Gulls flew.", "Waves broke."], "land": ["Dogs ran."]}
+CELLS = {"prompts": "all", "samples": 2}
+DOSE = CELLS | {"coefficients": [0.4]}
+CLAMPED = STEERED | {"mode": "clamp"}
+
+
+@pytest.fixture
+def fitting(study):
+    study.configure(prompts=study.settings["prompts"] | FITTING)
+    return study
+
+
+@pytest.mark.parametrize(
+    ("key", "first", "second"),
+    [
+        ("norm", STEERED, STEERED | {"features": [4], "coefficients": [0.1]}),
+        ("norm", STEERED, DOSE | {"vector": MEANS | {"normalize": True}, "coefficients": [0.1]}),
+        ("norm", CLAMPED, DOSE | {"random_features": 19, "mode": "clamp", "coefficients": [0.1]}),
+        ("norm", CLAMPED | {"features": {3: 10}}, DOSE | {"random_features": 19, "mode": "clamp"}),
+        ("norm", CLAMPED | {"scale": "activation"}, DOSE | {"random_features": 19, "mode": "clamp"}),
+        ("norm", STEERED | {"features": [3, 4], "mode": "ablate"}, DOSE | {"random_features": 19, "mode": "ablate"}),
+        ("prompt_format", STEERED | {"system": "Say sea."}, RANDOM),
+        ("prompt_format", STEERED | {"system": "Say sea."}, STEERED | {"features": [4]}),
+        ("sampling", STEERED, {"features": [3], "coefficients": [0.4], "prompts": "all", "generate": False}),
+    ],
+)
+def test_a_baseline_must_differ_only_in_its_direction(key, first, second, fitting):
+    keys = {"metric": "cosine"}
+    with pytest.raises(ClaimError, match=rf"`differs: {{{key}: REASON}}`"):
+        load(fitting, first, second, **keys)
+    assert load(fitting, first, second, differs={key: "On purpose."}, **keys).checks
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (STEERED, CELLS | {"system": "Say sea."}),
+        (STEERED, STEERED | {"system": "Say sea."}),
+        (STEERED | {"system": "Say sea."}, MATCHED),
+        (STEERED | {"features": {3: 1, 4: 5}}, STEERED),
+        (STEERED, STEERED | {"features": [4], "sae": "other", "coefficients": [9]}),
+        (STEERED | {"scale": "activation"}, CELLS | {"vector": MEANS, "match": "a"}),
+        (CLAMPED | {"features": {3: 1, 4: 2}}, CELLS | {"random_features": 19, "match": "a"}),
+    ],
+)
+def test_a_fair_baseline_needs_no_reason(first, second, fitting):
+    assert load(fitting, first, second).checks
+
+
+def test_a_reason_for_the_prompt_format_and_one_for_the_model_excuse_only_their_own(study):
+    swapped = STEERED | {"model": "other/model", "prompt_template": "Say sea. {prompt}"}
+    for given, missing in (("model", "prompt_format"), ("prompt_format", "model")):
+        with pytest.raises(ClaimError, match=rf"`differs: {{{missing}: REASON}}`"):
+            load(study, STEERED, swapped, differs={given: "It is prompted."})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (STEERED, DOSE | {"vector": {"normalize": True}}, "give either `file` or `mean_difference`"),
+        (STEERED, DOSE | {"vector": MEANS | {"key": "x"}}, "vector.key: this is for a vector in a `file`"),
+        (STEERED, DOSE | {"vector": {"mean_difference": {"of": "sea", "over": "sea"}}}, "'sea' is listed twice"),
+        (STEERED, DOSE | {"vector": {"mean_difference": {"of": "sae", "over": "land"}}}, "mean_difference: unknown"),
+        (STEERED, DOSE | {"vector": MEANS, "scale": "activation"}, "only features have activations"),
+        (STEERED, STEERED | {"scale": "activation", "also": [{"vector": MEANS}]}, "a `scale` of its own"),
+        (STEERED, STEERED | {"random_features": 3}, "`random_features` does not go with `features`"),
+        (STEERED, DOSE | {"random_features": 3, "coefficients": [0, 1]}, "at 0 all directions are one cell"),
+        (STEERED, DOSE | {"random_features": 3, "sae": {"layer": 1}}, "`random_features` needs an `sae`"),
+        (STEERED, CELLS | {"each_feature": [1, 2], "mode": "ablate"}, "give `coefficients`"),
+        (STEERED, DOSE | {"each_feature": [1, "#1"]}, "listed twice"),
+        (STEERED, DOSE | {"each_feature": {"sample": 2, "features": [1]}}, "a list of features, or"),
+        (STEERED, CELLS | {"system": " "}, "system: has no value"),
+        (STEERED, CELLS | {"generate": False}, "nothing is sampled"),
+        (STEERED, CELLS | {"match": "a"}, "say what is steered"),
+        (CLAMPED, MATCHED, "clamps, which takes features"),
+        (DOSE | {"each_feature": [1, 2], "scale": "activation"}, MATCHED, "has its own norm"),
+        (STEERED | {"mode": "ablate"}, CELLS | {"features": {4: 2}, "match": "a"}, "takes no weights"),
+    ],
+)
+def test_a_baseline_that_is_written_wrongly_is_refused_with_its_cause(first, second, message, fitting):
+    with pytest.raises(ClaimError, match=rf"claim.yaml:\d+: sweeps.b.*{message}"):
+        load(fitting, first, second)
+
+
+@pytest.mark.parametrize("side", ["sea", "land"])
+def test_a_mean_difference_may_not_be_fitted_on_any_spelling_of_a_prompt_that_it_is_judged_on(side, fitting):
+    fitting.configure(prompts=fitting.settings["prompts"] | {side: ["Rain fell.", "Tell me about the CAT!"]})
+    with pytest.raises(ClaimError, match=f"fitted on 1 of the prompts .* 'Tell me about the CAT!' in '{side}'"):
+        load(fitting, STEERED, CELLS | {"vector": MEANS, "match": "a"})
+
+
+def test_a_fingerprint_covers_all_that_a_baseline_rests_on(fitting):
+    def fingerprint(second, first=STEERED, **sets):
+        with Session() as session:
+            sweeps = {"a": first, "b": second}
+            path = fitting.claim(sweeps, {"mean": {"metric": "cosine", "sweep": "a", "below": 1}}, prompts=sets)
+            return session.store.fingerprint(session.loader.claim(path).sweeps["b"])
+
+    means, others = DOSE | {"vector": MEANS}, DOSE | {"random_features": 19}
+    different = [
+        fingerprint(means),
+        fingerprint(means, sea=["Gulls flew."]),
+        fingerprint(means, land=["Dogs ran. "]),
+        fingerprint(means, land=[{"user": "Dogs ran.", "answer": " Far."}]),
+        fingerprint(means, sea=FITTING["land"], land=FITTING["sea"]),
+        fingerprint(DOSE | {"vector": {"mean_difference": MEANS["mean_difference"] | {"pool": "last"}}}),
+        fingerprint(others),
+        fingerprint(others, STEERED | {"features": [4]}),
+        fingerprint(RANDOM),
+        *(fingerprint(DOSE | {"each_feature": each}) for each in ([1, 2], [2, 1], {"sample": 2})),
+        *(fingerprint(CELLS | keys) for keys in ({}, {"system": "A"}, {"system": "B"})),
+        fingerprint({"prompts": "all", "generate": False}),
+    ]
+    assert len(set(different)) == len(different)
+    renamed = DOSE | {"vector": {"mean_difference": {"of": "ocean", "over": "land"}}}
+    assert fingerprint(renamed, ocean=FITTING["sea"][::-1]) == different[0]
