@@ -241,11 +241,9 @@ def test_a_hook_that_is_skipped_is_noticed(live, monkeypatch):
 
 
 def test_a_change_that_the_model_ignores_is_noticed(live, monkeypatch):
-    from octopus_check.engine.model import Model
+    def only_watching(module, change):
+        return module.register_forward_hook(lambda _module, _inputs, states: (change(states), None)[1])
 
-    def only_watching(self, hook, change):
-        return self.blocks[hook.layer].register_forward_hook(lambda _module, _inputs, states: (change(states), None)[1])
-
-    monkeypatch.setattr(Model, "residual_hook", only_watching)
+    monkeypatch.setattr("octopus_check.engine.hooks._after", only_watching)
     with pytest.raises(ClaimError, match="never reaches the output"):
         live.samples(**GREEDY, features=[3], coefficients=[1])

@@ -40,14 +40,24 @@ def orthonormal(directions: Sequence[Direction], beyond: Sequence[Direction] = (
 
 def combined(edits: Sequence[Edit], runtime: Runtime) -> list[Edit]:
     """The edits of one cell, such that the sum of their changes does what each of them says."""
-    additions, ablations, clamps = ([e for e in edits if e.mode == mode] for mode in ("add", "ablate", "clamp"))
+    additions, ablations, clamps, splices = (
+        [edit for edit in edits if edit.mode == mode] for mode in ("add", "ablate", "clamp", "reconstruct")
+    )
     _refuse_cancelling(additions)
+    for splice, other in itertools.product(splices, splices + clamps + ablations):
+        is_its_own_clamp = other.mode == "clamp" and other.sae_weights == splice.sae_weights
+        if splice is not other and _meet(splice, other) and not is_its_own_clamp:
+            raise ClaimError(
+                f"a reconstruction replaces the activations {splice.hook}, so nothing can also {other.mode} them"
+            )
     for clamp, other in itertools.product(clamps, clamps + ablations):
         if clamp is not other and _meet(clamp, other):
             _refuse_conflict(clamp, other, runtime)
     # The engine clamps once for each source, and two folders may hold one SAE.
     sources = {clamp.sae_weights: clamp.sae for clamp in clamps}
-    return additions + _apart(ablations) + [replace(clamp, sae=sources[clamp.sae_weights]) for clamp in clamps]
+    return (
+        additions + _apart(ablations) + [replace(clamp, sae=sources[clamp.sae_weights]) for clamp in clamps] + splices
+    )
 
 
 def _meet(one: Edit, other: Edit) -> bool:
@@ -60,8 +70,11 @@ def _vectors(edits: Sequence[Edit]) -> list[Direction]:
 
 def _refuse_cancelling(additions: Sequence[Edit]) -> None:
     for hook, phase in itertools.product(sorted({edit.hook for edit in additions}), ("prompt", "completion")):
-        together = [edit for edit in additions if edit.hook == hook and edit.positions in ("all", phase)]
-        if len(together) > 1 and cancel(_vectors(together)):
+        acting = [edit for edit in additions if edit.positions in ("all", phase)]
+        here = [edit for edit in acting if edit.hook == hook]
+        # What is added to the MLP's output and to the block's, say, ends up in one sum.
+        in_block = [edit for edit in acting if edit.hook.block == hook.block and edit.hook.aligns_with(hook)]
+        if any(len(together) > 1 and cancel(_vectors(together)) for together in (here, in_block)):
             raise ClaimError(f"steering would not take effect: the interventions cancel {hook}, at {phase} positions")
 
 

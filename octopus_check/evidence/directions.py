@@ -14,6 +14,7 @@ from octopus_check.evidence.combining import Direction, cancel
 from octopus_check.evidence.feature_choice import SaeInModel
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.mean_difference import FittedDirection
+from octopus_check.evidence.places import width_at
 from octopus_check.evidence.vectors import read_vectors
 from octopus_check.studies.claims import Sweep
 from octopus_check.studies.sweeps import Intervention, Vector
@@ -75,7 +76,7 @@ class DirectionSource:
         if self.spec.vector:
             return self._vectors[hook]
         if not self.spec.has_features:
-            return self._random(index)
+            return self._random(index, width_at(hook, self.model, self.runtime))
         weights = self._weighted_features(index)
         return Directions(list(map(self._decoder_direction, weights)), list(weights.values()), tuple(weights))
 
@@ -100,10 +101,10 @@ class DirectionSource:
     def _decoder_direction(self, feature: int) -> Direction:
         return self.runtime.backend.direction(self.sae.sae, feature)
 
-    def _random(self, index: int) -> Directions:
+    def _random(self, index: int, width: int) -> Directions:
         """A sum of random directions is one, but an ablation of several removes more."""
         count = self.sweep.directions_in_a_cell if self.sweep.steering.mode == "ablate" else 1
-        seed, width = self.sweep.setup.seed, self.runtime.backend.facts(self.model).width
+        seed = self.sweep.setup.seed
         return Directions([random_direction(seed, index * count + own, width) for own in range(count)], [1.0] * count)
 
     def _of_vector(self, vector: Vector, hooks: list[HookPoint], inputs: Inputs) -> dict[HookPoint, Directions]:
@@ -114,7 +115,7 @@ class DirectionSource:
         else:
             assert vector.file is not None
             name, fitted_on = f"the vector {vector.file.name}", ""
-            width = backend.facts(self.model).width
+            width = width_at(hooks[0], self.model, self.runtime)
             found = read_vectors(vector.file, vector, hooks, width, self.model, self.runtime, inputs)
         units = [unit(each, name) for each in found]
         keeps_length = not (vector.normalize or self.spec.scale == "residual" or self.sweep.matched)

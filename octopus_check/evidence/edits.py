@@ -18,6 +18,7 @@ from octopus_check.evidence.combining import Direction, combined, orthonormal
 from octopus_check.evidence.directions import Directions, DirectionSource, drawn_features
 from octopus_check.evidence.feature_choice import SaeInModel
 from octopus_check.evidence.inputs import Inputs
+from octopus_check.evidence.places import require_fit, steered_hooks, width_at
 from octopus_check.evidence.sae_models import require_made_for
 from octopus_check.parsing.settings import Setup
 from octopus_check.studies.claims import Sweep
@@ -32,14 +33,11 @@ def sae_of(setup: Setup, runtime: Runtime, model: ModelSource | None = None) -> 
         raise ClaimError("this needs an `sae`, here or in octopus.yaml")
     sae = runtime.sources.sae_of(setup.sae)
     facts = runtime.backend.sae_facts(sae)
-    if model and facts.width != (width := runtime.backend.facts(model).width):
-        raise ClaimError(f"SAE {setup.sae.name} has width {facts.width}, but model {model.name} has width {width}")
     if setup.layer not in (None, facts.hook.layer):
-        raise ClaimError(
-            f"`layer` is {setup.layer}, but SAE {setup.sae.name} reads the output of block {facts.hook.layer}"
-        )
+        place = f"the output of block {facts.hook.layer}" if facts.hook.place == "resid_post" else facts.hook
+        raise ClaimError(f"`layer` is {setup.layer}, but SAE {setup.sae.name} reads {place}")
     if model:
-        _require_hook(facts.hook, model, runtime)
+        require_fit(facts, setup.sae.name, model, runtime)
         require_made_for(setup.sae, sae, model, runtime)
     return sae
 
@@ -55,11 +53,6 @@ def variance_explained(setup: Setup, runtime: Runtime) -> dict[str, float]:
     return {setup.sae.name: round(runtime.backend.reconstruction(model, sae).explained, 2)}
 
 
-def _require_hook(hook: HookPoint, model: ModelSource, runtime: Runtime) -> None:
-    if hook.layer >= (count := runtime.backend.facts(model).layers):
-        raise ClaimError(f"layer {hook.layer} is out of range: model {model.name} has blocks 0 to {count - 1}")
-
-
 class Steered:
     """One intervention, resolved against a model."""
 
@@ -67,12 +60,11 @@ class Steered:
         self, spec: Intervention, setup: Setup, sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs
     ) -> None:
         self.spec, self.model, self.runtime = spec, model, runtime
-        needs_sae = spec.has_features or (not spec.layers and setup.stated_layer is None)
+        needs_sae = spec.uses_sae or not spec.stated_hooks(setup.stated_layer)
         self.sae = sae_of(setup, runtime, model) if needs_sae else None
-        own_hook = runtime.backend.sae_facts(self.sae).hook if self.sae else HookPoint(setup.stated_layer or 0)
-        self.hooks = sorted(map(HookPoint, spec.layers)) if spec.layers else [own_hook]
+        self.hooks = steered_hooks(spec, setup.stated_layer, runtime.backend.sae_facts(self.sae) if self.sae else None)
         for hook in self.hooks:
-            _require_hook(hook, model, runtime)
+            width_at(hook, model, runtime)
         self.scales = [
             runtime.backend.residual_norm(model, hook) if spec.scale == "residual" else 1.0 for hook in self.hooks
         ]
@@ -81,6 +73,9 @@ class Steered:
     def edits(self, coefficient: float, index: int) -> list[Edit]:
         if not coefficient and self.spec.mode != "clamp":
             return []
+        if self.spec.mode == "reconstruct":
+            splice = Edit(self.hooks[0], "reconstruct", self.spec.positions)
+            return [_encoding(splice, (), [coefficient], self.source)]
         return [
             self._edit(hook, coefficient * scale, self._scaled(self.source.at(hook, index)))
             for hook, scale in zip(self.hooks, self.scales, strict=True)
@@ -99,7 +94,7 @@ class Steered:
     def _edit(self, hook: HookPoint, size: float, along: Directions) -> Edit:
         edit = Edit(hook, self.spec.mode, self.spec.positions)
         if self.spec.mode == "clamp":
-            return _clamping(edit, along.features, [size * weight for weight in along.weights], self.source)
+            return _encoding(edit, along.features, [size * weight for weight in along.weights], self.source)
         if self.spec.mode == "ablate":
             return _ablating(replace(edit, levels=(size,)), along)
         return _adding(edit, size * along.total(), along)
@@ -112,7 +107,8 @@ class Matched:
         self.like, self.spec, self.hooks = like, like.spec, like.hooks
         sae = sae_of(sweep.setup, like.runtime, like.model) if sweep.spec.has_features else None
         self.source = DirectionSource(sweep.spec, sweep, like.hooks, like.model, sae, like.runtime, inputs)
-        if sae and not like.spec.layers and [own := like.runtime.backend.sae_facts(sae).hook] != like.hooks:
+        own = like.runtime.backend.sae_facts(sae).output_hook if sae else None
+        if own and not (like.hooks == [own] or (like.spec.layers or like.spec.hook) and own.aligns_with(like.hooks[0])):
             raise ClaimError(
                 f"sweep {sweep.name!r} has features of an SAE {own}, but the sweep that it matches steers "
                 f"{like.hooks[0]}. Give it an `sae` for that place, or `coefficients` of its own"
@@ -124,7 +120,7 @@ class Matched:
     def _like(self, edit: Edit, sign: float, index: int) -> Edit:
         along = self.source.at(edit.hook, index)
         if edit.mode == "clamp":
-            return _clamping(edit, along.features, self._levels(edit, sign, along), self.source)
+            return _encoding(edit, along.features, self._levels(edit, sign, along), self.source)
         if edit.mode == "ablate":
             return _ablating(edit, along)
         heading = along.vectors[0] if along.weights == [1.0] else unit(along.total(), "the sum of the features")
@@ -138,7 +134,7 @@ class Matched:
         return [float(level) for level in written / self.source.sae.decoder_norms(along.features)]
 
 
-def _clamping(edit: Edit, features: tuple[int, ...], levels: list[float], source: DirectionSource) -> Edit:
+def _encoding(edit: Edit, features: tuple[int, ...], levels: list[float], source: DirectionSource) -> Edit:
     identity = source.runtime.backend.encoder_weights(source.model, source.sae.sae)
     return replace(edit, levels=tuple(levels), features=features, sae=source.sae.sae, sae_weights=identity)
 
@@ -197,16 +193,18 @@ class SweepEdits:
         return self.features[direction] if self.sweep.spec.each_feature else None
 
     @property
+    def hooks(self) -> list[HookPoint]:
+        return sorted({hook for part in self.parts for hook in part.hooks})
+
+    @property
     def layers(self) -> tuple[int, ...]:
-        return tuple(sorted({hook.layer for part in self.parts for hook in part.hooks}))
+        return tuple(sorted({hook.layer for hook in self.hooks}))
 
     @property
     def variance_explained(self) -> dict[str, float]:
         """Of each SAE that encodes, by its name."""
         sweep = self.sweep
-        setups = [
-            each.setup for each in sweep.interventions if each.spec.mode == "clamp" or each.spec.scale == "activation"
-        ]
+        setups = [each.setup for each in sweep.interventions if each.spec.encodes or each.spec.scale == "activation"]
         if sweep.spec.draws_features or (sweep.matched and sweep.steering.mode == "clamp"):
             setups.append(sweep.setup)
         return {name: share for setup in setups for name, share in variance_explained(setup, self.runtime).items()}
@@ -215,8 +213,7 @@ class SweepEdits:
         """The length of all that is added, or None if the change depends on the residual or on the feature."""
         if self.sweep.size_varies or any(part.spec.mode != "add" for part in self.parts):
             return None
-        by_layer = [
-            sum(edit.vectors.astype(float) for edit in self.at(coefficient) if edit.hook.layer == layer)
-            for layer in self.layers
+        by_hook = [
+            sum(edit.vectors.astype(float) for edit in self.at(coefficient) if edit.hook == hook) for hook in self.hooks
         ]
-        return _rounded(np.sqrt(sum(np.square(vector).sum() for vector in by_layer)))
+        return _rounded(np.sqrt(sum(np.square(vector).sum() for vector in by_hook)))

@@ -128,7 +128,15 @@ class Sweep:
     def stated_layers(self) -> tuple[int, ...]:
         """Empty where only the SAE can tell."""
         layer = self.steering_setup.stated_layer
+        if self.steering.hook:
+            return tuple(hook.layer for hook in self.steering.stated_hooks(layer))
         return tuple(sorted(self.steering.layers or (() if layer is None else (layer,))))
+
+    @property
+    def stated_hooks(self) -> tuple[str, ...]:
+        """Their names. Empty where only an SAE can tell."""
+        hooks = () if self.steering.also else self.steering.stated_hooks(self.steering_setup.stated_layer)
+        return tuple(hook.name for hook in hooks)
 
     @property
     def stated_model(self) -> dict[str, str]:
@@ -188,7 +196,12 @@ class Sweep:
         for intervention, setup in self.interventions:
             if intervention.features and not setup.has_sae:
                 raise Invalid("`features` needs an `sae`, here or in octopus.yaml")
-            if not (setup.has_sae or intervention.layers or setup.stated_layer is not None):
+            if intervention.mode == "reconstruct" and not setup.has_sae:
+                raise Invalid("`mode: reconstruct` needs an `sae`, here or in octopus.yaml")
+            is_stated = bool(intervention.stated_hooks(setup.stated_layer))
+            if intervention.hook and not is_stated:
+                raise Invalid(f"say in which block `hook: {intervention.hook}` is, with `layer` or `layers`")
+            if not (setup.has_sae or is_stated):
                 raise Invalid("say where to steer, with `sae`, `layer` or `layers`")
         return None
 

@@ -45,7 +45,7 @@ def _prompt_ids(sets: Mapping[str, "Prompts"]) -> tuple[str, ...]:
 
 
 def _settings(sweep: "Sweep") -> dict[str, Mapping[str, object]]:
-    model, sampling = sweep.stated_model, sweep.setup.sampling.stated()
+    model, sampling = sweep.stated_model, sweep.setup.sampling.stated() | sweep.setup.sampling.rules()
     if not sweep.spec.recorded:
         sampling = {"max_new_tokens": NEW_TOKENS} | sampling
         commit = sweep.setup.model and sweep.setup.model.commit

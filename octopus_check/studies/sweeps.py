@@ -11,7 +11,8 @@ from octopus_check.parsing.closed import Closed, Invalid, refuse_repeats
 from octopus_check.parsing.references import AnyFile
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import Setup
-from octopus_check.parsing.values import Count, Feature, Index, Number, Several, Text, feature
+from octopus_check.parsing.values import Count, Feature, Number, Several, Text, feature
+from octopus_check.studies.hook_keys import HookKeys
 from octopus_check.studies.recordings import RecordingKeys
 from octopus_check.studies.vector_files import VectorFileKeys
 
@@ -127,22 +128,21 @@ class EachFeature(Closed):
         return self.sample or len(self.features or ())
 
 
-class Intervention(Closed):
-    """A change to the residual stream, whose size the sweep's coefficient sets."""
+class Intervention(HookKeys):
+    """A change to the model's activations, whose size the sweep's coefficient sets."""
 
     features: Features | None = None
     """SAE features, whose unit decoder directions are summed. `{FEATURE: WEIGHT}` gives each a weight."""
     vector: Vector | None = None
     """A direction from a file, or a difference of means."""
     mode: Mode = "add"
-    """`add` the coefficient times the direction; `ablate` that share of it (1 is all); `clamp` each feature to it."""
+    """`add` the coefficient times the direction; `ablate` that share of it (1 is all); `clamp` each feature to it;
+    `reconstruct`: go that share of the way to the SAE's reconstruction, with no `features`."""
     scale: Literal["absolute", "residual", "activation"] = "absolute"
-    """`residual` makes coefficients multiples of the typical token's residual norm at the layer, and `activation`
+    """`residual` makes coefficients multiples of the typical token's norm at the hook point, and `activation`
     of each feature's largest activation on the reference text."""
     positions: Positions = "all"
     """The tokens that are steered."""
-    layers: Several[Index] | None = None
-    """Blocks to steer after, all at once, in place of the SAE's own."""
     sae: SaeSpec | None = None
     """The SAE, if not the study's."""
 
@@ -150,14 +150,26 @@ class Intervention(Closed):
     def has_features(self) -> bool:
         return bool(self.features)
 
+    @property
+    def encodes(self) -> bool:
+        return self.mode in ("clamp", "reconstruct")
+
+    @property
+    def uses_sae(self) -> bool:
+        return self.has_features or self.mode == "reconstruct"
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.features and self.vector:
             raise Invalid("give `features` or `vector`, not both; `also` adds a second intervention", "vector")
         if self.features and 0 in self.features.values():
             raise Invalid("a weight of 0 steers nothing; leave the feature out", "features")
-        if self.mode == "clamp" and (not self.has_features or self.layers):
+        if self.mode == "clamp" and (not self.has_features or self.layers or self.hook):
             raise Invalid("`clamp` needs `features`, and acts at the SAE's own layer", "mode")
+        if self.mode == "reconstruct" and (others := self.given(*DIRECTION_KEYS, "scale", "layers", "hook")):
+            raise Invalid(
+                f"`reconstruct` splices in the whole SAE at its own place, so it takes no `{others[0]}`", "mode"
+            )
         if self.mode == "ablate" and (self.scale != "absolute" or set((self.features or {}).values()) - {1}):
             raise Invalid("with `ablate` the coefficient is the share removed, so it takes no scale or weights", "mode")
         if self.scale == "activation" and not self.has_features:
@@ -202,7 +214,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     def steers(self) -> bool:
         if self.each_feature:  # with no dose, its features are only read
             return bool(self.coefficients or self.match)
-        return bool(self.features or self.vector or self.random or self.random_features)
+        return bool(self.uses_sae or self.vector or self.random)
 
     @field_validator("also")
     @classmethod
@@ -210,7 +222,8 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
         """The coefficient is shared, so its unit is too."""
         scale = {"scale": info.data.get("scale")}
         return tuple(
-            each if each.given("scale") or each.mode == "ablate" else each.model_copy(update=scale) for each in also
+            each if each.given("scale") or each.mode in ("ablate", "reconstruct") else each.model_copy(update=scale)
+            for each in also
         )
 
     @model_validator(mode="after")
@@ -219,7 +232,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
             if others := [other for other in self.given(*DIRECTION_KEYS, "also") if other != key]:
                 raise Invalid(f"`{key}` does not go with `{others[0]}`", key)
         for index, other in enumerate(self.also):
-            if not (other.features or other.vector) or not self.steers:
+            if not (other.uses_sae or other.vector) or not self.steers:
                 raise Invalid("the sweep and each intervention need `features` or `vector`", "also", index)
             if other.vector and other.scale == "activation":
                 raise Invalid("only features have activations; give this vector a `scale` of its own", "also", index)
@@ -229,7 +242,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     def _match_stands_alone(self) -> Self:
         if not self.match:
             return self
-        replaced = ("coefficients", "scale", "mode", "layers", "positions", "layer", "also")
+        replaced = ("coefficients", "scale", "mode", "layers", "hook", "head", "positions", "layer", "also")
         if others := self.given(*replaced) or ([] if self.has_features else self.given("sae")):
             raise Invalid(f"`match` takes the place of `{others[0]}`", others[0])
         if not self.steers:
@@ -238,7 +251,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
 
     @model_validator(mode="after")
     def _has_doses(self) -> Self:
-        says_how = self.each_feature and self.given("mode", "scale", "positions", "layers")
+        says_how = self.each_feature and self.given("mode", "scale", "positions", "layers", "hook")
         if (self.steers or says_how) and not (self.coefficients or self.match):
             raise Invalid("give `coefficients`")
         if not self.steers and not self.recorded and any(self.coefficients or ()):
