@@ -77,7 +77,10 @@ def unit(vector):
 
 
 def plain_states(tiny, text, layer):
-    tokenizer, model = AutoTokenizer.from_pretrained(tiny / "model"), AutoModelForCausalLM.from_pretrained(tiny / "model")
+    tokenizer, model = (
+        AutoTokenizer.from_pretrained(tiny / "model"),
+        AutoModelForCausalLM.from_pretrained(tiny / "model"),
+    )
     with torch.no_grad():
         states = model(torch.tensor([tokenizer.encode(text, add_special_tokens=False)]), output_hidden_states=True)
     return states.hidden_states[layer + 1][0].double().numpy()
@@ -137,7 +140,8 @@ def test_sets_with_the_same_activations_give_no_direction(live, opened):
 
 
 @pytest.mark.parametrize(
-    "own", [{"vector": MEANS}, {"features": {5: -3}}, {"features": [5, 6]}, {"each_feature": [5, 6]}, {"random_features": 2}]
+    "own",
+    [{"vector": MEANS}, {"features": {5: -3}}, {"features": [5, 6]}, {"each_feature": [5, 6]}, {"random_features": 2}],
 )
 def test_match_adds_the_other_sweeps_norm_with_its_sign_in_its_places(own, opened):
     how = {"coefficients": [-0.5, 0, 1], "scale": "residual", "layers": [0, 2], "positions": "prompt"}
@@ -247,7 +251,9 @@ def test_a_system_prompt_gives_the_samples_of_a_conversation_with_it(live):
     assert [row["completion"] for row in prompted] != live.texts(prompts="one", samples=3)[0]
 
 
-REFUSES = "{% if messages[0].role == 'system' %}{{ raise_exception('no system role') }}{% endif %}" + tiny_models.TEMPLATE
+REFUSES = (
+    "{% if messages[0].role == 'system' %}{{ raise_exception('no system role') }}{% endif %}" + tiny_models.TEMPLATE
+)
 DROPS = tiny_models.TEMPLATE.replace("in messages", "in messages if m.role != 'system'")
 
 

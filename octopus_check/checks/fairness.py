@@ -8,6 +8,11 @@ from octopus_check.parsing.values import Text
 
 NORM_TOLERANCE = 0.10
 GUESSED_NORM_TOLERANCE = 0.25
+ONLY_PROMPTED = "only prompted"  # among the differences: the arms have one model, and are prompted differently
+HINTS = {
+    "norm": " (`match:` gives a sweep another's norms)",
+    "prompt_format": " (for a prompting baseline, use `system:`)",
+}
 
 
 class Differs(Closed):
@@ -20,9 +25,11 @@ class Differs(Closed):
     sampling: Text | None = None
     """They have different sampling settings."""
     model: Text | None = None
-    """They have different models, or prompt formats."""
+    """They have different models, revisions or dtypes."""
+    prompt_format: Text | None = None
+    """They differ in `chat`, `prompt_template` or `add_special_tokens`, or two directions in their `system`."""
     norm: Text | None = None
-    """The random control has a different norm, layer, `mode` or `positions`."""
+    """Two directions are added at different norms, or a random control has another layer, `mode` or `positions`."""
 
 
 def _same_norms(first: Conditions, second: Conditions) -> bool:
@@ -43,7 +50,31 @@ def _norms(conditions: Conditions) -> str:
     return f"{'about ' * conditions.norm_is_guess}{sizes} ({conditions.site}{layers})"
 
 
-def differences(first: Conditions, second: Conditions, random_control: bool) -> dict[str, str]:
+def _steer_alike(first: Conditions, second: Conditions) -> bool:
+    same_layers = first.layers == second.layers or not (first.layers and second.layers)
+    return _same_norms(first, second) and first.site == second.site and same_layers
+
+
+def _are_rivals(first: Conditions, second: Conditions) -> bool:
+    """Whether both steer, along different directions."""
+    one, other = first.applied.directions, second.applied.directions
+    return bool(one and other and one != other)
+
+
+def _are_unrelated(first: Conditions, second: Conditions) -> bool:
+    """Features that are steered together have a larger norm than one of them by design, so those are related."""
+    return _are_rivals(first, second) and first.applied.directions.isdisjoint(second.applied.directions)
+
+
+def _have_a_common_norm(first: Conditions, second: Conditions) -> bool:
+    """Whether both add a vector of a known length in the same place, so that equal norms are equal doses."""
+    same_layers = first.layers == second.layers and bool(first.layers or first.applied.sae == second.applied.sae)
+    are_known = all(each.norms is not None and not each.norm_is_guess for each in (first, second))
+    same_model = first.settings["model"].get("id") == second.settings["model"].get("id")
+    return are_known and same_layers and same_model and first.site == second.site
+
+
+def _setting_differences(first: Conditions, second: Conditions) -> dict[str, str]:
     found = {}
     for key, one in first.settings.items():
         other = second.settings[key]
@@ -51,17 +82,38 @@ def differences(first: Conditions, second: Conditions, random_control: bool) -> 
             found[key] = ", ".join(
                 f"{name + ' ' if name != key else ''}{one[name]} against {other[name]}" for name in unequal
             )
+    return found
+
+
+def _steering_differences(first: Conditions, second: Conditions, random_control: bool) -> dict[str, str]:
+    found = {}
+    is_controlled = random_control and first.applied.edits and second.applied.edits
+    are_unrelated = _are_unrelated(first, second)
+    must_agree = is_controlled or (are_unrelated and _have_a_common_norm(first, second))
+    if must_agree and not _steer_alike(first, second):
+        found["norm"] = f"{_norms(first)} against {_norms(second)}"
+    if (is_controlled or are_unrelated) and first.applied.system != second.applied.system:
+        found["prompt_format"] = f"system {first.applied.system!r} against {second.applied.system!r}"
+    return found
+
+
+def differences(first: Conditions, second: Conditions, random_control: bool) -> dict[str, str]:
+    found = _steering_differences(first, second, random_control) | _setting_differences(first, second)
     if first.prompts and second.prompts and first.prompts != second.prompts:
         shared = len(set(first.prompts) & set(second.prompts))
         found["prompts"] = f"{len(first.prompts)} against {len(second.prompts)}, with {shared} in common"
-    same_layers = first.layers == second.layers or not (first.layers and second.layers)
-    if random_control and not (_same_norms(first, second) and first.site == second.site and same_layers):
-        found["norm"] = f"{_norms(first)} against {_norms(second)}"
+    have_one_model = "model" not in found and all("weights" in each.settings["model"] for each in (first, second))
+    if have_one_model and ("prompt_format" in found or first.applied.system != second.applied.system):
+        found[ONLY_PROMPTED] = ""
     return found
 
 
 def assumed(first: Conditions, second: Conditions) -> list[str]:
-    """A note on the settings that only one arm states, which therefore cannot be compared."""
+    """Notes on what cannot be compared, and is therefore taken to be fair."""
+    return [*_unstated_settings(first, second), *_unlike_doses(first, second)]
+
+
+def _unstated_settings(first: Conditions, second: Conditions) -> list[str]:
     unstated = sorted(
         name for key in ("sampling", "max_new_tokens") for name in {*first.settings[key]} ^ {*second.settings[key]}
     )
@@ -72,14 +124,32 @@ def assumed(first: Conditions, second: Conditions) -> list[str]:
     return [f"One arm does not state its {', '.join(unstated)}, so the arms are assumed to agree in that."]
 
 
+def _unlike_doses(first: Conditions, second: Conditions) -> list[str]:
+    """For directions that need no reason to differ in size or place, as a clamp and an added vector do."""
+    has_control = first.applied.is_control != second.applied.is_control
+    if not _are_rivals(first, second) or _steer_alike(first, second) or has_control:
+        return []
+    if _are_unrelated(first, second) and _have_a_common_norm(first, second):
+        return []
+    return [f"The arms differ in how they steer, not only in direction: norm {_norms(first)} against {_norms(second)}."]
+
+
 def declared(found: dict[str, str], differs: Differs) -> list[str]:
     """A note for each difference, or an error if one has no reason."""
+    if ONLY_PROMPTED in found and differs.model:
+        raise Invalid(
+            "the arms have the same model, so this reason would only excuse swapping it later. Remove it: "
+            "`system` needs no reason, and another prompt format needs `differs: {prompt_format: REASON}`",
+            "differs",
+            "model",
+        )
+    found = {key: how for key, how in found.items() if key != ONLY_PROMPTED}
     if undeclared := [key for key in found if getattr(differs, key) is None]:
         listed = "; ".join(f"{key}: {found[key]}" for key in undeclared)
         wanted = ", ".join(f"{key}: REASON" for key in undeclared)
-        hint = " (`match:` gives a random sweep another's norms)" if "norm" in undeclared else ""
+        hints = "".join(HINTS.get(key, "") for key in undeclared)
         raise Invalid(
-            f"the comparison is unfair, as its arms differ in {listed}. Make them agree{hint}, "
+            f"the comparison is unfair, as its arms differ in {listed}. Make them agree{hints}, "
             f"or say why they differ with `differs: {{{wanted}}}`"
         )
     return [f"The arms differ in {key} ({how}): {getattr(differs, key)}" for key, how in found.items()]

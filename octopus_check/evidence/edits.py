@@ -108,7 +108,9 @@ class Matched:
         sae = sae_of(sweep.setup, like.runtime, like.model) if sweep.spec.has_features else None
         self.source = DirectionSource(sweep.spec, sweep, like.hooks, like.model, sae, like.runtime, inputs)
         own = like.runtime.backend.sae_facts(sae).output_hook if sae else None
-        if own and not (like.hooks == [own] or (like.spec.layers or like.spec.hook) and own.aligns_with(like.hooks[0])):
+        if own and not (
+            like.hooks == [own] or ((like.spec.layers or like.spec.hook) and own.aligns_with(like.hooks[0]))
+        ):
             raise ClaimError(
                 f"sweep {sweep.name!r} has features of an SAE {own}, but the sweep that it matches steers "
                 f"{like.hooks[0]}. Give it an `sae` for that place, or `coefficients` of its own"

@@ -1,9 +1,10 @@
 """What a claim itself settles about an arm, so that an unfair comparison is refused with no model or recording."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from octopus_check.checks.applied import Applied
 from octopus_check.checks.base import Conditions
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.sweeps import NEW_TOKENS
@@ -22,13 +23,40 @@ def stated_conditions(sweep: "Sweep", coefficients: Sequence[float], sets: Mappi
         site=sweep.site(coefficients),
         layers=() if sweep.spec.also else sweep.stated_layers,
         norm_unit=unit,
+        applied=applied(sweep, coefficients),
     )
 
 
-def settings_by_excuse(model: Mapping[str, str], sampling: Mapping[str, object]) -> dict[str, Mapping[str, object]]:
+def applied(sweep: "Sweep", coefficients: Sequence[float]) -> Applied:
+    edits, sae = any(map(sweep.edits_at, coefficients)), sweep.steering_setup.sae
+    return Applied(
+        edits=edits,
+        directions=frozenset(_directions(sweep) if edits else ()),
+        is_control=sweep.direction_kind == "random",
+        sae=sae.name if sae else None,
+        system=sweep.system,
+    )
+
+
+def _directions(sweep: "Sweep") -> Iterator[object]:
+    spec = sweep.spec
+    yield from spec.given("random", "random_features")
+    if spec.each_feature:
+        yield from ((sweep.setup.sae, feature) for feature in spec.each_feature.features or ["sample"])
+    for each in (spec, *spec.also):
+        yield from ((each.sae or sweep.setup.sae, feature) for feature in each.features or ())
+        if each.vector:
+            yield each.vector.model_copy(update={"normalize": False})
+
+
+def settings_by_excuse(
+    model: Mapping[str, str], sampling: Mapping[str, object], generates: bool = True
+) -> dict[str, Mapping[str, object]]:
     """Settings under the key of `differs` that excuses a difference in them."""
+    sampling = {"generate": generates, **(sampling if generates else {})}
     return {
-        "model": model,
+        "model": {name: value for name, value in model.items() if name != "prompt format"},
+        "prompt_format": {"prompt_format": model["prompt format"]} if "prompt format" in model else {},
         "sampling": {name: value for name, value in sampling.items() if name != "max_new_tokens"},
         "max_new_tokens": {name: value for name, value in sampling.items() if name == "max_new_tokens"},
     }
@@ -51,18 +79,18 @@ def _settings(sweep: "Sweep") -> dict[str, Mapping[str, object]]:
         commit = sweep.setup.model and sweep.setup.model.commit
         if commit:  # a tag or a branch could name the other arm's commit
             model = model | {"revision": commit}
-    return settings_by_excuse(model, sampling)
+    return settings_by_excuse(model, sampling, sweep.generates)
 
 
 def _length(sweep: "Sweep") -> tuple[float, object]:
     """The added vector's length at coefficient 1, and what that is a multiple of."""
     spec = sweep.steering
-    if sweep.spec.recorded or spec.mode != "add" or spec.also:
+    if sweep.spec.recorded or spec.mode != "add" or spec.also or sweep.size_varies:
         return math.nan, None
     scale = sweep.setup.model if spec.scale == "residual" else "absolute"
     weights = list((spec.features or {}).values())
-    if len(weights) > 1:
-        return 1.0, (scale, sweep.steering_setup.sae, spec.features)
+    if len(weights) > 1 or spec.scale == "activation":
+        return 1.0, (scale, spec.scale, sweep.steering_setup.sae, spec.features)
     if spec.vector and not spec.vector.normalize and spec.scale == "absolute":
         return 1.0, (scale, spec.vector)
     return abs(weights[0]) if weights else 1.0, scale

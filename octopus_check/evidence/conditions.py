@@ -1,0 +1,22 @@
+"""An arm's conditions, with all that its model or its recording has told of them."""
+
+from collections.abc import Sequence
+
+from octopus_check.checks.base import Conditions
+from octopus_check.evidence.origin import Origin
+from octopus_check.studies.claims import Sweep
+from octopus_check.studies.conditions import applied, settings_by_excuse
+
+
+def measured_conditions(
+    sweep: Sweep, coefficients: Sequence[float], prompts: tuple[str, ...], origin: Origin
+) -> Conditions:
+    return Conditions(
+        prompts=prompts,
+        settings=settings_by_excuse(origin.model, origin.sampling, sweep.generates),
+        norms=origin.norms and tuple(origin.norms[sweep.coefficients.index(at)] for at in coefficients),
+        norm_is_guess=origin.norm_is_guess,
+        site=sweep.site(coefficients) + ", in residual norms" * origin.norms_are_relative,
+        layers=origin.layers,
+        applied=applied(sweep, coefficients),
+    )
