@@ -81,7 +81,7 @@ def test_ordinary_files_give_the_same_counts(name, content, study):
         ("a.json", [], "has no rows"),
         ("a.json", [*ROWS, ROWS[5]], "row 193: duplicates a.json, row 6"),
         ("a.json", with_first(sample_idx=0), "duplicates"),
-        ("a.json", with_first(nll=float("nan")), "NaN is not a usable number"),
+        ("a.json", with_first(nll=float("nan")), "row 192: nll: 'nan' is not a finite number"),
         ("a.csv", as_csv([row | {"nll": "nan"} for row in ROWS]), "a.csv:2: nll: 'nan' is not a finite number"),
         ("a.json", with_first(completion=None), "completion: has no value"),
         ("a.json", with_first(coefficient=True), "not a finite number"),

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, TextIO
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.limits import MIB
@@ -21,11 +22,18 @@ def require_file(path: Path, limit: int) -> Path:
     return path
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+@contextmanager
+def opened(path: Path, limit: int) -> Iterator[IO[bytes]]:
     try:
-        return require_file(path, limit).read_bytes()
+        with require_file(path, limit).open("rb") as file:
+            yield file
     except OSError as error:
         raise ClaimError(f"{shown(path)}: cannot be read ({error.strerror})") from error
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    with opened(path, limit) as file:
+        return file.read()
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -33,13 +41,28 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def as_text(content: bytes, path: Path) -> str:
+    return "".join(text_chunks(io.BytesIO(content), shown(path)))
+
+
+def text_chunks(content: IO[bytes], name: str) -> Iterator[str]:
+    with text_stream(content, name) as text:
+        while chunk := text.read(MIB):
+            if "\0" in chunk:
+                raise ClaimError(f"{name}: not UTF-8 text (it holds NUL bytes); save it as UTF-8")
+            yield chunk
+
+
+@contextmanager
+def text_stream(content: IO[bytes], name: str) -> Iterator[TextIO]:
+    """Leaves `content` open."""
+    text = io.TextIOWrapper(content, encoding="utf-8-sig")
     try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+        yield text
     except UnicodeDecodeError as error:
-        raise ClaimError(f"{shown(path)}: not UTF-8 text (byte {error.start}); save it as UTF-8") from error
-    if "\0" in text:
-        raise ClaimError(f"{shown(path)}: not UTF-8 text (it holds NUL bytes); save it as UTF-8")
-    return text
+        byte = content.tell() - len(error.object) + error.start
+        raise ClaimError(f"{name}: not UTF-8 text (byte {byte}); save it as UTF-8") from error
+    finally:
+        text.detach()
 
 
 @contextmanager

@@ -1,41 +1,57 @@
 """The answer and the thinking in each row of a recording."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
 
 from octopus_check.backend.thinking import Reply, closes_unopened, split_thinking
 from octopus_check.evidence.echoes import Recorded, without_echoes
-from octopus_check.evidence.tables import FORMAT_COLUMN, Row
+from octopus_check.evidence.rows import Row
+from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.parsing.settings import Setup
 
 
-def replies(tables: Sequence[Sequence[Row]], setup: Setup) -> dict[str, Reply]:
-    """The reply of each row that has text, by where it stands. All rows count, whichever of them a sweep uses."""
-    tables = [[row for row in table if isinstance(row[1].get("completion"), str)] for table in tables]
-    foreign = [
-        _recorded(row, number) for number, table in enumerate(tables) for row in table if FORMAT_COLUMN not in row[1]
-    ]
-    generated = dict(zip((row.where for row in foreign), without_echoes(foreign, setup.prompt_template), strict=True))
-    texts = {where: generated.get(where, str(values["completion"])) for table in tables for where, values in table}
-    unsplit = [texts[where] for table in tables for where, values in table if not _is_split(values)]
+class Table(NamedTuple):
+    """The rows of one file that have text, and the prompt of each."""
+
+    rows: Sequence[Row]
+    prompts: Sequence[str]
+
+
+def changed_replies(tables: Sequence[Table], setup: Setup) -> dict[int, Reply]:
+    """The replies that are not just their row's completion, by the row's `id`.
+
+    All rows count towards what is taken for an echo, whichever of them a sweep uses.
+    """
+    foreign = [each for number, table in enumerate(tables) for each in _recorded(table, number)]
+    trimmed = zip(foreign, without_echoes(foreign, setup.prompt_template), strict=True)
+    generated = {id(each.row): text for each, text in trimmed if text != each.completion}
+    del foreign
+    rows = [row for table in tables for row in table.rows]
+    texts = [generated.get(id(row), row["completion"]) for row in rows]
+    unsplit = [text for row, text in zip(rows, texts, strict=True) if not _is_split(row)]
     opened = _template_opens_thinking(unsplit, setup.thinks)
-    return {where: _reply(texts[where], values, opened) for table in tables for where, values in table}
+    replies = ((row, _reply(text, row, opened)) for row, text in zip(rows, texts, strict=True))
+    return {id(row): reply for row, reply in replies if reply != Reply(None, row["completion"])}
 
 
-def _recorded(row: Row, file: int) -> Recorded:
-    where, values = row
-    prompt, coefficient = str(values.get("prompt")), str(values.get("coefficient"))
-    cell = coefficient, str(values.get("direction_idx")), prompt
-    return Recorded(where, prompt, values["completion"], arm=(file, coefficient), cell=cell)
+def _recorded(table: Table, file: int) -> Iterator[Recorded]:
+    group = cache(lambda *parts: parts)  # one tuple for all the rows of an arm or a cell
+    for row, prompt in zip(table.rows, table.prompts, strict=True):
+        if FORMAT_COLUMN not in row:
+            coefficient, direction = str(row.get("coefficient")), str(row.get("direction_idx"))
+            yield Recorded(
+                row, prompt, row["completion"], group(file, coefficient), group(coefficient, direction, prompt)
+            )
 
 
-def _is_split(values: dict[str, Any]) -> bool:
+def _is_split(row: Row) -> bool:
     """From format 2 on, an export's `completion` is the answer alone."""
-    return str(values.get(FORMAT_COLUMN, 1)) != "1"
+    return str(row.get(FORMAT_COLUMN, 1)) != "1"
 
 
-def _own_thinking(values: dict[str, Any]) -> str | None:
-    thinking = values.get("thinking")
+def _own_thinking(row: Row) -> str | None:
+    thinking = row.get("thinking")
     return thinking if isinstance(thinking, str) and thinking.lower() not in ("true", "false") else None
 
 
@@ -50,9 +66,9 @@ def _template_opens_thinking(texts: Sequence[str], thinks: bool | None) -> bool 
     return None
 
 
-def _reply(text: str, values: dict[str, Any], opened: bool | None) -> Reply:
-    thinking = _own_thinking(values)
-    if _is_split(values):
+def _reply(text: str, row: Row, opened: bool | None) -> Reply:
+    thinking = _own_thinking(row)
+    if _is_split(row):
         return Reply(thinking, text)
     reply = split_thinking(text, opened if thinking is None else None)
     if reply.thinking is None:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from octopus_check.backend.thinking import CHANNEL, OPENING
 from octopus_check.common.errors import ClaimError
+from octopus_check.evidence.rows import Row
 
 MOST_OWN_REPEATS = 0.25  # of the rows at one coefficient; in the paper's recordings a model repeats at most 14%
 SHORT_PROMPT_CHARACTERS = 12  # an answer may well start with so short a prompt, as with "Hello"
@@ -35,7 +36,7 @@ ANY_SPECIAL_TOKEN = re.compile(SPECIAL_TOKEN)
 
 
 class Recorded(NamedTuple):
-    where: str
+    row: Row
     prompt: str
     completion: str
     arm: Hashable  # its file and coefficient
@@ -62,9 +63,14 @@ def _turns(prompt: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
+def _pieces(text: str) -> list[str]:
+    return re.findall(r"\w+|\S", text)
+
+
+@lru_cache(maxsize=4096)
 def _pattern(text: str) -> re.Pattern[str]:
     """Decoding may move the white space between words and punctuation."""
-    return re.compile(r"\s*".join(map(re.escape, re.findall(r"\w+|\S", text))))
+    return re.compile(r"\s*".join(map(re.escape, _pieces(text))))
 
 
 def _next_turn(text: str, position: int) -> tuple[int, bool]:
@@ -94,6 +100,8 @@ def _quote(row: Recorded, template: str | None) -> Quote | None:
     *earlier, last = _turns(row.prompt)
     wordings = [template.replace("{prompt}", last), last] if template else [last]
     for wording in filter(str.strip, wordings):
+        if not all(piece in row.completion for piece in _pieces(wording)):  # far quicker than compiling a pattern
+            continue
         first = None
         for found in _pattern(wording).finditer(row.completion):
             quote = _quote_at(row.completion, found, earlier)
@@ -150,7 +158,7 @@ def without_echoes(rows: Sequence[Recorded], template: str | None) -> list[str]:
 
 def _unknown_wrapping(row: Recorded) -> str:
     return (
-        f"{row.where}: every completion at this coefficient echoes its prompt after the same text, as in "
+        f"{row.row.where}: every completion at this coefficient echoes its prompt after the same text, as in "
         f"{row.completion[:120]!r}. Give that text as the sweep's `prompt_template`, or record only the new tokens. "
         "If the model wrote it, a column `octopus_format` of 2 says that each completion is the answer as it stands"
     )

@@ -1,19 +1,24 @@
 """The files that claims name, each fetched and read once in a run."""
 
-import hashlib
+import io
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from octopus_check.common import limits
-from octopus_check.common.digests import digest, file_sha256
-from octopus_check.common.errors import ClaimError
-from octopus_check.common.files import as_text, read_bytes
+from octopus_check.common.digests import file_sha256
+from octopus_check.common.errors import ClaimError, Outcomes
+from octopus_check.common.files import opened, shown
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.evidence.published import fetch, has_copy, require_pinned
-from octopus_check.evidence.tables import Row, parse_json, read_rows
+from octopus_check.evidence.recording import RecordedSweep
+from octopus_check.evidence.rows import Row
+from octopus_check.evidence.snapshots import Snapshot
+from octopus_check.evidence.tables import GZIP, format_of, parse_json, paths_to_rows, read_rows
 from octopus_check.parsing.references import LocalFile, MemoryFile, PublishedFile
-from octopus_check.studies.claims import Prompts
+from octopus_check.studies.claims import Prompts, Sweep
 from octopus_check.studies.prompts import read_prompts
+from octopus_check.studies.recordings import RecordedUnits
 
 File = LocalFile | PublishedFile
 
@@ -23,56 +28,72 @@ class Inputs:
 
     def __init__(self, cache: Path) -> None:
         self.cache = cache
-        self._contents: dict[File, tuple[Path, bytes]] = {}
+        self._snapshots: dict[File, Snapshot] = {}
         self._labelled: dict[str, PublishedFile] = {}
-        self._digests: dict[File, str] = {}
-        self._rows: dict[File, list[Row]] = {}
+        self._rows = Outcomes[tuple[File, str | None], list[Row]]()
         self._prompts: dict[File, tuple[Prompt, ...]] = {}
+        self._recordings = Outcomes[Sweep, RecordedSweep]()
 
-    def _read(self, file: File) -> tuple[Path, bytes]:
+    def _snapshot(self, file: File) -> Snapshot:
+        if file not in self._snapshots:
+            self._snapshots[file] = self._read(file)
+        return self._snapshots[file]
+
+    def _read(self, file: File) -> Snapshot:
         if isinstance(file, MemoryFile):
-            return file.path, file.content
-        if file not in self._contents:
-            path = fetch(file, self.cache)
-            content = read_bytes(path, limits.DATA_FILE_BYTES)
-            if isinstance(file, PublishedFile):
-                require_pinned(file, path, hashlib.sha256(content).hexdigest())
-            self._contents[file] = path, content
-        return self._contents[file]
+            return Snapshot(io.BytesIO(file.content), file.name)
+        path = fetch(file, self.cache)
+        with opened(path, limits.DATA_FILE_BYTES) as content:
+            snapshot = Snapshot(content, shown(path))
+        if isinstance(file, PublishedFile):
+            require_pinned(file, path, snapshot.sha256)
+        return snapshot
+
+    def _unpacked(self, file: File) -> Snapshot:
+        return self._snapshot(file).unpacked if file.name.lower().endswith(GZIP) else self._snapshot(file)
 
     def content(self, file: File) -> bytes:
-        return self._read(file)[1]
-
-    def _text(self, file: File) -> str:
-        path, content = self._read(file)
-        return as_text(content, path)
+        return self._snapshot(file).rewound().read()
 
     def is_at_hand(self, file: File) -> bool:
         """Whether it can be read with no download."""
+        file = getattr(file, "file", file)  # SHIM
         return isinstance(file, LocalFile) or has_copy(file, self.cache)
 
     def text_digest(self, file: File) -> str:
         """A local file's is of its text, so that a checkout with other line endings matches the lock."""
-        if file not in self._digests:
-            self._digests[file] = file.sha256 if isinstance(file, PublishedFile) else digest(self._text(file))
-        return self._digests[file]
+        file = getattr(file, "file", file)  # SHIM
+        if isinstance(file, PublishedFile) or format_of(file.name) == "parquet":
+            return self.bytes_digest(file)
+        return self._unpacked(file).text_digest
 
     def bytes_digest(self, file: File) -> str:
-        return file.sha256 if isinstance(file, PublishedFile) else hashlib.sha256(self.content(file)).hexdigest()
+        return file.sha256 if isinstance(file, PublishedFile) else self._snapshot(file).sha256
 
     def label(self, file: File) -> str:
+        file = getattr(file, "file", file)  # SHIM
         if isinstance(file, LocalFile):
             return file.name
         label = "/".join(file.parts[-2:])
         # Rows and digests are kept by label, so two files never share one.
         return label if self._labelled.setdefault(label, file) == file else file.url
 
-    def rows(self, file: File) -> list[Row]:
-        if file not in self._rows:
-            self._rows[file] = read_rows(self._text(file), self.label(file))
-        return self._rows[file]
+    def rows(self, file: File, path: str | None = None) -> list[Row]:
+        if hasattr(file, "where"):  # SHIM
+            return self  # SHIM
+        return self._rows.of((file, path), lambda: read_rows(self._unpacked(file).rewound(), self.label(file), path))
+
+    def paths_to_rows(self, file: File) -> list[str]:
+        return paths_to_rows(self._unpacked(file).rewound(), self.label(file))
+
+    def recording(self, sweep: Sweep, prompts: dict[str, Prompt] | None = None) -> RecordedSweep:
+        """`prompts` are the sweep's by id, if it names any."""
+        own = prompts if sweep.spec.prompts else None
+        return self._recordings.of(sweep, partial(RecordedSweep, sweep, self, own))
 
     def prompts(self, prompts: Prompts) -> tuple[Prompt, ...]:
+        if isinstance(prompts, RecordedUnits):
+            return tuple(self.recording(prompts.sweep).units.values())
         if not isinstance(prompts, PublishedFile):
             return prompts
         if prompts not in self._prompts:
@@ -83,7 +104,7 @@ class Inputs:
         return self._prompts[prompts]
 
     def figures(self, file: File, paths: list[str]) -> list[float]:
-        document = parse_json(self._text(file), file.name)
+        document = parse_json(self._unpacked(file).text(), file.name)
         return [_figure(document, path, file.name) for path in paths]
 
 

@@ -35,36 +35,48 @@ def require_pinned(file: PublishedFile, path: Path, sha256: str) -> None:
         raise ClaimError(f"{path} is refused: its SHA-256 is {sha256}, and the study pins {file.sha256}")
 
 
-def _in_mirror(file: PublishedFile, mirror: Path) -> Path | None:
-    """The mirror holds the file under some tail of its address; the longest wins."""
-    tails = (mirror.joinpath(*file.parts[start:]) for start in range(len(file.parts)))
-    return next((tail for tail in tails if tail.is_file()), None)
+def mirrors() -> list[Path]:
+    """The folders are separated as in PATH."""
+    return [Path(folder) for folder in os.environ.get(MIRROR_VARIABLE, "").split(os.pathsep) if folder]
 
 
-def _mirrored(file: PublishedFile, mirror: Path) -> Path:
-    path = _in_mirror(file, mirror)
-    if path is None:
-        raise ClaimError(f"{MIRROR_VARIABLE} is {mirror}, which has no copy of {file.url}")
-    require_pinned(file, path, file_sha256(require_file(path, limits.DATA_FILE_BYTES)))
-    return path
+def _copies(file: PublishedFile) -> list[Path]:
+    """A mirror holds the file under some tail of its address. The longest come first."""
+    tails = (mirror.joinpath(*file.parts[start:]) for start in range(len(file.parts)) for mirror in mirrors())
+    return [tail for tail in tails if tail.is_file()]
+
+
+def _sha256(path: Path) -> str:
+    return file_sha256(require_file(path, limits.DATA_FILE_BYTES))
+
+
+def _mirrored(file: PublishedFile) -> Path:
+    """Two papers may each have a results.csv, so the copy is the one with the pinned content."""
+    copies = _copies(file)
+    if not copies:
+        raise ClaimError(f"{MIRROR_VARIABLE} is {os.environ[MIRROR_VARIABLE]}, which has no copy of {file.url}")
+    pinned = next((path for path in copies if _sha256(path) == file.sha256), None)
+    if pinned is None:
+        require_pinned(file, copies[0], _sha256(copies[0]))
+    return pinned or copies[0]
 
 
 def has_copy(file: PublishedFile, cache: Path) -> bool:
-    if mirror := os.environ.get(MIRROR_VARIABLE):
-        return _in_mirror(file, Path(mirror)) is not None
+    if mirrors():
+        return bool(_copies(file))
     return (cache / DOWNLOADS / file.sha256).is_file()
 
 
 def fetch(file: LocalFile | PublishedFile, cache: Path) -> Path:
     if isinstance(file, LocalFile):
         return file.path
-    if mirror := os.environ.get(MIRROR_VARIABLE):
-        return _mirrored(file, Path(mirror))
+    if mirrors():
+        return _mirrored(file)
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
     download = pooch.HTTPDownloader(progressbar=_SizeLimit(), timeout=TIMEOUT_SECONDS)
-    with explained(f"cannot get {file.url} with the pinned SHA-256 ({MIRROR_VARIABLE} can name a folder of copies)"):
+    with explained(f"cannot get {file.url} with the pinned SHA-256 ({MIRROR_VARIABLE} can name folders of copies)"):
         # Stored under its hash, so that no name in a study decides where it is written.
         return Path(
             pooch.retrieve(file.url, f"sha256:{file.sha256}", file.sha256, cache / DOWNLOADS, downloader=download)

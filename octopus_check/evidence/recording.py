@@ -1,90 +1,53 @@
 """A sweep's samples from recorded rows, which must be whole and must agree with the sweep."""
 
-import difflib
 import math
-import re
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from octopus_check.backend.thinking import Reply
+from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.samples import Point, Sample, prompt_id
-from octopus_check.evidence.baselines import require_no_dose_column, require_unsteered
-from octopus_check.evidence.completions import replies
-from octopus_check.evidence.origin import REPEAT_CHARACTERS, Origin
-from octopus_check.evidence.tables import Row
+from octopus_check.datatypes.samples import Point, Prompt, Sample
+from octopus_check.evidence.baselines import verify_doses
+from octopus_check.evidence.blanks import known_columns, unnamed_completions, verify_columns
+from octopus_check.evidence.completions import Table, changed_replies
+from octopus_check.evidence.origin import Origin
+from octopus_check.evidence.placing import Cells, Placement, filled_number, prompt_text
+from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
+from octopus_check.evidence.recorded_files import Files, taken_rows
+from octopus_check.evidence.recorded_files import renamed_columns as _renamed  # SHIM
+from octopus_check.evidence.self_description import SELF_DESCRIPTION  # SHIM
+from octopus_check.evidence.repeats import is_unranked, sample_rows
+from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
+from octopus_check.evidence.self_description import described
+from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.metrics.numeric import column_name
-from octopus_check.parsing.settings import SamplingSpec
-from octopus_check.parsing.values import feature, number, whole
+from octopus_check.parsing.settings import SAMPLING_NUMBERS
 from octopus_check.studies.claims import Sweep
 
 NUMERIC_COLUMNS = ("nll", "norm_ratio", "cosine")
 
 
-def _features(value: Any) -> list[int]:
-    listed = value if isinstance(value, list) else re.split(r"[\s,;+]+", str(value).strip("[]() "))
-    return sorted(feature(each) for each in listed if each != "")
+def renamed_columns(sweep):  # SHIM
+    return _renamed(sweep.spec, sweep.spec.recorded[0])  # SHIM
 
 
-def _layers(value: Any) -> list[int]:
-    return sorted(map(whole, value if isinstance(value, list) else str(value).strip("[]").split(",")))
-
-
-# Columns in which a recording describes itself, and how each is read.
-SELF_DESCRIPTION: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("model", "release", "sae_id", "mode", "positions", "scale"), lambda value: str(value).strip()),
-    **dict.fromkeys(SamplingSpec.model_fields, lambda value: int(n) if (n := number(value)).is_integer() else n),
-    "feature": _features,
-    "features": _features,
-    "layer": _layers,
-}
-
-
-def _stated(sweep: Sweep) -> dict[str, Any]:
-    spec, setup = sweep.spec, sweep.setup
-    stated: dict[str, Any] = setup.sampling.stated()
-    if setup.model:
-        stated["model"] = setup.model.id.name
-    if setup.sae and setup.sae.release:
-        stated |= {"release": setup.sae.release, "sae_id": setup.sae.id}
-    if layers := sweep.stated_layers:
-        stated["layer"] = list(layers)
-    if spec.steers:
-        acting = sweep.steering
-        stated |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
-        stated["feature"] = stated["features"] = sorted(spec.features or ())
-    return stated
-
-
-def _read(row: Row, column: str, read: Callable[[Any], Any]) -> Any:
-    where, values = row
-    if column not in values:
-        raise ClaimError(
-            f"{where}: no column {column!r} among {', '.join(values)}; the sweep's `columns` can rename one"
-        )
-    try:
-        return read(values[column])
-    except ValueError as error:
-        problem = "has no value" if values[column] in (None, "") else error
-        raise ClaimError(f"{where}: {column}: {problem}") from error
+def _origin(**keys):  # SHIM
+    return Origin(**{key: value for key, value in keys.items() if key in Origin.model_fields})  # SHIM
 
 
 def _text(value: Any) -> str:
     if not isinstance(value, str):
-        raise ValueError(f"{value!r} is not text")
+        raise ValueError(CAN_BE_DROPPED if is_blank(value) else f"{str(value)[:40]} is not text")
     return value
 
 
-def _is_blank(value: Any) -> bool:
-    return value is None or value == ""
-
-
-def renamed_columns(sweep: Sweep) -> dict[str, str]:
-    return {column_name(ours): column_name(theirs) for ours, theirs in sweep.spec.columns.items()}
-
-
-def _renamed(row: Row, renamed: Mapping[str, str]) -> Row:
-    return row[0], row[1] | {ours: _read(row, theirs, lambda value: value) for ours, theirs in renamed.items()}
+def _prompt(row: Row) -> str:
+    """Where units are not prompts, a row need not have one."""
+    try:
+        return prompt_text(row.get("prompt"))
+    except ValueError:
+        return ""
 
 
 def _ends_inside_thinking(sample: Sample) -> str:
@@ -95,157 +58,172 @@ def _ends_inside_thinking(sample: Sample) -> str:
     )
 
 
+def _flattened(cells: Cells) -> list[Row]:
+    return [row for rows in cells.values() for row in rows]
+
+
 class RecordedSweep:
-    def __init__(
-        self, sweep: Sweep, tables: Sequence[Sequence[Row]], files: dict[str, str], prompts: Mapping[str, str]
-    ) -> None:
-        """`tables` are each file's rows, and `prompts` gives a label for each prompt id of the sweep."""
-        self.sweep, self.files, self.prompts, self.name = sweep, files, prompts, ", ".join(files)
-        renamed = renamed_columns(sweep)
-        tables = [[_renamed(row, renamed) for row in table] for table in tables]
-        rows = [row for table in tables for row in table]
-        self._identity = tuple(files.values()), tuple(renamed.items()), sweep.setup.prompt_template, sweep.setup.thinks
-        used = [(place, row) for row in rows if (place := self._place(row))]
-        self._require_true_baseline([row for (at, _), row in used if not sweep.steered_at(at)], rows)
-        self._replies = replies(tables, sweep.setup)
-        described = self._described(
-            [row for _, row in used], [row for (at, _), row in used if self.sweep.steered_at(at)]
-        )
-        self._cells = self._grouped(used)
-        self._require_whole(rows)
-        if not any(values["completion"].strip() for _, (_, values) in used):
-            raise ClaimError(f"{self.name}: every completion is empty; is the text in another column?")
-        self.origin = self._origin(described)
+    def __init__(self, sweep: Sweep, files: Files, prompts: Mapping[str, Prompt] | None, old=None) -> None:
+        """`prompts` are the sweep's, by id. Without them, its units are all those of the recording."""
+        if old is not None:  # SHIM
+            files, prompts = files[0], {key: Prompt.of(text) for key, text in old.items()}  # SHIM
+        self.sweep, self._problems = sweep, Problems(sweep.name)
+        self.files = {files.label(file): files.text_digest(file) for file in sweep.spec.files}
+        self.name, self._left_out = ", ".join(self.files), {"repeats": 0, "unranked": 0}
+        tables = self._tables(files)
+        is_read = not self._problems
+        placement = Placement(sweep, self.name, [row for table in tables for row in table], prompts, self._problems)
+        self.units = placement.units
+        cells = self._sample_rows(placement.cells)
+        if is_read and placement.is_complete:
+            placement.verify_whole({point: len(rows) for point, rows in cells.items()})
+        description = self._verified(placement, cells)
+        replies = self._replies(tables)
+        self._raise_any_problems(_flattened(cells) or placement.rows)
+        self._unfinished: set[Sample] = set()
+        self._cells = {point: [self._sample(point, row, replies) for row in rows] for point, rows in cells.items()}
+        self.origin = self._origin(description, cells)
+        self._identity = self._digest(files)
 
     def key(self, point: Point) -> object:
-        return self._identity, point, tuple(self.origin.sampling.items())
+        return self._identity, point
 
     def samples(self, point: Point, size: int | None) -> list[Sample]:
-        samples = self._cells[point][:size]
-        for sample in samples:
-            if not self._replies[sample.where].finished:
+        """None at all for a cell that `missing: drop` lets the recording lack."""
+        samples = self._cells.get(point, [])[:size]
+        for sample in samples if self._unfinished else ():
+            if sample in self._unfinished:
                 raise ClaimError(_ends_inside_thinking(sample))
         return samples
 
     @property
     def is_measured_whole(self) -> bool:
         """Whether each answer is its whole recorded completion, with no thinking and no echo."""
-        return all(each.text == each.columns["completion"] for samples in self._cells.values() for each in samples)
+        samples = (each for own in self._cells.values() for each in own)
+        return all(each.text == each.columns.get("completion", "") for each in samples)
 
-    def _require_true_baseline(self, baseline: list[Row], rows: list[Row]) -> None:
-        if doseless := [row for row in baseline if "coefficient" not in row[1]]:
-            require_no_dose_column(doseless, self.sweep.name)
-        require_unsteered(baseline, rows, self.sweep.name, ablates=self.sweep.spec.mode == "ablate")
+    def _digest(self, files: Files) -> str:
+        spec, setup = self.sweep.spec, self.sweep.setup
+        reading = list(self.files.values()), spec.shape(files.text_digest), spec.columns
+        return digest(reading, setup.prompt_template, setup.thinks, self.origin.sampling)
 
-    def _place(self, row: Row) -> tuple[float, str] | None:
-        unsteered = "coefficient" not in row[1] and self.sweep.coefficients == (0,)
-        prompt = prompt_id(_read(row, "prompt", _text))
-        coefficient = 0.0 if unsteered else _read(row, "coefficient", number)
-        return (coefficient, prompt) if coefficient in self.sweep.coefficients and prompt in self.prompts else None
+    def _tables(self, files: Files) -> list[list[Row]]:
+        spec, tables = self.sweep.spec, []
+        readings: dict[object, set[int]] = {}
+        for part in spec.recorded or ():
+            rows = taken_rows(spec, part, files, self._problems)
+            tables.append(rows)
+            # Two arms from one reading of the same rows would agree by construction.
+            reading = files.text_digest(part.file), part.rows, frozenset(_renamed(spec, part).items())
+            earlier = readings.setdefault(reading, set())
+            if twice := next((row for row in rows if row.number in earlier), None):
+                self._problems.add(f"{twice.where} is taken twice; give each entry its own `where` or `columns`")
+            if len(spec.files) > 1:
+                earlier.update(row.number for row in rows)
+        return tables
 
-    def _described(self, rows: list[Row], steered: list[Row]) -> dict[str, Any]:
-        """What the rows say of themselves. They must agree with each other and with the sweep."""
-        stated = _stated(self.sweep)
-        found: dict[str, Any] = {}
-        for column, read in SELF_DESCRIPTION.items():
-            # A baseline is the same for all features, so its rows may name any.
-            relevant = rows if column == "model" or column in SamplingSpec.model_fields else steered
-            first_rows = {str(row[1][column]): row for row in reversed(relevant) if not _is_blank(row[1].get(column))}
-            for row in first_rows.values():
-                value = _read(row, column, read)
-                if value != (expected := stated.get(column, found.setdefault(column, value))):
-                    source = f"sweep {self.sweep.name!r} has" if column in stated else "another row has"
-                    raise ClaimError(
-                        f"{row[0]}: its {column} is {value}, but {source} {expected if expected != [] else 'none'}"
-                    )
-        return found | stated
+    def _sample_rows(self, placed: Cells) -> Cells:
+        spec = self.sweep.spec
+        cells = {
+            point: sample_rows(spec, rows, self.units[point.prompt].text, self._problems)
+            for point, rows in placed.items()
+        }
+        if spec.best or spec.repeats == "first":
+            rows = _flattened(placed)
+            self._left_out["unranked"] = sum(is_unranked(spec, row) for row in rows)
+            self._left_out["repeats"] = len(rows) - self._left_out["unranked"] - sum(map(len, cells.values()))
+        return cells
 
-    def _directions(self, rows: list[Row]) -> list[int]:
-        wanted = self.sweep.spec.random
-        labels = [
-            _read(row, "direction_idx", whole) if wanted or not _is_blank(row[1].get("direction_idx")) else 0
-            for row in rows
-        ]
-        numbers = {label: index for index, label in enumerate(sorted(set(labels)))}
-        if rows and len(numbers) != (wanted or 1):
-            says = f"`random: {wanted}`" if wanted else "no `random`"
-            raise ClaimError(f"{self.name} has {len(numbers)} directions, but sweep {self.sweep.name!r} has {says}")
-        return [numbers[label] for label in labels]
+    def _steered(self, cells: Cells) -> list[Row]:
+        return [row for point, rows in cells.items() if self.sweep.steered_at(point.coefficient) for row in rows]
 
-    def _grouped(self, used: list[tuple[tuple[float, str], Row]]) -> dict[Point, list[Sample]]:
-        cells: dict[Point, dict[int, Sample]] = {}
-        unnumbered: dict[tuple[Point, str], str] = {}
-        for ((coefficient, prompt), row), direction in zip(
-            used, self._directions([row for _, row in used]), strict=True
-        ):
-            where, values = row
-            point, text = Point(coefficient, direction, prompt), _read(row, "completion", _text)
-            cell = cells.setdefault(point, {})
-            for column in NUMERIC_COLUMNS:
-                if not _is_blank(values.get(column)):
-                    _read(row, column, number)
-            if "sample_idx" in values:
-                index = _read(row, "sample_idx", whole)
-                first = cell[index].where if index in cell else where
-            else:
-                index = len(cell)
-                first = unnumbered.setdefault((point, text), where) if len(text) >= REPEAT_CHARACTERS else where
-            if first != where:
-                raise ClaimError(f"{where}: duplicates {first}; each sample of a cell needs its own `sample_idx`")
-            reply = self._replies[where]
-            cell[index] = Sample(values["prompt"], reply.answer, values, where, thinking=reply.thinking)
-        return {point: [cell[index] for index in sorted(cell)] for point, cell in cells.items()}
+    def _verified(self, placement: Placement, cells: Cells) -> dict[str, Any]:
+        """Checks the rows against the sweep, and gives what they say of how they were made."""
+        rows, columns = _flattened(cells), column_names(placement.rows)
+        spec = self.sweep.spec
+        for column in sorted(spec.ignored_columns.difference(columns)) if columns else ():
+            self._problems.add(no_column(self.name, column, columns, "`ignore` names it"))
+        if spec.best and columns and column_name(spec.best.column) not in columns and spec.missing == "drop":
+            self._problems.add(no_column(self.name, column_name(spec.best.column), columns, "`best` names it"))
+        verify_doses(self.sweep, placement.cells, placement.rows, known_columns(self.sweep), self._problems)
+        self._verify_numbers(rows)
+        self._verify_completions([row for row in rows if "completion" in row])
+        return described(self.sweep, rows, self._steered(cells), self._problems)
 
-    def _require_whole(self, rows: list[Row]) -> None:
-        spec, sizes = self.sweep.spec.samples, Counter(map(len, self._cells.values()))
-        wanted = spec.most if spec else max(sizes, default=1)
-        for point in self.sweep.points(self.sweep.coefficients, list(self.prompts)):
-            count = len(self._cells.get(point, ()))
-            if count == wanted or (count > wanted and spec and not spec.exactly):
-                continue
-            cell = f"coefficient {point.coefficient:g} and prompt {self.prompts[point.prompt]!r}"
-            cell += f" in direction {point.direction}" * bool(self.sweep.spec.random)
-            if not count:
-                raise ClaimError(f"{self.name} has no rows for {cell}; {self._instead(point, rows)}")
-            against = f"sweep {self.sweep.name!r} asks for" if spec else "other cells have"
-            raise ClaimError(
-                f"{self.name} has {count} samples for {cell}, but {against} {wanted}. "
-                "If its cells are meant to be unequal, write `samples: {min: N}`"
-            )
+    def _verify_numbers(self, rows: Sequence[Row]) -> None:
+        lacks_value = is_blank_number if self.sweep.spec.missing == "drop" else lambda value: value in (None, "")
+        present = set(column_names(rows)) - self.sweep.spec.ignored_columns
+        for column in (column for column in (*NUMERIC_COLUMNS, "perturbation_norm") if column in present):
+            for row in rows:
+                if not lacks_value(row.get(column)):
+                    self._problems.read(row, column, filled_number)
 
-    def _instead(self, point: Point, rows: list[Row]) -> str:
-        prompts = sorted({values["prompt"] for _, values in rows})
-        if prompts and point.prompt not in map(prompt_id, prompts):
-            return f"its nearest prompt is {difflib.get_close_matches(self.prompts[point.prompt], prompts, 1, 0)[0]!r}"
-        found = sorted({str(values.get("coefficient")) for _, values in rows})
-        return f"its coefficients are {', '.join(found[:20]) or 'none'}"
+    def _verify_completions(self, rows: Sequence[Row]) -> None:
+        drops = self.sweep.spec.missing == "drop"
+        filled = [row for row in rows if not (drops and is_blank(row["completion"]))]
+        has_text = any([(self._problems.read(row, "completion", _text) or "").strip() for row in filled])  # noqa: C419
+        if not self.sweep.generates:
+            self._verify_nothing_was_generated(rows if has_text else [])
+        elif rows and not has_text:
+            self._problems.add(f"{self.name}: every completion is empty; is the text in another column?")
 
-    def _origin(self, described: dict[str, Any]) -> Origin:
+    def _verify_nothing_was_generated(self, rows: Sequence[Row]) -> None:
+        """The guard skips a sweep that only reads, so that key must not hide generated text from it."""
+        if foreign := next((row for row in rows if FORMAT_COLUMN not in row or "sample_idx" in row), None):
+            self._problems.add(f"{foreign.where} has a completion, but the sweep has `generate: false`")
+
+    def _replies(self, tables: Sequence[Sequence[Row]]) -> dict[int, Reply]:
+        with_text = ([row for row in table if isinstance(row.get("completion"), str)] for table in tables)
+        with self._problems.noting():
+            return changed_replies([Table(rows, list(map(_prompt, rows))) for rows in with_text], self.sweep.setup)
+        return {}
+
+    def _raise_any_problems(self, rows: Sequence[Row]) -> None:
+        """What is wrong with a metric's column is that metric's error alone, but is told now if there are others."""
+        if self._problems:
+            verify_columns(self.sweep, getattr(self.sweep, "measured", []), rows, self._problems)
+        self._problems.raise_any()
+
+    def _sample(self, point: Point, row: Row, replies: Mapping[int, Reply]) -> Sample:
+        text = row.get("completion")
+        reply = replies.get(id(row)) or Reply(None, text if isinstance(text, str) else "")
+        prompt = _prompt(row) or self.units[point.prompt].text
+        sample = Sample(prompt, reply.answer, row, row.where, thinking=reply.thinking)
+        if not reply.finished:
+            self._unfinished.add(sample)
+        return sample
+
+    def _has_completions(self, cells: Cells) -> bool:
+        """Where another column may hold them, the guard asks for it, and is not lifted."""
+        rows = self._steered(cells) or _flattened(cells)
+        has_own = any(isinstance(row.get("completion"), str) for row in rows)
+        return has_own or bool(unnamed_completions(self.sweep, rows))
+
+    def _origin(self, description: dict[str, Any], cells: Cells) -> Origin:
         acting, setup = self.sweep.steering, self.sweep.setup
-        weights = list((acting.features or {}).values()) or [1.0] * len(
-            described.get("features") or described.get("feature") or [0]
-        )
-        length = acting.direction_norm or math.hypot(*weights)
-        adds, first = acting.mode == "add" and not acting.also, next(iter(self._cells.values()))[0]
-        known = acting.direction_norm or "perturbation_norm" in first.columns
-        return Origin(
+        features = description.get("features") or description.get("feature") or [0]
+        weights = list((acting.features or {}).values()) or [1.0] * len(features)
+        states_norms = "perturbation_norm" in next(iter(_flattened(cells)), ())
+        adds = acting.mode == "add" and not acting.also and not acting.intervention
+        is_known = acting.direction_norm or states_norms
+        return _origin(
             evidence="recorded",
-            model=self.sweep.stated_model | ({"id": described["model"]} if "model" in described else {}),
-            sae=setup.sae.name if setup.sae and setup.has_sae else described.get("release"),
-            layers=tuple(described.get("layer", ())),
-            sampling={key: described[key] for key in SamplingSpec.model_fields if key in described},
-            norms=self._norms(length) if adds else None,
-            norm_is_guess=adds and not known and (len(weights) > 1 or bool(acting.vector)),
-            norms_are_relative=acting.scale == "residual" and "perturbation_norm" not in first.columns,
+            model=self.sweep.stated_model | ({"id": description["model"]} if "model" in description else {}),
+            sae=setup.sae.name if setup.sae and setup.has_sae else description.get("release"),
+            layers=tuple(description.get("layer", ())),
+            sampling={key: description[key] for key in SAMPLING_NUMBERS if key in description},
+            norms=self._norms(acting.direction_norm or math.hypot(*weights), cells) if adds else None,
+            norm_is_guess=adds and not is_known and (len(weights) > 1 or bool(acting.vector)),
+            norms_are_relative=acting.scale == "residual" and not states_norms,
             files=self.files,
+            has_completions=self._has_completions(cells),
+            left_out={cause: count for cause, count in self._left_out.items() if count},
         )
 
-    def _norms(self, length: float) -> tuple[float, ...]:
+    def _norms(self, length: float, cells: Cells) -> tuple[float, ...]:
         """An export says how long the added vector was. Otherwise it follows from the direction's length."""
-        firsts = {point.coefficient: samples[0] for point, samples in self._cells.items()}
+        stated = {point.coefficient: rows[0].get("perturbation_norm") for point, rows in cells.items() if rows}
         return tuple(
-            round(abs(at) * length, 6)
-            if _is_blank(firsts[at].columns.get("perturbation_norm"))
-            else _read((firsts[at].where, dict(firsts[at].columns)), "perturbation_norm", number)
+            round(abs(at) * length, 6) if is_blank_number(stated.get(at)) else filled_number(stated[at])
             for at in self.sweep.coefficients
         )

@@ -12,7 +12,7 @@ from octopus_check.parsing.closed import Closed
 from octopus_check.parsing.values import prose
 
 
-def _safe_name(name: str) -> str:
+def safe_name(name: str) -> str:
     if any(part in ("", ".", "..") or re.search(r"[\\:\0]", part) for part in name.split("/")):
         raise ValueError(f"{name!r} must be a plain relative path, with no `..`, backslash or colon")
     return name
@@ -23,7 +23,7 @@ def web_address(url: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.password:
         raise ValueError("must be an http or https address with no user name or password in it")
     if path := unquote(parts.path).strip("/"):
-        _safe_name(path)
+        safe_name(path)
     return url
 
 
@@ -59,7 +59,7 @@ class Publication(Closed):
 
     url: Address
     """The address that the names follow."""
-    files: dict[Annotated[str, AfterValidator(_safe_name)], Sha256]
+    files: dict[Annotated[str, AfterValidator(safe_name)], Sha256]
     """Each file's SHA-256, by its name."""
 
     def pinned(self) -> dict[str, PublishedFile]:
@@ -100,7 +100,7 @@ def local_file(value: Any, info: ValidationInfo) -> LocalFile:
 
 def _any_file(value: Any, info: ValidationInfo) -> LocalFile | PublishedFile:
     assert isinstance(info.context, Place)
-    if isinstance(value, MemoryFile):
+    if isinstance(value, MemoryFile | PublishedFile):
         return value
     if isinstance(value, dict):
         return PublishedFile.model_validate(value)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
@@ -11,7 +12,11 @@ from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import AnyFile, LocalFile, PublishedFile
 from octopus_check.parsing.values import Positive, Several, Text
 
+if TYPE_CHECKING:
+    from octopus_check.studies.claims import Sweep
+
 File = LocalFile | PublishedFile
+RECORDED_SET = "recording"  # the one prompt set of a sweep that names none
 SHAPE_KEYS = {"intervention", "id", "best", "repeats", "missing", "ignore"}
 RECORDING_KEYS = ("columns", "direction_norm", "unit_name", *sorted(SHAPE_KEYS))
 # An `intervention` is known only to its recording, so these keys would describe something else.
@@ -23,7 +28,7 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
-Value = Annotated[Text, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
+Value = Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 
 
 class RecordedFile(Closed):
@@ -46,7 +51,10 @@ class RecordedFile(Closed):
         if not isinstance(value, dict) or "file" in value or "url" not in value:
             return super().expand(value)
         address = {key: value[key] for key in value if key in PublishedFile.model_fields}
-        return {"file": address} | {key: value[key] for key in value if key not in address}
+        return {"file": PublishedFile.model_validate(address)} | {key: value[key] for key in value if key not in address}
+
+    def __hash__(self) -> int:
+        return hash((self.file, self.rows))
 
     @property
     def shape(self) -> dict[str, Any]:
@@ -73,8 +81,15 @@ class Best(Closed):
         return self.highest or self.lowest or ""
 
 
+@dataclass(frozen=True, eq=False)
+class RecordedUnits:
+    """Stands for a prompt set: whatever prompts, or other units, a sweep's recording has."""
+
+    sweep: "Sweep"
+
+
 class RecordingKeys(Closed):
-    recorded: Several[AnyFile] | None = None
+    recorded: Several[RecordedFile] | None = None
     """JSON, JSON Lines, CSV or Parquet files to take the samples from. Without `prompts`, all of theirs are taken."""
     columns: dict[str, str] = Field(default_factory=dict)
     """`{OUR NAME: THEIR NAME}` for a recording's columns."""
@@ -82,7 +97,7 @@ class RecordingKeys(Closed):
     """For a recording: the length of the summed direction, which otherwise only the SAE can tell."""
     intervention: Text | None = None
     """For a recording: what was done at the coefficients other than 0, in words, in place of `features`."""
-    id: Several[Text] | None = None
+    id: Several[str] | None = None
     """For a recording: the columns that name a unit, where units are not prompts."""
     unit_name: Annotated[Text, Field(max_length=40)] | None = None
     """What reports call one such unit. By default, the last column of `id`."""
@@ -97,7 +112,15 @@ class RecordingKeys(Closed):
 
     @property
     def files(self) -> list[File]:
-        return list(self.recorded or ())
+        return [part.file for part in self.recorded or ()]
+
+    @property
+    def id_columns(self) -> list[str]:
+        return [column_name(column) for column in self.id or ()]
+
+    @property
+    def ignored_columns(self) -> set[str]:
+        return set(map(column_name, self.ignore))
 
     @property
     def unit(self) -> str:
@@ -108,7 +131,12 @@ class RecordingKeys(Closed):
 
     def shape(self, content: Callable[[File], str]) -> dict[str, Any]:
         """For the fingerprint: how the files are read. It is empty where none of these keys is used."""
-        return self.model_dump(mode="json", include=SHAPE_KEYS, exclude_defaults=True)
+        shape = self.model_dump(mode="json", include=SHAPE_KEYS, exclude_defaults=True)
+        parts = self.recorded or ()
+        if not shape and not any(part.shape for part in parts):
+            return {}
+        # It matters which file has which `set`, and which comes first for a tie.
+        return shape | {"recorded": [(content(part.file), part.shape) for part in parts]}
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
@@ -118,14 +146,16 @@ class RecordingKeys(Closed):
             raise Invalid(f"`intervention` takes the place of `{keys[0]}`", keys[0])
         if self.intervention and not any(getattr(self, "coefficients", None) or ()):
             raise Invalid("give `coefficients`, such as [0, 1], where 0 is the baseline", "intervention")
+        if not self.recorded and not self.given("prompts"):
+            raise Invalid("this key is required", "prompts")
         if self.id and self.given("prompts"):
             raise Invalid("`id` takes the place of `prompts`; a file's `where` keeps some of its rows", "prompts")
         if self.unit_name and not self.id:
             raise Invalid("this names the units of `id`", "unit_name")
         if len(keys := self.given("best", "repeats", "samples")) > 1:
             raise Invalid(f"`{keys[0]}` already says what becomes of a unit's rows", keys[1])
-        if "completion" in map(column_name, self.ignore):
-            raise Invalid("the guard reads this column; a check's `allow_incoherent` lifts the guard", "ignore")
+        if own := sorted(self.ignored_columns & {"prompt", "coefficient", "completion"}):
+            raise Invalid(f"the column {own[0]!r} is always read; `columns` can give that name to another", "ignore")
         return self
 
 

@@ -1,0 +1,39 @@
+"""What a verdict's reader should know of how a recording was read."""
+
+from collections.abc import Iterator
+
+from octopus_check.checks.guard import guarded_arms
+from octopus_check.evidence.view import View
+from octopus_check.studies.claims import Sweep
+from octopus_check.studies.rounds import sweeps_of
+
+
+def recording_notes(view: View) -> list[str]:
+    recorded = [sweep for sweep in sweeps_of(view.bound) if view.store.is_recorded(sweep)]
+    return [note for sweep in recorded for note in _notes(view, sweep)]
+
+
+def _notes(view: View, sweep: Sweep) -> Iterator[str]:
+    spec, origin, name = sweep.spec, view.store.origin(view.claim, sweep), repr(sweep.name)
+    if spec.intervention:
+        yield f"The intervention of sweep {name} is known only by its description: {spec.intervention}"
+    if not origin.has_completions and _would_be_guarded(view, sweep):
+        yield f"The recording of sweep {name} has no completions, so broken text has not been ruled out."
+    if others := origin.left_out.get("repeats"):
+        kept = "first row"
+        if spec.best:
+            kept = f"row with the {'highest' if spec.best.highest else 'lowest'} {spec.best.column}"
+        yield f"Sweep {name} keeps each {spec.unit}'s {kept}, and leaves out {_rows(others)}."
+    if spec.best and (unranked := origin.left_out.get("unranked")):
+        yield f"Sweep {name} drops {_rows(unranked)} with a blank {spec.best.column}."
+    for column, reason in spec.ignore.items():
+        yield f"Sweep {name} ignores the column {column!r}: {reason}"
+
+
+def _would_be_guarded(view: View, sweep: Sweep) -> bool:
+    """By the claim alone, which cannot know that there is no text."""
+    return any(view.claim.sweep_of(arm) is sweep for arm in guarded_arms(view.bound.check, view.claim))
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
