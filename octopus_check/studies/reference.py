@@ -15,6 +15,7 @@ from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import ModelSpec, SamplingSpec, Setup
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.prompts import BuiltInSet, Conversation, Message, PromptFile
+from octopus_check.studies.recordings import Best, RecordedFile
 from octopus_check.studies.sweeps import Intervention, Samples, SweepSpec, Vector
 
 INTRODUCTION = """# Reference
@@ -42,6 +43,8 @@ FIXED_PARTS: dict[str, list[Section]] = {
         ("Sweep", SweepSpec, Setup),
         ("`samples`", Samples, None),
         ("`vector`", Vector, None),
+        ("`recorded`", RecordedFile, None),
+        ("`best`", Best, None),
     ],
 }
 
