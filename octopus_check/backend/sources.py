@@ -27,8 +27,8 @@ class Sources:
     def require_unchanged(self, source: ModelSource | SaeSource) -> None:
         """Files are hashed before they are loaded. What was saved in between must not be cached under the old key."""
         if isinstance(source, ModelSource):
-            files = model_files.files_of(Path(source.folder), source.trust_remote_code)
-            hashed, present = source.files, model_files.folder_digest(files, self.memo)
+            present = model_files.model_digest(source.folders, source.trust_remote_code, self.memo)
+            hashed = source.files
         elif source.commit is None:
             hashed, present = source.version, sae_files.folder_version(Path(source.location), self.memo)
         else:
@@ -75,6 +75,7 @@ class Sources:
         files = model_files.files_of(folder, model.trust_remote_code)
         if not files:
             return None
-        if model.trust_remote_code and "remote-code" not in self.options.consents:  # it can only be read from a lock
+        is_only_locked = model.trust_remote_code and "remote-code" not in self.options.consents
+        if is_only_locked or model_files.base_of(folder):  # an adapter's base may be far away
             return model_files.folder_digest(files, self.memo)
         return self.model_of(model).files  # as this run first saw it, which is what its samples are cached under
