@@ -103,7 +103,7 @@ def test_a_gemma_scope_transcoder_that_the_registry_does_not_list(runtime, hub):
 def test_a_centred_sae_runs_where_warnings_are_errors(live, tmp_path):
     centred = {"model_from_pretrained_kwargs": {"center_writing_weights": True}}
     sweep = STEERED | {"sae": str(tiny_models.save_sae(tmp_path / "sae", metadata=centred))}
-    live.claim({"s": sweep}, {"rate": ANY_RATE["rate"] | {"expect": "inconclusive"}})
+    live.claim({"s": sweep}, {"rate": ANY_RATE["rate"] | {"expect": "inconclusive", "reason": "one sample"}})
     done = live.pytest("-W", "error")
     assert done.returncode == 0, done.text
 
