@@ -53,7 +53,10 @@ checks:
       metric: cluster8
       of: instruct
       over: base
-      differs: {model: The claim compares the models., max_new_tokens: The base model ran for 200 tokens.}
+      differs:
+        model: The claim compares the models.
+        prompt_format: The base model has no chat template.
+        max_new_tokens: The base model ran for 200 tokens.
       unit: sample
       tags: published
 
@@ -62,7 +65,10 @@ checks:
       metric: cluster8
       of: instruct
       over: base
-      differs: {model: The claim compares the models., max_new_tokens: The base model ran for 200 tokens.}
+      differs:
+        model: The claim compares the models.
+        prompt_format: The base model has no chat template.
+        max_new_tokens: The base model ran for 200 tokens.
       unit: sample
       tags: [robustness, these_prompts]
 
@@ -71,5 +77,8 @@ checks:
       metric: cluster8
       of: instruct
       over: base
-      differs: {model: The claim compares the models., max_new_tokens: The base model ran for 200 tokens.}
+      differs:
+        model: The claim compares the models.
+        prompt_format: The base model has no chat template.
+        max_new_tokens: The base model ran for 200 tokens.
       tags: [robustness, like_prompts]

@@ -42,38 +42,65 @@ def _one_claim(session: "Session", file: Path) -> "Claim":
     return valid_claims(session, file)[0]
 
 
+def _doses(coefficients: list[str] | None, scale: str | None) -> dict[str, Any]:
+    from octopus_check.parsing.values import number
+
+    doses = numbers(coefficients or (["0", "1", "2"] if scale == "activation" else ["0", "0.3", "0.6"]), number)
+    if scale is None and max(map(abs, doses)) > 10:
+        raise ClaimError(
+            "coefficients are in residual norms, so these are huge; say --scale absolute or --scale residual"
+        )
+    return {"coefficients": doses, "scale": scale or "residual"}
+
+
 @app.command()
 @with_session
 def steer(
     session: "Session",
     study: Study,
-    features: Annotated[list[str], typer.Option("--features", "--feature", help="One or more features.")],
-    coefficients: Annotated[list[str] | None, typer.Option(help="By default 0, 0.3 and 0.6 residual norms.")] = None,
-    scale: Annotated[Literal["absolute", "residual"] | None, typer.Option(help="By default, residual.")] = None,
+    features: Annotated[list[str] | None, typer.Option("--features", "--feature", help="One or more features.")] = None,
+    each_feature: Annotated[list[str] | None, typer.Option(help="Features to steer one at a time.")] = None,
+    random_features: Annotated[int | None, typer.Option(min=1, help="This many random live features.")] = None,
+    mean_difference: Annotated[
+        tuple[str, str] | None, typer.Option(help="Two prompt sets to fit a direction on.", metavar="OF OVER")
+    ] = None,
+    system: Annotated[str | None, typer.Option(help="A system prompt, alone or with steering.")] = None,
+    coefficients: Annotated[
+        list[str] | None, typer.Option(help="By default 0, 0.3 and 0.6 residual norms, or 0, 1 and 2 activations.")
+    ] = None,
+    scale: Annotated[
+        Literal["absolute", "residual", "activation"] | None, typer.Option(help="By default, residual.")
+    ] = None,
     prompt: Annotated[list[str] | None, typer.Option(help="A prompt's text.")] = None,
     prompts: Annotated[list[str] | None, typer.Option(help="Prompt sets; by default the study's first prompt.")] = None,
     samples: Annotated[int, typer.Option(min=1)] = 2,
 ) -> None:
     """Show a few completions at chosen coefficients."""
-    from octopus_check.parsing.values import number
-
+    vector = mean_difference and {"mean_difference": {"of": mean_difference[0], "over": mean_difference[1]}}
+    given = {"features": features, "each_feature": each_feature, "random_features": random_features, "vector": vector}
+    keys: dict[str, Any] = {key: value for key, value in given.items() if value}
+    if not keys and (system is None or coefficients or scale):
+        raise ClaimError("say what to steer: --features, --each-feature, --random-features or --mean-difference")
+    if keys:
+        keys |= _doses(coefficients, scale)
+    if random_features and not coefficients:  # a control has no unsteered cells
+        keys["coefficients"].remove(0)
+    if system is not None:
+        keys["system"] = system
     sets = session.study(study).prompts
     if not (prompt or prompts or sets):
         raise ClaimError("the study has no prompts; give --prompt TEXT")
-    doses = numbers(coefficients or ["0", "0.3", "0.6"], number)
-    if scale is None and max(map(abs, doses)) > 10:
-        raise ClaimError(
-            "coefficients are in residual norms, so these are huge; say --scale absolute or --scale residual"
-        )
     chosen: dict[str, Any] = {"typed": prompt} if prompt else {}
     if not (prompt or prompts):
         first = session.prompts(next(iter(sets.values())))[0]
         chosen = {"first": [{"messages": [{"role": role, "content": content} for role, content in first.messages]}]}
-    keys = {"features": features, "coefficients": doses, "scale": scale or "residual", "samples": samples}
-    sweep = session.define_sweep(study, keys | {"prompts": [*chosen, *(prompts or ())]}, prompts=chosen)
+    keys |= {"prompts": [*chosen, *(prompts or ())], "samples": samples}
+    sweep = session.define_sweep(study, keys, prompts=chosen)
+    drawn = session.origin(sweep).features
     for point, found in session.samples(sweep).items():
+        place = f"at {point.coefficient:g}" + (f"; feature {drawn[point.direction]}" if drawn else "")
         for sample, labels in zip(found, _labels(session, sweep, found, []), strict=True):
-            _print_sample(sample, f"  [{'; '.join([f'at {point.coefficient:g}', *labels])}]")
+            _print_sample(sample, f"  [{'; '.join([place, *labels])}]")
 
 
 @app.command()
@@ -106,7 +133,7 @@ def show(
                 (sample, says) for sample, value, says in listed if only is None or bool(value) == (only == "yes")
             ]
             for sample, says in chosen[: limit or None]:
-                direction = f", direction {point.direction}" * bool(need.sweep.spec.random)
+                direction = f", direction {point.direction}" * bool(need.sweep.directions)
                 _print_sample(sample, f"  [{need.sweep.name} at {point.coefficient:g}{direction}; {', '.join(says)}]")
 
 

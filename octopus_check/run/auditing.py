@@ -92,6 +92,8 @@ def _tally_differences(store: Store, need: Need) -> Iterator[str]:
     fresh = store.measured(need)
     if entry.origin.model.get("weights") != fresh.origin.model.get("weights"):
         yield f"sweep {need.sweep.name!r} was measured with other weights of {fresh.origin.model.get('id')}"
+    if entry.origin.features != fresh.origin.features:
+        yield f"sweep {need.sweep.name!r} has other features in the lock than its seed draws"
     is_exact = (store.is_recorded(need.sweep) and not runs_a_model) or entry.is_edited(need.metric)
     by_coefficient: dict[float, list[Point]] = {}
     for point in (point for point in need.points if point in locked or point in dropped):

@@ -14,6 +14,7 @@ from octopus_check.common.options import Options
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.features import SaeFeatures
 from octopus_check.evidence.needs import Need
+from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import Cells
 from octopus_check.metrics.coherence import reasons
@@ -176,6 +177,10 @@ class Session:
     def samples(self, sweep: Sweep, points: Iterable[Point] | None = None, size: int | None = None) -> Cells:
         """The first `size` samples of some cells, or else the whole sweep. What the cache lacks is generated."""
         return self.store.samples(sweep, points, size)
+
+    def origin(self, sweep: Sweep) -> Origin:
+        """How a sweep's samples are made: its layers, its norms, and the features that it drew."""
+        return self.store.source(sweep).origin
 
     def values(self, sweep: Sweep, metric: str, samples: Sequence[Sample] | None = None) -> list[float]:
         """The metric's value for each of some samples of the sweep, or else for all."""
