@@ -20,10 +20,11 @@ from octopus_check.parsing.yaml_file import KeyPath, YamlFile
 from octopus_check.studies.conditions import stated_conditions
 from octopus_check.studies.documents import ClaimFile
 from octopus_check.studies.prompts import BUILT_IN_SETS, built_in_prompts
+from octopus_check.studies.recordings import RECORDED_SET, RecordedUnits
 from octopus_check.studies.sweeps import DIRECTION_KEYS, DirectionKind, Intervention, SweepSpec
 
 # A published set is fetched only when its text is needed, which judging from the lock is not.
-Prompts = tuple[Prompt, ...] | PublishedFile
+Prompts = tuple[Prompt, ...] | PublishedFile | RecordedUnits
 
 
 class ResolvedIntervention(NamedTuple):
@@ -50,6 +51,11 @@ class Sweep:
     matched: "Sweep | None" = None
     fitting_sets: dict[str, Prompts] = field(default_factory=dict)  # those that its mean differences name
     steered_features: SteeredFeatures = field(default_factory=SteeredFeatures)
+    measured: list[str] = field(default_factory=list)  # the metrics of its checks, to tell a recording's faults at once
+
+    def __post_init__(self) -> None:
+        if not self.spec.prompts:
+            self.prompts[RECORDED_SET] = RecordedUnits(self)
 
     @cached_property
     def coefficients(self) -> tuple[float, ...]:
@@ -151,6 +157,8 @@ class Sweep:
     def site(self, coefficients: Sequence[float]) -> str:
         """How it steers, and at which positions."""
         acting, doses = self.steering, ", ".join(f"{at:g}" for at in coefficients)
+        if acting.intervention:
+            return f"{acting.intervention}, at {doses}"
         site = f"{acting.mode} at {acting.positions} positions"
         if acting.mode == "ablate":
             return f"{site}, {doses} of {self.directions_in_a_cell} direction(s)"
@@ -183,6 +191,8 @@ class Sweep:
 
     def verify_live(self) -> None:
         """Refuse a sweep that does not say enough to be generated."""
+        if keys := self.spec.given("intervention", "id"):
+            raise Invalid(f"only the recording knows what `{keys[0]}` stands for, so this sweep cannot be generated")
         if self.setup.model is None:
             raise Invalid("generating this sweep needs a `model`, here or in octopus.yaml")
         if self.generates and self.spec.samples is None:
@@ -278,11 +288,13 @@ def named_sets(names: Sequence[str], defined: Mapping[str, Prompts]) -> dict[str
 
 def members(sets: Mapping[str, Prompts]) -> set[str]:
     """The ids of inline prompts, and the hashes of published sets."""
-    return {
-        member
-        for prompts in sets.values()
-        for member in ([prompts.sha256] if isinstance(prompts, PublishedFile) else [prompt.id for prompt in prompts])
-    }
+    return {member for prompts in sets.values() for member in _members(prompts)}
+
+
+def _members(prompts: Prompts) -> list[str]:
+    if isinstance(prompts, RecordedUnits):
+        return [RECORDED_SET]
+    return [prompts.sha256] if isinstance(prompts, PublishedFile) else [prompt.id for prompt in prompts]
 
 
 @dataclass(frozen=True, eq=False)

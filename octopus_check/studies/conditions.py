@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from octopus_check.checks.applied import Applied
 from octopus_check.checks.base import Conditions
-from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.sweeps import NEW_TOKENS
 
 if TYPE_CHECKING:
@@ -63,10 +62,10 @@ def settings_by_excuse(
 
 
 def _prompt_ids(sets: Mapping[str, "Prompts"]) -> tuple[str, ...]:
-    """Empty if a set is published, since reading it takes the network."""
+    """Empty if a set is published or recorded, since reading it may take the network."""
     ids: list[str] = []
     for prompts in sets.values():
-        if isinstance(prompts, PublishedFile):
+        if not isinstance(prompts, tuple):
             return ()
         ids += [prompt.id for prompt in prompts]
     return tuple(sorted(set(ids)))

@@ -133,6 +133,9 @@ class Loader:
             name = located(file, keys, partial(_name, claim, check))
             _verify_check(ClaimCheck(claim, check, name, keys))
             claim.checks.append(ClaimCheck(claim, with_thinking_guarded(check, registry), name, keys))
+        for bound in claim.checks:
+            for selection in bound.check.selections().values():
+                claim.sweep_of(selection).measured.extend(bound.check.metrics().values())
         return claim
 
     def claims(self, path: Path) -> Iterator[tuple[Path, Claim | ClaimError]]:
@@ -196,7 +199,7 @@ def _name(claim: Claim, check: Check) -> str:
 def _verify_selection(claim: Claim, selection: Selection) -> None:
     claim.pick(selection)
     sweep, sets = claim.sweep_of(selection), claim.sets_of(selection)
-    if not any(isinstance(prompts, PublishedFile) for prompts in (*sets.values(), *sweep.prompts.values())):
+    if all(isinstance(prompts, tuple) for prompts in (*sets.values(), *sweep.prompts.values())):
         for name, prompts in sets.items():
             if not members({name: prompts}) <= members(sweep.prompts):
                 raise Invalid(outside_the_sweep(name, sweep), "prompts")

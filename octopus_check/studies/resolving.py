@@ -7,7 +7,6 @@ from octopus_check.common.errors import unknown
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.references import PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.studies.claims import Prompts, SteeredFeatures, Sweep, members, named_sets
 from octopus_check.studies.spellings import unit_id
@@ -32,7 +31,7 @@ class SweepResolver:
         setup = self.setup.overridden(spec)
         if matched and matched.setup.has_sae and spec.has_features and not spec.sae:
             setup = setup.model_copy(update={"sae": matched.setup.sae, "layer": matched.setup.layer})
-        prompts, fitting_sets = named_sets(spec.prompts, self.sets), self._fitting_sets(spec)
+        prompts, fitting_sets = named_sets(spec.prompts or (), self.sets), self._fitting_sets(spec)
         return Sweep(name, spec, setup, prompts, self.registry, matched, fitting_sets, self._steered_features)
 
     def _matched(self, name: str) -> Sweep:
@@ -67,7 +66,7 @@ class SweepResolver:
 def _verified(sweep: Sweep) -> Sweep:
     if sweep.matched:
         _verify_match(sweep, sweep.matched)
-    count = sum(1 if isinstance(prompts, PublishedFile) else len(prompts) for prompts in sweep.prompts.values())
+    count = sum(len(prompts) if isinstance(prompts, tuple) else 1 for prompts in sweep.prompts.values())
     if len(members(sweep.prompts)) < count:
         raise Invalid("these sets share a prompt, which would count as two", "prompts")
     for name, prompts in sweep.fitting_sets.items():

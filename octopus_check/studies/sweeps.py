@@ -197,8 +197,8 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     """The doses."""
     match: str | None = None
     """In place of `coefficients`: another sweep, whose doses, mode, norms, layers and positions this one takes."""
-    prompts: Several[str]
-    """The names of its prompt sets: the study's own, or the built-in `neutral`."""
+    prompts: Several[str] | None = None
+    """The names of its prompt sets: the study's own, or the built-in `neutral`. A recording may leave it out."""
     samples: Samples | None = None
     """For each cell. A recording may leave it out if its cells are equal."""
 
