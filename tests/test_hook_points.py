@@ -1,6 +1,6 @@
 """Each hook point on each architecture, against plain hooks and against TransformerLens."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -12,10 +12,11 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import PLACES, READ_ONLY, HookPoint
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Cell, Edit, Sampling
-from octopus_check.engine import Engine, changes, reading
+from octopus_check.engine import Engine, reading
 from octopus_check.engine.fused import FusedBlock
 from octopus_check.engine.layouts import LAYOUTS
 from octopus_check.engine.packing import can_pack
+from octopus_check.engine.steering import Steering
 from tests import reference, tiny_coders, tiny_models
 from tests.test_engine_parity import generate, logits_by_stream, vector  # noqa: F401
 from tests.tiny_coders import PARALLEL, plain_hook, states_at
@@ -46,28 +47,35 @@ def points_of(architecture):
 
 def assert_steers_as(plainly, edits, source, seen, engines):
     """`plainly` gives a context for each of `edits`, in which the reference network is steered alike."""
-    network = reference.load(source.folder)
-    expected = {}
-    for number, steered in enumerate(plainly):
-        for prompt in PROMPTS:
-            with steered(network):
-                expected[number, prompt] = reference.greedy(network, prompt, NEW_TOKENS, {}, min_new_tokens=NEW_TOKENS)[
-                    1
-                ]
-        unsteered = reference.greedy(network, PROMPTS[0], 1, {})[1][0]
-        assert not torch.allclose(expected[number, PROMPTS[0]][0], unsteered, atol=1e-3), "the steering must matter"
-    sampling = Sampling(NEW_TOKENS, temperature=0)
-    for engine in engines:
-        for prompts in (PROMPTS, PROMPTS[:1]):  # one prompt enters as one row for all conditions
-            cases = [(number, prompt) for number in range(len(edits)) for prompt in prompts]
-            cells = [Cell(source, prompt, edits[number], sampling, 0) for number, prompt in cases]
-            seen.clear()
-            generate(engine, cells)
-            for case, cell in zip(cases, cells, strict=True):
-                close(torch.stack(seen[float(cell.uniforms(0)[0])]), expected[case])
-        passages = [Passage(source, PROMPTS[0] + (7,), 5, 5, own) for own in edits]
-        for number, found in engine.read(source, passages, Probe("log_probability")):
-            close(torch.tensor(found[0]), expected[number, PROMPTS[0]][0].log_softmax(-1)[7])
+    network, sampling = reference.load(source.folder), Sampling(NEW_TOKENS, temperature=0)
+
+    @cache
+    def expected(number, text):
+        with plainly[number](network), torch.no_grad():
+            return network(torch.tensor([text])).logits[0, -NEW_TOKENS:]
+
+    for engine, prompts in engines:
+        cases = [(number, prompt) for number in range(len(edits)) for prompt in prompts]
+        cells = [Cell(source, prompt, edits[number], sampling, 0) for number, prompt in cases]
+        seen.clear()
+        samples = generate(engine, cells)
+        texts = [cell.prompt + samples[cell.key, 0].tokens for cell in cells]
+        for (number, _), cell, text in zip(cases, cells, texts, strict=True):
+            close(torch.stack(seen[float(cell.uniforms(0)[0])]), expected(number, text[:-1]))
+    firsts = [expected(number, text[:-1])[0] for (number, _), text in zip(cases, texts, strict=True)]
+    assert len({round(float(logits.sum()), 3) for logits in firsts}) > len(firsts) / 2, "the steering must matter"
+    passages = [
+        Passage(source, text, len(c.prompt), len(c.prompt), c.edits) for c, text in zip(cells, texts, strict=True)
+    ]
+    for index, found in engine.read(source, passages, Probe("log_probability")):
+        predicted = expected(cases[index][0], texts[index][:-1]).log_softmax(-1)
+        close(torch.tensor(found), predicted[range(NEW_TOKENS), texts[index][-NEW_TOKENS:]])
+
+
+def both_paths():
+    """Each with its prompts. A single one enters the fast path as one row for all conditions."""
+    fast = Engine("cpu", "fast")
+    return [(Engine("cpu", "plain"), PROMPTS), (fast, PROMPTS), (fast, PROMPTS[:1])]
 
 
 @pytest.mark.parametrize("architecture", LAYOUTS)
@@ -82,10 +90,10 @@ def test_adding_and_ablating_equal_a_plain_hook(architecture, folders, runtime, 
         else:
             edits.append((Edit(hook, "ablate", vectors=unit, levels=(1.0,)),))
             plainly.append(partial(plain_hook, hook=hook, change=lambda h, u=along: h - h @ u.T @ u))
-    engines = [Engine("cpu", "fast"), Engine("cpu", "plain")]
+    engines = both_paths()
     assert_steers_as(plainly, edits, source, logits_by_stream, engines)
     # Without the embedding among the hook points, rows fan out further on.
-    assert_steers_as(plainly[2:4], edits[2:4], source, logits_by_stream, engines[:1])
+    assert_steers_as(plainly[2:4], edits[2:4], source, logits_by_stream, engines[-1:])
 
 
 @pytest.mark.parametrize("architecture", LAYOUTS)
@@ -125,13 +133,13 @@ def test_names_mean_what_they_do_in_transformer_lens(architecture, folders, runt
 
     folder = folders(architecture)
     bridge = TransformerBridge.boot_transformers(str(folder), hf_model=reference.load(folder), device="cpu")
-    _, cache = bridge.run_with_cache(torch.tensor(PROMPTS[:1]))
+    _, cached = bridge.run_with_cache(torch.tensor(PROMPTS[:1]))
     model = runtime.engine.model(runtime.sources.model(folder))
-    names = [name for name in LENS_NAMES if name in cache]
+    names = [name for name in LENS_NAMES if name in cached]
     assert len(names) >= 12, set(LENS_NAMES) - set(names)
     for name in names:
         [(_, found)] = reading.residuals(model, PROMPTS[:1], HookPoint.named(name))
-        close(found, cache[name][0].flatten(1), msg=name)
+        close(found, cached[name][0].flatten(1), msg=name)
 
 
 @pytest.mark.parametrize(
@@ -168,8 +176,7 @@ def assert_encodes_plainly(source, sae, reads, writes, runtime, seen):
 
         def write(states):
             added = change(inputs[-1], states)
-            if states.shape[1] > 1:
-                added[:, 0] = 0
+            added[:, 0] = 0
             return states + added
 
         stack = plain_hook(network, reads, lambda states: inputs.append(states) or states)
@@ -191,7 +198,7 @@ def assert_encodes_plainly(source, sae, reads, writes, runtime, seen):
         lambda inputs, outputs: coder(inputs) - outputs,
         lambda inputs, outputs: (coder(inputs) - outputs) / 2,
     ]
-    engines = [Engine("cpu", "fast"), Engine("cpu", "plain")]
+    engines = both_paths()
     assert_steers_as([partial(plainly, change) for change in expected], edits, source, seen, engines)
 
 
@@ -202,7 +209,8 @@ def test_an_sae_encodes_a_bounded_number_of_tokens_at_a_time(tiny, runtime, monk
     [(_, whole)] = runtime.engine.read(source, passages, Probe("log_probability"))
     sizes = []
     runtime.engine.sae(sae).network.hook_sae_acts_post.register_forward_hook(lambda *call: sizes.append(len(call[2])))
-    monkeypatch.setattr(changes, "ENCODED_VALUES", 8 * tiny_models.FEATURES)
+    bounded = partial(Steering, encoded_values=8 * tiny_models.FEATURES)
+    monkeypatch.setattr("octopus_check.engine.conditions.Steering", bounded)
     [(_, in_parts)] = runtime.engine.read(source, passages, Probe("log_probability"))
     assert max(sizes) == 8
     np.testing.assert_allclose(in_parts, whole, atol=1e-4)

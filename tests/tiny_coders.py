@@ -1,4 +1,4 @@
-"""SAEs and transcoders for any hook point of a tiny model, and plain hooks there that share no code with the engine's."""
+"""Tiny transcoders, and plain hooks for every hook point that share no code with the engine's."""
 
 from contextlib import ExitStack
 from unittest.mock import patch

@@ -27,6 +27,7 @@ class Sampling:
     min_p: float = 0.0
     repetition_penalty: float = 1.0
     stop: Tokens = ()
+    suppressed: tuple[tuple[int, int], ...] = ()  # (token, at how many of a completion's first positions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,8 @@ class Cell:
     @cached_property
     def _inputs(self) -> str:
         edits = sorted(edit.key for edit in self.edits)
-        return digest(self.model.weights, self.model.dtype, self.prompt, edits, vars(self.sampling), self.seed)
+        sampling = {name: value for name, value in vars(self.sampling).items() if name != "suppressed" or value}
+        return digest(self.model.weights, self.model.dtype, self.prompt, edits, sampling, self.seed)
 
     def uniforms(self, index: int) -> NDArray[np.float32]:
         """The random stream of one sample: a number for each token, whatever shares its batch or its revision."""

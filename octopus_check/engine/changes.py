@@ -9,7 +9,7 @@ from torch import Tensor
 from octopus_check.datatypes.requests import Edit
 from octopus_check.engine.saes import Sae
 
-ENCODED_VALUES = 2**24  # SAE activations at a time; a clamp holds a few copies of them
+ENCODED_VALUES = 2**24  # SAE activations at a time, if memory allows; a clamp holds a few copies of them
 
 Edits = list[list[Edit]]  # for each condition
 Change = Callable[[Tensor, Tensor], Tensor]  # activations [rows, positions, width], condition [rows] -> what to add
@@ -51,7 +51,7 @@ def clamping(edits: Edits, sae: Sae, device: torch.device) -> EncodedChange:
         wanted = wanted.scatter_(1, features[condition], levels[condition])[:, :count]
         return sae.clamping_change(inputs, ~wanted.isnan(), wanted)
 
-    return _in_parts(change, count)
+    return change
 
 
 def reconstructing(edits: Edits, sae: Sae, device: torch.device) -> EncodedChange:
@@ -60,11 +60,11 @@ def reconstructing(edits: Edits, sae: Sae, device: torch.device) -> EncodedChang
     def change(inputs: Tensor, outputs: Tensor, condition: Tensor) -> Tensor:
         return shares[condition] * (sae.reconstruct(inputs) - sae.target(outputs))
 
-    return _in_parts(change, sae.network.cfg.d_sae)
+    return change
 
 
-def _in_parts(change: EncodedChange, features: int) -> EncodedChange:
-    tokens = max(1, ENCODED_VALUES // features)
+def in_parts(change: EncodedChange, sae: Sae, encoded_values: int) -> EncodedChange:
+    tokens = max(1, encoded_values // sae.network.cfg.d_sae)
 
     def bounded(*columns: Tensor) -> Tensor:
         return torch.cat([change(*part) for part in zip(*(each.split(tokens) for each in columns), strict=True)])

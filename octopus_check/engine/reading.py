@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from octopus_check.engine.parts import finite, in_parts
 from octopus_check.engine.saes import Sae
 
 OUTSIZED = 5  # times the typical norm. Such a token is an attention sink, on which an SAE's features fire wildly
+_VERIFIED: WeakKeyDictionary[Model, set[HookPoint]] = WeakKeyDictionary()
 
 
 def _losses(head: Callable[[Tensor], Tensor], states: Tensor, targets: Tensor) -> Tensor:
@@ -163,9 +165,12 @@ def reconstruction(model: Model, sae: Sae, texts: Sequence[Tokens], layers: Sequ
 @torch.inference_mode()
 def verify_hook_point(model: Model, hook: HookPoint) -> None:
     """Refuse a model that ignores a change made at `hook`."""
+    if hook in _VERIFIED.setdefault(model, set()):
+        return
     probe = partial(passes.Padded(model, [(1, 2, 3)]).nodes, model.head_input)
     plain = probe()
     with attached(model, hook, lambda states: states.flip(-1)):
         changed = probe()
     if torch.equal(plain, changed):
         raise ClaimError(f"steering does not take effect: a change {hook} never reaches the output")
+    _VERIFIED[model].add(hook)

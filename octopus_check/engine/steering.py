@@ -33,7 +33,9 @@ class PromptSpan(NamedTuple):
 class Site:
     """All conditions' edits at one hook point, for either prompt or completion positions."""
 
-    def __init__(self, hook: HookPoint, edits: changes.Edits, model: Model, saes: Callable[[SaeSource], Sae]) -> None:
+    def __init__(
+        self, hook: HookPoint, edits: changes.Edits, model: Model, saes: Callable[[SaeSource], Sae], encoded_values: int
+    ) -> None:
         self.edited = torch.tensor([bool(own) for own in edits], device=model.device, dtype=torch.float32)
         self.changes: list[changes.Change] = []
         self.encoded: list[tuple[HookPoint | None, changes.EncodedChange]] = []  # with a transcoder's input
@@ -45,7 +47,8 @@ class Site:
             else:
                 sae, encoding = saes(source), changes.clamping if mode == "clamp" else changes.reconstructing
                 transcodes = sae.hook != sae.output_hook
-                self.encoded.append((sae.hook if transcodes else None, encoding(alike, sae, model.device)))
+                change = changes.in_parts(encoding(alike, sae, model.device), sae, encoded_values)
+                self.encoded.append((sae.hook if transcodes else None, change))
 
 
 @dataclass
@@ -101,7 +104,13 @@ def _by_token(change: Change, states: Tensor) -> Tensor:
 
 
 class Steering:
-    def __init__(self, model: Model, conditions: Sequence[tuple[Edit, ...]], saes: Callable[[SaeSource], Sae]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        conditions: Sequence[tuple[Edit, ...]],
+        saes: Callable[[SaeSource], Sae],
+        encoded_values: int = changes.ENCODED_VALUES,
+    ) -> None:
         self.model = model
         self.hooks = sorted({edit.hook for edits in conditions for edit in edits})
         self.sites = {
@@ -110,6 +119,7 @@ class Steering:
                 [[e for e in edits if e.hook == hook and e.positions in ("all", phase)] for edits in conditions],
                 model,
                 saes,
+                encoded_values,
             )
             for hook in self.hooks
             for phase in ("prompt", "completion")
