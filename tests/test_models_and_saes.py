@@ -118,9 +118,9 @@ def test_hook_names(name, layer):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"hook": "blocks.1.hook_mlp_out"}, "only the residual stream"),
-        ({"hook": "model.layers.1.mlp"}, "only the residual stream"),
-        ({"hook": None}, "hook point is None"),
+        ({"hook": "blocks.1.attn.hook_pattern"}, "is not supported"),
+        ({"hook": "model.layers.1.mlp.up_proj"}, "is not supported"),
+        ({"hook": None}, "hook point None is not supported"),
         ({"hook": "blocks.9.hook_resid_post"}, "layer 9 is out of range"),
         ({"width": 16}, "has width 16, but model"),
         ({"change": lambda sae: sae.W_dec[3].zero_()}, "feature 3 is zero or not finite"),
@@ -132,6 +132,7 @@ def test_unusable_saes(keys, message, live, tmp_path):
         live.samples(**STEERED, sae=str(tiny_models.save_sae(tmp_path / "sae", **keys)))
 
 
+@pytest.mark.filterwarnings(r"ignore:\s*This SAE has non-empty")  # on saving it
 def test_an_sae_of_centred_activations_gets_them_centred(runtime, tmp_path):
     centred = {"model_from_pretrained_kwargs": {"center_writing_weights": True}}
     sae, states = (

@@ -335,8 +335,8 @@ def test_where_names_cannot_tell_the_sae_must_have_learnt_the_model(model_name, 
     assert live.samples(**STEERED, sae=made_for(tmp_path / "fits", model_name))[4]
     with pytest.raises(ClaimError, match="seems to be another"):
         live.samples(**STEERED, sae=made_for(tmp_path / "foreign", model_name, reconstructs=False))
+    unscaled = made_for(tmp_path / "unscaled", model_name, normalize_activations="expected_average_only_in")
     with pytest.raises(ClaimError, match="nothing shows that model"):
-        unscaled = made_for(tmp_path / "unscaled", model_name, normalize_activations="expected_average_only_in")
         live.samples(**STEERED, sae=unscaled)
 
 

@@ -1,7 +1,6 @@
 """SAEs in every format that sae-lens reads, reduced to a hook point, a decoder and an encoder."""
 
 import hashlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -80,11 +79,6 @@ class Sae:
     def target(self, outputs: Tensor) -> Tensor:
         """The activations at `output_hook`, as it was trained to give them."""
         return self._as_trained(outputs, self.output_hook)
-
-    def variance_explained(self, parts: Sequence[Tensor]) -> float:
-        inputs = self.target(torch.cat(list(parts)))
-        rebuilt = torch.cat([self.reconstruct(part) for part in parts])
-        return float(1 - (rebuilt - inputs).square().sum() / (inputs - inputs.mean(0)).square().sum())
 
     def clamping_change(self, residual: Tensor, held: Tensor, levels: Tensor) -> Tensor:
         """What to add so that the `held` features decode at `levels`. The SAE's error term cancels, so it is kept."""
