@@ -34,6 +34,10 @@ ARCHITECTURES = {
     "bloom": {},
     "falcon": {},
     "cohere": GROUPED | {"logit_scale": 0.5},
+    # Its heads differ from block to block, and its last block uses another's keys and values.
+    "gemma4_text": GROUPED
+    | {"head_dim": 8, "global_head_dim": 16, "num_kv_shared_layers": 1, "hidden_size_per_layer_input": 4}
+    | {"layer_types": ["sliding_attention", "full_attention", "full_attention"], "vocab_size_per_layer_input": 128},
 }
 
 

@@ -13,6 +13,7 @@ from octopus_check.engine.graphs import captured
 from octopus_check.engine.model import Model
 from octopus_check.engine.rows import Rows
 from octopus_check.engine.runners import Runner
+from octopus_check.engine.sampler import TokenRules
 from octopus_check.engine.steering import COSINE, EDITED, INTENDED, LOST, RATIO, VISITS, Steering
 
 MOST_LOST = 0.25  # of the edit's squared length, to rounding
@@ -22,7 +23,7 @@ IDLE_SHARE = 1 / 4  # of a captured step's rows may have finished before they le
 class Batch:
     def __init__(self, model: Model, runner: Runner, steering: Steering, sampling: Sampling) -> None:
         self.model, self.runner, self.steering, self.sampling = model, runner, steering, sampling
-        self.stop = torch.tensor(sampling.stop, dtype=torch.long, device=model.device)
+        self.rules = TokenRules(sampling, model.config.vocab_size, model.device)
         self.samples: list[tuple[Cell, int]] = []
         self.rows: Rows
         self.counted = 0  # tokens of the present rows that earlier ticks reported
@@ -35,7 +36,7 @@ class Batch:
         logits, measured = self.runner.prefill([request.cell.prompt for request in requests], condition, counts)
         cell = torch.tensor(np.repeat(np.arange(len(counts)), counts), device=self.model.device)
         rows = Rows.start(requests, condition[cell], logits.shape[1])
-        rows.advance(logits[cell], measured[cell], self.sampling, self.stop)
+        rows.advance(logits[cell], measured[cell], self.sampling, self.rules)
         self.rows = self.rows.joined(rows) if self.samples else rows
         self.samples += [(request.cell, index) for request in requests for index in request.indices]
 
@@ -55,7 +56,7 @@ class Batch:
         with self.steering.applied(duplicates.distinct(self.rows.condition)) as measured:
             logits = self.runner.step(tokens, positions, duplicates)
         logits = duplicates.spread(logits)
-        self.rows.advance(logits, duplicates.spread(measured), self.sampling, self.stop)
+        self.rows.advance(logits, duplicates.spread(measured), self.sampling, self.rules)
         return logits
 
     def _texts(self) -> list[tuple[str, bytes]]:

@@ -10,6 +10,7 @@ from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.requests import Cell, Request, Tick
 from octopus_check.engine import devices, memory
 from octopus_check.engine.batch import Batch
+from octopus_check.engine.changes import ENCODED_VALUES
 from octopus_check.engine.model import Model
 from octopus_check.engine.paths import choose_path, runner_for
 from octopus_check.engine.runners import FastRunner, most_prefill_tokens
@@ -18,7 +19,7 @@ from octopus_check.engine.scheduler import Scheduler
 from octopus_check.engine.steering import Steering
 
 REFILL_SHARE = 4  # new rows wait until a quarter of the batch is free, since each group costs an attention call
-PREFILL_SHARE = 4  # the fast path reads prompts in at most a quarter of the memory
+WORK_SHARE = 4  # clamps take at most a quarter of the memory, and so do the fast path's passes over prompts
 
 
 def _condition(cell: Cell) -> tuple[str, ...]:
@@ -34,25 +35,28 @@ class Decoder:
         self.model, self.sampling = model, requests[0].cell.sampling
         conditions = {_condition(request.cell): request.cell.edits for request in requests}
         self.condition_rows = {key: row for row, key in enumerate(conditions)}
-        self.steering = Steering(model, list(conditions.values()), saes)
+        encoders = {edit.sae for edits in conditions.values() for edit in edits if edit.sae}
+        for sae in encoders:  # on the device before its memory is counted
+            saes(sae).network.to(model.device)
+        usable = memory.usable_bytes(model.device)
+        encoded_values = min(ENCODED_VALUES, usable // WORK_SHARE // memory.encoding_bytes(1)) if encoders else 0
+        self.steering = Steering(model, list(conditions.values()), saes, encoded_values)
         self.scheduler = Scheduler(requests)
         prompts = [request.cell.prompt for request in requests]
         longest = max(map(len, prompts)) + self.sampling.max_new_tokens
         with model.running():
             self.path = choose_path(model, path, prompts, self.sampling.max_new_tokens)
         self.fast = self.path != "plain"
-        clamping = {edit.sae for edits in conditions.values() for edit in edits if edit.sae}
-        features = max((saes(sae).network.cfg.d_sae for sae in clamping), default=0)
-        self._divide_memory(memory.Estimate(model, self.sampling, features), longest)
+        self._divide_memory(usable - memory.encoding_bytes(encoded_values), longest)
         self.most_rows = memory.MOST_ROWS.get(model.device.type, memory.MOST_ROWS["cpu"])
         self.batch = self._empty_batch()
         self.joining: list[Request] = []
 
-    def _divide_memory(self, estimate: memory.Estimate, longest: int) -> None:
+    def _divide_memory(self, usable: int, longest: int) -> None:
         """Between rows, and the fast path's passes over prompts. One sample is tried even if it seems not to fit."""
-        usable, prompt = memory.usable_bytes(self.model.device), longest - self.sampling.max_new_tokens
+        estimate, prompt = memory.Estimate(self.model, self.sampling), longest - self.sampling.max_new_tokens
         per_token = estimate.prefill(self.fast).of(prompt) // prompt
-        self.prefill_tokens = min(usable // PREFILL_SHARE // per_token, most_prefill_tokens(self.model.device))
+        self.prefill_tokens = min(usable // WORK_SHARE // per_token, most_prefill_tokens(self.model.device))
         reserved = max(self.prefill_tokens, prompt) * per_token if self.fast else 0
         self.footprint, self.step_bytes = estimate.footprint(self.fast, longest), estimate.step(longest)
         self.budget = max(usable - reserved, self.footprint.of(1, longest))

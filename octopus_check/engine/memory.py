@@ -15,7 +15,7 @@ USABLE_SHARE = 0.75  # of free memory; the rest is for the allocator's gaps and 
 MOST_ROWS = {"cpu": 384, "mps": 256, "cuda": 2048}
 FLOAT32 = 4
 # How many tensors of each width are alive at once, at most.
-RESIDUAL_COPIES, MLP_COPIES, FEATURE_COPIES, SCORE_COPIES = 10, 4, 5, 4
+RESIDUAL_COPIES, MLP_COPIES, FEATURE_COPIES, SCORE_COPIES = 10, 4, 8, 4
 LOGIT_COPIES, PENALTY_COPIES, SORTING_COPIES = 4, 4, 6
 # The fast path copies a cache once half of its rows have left. transformers' is copied as it grows.
 FAST_CACHE_COPIES, PLAIN_CACHE_COPIES = 1.5, 2
@@ -23,6 +23,11 @@ FAST_CACHE_COPIES, PLAIN_CACHE_COPIES = 1.5, 2
 
 def usable_bytes(device: torch.device) -> int:
     return int(devices.own_free_bytes(device) * USABLE_SHARE)
+
+
+def encoding_bytes(values: int) -> int:
+    """What a clamp works in, for so many of an SAE's activations at a time."""
+    return FLOAT32 * FEATURE_COPIES * values
 
 
 def _layers(model: Model) -> list[Any]:
@@ -45,14 +50,13 @@ def bytes_per_position(model: Model) -> int:
 
 
 class Estimate:
-    def __init__(self, model: Model, sampling: Sampling, clamped_features: int) -> None:
-        """`clamped_features` is the size of the largest SAE that a clamp encodes with."""
+    def __init__(self, model: Model, sampling: Sampling) -> None:
         self.model, self.sampling, layers = model, sampling, _layers(model)
         self.cached = bytes_per_position(model)
         self.heads = max(layer.num_attention_heads for layer in layers)
         self.width = max(model.config.hidden_size, self.heads * max(map(_head_width, layers)))
         inner = max(getattr(layer, "intermediate_size", None) or 4 * layer.hidden_size for layer in layers)
-        self.token = FLOAT32 * (RESIDUAL_COPIES * self.width + MLP_COPIES * inner + FEATURE_COPIES * clamped_features)
+        self.token = FLOAT32 * (RESIDUAL_COPIES * self.width + MLP_COPIES * inner)
 
     def prefill(self, fast: bool) -> Prefill:
         """The fast path holds a pass's keys and values twice, until they are moved to its own cache."""

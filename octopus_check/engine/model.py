@@ -15,7 +15,6 @@ from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.models import ModelSource, Tokens
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, fuse_blocks
 from octopus_check.engine.loading import Loader, is_spread
-from octopus_check.engine.loading import read_facts as read_facts
 from octopus_check.engine.packing import can_pack, is_large, pack_linear_layers
 from octopus_check.engine.prompts import Tokenizer
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from octopus_check.datatypes.requests import Request, Sampling
-from octopus_check.engine.sampler import draw, penalise_repeats
+from octopus_check.engine.sampler import TokenRules, draw, penalise_repeats
 from octopus_check.engine.steering import MEASURES
 
 
@@ -55,10 +55,11 @@ class Rows:
         """Each row's newest token and its position, both [rows, 1]."""
         return self.tokens.gather(1, self.length - 1), self.prompt_length + self.length - 1
 
-    def advance(self, logits: Tensor, measured: Tensor, sampling: Sampling, stop: Tensor) -> None:
+    def advance(self, logits: Tensor, measured: Tensor, sampling: Sampling, rules: TokenRules) -> None:
         """Draw each row's next token, with no transfer to the host."""
         if self.seen.numel():
             logits = penalise_repeats(logits.float(), self.seen, sampling.repetition_penalty)
+        logits = rules.suppress(logits, self.length)
         uniforms = self.uniforms.gather(1, self.length.clamp(max=sampling.max_new_tokens - 1))[:, 0]
         tokens, finite = draw(logits, uniforms, sampling)
         self.tokens.scatter_(1, self.length, tokens[:, None])
@@ -67,4 +68,4 @@ class Rows:
         self.measures += torch.where(self.alive[:, None], measured, 0)
         self.finite &= finite | ~self.alive
         self.length += self.alive[:, None]
-        self.alive &= finite & (tokens[:, None] != stop).all(1) & (self.length[:, 0] < sampling.max_new_tokens)
+        self.alive &= finite & (tokens[:, None] != rules.stop).all(1) & (self.length[:, 0] < sampling.max_new_tokens)

@@ -1,4 +1,4 @@
-"""Logits to tokens, in transformers' order: repetition penalty, temperature, top-k, top-p, min-p."""
+"""Logits to tokens, in transformers' order: repetition penalty, suppression, temperature, top-k, top-p, min-p."""
 
 import numpy as np
 import torch
@@ -13,6 +13,22 @@ WHOLE_VOCABULARY_ROWS = 16  # sorted at a time on a CPU, so that they stay in it
 
 def penalise_repeats(logits: Tensor, seen: Tensor, penalty: float) -> Tensor:
     return torch.where(seen, torch.where(logits < 0, logits * penalty, logits / penalty), logits)
+
+
+class TokenRules:
+    """The tokens that end a sample, and those that it may not draw, on the device."""
+
+    def __init__(self, sampling: Sampling, vocabulary: int, device: torch.device) -> None:
+        self.stop = torch.tensor(sampling.stop, dtype=torch.long, device=device)
+        suppressed = [pair for pair in sampling.suppressed if 0 <= pair[0] < vocabulary]
+        self.suppressed, self.spans = torch.tensor(suppressed, dtype=torch.long, device=device).view(-1, 2).T
+
+    def suppress(self, logits: Tensor, length: Tensor) -> Tensor:
+        """logits [rows, vocabulary] after `length` [rows, 1] tokens of each completion."""
+        if not len(self.suppressed):
+            return logits
+        masked = logits[:, self.suppressed].masked_fill(length < self.spans, -torch.inf)
+        return logits.index_copy(1, self.suppressed, masked)
 
 
 def draw(logits: Tensor, uniforms: Tensor, sampling: Sampling) -> tuple[Tensor, Tensor]:
