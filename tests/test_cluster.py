@@ -11,8 +11,12 @@ from contextlib import ExitStack
 import pytest
 from distributed import Client, LocalCluster
 
+from octopus_check import Options, Session
 from octopus_check.backend import cluster
-from octopus_check.datatypes.requests import Request
+from octopus_check.backend.features import Features
+from octopus_check.datatypes.readings import Passage
+from octopus_check.datatypes.requests import Exchange, Request
+from octopus_check.engine import Engine
 from tests.test_cache import CELL, assert_same_but_for_rounding, long_run, stored  # noqa: F401
 
 pytestmark = pytest.mark.slow
@@ -78,3 +82,27 @@ def test_an_unreachable_scheduler_is_an_error(live, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
     live.claim({"s": {"prompts": "one", "samples": 1}}, {"rate": {"metric": "loops", "below": 0.5}})
     assert "cannot reach Dask workers at tcp://127.0.0.1:1" in live.error(scheduler="tcp://127.0.0.1:1")
+
+
+def model_work(runtime, tiny):
+    model, sae = runtime.sources.model(tiny / "model"), runtime.sources.sae(tiny / "sae")
+    exchanges = [Exchange((1, 9), (first, 6, 7)) for first in range(10, 19)]
+    passages = [Passage(model, each.prompt + each.completion, 2, 2) for each in exchanges]
+    backend = runtime.backend
+    statistics = Features(backend).statistics_on(model, sae, [passage.tokens for passage in passages])
+    return [
+        *backend.mean_nll(model, exchanges),
+        *(entries["value"].sum() for entries in backend.mean_activations(model, sae, exchanges)),
+        *(values.sum() for values in backend.readings.log_probabilities(passages)),
+        *(values.sum() for _, values in sorted(runtime.engine.surprisals(model, exchanges), key=lambda each: each[0])),
+        statistics.tokens,
+    ]
+
+
+def test_the_parent_loads_no_model_and_keeps_its_threads(runtime, tiny, tmp_path, monkeypatch):
+    expected = model_work(runtime, tiny)
+    monkeypatch.delattr(Engine, "_load")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with Session(Options(workers=1, cache=tmp_path, device="cpu")) as session:
+        assert model_work(session.runtime, tiny) == pytest.approx(expected, rel=1e-4)
+        assert "OMP_NUM_THREADS" not in os.environ

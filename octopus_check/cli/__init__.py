@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from octopus_check.cli import cache, exploring, samples, studies
+from octopus_check.cli import cache, exploring, importing, samples, studies
 from octopus_check.common.display import printable
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.streams import tolerate_any_text
@@ -17,11 +17,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # its tracebacks show local variables, which could hold a key
     rich_markup_mode=None,
 )
-for module in (studies, samples, exploring):
+for module in (studies, importing, samples, exploring):
     app.add_typer(module.app)
 app.add_typer(cache.app, name="cache")
 
-LISTS = ("--features", "--coefficients", "--prompts", "--lemmas", "--metrics")
+LISTS = ("--features", "--each-feature", "--coefficients", "--prompts", "--lemmas", "--metrics")
 
 
 def spread(arguments: Sequence[str]) -> list[str]:
