@@ -128,7 +128,7 @@ def test_advice_on_samples_and_on_no_difference(study):
         ("max_new_tokens", {"sampling": {"max_new_tokens": 200}}),
         ("sampling", {"sampling": {"temperature": 0.7}}),
         ("model", {"model": "other/model"}),
-        ("model", {"chat": False}),
+        ("prompt_format", {"chat": False}),
     ],
 )
 def test_an_unfair_comparison_needs_a_reason_that_is_shown(key, change, study):

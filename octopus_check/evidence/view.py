@@ -13,6 +13,7 @@ from octopus_check.checks.guard import guarded_arms
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.samples import Point, Sample
+from octopus_check.evidence.conditions import measured_conditions
 from octopus_check.evidence.features import SaeFeatures
 from octopus_check.evidence.inputs import File
 from octopus_check.evidence.live import local_folders, setups_of
@@ -30,7 +31,6 @@ from octopus_check.parsing.providers import provenance
 from octopus_check.parsing.settings import Setup
 from octopus_check.stats.arms import Arm
 from octopus_check.studies.claims import ClaimCheck, Sweep
-from octopus_check.studies.conditions import settings_by_excuse
 from octopus_check.studies.rounds import size_at, sweeps_of
 
 LABELS = {"name", "tags", "expect", "reason", "live_only"}  # keys of a check that change none of its facts
@@ -139,12 +139,8 @@ class View:
 
     def conditions(self, selection: Selection) -> Conditions:
         sweep, chosen = self.claim.sweep_of(selection), self.pick(selection).coefficients
-        origin = self.store.origin(self.claim, sweep)
-        norms = origin.norms and tuple(origin.norms[sweep.coefficients.index(at)] for at in chosen)
-        site = sweep.site(chosen) + ", in residual norms" * origin.norms_are_relative
-        settings = settings_by_excuse(origin.model, origin.sampling)
         prompts = tuple(sorted(each for unit in self.units.listed(selection) for each in unit.spellings))
-        return Conditions(prompts, settings, norms, origin.norm_is_guess, site, origin.layers)
+        return measured_conditions(sweep, chosen, prompts, self.store.origin(self.claim, sweep))
 
     def samples(self, selection: Selection) -> list[Sample]:
         self._require_declared(selection)

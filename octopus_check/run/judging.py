@@ -15,6 +15,7 @@ from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import provider_notes
 from octopus_check.run.examples import EXAMPLES, examples, shortened, why_broken
 from octopus_check.run.results import CellResult, Result
+from octopus_check.run.steering_notes import steering_notes
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import Statement, decide
@@ -87,6 +88,9 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
     setups = [setup for sweep in sweeps_of(view.bound) for setup in setups_of(sweep)]
     result.other_models = reasons_for_other_models(setups or [view.claim.setup])
     result.notes = view.notes() + _design_notes(view, schedule, result.cells)
+    result.notes += [
+        note for sweep in sweeps_of(view.bound) for note in steering_notes(sweep, result.origins[sweep.name])
+    ]
     if not result.passed and "lock" not in view.sources:
         result.examples = examples(view, broken)
     return result
