@@ -1,18 +1,48 @@
 """What a metric may ask of the run that it is part of."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from octopus_check.backend import judges, reference_model
+from octopus_check.backend.activations import Activations
+from octopus_check.backend.queries import Query, Reader
+from octopus_check.backend.readings import Values
 from octopus_check.backend.runtime import Runtime
+from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import ModelSource
 from octopus_check.datatypes.requests import Exchange
-from octopus_check.datatypes.samples import Sample
-from octopus_check.parsing.settings import ModelSpec
+from octopus_check.datatypes.samples import Prompt, Sample
+from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.parsing.settings import ModelSpec, Setup
+
+
+@dataclass(frozen=True)
+class SweepTraits:
+    """What decides whether a sweep can give a metric."""
+
+    setup: Setup = field(default_factory=Setup)
+    generates: bool = True
+    recorded: bool = False
+    system: str | None = None
+    takes_features: bool = False  # one at a time, so that each cell has its own
 
 
 class MetricServices:
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+        self._runtime, self.sweep = runtime, SweepTraits()
+
+    def prompt(self, sample: Sample) -> Prompt:
+        return sample.asked or Prompt.of(sample.prompt)
+
+    def activations(self, sae: SaeSpec | None) -> Activations:
+        """On the sweep's model, of this SAE or else the sweep's."""
+        raise ClaimError("only the samples of a sweep can be encoded")
+
+    def read(self, queries: Sequence[Sequence[Query]]) -> list[list[Values]]:
+        """The values of each sample's queries, from the cache or from shared passes of the model."""
+        values = iter(Reader(self._runtime.backend).values([query for own in queries for query in own]))
+        return [[next(values) for _ in own] for own in queries]
 
     def require_consent(self, consent: str, action: str) -> None:
         self._runtime.options.require(consent, action)
@@ -39,7 +69,15 @@ class MetricServices:
         return read(samples, self._runtime)
 
     def model_version(self, model: ModelSpec) -> str:
-        return self._runtime.sources.model_of(model).files
+        return self.local_model_version(model) or self._runtime.sources.model_of(model).files
 
     def local_model_version(self, model: ModelSpec) -> str | None:
         return self._runtime.sources.local_version(model)
+
+    def sae_version(self, sae: SaeSpec) -> str:
+        return self._runtime.sources.sae_of(sae).version
+
+    def local_sae_version(self, sae: SaeSpec) -> str | None:
+        """None for an SAE on the hub, or a folder with no weights, as in a job that only reads the lock."""
+        is_here = isinstance(sae.location, Path) and any(sae.location.glob("*.safetensors"))
+        return self.sae_version(sae) if is_here else None

@@ -1,7 +1,8 @@
 """A text as the tokens that a model reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from octopus_check.datatypes.models import Tokens
 
@@ -19,6 +20,12 @@ class EncodedText:
     spans: tuple[Span, ...] = ()  # of each of `own` in `text`, where they are known
     foils: tuple[Tokens, ...] = ()  # each takes the place of the tokens after the prompt
 
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "EncodedText":
+        """The inverse of `vars`."""
+        flat = {name: tuple(stored[name]) for name in ("tokens", "own")}
+        return cls(**stored | flat | {name: tuple(map(tuple, stored[name])) for name in ("spans", "foils")})
+
     @property
     def prompt(self) -> Tokens:
         return self.tokens[: self.prompt_length]
@@ -34,3 +41,17 @@ class Firing(NamedTuple):
     start: int
     end: int
     value: float
+
+    def rounded(self) -> "Firing":
+        return self._replace(value=float(f"{self.value:.3g}"))
+
+
+def marked(text: str, firings: Sequence[Firing]) -> str:
+    """For plain text: `wash with «soap|3.2»`. Firings are in the order of the text."""
+    parts, done = [], 0
+    for start, end, value in firings:
+        if start >= done:
+            word = text[start:end].lstrip(" ") or text[start:end]
+            parts += [text[done : end - len(word)], f"«{word}|{value:.3g}»"]
+            done = end
+    return "".join(parts) + text[done:]

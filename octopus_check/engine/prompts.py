@@ -27,7 +27,9 @@ class Tokenizer:
 
     def prompt(self, messages: Messages, form: PromptFormat) -> Tokens:
         text = self.render(messages, form)
-        tokens = tuple(self.backend.encode(text, add_special_tokens=self._adds_special_tokens(form), verbose=False))
+        tokens = tuple(
+            self.backend.encode(text, add_special_tokens=self._adds_special_tokens(text, form), verbose=False)
+        )
         if not tokens:
             raise ClaimError(f"the tokenizer of model {self.name} makes no tokens of the prompt {text!r}")
         return tokens
@@ -35,9 +37,11 @@ class Tokenizer:
     def is_chat(self, form: PromptFormat) -> bool:
         return bool(self.backend.chat_template) if form.chat is None else form.chat
 
-    def _adds_special_tokens(self, form: PromptFormat) -> bool:
-        # A rendered chat already holds its special tokens; adding them again doubles BOS.
-        return not self.is_chat(form) if form.add_special_tokens is None else form.add_special_tokens
+    def _adds_special_tokens(self, text: str, form: PromptFormat) -> bool:
+        if form.add_special_tokens is not None:
+            return form.add_special_tokens
+        # A rendered chat already holds its special tokens, as does a raw text that starts with BOS.
+        return not (self.is_chat(form) or (self.bos is not None and text.startswith(self.backend.bos_token)))
 
     def render(self, messages: Messages, form: PromptFormat) -> str:
         """The text that the model is given. A chat that ends with the user's turn opens the assistant's."""
@@ -47,7 +51,10 @@ class Tokenizer:
         """A rendered text's tokens, and the characters of each. An EOS that the tokenizer appends is left out."""
         with explained(f"the tokenizer of model {self.name} cannot locate its tokens in a text"):
             found = self.backend(
-                text, add_special_tokens=self._adds_special_tokens(form), return_offsets_mapping=True, verbose=False
+                text,
+                add_special_tokens=self._adds_special_tokens(text, form),
+                return_offsets_mapping=True,
+                verbose=False,
             )
             tokens, spans = found["input_ids"], list(found["offset_mapping"])
         while len(spans) > 1 and spans[-1] == (0, 0):
@@ -81,7 +88,11 @@ class Tokenizer:
                 raise ClaimError(f"the chat template of {self.name} does not use the `chat` argument {unused[0]!r}")
             return str(
                 self.backend.apply_chat_template(
-                    conversation, chat_template=template, tokenize=False, add_generation_prompt=opens_a_turn, **arguments
+                    conversation,
+                    chat_template=template,
+                    tokenize=False,
+                    add_generation_prompt=opens_a_turn,
+                    **arguments,
                 )
             )
 

@@ -58,9 +58,13 @@ def _why_unsteered(cells: Sequence[Cell], count: int, runtime: Runtime) -> str |
         )
     if any(edit.mode == "add" for edit in edits) or any(map(_moved, samples())):
         return None
-    if any(_changes_a_prompt(edit, cells, runtime) for edit in edits if edit.mode == "clamp"):
+    clamps: dict[Edit, list[Cell]] = {}  # they differ where features are taken one at a time
+    for cell in cells:
+        for edit in (edit for edit in cell.edits if edit.mode == "clamp"):
+            clamps.setdefault(edit, []).append(cell)
+    if any(_changes_a_prompt(clamp, own, runtime) for clamp, own in clamps.items()):
         return None
-    if features := sorted({feature for edit in edits for feature in edit.features}):
+    if features := sorted({feature for clamp in clamps for feature in clamp.features}):
         return (
             f"clamping feature(s) {', '.join(map(str, features))} changed no position that the output depends on. "
             "To switch features off, use prompts on which they are active; the first position is never clamped"

@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from octopus_check.backend import decoding
 from octopus_check.backend.answers import Replies
 from octopus_check.backend.cells import make_cell
+from octopus_check.backend.model_files import local_base_version
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.thinking import opens_thinking
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.models import ModelSource
-from octopus_check.datatypes.requests import Cell, Exchange, Sampling
+from octopus_check.datatypes.requests import Cell, Exchange
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.edits import SweepEdits
 from octopus_check.evidence.inputs import Inputs
@@ -22,21 +23,13 @@ from octopus_check.studies.claims import Sweep
 from octopus_check.studies.sweeps import NEW_TOKENS
 
 
-def resolved_sampling(setup: Setup, model: ModelSource, runtime: Runtime) -> Sampling:
-    facts = runtime.backend.facts(model)
-    settings = {"max_new_tokens": NEW_TOKENS, **facts.sampling, **setup.sampling.stated()}
-    typed = {
-        name: int(value) if name in ("max_new_tokens", "top_k") else float(value) for name, value in settings.items()
-    }
-    return Sampling(**typed, stop=tuple(facts.stop))  # type: ignore[arg-type]
-
-
 def local_folders(setups: list[Setup], runtime: Runtime) -> dict[str, str]:
     """Digests of those local models and SAEs that are present. A job that gates on the lock may have none."""
     found: dict[str, str] = {}
     for setup in setups:
         if setup.model and (version := runtime.sources.local_version(setup.model)):
             found[setup.model.id.name] = version
+            found |= local_base_version(Path(setup.model.location), setup.model.trust_remote_code, runtime.memo)
         if setup.sae and isinstance(sae := setup.sae.location, Path) and any(sae.glob("*.safetensors")):
             found[setup.sae.name] = runtime.sources.sae(sae).version
     return found
@@ -46,21 +39,47 @@ def setups_of(sweep: Sweep) -> list[Setup]:
     return [sweep.setup, *(each.setup for each in sweep.interventions)]
 
 
-class LiveSweep:
+class ModelSweep:
+    """What sweeps that generate and sweeps that read have in common: a model, prompts and edits."""
+
     def __init__(self, sweep: Sweep, prompts: Mapping[str, Prompt], runtime: Runtime, inputs: Inputs) -> None:
         sweep.verify_live()
         assert sweep.setup.model is not None
         self.sweep, self.prompts, self.runtime = sweep, prompts, runtime
         self.model = runtime.sources.model_of(sweep.setup.model)
-        self.sampling = resolved_sampling(sweep.setup, self.model, runtime)
         self.edits = SweepEdits(sweep, self.model, runtime, inputs)
+
+    def _origin(self, **particular: Any) -> Origin:
+        setups = setups_of(self.sweep)
+        norms = [self.edits.norm(coefficient) for coefficient in self.sweep.coefficients]
+        identity = {"weights": self.model.weights[:16]} | ({"revision": self.model.commit} if self.model.commit else {})
+        return Origin(
+            evidence="live",
+            model=self.sweep.stated_model | identity,
+            sae=", ".join(dict.fromkeys(each.sae.name for each in setups if each.sae and each.has_sae)) or None,
+            sae_commits={sae.name: sae.commit for part in self.edits.parts if (sae := part.sae) and sae.commit},
+            layers=self.edits.layers,
+            seed=self.sweep.setup.seed,
+            norms=None if None in norms else tuple(norm or 0.0 for norm in norms),
+            folders=local_folders(setups, self.runtime),
+            revision=sweep_revision(self.sweep, self.edits.layers),
+            variance_explained=self.edits.variance_explained,
+            features=self.edits.features,
+            **particular,
+        )
+
+
+class LiveSweep(ModelSweep):
+    def __init__(self, sweep: Sweep, prompts: Mapping[str, Prompt], runtime: Runtime, inputs: Inputs) -> None:
+        super().__init__(sweep, prompts, runtime, inputs)
+        self.sampling = decoding.resolve(sweep.setup.sampling, self.model, runtime.backend, NEW_TOKENS)
         self._cells: dict[Point, Cell] = {}
 
     def cell(self, point: Point) -> Cell:
         if point not in self._cells:
             edits, prompt = self.edits.at(point.coefficient, point.direction), self.prompts[point.prompt]
             self._cells[point] = make_cell(
-                self.runtime.backend, self.model, self.sweep.setup, prompt, edits, self.sampling
+                self.runtime.backend, self.model, self.sweep.setup, prompt, edits, self.sampling, self.sweep.system
             )
         return self._cells[point]
 
@@ -75,7 +94,7 @@ class LiveSweep:
         return [(self.cell(point), self.count(size)) for point in points]
 
     def samples(self, point: Point, size: int | None) -> list[Sample]:
-        cell, prompt = self.cell(point), self.prompts[point.prompt].text
+        cell, prompt = self.cell(point), self.prompts[point.prompt]
         generated = self.runtime.generation.samples(cell.key, self.count(size))
         samples = []
         for each, (reply, start) in zip(generated, self._replies.splits(cell, generated), strict=True):
@@ -85,13 +104,15 @@ class LiveSweep:
             start = min(start, len(each.tokens) - 1)  # an empty answer is its stop token
             samples.append(
                 Sample(
-                    prompt,
+                    prompt.text,
                     reply.answer,
                     {"norm_ratio": each.norm_ratio, "cosine": each.cosine},
                     model=self.model,
                     exchange=Exchange(cell.prompt + each.tokens[:start], each.tokens[start:]),
                     thinking=reply.thinking,
                     thinking_tokens=start,
+                    asked=prompt,
+                    feature=self.edits.feature(point.direction),
                 )
             )
         return samples
@@ -111,18 +132,4 @@ class LiveSweep:
 
     @cached_property
     def origin(self) -> Origin:
-        setups = setups_of(self.sweep)
-        norms = [self.edits.norm(coefficient) for coefficient in self.sweep.coefficients]
-        identity = {"weights": self.model.weights[:16]} | ({"revision": self.model.commit} if self.model.commit else {})
-        return Origin(
-            evidence="live",
-            model=self.sweep.stated_model | identity,
-            sae=", ".join(dict.fromkeys(each.sae.name for each in setups if each.sae and each.has_sae)) or None,
-            layers=self.edits.layers,
-            sampling=decoding.reported(self.sampling),
-            seed=self.sweep.setup.seed,
-            norms=None if None in norms else tuple(norm or 0.0 for norm in norms),
-            folders=local_folders(setups, self.runtime),
-            revision=sweep_revision(self.sweep, self.edits.layers),
-            variance_explained=self.edits.variance_explained,
-        )
+        return self._origin(sampling=decoding.reported(self.sampling), stop=self.sampling.stop)

@@ -1,7 +1,7 @@
 """How a sweep's samples were made, and the fingerprint of how they were asked for."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
@@ -9,9 +9,11 @@ from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Point, Sample, tidied
 from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.studies.claims import Sweep, members
-from octopus_check.studies.sweeps import Intervention
+from octopus_check.studies.identity import interventions_of
+from octopus_check.studies.measurable import listed
 
 REPEAT_CHARACTERS = 100  # a text this long does not come up twice by chance
+SWEEP_KEYS = {"generate", "random", "samples", "columns", "direction_norm"}
 
 
 class Origin(BaseModel):
@@ -19,9 +21,12 @@ class Origin(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     evidence: Literal["live", "recorded"]
+    generates: bool = True  # False for a sweep that reads its prompts
     model: dict[str, str] = {}
     sae: str | None = None
+    sae_commits: dict[str, str] = {}  # of each SAE from the hub that steered, by its name
     layers: tuple[int, ...] = ()
+    features: tuple[int, ...] = ()  # those that are taken one at a time, in the order of the directions
     sampling: dict[str, int | float] = {}
     stop: tuple[int, ...] | None = None  # of generated samples; entries from before generation configs applied lack it
     seed: int | None = None
@@ -54,32 +59,21 @@ class Source(Protocol):
     def samples(self, point: Point, size: int | None) -> list[Sample]: ...
 
 
-def _intervention(intervention: Intervention, content: Callable[[LocalFile | PublishedFile], str]) -> dict[str, Any]:
-    stated = intervention.model_dump(mode="json", include=set(Intervention.model_fields), exclude_defaults=True)
-    if intervention.vector:
-        stated["vector"]["file"] = content(intervention.vector.file)
-    return stated
-
-
-def interventions_of(sweep: Sweep, content: Callable[[LocalFile | PublishedFile], str]) -> list[dict[str, Any]]:
-    return [_intervention(each, content) for each in (sweep.spec, *sweep.spec.also)]
-
-
 def fingerprint(sweep: Sweep, content: Callable[[LocalFile | PublishedFile], str]) -> str:
     """Of all that a claim says about a sweep. Keys at their defaults are left out, so new keys keep old locks valid."""
     spec = sweep.spec
     return digest(
-        sweep.setup.model_dump(mode="json", exclude_defaults=True),
+        sweep.setup.model_dump(mode="json", exclude=None if sweep.generates else {"sampling"}, exclude_defaults=True),
         interventions_of(sweep, content),
-        spec.model_dump(mode="json", include={"random", "samples", "columns", "direction_norm"}, exclude_defaults=True),
+        spec.model_dump(mode="json", include=SWEEP_KEYS, exclude_defaults=True),
         sweep.coefficients,
         sorted(members(sweep.prompts)),
         sweep.matched and fingerprint(sweep.matched, content),
         *([] if spec.recorded else untidy_prompts(sweep)),
+        *sorted((prompt.id, prompt.details) for prompt in listed(sweep.prompts) if prompt.details),
     )
 
 
 def untidy_prompts(sweep: Sweep) -> list[str]:
     """The prompts that their ids do not tell exactly. A model sees a trailing space, though an id leaves it out."""
-    inline = [prompt.text for prompts in sweep.prompts.values() if isinstance(prompts, tuple) for prompt in prompts]
-    return sorted(text for text in inline if text != tidied(text))
+    return sorted(prompt.text for prompt in listed(sweep.prompts) if prompt.text != tidied(prompt.text))

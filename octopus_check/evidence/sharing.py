@@ -7,12 +7,15 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.needs import Need
-from octopus_check.evidence.origin import REPEAT_CHARACTERS, interventions_of
+from octopus_check.evidence.origin import REPEAT_CHARACTERS
 from octopus_check.evidence.recording import renamed_columns
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.view import View
+from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.numeric import columns_read
+from octopus_check.studies.identity import interventions_of
+from octopus_check.studies.measurable import listed
 
 MANY_TEXTS = 4  # two runs do not give the same set of this many different texts by chance
 
@@ -25,9 +28,10 @@ def _pairs(view: View) -> Iterator[tuple[Need, Need]]:
 
 
 def _refusal(one: Need, other: Need, what: str) -> ClaimError:
+    own = "give each sweep its own recording or `seed`" if one.sweep.generates else "steer one of them"
     return ClaimError(
         f"sweeps {one.sweep.name!r} and {other.sweep.name!r} {what}, so the check would compare samples with "
-        "themselves. Select other coefficients or prompts, or give each sweep its own recording or `seed`"
+        f"themselves. Select other coefficients or prompts, or {own}"
     )
 
 
@@ -35,8 +39,13 @@ def require_distinct_cells(view: View) -> None:
     """Told from the claim and its files' digests, so it is the same from the lock and needs no model."""
     for one, other in _pairs(view):
         if _cells(view.store, one) & _cells(view.store, other):
-            what = "read the same rows" if view.store.is_recorded(one.sweep) else "share cells, with the same seed"
+            alike = "share cells, with the same seed" if one.sweep.generates else "read the same texts alike"
+            what = "read the same rows" if view.store.is_recorded(one.sweep) else alike
             raise _refusal(one, other, what)
+
+
+def _columns(need: Need) -> set[str]:
+    return columns_read(need.claim.registry.leaves(need.metric), need.sweep.generates)
 
 
 def _their_columns(need: Need, ours: set[str]) -> tuple[str, ...]:
@@ -47,22 +56,29 @@ def _their_columns(need: Need, ours: set[str]) -> tuple[str, ...]:
 def _cells(store: Store, need: Need) -> set[object]:
     sweep = need.sweep
     if store.is_recorded(sweep):
-        columns = _their_columns(
-            need, {"prompt", "coefficient", *columns_read(need.claim.registry.leaves(need.metric))}
-        )
+        columns = _their_columns(need, {"prompt", "coefficient", *_columns(need)})
         return {(file, columns, point) for file in store.recorded_files(sweep).values() for point in need.points}
-    drawn = sweep.setup.model_dump_json(exclude={"sae", "layer"})
+    # Where nothing is sampled, the seed only draws directions.
+    drawn = sweep.setup.model_dump_json(exclude={"sae", "layer"} | (set() if sweep.generates else {"sampling", "seed"}))
+    answers = {} if sweep.generates else {each.id: (each.answer, each.foils) for each in listed(sweep.prompts)}
     steering = digest(
         [
             (
                 interventions_of(each, store.inputs.bytes_digest),
                 each.setup.model_dump(mode="json", include={"sae", "layer"}),
+                each.directions and each.setup.seed,
             )
             for each in (sweep, sweep.matched)
             if each
         ]
     )
-    return {(drawn, steering if sweep.steered_at(point.coefficient) else None, point) for point in need.points}
+    leaves = need.claim.registry.leaves(need.metric)
+    of_own_features = any(isinstance(leaf, OfFeature) and leaf.feature is None for leaf in leaves)
+    is_own = {at: sweep.steered_at(at) or of_own_features for at in sweep.coefficients}
+    return {
+        (drawn, steering if is_own[point.coefficient] else None, point, answers.get(point.prompt))
+        for point in need.points
+    }
 
 
 def require_distinct_samples(view: View) -> None:
@@ -75,7 +91,7 @@ def require_distinct_samples(view: View) -> None:
             continue
         if _rows(store, one) & _rows(store, other):
             raise _refusal(one, other, "read the same rows")
-        if bool(one.sweep.spec.random) != bool(other.sweep.spec.random):
+        if bool(one.sweep.directions) != bool(other.sweep.directions):
             continue
         shared = sorted(set(one.points) & set(other.points))
         for _, points in itertools.groupby(shared, key=lambda point: point.coefficient):
@@ -91,7 +107,7 @@ def _rows(store: Store, need: Need) -> set[tuple[str, tuple[str, ...]]]:
     """One row is read twice if two sweeps take their coefficients from different columns."""
     if not store.is_recorded(need.sweep):
         return set()
-    read = _their_columns(need, columns_read(need.claim.registry.leaves(need.metric)))
+    read = _their_columns(need, _columns(need))
     return {(sample.where, read) for sample in flattened(store.samples(need.sweep, need.points, need.size))}
 
 
@@ -99,7 +115,7 @@ def _are_copies(store: Store, one: Need, other: Need, points: Sequence[Point]) -
     first, second = store.source(one.sweep), store.source(other.sweep)
     if first.origin.evidence == second.origin.evidence == "live":
         return any(first.key(point) == second.key(point) for point in points)
-    columns = sorted(columns_read(one.claim.registry.leaves(one.metric)) - {"completion"})
+    columns = sorted(_columns(one) - {"completion"})
     is_telling = False
     for point in points:
         fewer, more = sorted((first.samples(point, one.size), second.samples(point, other.size)), key=len)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
+from octopus_check.backend.queries import Query
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.samples import Point, Sample
@@ -17,7 +18,10 @@ from octopus_check.evidence.lock import LockedFact
 from octopus_check.evidence.lock_reader import LockReader
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.sweeps import SweepEvidence
+from octopus_check.evidence.read import ReadSweep
+from octopus_check.evidence.read_effect import require_read_effect
+from octopus_check.evidence.sweeps import SweepEvidence, flattened
+from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.base import Metric
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.stats.arms import Tally
@@ -28,12 +32,18 @@ logger = logging.getLogger(__name__)
 Entry = TypeVar("Entry")
 
 
+def _depends_on_the_sweep(metric: Metric) -> bool:
+    """An activation is of the sweep's SAE and feature, which the same samples may have in another sweep or not."""
+    return isinstance(metric, OfFeature)
+
+
 class Store(SweepEvidence):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self.locks = LockReader(self)
         self._units: dict[int, tuple[Prompts, dict[str, str]]] = {}
         self._tallies: dict[object, Tally] = {}
+        self._effective: set[Need] = set()
 
     def prompt_ids(self, claim: Claim, prompts: Prompts) -> tuple[str, ...]:
         return tuple(self.prompt_units(claim, prompts))
@@ -83,14 +93,32 @@ class Store(SweepEvidence):
                     open_needs.append(need)
         with contained("generating"):
             self.runtime.generation.fill(wanted)
+        self._read_together(open_needs)
         self._measure_together(open_needs)
+
+    def _read_together(self, needs: list[Need]) -> None:
+        queries: list[list[Query]] = []
+        for need in needs:
+            with contained(f"listing what to read for sweep {need.sweep.name!r}"):
+                if any(map(_depends_on_the_sweep, need.sweep.registry.leaves(need.metric))) or not need.sweep.generates:
+                    queries += self.queries_by_cell(need).values()
+        with contained("reading for all checks together"):
+            self.services.read(queries)
+
+    def queries_by_cell(self, need: Need) -> dict[Point, list[Query]]:
+        """What the need's metric will ask of the model's passes. Samples that are generated must be in the cache."""
+        source = self.source(need.sweep)
+        cells = {point: source.samples(point, need.size) for point in need.points}
+        queries = iter(self.queries(need.sweep, need.metric, flattened(cells)))
+        return {point: [query for _ in samples for query in next(queries)] for point, samples in cells.items()}
 
     def _measure_together(self, needs: list[Need]) -> None:
         batches: dict[Hashable, tuple[Need, Metric, dict[object, list[Sample]]]] = {}
         for need in needs:
             with contained(f"reading sweep {need.sweep.name!r}"):
                 source, registry = self.source(need.sweep), need.sweep.registry
-                for metric in (leaf for leaf in registry.leaves(need.metric, of_answer=True) if leaf.batched):
+                leaves = registry.leaves(need.metric, of_answer=True) if need.sweep.generates else []
+                for metric in (leaf for leaf in leaves if leaf.batched and not _depends_on_the_sweep(leaf)):
                     _, _, cells = batches.setdefault(registry.key(metric), (need, metric, {}))
                     keys = {(source.key(point), need.size): point for point in need.points}
                     cells |= {key: source.samples(point, need.size) for key, point in keys.items() if key not in cells}
@@ -105,11 +133,31 @@ class Store(SweepEvidence):
         if isinstance(source := self.source(sweep), LiveSweep):
             require_effect(source, points, size)
 
+    def _require_read_effect(self, need: Need) -> None:
+        """Whether steering reaches a value that is read depends on the metric."""
+        source = self.source(need.sweep)
+        if isinstance(source, ReadSweep) and need not in self._effective:
+            by_coefficient: dict[float, list[Query]] = {}
+            for point, queries in self.queries_by_cell(need).items():
+                by_coefficient.setdefault(point.coefficient, []).extend(queries)
+            require_read_effect(source, by_coefficient)
+            self._effective.add(need)
+
+    def _tally_keys(self, need: Need) -> dict[Point, object]:
+        """Equal for cells of any two sweeps in which the metric has the same values."""
+        source, registry, prompts = self.source(need.sweep), need.claim.registry, self.prompts(need.sweep)
+        metric, is_own = registry.key(need.metric), any(map(_depends_on_the_sweep, registry.leaves(need.metric)))
+        details = {key: prompt.details for key, prompt in prompts.items()}
+        return {
+            point: ((need.sweep, point) if is_own else source.key(point), details.get(point.prompt), need.size, metric)
+            for point in need.points
+        }
+
     def measured(self, need: Need) -> Found:
         source, registry = self.source(need.sweep), need.claim.registry
         self.require_effect(need.sweep, need.points, need.size)
-        metric = registry.key(need.metric)
-        keys = {point: (source.key(point), need.size, metric) for point in need.points}
+        self._require_read_effect(need)
+        keys = self._tally_keys(need)
         cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in self._tallies}
         values = iter(self.values(need.sweep, need.metric, [each for samples in cells.values() for each in samples]))
         for key, samples in cells.items():

@@ -4,18 +4,22 @@ import logging
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from octopus_check.backend.queries import Query
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.services import MetricServices
-from octopus_check.common.errors import Outcomes
+from octopus_check.common.errors import ClaimError, Outcomes
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.origin import Source, fingerprint
+from octopus_check.evidence.read import ReadSweep
 from octopus_check.evidence.recording import RecordedSweep
+from octopus_check.evidence.services import SweepServices
 from octopus_check.metrics.base import Meter, Metric
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.claims import Sweep
+from octopus_check.studies.measurable import require_measurable, traits_of
 from octopus_check.studies.rounds import LAST_LOOK, size_at
 
 logger = logging.getLogger(__name__)
@@ -31,6 +35,8 @@ class SweepEvidence:
         self.runtime, self.mode, self.inputs = runtime, runtime.options.evidence, Inputs(runtime.options.cache)
         self.services = MetricServices(runtime)
         self._sources = Outcomes[Sweep, Source]()
+        self._prompts = Outcomes[Sweep, dict[str, Prompt]]()
+        self._services: dict[tuple[Sweep, bool], MetricServices] = {}
 
     def samples(self, sweep: Sweep, points: Iterable[Point] | None = None, size: int | None = None) -> Cells:
         """The first `size` samples of some cells, or else the whole sweep. What the cache lacks is generated."""
@@ -43,12 +49,37 @@ class SweepEvidence:
     def values(self, sweep: Sweep, metric: Metric | str, samples: Sequence[Sample] | None = None) -> list[float]:
         """The metric's value for each of some samples of the sweep, or else for all, in the order of `samples`."""
         chosen = flattened(self.samples(sweep)) if samples is None else samples
+        self.require_measurable(sweep, metric, chosen)
         return list(self.meter(sweep, chosen).values(metric)) if chosen else []
 
+    def require_measurable(self, sweep: Sweep, metric: Metric | str, samples: Sequence[Sample] = ()) -> None:
+        """Loading checks this too, but sees neither published prompts nor the metrics of reports and exports."""
+        one_of_each = {sample.prompt: sample for sample in samples}.values()
+        try:
+            require_measurable(sweep, metric, self.is_recorded(sweep), map(self.services_of(sweep).prompt, one_of_each))
+        except Invalid as error:
+            raise ClaimError(str(error)) from error
+
+    def queries(self, sweep: Sweep, metric: str, samples: Sequence[Sample]) -> list[list[Query]]:
+        """What the metric will ask of the model's passes, for each sample."""
+        self.require_measurable(sweep, metric, samples)
+        leaves = sweep.registry.leaves(metric, of_answer=True)
+        by_leaf = [leaf.queries(samples, self.services_of(sweep)) for leaf in leaves]
+        return [[query for own in by_leaf for query in own[index]] for index in range(len(samples))]
+
     def meter(self, sweep: Sweep, samples: Sequence[Sample]) -> Meter:
-        return Meter(sweep.registry, self.services, samples)
+        return Meter(sweep.registry, self.services_of(sweep), samples)
+
+    def services_of(self, sweep: Sweep) -> MetricServices:
+        key = sweep, self.is_recorded(sweep)
+        if key not in self._services:
+            self._services[key] = SweepServices(self.runtime, traits_of(*key), partial(self.prompts, sweep))
+        return self._services[key]
 
     def prompts(self, sweep: Sweep) -> dict[str, Prompt]:
+        return self._prompts.of(sweep, partial(self._listed_prompts, sweep))
+
+    def _listed_prompts(self, sweep: Sweep) -> dict[str, Prompt]:
         listed = [prompt for prompts in sweep.prompts.values() for prompt in self.inputs.prompts(prompts)]
         by_id = {prompt.id: prompt for prompt in listed}
         if len(by_id) < len(listed):
@@ -77,7 +108,7 @@ class SweepEvidence:
     def _open(self, sweep: Sweep) -> Source:
         prompts = self.prompts(sweep)
         if not self.is_recorded(sweep):
-            return LiveSweep(sweep, prompts, self.runtime, self.inputs)
+            return (LiveSweep if sweep.generates else ReadSweep)(sweep, prompts, self.runtime, self.inputs)
         files = self.recorded_files(sweep)
         logger.info("reading sweep %r from %s", sweep.name, ", ".join(files))
         tables = [self.inputs.rows(file) for file in sweep.spec.recorded or ()]

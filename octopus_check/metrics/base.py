@@ -11,17 +11,17 @@ from typing import ClassVar, Literal, get_args
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from octopus_check.backend.services import MetricServices
+from octopus_check.backend.queries import Query
+from octopus_check.backend.services import MetricServices, SweepTraits
 from octopus_check.common import limits
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, unknown
-from octopus_check.datatypes.samples import Sample
+from octopus_check.datatypes.samples import Prompt, Sample
+from octopus_check.datatypes.texts import Span as Span
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.providers import credit, foreign_code, key_of, provenance, providers_of
 from octopus_check.parsing.registry import Registry
 from octopus_check.parsing.settings import ModelSpec
-
-Span = tuple[int, int]
 
 
 class Dependencies(BaseModel):
@@ -39,6 +39,7 @@ class Metric(Closed):
     built_in: ClassVar[str | None] = None  # the name under which claims use it with no definition
     revision: ClassVar[int] = 1  # raise it whenever the code would measure some text differently, so locks go stale
     batched: ClassVar[bool] = False  # True if it caches its values, and is cheaper on all of a run's samples at once
+    sees_the_intervention: ClassVar[bool] = False  # True if steering can change it where no text is generated
     members_are_rates: ClassVar[bool] = False
     origin: ClassVar[float] = 0.0  # the value that means "no effect"; a number's confidence limits scale from it
 
@@ -49,6 +50,27 @@ class Metric(Closed):
     def is_rate(self) -> bool:
         """Whether each value is yes or no."""
         return True
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The lowest and highest value it can take, with `math.inf` for an open end. None where that is unknown."""
+        return None
+
+    def bounds_from(self, members: Sequence[tuple[float, float] | None]) -> tuple[float, float] | None:
+        """Its bounds, where they follow from its members'."""
+        return None
+
+    def unmet(self, sweep: SweepTraits) -> str | None:
+        """Why the sweep cannot give it, as the end of a sentence that starts with "it"."""
+        return None
+
+    def unmet_by_prompt(self, prompt: Prompt, sweep: SweepTraits) -> str | None:
+        """The same for one of the sweep's prompts."""
+        return None
+
+    def queries(self, samples: Sequence[Sample], services: MetricServices) -> list[list[Query]]:
+        """What it will ask of the model's passes for each sample, so that a run can batch that and plan it."""
+        return [[] for _ in samples]
 
     def members(self) -> Sequence["Metric | str"]:
         """The metrics whose values it reads, as names or definitions."""
@@ -165,6 +187,11 @@ class MetricRegistry:
             self._fingerprints[id(metric)] = metric, fingerprint
         return self._fingerprints[id(metric)][1]
 
+    def bounds(self, name: Metric | str) -> tuple[float, float] | None:
+        """A metric's own, or those that its members give it."""
+        metric = self[name]
+        return metric.bounds or metric.bounds_from([self.bounds(member) for member in metric.members()])
+
     def key(self, name: Metric | str) -> Hashable:
         """Equal for metrics that give the same values in this run."""
         return self.fingerprint(name), frozenset(leaf.place() for leaf in self.leaves(name))
@@ -208,6 +235,10 @@ class Meter:
             meter = self._of_thinking if metric.reads == "thinking" else self
             self._values[key] = meter._measure(metric)
         return self._values[key]
+
+    def prompt(self, sample: Sample) -> Prompt:
+        """The sample's prompt, with its answer, foils and fields."""
+        return self.services.prompt(sample)
 
     def _measure(self, metric: Metric) -> Sequence[float]:
         meter = copy(self)  # shares the values measured so far

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from octopus_check.backend import reference_model
+from octopus_check.backend.services import SweepTraits
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import fluency
 from octopus_check.metrics.base import Meter, Metric, Span
@@ -12,6 +13,9 @@ from octopus_check.metrics.loops import few_distinct, loops, loops_as_published
 
 class Detector(Metric):
     """A yes/no metric that gives a reason for each yes. A reason is a fixed phrase, and never quotes the sample."""
+
+    def unmet(self, sweep: SweepTraits) -> str | None:
+        return None if sweep.generates else "looks for broken completions, and with `generate: false` there are none"
 
     def reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
         raise NotImplementedError
@@ -86,5 +90,7 @@ class Incoherent(Detector):
 def reasons(meter: Meter, name: str) -> list[str | None]:
     """For each of the meter's samples, the reason from the first of the metric's detectors that flags it."""
     detectors = [leaf for leaf in meter.registry.leaves(name, of_answer=True) if isinstance(leaf, Detector)]
+    if any(sample.encoded for sample in meter.samples):  # a text that is only read is not the model's work
+        detectors = []
     by_detector = [detector.reasons(meter.samples, meter) for detector in detectors]
     return [next(filter(None, (own[index] for own in by_detector)), None) for index in range(len(meter.samples))]

@@ -36,6 +36,10 @@ class Judge(Metric, JudgeSpec):
     def is_rate(self) -> bool:
         return self.score is None
 
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return self.score
+
     def models(self) -> Sequence[ModelSpec]:
         return [] if self.endpoint else [self.model]
 

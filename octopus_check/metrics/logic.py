@@ -1,11 +1,12 @@
 """Metrics made of other metrics, and the parsing of a metric's definition."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema
 
-from octopus_check.common.errors import unknown
+from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import BUILT_IN, KINDS, Meter, Metric
 from octopus_check.parsing.closed import Invalid
@@ -121,3 +122,38 @@ class Not(Combination):
 
     def combine(self, values: Sequence[float]) -> bool:
         return not values[0]
+
+
+class HarmonicMean(Metric):
+    """The harmonic mean of each sample's scores, as in AxBench. It is 0 if any of them is."""
+
+    key = "harmonic_mean"
+    harmonic_mean: tuple[Member, ...] = Field(min_length=1)
+    """The names or definitions of numeric metrics that are never negative, such as judges with `score: [0, 2]`."""
+
+    @property
+    def is_rate(self) -> bool:
+        return False
+
+    def members(self) -> Sequence[Metric | str]:
+        return self.harmonic_mean
+
+    def identity(self) -> object:
+        return None
+
+    def bounds_from(self, members: Sequence[tuple[float, float] | None]) -> tuple[float, float]:
+        lows, highs = zip(*(bounds or (0.0, math.inf) for bounds in members), strict=True)
+        return _harmonic([max(low, 0.0) for low in lows]), _harmonic([max(high, 0.0) for high in highs])
+
+    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
+        scores = list(zip(*map(meter.values, self.members()), strict=True))
+        for sample, own in zip(samples, scores, strict=True):
+            if min(own) < 0:
+                raise ClaimError(f"{sample.where} has the score {min(own):g}, and a harmonic mean takes none below 0")
+        return list(map(_harmonic, scores))
+
+
+def _harmonic(scores: Sequence[float]) -> float:
+    if 0 in scores or min(scores) == math.inf:
+        return float(min(scores))
+    return min(max(len(scores) / math.fsum(1 / score for score in scores), min(scores)), max(scores))  # for rounding

@@ -2,88 +2,66 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
-from octopus_check.common.errors import ClaimError
+from octopus_check.backend.queries import Query
+from octopus_check.backend.readings import Values
+from octopus_check.backend.services import SweepTraits
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric
+from octopus_check.metrics.columns import Column as Column
+from octopus_check.metrics.columns import column_value as column_value
+from octopus_check.metrics.reading import Read, own_tokens
 from octopus_check.parsing.records import column_name as column_name
-from octopus_check.parsing.values import Count, number
-
-YES_NO = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+from octopus_check.parsing.values import Count
 
 
-def column_value(sample: Sample, name: str, *, yes_no: bool = False) -> float:
-    if name not in sample.columns:
-        raise ClaimError(f"{sample.where} has no column {name!r}; the sweep's `columns` can give it another name")
-    written = sample.columns[name]
-    try:
-        value = YES_NO[word] if yes_no and (word := str(written).strip().lower()) in YES_NO else number(str(written))
-    except ValueError as error:
-        raise ClaimError(f"{sample.where}: {name}: {error}") from error
-    if yes_no and value not in (0, 1):
-        raise ClaimError(f"{sample.where}: {name}: {written!r} is not 0, 1, true or false")
-    return value
+class Geometry(Read):
+    origin = 1.0
+    part: ClassVar[int]  # of the two values that each token has
+
+    def queries_of(self, sample: Sample) -> list[Query]:
+        return [own_tokens("geometry", sample)] if sample.edits else []
+
+    def value(self, sample: Sample, found: Sequence[Values]) -> float:
+        return float(found[0][:, self.part].mean(dtype=float)) if found else self.origin
 
 
-class Column(Metric):
-    """A column of the recording."""
+class NormRatio(Geometry):
+    """The residual stream's norm after steering over its norm before, averaged from the last prompt token on.
 
-    key = "column"
-    column: str
-    """The column's name."""
-    kind: Literal["number", "rate"] = "number"
-    """`rate` for a column of 0 and 1, or true and false."""
-
-    @property
-    def is_rate(self) -> bool:
-        return self.kind == "rate"
-
-    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
-        return [column_value(sample, column_name(self.column), yes_no=self.is_rate) for sample in samples]
-
-
-class Measured(Metric):
-    """A built-in number, which a recording gives in the column of the same name."""
-
-    @property
-    def is_rate(self) -> bool:
-        return False
-
-    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
-        return [column_value(sample, str(self.built_in)) for sample in samples]
-
-
-class NormRatio(Measured):
-    """The residual stream's norm after steering over its norm before, averaged from the last prompt token on."""
+    In a sweep that reads, it is averaged over the text's tokens.
+    """
 
     built_in = "norm_ratio"
-    origin = 1.0
+    part = 0
     builtin: Literal["norm_ratio"]
 
 
-class Cosine(Measured):
-    """The cosine between the residual stream before and after steering, averaged from the last prompt token on."""
+class Cosine(Geometry):
+    """The cosine between the residual stream before and after steering, averaged as `norm_ratio` is."""
 
     built_in = "cosine"
-    origin = 1.0
+    part = 1
     builtin: Literal["cosine"]
 
 
-def columns_read(metrics: Sequence[Metric]) -> set[str]:
+def columns_read(metrics: Sequence[Metric], generates: bool = True) -> set[str]:
     """The columns of a recording that these leaf metrics take their values from."""
     columns = set()
     for metric in metrics:
         if isinstance(metric, Column):
             columns.add(column_name(metric.column))
-        elif isinstance(metric, Measured):
+        elif isinstance(metric, Geometry | Nll):
             columns.add(str(metric.built_in))
+        elif isinstance(metric, Read) and not generates:
+            columns.add(metric.column)
         else:
             columns.add("completion")
     return columns
 
 
-class Nll(Measured):
+class Nll(Metric):
     """The mean negative log-likelihood of the completion's tokens, in nats, under the unsteered model."""
 
     built_in = "nll"
@@ -91,6 +69,13 @@ class Nll(Measured):
     builtin: Literal["nll"]
     max_tokens: Count | None = None
     """Score only this many tokens from the start. It does not change a recording's `nll` column."""
+
+    @property
+    def is_rate(self) -> bool:
+        return False
+
+    def unmet(self, sweep: SweepTraits) -> str | None:
+        return None if sweep.generates else "scores a completion, and a sweep that reads has none; use `loss`"
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         scored: dict[Sample, float] = {}

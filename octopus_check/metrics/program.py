@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -59,6 +60,20 @@ def _distributions() -> dict[str, list[str]]:
     return dict(metadata.packages_distributions())
 
 
+def _with_prompt(function: Callable[..., object]) -> Callable[[str, object], object]:
+    """A function gets the prompt only if it requires a second argument. One with a default has its own use."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+    except ValueError:  # some compiled functions have no signature
+        parameters = []
+    for each in parameters:
+        if each.default is each.empty and each.kind is each.KEYWORD_ONLY:
+            return lambda text, prompt: function(text, **{each.name: prompt})
+        if each.default is each.empty and each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
+            return function
+    return lambda text, _prompt: function(text)
+
+
 class _Loader(SourceFileLoader):
     def __init__(self, name: str, path: str, function: "Function") -> None:
         super().__init__(name, path)
@@ -94,19 +109,20 @@ class Function:
             return False
         return imports <= PURE_MODULES and not names & {"open", *UNTRACEABLE_NAMES}
 
-    def apply(self, texts: Sequence[str]) -> list[object]:
+    def apply(self, texts: Sequence[str], prompts: Sequence[object]) -> list[object]:
         with self._own_modules(), self.watch.active():
-            values = [self._callable(text) for text in texts]
+            call = _with_prompt(self._callable)
+            values = [call(text, prompt) for text, prompt in zip(texts, prompts, strict=True)]
         self._note_packages()
         return values
 
     @cached_property
-    def _callable(self) -> Callable[[str], object]:
+    def _callable(self) -> Callable[..., object]:
         spec = importlib.util.spec_from_file_location(f"octopus_metric_{digest(str(self.path))}", self.path)
         assert spec is not None
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         exec(self.compiled(self.source, self.path), vars(module))
-        found: Callable[[str], object] = getattr(module, self.name)
+        found: Callable[..., object] = getattr(module, self.name)
         return found
 
     def compiled(self, source: str | bytes, path: Path) -> CodeType:

@@ -24,7 +24,10 @@ def _function(value: Any, info: ValidationInfo) -> Function:
 
 
 class Python(Metric):
-    """A function of your own, called with each completion's text. Needs the consent `python`."""
+    """A function of your own, called with each sample's text, and with its prompt if it takes two arguments.
+
+    Needs the consent `python`.
+    """
 
     key = "python"
     python: Annotated[Function, PlainValidator(_function), WithJsonSchema({"type": "string"})]
@@ -57,8 +60,9 @@ class Python(Metric):
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         name = f"{shown(self.python.path)}:{self.python.name}"
         meter.services.require_consent("python", f"running the metric {name}")
+        prompts = list(map(meter.prompt, samples))
         with foreign_code(f"the metric {name}"):
-            values = self.python.apply([sample.text for sample in samples])
+            values = self.python.apply([sample.text for sample in samples], prompts)
         if changed := self.python.watch.changed():
             raise ClaimError(f"{changed[0]} changed while the metric {name} was using it; run again")
         return [checked_value(value, self.is_rate, f"the metric {name}", "kind: number") for value in values]

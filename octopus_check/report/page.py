@@ -52,7 +52,7 @@ def _sections(report: Report, page_data: PageData, session: Session) -> list[dic
             "figures": [(chart, next(drawings)) for chart in section.charts],
             "charts": _embedded([chart.model_dump(exclude_none=True) for chart in section.charts]),
             "has_samples": bool(section.samples),
-            "samples": _embedded(section.model_dump(include={"samples", "prompts", "baselines"})),
+            "samples": _embedded(section.model_dump(include={"samples", "prompts", "baselines", "features", "read"})),
         }
         for results, section in pairs
     ]

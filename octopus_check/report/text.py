@@ -34,9 +34,11 @@ def evidence_text(evidence: str) -> str:
 
 
 def sae_lines(results: Sequence[Result]) -> list[str]:
-    """How well each SAE that encoded reconstructs its model."""
+    """How well each SAE that encoded reconstructs its model, and why any is used on another."""
     figures = dict.fromkeys(each for result in results for each in result.variance_explained.items())
-    return [one_line(f"SAE {name} explains {share:.0%} of the variance on reference text") for name, share in figures]
+    lines = [f"SAE {name} explains {share:.0%} of the variance on reference text" for name, share in figures]
+    reasons = dict.fromkeys(reason for result in results for reason in result.other_models)
+    return [one_line(line) for line in (*lines, *reasons)]
 
 
 def failure_text(result: Result) -> str:
@@ -111,14 +113,18 @@ def table_lines(shown_table: "Table") -> list[str]:
 
 def _cost_text(cost: "Cost") -> str:
     cached = f"{cost.cached:,} of {cost.samples:,} samples cached"
-    return f"{cost.cells:,} cells to sample; {cached}; up to {cost.tokens:,} tokens to generate"
+    sampling = f"{cost.cells:,} cells to sample; {cached}; up to {cost.tokens:,} tokens to generate"
+    if not cost.texts:
+        return sampling
+    reading = f"{cost.texts:,} cells to read, {cost.texts_cached:,} cached; up to {cost.tokens_to_read:,} tokens"
+    return f"{sampling}; {reading}" if cost.samples else reading
 
 
 def plan_lines(planned: Sequence["Planned"], total: "Cost") -> Iterator[str]:
     for each in planned:
         cost = each.cost
         yield each.id
-        if cost.samples:
+        if cost.samples or cost.texts:
             yield f"  {_cost_text(cost)}"
         elif cost.cells:
             yield f"  {cost.cells:,} cells from {evidence_text(each.evidence)}"

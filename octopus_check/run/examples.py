@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from octopus_check.checks.base import Selection
 from octopus_check.checks.guard import BrokenArm
 from octopus_check.datatypes.samples import Sample
+from octopus_check.datatypes.texts import Firing, marked
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.view import View
+from octopus_check.metrics.activations import firings_of
 from octopus_check.metrics.coherence import reasons
 from octopus_check.run.results import Example
 from octopus_check.stats.logic import format_value
@@ -40,25 +42,45 @@ def examples(view: View, broken: Sequence[BrokenArm]) -> list[Example]:
     if broken:
         return [_example(view, arm.selection, arm.detector, _flagged(view, arm)[0][0]) for arm in broken[:EXAMPLES]]
     check = view.bound.check
-    cells = [each.only(at) for each in check.selections().values() for at in view.pick(each).coefficients]
+    selections = check.selections().items()
+    cells = [(role, each.only(at)) for role, each in selections for at in view.pick(each).coefficients]
     if not cells or not view.bound.metrics:
         return []
     metric, found = view.bound.metrics[0], []
     for position in sorted({round(step * (len(cells) - 1) / (EXAMPLES - 1)) for step in range(EXAMPLES)}):
-        need = view.need(cells[position], metric)
-        sample = view.store.source(need.sweep).samples(need.points[0], need.size)[0]
-        found.append(_example(view, cells[position], metric, sample))
+        role, cell = cells[position]
+        found.append(_example(view, cell, metric, _telling(view, cell, metric, lowest=role == "of")))
     return found
+
+
+def _telling(view: View, cell: Selection, metric: str, lowest: bool) -> Sample:
+    """The first sample. Of texts that are read, the lowest of an arm that should be high, or else the highest."""
+    need = view.need(cell, metric)
+    if need.sweep.generates:
+        return view.store.source(need.sweep).samples(need.points[0], need.size)[0]
+    samples = flattened(view.store.samples(need.sweep, need.points, need.size))
+    values = view.store.values(need.sweep, metric, samples)
+    return samples[values.index(min(values) if lowest else max(values))]
+
+
+def marked_excerpt(text: str, firings: Sequence[Firing]) -> str:
+    """Shortened around the token on which a feature fires most."""
+    peak = max(firings, key=lambda each: each.value, default=None)
+    first = max(peak.start - EXAMPLE_CHARACTERS // 2, 0) if peak and peak.end > EXAMPLE_CHARACTERS else 0
+    inside = [each for each in firings if first <= each.start and each.end <= first + EXAMPLE_CHARACTERS]
+    shifted = [Firing(start - first, end - first, value) for start, end, value in inside]
+    return "…" * bool(first) + marked(shortened(text[first:]), shifted)
 
 
 def _example(view: View, cell: Selection, metric: str, sample: Sample) -> Example:
     meter, picked = view.store.meter(view.claim.sweep_of(cell), [sample]), view.pick(cell)
     [value] = meter.values(metric)
     says = ("yes" if value else "no") if view.registry[metric].is_rate else format_value(value, is_rate=False)
+    feature = "" if sample.feature is None else f" with feature {sample.feature}"
     flags = [reason for name in view.bound.metrics for reason in reasons(meter, name) if reason]
     return Example(
-        label=f"{picked.sweep} at {picked.coefficients[0]:g}, {metric}: {says}",
+        label=f"{picked.sweep} at {picked.coefficients[0]:g}{feature}, {metric}: {says}",
         prompt=sample.prompt,
-        text=shortened(sample.text),
+        text=marked_excerpt(sample.text, firings_of(meter, metric)[0]),
         reason=flags[0] if flags else None,
     )

@@ -11,9 +11,12 @@ from octopus_check.common.files import write_text
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.tables import EXPORT_FORMAT, FORMAT_COLUMN, FORMULA_START
+from octopus_check.metrics.base import Metric
 from octopus_check.metrics.numeric import Nll
+from octopus_check.metrics.reading import Read
 from octopus_check.run.sweep_rows import MetricChoice, Row, SweepResult, sweep_result
 from octopus_check.studies.claims import Claim, Sweep
+from octopus_check.studies.measurable import is_measurable
 from octopus_check.studies.rounds import sweeps_of
 
 
@@ -45,17 +48,30 @@ def _recording(store: Store, claim: Claim, sweep: Sweep, metrics: MetricChoice) 
         if origin.norms and not (origin.norm_is_guess or origin.norms_are_relative):
             row["perturbation_norm"] = origin.norms[sweep.coefficients.index(coefficient)]
         row |= description
-    leaves = [leaf for bound in claim.checks for metric in bound.metrics for leaf in claim.registry.leaves(metric)]
-    nll = next((leaf for leaf in leaves if isinstance(leaf, Nll)), None)
-    if nll and origin.evidence == "live":  # whoever reads the recording has no model to score it with
-        for row, value in zip(result.rows, store.values(sweep, nll, result.samples), strict=True):
-            row["nll"] = value
-        result.unmeasured.pop("nll", None)
+    if origin.evidence == "live":
+        for column, leaf in _from_the_model(store, claim, sweep).items():
+            kind = bool if leaf.is_rate else float
+            for row, value in zip(result.rows, store.values(sweep, leaf, result.samples), strict=True):
+                row[column] = kind(value)
+            result.unmeasured.pop(column, None)
     return result
+
+
+def _from_the_model(store: Store, claim: Claim, sweep: Sweep) -> dict[str, Metric]:
+    """The claim's metrics that a recording gives in columns, since whoever reads it has no model to measure with."""
+    leaves = [leaf for bound in claim.checks for metric in bound.metrics for leaf in claim.registry.leaves(metric)]
+    if sweep.generates:
+        return next(({"nll": leaf} for leaf in leaves if isinstance(leaf, Nll)), {})
+    prompts = store.prompts(sweep).values()
+    return {
+        leaf.column: leaf for leaf in leaves if isinstance(leaf, Read) and is_measurable(sweep, leaf, False, prompts)
+    }
 
 
 def _csv(rows: list[Row]) -> str:
     def guarded(value: Any) -> Any:
+        if isinstance(value, list | dict):
+            return json.dumps(value, ensure_ascii=False)
         return f"'{value}" if isinstance(value, str) and FORMULA_START.match(value) else value
 
     text = io.StringIO("\ufeff")  # by this mark, spreadsheets know it for UTF-8

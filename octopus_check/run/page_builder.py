@@ -8,6 +8,7 @@ from octopus_check.checks.figures import Reported
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.view import View
+from octopus_check.metrics.activations import firings_of
 from octopus_check.metrics.coherence import reasons
 from octopus_check.parsing.values import NUMBER
 from octopus_check.run.judging import cell_result
@@ -150,7 +151,8 @@ class _ClaimBuilder:
             listed = [(p, index, each) for p in need.points for index, each in enumerate(source.samples(p, need.size))]
             meter = self.store.meter(need.sweep, [sample for _, _, sample in listed])
             measured = meter.values(need.metric), meter.spans(need.metric), reasons(meter, need.metric)
-            for (point, index, sample), value, spans, reason in zip(listed, *measured, strict=True):
+            fired = firings_of(meter, need.metric)
+            for (point, index, sample), value, spans, reason, firings in zip(listed, *measured, fired, strict=True):
                 if (point, index) not in own:
                     own[point, index] = ShownSample(
                         **point._asdict(), index=index, text=texts.setdefault(sample.text, len(texts))
@@ -158,6 +160,8 @@ class _ClaimBuilder:
                 own[point, index].values[need.metric] = float(f"{value:.4g}")
                 if spans:
                     own[point, index].spans[need.metric] = spans
+                if firings:
+                    own[point, index].firings[need.metric] = [each.rounded() for each in firings]
                 if reason:
                     own[point, index].reasons[need.metric] = reason
         return {sweep: list(own.values()) for sweep, own in shown.items()}
@@ -201,6 +205,9 @@ def build_page_data(looks: Mapping[ClaimCheck, list[View]], ids: Mapping[ClaimCh
             builder = _ClaimBuilder(claim, views)
             section.charts, section.prompts = _joined(builder.charts()), builder.labels
             section.samples = builder.samples(texts)
+            origins = {need.sweep.name: builder.store.origin(claim, need.sweep) for need in builder.fresh}
+            section.features = {name: list(origin.features) for name, origin in origins.items() if origin.features}
+            section.read = [name for name, sweep in claim.sweeps.items() if not sweep.generates]
             section.baselines = [name for name, sweep in claim.sweeps.items() if not sweep.steered_at(0)]
         claims.append(section)
     return PageData(claims=claims, texts=list(texts))

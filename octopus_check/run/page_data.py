@@ -43,6 +43,7 @@ class ShownSample(BaseModel):
     text: int  # into `PageData.texts`, since many claims show the same samples
     values: dict[str, float] = {}
     spans: dict[str, list[Span]] = {}
+    firings: dict[str, list[tuple[int, int, float]]] = {}  # each span on which a feature is active, with its value
     reasons: dict[str, str] = {}  # why a detector flags it, by metric
 
 
@@ -52,6 +53,8 @@ class ClaimSection(BaseModel):
     charts: list[Chart] = []
     prompts: dict[str, str] = {}
     samples: dict[str, list[ShownSample]] = {}  # by sweep
+    features: dict[str, list[int]] = {}  # of each sweep that takes them one at a time, by direction
+    read: list[str] = []  # the sweeps whose samples are texts that were read, and not completions
     baselines: list[str] = []  # the sweeps that are unsteered at coefficient 0
 
 

@@ -22,10 +22,13 @@ from octopus_check.parsing.python_values import listed
 from octopus_check.run.examples import shortened
 from octopus_check.run.judging import cause_of
 from octopus_check.studies.claims import Sweep
+from octopus_check.studies.measurable import is_measurable
 
 Row = dict[str, Any]
 MetricChoice = Sequence[str] | str | bool | None  # names, all or none; None is those that need only the text
 PLACE_COLUMNS = ("prompt", "prompt_set", "coefficient", "direction_idx", "sample_idx", "completion", "thinking")
+ANSWER_COLUMNS = ("expected_answer", "foils")
+READ_BY_DEFAULT = ("answer_logprob", "answer_margin", "correct", "activation", "loss")  # where a sweep can give them
 EXPORT_COLUMNS = ("steered", "perturbation_norm", "revision", "seed", FORMAT_COLUMN, *SELF_DESCRIPTION)
 SHOWN_ROWS = 3  # at each coefficient
 
@@ -76,14 +79,15 @@ class SweepResult:
 
     def _repr_html_(self) -> str:
         means = [["coefficient", "samples", *self.metrics]]
-        columns = ["coefficient", "direction_idx", "prompt", "completion", *self.metrics]
+        places = ("coefficient", "direction_idx", "feature", "prompt", "completion", *ANSWER_COLUMNS[:1])
+        columns = [*(name for name in places if any(name in row for row in self.rows)), *self.metrics]
         examples = [columns]
         for at in self.by_coefficient:
             rows = [row for row in self.rows if row["coefficient"] == at]
             own = [sum(row[name] for row in rows) / len(rows) for name in self.metrics]
             means.append([f"{at:g}", str(len(rows)), *map(_shown, own)])
             spread = rows[:: math.ceil(len(rows) / SHOWN_ROWS)]
-            examples += [[_shown(row[name]) for name in columns] for row in spread]
+            examples += [[_shown(row.get(name, "")) for name in columns] for row in spread]
         return html_block(
             f"{len(self)} samples",
             html_table(means, "Means"),
@@ -98,8 +102,10 @@ def _shown(value: object) -> str:
 
 def sweep_result(evidence: SweepEvidence, sweep: Sweep, metrics: MetricChoice, also: Sequence[str] = ()) -> SweepResult:
     """`also` are metrics to treat as the study's own."""
-    offered = list(dict.fromkeys([*sweep.registry.defined, *also, "degenerate"]))
-    chosen = _chosen(sweep.registry, offered, metrics)  # first, so that a misspelt name costs no generation
+    offered = _offered(evidence, sweep, also)
+    chosen = _chosen(sweep, offered, metrics)  # first, so that a misspelt name costs no generation
+    for name in chosen if metrics is not None else ():
+        evidence.require_measurable(sweep, name)
     result = _unmeasured_rows(evidence, sweep)
     for name in offered if metrics is None else chosen:
         if metrics is not None:
@@ -116,9 +122,17 @@ def _note_fault(result: SweepResult, name: str, error: BaseException) -> None:
     result.unmeasured[name] = cause_of(error)
 
 
-def _chosen(registry: MetricRegistry, offered: list[str], metrics: MetricChoice) -> list[str]:
+def _offered(evidence: SweepEvidence, sweep: Sweep, also: Sequence[str]) -> list[str]:
+    """The study's own metrics and the usual built-in ones, less those that are for the other kind of sweep."""
+    names = dict.fromkeys([*sweep.registry.defined, *also, *(["degenerate"] if sweep.generates else READ_BY_DEFAULT)])
+    prompts = evidence.prompts(sweep).values()
+    return [name for name in names if is_measurable(sweep, name, evidence.is_recorded(sweep), prompts)]
+
+
+def _chosen(sweep: Sweep, offered: list[str], metrics: MetricChoice) -> list[str]:
+    registry = sweep.registry
     if metrics is None:
-        return [name for name in offered if _needs_only_the_text(registry, name)]
+        return [name for name in offered if _is_at_hand(sweep, name)]
     if isinstance(metrics, bool):
         return offered if metrics else []
     names = list(dict.fromkeys(map(str, listed(metrics))))
@@ -130,8 +144,9 @@ def _chosen(registry: MetricRegistry, offered: list[str], metrics: MetricChoice)
     return names
 
 
-def _needs_only_the_text(registry: MetricRegistry, name: str) -> bool:
-    leaves = registry.leaves(name)
+def _is_at_hand(sweep: Sweep, name: str) -> bool:
+    """Whether it needs only the text, or else the very pass that a sweep that reads is for."""
+    leaves = [leaf for leaf in sweep.registry.leaves(name) if sweep.generates or not leaf.sees_the_intervention]
     return not any(leaf.batched or leaf.models() or leaf.is_opaque() or isinstance(leaf, Python) for leaf in leaves)
 
 
@@ -144,12 +159,25 @@ def _unmeasured_rows(evidence: SweepEvidence, sweep: Sweep) -> SweepResult:
     for point in sweep.points(sweep.coefficients, list(sets)):
         for index, sample in enumerate(cells[point]):
             place = sample.prompt, sets[point.prompt], point.coefficient, point.direction, index
-            values = zip(PLACE_COLUMNS, (*place, sample.text, sample.thinking), strict=True)
-            row = {name: value for name, value in values if value is not None}
+            values = zip(
+                PLACE_COLUMNS, (*place, sample.text if sweep.generates else None, sample.thinking), strict=True
+            )
+            row = {name: value for name, value in values if value is not None} | _details(evidence, sweep, sample)
             measured = [name for name in NUMERIC_COLUMNS if sample.columns.get(name) not in (None, "")]
             result.rows.append(row | {name: column_value(sample, name) for name in measured})
             result.samples.append(sample)
     return result
+
+
+def _details(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> Row:
+    """A prompt's fields are prefixed, so that no recording takes one for a setting or a metric."""
+    prompt = evidence.services_of(sweep).prompt(sample)
+    row = {
+        "feature": sample.feature,
+        **dict(zip(ANSWER_COLUMNS, (prompt.answer, [*prompt.foils] or None), strict=True)),
+    }
+    row |= {f"field_{name}": value for name, value in prompt.fields.items()}
+    return {name: value for name, value in row.items() if value is not None}
 
 
 def _add_metric(result: SweepResult, evidence: SweepEvidence, sweep: Sweep, name: str) -> None:
@@ -166,7 +194,7 @@ def _column_for(name: str, registry: MetricRegistry, earlier: Sequence[str]) -> 
     read = columns_read([leaf for each in registry.defined for leaf in registry.leaves(each)]) | set(NUMERIC_COLUMNS)
     if metric.built_in == name or (isinstance(metric, Column) and column_name(metric.column) == column_name(name)):
         read.discard(column_name(name))
-    taken = {*PLACE_COLUMNS, *EXPORT_COLUMNS, *read, *map(column_name, earlier)}
+    taken = {*PLACE_COLUMNS, *ANSWER_COLUMNS, *EXPORT_COLUMNS, *read, *map(column_name, earlier)}
     column = name
     while column_name(column) in taken or FORMULA_START.match(column):
         column = f"metric_{column}"

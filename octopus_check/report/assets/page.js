@@ -26,31 +26,42 @@ function save(name, type, content) {
 function highlighted(text, spans) {
   const characters = Array.from(text); // spans count code points
   const paragraph = element("p", "", "completion");
+  const peak = Math.max(...spans.map(([, , value]) => value ?? 0));
   let done = 0;
-  for (const [start, end] of spans) {
+  for (const [start, end, value] of spans) {
     if (end <= done) continue;
     const from = Math.max(start, done);
-    paragraph.append(characters.slice(done, from).join(""), element("mark", characters.slice(from, end).join("")));
+    const mark = element("mark", characters.slice(from, end).join(""));
+    if (value !== undefined) {
+      mark.dataset.value = value;
+      mark.style.setProperty("--strength", value / peak);
+    }
+    paragraph.append(characters.slice(done, from).join(""), mark);
     done = end;
   }
   paragraph.append(characters.slice(done).join(""));
   return paragraph;
 }
 
-function fillColumn(column, title, samples) {
+function fillColumn(column, title, sweep, samples) {
   const metric = byId("metric").value;
   const isRate = samples.every((sample) => [0, 1].includes(sample.values[metric]));
   const hits = samples.filter((sample) => sample.values[metric] === 1);
-  const listed = byId("hits").checked && isRate ? hits : samples;
-  const count = isRate ? `${hits.length} of ${samples.length} match` : `${samples.length} samples`;
+  const listed = byId("hits").checked && isRate ? hits : [...samples];
+  const isRead = view.read.includes(sweep);
+  if (isRead) listed.sort((one, other) => (other.values[metric] ?? 0) - (one.values[metric] ?? 0));
+  const count = isRate ? `${hits.length} of ${samples.length} match` : `${samples.length} ${isRead ? "texts" : "samples"}`;
   column.querySelector("h3").textContent = `${title}: ${count}`;
   column.querySelector("div").replaceChildren(...listed.slice(0, view.shown).map((sample) => {
     const value = sample.values[metric] ?? "not measured";
     const reason = sample.reasons[metric] ?? Object.values(sample.reasons)[0];
     const broken = reason ? ` · broken: ${reason}` : "";
-    const label = `${view.prompts[sample.prompt]} · ${metric}: ${isRate ? ["no", "yes"][value] : value}${broken}`;
+    const feature = view.features[sweep] ? `feature ${view.features[sweep][sample.direction]} · ` : "";
+    const prompt = isRead ? "" : `${view.prompts[sample.prompt]} · `;
+    const label = `${feature}${prompt}${metric}: ${isRate ? ["no", "yes"][value] : value}${broken}`;
+    const spans = [...sample.firings[metric] ?? [], ...sample.spans[metric] ?? []].sort(([one], [other]) => one - other);
     const article = element("article", "");
-    article.append(element("p", label, "quiet"), highlighted(data(byId("texts"))[sample.text], sample.spans[metric] ?? []));
+    article.append(element("p", label, "quiet"), highlighted(data(byId("texts"))[sample.text], spans));
     return article;
   }));
   return listed.length > view.shown;
@@ -66,12 +77,13 @@ function matching(sweep, coefficient, direction) {
 function showSamples() {
   const sweep = byId("sweep").value;
   const coefficient = Number(byId("coefficient").value);
-  const unsteered = view.baselines.filter((name) => name in view.samples && matching(name, 0).length);
+  const unsteered = view.baselines.filter((name) => name in view.samples && matching(name, 0).length
+    && view.read.includes(name) === view.read.includes(sweep));
   const baseline = unsteered.includes(sweep) ? sweep : unsteered[0];
   const direction = view.direction === undefined ? "" : `, direction ${view.direction}`;
-  let more = fillColumn(byId("steered"), `${sweep} at ${coefficient}${direction}`, matching(sweep, coefficient, view.direction));
+  let more = fillColumn(byId("steered"), `${sweep} at ${coefficient}${direction}`, sweep, matching(sweep, coefficient, view.direction));
   byId("unsteered").hidden = baseline === undefined || (coefficient === 0 && baseline === sweep);
-  if (!byId("unsteered").hidden) more = fillColumn(byId("unsteered"), "Unsteered", matching(baseline, 0)) || more;
+  if (!byId("unsteered").hidden) more = fillColumn(byId("unsteered"), "Unsteered", baseline, matching(baseline, 0)) || more;
   byId("more").hidden = !more;
 }
 
@@ -106,7 +118,7 @@ function sweepRows() {
     coefficient: sample.coefficient,
     direction_idx: sample.direction,
     sample_idx: sample.index,
-    completion: data(byId("texts"))[sample.text],
+    [view.read.includes(byId("sweep").value) ? "text_read" : "completion"]: data(byId("texts"))[sample.text],
     ...Object.fromEntries(Object.entries(sample.values).map(([name, value]) => [`metric_${name}`, value])),
     octopus_format: 1,
   }));

@@ -1,0 +1,102 @@
+"""A feature's activations on a text's own tokens, with the text shown to the SAE as its training texts were."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from octopus_check.backend.queries import Query, Reader
+from octopus_check.backend.readings import Values
+from octopus_check.backend.texts import Texts
+from octopus_check.datatypes.models import SaeSource, Tokens
+from octopus_check.datatypes.readings import Passage
+from octopus_check.datatypes.requests import Edit, Exchange
+from octopus_check.datatypes.texts import EncodedText, Firing, Span
+
+LEAST_WINDOW = 4  # an opening token, the first position, and a token to read
+
+
+class Activations:
+    """Of one SAE on one model. The first position, special tokens and attention sinks are left out."""
+
+    def __init__(self, texts: Texts, sae: SaeSource) -> None:
+        self.texts, self.sae, self.model, self.backend = texts, sae, texts.model, texts.backend
+        self.facts = self.backend.sae_facts(sae)
+
+    def firings(self, texts: Sequence[EncodedText], feature: int) -> list[list[Firing]]:
+        """The tokens of each text on which the feature is active, in the unsteered model."""
+        queries = [self.queries(text, feature) for text in texts]
+        values = iter(Reader(self.backend).values([query for own in queries for query in own]))
+        return [firings(text.spans, [next(values) for _ in own]) for text, own in zip(texts, queries, strict=True)]
+
+    def queries(self, text: EncodedText, feature: int, edits: tuple[Edit, ...] = ()) -> list[Query]:
+        """Their values, end to end, are those of the text's own tokens, less one that is in the first position."""
+        return [
+            Query("activation", Passage(self.model, tokens, prompt_length, own[0], edits), own, self.sae, feature)
+            for tokens, prompt_length, own in self.windows(text)
+        ]
+
+    def completion(self, text: str, exchange: Exchange) -> EncodedText:
+        """A generated completion in its own tokens, which tokenising its text might not give again."""
+        tokens, start = exchange.prompt + exchange.completion, len(exchange.prompt)
+        own = [position for position in range(start, len(tokens)) if tokens[position] not in self.texts.special_tokens]
+        return EncodedText(text, tokens, start, tuple(own))
+
+    def with_spans(self, completions: Sequence[EncodedText]) -> list[EncodedText]:
+        pieces = self.texts.pieces([tuple(each.tokens[position] for position in each.own) for each in completions])
+        return [replace(each, spans=_spans(each.text, own)) for each, own in zip(completions, pieces, strict=True)]
+
+    @cached_property
+    def _openings(self) -> tuple[Tokens, Tokens]:
+        """What the tokenizer puts before a raw text, and what the SAE's training texts had there."""
+        return self._opening(None), self._opening(self.facts.prepend_bos)
+
+    def _opening(self, prepend_bos: bool | None) -> Tokens:
+        def compute() -> Tokens:
+            return self.backend.inner.features.opening(self.model, prepend_bos)
+
+        return tuple(self.backend.memo.value(self.model.name, ("opening", self.model.files, prepend_bos), compute))
+
+    def _opened(self, text: EncodedText) -> EncodedText:
+        """A chat's template, or the study's `add_special_tokens`, decides for itself how a text opens."""
+        usual, trained = self._openings
+        if usual == trained or self.texts.is_chat or self.texts.form.add_special_tokens is not None:
+            return text
+        shift = len(trained) - len(usual)
+        own = tuple(position + shift for position in text.own)
+        return EncodedText(text.text, trained + text.tokens[len(usual) :], text.prompt_length + shift, own)
+
+    def windows(self, text: EncodedText, longest: int | None = None) -> Iterator[tuple[Tokens, int, list[int]]]:
+        """Tokens, prompt length and own positions. Past the SAE's context size, windows overlap by half."""
+        text = self._opened(text)
+        size = max(min(filter(None, (self.facts.context_size, longest, len(text.tokens)))), LEAST_WINDOW)
+        waiting = [position for position in text.own if position > 0]
+        while waiting:
+            opening = () if waiting[0] < size else self._openings[1]
+            first = 0 if waiting[0] < size else waiting[0] - size // 2
+            shift = len(opening) - first
+            own = [position + shift for position in waiting if position + shift < size]
+            tokens = (opening + text.tokens[first:])[: own[-1] + 1]
+            yield tokens, min(max(text.prompt_length + shift, 0), len(tokens)), own
+            waiting = waiting[len(own) :]
+
+
+def firings(spans: Sequence[Span], windows: Sequence[Values]) -> list[Firing]:
+    """From the values of a text's queries. The tokens of one character are marked once, with their largest value."""
+    values = np.concatenate([np.zeros(0), *windows])
+    largest: dict[Span, float] = {}
+    for span, value in zip(spans[len(spans) - len(values) :], values.tolist(), strict=True):
+        if value > largest.get(span, 0) and span[0] < span[1]:
+            largest[span] = value
+    return [Firing(*span, value) for span, value in largest.items()]
+
+
+def _spans(text: str, pieces: list[str]) -> tuple[Span, ...]:
+    """Decoding may have dropped white space from the start of the text."""
+    joined = "".join(pieces)
+    shift = (len(text) - len(text.lstrip())) - (len(joined) - len(joined.lstrip()))
+    ends = [min(max(end + shift, 0), len(text)) for end in accumulate(map(len, pieces), initial=0)]
+    # A token that is part of a character adds no text, and is marked on that character.
+    return tuple((start, min(max(end, start + 1), len(text))) for start, end in pairwise(ends))

@@ -1,0 +1,79 @@
+"""Refuses values that a read sweep's steering cannot have changed, since any claim of no effect would hold on them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from octopus_check.backend.queries import Query
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.readings import Passage
+from octopus_check.datatypes.requests import Edit
+from octopus_check.evidence.effect import UNCHANGED
+from octopus_check.evidence.read import ReadSweep
+
+FIRST_TRY = 8  # passages. Steering mostly shows in the first few, and then the others need no pass
+
+
+def require_read_effect(sweep: ReadSweep, queries: Mapping[float, Sequence[Query]]) -> None:
+    """At each coefficient, the steering must change something that one of a metric's queries depends on."""
+    for coefficient, own in queries.items():
+        steered = [query for query in own if query.passage.edits]
+        if steered and (cause := _why_unsteered(sweep, steered)):
+            raise ClaimError(f"steering did not take effect in sweep {sweep.sweep.name!r} at {coefficient:g}: {cause}")
+
+
+def _why_unsteered(sweep: ReadSweep, queries: Sequence[Query]) -> str | None:
+    backend = sweep.runtime.backend
+    last_block = HookPoint(backend.facts(sweep.model).layers - 1)
+    places = {sae: backend.sae_facts(sae).hook if sae else last_block for sae in {query.sae for query in queries}}
+    doubtful = []
+    for query in queries:
+        for edit in query.passage.edits:
+            if reached := _positions_that_matter(query, edit, places[query.sae]):
+                if edit.mode == "add":
+                    return None
+                doubtful.append((replace(query.passage, start=0, edits=(edit,)), reached))
+    if not doubtful:
+        return _why_out_of_reach(queries[0], places[queries[0].sae])
+    if _moves(sweep, doubtful[:FIRST_TRY]) or _moves(sweep, doubtful[FIRST_TRY:]):
+        return None
+    return _why_unmoved(edit for passage, _ in doubtful for edit in passage.edits)
+
+
+def _positions_that_matter(query: Query, edit: Edit, place: HookPoint) -> list[int]:
+    """The steered positions on which the query's values depend. `place` is where those values are taken."""
+    if edit.hook > place:
+        return []
+    is_predicted = query.kind in ("log_probability", "divergence")  # from the position before
+    read = [position - is_predicted for position in query.positions]
+    attends_later = edit.hook != place and query.kind != "geometry"
+    relevant = range(read[-1] + 1) if attends_later else read
+    if edit.positions == "all":
+        return list(relevant)
+    return [each for each in relevant if (each < query.passage.prompt_length) == (edit.positions == "prompt")]
+
+
+def _moves(sweep: ReadSweep, doubtful: Sequence[tuple[Passage, list[int]]]) -> bool:
+    geometry = sweep.runtime.backend.readings.geometry([passage for passage, _ in doubtful])
+    return any(np.abs(own[where] - 1).max() > UNCHANGED for own, (_, where) in zip(geometry, doubtful, strict=True))
+
+
+def _why_out_of_reach(query: Query, place: HookPoint) -> str:
+    first = min(edit.hook for edit in query.passage.edits)
+    if first > place:
+        return f"the metric's SAE reads {place}, and the steering acts later, {first}"
+    return (
+        "no steered position comes before what the metric reads. `positions: completion` steers only an answer's "
+        "tokens, each of which bears on those after it; steer `all` positions"
+    )
+
+
+def _why_unmoved(edits: Iterable[Edit]) -> str:
+    if features := sorted({feature for edit in edits for feature in edit.features}):
+        return (
+            f"clamping feature(s) {', '.join(map(str, features))} changed no position that the metric depends on. "
+            "To switch features off, use prompts on which they are active; the first position is never clamped"
+        )
+    return "it left the activations as they were, at every position that the metric depends on"

@@ -1,0 +1,125 @@
+"""Metrics of a prompt's own answer: how probable it is, whether it leads its foils, and whether a reply gives it."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from octopus_check.backend.queries import Query
+from octopus_check.backend.readings import Values
+from octopus_check.backend.services import SweepTraits
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.models import Tokens
+from octopus_check.datatypes.readings import Passage
+from octopus_check.datatypes.samples import Prompt, Sample
+from octopus_check.metrics import mentions
+from octopus_check.metrics.base import Meter, Span
+from octopus_check.metrics.reading import Exact
+
+
+def _continued(sample: Sample, continuation: Tokens) -> Query:
+    assert sample.model is not None
+    assert sample.encoded is not None
+    tokens, start = sample.encoded.prompt + continuation, sample.encoded.prompt_length
+    passage = Passage(sample.model, tokens, start, start, sample.edits)
+    return Query("log_probability", passage, range(start, len(tokens)))
+
+
+class OfAnswer(Exact):
+    def lacking(self, prompt: Prompt, generates: bool) -> str | None:
+        """What the prompt lacks for this metric, if anything."""
+        return "an `answer`" if prompt.answer is None else None
+
+    def unmet_by_prompt(self, prompt: Prompt, sweep: SweepTraits) -> str | None:
+        if sweep.recorded and not sweep.generates:  # its values are in a column
+            return None
+        lacking = self.lacking(prompt, sweep.generates)
+        return lacking and f"needs {lacking} for each prompt, and {prompt.text[:80]!r} lacks that"
+
+
+class AnswerLogprob(OfAnswer):
+    """In a sweep that reads: the log-probability of the prompt's `answer`, summed over its tokens, in nats."""
+
+    built_in = "answer_logprob"
+    builtin: Literal["answer_logprob"]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -math.inf, 0.0
+
+    def queries_of(self, sample: Sample) -> list[Query]:
+        assert sample.encoded is not None
+        return [_continued(sample, sample.encoded.answer)]
+
+    def value(self, sample: Sample, found: Sequence[Values]) -> float:
+        return min(0.0, float(found[0].sum(dtype=float)))
+
+
+class AnswerMargin(OfAnswer):
+    """In a sweep that reads: the `answer_logprob` of the prompt's answer, less that of its most probable foil."""
+
+    built_in = "answer_margin"
+    builtin: Literal["answer_margin"]
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return -math.inf, math.inf
+
+    def lacking(self, prompt: Prompt, generates: bool) -> str | None:
+        return super().lacking(prompt, generates) or (None if prompt.foils else "`foils`")
+
+    def queries_of(self, sample: Sample) -> list[Query]:
+        assert sample.encoded is not None
+        assert sample.asked is not None
+        answer = sample.encoded.answer
+        for written, foil in zip(sample.asked.foils, sample.encoded.foils, strict=True):
+            if foil[: len(answer)] == answer[: len(foil)]:
+                raise ClaimError(
+                    f"of the answer {sample.asked.answer!r} and the foil {written!r} of {sample.prompt[:80]!r}, the "
+                    "tokens of one begin the other, so the shorter always leads. End both alike, as with a full stop"
+                )
+        return [_continued(sample, tokens) for tokens in (answer, *sample.encoded.foils)]
+
+    def value(self, sample: Sample, found: Sequence[Values]) -> float:
+        answer, *foils = (float(each.sum(dtype=float)) for each in found)
+        return answer - max(foils)
+
+
+class Correct(AnswerMargin):
+    """In a sweep that reads, the prompt's answer leads all its foils. A completion must name it, and name no foil."""
+
+    built_in = "correct"
+    builtin: Literal["correct"]  # type: ignore[assignment]
+
+    @property
+    def is_rate(self) -> bool:
+        return True
+
+    @property
+    def bounds(self) -> None:
+        return None
+
+    def unmet(self, sweep: SweepTraits) -> str | None:
+        return None
+
+    def lacking(self, prompt: Prompt, generates: bool) -> str | None:
+        if not generates or prompt.answer is None:
+            return super().lacking(prompt, generates)
+        if not prompt.answer.strip():
+            return "an `answer` that is more than white space"
+        if mentions.wording(prompt.answer) in map(mentions.wording, prompt.foils):
+            return "foils that differ from the answer in more than case, spacing and a full stop"
+        return None
+
+    def value(self, sample: Sample, found: Sequence[Values]) -> float:
+        return super().value(sample, found) > 0
+
+    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
+        if not meter.services.sweep.generates:
+            return super().measure(samples, meter)
+        return [bool(spans) for spans in self.spans(samples, meter)]
+
+    def spans(self, samples: Sequence[Sample], meter: Meter) -> Sequence[list[Span]]:
+        if not meter.services.sweep.generates:
+            return super().spans(samples, meter)
+        prompts = map(meter.prompt, samples)
+        return [mentions.of_answer(sample.text, prompt) for sample, prompt in zip(samples, prompts, strict=True)]

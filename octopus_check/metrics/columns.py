@@ -1,0 +1,71 @@
+"""Values that a recording gives in its columns."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from octopus_check.backend.services import SweepTraits
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Sample
+from octopus_check.metrics.base import Meter, Metric
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.records import column_name
+from octopus_check.parsing.values import Number, number
+
+YES_NO = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+def column_value(sample: Sample, name: str, *, yes_no: bool = False) -> float:
+    if name not in sample.columns:
+        raise ClaimError(f"{sample.where} has no column {name!r}; the sweep's `columns` can give it another name")
+    written = sample.columns[name]
+    try:
+        value = YES_NO[word] if yes_no and (word := str(written).strip().lower()) in YES_NO else number(str(written))
+    except ValueError as error:
+        raise ClaimError(f"{sample.where}: {name}: {error}") from error
+    if yes_no and value not in (0, 1):
+        raise ClaimError(f"{sample.where}: {name}: {written!r} is not 0, 1, true or false")
+    return value
+
+
+class Column(Metric):
+    """A column of the recording."""
+
+    key = "column"
+    sees_the_intervention = True
+    column: str
+    """The column's name."""
+    kind: Literal["number", "rate"] = "number"
+    """`rate` for a column of 0 and 1, or true and false."""
+    range: tuple[Number, Number] | None = None
+    """The lowest and highest possible value, such as [0, 1]. Limits then assume nothing else."""
+
+    @model_validator(mode="after")
+    def _range_is_of_a_number(self) -> Self:
+        if self.range and self.is_rate:
+            raise Invalid("a rate's values are 0 and 1, so it takes no range", "range")
+        if self.range and self.range[0] >= self.range[1]:
+            raise Invalid("give the lowest value first", "range")
+        return self
+
+    @property
+    def is_rate(self) -> bool:
+        return self.kind == "rate"
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return self.range
+
+    def unmet(self, sweep: SweepTraits) -> str | None:
+        return None if sweep.generates or sweep.recorded else "reads a column, which only a recording has"
+
+    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
+        return [self._value(sample) for sample in samples]
+
+    def _value(self, sample: Sample) -> float:
+        value = column_value(sample, column_name(self.column), yes_no=self.is_rate)
+        if self.range and not self.range[0] <= value <= self.range[1]:
+            low, high = self.range
+            raise ClaimError(f"{sample.where}: {self.column}: {value:g} is outside its `range`, {low:g} to {high:g}")
+        return value

@@ -1,0 +1,121 @@
+"""Metrics whose values come from the model's pass over a text, under a sweep that reads."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from octopus_check.backend import readings, texts
+from octopus_check.backend.queries import Kind, Query
+from octopus_check.backend.readings import Values
+from octopus_check.backend.services import MetricServices, SweepTraits
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.readings import Passage
+from octopus_check.datatypes.samples import Sample
+from octopus_check.metrics.base import Meter, Metric
+from octopus_check.metrics.columns import column_value
+
+
+class Read(Metric):
+    """A built-in value of the model's pass. A recording gives it in the column of the same name."""
+
+    sees_the_intervention = True
+
+    @property
+    def is_rate(self) -> bool:
+        return False
+
+    @property
+    def column(self) -> str:
+        return str(self.built_in)
+
+    def queries_of(self, sample: Sample) -> list[Query]:
+        raise NotImplementedError
+
+    def value(self, sample: Sample, found: Sequence[Values]) -> float:
+        """From the values of the sample's queries."""
+        raise NotImplementedError
+
+    def queries(self, samples: Sequence[Sample], services: MetricServices) -> list[list[Query]]:
+        return [self.queries_of(sample) if sample.encoded else [] for sample in samples]
+
+    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
+        if not any(sample.encoded for sample in samples):
+            return [column_value(sample, self.column, yes_no=self.is_rate) for sample in samples]
+        return self.read(samples, meter.services)
+
+    def read(self, samples: Sequence[Sample], services: MetricServices) -> list[float]:
+        found = services.read(self.queries(samples, services))
+        return [self.value(sample, own) for sample, own in zip(samples, found, strict=True)]
+
+
+class Exact(Read):
+    """It follows from how a text is tokenised and read, so a fix to either makes its lock entries stale."""
+
+    def identity(self) -> object:
+        return super().identity(), texts.REVISION, readings.REVISION
+
+    def unmet(self, sweep: SweepTraits) -> str | None:
+        if sweep.generates:
+            return "needs a sweep that reads, with `generate: false`"
+        return None
+
+
+def no_tokens(sample: Sample) -> ClaimError:
+    return ClaimError(
+        f"the text {sample.text[:80]!r} has no token to measure, since the first position, special tokens and "
+        "attention sinks are left out. Put some words before it"
+    )
+
+
+def own_tokens(kind: Kind, sample: Sample) -> Query:
+    """The text's own tokens, but for one in the first position, which nothing predicts."""
+    assert sample.model is not None
+    assert sample.encoded is not None
+    text = sample.encoded
+    if not (own := [position for position in text.own if position > 0]):
+        raise no_tokens(sample)
+    tokens = text.tokens[: own[-1] + 1]
+    return Query(kind, Passage(sample.model, tokens, min(text.prompt_length, len(tokens)), own[0], sample.edits), own)
+
+
+class Loss(Exact):
+    """In a sweep that reads: the mean negative log-likelihood of the text's tokens, in nats, under the intervention."""
+
+    built_in = "loss"
+    builtin: Literal["loss"]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    def unmet(self, sweep: SweepTraits) -> str | None:
+        cause = super().unmet(sweep)
+        return cause and f"{cause}; `nll` scores a completion"
+
+    def queries_of(self, sample: Sample) -> list[Query]:
+        return [own_tokens("log_probability", sample)]
+
+    def value(self, sample: Sample, found: Sequence[Values]) -> float:
+        return max(0.0, -float(found[0].mean(dtype=float)))
+
+
+class Kl(Exact):
+    """In a sweep that reads: KL(unsteered || steered) of the prediction of the text's tokens, as a mean in nats."""
+
+    built_in = "kl"
+    builtin: Literal["kl"]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    def unmet(self, sweep: SweepTraits) -> str | None:
+        if sweep.system and not sweep.generates and not sweep.recorded:
+            return "compares two passes over the same tokens, so it cannot see what `system` changes; compare `loss`"
+        return super().unmet(sweep)
+
+    def queries_of(self, sample: Sample) -> list[Query]:
+        return [own_tokens("divergence", sample)]
+
+    def value(self, sample: Sample, found: Sequence[Values]) -> float:
+        return max(0.0, float(found[0].mean(dtype=float)))  # rounding can take it just below 0

@@ -1,0 +1,122 @@
+"""Whether a sweep can give a metric, and whether a check's selections give values that can be compared."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+
+from octopus_check.backend.services import SweepTraits
+from octopus_check.checks.base import Check, Selection
+from octopus_check.datatypes.samples import Prompt
+from octopus_check.metrics.activations import OfFeature
+from octopus_check.metrics.base import Metric
+from octopus_check.metrics.user_code import Python
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.providers import providers_of
+from octopus_check.studies.claims import Claim, Prompts, Sweep
+
+READ_METRICS = "`activation`, `fires`, `answer_logprob`, `answer_margin`, `correct`, `loss`, `kl` and the geometry"
+
+
+def traits_of(sweep: Sweep, recorded: bool) -> SweepTraits:
+    return SweepTraits(sweep.setup, sweep.generates, recorded, sweep.system, bool(sweep.spec.each_feature))
+
+
+def require_measurable(sweep: Sweep, metric: Metric | str, recorded: bool, prompts: Iterable[Prompt]) -> None:
+    traits, leaves = traits_of(sweep, recorded), sweep.registry.leaves(metric)
+    causes = itertools.chain(
+        (leaf.unmet(traits) for leaf in leaves),
+        [] if sweep.generates else [_unmet_by_reading(sweep, metric)],
+        (leaf.unmet_by_prompt(prompt, traits) for prompt in prompts for leaf in leaves),
+    )
+    if cause := next(filter(None, causes), None):
+        name = repr(metric) if isinstance(metric, str) else "this metric"
+        subject = "it" if sweep.registry[metric].is_leaf else "a part of it"
+        raise Invalid(f"sweep {sweep.name!r} cannot give {name}: {subject} {cause}")
+
+
+def is_measurable(sweep: Sweep, metric: Metric | str, recorded: bool, prompts: Iterable[Prompt]) -> bool:
+    try:
+        require_measurable(sweep, metric, recorded, prompts)
+    except Invalid:
+        return False
+    return True
+
+
+def _unmet_by_reading(sweep: Sweep, metric: Metric | str) -> str | None:
+    """A text that is read is the same under every intervention, so a metric of the text alone shows no effect."""
+    leaves = sweep.registry.leaves(metric)
+    if sweep.registry.reads_thinking(metric):
+        return "reads a model's thinking, and a sweep with `generate: false` has none"
+    if any(leaf.sees_the_intervention for leaf in leaves):
+        return None
+    is_own_code = all(isinstance(leaf, Python) or providers_of(type(leaf)) for leaf in leaves)
+    if is_own_code and not any(map(sweep.steered_at, sweep.coefficients)):
+        return None
+    return (
+        "measures text alone, and with `generate: false` the model writes none, so steering could not change it. "
+        f"Such a sweep gives {READ_METRICS}"
+    )
+
+
+def listed(sets: Mapping[str, Prompts]) -> Iterator[Prompt]:
+    """The prompts that are known with no download."""
+    return (prompt for prompts in sets.values() if isinstance(prompts, tuple) for prompt in prompts)
+
+
+def verify_measurable(claim: Claim, check: Check) -> None:
+    """Refuse what can be told from the claim alone."""
+    reads = list(itertools.product(check.selections().values(), check.metrics().values()))
+    for selection, metric in reads:
+        sweep = claim.sweep_of(selection)
+        require_measurable(sweep, metric, bool(sweep.spec.recorded), _prompts(claim, selection).values())
+    for one, other in itertools.combinations(check.selections().values(), 2):
+        _require_one_kind(claim.sweep_of(one), claim.sweep_of(other))
+        _require_same_answers(claim, check, one, other)
+    for (one, metric), (other, second) in itertools.combinations(reads, 2):
+        if metric == second:
+            _require_same_sae(claim.sweep_of(one), claim.sweep_of(other), metric)
+
+
+def _prompts(claim: Claim, selection: Selection) -> dict[str, Prompt]:
+    """A selection's prompts. It is the sweep's own that are measured, so the two must agree."""
+    sweep = claim.sweep_of(selection)
+    chosen = {prompt.id: prompt for prompt in listed(claim.sets_of(selection))}
+    for run in (prompt for prompt in listed(sweep.prompts) if prompt.id in chosen):
+        if chosen[run.id].details not in ("", run.details):
+            raise Invalid(f"sweep {sweep.name!r} runs {run.text[:80]!r} with another answer, foils or fields")
+        chosen[run.id] = run
+    return chosen
+
+
+def _require_one_kind(one: Sweep, other: Sweep) -> None:
+    if one.generates != other.generates:
+        writes, reads = (one, other) if one.generates else (other, one)
+        raise Invalid(
+            f"sweep {reads.name!r} reads its prompts and sweep {writes.name!r} generates completions, so their values "
+            "are of different things and cannot be compared. Give both `generate: false`, or neither"
+        )
+
+
+def _require_same_answers(claim: Claim, check: Check, one: Selection, other: Selection) -> None:
+    """Prompts pair up by their text, so a difference in their answers would pass for the effect of steering."""
+    if getattr(getattr(check, "differs", None), "prompts", None):
+        return
+    first, second = _prompts(claim, one), _prompts(claim, other)
+    for key, prompt in first.items():
+        if key in second and prompt.details and second[key].details not in ("", prompt.details):
+            raise Invalid(
+                f"the comparison is unfair, as its arms give {prompt.text[:80]!r} different answers, foils or fields. "
+                "Make them agree, or say why they differ with `differs: {prompts: REASON}`"
+            )
+
+
+def _require_same_sae(one: Sweep, other: Sweep, metric: str) -> None:
+    for leaf in one.registry.leaves(metric):
+        if isinstance(leaf, OfFeature) and leaf.feature is not None and not leaf.sae:
+            first, second = (
+                sweep.setup.sae and (sweep.setup.sae.location, sweep.setup.sae.id) for sweep in (one, other)
+            )
+            if first != second:
+                raise Invalid(
+                    f"sweeps {one.name!r} and {other.name!r} have different SAEs, so feature {leaf.feature} of "
+                    f"{metric!r} would be two features. Give the metric its own `sae`"
+                )
