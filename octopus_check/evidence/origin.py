@@ -34,6 +34,8 @@ class Origin(BaseModel):
     norm_is_guess: bool = False
     norms_are_relative: bool = False  # to the residual norm, which a recording need not give
     files: dict[str, str] = {}  # a recording's, with their digests
+    has_completions: bool = True  # False for a recording of values alone, which the guard cannot read
+    left_out: dict[str, int] = {}  # a recording's rows that `best` or `repeats` passed over, by cause
     folders: dict[str, str] = {}  # of a local model or SAE, with their digests
     revision: int = 0  # of the engine's fixes that bear on these samples
     variance_explained: dict[str, float] = {}  # by each SAE that encoded, on reference text

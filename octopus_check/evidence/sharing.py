@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Point, Sample
+from octopus_check.evidence.blanks import is_textless
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import REPEAT_CHARACTERS
-from octopus_check.evidence.recording import renamed_columns
+from octopus_check.evidence.overlap import are_copied_tables, fields_read, reads_a_file_twice, stated_cells
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.view import View
@@ -24,7 +25,11 @@ def _pairs(view: View) -> Iterator[tuple[Need, Need]]:
     check = view.bound.check
     for metric in list(check.metrics().values())[:1]:
         needs = [view.need(selection, metric) for selection in check.selections().values()]
-        yield from ((one, other) for one, other in itertools.combinations(needs, 2) if one.sweep is not other.sweep)
+        yield from ((one, other) for one, other in itertools.combinations(needs, 2) if _may_share(one, other))
+
+
+def _may_share(one: Need, other: Need) -> bool:
+    return one.sweep is not other.sweep or reads_a_file_twice(one)
 
 
 def _refusal(one: Need, other: Need, what: str) -> ClaimError:
@@ -44,20 +49,10 @@ def require_distinct_cells(view: View) -> None:
             raise _refusal(one, other, what)
 
 
-def _columns(need: Need) -> set[str]:
-    return columns_read(need.claim.registry.leaves(need.metric), need.sweep.generates)
-
-
-def _their_columns(need: Need, ours: set[str]) -> tuple[str, ...]:
-    renamed = renamed_columns(need.sweep)
-    return tuple(renamed.get(column, column) for column in sorted(ours))
-
-
 def _cells(store: Store, need: Need) -> set[object]:
     sweep = need.sweep
     if store.is_recorded(sweep):
-        columns = _their_columns(need, {"prompt", "coefficient", *_columns(need)})
-        return {(file, columns, point) for file in store.recorded_files(sweep).values() for point in need.points}
+        return stated_cells(need, store.inputs)
     # Where nothing is sampled, the seed only draws directions.
     drawn = sweep.setup.model_dump_json(exclude={"sae", "layer"} | (set() if sweep.generates else {"sampling", "seed"}))
     answers = {} if sweep.generates else {each.id: (each.answer, each.foils) for each in listed(sweep.prompts)}
@@ -103,19 +98,22 @@ def _can_be_read(store: Store, need: Need) -> bool:
     return store.is_at_hand(need.sweep) or store.locked(need) is None
 
 
-def _rows(store: Store, need: Need) -> set[tuple[str, tuple[str, ...]]]:
+def _rows(store: Store, need: Need) -> set[object]:
     """One row is read twice if two sweeps take their coefficients from different columns."""
     if not store.is_recorded(need.sweep):
         return set()
-    read = _their_columns(need, _columns(need))
-    return {(sample.where, read) for sample in flattened(store.samples(need.sweep, need.points, need.size))}
+    return fields_read(need, flattened(store.samples(need.sweep, need.points, need.size)))
 
 
 def _are_copies(store: Store, one: Need, other: Need, points: Sequence[Point]) -> bool:
     first, second = store.source(one.sweep), store.source(other.sweep)
     if first.origin.evidence == second.origin.evidence == "live":
         return any(first.key(point) == second.key(point) for point in points)
-    columns = sorted(_columns(one) - {"completion"})
+    if all(is_textless(sample) for point in points for sample in first.samples(point, one.size)):
+        return are_copied_tables(
+            one, other, ((first.samples(at, one.size), second.samples(at, other.size)) for at in points)
+        )
+    columns = sorted(columns_read(one.claim.registry.leaves(one.metric)) - {"completion"})
     is_telling = False
     for point in points:
         fewer, more = sorted((first.samples(point, one.size), second.samples(point, other.size)), key=len)

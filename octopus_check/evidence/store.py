@@ -1,20 +1,21 @@
 """Chooses where each tally comes from, and has each measured once."""
 
 import logging
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from octopus_check.backend.queries import Query
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.samples import Point, Sample
+from octopus_check.evidence.blanks import blank_count, told_apart_by, without_blanks
 from octopus_check.evidence.effect import require_effect
 from octopus_check.evidence.freshness import (
     Stale,
 )
 from octopus_check.evidence.live import LiveSweep
-from octopus_check.evidence.lock import LockedFact
+from octopus_check.evidence.lock import LockedFact, LockedSweep
 from octopus_check.evidence.lock_reader import LockReader
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import Origin
@@ -26,6 +27,7 @@ from octopus_check.metrics.base import Metric
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.stats.arms import Tally
 from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep
+from octopus_check.studies.recordings import RecordedUnits
 from octopus_check.studies.spellings import unit_id
 
 logger = logging.getLogger(__name__)
@@ -42,14 +44,17 @@ class Store(SweepEvidence):
         super().__init__(runtime)
         self.locks = LockReader(self)
         self._units: dict[int, tuple[Prompts, dict[str, str]]] = {}
-        self._tallies: dict[object, Tally] = {}
         self._effective: set[Need] = set()
+        self._tallies: dict[object, Tally | None] = {}  # None for a cell of blanks
+        self._dropped: dict[object, int] = {}
 
     def prompt_ids(self, claim: Claim, prompts: Prompts) -> tuple[str, ...]:
         return tuple(self.prompt_units(claim, prompts))
 
     def prompt_units(self, claim: Claim, prompts: Prompts) -> dict[str, str]:
         """The unit of each prompt id. In a lock that was written without units, each id is its own."""
+        if isinstance(prompts, RecordedUnits) and (entry := self._entry(claim, prompts.sweep)):
+            return entry.units
         if isinstance(prompts, PublishedFile) and self.mode in ("auto", "lock"):
             lock = self.locks.lock(claim)
             if ids := lock.prompt_files.get(prompts.sha256):
@@ -58,8 +63,16 @@ class Store(SweepEvidence):
             if self.mode == "lock":
                 raise Stale(claim, f"has no entry for the prompts of {prompts.name}")
         if id(prompts) not in self._units:
-            self._units[id(prompts)] = prompts, {prompt.id: unit_id(prompt) for prompt in self.inputs.prompts(prompts)}
+            self._units[id(prompts)] = prompts, self._read_units(prompts)
         return self._units[id(prompts)][1]
+
+    def _read_units(self, prompts: Prompts) -> dict[str, str]:
+        """The names that `id` gives are exact: they have no other spellings."""
+        are_names = isinstance(prompts, RecordedUnits) and prompts.sweep.spec.id
+        return {prompt.id: prompt.id if are_names else unit_id(prompt) for prompt in self.inputs.prompts(prompts)}
+
+    def _entry(self, claim: Claim, sweep: Sweep) -> LockedSweep | None:
+        return self._from_lock(self.is_recorded(sweep), partial(self.locks.entry, claim, sweep))
 
     def _from_lock(self, recorded: bool, read: Callable[[], Entry]) -> Entry | None:
         """What `read` finds in the lock, or None where the evidence mode looks elsewhere."""
@@ -79,7 +92,7 @@ class Store(SweepEvidence):
         return self._from_lock(recorded, partial(self.locks.fact, bound, wanted))
 
     def origin(self, claim: Claim, sweep: Sweep) -> Origin:
-        entry = self._from_lock(self.is_recorded(sweep), partial(self.locks.entry, claim, sweep))
+        entry = self._entry(claim, sweep)
         return entry.origin if entry else self.source(sweep).origin
 
     def fetch(self, needs: Iterable[Need]) -> None:
@@ -100,7 +113,8 @@ class Store(SweepEvidence):
         queries: list[list[Query]] = []
         for need in needs:
             with contained(f"listing what to read for sweep {need.sweep.name!r}"):
-                if any(map(_depends_on_the_sweep, need.sweep.registry.leaves(need.metric))) or not need.sweep.generates:
+                leaves = need.sweep.registry.leaves(need.metric)
+                if isinstance(self.source(need.sweep), ReadSweep) or any(map(_depends_on_the_sweep, leaves)):
                     queries += self.queries_by_cell(need).values()
         with contained("reading for all checks together"):
             self.services.read(queries)
@@ -159,8 +173,18 @@ class Store(SweepEvidence):
         self._require_read_effect(need)
         keys = self._tally_keys(need)
         cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in self._tallies}
-        values = iter(self.values(need.sweep, need.metric, [each for samples in cells.values() for each in samples]))
-        for key, samples in cells.items():
-            independent = source.origin.independent([sample.whole_text for sample in samples])
-            self._tallies[key] = Tally.of([next(values) for _ in samples], independent, registry[need.metric].is_rate)
-        return Found({point: self._tallies[key] for point, key in keys.items()}, source.origin, locked=False)
+        self._tally(need, cells, source.origin)
+        tallies = {point: tally for point, key in keys.items() if (tally := self._tallies[key])}
+        dropped = {point: self._dropped[key] for point, key in keys.items() if key in self._dropped}
+        return Found(tallies, source.origin, locked=False, dropped=dropped)
+
+    def _tally(self, need: Need, cells: Mapping[Any, list[Sample]], origin: Origin) -> None:
+        kept = without_blanks(need.sweep, need.metric, list(cells.values()))
+        values = iter(self.values(need.sweep, need.metric, [each for samples in kept for each in samples]))
+        is_rate = need.claim.registry[need.metric].is_rate
+        for (key, samples), own in zip(cells.items(), kept, strict=True):
+            measured = [next(values) for _ in own]
+            independent = origin.independent(told_apart_by(own, measured)) if len(own) > 1 else 1
+            self._tallies[key] = Tally.of(measured, independent, is_rate) if own else None
+            if blanks := blank_count(samples, own, need.size):
+                self._dropped[key] = blanks

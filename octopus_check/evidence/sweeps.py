@@ -7,13 +7,14 @@ from functools import partial
 from octopus_check.backend.queries import Query
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.services import MetricServices
+from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, Outcomes
 from octopus_check.datatypes.samples import Point, Prompt, Sample
+from octopus_check.evidence.blanks import reporting_columns
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.origin import Source, fingerprint
 from octopus_check.evidence.read import ReadSweep
-from octopus_check.evidence.recording import RecordedSweep
 from octopus_check.evidence.services import SweepServices
 from octopus_check.metrics.base import Meter, Metric
 from octopus_check.parsing.closed import Invalid
@@ -50,7 +51,8 @@ class SweepEvidence:
         """The metric's value for each of some samples of the sweep, or else for all, in the order of `samples`."""
         chosen = flattened(self.samples(sweep)) if samples is None else samples
         self.require_measurable(sweep, metric, chosen)
-        return list(self.meter(sweep, chosen).values(metric)) if chosen else []
+        with reporting_columns(sweep, metric, chosen):
+            return list(self.meter(sweep, chosen).values(metric)) if chosen else []
 
     def require_measurable(self, sweep: Sweep, metric: Metric | str, samples: Sequence[Sample] = ()) -> None:
         """Loading checks this too, but sees neither published prompts nor the metrics of reports and exports."""
@@ -93,14 +95,15 @@ class SweepEvidence:
     def is_at_hand(self, sweep: Sweep) -> bool:
         """Whether it is a recording that can be read with no download."""
         published = [prompts for prompts in sweep.prompts.values() if isinstance(prompts, PublishedFile)]
-        files = [*(sweep.spec.recorded or ()), *published]
+        files = [*sweep.spec.files, *published]
         return self.is_recorded(sweep) and all(map(self.inputs.is_at_hand, files))
 
     def fingerprint(self, sweep: Sweep) -> str:
-        return fingerprint(sweep, self.inputs.bytes_digest)
+        stated, shape = fingerprint(sweep, self.inputs.bytes_digest), sweep.spec.shape(self.inputs.text_digest)
+        return digest(stated, shape) if shape else stated
 
     def recorded_files(self, sweep: Sweep) -> dict[str, str]:
-        return {self.inputs.label(file): self.inputs.text_digest(file) for file in sweep.spec.recorded or ()}
+        return {self.inputs.label(file): self.inputs.text_digest(file) for file in sweep.spec.files}
 
     def source(self, sweep: Sweep) -> Source:
         return self._sources.of(sweep, partial(self._open, sweep))
@@ -109,7 +112,5 @@ class SweepEvidence:
         prompts = self.prompts(sweep)
         if not self.is_recorded(sweep):
             return (LiveSweep if sweep.generates else ReadSweep)(sweep, prompts, self.runtime, self.inputs)
-        files = self.recorded_files(sweep)
-        logger.info("reading sweep %r from %s", sweep.name, ", ".join(files))
-        tables = [self.inputs.rows(file) for file in sweep.spec.recorded or ()]
-        return RecordedSweep(sweep, tables, files, {key: prompt.text for key, prompt in prompts.items()})
+        logger.info("reading sweep %r from %s", sweep.name, ", ".join(self.recorded_files(sweep)))
+        return self.inputs.recording(sweep, prompts)

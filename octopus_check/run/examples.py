@@ -1,13 +1,14 @@
 """The samples that explain a failed check."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from octopus_check.checks.base import Selection
 from octopus_check.checks.guard import BrokenArm
 from octopus_check.datatypes.samples import Sample
 from octopus_check.datatypes.texts import Firing, marked
-from octopus_check.evidence.sweeps import flattened
+from octopus_check.evidence.blanks import blank_test
+from octopus_check.evidence.needs import Need
 from octopus_check.evidence.view import View
 from octopus_check.metrics.activations import firings_of
 from octopus_check.metrics.coherence import reasons
@@ -30,9 +31,14 @@ def why_broken(view: View, arm: BrokenArm) -> str:
     return f"{arm} ({listed})" if listed else str(arm)
 
 
+def _measured(view: View, need: Need) -> Iterator[Sample]:
+    source, is_blank = view.store.source(need.sweep), blank_test(need.sweep, need.metric)
+    return (sample for point in need.points for sample in source.samples(point, need.size) if not is_blank(sample))
+
+
 def _flagged(view: View, arm: BrokenArm) -> list[tuple[Sample, str | None]]:
     need = view.need(arm.selection, arm.detector)
-    meter = view.store.meter(need.sweep, flattened(view.store.samples(need.sweep, need.points, need.size)))
+    meter = view.store.meter(need.sweep, list(_measured(view, need)))
     judged = zip(meter.samples, meter.values(arm.detector), reasons(meter, arm.detector), strict=True)
     return [(sample, reason) for sample, flag, reason in judged if flag]
 
@@ -57,8 +63,8 @@ def _telling(view: View, cell: Selection, metric: str, lowest: bool) -> Sample:
     """The first sample. Of texts that are read, the lowest of an arm that should be high, or else the highest."""
     need = view.need(cell, metric)
     if need.sweep.generates:
-        return view.store.source(need.sweep).samples(need.points[0], need.size)[0]
-    samples = flattened(view.store.samples(need.sweep, need.points, need.size))
+        return next(_measured(view, need))
+    samples = list(_measured(view, need))
     values = view.store.values(need.sweep, metric, samples)
     return samples[values.index(min(values) if lowest else max(values))]
 

@@ -11,7 +11,10 @@ from octopus_check.common.display import html_block, html_table, html_text
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.samples import Sample
-from octopus_check.evidence.recording import NUMERIC_COLUMNS, SELF_DESCRIPTION
+from octopus_check.evidence.blanks import blank_test, is_textless, without_blanks
+from octopus_check.evidence.recording import NUMERIC_COLUMNS
+from octopus_check.evidence.rows import is_blank_number
+from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.evidence.sweeps import SweepEvidence
 from octopus_check.evidence.tables import FORMAT_COLUMN, FORMULA_START
 from octopus_check.metrics.base import MetricRegistry
@@ -84,7 +87,7 @@ class SweepResult:
         examples = [columns]
         for at in self.by_coefficient:
             rows = [row for row in self.rows if row["coefficient"] == at]
-            own = [sum(row[name] for row in rows) / len(rows) for name in self.metrics]
+            own = [_mean(rows, name) for name in self.metrics]
             means.append([f"{at:g}", str(len(rows)), *map(_shown, own)])
             spread = rows[:: math.ceil(len(rows) / SHOWN_ROWS)]
             examples += [[_shown(row.get(name, "")) for name in columns] for row in spread]
@@ -96,6 +99,11 @@ class SweepResult:
         )
 
 
+def _mean(rows: Sequence[Row], name: str) -> float:
+    values = [row[name] for row in rows if row[name] is not None]
+    return sum(values) / len(values) if values else math.nan
+
+
 def _shown(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else shortened(str(value))
 
@@ -104,7 +112,7 @@ def sweep_result(evidence: SweepEvidence, sweep: Sweep, metrics: MetricChoice, a
     """`also` are metrics to treat as the study's own."""
     offered = _offered(evidence, sweep, also)
     chosen = _chosen(sweep, offered, metrics)  # first, so that a misspelt name costs no generation
-    for name in chosen if metrics is not None else ():
+    for name in chosen:
         evidence.require_measurable(sweep, name)
     result = _unmeasured_rows(evidence, sweep)
     for name in offered if metrics is None else chosen:
@@ -159,11 +167,11 @@ def _unmeasured_rows(evidence: SweepEvidence, sweep: Sweep) -> SweepResult:
     for point in sweep.points(sweep.coefficients, list(sets)):
         for index, sample in enumerate(cells[point]):
             place = sample.prompt, sets[point.prompt], point.coefficient, point.direction, index
-            values = zip(
-                PLACE_COLUMNS, (*place, sample.text if sweep.generates else None, sample.thinking), strict=True
-            )
+            completion = None if is_textless(sample) or not sweep.generates else sample.text
+            values = zip(PLACE_COLUMNS, (*place, completion, sample.thinking), strict=True)
             row = {name: value for name, value in values if value is not None} | _details(evidence, sweep, sample)
-            measured = [name for name in NUMERIC_COLUMNS if sample.columns.get(name) not in (None, "")]
+            row |= {column: sample.columns[column] for column in sweep.spec.id_columns}
+            measured = [name for name in NUMERIC_COLUMNS if not is_blank_number(sample.columns.get(name))]
             result.rows.append(row | {name: column_value(sample, name) for name in measured})
             result.samples.append(sample)
     return result
@@ -172,19 +180,18 @@ def _unmeasured_rows(evidence: SweepEvidence, sweep: Sweep) -> SweepResult:
 def _details(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> Row:
     """A prompt's fields are prefixed, so that no recording takes one for a setting or a metric."""
     prompt = evidence.services_of(sweep).prompt(sample)
-    row = {
-        "feature": sample.feature,
-        **dict(zip(ANSWER_COLUMNS, (prompt.answer, [*prompt.foils] or None), strict=True)),
-    }
+    row: Row = {"feature": sample.feature, "expected_answer": prompt.answer, "foils": list(prompt.foils) or None}
     row |= {f"field_{name}": value for name, value in prompt.fields.items()}
     return {name: value for name, value in row.items() if value is not None}
 
 
 def _add_metric(result: SweepResult, evidence: SweepEvidence, sweep: Sweep, name: str) -> None:
-    values = evidence.values(sweep, name, result.samples)
+    is_blank = blank_test(sweep, name)
+    [kept] = without_blanks(sweep, name, [result.samples])
+    values = iter(evidence.values(sweep, name, kept))
     column, kind = _column_for(name, sweep.registry, result.metrics), bool if sweep.registry[name].is_rate else float
-    for row, value in zip(result.rows, list(map(kind, values)), strict=True):
-        row[column] = value
+    for row, sample in zip(result.rows, result.samples, strict=True):
+        row[column] = None if is_blank(sample) else kind(next(values))
     result.metrics.append(column)
 
 
