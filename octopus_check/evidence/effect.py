@@ -69,6 +69,8 @@ def _why_unsteered(cells: Sequence[Cell], count: int, runtime: Runtime) -> str |
             f"clamping feature(s) {', '.join(map(str, features))} changed no position that the output depends on. "
             "To switch features off, use prompts on which they are active; the first position is never clamped"
         )
+    if any(edit.mode == "reconstruct" for edit in edits):
+        return "the reconstruction equals the activations wherever it is spliced in"
     return "the residual stream has nothing along the ablated directions"
 
 

@@ -59,6 +59,7 @@ class ModelSweep:
             sae=", ".join(dict.fromkeys(each.sae.name for each in setups if each.sae and each.has_sae)) or None,
             sae_commits={sae.name: sae.commit for part in self.edits.parts if (sae := part.sae) and sae.commit},
             layers=self.edits.layers,
+            hooks=tuple(hook.name for hook in self.edits.hooks),
             seed=self.sweep.setup.seed,
             norms=None if None in norms else tuple(norm or 0.0 for norm in norms),
             folders=local_folders(setups, self.runtime),

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from octopus_check.common.digests import digest
+from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.samples import Point, Sample, tidied
 from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.studies.claims import Sweep, members
@@ -27,6 +28,7 @@ class Origin(BaseModel):
     sae_commits: dict[str, str] = {}  # of each SAE from the hub that steered, by its name
     layers: tuple[int, ...] = ()
     features: tuple[int, ...] = ()  # those that are taken one at a time, in the order of the directions
+    hooks: tuple[str, ...] = ()  # the names of its hook points, unless all are the outputs of `layers`
     sampling: dict[str, int | float] = {}
     stop: tuple[int, ...] | None = None  # of generated samples; entries from before generation configs applied lack it
     seed: int | None = None
@@ -39,6 +41,15 @@ class Origin(BaseModel):
     folders: dict[str, str] = {}  # of a local model or SAE, with their digests
     revision: int = 0  # of the engine's fixes that bear on these samples
     variance_explained: dict[str, float] = {}  # by each SAE that encoded, on reference text
+
+    @field_validator("hooks")
+    @classmethod
+    def _beyond_layers(cls, hooks: tuple[str, ...]) -> tuple[str, ...]:
+        return () if all(name.endswith(("hook_resid_post", "hook_resid_pre")) for name in hooks) else hooks
+
+    @property
+    def hook_names(self) -> tuple[str, ...]:
+        return self.hooks or tuple(HookPoint(layer).name for layer in self.layers)
 
     def independent(self, texts: Sequence[str]) -> int:
         """Repeats count once, unless they are short answers that free sampling can be expected to repeat."""

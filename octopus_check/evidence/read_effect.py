@@ -48,7 +48,7 @@ def _positions_that_matter(query: Query, edit: Edit, place: HookPoint) -> list[i
         return []
     is_predicted = query.kind in ("log_probability", "divergence")  # from the position before
     read = [position - is_predicted for position in query.positions]
-    attends_later = edit.hook != place and query.kind != "geometry"
+    attends_later = edit.hook.block < place.block and query.kind != "geometry"
     relevant = range(read[-1] + 1) if attends_later else read
     if edit.positions == "all":
         return list(relevant)

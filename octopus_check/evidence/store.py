@@ -168,7 +168,7 @@ class Store(SweepEvidence):
         }
 
     def measured(self, need: Need) -> Found:
-        source, registry = self.source(need.sweep), need.claim.registry
+        source = self.source(need.sweep)
         self.require_effect(need.sweep, need.points, need.size)
         self._require_read_effect(need)
         keys = self._tally_keys(need)

@@ -31,6 +31,7 @@ def _description(sweep: Sweep, origin: Origin) -> Row:
     if sweep.spec.steers:
         row |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
         row |= {"features": sorted(sweep.spec.features or ()), "layer": [] if acting.also else list(origin.layers)}
+        row["hook_points"] = None if acting.also else " ".join(origin.hooks) or None
     if (sae := sweep.setup.sae) and sae.release:
         row |= {"release": sae.release, "sae_id": sae.id}
     return {name: value for name, value in row.items() if value not in (None, [])}
