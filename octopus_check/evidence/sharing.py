@@ -113,7 +113,7 @@ def _are_copies(store: Store, one: Need, other: Need, points: Sequence[Point]) -
         return are_copied_tables(
             one, other, ((first.samples(at, one.size), second.samples(at, other.size)) for at in points)
         )
-    columns = sorted(columns_read(one.claim.registry.leaves(one.metric)) - {"completion"})
+    columns = sorted(columns_read(one.claim.registry.leaves(one.metric), one.sweep.generates) - {"completion"})
     is_telling = False
     for point in points:
         fewer, more = sorted((first.samples(point, one.size), second.samples(point, other.size)), key=len)

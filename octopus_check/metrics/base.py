@@ -60,6 +60,10 @@ class Metric(Closed):
         """Its bounds, where they follow from its members'."""
         return None
 
+    def recorded_column(self, generates: bool) -> str:
+        """The column that it reads in the recording of a sweep that generates, or of one that reads."""
+        return "completion"
+
     def unmet(self, sweep: SweepTraits) -> str | None:
         """Why the sweep cannot give it, as the end of a sentence that starts with "it"."""
         return None

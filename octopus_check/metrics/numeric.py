@@ -1,64 +1,83 @@
-"""Numbers that come with a sample: from the engine, or from a recording's columns."""
+"""Numbers that come with a sample: from a recording's columns, or from scoring its completion."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Literal, Self
 
-from octopus_check.backend.queries import Query
-from octopus_check.backend.readings import Values
+from pydantic import model_validator
+
 from octopus_check.backend.services import SweepTraits
+from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric
-from octopus_check.metrics.columns import Column as Column
-from octopus_check.metrics.columns import column_value as column_value
-from octopus_check.metrics.reading import Read, own_tokens
+from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.records import column_name as column_name
-from octopus_check.parsing.values import Count
+from octopus_check.parsing.values import Count, Number, number
+
+YES_NO = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
-class Geometry(Read):
-    origin = 1.0
-    part: ClassVar[int]  # of the two values that each token has
-
-    def queries_of(self, sample: Sample) -> list[Query]:
-        return [own_tokens("geometry", sample)] if sample.edits else []
-
-    def value(self, sample: Sample, found: Sequence[Values]) -> float:
-        return float(found[0][:, self.part].mean(dtype=float)) if found else self.origin
-
-
-class NormRatio(Geometry):
-    """The residual stream's norm after steering over its norm before, averaged from the last prompt token on.
-
-    In a sweep that reads, it is averaged over the text's tokens.
-    """
-
-    built_in = "norm_ratio"
-    part = 0
-    builtin: Literal["norm_ratio"]
+def column_value(sample: Sample, name: str, *, yes_no: bool = False) -> float:
+    if name not in sample.columns:
+        raise ClaimError(f"{sample.where} has no column {name!r}; the sweep's `columns` can give it another name")
+    written = sample.columns[name]
+    try:
+        value = YES_NO[word] if yes_no and (word := str(written).strip().lower()) in YES_NO else number(str(written))
+    except ValueError as error:
+        raise ClaimError(f"{sample.where}: {name}: {error}") from error
+    if yes_no and value not in (0, 1):
+        raise ClaimError(f"{sample.where}: {name}: {written!r} is not 0, 1, true or false")
+    return value
 
 
-class Cosine(Geometry):
-    """The cosine between the residual stream before and after steering, averaged as `norm_ratio` is."""
+class Column(Metric):
+    """A column of the recording."""
 
-    built_in = "cosine"
-    part = 1
-    builtin: Literal["cosine"]
+    key = "column"
+    sees_the_intervention = True
+    column: str
+    """The column's name."""
+    kind: Literal["number", "rate"] = "number"
+    """`rate` for a column of 0 and 1, or true and false."""
+    range: tuple[Number, Number] | None = None
+    """The lowest and highest possible value, such as [0, 1]. Limits then assume nothing else."""
+
+    @model_validator(mode="after")
+    def _range_is_of_a_number(self) -> Self:
+        if self.range and self.is_rate:
+            raise Invalid("a rate's values are 0 and 1, so it takes no range", "range")
+        if self.range and self.range[0] >= self.range[1]:
+            raise Invalid("give the lowest value first", "range")
+        return self
+
+    @property
+    def is_rate(self) -> bool:
+        return self.kind == "rate"
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return self.range
+
+    def recorded_column(self, generates: bool) -> str:
+        return column_name(self.column)
+
+    def unmet(self, sweep: SweepTraits) -> str | None:
+        return None if sweep.generates or sweep.recorded else "reads a column, which only a recording has"
+
+    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
+        return [self._value(sample) for sample in samples]
+
+    def _value(self, sample: Sample) -> float:
+        value = column_value(sample, column_name(self.column), yes_no=self.is_rate)
+        if self.range and not self.range[0] <= value <= self.range[1]:
+            low, high = self.range
+            raise ClaimError(f"{sample.where}: {self.column}: {value:g} is outside its `range`, {low:g} to {high:g}")
+        return value
 
 
 def columns_read(metrics: Sequence[Metric], generates: bool = True) -> set[str]:
     """The columns of a recording that these leaf metrics take their values from."""
-    columns = set()
-    for metric in metrics:
-        if isinstance(metric, Column):
-            columns.add(column_name(metric.column))
-        elif isinstance(metric, Geometry | Nll):
-            columns.add(str(metric.built_in))
-        elif isinstance(metric, Read) and not generates:
-            columns.add(metric.column)
-        else:
-            columns.add("completion")
-    return columns
+    return {metric.recorded_column(generates) for metric in metrics}
 
 
 class Nll(Metric):
@@ -73,6 +92,9 @@ class Nll(Metric):
     @property
     def is_rate(self) -> bool:
         return False
+
+    def recorded_column(self, generates: bool) -> str:
+        return "nll"
 
     def unmet(self, sweep: SweepTraits) -> str | None:
         return None if sweep.generates else "scores a completion, and a sweep that reads has none; use `loss`"

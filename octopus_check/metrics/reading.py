@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 from octopus_check.backend import readings, texts
 from octopus_check.backend.queries import Kind, Query
@@ -12,7 +12,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric
-from octopus_check.metrics.columns import column_value
+from octopus_check.metrics.numeric import column_value
 
 
 class Read(Metric):
@@ -27,6 +27,9 @@ class Read(Metric):
     @property
     def column(self) -> str:
         return str(self.built_in)
+
+    def recorded_column(self, generates: bool) -> str:
+        return self.column
 
     def queries_of(self, sample: Sample) -> list[Query]:
         raise NotImplementedError
@@ -53,6 +56,9 @@ class Exact(Read):
 
     def identity(self) -> object:
         return super().identity(), texts.REVISION, readings.REVISION
+
+    def recorded_column(self, generates: bool) -> str:
+        return "completion" if generates else self.column
 
     def unmet(self, sweep: SweepTraits) -> str | None:
         if sweep.generates:
@@ -119,3 +125,33 @@ class Kl(Exact):
 
     def value(self, sample: Sample, found: Sequence[Values]) -> float:
         return max(0.0, float(found[0].mean(dtype=float)))  # rounding can take it just below 0
+
+
+class Geometry(Read):
+    origin = 1.0
+    part: ClassVar[int]  # of the two values that each token has
+
+    def queries_of(self, sample: Sample) -> list[Query]:
+        return [own_tokens("geometry", sample)] if sample.edits else []
+
+    def value(self, sample: Sample, found: Sequence[Values]) -> float:
+        return float(found[0][:, self.part].mean(dtype=float)) if found else self.origin
+
+
+class NormRatio(Geometry):
+    """The residual stream's norm after steering over its norm before, averaged from the last prompt token on.
+
+    In a sweep that reads, it is averaged over the text's tokens.
+    """
+
+    built_in = "norm_ratio"
+    part = 0
+    builtin: Literal["norm_ratio"]
+
+
+class Cosine(Geometry):
+    """The cosine between the residual stream before and after steering, averaged as `norm_ratio` is."""
+
+    built_in = "cosine"
+    part = 1
+    builtin: Literal["cosine"]
