@@ -57,9 +57,11 @@ def failure_text(result: Result) -> str:
     if result.verdict != "error":
         lines += ["", f"Evidence: {evidence_text(result.evidence)}.", *result.notes]
         lines += [f"{line}." for line in sae_lines([result])]
+    is_read = any(not origin.generates for origin in result.origins.values())  # such a text holds its prompt
     for example in result.examples:
         label = f"{example.label} ({example.reason})" if example.reason else example.label
-        lines += ["", f"  {label}", f"  > {one_line(example.prompt)}", f"  {one_line(example.text)}"]
+        prompt = [] if is_read else [f"  > {one_line(example.prompt)}"]
+        lines += ["", f"  {label}", *prompt, f"  {one_line(example.text)}"]
     return printable("\n".join([*lines, *trace]))
 
 
