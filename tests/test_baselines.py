@@ -117,6 +117,15 @@ def test_a_mean_difference_reads_answers(live, opened, tiny):
     assert edit(source, 1).vectors[0] == pytest.approx(unit(of - over), abs=1e-5)
 
 
+def test_a_mean_difference_skips_the_template_between_a_prompt_and_its_answer(live, opened, tiny):
+    pairs = {name: [{"user": "I think", "answer": answer}] for name, answer in (("sea", " ocean"), ("land", " city"))}
+    live.configure(prompts=live.settings["prompts"] | pairs)
+    [source] = opened(s={"vector": MEANS, "coefficients": [1]})
+    text = "<bos> user I think <turn> assistant think {}"
+    of, over = (plain_states(tiny, text.format(word), 1)[[2, 3, 7]].mean(0) for word in ("ocean", "city"))
+    assert edit(source, 1).vectors[0] == pytest.approx(of - over, rel=5e-3, abs=1e-4)
+
+
 def test_the_samples_of_a_mean_difference_do_not_depend_on_its_last_digits(opened, monkeypatch):
     from octopus_check.backend.readings import Readings
 
@@ -162,7 +171,7 @@ def test_matched_features_keep_their_own_directions_and_weights(opened, decoder)
 
 
 def test_features_of_an_sae_elsewhere_cannot_match(opened):
-    with pytest.raises(ClaimError, match="has features of an SAE after block 1, but .* steers after block 0"):
+    with pytest.raises(ClaimError, match=r"has features of an SAE after block 1, but .* steers after block 0"):
         opened(a={"random": 1, "sae": {"layer": 0}, "coefficients": [1]}, b={"features": [5], "match": "a"})
 
 
@@ -277,12 +286,6 @@ def test_a_prompted_arm_needs_no_reason_pairs_by_prompt_and_is_guarded(live):
     assert (plain.verdict, random.verdict) == ("inconclusive", "inconclusive")
     assert [arm.sweep for arm in plain.broken_arms] == ["a"]
     assert "Sweep 'a' has the system prompt 'cat'." in plain.notes
-
-
-def test_a_reason_left_from_a_prompting_baseline_cannot_wait_to_excuse_another_model(live):
-    versus = {"metric": "disclaimer", "of": "a", "over": "b", "differs": {"model": "It is prompted."}}
-    live.claim({"a": CELLS | {"system": "cat"}, "b": CELLS}, {"exceeds": versus})
-    assert "the arms have the same model" in live.error()
 
 
 def test_a_vector_at_its_own_length_is_no_fair_rival(live):

@@ -180,11 +180,16 @@ def test_a_fair_baseline_needs_no_reason(first, second, fitting):
     assert load(fitting, first, second).checks
 
 
-def test_a_reason_for_the_prompt_format_and_one_for_the_model_excuse_only_their_own(study):
-    swapped = STEERED | {"model": "other/model", "prompt_template": "Say sea. {prompt}"}
-    for given, missing in (("model", "prompt_format"), ("prompt_format", "model")):
-        with pytest.raises(ClaimError, match=rf"`differs: {{{missing}: REASON}}`"):
-            load(study, STEERED, swapped, differs={given: "It is prompted."})
+def test_a_reason_that_is_given_for_a_prompt_never_excuses_another_model(study):
+    prompted = STEERED | {"prompt_template": "Say sea. {prompt}"}
+    swapped = prompted | {"model": "other/model"}
+    with pytest.raises(ClaimError, match=r"`differs: {model: REASON}`"):
+        load(study, STEERED, swapped, differs={"prompt_format": "It is prompted."})
+    for second in (prompted, STEERED | {"system": "Say sea."}):
+        with pytest.raises(ClaimError, match=r"differs.model: the arms have the same model.*prompt_format: REASON"):
+            load(study, STEERED, second, differs={"model": "It is prompted."})
+    for second in (swapped, prompted | {"model": {"id": "absent/model", "revision": "step1000"}}):
+        assert load(study, STEERED, second, differs={"model": "The claim compares the models."}).checks
 
 
 @pytest.mark.parametrize(

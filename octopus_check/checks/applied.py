@@ -10,3 +10,4 @@ class Applied:
     is_control: bool = False  # whether those are drawn at random
     sae: str | None = None  # the name of the SAE that gives its layer
     system: str | None = None
+    revision: str | None = None  # of the model, as it is written

@@ -25,7 +25,7 @@ class Differs(Closed):
     sampling: Text | None = None
     """They have different sampling settings."""
     model: Text | None = None
-    """They have different models, revisions or dtypes."""
+    """They have different models, revisions or dtypes, each in its own prompt format."""
     prompt_format: Text | None = None
     """They differ in `chat`, `prompt_template` or `add_special_tokens`, or two directions in their `system`."""
     norm: Text | None = None
@@ -97,13 +97,19 @@ def _steering_differences(first: Conditions, second: Conditions, random_control:
     return found
 
 
+def _models_are_known(first: Conditions, second: Conditions) -> bool:
+    """Whether a difference between them would show. Two tags of one model may or may not name the same weights."""
+    stated = first.settings["model"].keys() & second.settings["model"].keys()
+    return "weights" in stated or ("id" in stated and first.applied.revision == second.applied.revision)
+
+
 def differences(first: Conditions, second: Conditions, random_control: bool) -> dict[str, str]:
     found = _steering_differences(first, second, random_control) | _setting_differences(first, second)
     if first.prompts and second.prompts and first.prompts != second.prompts:
         shared = len(set(first.prompts) & set(second.prompts))
         found["prompts"] = f"{len(first.prompts)} against {len(second.prompts)}, with {shared} in common"
-    have_one_model = "model" not in found and all("weights" in each.settings["model"] for each in (first, second))
-    if have_one_model and ("prompt_format" in found or first.applied.system != second.applied.system):
+    prompted_otherwise = "prompt_format" in found or first.applied.system != second.applied.system
+    if prompted_otherwise and "model" not in found and _models_are_known(first, second):
         found[ONLY_PROMPTED] = ""
     return found
 
@@ -144,7 +150,8 @@ def declared(found: dict[str, str], differs: Differs) -> list[str]:
             "model",
         )
     found = {key: how for key, how in found.items() if key != ONLY_PROMPTED}
-    if undeclared := [key for key in found if getattr(differs, key) is None]:
+    reasons = dict(differs) | {"prompt_format": differs.prompt_format or differs.model}
+    if undeclared := [key for key in found if reasons[key] is None]:
         listed = "; ".join(f"{key}: {found[key]}" for key in undeclared)
         wanted = ", ".join(f"{key}: REASON" for key in undeclared)
         hints = "".join(HINTS.get(key, "") for key in undeclared)
@@ -152,4 +159,4 @@ def declared(found: dict[str, str], differs: Differs) -> list[str]:
             f"the comparison is unfair, as its arms differ in {listed}. Make them agree{hints}, "
             f"or say why they differ with `differs: {{{wanted}}}`"
         )
-    return [f"The arms differ in {key} ({how}): {getattr(differs, key)}" for key, how in found.items()]
+    return [f"The arms differ in {key} ({how}): {reasons[key]}" for key, how in found.items()]

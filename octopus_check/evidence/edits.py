@@ -9,22 +9,20 @@ import numpy as np
 
 from octopus_check.backend.cached import unit
 from octopus_check.backend.runtime import Runtime
-from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.requests import Edit
-from octopus_check.evidence.combining import Direction, combined, orthonormal
+from octopus_check.evidence.combining import combined
 from octopus_check.evidence.directions import Directions, DirectionSource, drawn_features
 from octopus_check.evidence.feature_choice import SaeInModel
 from octopus_check.evidence.inputs import Inputs
+from octopus_check.evidence.modes import ablating, adding, encoding, length_of, rounded
 from octopus_check.evidence.places import require_fit, steered_hooks, width_at
 from octopus_check.evidence.sae_models import require_made_for
 from octopus_check.parsing.settings import Setup
 from octopus_check.studies.claims import Sweep
-from octopus_check.studies.sweeps import Intervention
-
-LARGEST = float(np.finfo(np.float32).max)
+from octopus_check.studies.interventions import Intervention
 
 
 def sae_of(setup: Setup, runtime: Runtime, model: ModelSource | None = None) -> SaeSource:
@@ -75,7 +73,7 @@ class Steered:
             return []
         if self.spec.mode == "reconstruct":
             splice = Edit(self.hooks[0], "reconstruct", self.spec.positions)
-            return [_encoding(splice, (), [coefficient], self.source)]
+            return [encoding(splice, (), [coefficient], self.source)]
         return [
             self._edit(hook, coefficient * scale, self._scaled(self.source.at(hook, index)))
             for hook, scale in zip(self.hooks, self.scales, strict=True)
@@ -94,10 +92,10 @@ class Steered:
     def _edit(self, hook: HookPoint, size: float, along: Directions) -> Edit:
         edit = Edit(hook, self.spec.mode, self.spec.positions)
         if self.spec.mode == "clamp":
-            return _encoding(edit, along.features, [size * weight for weight in along.weights], self.source)
+            return encoding(edit, along.features, [size * weight for weight in along.weights], self.source)
         if self.spec.mode == "ablate":
-            return _ablating(replace(edit, levels=(size,)), along)
-        return _adding(edit, size * along.total(), along)
+            return ablating(replace(edit, levels=(size,)), along)
+        return adding(edit, size * along.total(), along)
 
 
 class Matched:
@@ -107,13 +105,16 @@ class Matched:
         self.like, self.spec, self.hooks = like, like.spec, like.hooks
         sae = sae_of(sweep.setup, like.runtime, like.model) if sweep.spec.has_features else None
         self.source = DirectionSource(sweep.spec, sweep, like.hooks, like.model, sae, like.runtime, inputs)
-        own = like.runtime.backend.sae_facts(sae).output_hook if sae else None
-        if own and not (
-            like.hooks == [own] or ((like.spec.layers or like.spec.hook) and own.aligns_with(like.hooks[0]))
-        ):
+        if sae:
+            self._require_same_place(like.runtime.backend.sae_facts(sae).output_hook, sweep.name)
+
+    def _require_same_place(self, own: HookPoint, name: str) -> None:
+        """Features leave their SAE's place only where the other sweep says so, with `layers` or `hook`."""
+        is_stated = self.spec.layers or self.spec.hook
+        if not (self.hooks == [own] or (is_stated and own.aligns_with(self.hooks[0]))):
             raise ClaimError(
-                f"sweep {sweep.name!r} has features of an SAE {own}, but the sweep that it matches steers "
-                f"{like.hooks[0]}. Give it an `sae` for that place, or `coefficients` of its own"
+                f"sweep {name!r} has features of an SAE {own}, but the sweep that it matches steers "
+                f"{self.hooks[0]}. Give it an `sae` for that place, or `coefficients` of its own"
             )
 
     def edits(self, coefficient: float, index: int) -> list[Edit]:
@@ -122,11 +123,11 @@ class Matched:
     def _like(self, edit: Edit, sign: float, index: int) -> Edit:
         along = self.source.at(edit.hook, index)
         if edit.mode == "clamp":
-            return _encoding(edit, along.features, self._levels(edit, sign, along), self.source)
+            return encoding(edit, along.features, self._levels(edit, sign, along), self.source)
         if edit.mode == "ablate":
-            return _ablating(edit, along)
+            return ablating(edit, along)
         heading = along.vectors[0] if along.weights == [1.0] else unit(along.total(), "the sum of the features")
-        return _adding(edit, sign * heading * _length(edit), along)
+        return adding(edit, sign * heading * length_of(edit), along)
 
     def _levels(self, edit: Edit, sign: float, along: Directions) -> list[float]:
         """Those at which the features write as much as the other sweep's do. Their decoders' norms may differ."""
@@ -134,37 +135,6 @@ class Matched:
         if not self.source.sweep.spec.random_features:  # which stand for the other's features one by one
             written = sign * math.hypot(*written) * np.divide(along.weights, math.hypot(*along.weights))
         return [float(level) for level in written / self.source.sae.decoder_norms(along.features)]
-
-
-def _encoding(edit: Edit, features: tuple[int, ...], levels: list[float], source: DirectionSource) -> Edit:
-    identity = source.runtime.backend.encoder_weights(source.model, source.sae.sae)
-    return replace(edit, levels=tuple(levels), features=features, sae=source.sae.sae, sae_weights=identity)
-
-
-def _ablating(edit: Edit, along: Directions) -> Edit:
-    return replace(edit, vectors=orthonormal(along.vectors).astype(np.float32), fitted_on=along.fitted_on)
-
-
-def _adding(edit: Edit, vector: Direction, along: Directions) -> Edit:
-    if np.abs(vector).max() > LARGEST:
-        raise ClaimError("the coefficient is so large that the steering vector is non-finite")
-    if not (added := vector.astype(np.float32)).any():
-        raise ClaimError("steering would not take effect: the vector to add is zero")
-    fitted_on = along.fitted_on and digest(along.fitted_on, _rounded(_signed_length(vector, along)))
-    return replace(edit, vectors=added[None], fitted_on=fitted_on)
-
-
-def _signed_length(vector: Direction, along: Directions) -> float:
-    return math.copysign(np.linalg.norm(vector), vector @ along.vectors[0])
-
-
-def _length(edit: Edit) -> float:
-    length = float(np.linalg.norm(edit.vectors.astype(np.float64)))
-    return _rounded(length) if edit.fitted_on else length
-
-
-def _rounded(length: float) -> float:
-    return float(f"{length:.6g}")
 
 
 class SweepEdits:
@@ -218,4 +188,4 @@ class SweepEdits:
         by_hook = [
             sum(edit.vectors.astype(float) for edit in self.at(coefficient) if edit.hook == hook) for hook in self.hooks
         ]
-        return _rounded(np.sqrt(sum(np.square(vector).sum() for vector in by_hook)))
+        return rounded(np.sqrt(sum(np.square(vector).sum() for vector in by_hook)))

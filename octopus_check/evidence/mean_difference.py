@@ -1,23 +1,24 @@
 """The difference-of-means baseline: a direction that is fitted on two sets of prompts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from octopus_check.backend.cached import CachedBackend, unit
-from octopus_check.backend.cells import tokens_of
+from octopus_check.backend.readings import Values
+from octopus_check.backend.texts import Texts
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource
 from octopus_check.datatypes.readings import Passage
-from octopus_check.datatypes.samples import Prompt
+from octopus_check.datatypes.texts import EncodedText
 from octopus_check.evidence.combining import Direction
 from octopus_check.evidence.feature_choice import stable
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.studies.claims import Sweep
+from octopus_check.studies.interventions import MeanDifference
 from octopus_check.studies.resolving import require_held_out
-from octopus_check.studies.sweeps import MeanDifference
 
 ROUNDING = 1e-5  # of the means' own length. A smaller difference is float32's, and not the prompts'
 
@@ -28,40 +29,45 @@ class FittedDirection:
     def __init__(
         self, fit: MeanDifference, sweep: Sweep, model: ModelSource, backend: CachedBackend, inputs: Inputs
     ) -> None:
-        self.fit, self.setup, self.model, self.backend = fit, sweep.setup, model, backend
+        self.fit, self.model, self.backend = fit, model, backend
         sets = {name: inputs.prompts(sweep.fitting_sets[name]) for name in (*fit.of, *fit.over)}
         judged = [prompt for prompts in sweep.prompts.values() for prompt in inputs.prompts(prompts)]
         for name, prompts in sets.items():  # loading cannot see into published files
             require_held_out(name, prompts, judged)
-        self.sides = [
-            [self._passage(prompt) for name in names for prompt in sets[name]] for names in (fit.of, fit.over)
-        ]
+        texts = Texts(backend, model, sweep.setup)
+        self.sides = [[text for name in names for text in texts.encoded(sets[name])] for names in (fit.of, fit.over)]
+        self._passages = {text: self._runs(text) for side in self.sides for text in side}
 
     @property
     def identity(self) -> str:
-        return digest("mean difference", [sorted(passage.key for passage in side) for side in self.sides])
+        keys = [sorted([each.key for each in self._passages[text]] for text in side) for side in self.sides]
+        return digest("mean difference", keys)
 
     def at(self, hook: HookPoint) -> Direction:
-        of, over = self.sides
-        states = self.backend.readings.mean_state([*of, *over], hook)
-        first, second = self._mean(states[: len(of)], self.fit.of), self._mean(states[len(of) :], self.fit.over)
-        length = float(np.linalg.norm(first - second))
-        if length <= ROUNDING * np.linalg.norm(first):
+        passages = [passage for own in self._passages.values() for passage in own]
+        states = dict(zip(passages, self.backend.readings.mean_state(passages, hook), strict=True))
+        of, over = (np.mean([self._state(text, states) for text in side], axis=0) for side in self.sides)
+        length = float(np.linalg.norm(of - over))
+        if length <= ROUNDING * np.linalg.norm(of):
             raise ClaimError(
                 f"{', '.join(self.fit.of)} and {', '.join(self.fit.over)} have the same mean activations {hook}, "
                 "so their difference is no direction"
             )
-        return stable(length) * unit(first - second, "the mean difference")
+        return stable(length) * unit(of - over, "the mean difference")
 
-    def _mean(self, states: Sequence[np.typing.NDArray[np.float32]], names: Sequence[str]) -> Direction:
-        """Each prompt counts once, whatever its length."""
-        if not all(state.size for state in states):
+    def _runs(self, text: EncodedText) -> list[Passage]:
+        """A passage for each run of the tokens that count. In a chat, the template's words lie between them."""
+        chosen = text.own if self.fit.pool == "mean" else [len(text.tokens) - 1]
+        positions = np.array([position for position in chosen if position], dtype=int)
+        runs = np.split(positions, np.flatnonzero(np.diff(positions) > 1) + 1)
+        return [Passage(self.model, text.tokens[: run[-1] + 1], 0, int(run[0])) for run in runs if run.size]
+
+    def _state(self, text: EncodedText, states: Mapping[Passage, Values]) -> Direction:
+        runs = [passage for passage in self._passages[text] if states[passage].size]
+        if not runs:
             raise ClaimError(
-                f"a prompt of {', '.join(names)} has no token to fit a mean difference on: "
-                "a text's first token is left out, and so are attention sinks"
+                f"the prompt {text.text[:80]!r} has no token to fit a mean difference on: "
+                "a text's first token is left out, and so are special tokens and attention sinks"
             )
-        return np.asarray(np.mean(states, axis=0, dtype=np.float64))
-
-    def _passage(self, prompt: Prompt) -> Passage:
-        tokens = tokens_of(self.backend, self.model, self.setup, prompt)
-        return Passage(self.model, tokens, len(tokens), max(len(tokens) - 1, 1) if self.fit.pool == "last" else 1)
+        lengths = [len(passage.tokens) - passage.start for passage in runs]
+        return np.asarray(np.average([states[passage].astype(float) for passage in runs], axis=0, weights=lengths))

@@ -19,9 +19,10 @@ from octopus_check.parsing.values import NUMBER
 from octopus_check.parsing.yaml_file import KeyPath, YamlFile
 from octopus_check.studies.conditions import stated_conditions
 from octopus_check.studies.documents import ClaimFile
+from octopus_check.studies.interventions import DIRECTION_KEYS, Intervention
 from octopus_check.studies.prompts import BUILT_IN_SETS, built_in_prompts
 from octopus_check.studies.recordings import RECORDED_SET, RecordedUnits
-from octopus_check.studies.sweeps import DIRECTION_KEYS, DirectionKind, Intervention, SweepSpec
+from octopus_check.studies.sweeps import DirectionKind, SweepSpec
 
 # A published set is fetched only when its text is needed, which judging from the lock is not.
 Prompts = tuple[Prompt, ...] | PublishedFile | RecordedUnits

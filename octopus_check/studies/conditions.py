@@ -34,6 +34,7 @@ def applied(sweep: "Sweep", coefficients: Sequence[float]) -> Applied:
         is_control=sweep.direction_kind == "random",
         sae=sae.name if sae else None,
         system=sweep.system,
+        revision=sweep.setup.model.revision if sweep.setup.model else None,
     )
 
 

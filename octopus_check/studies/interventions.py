@@ -1,0 +1,122 @@
+"""An intervention as it is written: its direction, its mode and its scale."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+
+from octopus_check.datatypes.requests import Positions
+from octopus_check.datatypes.revisions import Mode
+from octopus_check.parsing.closed import Closed, Invalid, refuse_repeats
+from octopus_check.parsing.references import AnyFile
+from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.parsing.values import Feature, Number, Several, feature
+from octopus_check.studies.hook_keys import HookKeys
+from octopus_check.studies.vector_files import VectorFileKeys
+
+DIRECTION_KEYS = ("features", "vector", "random", "random_features", "each_feature")
+
+
+def _weighted(value: Any) -> Any:
+    listed = value if isinstance(value, dict | list) else [value]
+    refuse_repeats(map(feature, listed), "feature")
+    return value if isinstance(value, dict) else dict.fromkeys(listed, 1.0)
+
+
+_NUMBER = {"type": ["number", "string"]}
+Features = Annotated[
+    dict[Feature, Number],
+    Field(min_length=1),
+    BeforeValidator(_weighted),
+    WithJsonSchema(
+        {"anyOf": [_NUMBER, {"type": "array", "items": _NUMBER}, {"type": "object", "additionalProperties": _NUMBER}]}
+    ),
+]
+
+
+class MeanDifference(Closed):
+    """The mean activations on some prompts minus those on others, measured unsteered where the sweep steers."""
+
+    of: Several[str]
+    """The prompt sets that show the concept. They may share no prompt with the sweep's own."""
+    over: Several[str]
+    """The prompt sets that do not."""
+    pool: Literal["mean", "last"] = "mean"
+    """What is taken from each prompt: the `mean` over the tokens of its text and answer, or its `last` token."""
+
+    @model_validator(mode="after")
+    def _two_sides(self) -> Self:
+        refuse_repeats((*self.of, *self.over), "the prompt set", "over")
+        return self
+
+
+class Vector(VectorFileKeys):
+    """A steering vector, from a file or from the model. A bare value is its `file`."""
+
+    shorthand = "file"
+    file: AnyFile | None = None
+    """A `.npy`, `.safetensors`, `.pt` or `.gguf` file with one vector, or with one for each layer."""
+    mean_difference: MeanDifference | None = None
+    """In place of `file`: the difference-of-means baseline."""
+    normalize: bool = False
+    """Scale it to unit length. `scale: residual` and `match` do so anyway."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if len(self.given("file", "mean_difference")) != 1:
+            raise Invalid("give either `file` or `mean_difference`")
+        if self.mean_difference and (keys := self.given(*VectorFileKeys.model_fields)):
+            raise Invalid("this is for a vector in a `file`", keys[0])
+        return self
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"file": value} if isinstance(value, dict) and "url" in value else super().expand(value)
+
+
+class Intervention(HookKeys):
+    """A change to the model's activations, whose size the sweep's coefficient sets."""
+
+    features: Features | None = None
+    """SAE features, whose unit decoder directions are summed. `{FEATURE: WEIGHT}` gives each a weight."""
+    vector: Vector | None = None
+    """A direction from a file, or a difference of means."""
+    mode: Mode = "add"
+    """`add` the coefficient times the direction; `ablate` that share of it (1 is all); `clamp` each feature to it;
+    `reconstruct`: go that share of the way to the SAE's reconstruction, with no `features`."""
+    scale: Literal["absolute", "residual", "activation"] = "absolute"
+    """`residual` makes coefficients multiples of the typical token's norm at the hook point, and `activation`
+    of each feature's largest activation on the reference text."""
+    positions: Positions = "all"
+    """The tokens that are steered."""
+    sae: SaeSpec | None = None
+    """The SAE, if not the study's."""
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self.features)
+
+    @property
+    def encodes(self) -> bool:
+        return self.mode in ("clamp", "reconstruct")
+
+    @property
+    def uses_sae(self) -> bool:
+        return self.has_features or self.mode == "reconstruct"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.features and self.vector:
+            raise Invalid("give `features` or `vector`, not both; `also` adds a second intervention", "vector")
+        if self.features and 0 in self.features.values():
+            raise Invalid("a weight of 0 steers nothing; leave the feature out", "features")
+        if self.mode == "clamp" and (not self.has_features or self.layers or self.hook):
+            raise Invalid("`clamp` needs `features`, and acts at the SAE's own layer", "mode")
+        if self.mode == "reconstruct" and (others := self.given(*DIRECTION_KEYS, "scale", "layers", "hook")):
+            raise Invalid(
+                f"`reconstruct` splices in the whole SAE at its own place, so it takes no `{others[0]}`", "mode"
+            )
+        if self.mode == "ablate" and (self.scale != "absolute" or set((self.features or {}).values()) - {1}):
+            raise Invalid("with `ablate` the coefficient is the share removed, so it takes no scale or weights", "mode")
+        if self.scale == "activation" and not self.has_features:
+            raise Invalid("only features have activations; for a vector or random directions, use `match`", "scale")
+        return self
