@@ -103,7 +103,7 @@ class Matched:
 
     def __init__(self, sweep: Sweep, like: Steered, inputs: Inputs) -> None:
         self.like, self.spec, self.hooks = like, like.spec, like.hooks
-        sae = sae_of(sweep.setup, like.runtime, like.model) if sweep.spec.has_features else None
+        self.sae = sae = sae_of(sweep.setup, like.runtime, like.model) if sweep.spec.has_features else None
         self.source = DirectionSource(sweep.spec, sweep, like.hooks, like.model, sae, like.runtime, inputs)
         if sae:
             self._require_same_place(like.runtime.backend.sae_facts(sae).output_hook, sweep.name)
