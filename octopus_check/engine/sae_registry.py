@@ -71,6 +71,8 @@ def refusal(release: str, sae_id: str) -> str | None:
     found = find(release, sae_id)
     if found.loader == "mntss_clt_layer_transcoder" or (found.loader == "gemma_3" and "clt" in found.path):
         return CROSS_LAYER
+    if found.repository == "neuronpedia/inkling-2-mini-saes":
+        return "its model is Inkling 2, which transformers does not load as a causal language model"
     return None
 
 
