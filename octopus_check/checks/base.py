@@ -13,13 +13,14 @@ from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.parsing.registry import Registry
 from octopus_check.parsing.settings import BOOLEANS
-from octopus_check.parsing.values import NUMERIC, Number, Several, Text, amount
+from octopus_check.parsing.values import NUMERIC, Number, Several, Share, Text, amount
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import Statement
 
 Verdict = Literal["holds", "refuted", "inconclusive", "error"]
 Tag = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")]
+CHOSEN_ON_JUDGED = "a coefficient must be chosen on other prompts than those on which the check is judged"
 
 
 class SelectionKeys(Closed):
@@ -31,13 +32,38 @@ class SelectionKeys(Closed):
     """The prompt sets to use. By default, all of the sweep's."""
 
 
+class Choose(Closed):
+    """Choose one of a selection's coefficients on other prompts than those it is judged on. A bare value is `prompts`.
+
+    Each feature of `each_feature`, and each random direction, gets its own. A broken coefficient is never chosen.
+    """
+
+    shorthand = "prompts"
+    prompts: Several[str]
+    """The prompt sets to choose on. The sweep must run them, and the check must not be judged on them."""
+    metric: str | None = None
+    """The metric to choose by. By default, the one that is judged."""
+    best: Literal["highest", "lowest"] | None = None
+    """Which value is best. By default `highest`, but `lowest` for a `rate` or `mean` with only `below`."""
+
+
 class Selection(SelectionKeys):
     """Some coefficients and prompts of one sweep. A sweep's name alone selects all of it."""
 
     shorthand = "sweep"
+    metric: str | None = None
+    """In a comparison: this side's metric, in place of the check's. The two sides may then be the same cells."""
+    choose: Choose | None = None
+    """In a comparison: judge only the coefficient that does best on these other prompts."""
 
     def only(self, coefficient: float) -> "Selection":
-        return self.model_copy(update={"at": (coefficient,)})
+        return self.model_copy(update={"at": (coefficient,), "choose": None})
+
+    @property
+    def candidates(self) -> "Selection":
+        """The cells on which its coefficient is chosen."""
+        assert self.choose is not None
+        return self.model_copy(update={"prompts": self.choose.prompts, "choose": None})
 
 
 @dataclass(frozen=True)
@@ -51,6 +77,11 @@ class Picked:
     steered: bool
     generates: bool = True  # False if the sweep only reads, so that each cell has one exact value
     population: bool = False  # True if the directions are features that the claim is about, and not a control
+    drawn: bool = False  # True if those features are a random sample of the SAE's
+
+    @property
+    def is_control(self) -> bool:
+        return bool(self.directions) and not self.population
 
 
 @dataclass(frozen=True)
@@ -129,6 +160,8 @@ class Check(Closed):
     guarded: ClassVar[bool] = True  # whether a broken steered arm makes it inconclusive
     effect: ClassVar[str | None] = None  # the word that `plan` uses for the effect size, if `ideal` is defined
     effect_is_gap: ClassVar[bool] = True  # True if that size is a difference of rates, False if it is a rate
+    selection_keys: ClassVar[tuple[str, ...]] = ()  # which of `metric` and `choose` its selections may have
+    needs_values: ClassVar[bool] = False  # whether its arms of sampled numbers hold each sample's value
 
     name: Annotated[Text, Field(max_length=200)] | None = None
     """The check's name in the pytest id. By default, the kind of check and its metric."""
@@ -137,6 +170,9 @@ class Check(Closed):
     unit: Literal["prompt", "direction", "sample"] = "prompt"
     """The unit of analysis. `prompt` (or its synonym `direction`) counts each prompt and each random direction once.
     `sample` treats all samples as independent, as the paper does, so the verdict is about these prompts only."""
+    share_of_features: Share | None = None
+    """On a sweep with `each_feature`: the check must be true of more than this share of the features, one by one.
+    Without it, the check is about their average."""
     coherence: str = "degenerate"
     """The yes/no metric that flags broken text. If it flags most of a steered arm, the check is inconclusive."""
     allow_incoherent: Text | None = None
@@ -163,6 +199,24 @@ class Check(Closed):
             raise Invalid("give the reason why the claim is about broken text, or leave this out", "allow_incoherent")
         return self
 
+    @model_validator(mode="after")
+    def _selections_have_usable_keys(self) -> Self:
+        for role, selection in self.selections().items():
+            place = [role] if role else []
+            for key in ("metric", "choose"):
+                if getattr(selection, key) and key not in self.selection_keys:
+                    raise Invalid(f"a selection of `{self.key}` cannot have its own `{key}`", *place, key)
+            if selection.choose and not selection.prompts:
+                raise Invalid("name the other prompt sets, on which it is judged, with `prompts`", *place, "choose")
+        if self.share_of_features and not self.judges_features:
+            raise Invalid(f"`{self.key}` cannot be judged feature by feature", "share_of_features")
+        return self
+
+    @property
+    def judges_features(self) -> bool:
+        """Whether its statement rests on arms alone, so that it can be made of each feature at once."""
+        return self.stops_early
+
     @property
     def pooled(self) -> bool:
         return self.unit == "sample"
@@ -173,11 +227,27 @@ class Check(Closed):
 
     def selections(self) -> dict[str, Selection]:
         """The cells that it reads, by the key that names them. By default, its fields of type `Selection`."""
-        return {name: value for name, value in self if isinstance(value, Selection)}
+        fields = type(self).model_fields
+        return {fields[name].alias or name: value for name, value in self if isinstance(value, Selection)}
 
     def metrics(self) -> dict[str, str]:
-        """The metrics it reads in each selection, by the key that names them."""
+        """The metrics that it reads, by the key that names them."""
         return {}
+
+    def metrics_of(self, selection: Selection) -> list[str]:
+        """Those that it judges in one selection. By default, all."""
+        return list(dict.fromkeys(self.metrics().values()))
+
+    def reads(self) -> list[tuple[Selection, str]]:
+        return [(each, metric) for each in self.selections().values() for metric in self.metrics_of(each)]
+
+    def leading_reads(self) -> list[tuple[Selection, str]]:
+        """Each selection with the first of its metrics."""
+        return [(each, metric) for each in self.selections().values() for metric in self.metrics_of(each)[:1]]
+
+    def choice_metric(self, selection: Selection) -> str:
+        assert selection.choose is not None
+        return selection.choose.metric or self.metrics_of(selection)[0]
 
     def own_metrics(self) -> dict[str, Metric]:
         """Metrics that it defines for itself."""
@@ -239,9 +309,23 @@ class OneSelection(SelectionKeys, MetricCheck):
 
 
 def each_dose(scope: Scope, selection: Selection) -> list[Selection]:
-    """The selection at each of its coefficients, in rising order."""
+    """The selection at each of its coefficients, in rising order. One that is chosen counts as one."""
     coefficients = scope.pick(selection).coefficients
-    return [selection.only(at) for at in coefficients] if len(coefficients) > 1 else [selection]
+    return [selection.only(at) for at in coefficients] if len(coefficients) > 1 and not selection.choose else [selection]
+
+
+def verify_choices(check: Check, scope: Scope) -> None:
+    for role, selection in check.selections().items():
+        if selection.choose:
+            place = [role, "choose"] if role else ["choose"]
+            if len(scope.pick(selection).coefficients) < 2:
+                raise Invalid("there is only one coefficient to choose from", *place)
+            try:
+                is_seen = scope.overlap(selection.candidates, selection)
+            except Invalid as error:
+                raise Invalid(str(error), *place) from error
+            if is_seen:
+                raise Invalid(CHOSEN_ON_JUDGED, *place)
 
 
 def require_rate(scope: Scope, metric: str, key: str) -> None:

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from octopus_check.checks.base import Conditions, Evidence, MetricCheck, Scope, Selection, each_dose, require_share
+from octopus_check.checks.base import Check, Conditions, Evidence, Scope, Selection, each_dose, require_share, verify_choices
 from octopus_check.checks.fairness import Differs, assumed, declared, differences
 from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.values import Amount, Positive
+from octopus_check.parsing.values import Amount, Positive, Share
+from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.directions import as_extreme, rank_p
 from octopus_check.stats.estimates import Gap
 from octopus_check.stats.logic import All, Beyond, Outranks, Statement
@@ -18,22 +19,54 @@ from octopus_check.stats.logic import All, Beyond, Outranks, Statement
 Pair = tuple[Selection, Selection]
 
 
+def has_control(scope: Scope, pair: Pair) -> bool:
+    """Whether one arm is a random control for the other."""
+    first, second = map(scope.pick, pair)
+    return first.steered and second.steered and first.is_control != second.is_control
+
+
 def control_directions(scope: Scope, pair: Pair) -> int:
     """The number of random directions, if one arm is a random control for the other; otherwise 0."""
-    first, second = map(scope.pick, pair)
-    is_control = first.steered and second.steered and bool(first.directions) != bool(second.directions)
-    return max(first.directions, second.directions) if is_control else 0
+    return next(each.directions for each in map(scope.pick, pair) if each.is_control) if has_control(scope, pair) else 0
 
 
-class Comparison(MetricCheck):
+class Comparison(Check):
     """A check on two selections. A subclass adds the second as a field, and defines `compare`."""
 
+    selection_keys = ("metric", "choose")
+    metric: str | None = None
+    """The metric, built in or defined under `metrics`. It is required unless each selection names its own."""
     of: Selection
     """The first selection."""
     differs: Differs = Field(default_factory=Differs)
     """A reason for each difference between the selections other than steering. One without a reason is an error."""
     pool: bool = False
     """Compare the averages over the coefficients. By default, the claim must hold at each coefficient."""
+
+    @model_validator(mode="after")
+    def _each_side_has_a_metric(self) -> Self:
+        has_own = [bool(selection.metric) for selection in self.selections().values()]
+        if not self.metric and not all(has_own):
+            raise Invalid("this key is required, unless each selection names its own", "metric")
+        if self.metric and all(has_own):
+            raise Invalid("each selection names its own, so leave this out", "metric")
+        return self
+
+    def metric_of(self, selection: Selection) -> str:
+        return selection.metric or self.metric or ""
+
+    def metrics_of(self, selection: Selection) -> list[str]:
+        return [self.metric_of(selection)]
+
+    def metrics(self) -> dict[str, str]:
+        selections = self.selections().items()
+        judged = {role if each.metric else "metric": self.metric_of(each) for role, each in selections}
+        return judged | {
+            f"{role}.choose": each.choose.metric for role, each in selections if each.choose and each.choose.metric
+        }
+
+    def compares_rates(self, scope: Scope) -> bool:
+        return scope.registry[self.metric_of(self.of)].is_rate
 
     def pairs(self, scope: Scope) -> list[Pair]:
         """Two parallel dose-responses are paired dose by dose. Otherwise each dose meets every dose of the other."""
@@ -42,8 +75,7 @@ class Comparison(MetricCheck):
             return [(first, second)]
         one, other = scope.pick(first), scope.pick(second)
         doses = each_dose(scope, first), each_dose(scope, second)
-        parallel_sweeps = one.sweep != other.sweep and len(one.coefficients) == len(other.coefficients)
-        if parallel_sweeps or one.coefficients == other.coefficients:
+        if len(doses[0]) == len(doses[1]) and (one.sweep != other.sweep or one.coefficients == other.coefficients):
             return list(zip(*doses, strict=True))
         return list(itertools.product(*doses))
 
@@ -54,43 +86,83 @@ class Comparison(MetricCheck):
         raise NotImplementedError
 
     def gap(self, evidence: Evidence, pair: Pair, times: float = 1.0, disjoint: bool = False) -> Gap:
-        first, second = (self.level(evidence, selection, self.metric) for selection in pair)
+        one, other = map(self.metric_of, pair)
+        first, second = self.level(evidence, pair[0], one), self.level(evidence, pair[1], other)
+        if set(first.arm.prompts) <= second.arm.lost or set(second.arm.prompts) <= first.arm.lost:
+            raise Invalid(f"{first.label} and {second.label} never both have a value, so nothing can be paired")
         factor = "" if times == 1 else f"{times:g} times "
-        return Gap(
-            first,
-            second,
-            times,
-            disjoint,
-            f"{first.label} minus {factor}that {second.label.removeprefix(self.metric + ' ')}",
-        )
+        subtracted = second.label if one != other else f"that {second.label.removeprefix(other + ' ')}"
+        return Gap(first, second, times, disjoint, f"{first.label} minus {factor}{subtracted}", one != other)
+
+    def ranked_among(self, scope: Scope, pair: Pair) -> int:
+        """The number of random directions that one direction must outrank, or 0 if there is no rank test."""
+        picked = [scope.pick(each) for each in pair]
+        is_an_average = any(each.population for each in picked) and not self.share_of_features
+        pools_samples = self.pooled and all(each.generates for each in picked)
+        return 0 if is_an_average or pools_samples else control_directions(scope, pair)
 
     def verify(self, scope: Scope) -> None:
-        if scope.overlap(*self.selections().values()):
+        first, second = self.selections().values()
+        one, other = self.metric_of(first), self.metric_of(second)
+        if scope.registry[one].is_rate != scope.registry[other].is_rate:
+            raise Invalid(f"one of {one!r} and {other!r} is a number and the other is yes or no", "of")
+        if scope.registry.fingerprint(one) == scope.registry.fingerprint(other) and scope.overlap(first, second):
             raise Invalid("the two selections share cells; narrow them with `at` or `prompts`", "of")
+        verify_choices(self, scope)
+        if first.choose and second.choose and self._way_to_choose(first) != self._way_to_choose(second):
+            raise Invalid("both selections must choose by the same `metric` and `best`, or one is at its worst", "of")
         self.declared_differences(scope, scope.stated)
+
+    def _way_to_choose(self, selection: Selection) -> tuple[str | None, str]:
+        assert selection.choose is not None
+        by, own = self.choice_metric(selection), self.metric_of(selection)
+        return None if by == own else by, selection.choose.best or "highest"
 
     def declared_differences(self, scope: Scope, conditions: Callable[[Selection], Conditions]) -> list[str]:
         conditions = cache(conditions)
         found: dict[str, str] = {}
         for pair in self.pairs(scope):
-            first, second = map(conditions, pair)
-            found = differences(first, second, bool(control_directions(scope, pair))) | found
+            found = self._differences(scope, pair, *map(conditions, pair)) | found
         return declared(found, self.differs)
+
+    def _differences(self, scope: Scope, pair: Pair, first: Conditions, second: Conditions) -> dict[str, str]:
+        found = differences(first, second, has_control(scope, pair))
+        if all(each.choose for each in pair) and not has_control(scope, pair):
+            found.pop("norm", None)  # each method is at its own best dose
+        return found
 
     def notes(self, evidence: Evidence) -> list[str]:
         notes = self.declared_differences(evidence, evidence.conditions)
         first, second = map(evidence.conditions, self.selections().values())
-        control = any(control_directions(evidence, pair) for pair in self.pairs(evidence))
+        control = any(has_control(evidence, pair) for pair in self.pairs(evidence))
         notes += assumed(first, second)
         if control and (first.norm_is_guess or second.norm_is_guess):
             notes.append("A recorded sweep states no `direction_norm`, so its features are taken to be orthogonal.")
         return notes
 
     def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:
-        return {self.metric: effect if role == "of" else 0 * effect}
+        return dict.fromkeys(self.metrics().values(), effect if role == "of" else 0 * effect)
 
 
-class Exceeds(Comparison):
+class Ordering(Comparison):
+    """That the first selection is the higher. Against a random control, it must also outrank the directions."""
+
+    def least_alpha(self, scope: Scope) -> float:
+        directions = max(self.ranked_among(scope, pair) for pair in self.pairs(scope))
+        return float(rank_p(0, directions)) if directions else 0.0
+
+    def outranking(self, scope: Scope, pair: Pair, higher: Statement, gap: Gap, by: float = 0.0) -> Statement:
+        if not (directions := self.ranked_among(scope, pair)):
+            return higher
+        first, second = gap.first.arm, gap.second.arm
+        if second.random:
+            extreme = as_extreme(first, second, 1, 1 / gap.times, -by / gap.times)
+        else:
+            extreme = as_extreme(second, first, -1, gap.times, by)
+        return Outranks(higher, extreme, directions)
+
+
+class Exceeds(Ordering):
     """The metric is higher in one selection than in another.
 
     Against a random control, the selection must also outrank the individual random directions.
@@ -116,27 +188,54 @@ class Exceeds(Comparison):
 
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
-        if scope.registry[self.metric].is_rate:
+        if self.compares_rates(scope):
             require_share(self.by, "by")
-
-    def least_alpha(self, scope: Scope) -> float:
-        directions = max(control_directions(scope, pair) for pair in self.pairs(scope))
-        return float(rank_p(0, directions)) if directions and not self.pooled else 0.0
 
     def compare(self, evidence: Evidence, pair: Pair) -> Statement:
         gap = self.gap(evidence, pair, self.times, disjoint=self.pooled)
         if self.times != 1 and (gap.second.estimate < 0).any():
-            raise Invalid(f"{self.metric} is negative in `over`, so a multiple of it is no margin; use `by`", "times")
-        higher = Beyond(gap, 1, self.by)
-        directions = control_directions(evidence, pair)
-        if self.pooled or not directions:
-            return higher
-        first, second = gap.first.arm, gap.second.arm
-        if second.random:
-            extreme = as_extreme(first, second, 1, 1 / self.times, -self.by / self.times)
-        else:
-            extreme = as_extreme(second, first, -1, self.times, self.by)
-        return Outranks(higher, extreme, directions)
+            metric = self.metric_of(self.over)
+            raise Invalid(f"{metric} is negative in `over`, so a multiple of it is no margin; use `by`", "times")
+        return self.outranking(evidence, pair, Beyond(gap, 1, self.by), gap, self.by)
+
+
+class Separates(Ordering):
+    """The metric tells one selection from another: its area under the ROC curve (AUROC) is above a threshold.
+
+    That is the chance that a sample of `of` has a higher value than one of `from`, where a tie counts as a half.
+    Selections that are steered alike may have different prompts. Against a random control, `of` must also outrank the
+    individual random directions.
+    """
+
+    key = "separates"
+    needs_values = True
+    from_: Selection = Field(alias="from")
+    """The selection with the lower values."""
+    above: Share = 0.5
+    """The AUROC must be above this. Chance is 0.5."""
+
+    @model_validator(mode="after")
+    def _is_above_chance(self) -> Self:
+        if self.above < 0.5:
+            raise Invalid("chance is 0.5, so give at least that; `of` is the selection with the higher values", "above")
+        return self
+
+    @property
+    def judges_features(self) -> bool:
+        return True
+
+    def _differences(self, scope: Scope, pair: Pair, first: Conditions, second: Conditions) -> dict[str, str]:
+        found = super()._differences(scope, pair, first, second)
+        one, other = map(scope.pick, pair)
+        is_one_condition = (one.sweep, one.coefficients) == (other.sweep, other.coefficients)
+        if is_one_condition or not (one.steered or other.steered):
+            found.pop("prompts", None)  # the prompts are then what is told apart
+        return found
+
+    def compare(self, evidence: Evidence, pair: Pair) -> Statement:
+        gap = self.gap(evidence, pair)
+        auroc = Auroc(gap, f"the AUROC of {gap.first.label} against {gap.second.label}")
+        return self.outranking(evidence, pair, Beyond(auroc, 1, self.above), gap)
 
 
 class Equivalent(Comparison):
@@ -152,7 +251,7 @@ class Equivalent(Comparison):
 
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
-        if scope.registry[self.metric].is_rate and self.within >= 1:
+        if self.compares_rates(scope) and self.within >= 1:
             raise Invalid(f"any two rates are within this margin; for a percentage write {self.within:g}%", "within")
 
     def compare(self, evidence: Evidence, pair: Pair) -> Statement:

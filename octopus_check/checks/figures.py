@@ -12,6 +12,7 @@ from octopus_check.parsing.references import AnyFile
 from octopus_check.parsing.values import Figure, Positive, Printed, number
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Fact, NotShown, Statement, format_value
+from octopus_check.stats.pooled import rounding
 
 POOLED = "all"
 WITHIN = 0.3
@@ -27,11 +28,17 @@ def _as_printed(figure: Printed, found: str, label: str, matches: bool) -> State
     return Fact(matches, f"{label} is {found}, which {'matches' if matches else 'does not match'} {figure.text}")
 
 
+def _step(figure: Printed, level: Level) -> float:
+    """For a rate, a bare 0 or 1 means 0% or 100%, not anything that rounds to a whole number."""
+    return 0.01 if level.is_rate and figure.step == 1 else figure.step
+
+
 class Reproduces(OneSelection):
     """A metric matches published figures.
 
     On the recording that the figures came from, it must match to the printed digits. On new samples, it must be within
-    sampling error of each figure, and shown to be within the margin `within`.
+    sampling error of each figure, and shown to be within the margin `within`. On a sweep that reads, it must match
+    but for the model's rounding.
     """
 
     key = "reproduces"
@@ -72,6 +79,8 @@ class Reproduces(OneSelection):
         ]
         if evidence.is_recorded(self.selection) and not self.new_samples:
             return All(self._exactly(figure, level) for figure, level in rows)
+        if any(level.arm.is_exact for _, level in rows):
+            return All(self._as_read(figure, level) for figure, level in rows)
         # The figure is taken to have the same sampling error as the new samples.
         gaps = [Gap(level, _moved(level, figure), label=f"{level.label} minus {figure.text}") for figure, level in rows]
         differs = Any(Beyond(gap, side, 0.0) for gap in gaps for side in (1, -1))
@@ -85,13 +94,18 @@ class Reproduces(OneSelection):
     def _margin(self, figure: Printed, level: Level) -> float:
         return self.within or WITHIN * (1 if level.is_rate else abs(figure.value))
 
+    def _as_read(self, figure: Printed, level: Level) -> Statement:
+        """Values that were read have no sampling error, so only rounding may part them from the figure."""
+        value, step = float(level.estimate), _step(figure, level)
+        margin = step / 2 + (self.within or float(rounding(level.arm)))
+        return _as_printed(figure, format_value(value, level.is_rate), level.label, abs(value - figure.value) <= margin)
+
     def _exactly(self, figure: Printed, level: Level) -> Statement:
         value, n = float(level.estimate), int(level.arm.n.sum())
         found = f"{value:.5g}"
         if level.is_rate:
             found = f"{round(value * n)}/{n} = {format_value(value, True)}"
-            if figure.step == 1:  # a bare 0 or 1 means 0% or 100%, not anything that rounds to a whole number
-                figure = replace(figure, step=0.01)
+        figure = replace(figure, step=_step(figure, level))
         matches = figure.counts == (round(value * n), n) if figure.counts else figure.matches(value)
         return _as_printed(figure, found, level.label, matches)
 

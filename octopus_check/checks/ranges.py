@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from octopus_check.checks.base import Evidence, OneSelection, Scope, each_dose, require_share
+from octopus_check.checks.base import Choose, Evidence, OneSelection, Scope, Selection, each_dose, require_share, verify_choices
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Amount
 from octopus_check.stats.logic import All, Beyond, Statement
@@ -12,12 +12,31 @@ from octopus_check.stats.logic import All, Beyond, Statement
 
 class Range(OneSelection):
     stops_early = True
+    selection_keys = ("choose",)
     above: Amount | None = None
     """The lower bound."""
     below: Amount | None = None
     """The upper bound."""
     pool: bool = False
     """Judge the average over the coefficients. By default, the claim must hold at each coefficient."""
+    choose: Choose | None = None
+    """Judge only the coefficient that does best on these other prompts."""
+
+    @property
+    def selection(self) -> Selection:
+        choose = self.choose
+        if choose and not choose.best and self.above is None:
+            choose = choose.model_copy(update={"best": "lowest"})
+        return super().selection.model_copy(update={"choose": choose})
+
+    def metrics(self) -> dict[str, str]:
+        return super().metrics() | ({"choose": self.choose.metric} if self.choose and self.choose.metric else {})
+
+    def metrics_of(self, selection: Selection) -> list[str]:
+        return [self.metric]
+
+    def verify(self, scope: Scope) -> None:
+        verify_choices(self, scope)
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
@@ -41,6 +60,7 @@ class Rate(Range):
     effect, effect_is_gap = "rate", False
 
     def verify(self, scope: Scope) -> None:
+        super().verify(scope)
         if not scope.registry[self.metric].is_rate:
             raise Invalid(f"{self.metric!r} is a number, not a yes/no metric; use the check `mean`", "metric")
         require_share(self.above, "above")
@@ -59,5 +79,6 @@ class Mean(Range):
     key = "mean"
 
     def verify(self, scope: Scope) -> None:
+        super().verify(scope)
         if scope.registry[self.metric].is_rate:
             raise Invalid(f"{self.metric!r} is a yes/no metric; use the check `rate`", "metric")
