@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from octopus_check.checks.base import Check, Evidence, Scope, Selection
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.metrics.logic import AnyOf
+from octopus_check.stats.arms import Arm, Truth
 
 BROKEN = 0.5  # a coefficient has broken down when more than this share of its samples is incoherent
 DETECTORS = ("degenerate", "incoherent", "loops")
@@ -54,23 +57,45 @@ def with_thinking_guarded(check: Check, registry: MetricRegistry) -> Check:
     return check.model_copy(update={"coherence": name})
 
 
-def guarded_arms(check: Check, scope: Scope) -> list[Selection]:
+def guarded_doses(check: Check, scope: Scope, selection: Selection) -> list[Selection]:
     """Each steered coefficient whose samples the check reads. Pooling them could hide a broken one."""
     if not check.guarded or check.allow_incoherent:
         return []
     metrics = check.metrics().values()  # a check with none can still read the texts, so it is guarded
     if metrics and all(_measures_damage(scope.registry, metric, check.coherence) for metric in metrics):
         return []
-    arms = [each.only(at) for each in check.selections().values() for at in scope.pick(each).coefficients]
-    return [arm for arm in arms if scope.pick(arm).steered and scope.pick(arm).generates]
+    doses = [selection] if selection.choose else [selection.only(at) for at in scope.pick(selection).coefficients]
+    return [dose for dose in doses if scope.pick(dose).steered and scope.pick(dose).generates]
+
+
+def guarded_arms(check: Check, scope: Scope) -> list[Selection]:
+    return [dose for each in check.selections().values() for dose in guarded_doses(check, scope, each)]
+
+
+def are_broken(flags: Arm) -> Truth:
+    """For each direction of a detector's arm, whether most of its samples are flagged."""
+    return np.asarray(np.round((flags.mean * flags.n).sum(-2)) > BROKEN * flags.n.sum(-2))
+
+
+def _if_broken(check: Check, evidence: Evidence, selection: Selection) -> list[BrokenArm]:
+    flags = evidence.arm(selection, check.coherence)
+    samples = int(flags.n.sum())
+    flagged = round(float((flags.mean * flags.n).sum()))
+    arm = BrokenArm(selection, evidence.pick(selection).label, check.coherence, flagged, samples)
+    return [arm] if flagged > BROKEN * samples else []
+
+
+def _if_nothing_to_choose(check: Check, evidence: Evidence, selection: Selection) -> list[BrokenArm]:
+    """The candidates for a chosen coefficient, if every one of them is broken."""
+    doses = guarded_doses(check, evidence, selection.candidates) if selection.choose else []
+    broken = [arm for dose in doses for arm in _if_broken(check, evidence, dose)]
+    return broken if len(broken) == len(evidence.pick(selection).coefficients) else []
 
 
 def broken_arms(check: Check, evidence: Evidence) -> list[BrokenArm]:
+    """Features that are judged one by one are guarded one by one, through `Arm.broken`."""
     broken = []
     for selection in guarded_arms(check, evidence):
-        flags = evidence.arm(selection, check.coherence)
-        samples = int(flags.n.sum())
-        flagged = round(float((flags.mean * flags.n).sum()))
-        if flagged > BROKEN * samples:
-            broken.append(BrokenArm(selection, evidence.pick(selection).label, check.coherence, flagged, samples))
+        if not (check.share_of_features and evidence.pick(selection).population):
+            broken += _if_nothing_to_choose(check, evidence, selection) or _if_broken(check, evidence, selection)
     return broken
