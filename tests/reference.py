@@ -11,7 +11,7 @@ def load(folder):
 
 
 def blocks(network):
-    body = network.base_model
+    body = getattr(network.base_model, "language_model", network.base_model)
     return body.layers if hasattr(body, "layers") else body.h
 
 

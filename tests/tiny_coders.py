@@ -36,7 +36,9 @@ def plain_hook(network, hook, change):
     """What a researcher would write. At `resid_mid`, the attention's output makes up the difference."""
     stack, kind = ExitStack(), network.config.get_text_config().model_type
     block = reference.blocks(network)[max(hook.layer, 0)]
-    attention = next(getattr(block, name) for name in ("self_attn", "attn", "attention") if hasattr(block, name))
+    attention = next(
+        (getattr(block, name) for name in ("self_attn", "attn", "attention") if hasattr(block, name)), None
+    )
     normed = kind in NORMS_ITS_OUTPUTS
 
     def after(module, function):
@@ -49,7 +51,7 @@ def plain_hook(network, hook, change):
         stack.enter_context(module.register_forward_pre_hook(lambda _, inputs: (function(inputs[0]), *inputs[1:])))
 
     def one_head(states):
-        heads = states.unflatten(-1, (network.config.num_attention_heads, -1)).clone()
+        heads = states.unflatten(-1, (network.config.get_text_config().num_attention_heads, -1)).clone()
         heads[:, :, hook.head] = change(heads[:, :, hook.head].clone())
         return heads.flatten(2)
 
