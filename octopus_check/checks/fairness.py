@@ -29,7 +29,7 @@ class Differs(Closed):
     prompt_format: Text | None = None
     """They differ in `chat`, `prompt_template` or `add_special_tokens`, or two directions in their `system`."""
     norm: Text | None = None
-    """Two directions are added at different norms, or a random control has another layer, `mode` or `positions`."""
+    """Two directions are added at different norms, or a random control has another hook point, `mode` or `positions`."""
 
 
 def _same_norms(first: Conditions, second: Conditions) -> bool:
@@ -47,12 +47,20 @@ def _same_norms(first: Conditions, second: Conditions) -> bool:
 def _norms(conditions: Conditions) -> str:
     sizes = "unknown" if conditions.norms is None else ", ".join(f"{norm:.4g}" for norm in conditions.norms)
     layers = f", layers {list(conditions.layers)}" if conditions.layers else ""
+    if not all(name.endswith("hook_resid_post") for name in conditions.applied.hooks):
+        layers = f", {', '.join(conditions.applied.hooks)}"
     return f"{'about ' * conditions.norm_is_guess}{sizes} ({conditions.site}{layers})"
+
+
+def _same_hooks(first: Conditions, second: Conditions) -> bool:
+    """One layer has several places, such as its MLP's output and its own."""
+    one, other = first.applied.hooks, second.applied.hooks
+    return one == other or not (one and other)
 
 
 def _steer_alike(first: Conditions, second: Conditions) -> bool:
     same_layers = first.layers == second.layers or not (first.layers and second.layers)
-    return _same_norms(first, second) and first.site == second.site and same_layers
+    return _same_norms(first, second) and first.site == second.site and same_layers and _same_hooks(first, second)
 
 
 def _are_rivals(first: Conditions, second: Conditions) -> bool:
@@ -71,7 +79,7 @@ def _have_a_common_norm(first: Conditions, second: Conditions) -> bool:
     same_layers = first.layers == second.layers and bool(first.layers or first.applied.sae == second.applied.sae)
     are_known = all(each.norms is not None and not each.norm_is_guess for each in (first, second))
     same_model = first.settings["model"].get("id") == second.settings["model"].get("id")
-    return are_known and same_layers and same_model and first.site == second.site
+    return are_known and same_layers and same_model and first.site == second.site and _same_hooks(first, second)
 
 
 def _setting_differences(first: Conditions, second: Conditions) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """An arm's conditions, with all that its model or its recording has told of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from octopus_check.checks.base import Conditions
 from octopus_check.evidence.origin import Origin
@@ -18,5 +19,5 @@ def measured_conditions(
         norm_is_guess=origin.norm_is_guess,
         site=sweep.site(coefficients) + ", in residual norms" * origin.norms_are_relative,
         layers=origin.layers,
-        applied=applied(sweep, coefficients),
+        applied=replace(applied(sweep, coefficients), hooks=origin.hook_names),
     )
