@@ -14,9 +14,10 @@ from octopus_check.parsing.references import Publication, PublishedFile
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import ModelSpec, SamplingSpec, Setup
 from octopus_check.studies.documents import ClaimFile, StudyFile
+from octopus_check.studies.interventions import Intervention, MeanDifference, Vector
 from octopus_check.studies.prompts import BuiltInSet, Conversation, Message, PromptFile
 from octopus_check.studies.recordings import Best, RecordedFile
-from octopus_check.studies.sweeps import Intervention, Samples, SweepSpec, Vector
+from octopus_check.studies.sweeps import EachFeature, Samples, SweepSpec
 
 INTRODUCTION = """# Reference
 
@@ -43,6 +44,8 @@ FIXED_PARTS: dict[str, list[Section]] = {
         ("Sweep", SweepSpec, Setup),
         ("`samples`", Samples, None),
         ("`vector`", Vector, None),
+        ("`mean_difference`", MeanDifference, None),
+        ("`each_feature`", EachFeature, None),
         ("`recorded`", RecordedFile, None),
         ("`best`", Best, None),
     ],
