@@ -10,8 +10,5 @@ class Applied:
     is_control: bool = False  # whether those are drawn at random
     sae: str | None = None  # the name of the SAE that gives its layer
     system: str | None = None
-<<<<<<< octopus_check/checks/applied.py
     revision: str | None = None  # of the model, as it is written
-=======
     hooks: tuple[str, ...] = ()  # the names of the hook points that it steers; empty if unknown
->>>>>>> /tmp/team/try/.baselines1

@@ -29,7 +29,7 @@ class Differs(Closed):
     prompt_format: Text | None = None
     """They differ in `chat`, `prompt_template` or `add_special_tokens`, or two directions in their `system`."""
     norm: Text | None = None
-    """Two directions are added at different norms, or a random control has another hook point, `mode` or `positions`."""
+    """Two directions are added at different norms, or a control has another hook point, `mode` or `positions`."""
 
 
 def _same_norms(first: Conditions, second: Conditions) -> bool:

@@ -34,11 +34,8 @@ def applied(sweep: "Sweep", coefficients: Sequence[float]) -> Applied:
         is_control=sweep.direction_kind == "random",
         sae=sae.name if sae else None,
         system=sweep.system,
-<<<<<<< octopus_check/studies/conditions.py
         revision=sweep.setup.model.revision if sweep.setup.model else None,
-=======
         hooks=sweep.stated_hooks,
->>>>>>> /tmp/team/try/.baselines1
     )
 
 
