@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import row, write
-from octopus_check.backend import reference_text
+from octopus_check.backend.reference_text import reference_text
 
 PROMPTS = 500
 UNITS, METRICS = 4000, 32
@@ -30,7 +30,7 @@ def usage(study, *arguments):
 
 def samples(characters):
     """Endless rounds of one sample for each cell. Completions are stretches of ordinary prose."""
-    prose, draw = " ".join(reference_text.texts()), random.Random(0)
+    prose, draw = " ".join(reference_text()), random.Random(0)
     for index, prompt, coefficient in ((i, p, c) for i in itertools.count() for p in range(PROMPTS) for c in (0, 1)):
         start = draw.randrange(len(prose) - characters)
         yield {
