@@ -78,7 +78,9 @@ def test_a_units_conditions_are_not_taken_for_more_units(tmp_path):
 
 @pytest.mark.parametrize("name", ["a: b", "#x, [y]", "null", "é\u2028\x1b[31m'\"", "degenerate", "*a"])
 def test_names_in_the_files_stay_text_and_replace_no_detector(name, tmp_path):
-    content = [{f"{name} id": f"{name}{index}", name: index / 4, "type": name + kind} for index in range(9) for kind in "ab"]
+    content = [
+        {f"{name} id": f"{name}{index}", name: index / 4, "type": name + kind} for index in range(9) for kind in "ab"
+    ]
     _, [result] = imported(tmp_path, {"a b#c.json": content})
     assert result.cells[0].mean == 1
     assert result.cells[0].metric != "degenerate"
@@ -111,7 +113,9 @@ def test_the_command_pins_published_files(tmp_path, monkeypatch):
     done = cli("import", "data", "--into", "paper", "--url", "http://127.0.0.1:1/v1", cwd=tmp_path)
     assert done.returncode == 0, done.text
     assert "skipped: data/summary.json" in done.text
-    assert list(yaml.safe_load((tmp_path / "paper/octopus.yaml").read_text())["published"]["files"]) == ["data/rows.json"]
+    assert list(yaml.safe_load((tmp_path / "paper/octopus.yaml").read_text())["published"]["files"]) == [
+        "data/rows.json"
+    ]
     monkeypatch.setenv("OCTOPUS_CHECK_MIRROR", str(tmp_path))
     judged(tmp_path / "paper")
 

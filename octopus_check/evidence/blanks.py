@@ -11,12 +11,17 @@ from octopus_check.evidence.column_roles import is_yes_or_no, like_completions
 from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
 from octopus_check.evidence.recorded_files import renamed_columns
 from octopus_check.evidence.rows import Row, column_names, is_blank_number
+from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.metrics.base import Metric
 from octopus_check.metrics.numeric import Column, columns_read
 from octopus_check.parsing.values import number
 from octopus_check.studies.claims import Sweep
 
 Columns = Mapping[str, object]
+
+
+def needed_columns(sweep: Sweep, metric: Metric | str) -> set[str]:
+    return columns_read(sweep.registry.leaves(metric), sweep.generates)
 
 
 def known_columns(sweep: Sweep) -> set[str]:
@@ -29,6 +34,8 @@ def known_columns(sweep: Sweep) -> set[str]:
 
 
 def unnamed_completions(sweep: Sweep, rows: Sequence[Row]) -> list[str]:
+    if all(FORMAT_COLUMN in row for row in rows):  # an export calls them `completion`
+        return []
     return like_completions(rows, known_columns(sweep).union(sweep.spec.id_columns))
 
 
@@ -40,7 +47,7 @@ def _lacks(columns: Columns, column: str) -> bool:
 
 def blank_test(sweep: Sweep, metric: Metric | str) -> Callable[[Sample], bool]:
     """Tells whether a sample is dropped, for lacking something that the metric reads."""
-    needed = columns_read(sweep.registry.leaves(metric)) if sweep.spec.missing == "drop" else set()
+    needed = needed_columns(sweep, metric) if sweep.spec.missing == "drop" else set()
     return lambda sample: any(_lacks(sample.columns, column) for column in needed)
 
 
@@ -50,7 +57,7 @@ def without_blanks(sweep: Sweep, metric: Metric | str, cells: Sequence[list[Samp
         return cells
     rows = _rows(sample for samples in cells for sample in samples)
     problems = Problems(sweep.name)
-    for column in columns_read(sweep.registry.leaves(metric)):
+    for column in needed_columns(sweep, metric):
         _verify_present(sweep, column, rows, problems)
     problems.raise_any()
     is_blank = blank_test(sweep, metric)
@@ -77,7 +84,7 @@ def is_textless(sample: Sample) -> bool:
 def reporting_columns(sweep: Sweep, metric: Metric | str, samples: Sequence[Sample]) -> Iterator[None]:
     """Around measuring: refuses to read text that is not there, and tells all that is wrong with the columns."""
     try:
-        if "completion" in columns_read(sweep.registry.leaves(metric)):
+        if "completion" in needed_columns(sweep, metric):
             require_completions(samples)
         yield
     except ClaimError:
@@ -99,7 +106,7 @@ def _rows(samples: Iterable[Sample]) -> list[Row]:
 
 def verify_columns(sweep: Sweep, metrics: Iterable[Metric | str], rows: Sequence[Row], problems: Problems) -> None:
     leaves = [leaf for metric in metrics for leaf in sweep.registry.leaves(metric)]
-    needed = {column: isinstance(leaf, Column) and leaf.is_rate for leaf in leaves for column in columns_read([leaf])}
+    needed = {column: leaf.is_rate for leaf in leaves for column in columns_read([leaf], sweep.generates)}
     for column, is_rate in needed.items():
         if _verify_present(sweep, column, rows, problems):
             parse = _any_text if column == "completion" else partial(_usable_number, is_rate=is_rate)
@@ -114,13 +121,13 @@ def _verify_present(sweep: Sweep, column: str, rows: Sequence[Row], problems: Pr
         by_file.setdefault(row.layout.place, []).append(row)
     lacking = [own for own in by_file.values() if column not in column_names(own)]
     for own in lacking:
-        hint = _completion_hint(sweep, rows) if column == "completion" else None
+        hint = completion_hint(sweep, rows) if column == "completion" else None
         first = min(own, key=lambda row: row.number)
         problems.add(no_column(first.where, column, column_names(own), hint), ("absent", column))
     return not lacking
 
 
-def _completion_hint(sweep: Sweep, rows: Sequence[Row]) -> str:
+def completion_hint(sweep: Sweep, rows: Sequence[Row]) -> str:
     likely = unnamed_completions(sweep, rows)
     if not likely:
         return "a metric on text needs it, and the sweep's `columns` can rename one"

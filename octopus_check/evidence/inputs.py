@@ -57,12 +57,10 @@ class Inputs:
 
     def is_at_hand(self, file: File) -> bool:
         """Whether it can be read with no download."""
-        file = getattr(file, "file", file)  # SHIM
         return isinstance(file, LocalFile) or has_copy(file, self.cache)
 
     def text_digest(self, file: File) -> str:
         """A local file's is of its text, so that a checkout with other line endings matches the lock."""
-        file = getattr(file, "file", file)  # SHIM
         if isinstance(file, PublishedFile) or format_of(file.name) == "parquet":
             return self.bytes_digest(file)
         return self._unpacked(file).text_digest
@@ -71,16 +69,13 @@ class Inputs:
         return file.sha256 if isinstance(file, PublishedFile) else self._snapshot(file).sha256
 
     def label(self, file: File) -> str:
-        file = getattr(file, "file", file)  # SHIM
         if isinstance(file, LocalFile):
             return file.name
         label = "/".join(file.parts[-2:])
         # Rows and digests are kept by label, so two files never share one.
         return label if self._labelled.setdefault(label, file) == file else file.url
 
-    def rows(self, file: File, path: str | None = None) -> list[Row]:
-        if hasattr(file, "where"):  # SHIM
-            return self  # SHIM
+    def rows(self, file: File, path: str | None) -> list[Row]:
         return self._rows.of((file, path), lambda: read_rows(self._unpacked(file).rewound(), self.label(file), path))
 
     def paths_to_rows(self, file: File) -> list[str]:
@@ -98,7 +93,7 @@ class Inputs:
             return prompts
         if prompts not in self._prompts:
             path = fetch(prompts, self.cache)
-            listed = read_prompts(path)
+            listed = read_prompts(path, prompts.name)
             require_pinned(prompts, path, file_sha256(path))
             self._prompts[prompts] = listed
         return self._prompts[prompts]

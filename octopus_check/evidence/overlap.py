@@ -3,18 +3,18 @@
 from collections.abc import Hashable, Iterable, Sequence
 
 from octopus_check.datatypes.samples import Sample
+from octopus_check.evidence.blanks import needed_columns
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.recorded_files import constants_of, renamed_columns
 from octopus_check.evidence.rows import Row, as_name, as_number
-from octopus_check.metrics.numeric import columns_read
 from octopus_check.studies.recordings import RecordedFile
 
 MANY_ROWS = 4  # two runs do not give this many different rows of results alike, for every unit, by chance
 
 
 def _read(need: Need) -> list[str]:
-    return sorted(columns_read(need.sweep.registry.leaves(need.metric)))
+    return sorted(needed_columns(need.sweep, need.metric))
 
 
 def _reading(need: Need, part: RecordedFile, inputs: Inputs) -> Hashable:

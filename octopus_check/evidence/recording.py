@@ -9,31 +9,20 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.baselines import verify_doses
-from octopus_check.evidence.blanks import known_columns, unnamed_completions, verify_columns
+from octopus_check.evidence.blanks import completion_hint, known_columns, unnamed_completions, verify_columns
 from octopus_check.evidence.completions import Table, changed_replies
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.placing import Cells, Placement, filled_number, prompt_text
 from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
-from octopus_check.evidence.recorded_files import Files, taken_rows
-from octopus_check.evidence.recorded_files import renamed_columns as _renamed  # SHIM
-from octopus_check.evidence.self_description import SELF_DESCRIPTION  # SHIM
+from octopus_check.evidence.recorded_files import Files, renamed_columns, taken_rows
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
-from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.metrics.numeric import column_name
 from octopus_check.parsing.settings import SAMPLING_NUMBERS
 from octopus_check.studies.claims import Sweep
 
 NUMERIC_COLUMNS = ("nll", "norm_ratio", "cosine")
-
-
-def renamed_columns(sweep):  # SHIM
-    return _renamed(sweep.spec, sweep.spec.recorded[0])  # SHIM
-
-
-def _origin(**keys):  # SHIM
-    return Origin(**{key: value for key, value in keys.items() if key in Origin.model_fields})  # SHIM
 
 
 def _text(value: Any) -> str:
@@ -63,10 +52,8 @@ def _flattened(cells: Cells) -> list[Row]:
 
 
 class RecordedSweep:
-    def __init__(self, sweep: Sweep, files: Files, prompts: Mapping[str, Prompt] | None, old=None) -> None:
+    def __init__(self, sweep: Sweep, files: Files, prompts: Mapping[str, Prompt] | None) -> None:
         """`prompts` are the sweep's, by id. Without them, its units are all those of the recording."""
-        if old is not None:  # SHIM
-            files, prompts = files[0], {key: Prompt.of(text) for key, text in old.items()}  # SHIM
         self.sweep, self._problems = sweep, Problems(sweep.name)
         self.files = {files.label(file): files.text_digest(file) for file in sweep.spec.files}
         self.name, self._left_out = ", ".join(self.files), {"repeats": 0, "unranked": 0}
@@ -114,7 +101,7 @@ class RecordedSweep:
             rows = taken_rows(spec, part, files, self._problems)
             tables.append(rows)
             # Two arms from one reading of the same rows would agree by construction.
-            reading = files.text_digest(part.file), part.rows, frozenset(_renamed(spec, part).items())
+            reading = files.text_digest(part.file), part.rows, frozenset(renamed_columns(spec, part).items())
             earlier = readings.setdefault(reading, set())
             if twice := next((row for row in rows if row.number in earlier), None):
                 self._problems.add(f"{twice.where} is taken twice; give each entry its own `where` or `columns`")
@@ -148,6 +135,8 @@ class RecordedSweep:
         verify_doses(self.sweep, placement.cells, placement.rows, known_columns(self.sweep), self._problems)
         self._verify_numbers(rows)
         self._verify_completions([row for row in rows if "completion" in row])
+        if not self.sweep.generates:
+            self._verify_nothing_was_generated(self._steered(cells))
         return described(self.sweep, rows, self._steered(cells), self._problems)
 
     def _verify_numbers(self, rows: Sequence[Row]) -> None:
@@ -161,16 +150,17 @@ class RecordedSweep:
     def _verify_completions(self, rows: Sequence[Row]) -> None:
         drops = self.sweep.spec.missing == "drop"
         filled = [row for row in rows if not (drops and is_blank(row["completion"]))]
-        has_text = any([(self._problems.read(row, "completion", _text) or "").strip() for row in filled])  # noqa: C419
-        if not self.sweep.generates:
-            self._verify_nothing_was_generated(rows if has_text else [])
-        elif rows and not has_text:
+        texts = [self._problems.read(row, "completion", _text) or "" for row in filled]
+        if rows and not any(map(str.strip, texts)) and self.sweep.generates:
             self._problems.add(f"{self.name}: every completion is empty; is the text in another column?")
 
     def _verify_nothing_was_generated(self, rows: Sequence[Row]) -> None:
         """The guard skips a sweep that only reads, so that key must not hide generated text from it."""
-        if foreign := next((row for row in rows if FORMAT_COLUMN not in row or "sample_idx" in row), None):
-            self._problems.add(f"{foreign.where} has a completion, but the sweep has `generate: false`")
+        if generated := next((row for row in rows if not is_blank(row.get("completion"))), None):
+            self._problems.add(f"{generated.where} has a completion, but the sweep has `generate: false`")
+        elif unnamed_completions(self.sweep, rows):
+            hint = completion_hint(self.sweep, rows)
+            self._problems.add(f"{rows[0].where} may have a completion, but the sweep has `generate: false`; {hint}")
 
     def _replies(self, tables: Sequence[Sequence[Row]]) -> dict[int, Reply]:
         with_text = ([row for row in table if isinstance(row.get("completion"), str)] for table in tables)
@@ -181,7 +171,7 @@ class RecordedSweep:
     def _raise_any_problems(self, rows: Sequence[Row]) -> None:
         """What is wrong with a metric's column is that metric's error alone, but is told now if there are others."""
         if self._problems:
-            verify_columns(self.sweep, getattr(self.sweep, "measured", []), rows, self._problems)
+            verify_columns(self.sweep, self.sweep.measured, rows, self._problems)
         self._problems.raise_any()
 
     def _sample(self, point: Point, row: Row, replies: Mapping[int, Reply]) -> Sample:
@@ -206,7 +196,7 @@ class RecordedSweep:
         states_norms = "perturbation_norm" in next(iter(_flattened(cells)), ())
         adds = acting.mode == "add" and not acting.also and not acting.intervention
         is_known = acting.direction_norm or states_norms
-        return _origin(
+        return Origin(
             evidence="recorded",
             model=self.sweep.stated_model | ({"id": description["model"]} if "model" in description else {}),
             sae=setup.sae.name if setup.sae and setup.has_sae else description.get("release"),

@@ -51,7 +51,9 @@ class RecordedFile(Closed):
         if not isinstance(value, dict) or "file" in value or "url" not in value:
             return super().expand(value)
         address = {key: value[key] for key in value if key in PublishedFile.model_fields}
-        return {"file": PublishedFile.model_validate(address)} | {key: value[key] for key in value if key not in address}
+        return {"file": PublishedFile.model_validate(address)} | {
+            key: value[key] for key in value if key not in address
+        }
 
     def __hash__(self) -> int:
         return hash((self.file, self.rows))
