@@ -201,6 +201,7 @@ class RecordedSweep:
             model=self.sweep.stated_model | ({"id": description["model"]} if "model" in description else {}),
             sae=setup.sae.name if setup.sae and setup.has_sae else description.get("release"),
             layers=tuple(description.get("layer", ())),
+            hooks=tuple(description.get("hook_points", ())),
             sampling={key: description[key] for key in SAMPLING_NUMBERS if key in description},
             norms=self._norms(acting.direction_norm or math.hypot(*weights), cells) if adds else None,
             norm_is_guess=adds and not is_known and (len(weights) > 1 or bool(acting.vector)),

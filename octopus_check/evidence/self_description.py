@@ -27,6 +27,7 @@ SELF_DESCRIPTION: dict[str, Callable[[Any], Any]] = {
     "feature": _features,
     "features": _features,
     "layer": _layers,
+    "hook_points": lambda value: str(value).split(),
 }
 OF_ALL_ROWS = ("model", *SAMPLING_NUMBERS)  # a baseline is the same for all features, so it may name any
 
@@ -40,6 +41,8 @@ def _stated(sweep: Sweep) -> dict[str, Any]:
         stated |= {"release": setup.sae.release, "sae_id": setup.sae.id}
     if layers := sweep.stated_layers:
         stated["layer"] = list(layers)
+    if spec.steers and sweep.stated_hooks:
+        stated["hook_points"] = list(sweep.stated_hooks)
     if spec.steers:
         acting = sweep.steering
         stated |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
