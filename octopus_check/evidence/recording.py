@@ -17,6 +17,7 @@ from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
 from octopus_check.evidence.recorded_files import Files, renamed_columns, taken_rows
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
+from octopus_check.evidence.recorded_steering import recorded_features, verify_system
 from octopus_check.evidence.self_description import described
 from octopus_check.metrics.numeric import column_name
 from octopus_check.parsing.settings import SAMPLING_NUMBERS
@@ -65,6 +66,8 @@ class RecordedSweep:
         if is_read and placement.is_complete:
             placement.verify_whole({point: len(rows) for point, rows in cells.items()})
         description = self._verified(placement, cells)
+        self._features = recorded_features(sweep, cells, self._problems)
+        verify_system(sweep, _flattened(cells), self._problems)
         replies = self._replies(tables)
         self._raise_any_problems(_flattened(cells) or placement.rows)
         self._unfinished: set[Sample] = set()
@@ -195,6 +198,7 @@ class RecordedSweep:
         weights = list((acting.features or {}).values()) or [1.0] * len(features)
         states_norms = "perturbation_norm" in next(iter(_flattened(cells)), ())
         adds = acting.mode == "add" and not acting.also and not acting.intervention
+        adds = adds and (acting.scale != "activation" or states_norms)  # only the SAE knows that unit
         is_known = acting.direction_norm or states_norms
         return Origin(
             evidence="recorded",
@@ -206,6 +210,7 @@ class RecordedSweep:
             norms=self._norms(acting.direction_norm or math.hypot(*weights), cells) if adds else None,
             norm_is_guess=adds and not is_known and (len(weights) > 1 or bool(acting.vector)),
             norms_are_relative=acting.scale == "residual" and not states_norms,
+            features=self._features,
             files=self.files,
             has_completions=self._has_completions(cells),
             left_out={cause: count for cause, count in self._left_out.items() if count},

@@ -19,7 +19,7 @@ from octopus_check.evidence.column_roles import (
 from octopus_check.evidence.rows import Row, as_name, as_number, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.evidence.tables import FORMAT_COLUMN
-from octopus_check.studies.sweeps import Intervention
+from octopus_check.studies.interventions import Intervention
 
 Kind = Literal["rate", "number"]
 SCORE_NAME = with_words(
