@@ -117,12 +117,12 @@ def verify_columns(sweep: Sweep, metrics: Iterable[Metric | str], rows: Sequence
 
 def _verify_present(sweep: Sweep, column: str, rows: Sequence[Row], problems: Problems) -> bool:
     by_file: dict[str, list[Row]] = {}
-    for row in {row.layout: row for row in reversed(rows)}.values():
+    for row in {row.layout: row for row in rows}.values():
         by_file.setdefault(row.layout.place, []).append(row)
     lacking = [own for own in by_file.values() if column not in column_names(own)]
     for own in lacking:
         hint = completion_hint(sweep, rows) if column == "completion" else None
-        first = min(own, key=lambda row: row.number)
+        first = min((row for row in rows if row.layout.place == own[0].layout.place), key=lambda row: row.number)
         problems.add(no_column(first.where, column, column_names(own), hint), ("absent", column))
     return not lacking
 

@@ -45,6 +45,7 @@ class _Guesser:
             for name, position in row.layout.columns.items()
         }
         self.written |= {ours: ours for arm, _ in experiment for ours in arm.columns}
+        self.paired = {theirs for arm, _ in experiment for theirs in arm.columns.values()}
         self.is_set = experiment[0][1] is not None
         self.dose = None if self.is_set else guess.dose_column(self.rows)
         self.prompt = next(iter(like_prompts(self.rows)), None)
@@ -53,7 +54,7 @@ class _Guesser:
     def guessed(self) -> GuessedSweep:
         self._texts()
         metrics = self._metrics()
-        taken = {*metrics, self.dose or "", self.prompt or "", self.completion or ""}
+        taken = {*metrics, *self.paired, self.dose or "", self.prompt or "", self.completion or ""}
         labels = guess.label_columns(self.rows, taken)
         units = [self.prompt] if self.prompt else self._id(labels)
         self._conditions(units, labels, metrics)
@@ -73,8 +74,7 @@ class _Guesser:
                 self.renamed[ours] = self.written[theirs]
 
     def _metrics(self) -> dict[str, Kind]:
-        renamed = {theirs for arm, _ in self.experiment for theirs in arm.columns.values()}
-        columns = [column for column in column_names(self.rows) if column != self.dose and column not in renamed]
+        columns = [column for column in column_names(self.rows) if column != self.dose and column not in self.paired]
         metrics = {column: kind for column in columns if (kind := guess.metric_kind(self.rows, column))}
         if not metrics and not self.completion:
             raise ClaimError(f"{self.experiment[0][0].file.name}: no column seems to hold completions or numbers")
