@@ -278,7 +278,7 @@ def test_without_a_system_role_the_text_comes_before_the_prompt(template, chat, 
 
 
 def test_a_prompted_arm_needs_no_reason_pairs_by_prompt_and_is_guarded(live):
-    live.configure(metrics={"cat": {"phrases": ["cat"]}, "always": {"regex": "^"}})
+    live.configure(metrics={"cat": {"regex": "cat"}, "always": {"regex": "."}})
     sweeps = {"a": CELLS | {"system": "cat"}, "b": CELLS, "c": CELLS | {"random": 19, "coefficients": [1]}}
     versus = {"metric": "cat", "of": "a", "coherence": "always"}
     live.claim(sweeps, {"exceeds": versus | {"over": "b"}}, {"exceeds": versus | {"over": "c"}})

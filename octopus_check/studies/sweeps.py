@@ -8,7 +8,7 @@ from octopus_check.common import limits
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.values import Count, Feature, Number, Several, Text
-from octopus_check.studies.interventions import DIRECTION_KEYS, Intervention, Vector  # noqa: F401
+from octopus_check.studies.interventions import DIRECTION_KEYS, Intervention
 from octopus_check.studies.recordings import RecordingKeys
 
 LOOKS = 3
