@@ -311,7 +311,9 @@ class OneSelection(SelectionKeys, MetricCheck):
 def each_dose(scope: Scope, selection: Selection) -> list[Selection]:
     """The selection at each of its coefficients, in rising order. One that is chosen counts as one."""
     coefficients = scope.pick(selection).coefficients
-    return [selection.only(at) for at in coefficients] if len(coefficients) > 1 and not selection.choose else [selection]
+    return (
+        [selection.only(at) for at in coefficients] if len(coefficients) > 1 and not selection.choose else [selection]
+    )
 
 
 def verify_choices(check: Check, scope: Scope) -> None:

@@ -7,7 +7,16 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from octopus_check.checks.base import Check, Conditions, Evidence, Scope, Selection, each_dose, require_share, verify_choices
+from octopus_check.checks.base import (
+    Check,
+    Conditions,
+    Evidence,
+    Scope,
+    Selection,
+    each_dose,
+    require_share,
+    verify_choices,
+)
 from octopus_check.checks.fairness import Differs, assumed, declared, differences
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Amount, Positive, Share

@@ -4,7 +4,16 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from octopus_check.checks.base import Choose, Evidence, OneSelection, Scope, Selection, each_dose, require_share, verify_choices
+from octopus_check.checks.base import (
+    Choose,
+    Evidence,
+    OneSelection,
+    Scope,
+    Selection,
+    each_dose,
+    require_share,
+    verify_choices,
+)
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Amount
 from octopus_check.stats.logic import All, Beyond, Statement

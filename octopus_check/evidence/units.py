@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from octopus_check.checks.base import Selection
+from octopus_check.checks.base import CHOSEN_ON_JUDGED, Selection
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.store import Store
 from octopus_check.parsing.closed import Invalid
@@ -22,6 +22,8 @@ class Unit:
 
     def tally(self, tallies: Mapping[Point, Tally], coefficients: Sequence[float], direction: int) -> Tally:
         """Another spelling may give the very same texts, which tallies cannot show, so it adds no certainty."""
+        if len(self.spellings) == len(coefficients) == 1:
+            return tallies[Point(coefficients[0], direction, self.spellings[0])]
         by_spelling = [
             Tally.pooled([tallies[Point(at, direction, prompt)] for at in coefficients]) for prompt in self.spellings
         ]
@@ -45,6 +47,11 @@ class Units:
         if key not in self._listed:
             self._listed[key] = sorted(self._gathered(selection), key=lambda unit: unit.name)
         return self._listed[key]
+
+    def require_unseen(self, candidates: Selection) -> None:
+        """Loading refuses this too, but sees neither the other arm, nor spellings, nor into published files."""
+        if any(unit in self._names for own in self._sets(candidates) for unit in own.values()):
+            raise Invalid(CHOSEN_ON_JUDGED)
 
     def _gathered(self, selection: Selection) -> list[Unit]:
         spellings: dict[str, set[str]] = {}

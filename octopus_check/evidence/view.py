@@ -4,15 +4,19 @@ import copy
 import itertools
 import json
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
 from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
-from octopus_check.checks.guard import guarded_arms
+from octopus_check.checks.guard import are_broken, guarded_arms, guarded_doses
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.samples import Point, Sample
+from octopus_check.evidence.arms import Doses, arm_of, padded, values_by_cell
+from octopus_check.evidence.choices import Choice, choice_for
 from octopus_check.evidence.conditions import measured_conditions
 from octopus_check.evidence.features import SaeFeatures
 from octopus_check.evidence.inputs import File
@@ -29,7 +33,7 @@ from octopus_check.metrics.base import MetricRegistry
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import provenance
 from octopus_check.parsing.settings import Setup
-from octopus_check.stats.arms import Arm
+from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.studies.claims import ClaimCheck, Sweep
 from octopus_check.studies.rounds import size_at, sweeps_of
 
@@ -54,17 +58,22 @@ class View:
         self.sources: set[str] = set()
         self.facts: dict[str, LockedFact] = {}  # by fingerprint, in the order in which the check asked
         self.variance_explained: dict[str, float] = {}  # by each SAE that a ranking encoded with
+        self.choices: dict[Selection, Choice] = {}  # empty until `choose_doses`
         self._is_computing_a_fact = False
         self._notes: list[str] | None = None
-        self._found: dict[tuple[object, ...], Found] = {}
-        self._arms: dict[tuple[object, ...], Arm] = {}
+        self._points: dict[object, tuple[Point, ...]] = {}
+        self._found: dict[object, Found] = {}
+        self._arms: dict[object, Arm] = {}
 
     @property
     def registry(self) -> MetricRegistry:
         return self.claim.registry
 
     def pick(self, selection: Selection) -> Picked:
-        return self.claim.pick(selection)
+        picked, features = self.claim.pick(selection), self.claim.sweep_of(selection).spec.each_feature
+        if selection.choose:
+            picked = replace(picked, label=f"{picked.label} (chosen coefficient)")
+        return replace(picked, drawn=bool(features and features.sample))
 
     def overlap(self, first: Selection, second: Selection) -> bool:
         return self.claim.overlap(first, second)
@@ -76,11 +85,26 @@ class View:
         """The prompts that this look reads, in a fixed order, with one id for all spellings of each."""
         return [unit.name for unit in self.units.read(selection)]
 
+    def doses(self, selection: Selection) -> Doses:
+        """Until a selection's coefficient has been chosen, any of them may be needed."""
+        if selection in self.choices:
+            return tuple((at,) for at in self.choices[selection].doses)
+        picked = self.claim.pick(selection)
+        return (picked.coefficients,) * (picked.directions or 1)
+
+    def _key(self, selection: Selection) -> object:
+        return self.claim.sweep_of(selection), selection.prompts, self.doses(selection)
+
     def _cells(self, selection: Selection) -> tuple[Sweep, tuple[Point, ...], int | None]:
         """The sweep, the cells that this look reads, and how many samples of each."""
         sweep = self.claim.sweep_of(selection)
-        prompts = sorted(each for unit in self.units.read(selection) for each in unit.spellings)
-        return sweep, tuple(sweep.points(self.pick(selection).coefficients, prompts)), size_at(sweep, self.look)
+        if (key := self._key(selection)) not in self._points:
+            prompts = sorted(each for unit in self.units.read(selection) for each in unit.spellings)
+            points, doses = sweep.points(self.claim.pick(selection).coefficients, prompts), self.doses(selection)
+            if selection in self.choices:
+                points = [point for point in points if point.coefficient in doses[point.direction]]
+            self._points[key] = tuple(points)
+        return sweep, self._points[key], size_at(sweep, self.look)
 
     def need(self, selection: Selection, metric: str) -> Need:
         sweep, points, size = self._cells(selection)
@@ -88,16 +112,45 @@ class View:
 
     def needs(self) -> list[Need]:
         check = self.bound.check
-        metrics = dict.fromkeys(check.metrics().values())
-        needs = [self.need(selection, metric) for selection in check.selections().values() for metric in metrics]
+        needs = [self.need(*read) for read in check.reads()]
         # Loading refuses this too, but cannot see into published prompt files.
         for one, other in itertools.combinations(needs, 2):
             if (one.sweep, one.metric) == (other.sweep, other.metric) and set(one.points) & set(other.points):
                 raise Invalid("the two selections share cells; narrow them with `at` or `prompts`")
-        return needs + [self.need(arm, check.coherence) for arm in guarded_arms(check, self)]
+        guarding = [self.need(arm, check.coherence) for arm in guarded_arms(check, self)]
+        return needs + guarding + self._choosing_needs()
+
+    def _choosing_needs(self) -> list[Need]:
+        check, needs = self.bound.check, []
+        for selection in filter(lambda each: each.choose, check.selections().values()):
+            self.units.require_unseen(selection.candidates)
+            needs.append(self.need(selection.candidates, check.choice_metric(selection)))
+            needs += [self.need(arm, check.coherence) for arm in guarded_doses(check, self, selection.candidates)]
+        return needs
+
+    def choose_doses(self) -> None:
+        """Make the check's choices, so that of the judged prompts only the chosen cells are needed."""
+        if not self.choices and (needs := self._choosing_needs()):
+            self.store.fetch(needs)
+            check = self.bound.check
+            choosing = [each for each in check.selections().values() if each.choose]
+            self.choices.update({each: choice_for(each, check, self, self.any_arm) for each in choosing})
+
+    def reported(self) -> list[tuple[Selection, str]]:
+        """What the verdict rests on, one coefficient at a time: for a chosen one, its candidates and then itself."""
+        check, reads = self.bound.check, []
+        for selection, metric in check.reads():
+            cells, by = selection, metric
+            if selection.choose:
+                cells, by = selection.candidates, check.choice_metric(selection)
+            reads += [(cells.only(at), by) for at in self.claim.pick(selection).coefficients]
+            reads += [(selection, metric)] if selection.choose else []
+        return reads
 
     def found(self, selection: Selection, metric: str) -> Found:
-        if (key := (selection.sweep, selection.at, selection.prompts, metric)) not in self._found:
+        if selection.choose:
+            self.choose_doses()
+        if (key := (self._key(selection), metric)) not in self._found:
             found = self._found[key] = self.store.find(self.need(selection, metric))
             self.sources.add("lock" if found.locked else found.origin.evidence)
         return self._found[key]
@@ -110,29 +163,44 @@ class View:
 
     def _require_declared(self, selection: Selection, metric: str | None = None) -> None:
         """The guard and the lock cover only what a check says that it reads."""
-        check, picked = self.bound.check, self.pick(selection)
+        check, picked = self.bound.check, self.claim.pick(selection)
         if metric not in (None, check.coherence, *check.metrics().values()):
             raise ClaimError(f"the check `{check.key}` reads {metric!r}, which its `metrics` do not list")
-        if not any(self.claim.covers(own, selection) for own in check.selections().values()):
+        declared = list(check.selections().values())
+        declared += [each.candidates for each in declared if each.choose]
+        if not any(self.claim.covers(own, selection) for own in declared):
             raise ClaimError(
                 f"the check `{check.key}` reads cells of sweep {picked.sweep!r}, which its `selections` do not list"
             )
 
     def arm(self, selection: Selection, metric: str) -> Arm:
         self._require_declared(selection, metric)
-        return self.any_arm(selection, metric)
+        arm = self.any_arm(selection, metric)
+        if self.bound.check.needs_values and arm.nature == "sampled" and not arm.is_rate and arm.n.max() > 1:
+            arm = replace(arm, values=self._values_by_cell(selection, metric, arm))
+        if arm.features:
+            arm = replace(arm, broken=self._broken_features(selection)).with_features_sorted()
+        return arm
 
     def any_arm(self, selection: Selection, metric: str) -> Arm:
         """For reports, which show more than the check reads."""
-        if (key := (selection.sweep, selection.at, selection.prompts, metric)) not in self._arms:
-            tallies, picked = self.found(selection, metric).tallies, self.pick(selection)
-            cells = [
-                [unit.tally(tallies, picked.coefficients, direction) for direction in range(picked.directions or 1)]
-                for unit in self.units.read(selection)
-            ]
-            prompts, origin = self.unit_names(selection), self.registry[metric].origin
-            self._arms[key] = Arm.of(cells, prompts, bool(picked.directions), origin)
+        found = self.found(selection, metric)
+        if (key := (self._key(selection), metric)) not in self._arms:
+            need, units = self.need(selection, metric), self.units.read(selection)
+            self._arms[key] = arm_of(need, found, units, self.doses(selection))
         return self._arms[key]
+
+    def _broken_features(self, selection: Selection) -> Truth | None:
+        check = self.bound.check
+        masks = [are_broken(self.any_arm(dose, check.coherence)) for dose in guarded_doses(check, self, selection)]
+        if selection.choose:
+            masks.append(self.choices[selection].broken)
+        return np.any(masks, axis=0) if np.any(masks) else None
+
+    def _values_by_cell(self, selection: Selection, metric: str, arm: Arm) -> Array:
+        need, units = self.need(selection, metric), self.units.read(selection)
+        key = f"values of {metric} in {need.sweep.name}, {digest(need.points)}"
+        return padded(self.fact(key, lambda: values_by_cell(self.store, need, units, arm)))
 
     def is_recorded(self, selection: Selection) -> bool:
         return self.store.is_recorded(self.claim.sweep_of(selection))

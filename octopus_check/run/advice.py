@@ -7,10 +7,13 @@ from functools import partial
 
 from octopus_check.checks import guard
 from octopus_check.checks.base import Selection
+from octopus_check.checks.populations import statement_of
 from octopus_check.evidence.view import View
+from octopus_check.run.design_notes import plural, unit_name
 from octopus_check.run.judging import verdict_of
 from octopus_check.stats.arms import Arm, Lever
 from octopus_check.stats.logic import decide
+from octopus_check.stats.shares import needed_of_drawn
 from octopus_check.studies.prompts import built_in_prompts
 from octopus_check.studies.rounds import Schedule, schedule
 
@@ -18,6 +21,10 @@ FACTORS = (2, 3, 4, 6, 8, 16, 32)
 PROMPT_FACTORS = (*FACTORS, 64, 128, 256)  # a rate of 1% takes hundreds of prompts, however few there are now
 MANY_PROMPTS = 1000
 MOST_CELLS = 50_000  # in a projected arm
+BROKEN_FEATURES = (
+    "A feature whose text is broken counts neither way. Steer less, or let `choose` find each feature's coefficient. "
+    "To count broken text as a failure, build that into the metric, and give `allow_incoherent: REASON`."
+)
 
 
 class Projection(View):
@@ -41,6 +48,15 @@ def too_few_directions(view: View, alpha: float) -> str | None:
     return f"It cannot hold with fewer than {math.ceil(1 / alpha - 1e-9) - 1} {draws}; it has {round(1 / least) - 1}."
 
 
+def too_few_features(view: View, alpha: float) -> str | None:
+    share = view.bound.check.share_of_features
+    for picked in map(view.pick, view.bound.check.selections().values()):
+        if share and picked.drawn and needed_of_drawn(picked.directions, share, alpha) > picked.directions:
+            fewest = math.ceil(math.log(alpha / 2) / math.log(share))
+            return f"It cannot hold with fewer than {fewest} drawn features; it has {picked.directions}."
+    return None
+
+
 def where_to_get_prompts() -> str:
     return f"The built-in set `neutral` has {len(built_in_prompts('neutral'))} prompts."
 
@@ -49,12 +65,17 @@ def advice_for(view: View, planned: Schedule) -> str:
     check = view.bound.check
     if guard.broken_arms(check, view):
         return guard.ADVICE
-    sentences = [too_few_directions(view, planned.alpha)]
-    arms = [view.arm(each, metric) for each in check.selections().values() for metric in check.metrics().values()]
-    if view.facts:
+    sentences = [too_few_directions(view, planned.alpha), too_few_features(view, planned.alpha)]
+    arms = [view.arm(*read) for read in check.reads()]
+    if any(arm.broken is not None for arm in arms):
+        sentences.append(BROKEN_FEATURES)
+    if view.facts and not check.needs_values:
         sentences.append("More prompts in both selections may decide it.")
-    elif not any(arm.varies for arm in arms):
-        sentences.append("The values never vary, which gives no error bar. More samples may, or a yes/no metric.")
+    elif not any(arm.varies for arm in arms) and not check.needs_values:
+        more = "samples" if arms[0].nature == "sampled" else plural(unit_name(view))
+        sentences.append(f"The values never vary, which gives no error bar. More {more} may, or a yes/no metric.")
+    elif all(arm.is_exact and (check.pooled or (len(arm.prompts) == 1 and not arm.random)) for arm in arms):
+        sentences.append("Nothing is sampled, and rounding alone could put the values on either side of the threshold.")
     else:
         sentences.insert(0, _on_these_prompts(view, arms, planned.family))
         if any(arm.independent.sum() < arm.n.sum() / 2 for arm in arms):
@@ -65,7 +86,7 @@ def advice_for(view: View, planned: Schedule) -> str:
 
 def _on_these_prompts(view: View, arms: list[Arm], family: int) -> str | None:
     """The verdict that the same check would get with `unit: sample`."""
-    if view.bound.check.pooled:
+    if view.bound.check.pooled or any(arm.nature == "tabulated" for arm in arms):
         return None
     pooled = copy.copy(view)
     pooled.bound = replace(view.bound, check=view.bound.check.model_copy(update={"unit": "sample"}))
@@ -74,62 +95,76 @@ def _on_these_prompts(view: View, arms: list[Arm], family: int) -> str | None:
     if verdict == "inconclusive":
         return None
     outcome = "does hold" if verdict == "holds" else "is refuted"
-    directions = " and for the average of these directions" if any(arm.random for arm in arms) else ""
+    is_averaged = any(arm.random for arm in arms) and not view.bound.check.share_of_features
+    directions = f" and for the average of these {_names(view)['directions']}" * is_averaged
     return f"It {outcome} on these very prompts{directions} (`unit: sample`), which says nothing of others."
 
 
 def _sizes(view: View, arms: list[Arm]) -> dict[Lever, int]:
     """How much there is of each thing that could grow."""
-    doses = min(len(view.pick(each).coefficients) for each in view.bound.check.selections().values())
-    sizes: dict[Lever, int] = {"samples": int(min(arm.n.min() for arm in arms)) // doses}
+    doses = min(len(view.doses(each)[0]) for each in view.bound.check.selections().values())
+    sizes: dict[Lever, int] = {}
+    if any(arm.nature == "sampled" for arm in arms):
+        sizes["samples"] = int(min(arm.n.min() for arm in arms)) // doses
     prompts = max(len(arm.prompts) for arm in arms)
     if prompts > 1:
         sizes["prompts"] = prompts
-    if any(arm.random for arm in arms):
+    check = view.bound.check
+    is_census = check.share_of_features and not any(view.pick(each).drawn for each in check.selections().values())
+    if any(arm.random for arm in arms) and not is_census:
         sizes["directions"] = max(arm.directions for arm in arms)
     return sizes
 
 
-def _factors(levers: tuple[Lever, ...], sizes: dict[Lever, int]) -> list[int]:
+def _names(view: View) -> dict[Lever, str]:
+    has_features = any(view.pick(each).population for each in view.bound.check.selections().values())
+    directions = "features" if has_features else "directions"
+    return {"samples": "samples", "prompts": plural(unit_name(view)), "directions": directions}
+
+
+def _factors(levers: tuple[Lever, ...], sizes: dict[Lever, int], cells: int) -> list[int]:
     factors = list(FACTORS)
     if levers == ("prompts",):
         factors = [each for each in PROMPT_FACTORS if each in FACTORS or each * sizes["prompts"] <= MANY_PROMPTS]
-    cells = sizes.get("prompts", 1) * sizes.get("directions", 1)
     growing = sum(lever != "samples" for lever in levers)
     return [factor for factor in factors if cells * factor**growing <= MOST_CELLS] or factors[:1]
 
 
 def _way(view: View, levers: tuple[Lever, ...], sizes: dict[Lever, int], alpha: float) -> str | None:
     """The least growth of these levers together that decides the check, in words."""
+    check, names = view.bound.check, _names(view)
 
     def outcome(factor: int) -> str | None:
-        holds, refuted = decide(view.bound.check.statement(Projection(view, dict.fromkeys(levers, factor))), alpha)
+        holds, refuted = decide(statement_of(check, Projection(view, dict.fromkeys(levers, factor))), alpha)
         return "show it" if holds else "refute it" if refuted else None
 
-    factors = _factors(levers, sizes)
+    factors = _factors(levers, sizes, max(view.arm(*read).mean.size for read in check.reads()))
     if not outcome(factors[-1]):
         return None
     factor = next(filter(outcome, factors))
-    grown = (f"{sizes[each] * factor} {each}{' a cell' * (each == 'samples')} (now {sizes[each]})" for each in levers)
+    grown = (
+        f"{sizes[each] * factor} {names[each]}{' a cell' * (each == 'samples')} (now {sizes[each]})" for each in levers
+    )
     return f"about {' and '.join(grown)} would {outcome(factor)}"
 
 
 def _projected(view: View, arms: list[Arm], alpha: float) -> str:
-    sizes = _sizes(view, arms)
+    sizes, names = _sizes(view, arms), _names(view)
     alone = {lever: _way(view, (lever,), sizes, alpha) for lever in sizes}
     ways = list(filter(None, alone.values()))
     if not ways and len(sizes) > 1:
         ways = list(filter(None, [_way(view, tuple(sizes), sizes, alpha)]))
     if not ways:
+        levers = f"{'samples, ' * ('samples' in sizes)}{names['prompts']} or {names['directions']}"
         return (
-            "No likely number of samples, prompts or directions would decide it: the estimate is too near the "
-            "threshold, or rests on one prompt. To show that there is no difference, state a margin."
+            f"No likely number of {levers} would decide it: the estimate is too near the threshold, "
+            f"or rests on one {unit_name(view)}. To show that there is no difference, state a margin."
         )
     sentences = [f"If the estimates stay as they are, {'; '.join(ways)}."]
     # One sample a cell cannot tell how much of the prompts' spread more samples would remove.
-    useless = [lever for lever, way in alone.items() if not way and (lever, sizes[lever]) != ("samples", 1)]
+    useless = [names[lever] for lever, way in alone.items() if not way and (lever, sizes[lever]) != ("samples", 1)]
     if useless:
         sentences.append(f"More {' or '.join(useless)} alone would not.")
-    if "prompts" in sizes and not alone["samples"] and not alone.get("directions"):
+    if "prompts" in sizes and names["prompts"] == "prompts" and not (alone.get("samples") or alone.get("directions")):
         sentences.append(where_to_get_prompts())
     return " ".join(sentences)

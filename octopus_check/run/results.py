@@ -29,6 +29,15 @@ class CellResult(BaseModel):
     low: float | None = None  # a two-sided interval at the check's confidence and unit; absent where there is none
     high: float | None = None
     prompts: tuple[str, ...] = ()
+    chosen: tuple[float, ...] | None = (
+        None  # with `choose`, each direction's coefficient; `coefficient` is the commonest
+    )
+
+
+def coefficient_text(cell: CellResult) -> str:
+    if cell.chosen is None:
+        return f"{cell.coefficient:g}"
+    return f"{', '.join(f'{at:g}' for at in sorted(set(cell.chosen)))} (chosen)"
 
 
 def value_text(cell: CellResult) -> str:
@@ -47,7 +56,7 @@ def cell_rows(cells: Sequence[CellResult]) -> list[list[str]]:
     metrics = list(dict.fromkeys(cell.metric for cell in cells))
     rows: dict[tuple[str, str, str], dict[str, str]] = {}
     for cell in cells:
-        place = cell.sweep, ", ".join(cell.prompts), f"{cell.coefficient:g}"
+        place = cell.sweep, ", ".join(cell.prompts), coefficient_text(cell)
         rows.setdefault(place, {})[cell.metric] = f"{value_text(cell)} {interval_text(cell)}"
     return [
         ["sweep", "prompts", "coefficient", *metrics],
@@ -82,6 +91,7 @@ class Result(BaseModel):
     notes: list[str] = []
     cells: list[CellResult] = []
     broken_arms: list[CellResult] = []  # the guard's detector, in each steered arm that it mostly flags
+    features: dict[str, list[int]] | None = None  # with `share_of_features`: by each one's own verdict, or `broken`
     examples: list[Example] = []
     origins: dict[str, Origin] = {}
     variance_explained: dict[str, float] = {}  # by each SAE that encoded, on reference text

@@ -184,7 +184,9 @@ class Arm:
         """So that two arms with the same features pair up, in whatever order they were listed."""
         order = np.argsort(self.features)
         broken = None if self.broken is None else self.broken[..., order]
-        return replace(self._rearranged(lambda cells: cells[..., order]), features=tuple(sorted(self.features)), broken=broken)
+        return replace(
+            self._rearranged(lambda cells: cells[..., order]), features=tuple(sorted(self.features)), broken=broken
+        )
 
     def by_feature(self) -> "Arm":
         """As [..., features, prompts, directions]: an arm for each feature. Any other arm is the same for them all."""

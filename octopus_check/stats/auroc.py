@@ -44,7 +44,9 @@ class Auroc(Quantity):
 def _placed(first: Arm, second: Arm, pooled: bool) -> tuple[Arm, Arm]:
     """Each arm as rates: its cells' mean placements in the other. A feature that both have is compared with itself."""
     if not (first.features and first.features == second.features):
-        return _as_rates(first, _placements(first, second, pooled)), _as_rates(second, _placements(second, first, pooled))
+        return _as_rates(first, _placements(first, second, pooled)), _as_rates(
+            second, _placements(second, first, pooled)
+        )
     one, other = first.by_feature(), second.by_feature()
     of_first = np.swapaxes(_placements(one, other, pooled)[..., 0], -1, -2)
     of_second = np.swapaxes(_placements(other, one, pooled)[..., 0], -1, -2)

@@ -41,9 +41,8 @@ class ShareOfFeatures(Statement):
     def needed(self, alpha: float) -> int:
         """Of how many of these features the statement must be true, or for the opposite false."""
         count = len(self.features)
-        if self.drawn:  # an exact binomial test, which takes half of the error rate
-            at_least = special.bdtrc(np.arange(count), count, self.share if self.side > 0 else 1 - self.share)
-            return int((at_least > alpha / 2).sum()) + 1
+        if self.drawn:
+            return needed_of_drawn(count, self.share if self.side > 0 else 1 - self.share, alpha)
         most = math.floor(self.share * count + 1e-9)
         return most + 1 if self.side > 0 else count - most
 
@@ -64,8 +63,12 @@ class ShareOfFeatures(Statement):
     def outcomes(self, alpha: float) -> dict[str, list[int]]:
         """The features by the verdict that each would get on its own."""
         holds, refuted = decide(self.each, alpha)
-        verdicts = np.select(np.broadcast_arrays(self.broken, holds, refuted), ["broken", "holds", "refuted"], "inconclusive")
-        return {outcome: [self.features[index] for index in np.flatnonzero(verdicts == outcome)] for outcome in OUTCOMES}
+        verdicts = np.select(
+            np.broadcast_arrays(self.broken, holds, refuted), ["broken", "holds", "refuted"], "inconclusive"
+        )
+        return {
+            outcome: [self.features[index] for index in np.flatnonzero(verdicts == outcome)] for outcome in OUTCOMES
+        }
 
     def grounds(self, alpha: float) -> list[str]:
         count = len(self.features)
@@ -76,6 +79,12 @@ class ShareOfFeatures(Statement):
             if features:
                 lines.append(f"judged one by one, {OUTCOMES[outcome]} {len(features)}: {named(features)}")
         return lines
+
+
+def needed_of_drawn(count: int, share: float, alpha: float) -> int:
+    """The fewest of `count` that show more than `share` of all: an exact binomial test, at half of the error rate."""
+    at_least = special.bdtrc(np.arange(count), count, share)
+    return int((at_least > alpha / 2).sum()) + 1
 
 
 def named(features: list[int]) -> str:

@@ -1,0 +1,71 @@
+"""Arranges the tallies that were found for a need as an arm."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from octopus_check.common.errors import ClaimError
+from octopus_check.evidence.blanks import blank_test
+from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.store import Store
+from octopus_check.evidence.units import Unit
+from octopus_check.stats.arms import Arm, Array, Nature
+from octopus_check.studies.claims import Sweep
+
+Doses = tuple[tuple[float, ...], ...]  # for each direction, the coefficients that are pooled
+VALUE_DIGITS = 6
+
+
+def nature_of(sweep: Sweep) -> Nature:
+    if not sweep.generates:
+        return "exact"
+    return "tabulated" if sweep.spec.id else "sampled"
+
+
+def features_of(sweep: Sweep, found: Found) -> tuple[int, ...]:
+    """A recording that says only how many features were drawn has them by their positions."""
+    if (population := sweep.spec.each_feature) is None:
+        return ()
+    return population.features or found.origin.features or tuple(range(population.count))
+
+
+def arm_of(need: Need, found: Found, units: Sequence[Unit], doses: Doses) -> Arm:
+    """A unit with a blank cell is left out whole, since the mean of its other cells would be another quantity."""
+    sweep, metric = need.sweep, need.claim.registry[need.metric]
+    blank = {point.prompt for point in found.dropped if point not in found.tallies}
+    lost = frozenset(unit.name for unit in units if not blank.isdisjoint(unit.spellings))
+    if not (kept := [unit for unit in units if unit.name not in lost]):
+        raise ClaimError(
+            f"no {sweep.spec.unit} of sweep {sweep.name!r} has a value of {need.metric!r} in all its cells"
+        )
+    cells = [[unit.tally(found.tallies, own, direction) for direction, own in enumerate(doses)] for unit in kept]
+    is_partly_unsteered = not all(map(sweep.steered_at, itertools.chain(*doses)))
+    return replace(
+        Arm.of(cells, [unit.name for unit in kept], bool(sweep.directions), metric.origin),
+        bounds=need.claim.registry.bounds(need.metric),
+        nature=nature_of(sweep),
+        features=features_of(sweep, found),
+        shares_samples=bool(sweep.directions) and sweep.generates and is_partly_unsteered,
+        lost=lost,
+    )
+
+
+def values_by_cell(store: Store, need: Need, units: Sequence[Unit], arm: Arm) -> list[list[list[float]]]:
+    """Each sample's value, for each of the arm's prompts and directions."""
+    rows = {name: index for index, name in enumerate(arm.prompts)}
+    row_of = {prompt: rows[unit.name] for unit in units if unit.name in rows for prompt in unit.spellings}
+    cells = store.samples(need.sweep, [point for point in need.points if point.prompt in row_of], need.size)
+    is_blank = blank_test(need.sweep, need.metric)
+    listed = [(point, sample) for point, samples in cells.items() for sample in samples if not is_blank(sample)]
+    values = store.values(need.sweep, need.metric, [sample for _, sample in listed])
+    table: list[list[list[float]]] = [[[] for _ in range(arm.directions)] for _ in rows]
+    for (point, _), value in zip(listed, values, strict=True):
+        table[row_of[point.prompt]][point.direction].append(float(f"{value:.{VALUE_DIGITS}g}"))
+    return [[sorted(cell) for cell in row] for row in table]
+
+
+def padded(table: list[list[list[float]]]) -> Array:
+    most = max(len(cell) for row in table for cell in row)
+    return np.array([[cell + [np.nan] * (most - len(cell)) for cell in row] for row in table])

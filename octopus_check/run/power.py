@@ -1,0 +1,128 @@
+"""What a check could detect at its planned size, before anything is generated."""
+
+import numpy as np
+
+from octopus_check.checks.base import Selection
+from octopus_check.checks.comparisons import Comparison, Separates
+from octopus_check.evidence.arms import nature_of
+from octopus_check.evidence.store import Store
+from octopus_check.evidence.view import View
+from octopus_check.run.advice import too_few_directions, too_few_features, where_to_get_prompts
+from octopus_check.run.design_notes import plural, unit_name
+from octopus_check.stats.arms import Arm
+from octopus_check.stats.auroc import Auroc
+from octopus_check.stats.intervals import never_drawn, student
+from octopus_check.stats.logic import format_value
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
+
+EFFECTS = np.linspace(0, 1, 401)
+PROMPT_COUNTS = (5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 80, 100, 160, 240, 320, 500, 1000)
+
+
+class _Ideal(View):
+    """Many effect sizes at once, each seen exactly and alike on all prompts, and in all features."""
+
+    effects = EFFECTS
+    centred = False  # whether a gap lies around 50%, or starts from 0%
+    prompts = 0  # if set, as though each selection had at least this many
+
+    def arm(self, selection: Selection, metric: str) -> Arm:
+        picked, prompts = self.pick(selection), tuple(self.unit_names(selection))
+        if len(prompts) > 1:
+            prompts += tuple(f"{prompts[0]} {number}" for number in range(len(prompts), self.prompts))
+        role, doses = self._role(selection)
+        place = doses.index(picked.coefficients[0]) / max(len(doses) - 1, 1)
+        rate = self.bound.check.ideal(role, place, self.effects)[metric]
+        if self.centred and np.ndim(rate):
+            rate = rate + (1 - self.effects) / 2
+        directions = 0 if picked.population and self.bound.check.share_of_features else picked.directions
+        shape = (len(self.effects), len(prompts), directions or 1)
+        mean = np.broadcast_to(np.asarray(rate, dtype=float).reshape(-1, 1, 1), shape)
+        n = np.full(shape[1:], float(_size(self, selection) * (1 if selection.choose else len(picked.coefficients))))
+        is_rate, nature = self.registry[metric].is_rate, nature_of(self.claim.sweep_of(selection))
+        features = tuple(range(directions)) if picked.population else ()
+        return Arm(mean, np.zeros_like(n), n, n, prompts, is_rate, bool(directions), nature=nature, features=features)
+
+    def _role(self, part: Selection) -> tuple[str, tuple[float, ...]]:
+        """The key and the coefficients of the check's selection that this is part of."""
+        return next(
+            (role, self.pick(whole).coefficients)
+            for role, whole in self.bound.check.selections().items()
+            if (whole.sweep, whole.prompts, whole.metric) == (part.sweep, part.prompts, part.metric)
+            and set(self.pick(part).coefficients) <= set(self.pick(whole).coefficients)
+        )
+
+
+def _size(view: View, selection: Selection) -> int:
+    sweep = view.claim.sweep_of(selection)
+    if not sweep.generates:
+        return 1
+    if size := size_at(sweep, LAST_LOOK):
+        return size
+    return min(tally.n for tally in view.found(selection, view.bound.check.metrics_of(selection)[0]).tallies.values())
+
+
+def _holding(view: _Ideal, alpha: float) -> str | None:
+    holding = view.effects[np.broadcast_to(view.bound.check.statement(view).shown(alpha), view.effects.shape)]
+    if not len(holding):
+        return None
+    low, high = (format_value(end, True, view.bound.check.effect_is_gap) for end in (holding[0], holding[-1]))
+    return f"{low} or more" if holding[-1] == 1 else f"{high} or less" if holding[0] == 0 else f"{low} to {high}"
+
+
+def _too_small(view: _Ideal, alpha: float) -> str:
+    cannot, units = "It cannot hold at this size, whatever the samples show.", plural(unit_name(view))
+    view.effects = EFFECTS[::10]
+    for view.prompts in PROMPT_COUNTS:
+        if _holding(view, alpha):
+            source = f" {where_to_get_prompts()}" * (units == "prompts")
+            return f"{cannot} It takes about {view.prompts} {units} at the least.{source}"
+    return f"{cannot} Add samples, {units} or random directions."
+
+
+def _numeric_margin(view: View, alpha: float) -> tuple[str, bool]:
+    check = view.bound.check
+    selection, natures = next(iter(check.selections().values())), set(map(nature_of, sweeps_of(view.bound)))
+    units, name = len(view.unit_names(selection)), plural(unit_name(view))
+    if units == 1 or check.pooled:
+        if natures == {"exact"}:
+            return "any margin beyond rounding, on these very prompts", True
+        units, name = units * _size(view, selection), "samples"
+    if units < 2:
+        return "It cannot hold: one value has no error bar.", False
+    spread, unseen = float(student(np.ones(()), units, alpha)), float(never_drawn(units, alpha))
+    is_paired = len({tuple(view.unit_names(each)) for each in check.selections().values()}) == 1
+    scale = "the values' size"
+    if isinstance(check, Comparison) and is_paired and "sampled" not in natures:
+        scale = "the largest difference"
+    return f"no margin under {spread:.2g} SD between {name}, or under {unseen:.0%} of {scale}", True
+
+
+def _separation(view: _Ideal, check: Separates, alpha: float) -> tuple[str, bool]:
+    view.effects = EFFECTS[-1:]
+    if not _holding(view, alpha):
+        return _too_small(view, alpha), False
+    best = min(float(Auroc(check.gap(view, pair)).limit(alpha, -1)[0]) for pair in check.pairs(view))
+    return f"an AUROC of about {check.above + 1 - best:.2f} or more; perfect separation shows {best:.2f}", True
+
+
+def detects(store: Store, bound: ClaimCheck, alpha: float) -> tuple[str, bool]:
+    """In words, and whether the check can hold at all."""
+    check, view = bound.check, _Ideal(store, bound, LAST_LOOK)
+    if few := too_few_directions(view, alpha) or too_few_features(view, alpha):
+        return few, False
+    if check.share_of_features and any(view.pick(each).drawn for each in check.selections().values()):
+        alpha /= 2  # the other half is for the draw of features
+    if isinstance(check, Separates):
+        return _separation(view, check, alpha)
+    if check.stops_early and not all(view.registry[metric].is_rate for _, metric in check.reads()):
+        return _numeric_margin(view, alpha)
+    if check.effect is None:
+        return "no effect size", True
+    if (best := _holding(view, alpha)) is None:
+        return _too_small(view, alpha), False
+    if not check.effect_is_gap:
+        return f"a {check.effect} of {best}", True
+    view.centred = True
+    return f"a {check.effect} of {best} from 0%; {_holding(view, alpha) or 'none'} around 50%", True
