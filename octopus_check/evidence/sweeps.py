@@ -19,9 +19,9 @@ from octopus_check.evidence.services import SweepServices
 from octopus_check.metrics.base import Meter, Metric
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.references import PublishedFile
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.claims import ClaimCheck, Sweep
 from octopus_check.studies.measurable import require_measurable, traits_of
-from octopus_check.studies.rounds import LAST_LOOK, size_at
+from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
 
 logger = logging.getLogger(__name__)
 Cells = dict[Point, list[Sample]]
@@ -77,6 +77,17 @@ class SweepEvidence:
         if key not in self._services:
             self._services[key] = SweepServices(self.runtime, traits_of(*key), partial(self.prompts, sweep))
         return self._services[key]
+
+    def services_of_check(self, bound: ClaimCheck) -> MetricServices:
+        """For a fact's metrics. Loading has seen to it that they mean the same in all of the check's sweeps."""
+        return next(map(self.services_of, sweeps_of(bound)), self.services)
+
+    def is_measurable(self, sweep: Sweep, metric: Metric | str) -> bool:
+        try:
+            require_measurable(sweep, metric, self.is_recorded(sweep), self.prompts(sweep).values())
+        except Invalid:
+            return False
+        return True
 
     def prompts(self, sweep: Sweep) -> dict[str, Prompt]:
         return self._prompts.of(sweep, partial(self._listed_prompts, sweep))

@@ -16,7 +16,6 @@ from octopus_check.metrics.numeric import Nll
 from octopus_check.metrics.reading import Read
 from octopus_check.run.sweep_rows import MetricChoice, Row, SweepResult, sweep_result
 from octopus_check.studies.claims import Claim, Sweep
-from octopus_check.studies.measurable import is_measurable
 from octopus_check.studies.rounds import sweeps_of
 
 
@@ -63,10 +62,7 @@ def _from_the_model(store: Store, claim: Claim, sweep: Sweep) -> dict[str, Metri
     leaves = [leaf for bound in claim.checks for metric in bound.metrics for leaf in claim.registry.leaves(metric)]
     if sweep.generates:
         return next(({"nll": leaf} for leaf in leaves if isinstance(leaf, Nll)), {})
-    prompts = store.prompts(sweep).values()
-    return {
-        leaf.column: leaf for leaf in leaves if isinstance(leaf, Read) and is_measurable(sweep, leaf, False, prompts)
-    }
+    return {leaf.column: leaf for leaf in leaves if isinstance(leaf, Read) and store.is_measurable(sweep, leaf)}
 
 
 def _csv(rows: list[Row]) -> str:

@@ -25,7 +25,6 @@ from octopus_check.parsing.python_values import listed
 from octopus_check.run.examples import shortened
 from octopus_check.run.judging import cause_of
 from octopus_check.studies.claims import Sweep
-from octopus_check.studies.measurable import is_measurable
 
 Row = dict[str, Any]
 MetricChoice = Sequence[str] | str | bool | None  # names, all or none; None is those that need only the text
@@ -133,8 +132,7 @@ def _note_fault(result: SweepResult, name: str, error: BaseException) -> None:
 def _offered(evidence: SweepEvidence, sweep: Sweep, also: Sequence[str]) -> list[str]:
     """The study's own metrics and the usual built-in ones, less those that are for the other kind of sweep."""
     names = dict.fromkeys([*sweep.registry.defined, *also, *(["degenerate"] if sweep.generates else READ_BY_DEFAULT)])
-    prompts = evidence.prompts(sweep).values()
-    return [name for name in names if is_measurable(sweep, name, evidence.is_recorded(sweep), prompts)]
+    return [name for name in names if evidence.is_measurable(sweep, name)]
 
 
 def _chosen(sweep: Sweep, offered: list[str], metrics: MetricChoice) -> list[str]:

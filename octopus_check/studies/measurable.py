@@ -33,14 +33,6 @@ def require_measurable(sweep: Sweep, metric: Metric | str, recorded: bool, promp
         raise Invalid(f"sweep {sweep.name!r} cannot give {name}: {subject} {cause}")
 
 
-def is_measurable(sweep: Sweep, metric: Metric | str, recorded: bool, prompts: Iterable[Prompt]) -> bool:
-    try:
-        require_measurable(sweep, metric, recorded, prompts)
-    except Invalid:
-        return False
-    return True
-
-
 def _unmet_by_reading(sweep: Sweep, metric: Metric | str) -> str | None:
     """A text that is read is the same under every intervention, so a metric of the text alone shows no effect."""
     leaves = sweep.registry.leaves(metric)
