@@ -15,11 +15,16 @@ if TYPE_CHECKING:
     from octopus_check.studies.claims import Claim, Sweep
 
 app = typer.Typer()
+STEER_METRICS = {True: ("correct",), False: ("answer_logprob", "answer_margin", "loss", "kl")}  # by `generate`
 
 
-def _print_sample(sample: "Sample", label: str = "") -> None:
+def _print_sample(sample: "Sample", label: str = "", marked: str | None = None) -> None:
+    text = (marked or sample.text).strip()
+    if sample.encoded:  # the text that was read holds its prompt
+        say(f"> {text}{label}")
+        return
     thinking = [textwrap.indent(sample.thinking, "  (thinking) ")] if sample.thinking else []
-    say(f"> {sample.prompt}{label}", thinking, textwrap.indent(sample.text.strip(), "  "), "")
+    say(f"> {sample.prompt}{label}", thinking, textwrap.indent(text, "  "), "")
 
 
 def _labels(session: "Session", sweep: "Sweep", samples: list["Sample"], metrics: list[str]) -> list[list[str]]:
@@ -74,8 +79,9 @@ def steer(
     prompt: Annotated[list[str] | None, typer.Option(help="A prompt's text.")] = None,
     prompts: Annotated[list[str] | None, typer.Option(help="Prompt sets; by default the study's first prompt.")] = None,
     samples: Annotated[int, typer.Option(min=1)] = 2,
+    generate: Annotated[bool, typer.Option(help="With --no-generate, read the prompts and their answers.")] = True,
 ) -> None:
-    """Show a few completions at chosen coefficients."""
+    """Show a few completions at chosen coefficients, or what steering does to texts that are read."""
     vector = mean_difference and {"mean_difference": {"of": mean_difference[0], "over": mean_difference[1]}}
     given = {"features": features, "each_feature": each_feature, "random_features": random_features, "vector": vector}
     keys: dict[str, Any] = {key: value for key, value in given.items() if value}
@@ -93,14 +99,20 @@ def steer(
     chosen: dict[str, Any] = {"typed": prompt} if prompt else {}
     if not (prompt or prompts):
         first = session.prompts(next(iter(sets.values())))[0]
-        chosen = {"first": [{"messages": [{"role": role, "content": content} for role, content in first.messages]}]}
-    keys |= {"prompts": [*chosen, *(prompts or ())], "samples": samples}
+        messages = [{"role": role, "content": content} for role, content in first.messages]
+        written = {"messages": messages, "answer": first.answer, "foils": list(first.foils)}
+        chosen = {"first": [{key: value for key, value in written.items() if value}]}
+    keys |= {"prompts": [*chosen, *(prompts or ())]} | ({"samples": samples} if generate else {"generate": False})
     sweep = session.define_sweep(study, keys, prompts=chosen)
     drawn = session.origin(sweep).features
-    for point, found in session.samples(sweep).items():
+    metrics = [metric for metric in STEER_METRICS[generate] if session.is_measurable(sweep, metric)]
+    cells = session.samples(sweep)
+    listed = [sample for found in cells.values() for sample in found]
+    labels = dict(zip(listed, _labels(session, sweep, listed, metrics), strict=True))
+    for point, found in cells.items():
         place = f"at {point.coefficient:g}" + (f"; feature {drawn[point.direction]}" if drawn else "")
-        for sample, labels in zip(found, _labels(session, sweep, found, []), strict=True):
-            _print_sample(sample, f"  [{'; '.join([place, *labels])}]")
+        for sample in found:
+            _print_sample(sample, f"  [{'; '.join([place, *labels[sample]])}]")
 
 
 @app.command()
@@ -128,13 +140,15 @@ def show(
     for need in (need for need in session.needs(bound) if need.metric == metrics[0]):
         for point, samples in session.samples(need.sweep, need.points, need.size).items():
             values = session.values(need.sweep, metrics[0], samples)
+            marked = dict(zip(samples, session.marked(need.sweep, metrics[0], samples), strict=True))
             listed = zip(samples, values, _labels(session, need.sweep, samples, metrics), strict=True)
             chosen = [
                 (sample, says) for sample, value, says in listed if only is None or bool(value) == (only == "yes")
             ]
             for sample, says in chosen[: limit or None]:
                 direction = f", direction {point.direction}" * bool(need.sweep.directions)
-                _print_sample(sample, f"  [{need.sweep.name} at {point.coefficient:g}{direction}; {', '.join(says)}]")
+                label = f"  [{need.sweep.name} at {point.coefficient:g}{direction}; {', '.join(says)}]"
+                _print_sample(sample, label, marked[sample])
 
 
 @app.command()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from octopus_check.backend.services import MetricServices
 from octopus_check.common.errors import ClaimError, Outcomes
 from octopus_check.common.study_files import LOCK_FILE
 from octopus_check.evidence.effect import never_steered
@@ -74,7 +75,7 @@ class LockReader:
             raise Stale(claim, f"has no tallies of {need.metric!r} in sweep {need.sweep.name!r}")
         if metric.fingerprint != claim.registry.fingerprint(need.metric):
             raise Stale(claim, f"is stale: metric {need.metric!r} has changed")
-        require_same_dependencies(claim, [need.metric], metric.dependencies, self.sweeps.services)
+        require_same_dependencies(claim, [need.metric], metric.dependencies, self.sweeps.services_of(need.sweep))
         if metric.checksum is None:
             self._require_measured_as_today(claim, need.sweep, entry.origin)
         return metric
@@ -99,15 +100,15 @@ class LockReader:
             metric = self.locked_metric(need, entry)
             if entry.is_edited(need.metric):
                 raise Stale(need.claim, f"was edited: {need.metric!r} in sweep {need.sweep.name!r} fails its checksum")
-            self._require_known(need.claim, [need.metric], metric.dependencies)
+            self._require_known(need.claim, [need.metric], metric.dependencies, self.sweeps.services_of(need.sweep))
             self._trusted[need.sweep, need.metric] = metric
         return self._trusted[need.sweep, need.metric]
 
-    def _require_known(self, claim: Claim, metrics: Sequence[str], locked: Mapping[str, Dependencies]) -> None:
+    def _require_known(
+        self, claim: Claim, metrics: Sequence[str], locked: Mapping[str, Dependencies], services: MetricServices
+    ) -> None:
         """`auto` can measure again, so it takes nothing on trust. `lock` has no other evidence."""
-        if self.sweeps.mode == "auto" and not are_dependencies_known(
-            claim.registry, metrics, locked, self.sweeps.services
-        ):
+        if self.sweeps.mode == "auto" and not are_dependencies_known(claim.registry, metrics, locked, services):
             raise Stale(claim, "cannot show that a metric still measures the same")
 
     def found(self, need: Need) -> Found:
@@ -125,12 +126,14 @@ class LockReader:
         if fact is None:
             raise Stale(claim, f"{'is stale' if facts else 'has no entry'} for check {bound.name!r} of {claim.name}")
         require_same_folders(claim, fact.folders, wanted.folders)
-        require_same_dependencies(claim, bound.check.metrics().values(), fact.dependencies, self.sweeps.services)
+        services = self.sweeps.services_of_check(bound)
+        require_same_dependencies(claim, bound.check.metrics().values(), fact.dependencies, services)
         return fact
 
     def fact(self, bound: ClaimCheck, wanted: LockedFact) -> LockedFact:
         claim, fact = bound.claim, self.fact_entry(bound, wanted)
         if fact.is_edited:
             raise Stale(claim, f"was edited: check {bound.name!r} of {claim.name} fails its checksum")
-        self._require_known(claim, list(bound.check.metrics().values()), fact.dependencies)
+        services = self.sweeps.services_of_check(bound)
+        self._require_known(claim, list(bound.check.metrics().values()), fact.dependencies, services)
         return fact

@@ -54,7 +54,8 @@ def _facts(looks: Sequence[View]) -> Lock:
     """Every answer that one check got, at any look."""
     bound, store = looks[0].bound, looks[0].store
     facts = {key: fact for view in looks for key, fact in view.facts.items()}
-    used = dependencies(bound.claim.registry, bound.check.metrics().values(), store.services) if facts else {}
+    services = store.services_of_check(bound)
+    used = dependencies(bound.claim.registry, bound.check.metrics().values(), services) if facts else {}
     numbered = {fact_key(bound.lock_key, position): fact.sealed(used) for position, fact in enumerate(facts.values())}
     return Lock(format=FORMAT, facts=numbered)
 
@@ -69,7 +70,7 @@ def _entries(view: View) -> Iterator[Lock]:
         for sweep in sweeps_of(view.bound):
             yield _sweep_entry(view, sweep, store.origin(claim, sweep), {})
     for need, found in with_companions(view):
-        used = dependencies(claim.registry, [need.metric], store.services)
+        used = dependencies(claim.registry, [need.metric], store.services_of(need.sweep))
         cells = found.tallies.keys() | found.dropped.keys()
         entries = (Entry(point, found.tallies.get(point), found.dropped.get(point, 0)) for point in cells)
         metric = LockedMetric.of(claim.registry.fingerprint(need.metric), used, entries)

@@ -12,11 +12,13 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import Where, absolute
 from octopus_check.common.options import Options
 from octopus_check.datatypes.samples import Point, Prompt, Sample
+from octopus_check.datatypes.texts import marked
 from octopus_check.evidence.features import SaeFeatures
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import Cells
+from octopus_check.metrics.activations import firings_of
 from octopus_check.metrics.coherence import reasons
 from octopus_check.metrics.lemmas import nouns
 from octopus_check.parsing.providers import provider_versions
@@ -159,7 +161,8 @@ class Session:
     def sweep(self, study: Where, *, metrics: MetricChoice = None, **keys: Any) -> SweepResult:
         """Run a sweep under the settings of the `study` folder. `keys` are those of a sweep in a claim file.
 
-        `metrics` are names, or True for all of the study's. By default it measures those that need only the text.
+        `metrics` are names, or True for all of the study's. By default it measures those that need only the text,
+        or with `generate=False` those that the model's pass gives.
         """
         self.refresh()
         keys, prompts = inline_sweep(keys, self.study(study).prompts)
@@ -189,6 +192,15 @@ class Session:
     def reasons(self, sweep: Sweep, metric: str, samples: Sequence[Sample]) -> list[str | None]:
         """Why the metric's detector flags each sample as broken, where it does."""
         return reasons(self.store.meter(sweep, samples), metric)
+
+    def is_measurable(self, sweep: Sweep, metric: str) -> bool:
+        """Whether the sweep and its prompts can give the metric."""
+        return self.store.is_measurable(sweep, metric)
+
+    def marked(self, sweep: Sweep, metric: str, samples: Sequence[Sample]) -> list[str]:
+        """Each sample's text, with the tokens on which the metric's features fire marked as `«ocean|60.2»`."""
+        found = firings_of(self.store.meter(sweep, samples), metric)
+        return [marked(sample.text, firings) for sample, firings in zip(samples, found, strict=True)]
 
     def export(self, claim: Claim, sweep: Sweep, path: Where, metrics: MetricChoice = None) -> SweepResult:
         """Write a claim's sweep as a recording, with the values of `metrics` as in `sweep`."""
