@@ -11,13 +11,14 @@ import numpy as np
 import pytest
 import torch
 
-from octopus_check import ClaimError, Options
+from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.model_names import ModelName, are_one_model
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.digests import digest
 from octopus_check.engine import sae_registry
 from octopus_check.engine.decoder_files import find_decoder
 from octopus_check.report.markdown import markdown
+from octopus_check.report.page import page
 from octopus_check.report.text import summary
 from tests import sae_formats, tiny_models
 from tests.hub import FIRST, SECOND, hub  # noqa: F401
@@ -317,10 +318,12 @@ def test_an_sae_of_another_model_needs_a_reason_which_reports_print(live, qwen, 
     live.claim({"s": STEERED}, ANY_RATE)
     assert "was made for Qwen/Qwen3.5-2B-Base, and the model is" in live.error()
     live.configure(sae={"path": sae, "other_model": "a control for transfer"})
-    for report in (live.run(update_lock=True), live.run(evidence="lock")):
-        assert report.checks[0].verdict != "error"
-        for text in (markdown(report), str(list(summary(report))), str(report.checks[0].other_models)):
-            assert "a control for transfer" in text
+    assert live.result(update_lock=True).verdict != "error"
+    with Session(Options(evidence="lock")) as session:
+        report = session.run(live.folder)
+        html = page(report, session.page_data(), session)
+    for text in (html, markdown(report), str(list(summary(report))), json.dumps(report.as_json())):
+        assert "a control for transfer" in text
     live.configure(sae=sae)
     assert "is stale" in live.error(evidence="lock")
 
