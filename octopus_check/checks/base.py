@@ -322,11 +322,7 @@ def verify_choices(check: Check, scope: Scope) -> None:
             place = [role, "choose"] if role else ["choose"]
             if len(scope.pick(selection).coefficients) < 2:
                 raise Invalid("there is only one coefficient to choose from", *place)
-            try:
-                is_seen = scope.overlap(selection.candidates, selection)
-            except Invalid as error:
-                raise Invalid(str(error), *place) from error
-            if is_seen:
+            if scope.overlap(selection.candidates, selection):
                 raise Invalid(CHOSEN_ON_JUDGED, *place)
 
 
