@@ -100,7 +100,7 @@ def _side_by_side(model: Model, hooks: Sequence[HookPoint], catch: Callable[[Ten
         yield
 
 
-def _states_at(
+def states_at(
     model: Model, texts: Sequence[Tokens], hooks: Collection[HookPoint]
 ) -> Iterator[tuple[int, dict[HookPoint, Tensor]]]:
     """(index, the activations [length, width] at each hook point), in any order."""
@@ -114,7 +114,7 @@ def _states_at(
 @torch.inference_mode()
 def paired_states(model: Model, sae: Sae, texts: Sequence[Tokens]) -> Iterator[tuple[int, Tensor, Tensor]]:
     """(index, what the SAE reads, what it reconstructs), in any order. They differ only for a transcoder."""
-    for index, states in _states_at(model, texts, [sae.hook, sae.output_hook]):
+    for index, states in states_at(model, texts, [sae.hook, sae.output_hook]):
         yield index, states[sae.hook], states[sae.output_hook]
 
 
@@ -146,7 +146,7 @@ def reconstruction(model: Model, sae: Sae, texts: Sequence[Tokens], layers: Sequ
         for layer in layers
         if sae.hook.place == "resid_post" or (layer >= 0) == sae.hook.inside_block
     }
-    found = [states for _, states in _states_at(model, texts, [hook for pair in pairs.values() for hook in pair])]
+    found = [states for _, states in states_at(model, texts, [hook for pair in pairs.values() for hook in pair])]
     by_layer = {
         layer: _without_sinks(*(torch.cat([states[hook][1:] for states in found]) for hook in pair))
         for layer, pair in pairs.items()
