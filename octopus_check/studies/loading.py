@@ -23,6 +23,7 @@ from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import YamlFile
 from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members
 from octopus_check.studies.documents import ClaimFile, StudyFile
+from octopus_check.studies.measurable import verify_measurable
 from octopus_check.studies.prompts import PromptFile, read_prompts
 from octopus_check.studies.resolving import SweepResolver
 from octopus_check.studies.sweeps import SweepSpec
@@ -219,6 +220,7 @@ def _verify_check(bound: ClaimCheck) -> None:
     located(claim.file, bound.keys, partial(_verify_tags, check.tags))
     if isinstance(check, RankingCheck):
         located(claim.file, bound.keys, partial(_verify_one_setup, claim, check))
+    located(claim.file, bound.keys, partial(verify_measurable, claim, check))
     located(claim.file, bound.keys, partial(check.verify, claim))
 
 
