@@ -1,14 +1,19 @@
 """What a back end is asked about an SAE's features as a whole. `engine.features.FeatureEngine` does it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
-from octopus_check.datatypes.features import FeatureStatistics
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.datatypes.features import FeatureStatistics, LensEnds, Scored, Window
+from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource, Tokens
+from octopus_check.datatypes.readings import Passage
 
 
 class FeatureBackend(Protocol):
-    """A token whose activations are longer than `largest_norm` is an attention sink."""
+    """A token whose activations are longer than `sink_norm` is left out. What comes with an index is in any order."""
 
     def opening(self, source: ModelSource, prepend_bos: bool | None) -> Tokens:
         """The tokens to put before a plain text: BOS, nothing, or for None whatever the tokenizer adds."""
@@ -17,7 +22,35 @@ class FeatureBackend(Protocol):
         self,
         source: ModelSource,
         sae: SaeSource,
-        texts: Sequence[Tokens],
-        largest_norm: float,
+        windows: Sequence[Window],
+        sink_norm: float,
         advance: Callable[[], object],
-    ) -> FeatureStatistics: ...
+    ) -> FeatureStatistics:
+        """`advance` is called after each window."""
+
+    def active(
+        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sink_norm: float
+    ) -> Iterator[tuple[int, NDArray[np.void]]]:
+        """An ACTIVE_ENTRY for each feature on each token that it fires on."""
+
+    def errors(
+        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sink_norm: float
+    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """A window's tokens, squared error, squared deviation from its mean, and active features; then that mean."""
+
+    def zeroed(
+        self, source: ModelSource, hook: HookPoint, passages: Sequence[Passage]
+    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """Each token's log-probability, with zeros at `hook` in every position."""
+
+    def lens_ends(self, source: ModelSource, sae: SaeSource, features: Sequence[int], count: int) -> Iterator[LensEnds]:
+        """For each feature in turn."""
+
+    def lens_ranks(
+        self, source: ModelSource, sae: SaeSource, feature: int, texts: Sequence[str]
+    ) -> tuple[dict[str, int], int]:
+        """The rank of each text that is one token, and the size of the vocabulary."""
+
+    def nearest(self, sae: SaeSource, direction: NDArray[np.float64], count: int) -> list[Scored[int]]: ...
+
+    def share_directions(self, sae: SaeSource, other: SaeSource) -> bool: ...

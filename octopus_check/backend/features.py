@@ -1,65 +1,76 @@
-"""Statistics of an SAE's features on a body of text, from the cache or from one pass of the model."""
+"""Which of an SAE's features fire on a body of text, from the cache or from one pass of the model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from itertools import accumulate
 
-from octopus_check.backend.cached import ENCODING_REVISION, CachedBackend
-from octopus_check.backend.readings import OUTSIZED
-from octopus_check.backend.reference_text import reference_text
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.backend.cached import CachedBackend
+from octopus_check.backend.corpus import Corpus, no_tokens
 from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError, explained
+from octopus_check.common.errors import explained
 from octopus_check.common.progress import progress_bar
-from octopus_check.datatypes.features import FeatureStatistics
-from octopus_check.datatypes.models import ModelSource, SaeSource, Tokens
-
-REVISION = 1  # raise it whenever the same texts would give other values
+from octopus_check.datatypes.features import ACTIVE_ENTRY, ActiveFeatures, FeatureStatistics, Window
+from octopus_check.datatypes.models import ModelSource, SaeSource
 
 
 class Features:
+    """An SAE that is unfit to encode is refused."""
+
     def __init__(self, backend: CachedBackend) -> None:
         self.backend, self.memo = backend, backend.memo
 
-    def windows(self, model: ModelSource, sae: SaeSource, texts: Sequence[str]) -> list[list[Tokens]]:
-        """Each text as the SAE was trained to see it: in runs of its context size, with BOS if it had one."""
-        facts = self.backend.sae_facts(sae)
-        opening = self._opening(model, facts.prepend_bos)
-        context = self.backend.facts(model).context
-        room = max(min(facts.context_size or context, context) - len(opening), 1)
-        return [
-            [opening + tokens[start : start + room] for start in range(0, len(tokens), room)]
-            for tokens in self.backend.completion_tokens(model, texts)
-        ]
-
-    def _opening(self, model: ModelSource, prepend_bos: bool | None) -> Tokens:
-        def compute() -> Tokens:
-            return self.backend.inner.features.opening(model, prepend_bos)
-
-        return tuple(self.memo.value(model.name, ("opening", model.files, prepend_bos), compute))
-
     def statistics(self, model: ModelSource, sae: SaeSource) -> FeatureStatistics:
         """On the bundled reference text."""
-        windows = self.windows(model, sae, reference_text())
-        return self.statistics_on(model, sae, [window for own in windows for window in own])
+        return self.statistics_on(Corpus.reference(self.backend, model, sae))
 
-    def statistics_on(self, model: ModelSource, sae: SaeSource, texts: Sequence[Tokens]) -> FeatureStatistics:
-        key = digest("feature statistics", *self._encoder(model, sae), texts)
-        if not self.memo.cache.memos([key]):
-            self.memo.cache.add_memos(model.name, {key: self._measured(model, sae, texts).to_bytes()})
-        return FeatureStatistics.from_bytes(self.memo.cache.memos([key])[key])
+    def statistics_on(self, corpus: Corpus) -> FeatureStatistics:
+        self.backend.encoder_weights(corpus.model, corpus.sae)
+        key = digest("feature statistics", *corpus.key, corpus.windows)
+        if not (stored := self.memo.cache.memos([key])):
+            self.memo.cache.add_memos(corpus.model.name, {key: self._measured(corpus).to_bytes()})
+            stored = self.memo.cache.memos([key])
+        return FeatureStatistics.from_bytes(stored[key])
 
-    def _measured(self, model: ModelSource, sae: SaeSource, texts: Sequence[Tokens]) -> FeatureStatistics:
+    def _measured(self, corpus: Corpus) -> FeatureStatistics:
+        engine, windows = self.backend.inner.features, corpus.windows
         with (
-            progress_bar(self.memo.progress, "measuring features", len(texts), "texts") as bar,
-            explained(f"encoding with SAE {sae.name} failed"),
+            progress_bar(self.memo.progress, "measuring features", len(windows), "texts") as bar,
+            explained(f"encoding with SAE {corpus.sae.name} failed"),
         ):
-            found = self.backend.inner.features.statistics(model, sae, texts, self._sink_norm(model, sae), bar.update)
+            found = engine.statistics(corpus.model, corpus.sae, windows, corpus.sink_norm, bar.update)
         if not found.tokens:
-            raise ClaimError("the texts have no token to encode: the first of each, and special tokens, are left out")
+            raise no_tokens()
         return found
 
-    def _encoder(self, model: ModelSource, sae: SaeSource) -> tuple[object, ...]:
-        """All that a text's activations depend on. An SAE that is unfit to encode is refused."""
-        weights, hook = self.backend.encoder_weights(model, sae), self.backend.sae_facts(sae).hook
-        return REVISION, ENCODING_REVISION, model.weights, model.dtype, weights, hook.key
+    def active(self, corpus: Corpus) -> list[ActiveFeatures]:
+        """Every feature that fires on each token of each text. It is for a few texts, since all of that is stored."""
+        self.backend.encoder_weights(corpus.model, corpus.sae)
 
-    def _sink_norm(self, model: ModelSource, sae: SaeSource) -> float:
-        return OUTSIZED * self.backend.residual_norm(model, self.backend.sae_facts(sae).hook)
+        def compute(missing: list[Window]) -> Iterator[tuple[int, bytes]]:
+            with explained(f"encoding with SAE {corpus.sae.name} failed"):
+                for index, entries in self.backend.inner.features.active(
+                    corpus.model, corpus.sae, missing, corpus.sink_norm
+                ):
+                    yield index, entries.tobytes()
+
+        stored = self.memo.each(
+            corpus.model.name, "encoding", corpus.windows, lambda window: ("active", *corpus.key, window), compute
+        )
+        by_text: list[list[tuple[Window, bytes]]] = [[] for _ in corpus.texts]
+        for owner, window, entries in zip(corpus.owners, corpus.windows, stored, strict=True):
+            by_text[owner].append((window, entries))
+        return [
+            ActiveFeatures(text, _joined(own, len(text.own))) for text, own in zip(corpus.texts, by_text, strict=True)
+        ]
+
+
+def _joined(windows: list[tuple[Window, bytes]], own_tokens: int) -> NDArray[np.void]:
+    """The windows' entries, numbered by the text's own tokens. Windows leave out only one that stands first."""
+    sizes = [len(window.read) for window, _ in windows]
+    parts = [np.empty(0, ACTIVE_ENTRY)]
+    for start, (_, stored) in zip(accumulate(sizes, initial=own_tokens - sum(sizes)), windows, strict=False):
+        parts.append(np.frombuffer(stored, ACTIVE_ENTRY).copy())
+        parts[-1]["token"] += start
+    return np.concatenate(parts)

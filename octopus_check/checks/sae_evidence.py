@@ -9,16 +9,16 @@ from octopus_check.parsing.sae_spec import SaeSpec
 class Fit(TypedDict):
     """Sums over the tokens of each text."""
 
-    tokens: list[int]
+    tokens: list[float]
     error: list[float]  # the squared distance from the reconstruction
     deviation: list[float]  # the squared distance from the mean over all the texts
-    active: list[int]  # features
+    active: list[float]  # features
 
 
 class Losses(TypedDict):
     """Negative log-likelihoods, summed over the predicted tokens of each text."""
 
-    tokens: list[int]
+    tokens: list[float]
     plain: list[float]
     spliced: list[float]  # with the SAE's reconstruction in place of the activations
     zeroed: list[float]  # with zeros in their place
@@ -30,8 +30,13 @@ class Lens(TypedDict):
     ranks: dict[str, int]  # of the tokens asked for, and of the same with or without a space in front
 
 
+class Near(TypedDict):
+    feature: int
+    cosine: float
+
+
 class Counterparts(TypedDict):
-    nearest: list[tuple[int, float]]  # (feature, cosine), in falling order
+    nearest: list[Near]  # in falling order
     named: float | None  # the cosine of the counterpart asked for
     differences: list[str]  # in where the two SAEs were trained
 

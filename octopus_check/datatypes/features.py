@@ -1,14 +1,53 @@
 """What is measured of an SAE's features on a body of text."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-TOP_TEXTS = 12
+from octopus_check.datatypes.models import Tokens
+from octopus_check.datatypes.texts import EncodedText
+
+Item = TypeVar("Item")
+Scored = tuple[Item, float]
+
+ACTIVE_ENTRY = np.dtype([("token", "<i4"), ("feature", "<i4"), ("value", "<f4")])
+TOP_WINDOWS = 12
 FEATURE_RECORD = np.dtype(
-    [("tokens", "<i8"), ("total", "<f8"), ("top_values", "<f4", TOP_TEXTS), ("top_texts", "<i4", TOP_TEXTS)]
+    [("tokens", "<i8"), ("total", "<f8"), ("top_values", "<f4", TOP_WINDOWS), ("top_windows", "<i4", TOP_WINDOWS)]
 )
+
+
+class Window(NamedTuple):
+    """As much of a text as an SAE is shown at once."""
+
+    tokens: Tokens
+    read: tuple[int, ...]  # the positions that count; the others are their context
+
+
+class LensEnds(NamedTuple):
+    """Tokens with their logits, from each end inwards."""
+
+    raised: list[Scored[str]]
+    lowered: list[Scored[str]]
+
+
+def respaced(token: str) -> str:
+    """The same word with or without a space in front, which is another token."""
+    return token[1:] if token.startswith(" ") else f" {token}"
+
+
+@dataclass(frozen=True, eq=False)
+class ActiveFeatures:
+    text: EncodedText
+    entries: NDArray[np.void]  # ACTIVE_ENTRY records, whose `token` is an index into the text's own tokens
+
+    def of(self, feature: int) -> NDArray[np.float32]:
+        """Its activation on each of the text's own tokens."""
+        own, values = self.entries[self.entries["feature"] == feature], np.zeros(len(self.text.own), np.float32)
+        values[own["token"]] = own["value"]
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +55,7 @@ class FeatureStatistics:
     """Of the tokens that count: all but each text's first, special tokens and attention sinks."""
 
     tokens: int
-    # A FEATURE_RECORD for each feature: the tokens that it fires on, the sum of its activations there, and the texts
+    # A FEATURE_RECORD for each feature: the tokens that it fires on, the sum of its activations there, and the windows
     # where it is most active with its largest activation in each, in falling order and filled up with zeros.
     records: NDArray[np.void]
 
@@ -42,6 +81,6 @@ class FeatureStatistics:
         """The features that fire at all, in rising order."""
         return np.flatnonzero(self.records["tokens"])
 
-    def top_texts(self, feature: int) -> list[int]:
+    def top_windows(self, feature: int) -> list[int]:
         record = self.records[feature]
-        return [int(text) for text in record["top_texts"][record["top_values"] > 0]]
+        return [int(window) for window in record["top_windows"][record["top_values"] > 0]]

@@ -1,34 +1,34 @@
-"""Every feature's statistics over many texts, in memory that does not grow with the texts."""
+"""What all of an SAE's features do on many texts, in memory that does not grow with the texts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from octopus_check.datatypes.features import FEATURE_RECORD, TOP_TEXTS, FeatureStatistics
-from octopus_check.datatypes.models import Tokens
+from octopus_check.datatypes.features import ACTIVE_ENTRY, FEATURE_RECORD, TOP_WINDOWS, FeatureStatistics, Window
 from octopus_check.engine import reading
 from octopus_check.engine.model import Model
-from octopus_check.engine.parts import in_parts
+from octopus_check.engine.parts import finite, in_parts
 from octopus_check.engine.saes import Sae
 
 
-def counted(model: Model, text: Tokens, states: Tensor, largest_norm: float) -> Tensor:
-    """Which positions count: not the first, nor a special token, nor an attention sink."""
-    special = model.tokenizer.special_tokens()
-    ordinary = torch.tensor([position > 0 and token not in special for position, token in enumerate(text)])
-    return ordinary.to(states.device) & (states.norm(dim=-1) <= largest_norm)
+def _counted(window: Window, states: Tensor, sink_norm: float) -> tuple[Tensor, Tensor]:
+    """The positions that are read and are no attention sinks, and the place of each in `window.read`."""
+    read = torch.tensor(window.read, device=states.device)
+    places = (states[read].norm(dim=-1) <= sink_norm).nonzero()[:, 0]
+    return read[places], places
 
 
 class _Running:
     def __init__(self, features: int) -> None:
         self.tokens = 0
         self.fired, self.totals = torch.zeros(features, dtype=torch.long), torch.zeros(features, dtype=torch.float64)
-        self.top_values = torch.zeros(features, TOP_TEXTS)
-        self.top_texts = torch.zeros(features, TOP_TEXTS, dtype=torch.int32)
+        self.top_values = torch.zeros(features, TOP_WINDOWS)
+        self.top_windows = torch.zeros(features, TOP_WINDOWS, dtype=torch.int32)
 
-    def add(self, text: int, states: Tensor, encode: Callable[[Tensor], Tensor]) -> None:
+    def add(self, window: int, states: Tensor, encode: Callable[[Tensor], Tensor]) -> None:
         largest = torch.zeros(len(self.fired))
         for (part,) in in_parts(len(self.fired), states):
             activations = encode(part).clamp_(min=0)
@@ -36,32 +36,64 @@ class _Running:
             self.totals += activations.sum(0).cpu()
             largest = largest.maximum(activations.amax(0).cpu())
         self.tokens += len(states)
-        self._rank(text, largest)
+        self._rank(window, largest)
 
-    def _rank(self, text: int, largest: Tensor) -> None:
-        """The text takes the place of a feature's weakest top text, wherever it beats that."""
+    def _rank(self, window: int, largest: Tensor) -> None:
+        """The window takes the place of a feature's weakest top window, wherever it beats that."""
         weakest, place = self.top_values.min(1)
         beaten = (largest > weakest).nonzero()[:, 0]
         self.top_values[beaten, place[beaten]] = largest[beaten]
-        self.top_texts[beaten, place[beaten]] = text
+        self.top_windows[beaten, place[beaten]] = window
 
     def statistics(self) -> FeatureStatistics:
         records = np.empty(len(self.fired), FEATURE_RECORD)
         values, order = self.top_values.sort(dim=1, descending=True, stable=True)
         records["tokens"], records["total"] = self.fired.numpy(), self.totals.numpy()
-        records["top_values"], records["top_texts"] = values.numpy(), self.top_texts.gather(1, order).numpy()
+        records["top_values"], records["top_windows"] = values.numpy(), self.top_windows.gather(1, order).numpy()
         return FeatureStatistics(self.tokens, records)
 
 
 @torch.inference_mode()
-def feature_statistics(
-    model: Model, sae: Sae, texts: Sequence[Tokens], largest_norm: float, advance: Callable[[], object]
+def statistics(
+    model: Model, sae: Sae, windows: Sequence[Window], sink_norm: float, advance: Callable[[], object]
 ) -> FeatureStatistics:
-    """`advance` is called after each text."""
     running = _Running(sae.network.cfg.d_sae)
-    for index, states in reading.residuals(model, texts, sae.hook):
-        kept = states[counted(model, texts[index], states, largest_norm)]
-        if len(kept):
-            running.add(index, kept, sae.encode)
+    for index, states in reading.residuals(model, [window.tokens for window in windows], sae.hook):
+        positions, _ = _counted(windows[index], states, sink_norm)
+        if len(positions):
+            running.add(index, states[positions], sae.encode)
         advance()
     return running.statistics()
+
+
+@torch.inference_mode()
+def active(
+    model: Model, sae: Sae, windows: Sequence[Window], sink_norm: float
+) -> Iterator[tuple[int, NDArray[np.void]]]:
+    for index, states in reading.residuals(model, [window.tokens for window in windows], sae.hook):
+        parts = in_parts(sae.network.cfg.d_sae, *_counted(windows[index], states, sink_norm))
+        yield index, np.concatenate([_entries(sae.encode(states[positions]), places) for positions, places in parts])
+
+
+def _entries(activations: Tensor, places: Tensor) -> NDArray[np.void]:
+    rows, features = (activations > 0).nonzero().T
+    entries = np.empty(len(rows), ACTIVE_ENTRY)
+    entries["token"], entries["feature"] = places[rows].cpu().numpy(), features.cpu().numpy()
+    entries["value"] = activations[rows, features].cpu().numpy()
+    return entries
+
+
+@torch.inference_mode()
+def errors(
+    model: Model, sae: Sae, windows: Sequence[Window], sink_norm: float
+) -> Iterator[tuple[int, NDArray[np.float32]]]:
+    for index, inputs, outputs in reading.paired_states(model, sae, [window.tokens for window in windows]):
+        positions, _ = _counted(windows[index], inputs, sink_norm)
+        target = sae.target(outputs[positions])
+        error = fired = target.new_zeros(())
+        for part, wanted in in_parts(sae.network.cfg.d_sae, inputs[positions], target):
+            error = error + (sae.reconstruct(part) - wanted).square().sum()
+            fired = fired + sae.encode(part).count_nonzero()
+        mean = target.sum(0) / max(len(target), 1)
+        sums = torch.stack([target.new_tensor(len(target)), error, (target - mean).square().sum(), fired])
+        yield index, finite(torch.cat([sums, mean]), model).cpu().numpy()

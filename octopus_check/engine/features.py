@@ -1,14 +1,24 @@
 """The engine's work on whole dictionaries of features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from octopus_check.datatypes.features import FeatureStatistics
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from octopus_check.datatypes.features import FeatureStatistics, LensEnds, Scored, Window
+from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, PromptFormat, SaeSource, Tokens
-from octopus_check.engine.feature_statistics import feature_statistics
+from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.engine import feature_statistics, lens
+from octopus_check.engine.hooks import attached
 
 if TYPE_CHECKING:
     from octopus_check.engine import Engine
+
+SAME_DIRECTION = 0.9999  # a cosine that rounding the weights to bfloat16 leaves room for
 
 
 class FeatureEngine:
@@ -23,15 +33,58 @@ class FeatureEngine:
             usual = tokenizer.prompt((("user", "a"),), PromptFormat(chat=False))
             return usual[: usual.index(tokenizer.completion("a")[0])]
         # TransformerLens, which most SAEs are trained through, uses EOS for a tokenizer that has no BOS.
-        first = tokenizer.eos if tokenizer.backend.bos_token_id is None else tokenizer.backend.bos_token_id
+        first = tokenizer.eos if tokenizer.bos is None else tokenizer.bos
         return (first,) if prepend_bos and first is not None else ()
 
     def statistics(
         self,
         source: ModelSource,
         sae: SaeSource,
-        texts: Sequence[Tokens],
-        largest_norm: float,
+        windows: Sequence[Window],
+        sink_norm: float,
         advance: Callable[[], object],
     ) -> FeatureStatistics:
-        return feature_statistics(self.engine.model(source), self.engine.sae(sae), texts, largest_norm, advance)
+        model = self.engine.model(source)
+        return feature_statistics.statistics(model, self.engine.sae(sae), windows, sink_norm, advance)
+
+    def active(
+        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sink_norm: float
+    ) -> Iterator[tuple[int, NDArray[np.void]]]:
+        return feature_statistics.active(self.engine.model(source), self.engine.sae(sae), windows, sink_norm)
+
+    def errors(
+        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sink_norm: float
+    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        return feature_statistics.errors(self.engine.model(source), self.engine.sae(sae), windows, sink_norm)
+
+    def zeroed(
+        self, source: ModelSource, hook: HookPoint, passages: Sequence[Passage]
+    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        with attached(self.engine.model(source), hook, torch.zeros_like):
+            found = list(self.engine.read(source, passages, Probe("log_probability")))
+        return iter(found)
+
+    def lens_ends(self, source: ModelSource, sae: SaeSource, features: Sequence[int], count: int) -> Iterator[LensEnds]:
+        return lens.ends(self.engine.model(source), self.engine.sae(sae), features, count)
+
+    def lens_ranks(
+        self, source: ModelSource, sae: SaeSource, feature: int, texts: Sequence[str]
+    ) -> tuple[dict[str, int], int]:
+        return lens.ranks(self.engine.model(source), self.engine.sae(sae), feature, texts)
+
+    def nearest(self, sae: SaeSource, direction: NDArray[np.float64], count: int) -> list[Scored[int]]:
+        decoder = self._decoder(sae)
+        cosines = decoder @ torch.from_numpy(direction).to(decoder) / decoder.norm(dim=-1)
+        values, features = cosines.nan_to_num(0, 0, 0).topk(min(count, len(decoder)))
+        return list(zip(features.tolist(), values.tolist(), strict=True))
+
+    def share_directions(self, sae: SaeSource, other: SaeSource) -> bool:
+        first, second = self._decoder(sae).cpu(), self._decoder(other).cpu()
+        if first.shape != second.shape:
+            return False
+        cosines = torch.einsum("fw,fw->f", first, second) / (first.norm(dim=-1) * second.norm(dim=-1))
+        return bool((cosines[cosines.isfinite()] > SAME_DIRECTION).all())
+
+    def _decoder(self, sae: SaeSource) -> Tensor:
+        decoder: Tensor = self.engine.sae(sae).network.W_dec
+        return decoder

@@ -1,17 +1,19 @@
 """What is known of an SAE's features: their directions, and their activations on samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from octopus_check.backend.cells import require_room, tokens_of
+from octopus_check.backend.corpus import Corpus
 from octopus_check.backend.runtime import Runtime
 from octopus_check.checks.base import RankingQuery
 from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.requests import Exchange
-from octopus_check.datatypes.samples import Prompt, prompt_id
+from octopus_check.datatypes.samples import Prompt, Sample, prompt_id
 from octopus_check.evidence.combining import Direction
 from octopus_check.evidence.edits import sae_of, variance_explained
 from octopus_check.evidence.pools import Pooled
@@ -33,11 +35,36 @@ class SaeFeatures:
         for feature in features:
             self.runtime.backend.require_feature(sae_of(self.setup, self.runtime), feature)
 
-    def residual_norm(self) -> float:
-        """Of the typical token, where the SAE reads."""
+    def sources(self) -> tuple[ModelSource, SaeSource]:
+        if self.setup.model is None:
+            raise ClaimError("encoding with an SAE needs a `model`, even for recorded samples")
+        model = self.runtime.sources.model_of(self.setup.model)
+        return model, sae_of(self.setup, self.runtime, model)
+
+    def description(self) -> str:
+        _, sae = self.sources()
+        facts = self.runtime.backend.sae_facts(sae)
         assert self.setup.model is not None
-        hook = self.runtime.backend.sae_facts(sae_of(self.setup, self.runtime)).hook
-        return self.runtime.backend.residual_norm(self.runtime.sources.model_of(self.setup.model), hook)
+        assert self.setup.sae is not None
+        return f"SAE {self.setup.sae.name}, {facts.features:,} features {facts.hook} of {self.setup.model.id.name}"
+
+    def residual_norm(self) -> float:
+        """Of the typical token, where the SAE's directions are."""
+        model, sae = self.sources()
+        return self.runtime.backend.residual_norm(model, self.runtime.backend.sae_facts(sae).output_hook)
+
+    def reference(self) -> Corpus:
+        return Corpus.reference(self.runtime.backend, *self.sources())
+
+    def corpus(self, prompts: Sequence[Prompt]) -> Corpus:
+        return Corpus.of(self.runtime.backend, *self.sources(), self.setup, prompts)
+
+    def completions(self, samples: Sequence[Sample], prompts: dict[str, Prompt]) -> Corpus:
+        """The samples' completions, each after its prompt."""
+        empty = self.corpus([])
+        pairs = zip(samples, self._exchanges(samples, prompts), strict=True)
+        texts = [empty.activations.completion(sample.text, exchange) for sample, exchange in pairs]
+        return replace(empty, texts=empty.activations.with_spans(texts))
 
     def ranking(self, pooled: Pooled, prompts: dict[str, Prompt], query: RankingQuery) -> dict[str, Any]:
         from octopus_check.stats.ranking import summarise
@@ -52,20 +79,8 @@ class SaeFeatures:
         """Each feature's mean activation in each sample of the pools."""
         from scipy import sparse
 
-        setup, runtime = self.setup, self.runtime
-        if setup.model is None:
-            raise ClaimError("ranking features needs a `model`, even for recorded samples")
-        model, samples = runtime.sources.model_of(setup.model), pooled.samples
-        sae = sae_of(setup, runtime, model)
-        recorded = [sample for sample in samples if sample.exchange is None]
-        tokens = dict(
-            zip(recorded, runtime.backend.completion_tokens(model, [sample.text for sample in recorded]), strict=True)
-        )
-        exchanges = [
-            sample.exchange
-            or Exchange(tokens_of(runtime.backend, model, setup, prompts[prompt_id(sample.prompt)]), tokens[sample])
-            for sample in samples
-        ]
+        runtime, samples, (model, sae) = self.runtime, pooled.samples, self.sources()
+        exchanges = self._exchanges(samples, prompts)
         longest = max(exchanges, key=lambda each: len(each.prompt) + len(each.completion))
         require_room(runtime.backend, model, len(longest.prompt), len(longest.completion))
         rows = runtime.backend.mean_activations(model, sae, exchanges)
@@ -77,3 +92,14 @@ class SaeFeatures:
         units = np.unique([unit_id(prompts[prompt_id(sample.prompt)]) for sample in samples], return_inverse=True)[1]
         pool = np.repeat(np.arange(3), [len(pooled.a), len(pooled.b), len(pooled.c)])
         return Pools(activations, pool, np.arange(len(samples)) if by_sample else units)
+
+    def _exchanges(self, samples: Sequence[Sample], prompts: dict[str, Prompt]) -> list[Exchange]:
+        """A recorded sample has no tokens of its own, so its text is tokenised."""
+        backend, (model, _) = self.runtime.backend, self.sources()
+        recorded = [sample for sample in samples if sample.exchange is None]
+        tokens = dict(zip(recorded, backend.completion_tokens(model, [each.text for each in recorded]), strict=True))
+        return [
+            sample.exchange
+            or Exchange(tokens_of(backend, model, self.setup, prompts[prompt_id(sample.prompt)]), tokens[sample])
+            for sample in samples
+        ]

@@ -1,0 +1,224 @@
+"""Checks on the SAE itself, which need no sweep: how well it reconstructs, and where its features point."""
+
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from octopus_check.checks.base import Check, Evidence
+from octopus_check.checks.sae_evidence import Fit, Lens, Losses
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.features import respaced
+from octopus_check.parsing.closed import Closed, Invalid
+from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.parsing.settings import BOOLEANS
+from octopus_check.parsing.values import Amount, Count, Feature, Several, Share, Text
+from octopus_check.stats.estimates import Quantity
+from octopus_check.stats.intervals import never_drawn
+from octopus_check.stats.logic import All, Beyond, Fact, Statement
+from octopus_check.stats.ratios import Ratio, Remainder
+
+
+class SaeCheck(Check):
+    needs_model: ClassVar[bool] = True
+
+    @property
+    def prompt_sets(self) -> tuple[str, ...]:
+        return ()
+
+    def detects(self, evidence: Evidence, alpha: float) -> tuple[str, bool]:
+        """For `plan`: what it can show, and whether it can hold at all."""
+        return "an exact value, from the weights alone", True
+
+
+class Bounds(Closed):
+    above: Amount | None = None
+    """The lower bound."""
+    below: Amount | None = None
+    """The upper bound."""
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.above is None and self.below is None:
+            raise Invalid("give `above`, `below` or both")
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise Invalid("must be greater than `above`", "below")
+        return self
+
+    def on(self, quantity: Quantity) -> list[Statement]:
+        return [Beyond(quantity, side, end) for side, end in ((1, self.above), (-1, self.below)) if end is not None]
+
+
+class ShareBounds(Bounds):
+    """Bounds on a share. A bare value is `above`."""
+
+    shorthand = "above"
+
+    @model_validator(mode="after")
+    def _are_shares(self) -> Self:
+        for key, end in (("above", self.above), ("below", self.below)):
+            if end is not None and end > 1:
+                raise Invalid(f"a share is at most 1; for a percentage write {end:g}%", key)
+        return self
+
+
+class CountBounds(Bounds):
+    """Bounds on a number of features. A bare value is `below`."""
+
+    shorthand = "below"
+
+
+class Reconstructs(SaeCheck):
+    """The SAE reconstructs the model's activations on some texts, and sparsely. Each text is one unit.
+
+    See [inspecting an SAE](inspect.md#reconstructs) for the definitions.
+    """
+
+    key = "reconstructs"
+    prompts: Several[str] | None = None
+    """The prompt sets whose texts are read. By default, the bundled reference text."""
+    variance_explained: ShareBounds | None = None
+    """The share of the variance about the mean that is explained. An SAE that outputs only the mean explains 0."""
+    l0: CountBounds | None = None
+    """The mean number of active features on a token."""
+    loss_recovered: ShareBounds | None = None
+    """Of the loss that zeroing the activations adds, the share that the reconstruction wins back."""
+
+    @model_validator(mode="after")
+    def _states_something(self) -> Self:
+        if not (self.variance_explained or self.l0 or self.loss_recovered):
+            raise Invalid("give `variance_explained`, `l0` or `loss_recovered`")
+        return self
+
+    @property
+    def prompt_sets(self) -> tuple[str, ...]:
+        return self.prompts or ()
+
+    def statement(self, evidence: Evidence) -> Statement:
+        parts: list[Statement] = []
+        if self.variance_explained:
+            parts += self.variance_explained.on(variance_explained(evidence.sae.fit(self.prompt_sets), self.pooled))
+        if self.l0:
+            parts += self.l0.on(l0(evidence.sae.fit(self.prompt_sets), self.pooled))
+        if self.loss_recovered:
+            parts += self.loss_recovered.on(loss_recovered(evidence.sae.losses(self.prompt_sets), self.pooled))
+        return All(parts)
+
+    def detects(self, evidence: Evidence, alpha: float) -> tuple[str, bool]:
+        texts = evidence.sae.text_count(self.prompt_sets)
+        if self.pooled:
+            return f"an exact value, on {texts:,} texts", True
+        if texts < 2:
+            return "It cannot hold: one text has no error bar.", False
+        return f"on {texts:,} texts, no margin under {never_drawn(texts, alpha):.0%} of the values' size", True
+
+
+def variance_explained(fit: Fit, exact: bool = False) -> Remainder:
+    if not sum(fit["deviation"]) > 0:
+        raise ClaimError("the texts' activations do not vary, so there is no variance to explain; give more text")
+    lost = Ratio(np.array(fit["error"]), np.array(fit["deviation"]), exact=exact)
+    return Remainder(lost, f"the variance explained {_extent(fit['tokens'])}")
+
+
+def l0(fit: Fit, exact: bool = False) -> Ratio:
+    return Ratio(np.array(fit["active"]), np.array(fit["tokens"]), f"L0 {_extent(fit['tokens'])}", exact)
+
+
+def loss_recovered(losses: Losses, exact: bool = False) -> Remainder:
+    plain, spliced, zeroed = np.array([losses["plain"], losses["spliced"], losses["zeroed"]])
+    means = "a loss of {:.4g}, which is {:.4g} with the reconstruction and {:.4g} with zeros".format(
+        *(each.sum() / sum(losses["tokens"]) for each in (plain, spliced, zeroed))
+    )
+    if not zeroed.sum() > plain.sum():
+        raise ClaimError(
+            f"there is no loss to recover, since zeroing the activations adds none: the texts have {means}"
+        )
+    lost = Ratio(spliced - plain, zeroed - plain, exact=exact)
+    return Remainder(lost, f"the loss recovered {_extent(losses['tokens'])} ({means})")
+
+
+def _extent(tokens: list[float]) -> str:
+    return f"on {sum(tokens):,.0f} tokens of {len(tokens):,} text{'s' * (len(tokens) > 1)}"
+
+
+class Promotes(SaeCheck):
+    """Each of these tokens is among those that the feature raises most, by the logit lens."""
+
+    key = "promotes"
+    feature: Feature
+    """The feature."""
+    tokens: Annotated[Several[Annotated[str, Field(min_length=1)]], Field(max_length=1000)]
+    """Each is the exact text of one token. A word within a sentence starts with a space, so quote it: `" ocean"`."""
+    top: Count = 20
+    """Each token's rank must be this or better."""
+
+    @property
+    def default_name(self) -> str:
+        return f"promotes-{self.feature}"
+
+    def statement(self, evidence: Evidence) -> Statement:
+        lens = evidence.sae.lens(self.feature, self.tokens)
+        if self.top >= lens["vocabulary"]:
+            raise ClaimError(f"`top` is {self.top}, which takes in all of the model's {lens['vocabulary']:,} tokens")
+        return All(Fact(lens["ranks"][token] <= self.top, self._rank_text(lens, token)) for token in self.tokens)
+
+    def _rank_text(self, lens: Lens, token: str) -> str:
+        rank, other = lens["ranks"][token], respaced(token)
+        text = f"{token!r} has rank {rank:,} of {lens['vocabulary']:,} for feature {self.feature}, against {self.top}"
+        if rank > self.top and lens["ranks"].get(other, rank) < rank:
+            return f"{text}; {other!r} is another token, and has rank {lens['ranks'][other]:,}"
+        return text
+
+    def notes(self, evidence: Evidence) -> list[str]:
+        top = evidence.sae.lens(self.feature, self.tokens)["top"]
+        return [f"The feature's top tokens are {', '.join(map(repr, top))}."]
+
+
+class Matches(SaeCheck):
+    """A feature has a counterpart in another SAE, by the cosine of their decoder directions. It needs no model."""
+
+    key = "matches"
+    needs_model = False
+    feature: Feature
+    """The feature, of the claim's own SAE."""
+    other: SaeSpec
+    """The other SAE."""
+    above: Share
+    """The cosine must be above this."""
+    counterpart: Feature | None = None
+    """The other SAE's feature. By default, whichever is nearest."""
+    differs: Text | None = None
+    """Why SAEs of different layers of the residual stream, or of different models, share a space."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.other.location is None:
+            raise Invalid("give an SAE, and not only a layer", "other")
+        if self.differs and self.differs.strip().lower() in BOOLEANS:
+            raise Invalid("give the reason why the two SAEs share a space, or leave this out", "differs")
+        return self
+
+    @property
+    def default_name(self) -> str:
+        return f"matches-{self.feature}"
+
+    def statement(self, evidence: Evidence) -> Statement:
+        found = evidence.sae.counterparts(self.feature, self.other, self.counterpart)
+        if found["differences"] and not self.differs:
+            raise ClaimError(
+                f"the two SAEs may not share a space: {'; '.join(found['differences'])}. "
+                "If their directions can be compared all the same, say why with `differs`"
+            )
+        (nearest, largest), *others = ((each["feature"], each["cosine"]) for each in found["nearest"])
+        if found["named"] is None:
+            cosine, which = largest, f"its nearest in {self.other.name}, feature {nearest},"
+            aside = "".join(f"; the next nearest has {value:+.4f}" for _, value in others[:1])
+        else:
+            cosine, which = found["named"], f"feature {self.counterpart} of {self.other.name}"
+            aside = f"; feature {nearest} is nearer, with {largest:+.4f}" if largest > cosine else ""
+        text = f"the cosine of feature {self.feature} and {which} is {cosine:+.4f}, against {self.above:g}{aside}"
+        return Fact(cosine > self.above, text)
+
+    def notes(self, evidence: Evidence) -> list[str]:
+        differences = evidence.sae.counterparts(self.feature, self.other, self.counterpart)["differences"]
+        return [f"Of the two SAEs, {each}: {self.differs}" for each in differences if self.differs]
