@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from octopus_check.checks.features import RankingCheck
+from octopus_check.checks.saes import SaeCheck
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.study_files import LOCK_FILE
@@ -64,18 +65,20 @@ def _fact_differences(view: View, fact: LockedFact) -> Iterator[str]:
     if locked.is_edited:
         agree = locked.value == fact.value
     else:  # a ranking's last places move with rounding, so its checksum alone vouches for it
-        agree = isinstance(view.bound.check, RankingCheck) or _are_close(locked.value, fact.value)
+        check = view.bound.check
+        rounding = MODEL_ROUNDING if isinstance(check, SaeCheck) and check.needs_model else 0
+        agree = isinstance(check, RankingCheck) or _are_close(locked.value, fact.value, rounding)
     if not agree:
         yield f"it has other figures for check {view.bound.name!r}"
 
 
-def _are_close(one: object, other: object) -> bool:
+def _are_close(one: object, other: object, rounding: float) -> bool:
     if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_are_close(one[key], other[key]) for key in one)
+        return one.keys() == other.keys() and all(_are_close(one[key], other[key], rounding) for key in one)
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_are_close, one, other))
-    if isinstance(one, float) and isinstance(other, float):
-        return math.isclose(one, other, abs_tol=1e-5)
+        return len(one) == len(other) and all(_are_close(a, b, rounding) for a, b in zip(one, other, strict=True))
+    if isinstance(one, int | float) and isinstance(other, int | float):
+        return math.isclose(one, other, rel_tol=max(rounding, 1e-9), abs_tol=1e-5)
     return one == other
 
 
