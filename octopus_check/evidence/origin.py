@@ -36,6 +36,7 @@ class Origin(BaseModel):
     norm_is_guess: bool = False
     norms_are_relative: bool = False  # to the residual norm, which a recording need not give
     files: dict[str, str] = {}  # a recording's, with their digests
+    joined_answers: int = 0  # in a sweep that reads, those that continue their prompt's last word
     has_completions: bool = True  # False for a recording of values alone, which the guard cannot read
     left_out: dict[str, int] = {}  # a recording's rows that `best` or `repeats` passed over, by cause
     folders: dict[str, str] = {}  # of a local model or SAE, with their digests

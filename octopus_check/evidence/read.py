@@ -64,4 +64,14 @@ class ReadSweep(ModelSweep):
 
     @cached_property
     def origin(self) -> Origin:
-        return self._origin(generates=False, stop=())
+        joined = sum(_continues_a_word(self.prompts[key], text) for key, text in self._texts.items())
+        return self._origin(generates=False, stop=(), joined_answers=joined)
+
+
+def _continues_a_word(prompt: Prompt, text: EncodedText) -> bool:
+    """It may be meant, but more often a spreadsheet has dropped the answer's space. Cased scripts use spaces."""
+    if not prompt.answer:
+        return False
+    boundary = len(text.text) - len(prompt.answer)
+    last, first = text.text[boundary - 1 : boundary], prompt.answer[0]
+    return all(letter.lower() != letter.upper() for letter in (last, first))

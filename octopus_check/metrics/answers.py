@@ -24,6 +24,14 @@ def _continued(sample: Sample, continuation: Tokens) -> Query:
     return Query("log_probability", passage, range(start, len(tokens)))
 
 
+def _is_spaced_unevenly(prompt: Prompt) -> bool:
+    """A word that lost its space is far less probable, so the other would lead whatever the model knows."""
+    words = [each for each in (prompt.answer or "", *prompt.foils) if each.lstrip(" ")[:1].isalnum()]
+    is_about_the_space = len({word.lstrip(" ") for word in words}) == 1
+    ends_with_one = prompt.messages[-1][1].endswith(" ")
+    return len({word.startswith(" ") for word in words}) > 1 and not (is_about_the_space or ends_with_one)
+
+
 class OfAnswer(Exact):
     def lacking(self, prompt: Prompt, generates: bool) -> str | None:
         """What the prompt lacks for this metric, if anything."""
@@ -65,7 +73,11 @@ class AnswerMargin(OfAnswer):
         return -math.inf, math.inf
 
     def lacking(self, prompt: Prompt, generates: bool) -> str | None:
-        return super().lacking(prompt, generates) or (None if prompt.foils else "`foils`")
+        if prompt.answer is None or not prompt.foils:
+            return super().lacking(prompt, generates) or "`foils`"
+        if _is_spaced_unevenly(prompt):
+            return "a leading space on its answer and all its foils, or on none,"
+        return None
 
     def queries_of(self, sample: Sample) -> list[Query]:
         assert sample.encoded is not None

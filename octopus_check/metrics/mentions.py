@@ -27,7 +27,7 @@ DENIAL_CHARACTERS = 40
 
 def wording(option: str) -> str:
     """An answer or a foil, without what a completion may write otherwise. A single letter keeps its case."""
-    words = " ".join(unicodedata.normalize("NFC", option).replace("’", "'").split())
+    words = regex.sub(r"\s+", " ", unicodedata.normalize("NFC", option.strip()).replace("’", "'"))
     words = words.removesuffix(".").removesuffix("。") or words
     return words if len(words) == 1 else words.lower()
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from octopus_check.common import limits
@@ -18,9 +18,9 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a usable number")
 
 
-def parse_json(text: str, where: str) -> Any:
+def parse_json(text: str, where: str, allow_nan: bool = False) -> Any:
     try:
-        return json.loads(text, parse_constant=_refuse_constant)
+        return json.loads(text, parse_constant=None if allow_nan else _refuse_constant)
     except (ValueError, RecursionError) as error:
         raise ClaimError(f"{where}: not valid JSON: {error}") from error
 
@@ -35,12 +35,16 @@ def csv_delimiter(text: str) -> str:
 
 
 def csv_lines(text: str, name: str, delimiter: str) -> Iterator[tuple[str, list[str]]]:
+    return ((f"{name}:{number}", fields) for number, fields in numbered_csv_lines(io.StringIO(text), name, delimiter))
+
+
+def numbered_csv_lines(lines: Iterable[str], name: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """The header, and then each row. Blank rows and a spreadsheet's `sep=` line are skipped."""
     csv.field_size_limit(limits.DATA_FILE_BYTES)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
+    reader = csv.reader(lines, delimiter=delimiter, strict=True)
     try:
         for fields in reader:
             if any(map(str.strip, fields)) and fields[0].lower() != "sep=":
-                yield f"{name}:{reader.line_num}", fields
+                yield reader.line_num, fields
     except csv.Error as error:
         raise ClaimError(f"{name}:{reader.line_num}: not valid CSV: {error}") from error

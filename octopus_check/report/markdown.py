@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from octopus_check.report.text import evidence_text, one_line, sae_lines
+from octopus_check.report.text import caveats, evidence_text, one_line
 from octopus_check.run.results import Report, Result
 
 MOST_ROWS = 150  # a pull request's comment is cut at 65,536 characters
@@ -30,7 +30,7 @@ def markdown(report: Report) -> str:
     failed = [check for check in report.failures_first if not check.passed]
     passed = [check for check in report.checks if check.passed]
     lines = [f"## Claims {'passed' if report.passed else 'did not pass'}", "", report.headline, ""]
-    for line in sae_lines(report.checks):
+    for line in caveats(report.checks):
         lines += [literal(line), ""]
     if failed:
         lines += [*_table(failed, why=True), ""]

@@ -41,6 +41,16 @@ def sae_lines(results: Sequence[Result]) -> list[str]:
     return [one_line(line) for line in (*lines, *reasons)]
 
 
+def caveats(results: Sequence[Result]) -> list[str]:
+    """What every report says, even of checks that pass."""
+    joined = {name: origin.joined_answers for result in results for name, origin in result.origins.items()}
+    return sae_lines(results) + [
+        one_line(f"In sweep {name}, {count} answers have no leading space, and are read as the end of a word")
+        for name, count in joined.items()
+        if count
+    ]
+
+
 def failure_text(result: Result) -> str:
     trace = ["", result.traceback] if result.traceback else []
     if not result.claim:
@@ -56,7 +66,7 @@ def failure_text(result: Result) -> str:
         lines.append(f"  Intervals are {format_value(result.confidence or 0, True)}, by {result.unit}.")
     if result.verdict != "error":
         lines += ["", f"Evidence: {evidence_text(result.evidence)}.", *result.notes]
-        lines += [f"{line}." for line in sae_lines([result])]
+        lines += [f"{line}." for line in caveats([result])]
     is_read = any(not origin.generates for origin in result.origins.values())  # such a text holds its prompt
     for example in result.examples:
         label = f"{example.label} ({example.reason})" if example.reason else example.label
@@ -75,7 +85,7 @@ def summary(report: Report, each_check: bool = True) -> Iterator[tuple[str, str 
     sources = Counter(check.evidence for check in report.checks if check.verdict != "error")
     if sources:
         yield "evidence: " + ", ".join(f"{count} from {evidence_text(each)}" for each, count in sources.items()), None
-    yield from ((line, None) for line in sae_lines(report.checks))
+    yield from ((line, None) for line in caveats(report.checks))
     if reported := sum(check.check == "reported" for check in report.checks):
         yield f"{reported} of these compare the authors' own figures, which were not measured again", None
     if report.not_checked:

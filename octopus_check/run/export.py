@@ -26,6 +26,7 @@ def _description(sweep: Sweep, origin: Origin) -> Row:
         "revision": origin.model.get("revision"),
         **origin.sampling,
         "seed": origin.seed,
+        "system": sweep.system,
     }
     if sweep.spec.steers:
         row |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
@@ -48,6 +49,9 @@ def _recording(store: Store, claim: Claim, sweep: Sweep, metrics: MetricChoice) 
         if origin.norms and not (origin.norm_is_guess or origin.norms_are_relative):
             row["perturbation_norm"] = origin.norms[sweep.coefficients.index(coefficient)]
         row |= description
+        if sweep.spec.random_features and origin.features:
+            first = row["direction_idx"] * sweep.directions_in_a_cell
+            row["features"] = list(origin.features[first : first + sweep.directions_in_a_cell])
     if origin.evidence == "live":
         for column, leaf in _from_the_model(store, claim, sweep).items():
             kind = bool if leaf.is_rate else float

@@ -31,7 +31,7 @@ MetricChoice = Sequence[str] | str | bool | None  # names, all or none; None is 
 PLACE_COLUMNS = ("prompt", "prompt_set", "coefficient", "direction_idx", "sample_idx", "completion", "thinking")
 ANSWER_COLUMNS = ("expected_answer", "foils")
 READ_BY_DEFAULT = ("answer_logprob", "answer_margin", "correct", "activation", "loss")  # where a sweep can give them
-EXPORT_COLUMNS = ("steered", "perturbation_norm", "revision", "seed", FORMAT_COLUMN, *SELF_DESCRIPTION)
+EXPORT_COLUMNS = ("steered", "perturbation_norm", "revision", "seed", "system", FORMAT_COLUMN, *SELF_DESCRIPTION)
 SHOWN_ROWS = 3  # at each coefficient
 
 

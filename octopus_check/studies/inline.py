@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +23,22 @@ ARRAY = "<array>.npy"
 def inline_sweep(keys: Mapping[str, Any], sets: Collection[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The sweep's keys as a file would have them, and the prompt sets that they define beside the study's `sets`."""
     written = _intervention(keys)
-    if written.get("prompts") is None:
-        return written, {}
-    own = _prompt_sets(written["prompts"], {*sets, *BUILT_IN_SETS})
-    if own:
-        written["prompts"] = list(own)
+    known, own = {*sets, *BUILT_IN_SETS}, {}
+    for holder, key, name in _places_of_prompts(written):
+        if holder.get(key) is not None and (found := _prompt_sets(holder[key], known)):
+            found = {name if given == INLINE else given: prompts for given, prompts in found.items()}
+            holder[key] = list(found)
+            own |= found
     return written, own
+
+
+def _places_of_prompts(written: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, str]]:
+    """Each key that names prompt sets, in its mapping, with the name for a set that is given there without one."""
+    yield written, "prompts", INLINE
+    for owner, keys in (("", written), ("matched ", written.get("match"))):
+        vector = keys.get("vector") if isinstance(keys, dict) else None
+        if isinstance(vector, dict) and isinstance(fit := vector.get("mean_difference"), dict):
+            yield from ((fit, side, f"{INLINE} {owner}`{side}`") for side in ("of", "over"))
 
 
 def _intervention(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,6 +46,8 @@ def _intervention(keys: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in keys.items():
         if key == "vector" and value is not None and not isinstance(value, str | os.PathLike | Mapping):
             written[key] = _array_file(value)
+        elif key == "match" and isinstance(value, Mapping):
+            written[key] = _intervention(value)
         elif key == "also" and isinstance(value, list | tuple):
             written[key] = [_intervention(each) if isinstance(each, Mapping) else each for each in value]
         else:

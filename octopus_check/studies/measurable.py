@@ -104,11 +104,13 @@ def _require_same_answers(claim: Claim, check: Check, one: Selection, other: Sel
 def _require_same_sae(one: Sweep, other: Sweep, metric: str) -> None:
     for leaf in one.registry.leaves(metric):
         if isinstance(leaf, OfFeature) and leaf.feature is not None and not leaf.sae:
-            first, second = (
-                sweep.setup.sae and (sweep.setup.sae.location, sweep.setup.sae.id) for sweep in (one, other)
-            )
-            if first != second:
+            if _sae_of(one) != _sae_of(other):
                 raise Invalid(
                     f"sweeps {one.name!r} and {other.name!r} have different SAEs, so feature {leaf.feature} of "
                     f"{metric!r} would be two features. Give the metric its own `sae`"
                 )
+
+
+def _sae_of(sweep: Sweep) -> object:
+    sae = sweep.setup.sae
+    return sae and (sae.location, sae.id, sae.revision)
