@@ -107,16 +107,16 @@ def wrote(path: Path) -> str:
     return f"wrote {shown(path)}"
 
 
-def table_lines(shown_table: "Table") -> list[str]:
+def table_lines(shown_table: "Table", most_rows: int = MOST_ROWS) -> list[str]:
     """Long tables and values are cut; the HTML report has them whole."""
     rows = [
         [text if len(text := one_line(value)) <= WIDEST else text[: WIDEST - 1] + "…" for value in row]
         for row in shown_table.rows
     ]
-    more = [f"  and {len(rows) - MOST_ROWS} more rows (see --html)"] * (len(rows) > MOST_ROWS)
+    more = [f"  and {len(rows) - most_rows} more rows (see --html)"] * (len(rows) > most_rows)
     return [
         shown_table.title,
-        *(f"  {line}" for line in table(rows[:MOST_ROWS])),
+        *(f"  {line}" for line in table(rows[:most_rows])),
         *more,
         *filter(None, [shown_table.note]),
         "",

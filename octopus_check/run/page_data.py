@@ -58,14 +58,25 @@ class ClaimSection(BaseModel):
     baselines: list[str] = []  # the sweeps that are unsteered at coefficient 0
 
 
+class Piece(BaseModel):
+    """Part of a text. With a value, it is a token on which a feature is active."""
+
+    text: str
+    value: float = 0
+    strength: float = 0  # from 0 to 1
+
+
 class Table(BaseModel):
     title: str
     rows: list[list[str]]  # the first is the header
     note: str = ""
+    marked: list[list[Piece]] = []  # what a page shows in place of the last cell of each row after the header
+    links: list[str] = []  # the cells that are web addresses
 
 
 class PageData(BaseModel):
     title: str = "Claims"
+    headline: str = ""  # in place of the count of verdicts
     tables: list[Table] = []
     claims: list[ClaimSection] = []
     texts: list[str] = []

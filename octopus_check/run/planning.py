@@ -9,6 +9,7 @@ import numpy as np
 from octopus_check.backend.generation import largest
 from octopus_check.backend.queries import Query, Reader
 from octopus_check.checks.base import Selection
+from octopus_check.checks.saes import SaeCheck
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.requests import Cell
 from octopus_check.evidence.live import LiveSweep
@@ -118,6 +119,8 @@ def _numeric_margin(view: View, alpha: float) -> tuple[str, bool]:
 
 def _detects(runner: CheckRunner, bound: ClaimCheck) -> tuple[str, bool]:
     check, alpha, view = bound.check, runner.schedule(bound).alpha, _Ideal(runner.store, bound, LAST_LOOK)
+    if isinstance(check, SaeCheck):
+        return check.detects(view, alpha)
     if few := too_few_directions(view, alpha):
         return few, False
     numbers = [metric for metric in check.metrics().values() if not bound.claim.registry[metric].is_rate]
