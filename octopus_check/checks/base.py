@@ -75,9 +75,10 @@ class Picked:
     label: str
     directions: int  # how many random directions, or features one at a time, the sweep has; otherwise 0
     steered: bool
-    generates: bool = True  # False if the sweep only reads, so that each cell has one exact value
+    generates: bool = True  # whether there are completions: a sweep that reads has none, nor has every recording
     population: bool = False  # True if the directions are features that the claim is about, and not a control
     drawn: bool = False  # True if those features are a random sample of the SAE's
+    exact: bool = False  # True if the sweep only reads, so that each cell has one exact value
 
     @property
     def is_control(self) -> bool:

@@ -107,7 +107,7 @@ class Comparison(Check):
         """The number of random directions that one direction must outrank, or 0 if there is no rank test."""
         picked = [scope.pick(each) for each in pair]
         is_an_average = any(each.population for each in picked) and not self.share_of_features
-        pools_samples = self.pooled and all(each.generates for each in picked)
+        pools_samples = self.pooled and not any(each.exact for each in picked)
         return 0 if is_an_average or pools_samples else control_directions(scope, pair)
 
     def verify(self, scope: Scope) -> None:

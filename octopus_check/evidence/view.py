@@ -16,6 +16,7 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.arms import Doses, arm_of, padded, values_by_cell
+from octopus_check.evidence.blanks import require_completions
 from octopus_check.evidence.choices import Choice, choice_for
 from octopus_check.evidence.conditions import measured_conditions
 from octopus_check.evidence.features import SaeFeatures
@@ -70,10 +71,13 @@ class View:
         return self.claim.registry
 
     def pick(self, selection: Selection) -> Picked:
-        picked, features = self.claim.pick(selection), self.claim.sweep_of(selection).spec.each_feature
+        picked, sweep = self.claim.pick(selection), self.claim.sweep_of(selection)
         if selection.choose:
             picked = replace(picked, label=f"{picked.label} (chosen coefficient)")
-        return replace(picked, drawn=bool(features and features.sample))
+        if picked.steered and self.store.is_recorded(sweep):  # with no text there is none to guard, and a note says so
+            picked = replace(picked, generates=sweep.generates and self.store.origin(self.claim, sweep).has_completions)
+        features = sweep.spec.each_feature
+        return replace(picked, exact=not sweep.generates, drawn=bool(features and features.sample))
 
     def overlap(self, first: Selection, second: Selection) -> bool:
         return self.claim.overlap(first, second)
@@ -211,6 +215,11 @@ class View:
         return measured_conditions(sweep, chosen, prompts, self.store.origin(self.claim, sweep))
 
     def samples(self, selection: Selection) -> list[Sample]:
+        samples = self._samples(selection)
+        require_completions(samples)  # or a check of texts would judge empty ones
+        return samples
+
+    def _samples(self, selection: Selection) -> list[Sample]:
         self._require_declared(selection)
         if self.bound.check.stops_early:  # what is true of the first round's samples may be false of them all
             raise ClaimError(f"the check `{self.bound.check.key}` reads samples, so it cannot set `stops_early`")
@@ -223,7 +232,7 @@ class View:
 
     def values(self, selection: Selection, metric: str) -> list[float]:
         self._require_declared(selection, metric)
-        return self.store.values(self.claim.sweep_of(selection), metric, self.samples(selection))
+        return self.store.values(self.claim.sweep_of(selection), metric, self._samples(selection))
 
     def fact(self, key: str, compute: Callable[[], Any]) -> Any:
         check, sweeps = self.bound.check, sweeps_of(self.bound)

@@ -16,6 +16,7 @@ from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
 from octopus_check.run.design_notes import design_notes, unit_name
 from octopus_check.run.examples import examples, why_broken
+from octopus_check.run.recording_notes import recording_notes
 from octopus_check.run.results import CellResult, Result
 from octopus_check.run.steering_notes import steering_notes
 from octopus_check.stats.arms import Tally
@@ -90,7 +91,7 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
         result.variance_explained |= origin.variance_explained
     setups = [setup for sweep in sweeps_of(view.bound) for setup in setups_of(sweep)]
     result.other_models = reasons_for_other_models(setups or [view.claim.setup])
-    result.notes = view.notes() + design_notes(view, schedule, result.cells)
+    result.notes = view.notes() + design_notes(view, schedule, result.cells) + recording_notes(view)
     result.notes += [
         note for sweep in sweeps_of(view.bound) for note in steering_notes(sweep, result.origins[sweep.name])
     ]

@@ -30,7 +30,7 @@ class CellResult(BaseModel):
     high: float | None = None
     prompts: tuple[str, ...] = ()
     chosen: tuple[float, ...] | None = (
-        None  # with `choose`, each direction's coefficient; `coefficient` is the commonest
+        None  # with `choose`, for each direction; `coefficient` is the commonest
     )
 
 

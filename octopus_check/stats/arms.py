@@ -162,7 +162,7 @@ class Arm:
         return not set(self.prompts).isdisjoint(other.prompts)
 
     def has_directions_of(self, other: "Arm") -> bool:
-        """Whether the two can be paired by direction. Equally many random ones can, whether or not they are the same."""
+        """Whether the two can be paired by direction. Equally many random ones can, even if they differ."""
         return self.random and other.random and (self.directions, self.features) == (other.directions, other.features)
 
     def _rearranged(self, rearrange: Callable[[Array], Array]) -> "Arm":
