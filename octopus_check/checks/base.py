@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from octopus_check.checks.applied import Applied
+from octopus_check.checks.sae_evidence import SaeEvidence
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.parsing.closed import Closed, Invalid
@@ -143,6 +144,10 @@ class Evidence(Scope, Protocol):
     def is_recorded(self, selection: Selection) -> bool: ...
 
     def conditions(self, selection: Selection) -> Conditions: ...
+
+    @property
+    def sae(self) -> SaeEvidence:
+        """What is measured of the claim's SAE itself."""
 
     def cosines(self, features: Sequence[int]) -> list[float]:
         """The cosine of each pair of decoder directions, in the order of `itertools.combinations`."""

@@ -27,6 +27,7 @@ from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import untidy_prompts
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.revisions import ranking_revision
+from octopus_check.evidence.sae_measures import SaeMeasures
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.units import Units
@@ -276,6 +277,10 @@ class View:
 
     def _revision(self, sweep: Sweep) -> int:
         return self.store.origin(self.claim, sweep).revision
+
+    @property
+    def sae(self) -> SaeMeasures:
+        return SaeMeasures(self.claim, self.store, self._fact)
 
     def cosines(self, features: Sequence[int]) -> list[float]:
         setup = Setup().model_copy(update={"sae": self.claim.setup.sae})

@@ -8,6 +8,7 @@ from functools import partial
 from octopus_check.checks import guard
 from octopus_check.checks.base import Selection
 from octopus_check.checks.populations import statement_of
+from octopus_check.checks.saes import SaeCheck
 from octopus_check.evidence.view import View
 from octopus_check.run.design_notes import plural, unit_name
 from octopus_check.run.judging import verdict_of
@@ -65,6 +66,8 @@ def advice_for(view: View, planned: Schedule) -> str:
     check = view.bound.check
     if guard.broken_arms(check, view):
         return guard.ADVICE
+    if isinstance(check, SaeCheck):
+        return "More texts may decide it."
     sentences = [too_few_directions(view, planned.alpha), too_few_features(view, planned.alpha)]
     arms = [view.arm(*read) for read in check.reads()]
     if any(arm.broken is not None for arm in arms):
