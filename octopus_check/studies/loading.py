@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from octopus_check.checks.base import Check, Selection, require_rate
 from octopus_check.checks.features import RankingCheck
 from octopus_check.checks.guard import with_thinking_guarded
+from octopus_check.checks.saes import SaeCheck
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import read_text, shown
@@ -26,6 +27,7 @@ from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.measurable import verify_measurable
 from octopus_check.studies.prompts import PromptFile, read_prompts
 from octopus_check.studies.resolving import SweepResolver
+from octopus_check.studies.sae_checks import verify_sae_check
 from octopus_check.studies.sweeps import SweepSpec
 
 Document = TypeVar("Document", bound=StudyFile)
@@ -218,6 +220,8 @@ def _verify_check(bound: ClaimCheck) -> None:
         located(claim.file, (*bound.keys, key), partial(claim.registry.fingerprint, metric))
     located(claim.file, bound.keys, partial(require_rate, claim, check.coherence, "coherence"))
     located(claim.file, bound.keys, partial(_verify_tags, check.tags))
+    if isinstance(check, SaeCheck):
+        located(claim.file, bound.keys, partial(verify_sae_check, claim, check))
     if isinstance(check, RankingCheck):
         located(claim.file, bound.keys, partial(_verify_one_setup, claim, check))
     located(claim.file, bound.keys, partial(verify_measurable, claim, check))
