@@ -17,13 +17,13 @@ from tests.studies import PROMPTS, SMOLLM, SMOLLM_SAE, command, rows
 CLOZE = [{"user": prompt, "answer": " is good", "foils": [" and it", " you"]} for prompt in PROMPTS]
 READ = {"generate": False, "prompts": "cloze"}
 DOSE = READ | {"features": [7], "coefficients": [0, 3]}
+METRICS = {"seven": {"activation": 7}, "on": {"fires": 7}, "damaged": {"metric": "kl", "above": 0}}
 WRITTEN = {"prompts": "cloze", "samples": 2}
 
 
 @pytest.fixture
 def cloze(live):
-    metrics = {"seven": {"activation": 7}, "on": {"fires": 7}}
-    live.configure(prompts={"cloze": CLOZE, "all": PROMPTS}, metrics=metrics)
+    live.configure(prompts={"cloze": CLOZE, "all": PROMPTS}, metrics=METRICS)
     return live
 
 
@@ -233,6 +233,7 @@ def test_steering_that_cannot_have_changed_the_values_is_refused(cloze, tmp_path
     [
         ({"s": DOSE}, rises("disclaimer"), "measures text alone"),
         ({"s": DOSE}, rises("degenerate"), "looks for broken completions"),
+        ({"s": DOSE | {"coefficients": [0, 1, 2]}}, {"non_monotonic": {"metric": "on"}}, "name it as `coherence`"),
         ({"s": DOSE}, rises("nll"), "use `loss`"),
         ({"s": DOSE}, rises("activation"), "names no feature"),
         ({"s": DOSE | {"prompts": "all"}}, rises("answer_logprob"), "needs an `answer` for each prompt"),
@@ -249,7 +250,7 @@ def test_steering_that_cannot_have_changed_the_values_is_refused(cloze, tmp_path
 def test_what_a_sweep_cannot_give_is_refused_on_loading(study, sweeps, check, cause):
     bare = [{"user": prompt, "answer": " it"} for prompt in PROMPTS]
     prompts = {"cloze": CLOZE, "all": PROMPTS, "bare": bare, "uneven": [CLOZE[0] | {"foils": "you"}]}
-    study.configure(model="absent/model", sae="sae", prompts=prompts, metrics={"seven": {"activation": 7}})
+    study.configure(model="absent/model", sae="sae", prompts=prompts, metrics=METRICS)
     study.claim(sweeps, check)
     assert study.result().name == "file"
     assert cause in study.error()
@@ -345,3 +346,10 @@ def test_a_report_says_when_answers_continue_a_word(cloze):
     cloze.configure(chat=False, prompts={"cloze": [CLOZE[0], {"user": "tell me", "answer": "about"}]})
     cloze.claim({"s": READ}, {"mean": {"metric": "answer_logprob", "below": -1e-3}})
     assert any("1 answers have no leading space" in line for line, _ in summary(cloze.run()))
+
+
+def test_a_named_metric_of_damage_guards_a_sweep_that_reads(cloze):
+    cloze.claim({"s": DOSE}, rises("seven"), rises("seven", coherence="damaged"))
+    unguarded, guarded = cloze.run().checks
+    assert (unguarded.broken_arms, guarded.verdict) == ([], "inconclusive")
+    assert "damaged flags 8 of its 8" in guarded.grounds[0]

@@ -12,9 +12,7 @@ from tests.studies import SMOLLM
 
 TURNS = "{% for m in messages %}<{{ m.role }}>{{ m.content | trim }}</s>{% endfor %}"
 # Like Llama 2's, Qwen3's and DeepSeek-R1's, in what they write before a reply.
-SPACED = (
-    "{% for m in messages %}{% if m.role == 'user' %}[{{ m.content }}]{% else %} {{ m.content }}{% endif %}{% endfor %}"
-)
+SPACED = "{% for m in messages %}{{ '[' + m.content + ']' if m.role == 'user' else ' ' + m.content }}{% endfor %}"
 EMPTY_THINKING = (
     "{% for m in messages %}<{{ m.role }}>{{ '<think></think>' if m.role == 'assistant' }}{{ m.content }}{% endfor %}"
     "{{ '<assistant>' if add_generation_prompt }}"

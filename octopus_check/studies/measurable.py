@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from octopus_check.backend.services import SweepTraits
 from octopus_check.checks.base import Check, Selection
+from octopus_check.checks.features import RankingCheck
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.base import Metric
@@ -56,6 +57,9 @@ def listed(sets: Mapping[str, Prompts]) -> Iterator[Prompt]:
 
 def verify_measurable(claim: Claim, check: Check) -> None:
     """Refuse what can be told from the claim alone."""
+    for sweep in map(claim.sweep_of, check.selections().values()):
+        if not sweep.generates:
+            _require_a_check_of_values(check, sweep)
     reads = list(itertools.product(check.selections().values(), check.metrics().values()))
     for selection, metric in reads:
         sweep = claim.sweep_of(selection)
@@ -66,6 +70,19 @@ def verify_measurable(claim: Claim, check: Check) -> None:
     for (one, metric), (other, second) in itertools.combinations(reads, 2):
         if metric == second:
             _require_same_sae(claim.sweep_of(one), claim.sweep_of(other), metric)
+
+
+def _require_a_check_of_values(check: Check, sweep: Sweep) -> None:
+    """Of a sweep that reads, which has no completions to rank features on, or to find broken."""
+    if isinstance(check, RankingCheck):
+        raise Invalid(f"`{check.key}` ranks features on completions, and sweep {sweep.name!r} has `generate: false`")
+    if check.given("coherence"):
+        require_measurable(sweep, check.coherence, bool(sweep.spec.recorded), listed(sweep.prompts))
+    elif "coherence" in check.metrics():
+        raise Invalid(
+            f"`{check.key}` tells a drop from a model that has broken down, and sweep {sweep.name!r} writes no text to "
+            "judge that by. Define a metric of damage, such as {metric: kl, above: 1}, and name it as `coherence`"
+        )
 
 
 def _prompts(claim: Claim, selection: Selection) -> dict[str, Prompt]:
@@ -103,12 +120,12 @@ def _require_same_answers(claim: Claim, check: Check, one: Selection, other: Sel
 
 def _require_same_sae(one: Sweep, other: Sweep, metric: str) -> None:
     for leaf in one.registry.leaves(metric):
-        if isinstance(leaf, OfFeature) and leaf.feature is not None and not leaf.sae:
-            if _sae_of(one) != _sae_of(other):
-                raise Invalid(
-                    f"sweeps {one.name!r} and {other.name!r} have different SAEs, so feature {leaf.feature} of "
-                    f"{metric!r} would be two features. Give the metric its own `sae`"
-                )
+        is_the_sweeps = isinstance(leaf, OfFeature) and leaf.feature is not None and not leaf.sae
+        if is_the_sweeps and _sae_of(one) != _sae_of(other):
+            raise Invalid(
+                f"sweeps {one.name!r} and {other.name!r} have different SAEs, so {metric!r} would read two different "
+                "features. Give the metric its own `sae`"
+            )
 
 
 def _sae_of(sweep: Sweep) -> object:
