@@ -107,14 +107,23 @@ class CachedBackend:
 
     def direction(self, sae: SaeSource, feature: int) -> NDArray[np.float64]:
         """A feature's unit decoder direction."""
-        self.require_feature(sae, feature)
+        return self.directions(sae, [feature])[0]
 
-        def compute() -> object:
-            stored = sae_files.stored_row(sae, self.sae_facts(sae).decoder, feature, self.memo)
-            return (self.inner.decoder_row(sae, feature) if stored is None else stored).tolist()
+    def directions(self, sae: SaeSource, features: Sequence[int]) -> list[NDArray[np.float64]]:
+        self.require_feature(sae, max(features))
+        decoder = self.sae_facts(sae).decoder
 
-        row = np.array(self.memo.value(sae.location, ("decoder", sae.version, feature), compute))
-        return unit(row, f"the decoder direction of feature {feature}")
+        def compute(missing: list[int]) -> Iterator[tuple[int, bytes]]:
+            for index, feature in enumerate(missing):
+                stored = sae_files.stored_row(sae, decoder, feature, self.memo)
+                row = self.inner.decoder_row(sae, feature) if stored is None else stored
+                yield index, json.dumps(row.tolist()).encode()
+
+        rows = self.memo.each(sae.location, "decoding", features, lambda each: ("decoder", sae.version, each), compute)
+        return [
+            unit(np.array(json.loads(row)), f"the decoder direction of feature {feature}")
+            for feature, row in zip(features, rows, strict=True)
+        ]
 
     def mean_nll(self, model: ModelSource, exchanges: Sequence[Exchange]) -> list[float]:
         stored = self.memo.each(

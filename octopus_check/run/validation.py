@@ -22,7 +22,7 @@ def _compares_local_prompts(bound: ClaimCheck) -> bool:
 
 def _verify(view: View) -> None:
     sweeps = sweeps_of(view.bound)
-    recordings = [file for sweep in sweeps for file in sweep.spec.recorded or ()]
+    recordings = [file for sweep in sweeps for file in sweep.spec.files]
     try:
         if all(map(view.store.is_recorded, sweeps)) and all(isinstance(file, LocalFile) for file in recordings):
             view.notes()  # a recording's rows can state its model, sampling and norms
