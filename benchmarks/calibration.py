@@ -1,4 +1,4 @@
-"""Error rates and power of every check's default rule: `python -m benchmarks.calibration [TRIALS]`."""
+"""Error rates and power of every check's default rule: `python -m benchmarks.calibration [TRIALS [CHECK]]`."""
 
 import itertools
 import math
@@ -81,6 +81,15 @@ def comparison_scenarios():
     yield two("equivalent, numbers: 1", "equivalent", {"of": "a", "to": "b", "within": 1}, 2, 1, NUMBER)
 
 
+def separation_scenarios():
+    """benchmarks/read_calibration.py has those on exact values."""
+    sides = {"of": "a", "from": "b"}
+    yield two("separates: 0.1", "separates", sides, 0.1, 0.1, own_prompts=True)
+    yield two("separates: 0.9", "separates", sides | {"above": 0.9}, 0.802, 0.002, own_prompts=True)
+    yield two("separates, numbers: on the same prompts", "separates", sides, 1, 1, NUMBER)
+    yield two("separates, numbers: on other prompts", "separates", sides, 1, 1, NUMBER, own_prompts=True)
+
+
 def random_control_scenarios():
     for rate, (directions, samples) in itertools.product((0.002, 0.1, 0.9), ((19, None), (19, 4), (30, 8))):
         random = sweep(rate, directions=directions, direction_sd=1, samples=samples)
@@ -119,7 +128,7 @@ def on_these_prompts(scenario):
     return replace(scenario, name=name, keys=keys, fixed_prompts=True)
 
 
-NULLS = [*level_scenarios(), *comparison_scenarios(), *random_control_scenarios(), *shape_scenarios()]
+NULLS = [*level_scenarios(), *comparison_scenarios(), *separation_scenarios(), *random_control_scenarios(), *shape_scenarios()]
 POOLED_NULLS = [
     on_these_prompts(each)
     for each in NULLS
@@ -209,12 +218,15 @@ def print_rounds(trials):
         row(label, *(f"{each['holds']:.0%} on {each['used']:.0%}" for each in shares))
 
 
-def main(trials=500):
-    print_power(4 * trials)
-    print_rounds(trials)
+def main(trials=500, kind=None):
+    """With `kind`, only the error rates of that check."""
+    trials = int(trials)
+    if not kind:
+        print_power(4 * trials)
+        print_rounds(trials)
     cases = [*itertools.product(NULLS, DESIGNS), *itertools.product(POOLED_NULLS, POOLED_DESIGNS)]
-    return print_worst([case for case in cases if suits(*case)], trials)
+    return print_worst([case for case in cases if suits(*case) and kind in (None, case[0].kind)], trials)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*sys.argv[1:]))

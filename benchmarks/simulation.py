@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from octopus_check.checks.base import CHECKS, Picked
+from octopus_check.checks.populations import statement_of
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.logic import decide
@@ -130,10 +131,11 @@ class Simulated:
     def _draw(self, sweep, dose, metric):
         """The arm at each look that has all the prompts."""
         shape = (self.trials, self.design.prompts, sweep.directions or 1)
-        sizes = self._sizes(sweep, shape)
+        sizes, samples = self._sizes(sweep, shape), None
         if metric == NUMBER:
             values = self.numbers(sweep, dose, (*shape, sizes[-1].max()))
             kept = [np.arange(values.shape[-1]) < size[..., None] for size in sizes]
+            samples = np.where(kept[-1], values, np.nan) if CHECKS[self.scenario.kind].needs_values else None
             means = [values.mean(-1, where=own) for own in kept]
             variances = [
                 values.var(-1, where=own) * n / np.maximum(n - 1, 1) for own, n in zip(kept, sizes, strict=True)
@@ -143,7 +145,7 @@ class Simulated:
             hits = np.cumsum([self.random.binomial(more, rate) for more in np.diff(sizes, axis=0, prepend=0)], axis=0)
             means, variances = hits / np.array(sizes)[:, None], np.zeros_like(hits)
         prompts = tuple(f"{sweep.own_prompts} {index}" for index in range(self.design.prompts))
-        kind = {"is_rate": metric != NUMBER, "random": bool(sweep.directions), "origin": sweep.origin}
+        kind = {"is_rate": metric != NUMBER, "random": bool(sweep.directions), "origin": sweep.origin, "values": samples}
         return [
             Arm(mean, variance, size * 1.0, size * 1.0, prompts, **kind)
             for mean, variance, size in zip(means, variances, sizes, strict=True)
@@ -165,7 +167,7 @@ def simulate(scenario, design, trials, seed=0, source=Simulated):
     holds, refuted, used = np.zeros(trials, bool), np.zeros(trials, bool), np.zeros(trials)
     for evidence.look in looks:
         undecided = ~holds & ~refuted
-        now_holds, now_refuted = decide(check.statement(evidence), (1 - check.confidence) / len(looks))
+        now_holds, now_refuted = decide(statement_of(check, evidence), (1 - check.confidence) / len(looks))
         holds, refuted = holds | (undecided & now_holds), refuted | (undecided & now_refuted)
         used[undecided] = 2.0 ** (evidence.look - LAST_LOOK)
     return {"holds": holds.mean(), "refuted": refuted.mean(), "used": used.mean()}

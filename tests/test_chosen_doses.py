@@ -39,7 +39,7 @@ def test_the_choice_is_made_on_its_own_prompts_and_reported(study):
     assert "coefficient 2 was chosen for the highest disclaimer on dev, and judged on test" in text(result.notes)
     assert result.cells[-1].n == 4 * len(TEST)
     assert "rate of" in planned(study).detects
-    assert [len(series.marks) for series in charts(study)[0].series] == [3, 1]
+    assert [series.label for series in charts(study)[0].series] == ["a, dev", "a, test"]
 
 
 def test_the_choice_never_sees_the_judged_prompts(study):

@@ -74,11 +74,11 @@ def advice_for(view: View, planned: Schedule) -> str:
         sentences.append(BROKEN_FEATURES)
     if view.facts and not check.needs_values:
         sentences.append("More prompts in both selections may decide it.")
+    elif all(arm.is_exact and (check.pooled or (len(arm.prompts) == 1 and not arm.random)) for arm in arms):
+        sentences.append("Nothing is sampled, and rounding alone could put the values on either side of the threshold.")
     elif not any(arm.varies for arm in arms) and not check.needs_values:
         more = "samples" if arms[0].nature == "sampled" else plural(unit_name(view))
         sentences.append(f"The values never vary, which gives no error bar. More {more} may, or a yes/no metric.")
-    elif all(arm.is_exact and (check.pooled or (len(arm.prompts) == 1 and not arm.random)) for arm in arms):
-        sentences.append("Nothing is sampled, and rounding alone could put the values on either side of the threshold.")
     else:
         sentences.insert(0, _on_these_prompts(view, arms, planned.family))
         if any(arm.independent.sum() < arm.n.sum() / 2 for arm in arms):

@@ -4,6 +4,7 @@ import numpy as np
 
 from octopus_check.checks.base import Selection
 from octopus_check.checks.comparisons import Comparison, Separates
+from octopus_check.checks.saes import SaeCheck
 from octopus_check.evidence.arms import nature_of
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
@@ -110,6 +111,8 @@ def _separation(view: _Ideal, check: Separates, alpha: float) -> tuple[str, bool
 def detects(store: Store, bound: ClaimCheck, alpha: float) -> tuple[str, bool]:
     """In words, and whether the check can hold at all."""
     check, view = bound.check, _Ideal(store, bound, LAST_LOOK)
+    if isinstance(check, SaeCheck):
+        return check.detects(view, alpha)
     if few := too_few_directions(view, alpha) or too_few_features(view, alpha):
         return few, False
     if check.share_of_features and any(view.pick(each).drawn for each in check.selections().values()):

@@ -10,12 +10,17 @@ TAIL_SHARE = 0.5  # of alpha: a mean of skewed samples has a longer tail than th
 
 
 def reach(arm: Arm, alpha: float, side: int) -> Array:
-    """The wider of Student's limit and, away from the origin, the log-normal one."""
+    """The wider of Student's limit and, away from the origin, the log-normal one.
+
+    Exact values get Student's alone. Some lie all but at the origin, as the log-probability of a sure answer does, and
+    a log-normal would take that for a sign of huge ones.
+    """
     total = np.zeros(())
     for units in (arm.by_prompt, arm.by_direction):
         if (count := units.shape[-1]) > 1:
             symmetric = student(units.var(-1, ddof=1), count, alpha)
-            skewed = _log_normal_reach(np.abs(units - arm.origin), alpha) * arm.has_long_tail(side)
+            is_skewed = arm.has_long_tail(side) & (not arm.is_exact)
+            skewed = _log_normal_reach(np.abs(units - arm.origin), alpha) * is_skewed
             total = np.hypot(total, np.maximum(symmetric, skewed))
     return total
 
