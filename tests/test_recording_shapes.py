@@ -316,8 +316,8 @@ def test_blanks_are_dropped_for_each_metric_and_counted(study):
     for options in ({"update_lock": True}, {"evidence": "lock"}, {}):
         blank, whole = study.run(**options).checks
         assert counts(blank) + counts(whole) == [(29, 38), (10, 40)]
-        assert "2 blank" in notes(blank)
-        assert "blank" not in notes(whole)
+        assert "dropped: 2, and with them 2 of 40 features" in notes(blank)
+        assert "dropped" not in notes(whole)
 
 
 def test_a_misspelt_column_is_no_blank(study):
@@ -332,7 +332,8 @@ def test_a_unit_that_one_condition_lacks_is_an_error_or_a_blank(study):
     released(study, added=fewer, missing="drop", samples=12)
     for result in (study.result(update_lock=True), study.result(evidence="lock")):
         assert counts(result)[0] == (77, 84)
-        assert "12 blank" in notes(result)
+        assert "dropped: 12" in notes(result)
+        assert "The arms lost different prompts" in notes(result)
 
 
 def test_a_table_is_exported_with_its_units_and_blanks(study):

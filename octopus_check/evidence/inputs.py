@@ -14,7 +14,8 @@ from octopus_check.evidence.published import fetch, has_copy, require_pinned
 from octopus_check.evidence.recording import RecordedSweep
 from octopus_check.evidence.rows import Row
 from octopus_check.evidence.snapshots import Snapshot
-from octopus_check.evidence.tables import GZIP, format_of, parse_json, paths_to_rows, read_rows
+from octopus_check.evidence.tables import GZIP, format_of, paths_to_rows, read_rows
+from octopus_check.parsing.records import parse_json
 from octopus_check.parsing.references import LocalFile, MemoryFile, PublishedFile
 from octopus_check.studies.claims import Prompts, Sweep
 from octopus_check.studies.prompts import read_prompts

@@ -15,9 +15,9 @@ from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.placing import Cells, Placement, filled_number, prompt_text
 from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
 from octopus_check.evidence.recorded_files import Files, renamed_columns, taken_rows
+from octopus_check.evidence.recorded_steering import recorded_features, verify_system
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
-from octopus_check.evidence.recorded_steering import recorded_features, verify_system
 from octopus_check.evidence.self_description import described
 from octopus_check.metrics.numeric import column_name
 from octopus_check.parsing.settings import SAMPLING_NUMBERS

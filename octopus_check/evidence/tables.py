@@ -1,11 +1,9 @@
 """Rows of a JSON, JSON Lines, CSV or Parquet file."""
 
-import csv
 import io
-import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -17,7 +15,7 @@ from octopus_check.common.files import text_stream
 from octopus_check.evidence.json_rows import JsonStream, Record, records
 from octopus_check.evidence.row_paths import row_paths
 from octopus_check.evidence.rows import Layout, Row
-from octopus_check.metrics.numeric import column_name
+from octopus_check.parsing.records import column_name, csv_delimiter, numbered_csv_lines, parse_json
 
 EXPORT_FORMAT, FORMAT_COLUMN = 2, "octopus_format"
 # A spreadsheet runs text that starts so. An export guards it with an apostrophe, and the guard itself with another.
@@ -28,17 +26,6 @@ FORMATS = {".json": "json", ".jsonl": "lines", ".ndjson": "lines", ".csv": "csv"
 GZIP = ".gz"
 SHARED_TEXTS = 2**16  # so many recent values are kept once, however many rows repeat them
 PARQUET_BATCH = 4096
-
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a usable number")
-
-
-def parse_json(text: str, where: str, parse_constant: Callable[[str], Any] | None = _refuse_constant) -> Any:
-    try:
-        return json.loads(text, parse_constant=parse_constant)
-    except (ValueError, RecursionError) as error:
-        raise ClaimError(f"{where}: not valid JSON: {error}") from error
 
 
 def format_of(name: str) -> str | None:
@@ -97,30 +84,25 @@ def _json_lines_rows(text: TextIO, name: str, path: str | None) -> Iterator[Row]
     maker = _RowMaker(f"{name}:")
     for number, line in enumerate(text, 1):
         if line.strip():
-            record = parse_json(line, f"{name}:{number}", parse_constant=None)
+            record = parse_json(line, f"{name}:{number}", allow_nan=True)
             if not isinstance(record, dict):
                 raise ClaimError(f"{name}:{number}: expected each line to be an object")
             yield maker.of_record(record, number)
 
 
 def _csv_rows(text: TextIO, name: str) -> Iterator[Row]:
-    csv.field_size_limit(limits.DATA_FILE_BYTES)
-    delimiter = max(",;\t", key=next(filter(str.strip, text), "").count)
+    delimiter = csv_delimiter(next(filter(str.strip, text), ""))
     text.seek(0)
-    reader, maker = csv.reader(text, delimiter=delimiter, strict=True), _RowMaker(f"{name}:")
-    try:
-        lines = (fields for fields in reader if any(map(str.strip, fields)) and fields[0].lower() != "sep=")
-        header = tuple(next(lines, ()))
-        layout = maker.layout(header, reader.line_num, len(header))
-        for fields in lines:
-            if len(fields) != len(header):
-                first = f"the first line, which must be the header, has {len(header)}: {', '.join(header)[:80]}"
-                raise ClaimError(f"{name}:{reader.line_num}: {len(fields)} fields, where {first}")
-            if delimiter != "," or FORMAT_COLUMN in layout.columns:
-                _undo_spreadsheet_forms(fields, layout, delimiter)
-            yield maker.of_fields(layout, fields, reader.line_num)
-    except csv.Error as error:
-        raise ClaimError(f"{name}:{reader.line_num}: not valid CSV: {error}") from error
+    lines, maker = numbered_csv_lines(text, name, delimiter), _RowMaker(f"{name}:")
+    first_line, header = next(lines, (1, []))
+    layout = maker.layout(tuple(header), first_line, len(header))
+    for number, fields in lines:
+        if len(fields) != len(header):
+            first = f"the first line, which must be the header, has {len(header)}: {', '.join(header)[:80]}"
+            raise ClaimError(f"{name}:{number}: {len(fields)} fields, where {first}")
+        if delimiter != "," or FORMAT_COLUMN in layout.columns:
+            _undo_spreadsheet_forms(fields, layout, delimiter)
+        yield maker.of_fields(layout, fields, number)
 
 
 def _undo_spreadsheet_forms(fields: list[str], layout: Layout, delimiter: str) -> None:
@@ -180,4 +162,4 @@ def paths_to_rows(content: IO[bytes], name: str) -> list[str]:
         return [""]
     with text_stream(content, name) as text:
         first = text.read() if kind == "json" else next(filter(str.strip, text), "{}")
-    return row_paths(parse_json(first, name, parse_constant=None), is_line=kind == "lines")
+    return row_paths(parse_json(first, name, allow_nan=True), is_line=kind == "lines")
