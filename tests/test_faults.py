@@ -8,7 +8,7 @@ import pytest
 
 from octopus_check import Session
 from octopus_check.checks.comparisons import Exceeds
-from octopus_check.evidence import sweeps
+from octopus_check.evidence import inputs
 from octopus_check.metrics.lemmas import Lemmas
 from tests.studies import DOSE, cli
 from tests.test_judges import KEY, endpoint  # noqa: F401  (a fixture)
@@ -68,8 +68,8 @@ def test_a_failure_of_the_model_keeps_its_cause(live, monkeypatch):
 def test_a_bad_recording_is_read_once_for_all_its_checks(study, monkeypatch):
     study.dose()
     study.write("claim.yaml", DOSE.replace("500]", "500, 7]") + "  - rate: {metric: loops, at: 0, below: 50%}")
-    opened, recorded = [], sweeps.RecordedSweep
-    monkeypatch.setattr(sweeps, "RecordedSweep", lambda *parts: opened.append(parts) or recorded(*parts))
+    opened, recorded = [], inputs.RecordedSweep
+    monkeypatch.setattr(inputs, "RecordedSweep", lambda *parts: opened.append(parts) or recorded(*parts))
     assert (study.verdicts(), len(opened)) == (["error", "error"], 1)
 
 

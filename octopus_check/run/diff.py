@@ -18,7 +18,7 @@ from octopus_check.evidence.lock_file import read_lock
 from octopus_check.evidence.lock_reader import LockReader, cells_for
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.store import Store
-from octopus_check.evidence.tables import parse_json
+from octopus_check.parsing.records import parse_json
 from octopus_check.run.auditing import has_moved
 from octopus_check.run.results import FORMAT, Report
 from octopus_check.run.runner import CheckRunner
