@@ -136,8 +136,10 @@ def show(
     if result.verdict == "error":
         raise ClaimError(failure_text(result))
     say(failure_text(result.model_copy(update={"examples": []})), "")
-    metrics = list(dict.fromkeys(bound.check.metrics().values())) or [bound.check.coherence]
-    for need in (need for need in session.needs(bound) if need.metric == metrics[0]):
+    by_first = {own[0]: own for own in map(bound.check.metrics_of, bound.check.selections().values()) if own}
+    by_first = by_first or {bound.check.coherence: [bound.check.coherence]}
+    for need in (need for need in session.needs(bound) if need.metric in by_first):
+        metrics = by_first[need.metric]
         for point, samples in session.samples(need.sweep, need.points, need.size).items():
             values = session.values(need.sweep, metrics[0], samples)
             marked = dict(zip(samples, session.marked(need.sweep, metrics[0], samples), strict=True))

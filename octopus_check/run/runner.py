@@ -79,6 +79,7 @@ class CheckRunner:
         self.views.setdefault(bound, []).append(view)
         view.notes()  # refuses an unfair comparison before anything is generated for it
         require_distinct_cells(view)
+        view.choose_doses()
         needs += view.needs()
 
     def _look(self, bound: ClaimCheck, advise: bool) -> None:

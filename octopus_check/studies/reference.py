@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pydantic.fields import FieldInfo
 
-from octopus_check.checks.base import CHECKS, Check, Selection
+from octopus_check.checks.base import CHECKS, Check, Choose, Selection
 from octopus_check.checks.fairness import Differs
 from octopus_check.metrics.base import BUILT_IN, KINDS, Metric
 from octopus_check.parsing.closed import Closed
@@ -57,6 +57,7 @@ def _registered_parts() -> dict[str, list[Section]]:
         "Checks": [
             ("Keys of every check", Check, None),
             ("Selection", Selection, None),
+            ("`choose`", Choose, None),
             *((f"`{key}`", kind, Check) for key, kind in CHECKS.items()),
             ("`differs`", Differs, None),
         ],
