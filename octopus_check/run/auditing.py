@@ -58,16 +58,20 @@ def _prompt_differences(view: View) -> Iterator[str]:
             locked = store.locks.lock(view.claim).prompt_files.get(prompts.sha256)
             if locked and locked != [prompt.id for prompt in store.inputs.prompts(prompts)]:
                 yield f"it lists other prompts for {prompts.name} than the file has"
+        with suppress(Stale):
+            listed = store.locks.entry(view.claim, sweep).units
+            if listed and listed.keys() != store.inputs.recording(sweep).units.keys():
+                yield f"it lists other units for sweep {sweep.name!r} than the recording has"
 
 
 def _fact_differences(view: View, fact: LockedFact) -> Iterator[str]:
     locked = view.store.locks.fact_entry(view.bound, fact)
     if locked.is_edited:
         agree = locked.value == fact.value
-    else:  # a ranking's last places move with rounding, so its checksum alone vouches for it
+    else:  # a ranking's last places and single samples move with rounding, so the checksum alone vouches for them
         check = view.bound.check
         rounding = MODEL_ROUNDING if isinstance(check, SaeCheck) and check.needs_model else 0
-        agree = isinstance(check, RankingCheck) or _are_close(locked.value, fact.value, rounding)
+        agree = isinstance(check, RankingCheck) or check.needs_values or _are_close(locked.value, fact.value, rounding)
     if not agree:
         yield f"it has other figures for check {view.bound.name!r}"
 
