@@ -136,6 +136,10 @@ def test_discover_reads_recorded_samples_and_writes_claims_on_a_new_seed(planted
     assert "of the variance" in found.tables[1].rows[-1][1]
     assert ["lemma cat", "inconclusive"] in [row[:2] for row in found.tables[-1].rows]  # 16 controls cannot show 5%
     assert all("cat" in sample.text for _, sample in found.top_samples[found.ranking[0]["feature"]])
+    examples = next(table for table in found.tables if table.marked)
+    assert [row[0] for row in examples.rows[1:]] == [str(each["feature"]) for each in found.ranking]
+    assert found.examples[found.ranking[0]["feature"]][0].tokens[0][0].strip() == "cat"
+    assert "«cat|" in examples.rows[1][-1]
     written = [yaml.safe_load(path.read_text()) for path in found.claims]
     assert [claim["seed"] for claim in written] == [1, 1]
     assert not any("recorded" in sweep for claim in written for sweep in claim["sweeps"].values())

@@ -1,4 +1,4 @@
-"""Commands that go from a behaviour to claims."""
+"""Commands that look at features, and that go from a behaviour to claims."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -20,21 +20,61 @@ Samples = Annotated[int, typer.Option(min=1, help="For each cell.")]
 
 def _present(session: "Session", found: "Findings", html: Path | None, writes_claims: bool = True) -> None:
     from octopus_check.common.files import shown
-    from octopus_check.report import Outputs, text
+    from octopus_check.report import text
 
     say(*map(text.table_lines, found.tables), map(text.wrote, found.claims))
-    if html:
-        say(map(text.wrote, Outputs(html=html).write(*found.report(session), session)))
+    _write_page(session, found, html)
     if found.claims:
         say(f"Confirm them on new samples with: pytest {shown(found.claims[0].parent)}")
     elif writes_claims:
         say("Nothing was clear enough to write as a claim. More prompts help most.")
 
 
+def _write_page(session: "Session", found: "Findings", html: Path | None) -> None:
+    from octopus_check.report import Outputs, text
+
+    if html:
+        say(map(text.wrote, Outputs(html=html).write(*found.report(session), session)))
+
+
 def _doses(written: list[str] | None) -> dict[str, Any]:
     from octopus_check.parsing.values import number
 
     return {"coefficients": numbers(written, number)} if written else {}
+
+
+@app.command()
+@with_session
+def inspect(
+    session: "Session",
+    study: Study,
+    feature: Annotated[str | None, typer.Argument(help="A feature of the study's SAE.")] = None,
+    text: Annotated[
+        list[str] | None, typer.Option(help="Mark the feature in this text, or list the features that fire on it.")
+    ] = None,
+    prompts: Annotated[list[str] | None, typer.Option(help="Search these prompt sets too.")] = None,
+    file: Annotated[list[Path] | None, typer.Option(help="Search the texts of this prompt file too.")] = None,
+    reference: Annotated[bool, typer.Option(help="Search the bundled reference text.")] = True,
+    top: Annotated[int | None, typer.Option(min=1, help="A feature's contexts (8), or a text's features (20).")] = None,
+    html: Html = None,
+) -> None:
+    """Show what a feature fires on and points at, or which features fire on a text."""
+    from octopus_check.discovery.inspection import inspect as find
+    from octopus_check.parsing.values import feature as read_feature
+    from octopus_check.report import text as report_text
+
+    found = find(
+        session,
+        study,
+        None if feature is None else numbers([feature], read_feature)[0],
+        text=text or (),
+        prompts=prompts or (),
+        files=file or (),
+        reference=reference,
+        top=top,
+    )
+    say(found.title, found.headline, "", *(report_text.table_lines(each, len(each.rows)) for each in found.tables))
+    _write_page(session, found, html)
 
 
 @app.command()

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import Where, absolute
 from octopus_check.datatypes.samples import Sample
+from octopus_check.discovery.contexts import Context, marked_table
 from octopus_check.discovery.findings import SURE, Findings, check, held, judged, trial, write_claim
 from octopus_check.discovery.pilot import CLUSTER, Pilot, Record, relative_to_record
 from octopus_check.parsing.python_values import takes_python_values
@@ -15,7 +16,7 @@ from octopus_check.run.page_data import Table
 from octopus_check.run.session import Session
 from octopus_check.stats.directions import rank_p
 
-CLAIMED_FEATURES, SHOWN_FEATURES, TOP_SAMPLES = 3, 10, 5
+CLAIMED_FEATURES, TOP_SAMPLES = 3, 5
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Discovery(Findings):
     ranking: list[dict[str, Any]] = field(default_factory=list)
     null: dict[str, Any] = field(default_factory=dict)
     top_samples: dict[int, list[tuple[float, Sample]]] = field(default_factory=dict)
+    examples: dict[int, list[Context]] = field(default_factory=dict)  # the top samples, with their tokens marked
     variance_explained: dict[str, float] = field(default_factory=dict)  # by the SAE, on reference text
     scale: float = 0.0  # the typical residual norm at the SAE's layer
 
@@ -90,7 +92,9 @@ def discover(
         top_samples=pilot.most_active(record.features, TOP_SAMPLES),
         scale=pilot.features.residual_norm(),
     )
+    found.examples = pilot.marked(found.top_samples)
     found.tables = _tables(found, rates, pooled.dropped, resamples, unit)
+    found.details = [_all_examples(found)]
     _claim(session, folder, record, found, {"above": target_rate, "below": control_rate}, top)
     return found
 
@@ -157,11 +161,6 @@ def _tables(found: Discovery, rates: list[dict[str, float]], dropped: int, resam
         ]
         for row in found.ranking
     ]
-    examples = [
-        [str(feature), f"{activation:.3g}", sample.prompt, sample.text]
-        for feature, own in list(found.top_samples.items())[:SHOWN_FEATURES]
-        for activation, sample in own
-    ]
     p = rank_p(null["as_large"], null["permutations"])
     summary = [
         [
@@ -183,5 +182,32 @@ def _tables(found: Discovery, rates: list[dict[str, float]], dropped: int, resam
             rows=[["rank", "feature", "score", "mean A", "mean B", "mean C", "inclusion", "95% of ranks"], *ranking],
             note=f"The bootstrap and the permutations are by {unit}.",
         ),
-        Table(title="Top-activating samples", rows=[["feature", "activation", "prompt", "completion"], *examples]),
+        _best_examples(found),
     ]
+
+
+def _largest(contexts: list[Context]) -> float:
+    return max((context.activation for context in contexts), default=0.0)
+
+
+def _best_examples(found: Discovery) -> Table:
+    """A row for each row of the ranking, so that a terminal shows the same features of both."""
+    nowhere = Context("(it fires in no sample of pool A)", ())
+    rows = [
+        (
+            [str(feature), f"{_largest(own):.3g}"],
+            max(own, key=lambda each: each.activation, default=nowhere),
+            _largest(own),
+        )
+        for feature, own in found.examples.items()
+    ]
+    return marked_table("Where each feature fires", ["feature", "largest", "completion"], rows)
+
+
+def _all_examples(found: Discovery) -> Table:
+    rows = [
+        ([str(feature), f"{mean:.3g}", sample.prompt], context, _largest(own))
+        for feature, own in found.examples.items()
+        for (mean, sample), context in zip(found.top_samples[feature], own, strict=True)
+    ]
+    return marked_table("Top-activating samples", ["feature", "mean activation", "prompt", "completion"], rows)

@@ -30,16 +30,20 @@ class Findings:
     results: list[Result] = field(default_factory=list)  # the trial checks that held
     claims: list[Path] = field(default_factory=list)
     trials: list[Claim] = field(default_factory=list)
+    headline: str = ""  # in place of a count of verdicts
+    details: list[Table] = field(default_factory=list)  # too long for a terminal, so only the page has them
 
     def _repr_html_(self) -> str:
         tables = [html_table(table.rows, table.title, table.note) for table in self.tables]
-        return html_block(self.title, *tables, *(html_text(f"wrote {shown(path)}") for path in self.claims))
+        wrote = [html_text(f"wrote {shown(path)}") for path in self.claims]
+        return html_block(self.title, html_text(self.headline) if self.headline else "", *tables, *wrote)
 
     def report(self, session: Session) -> tuple[Report, PageData]:
         page = session.page_data({bound: check_id(bound) for claim in self.trials for bound in claim.checks})
         for claim, section in zip(self.trials, page.claims, strict=True):
             section.title = claim.document.claim
-        return session.report(self.results), page.model_copy(update={"title": self.title, "tables": self.tables})
+        shown_too = {"title": self.title, "headline": self.headline, "tables": self.tables + self.details}
+        return session.report(self.results), page.model_copy(update=shown_too)
 
 
 def check(kind: str, name: str, **keys: Any) -> Document:

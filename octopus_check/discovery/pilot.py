@@ -9,11 +9,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
+from octopus_check.backend.features import Features
 from octopus_check.checks.base import RankingQuery, Selection
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.files import absolute, read_text, shown, write_text
 from octopus_check.datatypes.samples import Sample
+from octopus_check.discovery.contexts import Context
 from octopus_check.discovery.findings import FOLDER, Document
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.tables import parse_json
@@ -114,3 +116,10 @@ class Pilot:
             ]
             for feature, column in zip(features, columns, strict=True)
         }
+
+    def marked(self, samples: dict[int, list[tuple[float, Sample]]]) -> dict[int, list[Context]]:
+        """Each feature's samples, with the tokens that it fires on. A sample is encoded once for all features."""
+        distinct = list(dict.fromkeys(sample for own in samples.values() for _, sample in own))
+        corpus = self.features.completions(distinct, self.prompts)
+        active = dict(zip(distinct, Features(corpus.backend).active(corpus), strict=True))
+        return {feature: [Context.of(active[each], feature) for _, each in own] for feature, own in samples.items()}

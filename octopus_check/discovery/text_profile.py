@@ -1,0 +1,82 @@
+"""The features that fire on some texts."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from octopus_check.backend.corpus import Corpus
+from octopus_check.backend.decoders import Decoders
+from octopus_check.backend.features import Features
+from octopus_check.datatypes.features import ActiveFeatures, FeatureStatistics, Scored
+from octopus_check.discovery.contexts import Context, marked_table
+from octopus_check.discovery.feature_profile import frequency_text, token_list
+from octopus_check.discovery.findings import Findings
+from octopus_check.run.page_data import Table
+
+LISTED_FEATURES, FEATURES_OF_A_TOKEN, EXCERPT_WIDTH = 20, 6, 56
+
+
+@dataclass(frozen=True)
+class TextFeatures:
+    text: str
+    features: dict[int, float]  # every one that fires, with its largest activation, in falling order
+    tokens: list[tuple[str, list[Scored[int]]]]  # each token with its features, in falling order
+
+
+@dataclass
+class TextProfile(Findings):
+    texts: list[TextFeatures] = field(default_factory=list)
+
+
+def text_profile(given: Corpus, corpora: dict[str, Corpus], top: int | None, description: str) -> TextProfile:
+    features = Features(given.backend)
+    usual = {name: features.statistics_on(corpus) for name, corpus in corpora.items()}
+    found = TextProfile(title="Features that fire on a text", headline=description)
+    for active in features.active(given):
+        own = _ranked(active)
+        listed = list(own.features)[: top or LISTED_FEATURES]
+        found.texts.append(own)
+        found.tables += [_feature_table(given, active, listed, len(own.features), usual), _token_table(own)]
+    return found
+
+
+def _ranked(active: ActiveFeatures) -> TextFeatures:
+    text = active.text
+    largest: dict[int, float] = {}
+    by_token: list[list[Scored[int]]] = [[] for _ in text.spans]
+    for token, feature, value in active.entries[np.argsort(-active.entries["value"], kind="stable")].tolist():
+        largest.setdefault(feature, value)
+        by_token[token].append((feature, value))
+    tokens = [text.text[start:end] for start, end in text.spans]
+    return TextFeatures(text.text, largest, list(zip(tokens, by_token, strict=True)))
+
+
+def _feature_table(
+    given: Corpus, active: ActiveFeatures, listed: list[int], firing: int, usual: dict[str, FeatureStatistics]
+) -> Table:
+    decoders = Decoders(given.backend, given.sae)
+    raised = [each.raised for each in decoders.lens_ends(given.model, listed)] if decoders.has_lens else None
+    rows = []
+    for place, feature in enumerate(listed):
+        context = Context.of(active, feature)
+        elsewhere = [
+            f"{frequency_text(each.frequency[feature])}, to {each.largest[feature]:.3g}" for each in usual.values()
+        ]
+        cells = [str(feature), f"{context.activation:.3g}", *elsewhere, token_list(raised[place][:3]) if raised else ""]
+        rows.append((cells, context, context.activation))
+    header = ["feature", "largest", *(f"in {name}" for name in usual), "raises", "text"]
+    note = f"These are the strongest {len(listed)} of {firing:,} that fire; --top lists more." * (firing > len(listed))
+    return marked_table(f"Features on {_named(active.text.text)}", header, rows, note, EXCERPT_WIDTH)
+
+
+def _token_table(found: TextFeatures) -> Table:
+    rows = [
+        [repr(token), str(len(own)), ", ".join(f"{index} ({value:.3g})" for index, value in own[:FEATURES_OF_A_TOKEN])]
+        for token, own in found.tokens
+    ]
+    note = "The first position, special tokens and attention sinks are left out." * any(row[1] == "0" for row in rows)
+    return Table(title=f"Tokens of {_named(found.text)}", rows=[["token", "features", "strongest"], *rows], note=note)
+
+
+def _named(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:59] + "…")
