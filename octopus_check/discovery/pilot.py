@@ -18,7 +18,7 @@ from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.contexts import Context
 from octopus_check.discovery.findings import FOLDER, Document
 from octopus_check.evidence.pools import Pooled
-from octopus_check.evidence.tables import parse_json
+from octopus_check.parsing.records import parse_json
 from octopus_check.run.session import Session
 
 FORMAT, RECORD = 1, "discovery.json"
