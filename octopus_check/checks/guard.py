@@ -65,7 +65,9 @@ def guarded_doses(check: Check, scope: Scope, selection: Selection) -> list[Sele
     if metrics and all(_measures_damage(scope.registry, metric, check.coherence) for metric in metrics):
         return []
     doses = [selection] if selection.choose else [selection.only(at) for at in scope.pick(selection).coefficients]
-    return [dose for dose in doses if scope.pick(dose).steered and scope.pick(dose).generates]
+    # A sweep that reads has no text for the default detector, but a check may name a metric of damage for it.
+    is_named = bool(check.given("coherence"))
+    return [dose for dose in doses if scope.pick(dose).steered and (scope.pick(dose).generates or is_named)]
 
 
 def guarded_arms(check: Check, scope: Scope) -> list[Selection]:
