@@ -22,14 +22,14 @@ MANY_TEXTS = 4  # two runs do not give the same set of this many different texts
 
 
 def _pairs(view: View) -> Iterator[tuple[Need, Need]]:
-    check = view.bound.check
-    for metric in list(check.metrics().values())[:1]:
-        needs = [view.need(selection, metric) for selection in check.selections().values()]
-        yield from ((one, other) for one, other in itertools.combinations(needs, 2) if _may_share(one, other))
+    needs = [view.need(*read) for read in view.bound.check.leading_reads()]
+    return ((one, other) for one, other in itertools.combinations(needs, 2) if _may_share(one, other))
 
 
 def _may_share(one: Need, other: Need) -> bool:
-    return one.sweep is not other.sweep or reads_a_file_twice(one)
+    """Two different metrics of the same samples do not agree by construction."""
+    is_one_metric = one.claim.registry.fingerprint(one.metric) == other.claim.registry.fingerprint(other.metric)
+    return is_one_metric and (one.sweep is not other.sweep or reads_a_file_twice(one))
 
 
 def _refusal(one: Need, other: Need, what: str) -> ClaimError:

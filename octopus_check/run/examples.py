@@ -47,14 +47,15 @@ def examples(view: View, broken: Sequence[BrokenArm]) -> list[Example]:
     """A flagged sample of each broken arm, or else the first of the cells at the ends and the middle."""
     if broken:
         return [_example(view, arm.selection, arm.detector, _flagged(view, arm)[0][0]) for arm in broken[:EXAMPLES]]
-    check = view.bound.check
-    selections = check.selections().items()
-    cells = [(role, each.only(at)) for role, each in selections for at in view.pick(each).coefficients]
-    if not cells or not view.bound.metrics:
+    check, cells, found = view.bound.check, [], []
+    for role, selection in check.selections().items():
+        doses = [selection] if selection.choose else map(selection.only, view.pick(selection).coefficients)
+        metrics = check.metrics_of(selection) or view.bound.metrics
+        cells += [(role, dose, metric) for dose in doses for metric in metrics[:1]]
+    if not cells:
         return []
-    metric, found = view.bound.metrics[0], []
     for position in sorted({round(step * (len(cells) - 1) / (EXAMPLES - 1)) for step in range(EXAMPLES)}):
-        role, cell = cells[position]
+        role, cell, metric = cells[position]
         found.append(_example(view, cell, metric, _telling(view, cell, metric, lowest=role == "of")))
     return found
 
@@ -84,8 +85,9 @@ def _example(view: View, cell: Selection, metric: str, sample: Sample) -> Exampl
     says = ("yes" if value else "no") if view.registry[metric].is_rate else format_value(value, is_rate=False)
     feature = "" if sample.feature is None else f" with feature {sample.feature}"
     flags = [reason for name in view.bound.metrics for reason in reasons(meter, name) if reason]
+    at = "its chosen coefficient" if cell.choose else f"{picked.coefficients[0]:g}"
     return Example(
-        label=f"{picked.sweep} at {picked.coefficients[0]:g}{feature}, {metric}: {says}",
+        label=f"{picked.sweep} at {at}{feature}, {metric}: {says}",
         prompt=sample.prompt,
         text=marked_excerpt(sample.text, firings_of(meter, metric)[0]),
         reason=flags[0] if flags else None,

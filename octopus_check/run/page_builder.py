@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from octopus_check.checks.base import Selection
+from octopus_check.checks.base import Selection, each_dose
 from octopus_check.checks.figures import Reported
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.needs import Need
@@ -55,10 +55,12 @@ class _Curve:
 
     def by_direction(self) -> list[Series]:
         series = []
-        for at in self.view.pick(self.selection).coefficients:
-            arm = self.view.any_arm(self.selection.only(at), self.metric)
-            marks = [self._mark(at, y, list(arm.prompts), direction=index) for index, y in enumerate(arm.by_direction)]
-            series.append(Series(label=f"{self.label} at {at:g}", marks=marks))
+        for dose in each_dose(self.view, self.selection):
+            arm, doses = self.view.any_arm(dose, self.metric), [own[0] for own in self.view.doses(dose)]
+            means = enumerate(arm.by_direction)
+            marks = [self._mark(doses[index], y, list(arm.prompts), direction=index) for index, y in means]
+            at = "the chosen coefficient" if dose.choose else f"{doses[0]:g}"
+            series.append(Series(label=f"{self.label} at {at}", marks=marks))
         return series
 
 
@@ -116,12 +118,12 @@ class _ClaimBuilder:
             check = view.bound.check
             if isinstance(check, Reported):
                 yield from _reported_chart(check, view)
-            for metric in list(check.metrics().values())[:1]:
-                curves = [self._curve(view, selection, metric) for selection in check.selections().values()]
-                by_metric.setdefault(metric, {}).update({curve.label: curve for curve in curves})
-                if len(curves) == 2 and any(view.pick(curve.selection).directions > 1 for curve in curves):
-                    series = [each for curve in curves for each in curve.by_direction()]
-                    yield self._chart("directions", f"{metric} among the random directions", metric, series)
+            curves = [self._curve(view, *read) for read in check.leading_reads()]
+            choosing = [each for each in check.selections().values() if each.choose]
+            candidates = [self._curve(view, each.candidates, check.choice_metric(each)) for each in choosing]
+            for curve in filter(lambda curve: curve.views, candidates + curves):
+                by_metric.setdefault(curve.metric, {})[curve.label] = curve
+            yield from self._direction_charts(view, curves)
         for number, (metric, own) in enumerate(by_metric.items()):
             yield from self._metric_charts(metric, list(own.values()), by_prompt=number == 0)
         whole = {curve.selection.sweep: curve for own in by_metric.values() for curve in own.values()}
@@ -129,6 +131,15 @@ class _ClaimBuilder:
         geometry = self._companion(steered, "norm_ratio", "Norm ratio and cosine")
         if geometry and any(mark.y != 1 for series in geometry.series for mark in series.marks):
             yield geometry.model_copy(update={"beneath": self._companion(steered, "cosine", "")})
+
+    def _direction_charts(self, view: View, curves: list[_Curve]) -> Iterator[Chart]:
+        picked = [view.pick(curve.selection) for curve in curves]
+        has_features = any(each.population for each in picked)
+        if (len(curves) == 2 or has_features) and any(each.directions > 1 for each in picked):
+            series = [each for curve in curves for each in curve.by_direction()]
+            metrics = " and ".join(dict.fromkeys(curve.metric for curve in curves))
+            title = f"{metrics} among the {'features' if has_features else 'random directions'}"
+            yield self._chart("directions", title, curves[0].metric, series)
 
     def _metric_charts(self, metric: str, curves: list[_Curve], by_prompt: bool) -> Iterator[Chart]:
         series = [curve.series() for curve in curves]

@@ -60,8 +60,9 @@ def verify_measurable(claim: Claim, check: Check) -> None:
     for sweep in map(claim.sweep_of, check.selections().values()):
         if not sweep.generates:
             _require_a_check_of_values(check, sweep)
-    reads = list(itertools.product(check.selections().values(), check.metrics().values()))
-    for selection, metric in reads:
+    reads = check.reads()
+    choosing = [(each.candidates, check.choice_metric(each)) for each in check.selections().values() if each.choose]
+    for selection, metric in reads + choosing:
         sweep = claim.sweep_of(selection)
         require_measurable(sweep, metric, bool(sweep.spec.recorded), _prompts(claim, selection).values())
     for one, other in itertools.combinations(check.selections().values(), 2):
