@@ -10,7 +10,9 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import sync_playwright
 
+from octopus_check import Session
 from octopus_check.report.markdown import literal
+from octopus_check.report.page import page as page_html
 from tests.studies import cli, rows
 
 pytestmark = pytest.mark.slow
@@ -169,3 +171,23 @@ def test_15000_samples_stay_out_of_the_page_until_they_are_asked_for(study, open
 
 def test_markdown_keeps_text_as_text():
     assert literal("a | `b` <img>\n@all") == "`` a \\| `b` <img> @all ``"
+
+
+def test_the_page_marks_the_tokens_on_which_a_feature_fires(browser, live):
+    live.configure(prompts={"all": ["tell <b> me", "the cat"]}, metrics={"own": {"builtin": "activation"}})
+    live.claim(
+        {"s": {"generate": False, "prompts": "all", "each_feature": [3, 7]}}, {"mean": {"metric": "own", "above": 0}}
+    )
+    with Session() as session:
+        html = page_html(session.run(live.folder), session.page_data(), session)
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto(live.write("r.html", html.encode()).as_uri())
+        page.click(".browse")
+        assert page.inner_text("#steered h3") == "s at 0: 4 texts"
+        top = page.locator("#steered article").first
+        values = [float(mark.get_attribute("data-value")) for mark in top.locator("mark").all()]
+        feature, _, value = top.locator(".quiet").inner_text().partition(" · own: ")
+        assert (feature in ("feature 3", "feature 7"), max(values)) == (True, pytest.approx(float(value), rel=1e-2))
+        assert sorted(page.locator("#steered mark").all_inner_texts()) == sorted(["tell", "me", "the", "cat"] * 2)
+        assert page.locator("#steered .completion", has_text="tell <b> me").count() == 2

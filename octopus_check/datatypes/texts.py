@@ -23,8 +23,8 @@ class EncodedText:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "EncodedText":
         """The inverse of `vars`."""
-        flat = {name: tuple(stored[name]) for name in ("tokens", "own")}
-        return cls(**stored | flat | {name: tuple(map(tuple, stored[name])) for name in ("spans", "foils")})
+        spans, foils = (tuple(map(tuple, stored[name])) for name in ("spans", "foils"))
+        return cls(stored["text"], tuple(stored["tokens"]), stored["prompt_length"], tuple(stored["own"]), spans, foils)
 
     @property
     def prompt(self) -> Tokens:

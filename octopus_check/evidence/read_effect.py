@@ -1,6 +1,6 @@
 """Refuses values that a read sweep's steering cannot have changed, since any claim of no effect would hold on them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,21 +10,29 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import Edit
+from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.effect import UNCHANGED
 from octopus_check.evidence.read import ReadSweep
 
-FIRST_TRY = 8  # passages. Steering mostly shows in the first few, and then the others need no pass
+FIRST_TRY = 8  # cells. Steering mostly shows in the first few, and then the others need no pass
+QueriesOf = Callable[[tuple[Point, ...]], list[Query]]
 
 
-def require_read_effect(sweep: ReadSweep, queries: Mapping[float, Sequence[Query]]) -> None:
+def require_read_effect(sweep: ReadSweep, points: Iterable[Point], queries_of: QueriesOf) -> None:
     """At each coefficient, the steering must change something that one of a metric's queries depends on."""
-    for coefficient, own in queries.items():
-        steered = [query for query in own if query.passage.edits]
-        if steered and (cause := _why_unsteered(sweep, steered)):
+    by_coefficient: dict[float, list[Point]] = {}
+    for point in points:
+        if sweep.edits.at(point.coefficient, point.direction):
+            by_coefficient.setdefault(point.coefficient, []).append(point)
+    for coefficient, own in by_coefficient.items():
+        is_doubtful = _why_unsteered(sweep, queries_of(tuple(own[:FIRST_TRY])))
+        if is_doubtful and (cause := _why_unsteered(sweep, queries_of(tuple(own)))):
             raise ClaimError(f"steering did not take effect in sweep {sweep.sweep.name!r} at {coefficient:g}: {cause}")
 
 
 def _why_unsteered(sweep: ReadSweep, queries: Sequence[Query]) -> str | None:
+    if not queries:  # its texts have no token to measure, which the metric will say
+        return None
     backend = sweep.runtime.backend
     last_block = HookPoint(backend.facts(sweep.model).layers - 1)
     places = {sae: backend.sae_facts(sae).hook if sae else last_block for sae in {query.sae for query in queries}}
@@ -37,7 +45,7 @@ def _why_unsteered(sweep: ReadSweep, queries: Sequence[Query]) -> str | None:
                 doubtful.append((replace(query.passage, start=0, edits=(edit,)), reached))
     if not doubtful:
         return _why_out_of_reach(queries[0], places[queries[0].sae])
-    if _moves(sweep, doubtful[:FIRST_TRY]) or _moves(sweep, doubtful[FIRST_TRY:]):
+    if _moves(sweep, doubtful):
         return None
     return _why_unmoved(edit for passage, _ in doubtful for edit in passage.edits)
 

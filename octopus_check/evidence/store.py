@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -119,6 +120,9 @@ class Store(SweepEvidence):
         with contained("reading for all checks together"):
             self.services.read(queries)
 
+    def _queries(self, need: Need) -> list[Query]:
+        return [query for own in self.queries_by_cell(need).values() for query in own]
+
     def queries_by_cell(self, need: Need) -> dict[Point, list[Query]]:
         """What the need's metric will ask of the model's passes. Samples that are generated must be in the cache."""
         source = self.source(need.sweep)
@@ -151,10 +155,7 @@ class Store(SweepEvidence):
         """Whether steering reaches a value that is read depends on the metric."""
         source = self.source(need.sweep)
         if isinstance(source, ReadSweep) and need not in self._effective:
-            by_coefficient: dict[float, list[Query]] = {}
-            for point, queries in self.queries_by_cell(need).items():
-                by_coefficient.setdefault(point.coefficient, []).extend(queries)
-            require_read_effect(source, by_coefficient)
+            require_read_effect(source, need.points, lambda points: self._queries(replace(need, points=points)))
             self._effective.add(need)
 
     def _tally_keys(self, need: Need) -> dict[Point, object]:

@@ -1,9 +1,9 @@
 """Metrics of an SAE feature's activation on a text."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from octopus_check.metrics.reading import Exact, no_tokens
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.values import Feature
 
-POOLS = {"max": np.max, "mean": np.mean, "last": lambda values: values[-1]}
+POOLS: dict[str, Callable[[Values], Any]] = {"max": np.max, "mean": np.mean, "last": lambda values: values[-1]}
 MODEL, SAE = "the model {}", "the SAE {}"  # as dependencies in the lock
 
 

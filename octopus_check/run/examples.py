@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from octopus_check.checks.base import Selection
 from octopus_check.checks.guard import BrokenArm
@@ -65,9 +66,9 @@ def _telling(view: View, cell: Selection, metric: str, lowest: bool) -> Sample:
     need = view.need(cell, metric)
     if need.sweep.generates:
         return next(_measured(view, need))
-    samples = list(_measured(view, need))
-    values = view.store.values(need.sweep, metric, samples)
-    return samples[values.index(min(values) if lowest else max(values))]
+    tallies = view.found(cell, metric).tallies
+    point = (min if lowest else max)(tallies, key=lambda each: tallies[each].mean)
+    return next(_measured(view, replace(need, points=(point,))))
 
 
 def marked_excerpt(text: str, firings: Sequence[Firing]) -> str:

@@ -23,7 +23,8 @@ ARRAY = "<array>.npy"
 def inline_sweep(keys: Mapping[str, Any], sets: Collection[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The sweep's keys as a file would have them, and the prompt sets that they define beside the study's `sets`."""
     written = _intervention(keys)
-    known, own = {*sets, *BUILT_IN_SETS}, {}
+    known = {*sets, *BUILT_IN_SETS}
+    own: dict[str, Any] = {}
     for holder, key, name in _places_of_prompts(written):
         if holder.get(key) is not None and (found := _prompt_sets(holder[key], known)):
             found = {name if given == INLINE else given: prompts for given, prompts in found.items()}

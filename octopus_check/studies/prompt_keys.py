@@ -93,7 +93,7 @@ class Conversation(Closed):
 
     @property
     def prompt(self) -> Prompt:
-        turns = [(message.role, message.content) for message in self.messages]
+        turns: list[tuple[str, str]] = [(message.role, message.content) for message in self.messages]
         turns += [(role, text) for role, text in (("system", self.system), ("user", self.user)) if text]
         return Prompt(tuple(turns), self.answer, self.foils, self.fields)
 
