@@ -15,8 +15,10 @@ from octopus_check.cli import main
 from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.samples import Point
 from octopus_check.engine.saes import Sae
+from octopus_check.parsing.closed import Invalid
 from tests import tiny_models
-from tests.studies import PROMPTS
+from tests.studies import PROMPTS, rows
+from tests.test_prompt_sets import published
 
 SILENT = tuple(range(40, 64))
 OF, OVER = ["the ocean is very good", "a river and a ocean"], ["I think you", "house of a doctor in the city"]
@@ -56,7 +58,6 @@ def opened(live):
             claim = session.define_claim(live.folder / "claim.yaml", document)
             return [session.store.source(claim.sweeps[name]) for name in sweeps]
 
-        sources.session = session
         yield sources
 
 
@@ -140,6 +141,14 @@ def test_the_samples_of_a_mean_difference_do_not_depend_on_its_last_digits(opene
     assert before[0][1] != after[0][1]
     assert [key for key, _ in before] == [key for key, _ in after]
     assert len({key for key, _ in before}) == 6
+
+
+@pytest.mark.parametrize("is_published", ["sea", "first"])
+def test_a_published_set_is_held_out_too(is_published, live, opened, monkeypatch):
+    sets = live.settings["prompts"] | {"sea": [*OF, PROMPTS[0].upper()]}
+    live.configure(prompts=sets | {is_published: published(live, monkeypatch, "set.txt", sets[is_published])})
+    with pytest.raises((ClaimError, Invalid), match="is fitted on 1 of the prompts that the sweep is judged on"):
+        opened(s={"vector": MEANS, "coefficients": [1]})
 
 
 def test_sets_with_the_same_activations_give_no_direction(live, opened):
@@ -359,6 +368,25 @@ def test_an_export_is_read_back_as_the_same_evidence(keys, live):
     if isinstance(keys.get("each_feature"), list):
         assert first["feature"] == 9
         assert judged(recorded="rows.json", each_feature=[9, 5]).verdict == "error"
+
+
+@pytest.mark.parametrize(
+    ("keys", "columns", "message"),
+    [
+        ({"system": "cat"}, [{"system": "dog"}], "its system prompt is not that of sweep 's'"),
+        ({"random_features": 2}, [{"feature": 5}, {"feature": 7}], "has feature 7, which the claim steers"),
+        ({"each_feature": {"sample": 2}}, [{"feature": 5}, {"feature": 5}], "have the same feature"),
+        ({"each_feature": {"sample": 1}}, [{"features": [5, 6]}], "are not those of its direction"),
+    ],
+)
+def test_a_recording_must_agree_with_its_baseline(keys, columns, message, study):
+    dose = 0 if "system" in keys else 500
+    table = [row for index, own in enumerate(columns) for row in rows({dose: 1}, direction_idx=index, **own)]
+    study.write("rows.json", table)
+    recorded = {"prompts": "all", "recorded": "rows.json", "coefficients": [dose]}
+    sweeps = {"s": recorded | keys, "other": recorded | {"features": [7]}}
+    study.claim(sweeps, {"rate": {"metric": "disclaimer", "sweep": "s", "below": 0.9}})
+    assert message in study.error()
 
 
 def test_python_takes_prompts_to_fit_on_and_the_keys_of_a_sweep_to_match(live):

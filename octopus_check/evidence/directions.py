@@ -1,5 +1,6 @@
 """The directions that an intervention steers along, in each cell and at each hook point."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,8 +70,10 @@ class DirectionSource:
         self.spec, self.sweep, self.model, self.runtime = spec, sweep, model, runtime
         self._sae = sae
         self._vectors = self._of_vector(spec.vector, hooks, inputs) if spec.vector else {}
-        for feature in spec.features or ():
-            self._decoder_direction(feature)  # so that a wrong feature is refused at any coefficient
+        # All at once, since each write to the cache takes a while, and now, so that a wrong one is always refused.
+        self.features = tuple(spec.features or (drawn_features(sweep, self.sae) if spec.has_features else ()))
+        found = runtime.backend.directions(self.sae.sae, self.features) if self.features else []
+        self._decoder = dict(zip(self.features, found, strict=True))
 
     def at(self, hook: HookPoint, index: int) -> Directions:
         if self.spec.vector:
@@ -78,7 +81,7 @@ class DirectionSource:
         if not self.spec.has_features:
             return self._random(index, width_at(hook, self.model, self.runtime))
         weights = self._weighted_features(index)
-        return Directions(list(map(self._decoder_direction, weights)), list(weights.values()), tuple(weights))
+        return Directions([self._decoder[feature] for feature in weights], list(weights.values()), tuple(weights))
 
     @cached_property
     def sae(self) -> SaeInModel:
@@ -86,9 +89,12 @@ class DirectionSource:
         assert self._sae is not None
         return SaeInModel(self.runtime.backend, self.model, self._sae)
 
+    def decoder_norms(self, features: Sequence[int]) -> list[float]:
+        return [self._decoder_norms[feature] for feature in features]
+
     @cached_property
-    def drawn(self) -> tuple[int, ...]:
-        return drawn_features(self.sweep, self.sae)
+    def _decoder_norms(self) -> dict[int, float]:
+        return dict(zip(self.features, self.sae.decoder_norms(self.features), strict=True))
 
     def _weighted_features(self, index: int) -> dict[int, float]:
         if self.spec.features:
@@ -96,10 +102,7 @@ class DirectionSource:
         count = self.sweep.directions_in_a_cell
         like = self.sweep.steering.features if self.sweep.spec.random_features else None
         weights = [like[feature] for feature in sorted(like)] if like else [1.0]
-        return dict(zip(self.drawn[index * count : (index + 1) * count], weights, strict=True))
-
-    def _decoder_direction(self, feature: int) -> Direction:
-        return self.runtime.backend.direction(self.sae.sae, feature)
+        return dict(zip(self.features[index * count : (index + 1) * count], weights, strict=True))
 
     def _random(self, index: int, width: int) -> Directions:
         """A sum of random directions is one, but an ablation of several removes more."""

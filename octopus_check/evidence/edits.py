@@ -86,7 +86,7 @@ class Steered:
         sae = self.source.sae
         weights = np.multiply(along.weights, [sae.largest(feature) for feature in along.features])
         if self.spec.mode == "add":  # the directions have unit length, and the decoder's own may not
-            weights *= sae.decoder_norms(along.features)
+            weights *= self.source.decoder_norms(along.features)
         return replace(along, weights=weights.tolist())
 
     def _edit(self, hook: HookPoint, size: float, along: Directions) -> Edit:
@@ -131,10 +131,10 @@ class Matched:
 
     def _levels(self, edit: Edit, sign: float, along: Directions) -> list[float]:
         """Those at which the features write as much as the other sweep's do. Their decoders' norms may differ."""
-        written = np.multiply(edit.levels, self.like.source.sae.decoder_norms(edit.features))
+        written = np.multiply(edit.levels, self.like.source.decoder_norms(edit.features))
         if not self.source.sweep.spec.random_features:  # which stand for the other's features one by one
             written = sign * math.hypot(*written) * np.divide(along.weights, math.hypot(*along.weights))
-        return [float(level) for level in written / self.source.sae.decoder_norms(along.features)]
+        return [float(level) for level in written / self.source.decoder_norms(along.features)]
 
 
 class SweepEdits:
@@ -156,7 +156,7 @@ class SweepEdits:
         if not (self.sweep.spec.each_feature or self.sweep.spec.random_features):
             return ()
         if self.parts:
-            return self.parts[0].source.drawn
+            return self.parts[0].source.features
         sae = sae_of(self.sweep.setup, self.runtime, self.model)
         return drawn_features(self.sweep, SaeInModel(self.runtime.backend, self.model, sae))
 

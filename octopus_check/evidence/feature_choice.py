@@ -43,8 +43,6 @@ class SaeInModel:
         """How far one unit of each feature's activation moves a typical token."""
         backend, facts = self.backend, self.backend.sae_facts(self.sae)
         typical = backend.residual_norm(self.model, facts.hook)
-        for feature in features:
-            backend.direction(self.sae, feature)  # refuses one that is out of range, or whose direction is zero
 
         def compute(missing: list[int]) -> Iterator[tuple[int, bytes]]:
             norms = backend.inner.decoder_norms(self.sae, missing, typical)
