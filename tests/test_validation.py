@@ -154,14 +154,12 @@ def fitting(study):
         ("norm", STEERED | {"features": [3, 4], "mode": "ablate"}, DOSE | {"random_features": 19, "mode": "ablate"}),
         ("prompt_format", STEERED | {"system": "Say sea."}, RANDOM),
         ("prompt_format", STEERED | {"system": "Say sea."}, STEERED | {"features": [4]}),
-        ("sampling", STEERED, {"features": [3], "coefficients": [0.4], "prompts": "all", "generate": False}),
     ],
 )
 def test_a_baseline_must_differ_only_in_its_direction(key, first, second, fitting):
-    keys = {"metric": "cosine"}
     with pytest.raises(ClaimError, match=rf"`differs: {{{key}: REASON}}`"):
-        load(fitting, first, second, **keys)
-    assert load(fitting, first, second, differs={key: "On purpose."}, **keys).checks
+        load(fitting, first, second)
+    assert load(fitting, first, second, differs={key: "On purpose."}).checks
 
 
 @pytest.mark.parametrize(

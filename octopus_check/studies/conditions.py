@@ -54,7 +54,7 @@ def settings_by_excuse(
     model: Mapping[str, str], sampling: Mapping[str, object], generates: bool = True
 ) -> dict[str, Mapping[str, object]]:
     """Settings under the key of `differs` that excuses a difference in them."""
-    sampling = {"generate": generates, **(sampling if generates else {})}
+    sampling = sampling if generates else {}
     return {
         "model": {name: value for name, value in model.items() if name != "prompt format"},
         "prompt_format": {"prompt_format": model["prompt format"]} if "prompt format" in model else {},

@@ -39,7 +39,7 @@ def _contents(names: Sequence[str], sweep: Sweep) -> list[str]:
     for prompts in (sweep.fitting_sets[name] for name in names):
         if isinstance(prompts, PublishedFile):
             found.append(prompts.sha256)
-        else:
+        elif isinstance(prompts, tuple):
             found += [digest(prompt.messages, prompt.answer) for prompt in prompts]
     return sorted(found)
 

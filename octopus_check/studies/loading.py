@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from octopus_check.checks.base import Check, Selection, require_rate
 from octopus_check.checks.features import RankingCheck
 from octopus_check.checks.guard import with_thinking_guarded
+from octopus_check.checks.populations import verify_population
 from octopus_check.checks.saes import SaeCheck
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
@@ -216,6 +217,9 @@ def _verify_check(bound: ClaimCheck) -> None:
     claim, check = bound.claim, bound.check
     for role, selection in check.selections().items():
         located(claim.file, (*bound.keys, *filter(None, [role])), partial(_verify_selection, claim, selection))
+        if selection.choose:
+            keys = (*bound.keys, *filter(None, [role]), "choose")
+            located(claim.file, keys, partial(_verify_selection, claim, selection.candidates))
     for key, metric in (check.metrics() | {"coherence": check.coherence}).items():
         located(claim.file, (*bound.keys, key), partial(claim.registry.fingerprint, metric))
     located(claim.file, bound.keys, partial(require_rate, claim, check.coherence, "coherence"))
@@ -224,6 +228,7 @@ def _verify_check(bound: ClaimCheck) -> None:
         located(claim.file, bound.keys, partial(verify_sae_check, claim, check))
     if isinstance(check, RankingCheck):
         located(claim.file, bound.keys, partial(_verify_one_setup, claim, check))
+    located(claim.file, bound.keys, partial(verify_population, check, claim))
     located(claim.file, bound.keys, partial(verify_measurable, claim, check))
     located(claim.file, bound.keys, partial(check.verify, claim))
 

@@ -8,6 +8,7 @@ from octopus_check.datatypes.samples import Prompt
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.settings import Setup
+from octopus_check.parsing.yaml_file import KeyPath
 from octopus_check.studies.claims import Prompts, SteeredFeatures, Sweep, members, named_sets
 from octopus_check.studies.spellings import unit_id
 from octopus_check.studies.sweeps import SweepSpec
@@ -42,11 +43,12 @@ class SweepResolver:
 
     def _fitting_sets(self, spec: SweepSpec) -> dict[str, Prompts]:
         sets: dict[str, Prompts] = {}
-        for keys, each in {(): spec, **{("also", index): other for index, other in enumerate(spec.also)}}.items():
+        for place, each in enumerate((spec, *spec.also)):
             if each.vector and (fit := each.vector.mean_difference):
                 try:
                     sets |= named_sets((*fit.of, *fit.over), self.sets)
                 except Invalid as error:
+                    keys: KeyPath = ("also", place - 1) if place else ()
                     raise Invalid(str(error), *keys, "vector", "mean_difference") from error
         return sets
 
