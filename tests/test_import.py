@@ -64,6 +64,12 @@ def test_a_steering_experiment_is_one_sweep_with_its_baseline(files, tmp_path):
     assert counts(result) == ([(8, 96), (88, 96)] if result.cells[0].metric == "score" else [(0, 96), (0, 96)])
 
 
+def test_two_models_runs_are_not_taken_for_conditions(tmp_path):
+    files = {"baseline.json": condition(1, model="one"), "other.json": condition(11, model="two")}
+    sweeps, _ = imported(tmp_path, files)
+    assert [len(sweep["recorded"]) for sweep in sweeps] == [1, 1]
+
+
 def test_a_table_gets_its_units_and_its_blanks(tmp_path):
     content = [row | {"Feature": row["Feature"] + 15 * row["Layer"]} for row in WITH_BLANKS[:40]]
     [sweep], [result] = imported(tmp_path, {"t.csv": as_csv(content)})
@@ -126,6 +132,7 @@ def test_two_papers_files_are_read_as_they_are(real_data, tmp_path):
     assert not import_study([papers / "release"], tmp_path / "new").unsettled
     sweeps, results = judged(tmp_path / "new")
     assert [sweep["id"][-1] for sweep in sweeps] == ["Feature"] * 2 + ["dataset"] * 3
+    assert {column for sweep in sweeps[:2] for column in sweep["id"]} <= {"Layer", "Sae Type", "Sae Size", "Feature"}
     assert [sweep.get("best") for sweep in sweeps[2:]] == ["val_auc"] * 3
     assert (sweeps[0]["missing"], sweeps[1]["repeats"]) == ("drop", "pool")
     with (papers / "descriptions_expected.csv").open() as file:

@@ -31,6 +31,7 @@ ABOUT_NAME = with_words(
 )
 STEERED_WORD = re.compile(r"(?<![a-z])(?<!no[_ -])(?<!non[_ -])(?<!not[_ -])(?:steer|clamp|ablat|amplif|suppress)")
 PROSE_CHARACTERS = 30
+CHOICE_CHARACTERS = 3
 LOOKED_AT = 200  # rows, spread over the file
 
 
@@ -53,7 +54,12 @@ def _holds_text(rows: Sequence[Row], column: str) -> bool:
     return any(map(_is_text, some_values(rows, column)))
 
 
-def _holds_prose(rows: Sequence[Row], column: str) -> bool:
+def _holds_replies(rows: Sequence[Row], column: str) -> bool:
+    """A choice such as " (A)" is no reply that could be broken."""
+    return any(_is_text(value) and len(str(value).strip()) > CHOICE_CHARACTERS for value in some_values(rows, column))
+
+
+def holds_prose(rows: Sequence[Row], column: str) -> bool:
     """Long texts that differ. A broken completion need not have a space in it."""
     texts = {value for value in some_values(rows, column) if isinstance(value, str)}
     is_long = sum(map(len, texts)) > PROSE_CHARACTERS * len(texts)
@@ -63,16 +69,16 @@ def _holds_prose(rows: Sequence[Row], column: str) -> bool:
 def like_prompts(rows: Sequence[Row]) -> list[str]:
     named = [column for column in column_names(rows) if PROMPT_NAME.search(column) and not ABOUT_NAME.search(column)]
     likely = [column for column in named if not INDEX_NAME.search(column) and _holds_text(rows, column)]
-    return sorted(likely, key=lambda column: (column != "prompt", not _holds_prose(rows, column)))
+    return sorted(likely, key=lambda column: (column != "prompt", not holds_prose(rows, column)))
 
 
 def like_completions(rows: Sequence[Row], known: Collection[str] = ()) -> list[str]:
     """The columns, other than `known` ones, that may hold what a model wrote. The likeliest come first."""
     columns = [column for column in column_names(rows) if column not in known and not ABOUT_NAME.search(column)]
-    named = [column for column in columns if COMPLETION_NAME.search(column) and _holds_text(rows, column)]
+    named = [column for column in columns if COMPLETION_NAME.search(column) and _holds_replies(rows, column)]
     unnamed = [column for column in columns if column not in named and not PROMPT_NAME.search(column)]
     named.sort(key=lambda column: (column != "completion", bool(PROMPT_NAME.search(column))))
-    return named + [column for column in unnamed if _holds_prose(rows, column)]
+    return named + [column for column in unnamed if holds_prose(rows, column)]
 
 
 def like_doses(rows: Sequence[Row]) -> list[str]:

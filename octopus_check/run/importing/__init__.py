@@ -62,12 +62,18 @@ def _files(paths: Sequence[Where]) -> list[Path]:
 
 def _name(path: Path, study: Path, url: str | None) -> str:
     if not url:
-        return Path(os.path.relpath(path.parent.resolve(), study.resolve()), path.name).as_posix()
+        return _local_name(path.parent.resolve() / path.name, study.resolve())
     try:
         web_address(url)
         return safe_name(Path(os.path.relpath(path)).as_posix())
     except ValueError as error:
         raise ClaimError(f"--url is the address of the current folder, which must hold the files: {error}") from error
+
+
+def _local_name(path: Path, study: Path) -> str:
+    """From the study, so that they can move together, unless they share no folder."""
+    are_near = path.parts[:2] == study.parts[:2]
+    return (Path(os.path.relpath(path, study)) if are_near else path).as_posix()
 
 
 def _sweeps(files: Sequence[LocalFile], inputs: Inputs, skipped: list[str]) -> list[GuessedSweep]:

@@ -15,8 +15,8 @@ from octopus_check.parsing.references import LocalFile
 from octopus_check.run.importing.columns import dose_column, values_of
 
 BASELINE_WORD = re.compile(
-    r"(?<![a-z])(?:baselines?|base|unsteered|(?:no|non|not)[_ -]?(?:steer|intervention)[a-z]*|original|vanilla|default"
-    r"|clean|none|before)(?![a-z])"
+    r"(?<![a-z])(?:baselines?|unsteered|(?:no|non|not)[_ -]?(?:steer|intervention)[a-z]*|original|vanilla|default"
+    r"|clean|none|before)(?![a-z])|^base$"
 )
 ACTED_WORD = re.compile(r"(?<![a-z])(?:add|actadd|interven|patch|edit|after)")
 DOSE_IN_NAME = re.compile(
@@ -38,6 +38,10 @@ class Arm:
 
     def part(self, condition: str, **changes: object) -> "Arm":
         return replace(self, label=f"{self.label} {condition}", condition=condition, **changes)  # type: ignore[arg-type]
+
+    @property
+    def place(self) -> str:
+        return f"{self.file.name}, {self.path}" if self.path else self.file.name
 
     @property
     def dose_in_name(self) -> float | None:
@@ -110,16 +114,20 @@ def _by_column_pair(arm: Arm) -> list[Arm]:
 
 
 def experiments(arms: Sequence[Arm]) -> Iterator[Experiment]:
-    """Arms with the same columns, and no doses of their own, are taken for conditions of one experiment."""
+    """Arms with the same columns and model, and no doses of their own, are taken for conditions of one experiment."""
     alike: dict[object, list[Arm]] = {}
     for arm in arms:
         has_doses = not arm.columns and dose_column(arm.rows)
-        alike.setdefault(arm if has_doses else frozenset(column_names(arm.rows)), []).append(arm)
+        alike.setdefault(arm if has_doses else _kind(arm), []).append(arm)
     for key, group in alike.items():
         if isinstance(key, Arm):
             yield [(key, None)]
         else:
             yield from _joined(group)
+
+
+def _kind(arm: Arm) -> object:
+    return frozenset(column_names(arm.rows)), tuple(values_of(arm.rows, "model"))
 
 
 def _joined(arms: list[Arm]) -> Iterator[Experiment]:

@@ -11,7 +11,7 @@ from octopus_check.datatypes.revisions import Mode
 from octopus_check.evidence.column_roles import (
     DESIGN_NAME,
     INDEX_NAME,
-    PROSE_CHARACTERS,
+    holds_prose,
     is_yes_or_no,
     like_doses,
     with_words,
@@ -71,9 +71,8 @@ def label_columns(rows: Sequence[Row], taken: Collection[str]) -> list[str]:
     for column in column_names(rows):
         if not column or column in taken or any(_is_no_label(row.get(column)) for row in rows):
             continue
-        values = values_of(rows, column)
-        if sum(map(len, values)) <= 2 * PROSE_CHARACTERS * len(values):
-            sizes[column] = len(values)
+        if NAMING_NAME.search(column) or not holds_prose(rows, column):
+            sizes[column] = len(values_of(rows, column))
     return sorted(sizes, key=lambda column: -sizes[column])
 
 

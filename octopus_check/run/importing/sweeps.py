@@ -77,17 +77,17 @@ class _Guesser:
         columns = [column for column in column_names(self.rows) if column != self.dose and column not in self.paired]
         metrics = {column: kind for column in columns if (kind := guess.metric_kind(self.rows, column))}
         if not metrics and not self.completion:
-            raise ClaimError(f"{self.experiment[0][0].file.name}: no column seems to hold completions or numbers")
+            raise ClaimError(f"{self.experiment[0][0].place}: no column seems to hold completions or numbers")
         return metrics
 
     def _id(self, labels: list[str]) -> list[str]:
         unit = guess.unit_column(self.rows, labels)
         if unit is None:
-            raise ClaimError(f"{self.experiment[0][0].file.name}: no column seems to hold prompts or to name units")
+            raise ClaimError(f"{self.experiment[0][0].place}: no column seems to hold prompts or to name units")
         units = [unit]
-        for column in labels:
+        for column in reversed(labels):
             is_name = column != unit and not guess.ROW_NUMBER_NAME.fullmatch(column)
-            if is_name and not guess.is_crossed(self.rows, [unit], column) and self._tells_apart(units, column):
+            if is_name and not guess.is_crossed(self.rows, [unit], column) and self._tells_apart([unit], column):
                 units.insert(-1, column)
         count = len(guess.group_sizes(self.rows, units))
         self.sweep.add("id", [self.written[column] for column in units], f"a guess: these name {count:,} units")
