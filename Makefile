@@ -1,14 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-PAPER := claims/qwen claims/gemma claims/llama
+PAPERS := claims/qwen claims/gemma claims/llama claims/descriptions claims/probing
 # One thread for each worker, since they share the cores.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 .PHONY: claims gpu-check test test-quick lint setup pins reference
 
 claims: $(READY)
-	$(BIN)/pytest $(PAPER) -q --claims-html reports/paper.html
+	$(BIN)/pytest $(PAPERS) -q --claims-html reports/paper.html
 	$(BIN)/pytest claims/smollm --claims-html reports/smollm.html --claims-json reports/smollm.json
 
 test: lint
