@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.studies import MIRROR, Study
+from tests.studies import MIRRORS, Study
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
-SLOW_FIXTURES = {"tiny", "runtime", "reader", "release", "real_data"}
+SLOW_FIXTURES = {"tiny", "runtime", "reader", "release", "more_papers", "real_data"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -63,14 +63,28 @@ def runtime():
     runtime.close()
 
 
+def _mirror_with(folder, copy):
+    """The first mirror that has this folder. `.ci/run` lists the copies whose tests may not be skipped."""
+    for mirror in MIRRORS:
+        if (mirror / folder).is_dir():
+            return mirror
+    message = f"needs released data: no folder of OCTOPUS_CHECK_MIRROR has `{folder}`"
+    if copy in os.environ.get("OCTOPUS_CHECK_REQUIRE_MIRROR", "").split():
+        pytest.fail(message)
+    pytest.skip(message)
+
+
 @pytest.fixture(scope="session")
 def release():
-    """The paper's released files."""
-    if MIRROR is None or not (Path(MIRROR) / "data").is_dir():
-        if os.environ.get("OCTOPUS_CHECK_REQUIRE_MIRROR"):
-            pytest.fail(f"OCTOPUS_CHECK_MIRROR is {MIRROR}, which does not hold the paper's release")
-        pytest.skip("needs the paper's released data: set OCTOPUS_CHECK_MIRROR to a copy of it")
-    return Path(MIRROR).resolve()
+    """The first paper's released files."""
+    return _mirror_with("data", "paper")
+
+
+@pytest.fixture(scope="session")
+def more_papers():
+    """The mirrors with the files of claims/descriptions and claims/probing, by study."""
+    folders = {"descriptions": "descriptions", "probing": "results"}
+    return {study: _mirror_with(folder, "more_papers") for study, folder in folders.items()}
 
 
 @pytest.fixture(scope="session")

@@ -10,9 +10,10 @@ from pathlib import Path
 import yaml
 
 from octopus_check import Options, Session
+from octopus_check.evidence.published import mirrors
 
 ROOT = Path(__file__).parent.parent
-MIRROR = os.environ.get("OCTOPUS_CHECK_MIRROR") and str(Path(os.environ["OCTOPUS_CHECK_MIRROR"]).resolve())
+MIRRORS = [folder.resolve() for folder in mirrors()]  # read before the tests clear the environment
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOLLM_SAE = ROOT / "fixtures" / "smollm_sae"
 PROMPTS = [f"tell me about the {noun}" for noun in ("cat", "dog", "soup", "star", "river", "engine", "garden", "music")]
