@@ -47,7 +47,9 @@ def logits_by_stream(monkeypatch):
     return seen
 
 
-def assert_parity(runtime, source, prompts, layer, size, seen, paths=("fast", "plain"), new_tokens=10, device="cpu"):
+def assert_parity(
+    runtime, source, prompts, layer, size, seen, paths=("fast", "plain"), new_tokens=10, device="cpu", atol=5e-4
+):
     facts, network = runtime.backend.facts(source), reference.load(source.folder)
     sampling = Sampling(new_tokens, temperature=0, stop=tuple(facts.stop))
     vectors = [None, vector(facts.width, size), vector(facts.width, -size, seed=1)]
@@ -69,7 +71,7 @@ def assert_parity(runtime, source, prompts, layer, size, seen, paths=("fast", "p
                 assert found[cells[index].key, 1].tokens == expected[index][0]
                 if device == "cpu":
                     logits = torch.stack(seen[float(cells[index].uniforms(1)[0])])
-                    torch.testing.assert_close(logits, expected[index][1], atol=5e-4, rtol=1e-4)
+                    torch.testing.assert_close(logits, expected[index][1], atol=atol, rtol=1e-4)
 
 
 @pytest.mark.parametrize("architecture", tiny_models.ARCHITECTURES)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from accelerate import init_empty_weights
 from safetensors import safe_open
+from torch import nn
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     AutoConfig,
@@ -108,24 +109,28 @@ class Loader:
                 adapters.merge(network)
         return network
 
-    def can_load_in_place(self) -> bool:
-        """Whether it is a large 16-bit checkpoint, of which a CPU needs no copy in float32."""
-        is_plain = not (self.source.adapter or self.source.trust_remote_code)
-        is_plain = is_plain and getattr(self.config, "quantization_config", None) is None
-        return is_plain and packing.is_large(self.skeleton) and self._stored_half() is not None
-
-    def load_in_place(self) -> Any:
-        """The float32 network, whose linear layers read their weights from the checkpoint's mapped files."""
-        network = self._from_pretrained(self._stored_half(), {})
-        packing.pack_linear_layers(network)
+    def load_for_packing(self) -> Any:
+        """A float32 network whose linear layers, which must then be packed, keep a 16-bit checkpoint's own weights."""
+        is_quantised = getattr(self.config, "quantization_config", None) is not None
+        if self.source.adapter or self.source.trust_remote_code or is_quantised or not (half := self._stored_half()):
+            return self.load()
+        network = self._from_pretrained(half, {})  # maps the files, and copies nothing
+        stored = {layer: layer.weight.detach() for layer in network.modules() if type(layer) in packing.LINEAR_KINDS}
+        for layer in stored:
+            del layer.weight
         network.float()
+        for layer, weight in stored.items():
+            layer.weight = nn.Parameter(weight, requires_grad=False)
         network.config.dtype = self.dtype
-        # Constants that a model works out for itself, such as Gemma's scale of its embedding, were rounded to 16 bits.
-        stored = network.state_dict()
-        for name, exact in self.skeleton.named_buffers():
-            if name not in stored:
-                network.get_buffer(name).copy_(exact)
+        self._restore_constants(network)
         return network
+
+    def _restore_constants(self, network: Any) -> None:
+        """Those that a model works out for itself, such as Gemma's scale of its embedding, were rounded to 16 bits."""
+        saved = network.state_dict()
+        for name, exact in self.skeleton.named_buffers():
+            if name not in saved:
+                network.get_buffer(name).copy_(exact)
 
     def _stored_half(self) -> torch.dtype | None:
         kinds = set()

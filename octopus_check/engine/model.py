@@ -35,7 +35,7 @@ def pick_device(name: str | None) -> torch.device:
 
 def _load(loader: Loader, packs: bool) -> Any:
     is_tested = loader.config.model_type in FAST_ARCHITECTURES
-    return loader.load_in_place() if packs and is_tested and loader.can_load_in_place() else loader.load()
+    return loader.load_for_packing() if packs and is_tested else loader.load()
 
 
 def _has_adapter_layers(network: nn.Module) -> bool:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+LINEAR_KINDS = (nn.Linear, Conv1D)
 TYPICAL_ROWS = 128
 FLOAT16_TOP_EXPONENT = 16
 COMPARED_ROWS = 256  # at a time, so that their copies stay in the cache
@@ -50,7 +51,7 @@ class InPlaceLinear(nn.Module):
         self.scratch = scratch
         rows = len(weight) if weight.dtype == torch.float32 else len(scratch) // weight.shape[1]
         self.tiles = weight.detach().contiguous().split(rows)
-        self.offsets = [None] * len(self.tiles) if bias is None else bias.detach().float().split(rows)
+        self.offsets = [None] * len(self.tiles) if bias is None else bias.detach().split(rows)
 
     def forward(self, inputs: Tensor) -> Tensor:
         parts = [
@@ -70,10 +71,10 @@ def packed_linear(weight: Tensor, bias: Tensor | None, gain: Tensor | None = Non
     if torch.backends.quantized.engine in ("x86", "fbgemm") and _stores_halves() and largest < 2**FLOAT16_TOP_EXPONENT:
         # A power of two lifts a bfloat16 checkpoint's smallest weights into float16's range, and changes no digit.
         scale = 2.0 ** (FLOAT16_TOP_EXPONENT - math.frexp(largest)[1])
-        scaled = weight * scale
+        scaled = weight.to(torch.float32, copy=True).mul_(scale)
         if all(part.equal(part.half().float()) for part in scaled.split(COMPARED_ROWS)):
             return HalfStoredLinear(scaled, bias, (torch.ones(()) if gain is None else gain) / scale)
-    return FullLinear(weight if gain is None else weight * gain, bias)
+    return FullLinear(weight.float() if gain is None else weight * gain, bias)
 
 
 def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
