@@ -110,6 +110,13 @@ def test_what_is_read_is_a_plain_hooks_and_sums_to_the_blocks_output(architectur
     close(sum(map(read, parts)), read(HookPoint(LAYER)))
 
 
+def test_a_neox_model_that_is_not_parallel_has_a_resid_mid(runtime, tmp_path, logits_by_stream):  # noqa: F811
+    source = runtime.sources.model(tiny_coders.save_model(tmp_path, "gpt_neox", use_parallel_residual=False))
+    hook, added = HookPoint(LAYER, "resid_mid"), vector(tiny_models.WIDTH, 3)
+    plainly = [partial(plain_hook, hook=hook, change=torch.tensor(added).add)]
+    assert_steers_as(plainly, [(Edit(hook, vectors=added),)], source, logits_by_stream, both_paths())
+
+
 @pytest.mark.skipif(not can_pack(torch.device("cpu"), torch.float32), reason="this processor runs no fused blocks")
 def test_hook_points_inside_a_block_keep_it_fused(folders, runtime):
     model = runtime.engine.model(runtime.sources.model(folders("qwen3")))
