@@ -65,6 +65,17 @@ if CUDA or INTERPRETED:
         assert max(trial.errors(model, partial(paths.runner_for, "graphs"), TINY_PROMPTS[::3]).values()) < 1e-4
         assert type(paths.runner_for("graphs", model, None, 2)).__name__ == "KernelRunner"
 
+    def test_kernels_give_the_plain_paths_samples_when_steered_inside_a_qwen3_block(runtime, tmp_path, monkeypatch):
+        monkeypatch.setattr(paths, "KERNEL_DEVICES", (DEVICE,))
+        monkeypatch.setattr("octopus_check.engine.model.can_pack", lambda *_: False)
+        source = runtime.sources.model(save_trained_looking(tmp_path, "qwen3"))
+        hooks = [HookPoint.at(1, place) for place in ("embed", "z", "attn_out", "resid_mid", "mlp_out")]
+        edits = tuple(Edit(hook, vectors=vector(runtime.backend.width_at(source, hook), 3)) for hook in hooks)
+        cells = [Cell(source, TINY_PROMPTS[0], edits, Sampling(4, temperature=0), 0)]
+        [found], [expected] = (generate(Engine(DEVICE, path), cells).values() for path in ("graphs", "plain"))
+        assert found.tokens == expected.tokens
+        assert found.cosine == pytest.approx(expected.cosine, abs=1e-4)
+
 else:
 
     @pytest.mark.skipif(find_spec("triton") is None, reason="needs Triton")
@@ -73,7 +84,7 @@ else:
         chosen = "kernels_give and (qwen3 or gemma2 or gpt_neox or odd)"
         command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen]
         run = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
-        assert "4 passed" in run.stdout, run.stdout
+        assert "5 passed" in run.stdout, run.stdout
 
 
 @needs_cuda

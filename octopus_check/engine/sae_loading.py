@@ -38,7 +38,7 @@ def hook_points(metadata: Any) -> tuple[HookPoint, HookPoint]:
     if not metadata.get("hook_name_out"):
         return hook, hook
     output_hook = HookPoint.named(metadata.get("hook_name_out"), metadata.get("hook_head_index_out"))
-    if output_hook.block != hook.block or not hook < output_hook:
+    if output_hook.block != hook.block or output_hook < hook:
         raise ClaimError(
             f"a transcoder must read and then write in one block; this one reads {hook} and writes {output_hook}"
         )

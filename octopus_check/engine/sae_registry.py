@@ -72,7 +72,7 @@ def refusal(release: str, sae_id: str) -> str | None:
     if found.loader == "mntss_clt_layer_transcoder" or (found.loader == "gemma_3" and "clt" in found.path):
         return CROSS_LAYER
     if found.repository == "neuronpedia/inkling-2-mini-saes":
-        return "its model is Inkling 2, which transformers does not load as a causal language model"
+        return "its model is Inkling 2, whose architecture is not supported"
     return None
 
 
