@@ -92,6 +92,8 @@ ITEMS = [
     ("name", "content", "keys"),
     [
         ("a.json", {"runs": [{"rows": []}, {"rows": LONG}]}, {"rows": "runs/1/rows"}),
+        ("a.json", {"all": {"rows": LONG}}, {"rows": "all.rows"}),
+        ("a.json", {"0": [], "0.5": LONG}, {"rows": "0.5"}),
         ("a.json", {"results": ITEMS}, {"rows": "results/*/samples"}),
         ("a.jsonl", lines(ITEMS), {"rows": "samples"}),
         (
@@ -162,13 +164,23 @@ def test_broken_completions_are_guarded_whatever_the_metric_reads(study):
     assert study.result(evidence="lock").verdict == "inconclusive"
 
 
-@pytest.mark.parametrize("column", ["response", "model_output", "what_it_said"])
+@pytest.mark.parametrize("column", ["response", "target_model_output", "what_it_said"])
 def test_completions_under_another_name_do_not_lift_the_guard(column, study):
     tables = condition(1, text=column), condition(11, broken=True, text=column)
     released(study, *tables, columns=None)
     assert f"write `columns: {{completion: {column}}}`" in study.error()
     released(study, *tables, columns=None, ignore={column: "a summary"})
     assert f"ignores the column {column!r}: a summary" in notes(study.result())
+
+
+def test_blank_completions_that_the_guard_cannot_read_are_counted(study):
+    added = [row | {"response": None} if index % 12 else row for index, row in enumerate(condition(11))]
+    released(study, added=added)
+    assert "completion: has no value; `missing: drop`" in study.error()
+    released(study, added=added, missing="drop")
+    result = study.result()
+    assert counts(result) == [(88, 96), (8, 96)]
+    assert "lacks the completions of 88 of its steered samples" in notes(result)
 
 
 def test_no_key_hides_completions_from_the_guard(study):
@@ -260,6 +272,19 @@ def test_a_wide_table_has_a_unit_for_each_id(study):
     assert all_counts(study) == [(30, 40), (10, 40)]
     table(study, TABLE, RATES[0], where={"Type": ["res", "mpl"]})
     assert "no row's type is 'mpl'. It has 'res', 'mlp'" in study.error()
+
+
+def test_a_title_above_the_header_is_named_as_the_cause(study):
+    table(study, TABLE, RATES[0])
+    study.write("t.csv", "Results,,,,,\r\n" + as_csv(TABLE))
+    assert "t.csv:1: the first line must be the header, but it names only 1 of 6 columns" in study.error()
+
+
+def test_two_columns_are_compared_on_the_units_that_both_have(study):
+    table(study, WITH_BLANKS, {"exceeds": {"of": {"metric": "A"}, "over": {"metric": "B"}}}, missing="drop")
+    result = study.result()
+    assert result.verdict == "holds"
+    assert "lost different features, so they are compared on the 38 that both have" in notes(result)
 
 
 def test_a_repeated_unit_is_an_error_until_the_study_says_how_to_treat_it(study):

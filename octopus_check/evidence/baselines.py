@@ -47,7 +47,7 @@ def _listed(doses: set[float]) -> str:
 def _verify_no_dose_column(sweep: Sweep, cells: Cells, known: Collection[str], problems: Problems) -> None:
     """These rows have no column `coefficient`, so their doses may stand under another name."""
     rows = [row for own in cells.values() for row in own]
-    pools = len(rows) > len(cells) and not (sweep.spec.best or sweep.spec.repeats == "first")
+    pools = len(rows) > len(cells) and not sweep.spec.best  # which chooses among settings that are crossed like doses
     for column in column_names(rows):
         is_named = bool(DOSE_NAME.search(column))
         if column in TEXT_COLUMNS or column in known or not (is_named or (pools and not INDEX_NAME.search(column))):
@@ -106,7 +106,7 @@ def _verify_unsteered(
 
 
 def _telling_columns(layout: Layout, known: Collection[str]) -> list[str]:
-    telling = [column for column in ("mode", "steered", "perturbation_norm") if column in layout.names]
+    telling: list[str] = [column for column in ("mode", "steered", "perturbation_norm") if column in layout.names]
     if "coefficient" not in layout.columns:  # where it is, it says 0, whatever the rows' run is called
         telling += [column for column in layout.names if DESIGN_NAME.search(column)]
     return [column for column in telling if column not in known]

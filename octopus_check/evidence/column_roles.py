@@ -23,11 +23,12 @@ INDEX_NAME = re.compile(r"idx|index|seed|sample|repeat|trial|(?:^|_)(?:id|i|run|
 DESIGN_NAME = with_words("condition|arm|group|setting|variant|type|method|intervention|treatment|key")
 PROMPT_NAME = with_words("prompts?|instructions?|questions?|quer(?:y|ies)|inputs?|requests?|messages|context|goal")
 COMPLETION_NAME = with_words(
-    "completions?|responses?|outputs?|generations?|generated|gens?|texts?|answers?|repl(?:y|ies)|continuations?"
+    "completions?|responses?|resps|outputs?|generations?|generated|gens?|texts?|answers?|repl(?:y|ies)|continuations?"
 )
+OTHER_AUTHOR_NAME = with_words("judge[a-z]*|grader|gold|truth|reference|expected|label")
 ABOUT_NAME = with_words(
     "judge[a-z]*|reason[a-z]*|rationale|explanation|description|comments?|notes?|system|label|concept|category|title"
-    "|thinking|gold|target|reference|expected"
+    "|thinking|target"
 )
 STEERED_WORD = re.compile(r"(?<![a-z])(?<!no[_ -])(?<!non[_ -])(?<!not[_ -])(?:steer|clamp|ablat|amplif|suppress)")
 PROSE_CHARACTERS = 30
@@ -74,9 +75,11 @@ def like_prompts(rows: Sequence[Row]) -> list[str]:
 
 def like_completions(rows: Sequence[Row], known: Collection[str] = ()) -> list[str]:
     """The columns, other than `known` ones, that may hold what a model wrote. The likeliest come first."""
-    columns = [column for column in column_names(rows) if column not in known and not ABOUT_NAME.search(column)]
+    columns = [column for column in column_names(rows) if column not in known and not OTHER_AUTHOR_NAME.search(column)]
     named = [column for column in columns if COMPLETION_NAME.search(column) and _holds_replies(rows, column)]
-    unnamed = [column for column in columns if column not in named and not PROMPT_NAME.search(column)]
+    unnamed = [
+        column for column in columns if not (column in named or PROMPT_NAME.search(column) or ABOUT_NAME.search(column))
+    ]
     named.sort(key=lambda column: (column != "completion", bool(PROMPT_NAME.search(column))))
     return named + [column for column in unnamed if holds_prose(rows, column)]
 

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import IO, Any, TextIO
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.files import text_stream
-from octopus_check.evidence.json_rows import JsonStream, Record, records
+from octopus_check.evidence.json_rows import JsonStream, NoRows, Record, records
 from octopus_check.evidence.row_paths import row_paths
 from octopus_check.evidence.rows import Layout, Row
 from octopus_check.parsing.records import column_name, csv_delimiter, numbered_csv_lines, parse_json
@@ -100,9 +100,21 @@ def _csv_rows(text: TextIO, name: str) -> Iterator[Row]:
         if len(fields) != len(header):
             first = f"the first line, which must be the header, has {len(header)}: {', '.join(header)[:80]}"
             raise ClaimError(f"{name}:{number}: {len(fields)} fields, where {first}")
+        if "" in layout.columns:
+            _require_named(header, fields, f"{name}:{first_line}")
         if delimiter != "," or FORMAT_COLUMN in layout.columns:
             _undo_spreadsheet_forms(fields, layout, delimiter)
         yield maker.of_fields(layout, fields, number)
+
+
+def _require_named(header: Sequence[str], fields: Sequence[str], where: str) -> None:
+    """A spreadsheet pads a title with empty fields, so it is as long as a header."""
+    named = [name for name in header if name.strip()]
+    if sum(bool(field.strip()) for name, field in zip(header, fields, strict=True) if not name.strip()) > len(named):
+        raise ClaimError(
+            f"{where}: the first line must be the header, but it names only {len(named)} of {len(header)} columns "
+            f"({', '.join(named)[:80]}); delete any title above the header"
+        )
 
 
 def _undo_spreadsheet_forms(fields: list[str], layout: Layout, delimiter: str) -> None:
@@ -152,7 +164,20 @@ def read_rows(content: IO[bytes], name: str, path: str | None = None) -> list[Ro
     with text_stream(content, name) as text:
         if kind == "csv":
             return list(_csv_rows(text, name))
-        return list(_json_rows(text, name, path) if kind == "json" else _json_lines_rows(text, name, path))
+        return _rows_at(_json_rows if kind == "json" else _json_lines_rows, text, name, path)
+
+
+def _rows_at(
+    read: Callable[[TextIO, str, str | None], Iterator[Row]], text: TextIO, name: str, path: str | None
+) -> list[Row]:
+    """Dots separate steps too, unless a key has them, as a coefficient may."""
+    try:
+        return list(read(text, name, path))
+    except NoRows:
+        if not path or "." not in path or "/" in path:
+            raise
+    text.seek(0)
+    return list(read(text, name, path.replace(".", "/")))
 
 
 def paths_to_rows(content: IO[bytes], name: str) -> list[str]:

@@ -19,6 +19,8 @@ def _notes(view: View, sweep: Sweep) -> Iterator[str]:
         yield f"The intervention of sweep {name} is known only by its description: {spec.intervention}"
     if not origin.has_completions and _would_be_guarded(view, sweep):
         yield f"The recording of sweep {name} has no completions, so broken text has not been ruled out."
+    if unread := _unread_by_the_guard(view, sweep):
+        yield f"Sweep {name} lacks the completions of {unread:,} of its steered samples, so they are not guarded."
     if others := origin.left_out.get("repeats"):
         kept = "first row"
         if spec.best:
@@ -33,6 +35,13 @@ def _notes(view: View, sweep: Sweep) -> Iterator[str]:
 def _would_be_guarded(view: View, sweep: Sweep) -> bool:
     """By the claim alone, which cannot know that there is no text."""
     return any(view.claim.sweep_of(arm) is sweep for arm in guarded_arms(view.bound.check, view.claim))
+
+
+def _unread_by_the_guard(view: View, sweep: Sweep) -> int:
+    check = view.bound.check
+    own = [arm for arm in guarded_arms(check, view) if view.claim.sweep_of(arm) is sweep]
+    blanks = {point: count for arm in own for point, count in view.found(arm, check.coherence).dropped.items()}
+    return sum(blanks.values())
 
 
 def _rows(count: int) -> str:

@@ -135,7 +135,8 @@ def _joined(arms: list[Arm]) -> Iterator[Experiment]:
     others = [arm for arm in arms if not arm.is_baseline]
     doses = [arm.dose_in_name for arm in others]
     shared: Experiment = [(baselines[0], 0)] if len(baselines) == 1 and others else []
-    yield from ([(arm, None)] for arm in baselines if not shared)
+    for arm in [] if shared else baselines:
+        yield [(arm, None)]
     if others and None not in doses and len(set(doses)) == len(doses):
         yield shared + sorted(zip(others, doses, strict=True), key=lambda pair: pair[1] or 0)
         return

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from octopus_check.common.errors import ClaimError
-from octopus_check.evidence.column_roles import COMPLETION_NAME, INDEX_NAME, like_completions, like_prompts
+from octopus_check.evidence.column_roles import COMPLETION_NAME, INDEX_NAME, like_completions, like_prompts, some_values
 from octopus_check.evidence.rows import Row, as_name, as_number, column_names, is_blank_number
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.run.importing import columns as guess
@@ -49,7 +49,8 @@ class _Guesser:
         self.is_set = experiment[0][1] is not None
         self.dose = None if self.is_set else guess.dose_column(self.rows)
         self.prompt = next(iter(like_prompts(self.rows)), None)
-        self.completion = next(iter(like_completions(self.rows, [self.prompt or ""])), None)
+        texts = like_completions(self.rows, [self.prompt or ""])
+        self.completion = next((each for each in texts if isinstance(some_values(self.rows, each)[0], str)), None)
 
     def guessed(self) -> GuessedSweep:
         self._texts()
