@@ -88,6 +88,8 @@ def test_a_faulty_inline_prompt_is_named(study, written, cause):
         ("a.csv", "Tell me a story\nTell me another\n", "a.csv:1: the first row must be a header"),
         ("a.csv", 'user,answer,foils\na,b,"c, d"\n', "could be one foil or several"),
         ("a.csv", "user,answer\na,b\na,c\n", "a.csv:3: this prompt is listed twice"),
+        ("a.csv", "user, answer\na, b\n", "a.csv:1: the header has spaces after its separators"),
+        ("a.csv", "user,answer\na,\xa0b\n", "a.csv:2: answer: starts with a no-break space"),
         ("a.csv", "user,answer\n", "holds no prompts"),
         ("a.jsonl", '{"user": "a", "answer": null}', "a.jsonl:1: answer: is empty"),
         ("a.jsonl", '{"user": "a"}\n{"user": ', "a.jsonl:2: not valid JSON"),

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from octopus_check.backend.queries import Query
 from octopus_check.backend.runtime import Runtime
@@ -48,6 +48,13 @@ class Store(SweepEvidence):
         self._effective: set[Need] = set()
         self._tallies: dict[object, Tally | None] = {}  # None for a cell of blanks
         self._dropped: dict[object, int] = {}
+        self._built: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, build: Callable[[], Entry]) -> Entry:
+        """What one check has built from this evidence, for the next. With thousands of units, that is most of the work."""
+        if (key := (self.mode, key)) not in self._built:
+            self._built[key] = build()
+        return cast("Entry", self._built[key])
 
     def prompt_ids(self, claim: Claim, prompts: Prompts) -> tuple[str, ...]:
         return tuple(self.prompt_units(claim, prompts))

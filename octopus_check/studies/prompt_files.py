@@ -63,6 +63,11 @@ def _csv(text: str, name: str) -> Placed:
     where, header = next(lines, (name, ["user"]))
     columns = [column_name(each) for each in header]
     _require_header(where, columns)
+    if "answer" in columns and any(each.startswith(" ") and each.strip() for each in header):
+        raise ClaimError(
+            f"{where}: the header has spaces after its separators, so an answer's leading space could be either its "
+            "own or the file's layout. Remove those spaces, in the rows too"
+        )
     for where, fields in lines:
         if any(map(str.strip, fields[len(columns) :])):
             raise ClaimError(

@@ -19,6 +19,8 @@ LIKE_A_KEY = 0.75  # a name this similar to a key is taken for a slip, and not f
 def _answer(value: Any) -> str:
     if value is None or _is_nan(value) or not str(value).strip(" "):
         raise ValueError("is empty, so there would be nothing to score or to look for")
+    if str(value).startswith("\xa0"):
+        raise ValueError("starts with a no-break space, which has other tokens; replace it with an ordinary one")
     if isinstance(value, str) and value.isspace():  # a line break can be the next token
         return str(value)
     return str(prose(value))
