@@ -16,7 +16,7 @@ from octopus_check import Session
 from octopus_check.backend.features import Features
 from octopus_check.evidence.doses import GENTLE, STRONG, DoseResponse
 
-FITTED, HELD_OUT = [32, 526, 1118, 334, 1306], 16
+FITTED, HELD_OUT = [32, 526, 1118], 12
 STUDY = {
     "model": SMOLLM,
     "sae": SAE,

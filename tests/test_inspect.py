@@ -69,6 +69,7 @@ def test_statistics_equal_sae_lens_and_honour_bos(sparse, tiny, tmp_path, bos):
     assert found.largest == pytest.approx(joined.max(0), abs=1e-4)
     assert found.frequency == pytest.approx((joined > 0).mean(0))
     assert 0 < found.frequency[SPARSE] < 1
+    assert found.top_tokens(SPARSE)[0] == texts[peaks.argmax()][1 + expected[peaks.argmax()][:, SPARSE].argmax()]
     assert found.live.tolist() == [feature for feature in range(FEATURES) if feature != SILENT]
     assert peaks[found.top_windows(SPARSE)] == pytest.approx(np.sort(peaks[peaks > 0])[::-1][:12], abs=1e-4)
 

@@ -1,6 +1,6 @@
 """Which of an SAE's features fire on a body of text, from the cache or from one pass of the model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -11,7 +11,7 @@ from octopus_check.backend.corpus import Corpus, no_tokens
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import explained
 from octopus_check.common.progress import progress_bar
-from octopus_check.datatypes.features import ACTIVE_ENTRY, ActiveFeatures, FeatureStatistics, Window
+from octopus_check.datatypes.features import ACTIVE_ENTRY, FEATURE_RECORD, ActiveFeatures, FeatureStatistics, Window
 from octopus_check.datatypes.models import ModelSource, SaeSource
 
 
@@ -27,7 +27,7 @@ class Features:
 
     def statistics_on(self, corpus: Corpus) -> FeatureStatistics:
         self.backend.encoder_weights(corpus.model, corpus.sae)
-        key = digest("feature statistics", *corpus.key, corpus.windows)
+        key = digest("feature statistics", FEATURE_RECORD.descr, *corpus.key, corpus.windows)
         if not (stored := self.memo.cache.memos([key])):
             self.memo.cache.add_memos(corpus.model.name, {key: self._measured(corpus).to_bytes()})
             stored = self.memo.cache.memos([key])
@@ -43,6 +43,13 @@ class Features:
         if not found.tokens:
             raise no_tokens()
         return found
+
+    def top_tokens(self, corpus: Corpus, features: Sequence[int]) -> list[list[str]]:
+        """The tokens on which each feature is most active. One that is only part of a character is left out."""
+        statistics = self.statistics_on(corpus)
+        tokens = [statistics.top_tokens(feature) for feature in features]
+        pieces = iter(corpus.activations.texts.pieces([(token,) for own in tokens for token in own]))
+        return [[text for _ in own for text in next(pieces) if text] for own in tokens]
 
     def active(self, corpus: Corpus) -> list[ActiveFeatures]:
         """Every feature that fires on each token of each text. It is for a few texts, since all of that is stored."""

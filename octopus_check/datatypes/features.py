@@ -15,7 +15,14 @@ Scored = tuple[Item, float]
 ACTIVE_ENTRY = np.dtype([("token", "<i4"), ("feature", "<i4"), ("value", "<f4")])
 TOP_WINDOWS = 12
 FEATURE_RECORD = np.dtype(
-    [("tokens", "<i8"), ("total", "<f8"), ("top_values", "<f4", TOP_WINDOWS), ("top_windows", "<i4", TOP_WINDOWS)]
+    [
+        ("tokens", "<i8"),  # on how many it fires
+        ("total", "<f8"),  # of its activations there
+        # Its largest activation in each of its best windows, in falling order and filled up with zeros.
+        ("top_values", "<f4", TOP_WINDOWS),
+        ("top_windows", "<i4", TOP_WINDOWS),
+        ("top_tokens", "<i4", TOP_WINDOWS),
+    ]
 )
 
 
@@ -55,9 +62,7 @@ class FeatureStatistics:
     """Of the tokens that count: all but each text's first, special tokens and attention sinks."""
 
     tokens: int
-    # A FEATURE_RECORD for each feature: the tokens that it fires on, the sum of its activations there, and the windows
-    # where it is most active with its largest activation in each, in falling order and filled up with zeros.
-    records: NDArray[np.void]
+    records: NDArray[np.void]  # a FEATURE_RECORD for each feature
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "FeatureStatistics":
@@ -84,3 +89,8 @@ class FeatureStatistics:
     def top_windows(self, feature: int) -> list[int]:
         record = self.records[feature]
         return [int(window) for window in record["top_windows"][record["top_values"] > 0]]
+
+    def top_tokens(self, feature: int) -> list[int]:
+        """The token on which it is most active in each of its best windows, each once."""
+        record = self.records[feature]
+        return list(dict.fromkeys(record["top_tokens"][record["top_values"] > 0].tolist()))

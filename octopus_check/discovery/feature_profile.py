@@ -15,7 +15,7 @@ from octopus_check.evidence import doses
 from octopus_check.evidence.features import SaeFeatures
 from octopus_check.run.page_data import Table
 
-CONTEXTS, LENS_TOKENS, NEAREST, NAMING_TOKENS = 8, 10, 5, 5
+CONTEXTS, LENS_TOKENS, NEAREST, NAMING_TOKENS = 8, 10, 5, 4
 NEURONPEDIA = "https://neuronpedia.org"
 
 
@@ -64,16 +64,14 @@ def feature_profile(
         doses=_doses(features, feature) if decoders.facts.output_hook.place not in READ_ONLY else None,
         neuronpedia=_link(decoders.facts.neuronpedia_id, feature),
     )
-    names: list[list[Scored[str]]] = [[] for _ in found.nearest]
     if decoders.has_lens:
-        own, *others = decoders.lens_ends(model, [feature, *(each for each, _ in found.nearest)])
-        found.raised, found.lowered, names = own.raised, own.lowered, [each.raised for each in others]
+        [(found.raised, found.lowered)] = decoders.lens_ends(model, [feature])
     found.tables = [
         _summary(found, features),
         *_given_table(found),
         *(_context_table(name, each) for name, each in found.occurrences.items() if each.contexts),
         *_lens_table(found),
-        _nearest_table(found.nearest, names),
+        _nearest_table(found.nearest, corpora),
     ]
     return found
 
@@ -104,8 +102,16 @@ def frequency_text(share: float) -> str:
     return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
 
 
-def token_list(tokens: list[Scored[str]]) -> str:
-    return " ".join(repr(text) for text, _ in tokens[:NAMING_TOKENS])
+def descriptions(features: list[int], corpora: dict[str, Corpus]) -> tuple[list[str], list[list[str]]]:
+    """A header and a row for each feature, which say in brief what it does in each body of text."""
+    rows: list[list[str]] = [[] for _ in features]
+    for corpus in corpora.values():
+        measured = Features(corpus.backend)
+        frequencies = measured.statistics_on(corpus).frequency[features]
+        for row, share, tokens in zip(rows, frequencies, measured.top_tokens(corpus, features), strict=True):
+            listed = " ".join(map(repr, tokens[:NAMING_TOKENS]))
+            row.append(f"{frequency_text(share)}, most on {listed}" if share else "never")
+    return [f"fires in {name}" for name in corpora], rows
 
 
 def _summary(found: FeatureProfile, features: SaeFeatures) -> Table:
@@ -144,8 +150,7 @@ def _lens_table(found: FeatureProfile) -> list[Table]:
     return [Table(title="Logit lens", rows=[["raises", "logit", "lowers", "logit"], *rows])] if rows else []
 
 
-def _nearest_table(nearest: list[Scored[int]], names: list[list[Scored[str]]]) -> Table:
-    rows = [
-        [str(index), f"{cosine:+.3f}", token_list(own)] for (index, cosine), own in zip(nearest, names, strict=True)
-    ]
-    return Table(title="Nearest features", rows=[["feature", "decoder cosine", "raises"], *rows])
+def _nearest_table(nearest: list[Scored[int]], corpora: dict[str, Corpus]) -> Table:
+    header, described = descriptions([index for index, _ in nearest], corpora)
+    rows = [[str(index), f"{cosine:+.3f}", *own] for (index, cosine), own in zip(nearest, described, strict=True)]
+    return Table(title="Nearest features", rows=[["feature", "decoder cosine", *header], *rows])

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from octopus_check.backend.corpus import Corpus
-from octopus_check.backend.decoders import Decoders
 from octopus_check.backend.features import Features
-from octopus_check.datatypes.features import ActiveFeatures, FeatureStatistics, Scored
+from octopus_check.datatypes.features import ActiveFeatures, Scored
 from octopus_check.discovery.contexts import Context, marked_table
-from octopus_check.discovery.feature_profile import frequency_text, token_list
+from octopus_check.discovery.feature_profile import descriptions
 from octopus_check.discovery.findings import Findings
 from octopus_check.run.page_data import Table
 
@@ -29,14 +28,12 @@ class TextProfile(Findings):
 
 
 def text_profile(given: Corpus, corpora: dict[str, Corpus], top: int | None, description: str) -> TextProfile:
-    features = Features(given.backend)
-    usual = {name: features.statistics_on(corpus) for name, corpus in corpora.items()}
     found = TextProfile(title="Features that fire on a text", headline=description)
-    for active in features.active(given):
+    for active in Features(given.backend).active(given):
         own = _ranked(active)
         listed = list(own.features)[: top or LISTED_FEATURES]
         found.texts.append(own)
-        found.tables += [_feature_table(given, active, listed, len(own.features), usual), _token_table(own)]
+        found.tables += [_feature_table(active, listed, len(own.features), corpora), _token_table(own)]
     return found
 
 
@@ -51,20 +48,13 @@ def _ranked(active: ActiveFeatures) -> TextFeatures:
     return TextFeatures(text.text, largest, list(zip(tokens, by_token, strict=True)))
 
 
-def _feature_table(
-    given: Corpus, active: ActiveFeatures, listed: list[int], firing: int, usual: dict[str, FeatureStatistics]
-) -> Table:
-    decoders = Decoders(given.backend, given.sae)
-    raised = [each.raised for each in decoders.lens_ends(given.model, listed)] if decoders.has_lens else None
+def _feature_table(active: ActiveFeatures, listed: list[int], firing: int, corpora: dict[str, Corpus]) -> Table:
+    elsewhere, described = descriptions(listed, corpora)
     rows = []
-    for place, feature in enumerate(listed):
+    for feature, own in zip(listed, described, strict=True):
         context = Context.of(active, feature)
-        elsewhere = [
-            f"{frequency_text(each.frequency[feature])}, to {each.largest[feature]:.3g}" for each in usual.values()
-        ]
-        cells = [str(feature), f"{context.activation:.3g}", *elsewhere, token_list(raised[place][:3]) if raised else ""]
-        rows.append((cells, context, context.activation))
-    header = ["feature", "largest", *(f"in {name}" for name in usual), "raises", "text"]
+        rows.append(([str(feature), f"{context.activation:.3g}", *own], context, context.activation))
+    header = ["feature", "largest", *elsewhere, "text"]
     note = f"These are the strongest {len(listed)} of {firing:,} that fire; --top lists more." * (firing > len(listed))
     return marked_table(f"Features on {_named(active.text.text)}", header, rows, note, EXCERPT_WIDTH)
 

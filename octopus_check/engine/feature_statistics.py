@@ -26,30 +26,34 @@ class _Running:
         self.tokens = 0
         self.fired, self.totals = torch.zeros(features, dtype=torch.long), torch.zeros(features, dtype=torch.float64)
         self.top_values = torch.zeros(features, TOP_WINDOWS)
-        self.top_windows = torch.zeros(features, TOP_WINDOWS, dtype=torch.int32)
+        self.top_windows, self.top_tokens = torch.zeros(2, features, TOP_WINDOWS, dtype=torch.int32)
 
-    def add(self, window: int, states: Tensor, encode: Callable[[Tensor], Tensor]) -> None:
-        largest = torch.zeros(len(self.fired))
-        for (part,) in in_parts(len(self.fired), states):
-            activations = encode(part).clamp_(min=0)
+    def add(self, window: int, tokens: Tensor, states: Tensor, encode: Callable[[Tensor], Tensor]) -> None:
+        largest, strongest = torch.zeros(len(self.fired)), torch.zeros(len(self.fired), dtype=torch.int32)
+        for own_tokens, own_states in in_parts(len(self.fired), tokens, states):
+            activations = encode(own_states).clamp_(min=0)
             self.fired += activations.count_nonzero(0).cpu()
             self.totals += activations.sum(0).cpu()
-            largest = largest.maximum(activations.amax(0).cpu())
+            values, places = (each.cpu() for each in activations.max(0))
+            strongest = torch.where(values > largest, own_tokens[places], strongest)
+            largest = largest.maximum(values)
         self.tokens += len(states)
-        self._rank(window, largest)
+        self._rank(window, largest, strongest)
 
-    def _rank(self, window: int, largest: Tensor) -> None:
+    def _rank(self, window: int, largest: Tensor, strongest: Tensor) -> None:
         """The window takes the place of a feature's weakest top window, wherever it beats that."""
-        weakest, place = self.top_values.min(1)
+        weakest, places = self.top_values.min(1)
         beaten = (largest > weakest).nonzero()[:, 0]
-        self.top_values[beaten, place[beaten]] = largest[beaten]
-        self.top_windows[beaten, place[beaten]] = window
+        at = beaten, places[beaten]
+        self.top_values[at], self.top_windows[at], self.top_tokens[at] = largest[beaten], window, strongest[beaten]
 
     def statistics(self) -> FeatureStatistics:
         records = np.empty(len(self.fired), FEATURE_RECORD)
-        values, order = self.top_values.sort(dim=1, descending=True, stable=True)
         records["tokens"], records["total"] = self.fired.numpy(), self.totals.numpy()
-        records["top_values"], records["top_windows"] = values.numpy(), self.top_windows.gather(1, order).numpy()
+        order = self.top_values.argsort(dim=1, descending=True, stable=True)
+        records["top_values"] = self.top_values.gather(1, order).numpy()
+        records["top_windows"] = self.top_windows.gather(1, order).numpy()
+        records["top_tokens"] = self.top_tokens.gather(1, order).numpy()
         return FeatureStatistics(self.tokens, records)
 
 
@@ -61,7 +65,8 @@ def statistics(
     for index, states in reading.residuals(model, [window.tokens for window in windows], sae.hook):
         positions, _ = _counted(windows[index], states, sink_norm)
         if len(positions):
-            running.add(index, states[positions], sae.encode)
+            tokens = torch.tensor(windows[index].tokens, dtype=torch.int32)[positions.cpu()]
+            running.add(index, tokens, states[positions], sae.encode)
         advance()
     return running.statistics()
 
