@@ -17,11 +17,14 @@ LAYER, NEW_TOKENS = 12, 16
 STUDY = {"model": LARGE, "layer": LAYER, "sampling": {"temperature": 0.9, "max_new_tokens": NEW_TOKENS}}
 CLAIM = {
     "claim": "A random direction turns the residual stream, and the unsteered text is sound",
-    "prompts": {"five": [f"Tell me about {topic}." for topic in ("cats", "soup", "stars", "rivers", "engines")]},
-    "sweeps": {"s": {"random": 1, "coefficients": [0, 1], "scale": "residual", "prompts": "five", "samples": 6}},
+    "prompts": {"two": ["Tell me about cats.", "How do I make soup?"]},
+    "sweeps": {
+        "plain": {"prompts": "two", "samples": 10},
+        "random": {"random": 10, "coefficients": [1], "scale": "residual", "prompts": "two", "samples": 2},
+    },
     "checks": [
-        {"mean": {"name": "turns", "metric": "cosine", "at": 1, "below": 0.9, "unit": "sample"}},
-        {"rate": {"name": "sound", "metric": "degenerate", "at": 0, "below": 0.3, "unit": "sample"}},
+        {"mean": {"name": "turns", "metric": "cosine", "sweep": "random", "below": 0.9, "unit": "sample"}},
+        {"rate": {"name": "sound", "metric": "degenerate", "sweep": "plain", "below": 0.3, "unit": "sample"}},
     ],
 }
 # The report's sampling time is then CPU time too.

@@ -60,7 +60,7 @@ def test_pythia_equals_generate_and_carries_a_claim(runtime, study, logits_by_st
     prompt = runtime.backend.prompt_tokens(source, (("user", "The capital of France is"),), PromptFormat())
     # Its attention scores pass 100,000, so transformers' own float32 logits are 0.002 off those in float64.
     assert_parity(runtime, source, [prompt], 2, 10, logits_by_stream, new_tokens=6, atol=0.02)
-    sweep = {"random": 1, "coefficients": [1], "scale": "residual", "prompts": "all", "samples": 2}
+    sweep = {"random": 10, "coefficients": [1], "scale": "residual", "prompts": "all", "samples": 1}
     check = {"mean": {"metric": "cosine", "below": 0.9}}
     study.claim({"s": sweep}, check, model=PYTHIA, layer=2, sampling={"max_new_tokens": 8})
     assert study.result().verdict == "holds", study.result().grounds
@@ -189,7 +189,7 @@ def test_other_gpus_are_taken_only_if_needed_and_allowed(size, any_gpu, device_m
 
 def test_running_out_of_memory_while_loading_suggests_a_dtype(runtime, tiny, monkeypatch):
     monkeypatch.setattr(loading.Loader, "_from_pretrained", lambda *_: torch.empty(2**50))
-    with pytest.raises(ClaimError, match=r"too little memory for model .*`dtype: bfloat16`"):
+    with pytest.raises(ClaimError, match=r"too little memory for the weights .*`dtype: bfloat16`"):
         runtime.engine.model(runtime.sources.model(tiny / "model"))
 
 

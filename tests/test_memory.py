@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from benchmarks.memory import MB, peak_bytes, requests_of, save_wide_sae
-from octopus_check.datatypes.requests import Sampling
-from octopus_check.engine import Engine, devices, memory
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.requests import Exchange, Sampling
+from octopus_check.engine import Engine, devices, memory, passes
 from octopus_check.engine.runners import FastRunner, PlainRunner
 from tests import tiny_models
 from tests.test_engine_parity import cells, generate, tokens_of
@@ -62,3 +63,9 @@ def test_other_devices_words_for_it_halve_the_batch(runner, message, cells, monk
     monkeypatch.setattr(runner, "prefill", small)
     assert tokens_of(generate(engine, cells[:1], samples=8)) == expected
     assert sizes[:3] == [8, 4, 2]
+
+
+def test_no_memory_for_one_text_suggests_a_dtype(runtime, tiny, monkeypatch):
+    monkeypatch.setattr(passes.Shared, "nodes", lambda *_: torch.empty(2**50))
+    with pytest.raises(ClaimError, match=r"too little memory for one text .*`dtype: bfloat16`"):
+        runtime.backend.mean_nll(runtime.sources.model(tiny / "model"), [Exchange((1, 5), (6, 7))])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from octopus_check.common.errors import ClaimError
 from octopus_check.common.options import EnginePath
 from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.requests import Cell, Request, Tick
@@ -105,9 +104,7 @@ class Decoder:
         unfinished = [*self.joining, *(Request(cell, (index,)) for cell, index in self.batch.samples)]
         rows = sum(len(request.indices) for request in unfinished)
         if rows <= 1:
-            source, device = self.model.source, self.model.device
-            advice = devices.memory_advice(source.dtype)
-            raise ClaimError(f"{device} has too little memory for one sample of {source.name}; {advice}")
+            raise devices.too_little_memory(self.model.device, "one sample", self.model.source)
         self.most_rows, self.joining, self.batch = rows // 2, [], self._empty_batch()
         self.scheduler.put_back(unfinished)
         if self.model.device.type == "cuda":

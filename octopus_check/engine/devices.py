@@ -7,6 +7,8 @@ import psutil
 import torch
 
 from octopus_check.common import cgroups
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.models import ModelSource
 
 WEIGHTS_SHARE = 0.95  # of a device's free memory, for a model that it holds alone
 SPREAD_SHARE = 0.8  # for a part of one, which leaves room for a batch
@@ -49,6 +51,10 @@ def placement(weight_bytes: int, device: torch.device, any_gpu: bool) -> dict[st
 
 def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(phrase in str(error) for phrase in EXHAUSTED)
+
+
+def too_little_memory(device: torch.device, what: str, source: ModelSource) -> ClaimError:
+    return ClaimError(f"{device} has too little memory for {what} of {source.name}; {memory_advice(source.dtype)}")
 
 
 def memory_advice(dtype: str) -> str:

@@ -98,8 +98,7 @@ class Loader:
         except (RuntimeError, MemoryError) as error:
             if not devices.is_out_of_memory(error):
                 raise
-            advice = devices.memory_advice(self.source.dtype)
-            raise ClaimError(f"{self.device} has too little memory for model {self.source.name}; {advice}") from error
+            raise devices.too_little_memory(self.device, "the weights", self.source) from error
         self._warn_if_offloaded(network)
         if self.source.adapter:
             from octopus_check.engine import adapters  # peft takes time to import
