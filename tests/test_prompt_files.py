@@ -1,6 +1,7 @@
 """Prompts with answers, foils and fields, inline and in files as people save them."""
 
 import json
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from octopus_check import ClaimError, Session
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.metrics.mentions import of_answer
 from tests.studies import PROMPTS, rows
+from tests.test_recordings import serving
 
 WHALES = Prompt((("user", "Whales live in the"),), " ocean", (" forest", " sky"), {"topic": "sea"})
 MONEY = Prompt((("user", 'Café "prices", in €;\nthey are'),), "3,5", ("4",), {"topic": "money"})
@@ -188,3 +190,26 @@ def test_a_harmonic_mean_is_zero_if_any_score_is(study):
     study.configure(metrics={"overall": {"harmonic_mean": [{"column": name} for name in "abc"]}})
     with pytest.raises(ClaimError, match="takes none below 0"):
         study.samples(prompts="one", recorded="rows.json", metrics="overall")
+
+
+def test_a_harmonic_mean_of_judges_scores(study):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = self.rfile.read(int(self.headers["Content-Length"]))
+            choice = {"message": {"content": "Rating: 1" if b"fluent" in asked else "2"}, "finish_reason": "stop"}
+            body = json.dumps({"choices": [choice]}).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    study.write("rows.json", rows({0: 0}, samples=1))
+    study.claim({"s": {"prompts": "first", "recorded": "rows.json"}}, {"mean": {"metric": "overall", "above": 1}})
+    with serving(Handler) as address:
+        keys = {"score": [0, 2], "model": "m", "endpoint": address}
+        judges = [{"judge": f"Is it {quality}?", **keys} for quality in ("apt", "on task", "fluent")]
+        study.configure(metrics={"overall": {"harmonic_mean": judges}})
+        result = study.result(allow=address)
+    assert (result.cells[0].mean, result.cells[0].high) == (1.5, pytest.approx(2, abs=0.3))
+    assert "These results are model-labelled, by m." in result.notes

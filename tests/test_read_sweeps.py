@@ -201,9 +201,11 @@ def test_each_feature_reads_its_own_activation(cloze):
         {"features": [7], "coefficients": [3], "positions": "completion"},
         {"random_features": 2, "coefficients": [3]},
         {"system": "you think"},
+        {"vector": {"mean_difference": {"of": "pets", "over": "places"}}, "coefficients": [3]},
     ],
 )
 def test_each_intervention_moves_the_answer(cloze, keys):
+    cloze.configure(prompts={"cloze": CLOZE, "pets": ["a cat", "a dog"], "places": ["a city", "a school"]})
     cloze.claim({"a": READ | keys, "b": READ}, between("answer_logprob"))
     steered, plain = cloze.result().cells
     assert abs(steered.mean - plain.mean) > 1e-3
@@ -353,3 +355,18 @@ def test_a_named_metric_of_damage_guards_a_sweep_that_reads(cloze):
     unguarded, guarded = cloze.run().checks
     assert (unguarded.broken_arms, guarded.verdict) == ([], "inconclusive")
     assert "damaged flags 8 of its 8" in guarded.grounds[0]
+
+
+def test_completions_are_correct_by_their_own_prompts_answer(cloze):
+    keys = {"samples": 1, "sampling": {"temperature": 0}}
+    said = [row["completion"].split()[0] for row in cloze.samples(prompts="all", **keys)]
+    prompts = [{"user": PROMPTS[0], "answer": said[0]}, {"user": PROMPTS[1], "answer": said[1][:-1] + "zz"}]
+    assert [row["correct"] for row in cloze.samples(prompts=prompts, metrics="correct", **keys)] == [True, False]
+
+
+def test_a_python_metric_labels_the_texts_of_an_unsteered_sweep(cloze):
+    cloze.write("own.py", "def f(text, prompt): return text.endswith(prompt.answer) and 'cat' in prompt.text")
+    cloze.configure(metrics={"own": {"python": "own.py:f"}})
+    assert sum(row["own"] for row in cloze.samples(Options(allow="python"), metrics="own", **READ)) == 1
+    with pytest.raises(ClaimError, match="steering could not change it"):
+        cloze.samples(Options(allow="python"), metrics="own", **DOSE)

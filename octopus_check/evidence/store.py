@@ -51,7 +51,7 @@ class Store(SweepEvidence):
         self._built: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, build: Callable[[], Entry]) -> Entry:
-        """What one check has built from this evidence, for the next. With thousands of units, that is most of the work."""
+        """Keeps what one check built for the next. With thousands of units, that is most of the work."""
         if (key := (self.mode, key)) not in self._built:
             self._built[key] = build()
         return cast("Entry", self._built[key])
