@@ -48,7 +48,11 @@ def _differences(view: View) -> Iterator[str]:
             yield from _fact_differences(view, fact)
     for need in view.needs():
         with suppress(Stale):
-            yield from _tally_differences(view.store, need)
+            yield from _known_differences(view.store, need)
+
+
+def _known_differences(store: Store, need: Need) -> list[str]:
+    return store.once(("differences", need), lambda: list(_tally_differences(store, need)))
 
 
 def _prompt_differences(view: View) -> Iterator[str]:
