@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from octopus_check.datatypes.models import Tokens
-from octopus_check.engine import memory, prefixes
+from octopus_check.engine import devices, prefixes
 from octopus_check.engine.model import Model
 
 BATCH_TOKENS = {"cpu": 2048}  # beyond this, a CPU's activations leave its cache
@@ -106,8 +106,10 @@ def in_batches(
         try:
             found = work(batch, layout(model, [texts[index] for index in batch], own_boundaries))
         except (RuntimeError, MemoryError) as error:
-            if count == 1 or not memory.is_out_of_memory(error):
+            if not devices.is_out_of_memory(error):
                 raise
+            if count == 1:
+                raise devices.too_little_memory(model.device, "one text", model.source) from error
             most = count // 2
             continue
         yield found
