@@ -1,6 +1,6 @@
 """The prompts that one check reads at one look, with the spellings of each as one unit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -34,19 +34,28 @@ class Unit:
 
 class Units:
     def __init__(self, store: Store, bound: ClaimCheck, look: int) -> None:
-        self.bound, self.claim, self.look = bound, bound.claim, look
+        self.store, self.bound, self.claim, self.look = store, bound, bound.claim, look
         self._units_of = partial(store.prompt_units, bound.claim)
-        self._listed: dict[tuple[object, ...], list[Unit]] = {}
+
+    def key(self, selection: Selection) -> Hashable:
+        """Equal for selections of any of a claim's checks that read the same units under the same names."""
+        return self._sets_of(selection), self._all_sets, self._left_out
 
     def read(self, selection: Selection) -> list[Unit]:
-        return [unit for unit in self.listed(selection) if unit.is_read]
+        key = "read units", self.key(selection)
+        return self.store.once(key, lambda: [unit for unit in self.listed(selection) if unit.is_read])
 
     def listed(self, selection: Selection) -> list[Unit]:
         """All of a selection's units, in an order that does not depend on how they were written."""
-        key = (selection.sweep, selection.prompts)
-        if key not in self._listed:
-            self._listed[key] = sorted(self._gathered(selection), key=lambda unit: unit.name)
-        return self._listed[key]
+        key = "listed units", self.key(selection)
+        return self.store.once(key, lambda: sorted(self._gathered(selection), key=lambda unit: unit.name))
+
+    def _sets_of(self, selection: Selection) -> Hashable:
+        return self.claim.sweep_of(selection), selection.prompts
+
+    @cached_property
+    def _all_sets(self) -> Hashable:
+        return frozenset(map(self._sets_of, self.bound.check.selections().values()))
 
     def require_unseen(self, candidates: Selection) -> None:
         """Loading refuses this too, but sees neither the other arm, nor spellings, nor into published files."""
@@ -83,5 +92,5 @@ class Units:
         return names
 
     @cached_property
-    def _left_out(self) -> set[str]:
-        return units_left_out(self.bound, self.look, self._units_of)
+    def _left_out(self) -> frozenset[str]:
+        return frozenset(units_left_out(self.bound, self.look, self._units_of))

@@ -3,8 +3,9 @@
 import copy
 import itertools
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,9 +64,6 @@ class View:
         self.choices: dict[Selection, Choice] = {}  # empty until `choose_doses`
         self._is_computing_a_fact = False
         self._notes: list[str] | None = None
-        self._points: dict[object, tuple[Point, ...]] = {}
-        self._found: dict[object, Found] = {}
-        self._arms: dict[object, Arm] = {}
 
     @property
     def registry(self) -> MetricRegistry:
@@ -97,19 +95,20 @@ class View:
         picked = self.claim.pick(selection)
         return (picked.coefficients,) * (picked.directions or 1)
 
-    def _key(self, selection: Selection) -> object:
-        return self.claim.sweep_of(selection), selection.prompts, self.doses(selection)
+    def _key(self, selection: Selection) -> Hashable:
+        """Equal for selections that read the same samples, in this check or another."""
+        return self.units.key(selection), self.doses(selection), size_at(self.claim.sweep_of(selection), self.look)
 
     def _cells(self, selection: Selection) -> tuple[Sweep, tuple[Point, ...], int | None]:
         """The sweep, the cells that this look reads, and how many samples of each."""
         sweep = self.claim.sweep_of(selection)
-        if (key := self._key(selection)) not in self._points:
-            prompts = sorted(each for unit in self.units.read(selection) for each in unit.spellings)
-            points, doses = sweep.points(self.claim.pick(selection).coefficients, prompts), self.doses(selection)
-            if selection in self.choices:
-                points = [point for point in points if point.coefficient in doses[point.direction]]
-            self._points[key] = tuple(points)
-        return sweep, self._points[key], size_at(sweep, self.look)
+        points = self.store.once(("points", self._key(selection)), partial(self._points, selection))
+        return sweep, points, size_at(sweep, self.look)
+
+    def _points(self, selection: Selection) -> tuple[Point, ...]:
+        doses, prompts = self.doses(selection), sorted(each for unit in self.units.read(selection) for each in unit.spellings)
+        points = self.claim.sweep_of(selection).points(self.claim.pick(selection).coefficients, prompts)
+        return tuple(point for point in points if point.coefficient in doses[point.direction])
 
     def need(self, selection: Selection, metric: str) -> Need:
         sweep, points, size = self._cells(selection)
@@ -155,10 +154,10 @@ class View:
     def found(self, selection: Selection, metric: str) -> Found:
         if selection.choose:
             self.choose_doses()
-        if (key := (self._key(selection), metric)) not in self._found:
-            found = self._found[key] = self.store.find(self.need(selection, metric))
-            self.sources.add("lock" if found.locked else found.origin.evidence)
-        return self._found[key]
+        find = partial(self.store.find, self.need(selection, metric))
+        found = self.store.once(("found", self._key(selection), metric), find)
+        self.sources.add("lock" if found.locked else found.origin.evidence)
+        return found
 
     def notes(self) -> list[str]:
         """The check's own notes. Asking for them also refuses an unfair comparison."""
@@ -190,10 +189,8 @@ class View:
     def any_arm(self, selection: Selection, metric: str) -> Arm:
         """For reports, which show more than the check reads."""
         found = self.found(selection, metric)
-        if (key := (self._key(selection), metric)) not in self._arms:
-            need, units = self.need(selection, metric), self.units.read(selection)
-            self._arms[key] = arm_of(need, found, units, self.doses(selection))
-        return self._arms[key]
+        build = partial(arm_of, self.need(selection, metric), found, self.units.read(selection), self.doses(selection))
+        return self.store.once(("arm", self._key(selection), metric), build)
 
     def _broken_features(self, selection: Selection) -> Truth | None:
         check = self.bound.check
