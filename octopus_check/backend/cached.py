@@ -97,7 +97,7 @@ class CachedBackend:
             raise ClaimError(f"SAE {sae.name} {facts.encoding_fault}. Its directions can still be added or ablated")
         if fault := reconstruction.fault(self.reconstruction(model, sae)):
             raise ClaimError(
-                f"SAE {sae.name} does not reconstruct model {model.name}, so it cannot clamp or rank features: {fault}"
+                f"SAE {sae.name} does not reconstruct model {model.name}, so it cannot encode its activations: {fault}"
             )
         return facts.weights
 
