@@ -2,10 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from octopus_check import Options, Session
+from octopus_check.checks.comparisons import Comparison
 from octopus_check.run.results import Result
+from octopus_check.studies.claims import Claim, ClaimCheck
 
 ROOT = Path(__file__).parent.parent
 MARKER = "<!-- `make reference` writes the rest of this page. -->"
@@ -43,24 +46,90 @@ COLUMNS = (
 )
 
 
-def _row(cells: list[str]) -> str:
+def _row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join([_row(headings), "|---" * len(headings) + "|", *map(_row, rows)])
+
+
+def _finding(claim: Claim) -> str:
+    link = Path(os.path.relpath(claim.file.path, ROOT / "docs")).as_posix()
+    return f"[{claim.document.claim}]({link}) ({(claim.document.source or '').partition(', ')[2]})"
+
+
+def _judged(session: Session, claim: Claim) -> list[Result]:
+    return session.judge(list(filter(session.runs, claim.checks)))
+
+
+def _by_layer(session: Session, claims: list[Claim]) -> Iterator[str]:
+    """A row for each finding."""
+    rows = []
+    for claim in claims:
+        results = _judged(session, claim)
+        cells = [describe([each for each in results if tag in each.tags]) for _, tag, describe in COLUMNS]
+        rows.append([_finding(claim), *cells, str(len(claim.checks) - len(results) or "")])
+    yield _table(["finding", *(heading for heading, _, _ in COLUMNS), "live only"], rows)
+
+
+def estimate(session: Session, bound: ClaimCheck, result: Result) -> float:
+    """A comparison's gap, on the units that both arms have, or any other check's mean."""
+    if not isinstance(bound.check, Comparison):
+        return result.cells[0].mean
+    view = session.views[bound][-1]
+    [pair] = bound.check.pairs(view)
+    return float(bound.check.gap(view, pair).estimate)
+
+
+def _verdict(result: Result) -> str:
+    return result.verdict if result.verdict == "inconclusive" else f"**{result.verdict}**"
+
+
+def _by_sae(session: Session, claims: list[Claim]) -> Iterator[str]:
+    """For each finding, a table of the checks named "COMPARISON on SAE", with their gaps in points."""
+    for claim in claims:
+        results = _judged(session, claim)
+        if all(result.check == "reproduces" for result in results):
+            yield f"{_finding(claim)}: {_published(results)}."
+            continue
+        grid: dict[str, dict[str, str]] = {}
+        for bound, result in zip(claim.checks, results, strict=True):
+            comparison, _, sae = result.name.partition(" on ")
+            grid.setdefault(comparison, {})[sae] = f"{100 * estimate(session, bound, result):.1f} {_verdict(result)}"
+        saes = list(next(iter(grid.values())))
+        yield f"{_finding(claim)}:"
+        yield _table(["gap in points", *saes], ([name, *(own[sae] for sae in saes)] for name, own in grid.items()))
+
+
+def _by_check(session: Session, claims: list[Claim]) -> Iterator[str]:
+    """For each finding, a row for each check."""
+    for claim in claims:
+        rows = [
+            [result.name, result.tags[0], f"{estimate(session, bound, result):.4f}", _verdict(result)]
+            for bound, result in zip(claim.checks, _judged(session, claim), strict=True)
+        ]
+        yield f"{_finding(claim)}:"
+        yield _table(["check", "layer", "estimate", "verdict"], rows)
+
+
+# Each study's folder, its heading, and how it is laid out.
+STUDIES = (
+    ("qwen", "Qwen", _by_layer),
+    ("gemma", "Gemma", _by_layer),
+    ("llama", "Llama", _by_layer),
+    ("descriptions", "Descriptions", _by_sae),
+    ("probing", "Probing", _by_check),
+)
+
+
 def table() -> str:
-    headings = ["finding", *(heading for heading, _, _ in COLUMNS), "live only"]
-    lines = []
+    blocks = []
     with Session(Options(evidence="lock")) as session:
-        for study in ("qwen", "gemma", "llama"):
-            lines += [f"### {study.title()}", "", _row(headings), "|---" * len(headings) + "|"]
-            for claim in session.claims(ROOT / "claims" / study)[0]:
-                results = session.judge(list(filter(session.runs, claim.checks)))
-                cells = [describe([each for each in results if tag in each.tags]) for _, tag, describe in COLUMNS]
-                link = Path(os.path.relpath(claim.file.path, ROOT / "docs")).as_posix()
-                finding = f"[{claim.document.claim}]({link}) ({(claim.document.source or '').partition(', ')[2]})"
-                lines.append(_row([finding, *cells, str(len(claim.checks) - len(results) or "")]))
-            lines.append("")
-    return "\n".join(lines).strip()
+        for study, heading, layout in STUDIES:
+            claims, _ = session.claims(ROOT / "claims" / study)
+            blocks += [f"### {heading}", *layout(session, claims)]
+    return "\n\n".join(blocks)
 
 
 if __name__ == "__main__":
