@@ -52,7 +52,7 @@ def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_and_links_exist(page):
-    lines = [line for block in blocks(page, "sh") for line in re.split(r"\n| && ", block)]
+    lines = [line for block in blocks(page, "sh") for line in re.split(r"\n| && ", block.replace("\\\n", ""))]
     for words in (
         spread(shlex.split(line.partition(" > ")[0], comments=True)[1:])
         for line in lines

@@ -32,6 +32,13 @@ def stored_2(tmp_path, monkeypatch):
     Path("study/own.py.txt").rename("study/own.py")
 
 
+@pytest.fixture
+def stored_3(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats" / "3", tmp_path / "stored"))
+    for path in Path("study").glob("*.yaml.txt"):
+        path.rename(path.with_suffix(""))
+
+
 def outcome(report):
     return [(check.id, [(cell.k, cell.n, cell.mean) for cell in check.cells]) for check in report.checks]
 
@@ -93,3 +100,17 @@ def test_exports_of_format_2(kind, stored_2):
     with Session() as session:
         samples = session.sweep("study", prompts="one", recorded=f"../export.{kind}")[0]
     assert [(each.thinking, each.text) for each in samples] == [(f"The sea, {n}?", f"Town {n}.") for n in range(6)]
+
+
+def test_the_lock_of_format_3(stored_3):
+    """It has rows of bits, counts and means, shared lists, a recording's units with their spellings, and blanks."""
+    with Session(Options(evidence="lock")) as session:
+        report = session.run("study")
+    paired, numbers, spellings = report.checks
+    assert report.passed
+    assert {check.evidence for check in report.checks} == {"lock"}
+    assert [(cell.k, cell.n) for cell in (*paired.cells, *spellings.cells)] == [(157, 210), (53, 208), (2, 3)]
+    assert numbers.cells[0].mean == pytest.approx((91 + 0.875) / 210)
+    assert paired.notes[0].startswith("Blank values of second in table were dropped: 2,")
+    sweeps = read_lock(Path("study/octopus.lock")).sweeps
+    assert [len(set(sweeps[f"claim.yaml::{name}"].units.values())) for name in ("table", "answers")] == [208, 2]
