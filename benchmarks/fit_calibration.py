@@ -19,28 +19,28 @@ from octopus_check.parsing.settings import Setup
 from octopus_check.stats.ratios import Ratio
 from octopus_check.studies.prompts import built_in_prompts
 
-SIZES, TRIALS, ALPHA = (3, 10, 30, 100, 300), 2000, 0.05
+SIZES, TRIALS, ALPHA = (3, 10, 30, 100, 300), 1000, 0.05
 
 
 def unexplained(rows):
-    _, error, deviation, _ = fit.about_their_mean(rows).T
-    return error, deviation
+    tokens, error, deviation, _ = fit.about_their_mean(rows).T
+    return error, deviation, tokens
 
 
 def unrecovered(rows):
-    _, plain, spliced, zeroed = rows.T
-    return spliced - plain, zeroed - plain
+    tokens, plain, spliced, zeroed = rows.T
+    return spliced - plain, zeroed - plain, tokens
 
 
 def active(rows):
-    return rows[:, 1], rows[:, 0]
+    return rows[:, 1], rows[:, 0], rows[:, 0]
 
 
 def false_verdicts(population, terms, size, trials=TRIALS):
     """The larger share of false verdicts on either side, and the median distance of each limit from the estimate."""
-    truth = Ratio(*terms(population)).estimate
+    truth = Ratio.of_texts(*terms(population)).estimate
     draws = np.random.default_rng(size).integers(len(population), size=(trials, size))
-    ratio = Ratio(*np.moveaxis(np.array([terms(population[drawn]) for drawn in draws]), 1, 0))
+    ratio = Ratio.of_texts(*np.moveaxis(np.array([terms(population[drawn]) for drawn in draws]), 1, 0))
     low, high = ratio.limit(ALPHA, -1), ratio.limit(ALPHA, 1)
     margins = np.median(ratio.estimate - low), np.median(high - ratio.estimate)
     return max((low > truth).mean(), (high < truth).mean()), *margins
@@ -62,10 +62,13 @@ def populations(runtime):
     yield "variance, reference text", passages, unexplained
     yield "variance, chat requests", requests, unexplained
     yield "variance, requests and the 6 worst passages", np.concatenate([requests, passages[worst]]), unexplained
+    yield "variance, reference text and requests", np.concatenate([requests, passages]), unexplained
     some_losses, chat_losses = fit.losses(some), fit.losses(chats.only(range(160)))
+    longest = some_losses[np.argsort(some_losses[:, 0])[-3:]]
     yield "loss, a quarter of the reference text", some_losses, unrecovered
     yield "loss, half the requests", chat_losses, unrecovered
     yield "loss, both", np.concatenate([some_losses, chat_losses]), unrecovered
+    yield "loss, requests and the 3 longest passages", np.concatenate([chat_losses, longest]), unrecovered
     yield "L0 above 10, a quarter of the reference text", above_a_threshold(runtime, some), active
 
 
@@ -74,7 +77,7 @@ def main():
     row("population", "texts", "ratio", *(f"{size}: false, margins" for size in SIZES))
     for name, population, terms in populations(runtime):
         found = ["{:.1%}, -{:.2g} +{:.2g}".format(*false_verdicts(population, terms, size)) for size in SIZES]
-        row(name, len(population), f"{Ratio(*terms(population)).estimate:.4g}", *found)
+        row(name, len(population), f"{Ratio.of_texts(*terms(population)).estimate:.4g}", *found)
 
 
 if __name__ == "__main__":

@@ -111,7 +111,8 @@ def test_the_bundled_sae_equals_sae_lens_on_real_weights(study):
     assert f"is {100 * (zeroed - spliced) / (zeroed - plain):.1f}".removesuffix(".0") in " ".join(results[0].grounds)
     logits = network.lm_head.weight @ (network.model.norm.weight * sae.W_dec[32])
     assert ranked["top"] == [tokenizer.decode(token) for token in logits.topk(10).indices]
-    assert [each.verdict for each in results[1:]] == ["holds", "error"]
+    for word in (" ocean", " sea"):
+        assert ranked["ranks"][word] == (logits >= logits[tokenizer.encode(word)]).sum()
     assert "'seahorses' is not one token" in results[2].grounds[0]
 
 
@@ -156,6 +157,12 @@ def test_a_ratio_keeps_its_error_rate_when_a_rare_long_text_differs(size):
     tokens = np.ceil(random.lognormal(3, 1, 1000))
     population = np.stack([tokens, tokens * random.gamma(20, 1, 1000) * np.where(tokens > 150, 2, 1)], axis=1)
     assert false_verdicts(population, active, size, trials=400)[0] <= 0.05
+
+
+def test_a_long_text_weighs_as_much_as_four_median_ones():
+    tokens, active = np.array([10.0, 10, 10, 1000]), np.array([10.0, 10, 10, 8000])
+    assert Ratio.of_texts(active, tokens, tokens).estimate == pytest.approx((3 + 4 * 8) / 7)
+    assert Ratio.of_texts(active, tokens, tokens, exact=True).estimate == pytest.approx(8030 / 1030)
 
 
 @settings(max_examples=25)

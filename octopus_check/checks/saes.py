@@ -1,5 +1,6 @@
 """Checks on the SAE itself, which need no sweep: how well it reconstructs, and where its features point."""
 
+from dataclasses import replace
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from octopus_check.parsing.values import Amount, Count, Feature, Several, Share,
 from octopus_check.stats.estimates import Quantity
 from octopus_check.stats.intervals import never_drawn
 from octopus_check.stats.logic import All, Beyond, Fact, Statement
-from octopus_check.stats.ratios import Ratio, Remainder
+from octopus_check.stats.ratios import HEAVIEST, Ratio, Remainder, text_weights
 
 
 class SaeCheck(Check):
@@ -104,6 +105,15 @@ class Reconstructs(SaeCheck):
             parts += self.loss_recovered.on(loss_recovered(evidence.sae.losses(self.prompt_sets), self.pooled))
         return All(parts)
 
+    def notes(self, evidence: Evidence) -> list[str]:
+        if self.pooled:
+            return ["With `unit: sample`, this verdict is about these texts alone."]
+        measure = evidence.sae.fit if self.variance_explained or self.l0 else evidence.sae.losses
+        capped = int((text_weights(np.array(measure(self.prompt_sets)["tokens"])) < 1).sum())
+        return [f"{capped} of the texts are long, and each weighs only as much as {HEAVIEST} median texts."] * bool(
+            capped
+        )
+
     def detects(self, evidence: Evidence, alpha: float) -> tuple[str, bool]:
         texts = evidence.sae.text_count(self.prompt_sets)
         if self.pooled:
@@ -116,12 +126,13 @@ class Reconstructs(SaeCheck):
 def variance_explained(fit: Fit, exact: bool = False) -> Remainder:
     if not sum(fit["deviation"]) > 0:
         raise ClaimError("the texts' activations do not vary, so there is no variance to explain; give more text")
-    lost = Ratio(np.array(fit["error"]), np.array(fit["deviation"]), exact=exact)
+    lost = Ratio.of_texts(np.array(fit["error"]), np.array(fit["deviation"]), np.array(fit["tokens"]), exact)
     return Remainder(lost, f"the variance explained {_extent(fit['tokens'])}")
 
 
 def l0(fit: Fit, exact: bool = False) -> Ratio:
-    return Ratio(np.array(fit["active"]), np.array(fit["tokens"]), f"L0 {_extent(fit['tokens'])}", exact)
+    tokens = np.array(fit["tokens"])
+    return replace(Ratio.of_texts(np.array(fit["active"]), tokens, tokens, exact), label=f"L0 {_extent(fit['tokens'])}")
 
 
 def loss_recovered(losses: Losses, exact: bool = False) -> Remainder:
@@ -129,11 +140,11 @@ def loss_recovered(losses: Losses, exact: bool = False) -> Remainder:
     means = "a loss of {:.4g}, which is {:.4g} with the reconstruction and {:.4g} with zeros".format(
         *(each.sum() / sum(losses["tokens"]) for each in (plain, spliced, zeroed))
     )
-    if not zeroed.sum() > plain.sum():
+    lost = Ratio.of_texts(spliced - plain, zeroed - plain, np.array(losses["tokens"]), exact)
+    if not lost.denominators.sum() > 0:
         raise ClaimError(
             f"there is no loss to recover, since zeroing the activations adds none: the texts have {means}"
         )
-    lost = Ratio(spliced - plain, zeroed - plain, exact=exact)
     return Remainder(lost, f"the loss recovered {_extent(losses['tokens'])} ({means})")
 
 

@@ -9,6 +9,14 @@ from octopus_check.stats.arms import Arm, Array
 from octopus_check.stats.estimates import Level, Quantity
 from octopus_check.stats.intervals import student
 
+# Times the median text's tokens. Without a cap, a few long texts that were not drawn gave 17% false verdicts.
+HEAVIEST = 4
+
+
+def text_weights(tokens: Array) -> Array:
+    """1 for each text, but less for one so long that it would outweigh HEAVIEST median texts."""
+    return np.asarray(np.minimum(1, HEAVIEST * np.median(tokens, axis=-1, keepdims=True) / tokens))
+
 
 @dataclass
 class Ratio(Quantity):
@@ -18,6 +26,11 @@ class Ratio(Quantity):
     denominators: Array
     label: str = ""
     exact: bool = False  # it is about these very texts, so it has no error
+
+    @classmethod
+    def of_texts(cls, numerators: Array, denominators: Array, tokens: Array, exact: bool = False) -> "Ratio":
+        weights = 1 if exact else text_weights(tokens)
+        return cls(numerators * weights, denominators * weights, exact=exact)
 
     @property
     def is_rate(self) -> bool:
