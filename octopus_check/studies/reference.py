@@ -7,6 +7,7 @@ from pydantic.fields import FieldInfo
 
 from octopus_check.checks.base import CHECKS, Check, Choose, Selection
 from octopus_check.checks.fairness import Differs
+from octopus_check.checks.saes import CountBounds, ShareBounds
 from octopus_check.metrics.base import BUILT_IN, KINDS, Metric
 from octopus_check.parsing.closed import Closed
 from octopus_check.parsing.providers import credit
@@ -60,6 +61,8 @@ def _registered_parts() -> dict[str, list[Section]]:
             ("`choose`", Choose, None),
             *((f"`{key}`", kind, Check) for key, kind in CHECKS.items()),
             ("`differs`", Differs, None),
+            ("`variance_explained` and `loss_recovered`", ShareBounds, None),
+            ("`l0`", CountBounds, None),
         ],
         "Metrics": [("Keys of every metric", Metric, None)],
         "Built-in metrics": [(f"`{name}`", kind, Metric) for name, kind in BUILT_IN.items()],
