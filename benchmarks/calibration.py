@@ -128,7 +128,13 @@ def on_these_prompts(scenario):
     return replace(scenario, name=name, keys=keys, fixed_prompts=True)
 
 
-NULLS = [*level_scenarios(), *comparison_scenarios(), *separation_scenarios(), *random_control_scenarios(), *shape_scenarios()]
+NULLS = [
+    *level_scenarios(),
+    *comparison_scenarios(),
+    *separation_scenarios(),
+    *random_control_scenarios(),
+    *shape_scenarios(),
+]
 POOLED_NULLS = [
     on_these_prompts(each)
     for each in NULLS

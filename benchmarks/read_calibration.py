@@ -1,14 +1,14 @@
 """Error rates and power on exact values: `python -m benchmarks.read_calibration SOURCE [TRIALS]`.
 
 SOURCE is `simulated`, or a file from `benchmarks.read_values`, or FILE:fit for the half of its features on which the
-bounds on differences were chosen. Each population has a known mean. Prompts are drawn from it with replacement, and
+bounds were chosen. Each population has a known mean. Prompts are drawn from it with replacement, and
 each check is set on its margin, where both verdicts are wrong.
 """
 
 import itertools
 import math
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special, stats
@@ -50,7 +50,8 @@ class Drawn(Simulated):
         mean = values[self.prompt_effects[read.own_prompts], features]
         prompts, ones = tuple(f"{read.own_prompts} {index}" for index in range(count)), np.ones(mean.shape[1:])
         bounds = MetricRegistry({}).bounds(read.metric)
-        return Arm(mean, 0 * ones, ones, ones, prompts, False, bool(read.directions), bounds=bounds, nature="exact")
+        arm = Arm(mean, 0 * ones, ones, ones, prompts, False, bool(read.directions), bounds=bounds, nature="exact")
+        return replace(arm, features=tuple(range(read.directions)))
 
 
 def level(name, metric, values):
@@ -87,12 +88,25 @@ def real_cases(path, fit):
                 effects[f"{metric}, {kind} {index}"] = gap(metric, "power", *arms, margin=0)
     for metric, count in itertools.product(PAIRED, (3, 19)):
         steered = np.hstack([saved[f"{metric} {kind}"][:, half] for kind in INTERVENTIONS])
-        nulls.append(gap("over features", f"{metric} {count}", Read(steered, metric, directions=count), Read(saved[metric], metric)))
+        nulls.append(
+            gap(
+                "over features",
+                f"{metric} {count}",
+                Read(steered, metric, directions=count),
+                Read(saved[metric], metric),
+            )
+        )
     firing = [values for values in saved["activation"].T[half] if values.any()]
     for index, (one, other) in enumerate(itertools.pairwise(firing)):
-        nulls += [level(index, "activation", one), separation(index, one, other), separation(f"{index} paired", one, other, False)]
-        nulls.append(gap("activation", index, Read(one, "activation"), Read(other, "activation")))
-        nulls.append(gap("activation, other prompts", index, Read(one, "activation"), Read(other, "activation", True)))
+        nulls += [level(index, "activation", one), separation(index, one, other)]
+        nulls += [separation(f"{index} paired", one, other, own_prompts=False)]
+        halves = Read(one[::2], "activation"), Read(one[1::2], "activation", own_prompts=True)
+        if halves[0].values.any() and halves[1].values.any():
+            nulls.append(gap("activation on other prompts", f"{index} halves", *halves))
+        nulls.append(gap("activation on other prompts", index, Read(one[one > 0], "activation"), halves[1]))
+        pair = gap("activations of two features", index, Read(one, "activation"), Read(other, "activation"))
+        sides = {role: {"sweep": sweep, "metric": sweep} for role, sweep in PAIR.items()}
+        nulls.append(replace(pair, keys=sides | {"by": pair.keys["by"]}))
     return nulls, effects
 
 
@@ -104,8 +118,14 @@ def simulated_cases():
         arms = (Read(values, "answer_logprob") for values in (logprobs - 10, logprobs - 10 - falls))
         return gap("paired", name, *arms, margin)
 
-    falls = {"none": normal, "normal": 1 + normal, "log-normal": np.exp(normal), "heavy tails": stats.t.ppf(special.ndtr(normal), 3)}
+    falls = {
+        "none": normal,
+        "normal": 1 + normal,
+        "log-normal": np.exp(normal),
+        "heavy tails": stats.t.ppf(special.ndtr(normal), 3),
+    }
     falls |= {f"{rare} fall": 2 * (share < rare) * np.exp(normal[::-1] / 4) for rare in (0.02, 0.1, 0.3)}
+    falls |= {"rare falls beside rounding": falls["0.1 fall"] + 1e-5 * random.standard_normal(SIZE)}
     falls |= {f"{rare} reversed": np.where(share < rare, -2.0, 0.2) for rare in (0.02, 0.1, 0.3)}
     nulls = [fall(name, own) for name, own in falls.items()]
     for own_prompts in (False, True):
@@ -126,7 +146,11 @@ def print_power(effects, trials):
     row("true effect", "in SDs", *(f"{design.prompts} prompts" for design in POWER_DESIGNS))
     for label, scenario in effects.items():
         differences = scenario.sweeps["a"].values - scenario.sweeps["b"].values
-        size = f"{differences.mean():.2g} = {differences.mean() / differences.std():.2f}" if scenario.kind == "exceeds" else ""
+        size = (
+            f"{differences.mean():.2g} = {differences.mean() / differences.std():.2f}"
+            if scenario.kind == "exceeds"
+            else ""
+        )
         shares = (simulate(scenario, design, trials, source=Drawn)["holds"] for design in POWER_DESIGNS)
         row(label, size, *(f"{share:.0%}" for share in shares))
 

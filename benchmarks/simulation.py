@@ -145,7 +145,12 @@ class Simulated:
             hits = np.cumsum([self.random.binomial(more, rate) for more in np.diff(sizes, axis=0, prepend=0)], axis=0)
             means, variances = hits / np.array(sizes)[:, None], np.zeros_like(hits)
         prompts = tuple(f"{sweep.own_prompts} {index}" for index in range(self.design.prompts))
-        kind = {"is_rate": metric != NUMBER, "random": bool(sweep.directions), "origin": sweep.origin, "values": samples}
+        kind = {
+            "is_rate": metric != NUMBER,
+            "random": bool(sweep.directions),
+            "origin": sweep.origin,
+            "values": samples,
+        }
         return [
             Arm(mean, variance, size * 1.0, size * 1.0, prompts, **kind)
             for mean, variance, size in zip(means, variances, sizes, strict=True)

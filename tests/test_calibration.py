@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from benchmarks import ranking_calibration, real_calibration
+from benchmarks import ranking_calibration, read_calibration, real_calibration, share_calibration
 from benchmarks.calibration import NULLS, POOLED_NULLS, POWER, errors, simulation_error, suits
 from benchmarks.ranking_calibration import Population
 from benchmarks.real_calibration import Resampled
@@ -33,6 +33,17 @@ def test_false_verdicts_stay_within_five_percent(scenario):
 
 def test_false_verdicts_on_these_very_prompts_stay_within_five_percent():
     assert_calibrated(POOLED_NULLS, [Design(1, 12), Design(3, 100)])
+
+
+def test_false_verdicts_on_exact_values_stay_within_five_percent():
+    nulls, effects = read_calibration.simulated_cases()
+    assert_calibrated(nulls, [Design(30, 1)], read_calibration.Drawn)
+    assert simulate(effects["a fall of 1 SD"], Design(30, 1), TRIALS, source=read_calibration.Drawn)["holds"] > 0.9
+
+
+def test_false_verdicts_on_a_share_of_features_stay_within_five_percent():
+    nulls = [each for each in share_calibration.nulls() if each.kind == "rate" and "0.5 of" in each.name]
+    assert_calibrated(nulls, [Design(30, 1, 0, 1, all_or_nothing=True)], share_calibration.Features)
 
 
 def test_false_verdicts_on_every_real_population_of_rates(real_data):

@@ -72,7 +72,9 @@ def test_it_is_inconclusive_if_all_candidates_are_broken_or_the_chosen_one_is(wh
 
 def methods(study, ours, theirs):
     sweeps = method(study, "a", [1, 4, 2], [0, 4, 0])[0] | method(study, "b", [0, 1, 2], [0, 0, 1], feature=8)[0]
-    study.claim(sweeps, {"exceeds": {"metric": "disclaimer", "of": {"sweep": "a", **ours}, "over": {"sweep": "b", **theirs}}})
+    study.claim(
+        sweeps, {"exceeds": {"metric": "disclaimer", "of": {"sweep": "a", **ours}, "over": {"sweep": "b", **theirs}}}
+    )
 
 
 def test_each_method_of_a_comparison_is_at_its_own_best_dose(study):

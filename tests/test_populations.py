@@ -170,4 +170,4 @@ def test_live_features_are_read_one_by_one(live):
     always = {row["feature"] for row in rows} - {row["feature"] for row in rows if not row["fires"]}
     assert always
     assert always <= set(result.features["holds"])
-    assert sorted(sum(result.features.values(), [])) == [1, 2, 3]
+    assert sorted(each for own in result.features.values() for each in own) == [1, 2, 3]

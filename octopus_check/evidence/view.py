@@ -106,7 +106,10 @@ class View:
         return sweep, points, size_at(sweep, self.look)
 
     def _points(self, selection: Selection) -> tuple[Point, ...]:
-        doses, prompts = self.doses(selection), sorted(each for unit in self.units.read(selection) for each in unit.spellings)
+        doses, prompts = (
+            self.doses(selection),
+            sorted(each for unit in self.units.read(selection) for each in unit.spellings),
+        )
         points = self.claim.sweep_of(selection).points(self.claim.pick(selection).coefficients, prompts)
         return tuple(point for point in points if point.coefficient in doses[point.direction])
 

@@ -76,7 +76,7 @@ def advice_for(view: View, planned: Schedule) -> str:
         sentences.append("More prompts in both selections may decide it.")
     elif all(arm.is_exact and (check.pooled or (len(arm.prompts) == 1 and not arm.random)) for arm in arms):
         sentences.append("Nothing is sampled, and rounding alone could put the values on either side of the threshold.")
-    elif not any(arm.varies for arm in arms) and not check.needs_values:
+    elif _never_vary(view, arms):
         more = "samples" if arms[0].nature == "sampled" else plural(unit_name(view))
         sentences.append(f"The values never vary, which gives no error bar. More {more} may, or a yes/no metric.")
     else:
@@ -85,6 +85,13 @@ def advice_for(view: View, planned: Schedule) -> str:
             sentences.append("Most samples are repeats, so raise the temperature or add prompts rather than samples.")
         sentences.append(_projected(view, arms, planned.alpha))
     return " ".join(filter(None, sentences))
+
+
+def _never_vary(view: View, arms: list[Arm]) -> bool:
+    """Whether some numeric metric has one value throughout. Ranks need no spread."""
+    check = view.bound.check
+    varying = {metric for (_, metric), arm in zip(check.reads(), arms, strict=True) if arm.varies}
+    return not check.needs_values and any(metric not in varying for _, metric in check.reads())
 
 
 def _on_these_prompts(view: View, arms: list[Arm], family: int) -> str | None:

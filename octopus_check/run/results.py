@@ -29,9 +29,7 @@ class CellResult(BaseModel):
     low: float | None = None  # a two-sided interval at the check's confidence and unit; absent where there is none
     high: float | None = None
     prompts: tuple[str, ...] = ()
-    chosen: tuple[float, ...] | None = (
-        None  # with `choose`, for each direction; `coefficient` is the commonest
-    )
+    chosen: tuple[float, ...] | None = None  # with `choose`, for each direction; `coefficient` is the commonest
 
 
 def coefficient_text(cell: CellResult) -> str:

@@ -15,6 +15,7 @@ Lever = Literal["samples", "prompts", "directions"]
 # Where values come from: sampled completions, the rows of a table of other units than prompts, or reading.
 Nature = Literal["sampled", "tabulated", "exact"]
 HEADROOM = 4  # with less, real counts that are rarely large (of lines, or of questions) gave over 5% false verdicts
+SPARSE = 8  # where fewer prompts carry the values, the farthest says little of the next, and the headroom grows
 DIGITS = 10  # tallies are rounded once, so that a lock gives the same verdict as the samples
 
 
@@ -65,6 +66,7 @@ class Arm:
     random: bool = False  # whether its directions stand for others like them: random ones, or features
     origin: float = 0.0  # the value of a number that means "none": 0 for a length, and 1 for a ratio
     attainable: Array | None = None  # a value that the number is known to take elsewhere
+    carried_elsewhere: Array | float = 0.0  # the `carriers` of another arm of the same metric
     bounds: tuple[float, float] | None = None  # of a number, where they are known. An open end is infinite
     nature: Nature = "sampled"
     features: tuple[int, ...] = ()  # of each direction, in a population of features
@@ -136,12 +138,21 @@ class Arm:
         if math.isfinite(end := self.range[side > 0]):
             return np.asarray(end)
         seen = np.concatenate([self.by_prompt, self.by_direction, self.typical[..., None]], axis=-1)
-        farthest = HEADROOM * np.maximum((side * (seen - self.origin)).max(-1), 0)
+        farthest = HEADROOM * self.sparseness * np.maximum((side * (seen - self.origin)).max(-1), 0)
         if self.bounds:  # it is known to be open on this side, even if no value has crossed the origin yet
             farthest = np.maximum(farthest, np.abs(seen - self.origin).max(-1))
         if self.attainable is not None:
-            farthest = np.maximum(farthest, side * (self.attainable - self.origin))
+            farthest = np.maximum(farthest, self.sparseness * side * (self.attainable - self.origin))
         return np.asarray(self.origin + side * farthest)
+
+    @cached_property
+    def carriers(self) -> Array:
+        return carriers(self.by_prompt - self.origin)
+
+    @property
+    def sparseness(self) -> Array | float:
+        """What widens the bounds of values that were not sampled, if only a few prompts have sizeable ones."""
+        return 1.0 if self.nature == "sampled" else sparseness(np.maximum(self.carriers, self.carried_elsewhere))
 
     @cached_property
     def typical(self) -> Array:
@@ -226,6 +237,16 @@ class Arm:
         centre, spread = self.mean.mean(-2, keepdims=True), self.mean.var(-2, ddof=1, keepdims=True)
         share = np.minimum(noise / np.where(spread > 0, spread, 1), 1)
         return np.asarray(centre + (self.mean - centre) * np.sqrt(1 - share * (1 - 1 / factor)))
+
+
+def carriers(values: Array) -> Array:
+    """How many of the values [..., units] carry their total size: Kish's effective count, and at least 1."""
+    squares = (values**2).sum(-1)
+    return np.asarray(np.maximum(np.abs(values).sum(-1) ** 2 / np.where(squares > 0, squares, 1), 1))
+
+
+def sparseness(count: Array) -> Array:
+    return np.asarray(np.maximum(SPARSE / count, 1) ** 2)
 
 
 def on_common_prompts(first: Arm, second: Arm) -> tuple[Arm, Arm]:

@@ -1,6 +1,6 @@
 """The area under the ROC curve: the chance that a value of one arm is above one of the other, with a tie as a half.
 
-A value's placement is the share of the other arm that is below it (Hanley and Hajian-Tilaki; DeLong). To first order,
+A value's placement is the share of the other arm that is below it (as in DeLong's method). To first order,
 the error of the AUROC is that of the gap between the two arms' mean placements. Placements lie between 0 and 1, so the
 limits for rates apply, and with them their allowance for prompts that were not drawn.
 """

@@ -7,9 +7,14 @@ unseen prompt come from the differences that were seen, and not from the values.
 import numpy as np
 
 from octopus_check.stats import pooled
-from octopus_check.stats.arms import HEADROOM, Arm, Array
+from octopus_check.stats.arms import Arm, Array, carriers, sparseness
 from octopus_check.stats.gaffke import gaffke
 from octopus_check.stats.intervals import recovered, student
+
+HEADROOM = 2
+SPREAD_SHARE = 0.5  # of the standard deviation of the values themselves between prompts
+RARE_SPREAD_SHARE = 2.0  # in its place where few prompts differ at all, as when a feature that seldom fires is clamped
+NEGLIGIBLE = 0.001  # of that standard deviation: such a difference is rounding
 
 
 def apply_to(first: Arm, second: Arm) -> bool:
@@ -20,26 +25,38 @@ def apply_to(first: Arm, second: Arm) -> bool:
 
 def reach(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
     """Of `first - times * second`."""
+    differences = first.by_prompt - times * second.by_prompt
+    least = np.maximum(_least_bound(first, differences), times * _least_bound(second, differences))
     if len(first.prompts) == 1:
         over_prompts = pooled.reach(first, alpha, side) + times * pooled.reach(second, alpha, -side)
     else:
-        spread = np.maximum(first.by_prompt.std(-1), times * second.by_prompt.std(-1))
-        over_prompts = _reach(first.by_prompt - times * second.by_prompt, spread, alpha, side)
-    return recovered(over_prompts, _over_directions(first, second, times, alpha, side))
+        over_prompts = _reach(differences, least, alpha, side)
+    # Features differ as widely as prompts do. Random directions of one norm do not.
+    least = least * bool(first.features or second.features)
+    return recovered(over_prompts, _over_directions(first, second, times, least, alpha, side))
 
 
-def _over_directions(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
+def _least_bound(arm: Arm, differences: Array) -> Array:
+    """However small the differences that were seen, an unseen one may be this large."""
+    spread, farthest = arm.by_prompt.std(-1), np.abs(arm.by_prompt - arm.origin).max(-1)
+    differing = carriers(differences * (np.abs(differences) > NEGLIGIBLE * spread[..., None]))
+    share = np.minimum(SPREAD_SHARE * sparseness(differing), RARE_SPREAD_SHARE)
+    return np.asarray(np.maximum(share * spread, (arm.sparseness - 1) * farthest))
+
+
+def _over_directions(first: Arm, second: Arm, times: float, least: Array, alpha: float, side: int) -> Array:
     if not (first.random or second.random):
         return np.zeros(())
     if first.random != second.random or first.has_directions_of(second):
-        return _reach(first.by_direction - times * second.by_direction, 0.0, alpha, side)
+        return _reach(first.by_direction - times * second.by_direction, least, alpha, side)
     of_first = first.by_direction - times * second.estimate[..., None]
     of_second = first.estimate[..., None] - times * second.by_direction
-    return _reach(of_first, 0.0, alpha / 2, side) + _reach(of_second, 0.0, alpha / 2, side)
+    return _reach(of_first, least, alpha / 2, side) + _reach(of_second, least, alpha / 2, side)
 
 
-def _reach(differences: Array, least_bound: Array | float, alpha: float, side: int) -> Array:
-    """An unseen difference may pass those on its side by HEADROOM, and may reverse the largest on the other side."""
-    farthest = np.maximum(HEADROOM * (side * differences).max(-1), np.abs(differences).max(-1))
+def _reach(differences: Array, least_bound: Array, alpha: float, side: int) -> Array:
+    """An unseen difference may pass those on its side by the headroom, and may reverse the largest on the other."""
+    headroom = HEADROOM * sparseness(carriers(differences))
+    farthest = np.maximum(headroom * (side * differences).max(-1), np.abs(differences).max(-1))
     bounded = gaffke(differences, side * np.maximum(farthest, least_bound), alpha)
     return np.asarray(np.maximum(bounded, student(differences.var(-1, ddof=1), differences.shape[-1], alpha)))

@@ -96,10 +96,13 @@ class Gap(Quantity):
     times: float = 1.0
     disjoint: bool = False  # add the paper's rule: the two-sided intervals of two rates must not overlap
     label: str = ""
-    same_samples: bool = False  # whether the two may be different metrics of the same samples
+    two_metrics: bool = False  # whether each level has its own metric, so that they may be of the same samples
 
     def __post_init__(self) -> None:
         first, second = on_common_prompts(self.first.arm, self.second.arm)
+        if not self.two_metrics and not first.is_rate and first.nature != "sampled":
+            carriers = np.maximum(first.carriers, second.carriers)
+            first, second = (replace(arm, carried_elsewhere=carriers) for arm in (first, second))
         self.first, self.second = replace(self.first, arm=first), replace(self.second, arm=second)
 
     @property
@@ -112,7 +115,11 @@ class Gap(Quantity):
 
     def limit(self, alpha: float, side: int) -> Array:
         first, second = self.first.at_worst(side), self.second.at_worst(-side)
-        reach = np.where(first.has_error_bar | second.has_error_bar, self._reach(first, second, alpha, side), np.inf)
+        # One arm can show how a metric varies in another, but not how a different metric does.
+        has_error_bar = (np.logical_and if self.two_metrics else np.logical_or)(
+            first.has_error_bar, second.has_error_bar
+        )
+        reach = np.where(has_error_bar, self._reach(first, second, alpha, side), np.inf)
         if self.disjoint and self.is_rate:
             one, other = pooled.wilson_reach(first.arm, alpha, side), pooled.wilson_reach(second.arm, alpha, -side)
             reach = np.maximum(reach, one + self.times * other)
@@ -122,7 +129,7 @@ class Gap(Quantity):
     def _reach(self, first: Level, second: Level, alpha: float, side: int) -> Array:
         if first.has_one_direction or second.has_one_direction:
             return np.asarray(np.inf)
-        if self.same_samples and first.is_about_own_prompts:  # Bonferroni, as tallies do not show how they go together
+        if self.two_metrics and first.is_about_own_prompts:  # Bonferroni, as tallies do not show how they go together
             return first.reach(alpha / 2, side) + self.times * second.reach(alpha / 2, -side)
         if first.pooled:
             return recovered(first.reach(alpha, side), self.times * second.reach(alpha, -side))
