@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -40,14 +40,23 @@ def _depends_on_the_sweep(metric: Metric) -> bool:
     return isinstance(metric, OfFeature)
 
 
+@dataclass
+class _Measured:
+    """One metric, by the number of each cell."""
+
+    tallies: dict[int, Tally | None] = field(default_factory=dict)  # None for a cell of blanks
+    dropped: dict[int, int] = field(default_factory=dict)
+
+
 class Store(SweepEvidence):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self.locks = LockReader(self)
         self._units: dict[int, tuple[Prompts, dict[str, str]]] = {}
         self._effective: set[Need] = set()
-        self._tallies: dict[object, Tally | None] = {}  # None for a cell of blanks
-        self._dropped: dict[object, int] = {}
+        self._numbered_cells: dict[object, int] = {}
+        self._numbered_points: dict[tuple[Sweep, bool], dict[Point, int]] = {}
+        self._measured: dict[tuple[Hashable, int | None], _Measured] = {}  # by metric and size
         self._built: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, build: Callable[[], Entry]) -> Entry:
@@ -165,34 +174,36 @@ class Store(SweepEvidence):
             require_read_effect(source, need.points, lambda points: self._queries(replace(need, points=points)))
             self._effective.add(need)
 
-    def _tally_keys(self, need: Need) -> dict[Point, object]:
-        """Equal for cells of any two sweeps in which the metric has the same values."""
-        source, registry, prompts = self.source(need.sweep), need.claim.registry, self.prompts(need.sweep)
-        metric, is_own = registry.key(need.metric), any(map(_depends_on_the_sweep, registry.leaves(need.metric)))
-        details = {key: prompt.details for key, prompt in prompts.items()}
-        return {
-            point: ((need.sweep, point) if is_own else source.key(point), details.get(point.prompt), need.size, metric)
-            for point in need.points
-        }
+    def _cell_numbers(self, need: Need) -> list[int]:
+        """For each point. They are equal for cells of any two sweeps in which the metric has the same values."""
+        source, prompts = self.source(need.sweep), self.prompts(need.sweep)
+        is_own = any(map(_depends_on_the_sweep, need.claim.registry.leaves(need.metric)))
+        known = self._numbered_points.setdefault((need.sweep, is_own), {})  # a table's metrics share their cells
+        for point in (point for point in need.points if point not in known):
+            details = prompts[point.prompt].details if point.prompt in prompts else None
+            cell = (need.sweep, point) if is_own else source.key(point), details
+            known[point] = self._numbered_cells.setdefault(cell, len(self._numbered_cells))
+        return [known[point] for point in need.points]
 
     def measured(self, need: Need) -> Found:
         source = self.source(need.sweep)
         self.require_effect(need.sweep, need.points, need.size)
         self._require_read_effect(need)
-        keys = self._tally_keys(need)
-        cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in self._tallies}
-        self._tally(need, cells, source.origin)
-        tallies = {point: tally for point, key in keys.items() if (tally := self._tallies[key])}
-        dropped = {point: self._dropped[key] for point, key in keys.items() if key in self._dropped}
+        keys = dict(zip(need.points, self._cell_numbers(need), strict=True))
+        known = self._measured.setdefault((need.claim.registry.key(need.metric), need.size), _Measured())
+        cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in known.tallies}
+        self._tally(need, cells, source.origin, known)
+        tallies = {point: tally for point, key in keys.items() if (tally := known.tallies[key])}
+        dropped = {point: known.dropped[key] for point, key in keys.items() if key in known.dropped}
         return Found(tallies, source.origin, locked=False, dropped=dropped)
 
-    def _tally(self, need: Need, cells: Mapping[Any, list[Sample]], origin: Origin) -> None:
+    def _tally(self, need: Need, cells: Mapping[int, list[Sample]], origin: Origin, known: _Measured) -> None:
         kept = without_blanks(need.sweep, need.metric, list(cells.values()))
         values = iter(self.values(need.sweep, need.metric, [each for samples in kept for each in samples]))
         is_rate = need.claim.registry[need.metric].is_rate
         for (key, samples), own in zip(cells.items(), kept, strict=True):
             measured = [next(values) for _ in own]
             independent = origin.independent(told_apart_by(own, measured)) if len(own) > 1 else 1
-            self._tallies[key] = Tally.of(measured, independent, is_rate) if own else None
+            known.tallies[key] = Tally.of(measured, independent, is_rate) if own else None
             if blanks := blank_count(samples, own, need.size):
-                self._dropped[key] = blanks
+                known.dropped[key] = blanks

@@ -56,7 +56,8 @@ class SweepEvidence:
 
     def require_measurable(self, sweep: Sweep, metric: Metric | str, samples: Sequence[Sample] = ()) -> None:
         """Loading checks this too, but sees neither published prompts nor the metrics of reports and exports."""
-        one_of_each = {sample.prompt: sample for sample in samples}.values()
+        # The units that `id` names have no answers or fields for a metric to ask about.
+        one_of_each = {sample.prompt: sample for sample in samples[: 1 if sweep.spec.id else None]}.values()
         try:
             require_measurable(sweep, metric, self.is_recorded(sweep), map(self.services_of(sweep).prompt, one_of_each))
         except Invalid as error:

@@ -65,14 +65,16 @@ class Column(Metric):
         return None if sweep.generates or sweep.recorded else "reads a column, which only a recording has"
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
-        return [self._value(sample) for sample in samples]
+        column, is_rate = column_name(self.column), self.is_rate
+        values = [column_value(sample, column, yes_no=is_rate) for sample in samples]
+        for sample, value in zip(samples, values, strict=True) if self.range else ():
+            self._require_in_range(sample, value)
+        return values
 
-    def _value(self, sample: Sample) -> float:
-        value = column_value(sample, column_name(self.column), yes_no=self.is_rate)
+    def _require_in_range(self, sample: Sample, value: float) -> None:
         if self.range and not self.range[0] <= value <= self.range[1]:
             low, high = self.range
             raise ClaimError(f"{sample.where}: {self.column}: {value:g} is outside its `range`, {low:g} to {high:g}")
-        return value
 
 
 def columns_read(metrics: Sequence[Metric], generates: bool = True) -> set[str]:

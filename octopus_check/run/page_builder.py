@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from octopus_check.checks.base import Selection, each_dose
 from octopus_check.checks.figures import Reported
 from octopus_check.datatypes.samples import Point
+from octopus_check.evidence.blanks import blank_test
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.view import View
 from octopus_check.metrics.activations import firings_of
@@ -160,6 +161,8 @@ class _ClaimBuilder:
         for need in dict.fromkeys(self.fresh):
             source, own = self.store.source(need.sweep), shown.setdefault(need.sweep.name, {})
             listed = [(p, index, each) for p in need.points for index, each in enumerate(source.samples(p, need.size))]
+            is_blank = blank_test(need.sweep, need.metric)
+            listed = [(point, index, sample) for point, index, sample in listed if not is_blank(sample)]
             meter = self.store.meter(need.sweep, [sample for _, _, sample in listed])
             measured = meter.values(need.metric), meter.spans(need.metric), reasons(meter, need.metric)
             fired = firings_of(meter, need.metric)
