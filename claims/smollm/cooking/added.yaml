@@ -1,0 +1,19 @@
+claim: Adding feature 1118 makes the model prefer words of cooking, and more than a difference of means does
+sweeps:
+  plain: {generate: false, prompts: judge}
+  feature: {generate: false, features: [1118], coefficients: [0.15, 0.3, 0.45, 0.6], scale: residual, prompts: [choose, judge]}
+  means: {generate: false, vector: {mean_difference: {of: kitchen, over: unrelated}}, match: feature, prompts: [choose, judge]}
+checks:
+  - exceeds:
+      name: beats no steering
+      metric: correct
+      of: {sweep: feature, prompts: judge, choose: choose}
+      over: plain
+      by: 20%
+      coherence: damaged
+  - exceeds:
+      name: beats the difference of means
+      metric: correct
+      of: {sweep: feature, prompts: judge, choose: choose}
+      over: {sweep: means, prompts: judge, choose: choose}
+      coherence: damaged
