@@ -87,7 +87,10 @@ class SaeMeasures:
             return reference_text.identity()
         found = set()
         for prompts in named_sets(names, self.claim.prompt_sets).values():
-            found |= {prompts.sha256} if isinstance(prompts, PublishedFile) else set(map(_content, prompts))
+            if isinstance(prompts, PublishedFile):  # it is not fetched to judge from the lock
+                found.add(prompts.sha256)
+            else:
+                found.update(map(_content, self.store.inputs.prompts(prompts)))
         return sorted(found), self._stated(*FORMAT_KEYS)
 
     def _stated(self, *keys: str) -> dict[str, Any]:
