@@ -7,6 +7,7 @@ import regex
 
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Prompt
+from octopus_check.studies.rewordings import original_of
 
 INVISIBLE = regex.compile(r"[\p{Cf}\p{Variation_Selector}]")
 DASH = regex.compile(r"[\p{Pd}−]")
@@ -41,5 +42,5 @@ def wording(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def unit_id(prompt: Prompt) -> str:
-    """Equal for the spellings of one prompt. Each keeps its own `Prompt.id`, and its own samples."""
-    return digest([(role, wording(content)) for role, content in prompt.messages])[:12]
+    """Equal for the spellings and rewordings of one prompt. Each keeps its own `Prompt.id`, and its own samples."""
+    return digest([(role, wording(content)) for role, content in original_of(prompt).messages])[:12]

@@ -1,0 +1,138 @@
+"""Any prompt set as a product of named dimensions. A prompt is made only when it is asked for."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from octopus_check.common.digests import digest
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Prompt
+from octopus_check.studies.rewordings import AS_WRITTEN, reworded
+from octopus_check.studies.templates import Template, value_label
+
+Choices = tuple[int, ...]  # one for each dimension
+PROMPT, REWORDING = "prompt", "rewording"  # the dimensions that are not slots
+SAMPLE = 256  # fillings, unless the template says otherwise
+
+
+class Dimension(NamedTuple):
+    """Choice 0 is the simplest: the first that is listed, or no rewording."""
+
+    name: str
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class PromptSpace:
+    """A template's slots, or the members of a list, times the rewordings, which are then the last dimension."""
+
+    source: Template | tuple[Prompt, ...]
+    rewordings: tuple[str, ...] = ()
+    sample: int = SAMPLE  # the most fillings that a sweep takes. A list is always taken whole
+
+    @property
+    def template(self) -> Template | None:
+        return self.source if isinstance(self.source, Template) else None
+
+    @cached_property
+    def dimensions(self) -> tuple[Dimension, ...]:
+        if isinstance(self.source, Template):
+            own = [Dimension(name, len(values)) for name, values in self.source.slots.items()]
+        else:
+            own = [Dimension(PROMPT, len(self.source))]
+        if self.rewordings:
+            own.append(Dimension(REWORDING, 1 + len(self.rewordings)))
+        return tuple(own)
+
+    @property
+    def size(self) -> int:
+        """The number of choices. Two may give one prompt, as where a rewording changes nothing."""
+        return math.prod(dimension.size for dimension in self.dimensions)
+
+    @cached_property
+    def as_written(self) -> "PromptSpace":
+        return replace(self, rewordings=())
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether a sweep takes only some of it."""
+        return self.template is not None and self.as_written.size > self.sample
+
+    def with_rewordings(self, rewordings: Iterable[str]) -> "PromptSpace":
+        return replace(self, rewordings=tuple(dict.fromkeys((*self.rewordings, *rewordings))))
+
+    def all_choices(self) -> Iterator[Choices]:
+        return itertools.product(*(range(dimension.size) for dimension in self.dimensions))
+
+    def prompt(self, choices: Sequence[int]) -> Prompt:
+        own, rewording = self._split(choices)
+        prompt = self.source.filled(own) if isinstance(self.source, Template) else self.source[own[0]]
+        return reworded(prompt, rewording) if rewording else prompt
+
+    def labels(self, choices: Sequence[int]) -> dict[str, str]:
+        """Each dimension's choice in words."""
+        own, rewording = self._split(choices)
+        if isinstance(self.source, Template):
+            slots = zip(self.source.slots.items(), own, strict=True)
+            labels = {name: value_label(values[choice]) for (name, values), choice in slots}
+        else:
+            labels = {PROMPT: self.source[own[0]].text}
+        return labels | {REWORDING: rewording or AS_WRITTEN} if self.rewordings else labels
+
+    def _split(self, choices: Sequence[int]) -> tuple[Sequence[int], str | None]:
+        if not self.rewordings:
+            return choices, None
+        return choices[:-1], (None, *self.rewordings)[choices[-1]]
+
+    def drawn(self, seed: int) -> "DrawnSet":
+        """What a sweep runs: all of a small space or a uniform sample of a large one, each with its rewordings."""
+        written = self.as_written
+        chosen = _sampled(written.dimensions, self.sample, seed) if self.is_sampled else written.all_choices()
+        originals = [written.prompt(choices) for choices in chosen]
+        others = [reworded(prompt, rewording) for prompt in originals for rewording in self.rewordings]
+        return DrawnSet.of(_distinct(originals, others), self, seed)
+
+
+class DrawnSet(tuple[Prompt, ...]):
+    """A prompt set that knows the space that it was drawn from."""
+
+    space: PromptSpace
+    seed: int
+
+    @classmethod
+    def of(cls, prompts: Iterable[Prompt], space: PromptSpace, seed: int) -> Self:
+        drawn = cls(prompts)
+        drawn.space, drawn.seed = space, seed
+        return drawn
+
+    def at_seed(self, seed: int) -> "DrawnSet":
+        return self.space.drawn(seed) if self.space.is_sampled and seed != self.seed else self
+
+
+def space_of(prompts: tuple[Prompt, ...]) -> PromptSpace:
+    """The whole space of a set, which for a large template is more than its sweeps run."""
+    return prompts.space if isinstance(prompts, DrawnSet) else PromptSpace(prompts)
+
+
+def _sampled(dimensions: Sequence[Dimension], count: int, seed: int) -> list[Choices]:
+    """Drawn by hashing, which no library's version changes. A larger sample starts with the smaller."""
+    chosen: dict[Choices, None] = {}
+    draws = itertools.count()
+    while len(chosen) < count:
+        draw = next(draws)
+        chosen[tuple(int(digest(seed, draw, name), 16) % size for name, size in dimensions)] = None
+    return list(chosen)
+
+
+def _distinct(originals: Sequence[Prompt], others: Sequence[Prompt]) -> list[Prompt]:
+    by_id: dict[str, Prompt] = {}
+    for prompt in originals:
+        first = by_id.setdefault(prompt.id, prompt)
+        if (first.answer, first.foils) != (prompt.answer, prompt.foils):
+            raise ClaimError(f"two fillings give {prompt.text[:80]!r}, with different answers or foils")
+    for prompt in others:
+        by_id.setdefault(prompt.id, prompt)
+    return list(by_id.values())
