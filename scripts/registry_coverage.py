@@ -36,7 +36,7 @@ ARCHITECTURES = {
 TRANSCODER = "mlp.hook_in", "hook_mlp_out"
 # By loader: a pattern in the SAE's repository and path, and the hook points that the loader then gives it.
 # For the other loaders, an SAE's id is or begins with its hook point, or else it is of the residual stream.
-HOOKS = {
+HOOKS: dict[str, dict[str, tuple[str, ...]]] = {
     "gemma_2": {"embedding": ("hook_embed",), "-mlp": ("hook_mlp_out",), "-att": ("attn.hook_z",)},
     "gemma_3": {"transcoder": TRANSCODER, "mlp_out": ("hook_mlp_out",), "attn_out": ("attn.hook_z",)},
     "gemma_2_transcoder": {"": ("ln2.hook_normalized", "hook_mlp_out")},

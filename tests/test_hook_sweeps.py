@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from octopus_check import Session
 from octopus_check.backend.passages import REFERENCE_TEXTS
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
@@ -273,3 +274,27 @@ def test_sparsify_takes_a_modules_own_output(module, place, runtime, tmp_path):
     shapes = {"encoder.weight": (8, 4), "encoder.bias": (8,), "W_dec": (8, 4), "b_dec": (4,)}
     save_file({name: torch.ones(shape) for name, shape in shapes.items()}, folder / "sae.safetensors")
     assert runtime.backend.sae_facts(runtime.sources.sae(folder)).hook == HookPoint(1, place)
+
+
+@pytest.mark.parametrize("sae", ["transcoder", "heads"])
+def test_activations_baselines_and_checks_of_the_sae_work_inside_a_block(sae, opened, qwen):
+    opened.configure(sae=str(qwen / sae), metrics={"own": {"activation": 3}})
+    read = {"generate": False, "prompts": "all"}
+    sweeps = {
+        "texts": read,
+        "clamped": read | {"features": [3], "mode": "clamp", "coefficients": [50]},
+        "others": read | {"random_features": 2, "match": "clamped"},
+    }
+    opened.claim(
+        sweeps,
+        {"mean": {"metric": "own", "sweep": "texts", "below": 50}},
+        {"exceeds": {"metric": "kl", "of": "clamped", "over": "others"}},
+        {"reconstructs": {"prompts": "all", "variance_explained": {"above": 0.25}, "loss_recovered": {"above": 0.1}}},
+    )
+    results = opened.run().checks
+    assert [each.grounds for each in results if each.verdict == "error"] == []
+    assert results[0].verdict == "holds"
+    with Session() as session:
+        claim = Loader().claim(opened.folder / "claim.yaml")
+        session.export(claim, claim.sweeps["clamped"], opened.folder / "out.csv")
+    assert ("hook_z" if sae == "heads" else "hook_mlp_out") in (opened.folder / "out.csv").read_text()
