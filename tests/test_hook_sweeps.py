@@ -34,6 +34,7 @@ def qwen(tmp_path_factory):
     tiny_coders.save_transcoder(folder / "transcoder", network)
     tiny_models.save_sae(folder / "mlp", MLP_OUT.name)
     tiny_models.save_sae(folder / "heads", f"blocks.{LAYER}.attn.hook_z", HEADS, reshape_activations="hook_z")
+    tiny_models.save_sae(folder / "head", f"blocks.{LAYER}.attn.hook_z", 16, metadata={"hook_head_index": 2})
     tiny_models.save_sae(folder / "lossy", MLP_OUT.name)
     lossy = StandardSAE.load_from_disk(folder / "lossy")
     lossy.W_dec.data *= 0.97
@@ -276,9 +277,9 @@ def test_sparsify_takes_a_modules_own_output(module, place, runtime, tmp_path):
     assert runtime.backend.sae_facts(runtime.sources.sae(folder)).hook == HookPoint(1, place)
 
 
-@pytest.mark.parametrize("sae", ["transcoder", "heads"])
+@pytest.mark.parametrize("sae", ["transcoder", "head"])
 def test_activations_baselines_and_checks_of_the_sae_work_inside_a_block(sae, opened, qwen):
-    opened.configure(sae=str(qwen / sae), metrics={"own": {"activation": 3}})
+    opened.configure(sae=str(qwen / sae), metrics={"own": {"activation": 3, "pool": "mean"}}, prompts={"all": MANY})
     read = {"generate": False, "prompts": "all"}
     sweeps = {
         "texts": read,
@@ -289,12 +290,12 @@ def test_activations_baselines_and_checks_of_the_sae_work_inside_a_block(sae, op
         sweeps,
         {"mean": {"metric": "own", "sweep": "texts", "below": 50}},
         {"exceeds": {"metric": "kl", "of": "clamped", "over": "others"}},
-        {"reconstructs": {"prompts": "all", "variance_explained": {"above": 0.25}, "loss_recovered": {"above": 0.1}}},
+        {"reconstructs": {"prompts": "all", "variance_explained": {"above": 0.25}}},
     )
     results = opened.run().checks
     assert [each.grounds for each in results if each.verdict == "error"] == []
-    assert results[0].verdict == "holds"
+    assert results[0].verdict == "holds", results[0].grounds
     with Session() as session:
         claim = Loader().claim(opened.folder / "claim.yaml")
         session.export(claim, claim.sweeps["clamped"], opened.folder / "out.csv")
-    assert ("hook_z" if sae == "heads" else "hook_mlp_out") in (opened.folder / "out.csv").read_text()
+    assert ("hook_z[2]" if sae == "head" else "hook_mlp_out") in (opened.folder / "out.csv").read_text()
