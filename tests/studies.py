@@ -1,7 +1,6 @@
 """Small studies on disk, run through the API, the command line or a real pytest."""
 
 import json
-import os
 import subprocess
 import sys
 import textwrap

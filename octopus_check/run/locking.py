@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from octopus_check.common.digests import digest
@@ -22,6 +23,7 @@ from octopus_check.evidence.lock_cells import Entry
 from octopus_check.evidence.lock_file import read_lock, write_lock
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import Origin
+from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.claims import Claim, Sweep
@@ -32,22 +34,34 @@ from octopus_check.studies.rounds import sweeps_of
 COMPANIONS = ("degenerate", "norm_ratio", "cosine")
 
 
-def with_companions(view: View) -> Iterator[tuple[Need, Found]]:
-    """The check's tallies and their companions. A recording costs nothing to read whole, so it is."""
-    for need in view.needs():
-        whole = need
-        if view.store.is_recorded(need.sweep):
-            prompts = [each for own in need.sweep.prompts.values() for each in view.store.prompt_ids(view.claim, own)]
-            whole = replace(need, points=tuple(need.sweep.points(need.sweep.coefficients, prompts)))
-        locked = view.store.locked(need) is not None
-        for each in (whole, *(replace(whole, metric=metric) for metric in COMPANIONS if metric != need.metric)):
-            found = None
-            with contained(f"measuring {each.metric!r} in sweep {each.sweep.name!r} for reports"):
-                found = view.store.locked(each) if locked else view.store.find(each)
-            if found:
-                yield each, found
-            elif each is whole:
-                yield need, view.store.find(need)
+def _whole(store: Store, need: Need) -> Need:
+    """A recording costs nothing to read whole, so it is."""
+    if not store.is_recorded(need.sweep):
+        return need
+    prompts = [each for own in need.sweep.prompts.values() for each in store.prompt_ids(need.claim, own)]
+    return replace(need, points=tuple(need.sweep.points(need.sweep.coefficients, prompts)))
+
+
+def _if_at_hand(store: Store, need: Need, locked: bool) -> Found | None:
+    with contained(f"measuring {need.metric!r} in sweep {need.sweep.name!r} for reports"):
+        return store.locked(need) if locked else store.find(need)
+    return None
+
+
+def with_companions(*views: View) -> Iterator[tuple[Need, Found]]:
+    """The tallies of views of one store, and their companions. Many may read one sweep, so each is looked for once."""
+    store = views[0].store
+    is_found: dict[tuple[Need, bool], bool] = {}
+    for need in dict.fromkeys(need for view in views for need in view.needs()):
+        whole, locked = _whole(store, need), store.locked(need) is not None
+        for each in (whole, *(replace(whole, metric=metric) for metric in COMPANIONS)):
+            if (key := (each, locked)) not in is_found:
+                found = _if_at_hand(store, each, locked)
+                is_found[key] = found is not None
+                if found:
+                    yield each, found
+        if not is_found[whole, locked]:
+            yield need, store.find(need)
 
 
 def _facts(looks: Sequence[View]) -> Lock:
@@ -60,7 +74,8 @@ def _facts(looks: Sequence[View]) -> Lock:
     return Lock(format=FORMAT, facts=numbered)
 
 
-def _entries(view: View) -> Iterator[Lock]:
+def _designs(view: View) -> Iterator[Lock]:
+    """What a check needs beside tallies and facts."""
     claim, store = view.claim, view.store
     sets = [*(each for sweep in sweeps_of(view.bound) for each in sweep.prompts.values())]
     sets += [each for selection in view.bound.check.selections().values() for each in claim.sets_of(selection).values()]
@@ -68,23 +83,26 @@ def _entries(view: View) -> Iterator[Lock]:
     yield Lock(format=FORMAT, prompt_files={pin: list(own) for pin, own in units.items()}, prompt_units=units)
     if not view.bound.check.metrics():  # it has no tallies, but its report says how the samples were made
         for sweep in sweeps_of(view.bound):
-            yield _sweep_entry(view, sweep, store.origin(claim, sweep), {})
-    for need, found in with_companions(view):
-        used = dependencies(claim.registry, [need.metric], store.services_of(need.sweep))
-        cells = found.tallies.keys() | found.dropped.keys()
-        entries = (Entry(point, found.tallies.get(point), found.dropped.get(point, 0)) for point in cells)
-        metric = LockedMetric.of(claim.registry.fingerprint(need.metric), used, entries)
-        yield _sweep_entry(view, need.sweep, found.origin, {need.metric: metric})
+            yield _sweep_entry(store, claim, sweep, store.origin(claim, sweep), {})
 
 
-def _sweep_entry(view: View, sweep: Sweep, origin: Origin, metrics: dict[str, LockedMetric]) -> Lock:
+def _tallies(store: Store, need: Need, found: Found) -> Lock:
+    registry = need.claim.registry
+    used = dependencies(registry, [need.metric], store.services_of(need.sweep))
+    cells = found.tallies.keys() | found.dropped.keys()
+    entries = (Entry(point, found.tallies.get(point), found.dropped.get(point, 0)) for point in cells)
+    metric = LockedMetric.of(registry.fingerprint(need.metric), used, entries)
+    return _sweep_entry(store, need.claim, need.sweep, found.origin, {need.metric: metric})
+
+
+def _sweep_entry(store: Store, claim: Claim, sweep: Sweep, origin: Origin, metrics: dict[str, LockedMetric]) -> Lock:
     units: dict[str, str] = {}
     for prompts in sweep.prompts.values():
         if not isinstance(prompts, tuple | PublishedFile):  # only the recording tells them
-            units |= view.store.prompt_units(view.claim, prompts)
-    fingerprint = view.store.fingerprint(sweep)
+            units |= store.prompt_units(claim, prompts)
+    fingerprint = store.fingerprint(sweep)
     entry = LockedSweep(fingerprint=fingerprint, origin=origin, listed_units=listed_units(units), metrics=metrics)
-    return Lock(format=FORMAT, sweeps={f"{view.claim.name}::{sweep.name}": entry})
+    return Lock(format=FORMAT, sweeps={f"{claim.name}::{sweep.name}": entry})
 
 
 def _prune(lock: Lock, study: Path, loader: Loader) -> None:
@@ -114,14 +132,17 @@ def _prune(lock: Lock, study: Path, loader: Loader) -> None:
         }
 
 
-def update_locks(checks: Iterable[Sequence[View]], loader: Loader, cache: Path) -> list[Path]:
+def update_locks(checks: Sequence[Sequence[View]], loader: Loader, cache: Path) -> list[Path]:
     """Merge the tallies of each check's looks into their studies' locks, and return those."""
     from filelock import FileLock
 
     fresh: dict[Path, Lock] = {}
     for looks in checks:
-        for entry in (_facts(looks), *(entry for view in looks for entry in _entries(view))):
+        for entry in (_facts(looks), *(entry for view in looks for entry in _designs(view))):
             fresh.setdefault(looks[0].claim.study, Lock(format=FORMAT)).merge(entry)
+    for store, views in groupby((view for looks in checks for view in looks), key=lambda view: view.store):
+        for need, found in with_companions(*views):
+            fresh[need.claim.study].merge(_tallies(store, need, found))
     for study, newer in fresh.items():
         path = study / LOCK_FILE
         with (
