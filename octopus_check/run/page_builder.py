@@ -1,5 +1,6 @@
 """Chooses the charts that fit a claim, and gathers their numbers and samples."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -15,10 +16,14 @@ from octopus_check.parsing.values import NUMBER
 from octopus_check.run.judging import cell_result
 from octopus_check.run.locking import with_companions
 from octopus_check.run.page_data import Chart, ClaimSection, Mark, PageData, Series, ShownSample
-from octopus_check.stats.arms import Tally
 from octopus_check.studies.claims import Claim, ClaimCheck
 
 MOST_CURVES, MOST_PROMPT_CURVES = 6, 12
+CellsKey = tuple[str, str, int | None]
+
+
+def _cells_key(need: Need) -> CellsKey:
+    return need.sweep.name, need.metric, need.size
 
 
 @dataclass
@@ -68,12 +73,13 @@ class _Curve:
 class _ClaimBuilder:
     def __init__(self, claim: Claim, views: list[View]) -> None:
         self.claim, self.views, self.store = claim, sorted(views, key=lambda view: view.look), views[0].store
-        self.known: dict[tuple[str, str, int | None], dict[Point, Tally]] = {}
+        self.known: dict[CellsKey, set[Point]] = defaultdict(set)
+        self.dropped: dict[CellsKey, set[Point]] = defaultdict(set)
         self.fresh: list[Need] = []  # those whose samples are at hand
-        for view in self.views:
-            for need, found in with_companions(view):
-                self.known.setdefault((need.sweep.name, need.metric, need.size), {}).update(found.tallies)
-                self.fresh += [] if found.locked else [need]
+        for need, found in with_companions(*self.views):
+            self.known[_cells_key(need)].update(found.tallies)
+            self.dropped[_cells_key(need)].update(found.dropped)
+            self.fresh += [] if found.locked else [need]
         self.labels = self._prompt_labels()
 
     def _prompt_labels(self) -> dict[str, str]:
@@ -89,17 +95,21 @@ class _ClaimBuilder:
         return labels
 
     def _has(self, view: View, selection: Selection, metric: str) -> bool:
+        """Whether every cell has a tally or is blank, and the blanks leave some unit whole."""
         need = view.need(selection, metric)
-        return set(need.points) <= self.known.get((need.sweep.name, metric, need.size), {}).keys()
+        lacking = set(need.points) - self.known[_cells_key(need)]
+        has_a_whole_unit = len({point.prompt for point in lacking}) < len(view.unit_names(selection))
+        return has_a_whole_unit and lacking <= self.dropped[_cells_key(need)]
 
     def _curve(self, view: View, selection: Selection, metric: str) -> _Curve:
         sweep, sets = self.claim.sweep_of(selection), tuple(self.claim.sets_of(selection))
         label = sweep.name if sets == tuple(sweep.prompts) else f"{sweep.name}, {' and '.join(sets)}"
-        # Intervals are those of the last check to read each point, and later looks have more samples.
-        views = {
-            at: each for each in self.views for at in sweep.coefficients if self._has(each, selection.only(at), metric)
-        }
-        return _Curve(view, selection, metric, label, views)
+        readers = {at: self._last_to_read(selection.only(at), metric) for at in sweep.coefficients}
+        return _Curve(view, selection, metric, label, {at: each for at, each in readers.items() if each})
+
+    def _last_to_read(self, selection: Selection, metric: str) -> View | None:
+        """Intervals are those of the last check to read each point, since later looks have more samples."""
+        return next((view for view in reversed(self.views) if self._has(view, selection, metric)), None)
 
     def _chart(self, kind: str, title: str, metric: str, series: list[Series], beneath: Chart | None = None) -> Chart:
         is_rate = self.claim.registry[metric].is_rate
