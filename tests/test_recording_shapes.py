@@ -361,6 +361,15 @@ def test_a_unit_that_one_condition_lacks_is_an_error_or_a_blank(study):
         assert "The arms lost different prompts" in notes(result)
 
 
+def test_the_page_shows_a_table_with_blanks(study):
+    table(study, WITH_BLANKS, missing="drop")
+    with Session() as session:
+        session.run(study.folder)
+        [section] = session.page_data().claims
+    values = [sample.values for sample in section.samples["s"]]
+    assert [sum(name in own for own in values) for name in "AB"] == [38, 40]
+
+
 def test_a_table_is_exported_with_its_units_and_blanks(study):
     table(study, WITH_BLANKS, missing="drop")
     with Session() as session:
