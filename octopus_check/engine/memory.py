@@ -6,7 +6,6 @@ import torch
 
 from octopus_check.datatypes.requests import Sampling
 from octopus_check.engine import devices
-from octopus_check.engine.devices import is_out_of_memory as is_out_of_memory
 from octopus_check.engine.model import Model
 from octopus_check.engine.scheduler import Footprint, Prefill
 

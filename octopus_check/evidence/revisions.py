@@ -37,9 +37,17 @@ def ranking_revision(setup: Setup) -> tuple[int, int]:
 
 def decoding_change(sweep: Sweep, origin: Origin) -> str | None:
     """Why samples from before generation configs applied in full would differ today. Later ones name their `stop`."""
-    if origin.stop is not None:
-        return None
-    if (checkpoint := _checkpoint_at_hand(sweep.setup, origin)) is None:
+    return None if origin.stop is not None else _change(sweep, origin, _checkpoint_at_hand(sweep.setup, origin))
+
+
+def with_stop(sweep: Sweep, origin: Origin, stop: tuple[int, ...], checkpoint: Checkpoint) -> Origin:
+    """Only where `decoding_change` would take the samples for older ones, so that other entries stay as they are."""
+    is_doubted = _change(sweep, origin, checkpoint) or _change(sweep, origin, None)
+    return origin.model_copy(update={"stop": stop}) if is_doubted else origin
+
+
+def _change(sweep: Sweep, origin: Origin, checkpoint: Checkpoint | None) -> str | None:
+    if checkpoint is None:
         has_unlisted_eos = ENDS_ON_UNLISTED_EOS.search(origin.model.get("id", "")) is not None
         doubles_bos = any(text.startswith(ADDED_BOS) for text in _raw_prompts(sweep))
     else:
