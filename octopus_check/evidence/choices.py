@@ -30,4 +30,4 @@ def choice_for(selection: Selection, check: Check, scope: Scope, arm: Callable[[
             row[:] = are_broken(arm(candidate, check.coherence))
     best = np.where(broken, -np.inf, scores).argmax(0)
     passed_over = tuple(sorted(at for at, row in zip(doses, broken, strict=True) if row.any()))
-    return Choice(tuple(doses[index] for index in best), broken.all(0), passed_over)
+    return Choice(tuple(doses[index] for index in best), np.asarray(broken.all(0)), passed_over)
