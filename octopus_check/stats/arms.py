@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -30,6 +30,7 @@ class Tally:
     k: int | None = None  # for a rate
 
     @classmethod
+    @lru_cache(maxsize=4096)  # a table has thousands of cells, and two different tallies
     def of_hits(cls, k: int, n: int, independent: int) -> "Tally":
         return cls(n, independent, k / n, 0.0, k)
 
@@ -83,7 +84,8 @@ class Arm:
         random: bool,
         origin: float = 0.0,
     ) -> "Arm":
-        table = np.array([[(t.mean, t.variance, t.n, t.independent) for t in row] for row in cells], dtype=float)
+        numbers = [each for row in cells for t in row for each in (t.mean, t.variance, t.n, t.independent)]
+        table = np.array(numbers, dtype=float).reshape(len(cells), -1, 4)
         mean, variance, n, independent = np.moveaxis(table, -1, 0)
         is_rate = cells[0][0].k is not None
         return cls(mean, variance, n, independent, tuple(prompts), is_rate, random, origin)
