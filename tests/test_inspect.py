@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sae_lens import SAE
+from sae_lens.loading.pretrained_saes_directory import get_pretrained_saes_directory
 from torch.profiler import profile
 from transformers import AutoTokenizer
 from typer.testing import CliRunner
@@ -20,8 +21,10 @@ from octopus_check.cli import app, spread
 from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.texts import Firing
 from octopus_check.discovery.contexts import Context
+from octopus_check.engine import sae_registry
 from octopus_check.evidence import doses
-from tests import reference, tiny_models
+from tests import reference, sae_formats, tiny_models
+from tests.hub import hub  # noqa: F401
 from tests.studies import MANY, SMOLLM, SMOLLM_SAE, command
 from tests.tiny_models import FEATURES, LAYER, SPECIAL, WIDTH
 
@@ -139,6 +142,14 @@ def test_a_features_profile_equals_plain_values(sparse, tiny, tmp_path):
     assert found.neuronpedia == f"https://neuronpedia.org/tiny/1-res/{SPARSE}"
     assert "Logit lens" in found._repr_html_()
     assert (silent.occurrences["the reference text"].fires_on, silent.given[0].firings) == (0, ())
+
+
+@pytest.mark.parametrize("publish", [sae_formats.old_sae_lens, sae_formats.llama_scope])
+def test_the_registrys_neuronpedia_id_reaches_the_saes_facts(publish, hub, runtime):  # noqa: F811
+    listed = sae_registry.find(*(name := publish(hub)))
+    expected = get_pretrained_saes_directory()[listed.release].neuronpedia_id[listed.id]
+    assert expected
+    assert runtime.backend.sae_facts(runtime.sources.sae(*name)).neuronpedia_id == expected
 
 
 def test_the_suggested_doses_have_the_stated_divergence(sparse, tiny, tmp_path):

@@ -32,11 +32,11 @@ class _Running:
         largest, strongest = torch.zeros(len(self.fired)), torch.zeros(len(self.fired), dtype=torch.int32)
         for own_tokens, own_states in in_parts(len(self.fired), tokens, states):
             activations = encode(own_states).clamp_(min=0)
-            self.fired += activations.count_nonzero(0).cpu()
             self.totals += activations.sum(0).cpu()
             values, places = (each.cpu() for each in activations.max(0))
             strongest = torch.where(values > largest, own_tokens[places], strongest)
             largest = largest.maximum(values)
+            self.fired += activations.sign_().sum(0).long().cpu()  # much faster than count_nonzero on a CPU
         self.tokens += len(states)
         self._rank(window, largest, strongest)
 

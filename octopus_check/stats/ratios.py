@@ -60,7 +60,7 @@ class Ratio(Quantity):
             return self.estimate + side * np.inf
         steadiness = self._steadiness(alpha)
         reach = self._linearised.reach(alpha, side) / np.where(steadiness > 0, steadiness, 1)
-        return self.estimate + side * np.where(steadiness > 0, reach, np.inf)
+        return np.asarray(self.estimate + side * np.where(steadiness > 0, reach, np.inf))
 
 
 @dataclass
