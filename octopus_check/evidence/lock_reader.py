@@ -43,6 +43,7 @@ class LockReader:
         self.sweeps = sweeps
         self._locks = Outcomes[Path, Lock]()
         self._entries = Outcomes[Sweep, LockedSweep]()
+        self._found = Outcomes[Need, Found]()
         self._trusted: dict[tuple[Sweep, str], LockedMetric] = {}
 
     def lock(self, claim: Claim) -> Lock:
@@ -112,6 +113,9 @@ class LockReader:
             raise Stale(claim, "cannot show that a metric still measures the same")
 
     def found(self, need: Need) -> Found:
+        return self._found.of(need, partial(self._cells_of, need))
+
+    def _cells_of(self, need: Need) -> Found:
         entry = self.entry(need.claim, need.sweep)
         found = cells_for(need, self._trusted_metric(need, entry).at(need.size), entry.origin)
         if never_steered(need.sweep, entry, need.points):
