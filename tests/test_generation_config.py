@@ -11,7 +11,6 @@ from transformers import GenerationConfig
 from octopus_check import Session
 from octopus_check.backend import decoding
 from octopus_check.backend.checkpoint import checkpoint_of
-from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.requests import Cell
 from octopus_check.engine import Engine

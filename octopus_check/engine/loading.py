@@ -78,14 +78,16 @@ def _context_length(config: Any) -> int:
     return int(getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", UNSTATED_CONTEXT))
 
 
+def _auto_class(config: Any) -> Any:
+    return AutoModelForImageTextToText if config.model_type in VISION_WRAPPERS else AutoModelForCausalLM
+
+
 class Loader:
     def __init__(self, source: ModelSource, device: torch.device, any_gpu: bool) -> None:
         """With `any_gpu`, a model that is too large for `device` may take the other GPUs too."""
         self.source, self.device, self.any_gpu = source, device, any_gpu
         self.config, self.dtype = read_config(source), getattr(torch, source.dtype)
-        self.kind: Any = (
-            AutoModelForImageTextToText if self.config.model_type in VISION_WRAPPERS else AutoModelForCausalLM
-        )
+        self.kind = _auto_class(self.config)
         with init_empty_weights(include_buffers=False):
             self.skeleton = self.kind.from_config(
                 self.config, dtype=self.dtype, trust_remote_code=source.trust_remote_code
