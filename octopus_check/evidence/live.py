@@ -8,6 +8,7 @@ from typing import Any
 from octopus_check.backend import decoding
 from octopus_check.backend.answers import Replies
 from octopus_check.backend.cells import make_cell
+from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.backend.model_files import local_base_version
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.thinking import opens_thinking
@@ -17,7 +18,7 @@ from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.edits import SweepEdits
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.revisions import sweep_revision
+from octopus_check.evidence.revisions import sweep_revision, with_stop
 from octopus_check.parsing.settings import Setup
 from octopus_check.studies.claims import Sweep
 from octopus_check.studies.sweeps import NEW_TOKENS
@@ -133,4 +134,5 @@ class LiveSweep(ModelSweep):
 
     @cached_property
     def origin(self) -> Origin:
-        return self._origin(sampling=decoding.reported(self.sampling), stop=self.sampling.stop)
+        origin = self._origin(sampling=decoding.reported(self.sampling))
+        return with_stop(self.sweep, origin, self.sampling.stop, checkpoint_of(self.model))
