@@ -42,7 +42,7 @@ class Range(OneSelection):
         return super().metrics() | ({"choose": self.choose.metric} if self.choose and self.choose.metric else {})
 
     def metrics_of(self, selection: Selection) -> list[str]:
-        return [self.metric]
+        return [metric for key, metric in self.metrics().items() if key != "choose"]
 
     def verify(self, scope: Scope) -> None:
         verify_choices(self, scope)
