@@ -3,7 +3,7 @@
 import copy
 import math
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from octopus_check.checks import guard
 from octopus_check.checks.base import Selection
@@ -144,6 +144,7 @@ def _way(view: View, levers: tuple[Lever, ...], sizes: dict[Lever, int], alpha: 
     """The least growth of these levers together that decides the check, in words."""
     check, names = view.bound.check, _names(view)
 
+    @cache
     def outcome(factor: int) -> str | None:
         holds, refuted = decide(statement_of(check, Projection(view, dict.fromkeys(levers, factor))), alpha)
         return "show it" if holds else "refute it" if refuted else None

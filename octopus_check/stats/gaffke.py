@@ -25,29 +25,38 @@ class _Saddlepoint:
     slope: Array  # of `z`, in the logarithm of the pole
 
 
-def _saddlepoint(shortfalls: Array, pole: Array) -> _Saddlepoint:
+def _saddlepoint(shortfalls: Array, counts: Array, pole: Array) -> _Saddlepoint:
     """Weights of 1 / (pole + shortfall) solve the saddlepoint equation for their own mean, so all is explicit."""
     weights = 1 / (pole[:, None] + shortfalls)
-    quantile = (weights * shortfalls).sum(-1) / weights.sum(-1)
+    quantile = ((weights * shortfalls) @ counts) / (weights @ counts)
     tilts = (quantile[:, None] - shortfalls) * weights
     squares = tilts * tilts
-    second, third = squares.sum(-1), (squares * tilts).sum(-1)
-    root = np.sqrt(-2 * np.log((pole + quantile)[:, None] * weights).sum(-1))
+    second, third = squares @ counts, (squares * tilts) @ counts
+    root = np.sqrt(-2 * np.log((pole + quantile)[:, None] * weights) @ counts)
     correction = np.log(np.sqrt(second) / root) / root
 
     share = pole / (pole + quantile)
     root_slope = -share * second / root
-    spread_slope = share * (second / shortfalls.shape[-1] - 1 - third / second)
+    spread_slope = share * (second / counts.sum() - 1 - third / second)
     correction_slope = (spread_slope - root_slope / root - correction * root_slope) / root
     return _Saddlepoint(quantile, root + correction, root_slope + correction_slope)
+
+
+def _counted(shortfalls: Array) -> tuple[Array, Array]:
+    """One row's distinct values, with how often each occurs. Thousands of yes/no units have only a few."""
+    if len(shortfalls) != 1:
+        return shortfalls, np.ones(shortfalls.shape[-1])
+    distinct, counts = np.unique(shortfalls, return_counts=True)
+    return distinct[None], counts.astype(float)
 
 
 def _lower_quantile(shortfalls: Array, alpha: float) -> Array:
     """Of the Dirichlet-weighted mean of each row, by Newton's method. A row has a zero, and is not all zeros."""
     z = -special.ndtri(alpha / (1 + APPROXIMATION_ERROR))
     pole = shortfalls.std(-1) * np.sqrt(shortfalls.shape[-1]) / (1 + z * z)
+    distinct, counts = _counted(shortfalls)
     for _ in range(MOST_STEPS):
-        point = _saddlepoint(shortfalls, pole)
+        point = _saddlepoint(distinct, counts, pole)
         if (np.abs(point.z - z) < TOLERANCE).all():
             return point.quantile
         pole = pole * np.exp(np.clip((z - point.z) / point.slope, -LONGEST_STEP, LONGEST_STEP))
