@@ -6,6 +6,7 @@ prompts:
   unrelated: {file: unrelated.txt}
   choose: {file: choose.csv}  # open sentences, with a word of the kitchen as answer and another as foil
   judge: {file: judge.csv}  # more of the same. Doses are chosen on `choose`, and judged on these
+  fresh: {file: fresh.csv}  # more again, written after the verdicts on `judge`
   facts: {file: facts.csv}  # general knowledge
 metrics:
   cooking: {activation: 1118}
