@@ -1,0 +1,51 @@
+"""The guard's default detector for sweeps that read, which write no text to find broken."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from octopus_check.backend.queries import Query
+from octopus_check.backend.readings import Values
+from octopus_check.backend.services import MetricServices
+from octopus_check.datatypes.models import ModelSource
+from octopus_check.datatypes.readings import Passage
+from octopus_check.datatypes.requests import Edit
+from octopus_check.datatypes.samples import Sample
+from octopus_check.metrics.reading import Exact
+
+LIMIT = 2.0  # nats a token. benchmarks/damage.py measures what such steering does to generated text
+NAME = f"a KL above {LIMIT:g} on a fixed passage"
+# It is not one of a study's prompts, on which a large divergence may be the very effect that is claimed.
+PASSAGE = (
+    "When the meeting was over, most of the people went home, but a few of them stayed to talk about what they had "
+    "heard and to decide what they should do the next day."
+)
+HALF = 16  # tokens. The first half is steered as a prompt, and the second as a completion
+
+
+class Damage(Exact):
+    """Whether the intervention wrecks the predictions of ordinary text. It costs one short text for each condition."""
+
+    @property
+    def is_rate(self) -> bool:
+        return True
+
+    @property
+    def column(self) -> str:
+        return "damage"
+
+    def queries(self, samples: Sequence[Sample], services: MetricServices) -> list[list[Query]]:
+        @cache
+        def under(model: ModelSource, edits: tuple[Edit, ...]) -> list[Query]:
+            tokens = services.plain_tokens(model, PASSAGE)[: 2 * HALF]
+            return [Query("divergence", Passage(model, tokens, len(tokens) // 2, 1, edits), range(1, len(tokens)))]
+
+        return [under(sample.model, sample.edits) if sample.edits else [] for sample in samples]
+
+    def value(self, sample: Sample, found: Sequence[Values]) -> float:
+        return float(bool(found) and divergence(found[0]) > LIMIT)
+
+
+def divergence(by_token: Values) -> float:
+    """The mean of the worse half, since steering may act on only one."""
+    middle = len(by_token) // 2
+    return max(float(by_token[:middle].mean()), float(by_token[middle:].mean()))
