@@ -30,7 +30,7 @@ class Origin(BaseModel):
     features: tuple[int, ...] = ()  # those that are taken one at a time, in the order of the directions
     hooks: tuple[str, ...] = ()  # the names of its hook points, unless all are the outputs of `layers`
     sampling: dict[str, int | float] = {}
-    stop: tuple[int, ...] | None = None  # of generated samples; entries from before generation configs applied lack it
+    stop: tuple[int, ...] | None = None  # only where an entry without it would be stale; see `decoding_change`
     seed: int | None = None
     norms: tuple[float, ...] | None = None  # of the added vector, at each of the sweep's coefficients
     norm_is_guess: bool = False
