@@ -1,0 +1,17 @@
+"""Where a check that holds does not, as reports show it."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+SpotKind = Literal["set", "slot", "rewording", "prompts"]
+
+
+class WeakSpot(BaseModel):
+    """Prompts on which the effect is absent or reversed. It is a description, and not a verdict."""
+
+    kind: SpotKind
+    text: str  # one sentence, with both values
+    prompts: list[str]  # the weakest few
+    value: float  # the check's quantity on these prompts
+    elsewhere: float  # and on the others, or for a rewording on the same prompts as written
