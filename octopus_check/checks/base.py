@@ -15,6 +15,7 @@ from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.parsing.registry import Registry
 from octopus_check.parsing.settings import BOOLEANS
 from octopus_check.parsing.values import NUMERIC, Number, Several, Share, Text, amount
+from octopus_check.parsing.variations import Expectation, Vary
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import Statement
@@ -188,6 +189,10 @@ class Check(Closed):
     shows them as xfail."""
     reason: Text | None = None
     """Why that verdict is expected."""
+    vary: Vary = ()
+    """As the claim's `vary`, for this check alone. For a key that both have, this one counts."""
+    expect_for: dict[str, Expectation] = Field(default_factory=dict)
+    """The expected verdict of some variants, as in `{temperature=1.2: {expect: refuted, reason: TEXT}}`."""
     tags: Several[Tag] = ()
     """pytest markers, for `-m`."""
     live_only: bool = False

@@ -26,18 +26,18 @@ class Auroc(Quantity):
         return False
 
     @cached_property
-    def _placements(self) -> Gap:
+    def placements(self) -> Gap:
         first, second = _placed(self.gap.first.arm, self.gap.second.arm, self.gap.first.pooled)
         return replace(self.gap, first=replace(self.gap.first, arm=first), second=replace(self.gap.second, arm=second))
 
     @property
     def estimate(self) -> Array:
-        return (1 + self.gap.estimate) / 2 if self.gap.is_rate else self._placements.first.estimate
+        return (1 + self.gap.estimate) / 2 if self.gap.is_rate else self.placements.first.estimate
 
     def limit(self, alpha: float, side: int) -> Array:
         if self.gap.is_rate:  # of yes and no, the AUROC is exactly this
             return (1 + self.gap.limit(alpha, side)) / 2
-        error = self._placements.limit(alpha, side) - self._placements.estimate
+        error = self.placements.limit(alpha, side) - self.placements.estimate
         return np.asarray(np.clip(self.estimate + error, 0, 1))
 
 
