@@ -56,7 +56,7 @@ def test_an_installed_copy_runs_the_starter_study(source, checkout, tmp_path):
         str(packages)
     )
     run(tmp_path / "env/bin/octopus-check", "init", "demo", cwd=tmp_path)
-    assert "2 passed" in run(
+    assert "4 passed" in run(
         python, "-m", "pytest", "demo", "--claims-json=r.json", "--claims-html=r.html", cwd=tmp_path
     )
     assert json.loads((tmp_path / "r.json").read_text())["generated_samples"] == 2 * 24 * 4

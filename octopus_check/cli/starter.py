@@ -44,6 +44,54 @@ checks:
   - exceeds: {name: mentions the sea, metric: sea, of: {at: 0.4}, over: {at: 0}}
   - rate: {name: stays coherent, metric: incoherent, at: 0.4, below: 30%}
 """
+READS = """\
+claim: Feature 32 fires on the sea, and the model uses it
+chat: false
+prompts: {cloze: {file: cloze.csv}}  # sentences about the sea, whose last word is the answer
+metrics: {sea_feature: {activation: 32}}
+sweeps:
+  sea: {generate: false, prompts: cloze}
+  other: {generate: false, prompts: everyday}
+  clamped: {generate: false, features: [32], mode: clamp, coefficients: [0], prompts: cloze}
+checks:
+  - separates: {name: fires, metric: sea_feature, of: sea, from: other, above: 0.7}
+  - exceeds: {name: is used, metric: answer_logprob, of: sea, over: clamped}
+"""
+CLOZE = """\
+user,answer
+Whales and dolphins live in the, ocean
+The ship left the harbour and sailed out to, sea
+The waves broke on the sandy, beach
+The sailors rowed back to the, shore
+Tropical fish swim around the coral, reef
+The ocean rises and falls with the, tide
+The surfer paddled out to catch a, wave
+Seawater tastes of, salt
+The fishermen put to sea in a small, boat
+The castaway swam to a desert, island
+The largest ocean is the, Pacific
+The submarine dived to the ocean, floor
+The lighthouse stands on a rocky, coast
+The diver was circled by a great white, shark
+The captain told the crew to drop, anchor
+On the beach the children collected, shells
+The largest animal in the sea is the blue, whale
+The liner crossed the Atlantic, Ocean
+The Gulf Stream is a warm ocean, current
+The storm at sea sank the, ship
+Melting ice raises the level of the, sea
+Oil spills at sea harm marine, life
+The trawler came back with nets full of, fish
+Turtles leave the sea to lay eggs in the, sand
+The undersea earthquake caused a, tsunami
+The wind filled the yacht's, sails
+Pirates roamed the seven, seas
+The ferry steamed into the, port
+Sunlight never reaches the ocean's, depths
+The tide washed up piles of, seaweed
+A person who studies the sea is a marine, biologist
+The river widens as it meets the, sea
+"""
 # Nothing is known of a user's own features, so this says what is true of any.
 FIRST = """\
 # A first run of the model. `octopus-check discover` finds features to make real claims about.
@@ -82,9 +130,10 @@ def write_study(folder: Path, model: str | None, sae: str | None) -> list[Path]:
         "octopus.yaml": STUDY.format(model=_quoted(model, folder) if model else MODEL, site=site),
         "control.txt": PROMPTS,
     }
-    texts |= (
-        {"sea.yaml": SEA} if bundled else {"first.yaml": FIRST.format(steered="features: [0]" if sae else "random: 4")}
-    )
+    if bundled:
+        texts |= {"sea.yaml": SEA, "reads.yaml": READS, "cloze.csv": CLOZE}
+    else:
+        texts["first.yaml"] = FIRST.format(steered="features: [0]" if sae else "random: 4")
     paths = [folder / name for name in (*texts, *["sae"] * bundled)]
     if taken := [path for path in paths if os.path.lexists(path)]:
         raise ClaimError(f"{taken[0]} exists already, so nothing was written; choose another folder")
