@@ -11,7 +11,7 @@ from octopus_check.stats.arms import Arm, Truth
 
 BROKEN = 0.5  # a coefficient has broken down when more than this share of its samples is incoherent
 DETECTORS = ("degenerate", "incoherent", "loops")
-DAMAGE = (*DETECTORS, "placeholder", "nll", "norm_ratio", "cosine")
+DAMAGE = (*DETECTORS, "placeholder", "nll", "loss", "kl", "norm_ratio", "cosine")
 ADVICE = (
     "Broken text is not evidence either way, and more samples will not help. Steer less, or leave that coefficient "
     "out with `at`. If the claim is about broken text, say why with `allow_incoherent: REASON`."
@@ -65,7 +65,7 @@ def guarded_doses(check: Check, scope: Scope, selection: Selection) -> list[Sele
     if metrics and all(_measures_damage(scope.registry, metric, check.coherence) for metric in metrics):
         return []
     doses = [selection] if selection.choose else [selection.only(at) for at in scope.pick(selection).coefficients]
-    # A sweep that reads has no text for the default detector, but a check may name a metric of damage for it.
+    # A sweep that reads has no text for `degenerate`. Loading names a metric of damage for it, unless it is recorded.
     is_named = bool(check.given("coherence"))
     return [dose for dose in doses if scope.pick(dose).steered and (scope.pick(dose).generates or is_named)]
 

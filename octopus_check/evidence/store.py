@@ -25,6 +25,7 @@ from octopus_check.evidence.read_effect import require_read_effect
 from octopus_check.evidence.sweeps import SweepEvidence, flattened
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.base import Metric
+from octopus_check.metrics.damage import Damage
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.stats.arms import Tally
 from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep
@@ -170,7 +171,8 @@ class Store(SweepEvidence):
     def _require_read_effect(self, need: Need) -> None:
         """Whether steering reaches a value that is read depends on the metric."""
         source = self.source(need.sweep)
-        if isinstance(source, ReadSweep) and need not in self._effective:
+        is_the_guard = isinstance(need.claim.registry[need.metric], Damage)  # a clamp may well leave its passage alone
+        if isinstance(source, ReadSweep) and not is_the_guard and need not in self._effective:
             require_read_effect(source, need.points, lambda points: self._queries(replace(need, points=points)))
             self._effective.add(need)
 
