@@ -88,7 +88,10 @@ def summary(report: Report, each_check: bool = True) -> Iterator[tuple[str, str 
     yield from ((line, None) for line in caveats(report.checks))
     if reported := sum(check.check == "reported" for check in report.checks):
         yield f"{reported} of these compare the authors' own figures, which were not measured again", None
-    if report.not_checked:
+    if report.not_checked and report.seed is not None:
+        why = "a new seed changes nothing that is recorded, only read or greedy, or they need --claims-evidence=live"
+        yield f"{len(report.not_checked)} not checked: {why}", "yellow"
+    elif report.not_checked:
         yield f"{len(report.not_checked)} not checked: they need weights, and --claims-evidence=live", "yellow"
     if report.generated_samples:
         speed = report.generated_tokens / max(report.generation_seconds, 1e-9)

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from octopus_check.checks.base import Verdict
 from octopus_check.common.display import html_block, html_table, html_text
+from octopus_check.datatypes.weak_spots import WeakSpot
 from octopus_check.evidence.origin import Origin
 from octopus_check.stats.logic import format_value
 
@@ -84,7 +85,10 @@ class Result(BaseModel):
     tags: tuple[str, ...] = ()
     confidence: float | None = None
     unit: str | None = None
+    variant: list[str] = []  # the options of `vary` that it was judged under, such as `seed=1`
+    templates: list[str] = []  # the prompt templates that the verdict is about, and no other wording
     grounds: list[str] = []
+    weak_spots: list[WeakSpot] = []  # of a check that holds
     advice: str | None = None
     notes: list[str] = []
     cells: list[CellResult] = []
@@ -107,7 +111,8 @@ class Result(BaseModel):
         return f"{self.verdict}, as expected" if self.passed else f"{self.verdict}, but expected {self.expect}"
 
     def _repr_html_(self) -> str:
-        lines = [self.claim, *self.grounds, self.advice, *self.notes, self.traceback]
+        weak_spots = [f"Weak spot: {spot.text}" for spot in self.weak_spots]
+        lines = [self.claim, *self.grounds, *weak_spots, self.advice, *self.notes, self.traceback]
         parts = [html_text(line) for line in lines if line]
         if self.cells:
             note = f"Intervals are {format_value(self.confidence or 0, True)}, by {self.unit}."
@@ -124,7 +129,8 @@ class Report(BaseModel):
     generated_tokens: int = 0
     generation_seconds: float = 0.0
     checks: list[Result] = []
-    not_checked: list[str] = []  # they run only with --claims-evidence=live
+    not_checked: list[str] = []  # they run only with --claims-evidence=live, or `seed` gives them no new samples
+    seed: int | None = None  # of a run on new samples
     not_run: list[str] = []  # selected, but the run stopped first
     versions: dict[str, str] = {}
 
@@ -139,8 +145,10 @@ class Report(BaseModel):
     @property
     def headline(self) -> str:
         counts = Counter(check.status for check in self.failures_first)
-        counts.update({"not checked (live only)": len(self.not_checked), "not run": len(self.not_run)})
-        return "; ".join(f"{count} {status}" for status, count in counts.items() if count) or "no checks"
+        why = "live only" if self.seed is None else "no new samples"
+        counts.update({f"not checked ({why})": len(self.not_checked), "not run": len(self.not_run)})
+        counted = "; ".join(f"{count} {status}" for status, count in counts.items() if count) or "no checks"
+        return counted if self.seed is None else f"On new samples (--claims-seed {self.seed}): {counted}"
 
     def _repr_html_(self) -> str:
         rows = [[each.status, each.id, each.evidence, "\n".join(each.grounds[:1])] for each in self.failures_first]
