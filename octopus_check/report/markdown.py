@@ -1,12 +1,16 @@
 """A summary for a pull request or $GITHUB_STEP_SUMMARY."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from octopus_check.report.text import caveats, evidence_text, one_line
+from octopus_check.report.text import LIMITS_NOTE, caveats, check_details, evidence_text, one_line
+from octopus_check.run.findings import Finding
+from octopus_check.run.outlines import StudyOutline
 from octopus_check.run.results import Report, Result
 
-MOST_ROWS = 150  # a pull request's comment is cut at 65,536 characters
+# A pull request's comment is cut at 65,536 characters. These parts leave room for the headings.
+FINDINGS_ROOM, FAILURES_ROOM, ROOM = 25_000, 20_000, 62_000
+MARKS = {"bad": "❌", "unsure": "❔", "good": "✅"}
 
 
 def literal(text: str) -> str:
@@ -16,31 +20,86 @@ def literal(text: str) -> str:
     return f"{fence} {text} {fence}" if text else ""
 
 
-def _table(checks: Sequence[Result], why: bool) -> list[str]:
-    lines = ["| verdict | check | claim | evidence |" + " why |" * why, "|---|---|---|---|" + "---|" * why]
-    for check in checks[:MOST_ROWS]:
-        source = "none" if check.verdict == "error" else evidence_text(check.evidence)
-        source += " (the authors' own figures)" * (check.check == "reported")
-        grounds = f" {literal(' '.join([*check.grounds[:1], check.advice or '']))} |" * why
-        lines.append(f"| {check.status} | {literal(check.id)} | {literal(check.claim)} | {source} |{grounds}")
-    return lines + ["", f"And {len(checks) - MOST_ROWS} more."] * (len(checks) > MOST_ROWS)
+def _cell(lines: Iterable[str | None]) -> str:
+    return "<br>".join(literal(line) for line in lines if line)
+
+
+def _size(lines: Iterable[str]) -> int:
+    return sum(len(line) + 1 for line in lines)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> list[str]:
+    """As many of the first rows as fit in `room` characters."""
+    lines = [f"| {' | '.join(header)} |", "|" + "---|" * len(header)]
+    for count, row in enumerate(rows):
+        line = f"| {' | '.join(row)} |"
+        room -= _size([line])
+        if room < 0:
+            return [*lines, "", f"And {len(rows) - count} more, which the HTML and JSON reports have.", ""]
+        lines.append(line)
+    return [*lines, ""]
+
+
+def _study(study: StudyOutline, findings: Sequence[Finding], room: int) -> list[str]:
+    rows = [
+        [
+            f"{MARKS[each.tone]} **{each.label}**",
+            _cell([each.claim, each.source]),
+            _cell(each.details()),
+            each.tally,
+        ]
+        for each in findings
+    ]
+    heading = [f"### {literal(study.heading)}", ""] if study.heading else []
+    return heading + _table(["finding", "claim", "why", "checks"], rows, room)
+
+
+def _findings(report: Report) -> list[str]:
+    """Each study's share of the room is that of its claims."""
+    groups = report.findings_by_study
+    claims = sum(len(findings) for _, findings in groups)
+    return [line for study, own in groups for line in _study(study, own, FINDINGS_ROOM * len(own) // claims)]
+
+
+def _meanings(report: Report) -> list[str]:
+    meanings = dict.fromkeys((tag, each.text) for study in report.studies for tag, each in study.meanings.items())
+    return _folded("What the tags mean", [*(f"- {literal(f'{tag}: {text}')}" for tag, text in meanings), ""]) * bool(
+        meanings
+    )
+
+
+def _checks(checks: Sequence[Result], room: int) -> list[str]:
+    rows = [
+        [
+            check.status,
+            _cell([check.id, ", ".join(check.tags)]),
+            _cell([*check_details(check), *([] if check.passed else (check.advice or "").split("\n"))]),
+            "none" if check.verdict == "error" else evidence_text(check.evidence),
+        ]
+        for check in checks
+    ]
+    return _table(["verdict", "check", "effect", "evidence"], rows, room)
+
+
+def _folded(summary: str, lines: Sequence[str]) -> list[str]:
+    return [f"<details><summary>{summary}</summary>", "", *lines, "</details>", ""]
+
+
+def _title(report: Report) -> str:
+    if not report.passed:
+        return "Claims did not pass"
+    return "Claims passed" if report.all_hold else "Verdicts are as expected, but not every claim is shown to hold"
 
 
 def markdown(report: Report) -> str:
     failed = [check for check in report.failures_first if not check.passed]
-    passed = [check for check in report.checks if check.passed]
-    lines = [f"## Claims {'passed' if report.passed else 'did not pass'}", "", report.headline, ""]
+    passed = sorted((check for check in report.checks if check.passed), key=lambda check: check.verdict == "holds")
+    lines = [f"## {_title(report)}", "", report.conclusion, "", *_findings(report), *_meanings(report)]
+    lines += ["### Checks", "", f"{report.headline}. {LIMITS_NOTE}", ""]
     for line in caveats(report.checks):
         lines += [literal(line), ""]
     if failed:
-        lines += [*_table(failed, why=True), ""]
+        lines += _checks(failed, FAILURES_ROOM)
     if passed:
-        lines += [
-            f"<details><summary>{len(passed)} as expected</summary>",
-            "",
-            *_table(passed, why=False),
-            "",
-            "</details>",
-            "",
-        ]
+        lines += _folded(f"{len(passed)} as expected", _checks(passed, ROOM - _size(lines)))
     return "\n".join(lines)

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
     from octopus_check.run.page_data import Table
     from octopus_check.run.planning import Cost, Planned
 
-MOST_GROUNDS, MOST_ROWS, WIDEST = 8, 16, 110
+MOST_GROUNDS, MOST_EFFECTS, MOST_ROWS, WIDEST = 8, 3, 16, 110
+LIMITS_NOTE = "In an effect's [low, high], each end is a one-sided limit at the check's error rate."
+PASSED_NOTE = "A test passes, or xfails, if its verdict is the expected one. That does not make its claim true."
+COLOURS = {"bad": "red", "unsure": "yellow", "good": "green"}
+Line = tuple[str, str | None]  # with its colour
 SOURCES = {"lock": "the lock", "recorded": "recordings", "live": "the model and its cache", "none": "nowhere (errors)"}
 
 
@@ -51,14 +55,21 @@ def caveats(results: Sequence[Result]) -> list[str]:
     ]
 
 
+def _first(lines: Sequence[str], most: int) -> list[str]:
+    return [*lines[:most], f"and {len(lines) - most} more"] if len(lines) > most + 1 else list(lines)
+
+
+def _why_it_failed(result: Result) -> list[str]:
+    """Of features that are judged one by one, only the grounds say which."""
+    return result.grounds if result.features else result.evidence_lines
+
+
 def failure_text(result: Result) -> str:
     trace = ["", result.traceback] if result.traceback else []
     if not result.claim:
         return printable("\n".join([*result.grounds, *trace]))
     lines = [f"{result.file}:{result.line}: {result.status}: {result.name}", f"Claim: {one_line(result.claim)}", ""]
-    lines += [f"  {ground}" for ground in result.grounds[:MOST_GROUNDS]]
-    if len(result.grounds) > MOST_GROUNDS:
-        lines.append(f"  and {len(result.grounds) - MOST_GROUNDS} more")
+    lines += [f"  {line}" for line in _first(_why_it_failed(result), MOST_GROUNDS)]
     if result.advice:
         lines += ["", result.advice]
     if result.cells:
@@ -75,12 +86,53 @@ def failure_text(result: Result) -> str:
     return printable("\n".join([*lines, *trace]))
 
 
-def summary(report: Report, each_check: bool = True) -> Iterator[tuple[str, str | None]]:
-    """Lines, each with its colour."""
+def check_details(check: Result) -> list[str]:
+    """The lines under a check's verdict."""
+    return _first(check.evidence_lines, MOST_EFFECTS) + check.qualifiers
+
+
+def summary(report: Report, each_check: bool = True) -> Iterator[Line]:
+    """The findings are at the end, which is what a terminal shows first."""
+    yield from _check_lines(report, each_check)
+    yield from _run_lines(report)
+    yield from finding_lines(report)
+
+
+def finding_lines(report: Report) -> Iterator[Line]:
+    for study, findings in report.findings_by_study:
+        yield "", None
+        yield one_line(f"Findings of {study.heading}" if study.heading else "Findings"), None
+        for finding in findings:
+            yield one_line(f"{finding.label}: {finding.claim}"), COLOURS[finding.tone]
+            yield from ((f"    {one_line(line)}", None) for line in finding.details())
+    yield "", None
+    yield conclusion_line(report)
+
+
+def conclusion_line(report: Report) -> Line:
+    findings = report.findings
+    return report.conclusion, COLOURS[findings[0].tone] if findings else None
+
+
+def closing_lines(report: Report) -> list[Line]:
+    """What follows pytest's own count, wherever that could be read as saying that the claims hold."""
+    if report.all_hold or not report.findings:
+        return []
+    has_excused = any(check.passed and check.verdict != "holds" for check in report.checks)
+    return [(PASSED_NOTE, None), conclusion_line(report)] if has_excused else [conclusion_line(report)]
+
+
+def _check_lines(report: Report, each_check: bool) -> Iterator[Line]:
     rows = [[check.status, check.evidence, one_line(check.id)] for check in report.checks]
     for check, line in zip(report.checks, table(rows), strict=True):
         if each_check or not check.passed:
             yield line, "red" if not check.passed else "green" if check.verdict == "holds" else "yellow"
+            yield from ((f"    {one_line(detail)}", None) for detail in check_details(check))
+    if each_check and any(effect.alpha for check in report.checks for effect in check.effects):
+        yield LIMITS_NOTE, None
+
+
+def _run_lines(report: Report) -> Iterator[Line]:
     yield report.headline, None
     sources = Counter(check.evidence for check in report.checks if check.verdict != "error")
     if sources:

@@ -1,4 +1,4 @@
-"""What an inconclusive check does show, and what would decide it: the same tallies, projected onto a larger design."""
+"""What to do next. For an inconclusive check, that comes of the same tallies, projected onto a larger design."""
 
 import copy
 import math
@@ -12,6 +12,8 @@ from octopus_check.checks.saes import SaeCheck
 from octopus_check.evidence.view import View
 from octopus_check.run.design_notes import plural, unit_name
 from octopus_check.run.judging import verdict_of
+from octopus_check.run.remedies import remedy_for
+from octopus_check.run.results import Result
 from octopus_check.stats.arms import Arm, Lever
 from octopus_check.stats.logic import decide
 from octopus_check.stats.shares import needed_of_drawn
@@ -60,6 +62,12 @@ def too_few_features(view: View, alpha: float) -> str | None:
 
 def where_to_get_prompts() -> str:
     return f"The built-in set `neutral` has {len(built_in_prompts('neutral'))} prompts."
+
+
+def next_step(view: View, planned: Schedule, result: Result) -> str | None:
+    if result.verdict == "refuted":
+        return remedy_for(view, result)
+    return advice_for(view, planned) if result.verdict == "inconclusive" else None
 
 
 def advice_for(view: View, planned: Schedule) -> str:

@@ -1,6 +1,7 @@
 """One check's verdict, and what a reader needs to understand it."""
 
 import math
+import re
 import statistics
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from octopus_check.evidence.live import setups_of
 from octopus_check.evidence.sae_models import reasons_for_other_models
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
+from octopus_check.run.caveats import caveats_of
 from octopus_check.run.design_notes import design_notes, unit_name
+from octopus_check.run.effects import effects_of
 from octopus_check.run.examples import examples, why_broken
 from octopus_check.run.recording_notes import recording_notes
 from octopus_check.run.results import CellResult, Result
@@ -45,6 +48,7 @@ def outline(bound: ClaimCheck, verdict: Verdict) -> Result:
         check=check.key,
         reason=check.reason,
         tags=bound.tags,
+        role=claim.description.role_of(bound.tags),
         confidence=check.confidence,
         unit="sample" if check.pooled else check.unit,
     )
@@ -55,10 +59,12 @@ def cause_of(error: BaseException) -> str:
 
 
 def broken_file(path: Path, error: ClaimError, traceback: bool) -> Result:
+    place = re.match(rf"{re.escape(shown(path))}:(\d+):", str(error))
     return Result(
         id=f"{Path(shown(path)).as_posix()}::file",
         verdict="error",
         file=shown(path),
+        line=int(place[1]) if place else 1,
         grounds=str(error).split("\n"),
         traceback=traceback_text(error) if traceback else None,
     )
@@ -80,6 +86,8 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
         has_features = any(view.pick(each).population for each in check.selections().values())
         result.unit = unit_name(view) + " and feature" * has_features
     result.grounds = list(dict.fromkeys(why_broken(view, arm) for arm in broken)) or statement.grounds(schedule.alpha)
+    result.effects = effects_of(statement, schedule.alpha, on_broken_text=bool(broken))
+    result.caveats = caveats_of(view)
     result.broken_arms = [cell_result(view, arm.selection, arm.detector) for arm in broken]
     result.cells = [cell_result(view, *read) for read in view.reported()]
     if isinstance(statement, ShareOfFeatures):

@@ -4,15 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from octopus_check.checks.base import Verdict
 from octopus_check.common.display import html_block, html_table, html_text
 from octopus_check.datatypes.weak_spots import WeakSpot
 from octopus_check.evidence.origin import Origin
+from octopus_check.run.effects import Effect
+from octopus_check.run.findings import Finding, conclusion, findings_of
+from octopus_check.run.outlines import ClaimOutline, StudyOutline
 from octopus_check.stats.logic import format_value
+from octopus_check.studies.description import Role
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no findings, outlines, effects, roles or caveats, and opens without them
 SEVERITY = ("error", "refuted", "inconclusive", "holds")
 
 
@@ -83,13 +87,16 @@ class Result(BaseModel):
     check: str = ""
     reason: str | None = None
     tags: tuple[str, ...] = ()
+    role: Role | None = None  # what its tags make of it in its claim's finding
     confidence: float | None = None
     unit: str | None = None
     variant: list[str] = []  # the options of `vary` that it was judged under, such as `seed=1`
     templates: list[str] = []  # the prompt templates that the verdict is about, and no other wording
     grounds: list[str] = []
+    effects: list[Effect] = []
+    caveats: list[str] = []  # its scope and its waivers
     weak_spots: list[WeakSpot] = []  # of a check that holds
-    advice: str | None = None
+    advice: str | None = None  # what to do next, if it is refuted or inconclusive
     notes: list[str] = []
     cells: list[CellResult] = []
     broken_arms: list[CellResult] = []  # the guard's detector, in each steered arm that it mostly flags
@@ -110,9 +117,22 @@ class Result(BaseModel):
             return self.verdict
         return f"{self.verdict}, as expected" if self.passed else f"{self.verdict}, but expected {self.expect}"
 
+    @property
+    def qualifiers(self) -> list[str]:
+        """All that a reader must know before relying on it, even if it holds."""
+        templates = [f'the verdict is about the template "{text}" only' for text in self.templates]
+        return [*templates, *self.caveats, *(f"weak spot: {spot.text}" for spot in self.weak_spots)]
+
+    @property
+    def evidence_lines(self) -> list[str]:
+        """Its effects with their intervals, after whatever kept them from deciding it."""
+        effects = [effect.text for effect in self.effects]
+        if self.verdict == "error" or not effects:
+            return self.grounds
+        return self.grounds + effects if self.broken_arms else effects
+
     def _repr_html_(self) -> str:
-        weak_spots = [f"Weak spot: {spot.text}" for spot in self.weak_spots]
-        lines = [self.claim, *self.grounds, *weak_spots, self.advice, *self.notes, self.traceback]
+        lines = [self.claim, *self.evidence_lines, *self.qualifiers, self.advice, *self.notes, self.traceback]
         parts = [html_text(line) for line in lines if line]
         if self.cells:
             note = f"Intervals are {format_value(self.confidence or 0, True)}, by {self.unit}."
@@ -133,6 +153,32 @@ class Report(BaseModel):
     seed: int | None = None  # of a run on new samples
     not_run: list[str] = []  # selected, but the run stopped first
     versions: dict[str, str] = {}
+    studies: list[StudyOutline] = []
+    claims: list[ClaimOutline] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def findings(self) -> list[Finding]:
+        """What came of each claim, worst first."""
+        return findings_of(self.claims, self.checks)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def conclusion(self) -> str:
+        return conclusion(self.findings)
+
+    @property
+    def findings_by_study(self) -> list[tuple[StudyOutline, list[Finding]]]:
+        """Invalid files come first, under a study with no folder."""
+        findings = self.findings
+        studies = [StudyOutline(folder=""), *self.studies]
+        groups = [(study, [each for each in findings if each.study == study.folder]) for study in studies]
+        return [(study, own) for study, own in groups if own]
+
+    @property
+    def all_hold(self) -> bool:
+        """Unlike `passed`, it is false if a refutation was expected or a check was left out."""
+        return self.passed and all(finding.tone == "good" for finding in self.findings)
 
     @property
     def passed(self) -> bool:
@@ -151,8 +197,14 @@ class Report(BaseModel):
         return counted if self.seed is None else f"On new samples (--claims-seed {self.seed}): {counted}"
 
     def _repr_html_(self) -> str:
-        rows = [[each.status, each.id, each.evidence, "\n".join(each.grounds[:1])] for each in self.failures_first]
-        return html_block(self.headline, html_table([["verdict", "check", "evidence", "why"], *rows]))
+        findings = [[each.label, each.claim, "\n".join(each.details())] for each in self.findings]
+        rows = [[each.status, each.id, each.evidence, *(each.evidence_lines or [""])[:1]] for each in self.failures_first]
+        return html_block(
+            self.conclusion,
+            html_table([["finding", "claim", "why"], *findings]),
+            html_table([["verdict", "check", "evidence", "why"], *rows], title=self.headline),
+        )
 
     def as_json(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_none=True)
+        data = self.model_dump(mode="json", exclude_none=True, exclude={"format"})
+        return {"format": FORMAT, "conclusion": data["conclusion"], "findings": data["findings"]} | data

@@ -5,7 +5,7 @@ Whenever a statement is false, `shown(alpha)` is true with probability at most a
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,9 +35,16 @@ class Statement:
         """If it is shown, what shows it. If not, what is missing where it comes closest."""
         raise NotImplementedError
 
+    def basis(self, alpha: float) -> "Basis":
+        """The simple statements that its grounds are about, each with its share of the error rate."""
+        return [(self, alpha)]
+
     def slack(self) -> float:
         """How far the point estimates are on its side."""
         raise NotImplementedError
+
+
+Basis = list[tuple[Statement, float]]
 
 
 @dataclass
@@ -61,8 +68,12 @@ class Beyond(Statement):
         possible = np.asarray(self.side * (self.quantity.estimate - self.threshold) > 0)
         return possible & (self.side * (self.limit(alpha) - self.threshold) > 0) if possible.any() else possible
 
-    def __invert__(self) -> Statement:
+    @property
+    def opposite(self) -> "Beyond":
         return Beyond(self.quantity, -self.side, self.threshold, self.tails)
+
+    def __invert__(self) -> Statement:
+        return self.opposite
 
     def slack(self) -> float:
         return float(self.side * (self.quantity.estimate - self.threshold))
@@ -102,12 +113,15 @@ class Outranks(Statement):
         return self.average.slack()
 
     def grounds(self, alpha: float) -> list[str]:
+        return _grounds_of(self.basis(alpha))
+
+    def basis(self, alpha: float) -> Basis:
         p, verb = rank_p(self.extreme, self.directions), "within" if self._ranks_high(alpha) else "needs"
         rank = (
             f"leaving out any one prompt, up to {self.extreme:.0f} of {self.directions} random directions "
             f"are as extreme: rank p = {p:.3f}, {verb} {alpha:.3g}"
         )
-        return [*self.average.grounds(alpha), rank]
+        return [*self.average.basis(alpha), (Fact(bool(self._ranks_high(alpha)), rank), alpha)]
 
 
 class Combination(Statement):
@@ -115,6 +129,13 @@ class Combination(Statement):
         self.parts = list(parts)
         if not self.parts:  # an empty `All` would hold on no evidence
             raise ValueError(f"`{type(self).__name__}` needs at least one statement")
+
+    def grounds(self, alpha: float) -> list[str]:
+        return _grounds_of(self.basis(alpha))
+
+
+def _grounds_of(basis: Basis) -> list[str]:
+    return list(dict.fromkeys(line for part, alpha in basis for line in part.grounds(alpha)))
 
 
 class All(Combination):
@@ -131,9 +152,9 @@ class All(Combination):
     def slack(self) -> float:
         return min(part.slack() for part in self.parts)
 
-    def grounds(self, alpha: float) -> list[str]:
+    def basis(self, alpha: float) -> Basis:
         missing = [part for part in self.parts if not part.shown(alpha)]
-        return list(dict.fromkeys(line for part in missing or self.parts for line in part.grounds(alpha)))
+        return [each for part in missing or self.parts for each in part.basis(alpha)]
 
 
 class Any(Combination):
@@ -153,9 +174,11 @@ class Any(Combination):
     def slack(self) -> float:
         return max(part.slack() for part in self.parts)
 
-    def grounds(self, alpha: float) -> list[str]:
+    def basis(self, alpha: float) -> Basis:
+        """Its strongest part, or every fact that is true, since no fact is stronger than another."""
         each = self._share(alpha)
-        return max(self.parts, key=lambda part: (bool(part.shown(each)), part.slack())).grounds(each)
+        facts: Basis = [(part, each) for part in self.parts if isinstance(part, Fact) and part.value]
+        return facts or max(self.parts, key=lambda part: (bool(part.shown(each)), part.slack())).basis(each)
 
 
 @dataclass
@@ -177,6 +200,9 @@ class Asymmetric(Statement):
     def grounds(self, alpha: float) -> list[str]:
         return self.claim.grounds(alpha)
 
+    def basis(self, alpha: float) -> Basis:
+        return self.claim.basis(alpha)
+
 
 @dataclass
 class Fact(Statement):
@@ -189,13 +215,23 @@ class Fact(Statement):
         return np.asarray(self.value)
 
     def __invert__(self) -> Statement:
-        return Fact(not self.value, self.text)
+        return replace(self, value=not self.value)
 
     def slack(self) -> float:
         return float(self.value)
 
     def grounds(self, alpha: float) -> list[str]:
         return [self.text]
+
+
+@dataclass
+class FigureMatch(Fact):
+    """A printed figure, beside what the data that it was printed from gives."""
+
+    label: str
+    printed: str
+    found: str
+    matches: bool  # unlike `value`, the same in the opposite statement
 
 
 @dataclass

@@ -1,0 +1,98 @@
+"""The effects that a verdict rests on, each with the limits that decided it."""
+
+import math
+from typing import Literal
+
+from pydantic import BaseModel
+
+from octopus_check.stats.estimates import Gap
+from octopus_check.stats.logic import Beyond, FigureMatch, Statement, format_value
+from octopus_check.stats.shares import ShareOfFeatures
+
+Scale = Literal["rate", "points", "number"]
+
+
+class Effect(BaseModel):
+    """A statement that has no estimate, such as a `Fact`, gives only `text`."""
+
+    text: str  # all of it, in one line
+    label: str | None = None
+    estimate: float | None = None
+    scale: Scale | None = None  # rates and points are given as shares of 1
+    low: float | None = None  # absent where there is no limit
+    high: float | None = None
+    alpha: float | None = None  # the truth is beyond each limit with at most this probability
+    above: float | None = None  # the thresholds that it was tested against
+    below: float | None = None
+    printed: str | None = None  # a published figure that the data behind it contradicts
+    recomputed: str | None = None
+
+
+def effects_of(statement: Statement, alpha: float, on_broken_text: bool = False) -> list[Effect]:
+    """One for each quantity in the statement's grounds. The two ends of a range are one effect."""
+    groups: dict[object, list[tuple[Statement, float]]] = {}
+    for part, own_alpha in statement.basis(alpha):
+        key = (id(part.quantity), own_alpha) if isinstance(part, Beyond) else id(part)
+        groups.setdefault(key, []).append((part, own_alpha))
+    effects = [effect for group in groups.values() for effect in _effects(group, on_broken_text)]
+    return list({effect.text: effect for effect in effects}.values())
+
+
+def _effects(group: list[tuple[Statement, float]], on_broken_text: bool) -> list[Effect]:
+    part, alpha = group[0]
+    if isinstance(part, Beyond):
+        return [_bounded([each for each, _ in group if isinstance(each, Beyond)], alpha, on_broken_text)]
+    if isinstance(part, ShareOfFeatures):
+        return [_share(part, alpha)]
+    if isinstance(part, FigureMatch) and not part.matches:
+        return [Effect(text=part.text, label=part.label, printed=part.printed, recomputed=part.found)]
+    return [Effect(text=line) for line in part.grounds(alpha)]
+
+
+def value_on(scale: Scale | None, value: float | None) -> str:
+    return format_value(math.nan if value is None else value, scale != "number", gap=scale == "points")
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _bounded(tests: list[Beyond], alpha: float, on_broken_text: bool) -> Effect:
+    first, quantity = tests[0], tests[0].quantity
+    scale: Scale = "number" if not quantity.is_rate else "points" if isinstance(quantity, Gap) else "rate"
+    estimate = _finite(float(quantity.estimate))
+    low, high = (_finite(float((first if first.side == side else first.opposite).limit(alpha))) for side in (1, -1))
+    limits = ", ".join(value_on(scale, end).removesuffix(" points") for end in (low, high))
+    outcome = "on broken text" if on_broken_text else " and ".join(_outcome(test, alpha, scale) for test in tests)
+    thresholds = {test.side: test.threshold for test in tests}
+    return Effect(
+        text=f"{quantity.label} is {value_on(scale, estimate)} [{limits}], {outcome}",
+        label=quantity.label,
+        estimate=estimate,
+        scale=scale,
+        low=low,
+        high=high,
+        alpha=alpha / first.tails,
+        above=thresholds.get(1),
+        below=thresholds.get(-1),
+    )
+
+
+def _outcome(test: Beyond, alpha: float, scale: Scale) -> str:
+    verb = "shown" if test.shown(alpha) else "not shown"
+    return f"{verb} {'above' if test.side > 0 else 'below'} {value_on(scale, test.threshold)}"
+
+
+def _share(statement: ShareOfFeatures, alpha: float) -> Effect:
+    outcomes, count = statement.outcomes(alpha), len(statement.features)
+    holding = len(outcomes.pop("holds"))
+    others = ", ".join(f"{len(features)} {outcome}" for outcome, features in outcomes.items() if features)
+    rest = f" ({others})" if others else ""
+    return Effect(
+        text=f"it holds for {holding} of {count} features{rest}, {statement.grounds(alpha)[0]}",
+        label="the share of features for which it holds",
+        estimate=holding / count,
+        scale="rate",
+        above=statement.share if statement.side > 0 else None,
+        below=statement.share if statement.side < 0 else None,
+    )
