@@ -48,7 +48,6 @@ def outline(bound: ClaimCheck, verdict: Verdict) -> Result:
         check=check.key,
         reason=check.reason,
         tags=bound.tags,
-        role=claim.description.role_of(bound.tags),
         confidence=check.confidence,
         unit="sample" if check.pooled else check.unit,
     )
