@@ -5,7 +5,15 @@ sweeps:
   plain: {generate: false, prompts: kitchen}
   clamped: {generate: false, features: [1118], mode: clamp, coefficients: [0], prompts: kitchen}
 checks:
-  - exceeds: {name: clamping to 0 lowers the answer, metric: answer_logprob, of: plain, over: clamped, by: 0.1, coherence: damaged}
+  - exceeds:
+      name: clamping to 0 lowers the answer
+      metric: answer_logprob
+      of: plain
+      over: clamped
+      by: 0.1
+      coherence: damaged
+      expect: inconclusive
+      reason: The answer falls, but not clearly by as much as 0.1 nats.
   - exceeds:
       name: ablation lowers the answer
       metric: answer_logprob
@@ -13,4 +21,10 @@ checks:
       over: {sweep: ablated, at: 1}
       by: 0.1
       coherence: damaged
-  - exceeds: {name: more than for other features, metric: answer_logprob, of: others, over: {sweep: ablated, at: 1}}
+  - exceeds:
+      name: more than for other features
+      metric: answer_logprob
+      of: others
+      over: {sweep: ablated, at: 1}
+      expect: inconclusive
+      reason: Projecting out other features' directions lowers these answers too.

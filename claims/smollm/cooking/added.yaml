@@ -11,9 +11,13 @@ checks:
       over: plain
       by: 20%
       coherence: damaged
+      expect: inconclusive
+      reason: The chosen dose damages under half of the prompts that chose it, and over half of those judged.
   - exceeds:
       name: beats the difference of means
       metric: correct
       of: {sweep: feature, prompts: judge, choose: choose}
       over: {sweep: means, prompts: judge, choose: choose}
       coherence: damaged
+      expect: inconclusive
+      reason: At their chosen doses, both damage over half of the judged prompts.

@@ -13,5 +13,18 @@ checks:
   - exceeds: {name: beats no steering, metric: correct, of: feature, over: plain, by: 20%, coherence: damaged}
   - exceeds: {name: beats random directions, metric: correct, of: feature, over: random, coherence: damaged}
   - exceeds: {name: beats other features, metric: correct, of: feature, over: others, coherence: damaged}
-  - exceeds: {name: beats prompting, metric: answer_margin, of: feature, over: prompted}
-  - exceeds: {name: beats the difference of means, metric: answer_margin, of: weak, over: means, coherence: damaged}
+  - exceeds:
+      name: beats prompting
+      metric: answer_margin
+      of: feature
+      over: prompted
+      expect: inconclusive
+      reason: One sentence of prompt does about as well.
+  - exceeds:
+      name: beats the difference of means
+      metric: answer_margin
+      of: weak
+      over: means
+      coherence: damaged
+      expect: refuted
+      reason: At the same norm, the difference of means does more.
