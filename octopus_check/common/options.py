@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Literal, TextIO, get_args
 
@@ -11,6 +12,7 @@ from octopus_check.common.files import absolute
 EvidenceMode = Literal["auto", "recorded", "live", "lock"]
 EnginePath = Literal["auto", "plain", "fast", "graphs"]
 CONSENTS = ("python", "remote-code")
+RERUN_IN_LOCK = "the lock keeps the samples of a study's own seeds; leave out --claims-seed (--seed) to update it"
 
 
 def default_cache() -> Path:
@@ -30,6 +32,7 @@ class Options:
     allow: tuple[str, ...] = ()
     progress: TextIO | None = None
     traceback: bool = False  # whether an `error` keeps the traceback of its cause
+    seed: int | None = None  # judge on new samples, which this seeds
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cache", absolute(self.cache))
@@ -44,8 +47,19 @@ class Options:
         for consent in self.consents:
             if consent not in CONSENTS and not consent.startswith(("http://", "https://")):
                 raise ClaimError(unknown("consent", consent, (*CONSENTS, "the address of a judge endpoint")))
+        if self.seed is not None:
+            self._verify_seed(self.seed)
         if self.workers < 0 or (self.workers and self.scheduler):
             raise ClaimError("give either a positive number of workers or the address of a scheduler")
+
+    def _verify_seed(self, seed: object) -> None:
+        if not isinstance(seed, Integral) or int(seed) < 0:
+            raise ClaimError(f"the seed must be a whole number from 0 up, and {seed!r} is not")
+        object.__setattr__(self, "seed", int(seed))  # it may be NumPy's
+        if self.evidence == "lock":
+            raise ClaimError(
+                "the lock has no new samples; leave out either --claims-seed (--seed) or the evidence `lock`"
+            )
 
     @property
     def consents(self) -> set[str]:

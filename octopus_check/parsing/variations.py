@@ -82,7 +82,7 @@ def _label(key: str, written: Any, setup: Setup, shorten: Callable[[object], str
     if key == "chat" and isinstance(setup.chat, dict):
         return "+".join(shorten(f"{name}-{value}".lower()) for name, value in setup.chat.items()) or "true"
     if isinstance(written, dict):
-        return "+".join(shorten(value) for value in written.values())
+        return "+".join(shorten(written[name]) for name in sorted(written, key=lambda name: (name != "id", name)))
     value = getattr(setup.sampling if key in SAMPLING_NUMBERS else setup, key)
     if isinstance(value, int | float):
         return str(value).lower().removesuffix(".0")

@@ -29,6 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "live: generate in place of recordings; lock: use only the lock",
     )
     add("--claims-update-lock", action="store_true", help="measure the selected checks again, into octopus.lock")
+    add("--claims-seed", type=int, metavar="N", help="judge the claims on new samples, which N seeds")
     add("--claims-cache", metavar="DIR", help="the sample cache (default: $OCTOPUS_CHECK_CACHE, or the user's cache)")
     add("--claims-device", metavar="DEVICE", help="cpu, mps, cuda or cuda:N (default: the best there is)")
     add("--claims-engine", choices=("auto", "plain", "fast", "graphs"), default="auto", help="the decoding path")
@@ -120,7 +121,7 @@ def pytest_configure(config: pytest.Config) -> None:
     # Output is not being captured at this moment, so this is the user's own terminal, for the progress bar.
     config.stash[TERMINAL] = os.dup(2)
     config.add_cleanup(lambda: os.close(config.stash[TERMINAL]))
-    if any(getattr(config.option, name) for name in OUTPUTS):
+    if config.option.claims_seed is not None or any(getattr(config.option, name) for name in OUTPUTS):
         claims_run(config)
     config.pluginmanager.register(_Relay(config))
 

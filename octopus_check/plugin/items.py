@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import pytest
 
+from octopus_check.plugin.keywords import keyword
 from octopus_check.report.text import failure_text
 from octopus_check.run.results import Result
 from octopus_check.studies.claims import Claim, ClaimCheck
@@ -35,7 +36,7 @@ class ClaimCollector(pytest.File):
             return
         for bound in claim.checks:
             item = ClaimItem.from_parent(self, name=bound.name, run=self.run, subject=bound)
-            item.extra_keyword_matches.add(bound.check.key)
+            item.extra_keyword_matches.update([bound.check.key, *map(keyword, bound.claim.variation.parts)])
             for tag in bound.tags:
                 self.run.register_marker(tag)
                 item.add_marker(tag)
@@ -49,7 +50,8 @@ class ClaimItem(pytest.Item):
         self.result: Result | None = None
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self.subject.line - 1, f"{self.path.name}::{self.name}"
+        # pytest -v turns each dot into `::` where the id ends with this label.
+        return self.path, self.subject.line - 1, f"{self.name} ({self.path.name})"
 
     def setup(self) -> None:
         found = self.subject if isinstance(self.subject, Result) else self.run.result_of(self.subject)

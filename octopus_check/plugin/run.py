@@ -9,9 +9,10 @@ from typing import Any
 import pytest
 
 from octopus_check.common.errors import ClaimError
-from octopus_check.common.options import Options, default_cache
+from octopus_check.common.options import RERUN_IN_LOCK, Options, default_cache
 from octopus_check.common.streams import tolerate_any_text
 from octopus_check.plugin.items import ClaimItem
+from octopus_check.plugin.keywords import translated
 from octopus_check.report import Outputs, text
 from octopus_check.run.page_data import PageData
 from octopus_check.run.results import Report, Result
@@ -38,11 +39,14 @@ class ClaimsRun:
                 allow=consents,
                 progress=stream,
                 traceback=option.claims_traceback,
+                seed=option.claims_seed,
             )
         except ClaimError as error:
             raise pytest.UsageError(str(error)) from error
         if option.claims_update_lock and options.evidence == "lock":
             raise pytest.UsageError("--claims-update-lock needs evidence other than the lock itself")
+        if option.claims_update_lock and options.seed is not None:
+            raise pytest.UsageError(RERUN_IN_LOCK)
         self.session = Session(options)
         if option.claims_update_lock:
             self.session.begin_update()
@@ -73,6 +77,7 @@ class ClaimsRun:
         # Nobody can tell whether -k or -m would have picked the checks of a file that cannot be read, so it stays.
         broken = [item for item in items if isinstance(item, ClaimItem) and isinstance(item.subject, Result)]
         items[:] = [item for item in items if item not in broken]
+        self.config.option.keyword = translated(self.config.option.keyword)
         yield
         live_only = [
             item

@@ -18,11 +18,13 @@ from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.values import NUMBER
 from octopus_check.parsing.yaml_file import KeyPath, YamlFile
 from octopus_check.studies.conditions import stated_conditions
+from octopus_check.studies.description import Description
 from octopus_check.studies.documents import ClaimFile
 from octopus_check.studies.interventions import DIRECTION_KEYS, Intervention
 from octopus_check.studies.prompts import BUILT_IN_SETS, built_in_prompts
 from octopus_check.studies.recordings import RECORDED_SET, RecordedUnits
 from octopus_check.studies.sweeps import DirectionKind, SweepSpec
+from octopus_check.studies.variation import Variation
 
 # A published set is fetched only when its text is needed, which judging from the lock is not.
 Prompts = tuple[Prompt, ...] | PublishedFile | RecordedUnits
@@ -44,7 +46,7 @@ class SteeredFeatures(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    name: str
+    name: str  # in a variant of its claim, as in `steered[seed=1]`
     spec: SweepSpec
     setup: Setup
     prompts: dict[str, Prompts]
@@ -227,8 +229,22 @@ class Claim:
     prompt_sets: Mapping[str, Prompts]
     tags: tuple[str, ...]
     family: Path | None  # the file or folder over whose checks error rates are corrected
-    sweeps: dict[str, Sweep] = field(default_factory=dict)
-    checks: list["ClaimCheck"] = field(default_factory=list)
+    sweeps: dict[str, Sweep] = field(default_factory=dict)  # by the names in the file
+    checks: list["ClaimCheck"] = field(default_factory=list)  # of a claim as written, those of its variants too
+    description: Description = field(default_factory=Description)
+    variation: Variation = field(default_factory=Variation)
+    variant_of: "Claim | None" = None
+
+    @property
+    def written(self) -> "Claim":
+        """The claim as its file has it, which lists every check of every variant."""
+        return self.variant_of or self
+
+    @property
+    def all_sweeps(self) -> dict[str, Sweep]:
+        """Its own and those of its variants, by their full names."""
+        claims = dict.fromkeys([self, *(bound.claim for bound in self.checks)])
+        return {sweep.name: sweep for claim in claims for sweep in claim.sweeps.values()}
 
     @cached_property
     def name(self) -> str:
@@ -256,7 +272,9 @@ class Claim:
                 valid = ", ".join(f"{each:g}" for each in sweep.coefficients)
                 raise Invalid(f"sweep {sweep.name!r} has no coefficient {coefficient:g}. Valid choices: {valid}", "at")
         coefficients = tuple(sorted(selection.at or sweep.coefficients))
-        label = f"in {sweep.name} " * (len(self.sweeps) > 1 or not (selection.at or selection.prompts))
+        label = f"in {sweep.name.removesuffix(self.variation.suffix)} " * (
+            len(self.sweeps) > 1 or not (selection.at or selection.prompts)
+        )
         label += f"at {', '.join(f'{each:g}' for each in coefficients)} " * bool(selection.at)
         label += f"on {', '.join(selection.prompts or ())}" * bool(selection.prompts)
         steered = any(map(sweep.steered_at, coefficients))
@@ -300,12 +318,13 @@ def _members(prompts: Prompts) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class ClaimCheck:
-    """One check of one claim."""
+    """One check of one claim, or of one variant of it, whose label then ends its name."""
 
     claim: Claim
     check: Check
     name: str
     keys: KeyPath
+    unvaried: tuple[str, ...] = ()  # notes on what `vary` leaves as it is
 
     @property
     def lock_key(self) -> str:

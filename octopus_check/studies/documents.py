@@ -11,6 +11,8 @@ from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.references import Publication
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.values import Several, Text
+from octopus_check.parsing.variations import Vary
+from octopus_check.studies.description import Meanings
 from octopus_check.studies.prompts import PromptSet
 from octopus_check.studies.sweeps import SweepSpec
 
@@ -34,7 +36,8 @@ class StudyFile(Setup):
     """An octopus.yaml. A claim, or an octopus.yaml in a subfolder, may override any of its keys."""
 
     prompts: dict[str, PromptSet] = Field(default_factory=dict)
-    """Prompt sets by name: a list, `{file: NAME}` or `{builtin: neutral, first: N}`."""
+    """Prompt sets by name: a list, `{file: NAME}`, `{builtin: neutral, first: N}`, `{template: TEXT, slots: ...}` or
+    `{set: NAME, rewordings: ...}`."""
     metrics: dict[str, Definition] = Field(default_factory=dict)
     """Metrics by name. A definition with a built-in metric's name replaces that metric."""
     published: Publication | None = None
@@ -43,6 +46,12 @@ class StudyFile(Setup):
     """`bonferroni` divides each check's error rate by the number of checks under the file that sets it."""
     tags: Several[Tag] = ()
     """pytest markers for every check under this file."""
+    title: Text | None = None
+    """The study's title, which heads its findings. A claim file has `claim` in its place."""
+    source: Text | None = None
+    """Where the study's claims were published, such as a paper's id."""
+    meanings: Meanings = Field(default_factory=dict)
+    """What each tag means, and how its checks count in [findings](reports.md#what-a-study-says-of-itself)."""
 
 
 class ClaimFile(StudyFile):
@@ -52,6 +61,9 @@ class ClaimFile(StudyFile):
     """The claim, as a sentence."""
     source: Text | None = None
     """Where the claim was published."""
+    vary: Vary = ()
+    """Judge each check once for each of these seeds, sampling settings, models, SAEs or prompt formats, as in
+    `{seed: [0, 1], temperature: [0.6, 1.2]}`. A list gives settings that go together."""
     sweeps: dict[str, SweepSpec] = Field(default_factory=dict)
     """Sweeps by name."""
     checks: tuple[Annotated[Check, PlainValidator(_entry), WithJsonSchema(CHECK_SCHEMA)], ...] = Field(min_length=1)

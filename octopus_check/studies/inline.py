@@ -18,6 +18,7 @@ from octopus_check.studies.prompts import BUILT_IN_SETS
 INLINE = "inline"  # the name of a prompt set that was given without one
 LIKE_A_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 ARRAY = "<array>.npy"
+DERIVED_SETS = ({"template", "slots"}, {"set", "rewordings"})  # the keys that tell them from sets by name
 
 
 def inline_sweep(keys: Mapping[str, Any], sets: Collection[str]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -67,6 +68,8 @@ def _array_file(vector: Any) -> MemoryFile:
 
 
 def _prompt_sets(prompts: Any, known: set[str]) -> dict[str, Any]:
+    if isinstance(prompts, dict) and any(keys <= prompts.keys() for keys in DERIVED_SETS):
+        return {INLINE: prompts}
     if isinstance(prompts, dict) and not _is_conversation(prompts):
         if isinstance(prompts.get("file", prompts.get("builtin")), str | dict):
             return {INLINE: prompts}

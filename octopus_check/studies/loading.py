@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from octopus_check.checks.saes import SaeCheck
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import read_text, shown
+from octopus_check.common.options import Options
 from octopus_check.common.study_files import STUDY_FILE, claim_files, study_files
 from octopus_check.common.tracing import unexpected
 from octopus_check.metrics.base import Metric, MetricRegistry
@@ -24,12 +25,16 @@ from octopus_check.parsing.references import Place, Publication, PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import YamlFile
 from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members
+from octopus_check.studies.description import Description
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.measurable import verify_measurable
-from octopus_check.studies.prompts import PromptFile, read_prompts
+from octopus_check.studies.prompt_resolving import resolved_sets
 from octopus_check.studies.resolving import SweepResolver
 from octopus_check.studies.sae_checks import verify_sae_check
 from octopus_check.studies.sweeps import SweepSpec
+from octopus_check.studies.variant_claims import VariantClaims
+from octopus_check.studies.variation import Variation
+from octopus_check.studies.varying import CheckVariants, require_claim_axes_used, with_first_options
 
 Document = TypeVar("Document", bound=StudyFile)
 # Markers that pytest acts on would let a study's tags skip a check or excuse its failure.
@@ -46,6 +51,7 @@ class Study:
     published: dict[str, PublishedFile] = field(default_factory=dict)
     tags: tuple[str, ...] = ()
     family: Path | None = None
+    description: Description = field(default_factory=Description)
 
     def read(self, file: YamlFile, kind: type[Document]) -> tuple[Document, "Study"]:
         """Validate a file, and apply its settings over these."""
@@ -56,7 +62,8 @@ class Study:
                 published | located(file, (), lambda: Publication.under("published", data["published"], None)).pinned()
             )
         document = located(file, (), lambda: kind.model_validate(data, context=Place(file.path.parent, published)))
-        prompts = {name: _prompts(file, name, each) for name, each in document.prompts.items()}
+        setup, tags = self.setup.overridden(document), (*self.tags, *document.tags)
+        prompts = resolved_sets(file, document.prompts, self.prompts, setup.seed)
         metrics = self.metrics | document.metrics
         registry = MetricRegistry(metrics)
         for name in document.metrics:
@@ -65,17 +72,15 @@ class Study:
         family = self.family
         if document.given("correction"):
             family = None if document.correction == "none" else file.path if kind is ClaimFile else file.path.parent
-        setup, tags = self.setup.overridden(document), (*self.tags, *document.tags)
-        return document, Study(setup, self.prompts | prompts, metrics, published, tags, family)
+        description = located(file, (), partial(self._described, document))
+        return document, Study(setup, prompts, metrics, published, tags, family, description)
 
-
-def _prompts(file: YamlFile, name: str, written: Prompts | PromptFile) -> Prompts:
-    if not isinstance(written, PromptFile):
-        return written
-    try:
-        return written.file if isinstance(written.file, PublishedFile) else read_prompts(written.file.path)
-    except ClaimError as error:
-        raise ClaimError(file.problem(("prompts", name, "file"), str(error))) from error
+    def _described(self, document: StudyFile) -> Description:
+        if not isinstance(document, ClaimFile):
+            return self.description.overridden(document.title, document.source, document.meanings)
+        if document.title:
+            raise Invalid("a title belongs in octopus.yaml; a claim has its sentence, `claim`", "title")
+        return self.description.overridden(None, None, document.meanings)
 
 
 def _verify_tags(tags: tuple[str, ...]) -> None:
@@ -90,7 +95,10 @@ def _read(path: Path) -> YamlFile:
 class Loader:
     """Reads each file once."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: Options | None = None) -> None:
+        self._variation = Variation()
+        if options and options.seed is not None:
+            self._variation = Variation(rerun=options.seed, replaces_recordings=options.evidence == "live")
         self._studies: dict[Path, Study] = {}
         self._claims: dict[Path, Claim] = {}
         self._families: dict[Path, int] = {}
@@ -120,7 +128,7 @@ class Loader:
         _, study = self.study(folder).read(file, StudyFile)
         parse = partial(SweepSpec.model_validate, context=Place(folder, study.published))
         specs = {name: located(file, (), partial(parse, own)) for name, own in _with_its_match(keys).items()}
-        resolver = SweepResolver(specs, study.setup, study.prompts, MetricRegistry(study.metrics))
+        resolver = SweepResolver(specs, study.setup, study.prompts, MetricRegistry(study.metrics), self._variation)
         return located(file, (), partial(resolver.sweep, "sweep"))
 
     def from_file(self, file: YamlFile) -> Claim:
@@ -128,19 +136,16 @@ class Loader:
         own = {name: metric for check in document.checks for name, metric in check.own_metrics().items()}
         folder = study_files(file.path.parent)[-1].parent
         registry = MetricRegistry(study.metrics | own)
-        claim = Claim(file, document, folder, study.setup, registry, study.prompts, study.tags, study.family)
-        resolver = SweepResolver(document.sweeps, study.setup, study.prompts, registry)
-        for name in sorted(document.sweeps, key=lambda name: bool(document.sweeps[name].match)):
-            claim.sweeps[name] = located(file, ("sweeps", name), partial(resolver.sweep, name))
-        for index, check in enumerate(document.checks):
-            keys = ("checks", index, check.key)
-            name = located(file, keys, partial(_name, claim, check))
-            _verify_check(ClaimCheck(claim, check, name, keys))
-            claim.checks.append(ClaimCheck(claim, with_thinking_guarded(check, registry), name, keys))
-        for bound in claim.checks:
-            for selection in bound.check.selections().values():
-                claim.sweep_of(selection).measured.extend(bound.check.metrics().values())
-        return claim
+        axes = [*document.vary, *(axis for check in document.checks for axis in check.vary)]
+        setup = with_first_options(study.setup, axes)
+        stated = Claim(file, document, folder, setup, registry, study.prompts, study.tags, study.family)
+        stated.description, stated.variation = study.description, self._variation
+        claims = VariantClaims(stated)
+        for written in _written_checks(claims.written):
+            for bound in CheckVariants(written, claims.under).checks():
+                _add_check(bound)
+        located(file, (), partial(require_claim_axes_used, claims.written))
+        return claims.written
 
     def claims(self, path: Path) -> Iterator[tuple[Path, Claim | ClaimError]]:
         """Each claim file at or below `path`, with its claim or with what is wrong with it."""
@@ -168,6 +173,7 @@ class Loader:
 
     def family_size(self, claim: Claim) -> int:
         """The number of checks that share the error rate, whichever of them a run selects."""
+        claim = claim.written
         if claim.family is None or claim.family == claim.file.path:
             return len(claim.checks) if claim.family else 1
         if claim.family not in self._families:
@@ -186,8 +192,33 @@ def _with_its_match(keys: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {"matched": shared | keys["match"], "sweep": keys | {"match": "matched"}}
 
 
-def _name(claim: Claim, check: Check) -> str:
-    taken = {each.name for each in claim.checks}
+def _written_checks(claim: Claim) -> Iterator[ClaimCheck]:
+    names: list[str] = []
+    for index, check in enumerate(claim.document.checks):
+        keys = ("checks", index, check.key)
+        names.append(located(claim.file, keys, partial(_name, claim, check, names)))
+        written = ClaimCheck(claim, check, names[-1], keys)
+        _verify_names(written)
+        yield written
+
+
+def _add_check(bound: ClaimCheck) -> None:
+    claim = bound.claim
+    try:
+        _verify_check(bound)
+    except ClaimError as error:
+        if claim.variant_of is None:
+            raise
+        raise ClaimError(f"{error} (in the variant {claim.variation.suffix})") from error
+    bound = replace(bound, check=with_thinking_guarded(bound.check, claim.registry))
+    for holder in {claim, claim.written}:
+        holder.checks.append(bound)
+    for selection in bound.check.selections().values():
+        claim.sweep_of(selection).measured.extend(bound.check.metrics().values())
+
+
+def _name(claim: Claim, check: Check, earlier: Iterable[str]) -> str:
+    taken = set(earlier)
     if check.name is None:
         taken |= {other.name for other in claim.document.checks if other.name}
         names = (check.default_name + (f"-{count}" if count > 1 else "") for count in range(1, len(taken) + 2))
@@ -213,7 +244,8 @@ def outside_the_sweep(name: str, sweep: Sweep) -> str:
     return f"sweep {sweep.name!r} does not run the prompts of {name!r}. Valid choices: {', '.join(sweep.prompts)}"
 
 
-def _verify_check(bound: ClaimCheck) -> None:
+def _verify_names(bound: ClaimCheck) -> None:
+    """What is the same in every variant."""
     claim, check = bound.claim, bound.check
     for role, selection in check.selections().items():
         located(claim.file, (*bound.keys, *filter(None, [role])), partial(_verify_selection, claim, selection))
@@ -224,6 +256,10 @@ def _verify_check(bound: ClaimCheck) -> None:
         located(claim.file, (*bound.keys, key), partial(claim.registry.fingerprint, metric))
     located(claim.file, bound.keys, partial(require_rate, claim, check.coherence, "coherence"))
     located(claim.file, bound.keys, partial(_verify_tags, check.tags))
+
+
+def _verify_check(bound: ClaimCheck) -> None:
+    claim, check = bound.claim, bound.check
     if isinstance(check, SaeCheck):
         located(claim.file, bound.keys, partial(verify_sae_check, claim, check))
     if isinstance(check, RankingCheck):

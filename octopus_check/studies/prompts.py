@@ -1,25 +1,48 @@
-"""Prompt sets, written inline, kept in a file, or built in."""
+"""Prompt sets as they are written: inline, in a file, built in, as a template, or as another set reworded."""
 
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
 
+from octopus_check.common import limits
+from octopus_check.common.errors import unknown
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import AnyFile
-from octopus_check.parsing.values import Count
+from octopus_check.parsing.values import Count, Several, Text
 from octopus_check.studies.prompt_files import read_prompts as read_prompts
+from octopus_check.studies.prompt_keys import Answer, as_prompt, first_repeat
 from octopus_check.studies.prompt_keys import Conversation as Conversation
 from octopus_check.studies.prompt_keys import Message as Message
-from octopus_check.studies.prompt_keys import as_prompt, first_repeat
+from octopus_check.studies.rewordings import REWORDINGS, RewordingName
+from octopus_check.studies.slots import Slot, as_used
+from octopus_check.studies.spaces import REWORDING, SAMPLE
+from octopus_check.studies.templates import Template, placeholders
 
 BuiltInName = Literal["neutral"]
 BUILT_IN_SETS = get_args(BuiltInName)
+WrittenPrompts = list[str | float | bool | Conversation]
 
 
-class PromptFile(Closed):
+def _all_or_some(value: Any) -> Any:
+    return list(REWORDINGS) if value in ("all", ["all"]) else value
+
+
+Rewordings = Annotated[
+    Several[RewordingName],
+    BeforeValidator(_all_or_some, json_schema_input_type=Literal["all"] | RewordingName | list[RewordingName]),
+]
+
+
+class Rewordable(Closed):
+    rewordings: Rewordings = ()
+    """Also run each prompt reworded: `all`, or some of `lowercase`, `uppercase`, `typo`, `polite` and `distraction`.
+    A prompt and its rewordings count as one unit."""
+
+
+class PromptFile(Rewordable):
     """Prompts in a file. A CSV, JSON or JSON Lines file has a row for each, with a prompt's keys as its columns.
 
     Any other file has one prompt on each line. Blank lines are skipped, and no line is a comment.
@@ -29,7 +52,7 @@ class PromptFile(Closed):
     """The file."""
 
 
-class BuiltInSet(Closed):
+class BuiltInSet(Rewordable):
     """A built-in prompt set, or the start of one. A sweep can also name a whole one without defining it."""
 
     builtin: BuiltInName
@@ -54,25 +77,102 @@ def built_in_prompts(name: str) -> tuple[Prompt, ...]:
     return read_prompts(Path(__file__).parent / "prompt_sets" / f"{name}.txt")
 
 
+class TemplateSet(Rewordable):
+    """The prompts that fill a template's slots. A verdict on them is about this template and these values."""
+
+    template: Text
+    """The user's message, with `{slot}` or `{slot.column}` for each slot. `{{name}}` is the text `{name}`."""
+    slots: dict[str, Slot] = Field(min_length=1)
+    """Each slot's values: a list, or `{file: NAME}`. A value is a text, or a row of texts that belong together."""
+    system: Text | None = None
+    """The system message, which may hold slots."""
+    answer: Answer | None = None
+    """The right continuation, which may hold slots."""
+    foils: Several[Answer] = ()
+    """Wrong continuations, which may hold slots."""
+    sample: Annotated[Count, Field(le=limits.SWEEP_CELLS)] = SAMPLE
+    """If there are more fillings than this, a sweep runs this many, drawn with the claim's `seed`."""
+
+    @model_validator(mode="after")
+    def _slots_fit(self) -> Self:
+        if self.foils and self.answer is None:
+            raise Invalid("foils need an `answer` to stand against", "foils")
+        for key in ("template", "system", "answer", "foils"):
+            if strangers := [slot for slot, _ in self._placeholders(key) if slot not in self.slots]:
+                hint = f"For the text itself, write {{{{{strangers[0]}}}}}"
+                raise Invalid(f"{unknown('slot', strangers[0], self.slots)}. {hint}", key)
+        in_the_prompt = {slot for slot, _ in self._placeholders("template", "system")}
+        for name in self.slots:
+            if name == REWORDING:
+                raise Invalid("this name is taken by the rewordings; choose another", "slots", name)
+            if name not in in_the_prompt:
+                raise Invalid(
+                    f"the template has no {{{name}}}, so these values would all give one prompt", "slots", name
+                )
+        return self
+
+    def _placeholders(self, *keys: str) -> list[tuple[str, str | None]]:
+        texts = [text for key in keys for text in (self.foils if key == "foils" else [getattr(self, key)])]
+        return [found for text in texts if text for found in placeholders(text)]
+
+    def resolved(self) -> Template:
+        named = self._placeholders("template", "system", "answer", "foils")
+        slots = {
+            name: as_used(name, self.slots[name], {column for slot, column in named if slot == name})
+            for name in dict.fromkeys(slot for slot, _ in named)
+        }
+        turns = tuple((role, str(text)) for role, text in (("system", self.system), ("user", self.template)) if text)
+        return Template(Prompt(turns, self.answer, self.foils), slots)
+
+
 _INLINE = TypeAdapter(Annotated[tuple[Annotated[Prompt, PlainValidator(as_prompt)], ...], Field(min_length=1)])
 
 
-def _prompt_set(value: Any, info: ValidationInfo) -> tuple[Prompt, ...] | PromptFile:
-    if isinstance(value, dict) and "builtin" in value:
-        return BuiltInSet.model_validate(value).prompts
-    if isinstance(value, dict):
-        return PromptFile.model_validate(value, context=info.context)
-    if not isinstance(value, list):
-        raise Invalid("a prompt set is a list of prompts, {file: NAME} or {builtin: neutral}")
+def _inline(value: list[Any]) -> tuple[Prompt, ...]:
     prompts: tuple[Prompt, ...] = _INLINE.validate_python(value)
     if (repeat := first_repeat(prompts)) is not None:
         raise Invalid("this prompt is listed twice, and would count as two", repeat)
     return prompts
 
 
-PromptSet = Annotated[
-    tuple[Prompt, ...] | PromptFile,
-    PlainValidator(
-        _prompt_set, json_schema_input_type=list[str | float | bool | Conversation] | PromptFile | BuiltInSet
-    ),
-]
+def _name_or_prompts(value: Any) -> str | tuple[Prompt, ...]:
+    if not isinstance(value, str | list):
+        raise Invalid("give the name of a prompt set, or a list of prompts")
+    return str(value) if isinstance(value, str) else _inline(value)
+
+
+class RewordedSet(Closed):
+    """Some prompts, each also reworded."""
+
+    set: Annotated[
+        str | tuple[Prompt, ...], PlainValidator(_name_or_prompts, json_schema_input_type=str | WrittenPrompts)
+    ]
+    """The name of a set that is defined above this one or built in, or a list of prompts."""
+    rewordings: Rewordings
+    """`all`, or some of `lowercase`, `uppercase`, `typo`, `polite` and `distraction`."""
+
+
+KeyedSet = PromptFile | BuiltInSet | TemplateSet | RewordedSet
+WrittenSet = tuple[Prompt, ...] | KeyedSet
+KINDS: dict[str, type[KeyedSet]] = {  # by a key that only that kind has
+    "file": PromptFile,
+    "builtin": BuiltInSet,
+    "template": TemplateSet,
+    "slots": TemplateSet,
+    "set": RewordedSet,
+}
+FORMS = (
+    "a list of prompts, {file: NAME}, {builtin: neutral}, {template: TEXT, slots: ...} or {set: NAME, rewordings: ...}"
+)
+
+
+def _prompt_set(value: Any, info: ValidationInfo) -> WrittenSet:
+    if isinstance(value, dict):
+        kind = next((KINDS[key] for key in KINDS if key in value), PromptFile)
+        return kind.model_validate(value, context=info.context)
+    if not isinstance(value, list):
+        raise Invalid(f"a prompt set is {FORMS}")
+    return _inline(value)
+
+
+PromptSet = Annotated[WrittenSet, PlainValidator(_prompt_set, json_schema_input_type=WrittenPrompts | KeyedSet)]

@@ -12,13 +12,22 @@ from octopus_check.parsing.yaml_file import KeyPath
 from octopus_check.studies.claims import Prompts, SteeredFeatures, Sweep, members, named_sets
 from octopus_check.studies.spellings import unit_id
 from octopus_check.studies.sweeps import SweepSpec
+from octopus_check.studies.variation import Variation, drawn_with, is_sample
 
 
 class SweepResolver:
     def __init__(
-        self, specs: Mapping[str, SweepSpec], setup: Setup, sets: Mapping[str, Prompts], registry: MetricRegistry
+        self,
+        specs: Mapping[str, SweepSpec],
+        setup: Setup,
+        sets: Mapping[str, Prompts],
+        registry: MetricRegistry,
+        variation: Variation,
     ) -> None:
-        self.specs, self.setup, self.sets, self.registry = specs, setup, sets, registry
+        self.specs, self.setup, self.registry, self.variation = specs, setup, registry, variation
+        recorded = [name for spec in specs.values() if not variation.reaches(spec) for name in spec.prompts or ()]
+        keeps_samples = any(is_sample(sets.get(name)) for name in recorded)  # a recording has no other fillings
+        self.sets = sets if keeps_samples else drawn_with(sets, variation.setup(setup).seed)
         self._sweeps: dict[str, Sweep] = {}
 
     def sweep(self, name: str) -> Sweep:
@@ -29,11 +38,12 @@ class SweepResolver:
     def _resolved(self, name: str) -> Sweep:
         spec = self.specs[name]
         matched = self._matched(spec.match) if spec.match else None
-        setup = self.setup.overridden(spec)
+        setup = self.variation.setup(self.setup, spec)
         if matched and matched.setup.has_sae and spec.has_features and not spec.sae:
             setup = setup.model_copy(update={"sae": matched.setup.sae, "layer": matched.setup.layer})
         prompts, fitting_sets = named_sets(spec.prompts or (), self.sets), self._fitting_sets(spec)
-        return Sweep(name, spec, setup, prompts, self.registry, matched, fitting_sets, self._steered_features)
+        full_name = name + self.variation.suffix
+        return Sweep(full_name, spec, setup, prompts, self.registry, matched, fitting_sets, self._steered_features)
 
     def _matched(self, name: str) -> Sweep:
         choices = [key for key, spec in self.specs.items() if spec.steers and not spec.match]
@@ -61,7 +71,7 @@ class SweepResolver:
             if spec.each_feature and spec.steers:
                 named.update(spec.each_feature.features or ())
                 if spec.each_feature.sample:
-                    sampled.add((spec.each_feature.sample, self.setup.overridden(spec).seed))
+                    sampled.add((spec.each_feature.sample, self.variation.setup(self.setup, spec).seed))
         return SteeredFeatures(tuple(sorted(named)), tuple(sorted(sampled)))
 
 

@@ -41,7 +41,8 @@ class Template:
 
 def placeholders(text: str) -> list[tuple[str, str | None]]:
     """The slot and the column of each."""
-    return [(found["slot"], found["column"]) for found in PLACEHOLDER.finditer(text) if found["slot"]]
+    named = [found for found in PLACEHOLDER.finditer(text) if found["slot"]]
+    return [(found["slot"], found["column"] and found["column"].lower()) for found in named]
 
 
 def value_label(value: SlotValue) -> str:
@@ -53,7 +54,7 @@ def _filled(text: str, values: Mapping[str, SlotValue]) -> str:
         if found["escaped"]:
             return found["escaped"]
         value = values[found["slot"]]
-        return value if isinstance(value, str) else value[found["column"]]
+        return value if isinstance(value, str) else value[found["column"].lower()]
 
     return PLACEHOLDER.sub(value_of, text)
 

@@ -1,0 +1,59 @@
+"""Refuses a variant or a rerun whose samples, given the model's own files, would be nothing new.
+
+Loading sees what a claim states. It cannot see a generation config that is greedy, or a chat template that ignores an
+argument.
+"""
+
+from functools import partial
+
+from octopus_check.common.errors import ClaimError
+from octopus_check.common.tracing import contained
+from octopus_check.datatypes.samples import Point
+from octopus_check.evidence.live import LiveSweep
+from octopus_check.evidence.store import Store
+from octopus_check.studies.claims import ClaimCheck, Sweep
+from octopus_check.studies.reach import Decoding, has_new_samples, signature
+
+
+def _decoding(store: Store, sweep: Sweep) -> Decoding:
+    source, point = store.source(sweep), Point(sweep.coefficients[0], 0, min(store.prompts(sweep)))
+    if isinstance(source, LiveSweep):
+        return Decoding(source.cell(point).prompt, vars(source.sampling))
+    encoded = source.samples(point, None)[0].encoded
+    return Decoding(encoded and encoded.tokens, {})
+
+
+def _signature(store: Store, bound: ClaimCheck) -> str:
+    return store.once(("signature", bound), partial(signature, bound, partial(_decoding, store)))
+
+
+def _earlier_variants(bound: ClaimCheck) -> list[ClaimCheck]:
+    """Of the same model and SAE, so that selecting one variant never loads another's."""
+    setup, checks = bound.claim.setup, bound.claim.written.checks
+    earlier = [each for each in checks[: checks.index(bound)] if each.keys == bound.keys]
+    return [each for each in earlier if (each.claim.setup.model, each.claim.setup.sae) == (setup.model, setup.sae)]
+
+
+def require_own_samples(store: Store, bound: ClaimCheck) -> None:
+    """A check that is refused here gets no lock entry of its own, so the lock needs no such test."""
+    variation = bound.claim.variation
+    if store.mode == "lock":
+        return
+    if variation.rerun is not None and not has_new_samples(bound, partial(_decoding, store)):
+        raise ClaimError(
+            "a new seed gives this check no new samples: its sweeps are recorded, only read, or greedy. "
+            "A model whose generation config is greedy samples if you set a `temperature`"
+        )
+    if not variation.options or bound not in bound.claim.written.checks:
+        return
+    own = _signature(store, bound)
+    for other in _earlier_variants(bound):
+        theirs = None
+        with contained(f"opening the sweeps of {other.name}"):  # its errors are its own
+            theirs = _signature(store, other)
+        if theirs == own:
+            raise ClaimError(
+                f"with this model, {bound.name} has the same prompts and decoding as {other.name}, so nothing is "
+                "varied. Its generation config may be greedy or have these very values, or its chat template may "
+                "ignore the difference"
+            )

@@ -1,0 +1,211 @@
+"""Where a check that holds does not: the prompt sets, slot values, rewordings or prompts that lack its effect.
+
+It needs only the tallies, so the lock gives the same. A spot must stand out from chance, with the error rate shared
+among all that were looked at. It is a description, and changes no verdict.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from octopus_check.checks.base import Evidence, Selection
+from octopus_check.datatypes.samples import Prompt
+from octopus_check.datatypes.weak_spots import SpotKind, WeakSpot
+from octopus_check.evidence.arms import arm_of
+from octopus_check.evidence.units import Unit
+from octopus_check.evidence.view import View
+from octopus_check.run.examples import shortened
+from octopus_check.stats.arms import Arm, Array, Truth
+from octopus_check.stats.estimates import Gap
+from octopus_check.stats.logic import Statement, format_value
+from octopus_check.stats.profiles import Profile, profiles
+from octopus_check.stats.weak_spots import concentration_p, sign_p
+from octopus_check.studies.measurable import listed
+from octopus_check.studies.rewordings import Reworded, original_of
+from octopus_check.studies.templates import Filling, value_label
+
+ALPHA = 0.05  # the chance of any spot where all prompts are alike: half for groups, and half for single prompts
+MOST_SPOTS = 3
+MOST_PROMPTS = 3
+
+
+@dataclass(frozen=True)
+class Group:
+    kind: SpotKind
+    where: str
+    members: frozenset[str]  # prompt ids
+
+
+@dataclass(frozen=True)
+class Candidate:
+    p: float
+    group: Group
+    profile: Profile
+    inside: Array  # the value of each unit
+    outside: Array
+
+
+class _BySpelling:
+    """Evidence whose arms have a row for each prompt, where the check's have one for each unit."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.view, name)
+
+    def arm(self, selection: Selection, metric: str) -> Arm:
+        view = self.view
+        prompts = sorted(each for unit in view.units.read(selection) for each in unit.spellings)
+        units = [Unit(each, (each,), is_read=True) for each in prompts]
+        return arm_of(view.need(selection, metric), view.found(selection, metric), units, view.doses(selection))
+
+
+def weak_spots(view: View, statement: Statement) -> list[WeakSpot]:
+    """Of a check that holds. Groups come before single prompts, which are named only if no group has them."""
+    check = view.bound.check
+    if not check.judges_features or check.share_of_features:
+        return []
+    if any(unit.spellings[1:] for each in check.selections().values() for unit in view.units.read(each)):
+        statement = check.statement(cast("Evidence", _BySpelling(view)))
+    prompts, found = _Prompts(view), profiles(statement)
+    candidates = [candidate for profile in found for candidate in prompts.candidates(profile)]
+    standing_out = [
+        each
+        for each in sorted(candidates, key=lambda each: each.p)
+        if each.p <= ALPHA / 2 / len(candidates) and each.profile.is_weak(float(each.inside.mean()))
+    ]
+    by_group: dict[Group, Candidate] = {}
+    for candidate in standing_out:
+        by_group.setdefault(candidate.group, candidate)
+    spots = [_group_spot(each, prompts) for each in list(by_group.values())[:MOST_SPOTS]]
+    explained = {prompt for group in list(by_group)[:MOST_SPOTS] for prompt in group.members}
+    return [*spots, *_single_prompts(found, explained, prompts)][:MOST_SPOTS]
+
+
+class _Prompts:
+    """A check's prompts, and the groups that they fall into."""
+
+    def __init__(self, view: View) -> None:
+        claim = view.claim
+        sets = {
+            name: own for each in view.bound.check.selections().values() for name, own in claim.sets_of(each).items()
+        }
+        self._by_set = {name: view.store.prompt_units(claim, own) for name, own in sets.items()}
+        self._units = {prompt: unit for own in self._by_set.values() for prompt, unit in own.items()}
+        self._listed = {name: list(listed({name: own})) for name, own in sets.items()}
+        self._known = {prompt.id: prompt for own in self._listed.values() for prompt in own}
+
+    def text(self, prompt: str) -> str:
+        """A published or recorded prompt's text is not at hand when the lock is read, so it goes by its id."""
+        return self._known[prompt].text if prompt in self._known else f"prompt {prompt}"
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        groups = [Group("set", f"the prompt set {name}", frozenset(own)) for name, own in self._by_set.items()]
+        by_value: dict[str, set[str]] = {}
+        for name, own in self._listed.items():
+            for prompt in own:
+                for slot, value in _slots(prompt).items():
+                    by_value.setdefault(f"{name} with {{{slot}}} = {value!r}", set()).add(prompt.id)
+        return groups + [Group("slot", where, frozenset(own)) for where, own in by_value.items()]
+
+    @cached_property
+    def _rewordings(self) -> dict[str, dict[str, str]]:
+        """For each rewording, its prompts' ids with those of their originals."""
+        pairs: dict[str, dict[str, str]] = {}
+        for prompt in self._known.values():
+            if isinstance(prompt, Reworded):
+                pairs.setdefault(prompt.rewording, {})[prompt.id] = prompt.original.id
+        return pairs
+
+    def candidates(self, profile: Profile) -> Iterator[Candidate]:
+        if len(self._groups) > 1:
+            yield from self._against_the_rest(profile)
+        if self._rewordings:
+            yield from self._against_originals(profile)
+
+    def _against_the_rest(self, profile: Profile) -> Iterator[Candidate]:
+        """By unit, since a prompt and its rewordings tend to fail together."""
+        _, unit_of = np.unique([self._units[each] for each in profile.prompts], return_inverse=True)
+        values = np.bincount(unit_of, profile.values) / np.bincount(unit_of)
+        places, weak = dict(zip(profile.prompts, unit_of, strict=True)), profile.is_weak(values)
+        for group in self._groups:
+            inside = np.zeros(len(values), bool)
+            inside[[places[each] for each in group.members if each in places]] = True
+            if inside.any() and not inside.all():
+                p = concentration_p(int(weak[inside].sum()), int(inside.sum()), int(weak.sum()), len(values))
+                yield Candidate(p, group, profile, values[inside], values[~inside])
+
+    def _against_originals(self, profile: Profile) -> Iterator[Candidate]:
+        values = dict(zip(profile.prompts, profile.values, strict=True))
+        for name, originals in self._rewordings.items():
+            pairs = {
+                self._units[own]: (values[own], values[original])
+                for own, original in originals.items()
+                if own in values and original in values
+            }
+            if pairs:
+                reworded, written = np.array(list(pairs.values())).T
+                now, before = profile.is_weak(reworded), profile.is_weak(written)
+                p = sign_p(int((now & ~before).sum()), int((before & ~now).sum()))
+                group = Group("rewording", f"the rewording {name}", frozenset(originals))
+                yield Candidate(p, group, profile, reworded, written)
+
+
+def _slots(prompt: Prompt) -> Mapping[str, str]:
+    is_filling = isinstance(original_of(prompt), Filling)
+    return {slot: value_label(value) for slot, value in prompt.fields.items()} if is_filling else {}
+
+
+def _group_spot(candidate: Candidate, prompts: _Prompts) -> WeakSpot:
+    group, profile = candidate.group, candidate.profile
+    rest = "as written" if group.kind == "rewording" else f"on the other {len(candidate.outside):,}"
+    chosen = np.array([each in group.members for each in profile.prompts])
+    return _spot(
+        profile,
+        kind=group.kind,
+        where=f"{group.where} ({len(candidate.inside):,} prompts)",
+        inside=candidate.inside,
+        outside=candidate.outside,
+        rest=rest,
+        prompts=_weakest(profile, chosen, prompts),
+    )
+
+
+def _single_prompts(found: Sequence[Profile], explained: set[str], prompts: _Prompts) -> list[WeakSpot]:
+    masks = [each.weak_alone(ALPHA / 2 / len(found)) for each in found]
+    if explained:
+        masks = [mask & ~np.isin(each.prompts, list(explained)) for mask, each in zip(masks, found, strict=True)]
+    usable = [(mask, each) for mask, each in zip(masks, found, strict=True) if mask.any() and not mask.all()]
+    if not usable:
+        return []
+    weak, profile = max(usable, key=lambda pair: pair[0].mean())
+    texts = _weakest(profile, weak, prompts)
+    such_as = "such as " if weak.sum() > len(texts) else ""
+    named = ", ".join(repr(shortened(text)) for text in texts)
+    where = f"{weak.sum():,} of {len(weak):,} prompts ({such_as}{named})"
+    inside, outside = profile.values[weak], profile.values[~weak]
+    return [_spot(profile, "prompts", where, inside, outside, "on the others", texts)]
+
+
+def _weakest(profile: Profile, chosen: Truth, prompts: _Prompts) -> list[str]:
+    order = np.argsort(profile.claim.side * profile.values, kind="stable")
+    return [prompts.text(profile.prompts[index]) for index in order[chosen[order]][:MOST_PROMPTS]]
+
+
+def _spot(
+    profile: Profile, kind: SpotKind, where: str, inside: Array, outside: Array, rest: str, prompts: list[str]
+) -> WeakSpot:
+    quantity, value, elsewhere = profile.claim.quantity, float(inside.mean()), float(outside.mean())
+    here, there = (format_value(each, quantity.is_rate, isinstance(quantity, Gap)) for each in (value, elsewhere))
+    return WeakSpot(
+        kind=kind,
+        text=f"On {where}, {quantity.label} is {here}, against {there} {rest}.",
+        prompts=prompts,
+        value=round(value, 6),
+        elsewhere=round(elsewhere, 6),
+    )

@@ -1,0 +1,142 @@
+"""Which settings can change a check's evidence. Only those make variants of it, or give it new samples."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from octopus_check.checks.base import Selection
+from octopus_check.checks.features import Orthogonal, RankingCheck
+from octopus_check.checks.saes import Matches, SaeCheck
+from octopus_check.common.digests import digest
+from octopus_check.metrics.activations import OfFeature
+from octopus_check.parsing.settings import SAMPLING_NUMBERS, Setup
+from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members, named_sets
+from octopus_check.studies.spaces import DrawnSet
+
+FORMAT_KEYS = {"chat", "add_special_tokens", "prompt_template"}
+GREEDY_KEYS = ("max_new_tokens", "repetition_penalty")  # the sampling settings that change greedy text
+
+
+class Decoding(NamedTuple):
+    """How a sweep prompts and samples: as its claim says, or as that turns out with the model's files."""
+
+    prompt_format: object
+    sampling: Mapping[str, Any]
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.sampling.get("temperature") == 0 or self.sampling.get("top_k") == 1
+
+
+DecodingOf = Callable[[Sweep], Decoding]
+
+
+def stated_decoding(sweep: Sweep) -> Decoding:
+    return Decoding(_dump(sweep.setup, *FORMAT_KEYS), sweep.setup.sampling.stated())
+
+
+def _dump(setup: Setup, *keys: str) -> dict[str, Any]:
+    return setup.model_dump(mode="json", include=set(keys), exclude_defaults=True)
+
+
+def signature(bound: ClaimCheck, decoding_of: DecodingOf = stated_decoding) -> str:
+    """Equal for two variants of a check that rest on the same evidence."""
+    selections = bound.check.selections().values()
+    if not selections:
+        return digest(_of_the_sae(bound))
+    return digest([selection_signature(bound, each, decoding_of) for each in selections])
+
+
+def selection_signature(bound: ClaimCheck, selection: Selection, decoding_of: DecodingOf = stated_decoding) -> object:
+    claim, sweep = bound.claim, bound.claim.sweep_of(selection)
+    if not claim.variation.reaches(sweep.spec):
+        return None
+    decoding = decoding_of(sweep)
+    sampling = decoding.sampling if sweep.generates else {}
+    if sweep.generates and decoding.is_greedy:
+        sampling = {"greedy": [sampling.get(key) for key in GREEDY_KEYS]}
+    seed = sweep.setup.seed if _draws(claim, selection, decoding) else None
+    saes = [_dump(setup, "sae") for setup in _saes_used(bound, selection)]
+    prompts = sorted(members(_sets(claim, selection)))
+    return _dump(sweep.setup, "model"), saes, decoding.prompt_format, sampling, seed, prompts
+
+
+def _edits(claim: Claim, selection: Selection) -> bool:
+    return any(map(claim.sweep_of(selection).edits_at, claim.pick(selection).coefficients))
+
+
+def _sets(claim: Claim, selection: Selection) -> dict[str, Prompts]:
+    return claim.sets_of(selection) | (claim.sweep_of(selection).fitting_sets if _edits(claim, selection) else {})
+
+
+def _draws(claim: Claim, selection: Selection, decoding: Decoding) -> bool:
+    """Whether the sweep's seed picks its tokens, directions or features."""
+    sweep = claim.sweep_of(selection)
+    return (sweep.generates and not decoding.is_greedy) or bool(sweep.spec.random) or sweep.spec.draws_features
+
+
+def _saes_used(bound: ClaimCheck, selection: Selection) -> list[Setup]:
+    claim, check, sweep = bound.claim, bound.check, bound.claim.sweep_of(selection)
+    leaves = [leaf for metric in check.metrics_of(selection) for leaf in claim.registry.leaves(metric)]
+    is_read = isinstance(check, RankingCheck) or any(isinstance(leaf, OfFeature) and not leaf.sae for leaf in leaves)
+    setups = [sweep.setup] if is_read else []
+    if _edits(claim, selection):
+        setups += [sweep.setup] if sweep.spec.has_features else []
+        setups += [each.setup for each in sweep.interventions if each.spec.uses_sae]
+    return setups
+
+
+def _own_sets(bound: ClaimCheck) -> dict[str, Prompts]:
+    names = bound.check.prompt_sets if isinstance(bound.check, SaeCheck) else ()
+    return named_sets(names, bound.claim.prompt_sets)
+
+
+def sets_read(bound: ClaimCheck) -> list[dict[str, Prompts]]:
+    """The prompt sets of each selection, or of a check that reads texts with no sweep."""
+    return [bound.claim.sets_of(each) for each in bound.check.selections().values()] or [_own_sets(bound)]
+
+
+def _of_the_sae(bound: ClaimCheck) -> object:
+    """For a check with no sweep. One that is not about the SAE, such as `reported`, has nothing to vary."""
+    check, setup = bound.check, bound.claim.setup
+    if isinstance(check, Matches | Orthogonal):
+        return _dump(setup, "sae")
+    if not isinstance(check, SaeCheck):
+        return None
+    formats = FORMAT_KEYS if check.prompt_sets else ()
+    return _dump(setup, "model", "sae", *formats), sorted(members(_own_sets(bound)))
+
+
+def _is_redrawn(claim: Claim, sets: Mapping[str, Prompts]) -> bool:
+    drawn = [each for each in sets.values() if isinstance(each, DrawnSet) and each.space.is_sampled]
+    return any(each.seed == claim.setup.seed for each in drawn)
+
+
+def is_new(bound: ClaimCheck, selection: Selection, decoding_of: DecodingOf = stated_decoding) -> bool:
+    """Whether a rerun gives the selection other evidence than an ordinary run does."""
+    claim, sweep = bound.claim, bound.claim.sweep_of(selection)
+    if not claim.variation.reaches(sweep.spec):
+        return False
+    return _draws(claim, selection, decoding_of(sweep)) or _is_redrawn(claim, _sets(claim, selection))
+
+
+def has_new_samples(bound: ClaimCheck, decoding_of: DecodingOf = stated_decoding) -> bool:
+    is_any_new = any(is_new(bound, each, decoding_of) for each in bound.check.selections().values())
+    return is_any_new or _is_redrawn(bound.claim, _own_sets(bound))
+
+
+def why_fixed(bound: ClaimCheck, selection: Selection, key: str) -> str:
+    """Why a key of `vary` does not reach the selection."""
+    sweep = bound.claim.sweep_of(selection)
+    return f"sweep {sweep.name.removesuffix(bound.claim.variation.suffix)!r} {_cause(sweep, key)}"
+
+
+def _cause(sweep: Sweep, key: str) -> str:
+    if sweep.spec.recorded:
+        return "is recorded"
+    if key in sweep.spec.sampling.stated() or sweep.spec.given(key):
+        return f"sets its own `{key}`"
+    if key == "sae":
+        return "neither steers nor reads the claim's SAE in these cells"
+    if key in (*SAMPLING_NUMBERS, "seed") and not sweep.generates:
+        return "only reads its prompts"
+    return "is greedy" if stated_decoding(sweep).is_greedy else "is the same with each"

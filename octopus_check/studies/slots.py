@@ -1,0 +1,109 @@
+"""The values of a template's slots, as they are written: in a list, or in a file."""
+
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, ValidationInfo
+
+from octopus_check.common import limits
+from octopus_check.common.errors import ClaimError, unknown
+from octopus_check.common.files import read_text, shown
+from octopus_check.parsing.closed import Closed, Invalid
+from octopus_check.parsing.records import column_name, csv_delimiter, csv_lines, json_lines, parse_json
+from octopus_check.parsing.references import Local
+from octopus_check.parsing.values import prose
+from octopus_check.studies.templates import SlotValue, value_label
+
+
+class SlotFile(Closed):
+    """A slot's values in a file: one on each line, or the rows of a CSV, JSON or JSON Lines file."""
+
+    file: Local
+    """The file."""
+
+
+def _text(written: Any) -> str:
+    """An empty text is a value too, for a part that may be left out."""
+    is_blank = isinstance(written, str) and not written.strip()
+    return unicodedata.normalize("NFC", str(written if is_blank else prose(written)))
+
+
+def _value(written: Any) -> SlotValue:
+    if isinstance(written, dict):
+        return {column_name(column): "" if text is None else _text(text) for column, text in written.items()}
+    return _text(written)
+
+
+def _csv_rows(text: str, name: str) -> Iterator[dict[str, str]]:
+    lines = csv_lines(text, name, csv_delimiter(text))
+    _, header = next(lines, (name, []))
+    for where, fields in lines:
+        if any(map(str.strip, fields[len(header) :])):
+            raise ClaimError(f"{where}: more fields than the header has; text with a comma in it needs quotes")
+        yield {column: field.strip() for column, field in zip(header, fields, strict=False) if column.strip()}
+
+
+def _read(path: Path) -> Any:
+    text, name = read_text(path, limits.PROMPT_FILE_BYTES), shown(path)
+    match path.suffix.lower():
+        case ".csv" | ".tsv":
+            return list(_csv_rows(text, name))
+        case ".jsonl" | ".ndjson":
+            return [row for _, row in json_lines(text, name)]
+        case ".json":
+            return parse_json(text, name)
+        case _:
+            return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def _values(written: Any, info: ValidationInfo) -> tuple[SlotValue, ...]:
+    if isinstance(written, dict):
+        try:
+            written = _read(SlotFile.model_validate(written, context=info.context).file.path)
+        except ClaimError as error:
+            raise Invalid(str(error), "file") from error
+    if not isinstance(written, list) or not written:
+        raise Invalid("a slot needs a list of values, or {file: NAME} with some in it")
+    return tuple(map(_value, written))
+
+
+Slot = Annotated[
+    tuple[SlotValue, ...],
+    PlainValidator(_values, json_schema_input_type=list[str | float | bool | dict[str, Any]] | SlotFile),
+]
+
+
+def as_used(name: str, values: Sequence[SlotValue], columns: Collection[str | None]) -> tuple[SlotValue, ...]:
+    """With only the columns that the template names, where None stands for the whole value."""
+    if None in columns and len(columns) > 1:
+        raise Invalid(f"write either {{{name}}} or {{{name}.COLUMN}}, not both", "slots", name)
+    named = sorted(filter(None, columns))
+    used = [_row(name, value, named) if named else _whole(name, value) for value in values]
+    seen = set()
+    for value in used:
+        key = value if isinstance(value, str) else tuple(value.values())
+        if key in seen:
+            raise Invalid(f"{value_label(value)!r} is listed twice, and would count as two", "slots", name)
+        seen.add(key)
+    return tuple(used)
+
+
+def _whole(name: str, value: SlotValue) -> str:
+    if isinstance(value, str):
+        return value
+    if len(value) != 1:
+        choices = ", ".join(f"{{{name}.{column}}}" for column in value)
+        raise Invalid(f"this slot has rows, so the template must name a column: {choices}", "slots", name)
+    return next(iter(value.values()))
+
+
+def _row(name: str, value: SlotValue, columns: Sequence[str]) -> dict[str, str]:
+    if isinstance(value, str):
+        raise Invalid(f"{value!r} is one text, so it has no column for {{{name}.{columns[0]}}}", "slots", name)
+    for column in columns:
+        if not value.get(column, "").strip():
+            problem = f"no {column}" if column in value else f"an {unknown('column', column, value)}"
+            raise Invalid(f"the row {value_label(value)!r} has {problem}", "slots", name)
+    return {column: text for column, text in value.items() if column in columns}

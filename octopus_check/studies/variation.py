@@ -1,0 +1,56 @@
+"""How one reading of a claim differs from its file: by options of `vary`, and by a run's new seed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from octopus_check.common.digests import digest
+from octopus_check.parsing.settings import Setup
+from octopus_check.parsing.variations import Option
+from octopus_check.studies.spaces import DrawnSet
+from octopus_check.studies.sweeps import SweepSpec
+
+AnySet = TypeVar("AnySet")
+
+
+@dataclass(frozen=True)
+class Variation:
+    options: tuple[Option, ...] = ()
+    rerun: int | None = None  # the run's `--claims-seed`
+    replaces_recordings: bool = False  # whether a rerun generates in their place
+
+    @property
+    def parts(self) -> list[str]:
+        return [part for option in self.options for part in option.parts]
+
+    @property
+    def suffix(self) -> str:
+        """What follows the name of a check or a sweep, in ids and in the lock."""
+        return f"[{','.join(self.parts)}]" if self.options else ""
+
+    def reaches(self, spec: SweepSpec) -> bool:
+        """A recording was made as it was made, so no other setting may be said of it."""
+        return not spec.recorded or self.replaces_recordings
+
+    def setup(self, claimed: Setup, spec: SweepSpec | None = None) -> Setup:
+        """That of the claim or of one of its sweeps. Options stand in for the claim's keys, under a sweep's own."""
+        if spec and not self.reaches(spec):
+            return claimed.overridden(spec)
+        setup = claimed
+        for override in (*(option.setup for option in self.options), spec or Setup()):
+            setup = setup.overridden(override)
+        return setup if self.rerun is None else setup.model_copy(update={"seed": new_seed(setup.seed, self.rerun)})
+
+
+def new_seed(seed: int, rerun: int) -> int:
+    """Not `rerun` itself, which may be a seed of the study. Seeds that were equal stay equal, and others differ."""
+    return int(digest("rerun", seed, rerun)[:12], 16)
+
+
+def drawn_with(sets: Mapping[str, AnySet], seed: int) -> dict[str, AnySet | DrawnSet]:
+    """A claim's sweeps all run one sample of a large template, so that their prompts pair up."""
+    return {name: each.at_seed(seed) if isinstance(each, DrawnSet) else each for name, each in sets.items()}
+
+
+def is_sample(prompts: object) -> bool:
+    return isinstance(prompts, DrawnSet) and prompts.space.is_sampled

@@ -1,0 +1,150 @@
+"""Turns a check into one for each variant that `vary` asks for, and that has evidence of its own."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from octopus_check.checks.base import Check
+from octopus_check.common import limits
+from octopus_check.common.errors import unknown
+from octopus_check.parsing.closed import Invalid, located
+from octopus_check.parsing.settings import Setup
+from octopus_check.parsing.variations import Axis, Option
+from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.studies.reach import selection_signature, signature, why_fixed
+
+Variant = tuple[Option, ...]
+
+
+def with_first_options(setup: Setup, axes: Sequence[Axis]) -> Setup:
+    """A claim that varies its model or SAE need not name one as well: the first stands in where none is varied."""
+    for first in (axis.options[0].setup for axis in axes):
+        lacking = {key: getattr(first, key) for key in first.given("model", "sae") if getattr(setup, key) is None}
+        setup = setup.model_copy(update=lacking)
+    return setup
+
+
+class CheckVariants:
+    """`claim_with` gives the claim under some options."""
+
+    def __init__(self, written: ClaimCheck, claim_with: Callable[[Variant], Claim]) -> None:
+        self.written, self._claim_with = written, claim_with
+        own = written.check.vary
+        taken = {key for axis in own for key in axis.keys}
+        self.axes = (*(axis for axis in written.claim.document.vary if taken.isdisjoint(axis.keys)), *own)
+        self._signatures: dict[Variant, str] = {}
+
+    def checks(self) -> list[ClaimCheck]:
+        if not self.axes and not self.written.check.expect_for:
+            return [self.written]
+        return located(self.written.claim.file, self.written.keys, self._checks)
+
+    def _checks(self) -> list[ClaimCheck]:
+        if math.prod(len(axis.options) for axis in self.axes) > limits.VARIANTS:
+            raise Invalid(f"over the limit of {limits.VARIANTS} variants a check", "vary")
+        combinations = itertools.product(*(axis.options for axis in self.axes))
+        variants = list(dict.fromkeys(map(self._without_idle_options, combinations)))
+        self._require_own_axes_used(variants)
+        self._require_distinct(variants)
+        self._require_expectations_used(variants)
+        return [self._finished(variant) for variant in variants]
+
+    def _bound(self, variant: Variant) -> ClaimCheck:
+        claim = self._claim_with(variant)
+        return replace(self.written, claim=claim, name=self.written.name + claim.variation.suffix)
+
+    def _signature(self, variant: Variant) -> str:
+        if variant not in self._signatures:
+            self._signatures[variant] = signature(self._bound(variant))
+        return self._signatures[variant]
+
+    def _alternatives(self, variant: Variant, axis: Axis) -> list[Variant]:
+        return [tuple(other if own in axis.options else own for own in variant) for other in axis.options]
+
+    def _without_idle_options(self, variant: Variant) -> Variant:
+        """An option that changes nothing, such as a seed at temperature 0, must not be named in an id."""
+        for axis in self.axes:
+            without = tuple(option for option in variant if option not in axis.options)
+            others = self._alternatives(variant, axis)
+            if len(set(map(self._signature, others))) == 1 and self._signature(without) == self._signature(variant):
+                variant = without
+        return variant
+
+    def _require_own_axes_used(self, variants: Sequence[Variant]) -> None:
+        used = {option for variant in variants for option in variant}
+        for axis in self.written.check.vary:
+            if used.isdisjoint(axis.options):
+                problem = f"{listed_keys(axis)} cannot change this check, as {why_idle(self.written, axis)}"
+                raise Invalid(problem, "vary", *axis.place)
+
+    def _require_distinct(self, variants: Sequence[Variant]) -> None:
+        first: dict[str, Variant] = {}
+        for variant in variants:
+            other = first.setdefault(self._signature(variant), variant)
+            if other is not variant:
+                names = " and ".join(self._bound(each).name for each in (other, variant))
+                raise Invalid(f"{names} would be judged on the same evidence; leave one out", "vary")
+
+    def _require_expectations_used(self, variants: Sequence[Variant]) -> None:
+        parts = [self._claim_with(variant).variation.parts for variant in variants]
+        for label in self.written.check.expect_for:
+            if not any(_names(label, own) for own in parts):
+                choices = dict.fromkeys(part for own in parts for part in own)
+                problem = unknown("variant", label, choices) if choices else "this check has no variants"
+                raise Invalid(problem, "expect_for", label)
+
+    def _finished(self, variant: Variant) -> ClaimCheck:
+        bound = self._bound(variant)
+        unvaried = [note for axis in self.axes for note in self._unvaried(variant, axis)]
+        return replace(bound, check=_expecting(bound), unvaried=tuple(dict.fromkeys(unvaried)))
+
+    def _unvaried(self, variant: Variant, axis: Axis) -> list[str]:
+        """What the axis leaves as it is: the whole check, or some of its sweeps."""
+        bound = self._bound(variant)
+        if set(variant).isdisjoint(axis.options):
+            return [f"Not varied by {listed_keys(axis)}, as {why_idle(bound, axis)}."]
+        others = [self._bound(other) for other in self._alternatives(variant, axis)]
+        notes = []
+        for selection in bound.check.selections().values():
+            first, *rest = map(partial(selection_signature, selection=selection), others)
+            if all(each == first for each in rest):
+                cause = why_fixed(bound, selection, axis.keys[0])
+                notes.append(f"One side is the same for each {listed_keys(axis)}, as {cause}.")
+        return notes
+
+
+def listed_keys(axis: Axis) -> str:
+    return " and ".join(f"`{key}`" for key in axis.keys)
+
+
+def why_idle(bound: ClaimCheck, axis: Axis) -> str:
+    causes = [why_fixed(bound, each, key) for each in bound.check.selections().values() for key in axis.keys]
+    return " and ".join(dict.fromkeys(causes)) or f"`{bound.check.key}` does not depend on it"
+
+
+def require_claim_axes_used(claim: Claim) -> None:
+    """A check that the claim's `vary` cannot change stays one item, but some check must be changed."""
+    used = {part for bound in claim.checks for part in bound.claim.variation.parts}
+    overridden = {key for check in claim.document.checks for axis in check.vary for key in axis.keys}
+    for axis in claim.document.vary:
+        if used.isdisjoint(part for option in axis.options for part in option.parts):
+            causes = " and ".join(dict.fromkeys(why_idle(bound, axis) for bound in claim.checks))
+            cause = causes if overridden.isdisjoint(axis.keys) else "they vary it themselves or do not depend on it"
+            raise Invalid(f"{listed_keys(axis)} changes none of the checks, as {cause}", "vary", *axis.place)
+
+
+def _names(label: str, parts: Sequence[str]) -> bool:
+    """Whether a key of `expect_for`, such as `temperature=1.2`, picks the variant with these parts."""
+    return set(label.strip("[]").replace(" ", "").split(",")) <= set(parts)
+
+
+def _expecting(bound: ClaimCheck) -> Check:
+    """One variant's check. It has no `vary`, so that a new value leaves the other variants' facts fresh."""
+    check, parts = bound.check, bound.claim.variation.parts
+    found = {label: each for label, each in check.expect_for.items() if _names(label, parts)}
+    if len({each.expect for each in found.values()}) > 1:
+        raise Invalid(f"{' and '.join(found)} expect different verdicts of {bound.name}", "expect_for")
+    expectation = next((dict(each) for each in found.values()), {})
+    return check.model_copy(update={"vary": (), "expect_for": {}, **expectation})
