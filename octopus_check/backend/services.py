@@ -9,8 +9,9 @@ from octopus_check.backend.activations import Activations
 from octopus_check.backend.queries import Query, Reader
 from octopus_check.backend.readings import Values
 from octopus_check.backend.runtime import Runtime
+from octopus_check.backend.texts import Texts
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.models import ModelSource
+from octopus_check.datatypes.models import ModelSource, Tokens
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.datatypes.samples import Prompt, Sample
 from octopus_check.parsing.sae_spec import SaeSpec
@@ -43,6 +44,11 @@ class MetricServices:
         """The values of each sample's queries, from the cache or from shared passes of the model."""
         values = iter(Reader(self._runtime.backend).values([query for own in queries for query in own]))
         return [[next(values) for _ in own] for own in queries]
+
+    def plain_tokens(self, model: ModelSource, text: str) -> Tokens:
+        """With no template, whatever the sweep's prompt format."""
+        [encoded] = Texts(self._runtime.backend, model, Setup(chat=False)).encoded([Prompt.of(text)])
+        return encoded.tokens
 
     def require_consent(self, consent: str, action: str) -> None:
         self._runtime.options.require(consent, action)

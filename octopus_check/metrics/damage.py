@@ -31,7 +31,7 @@ class Damage(Exact):
 
     @property
     def column(self) -> str:
-        return "damage"
+        return NAME
 
     def queries(self, samples: Sequence[Sample], services: MetricServices) -> list[list[Query]]:
         @cache
