@@ -35,6 +35,7 @@ def _options(
     allow: Annotated[
         list[str] | None, typer.Option(help="Consent to python, remote-code or a judge's address.")
     ] = None,
+    seed: Annotated[int | None, typer.Option(help="Draw new samples, which this seeds.", metavar="N")] = None,
     traceback: Annotated[bool, typer.Option("--traceback", help="Show the traceback of each error's cause.")] = False,
     log_level: Annotated[Literal["info", "debug"] | None, typer.Option(help="Log each step to stderr.")] = None,
 ) -> Options:
@@ -43,7 +44,7 @@ def _options(
         logging.getLogger("octopus_check").setLevel(log_level.upper())
     consents = tuple(allow or ())
     return Options(
-        evidence, cache or default_cache(), device, engine, workers, scheduler, consents, sys.stderr, traceback
+        evidence, cache or default_cache(), device, engine, workers, scheduler, consents, sys.stderr, traceback, seed
     )
 
 

@@ -18,6 +18,7 @@ from octopus_check.evidence.tables import GZIP, format_of, paths_to_rows, read_r
 from octopus_check.parsing.records import parse_json
 from octopus_check.parsing.references import LocalFile, MemoryFile, PublishedFile
 from octopus_check.studies.claims import Prompts, Sweep
+from octopus_check.studies.prompt_resolving import RewordedFile
 from octopus_check.studies.prompts import read_prompts
 from octopus_check.studies.recordings import RecordedUnits
 
@@ -58,6 +59,8 @@ class Inputs:
 
     def is_at_hand(self, file: File) -> bool:
         """Whether it can be read with no download."""
+        if isinstance(file, RewordedFile):
+            return self.is_at_hand(file.source)
         return isinstance(file, LocalFile) or has_copy(file, self.cache)
 
     def text_digest(self, file: File) -> str:
@@ -92,6 +95,8 @@ class Inputs:
             return tuple(self.recording(prompts.sweep).units.values())
         if not isinstance(prompts, PublishedFile):
             return prompts
+        if isinstance(prompts, RewordedFile):
+            return prompts.reworded(self.prompts(prompts.source))
         if prompts not in self._prompts:
             path = fetch(prompts, self.cache)
             listed = read_prompts(path, prompts.name)

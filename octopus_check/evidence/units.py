@@ -12,6 +12,7 @@ from octopus_check.stats.arms import Tally
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.loading import outside_the_sweep
 from octopus_check.studies.rounds import units_left_out
+from octopus_check.studies.scope import counts_templates_once, units_for
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,12 @@ class Unit:
 class Units:
     def __init__(self, store: Store, bound: ClaimCheck, look: int) -> None:
         self.store, self.bound, self.claim, self.look = store, bound, bound.claim, look
-        self._units_of = partial(store.prompt_units, bound.claim)
+        self._units_of = units_for(bound, partial(store.prompt_units, bound.claim))
+        self._counts_templates_once = counts_templates_once(bound)
 
     def key(self, selection: Selection) -> Hashable:
         """Equal for selections of any of a claim's checks that read the same units under the same names."""
-        return self._sets_of(selection), self._all_sets, self._left_out
+        return self._sets_of(selection), self._all_sets, self._left_out, self._counts_templates_once
 
     def read(self, selection: Selection) -> list[Unit]:
         key = "read units", self.key(selection)

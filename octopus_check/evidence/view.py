@@ -183,11 +183,17 @@ class View:
     def arm(self, selection: Selection, metric: str) -> Arm:
         self._require_declared(selection, metric)
         arm = self.any_arm(selection, metric)
-        if self.bound.check.needs_values and arm.nature == "sampled" and not arm.is_rate and arm.n.max() > 1:
+        if self.bound.check.needs_values and self._averages_values(selection, arm):
             arm = replace(arm, values=self._values_by_cell(selection, metric, arm))
         if arm.features:
             arm = replace(arm, broken=self._broken_features(selection)).with_features_sorted()
         return arm
+
+    def _averages_values(self, selection: Selection, arm: Arm) -> bool:
+        """Whether a cell is the mean of several numbers: of samples, or of a prompt's spellings and rewordings."""
+        if arm.is_rate or arm.n.max() == 1:
+            return False
+        return arm.nature == "sampled" or any(unit.spellings[1:] for unit in self.units.read(selection))
 
     def any_arm(self, selection: Selection, metric: str) -> Arm:
         """For reports, which show more than the check reads."""

@@ -11,6 +11,7 @@ from octopus_check.run.examples import EXAMPLES, shortened
 from octopus_check.run.results import CellResult
 from octopus_check.stats.shares import named
 from octopus_check.studies.rounds import Schedule, size_at, sweeps_of
+from octopus_check.studies.scope import unit_notes
 
 
 def unit_name(view: View) -> str:
@@ -27,7 +28,7 @@ def plural(noun: str) -> str:
 def design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> list[str]:
     check = view.bound.check
     notes = [*_choice_notes(view), *_population_notes(view), *_blank_notes(view), *_scope_notes(view)]
-    spellings = _spelling_notes(view)
+    spellings = unit_notes(view.bound) or _spelling_notes(view)
     notes += spellings
     own = [cell for cell in cells if cell.metric == cells[0].metric]
     if repeats := sum(cell.n - cell.independent for cell in own):

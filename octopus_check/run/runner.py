@@ -7,10 +7,12 @@ from pathlib import Path
 
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
+from octopus_check.common.options import RERUN_IN_LOCK
 from octopus_check.common.tracing import contained, traceback_text, without_key
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
 from octopus_check.evidence.store import Store
+from octopus_check.evidence.variants import require_own_samples
 from octopus_check.evidence.view import View
 from octopus_check.run import judging, locking
 from octopus_check.run.advice import advice_for
@@ -19,6 +21,7 @@ from octopus_check.run.results import Result
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.loading import Loader
 from octopus_check.studies.rounds import MOST_ROUNDS, Schedule, schedule, sweeps_of
+from octopus_check.studies.scope import units_for
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +29,7 @@ logger = logging.getLogger(__name__)
 class CheckRunner:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime, self.options = runtime, runtime.options
-        self.loader, self.store = Loader(), Store(runtime)
+        self.loader, self.store = Loader(self.options), Store(runtime)
         self.views: dict[ClaimCheck, list[View]] = {}  # each look that a check has taken
         self._results: dict[ClaimCheck, Result] = {}
         self._lock_faults: dict[ClaimCheck, str] = {}  # the tallies of these checks are sound, but their lock is not
@@ -34,12 +37,13 @@ class CheckRunner:
 
     def refresh(self) -> None:
         self.runtime.refresh()
-        self.loader, self.store = Loader(), Store(self.runtime)
+        self.loader, self.store = Loader(self.options), Store(self.runtime)
         if self._updating:
             self.begin_update()
 
     def schedule(self, bound: ClaimCheck) -> Schedule:
-        return schedule(bound, self.loader.family_size(bound.claim), partial(self.store.prompt_units, bound.claim))
+        units_of = units_for(bound, partial(self.store.prompt_units, bound.claim))
+        return schedule(bound, self.loader.family_size(bound.claim), units_of)
 
     def judge(self, checks: Sequence[ClaimCheck], *, advise: bool = True) -> list[Result]:
         """Judge checks together, in rounds: a round generates what all undecided checks need for their next look."""
@@ -79,6 +83,7 @@ class CheckRunner:
         self.views.setdefault(bound, []).append(view)
         view.notes()  # refuses an unfair comparison before anything is generated for it
         require_distinct_cells(view)
+        require_own_samples(self.store, bound)
         view.choose_doses()
         needs += view.needs()
 
@@ -100,6 +105,8 @@ class CheckRunner:
         """Measure all that is judged from now on, so that no entry of a lock is copied into the next."""
         if self.options.evidence == "lock":
             raise ClaimError("the lock cannot be updated from itself; leave out --claims-evidence=lock")
+        if self.options.seed is not None:
+            raise ClaimError(RERUN_IN_LOCK)
         self._updating = True
         if self.store.mode == "auto":
             self.store.mode = "recorded"

@@ -34,6 +34,7 @@ from octopus_check.run.validation import verify_comparisons
 from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep
 from octopus_check.studies.inline import inline_sweep
 from octopus_check.studies.loading import Loader, Study
+from octopus_check.studies.reach import has_new_samples
 from octopus_check.studies.rounds import Schedule
 
 PACKAGES = ("octopus-check", "torch", "transformers", "sae-lens", "spacy", "numpy", "scipy")
@@ -89,6 +90,9 @@ class Session:
     # Verdicts
 
     def runs(self, bound: ClaimCheck) -> bool:
+        """A run on new samples leaves out the checks that would get none."""
+        if self.options.seed is not None and not has_new_samples(bound):
+            return False
         return not bound.check.live_only or self.options.evidence == "live"
 
     def run(self, *paths: Where, updating: bool = False) -> Report:
@@ -109,6 +113,7 @@ class Session:
             generation_seconds=round(spent.seconds, 3),
             checks=list(results),
             not_checked=list(not_checked),
+            seed=self.options.seed,
             versions={name: each.version for name in PACKAGES for each in metadata.distributions(name=name)}
             | provider_versions(),
         )

@@ -14,9 +14,10 @@ from octopus_check.parsing.providers import credit
 from octopus_check.parsing.references import Publication, PublishedFile
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import ModelSpec, SamplingSpec, Setup
+from octopus_check.parsing.variations import Expectation
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.interventions import Intervention, MeanDifference, Vector
-from octopus_check.studies.prompts import BuiltInSet, Conversation, Message, PromptFile
+from octopus_check.studies.prompts import BuiltInSet, Conversation, Message, PromptFile, RewordedSet, TemplateSet
 from octopus_check.studies.recordings import Best, RecordedFile
 from octopus_check.studies.sweeps import EachFeature, Samples, SweepSpec
 
@@ -36,6 +37,8 @@ FIXED_PARTS: dict[str, list[Section]] = {
         ("`sampling`", SamplingSpec, None),
         ("Prompt file", PromptFile, None),
         ("Built-in prompts", BuiltInSet, None),
+        ("Template", TemplateSet, None),
+        ("Reworded prompts", RewordedSet, None),
         ("Conversation", Conversation, None),
         ("Message", Message, None),
         ("Published file", PublishedFile, None),
@@ -57,6 +60,7 @@ def _registered_parts() -> dict[str, list[Section]]:
     return {
         "Checks": [
             ("Keys of every check", Check, None),
+            ("`expect_for`", Expectation, None),
             ("Selection", Selection, None),
             ("`choose`", Choose, None),
             *((f"`{key}`", kind, Check) for key, kind in CHECKS.items()),
