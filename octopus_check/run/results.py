@@ -198,7 +198,9 @@ class Report(BaseModel):
 
     def _repr_html_(self) -> str:
         findings = [[each.label, each.claim, "\n".join(each.details())] for each in self.findings]
-        rows = [[each.status, each.id, each.evidence, *(each.evidence_lines or [""])[:1]] for each in self.failures_first]
+        rows = [
+            [each.status, each.id, each.evidence, *(each.evidence_lines or [""])[:1]] for each in self.failures_first
+        ]
         return html_block(
             self.conclusion,
             html_table([["finding", "claim", "why"], *findings]),
