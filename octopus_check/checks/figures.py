@@ -11,7 +11,7 @@ from octopus_check.parsing.closed import Invalid, refuse_repeats
 from octopus_check.parsing.references import AnyFile
 from octopus_check.parsing.values import Figure, Positive, Printed, number
 from octopus_check.stats.estimates import Gap, Level
-from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Fact, NotShown, Statement, format_value
+from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Fact, FigureMatch, NotShown, Statement, format_value
 from octopus_check.stats.pooled import rounding
 
 POOLED = "all"
@@ -24,8 +24,13 @@ def _doses(values: object) -> object:
     return values
 
 
+def _compared(figure: Printed, found: str, label: str, matches: bool) -> str:
+    return f"{label} is {found}, which {'matches' if matches else 'does not match'} {figure.text}"
+
+
 def _as_printed(figure: Printed, found: str, label: str, matches: bool) -> Statement:
-    return Fact(matches, f"{label} is {found}, which {'matches' if matches else 'does not match'} {figure.text}")
+    """On the data that the figure was printed from, so that a mismatch is a misprint."""
+    return FigureMatch(matches, _compared(figure, found, label, matches), label, figure.text, found, matches)
 
 
 def _step(figure: Printed, level: Level) -> float:
@@ -98,7 +103,8 @@ class Reproduces(OneSelection):
         """Values that were read have no sampling error, so only rounding may part them from the figure."""
         value, step = float(level.estimate), _step(figure, level)
         margin = step / 2 + (self.within or float(rounding(level.arm)))
-        return _as_printed(figure, format_value(value, level.is_rate), level.label, abs(value - figure.value) <= margin)
+        matches = abs(value - figure.value) <= margin
+        return Fact(matches, _compared(figure, format_value(value, level.is_rate), level.label, matches))
 
     def _exactly(self, figure: Printed, level: Level) -> Statement:
         value, n = float(level.estimate), int(level.arm.n.sum())

@@ -15,7 +15,7 @@ from octopus_check.evidence.store import Store
 from octopus_check.evidence.variants import require_own_samples
 from octopus_check.evidence.view import View
 from octopus_check.run import judging, locking
-from octopus_check.run.advice import advice_for
+from octopus_check.run.advice import next_step
 from octopus_check.run.auditing import audit
 from octopus_check.run.results import Result
 from octopus_check.studies.claims import ClaimCheck
@@ -94,7 +94,7 @@ class CheckRunner:
         logger.info("%s: %s at look %d, alpha %.3g", bound.lock_key, verdict, view.look, planned.alpha)
         if verdict != "inconclusive" or view.look == planned.looks[-1]:
             result = judging.explain(view, planned, verdict, statement)
-            result.advice = advice_for(view, planned) if advise and verdict == "inconclusive" else None
+            result.advice = next_step(view, planned, result) if advise else None
             self._results[bound] = result
             try:
                 audit(self.views[bound], self._updating)
