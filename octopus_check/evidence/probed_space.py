@@ -1,0 +1,167 @@
+"""A prompt space as `for_all` searches it: any of its prompts can be run under the check's sweep."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from octopus_check.checks.for_all import ForAll
+from octopus_check.checks.guard import BROKEN, guarded_doses
+from octopus_check.checks.search_record import Sighting
+from octopus_check.datatypes.samples import Point, Prompt, Sample
+from octopus_check.evidence.blanks import told_apart_by, without_blanks
+from octopus_check.evidence.needs import Need
+from octopus_check.stats.arms import Tally
+from octopus_check.stats.logic import format_value
+from octopus_check.stats.search.falsifying import draws_needed
+from octopus_check.stats.search.guide import Case
+from octopus_check.stats.search.observations import Observation
+from octopus_check.studies.claims import Sweep
+from octopus_check.studies.rewordings import AS_WRITTEN
+from octopus_check.studies.rounds import LAST_LOOK, size_at
+from octopus_check.studies.spaces import PROMPT, REWORDING, PromptSpace
+from octopus_check.studies.templates import value_label
+
+if TYPE_CHECKING:
+    from octopus_check.evidence.view import View
+
+FRESH_SAMPLES, FRESH_FACTOR = 32, 4  # a confirmation has at least this many, and this many times the sweep's
+
+
+class ProbedSpace:
+    """A case is a rewording and then the other choices, so that a prompt as written is simpler than any reworded."""
+
+    def __init__(self, view: "View", check: ForAll, space: PromptSpace, seed: int) -> None:
+        self.view, self.store, self.check, self.space, self.seed = view, view.store, check, space, seed
+        self.sweep = view.claim.sweep_of(check.selection)
+        self.is_recorded = self.store.is_recorded(self.sweep)
+        self.coefficients = view.pick(check.selection).coefficients
+        self.sizes = (1 + len(space.rewordings), *(each.size for each in space.as_written.dimensions))
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether a cell has only one value: it is read, decoded greedily, or a row of a table."""
+        if not self.sweep.generates or self.sweep.spec.id:
+            return True
+        sampling = self.store.source(self.sweep).origin.sampling
+        return sampling.get("temperature") == 0 or sampling.get("top_k") == 1
+
+    # Cases and prompts
+
+    def prompt(self, case: Case) -> Prompt:
+        return self.space.prompt(self._choices(case))
+
+    def labels(self, case: Case) -> dict[str, str]:
+        return self.space.labels(self._choices(case))
+
+    def _choices(self, case: Case) -> Case:
+        return (*case[1:], case[0]) if self.space.rewordings else case[1:]
+
+    def case_of(self, labels: Mapping[str, str]) -> Case | None:
+        named = {REWORDING: AS_WRITTEN, **labels}
+        if named.keys() != self._numbers.keys() or any(named[axis] not in own for axis, own in self._numbers.items()):
+            return None
+        return tuple(own[named[axis]] for axis, own in self._numbers.items())
+
+    @cached_property
+    def _numbers(self) -> dict[str, dict[str, int]]:
+        """Of each axis's choices, by their labels."""
+        source, labels = self.space.source, {REWORDING: [AS_WRITTEN, *self.space.rewordings]}
+        if isinstance(source, tuple):
+            labels[PROMPT] = [prompt.text for prompt in source]
+        else:
+            labels |= {name: list(map(value_label, values)) for name, values in source.slots.items()}
+        return {axis: {label: number for number, label in enumerate(own)} for axis, own in labels.items()}
+
+    def draws(self, alpha: float) -> int | None:
+        """How many fillings are drawn, or None if covering the space costs no more than searching it."""
+        if not self.space.is_sampled:
+            return None
+        count = max(draws_needed(self.check.failing_below, alpha, self.exact), self.space.sample)
+        return count if self.space.size > count * self.sizes[0] + self.check.search else None
+
+    def drawn(self, count: int | None) -> list[Case]:
+        """The sweep's own sample and then more, each with every rewording. For None, all."""
+        written = self.space.as_written
+        fillings = written.all_choices() if count is None else written.sampled(count, self.seed)
+        return [(rewording, *choices) for choices in fillings for rewording in range(self.sizes[0])]
+
+    # Measuring
+
+    @property
+    def size(self) -> int | None:
+        return size_at(self.sweep, LAST_LOOK)
+
+    @property
+    def fresh_size(self) -> int | None:
+        """With the sweep's own samples, which come first. A new seed would draw other directions too."""
+        if self.exact or self.is_recorded or self.size is None:
+            return self.size
+        return self.size + max(FRESH_SAMPLES, FRESH_FACTOR * self.size)
+
+    def need(self, cases: Sequence[Case], size: int | None) -> Need:
+        prompts = {prompt.id: prompt for prompt in map(self.prompt, cases)}
+        sweep = self.sweep if self.is_recorded else replace(self.sweep, prompts={"searched": tuple(prompts.values())})
+        return Need(self.view.claim, sweep, self.check.metric, tuple(self._points(list(prompts))), size)
+
+    def _points(self, prompts: Sequence[str]) -> list[Point]:
+        return self.sweep.points(self.coefficients, prompts)
+
+    def observe(self, cases: Sequence[Case]) -> list[Observation]:
+        return self._observe(cases, self.size, skipped=0)
+
+    def observe_afresh(self, cases: Sequence[Case]) -> list[Observation]:
+        return self._observe(cases, self.fresh_size, skipped=0 if self.fresh_size == self.size else self.size or 0)
+
+    def _observe(self, cases: Sequence[Case], size: int | None, skipped: int) -> list[Observation]:
+        need = self.need(cases, size)
+        cells = {point: own[skipped:] for point, own in self.store.samples(need.sweep, need.points, size).items()}
+        tallies = self._tallies(need.sweep, self.check.metric, cells)
+        guarded = {point: own for point, own in cells.items() if point.coefficient in self._guarded}
+        for point, flags in self._tallies(need.sweep, self.check.coherence, guarded).items():
+            if flags is None or flags.mean > BROKEN:
+                tallies[point] = None
+        registry, metric = self.view.registry, self.check.metric
+        allowed = self.check.allowed._replace(origin=registry[metric].origin, bounds=registry.bounds(metric))
+        by_case = (self._points([self.prompt(case).id]) for case in cases)
+        return [Observation(allowed, tuple(tallies[point] for point in own), self.exact) for own in by_case]
+
+    @cached_property
+    def _guarded(self) -> set[float]:
+        doses = guarded_doses(self.check, self.view, self.check.selection)
+        return {at for dose in doses for at in self.view.pick(dose).coefficients}
+
+    def _tallies(self, sweep: Sweep, metric: str, cells: Mapping[Point, list[Sample]]) -> dict[Point, Tally | None]:
+        if not cells:
+            return {}
+        kept = without_blanks(sweep, metric, list(cells.values()))
+        values = iter(self.store.values(sweep, metric, list(itertools.chain(*kept))))
+        origin, is_rate = self.store.source(self.sweep).origin, sweep.registry[metric].is_rate
+        tallies: dict[Point, Tally | None] = dict.fromkeys(cells)
+        for point, own in zip(cells, kept, strict=True):
+            if measured := [next(values) for _ in own]:
+                tallies[point] = Tally.of(measured, origin.independent(told_apart_by(own, measured)), is_rate)
+        return tallies
+
+    # Words
+
+    def sighting(self, case: Case, observation: Observation, cell: int | None = None) -> Sighting:
+        """Of one cell: by default a broken one, or else the one that is nearest to failing."""
+        prompt = self.prompt(case)
+        cell = observation.worst_cell if cell is None else cell
+        point, tally = self._points([prompt.id])[cell], observation.cells[cell]
+        return Sighting(prompt=prompt.text, where=self._where(point), value=tally and self._value(tally))
+
+    def _where(self, point: Point) -> str:
+        where = f" at {point.coefficient:g}" * (len(self.sweep.coefficients) > 1 or bool(point.coefficient))
+        if features := self.store.source(self.sweep).origin.features:
+            return f"{where} with feature {features[point.direction]}"
+        return where + f" with direction {point.direction}" * bool(self.sweep.directions)
+
+    def _value(self, tally: Tally) -> str:
+        if self.exact and tally.k in (0, tally.n):
+            return "yes" if tally.k else "no"
+        value = format_value(tally.mean, is_rate=tally.k is not None)
+        fresh = "fresh " * (tally.n != self.size and not self.is_recorded)
+        return value if self.exact else f"{value} in {tally.n} {fresh}samples"
