@@ -97,8 +97,7 @@ class Finding(BaseModel):
 
     def details(self) -> list[str]:
         """The lines under its sentence: the first reason, each misprint and each caveat."""
-        more = f" ({_checks(len(self.reasons) - 1)} more)" if self.reasons[1:] else ""
-        reasons = [reason.text + more for reason in self.reasons[:1]]
+        reasons = _first_of([reason.text for reason in self.reasons])
         return [*reasons, *(misprint.text for misprint in self.misprints), *self.caveats]
 
 
@@ -238,7 +237,15 @@ def _qualifications(outcome: Outcome, results: Sequence["Result"]) -> list[str]:
         caveat if count == len(supporting) else f"in {_checks(count)}, {caveat}" for caveat, count in counts.items()
     ]
     set_aside = [result for result in results if result.role in ("rival", "aside") and result.passed]
-    return caveats + [f"not counted: {_why(result)}" for result in set_aside if result.verdict != "holds"]
+    unshown = [result for result in set_aside if result.verdict != "holds"]
+    unshown.sort(key=lambda result: result.verdict != "refuted")
+    return caveats + _first_of([f"not counted: {_why(result)}" for result in unshown])
+
+
+def _first_of(lines: Sequence[str]) -> list[str]:
+    """Of a line for each of some checks, the first, with the number of the others."""
+    others = len(lines) - 1
+    return [line + f" (and {others} more check{'s' * (others > 1)})" * bool(others) for line in lines[:1]]
 
 
 def _checks(count: int) -> str:

@@ -22,12 +22,15 @@ from octopus_check.run.examples import examples, why_broken
 from octopus_check.run.recording_notes import recording_notes
 from octopus_check.run.results import CellResult, Result
 from octopus_check.run.steering_notes import steering_notes
+from octopus_check.run.variant_notes import variant_notes
+from octopus_check.run.weak_spots import weak_spots
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import Statement, decide
 from octopus_check.stats.shares import ShareOfFeatures
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.rounds import Schedule, sweeps_of
+from octopus_check.studies.scope import templates_of
 
 
 def check_id(bound: ClaimCheck) -> str:
@@ -48,6 +51,8 @@ def outline(bound: ClaimCheck, verdict: Verdict) -> Result:
         check=check.key,
         reason=check.reason,
         tags=bound.tags,
+        role=claim.description.role_of(bound.tags),
+        variant=claim.variation.parts,
         confidence=check.confidence,
         unit="sample" if check.pooled else check.unit,
     )
@@ -98,7 +103,11 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
         result.variance_explained |= origin.variance_explained
     setups = [setup for sweep in sweeps_of(view.bound) for setup in setups_of(sweep)]
     result.other_models = reasons_for_other_models(setups or [view.claim.setup])
-    result.notes = view.notes() + design_notes(view, schedule, result.cells) + recording_notes(view)
+    result.templates = templates_of(view.bound)
+    result.weak_spots = weak_spots(view, statement) if verdict == "holds" else []
+    result.notes = (
+        variant_notes(view.bound) + view.notes() + design_notes(view, schedule, result.cells) + recording_notes(view)
+    )
     result.notes += [
         note for sweep in sweeps_of(view.bound) for note in steering_notes(sweep, result.origins[sweep.name])
     ]
