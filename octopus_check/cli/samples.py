@@ -166,8 +166,9 @@ def export(
     from octopus_check.common.digests import file_sha256
 
     found = _one_claim(session, claim)
-    if (chosen := found.sweeps.get(sweep or (next(iter(found.sweeps)) if len(found.sweeps) == 1 else ""))) is None:
-        raise ClaimError(f"name the sweep with --sweep. Valid choices: {', '.join(found.sweeps) or 'it has none'}")
+    sweeps = found.all_sweeps
+    if (chosen := sweeps.get(sweep or (next(iter(sweeps)) if len(sweeps) == 1 else ""))) is None:
+        raise ClaimError(f"name the sweep with --sweep. Valid choices: {', '.join(sweeps) or 'it has none'}")
     written = session.export(found, chosen, output, metrics)
     say(f"wrote {len(written)} samples to {output}", f"sha256: {file_sha256(output)}")
     say(f"not measured: {name} ({why})" for name, why in written.unmeasured.items())
