@@ -19,7 +19,7 @@ from octopus_check.studies.claims import Claim, Sweep
 from octopus_check.studies.rounds import sweeps_of
 
 
-def _description(sweep: Sweep, origin: Origin) -> Row:
+def description(sweep: Sweep, origin: Origin) -> Row:
     acting = sweep.steering
     row: Row = {
         "model": origin.model.get("id"),
@@ -34,26 +34,35 @@ def _description(sweep: Sweep, origin: Origin) -> Row:
         row["hook_points"] = None if acting.also else " ".join(origin.hooks) or None
     if (sae := sweep.setup.sae) and sae.release:
         row |= {"release": sae.release, "sae_id": sae.id}
-    return {name: value for name, value in row.items() if value not in (None, [])}
+    return {name: value for name, value in row.items() if value not in (None, [])} | {FORMAT_COLUMN: EXPORT_FORMAT}
+
+
+def coefficient_columns(sweep: Sweep, origin: Origin, coefficient: float) -> Row:
+    row: Row = {}
+    if not coefficient and sweep.steered_at(0):  # so that nobody takes it for a baseline
+        row["steered"] = True
+    if origin.norms and not (origin.norm_is_guess or origin.norms_are_relative):
+        row["perturbation_norm"] = origin.norms[sweep.coefficients.index(coefficient)]
+    return row
+
+
+def direction_columns(sweep: Sweep, origin: Origin, direction: int) -> Row:
+    first = direction * sweep.directions_in_a_cell
+    if sweep.spec.random_features and origin.features:
+        return {"features": list(origin.features[first : first + sweep.directions_in_a_cell])}
+    return {"feature": origin.features[first]} if sweep.spec.each_feature and origin.features else {}
 
 
 def _recording(store: Store, claim: Claim, sweep: Sweep, metrics: MetricChoice) -> SweepResult:
     read = [metric for bound in claim.checks if sweep in sweeps_of(bound) for metric in bound.metrics]
     result = sweep_result(store, sweep, metrics, also=read)
     origin = store.source(sweep).origin
-    description = _description(sweep, origin) | {FORMAT_COLUMN: EXPORT_FORMAT}
+    common = description(sweep, origin)
     for row in result.rows:
-        coefficient = row["coefficient"]
-        if not coefficient and sweep.steered_at(0):  # so that nobody takes it for a baseline
-            row["steered"] = True
-        if origin.norms and not (origin.norm_is_guess or origin.norms_are_relative):
-            row["perturbation_norm"] = origin.norms[sweep.coefficients.index(coefficient)]
-        row |= description
-        if sweep.spec.random_features and origin.features:
-            first = row["direction_idx"] * sweep.directions_in_a_cell
-            row["features"] = list(origin.features[first : first + sweep.directions_in_a_cell])
+        row |= coefficient_columns(sweep, origin, row["coefficient"]) | common
+        row |= direction_columns(sweep, origin, row["direction_idx"])
     if origin.evidence == "live":
-        for column, leaf in _from_the_model(store, claim, sweep).items():
+        for column, leaf in from_the_model(store, claim, sweep).items():
             kind = bool if leaf.is_rate else float
             for row, value in zip(result.rows, store.values(sweep, leaf, result.samples), strict=True):
                 row[column] = kind(value)
@@ -61,7 +70,7 @@ def _recording(store: Store, claim: Claim, sweep: Sweep, metrics: MetricChoice) 
     return result
 
 
-def _from_the_model(store: Store, claim: Claim, sweep: Sweep) -> dict[str, Metric]:
+def from_the_model(store: Store, claim: Claim, sweep: Sweep) -> dict[str, Metric]:
     """The claim's metrics that a recording gives in columns, since whoever reads it has no model to measure with."""
     leaves = [leaf for bound in claim.checks for metric in bound.metrics for leaf in claim.registry.leaves(metric)]
     if sweep.generates:

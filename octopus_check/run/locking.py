@@ -48,13 +48,13 @@ def _if_at_hand(store: Store, need: Need, locked: bool) -> Found | None:
     return None
 
 
-def with_companions(*views: View) -> Iterator[tuple[Need, Found]]:
+def with_companions(*views: View, companions: Sequence[str] = COMPANIONS) -> Iterator[tuple[Need, Found]]:
     """The tallies of views of one store, and their companions. Many may read one sweep, so each is looked for once."""
     store = views[0].store
     is_found: dict[tuple[Need, bool], bool] = {}
     for need in dict.fromkeys(need for view in views for need in view.needs()):
         whole, locked = _whole(store, need), store.locked(need) is not None
-        for each in (whole, *(replace(whole, metric=metric) for metric in COMPANIONS)):
+        for each in (whole, *(replace(whole, metric=metric) for metric in companions)):
             if (key := (each, locked)) not in is_found:
                 found = _if_at_hand(store, each, locked)
                 is_found[key] = found is not None

@@ -167,12 +167,17 @@ def _unmeasured_rows(evidence: SweepEvidence, sweep: Sweep) -> SweepResult:
             place = sample.prompt, sets[point.prompt], point.coefficient, point.direction, index
             completion = None if is_textless(sample) or not sweep.generates else sample.text
             values = zip(PLACE_COLUMNS, (*place, completion, sample.thinking), strict=True)
-            row = {name: value for name, value in values if value is not None} | _details(evidence, sweep, sample)
-            row |= {column: sample.columns[column] for column in sweep.spec.id_columns}
-            measured = [name for name in NUMERIC_COLUMNS if not is_blank_number(sample.columns.get(name))]
-            result.rows.append(row | {name: column_value(sample, name) for name in measured})
+            row = {name: value for name, value in values if value is not None}
+            result.rows.append(row | sample_columns(evidence, sweep, sample))
             result.samples.append(sample)
     return result
+
+
+def sample_columns(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> Row:
+    """All but its place and its metrics."""
+    row = _details(evidence, sweep, sample) | {column: sample.columns[column] for column in sweep.spec.id_columns}
+    measured = [name for name in NUMERIC_COLUMNS if not is_blank_number(sample.columns.get(name))]
+    return row | {name: column_value(sample, name) for name in measured}
 
 
 def _details(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> Row:
@@ -187,13 +192,13 @@ def _add_metric(result: SweepResult, evidence: SweepEvidence, sweep: Sweep, name
     is_blank = blank_test(sweep, name)
     [kept] = without_blanks(sweep, name, [result.samples])
     values = iter(evidence.values(sweep, name, kept))
-    column, kind = _column_for(name, sweep.registry, result.metrics), bool if sweep.registry[name].is_rate else float
+    column, kind = column_for(name, sweep.registry, result.metrics), bool if sweep.registry[name].is_rate else float
     for row, sample in zip(result.rows, result.samples, strict=True):
         row[column] = None if is_blank(sample) else kind(next(values))
     result.metrics.append(column)
 
 
-def _column_for(name: str, registry: MetricRegistry, earlier: Sequence[str]) -> str:
+def column_for(name: str, registry: MetricRegistry, earlier: Sequence[str]) -> str:
     """Its own name, unless `recorded:` would read that column as something else, or a spreadsheet would run it."""
     metric = registry[name]
     read = columns_read([leaf for each in registry.defined for leaf in registry.leaves(each)]) | set(NUMERIC_COLUMNS)
