@@ -156,7 +156,7 @@ def test_a_claim_is_planned_judged_and_shown_in_shared_passes(cloze, monkeypatch
         assert "In all: 32 cells to read, 0 cached" in "\n".join(plan_lines(*session.plan(bound)))
         assert not passes
         report = session.run(cloze.folder)
-        assert sorted(passes) == ["activation", "log_probability"]
+        assert sorted(passes) == ["activation", "divergence", "log_probability"]  # the divergence is the guard's
         assert session.plan(session.claims(cloze.folder)[0][0].checks)[1].texts_cached == 32
         data = session.page_data()
         assert "none: the texts are read" in page(report, data, session)
