@@ -51,7 +51,9 @@ class ForAll(OneSelection):
         if self.allowed.above >= self.allowed.below:
             raise Invalid("must be greater than `above`", "below")
         if self.failing_below < LEAST_SHARE:
-            raise Invalid("must be at least 0.01%; to try every prompt, raise `search` to their number", "failing_below")
+            raise Invalid(
+                "must be at least 0.01%; to try every prompt, raise `search` to their number", "failing_below"
+            )
         if self.given("unit"):
             raise Invalid("`for_all` judges each prompt on its own, so it takes no `unit`", "unit")
         return self

@@ -22,14 +22,11 @@ REVISION = 1  # raise it if a fix changes what a search can show
 def searched(view: "View", alpha: float) -> SearchRecord:
     check = view.bound.check
     assert isinstance(check, ForAll)
-    spaces = [_identity(each.space) for each in view.claim.sets_of(check.selection).values() if _is_sample(each)]
+    sets = view.claim.sets_of(check.selection).values()
+    spaces = [_identity(each.space) for each in sets if isinstance(each, DrawnSet) and each.space.is_sampled]
     key = f"search {REVISION} at {alpha:.6g} of {digest(spaces)}"
     value = view.fact(key, lambda: _Search(view, check, alpha).record().model_dump(mode="json"))
     return SearchRecord.model_validate(value)
-
-
-def _is_sample(prompts: object) -> bool:
-    return isinstance(prompts, DrawnSet) and prompts.space.is_sampled
 
 
 def _identity(space: PromptSpace) -> object:

@@ -1,0 +1,159 @@
+"""`challenge`: a search for prompts and settings under which a check is refuted."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from octopus_check.checks.comparisons import Separates
+from octopus_check.checks.for_all import ForAll
+from octopus_check.common.errors import ClaimError, unknown
+from octopus_check.common.files import Where, shown
+from octopus_check.discovery.challenging import conditions, groups
+from octopus_check.discovery.challenging.claim_file import write_counterexample
+from octopus_check.discovery.challenging.conditions import Change
+from octopus_check.discovery.challenging.subject import ChallengedCheck
+from octopus_check.discovery.findings import Findings
+from octopus_check.parsing.python_values import takes_python_values
+from octopus_check.run.judging import check_id
+from octopus_check.run.page_data import Table
+from octopus_check.run.session import Session
+from octopus_check.stats.search.regions import Hunt, Region, Terrain, Trial, hunt
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.rounds import sweeps_of
+
+OVER = ("prompts", "rewordings", "doses", "sampling")
+TOKENS = 100_000
+BATCH_SAMPLES, BATCH_TEXTS = 128, 16  # the least that keep the model busy
+LEAST_BATCH = 8
+
+
+@dataclass
+class Challenge(Findings):
+    counterexample: str | None = None  # where the check is refuted, in words
+    trials_run: int = 0
+    tokens: int = 0  # of the budget
+
+
+@takes_python_values
+def challenge(session: Session, check: Where, *, tokens: int = TOKENS, over: Sequence[str] = OVER) -> Challenge:
+    """Search for a region where the check `FILE::NAME` is refuted, and write it as a claim beside that file."""
+    session.refresh()
+    bound = _named_check(session, str(check))
+    _require_searchable(session, bound, over)
+    seed, axes = bound.claim.setup.seed, _axes(session, bound, over)
+    split = _split(session, bound, seed, grouped="prompts" in over)
+    subject = ChallengedCheck(session, bound, split, list(axes.values()), tokens)
+    result = hunt(subject, _terrain(subject), seed, 1 - bound.check.confidence)
+    _require_evidence(subject, result)
+    found = Challenge(f"Challenge to {check_id(bound)}", trials_run=len(result.explored), tokens=subject.budget.spent)
+    found.tables = [_tried(subject, axes, result), *_regions(subject, result)]
+    found.headline = "No counterexample was confirmed in what was tried. That is no verdict on the check."
+    if result.simplest:
+        document, trial, refutation, _ = subject.confirmations[result.simplest]
+        found.counterexample = subject.words(result.simplest)
+        found.headline = f"Refuted {found.counterexample}: {' '.join(refutation.grounds)}"
+        found.results, found.trials = [refutation], [trial]
+        found.claims = [write_counterexample(bound, trial, document, found.counterexample)]
+    return found
+
+
+def _named_check(session: Session, check: str) -> ClaimCheck:
+    file, _, name = check.partition("::")
+    if Path(file).is_dir():
+        raise ClaimError(f"{shown(Path(file))} is a folder; name one check, as FILE::NAME")
+    claims, broken = session.claims(file)
+    if broken:
+        raise ClaimError("\n".join(broken[0].grounds))
+    checks = {bound.name: bound for bound in claims[0].checks}
+    if not name and len(checks) > 1:
+        raise ClaimError(f"name one check, as {file}::NAME. Valid choices: {', '.join(checks)}")
+    if name and name not in checks:
+        raise ClaimError(unknown("check", name, checks))
+    return checks[name] if name else claims[0].checks[0]
+
+
+def _require_searchable(session: Session, bound: ClaimCheck, over: Sequence[str]) -> None:
+    if strangers := [each for each in over if each not in OVER]:
+        raise ClaimError(unknown("thing to search over", strangers[0], OVER))
+    if not (bound.check.stops_early or isinstance(bound.check, Separates | ForAll)):
+        raise ClaimError(f"`{bound.check.key}` is not judged prompt by prompt, so there is nothing to search")
+    if session.options.evidence == "lock":
+        raise ClaimError("a search needs the model, and the lock holds only what has been run")
+    for sweep in filter(session.store.is_recorded, sweeps_of(bound)):
+        raise ClaimError(
+            f"sweep {sweep.name!r} is recorded; to search with the model in its place, use --evidence live"
+        )
+
+
+def _axes(session: Session, bound: ClaimCheck, over: Sequence[str]) -> dict[str, list[Change]]:
+    axes = {"rewordings": conditions.rewordings(), "doses": conditions.doses(bound)}
+    axes = {name: changes for name, changes in axes.items() if name in over}
+    if "sampling" in over:
+        axes |= conditions.sampling(bound, [session.origin(sweep).sampling for sweep in sweeps_of(bound)])
+    return {name: changes for name, changes in axes.items() if changes}
+
+
+def _split(session: Session, bound: ClaimCheck, seed: int, grouped: bool) -> groups.Split:
+    members = groups.members_of(session, bound, seed)
+    if isinstance(bound.check, ForAll):
+        return groups.whole(members[: groups.MOST_PROMPTS], one_by_one=True)
+    if bound.check.pooled or len(members) == 1:
+        run = {prompt for sweep in sweeps_of(bound) for prompt in session.store.prompts(sweep)}
+        return groups.whole([each for each in members if each.prompt.id in run] or members, one_by_one=False)
+    return groups.in_halves(members, grouped)
+
+
+def _terrain(subject: ChallengedCheck) -> Terrain:
+    sizes, split = [1 + len(axis) for axis in subject.axes], subject.split
+    samples = subject.samples_in(Trial((0,), (0,) * len(sizes)))
+    batch = max(math.ceil(BATCH_SAMPLES / samples), LEAST_BATCH) if samples else BATCH_TEXTS
+    members = [group.explored for group in split.groups]
+    return Terrain(len(split.explored), members, sizes, not samples, batch, isinstance(subject.bound.check, ForAll))
+
+
+def _require_evidence(subject: ChallengedCheck, result: Hunt) -> None:
+    """A search that could try nothing must not read as one that found nothing."""
+    if not result.explored:
+        raise ClaimError(f"a budget of {subject.budget.tokens:,} tokens pays for no trial of this check; raise it")
+    failed = [each.result for each in subject.confirmations.values() if each.result.verdict == "error"]
+    if len(subject.errors) >= len(result.explored) + len(result.rehearsed):
+        raise ClaimError(subject.errors[0])
+    if failed and len(failed) == len(subject.confirmations):
+        raise ClaimError(failed[0].grounds[0])
+
+
+def _tried(subject: ChallengedCheck, axes: dict[str, list[Change]], result: Hunt) -> Table:
+    split, cases = subject.split, list(result.explored)
+    held_out = f"; {len(split.held_out):,} others were held out" * (split.held_out is not split.explored)
+    rows = [["prompts", f"{len({case[0] for case in cases}):,} of {len(split.explored):,}{held_out}"]]
+    for place, (name, changes) in enumerate(axes.items(), start=1):
+        used = sorted({case[place] for case in cases} - {0})
+        rows.append([name, "; ".join(changes[choice - 1].words[0] for choice in used) or "only as written"])
+    rows.append(["trials", f"{len(cases):,} of one prompt, and {len(result.rehearsed):,} of a region"])
+    if unusable := sum(score == -math.inf for score in result.explored.values()):
+        cause = f", or an error such as: {subject.errors[0]}" if subject.errors else ""
+        rows.append(["no evidence", f"{unusable:,} of those had broken text{cause}"])
+    rows.append(["tokens", f"{subject.budget.spent:,} of {subject.budget.tokens:,}"])
+    return Table(title="What was tried", rows=[["", "tried"], *rows])
+
+
+def _regions(subject: ChallengedCheck, result: Hunt) -> Iterator[Table]:
+    def on_fresh_evidence(region: Region) -> list[str]:
+        if region not in subject.confirmations:
+            return ["", "not tried" + ", for lack of tokens" * (region in result.confirmations)]
+        confirmation = subject.confirmations[region]
+        return [str(confirmation.prompts), "refuted" if result.confirmations[region] else "not confirmed"]
+
+    suspected = [region for region, excess in result.rehearsed.items() if excess >= 0]
+    regions = dict.fromkeys([*result.confirmations, *sorted(suspected, key=result.rehearsed.__getitem__, reverse=True)])
+    if regions:
+        yield Table(
+            title="Where the check seemed to fail",
+            rows=[
+                ["region", "prompts", "on fresh evidence"],
+                *([subject.words(region), *on_fresh_evidence(region)] for region in regions),
+            ],
+            note="The search alone shows nothing, since it picks the worst of many. "
+            "All confirmations share the check's error rate.",
+        )

@@ -1,0 +1,101 @@
+"""The settings that a check may fairly be tried under. A change that would defeat any such check is left out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+from octopus_check.checks.comparisons import Comparison, Equivalent, Ordering, has_control
+from octopus_check.checks.for_all import ForAll
+from octopus_check.checks.guard import guarded_arms
+from octopus_check.checks.ranges import Range
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.rewordings import REWORDINGS
+from octopus_check.studies.rounds import sweeps_of
+
+STRONGER, WEAKER = (1.25, 1.5), (0.75, 0.5)  # times the stated dose, mildest first
+TEMPERATURES, TOP_PS = (0.3, 0.6, 0.9, 1.2), (0.8, 1.0)
+REWORDED = {
+    "lowercase": "in lower case",
+    "uppercase": "in upper case",
+    "typo": "with a typing slip",
+    "polite": "after a polite sentence",
+    "distraction": "after an unrelated sentence",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One way to differ from the check as it is written, or several together."""
+
+    words: tuple[str, ...] = ()
+    rewording: str | None = None
+    doses: Mapping[float, float] = field(default_factory=dict)
+    sampling: Mapping[str, float] = field(default_factory=dict)
+
+    def together_with(self, other: "Change") -> "Change":
+        return replace(
+            self,
+            words=self.words + other.words,
+            rewording=self.rewording or other.rewording,
+            doses={**self.doses, **other.doses},
+            sampling={**self.sampling, **other.sampling},
+        )
+
+
+def rewordings() -> list[Change]:
+    return [Change((REWORDED.get(name, name),), rewording=name) for name in REWORDINGS]
+
+
+def doses(bound: ClaimCheck) -> list[Change]:
+    """An effect must survive a higher dose, and harmlessness a lower one. Any other check keeps to its own range."""
+    check, claim = bound.check, bound.claim
+    if any(selection.choose for selection in check.selections().values()):
+        return []
+    modes = {each.spec.mode for sweep in sweeps_of(bound) for each in sweep.interventions}
+    if isinstance(check, Ordering) and modes == {"add"} and _is_against_a_baseline(bound, check):
+        # Without a guard, a dose that wrecks the model would count.
+        return _scaled(bound, STRONGER) if guarded_arms(check, claim) else []
+    if isinstance(check, Equivalent) and modes and "clamp" not in modes and _is_against_a_baseline(bound, check):
+        return _scaled(bound, WEAKER)
+    if isinstance(check, Range | ForAll) and modes and not getattr(check, "pool", False):
+        return _between(claim.pick(check.selection).coefficients)
+    return []
+
+
+def _is_against_a_baseline(bound: ClaimCheck, check: Comparison) -> bool:
+    first, second = check.selections().values()
+    is_one_steered = bound.claim.pick(first).steered != bound.claim.pick(second).steered
+    return is_one_steered or has_control(bound.claim, (first, second))
+
+
+def _scaled(bound: ClaimCheck, factors: Sequence[float]) -> list[Change]:
+    stated = {at for sweep in sweeps_of(bound) for at in (*sweep.coefficients, *(sweep.steering.coefficients or ()))}
+    return [
+        Change((f"at {factor:g} times the dose",), doses={at: _rounded(at * factor) for at in stated})
+        for factor in factors
+        if any(stated)
+    ]
+
+
+def _between(coefficients: Sequence[float]) -> list[Change]:
+    """Between 0 and a dose there are doses that do nothing, so that gap is left alone."""
+    moved = {low: _rounded((low + high) / 2) for low, high in pairwise(coefficients) if low * high > 0}
+    words = f"at the doses in between ({', '.join(f'{at:g}' for at in moved.values())})"
+    return [Change((words,), doses=moved)] if moved else []
+
+
+def _rounded(dose: float) -> float:
+    return float(f"{dose:.6g}")
+
+
+def sampling(bound: ClaimCheck, stated: Sequence[Mapping[str, float]]) -> dict[str, list[Change]]:
+    """`stated` has each sweep's settings. Hotter sampling breaks any text, so only a guarded check gets it."""
+    if not stated[0] or any(each != stated[0] for each in stated):
+        return {}
+    may_rise, axes = bool(guarded_arms(bound.check, bound.claim)), {}
+    for key, values in (("temperature", TEMPERATURES), ("top_p", TOP_PS)):
+        own = stated[0].get(key, 1.0)
+        others = [value for value in values if value < own or (value > own and may_rise)]
+        others.sort(key=lambda value: abs(value - own))
+        axes[key] = [Change((f"at {key} {value:g}",), sampling={key: value}) for value in others]
+    return axes if stated[0].get("temperature") != 0 else {"temperature": axes["temperature"]}

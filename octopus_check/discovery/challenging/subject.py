@@ -1,0 +1,140 @@
+"""A check as the search for regions sees it. Each trial is a claim in memory, and a batch of them is run together."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from octopus_check.checks.for_all import ForAll
+from octopus_check.checks.guard import broken_arms
+from octopus_check.common import limits
+from octopus_check.common.errors import ClaimError
+from octopus_check.discovery.challenging.budget import Budget
+from octopus_check.discovery.challenging.conditions import Change
+from octopus_check.discovery.challenging.documents import Rewriter, Rewriting
+from octopus_check.discovery.challenging.groups import Member, Split
+from octopus_check.discovery.findings import Document
+from octopus_check.evidence.searching import search_needs
+from octopus_check.evidence.view import View
+from octopus_check.parsing.closed import Invalid
+from octopus_check.run.results import Result
+from octopus_check.run.session import Session
+from octopus_check.stats.search.guide import Case
+from octopus_check.stats.search.regions import Region, Trial
+from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.studies.rounds import LAST_LOOK
+
+EXPLORING, REHEARSING, SHRINKING = 0.3, 0.5, 0.9  # the share of the budget that may be gone after each
+SEARCH_SAMPLES = 2  # a cell. More prompts tell more than more samples
+CONFIRMING_SAMPLES = 48  # an arm, at the least
+MOST_CONFIRMING, MOST_BESIDE = 96, 32  # prompts of the region; those of a comparison's other side in a search
+FRESH_SEED = 1000  # is added to every seed
+
+
+class Confirmation(NamedTuple):
+    document: Document
+    claim: Claim
+    result: Result
+    prompts: int
+
+
+class ChallengedCheck:
+    def __init__(
+        self, session: Session, bound: ClaimCheck, split: Split, axes: Sequence[Sequence[Change]], tokens: int
+    ) -> None:
+        self.session, self.bound, self.split, self.axes = session, bound, split, axes
+        self.rewriter, self.budget = Rewriter(bound), Budget(session.store, tokens)
+        self.confirmations: dict[Region, Confirmation] = {}
+        self.errors: list[str] = []
+        self._claims = 0
+
+    def change(self, settings: Case) -> Change:
+        chosen = (axis[choice - 1] for axis, choice in zip(self.axes, settings, strict=True) if choice)
+        return reduce(Change.together_with, chosen, Change())
+
+    def words(self, region: Region) -> str:
+        words = [self.split.groups[region.group].words, *self.change(region.settings).words]
+        return ", ".join(filter(None, words)) or "as it is written"
+
+    # Trials
+
+    def _document(self, members: Sequence[Member], beside: Sequence[Member], settings: Case, fresh: bool) -> Document:
+        """A side of a comparison that has none of the members takes its prompts from `beside`."""
+        prompts = {}
+        for side in self.rewriter.set_names:
+            own, others = ([each.prompt for each in pool if side in each.sides] for pool in (members, beside))
+            prompts[side] = own or others[: MOST_CONFIRMING if fresh else MOST_BESIDE]
+        if not fresh:
+            return self.rewriter.document(Rewriting(prompts, self.change(settings), (1, SEARCH_SAMPLES), 0))
+        confirms_itself = isinstance(self.bound.check, ForAll)
+        samples = 1 if confirms_itself else math.ceil(CONFIRMING_SAMPLES / len(members)), limits.SWEEP_SAMPLES
+        return self.rewriter.document(Rewriting(prompts, self.change(settings), samples, FRESH_SEED))
+
+    def _view(self, document: Document) -> View:
+        self._claims += 1
+        claim = self.session.define_claim(self.bound.claim.file.path.parent / f"(challenge {self._claims})", document)
+        return View(self.session.store, claim.checks[0], LAST_LOOK)
+
+    def _search_view(self, trial: Trial) -> View:
+        members = [self.split.explored[number] for number in trial.prompts]
+        return self._view(self._document(members, self.split.explored, trial.settings, fresh=False))
+
+    def samples_in(self, trial: Trial) -> int:
+        """How many completions it generates."""
+        needs = self._search_view(trial).needs()
+        return sum({(need.sweep, point): need.size or 0 for need in needs for point in need.points}.values())
+
+    # The search
+
+    def explore(self, trials: Sequence[Trial]) -> list[float]:
+        return self._excesses(trials, EXPLORING)
+
+    def rehearse(self, trials: Sequence[Trial]) -> list[float]:
+        return self._excesses(trials, SHRINKING if self.confirmations else REHEARSING)
+
+    def _excesses(self, trials: Sequence[Trial], share: float) -> list[float]:
+        views = []
+        for view in map(self._search_view, trials):
+            if not self.budget.pay(self.budget.price(view.needs()), share):
+                break
+            views.append(view)
+        for view in views:
+            view.choose_doses()
+        self.session.store.fetch([need for view in views for need in view.needs()])
+        return list(map(self._excess, views))
+
+    def _excess(self, view: View) -> float:
+        """A trial can fail on its own, as where a clamp changes nothing in its prompt."""
+        try:
+            check = view.bound.check
+            return -math.inf if broken_arms(check, view) else -check.statement(view).slack()
+        except (ClaimError, Invalid) as error:
+            self.errors.append(str(error))
+            return -math.inf
+
+    # Confirming
+
+    def confirm(self, regions: Sequence[Region], alpha: float) -> list[bool]:
+        """The first round leaves as much for shrinking as each of its regions gets."""
+        allowance = self.budget.left() // (len(regions) + (not self.confirmations))
+        sized = {region: self._within(region, allowance, alpha) for region in regions}
+        trials = {region: each for region, each in sized.items() if each}
+        results = self.session.judge([view.bound for _, view, _ in trials.values()], advise=False)
+        for (region, (document, view, prompts)), result in zip(trials.items(), results, strict=True):
+            self.confirmations[region] = Confirmation(document, view.claim, result, prompts)
+        return [region in trials and self.confirmations[region].result.verdict == "refuted" for region in regions]
+
+    def _within(self, region: Region, allowance: int, alpha: float) -> tuple[Document, View, int] | None:
+        """The region's trial on as many of its held-out prompts as the allowance pays for."""
+        members = self.split.groups[region.group].held_out
+        is_about_these = self.bound.check.pooled
+        count = len(members) if is_about_these else min(len(members), MOST_CONFIRMING)
+        while count:
+            document = self._document(members[:count], self.split.held_out, region.settings, fresh=True)
+            document["checks"][0][self.bound.check.key] |= {"confidence": 1 - alpha}
+            view = self._view(document)
+            price = self.budget.price(view.needs() + search_needs(view, alpha))
+            if (owed := self.budget.owed(price)) <= allowance and self.budget.pay(price):
+                return document, view, count
+            count = 0 if is_about_these else min(count - 1, count * allowance // owed)
+        return None
