@@ -9,6 +9,7 @@ if typing.TYPE_CHECKING:
     from octopus_check.common.errors import ClaimError
     from octopus_check.common.options import Options
     from octopus_check.datatypes.samples import Sample
+    from octopus_check.discovery.challenge import challenge
     from octopus_check.discovery.discover import discover
     from octopus_check.discovery.inspection import inspect
     from octopus_check.discovery.matrix import matrix
@@ -28,7 +29,7 @@ __all__ = [
     "All", "Amount", "Any", "Beyond", "Check", "ClaimError", "Comparison", "Count", "Evidence", "Fact", "Gap",
     "Invalid", "Level", "Meter", "Metric", "MetricCheck", "Number", "OneSelection", "Options", "Report", "Result",
     "Sample", "Scope", "Selection", "Session", "Several", "Share", "Statement", "SweepResult", "Text",
-    "discover", "each_dose", "inspect", "matrix", "relabel", "screen",
+    "challenge", "discover", "each_dose", "inspect", "matrix", "relabel", "screen",
 ]
 # fmt: on
 _NAMES_BY_MODULE = {
@@ -37,6 +38,7 @@ _NAMES_BY_MODULE = {
     "common.errors": ("ClaimError",),
     "common.options": ("Options",),
     "datatypes.samples": ("Sample",),
+    "discovery.challenge": ("challenge",),
     "discovery.discover": ("discover",),
     "discovery.inspection": ("inspect",),
     "discovery.matrix": ("matrix",),

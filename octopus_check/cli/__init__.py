@@ -21,7 +21,7 @@ for module in (studies, importing, samples, exploring):
     app.add_typer(module.app)
 app.add_typer(cache.app, name="cache")
 
-LISTS = ("--features", "--each-feature", "--coefficients", "--prompts", "--lemmas", "--metrics")
+LISTS = ("--features", "--each-feature", "--coefficients", "--prompts", "--lemmas", "--metrics", "--over")
 
 
 def spread(arguments: Sequence[str]) -> list[str]:

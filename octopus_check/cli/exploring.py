@@ -223,3 +223,24 @@ def relabel(
         reply_tokens=reply_tokens,
     )
     _present(session, found, html, writes_claims=False)
+
+
+@app.command()
+@with_session
+def challenge(
+    session: "Session",
+    check: Annotated[str, typer.Argument(help="One check, as pytest names it: FILE::NAME.")],
+    tokens: Annotated[int, typer.Option(min=1, help="The most to generate or read, cached or not.")] = 100_000,
+    over: Annotated[
+        list[str] | None, typer.Option(help="Search only some of: prompts, rewordings, doses, sampling.")
+    ] = None,
+    html: Html = None,
+) -> None:
+    """Search for prompts and settings under which a check is refuted, and write them as a claim."""
+    from octopus_check.discovery.challenge import OVER
+    from octopus_check.discovery.challenge import challenge as find
+    from octopus_check.report import text
+
+    found = find(session, check, tokens=tokens, over=over or OVER)
+    say(found.title, "", *map(text.table_lines, found.tables), found.headline, map(text.wrote, found.claims))
+    _write_page(session, found, html)

@@ -87,15 +87,20 @@ def write_claim(session: Session, study: Path, name: str, document: Document, ch
         ],
     }
     text = "# Suggested by samples of another seed. These checks test it on new ones.\n" + yaml.dump(
-        claim, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=116
+        claim, Dumper=ClaimDumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=116
     )
-    paths = (study / FOLDER / f"{name}{f'_{count}' * (count > 1)}.yaml" for count in itertools.count(1))
+    return write_new(study / FOLDER, name, text)
+
+
+def write_new(folder: Path, name: str, text: str) -> Path:
+    """As NAME.yaml, or with a number if that file says something else."""
+    paths = (folder / f"{name}{f'_{count}' * (count > 1)}.yaml" for count in itertools.count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
     write_text(path, text)
     return path
 
 
-class _Dumper(yaml.SafeDumper):
+class ClaimDumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

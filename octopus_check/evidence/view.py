@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
 from octopus_check.checks.guard import are_broken, guarded_arms, guarded_doses
+from octopus_check.checks.search_record import SearchRecord
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.samples import Point, Sample
@@ -29,6 +30,7 @@ from octopus_check.evidence.origin import untidy_prompts
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.revisions import ranking_revision
 from octopus_check.evidence.sae_measures import SaeMeasures
+from octopus_check.evidence.searching import searched
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.units import Units
@@ -287,6 +289,9 @@ class View:
     @property
     def sae(self) -> SaeMeasures:
         return SaeMeasures(self.claim, self.store, self._fact)
+
+    def searched(self, alpha: float) -> SearchRecord:
+        return searched(self, alpha)
 
     def cosines(self, features: Sequence[int]) -> list[float]:
         setup = Setup().model_copy(update={"sae": self.claim.setup.sae})

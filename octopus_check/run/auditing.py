@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from octopus_check.checks.features import RankingCheck
+from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.saes import SaeCheck
+from octopus_check.checks.search_record import SearchRecord
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.study_files import LOCK_FILE
@@ -72,6 +74,8 @@ def _fact_differences(view: View, fact: LockedFact) -> Iterator[str]:
     locked = view.store.locks.fact_entry(view.bound, fact)
     if locked.is_edited:
         agree = locked.value == fact.value
+    elif isinstance(view.bound.check, ForAll):
+        agree = SearchRecord.model_validate(locked.value).decides_as(SearchRecord.model_validate(fact.value))
     else:  # a ranking's last places and single samples move with rounding, so the checksum alone vouches for them
         check = view.bound.check
         rounding = MODEL_ROUNDING if isinstance(check, SaeCheck) and check.needs_model else 0
