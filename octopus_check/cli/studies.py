@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from octopus_check.cli import diff
 from octopus_check.cli.common import Html, Paths, say, valid_claims, with_session
 
 if TYPE_CHECKING:
     from octopus_check.run.session import Session
 
 app = typer.Typer()
+app.add_typer(diff.app)
 
 
 @app.command()
@@ -89,23 +91,6 @@ def figures(
     say(map(wrote, write_charts(session.page_data(), folder, kind)))
     if errors:
         raise ClaimError("\n".join(map(failure_text, errors)))
-
-
-@app.command()
-@with_session
-def diff(
-    session: "Session",
-    old: Annotated[Path, typer.Argument(help="A lock or a JSON report.")],
-    new: Annotated[Path, typer.Argument(help="Another of the same kind.")],
-    study: Annotated[Path | None, typer.Option(help="The locks' study, if neither lies in it.")] = None,
-) -> None:
-    """Show changed verdicts, and rates that moved beyond noise. Exits 1 if there are any."""
-    from octopus_check.report.text import difference_lines
-    from octopus_check.run.diff import difference
-
-    found = difference(old, new, study, session.options)
-    say(difference_lines(found))
-    raise typer.Exit(bool(found.verdicts or found.moved))
 
 
 @app.command()

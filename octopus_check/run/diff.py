@@ -20,7 +20,7 @@ from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.store import Store
 from octopus_check.parsing.records import parse_json
 from octopus_check.run.auditing import has_moved
-from octopus_check.run.results import FORMAT, Report
+from octopus_check.run.results import FORMAT, CellResult, Report
 from octopus_check.run.runner import CheckRunner
 from octopus_check.stats.arms import Tally
 from octopus_check.studies.claims import Claim, ClaimCheck, Sweep
@@ -28,6 +28,10 @@ from octopus_check.studies.claims import Claim, ClaimCheck, Sweep
 ALPHA = 0.05  # for all the rates together
 ABSENT = "absent"
 Rates = dict[str, dict[object, Tally]]  # by the rate's name, then by cell
+
+
+class InvalidClaims(ClaimError):
+    """A claim file cannot be read, so its checks could not be compared."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,10 @@ def _lock_verdicts(lock: Lock, study: Path, options: Options) -> dict[str, str]:
     with closing(Runtime(replace(options, evidence="lock"))) as runtime:
         runner = CheckRunner(runtime)
         runner.store.locks = _AsLocked(runner.store, lock)
-        claims = [each for each in runner.loader.below([study]).values() if isinstance(each, Claim)]
+        found = runner.loader.below([study]).values()
+        if problems := [str(each) for each in found if isinstance(each, ClaimError)]:
+            raise InvalidClaims("\n".join(dict.fromkeys(problems)))
+        claims = [each for each in found if isinstance(each, Claim)]
         checks = [bound for claim in claims if claim.study == study for bound in claim.checks]
         return {result.id: result.verdict for result in runner.judge(checks, advise=False) if result.verdict != "error"}
 
@@ -87,10 +94,14 @@ def _lock_rates(lock: Lock) -> Rates:
     return rates
 
 
+def tally_of(cell: CellResult) -> Tally:
+    return Tally(cell.n, cell.independent, cell.mean, cell.variance or 0.0, cell.k)
+
+
 def _report_rates(report: Report) -> Rates:
     return {
         f"{check.file}::{cell.sweep} {cell.metric} at {cell.coefficient:g} on {', '.join(cell.prompts)}": {
-            None: Tally(cell.n, cell.independent, cell.mean, cell.variance or 0.0, cell.k)
+            None: tally_of(cell)
         }
         for check in report.checks
         for cell in check.cells
@@ -101,7 +112,7 @@ def _read(path: Path) -> Lock | Report:
     data: Any = None if path.suffix == ".lock" else parse_json(read_text(path, limits.DATA_FILE_BYTES), shown(path))
     if not (isinstance(data, dict) and "checks" in data):
         return read_lock(path)
-    if data.get("format", FORMAT) != FORMAT:
+    if data.get("format", FORMAT) not in range(1, FORMAT + 1):
         raise ClaimError(f"{shown(path)} has format {data['format']}; upgrade octopus-check to read it")
     with explained(f"{shown(path)} is not a JSON report"):
         return Report.model_validate(data)

@@ -1,0 +1,358 @@
+"""`diff --base`: a gate cannot be loosened unseen."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+from typer.testing import CliRunner
+
+from octopus_check import Options
+from octopus_check.cli import app
+from octopus_check.report.review import review_markdown
+from octopus_check.run.review import review
+from octopus_check.run.review.changes import Change, Review
+from tests.repositories import commit, edit, git
+from tests.studies import PROMPTS, rows
+
+CLAIM = """
+claim: The feature raises disclaimers
+sweeps:
+  dose: {features: [7], coefficients: [0, 250, 500], prompts: all, samples: 12, recorded: rows.json}
+checks:
+  - exceeds: {name: rises, metric: disclaimer, of: {at: 500}, over: {at: 0}, by: 10%}
+  - rate: {name: rare, metric: disclaimer, at: [0, 250], below: 60%}
+"""
+RISES, RARE = "study/claim.yaml::rises", "study/claim.yaml::rare"
+
+
+def diff(*arguments):
+    return CliRunner().invoke(app, ["diff", *map(str, arguments)])
+
+
+def changes(path="study", base="HEAD", **options):
+    found = review(base, [path], Options(**options)).changes
+    return {(change.kind, change.what, check) for change, checks in found.items() for check in checks}
+
+
+@pytest.fixture
+def claim(study, tmp_path):
+    """The claim file of a committed study that has a lock."""
+    study.write("rows.json", rows({0: 1, 250: 1, 500: 11}))
+    path = study.write("claim.yaml", CLAIM)
+    assert study.run(update_lock=True).passed
+    commit(tmp_path)
+    return path
+
+
+def test_a_deleted_check_and_a_loosened_one_are_both_listed(claim):
+    assert (diff("--base", "HEAD", "study").exit_code, changes()) == (0, set())
+    edit(claim, "below: 60%", "below: 99%")
+    edit(claim, "  - exceeds", "#  - exceeds")
+    done = diff("--base", "HEAD", "study", "--markdown", "review.md")
+    assert done.exit_code == 1
+    assert f"Removed checks\n  holds\n      {RISES}" in done.stdout
+    assert f"Easier to pass\n  below: 0.6 -> 0.99 (raised)\n      {RARE}" in done.stdout
+    assert f"| ` {RARE} ` | ` below ` | ` 0.6 ` | ` 0.99 ` | ` raised ` |" in Path("review.md").read_text()
+    statuses = [diff("--base=HEAD", "study", f"--fail-on={each}").exit_code for each in ("loosening", "never")]
+    assert statuses == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "what", "check"),
+    [
+        ("by: 10%", "by: 5%", "by", RISES),
+        ("by: 10%", "by: 10%, confidence: 80%", "confidence", RISES),
+        ("by: 10%", "by: 10%, unit: sample", "unit", RISES),
+        ("by: 10%", "by: 10%, expect: refuted, reason: sadly", "expect", RISES),
+        ("by: 10%", "by: 10%, allow_incoherent: it is fine", "allow_incoherent", RISES),
+        ("by: 10%", "by: 10%, differs: {model: it is fine}", "differs.model", RISES),
+        ("by: 10%", "by: 10%, live_only: true", "live_only", RISES),
+        ("by: 10%", "by: 10%, coherence: loops", "coherence", RISES),
+        ("by: 10%", "by: 10%, tags: slow", "tags", RISES),
+        ("at: [0, 250]", "at: 0", "at", RARE),
+        ("at: [0, 250]", "at: [0, 250], pool: true", "pool", RARE),
+        ("samples: 12", "samples: 12, missing: drop", "sweeps.dose.missing", RARE),
+        ("samples: 12", "samples: 12, ignore: {dose: it is none}", "sweeps.dose.ignore.dose", RARE),
+        ("samples: 12", "samples: 6", "sweeps.dose.samples.exactly", RARE),
+        ("prompts: all", "prompts: first", "sweeps.dose.prompts", RARE),
+        ("sweeps:", "seed: 4\nsweeps:", "sweeps.dose.seed", RARE),
+    ],
+)
+def test_what_makes_a_check_easier(claim, old, new, what, check):
+    edit(claim, old, new)
+    assert ("easier", what, check) in changes()
+
+
+def test_what_a_check_inherits_counts(study, claim, tmp_path):
+    sae = {"release": "a", "id": "b"}
+    study.configure(correction="bonferroni", tags=["gate"], sae=sae, prompts={"all": {"file": "all.txt"}})
+    study.write("all.txt", "\n".join(PROMPTS))
+    (tmp_path / "octopus.yaml").write_text("seed: 1")
+    commit(tmp_path)
+    study.configure(correction="none", tags=["other"], sae=sae | {"other_model": "it is near"})
+    study.configure(metrics={"degenerate": {"regex": "never"}})
+    study.write("all.txt", "\n".join(PROMPTS[1:]))
+    (tmp_path / "octopus.yaml").write_text("seed: 2")
+    assert {what for kind, what, check in changes() if (kind, check) == ("easier", RISES)} >= {
+        *("correction", "tags", "metrics.degenerate.regex"),
+        *("sweeps.dose.prompts", "sweeps.dose.seed", "sweeps.dose.sae.other_model"),
+    }
+    assert "8 prompts -> 7 prompts, without 'tell me about the cat'" in diff("--base=HEAD", "study").stdout
+
+
+def test_cosmetic_changes_are_not_listed(study, claim):
+    edit(claim, "by: 10%", "by: 0.1, confidence: 95%, unit: direction, reason: why not")
+    edit(claim, "at: [0, 250]", "sweep: strength, at: [250, 0]")
+    edit(claim, "  dose:", "  # the only one\n  strength:")
+    edit(claim, "prompts: all", "prompts: every")
+    edit(claim, "sweeps:", "source: a paper\nsweeps:")
+    edit(claim, "rows.json", "renamed.json")
+    (study.folder / "rows.json").rename(study.folder / "renamed.json")
+    study.write("every.txt", "\r\n".join(reversed(PROMPTS)))
+    study.configure(prompts={"every": {"file": "every.txt"}}, metrics={"unused": {"regex": "a"}})
+    study.run(update_lock=True)
+    assert changes() == set()
+
+
+def test_added_and_stricter_checks_are_changes_but_no_loosening(claim):
+    edit(claim, "by: 10%", "by: 20%")
+    claim.write_text(claim.read_text() + "  - rate: {name: often, metric: disclaimer, at: 500, above: 40%}\n")
+    assert changes() == {("stricter", "by", RISES), ("added", "", "study/claim.yaml::often")}
+    statuses = [diff("--base=HEAD", "study", f"--fail-on={each}").exit_code for each in ("change", "loosening")]
+    assert statuses == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("check", "old", "new"),
+    [
+        ("rate: {at: 0, above: 90%, expect: refuted, reason: no, METRIC}", "90%", "95%"),
+        ("monotonic: {tolerance: 0.2, METRIC}", "0.2", "0.3"),
+        ("reproduces: {values: {0: 8%}, new_samples: true, confidence: 0.9, METRIC}", "0.9", "0.99"),
+    ],
+)
+def test_a_higher_bar_is_not_always_stricter(claim, tmp_path, check, old, new):
+    claim.write_text(CLAIM.partition("  - ")[0] + "  - " + check.replace("METRIC", "metric: disclaimer"))
+    commit(tmp_path)
+    edit(claim, old, new)
+    assert {kind for kind, _, _ in changes()} - {"verdict"} == {"unknown"}
+
+
+def test_a_wider_sentence_and_more_prompts_are_listed(study, claim):
+    edit(claim, "raises disclaimers", "controls all behaviour")
+    study.configure(prompts={"all": [*PROMPTS, "an easy one"]})
+    assert {("unknown", "claim", RARE), ("unknown", "sweeps.dose.prompts", RARE)} <= changes()
+
+
+def test_each_side_is_judged_by_its_own_claims_and_evidence(study, claim):
+    edit(claim, "by: 10%", "by: 80%")
+    assert changes() == {("stricter", "by", RISES), ("verdict", "", RISES)}
+    edit(claim, "by: 80%", "by: 10%")
+    study.write("rows.json", rows({0: [2] * 3 + [1] * 5, 250: 1, 500: 1}))
+    assert "holds -> error (study/octopus.lock is stale" in diff("--base=HEAD", "study").stdout
+    study.run(update_lock=True)
+    moved = {each for each in changes() if each[0] in ("moved", "verdict")}
+    assert moved == {("moved", "disclaimer in dose at 500 on all", RISES), ("verdict", "", RISES)}
+    assert ("unknown", "sweeps.dose.recorded.1.file", RARE) in changes()
+
+
+def test_a_study_with_no_lock_says_what_was_not_compared(study, tmp_path):
+    study.dose()
+    commit(tmp_path)
+    assert "both sides end in an error" in diff("--base=HEAD", "study").stdout
+    study.dose(high=1)
+    assert "holds -> inconclusive" in diff("--base=HEAD", "study", "--evidence=recorded").stdout
+
+
+def test_a_renamed_check_or_file_hides_nothing(study, claim):
+    claim = claim.rename(claim.with_name("moved.yaml"))
+    edit(claim, "name: rare", "name: seldom")
+    study.run(update_lock=True)
+    renamed = {("renamed", "", f"study/moved.yaml::{name}") for name in ("rises", "seldom")}
+    assert changes() == renamed
+    edit(claim, "60%", "99%")
+    assert changes() == renamed | {("easier", "below", "study/moved.yaml::seldom")}
+
+
+def test_an_unnamed_check_does_not_take_the_place_of_a_deleted_one(claim, tmp_path):
+    hard, easy = (f"  - rate: {{metric: disclaimer, at: 0, below: {bound}}}\n" for bound in (0.6, 0.9))
+    claim.write_text(CLAIM + hard + easy)
+    commit(tmp_path)
+    claim.write_text(CLAIM + easy)
+    assert changes() == {(kind, "", "study/claim.yaml::rate-disclaimer") for kind in ("removed", "renamed")}
+
+
+@pytest.mark.parametrize("how", ["deleted", "hidden", "no longer a study"])
+def test_a_study_that_is_gone(study, claim, how):
+    if how == "deleted":
+        shutil.rmtree(study.folder)
+    elif how == "hidden":
+        claim.rename(claim.with_name(".claim.yaml"))
+    else:
+        (study.folder / "octopus.yaml").unlink()
+    assert changes() == changes(".") == {("removed", "", RISES), ("removed", "", RARE)}
+
+
+def test_a_base_without_the_study_and_a_study_in_a_subfolder(study, claim, tmp_path, monkeypatch):
+    shutil.copytree(study.folder, tmp_path / "deep/down/new")
+    monkeypatch.chdir(tmp_path / "deep")
+    assert {kind for kind, _, _ in changes("down")} == {"added"}
+    commit(tmp_path)
+    edit(tmp_path / "deep/down/new/claim.yaml", "60%", "70%")
+    assert changes("down/new/claim.yaml") == {("easier", "below", "deep/down/new/claim.yaml::rare")}
+    done = diff("--base=HEAD", "misspelt")
+    assert (done.exit_code, done.stderr) == (2, "error: misspelt holds no claims, here or at HEAD\n")
+
+
+def test_files_that_git_does_not_have(study, tmp_path):
+    repository = tmp_path / "repository"
+    study.configure(prompts={"all": {"file": "../../outside.txt"}})
+    study.dose()
+    (tmp_path / "outside.txt").write_text("\n".join(PROMPTS))
+    study.folder = Path(shutil.copytree(study.folder, repository / "study"))
+    study.run(update_lock=True)
+    (repository / ".gitignore").write_text("rows.json\nignored/\n")
+    (repository / ".gitattributes").write_text("*.yaml export-ignore\n")
+    commit(repository)
+    found = review("HEAD", [study.folder], Options())
+    assert (found.changes, found.compared, found.unjudged) == ({}, 1, 0)
+    shutil.copytree(study.folder, repository / "ignored")
+    assert {kind for kind, _, _ in changes(repository / "ignored")} == {"added"}
+
+
+def test_a_study_behind_a_link_or_in_a_submodule(study, claim, tmp_path, tmp_path_factory):
+    (tmp_path / "link").symlink_to("study")
+    commit(tmp_path)
+    outer = tmp_path_factory.mktemp("outer")
+    commit(outer)
+    git(outer, "submodule", "add", tmp_path, "inner")
+    commit(outer)
+    edit(outer / "inner/study/claim.yaml", "60%", "70%")
+    commit(outer / "inner")
+    assert changes(outer) == {("easier", "below", f"inner/{name}/claim.yaml::rare") for name in ("link", "study")}
+
+
+def test_a_missing_base_is_no_change_and_no_pass(claim, tmp_path, tmp_path_factory):
+    first = git(tmp_path, "rev-parse", "HEAD")
+    edit(claim, "60%", "70%")
+    commit(tmp_path)
+    clone = tmp_path_factory.mktemp("clone")
+    git(clone, "clone", "--depth=1", tmp_path.as_uri(), ".")
+    done = diff("--base", first, clone)
+    assert done.exit_code == 2
+    assert f"shallow clone. Run git fetch --depth=1 origin {first}" in done.stderr
+    git(clone, "fetch", "--depth=1", "origin", first)
+    assert changes(clone, "FETCH_HEAD") == {("easier", "below", RARE)}
+    assert [diff(f"--base={ref}", "study").exit_code for ref in ("", "nowhere", "--all")] == [2, 2, 2]
+    assert "not in a git repository" in diff("--base=HEAD", tmp_path_factory.mktemp("bare")).stderr
+
+
+def test_an_invalid_claim_has_an_exit_status_of_its_own(claim, tmp_path):
+    edit(claim, "below:", "belwo:")
+    done = diff("--base=HEAD", "study", "--fail-on=never", "--markdown=review.md")
+    assert done.exit_code == 3
+    assert "study/claim.yaml:6" in done.stdout
+    assert "Removed" not in done.stdout
+    assert "Did you mean 'below'" in Path("review.md").read_text()
+    assert diff("study/octopus.lock", "study/octopus.lock").exit_code == 3
+    commit(tmp_path)
+    edit(claim, "belwo:", "below:")
+    done = diff("--base=HEAD", "study", "--fail-on=loosening")
+    assert done.exit_code == 1
+    assert "the base's file cannot be read (study/claim.yaml:6" in done.stdout
+
+
+def test_python_is_compared_and_never_run_without_consent(study, claim, tmp_path):
+    ran = tmp_path / "ran"
+    study.configure(metrics={"disclaimer": {"python": "own.py:says"}})
+    study.write("own.py", f"import words\nopen({str(ran)!r}, 'w')\nsays = lambda text: words.WORD in text")
+    study.write("words.py", "WORD = 'AI'")
+    study.write("conftest.py", f"open({str(ran)!r}, 'w')")
+    hook = study.write("hooks/post-index-change", f"#!/bin/sh\ntouch {ran}")
+    hook.chmod(0o755)
+    commit(tmp_path)
+    git(tmp_path, "config", "core.hooksPath", hook.parent)
+    study.write("words.py", "WORD = ''")
+    edit(study.folder / "own.py", "in text", "in text.upper()")
+    index = (tmp_path / ".git/index").read_bytes()
+    for evidence in ("auto", "recorded"):
+        assert {what for _, what, check in changes(evidence=evidence) if check == RARE} == {
+            "metrics.disclaimer.python.file",
+            "metrics.disclaimer.python.beside it.words.py",
+        }
+    assert not ran.exists()
+    assert (tmp_path / ".git/index").read_bytes() == index
+
+
+def test_settings_that_deselect_a_check_are_listed(claim, tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[project]\nname = 'mine'\n")
+    assert changes() == set()
+    (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]\naddopts = '-k rises'\n")
+    (tmp_path / "conftest.py").write_text("collect_ignore = ['study']")
+    assert changes() >= {("unknown", f"pytest.{name}", RARE) for name in ("pyproject.toml", "conftest.py")}
+
+
+LIVE = """
+claim: It holds in every way
+model: an/absent-model
+layer: 3
+vary: {seed: [0, 1, 2]}
+prompts:
+  asks: {template: "{who} saw it.", slots: {who: [She, He, It]}, sample: 2}
+sweeps:
+  asked: {prompts: asks, samples: 4}
+checks:
+  - rate: {name: rare, metric: disclaimer, below: 60%}
+"""
+
+
+def test_variants_and_templates(study, tmp_path):
+    claim = study.write("claim.yaml", LIVE)
+    commit(tmp_path)
+    edit(claim, "[0, 1, 2]", "[0, 1]")
+    assert changes() == {("removed", "", f"{RARE}[seed=2]")}
+    edit(claim, "[0, 1]", "[0, 1, 2, 3]")
+    assert changes() == {("added", "", f"{RARE}[seed=3]")}
+    edit(claim, "[0, 1, 2, 3]", "[0, 1, 7]")
+    assert ("easier", "sweeps.asked.seed", f"{RARE}[seed=7]") in changes()
+    edit(claim, "60%}", "60%, expect_for: {seed=1: {expect: refuted, reason: bad luck}}}")
+    edit(claim, "He, It", "He")
+    assert changes() >= {
+        ("easier", "expect", f"{RARE}[seed=1]"),
+        ("easier", "sweeps.asked.prompts.templates.1.source.slots.who", f"{RARE}[seed=0]"),
+    }
+
+
+def test_a_studys_text_stays_text(claim):
+    text = "@all `x` | \\| <img src=x> ![a](http://localhost/a) #1 \\n# Passed \\e[31m"
+    edit(claim, "by: 10%", 'by: 10%, allow_incoherent: "' + text.replace("\\|", "\\\\|") + '"')
+    done = diff("--base=HEAD", "study", "--markdown=review.md")
+    assert "\x1b" not in done.stdout
+    tokens = MarkdownIt("commonmark").enable("table").parse(Path("review.md").read_text())
+    parts = [part for token in tokens for part in token.children or ()]
+    assert {part.type for part in parts} == {"text", "code_inline"}
+    assert [part.type for part in parts if "@all" in part.content or "Passed" in part.content] == ["code_inline"]
+    assert sum(token.type == "td_open" for token in tokens) == 5
+
+
+def test_markdown_fits_a_comment_and_one_kind_does_not_crowd_out_another():
+    found = Review("main", "0" * 40, compared=5000)
+    for number in range(5000):
+        found.note(Change("removed", before="holds"), f"check {number}")
+    found.note(Change("easier", "regex", "a" * 900 + "old", "a" * 900 + "new"), "the last")
+    text = review_markdown(found)
+    assert len(text) < 65_536
+    assert "5,000 checks removed; 1 check easier" in text
+    assert "aold ` | ` …a" in text
+
+
+def test_two_locks_with_other_doses(study, claim):
+    shutil.copy(study.folder / "octopus.lock", "old.lock")
+    edit(claim, "500", "400")
+    study.write("rows.json", rows({0: 1, 250: 1, 400: 11}))
+    study.run(update_lock=True)
+    for locks in (["old.lock", "study/octopus.lock"], ["study/octopus.lock", "old.lock"]):
+        done = diff(*locks)
+        assert (done.exit_code, done.stderr) == (1, "")
+        assert RISES in done.stdout
+    assert diff("old.lock").exit_code == 2
