@@ -9,7 +9,7 @@ from octopus_check.run.outlines import StudyOutline
 from octopus_check.run.results import Report, Result
 
 # A pull request's comment is cut at 65,536 characters. These parts leave room for the headings.
-FINDINGS_ROOM, FAILURES_ROOM, ROOM = 25_000, 20_000, 62_000
+FINDINGS_ROOM, MEANINGS_ROOM, FAILURES_ROOM, ROOM = 30_000, 4_000, 20_000, 62_000
 MARKS = {"bad": "❌", "unsure": "❔", "good": "✅"}
 
 
@@ -55,17 +55,16 @@ def _study(study: StudyOutline, findings: Sequence[Finding], room: int) -> list[
 
 
 def _findings(report: Report) -> list[str]:
-    """Each study's share of the room is that of its claims."""
-    groups = report.findings_by_study
-    claims = sum(len(findings) for _, findings in groups)
-    return [line for study, own in groups for line in _study(study, own, FINDINGS_ROOM * len(own) // claims)]
+    lines: list[str] = []
+    for study, findings in report.findings_by_study:
+        lines += _study(study, findings, FINDINGS_ROOM - _size(lines))
+    return lines
 
 
 def _meanings(report: Report) -> list[str]:
     meanings = dict.fromkeys((tag, each.text) for study in report.studies for tag, each in study.meanings.items())
-    return _folded("What the tags mean", [*(f"- {literal(f'{tag}: {text}')}" for tag, text in meanings), ""]) * bool(
-        meanings
-    )
+    rows = [[literal(tag), literal(text)] for tag, text in meanings]
+    return _folded("What the tags mean", _table(["tag", "meaning"], rows, MEANINGS_ROOM)) if rows else []
 
 
 def _checks(checks: Sequence[Result], room: int) -> list[str]:

@@ -101,7 +101,7 @@ def summary(report: Report, each_check: bool = True) -> Iterator[Line]:
 def finding_lines(report: Report) -> Iterator[Line]:
     for study, findings in report.findings_by_study:
         yield "", None
-        yield one_line(f"Findings of {study.heading}" if study.heading else "Findings"), None
+        yield one_line(f"Findings: {study.heading}" if study.heading else "Findings"), None
         for finding in findings:
             yield one_line(f"{finding.label}: {finding.claim}"), COLOURS[finding.tone]
             yield from ((f"    {one_line(line)}", None) for line in finding.details())

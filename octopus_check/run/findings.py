@@ -98,7 +98,8 @@ class Finding(BaseModel):
     def details(self) -> list[str]:
         """The lines under its sentence: the first reason, each misprint and each caveat."""
         reasons = _first_of([reason.text for reason in self.reasons])
-        return [*reasons, *(misprint.text for misprint in self.misprints), *self.caveats]
+        misprints = [misprint.text for misprint in self.misprints]
+        return (misprints + reasons if self.outcome == "misprinted" else reasons + misprints) + self.caveats
 
 
 def findings_of(claims: Sequence[ClaimOutline], results: Sequence["Result"]) -> list[Finding]:
@@ -122,11 +123,10 @@ def _finding(claim: ClaimOutline, results: Sequence["Result"]) -> Finding:
     unjudged = claim.checks - len(results)
     outcome = against[0][0] if against else _in_favour(results, unjudged)
     misprints = [each for cause, result in against if cause == "misprinted" for each in _misprints(result)]
-    is_also_misprinted = outcome != "misprinted" and any(cause == "misprinted" for cause, _ in against)
     return Finding(
         **claim.model_dump(include={"file", "claim", "source", "study"}),
         outcome=outcome,
-        label=WORDINGS[outcome].one.removeprefix("is ") + f", and {WORDINGS['misprinted'].one}" * is_also_misprinted,
+        label=_label(outcome, [cause for cause, _ in against]),
         tone=WORDINGS[outcome].tone,
         tally=_tally(results),
         reasons=_reasons(against),
@@ -135,6 +135,16 @@ def _finding(claim: ClaimOutline, results: Sequence["Result"]) -> Finding:
         checks=[result.id for result in results],
         unjudged=unjudged,
     )
+
+
+def _label(outcome: Outcome, causes: Sequence[Outcome]) -> str:
+    """Misprints neither hide what else is wrong, nor are hidden by it."""
+    others = [cause for cause in causes if cause != "misprinted"]
+    if not others or "misprinted" not in causes:
+        return WORDINGS[outcome].one.removeprefix("is ")
+    other = "a stricter test is undecided" if others[0] == "stricter_undecided" else WORDINGS[others[0]].one
+    misprinted = WORDINGS["misprinted"].one
+    return f"{misprinted}, and {other}" if outcome == "misprinted" else f"{other.removeprefix('is ')}, and {misprinted}"
 
 
 def _is_correction(result: "Result") -> bool:
@@ -180,8 +190,9 @@ def _in_favour(results: Sequence["Result"], unjudged: int) -> Outcome:
 
 
 def _misprints(result: "Result") -> list[Misprint]:
+    named = f"{result.name}, at " * (result.check == "reported")  # a path in a summary file says little by itself
     return [
-        Misprint(check=result.id, label=effect.label, printed=effect.printed, recomputed=effect.recomputed)
+        Misprint(check=result.id, label=named + effect.label, printed=effect.printed, recomputed=effect.recomputed)
         for effect in result.effects
         if effect.label and effect.printed and effect.recomputed
     ]
@@ -220,21 +231,20 @@ def _tally(results: Sequence["Result"]) -> str:
 
 def _left_out(claim: ClaimOutline, results: Sequence["Result"]) -> list[str]:
     counts = {
-        "not selected, or not reached": claim.checks - len(results) - claim.live_only - claim.unseeded,
-        "not judged without --claims-evidence=live": claim.live_only,
-        "not judged, since a new seed gives them no new samples": claim.unseeded,
+        "not selected, or the run stopped first": claim.checks - len(results) - claim.live_only - claim.unseeded,
+        "live only (--claims-evidence=live)": claim.live_only,
+        "a new seed gives no new samples": claim.unseeded,
     }
-    return [f"{count} of {_checks(claim.checks)} {why}" for why, count in counts.items() if count]
+    return [f"{count} of {_several(claim.checks, 'check')} left out: {why}" for why, count in counts.items() if count]
 
 
 def _qualifications(outcome: Outcome, results: Sequence["Result"]) -> list[str]:
-    """They matter where a reader may take the claim to stand."""
-    if RANKS[outcome] < RANKS["misprinted"]:
-        return []
-    supporting = list(filter(_supports, results))
+    """Those of the checks that hold matter where a reader may take the claim to stand."""
+    supporting = [] if WORDINGS[outcome].tone == "bad" else list(filter(_supports, results))
     counts = Counter(caveat for result in supporting for caveat in result.qualifiers)
     caveats = [
-        caveat if count == len(supporting) else f"in {_checks(count)}, {caveat}" for caveat, count in counts.items()
+        caveat if count == len(supporting) else f"in {_several(count, 'check')}, {caveat}"
+        for caveat, count in counts.items()
     ]
     set_aside = [result for result in results if result.role in ("rival", "aside") and result.passed]
     unshown = [result for result in set_aside if result.verdict != "holds"]
@@ -245,11 +255,11 @@ def _qualifications(outcome: Outcome, results: Sequence["Result"]) -> list[str]:
 def _first_of(lines: Sequence[str]) -> list[str]:
     """Of a line for each of some checks, the first, with the number of the others."""
     others = len(lines) - 1
-    return [line + f" (and {others} more check{'s' * (others > 1)})" * bool(others) for line in lines[:1]]
+    return [line + f" (and {_several(others, 'more check')})" * bool(others) for line in lines[:1]]
 
 
-def _checks(count: int) -> str:
-    return f"{count} check{'s' * (count != 1)}"
+def _several(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def conclusion(findings: Sequence[Finding]) -> str:
@@ -262,6 +272,9 @@ def conclusion(findings: Sequence[Finding]) -> str:
         for outcome, wording in WORDINGS.items()
         if counts[outcome]
     ]
-    sentence = f"Of {len(findings)} claim{'s' * (len(findings) > 1)}: {'; '.join(parts)}."
-    figures = sum(len(finding.misprints) for finding in findings)
-    return sentence + f" The data contradicts {figures} printed figure{'s' * (figures > 1)}." * bool(figures)
+    sentence = f"Of {_several(len(findings), 'claim')}: {'; '.join(parts)}."
+    misprints = [len(finding.misprints) for finding in findings if finding.misprints]
+    if not misprints:
+        return sentence
+    figures, claims = _several(sum(misprints), "printed figure"), _several(len(misprints), "claim")
+    return f"{sentence} In all, the data contradicts {figures}, in {claims}."
