@@ -27,6 +27,7 @@ from octopus_check.parsing.yaml_file import YamlFile
 from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members
 from octopus_check.studies.description import Description
 from octopus_check.studies.documents import ClaimFile, StudyFile
+from octopus_check.studies.guarding import with_reading_guarded
 from octopus_check.studies.measurable import verify_measurable
 from octopus_check.studies.prompt_resolving import resolved_sets
 from octopus_check.studies.resolving import SweepResolver
@@ -210,7 +211,7 @@ def _add_check(bound: ClaimCheck) -> None:
         if claim.variant_of is None:
             raise
         raise ClaimError(f"{error} (in the variant {claim.variation.suffix})") from error
-    bound = replace(bound, check=with_thinking_guarded(bound.check, claim.registry))
+    bound = replace(bound, check=with_reading_guarded(with_thinking_guarded(bound.check, claim.registry), claim))
     for holder in {claim, claim.written}:
         holder.checks.append(bound)
     for selection in bound.check.selections().values():

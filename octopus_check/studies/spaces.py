@@ -87,10 +87,14 @@ class PromptSpace:
             return choices, None
         return choices[:-1], (None, *self.rewordings)[choices[-1]]
 
+    def sampled(self, count: int, seed: int) -> list[Choices]:
+        """Different choices, drawn uniformly. `count` must not exceed the size."""
+        return _sampled(self.dimensions, count, seed)
+
     def drawn(self, seed: int) -> "DrawnSet":
         """What a sweep runs: all of a small space or a uniform sample of a large one, each with its rewordings."""
         written = self.as_written
-        chosen = _sampled(written.dimensions, self.sample, seed) if self.is_sampled else written.all_choices()
+        chosen = written.sampled(self.sample, seed) if self.is_sampled else written.all_choices()
         originals = [written.prompt(choices) for choices in chosen]
         others = [reworded(prompt, rewording) for prompt in originals for rewording in self.rewordings]
         return DrawnSet.of(_distinct(originals, others), self, seed)
