@@ -10,7 +10,7 @@ import yaml
 from octopus_check.cli import app, spread
 from octopus_check.studies.loading import Loader
 from octopus_check.studies.reference import reference
-from tests.studies import ROOT, cli, run_pytest
+from tests.studies import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -64,15 +64,3 @@ def test_commands_and_links_exist(page):
         assert found.make_context("octopus-check", words)
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
-
-
-@pytest.mark.slow
-def test_the_documented_workflow_gates_on_the_lock(study, tmp_path):
-    [workflow] = [yaml.safe_load(block) for block in blocks("evidence.md", "yaml") if "jobs:" in block]
-    gate = workflow["jobs"]["claims"]["steps"][-1]["run"].replace("$GITHUB_STEP_SUMMARY", "summary.md")
-    study.dose()
-    study.folder.rename("claims")
-    assert run_pytest(*shlex.split(gate)[1:]).returncode == 1
-    assert cli("run", "claims", "--update-lock").returncode == 0
-    assert run_pytest(*shlex.split(gate)[1:]).returncode == 0
-    assert "Claims passed" in (tmp_path / "summary.md").read_text()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from octopus_check.common.display import printable
-from octopus_check.common.errors import ClaimError
+from octopus_check.common.errors import ClaimError, needing_packages
 from octopus_check.common.options import EnginePath, EvidenceMode, Options, default_cache
 from octopus_check.common.tracing import traceback_text
 
@@ -58,7 +58,8 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
 
         with Session(_options(**{name: arguments.pop(name) for name in shared})) as session:
             try:
-                command(session, **arguments)
+                with needing_packages():
+                    command(session, **arguments)
             except ClaimError as error:
                 if session.options.traceback:
                     typer.echo(printable(traceback_text(error)), err=True)

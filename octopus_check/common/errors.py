@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Generic, TypeVar
 
+from octopus_check.common.packages import missing_package
+
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
@@ -30,7 +32,19 @@ def explained(failure: str) -> Iterator[None]:
     except ClaimError:
         raise
     except Exception as error:
-        raise ClaimError(f"{failure}: {type(error).__name__}: {error}") from error
+        cause = missing_package(error) or f"{type(error).__name__}: {error}"
+        raise ClaimError(f"{failure}: {cause}") from error
+
+
+@contextmanager
+def needing_packages() -> Iterator[None]:
+    """Report a dependency that the light install lacks, and let all else through."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if advice := missing_package(error):
+            raise ClaimError(advice) from error
+        raise
 
 
 class Outcomes(Generic[Key, Value]):

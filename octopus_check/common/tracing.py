@@ -6,6 +6,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from octopus_check.common.packages import missing_package
+
 KEY_VARIABLE = "OCTOPUS_CHECK_JUDGE_KEY"  # fixed, so that a study cannot choose which secret is sent
 logger = logging.getLogger(__name__)
 
@@ -16,7 +18,7 @@ def without_key(text: str) -> str:
 
 
 def unexpected(error: BaseException) -> str:
-    return without_key(f"unexpected {type(error).__name__}: {error}")
+    return missing_package(error) or without_key(f"unexpected {type(error).__name__}: {error}")
 
 
 def traceback_text(error: BaseException) -> str:

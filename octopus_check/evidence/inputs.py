@@ -2,6 +2,7 @@
 
 import io
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +59,11 @@ class Inputs:
         return self._snapshot(file).rewound().read()
 
     def is_at_hand(self, file: File) -> bool:
-        """Whether it can be read with no download."""
+        """Whether it can be read with no download, and with the packages that are installed."""
         if isinstance(file, RewordedFile):
             return self.is_at_hand(file.source)
+        if format_of(file.name) == "parquet" and not find_spec("pyarrow"):  # as in the light install
+            return False
         return isinstance(file, LocalFile) or has_copy(file, self.cache)
 
     def text_digest(self, file: File) -> str:
