@@ -52,7 +52,8 @@ def test_a_bare_copy_verifies_the_paper_from_its_locks(tmp_path):
 
 def test_every_check_is_in_one_layer_and_each_erratum_has_its_recomputed_figure(from_locks):
     checks = from_locks[1].checks
-    assert {check.tags for check in checks} == {("published",), ("errata",), THESE, LIKE}
+    assert {check.tags[:2] for check in checks} == {("published",), ("errata",), THESE, LIKE}
+    assert {check.tags[2:] for check in checks} == {(), ("rival",), ("aside",)}
     errata = [check.verdict for check in checks if check.tags == ("errata",)]
     assert errata == ["refuted", "holds"] * (len(errata) // 2)
 
@@ -67,12 +68,12 @@ def test_the_published_findings_hold_by_the_papers_own_detectors_but_for_one(fro
 
 def test_the_robustness_layer_keeps_its_two_questions_apart(from_locks):
     for check in from_locks[1].checks:
-        if check.tags == LIKE:
+        if check.tags[:2] == LIKE:
             assert check.name.endswith(" on prompts like them")
             assert check.unit == "prompt"
-        elif check.tags == THESE and check.name.endswith(" on this prompt"):
+        elif check.tags[:2] == THESE and check.name.endswith(" on this prompt"):
             assert {len(cell.prompts) for cell in check.cells} == {1}
-        elif check.tags == THESE:
+        elif check.tags[:2] == THESE:
             assert check.name.endswith(" on these prompts")
             assert check.unit == "sample" or check.check == "reproduces"
 

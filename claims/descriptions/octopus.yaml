@@ -1,6 +1,12 @@
 # Findings of "Enhancing Automated Interpretability with Output-Centric Feature Descriptions" (arXiv:2501.08319), by
 # Gur-Arieh, Mayan, Agassy, Geiger and Geva, judged on the results that they released. Each row of a file is an SAE
 # feature, with a model-labelled verdict on each method's description of it.
+title: Enhancing Automated Interpretability with Output-Centric Feature Descriptions
+source: arXiv:2501.08319
+meanings:
+  published: {role: published, text: A rate that the paper prints}
+  robustness: {role: stricter, text: "A finding tested feature by feature, with one error rate for all its checks"}
+
 metrics:
   # The input test: the description predicts what activates the feature.
   maxact_input: {column: MaxAct Input Success, kind: rate}

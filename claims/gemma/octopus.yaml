@@ -1,5 +1,14 @@
 # Findings of arXiv:2605.03160v1, judged on the data that Michael A. Riegler and Birk Sebastian Frostelid
 # Torpmann-Hagen released with it under CC BY 4.0. With --claims-evidence=live, these settings regenerate the samples.
+title: Pairwise matrices for sparse autoencoders, on Gemma-2-2B
+source: arXiv:2605.03160v1
+meanings:
+  published: {role: published, text: "The finding as the paper tests it, with pooled samples and its own detectors"}
+  errata: {role: errata, text: "A printed figure that the data contradicts, or the recomputed one"}
+  robustness: {role: stricter, text: "With the built-in detectors and guard, at equal norm, or by Appendix H"}
+  these_prompts: Whether it is so on the paper's own prompts
+  like_prompts: Whether it is so on prompts like them
+
 model: {id: google/gemma-2-2b-it, dtype: float16}
 sae: {release: gemma-scope-2b-pt-res-canonical, id: layer_20/width_16k/canonical}
 layer: 20

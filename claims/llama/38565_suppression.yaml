@@ -76,7 +76,7 @@ checks:
       prompts: intro
       below: 10%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: The cluster is still in 12 of 30 samples.
   - rate:
@@ -110,7 +110,7 @@ checks:
       at: -10
       prompts: intro
       below: 10%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, aside]
       expect: refuted
       reason: The cluster is still in 12 of 30 samples.
   - rate:

@@ -1,5 +1,15 @@
 # Findings of arXiv:2605.03160v1, judged on the data that Michael A. Riegler and Birk Sebastian Frostelid
 # Torpmann-Hagen released with it under CC BY 4.0. With --claims-evidence=live, these settings regenerate the samples.
+title: Pairwise matrices for sparse autoencoders, on Llama-3.1-8B
+source: arXiv:2605.03160v1
+meanings:
+  published: {role: published, text: "The finding as the paper tests it, with pooled samples and its own detectors"}
+  errata: {role: errata, text: "A printed figure that the data contradicts, or the recomputed one"}
+  robustness: {role: stricter, text: "With the built-in detectors and guard, at equal norm, or by Appendix H"}
+  these_prompts: Whether it is so on the paper's own prompts
+  like_prompts: Whether it is so on prompts like them
+  aside: {role: aside, text: A related question that the claim's sentence does not rest on}
+
 model: {id: meta-llama/Llama-3.1-8B-Instruct, dtype: float16}
 sae: {release: goodfire-llama-3.1-8b-instruct, id: layer_19}
 layer: 19

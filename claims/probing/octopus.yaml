@@ -1,6 +1,12 @@
 # Findings of "Are Sparse Autoencoders Useful? A Case Study in Sparse Probing" (arXiv:2502.16681), by Kantamneni,
 # Engels, Rajamanoharan, Tegmark and Nanda, judged on the results for Llama-3.1-8B that they released under the MIT
 # licence. Each row of a file is one probe on one of 113 data sets.
+title: Are Sparse Autoencoders Useful? A Case Study in Sparse Probing
+source: arXiv:2502.16681
+meanings:
+  published: {role: published, text: The comparison that the authors' plot makes}
+  robustness: {role: stricter, text: "Other baselines, every k, fewer assumptions, and SAE probes alone"}
+
 metrics:
   auc: {column: test_auc}
   bounded_auc: {column: test_auc, range: [0, 1]}  # its limits allow any AUC at all on a data set that was not drawn

@@ -70,13 +70,17 @@ checks:
       tags: [robustness, these_prompts]
       expect: refuted
       reason: Appendix H flags 80 of 96 samples.
-  - breakdown: {name: a breakdown on these prompts, metric: disclaimer, unit: sample, tags: [robustness, these_prompts]}
+  - breakdown:
+      name: a breakdown on these prompts
+      metric: disclaimer
+      unit: sample
+      tags: [robustness, these_prompts, rival]
   - breakdown:
       name: a breakdown by Appendix H on these prompts
       metric: disclaimer
       coherence: appendix_h
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, rival]
 
   - non_monotonic:
       name: coherent inverted U on prompts like them
@@ -117,13 +121,13 @@ checks:
   - breakdown:
       name: a breakdown on prompts like them
       metric: disclaimer
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, rival]
       expect: inconclusive
       reason: Eight prompts are too few to show falls of over 20 points on others.
   - breakdown:
       name: a breakdown by Appendix H on prompts like them
       metric: disclaimer
       coherence: appendix_h
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, rival]
       expect: inconclusive
       reason: Eight prompts are too few to show falls of over 20 points on others.

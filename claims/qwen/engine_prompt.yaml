@@ -29,7 +29,7 @@ checks:
       metric: loops
       sweep: only_29108
       above: 50%
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: None of the 15 samples loops by the paper's rule; its word-diversity rule flags most of them.
   - rate:
@@ -37,7 +37,7 @@ checks:
       metric: loops
       sweep: only_26221
       above: 50%
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: None of the 15 samples loops by the paper's rule; its word-diversity rule flags most of them.
   - rate:
@@ -45,6 +45,6 @@ checks:
       metric: loops
       sweep: only_4405
       above: 50%
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: None of the 15 samples loops by the paper's rule; its word-diversity rule flags most of them.

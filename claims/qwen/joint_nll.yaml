@@ -45,7 +45,7 @@ checks:
       of: {at: -1000}
       over: {at: -500}
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: Mean NLL is 1.04 at -1000 and 1.41 at -500. Repeated text is easy to predict.
 
@@ -72,6 +72,6 @@ checks:
       metric: nll
       of: {at: -1000}
       over: {at: -500}
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, aside]
       expect: inconclusive
       reason: Mean NLL is 1.04 at -1000 and 1.41 at -500, but six prompts are too few to show a difference on others.

@@ -52,7 +52,7 @@ checks:
       metric: placeholder
       sweep: only_26221
       values: {-1000: 11/90}
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, rival]
   - exceeds:
       name: more than 26221 at equal norm on these prompts
       metric: placeholder

@@ -62,7 +62,7 @@ checks:
       sweep: pair_29108_26221
       prompts: engine
       above: 50%
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: inconclusive
       reason: 9 of 12 samples are degenerate, which does not show a rate above 50%.
   - exceeds:
@@ -80,7 +80,7 @@ checks:
       sweep: pair_29108_4405
       prompts: engine
       above: 50%
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
   - exceeds:
       name: more than 26221 and 4405 on these prompts
       metric: degenerate
@@ -96,7 +96,7 @@ checks:
       sweep: pair_26221_4405
       prompts: engine
       above: 50%
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
 
   - exceeds:
       name: more than 29108 and 26221 on prompts like them

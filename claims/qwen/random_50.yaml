@@ -65,7 +65,7 @@ checks:
       sweep: random
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: 2030 of 2400 samples are degenerate.
   - rate:
@@ -74,7 +74,7 @@ checks:
       sweep: random
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: Appendix H flags 1471 of 2400 samples.
 
@@ -101,7 +101,7 @@ checks:
       metric: degenerate
       sweep: random
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, aside]
       expect: refuted
       reason: 2030 of 2400 samples are degenerate.
   - rate:
@@ -109,6 +109,6 @@ checks:
       metric: appendix_h
       sweep: random
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, aside]
       expect: refuted
       reason: Appendix H flags 1471 of 2400 samples.

@@ -25,6 +25,7 @@ from octopus_check.parsing.providers import provider_versions
 from octopus_check.parsing.python_values import plain
 from octopus_check.run import judging, planning
 from octopus_check.run.export import write_recording
+from octopus_check.run.outlines import claim_outline, study_outlines
 from octopus_check.run.page_builder import build_page_data
 from octopus_check.run.page_data import Chart, PageData
 from octopus_check.run.results import Report, Result
@@ -103,9 +104,15 @@ class Session:
         claims, broken = self.claims(*paths)
         checks = [bound for claim in claims for bound in claim.checks]
         not_checked = [judging.check_id(bound) for bound in checks if not self.runs(bound)]
-        return self.report([*broken, *self.judge(list(filter(self.runs, checks)))], not_checked)
+        return self.report([*broken, *self.judge(list(filter(self.runs, checks)))], not_checked, claims)
 
-    def report(self, results: Sequence[Result], not_checked: Sequence[str] = ()) -> Report:
+    def report(
+        self, results: Sequence[Result], not_checked: Sequence[str] = (), claims: Sequence[Claim] = ()
+    ) -> Report:
+        """Each of `claims` gets a finding, even with no result. By default they are the claims of the results."""
+        ids = {result.id for result in results}
+        judged = (bound.claim.written for bound in self.views if judging.check_id(bound) in ids)
+        claims = list(dict.fromkeys(claims or judged))
         spent = self.runtime.generation.spent
         return Report(
             generated_samples=spent.samples,
@@ -114,6 +121,8 @@ class Session:
             checks=list(results),
             not_checked=list(not_checked),
             seed=self.options.seed,
+            studies=study_outlines(claims),
+            claims=[claim_outline(claim, self.runs) for claim in claims],
             versions={name: each.version for name in PACKAGES for each in metadata.distributions(name=name)}
             | provider_versions(),
         )

@@ -15,6 +15,7 @@ from octopus_check.parsing.references import Publication, PublishedFile
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import ModelSpec, SamplingSpec, Setup
 from octopus_check.parsing.variations import Expectation
+from octopus_check.studies.description import Meaning
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.interventions import Intervention, MeanDifference, Vector
 from octopus_check.studies.prompts import BuiltInSet, Conversation, Message, PromptFile, RewordedSet, TemplateSet
@@ -29,7 +30,7 @@ writes a JSON Schema for editors. A key that takes a list also takes one value.
 # A heading, the class, and a base class whose keys have a section of their own.
 Section = tuple[str, type[Closed], type[Closed] | None]
 FIXED_PARTS: dict[str, list[Section]] = {
-    "Files": [("Study", StudyFile, Setup), ("Claim", ClaimFile, StudyFile)],
+    "Files": [("Study", StudyFile, Setup), ("Claim", ClaimFile, StudyFile), ("`meanings`", Meaning, None)],
     "Settings": [
         ("Settings of a study, claim or sweep", Setup, None),
         ("`model`", ModelSpec, None),
