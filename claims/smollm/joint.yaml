@@ -12,5 +12,6 @@ checks:
       metric: says_ai
       sweep: ai
       above: 50%
+      tags: aside
       expect: refuted
       reason: It ranks first on answers that speak of AI, yet steering it has that effect on a minority.

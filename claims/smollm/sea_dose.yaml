@@ -8,5 +8,6 @@ checks:
       name: the fall is a coherent switch
       metric: sea
       at: [0, 0.4, 2.5]
+      tags: rival
       expect: refuted
       reason: The curve is an inverted U, but the samples at 2.5 are token salad.

@@ -1,4 +1,6 @@
 # The case for feature 1118; see docs/case.md. Every sweep reads, and all prompts are model-written.
+title: Feature 1118 of SmolLM2-135M, and cooking
+
 chat: false
 prompts:
   kitchen: {file: kitchen.csv}  # sentences about cooking, whose last word is the answer
