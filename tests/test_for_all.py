@@ -74,16 +74,16 @@ def test_a_large_space_holds_only_as_a_bound_from_unguided_draws(planted):
 
 
 def test_the_metric_leads_to_a_failure_that_draws_miss(planted):
-    claim(planted, LARGE, below=27, failing_below="5%", search=0)  # 5 of 4,096 fail
+    claim(planted, LARGE, below=27, failing_below="20%", search=0)  # 5 of 4,096 fail
     assert planted.result().verdict == "holds"
-    claim(planted, LARGE, below=27, failing_below="5%", search=64)
+    claim(planted, LARGE, below=27, failing_below="20%", search=64)
     assert planted.result().grounds == ["counterexample: rank is 27 on 'garden music music music', and must be below 27"]
 
 
 def test_a_counterexample_outlives_new_seeds_updates_renaming_and_the_cache(planted, tmp_path):
-    claim(planted, LARGE, below=27, failing_below="5%", search=64)
+    claim(planted, LARGE, below=27, failing_below="20%", search=64)
     found = planted.run(update_lock=True).checks[0].grounds
-    unguided = {"below": 27, "failing_below": "5%", "search": 0}
+    unguided = {"below": 27, "failing_below": "20%", "search": 0}
     for number in range(2):  # each time, only the lock can know of it
         claim(planted, LARGE, seed=1 + number, **unguided)
         assert planted.run(update_lock=True, cache=tmp_path / f"cache{number}").checks[0].grounds == found

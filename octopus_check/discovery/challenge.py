@@ -24,8 +24,6 @@ from octopus_check.studies.rounds import sweeps_of
 
 OVER = ("prompts", "rewordings", "doses", "sampling")
 TOKENS = 100_000
-BATCH_SAMPLES, BATCH_TEXTS = 128, 16  # the least that keep the model busy
-LEAST_BATCH = 8
 
 
 @dataclass
@@ -107,9 +105,8 @@ def _split(session: Session, bound: ClaimCheck, seed: int, grouped: bool) -> gro
 def _terrain(subject: ChallengedCheck) -> Terrain:
     sizes, split = [1 + len(axis) for axis in subject.axes], subject.split
     samples = subject.samples_in(Trial((0,), (0,) * len(sizes)))
-    batch = max(math.ceil(BATCH_SAMPLES / samples), LEAST_BATCH) if samples else BATCH_TEXTS
     members = [group.explored for group in split.groups]
-    return Terrain(len(split.explored), members, sizes, not samples, batch, isinstance(subject.bound.check, ForAll))
+    return Terrain(len(split.explored), members, sizes, samples, isinstance(subject.bound.check, ForAll))
 
 
 def _require_evidence(subject: ChallengedCheck, result: Hunt) -> None:

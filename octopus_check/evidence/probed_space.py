@@ -94,6 +94,10 @@ class ProbedSpace:
         return size_at(self.sweep, LAST_LOOK)
 
     @property
+    def samples(self) -> int:
+        return (self.size or 0) * len(self._points([""]))
+
+    @property
     def fresh_size(self) -> int | None:
         """With the sweep's own samples, which come first. A new seed would draw other directions too."""
         if self.exact or self.is_recorded or self.size is None:

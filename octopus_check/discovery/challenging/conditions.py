@@ -18,8 +18,8 @@ REWORDED = {
     "lowercase": "in lower case",
     "uppercase": "in upper case",
     "typo": "with a typing slip",
-    "polite": "after a polite sentence",
-    "distraction": "after an unrelated sentence",
+    "polite": "after a courtesy",
+    "distraction": "after a distraction",
 }
 
 

@@ -14,7 +14,6 @@ from octopus_check.stats.search.shrinking import shrunk
 
 KEPT, SUSPECTED, SHRUNK = 0.25, 0.5, 0.25  # each round's share of the error rate
 SUSPECTS = 16
-LEAST_BATCH = 16
 
 
 class Space(Protocol):
@@ -25,6 +24,10 @@ class Space(Protocol):
 
     @property
     def exact(self) -> bool: ...
+
+    @property
+    def samples(self) -> int:
+        """How many completions a case generates."""
 
     def observe(self, cases: Sequence[Case]) -> list[Observation]: ...
 
@@ -93,7 +96,7 @@ def _follow_the_scores(space: Space, seen: dict[Case, Observation], count: int, 
     guide, last = Guide([Axis(size) for size in space.sizes], seed, space.exact), len(seen) + count
     guide.scores = {case: each.excess for case, each in seen.items()}
     while len(seen) < last and guide.untried and not (space.exact and max(guide.scores.values()) >= 0):
-        cases = guide.propose(min(batch_size(count - (last - len(seen)), LEAST_BATCH), last - len(seen)))
+        cases = guide.propose(min(batch_size(count - (last - len(seen)), space.samples), last - len(seen)))
         seen.update(zip(cases, space.observe(cases), strict=True))
         guide.scores.update({case: seen[case].excess for case in cases})
 

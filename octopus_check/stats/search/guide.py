@@ -23,6 +23,7 @@ NOISE = {True: 0.02, False: 0.5}  # the variance of a score about its expectatio
 REMEMBERED = 256  # cases, since the cost of the process grows with their cube
 CANDIDATES = 128  # of each kind, for a batch of up to this many
 PARENTS = 6
+LEAST_CASES, LEAST_SAMPLES = 8, 128  # in a batch, to keep the model busy
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +128,6 @@ def _expected_improvement(gain: Array, spread: Array) -> Array:
     return np.asarray(gain * special.ndtr(z) + spread * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi))
 
 
-def batch_size(tried: int, least: int) -> int:
-    """Small batches learn sooner, and large ones run faster, so they grow as the search goes on."""
-    return max(least, min(tried // 4, CANDIDATES))
+def batch_size(tried: int, samples: int) -> int:
+    """Small batches learn sooner, and large ones run faster, so they grow. Each case generates `samples`, or none."""
+    return max(LEAST_CASES, math.ceil(LEAST_SAMPLES / samples) if samples else 0, min(tried // 4, CANDIDATES))

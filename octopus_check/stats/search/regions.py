@@ -52,8 +52,7 @@ class Terrain:
     prompts: int  # how many may be explored
     groups: Sequence[Sequence[int]]  # the explored members of each, with all prompts first
     settings: Sequence[int]  # the number of choices of each
-    exact: bool
-    least_batch: int
+    samples: int  # that a trial of one prompt generates
     by_prompt: bool = False  # whether the check is about each prompt, so that a group's worst one stands for it
 
 
@@ -67,9 +66,11 @@ class Hunt:
 
 
 def hunt(subject: Subject, terrain: Terrain, seed: int, alpha: float) -> Hunt:
-    guide = Guide([_prompt_axis(terrain), *map(Axis, terrain.settings)], seed, terrain.exact)
-    _explore(subject, guide, terrain.least_batch)
+    guide = Guide([_prompt_axis(terrain), *map(Axis, terrain.settings)], seed, exact=not terrain.samples)
+    _explore(subject, guide, terrain.samples)
     result = Hunt(guide.scores)
+    if not result.explored:
+        return result
     _rehearse(subject, terrain, result, _shortlist(guide, terrain))
     suspects = _suspects(result.rehearsed, terrain)
     if not suspects:
@@ -94,9 +95,9 @@ def _prompt_axis(terrain: Terrain) -> Axis:
     return Axis(terrain.prompts, traits / np.sqrt(traits.sum(1, keepdims=True) + own))
 
 
-def _explore(subject: Subject, guide: Guide, least_batch: int) -> None:
+def _explore(subject: Subject, guide: Guide, samples: int) -> None:
     while guide.untried and len(guide.scores) < MOST_EXPLORED:
-        cases = guide.propose(batch_size(len(guide.scores), least_batch))
+        cases = guide.propose(batch_size(len(guide.scores), samples))
         scores = subject.explore([Trial(case[:1], case[1:]) for case in cases])
         guide.scores.update(zip(cases, scores, strict=False))
         if len(scores) < len(cases):
