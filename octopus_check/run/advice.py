@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from octopus_check.checks import guard
 from octopus_check.checks.base import Selection
+from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.populations import statement_of
 from octopus_check.checks.saes import SaeCheck
 from octopus_check.evidence.view import View
@@ -74,6 +75,8 @@ def advice_for(view: View, planned: Schedule) -> str:
     check = view.bound.check
     if guard.broken_arms(check, view):
         return guard.ADVICE
+    if isinstance(check, ForAll):
+        return view.searched(planned.alpha).advice
     if isinstance(check, SaeCheck):
         return "More texts may decide it."
     sentences = [too_few_directions(view, planned.alpha), too_few_features(view, planned.alpha)]
