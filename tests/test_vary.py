@@ -325,3 +325,9 @@ def test_pytest_does_not_pass_a_recording_as_a_rerun(study):
     done = study.pytest("--claims-seed=3")
     assert done.returncode == pytest.ExitCode.NO_TESTS_COLLECTED
     assert "1 not checked (no new samples)" in done.text
+
+
+def test_a_name_without_its_label_selects_every_variant(stated, capsys):
+    path = stated.claim(PLAIN, rare(), rare(name="other"), vary=SEEDS)
+    assert pytest.main([f"{path}::rare", "--collect-only", "-q", "-p", "no:cacheprovider"]) == 0
+    assert re.findall(r"::(\S+)", capsys.readouterr().out) == ["rare[seed=0]", "rare[seed=1]"]

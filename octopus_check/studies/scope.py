@@ -56,9 +56,10 @@ def template_notes(bound: ClaimCheck) -> list[str]:
         if isinstance(prompts, DrawnSet) and prompts.space.template and prompts.space.template.text in about:
             space = prompts.space.as_written
             extent = f"a sample of {space.sample:,} of its" if space.is_sampled else "all its"
+            size = f" The set is {extent} {space.size:,} fillings." if bound.check.judges_features else ""
             notes.append(
                 f"On {name}, this verdict is about the template {prompts.space.template.text!r} with the listed "
-                f"values, and no other wording. The set is {extent} {space.size:,} fillings."
+                f"values, and no other wording.{size}"
             )
     return notes
 

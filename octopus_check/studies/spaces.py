@@ -93,6 +93,15 @@ class PromptSpace:
 
     def drawn(self, seed: int) -> "DrawnSet":
         """What a sweep runs: all of a small space or a uniform sample of a large one, each with its rewordings."""
+        if seed not in self._drawn:
+            self._drawn[seed] = self._draw(seed)
+        return self._drawn[seed]
+
+    @cached_property
+    def _drawn(self) -> dict[int, "DrawnSet"]:
+        return {}
+
+    def _draw(self, seed: int) -> "DrawnSet":
         written = self.as_written
         chosen = written.sampled(self.sample, seed) if self.is_sampled else written.all_choices()
         originals = [written.prompt(choices) for choices in chosen]

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from octopus_check.checks.base import Check
 from octopus_check.common import limits
@@ -105,11 +104,11 @@ class CheckVariants:
         bound = self._bound(variant)
         if set(variant).isdisjoint(axis.options):
             return [f"Not varied by {listed_keys(axis)}, as {why_idle(bound, axis)}."]
-        others = [self._bound(other) for other in self._alternatives(variant, axis)]
+        others = [other for other in self._alternatives(variant, axis) if other != variant]
         notes = []
         for selection in bound.check.selections().values():
-            first, *rest = map(partial(selection_signature, selection=selection), others)
-            if all(each == first for each in rest):
+            own = selection_signature(bound, selection)
+            if all(selection_signature(self._bound(other), selection) == own for other in others):
                 cause = why_fixed(bound, selection, axis.keys[0])
                 notes.append(f"One side is the same for each {listed_keys(axis)}, as {cause}.")
         return notes
