@@ -70,7 +70,9 @@ def judged(session: Session, folder: Path, arms: tuple[np.ndarray, np.ndarray]):
 
 
 def main() -> None:
-    scenarios = SCENARIOS | {"real rates, in sets at random": real_rates(Path(path)) for path in sys.argv[1:2]}
+    scenarios = dict(SCENARIOS)
+    if sys.argv[1:]:
+        scenarios["real rates, in sets at random"] = real_rates(Path(sys.argv[1]))
     print("scenario | holds | names a set | names the first set | names prompts")
     with tempfile.TemporaryDirectory() as name, Session(Options(cache=Path(name) / "cache")) as session:
         (Path(name) / "octopus.yaml").touch()

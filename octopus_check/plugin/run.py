@@ -2,13 +2,13 @@
 
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from octopus_check.common.errors import ClaimError
+from octopus_check.common.errors import ClaimError, needing_packages
 from octopus_check.common.options import RERUN_IN_LOCK, Options, default_cache
 from octopus_check.common.streams import tolerate_any_text
 from octopus_check.plugin.items import ClaimItem
@@ -56,6 +56,7 @@ class ClaimsRun:
         self.judged: dict[ClaimCheck, Result] = {}
         self.selected: dict[str, ClaimCheck | Result] = {}
         self.not_checked: list[str] = []
+        self.claims: list[Claim] = []  # those with a check that was asked for
         self.markers: set[str] = set()
         self.shares: list[dict[str, Any]] = []  # what each process that judged claims hands over
         self.report, self.messages = Report(), list[str]()
@@ -79,6 +80,8 @@ class ClaimsRun:
         items[:] = [item for item in items if item not in broken]
         self.config.option.keyword = translated(self.config.option.keyword)
         yield
+        subjects = [item.subject for item in items if isinstance(item, ClaimItem)]
+        self.claims = [subject.claim.written for subject in subjects if isinstance(subject, ClaimCheck)]
         live_only = [
             item
             for item in items
@@ -125,7 +128,7 @@ class ClaimsRun:
                 share["page_data"] = self.session.page_data(ids).model_dump(mode="json")
         except ClaimError as error:
             share["problems"].append(str(error))
-        return share | {"report": self.session.report([], self.not_checked).as_json()}
+        return share | {"report": self.session.report([], self.not_checked, self.claims).as_json()}
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self.config.option.collectonly:
@@ -155,7 +158,8 @@ class ClaimsRun:
             shown = next(
                 (PageData.model_validate(share["page_data"]) for share in shares if share["page_data"]), PageData()
             )
-            written += self.outputs.write(self.report, shown, self.session)
+            with needing_packages():
+                written += self.outputs.write(self.report, shown, self.session)
         except ClaimError as error:
             problems.append(str(error))
         self.messages = [*map(text.wrote, written), *(f"error: {problem}" for problem in problems)]
@@ -166,7 +170,16 @@ class ClaimsRun:
         if not (self.report.checks or self.report.not_checked or self.messages):
             return
         terminalreporter.section("claims")
-        for line, colour in text.summary(self.report, each_check=self.config.get_verbosity() >= 0):
-            terminalreporter.line(line, **({colour: True} if colour else {}))
+        _write(terminalreporter, text.summary(self.report, each_check=self.config.get_verbosity() >= 0))
         for message in self.messages:
             terminalreporter.line(message, red=message.startswith("error"))
+
+    def pytest_unconfigure(self) -> None:
+        """The only hook that runs after pytest has printed its own count."""
+        if reporter := self.config.pluginmanager.get_plugin("terminalreporter"):
+            _write(reporter, text.closing_lines(self.report))
+
+
+def _write(reporter: pytest.TerminalReporter, lines: Iterable[text.Line]) -> None:
+    for line, colour in lines:
+        reporter.line(line, **({colour: True} if colour else {}))
