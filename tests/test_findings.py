@@ -186,6 +186,20 @@ def test_a_passing_check_shows_its_effect_and_its_waiver(paper):
     assert "in 1 check, broken text counts as evidence: It is about loops" in terminal(report, each_check=False)
 
 
+@pytest.mark.parametrize(
+    ("keys", "caveat"),
+    [
+        ({"unit": "sample"}, "the verdict is about these prompts only"),
+        ({"confidence": 0.8}, "the confidence is only 80%"),
+        ({"coherence": "loops"}, "broken text is only what `loops` flags"),
+    ],
+)
+def test_what_makes_a_pass_easier_is_told_with_it(keys, caveat, paper):
+    report = judged(paper, holds(**keys))
+    assert f"holds: A claim\n    {caveat}" in terminal(report, each_check=False)
+    assert caveat in markdown(report)
+
+
 def test_an_effect_on_broken_text_is_not_said_to_be_shown(paper):
     paper.write("rows.json", rows({0: 1, 500: 11}, broken=[500]))
     cause, effect = judged(paper, holds()).checks[0].evidence_lines

@@ -59,17 +59,14 @@ def _first(lines: Sequence[str], most: int) -> list[str]:
     return [*lines[:most], f"and {len(lines) - most} more"] if len(lines) > most + 1 else list(lines)
 
 
-def _why_it_failed(result: Result) -> list[str]:
-    """Of features that are judged one by one, only the grounds say which."""
-    return result.grounds if result.features else result.evidence_lines
-
-
 def failure_text(result: Result) -> str:
     trace = ["", result.traceback] if result.traceback else []
     if not result.claim:
         return printable("\n".join([*result.grounds, *trace]))
     lines = [f"{result.file}:{result.line}: {result.status}: {result.name}", f"Claim: {one_line(result.claim)}", ""]
-    lines += [f"  {line}" for line in _first(_why_it_failed(result), MOST_GROUNDS)]
+    lines += [f"  {line}" for line in _first(result.evidence_lines, MOST_GROUNDS)]
+    if any(effect.alpha for effect in result.effects):
+        lines.append(f"  {LIMITS_NOTE}")
     if result.advice:
         lines += ["", result.advice]
     if result.cells:

@@ -8,7 +8,7 @@ from octopus_check.evidence.view import View
 from octopus_check.run.effects import Effect, value_on
 from octopus_check.run.results import Result
 
-RESTATE = "A claim that is restated to fit these data needs new ones."
+RESTATE = "Test any restated claim on new data."
 STEER_LESS = "Steer less, or leave the broken coefficients out with `at`."
 BY_KIND = {
     "orthogonal": "These directions overlap, so steering one moves the other. Drop one, or treat them as one feature.",

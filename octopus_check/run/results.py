@@ -129,7 +129,9 @@ class Result(BaseModel):
         effects = [effect.text for effect in self.effects]
         if self.verdict == "error" or not effects:
             return self.grounds
-        return self.grounds + effects if self.broken_arms else effects
+        if self.broken_arms:
+            return self.grounds + effects
+        return effects + self.grounds[1:] if self.features else effects  # only the grounds name the features
 
     def _repr_html_(self) -> str:
         lines = [self.claim, *self.evidence_lines, *self.qualifiers, self.advice, *self.notes, self.traceback]
