@@ -65,15 +65,15 @@ runs:
           git fetch --quiet --no-tags --depth=1 --end-of-options origin "${BASE#origin/}"
           BASE="$(git rev-parse FETCH_HEAD)"
         fi
-        paths=()
-        while read -r path; do paths+=(${path:+"$path"}); done <<<"$PATHS"
+        studies=()
+        while read -r path; do studies+=(${path:+"$path"}); done <<<"$PATHS"
         review="$(mktemp "$RUNNER_TEMP/octopus-review.XXXXXX")"
         echo "review=$review" >>"$GITHUB_OUTPUT"
         # In the log, a study's text must not act as a workflow command.
         token="$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')"
         echo "::stop-commands::$token"
         trap 'echo "::$token::"; cat "$review" >>"$GITHUB_STEP_SUMMARY"' EXIT
-        "$RUNNER_TEMP/octopus-check/bin/octopus-check" diff --base="$BASE" --fail-on="$FAIL_ON" --markdown="$review" -- "${paths[@]}" 2>&1
+        "$RUNNER_TEMP/octopus-check/bin/octopus-check" diff --base="$BASE" --fail-on="$FAIL_ON" --markdown="$review" -- "${studies[@]}" 2>&1
 
     - id: gate
       name: Judge the claims from their locks
@@ -82,11 +82,11 @@ runs:
       env:
         PATHS: ${{ inputs.paths }}
       run: |
-        paths=()
-        while read -r path; do paths+=(${path:+"$path"}); done <<<"$PATHS"
+        studies=()
+        while read -r path; do studies+=(${path:+"$path"}); done <<<"$PATHS"
         verdicts="$(mktemp "$RUNNER_TEMP/octopus-verdicts.XXXXXX")"
         token="$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')"
         echo "::stop-commands::$token"
         trap 'echo "::$token::"; cat "$verdicts" >>"$GITHUB_STEP_SUMMARY"' EXIT
         # Not pytest, which would obey the conftest.py and the settings of the change under review.
-        "$RUNNER_TEMP/octopus-check/bin/octopus-check" run --evidence=lock --markdown="$verdicts" -- "${paths[@]}" 2>&1
+        "$RUNNER_TEMP/octopus-check/bin/octopus-check" run --evidence=lock --markdown="$verdicts" -- "${studies[@]}" 2>&1

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tomllib
 from pathlib import Path
 
@@ -58,17 +57,18 @@ def test_no_script_has_an_input_in_it_and_no_file_names_a_registry():
 
 
 @pytest.mark.slow
-def test_the_action_and_the_documented_workflow_pass_their_linters(tmp_path):
-    tools = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    schema, shellcheck = (shutil.which(name, path=tools) for name in ("check-jsonschema", "shellcheck"))
-    assert schema, "install the dev extra"
+def test_the_action_and_the_documented_workflow_fit_githubs_schemas(tmp_path):
     (tmp_path / "claims.yml").write_text(documented_workflow())
-    runs = [
-        run(schema, "--builtin-schema=vendor.github-actions", ROOT / "action.yml"),
-        run(schema, "--builtin-schema=vendor.github-workflows", tmp_path / "claims.yml"),
-        *(run(shellcheck, "--shell=bash", "-", input=step["run"]) for step in SCRIPTS.values()),
-    ]
-    assert [done.stdout for done in runs if done.returncode] == []
+    for schema, path in {"actions": ROOT / "action.yml", "workflows": tmp_path / "claims.yml"}.items():
+        done = run(sys.executable, "-m", "check_jsonschema", f"--builtin-schema=vendor.github-{schema}", path)
+        assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.skipif(not shutil.which("shellcheck"), reason="needs shellcheck")
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_the_scripts_pass_shellcheck(name):
+    done = run("shellcheck", "--shell=bash", "-", input=SCRIPTS[name]["run"])
+    assert done.returncode == 0, done.stdout
 
 
 class Runner:
