@@ -195,7 +195,9 @@ def test_a_sweep_from_python_takes_a_template(live):
 
 
 def test_separates_ranks_each_rewording_and_not_their_mean(live):
-    reworded_sets = {name: {"set": own, "rewordings": "all"} for name, own in (("a", PROMPTS[:4]), ("b", PROMPTS[4:]))}
+    reworded_sets = {
+        name: {"set": own, "rewordings": ["polite", "typo"]} for name, own in (("a", PROMPTS[:4]), ("b", PROMPTS[4:]))
+    }
     live.configure(prompts=reworded_sets)
     check = {"separates": {"metric": "loss", "of": {"prompts": "a"}, "from": {"prompts": "b"}}}
     live.claim({"read": {"generate": False, "prompts": ["a", "b"]}}, check)

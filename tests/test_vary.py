@@ -259,6 +259,19 @@ def test_what_only_the_models_files_make_idle_is_an_error(live):
     assert "no new samples" in live.error(seed=1)
 
 
+def test_the_lock_shows_idle_variants_too(live):
+    from tests import tiny_models
+
+    tiny_models.save_model(live.folder / "greedy", "llama", generation={"do_sample": False})
+    live.configure(model="greedy", sampling={"max_new_tokens": 4})
+    sweeps = PLAIN | {"hot": PLAIN["plain"] | {"sampling": {"temperature": 1}}}
+    both = {"metric": "disclaimer", "of": "hot", "over": "plain", "differs": {"sampling": "That is the question."}}
+    live.claim(sweeps, rare(sweep="plain"), {"exceeds": both}, vary=SEEDS)
+    fresh = [each.verdict for each in live.run(update_lock=True).checks]
+    assert fresh.count("error") == 1
+    assert live.verdicts(evidence="lock") == fresh
+
+
 def test_the_commands_know_variants(live):
     live.claim(PLAIN, rare(), vary=SEEDS)
 

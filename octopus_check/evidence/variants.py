@@ -11,11 +11,13 @@ from octopus_check.common.tracing import contained
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.store import Store
-from octopus_check.studies.claims import ClaimCheck, Sweep
-from octopus_check.studies.reach import Decoding, has_new_samples, signature
+from octopus_check.studies.claims import Claim, ClaimCheck, Sweep
+from octopus_check.studies.reach import Decoding, has_new_samples, signature, stated_decoding
 
 
-def _decoding(store: Store, sweep: Sweep) -> Decoding:
+def _decoding(store: Store, claim: Claim, sweep: Sweep) -> Decoding:
+    if store.mode == "lock":  # which has the resolved sampling settings, but no tokens
+        return stated_decoding(sweep)._replace(sampling=store.origin(claim, sweep).sampling)
     source, point = store.source(sweep), Point(sweep.coefficients[0], 0, min(store.prompts(sweep)))
     if isinstance(source, LiveSweep):
         return Decoding(source.cell(point).prompt, vars(source.sampling))
@@ -24,7 +26,7 @@ def _decoding(store: Store, sweep: Sweep) -> Decoding:
 
 
 def _signature(store: Store, bound: ClaimCheck) -> str:
-    return store.once(("signature", bound), partial(signature, bound, partial(_decoding, store)))
+    return store.once(("signature", bound), partial(signature, bound, partial(_decoding, store, bound.claim)))
 
 
 def _earlier_variants(bound: ClaimCheck) -> list[ClaimCheck]:
@@ -35,11 +37,8 @@ def _earlier_variants(bound: ClaimCheck) -> list[ClaimCheck]:
 
 
 def require_own_samples(store: Store, bound: ClaimCheck) -> None:
-    """A check that is refused here gets no lock entry of its own, so the lock needs no such test."""
     variation = bound.claim.variation
-    if store.mode == "lock":
-        return
-    if variation.rerun is not None and not has_new_samples(bound, partial(_decoding, store)):
+    if variation.rerun is not None and not has_new_samples(bound, partial(_decoding, store, bound.claim)):
         raise ClaimError(
             "a new seed gives this check no new samples: its sweeps are recorded, only read, or greedy. "
             "A model whose generation config is greedy samples if you set a `temperature`"
