@@ -75,6 +75,7 @@ def terminal(report, **options):
         ([holds("theirs"), refuted("ours")], "does not survive a stricter test", "bad"),
         ([holds("theirs"), unsure("ours")], "reproduces, but a stricter test is undecided", "unsure"),
         ([unsure("theirs"), holds("theirs"), unsure("ours")], "inconclusive", "unsure"),
+        ([holds("theirs"), unsure("ours"), LIVE], "inconclusive", "unsure"),
         ([unsure("ours")], "inconclusive", "unsure"),
         ([holds("theirs"), MISPRINT, CORRECTION], "has misprinted figures", "bad"),
         ([check("reproduces", values={0: "12%"})], "has misprinted figures", "bad"),

@@ -118,9 +118,9 @@ def _outline_from(results: Sequence["Result"]) -> ClaimOutline:
 
 
 def _finding(claim: ClaimOutline, results: Sequence["Result"]) -> Finding:
-    against = [(outcome, result) for result in results if (outcome := _against(result, results))]
-    against.sort(key=lambda pair: (RANKS[pair[0]], not pair[1].broken_arms))
     unjudged = claim.checks - len(results)
+    against = [(cause, result) for result in results if (cause := _against(result, results, unjudged))]
+    against.sort(key=lambda pair: (RANKS[pair[0]], not pair[1].broken_arms))
     outcome = against[0][0] if against else _in_favour(results, unjudged)
     misprints = [each for cause, result in against if cause == "misprinted" for each in _misprints(result)]
     return Finding(
@@ -156,7 +156,7 @@ def _supports(result: "Result") -> bool:
     return result.verdict == "holds" and result.role in (None, "published", "stricter")
 
 
-def _against(result: "Result", results: Sequence["Result"]) -> Outcome | None:
+def _against(result: "Result", results: Sequence["Result"], unjudged: int) -> Outcome | None:
     """What one check makes of its claim, unless it has nothing to say against it."""
     if result.verdict == "error":
         return "error"
@@ -166,7 +166,7 @@ def _against(result: "Result", results: Sequence["Result"]) -> Outcome | None:
         return None if result.passed else "unexpected"
     if result.verdict == "refuted":
         return _if_refuted(result)
-    has_reproduced = any(each.role == "published" and _supports(each) for each in results)
+    has_reproduced = not unjudged and any(each.role == "published" and _supports(each) for each in results)
     return "stricter_undecided" if result.role == "stricter" and has_reproduced else "inconclusive"
 
 
