@@ -44,6 +44,11 @@ def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
     (tmp_path / "nautical.txt").write_text("How do waves form?")
     for number, example in enumerate(block for block in blocks(page, "yaml") if "jobs:" not in block):
         keys = yaml.load(example, yaml.CSafeLoader)
+        if "title" in keys:  # only an octopus.yaml has one
+            (folder := tmp_path / f"study{number}").mkdir()
+            (folder / "octopus.yaml").write_text(example, encoding="utf-8")
+            assert Loader().study(folder).description.title
+            continue
         example += "claim: An example\n" * ("claim" not in keys)
         example += "checks: [orthogonal: {features: [1, 2], below: 0.5}]\n" * ("checks" not in keys)
         (path := tmp_path / f"example{number}.yaml").write_text(example, encoding="utf-8")
