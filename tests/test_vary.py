@@ -158,6 +158,12 @@ def test_the_seed_varies_a_read_sweep_that_draws_directions_or_prompts(stated):
     assert names(stated) == ["loss[seed=0]", "loss[seed=1]"]
 
 
+def test_a_new_sample_is_no_variant_of_a_check_on_the_whole_template(stated):
+    template = {"template": "{a} {b}", "slots": {"a": list("abcd"), "b": list("wxyz")}, "sample": 4}
+    stated.claim(READ, loss(), {"for_all": {"metric": "loss", "below": 9}}, vary=SEEDS, prompts={"all": template})
+    assert names(stated) == ["loss[seed=0]", "loss[seed=1]", "for_all-loss"]
+
+
 def test_a_recording_keeps_its_own_settings_so_an_unfair_variant_is_refused(stated):
     stated.configure(sampling={"temperature": 1})
     sweeps = RECORDED | {"plain": {"prompts": "all", "samples": 12}}

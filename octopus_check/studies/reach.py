@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from octopus_check.checks.base import Selection
 from octopus_check.checks.features import Orthogonal, RankingCheck
+from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.saes import Matches, SaeCheck
 from octopus_check.common.digests import digest
 from octopus_check.metrics.activations import OfFeature
@@ -56,7 +57,7 @@ def selection_signature(bound: ClaimCheck, selection: Selection, decoding_of: De
         sampling = {"greedy": [sampling.get(key) for key in GREEDY_KEYS]}
     seed = sweep.setup.seed if _draws(claim, selection, decoding) else None
     saes = [_dump(setup, "sae") for setup in _saes_used(bound, selection)]
-    prompts = sorted(members(_sets(claim, selection)))
+    prompts = sorted(members(_sets(bound, selection)))
     return _dump(sweep.setup, "model"), saes, decoding.prompt_format, sampling, seed, prompts
 
 
@@ -64,8 +65,11 @@ def _edits(claim: Claim, selection: Selection) -> bool:
     return any(map(claim.sweep_of(selection).edits_at, claim.pick(selection).coefficients))
 
 
-def _sets(claim: Claim, selection: Selection) -> dict[str, Prompts]:
-    return claim.sets_of(selection) | (claim.sweep_of(selection).fitting_sets if _edits(claim, selection) else {})
+def _sets(bound: ClaimCheck, selection: Selection) -> dict[str, Prompts]:
+    """Those whose sample matters. `for_all` is about a whole template, and may cover it whatever was drawn."""
+    claim = bound.claim
+    judged = {} if isinstance(bound.check, ForAll) else claim.sets_of(selection)
+    return judged | (claim.sweep_of(selection).fitting_sets if _edits(claim, selection) else {})
 
 
 def _draws(claim: Claim, selection: Selection, decoding: Decoding) -> bool:
@@ -116,7 +120,7 @@ def is_new(bound: ClaimCheck, selection: Selection, decoding_of: DecodingOf = st
     claim, sweep = bound.claim, bound.claim.sweep_of(selection)
     if not claim.variation.reaches(sweep.spec):
         return False
-    return _draws(claim, selection, decoding_of(sweep)) or _is_redrawn(claim, _sets(claim, selection))
+    return _draws(claim, selection, decoding_of(sweep)) or _is_redrawn(claim, _sets(bound, selection))
 
 
 def has_new_samples(bound: ClaimCheck, decoding_of: DecodingOf = stated_decoding) -> bool:
