@@ -1,200 +1,256 @@
-"""Charts drawn with Matplotlib. Each point is named, so that the page can link it to its samples."""
+"""Lays a chart out as a scene. Each point knows its samples, so that the page can lead to them."""
 
-import io
-import re
+import itertools
 import textwrap
-import warnings
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
-import matplotlib as mpl
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-from matplotlib.ticker import PercentFormatter
-
-from octopus_check.common.files import replacing
+from octopus_check.report.labels import cut, told_apart
+from octopus_check.report.scales import CHARACTER, Scale, digits_for, round_ticks, uncrowded, value_ticks
+from octopus_check.report.scene import OUTLINES, SERIES, WIDTH, Label, Line, Marker, Scene, Target, Tile
 from octopus_check.report.text import one_line
-from octopus_check.run.page_data import Chart, PageData
+from octopus_check.run.page_data import Chart, Mark, Series
 from octopus_check.stats.logic import format_value
 
-# Okabe and Ito's colours. Series also differ in marker, so that colour is never the only cue.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
-MARKERS = "osD^vP*Xph<>"
-WIDTH = 5.4
-STYLE: Any = {
-    "font.size": 9,
-    "font.family": "sans-serif",
-    "font.sans-serif": ["DejaVu Sans"],
-    "svg.fonttype": "none",
-    "svg.hashsalt": "octopus-check",
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "grid.color": "#e6e6e6",
-    "legend.frameon": False,
-    "legend.fontsize": 8,
-}
+LINE, CHARACTERS = 15, int(WIDTH / CHARACTER)  # the height of a line of text, and how much it takes
+RIGHT = WIDTH - 22
+THRESHOLD_DASHES = (4, 3)
+DASHES = ((), (7, 3), (2, 2), (7, 3, 2, 3), (11, 3), (2, 5))
+MOST_DODGE, DODGE = 32, 7  # series stand a little apart at each coefficient, so that equal values do not hide
 
 
-def _short(label: str, width: int = 40) -> str:
-    # Matplotlib leaves a label that starts with an underscore out of the legend.
-    return "\u200b" + (text if len(text := one_line(label)) <= width else text[: width - 1] + "…")
+def _colour(number: int) -> str:
+    return f"s{number % len(SERIES)}"
 
 
-def _value_axis(axis: Any, chart: Chart) -> None:
-    axis.set_label_text(_short(chart.metric))
-    axis.grid(True)
-    if chart.is_rate:
-        axis.set_major_formatter(PercentFormatter(1))
+def _outline(number: int) -> str:
+    return list(OUTLINES)[(number + number // len(SERIES)) % len(OUTLINES)]
 
 
-def _curves(axes: Axes, chart: Chart, part: str, order: list[str]) -> None:
-    for number, series in enumerate(chart.series):
-        style = order.index(series.label) if series.label in order else number
-        colour, marker = COLOURS[style % len(COLOURS)], MARKERS[style % len(MARKERS)]
-        axes.plot(
-            [m.x for m in series.marks],
-            [m.y for m in series.marks],
-            color=colour,
-            linewidth=1.4,
-            marker=marker,
-            markersize=5,
-            label=_short(series.label, 38),
-        )
-        bounded = [(m.x, m.low, m.high) for m in series.marks if m.low is not None and m.high is not None]
-        if bounded:
-            xs, lows, highs = zip(*bounded, strict=True)
-            if len(bounded) > 1:
-                axes.fill_between(xs, lows, highs, color=colour, alpha=0.14, linewidth=0)
-            else:
-                axes.vlines(xs, lows, highs, color=colour, alpha=0.6)
-        for index, mark in enumerate(series.marks):
-            axes.plot(mark.x, mark.y, "o", markersize=13, color=(1, 1, 1, 0.001), gid=f"mark-{part}-{number}-{index}")
-    _value_axis(axes.yaxis, chart)
-    if chart.is_rate:
-        axes.set_ylim(-0.04, 1.04)
+def _number(chart: Chart, value: float) -> str:
+    return format_value(value, True, chart.is_gap) if chart.is_rate else f"{value:.6g}"
 
 
-def _dose_response(chart: Chart) -> Figure:
-    legend_rows = -(-len(chart.series) // 2)
-    figure = Figure((WIDTH, (3.7 if chart.beneath else 2.7) + 0.18 * legend_rows), layout="constrained")
-    panels = [chart, chart.beneath] if chart.beneath else [chart]
-    all_axes = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=[2, 1][: len(panels)])[:, 0]
-    for axes, panel, part in zip(all_axes, panels, ("main", "beneath"), strict=False):
-        _curves(axes, panel, part, [series.label for series in chart.series])
-    all_axes[-1].set_xlabel("coefficient")
-    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    return figure
+def _place(series: Series, mark: Mark) -> str:
+    return f"{series.label} {mark.name}".strip()
 
 
-def _points(chart: Chart) -> Figure:
-    """A row for each condition, with its interval."""
-    figure = Figure((WIDTH, 0.8 + 0.36 * len(chart.series)), layout="constrained")
-    panels, rows = [chart, chart.beneath] if chart.beneath else [chart], [series.label for series in chart.series]
-    all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False, width_ratios=[3, 2][: len(panels)])[0]
-    for axes, panel, part in zip(all_axes, panels, ("main", "beneath"), strict=False):
-        for number, series in enumerate(panel.series):
-            mark, row = series.marks[0], rows.index(series.label)
-            if mark.low is not None and mark.high is not None:
-                axes.hlines(row, mark.low, mark.high, color=COLOURS[0], alpha=0.5, linewidth=2)
-            axes.plot(mark.y, row, "o", color=COLOURS[0], markersize=7, clip_on=False, gid=f"mark-{part}-{number}-0")
-        _value_axis(axes.xaxis, panel)
-        axes.locator_params("x", nbins=3)
-        if panel.is_rate:
-            axes.set_xlim(left=0)
-    all_axes[0].set_yticks(
-        range(len(rows)), [_short(f"{each.label} at {each.marks[0].x:g}", 30) for each in chart.series]
+def _target(chart: Chart, series: Series, mark: Mark) -> Target:
+    text = f"{_place(series, mark)}: {mark.cells.metric if mark.cells else chart.metric} {mark.text}"
+    if mark.low is not None and mark.high is not None:
+        text += f" [{_number(chart, mark.low)}, {_number(chart, mark.high)}]"
+    return Target(text + ("" if mark.printed is None else f", printed {_number(chart, mark.printed)}"), mark.cells)
+
+
+def _panels(chart: Chart) -> list[Chart]:
+    has_beneath = chart.beneath and any(series.marks for series in chart.beneath.series)
+    return [chart, chart.beneath] if chart.beneath and has_beneath else [chart]
+
+
+def write(scene: Scene, text: str, colour: str = "ink", bold: bool = False, most_lines: int | None = None) -> None:
+    for line in textwrap.wrap(one_line(text), CHARACTERS - 7 * bold, max_lines=most_lines, placeholder="…"):
+        scene.height += LINE
+        scene.add(Label(0, scene.height - 3, line, colour, bold=bold))
+
+
+def _key(scene: Scene, text: str, *signs: Callable[[float], Line | Marker]) -> None:
+    """A line of the legend."""
+    scene.height += LINE + 1
+    scene.add(*(sign(scene.height - 7) for sign in signs), Label(30, scene.height - 3, cut(text, CHARACTERS - 5)))
+
+
+def _legend(scene: Scene, chart: Chart, with_series: bool = False) -> None:
+    labels = told_apart((series.label for series in chart.series), CHARACTERS - 5)
+    for number, series in enumerate(chart.series if with_series else ()):
+        _series_key(scene, labels[series.label], number, has_markers=chart.kind == "curves")
+    if any(mark.printed is not None for series in chart.series for mark in series.marks):
+        _key(scene, "the printed figure", lambda y: _printed(12, y))
+    for panel in _panels(chart):
+        for threshold in panel.thresholds:
+            text = threshold.label if panel is chart else f"{cut(panel.metric, 30)}: {threshold.label}"
+            _key(scene, text, lambda y: Line([(0, y), (24, y)], "ink", dashes=THRESHOLD_DASHES))
+    scene.height += 4
+
+
+def _series_key(scene: Scene, label: str, number: int, has_markers: bool) -> None:
+    dashes = () if has_markers else DASHES[number % len(DASHES)]
+    marker = [lambda y: Marker(12, y, _colour(number), _outline(number))] * has_markers
+    _key(scene, label, lambda y: Line([(0, y), (24, y)], _colour(number), 1.5, dashes), *marker)
+
+
+def _printed(x: float, y: float) -> Marker:
+    return Marker(x, y, "ink", radius=7.5, hollow=True)
+
+
+def _axis_below(scene: Scene, ticks: dict[float, str], scale: Scale, title: str) -> None:
+    """It leaves the scene's height alone, since panels may stand side by side."""
+    for value, text in uncrowded(ticks, scale).items():
+        scene.add(Label(scale(value), scene.height + LINE, text, "soft", "middle"))
+    room = int((scale.end - scale.start + 30) / CHARACTER)
+    scene.add(
+        Label((scale.start + scale.end) / 2, scene.height + 2 * LINE, cut(one_line(title), room), anchor="middle")
     )
-    all_axes[0].set_ylim(len(rows) - 0.5, -0.5)
-    return figure
 
 
-def _directions(chart: Chart) -> Figure:
-    figure = Figure((WIDTH, 0.9 + 0.7 * len(chart.series)), layout="constrained")
-    axes = figure.subplots()
+# Values up the side
+
+
+def _frame(scene: Scene, panel: Chart, left: float, height: float) -> Scale:
+    write(scene, panel.metric, most_lines=2)
+    ticks = value_ticks(panel, 4 if height > 100 else 2)
+    scale = Scale(min(ticks), max(ticks), scene.height + 12 + height, scene.height + 12)
+    for value, text in ticks.items():
+        y = scale(value)
+        scene.add(Line([(left, y), (WIDTH, y)], "grid"), Label(left - 5, y + 4, text, "soft", "end"))
+    for y in (scale(each.value) for each in panel.thresholds):
+        scene.add(Line([(left, y), (WIDTH, y)], "ink", dashes=THRESHOLD_DASHES))
+    scene.height = scale.start + 8
+    return scale
+
+
+def _left_margin(panels: Iterable[Chart]) -> float:
+    return 10 + CHARACTER * max(5, *(len(text) for panel in panels for text in value_ticks(panel, 4).values()))
+
+
+def _curves(scene: Scene, chart: Chart) -> None:
+    panels, order = _panels(chart), {series.label: number for number, series in enumerate(chart.series)}
+    doses, left = sorted({mark.x for series in chart.series for mark in series.marks}), _left_margin(panels)
+    across = Scale(doses[0], doses[-1], left + 22, RIGHT)
+    step = min(DODGE, MOST_DODGE / len(order))
+    for panel, height in zip(panels, (140, 56), strict=False):
+        up = _frame(scene, panel, left, height)
+        for series in panel.series:
+            number = order[series.label]
+            shift = step * (number - (len(order) - 1) / 2)
+            shifted = Scale(across.low, across.high, across.start + shift, across.end + shift)
+            _join(scene, series, [mark.x for mark in chart.series[number].marks], number, shifted, up)
+            _stand(scene, panel, series, number, shifted, up)
+    scene.height -= 6
+    _axis_below(scene, {dose: f"{dose:g}" for dose in doses}, across, chart.across)
+    scene.height += 2 * LINE + 4
+    _legend(scene, chart, with_series=True)
+
+
+def _join(scene: Scene, series: Series, doses: Sequence[float], number: int, across: Scale, up: Scale) -> None:
+    """The line is broken where a coefficient was not measured."""
+    values = {mark.x: mark.y for mark in series.marks}
+    for is_known, run in itertools.groupby(doses, values.__contains__):
+        if is_known:
+            scene.add(Line([(across(x), up(values[x])) for x in run], _colour(number), 1.5))
+
+
+def _stand(scene: Scene, panel: Chart, series: Series, number: int, across: Scale, up: Scale) -> None:
+    for mark in series.marks:
+        x = across(mark.x)
+        if mark.low is not None and mark.high is not None:
+            scene.add(Line([(x, up(mark.low)), (x, up(mark.high))], _colour(number), 2))
+        if mark.printed is not None:
+            scene.add(_printed(x, up(mark.printed)))
+        scene.add(Marker(x, up(mark.y), _colour(number), _outline(number), target=_target(panel, series, mark)))
+
+
+def _lines(scene: Scene, chart: Chart) -> None:
+    ticks, left = round_ticks((mark.x for each in chart.series for mark in each.marks), 5), _left_margin([chart])
+    across, up = Scale(ticks[0], ticks[-1], left + 4, RIGHT), _frame(scene, chart, left, 150)
     for number, series in enumerate(chart.series):
-        alone = len(series.marks) == 1
+        points = [(across(mark.x), up(mark.y)) for mark in series.marks]
+        scene.add(Line(points, _colour(number), 1.8, DASHES[number % len(DASHES)]))
+    scene.height -= 6
+    _axis_below(scene, {tick: f"{tick:.10g}" for tick in ticks}, across, chart.across)
+    scene.height += 2 * LINE + 4
+    _legend(scene, chart, with_series=True)
+
+
+# Values across, with a row for each series
+
+
+def _track(scene: Scene, panel: Chart, ticks: Iterable[float], scale: Scale, height: float) -> None:
+    top, bottom = scene.height + 1, scene.height + height
+    scene.add(*(Line([(scale(tick), top), (scale(tick), bottom)], "grid") for tick in ticks))
+    scene.add(Line([(scale.start, (top + bottom) / 2), (scale.end, (top + bottom) / 2)], "grid"))
+    for x in (scale(each.value) for each in panel.thresholds):
+        scene.add(Line([(x, top), (x, bottom)], "ink", 1.3, THRESHOLD_DASHES))
+
+
+def _points(scene: Scene, chart: Chart) -> None:
+    panels = _panels(chart)
+    spans = [(22, RIGHT)] if len(panels) == 1 else [(22, 262), (316, RIGHT)]
+    ticks = [value_ticks(panel, most) for panel, most in zip(panels, (4, 2), strict=False)]
+    scales = [Scale(min(own), max(own), *span) for own, span in zip(ticks, spans, strict=True)]
+    labels = told_apart((series.label for series in chart.series), 2 * CHARACTERS)
+    for series in chart.series:
+        write(scene, f"{labels[series.label]} {series.marks[0].name}".strip() + f": {series.marks[0].text}")
+        for panel, own, scale in zip(panels, ticks, scales, strict=True):
+            _track(scene, panel, own, scale, 20)
+            for each in (each for each in panel.series if each.label == series.label and each.marks):
+                _lie(scene, panel, each, scale, "s0" if panel is chart else "s1")
+        scene.height += 24
+    scene.height -= 4
+    for panel, own, scale in zip(panels, ticks, scales, strict=True):
+        _axis_below(scene, own, scale, panel.metric)
+    scene.height += 2 * LINE + 2
+    _legend(scene, chart)
+
+
+def _lie(scene: Scene, panel: Chart, series: Series, scale: Scale, colour: str) -> None:
+    mark, y = series.marks[0], scene.height + 10.5
+    if mark.low is not None and mark.high is not None:
+        scene.add(Line([(scale(mark.low), y), (scale(mark.high), y)], colour, 2.5))
+    if mark.printed is not None:
+        scene.add(_printed(scale(mark.printed), y))
+    scene.add(Marker(scale(mark.y), y, colour, radius=4.5, target=_target(panel, series, mark)))
+
+
+def _directions(scene: Scene, chart: Chart) -> None:
+    ticks = value_ticks(chart, 5)
+    scale = Scale(min(ticks), max(ticks), 22, RIGHT)
+    labels = told_apart((series.label for series in chart.series), 2 * CHARACTERS)
+    for series in chart.series:
+        count = len(series.marks)
+        write(scene, labels[series.label] + (f": {series.marks[0].text}" if count == 1 else f" ({count:,})"))
+        height = min(14 + 6 * count, 134)
+        _track(scene, chart, ticks, scale, height)
+        down = Scale(0, count - 1, scene.height + 7, scene.height + height - 6)  # so that equal values do not hide
+        style = ("s1", "diamond", 4.5) if count == 1 else ("s0", "circle", 3.0 if count <= 50 else 2.0)
         for index, mark in enumerate(series.marks):
-            height = number + (0 if alone else 0.7 * (index / (len(series.marks) - 1) - 0.5))
-            style: dict[str, Any] = (
-                {"marker": "D", "markersize": 8} if alone else {"marker": "o", "markersize": 4, "alpha": 0.7}
-            )
-            axes.plot(mark.y, height, color=COLOURS[alone], gid=f"mark-main-{number}-{index}", **style)
-        if alone:
-            axes.axvline(series.marks[0].y, color=COLOURS[1], linewidth=0.8, linestyle=":")
-    axes.set_yticks(range(len(chart.series)), [textwrap.fill(_short(series.label), 18) for series in chart.series])
-    axes.set_ylim(len(chart.series) - 0.5, -0.5)
-    _value_axis(axes.xaxis, chart)
-    return figure
+            scene.add(Marker(scale(mark.y), down(index), *style, target=_target(chart, series, mark)))
+        scene.height += height + 4
+    scene.height -= 4
+    _axis_below(scene, ticks, scale, chart.metric)
+    scene.height += 2 * LINE + 2
+    _legend(scene, chart)
 
 
-def _heat(chart: Chart) -> Figure:
-    figure = Figure((WIDTH, 0.7 + 0.32 * len(chart.series)), layout="constrained")
-    axes = figure.subplots()
-    doses = sorted({mark.x for series in chart.series for mark in series.marks})
-    values = [mark.y for series in chart.series for mark in series.marks]
-    low, high = (0.0, 1.0) if chart.is_rate else (min(values), max(values))
-    for number, series in enumerate(chart.series):
-        for index, mark in enumerate(series.marks):
-            share, column = (mark.y - low) / (high - low or 1), doses.index(mark.x)
-            shade = mpl.colormaps["Blues"](0.06 + 0.9 * share)
-            axes.add_patch(
-                Rectangle(
-                    (column - 0.5, number - 0.5),
-                    1,
-                    1,
-                    facecolor=shade,
-                    edgecolor="white",
-                    gid=f"mark-main-{number}-{index}",
-                )
-            )
-            text = f"{mark.y:.0%}" if chart.is_rate and mark.y >= 0.1 else format_value(mark.y, chart.is_rate)
-            axes.text(
-                column, number, text, ha="center", va="center", fontsize=8, color="white" if share > 0.6 else "black"
-            )
-    axes.set(xlim=(-0.5, len(doses) - 0.5), ylim=(len(chart.series) - 0.5, -0.5), xlabel="coefficient")
-    axes.set_xticks(range(len(doses)), [f"{dose:g}" for dose in doses])
-    axes.set_yticks(range(len(chart.series)), [_short(series.label, 30) for series in chart.series])
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0)
-    return figure
+def _heat(scene: Scene, chart: Chart) -> None:
+    labels = told_apart((series.label for series in chart.series), CHARACTERS)
+    longest = max(map(len, labels.values()))
+    left = longest * CHARACTER + 12 if longest <= 22 else 0  # longer labels stand above their rows
+    marks = [mark for series in chart.series for mark in series.marks]
+    doses, values = sorted({mark.x for mark in marks}), [mark.y for mark in marks]
+    width, digits = (WIDTH - left) / len(doses), digits_for(values)
+    shade = Scale(0, 1, 0.06, 0.6) if chart.is_rate else Scale(min(values), max(values), 0.06, 0.6)
+    for series in chart.series:
+        scene.add(Label(0, scene.height + 13, labels[series.label]))
+        scene.height += 0 if left else LINE + 2
+        for mark in series.marks:
+            x = left + width * doses.index(mark.x)
+            scene.add(Tile(x, scene.height, width - 2, 18, shade(mark.y), _target(chart, series, mark)))
+            text = format_value(round(mark.y, 2 + (mark.y < 0.1)), True) if chart.is_rate else f"{mark.y:.{digits}g}"
+            if len(text) * CHARACTER < width:
+                scene.add(Label(x + width / 2 - 1, scene.height + 13, text, anchor="middle"))
+        scene.height += 20
+    columns = Scale(0, len(doses) - 1, left + width / 2, WIDTH - width / 2)
+    _axis_below(scene, {float(column): f"{dose:g}" for column, dose in enumerate(doses)}, columns, chart.across)
+    scene.height += 2 * LINE + 6
 
 
-@contextmanager
-def _styled() -> Iterator[None]:
-    with mpl.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # in SVG, the viewer's own fonts draw the text
-        yield
+LAYOUTS = {"curves": _curves, "lines": _lines, "points": _points, "directions": _directions, "heat": _heat}
 
 
-def render(chart: Chart, kind: str = "svg", titled: bool = False) -> bytes:
-    with _styled():
-        figure = {"curves": _dose_response, "points": _points, "directions": _directions, "heat": _heat}[chart.kind](
-            chart
-        )
-        if titled:
-            figure.suptitle(_short(chart.title, 70), fontsize=10)
-        unsigned = (
-            {"Creator": None, "Date": None, "Format": None, "Type": None} if kind == "svg" else {"CreationDate": None}
-        )
-        figure.savefig(output := io.BytesIO(), format=kind, metadata=unsigned)
-    return output.getvalue()
-
-
-def write_charts(page_data: PageData, folder: Path, kind: str) -> Iterator[Path]:
-    taken: Counter[str] = Counter()
-    for claim in page_data.claims:
-        for chart in claim.charts:
-            name = re.sub(r"\W+", "_", f"{Path(claim.checks[0].partition('::')[0]).stem} {chart.title}")[:120].strip(
-                "_"
-            )
-            taken[name] += 1
-            path = folder / f"{name}{f'_{taken[name]}' * (taken[name] > 1)}.{kind}"
-            with replacing(path) as scratch:
-                scratch.write_bytes(render(chart, kind, titled=True))
-            yield path
+def draw(chart: Chart, caption: Sequence[str] = ()) -> Scene:
+    """The first line of a caption is its title."""
+    scene = Scene()
+    for number, text in enumerate(caption):
+        write(scene, text, "soft" if number else "ink", bold=not number)
+    scene.height += 6 * bool(caption)
+    LAYOUTS[chart.kind](scene, chart)
+    return scene

@@ -1,24 +1,32 @@
 """What the HTML report draws and lists for each claim: charts as plain numbers, and the samples behind them."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from octopus_check.metrics.base import Span
 
 
-class Mark(BaseModel):
-    """A point of a chart, with the cells that it stands for."""
+class Cells(BaseModel):
+    """The samples that a point of a chart stands for."""
 
+    sweep: str
+    coefficient: float
+    metric: str
+    group: str | None = None  # of prompts, in `ClaimSection.groups`
+    prompt: str | None = None
+    direction: int | None = None
+
+
+class Mark(BaseModel):
     x: float
     y: float
     low: float | None = None
     high: float | None = None
-    text: str = ""
-    sweep: str | None = None
-    coefficient: float = 0
-    prompts: list[str] = []
-    direction: int | None = None
+    text: str = ""  # its value, as reports write it
+    name: str = ""  # its place in its series, such as `at 0.4` or `feature 7`
+    printed: float | None = None  # the figure that it should reproduce
+    cells: Cells | None = None
 
 
 class Series(BaseModel):
@@ -26,13 +34,26 @@ class Series(BaseModel):
     marks: list[Mark]
 
 
+class Threshold(BaseModel):
+    value: float
+    label: str
+
+
+ChartKind = Literal["curves", "points", "directions", "heat", "lines"]
+
+
 class Chart(BaseModel):
-    kind: Literal["curves", "points", "directions", "heat"]
+    kind: ChartKind
     title: str
     metric: str
     is_rate: bool
     series: list[Series]
+    is_gap: bool = False
+    across: str = "coefficient"  # what `x` is
+    thresholds: list[Threshold] = []
+    note: str = ""  # says what the bars are
     beneath: "Chart | None" = None
+    checks: list[str] = []  # those whose verdicts rest on it. With none, it is a view of the whole claim
 
 
 class ShownSample(BaseModel):
@@ -40,22 +61,58 @@ class ShownSample(BaseModel):
     direction: int
     prompt: str
     index: int
-    text: int  # into `PageData.texts`, since many claims show the same samples
-    values: dict[str, float] = {}
-    spans: dict[str, list[Span]] = {}
-    firings: dict[str, list[tuple[int, int, float]]] = {}  # each span on which a feature is active, with its value
-    reasons: dict[str, str] = {}  # why a detector flags it, by metric
+    text: int | None  # into `PageData.texts`, since many claims show the same samples
+    thinking: int | None = None
+    values: dict[str, float] = Field(default_factory=dict)
+    spans: dict[str, list[Span]] = Field(default_factory=dict)
+    # Each span on which a feature is active, with its value.
+    firings: dict[str, list[tuple[int, int, float]]] = Field(default_factory=dict)
+    reasons: dict[str, str] = Field(default_factory=dict)  # the rule that fired and its value, by metric
+    columns: dict[str, Any] = Field(default_factory=dict)  # what else a recording of it needs
+
+
+class ShownMetric(BaseModel):
+    is_rate: bool
+    is_detector: bool
+    column: str  # in a saved recording
+    # The coefficient, direction and prompt of each cell that the cap cut, with the hits and the samples left out.
+    unlisted: list[tuple[float, int, str, int, int]] = []
+
+
+class ShownSweep(BaseModel):
+    generates: bool
+    has_doses: bool
+    coefficients: list[float]
+    unsteered: list[float]  # those of its coefficients
+    directions: list[str]  # their names, if it takes several one at a time
+    settings: dict[str, str]  # of the model, the prompt format and sampling
+    baseline: str | None = None  # a sweep that is unsteered at 0, with the same settings
+    metrics: dict[str, ShownMetric] = {}
+    total: int = 0  # of its samples, listed or not
+    # Columns of a saved recording: for all rows, by coefficient and by direction.
+    columns: dict[str, Any] = {}
+    coefficient_columns: list[dict[str, Any]] = []
+    direction_columns: list[dict[str, Any]] = []
 
 
 class ClaimSection(BaseModel):
     title: str | None = None  # set where it is to be shown even with no verdict
+    name: str = ""  # which saved files start with
+    variant: str = ""
     checks: list[str]
     charts: list[Chart] = []
-    prompts: dict[str, str] = {}
+    prompts: dict[str, str] = {}  # the text of each that has a sample here
+    groups: dict[str, list[str]] = {}
+    sweeps: dict[str, ShownSweep] = {}
     samples: dict[str, list[ShownSample]] = {}  # by sweep
-    features: dict[str, list[int]] = {}  # of each sweep that takes them one at a time, by direction
-    read: list[str] = []  # the sweeps whose samples are texts that were read, and not completions
-    baselines: list[str] = []  # the sweeps that are unsteered at coefficient 0
+
+    @property
+    def listed(self) -> int:
+        return sum(map(len, self.samples.values()))
+
+    @property
+    def total(self) -> int:
+        return sum(sweep.total for sweep in self.sweeps.values())
 
 
 class Piece(BaseModel):
@@ -75,8 +132,9 @@ class Table(BaseModel):
 
 
 class PageData(BaseModel):
-    title: str = "Claims"
-    headline: str = ""  # in place of the count of verdicts
+    title: str = ""  # of an exploration, whose trial claims are not findings
+    headline: str = ""
     tables: list[Table] = []
     claims: list[ClaimSection] = []
     texts: list[str] = []
+    cap: str = ""  # what the page holds at most, if that left samples out

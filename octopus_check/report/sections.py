@@ -1,0 +1,85 @@
+"""Each claim's finding, verdicts and charts, brought together in the order in which a page shows them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from octopus_check.report.effect_charts import effect_charts
+from octopus_check.run.findings import Finding
+from octopus_check.run.page_data import Chart, ClaimSection, PageData
+from octopus_check.run.results import Report, Result
+
+
+@dataclass
+class CheckBlock:
+    result: Result
+    charts: list[Chart]
+    is_open: bool
+
+
+@dataclass
+class Part:
+    """A claim, or one of its variants."""
+
+    section: ClaimSection
+    checks: list[CheckBlock]
+    overviews: list[Chart]
+
+    @property
+    def origins(self) -> dict[str, object]:
+        return {name: origin for check in self.checks for name, origin in check.result.origins.items()}
+
+
+@dataclass
+class ClaimBlock:
+    title: str
+    file: str
+    finding: Finding | None = None
+    parts: list[Part] = field(default_factory=list)
+
+    def caption(self, chart: Chart) -> list[str]:
+        """All that a figure needs to be understood away from the page."""
+        results = [check.result for part in self.parts for check in part.checks if check.result.id in chart.checks]
+        verdicts = [f"{result.name} ({result.verdict})" for result in results]
+        source = self.finding and self.finding.source
+        lines = [chart.title, chart.note, f"Claim: {self.title}", verdicts and f"Check: {'; '.join(verdicts)}", source]
+        return [line for line in lines if isinstance(line, str) and line]
+
+
+def blocks(report: Report, page_data: PageData) -> list[ClaimBlock]:
+    results = {result.id: result for result in report.checks}
+    sections = {check: section for section in page_data.claims for check in section.checks}
+    findings = [finding for _, own in report.findings_by_study for finding in own]
+    findings += [finding for finding in report.findings if finding not in findings]
+    found = [_block(finding, [results[check] for check in finding.checks], sections) for finding in findings]
+    # What an exploration drew is worth showing even where it found nothing.
+    for section in page_data.claims:
+        if section.title and not results.keys() & set(section.checks):
+            file = section.checks[0].partition("::")[0] if section.checks else section.title
+            found.append(ClaimBlock(section.title, Path(file).as_posix(), parts=[_part(section, [], set())]))
+    return found
+
+
+def _block(finding: Finding, results: Sequence[Result], sections: dict[str, ClaimSection]) -> ClaimBlock:
+    no_section = ClaimSection(checks=[])
+    groups: dict[int, tuple[ClaimSection, list[Result]]] = {}
+    for result in results:
+        section = sections.get(result.id, no_section)
+        groups.setdefault(id(section), (section, []))[1].append(result)
+    parts = [_part(section, own, _telling(finding, results)) for section, own in groups.values()]
+    return ClaimBlock(finding.claim, Path(finding.file).as_posix(), finding, parts)
+
+
+def _telling(finding: Finding, results: Sequence[Result]) -> set[str]:
+    """The checks that start open: the first that gives the claim its outcome, and each unexpected verdict."""
+    deciding = [*(each.check for each in finding.reasons), *(each.check for each in finding.misprints), *finding.checks]
+    return {*deciding[:1], *(result.id for result in results if not result.passed)}
+
+
+def _part(section: ClaimSection, results: Sequence[Result], telling: set[str]) -> Part:
+    checks = []
+    for result in results:
+        own = [chart for chart in section.charts if result.id in chart.checks]
+        checks.append(CheckBlock(result, [*effect_charts(result), *own], result.id in telling))
+    shown = {result.id for result in results}
+    return Part(section, checks, [chart for chart in section.charts if not shown.intersection(chart.checks)])
