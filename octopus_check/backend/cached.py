@@ -42,9 +42,8 @@ class CachedBackend:
         return self._inner()
 
     def facts(self, model: ModelSource) -> ModelFacts:
-        return ModelFacts(
-            **self.memo.value(model.name, ("facts", model.files), lambda: asdict(self.inner.facts(model)))
-        )
+        stored = self.memo.value(model.name, ("facts", model.files), lambda: asdict(self.inner.facts(model)))
+        return ModelFacts(**{name: value for name, value in stored.items() if name != "sampling"})  # in older caches
 
     def prompt_tokens(self, model: ModelSource, messages: Messages, form: PromptFormat) -> Tokens:
         parts: tuple[object, ...] = ("prompt", model.files, messages, vars(form))

@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TextIO, TypeVar
 
 from octopus_check.backend.cache import Cache
@@ -11,7 +11,9 @@ from octopus_check.common.digests import digest
 from octopus_check.common.progress import progress_bar
 
 Item = TypeVar("Item")
+Value = TypeVar("Value")
 SAVE_SECONDS = 1.0
+MOST_REMEMBERED = 2**17
 logger = logging.getLogger(__name__)
 
 
@@ -19,6 +21,21 @@ class Memo:
     def __init__(self, cache: Cache, progress: TextIO | None) -> None:
         self.cache, self.progress = cache, progress
         self._values: dict[str, Any] = {}
+        self._remembered: dict[Hashable, Any] = {}
+
+    def forget(self) -> None:
+        self._remembered = {}
+
+    def remembered(
+        self, key: Hashable, items: Sequence[Item], compute: Callable[[list[Item]], Iterable[Value]]
+    ) -> list[Value]:
+        """A value for each item, kept in memory for this run: checks, guards and reports ask about the same texts."""
+        if len(self._remembered) > MOST_REMEMBERED:
+            self.forget()
+        known = self._remembered
+        if missing := [item for item in dict.fromkeys(items) if (key, item) not in known]:
+            known.update(zip([(key, item) for item in missing], compute(missing), strict=True))
+        return [known[key, item] for item in items]
 
     def value(self, owner: str, parts: tuple[object, ...], compute: Callable[[], Any]) -> Any:
         """A JSON value that depends on `parts` alone. Pruning the cache of `owner` removes it."""

@@ -13,6 +13,7 @@ from octopus_check.backend.memo import Memo
 from octopus_check.backend.protocol import Backend
 from octopus_check.backend.sources import Sources
 from octopus_check.common.errors import explained
+from octopus_check.common.garbage import uncollected
 from octopus_check.common.options import Options
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Runtime:
         """Look at models' and SAEs' files again. A model that is loaded stays so if they have not changed."""
         self.generation.refresh()
         self.sources.refresh()
+        self.memo.forget()
 
     def close(self) -> None:
         self._resources.close()
@@ -41,7 +43,8 @@ class Runtime:
     def engine(self) -> Backend:
         """The back end with no cache. Importing it takes seconds, so that waits for the first use."""
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large buffers, on Linux
-        from octopus_check.engine import Engine
+        with uncollected():
+            from octopus_check.engine import Engine
 
         if self.options.workers or self.options.scheduler:  # the device is the workers'
             local = Engine("cpu", self.options.engine, self.sources.require_unchanged)

@@ -1,11 +1,13 @@
 """What a metric may ask of the run that it is part of."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from octopus_check.backend import judges, reference_model
 from octopus_check.backend.activations import Activations
+from octopus_check.backend.memo import Item, Value
 from octopus_check.backend.queries import Query, Reader
 from octopus_check.backend.readings import Values
 from octopus_check.backend.runtime import Runtime
@@ -63,6 +65,15 @@ class MetricServices:
     ) -> list[bytes]:
         """A value for each text. `compute` gets those that the cache lacks, and yields (index, value)."""
         return self._runtime.memo.each(owner, label, texts, key, compute)
+
+    def cached_value(self, owner: str, key: tuple[object, ...], compute: Callable[[], Any]) -> Any:
+        return self._runtime.memo.value(owner, key, compute)
+
+    def remembered(
+        self, key: Hashable, items: Sequence[Item], compute: Callable[[list[Item]], Iterable[Value]]
+    ) -> list[Value]:
+        """As `cached`, but only in this run's memory. `compute` gives its values in order."""
+        return self._runtime.memo.remembered(key, items, compute)
 
     def mean_nll(self, model: ModelSource, exchanges: Sequence[Exchange]) -> list[float]:
         return self._runtime.backend.mean_nll(model, exchanges)

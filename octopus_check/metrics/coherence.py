@@ -77,6 +77,14 @@ class Incoherent(Detector):
         return [reference_model.MODEL, reference_model.COMMIT, fluency.REVISION]
 
     def reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
+        by_exchange = {(sample.prompt, sample.text): sample for sample in samples}
+        return meter.services.remembered(
+            self.built_in,
+            [(sample.prompt, sample.text) for sample in samples],
+            lambda missing: self._reasons([by_exchange[each] for each in missing], meter),
+        )
+
+    def _reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
         found = {sample: fluency.why_degenerate(sample.text.strip()) for sample in samples}
         suspects = [sample for sample, reason in found.items() if reason is None]
         # The charitable reading costs a second pass and can only clear a sample, so only flagged ones get it.

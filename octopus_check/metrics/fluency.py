@@ -9,11 +9,10 @@ import regex
 
 from octopus_check.backend.reference_model import Token
 from octopus_check.metrics import surprises, symptoms
-from octopus_check.metrics.loops import few_distinct, loops
+from octopus_check.metrics.loops import REMEMBERED_TEXTS, few_distinct, loops
 from octopus_check.metrics.prose import Layout
 
 REVISION = 5  # raised whenever a rule, symptom or weight of the detectors changes; locks go stale
-REMEMBERED_TEXTS = 2**15  # a text is judged for each check's guard, and again for reports
 
 LEAST_DISTINCT = 0.35
 STRETCH, FEWEST_FOUR_GRAMS = 100, 33  # characters, and the distinct runs of four among them
@@ -86,8 +85,8 @@ def _has_monotonous_line(layout: Layout) -> bool:
 
 def broken_rule(text: str, layout: Layout) -> str | None:
     """A fault that flags the text by itself, however healthy the rest is."""
-    if loop := next(loops(text), None):
-        return loop.reason
+    if found := loops(text):
+        return found[0].reason
     if few_distinct(layout.words, LEAST_DISTINCT):
         return "few distinct words"
     if _has_monotonous_line(layout):

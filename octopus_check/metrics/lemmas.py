@@ -1,28 +1,32 @@
-"""Noun lemmas, by spaCy. Each text is parsed once, and the result is cached."""
+"""Noun lemmas, by spaCy. Each text or excerpt is parsed once, and the result is cached."""
 
 import json
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
 from octopus_check.backend.services import MetricServices
 from octopus_check.common.errors import ClaimError, explained
+from octopus_check.common.garbage import uncollected
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric, Span
+from octopus_check.metrics.excerpts import Excerpt, Morphology, excerpts, whole
 from octopus_check.parsing.values import Several
 
 PIPELINE, VERSION = "en_core_web_sm", "3.8.0"
-BATCH = 16
+BATCH = 64
+SHORT_TEXT = 300  # characters. It is parsed whole, which serves every cluster
 NOUNS = ("NOUN", "PROPN")
 Nouns = dict[str, list[Span]]
 
 
 @cache
 def _load(pipeline: str, version: str) -> Any:
-    import spacy  # which imports torch
+    with uncollected():
+        import spacy  # which imports torch
 
     advice = f"install it with `python -m spacy download {pipeline}-{version} --direct`"
     with explained(f"lemma metrics need spaCy's {pipeline} {version}; {advice}"):
@@ -99,8 +103,28 @@ class Lemmas(Metric):
         return sorted(self.lemmas), self.pipeline, self.version
 
     def spans(self, samples: Sequence[Sample], meter: Meter) -> Sequence[list[Span]]:
-        parsed = nouns([sample.text for sample in samples], meter.services, self.pipeline, self.version)
-        return [[(start, end) for lemma in self.lemmas for start, end in found.get(lemma, ())] for found in parsed]
+        key, texts = (self.key, tuple(self.lemmas), self.pipeline, self.version), [sample.text for sample in samples]
+        return meter.services.remembered(key, texts, partial(self._find, meter.services))
+
+    def _find(self, services: MetricServices, texts: list[str]) -> Iterator[list[Span]]:
+        spellings = self._spellings(services) if max(map(len, texts)) > SHORT_TEXT else None
+        by_text = [excerpts(text, spellings) if spellings and len(text) > SHORT_TEXT else whole(text) for text in texts]
+        parsed = iter(nouns([each.text for own in by_text for each in own], services, self.pipeline, self.version))
+        for own in by_text:
+            yield sorted({span for excerpt in own for span in self._spans_in(excerpt, next(parsed))})
+
+    def _spellings(self, services: MetricServices) -> set[str] | None:
+        """Only of the default pipeline is it known how far it looks, and how it finds lemmas."""
+        if (self.pipeline, self.version) != (PIPELINE, VERSION):
+            return None
+        key = "morphology", PIPELINE, VERSION
+        stored = services.cached_value(PIPELINE, key, lambda: vars(Morphology.of(_load(PIPELINE, VERSION))))
+        return Morphology(**stored).spellings(self.lemmas)
+
+    def _spans_in(self, excerpt: Excerpt, found: Nouns) -> list[Span]:
+        spans = [span for lemma in self.lemmas for span in found.get(lemma, ())]
+        placed = [(excerpt.offset + start, excerpt.offset + end) for start, end in spans]
+        return [(start, end) for start, end in placed if start in excerpt.core]
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         return [bool(spans) for spans in self.spans(samples, meter)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
@@ -9,9 +10,11 @@ import regex
 from octopus_check.metrics.base import Span
 from octopus_check.metrics.prose import UNSPACED
 
+REMEMBERED_TEXTS = 2**15  # a text is judged for each check's guard, and again for reports
 PUBLISHED_SHORTEST = 20
 PUBLISHED_WORD_LOOP = re.compile(r"\b(\w++)(?:\s++\1\b){5,}", re.IGNORECASE)
 CHARACTER_LOOP = re.compile(r"(.)\1{20,}")
+FIVE_ALIKE = re.compile(r"(.)\1\1\1\1")
 PUBLISHED_LEAST_DISTINCT, FEWEST_WORDS, WINDOW, LEAST_IN_ONE_WINDOW = 0.45, 12, 256, 0.30
 
 # To `re`, the vowel signs of scripts such as Devanagari end a word. To `regex` they are part of it.
@@ -35,14 +38,29 @@ class Loop(NamedTuple):
     span: Span
 
 
-def loops_as_published(text: str) -> Iterator[Loop]:
+@lru_cache(REMEMBERED_TEXTS)
+def loops_as_published(text: str) -> tuple[Loop, ...]:
+    return tuple(_loops_as_published(text))
+
+
+@lru_cache(REMEMBERED_TEXTS)
+def loops(text: str) -> tuple[Loop, ...]:
+    return tuple(_loops(text))
+
+
+def _character_loops(text: str) -> Iterator[re.Match[str]]:
+    """Any such loop shows among every fourth character too, where looking costs a quarter as much."""
+    return CHARACTER_LOOP.finditer(text if FIVE_ALIKE.search(text[::4]) else "")
+
+
+def _loops_as_published(text: str) -> Iterator[Loop]:
     if len(text) < PUBLISHED_SHORTEST:
         yield Loop("under 20 characters", (0, 0))
     yield from (Loop("repeats a word", found.span()) for found in PUBLISHED_WORD_LOOP.finditer(text))
-    yield from (Loop("repeats a character", found.span()) for found in CHARACTER_LOOP.finditer(text))
+    yield from (Loop("repeats a character", found.span()) for found in _character_loops(text))
 
 
-def loops(text: str) -> Iterator[Loop]:
+def _loops(text: str) -> Iterator[Loop]:
     if not SAYS_SOMETHING.search(text):
         yield Loop("no words" if text else "empty", (0, len(text)))
     if CHANT.fullmatch(text):
@@ -51,7 +69,7 @@ def loops(text: str) -> Iterator[Loop]:
     for found in word_loop.finditer(text):
         if not found[1].isdigit() or len(found[0]) == len(text):  # a row of a matrix is no chant
             yield Loop("repeats a word", found.span())
-    for found in CHARACTER_LOOP.finditer(text):
+    for found in _character_loops(text):
         if not LAYOUT_CHARACTER.match(found[1]) or len(found[0]) > WIDEST_LAYOUT:
             yield Loop("repeats a character", found.span())
     if not text.isascii():
