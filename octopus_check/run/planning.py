@@ -9,6 +9,7 @@ from octopus_check.backend.queries import Query, Reader
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.requests import Cell
 from octopus_check.evidence.live import LiveSweep
+from octopus_check.evidence.searching import search_needs
 from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
@@ -68,7 +69,7 @@ def _planned(runner: CheckRunner, bound: ClaimCheck) -> tuple[Planned, _Work]:
     view, work, stored, sources = View(store, bound, LAST_LOOK), _Work(), set(), set()
     view.notes()
     require_distinct_cells(view)
-    for need in view.needs():
+    for need in view.needs() + search_needs(view, runner.schedule(bound).alpha):
         if store.is_recorded(need.sweep) or store.mode == "lock":
             stored |= {(need.sweep, point) for point in need.points}
             sources.add("lock" if store.locked(need) else "recorded")

@@ -4,12 +4,14 @@ import numpy as np
 
 from octopus_check.checks.base import Selection
 from octopus_check.checks.comparisons import Comparison, Separates
+from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.saes import SaeCheck
 from octopus_check.evidence.arms import nature_of
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.run.advice import too_few_directions, too_few_features, where_to_get_prompts
 from octopus_check.run.design_notes import plural, unit_name
+from octopus_check.run.search_power import search_detects
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.intervals import never_drawn, student
@@ -111,6 +113,8 @@ def _separation(view: _Ideal, check: Separates, alpha: float) -> tuple[str, bool
 def detects(store: Store, bound: ClaimCheck, alpha: float) -> tuple[str, bool]:
     """In words, and whether the check can hold at all."""
     check, view = bound.check, _Ideal(store, bound, LAST_LOOK)
+    if isinstance(check, ForAll):
+        return search_detects(view, check, alpha)
     if isinstance(check, SaeCheck):
         return check.detects(view, alpha)
     if few := too_few_directions(view, alpha) or too_few_features(view, alpha):
