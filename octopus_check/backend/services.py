@@ -59,9 +59,9 @@ class MetricServices:
         self,
         owner: str,
         label: str,
-        texts: Sequence[str],
-        key: Callable[[str], tuple[object, ...]],
-        compute: Callable[[list[str]], Iterable[tuple[int, bytes]]],
+        texts: Sequence[Item],
+        key: Callable[[Item], tuple[object, ...]],
+        compute: Callable[[list[Item]], Iterable[tuple[int, bytes]]],
     ) -> list[bytes]:
         """A value for each text. `compute` gets those that the cache lacks, and yields (index, value)."""
         return self._runtime.memo.each(owner, label, texts, key, compute)

@@ -5,17 +5,19 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-# en_core_web_sm tags a token from the four on each side of it. A word is at least one token.
-CONTEXT_WORDS = 4
-CONTEXT = re.compile(rf"\S*+(?:\s++\S++){{,{CONTEXT_WORDS}}}+\s*+")
+from octopus_check.metrics.tagging import REACH
+
+CONTEXT = re.compile(rf"\S*+(?:\s++\S++){{,{REACH}}}+\s*+")  # a word is at least one token
+
+MOST_EXCERPTS = 32  # of one text. With no spaces, each could be as long as the text
 
 
 class Excerpt(NamedTuple):
-    """Its text is tagged as the whole would be, but only within `core`."""
+    """A word, at `start` and before `end`, in all the text that its tag depends on."""
 
     text: str
-    offset: int
-    core: range
+    start: int
+    end: int
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,13 @@ class Morphology:
         return forms | {word for form in forms for word in self.joined.get(form, ())}
 
 
-def whole(text: str) -> list[Excerpt]:
-    return [Excerpt(text, 0, range(len(text)))]
-
-
-def excerpts(text: str, spellings: Collection[str]) -> list[Excerpt]:
-    """One around each place where one of the words stands. Clusters that share a word then share its excerpts."""
+def excerpts(text: str, spellings: Collection[str]) -> list[tuple[int, Excerpt]] | None:
+    """One for each place where one of the words stands, with its offset. None if the text must be read whole."""
     lowered = text.lower()
     if len(lowered) != len(text):
-        return whole(text)
-    cores = {core for word in spellings if word in lowered for core in _places(word, lowered)}
-    found = [_around(core, text) for core in sorted(cores, key=lambda core: (core.start, core.stop))]
-    return found if sum(len(each.text) for each in set(found)) < 2 * len(text) else whole(text)
+        return None
+    cores = [core for word in spellings if word in lowered for core in _places(word, lowered)]
+    return None if len(cores) > MOST_EXCERPTS else [_around(core, text) for core in cores]
 
 
 def _places(word: str, text: str) -> Iterator[range]:
@@ -78,11 +75,11 @@ def _is_letter(character: str) -> bool:
     return "a" <= character <= "z"
 
 
-def _around(core: range, text: str) -> Excerpt:
+def _around(core: range, text: str) -> tuple[int, Excerpt]:
     before, after = CONTEXT.match(text[: core.start][::-1]), CONTEXT.match(text, core.stop)
     assert before is not None
     assert after is not None
     start = core.start - before.end()
     if start:  # a space that follows a word is part of that word's token, and must not become one of its own
         start += len(before[0]) - len(before[0].rstrip())
-    return Excerpt(text[start : after.end()], start, core)
+    return start, Excerpt(text[start : after.end()], core.start - start, core.stop - start)

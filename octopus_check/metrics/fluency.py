@@ -16,6 +16,7 @@ REVISION = 5  # raised whenever a rule, symptom or weight of the detectors chang
 
 LEAST_DISTINCT = 0.35
 STRETCH, FEWEST_FOUR_GRAMS = 100, 33  # characters, and the distinct runs of four among them
+GLANCE = 42  # so many characters of ordinary text have enough of them already
 PADDING = re.compile(r"([-=_*~#. \t─-▟—])\1{3,}")
 LONGEST_WORD, DNA_LETTERS = 60, 5
 # A protein's sequence is in capitals, and scripts without spaces have no case.
@@ -78,9 +79,13 @@ def _has_monotonous_line(layout: Layout) -> bool:
     for line in lines:
         for start in range(0, len(line) - STRETCH + 1, STRETCH // 2):
             stretch = line[start : start + STRETCH]
-            if len(set(zip(stretch, stretch[1:], stretch[2:], stretch[3:], strict=False))) < FEWEST_FOUR_GRAMS:
+            if _is_monotonous(stretch[:GLANCE]) and _is_monotonous(stretch):
                 return True
     return False
+
+
+def _is_monotonous(text: str) -> bool:
+    return len(set(zip(text, text[1:], text[2:], text[3:], strict=False))) < FEWEST_FOUR_GRAMS
 
 
 def broken_rule(text: str, layout: Layout) -> str | None:

@@ -2,22 +2,24 @@
 
 import json
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from octopus_check.backend.memo import Item
 from octopus_check.backend.services import MetricServices
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.garbage import uncollected
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric, Span
-from octopus_check.metrics.excerpts import Excerpt, Morphology, excerpts, whole
+from octopus_check.metrics.excerpts import Excerpt, Morphology, excerpts
+from octopus_check.metrics.tagging import tag
 from octopus_check.parsing.values import Several
 
 PIPELINE, VERSION = "en_core_web_sm", "3.8.0"
-BATCH = 64
+BATCH, EXCERPT_BATCH = 16, 512
 SHORT_TEXT = 300  # characters. It is parsed whole, which serves every cluster
 NOUNS = ("NOUN", "PROPN")
 Nouns = dict[str, list[Span]]
@@ -27,6 +29,7 @@ Nouns = dict[str, list[Span]]
 def _load(pipeline: str, version: str) -> Any:
     with uncollected():
         import spacy  # which imports torch
+        from thinc.api import NumpyOps
 
     advice = f"install it with `python -m spacy download {pipeline}-{version} --direct`"
     with explained(f"lemma metrics need spaCy's {pipeline} {version}; {advice}"):
@@ -41,10 +44,14 @@ def _load(pipeline: str, version: str) -> Any:
         rules = list(filter(_may_concern_a_noun, ruler.patterns))
         ruler.clear()
         ruler.add_patterns(rules)
+        for layer in loaded.get_pipe("tok2vec").model.walk():  # type: ignore[attr-defined]
+            layer.ops = NumpyOps(use_blis=False)  # NumPy's products are several times faster
     return loaded
 
 
 def _may_concern_a_noun(rule: dict[str, Any]) -> bool:
+    if all(any("DEP" in token for token in pattern) for pattern in rule["patterns"]):
+        return False  # it needs the parser
     tags = [pattern[rule["index"]].get("TAG") for pattern in rule["patterns"]]
     return rule["attrs"].get("POS") in NOUNS or not all(
         isinstance(tag, str) and not tag.startswith("NN") for tag in tags
@@ -56,26 +63,45 @@ def parse(texts: Sequence[str], pipeline: str, version: str) -> Iterator[Nouns]:
     lemmatizer = loaded.get_pipe("lemmatizer")
     by_rule = hasattr(lemmatizer, "lemmatize")  # then it can be asked for the nouns alone
     for document in loaded.pipe(texts, batch_size=BATCH, disable=["lemmatizer"] * by_rule):
-        found: Nouns = {}
-        for token in document:
-            if token.pos_ in NOUNS:
-                lemma = token.lemma_ or (lemmatizer.lemmatize(token)[0] if by_rule else token.text)
-                found.setdefault(lemma.lower(), []).append((token.idx, token.idx + len(token)))
-        yield found
+        yield _nouns_among(document, lemmatizer if by_rule else None)
+
+
+def parse_excerpts(listed: Sequence[Excerpt]) -> Iterator[Nouns]:
+    loaded = _load(PIPELINE, VERSION)
+    ruler, lemmatizer = loaded.get_pipe("attribute_ruler"), loaded.get_pipe("lemmatizer")
+    for first in range(0, len(listed), EXCERPT_BATCH):
+        batch = listed[first : first + EXCERPT_BATCH]
+        words = [loaded.make_doc(each.text).char_span(each.start, each.end, alignment_mode="expand") for each in batch]
+        tag(loaded, [token for word in words for token in word])
+        for word in words:
+            ruler(word.doc)
+            yield _nouns_among(word, lemmatizer)
+
+
+def _nouns_among(tokens: Any, lemmatizer: Any) -> Nouns:
+    found: Nouns = {}
+    for token in tokens:
+        if token.pos_ in NOUNS:
+            lemma = token.lemma_ or (lemmatizer.lemmatize(token)[0] if lemmatizer else token.text)
+            found.setdefault(lemma.lower(), []).append((token.idx, token.idx + len(token)))
+    return found
+
+
+def _cached(
+    items: Sequence[Item], services: MetricServices, model: tuple[str, str], read: Callable[[list[Item]], Iterable[Nouns]]
+) -> list[Nouns]:
+    def compute(missing: list[Item]) -> Iterator[tuple[int, bytes]]:
+        return enumerate(json.dumps(found, separators=(",", ":")).encode() for found in read(missing))
+
+    stored = services.cached(model[0], "parsing", items, lambda item: ("nouns", *model, item), compute)
+    return [json.loads(value) for value in stored]
 
 
 def nouns(
     texts: Sequence[str], services: MetricServices, pipeline: str = PIPELINE, version: str = VERSION
 ) -> list[Nouns]:
     """For each text, where each lower-cased lemma of a noun or proper noun stands."""
-
-    def compute(missing: list[str]) -> Iterator[tuple[int, bytes]]:
-        return enumerate(
-            json.dumps(found, separators=(",", ":")).encode() for found in parse(missing, pipeline, version)
-        )
-
-    stored = services.cached(pipeline, "parsing", texts, lambda text: ("nouns", pipeline, version, text), compute)
-    return [json.loads(value) for value in stored]
+    return _cached(texts, services, (pipeline, version), lambda missing: parse(missing, pipeline, version))
 
 
 def _lemma(word: str) -> str:
@@ -108,10 +134,15 @@ class Lemmas(Metric):
 
     def _find(self, services: MetricServices, texts: list[str]) -> Iterator[list[Span]]:
         spellings = self._spellings(services) if max(map(len, texts)) > SHORT_TEXT else None
-        by_text = [excerpts(text, spellings) if spellings and len(text) > SHORT_TEXT else whole(text) for text in texts]
-        parsed = iter(nouns([each.text for own in by_text for each in own], services, self.pipeline, self.version))
-        for own in by_text:
-            yield sorted({span for excerpt in own for span in self._spans_in(excerpt, next(parsed))})
+        by_text = {text: excerpts(text, spellings) if spellings and len(text) > SHORT_TEXT else None for text in texts}
+        whole = [text for text, own in by_text.items() if own is None]
+        parts = [excerpt for own in by_text.values() for _, excerpt in own or ()]
+        parsed: dict[str | Excerpt, Nouns] = {}
+        parsed |= zip(whole, nouns(whole, services, self.pipeline, self.version), strict=True)
+        parsed |= zip(parts, _cached(parts, services, (PIPELINE, VERSION), parse_excerpts), strict=True)
+        for text, own in by_text.items():
+            pieces = [(0, text)] if own is None else own
+            yield sorted({span for offset, piece in pieces for span in self._spans_in(parsed[piece], offset)})
 
     def _spellings(self, services: MetricServices) -> set[str] | None:
         """Only of the default pipeline is it known how far it looks, and how it finds lemmas."""
@@ -121,10 +152,8 @@ class Lemmas(Metric):
         stored = services.cached_value(PIPELINE, key, lambda: vars(Morphology.of(_load(PIPELINE, VERSION))))
         return Morphology(**stored).spellings(self.lemmas)
 
-    def _spans_in(self, excerpt: Excerpt, found: Nouns) -> list[Span]:
-        spans = [span for lemma in self.lemmas for span in found.get(lemma, ())]
-        placed = [(excerpt.offset + start, excerpt.offset + end) for start, end in spans]
-        return [(start, end) for start, end in placed if start in excerpt.core]
+    def _spans_in(self, found: Nouns, offset: int) -> list[Span]:
+        return [(offset + start, offset + end) for lemma in self.lemmas for start, end in found.get(lemma, ())]
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         return [bool(spans) for spans in self.spans(samples, meter)]

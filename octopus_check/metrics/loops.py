@@ -82,12 +82,17 @@ def _repeated_strings(text: str) -> Iterator[Span]:
     position = 0
     while position + PROBE < len(text):
         again = text.find(text[position : position + PROBE], position + 1, position + LONGEST_STRING + PROBE)
-        if again > 0:
+        if again > 0 and _may_loop(text, position, again):
             start, end = _extent(text, position, again - position)
             if end - start >= _length_of_a_loop(text[position:again]):
                 yield start, end
                 position = end
         position += PROBE_EVERY
+
+
+def _may_loop(text: str, position: int, again: int) -> bool:
+    """Three repeats that start within a probe's distance before `position` reach at least this far."""
+    return text.startswith(text[position : max(position, 2 * again - position - PROBE_EVERY - 2)], again)
 
 
 def _extent(text: str, position: int, period: int) -> Span:

@@ -7,6 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from itertools import pairwise
 
 from octopus_check.metrics.prose import Layout, words_of
@@ -51,7 +52,7 @@ def _recurring(items: Iterable[Hashable], within: int) -> list[int]:
     last: dict[Hashable, int] = {}
     positions = []
     for position, item in enumerate(items):
-        if position - last.get(item, -math.inf) <= within:
+        if item in last and position - last[item] <= within:
             positions.append(position)
         last[item] = position
     return positions
@@ -59,7 +60,8 @@ def _recurring(items: Iterable[Hashable], within: int) -> list[int]:
 
 def _third_uses(stems: list[str]) -> int:
     """Uses of a word beyond its second, within each stretch of a sentence."""
-    stretches = (Counter(stems[start : start + STRETCH_WORDS]) for start in range(0, len(stems), STRETCH_WORDS))
+    parts = (stems[start : start + STRETCH_WORDS] for start in range(0, len(stems), STRETCH_WORDS))
+    stretches = (Counter(part) for part in parts if len(part) - len(set(part)) > 1)
     return sum(n - 2 for counts in stretches for stem, n in counts.items() if n > 2 and stem not in ARTICLES_AND_LINKS)
 
 
@@ -83,7 +85,12 @@ def _density(count: int, words: int) -> float:
 
 
 def _stutters(words: list[str]) -> int:
-    return sum(len(STUTTER.findall(word)) for word in words if len(word) >= SHORTEST_STUTTER and word.isalpha())
+    return sum(map(_stutters_in, words))
+
+
+@lru_cache(2**16)
+def _stutters_in(word: str) -> int:
+    return len(STUTTER.findall(word)) if len(word) >= SHORTEST_STUTTER and word.isalpha() else 0
 
 
 def _in_prose(layout: Layout) -> dict[str, int]:
