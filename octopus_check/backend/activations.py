@@ -55,7 +55,7 @@ class Activations:
 
     def _opening(self, prepend_bos: bool | None) -> Tokens:
         def compute() -> Tokens:
-            return self.backend.inner.features.opening(self.model, prepend_bos)
+            return self.backend.inner.tokenizer(self.model).opening(prepend_bos)
 
         return tuple(self.backend.memo.value(self.model.name, ("opening", self.model.files, prepend_bos), compute))
 

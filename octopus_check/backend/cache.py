@@ -26,6 +26,7 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 BUSY_SECONDS = 120
+KEYS_AT_ONCE = 500
 DAY = 86400
 ADVICE = {
     "SQLITE_FULL": "The disk is full. Free some space and run again; finished samples are kept.",
@@ -118,12 +119,14 @@ class Cache:
             db.executemany("UPDATE cells SET used = ? WHERE cell = ? AND used < ?", [(now, c, now - 60) for c in cells])
 
     def memos(self, keys: Iterable[str]) -> dict[str, bytes]:
-        found = {}
+        found, wanted = {}, sorted(keys)
         with self._transaction() as db:
-            for key in keys:
-                if row := db.execute("SELECT value, checksum FROM memos WHERE key = ?", (key,)).fetchone():
-                    self._verify(row[1], key, row[0])
-                    found[key] = row[0]
+            for start in range(0, len(wanted), KEYS_AT_ONCE):
+                part = wanted[start : start + KEYS_AT_ONCE]
+                query = f"SELECT key, value, checksum FROM memos WHERE key IN ({','.join('?' * len(part))})"
+                for key, value, checksum in db.execute(query, part).fetchall():
+                    self._verify(checksum, key, value)
+                    found[key] = value
         return found
 
     def add_memos(self, owner: str, values: dict[str, bytes]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class CachedBackend:
 
     def facts(self, model: ModelSource) -> ModelFacts:
         stored = self.memo.value(model.name, ("facts", model.files), lambda: asdict(self.inner.facts(model)))
-        return ModelFacts(**{name: value for name, value in stored.items() if name != "sampling"})  # in older caches
+        return ModelFacts(**{each.name: stored[each.name] for each in fields(ModelFacts)})  # older caches hold more
 
     def prompt_tokens(self, model: ModelSource, messages: Messages, form: PromptFormat) -> Tokens:
         parts: tuple[object, ...] = ("prompt", model.files, messages, vars(form))

@@ -51,6 +51,12 @@ class Checkpoint:
         with explained(f"cannot read {path}"), path.open("rb") as file:
             return next(ijson.items(file, key), None)
 
+    @property
+    def special_tokens(self) -> dict[str, str]:
+        """By the names under which a chat template knows them."""
+        roles = (f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
+        return {role: token for role in roles if (token := self._special_token(role))}
+
     @cached_property
     def bos(self) -> str | None:
         return self._special_token("bos_token")
@@ -71,6 +77,11 @@ class Checkpoint:
     @property
     def has_chat_template(self) -> bool:
         return "chat_template" in self._tokenizer_config or (self._tokenizer / "chat_template.jinja").is_file()
+
+    @property
+    def chat_template(self) -> Any:
+        path = self._tokenizer / "chat_template.jinja"
+        return path.read_text(encoding="utf-8") if path.is_file() else self._tokenizer_config.get("chat_template")
 
     def starts_with_bos(self, text: str) -> bool:
         return bool(self.bos and text.startswith(self.bos))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from octopus_check.backend.cluster import DaskCluster
 
 # Methods that take a model and read only its config or its tokenizer.
-WITHOUT_WEIGHTS = frozenset({"facts", "tokenizer", "opening"})
+WITHOUT_WEIGHTS = frozenset({"facts", "tokenizer"})
 
 
 class Delegating:

@@ -8,15 +8,12 @@ from numpy.typing import NDArray
 
 from octopus_check.datatypes.features import FeatureStatistics, LensEnds, Scored, Window
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelSource, SaeSource, Tokens
+from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.readings import Passage
 
 
 class FeatureBackend(Protocol):
     """A token whose activations are longer than `sink_norm` is left out. What comes with an index is in any order."""
-
-    def opening(self, source: ModelSource, prepend_bos: bool | None) -> Tokens:
-        """The tokens to put before a plain text: BOS, nothing, or for None whatever the tokenizer adds."""
 
     def statistics(
         self,

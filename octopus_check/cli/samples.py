@@ -1,12 +1,15 @@
 """Commands that show and export samples."""
 
+import sys
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from octopus_check.cli.common import Study, numbers, say, valid_claims, with_session
+from octopus_check.cli.common import Study, say, valid_claims, with_session
+from octopus_check.cli.steering import HELP, Trial
+from octopus_check.common.display import printable
 from octopus_check.common.errors import ClaimError, unknown
 
 if TYPE_CHECKING:
@@ -47,17 +50,6 @@ def _one_claim(session: "Session", file: Path) -> "Claim":
     return valid_claims(session, file)[0]
 
 
-def _doses(coefficients: list[str] | None, scale: str | None) -> dict[str, Any]:
-    from octopus_check.parsing.values import number
-
-    doses = numbers(coefficients or (["0", "1", "2"] if scale == "activation" else ["0", "0.3", "0.6"]), number)
-    if scale is None and max(map(abs, doses)) > 10:
-        raise ClaimError(
-            "coefficients are in residual norms, so these are huge; say --scale absolute or --scale residual"
-        )
-    return {"coefficients": doses, "scale": scale or "residual"}
-
-
 @app.command()
 @with_session
 def steer(
@@ -80,32 +72,35 @@ def steer(
     prompts: Annotated[list[str] | None, typer.Option(help="Prompt sets; by default the study's first prompt.")] = None,
     samples: Annotated[int, typer.Option(min=1)] = 2,
     generate: Annotated[bool, typer.Option(help="With --no-generate, read the prompts and their answers.")] = True,
+    interactive: Annotated[
+        bool, typer.Option("--interactive", "-i", help="Keep the model, and ask for the next dose, prompt or feature.")
+    ] = False,
 ) -> None:
     """Show a few completions at chosen coefficients, or what steering does to texts that are read."""
-    vector = mean_difference and {"mean_difference": {"of": mean_difference[0], "over": mean_difference[1]}}
-    given = {"features": features, "each_feature": each_feature, "random_features": random_features, "vector": vector}
-    keys: dict[str, Any] = {key: value for key, value in given.items() if value}
-    if not keys and (system is None or coefficients or scale):
-        raise ClaimError("say what to steer: --features, --each-feature, --random-features or --mean-difference")
-    if keys:
-        keys |= _doses(coefficients, scale)
-    if random_features and not coefficients:  # a control has no unsteered cells
-        keys["coefficients"].remove(0)
-    if system is not None:
-        keys["system"] = system
-    sets = session.study(study).prompts
-    if not (prompt or prompts or sets):
-        raise ClaimError("the study has no prompts; give --prompt TEXT")
-    chosen: dict[str, Any] = {"typed": prompt} if prompt else {}
-    if not (prompt or prompts):
-        first = session.prompts(next(iter(sets.values())))[0]
-        messages = [{"role": role, "content": content} for role, content in first.messages]
-        written = {"messages": messages, "answer": first.answer, "foils": list(first.foils)}
-        chosen = {"first": [{key: value for key, value in written.items() if value}]}
-    keys |= {"prompts": [*chosen, *(prompts or ())]} | ({"samples": samples} if generate else {"generate": False})
-    sweep = session.define_sweep(study, keys, prompts=chosen)
+    directions = features, each_feature, random_features, mean_difference
+    trial = Trial(*directions, system, coefficients, scale, prompt, prompts, samples, generate)
+    _show_trial(session, study, trial)
+    if interactive:
+        typer.echo(HELP, err=True)
+    while interactive and (line := _next_line()):
+        try:
+            _show_trial(session, study, changed := trial.after(line))
+            trial = changed
+        except ClaimError as error:
+            typer.echo(f"error: {printable(str(error))}", err=True)
+        except KeyboardInterrupt:  # gives up this trial, and keeps the model
+            typer.echo(err=True)
+
+
+def _next_line() -> str:
+    typer.echo("steer> ", err=True, nl=False)
+    return sys.stdin.readline().strip()
+
+
+def _show_trial(session: "Session", study: Path, trial: Trial) -> None:
+    sweep = trial.sweep(session, study)
     drawn = session.origin(sweep).features
-    metrics = [metric for metric in STEER_METRICS[generate] if session.is_measurable(sweep, metric)]
+    metrics = [metric for metric in STEER_METRICS[trial.generate] if session.is_measurable(sweep, metric)]
     cells = session.samples(sweep)
     listed = [sample for found in cells.values() for sample in found]
     labels = dict(zip(listed, _labels(session, sweep, listed, metrics), strict=True))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from octopus_check.datatypes.features import FeatureStatistics, LensEnds, Scored, Window
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelSource, PromptFormat, SaeSource, Tokens
+from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.engine import feature_statistics, lens
 from octopus_check.engine.hooks import attached
@@ -26,15 +26,6 @@ class FeatureEngine:
 
     def __init__(self, engine: "Engine") -> None:
         self.engine = engine
-
-    def opening(self, source: ModelSource, prepend_bos: bool | None) -> Tokens:
-        tokenizer = self.engine.tokenizer(source)
-        if prepend_bos is None:
-            usual = tokenizer.prompt((("user", "a"),), PromptFormat(chat=False))
-            return usual[: usual.index(tokenizer.completion("a")[0])]
-        # TransformerLens, which most SAEs are trained through, uses EOS for a tokenizer that has no BOS.
-        first = tokenizer.eos if tokenizer.bos is None else tokenizer.bos
-        return (first,) if prepend_bos and first is not None else ()
 
     def statistics(
         self,

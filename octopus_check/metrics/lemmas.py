@@ -88,7 +88,10 @@ def _nouns_among(tokens: Any, lemmatizer: Any) -> Nouns:
 
 
 def _cached(
-    items: Sequence[Item], services: MetricServices, model: tuple[str, str], read: Callable[[list[Item]], Iterable[Nouns]]
+    items: Sequence[Item],
+    services: MetricServices,
+    model: tuple[str, str],
+    read: Callable[[list[Item]], Iterable[Nouns]],
 ) -> list[Nouns]:
     def compute(missing: list[Item]) -> Iterator[tuple[int, bytes]]:
         return enumerate(json.dumps(found, separators=(",", ":")).encode() for found in read(missing))

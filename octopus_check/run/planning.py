@@ -1,14 +1,20 @@
 """What a run would cost, and what each check could detect, before anything is generated."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
+from octopus_check.backend import decoding
 from octopus_check.backend.generation import largest
-from octopus_check.backend.queries import Query, Reader
+from octopus_check.backend.queries import Reader
+from octopus_check.backend.sketch import NeedsModel, Sketch
+from octopus_check.backend.texts import Texts
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.requests import Cell
+from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.live import LiveSweep
+from octopus_check.evidence.needs import Need
 from octopus_check.evidence.searching import search_needs
 from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.store import Store
@@ -16,8 +22,9 @@ from octopus_check.evidence.view import View
 from octopus_check.run.judging import cause_of, check_id
 from octopus_check.run.power import detects
 from octopus_check.run.runner import CheckRunner
-from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.claims import ClaimCheck, Sweep
 from octopus_check.studies.rounds import LAST_LOOK
+from octopus_check.studies.sweeps import NEW_TOKENS
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Planned:
     cost: Cost
     detects: str
     possible: bool = True
+    provisional: bool = False  # some directions are yet to be fitted or drawn, so only a run can compare their norms
 
 
 @dataclass
@@ -47,42 +55,94 @@ class _Work:
     """What some checks want from the model."""
 
     samples: list[tuple[Cell, int]] = field(default_factory=list)
-    texts: list[tuple[object, list[Query]]] = field(default_factory=list)  # each cell's key, with a metric's queries
+    texts: set[object] = field(default_factory=set)  # cells of sweeps that read
+    unread: set[object] = field(default_factory=set)  # those of them that the cache cannot answer
+    passes: dict[object, int] = field(default_factory=dict)  # the tokens of each passage that is still to be read
+
+    # The samples and tokens of cells whose steering is not known before the model has run, so that none is cached:
+    later_samples: dict[tuple[Sweep, Point], tuple[int, int]] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def include(self, other: "_Work") -> None:
+        self.samples += other.samples
+        self.texts |= other.texts
+        self.unread |= other.unread
+        self.passes |= other.passes
+        for cell, size in other.later_samples.items():
+            self.later_samples[cell] = max(size, self.later_samples.get(cell, size))
 
     def cost(self, store: Store) -> Cost:
         counts, missing = [count for _, count in largest(self.samples)], store.runtime.generation.missing(self.samples)
         tokens = sum(len(request.indices) * request.cell.sampling.max_new_tokens for request in missing)
         cached = sum(counts) - sum(len(each.indices) for each in missing)
-        return Cost(len(counts), sum(counts), cached, tokens, *self._reading(store))
-
-    def _reading(self, store: Store) -> tuple[int, int, int]:
-        asked = [(cell, query) for cell, queries in self.texts for query in queries]
-        is_cached = Reader(store.runtime.backend).cached([query for _, query in asked])
-        missing = [each for each, is_known in zip(asked, is_cached, strict=True) if not is_known]
-        lengths = {(query.kind, query.passage.key): len(query.passage.tokens) for _, query in missing}
-        cells = len({cell for cell, _ in self.texts})
-        return cells, cells - len({cell for cell, _ in missing}), sum(lengths.values())
+        counts += [samples for samples, _ in self.later_samples.values()]
+        tokens += sum(own for _, own in self.later_samples.values())
+        reading = len(self.texts), len(self.texts - self.unread), sum(self.passes.values())
+        return Cost(len(counts), sum(counts), cached, tokens, *reading)
 
 
-def _planned(runner: CheckRunner, bound: ClaimCheck) -> tuple[Planned, _Work]:
-    store = runner.store
+def _reading(store: Store, need: Need) -> _Work:
+    source, by_point = store.source(need.sweep), store.queries_by_cell(need)
+    cells = {point: source.key(point) for point in by_point}
+    asked = [(cells[point], query) for point, queries in by_point.items() for query in queries]
+    is_cached = Reader(store.runtime.backend).cached([query for _, query in asked])
+    missing = [each for each, is_known in zip(asked, is_cached, strict=True) if not is_known]
+    passes: dict[object, int] = {(query.kind, query.passage.key): len(query.passage.tokens) for _, query in missing}
+    return _Work(texts=set(cells.values()), unread={cell for cell, _ in missing}, passes=passes)
+
+
+def _work_for(store: Store, need: Need) -> _Work:
+    try:
+        source = store.source(need.sweep)
+        if isinstance(source, LiveSweep):
+            return _Work(samples=source.wanted(need.points, need.size))
+        return _reading(store, need)
+    except NeedsModel:
+        return _later_work(store, need)
+
+
+def _later_work(store: Store, need: Need) -> _Work:
+    sweep, backend = need.sweep, store.runtime.backend
+    assert sweep.setup.model is not None
+    model, prompts = store.runtime.sources.model_of(sweep.setup.model), store.prompts(sweep)
+    if sweep.spec.samples:
+        samples = need.size or sweep.spec.samples.most
+        tokens = samples * decoding.resolve(sweep.setup.sampling, model, backend, NEW_TOKENS).max_new_tokens
+        return _Work(later_samples={(sweep, point): (samples, tokens) for point in need.points})
+    texts = Texts(backend, model, sweep.setup, sweep.system).encoded(list(prompts.values()))
+    lengths = {
+        prompt: len(text.tokens) + sum(text.prompt_length + len(foil) for foil in text.foils)
+        for prompt, text in zip(prompts, texts, strict=True)
+    }
+    cells: set[object] = {(sweep, point) for point in need.points}
+    passes: dict[object, int] = {(sweep, point, need.metric): lengths[point.prompt] for point in need.points}
+    return _Work(texts=cells, unread=cells, passes=passes)
+
+
+def _is_verified(view: View) -> bool:
+    """An unfair comparison is refused, if that can be told yet."""
+    try:
+        view.notes()
+    except NeedsModel:
+        return False
+    return True
+
+
+def _planned(store: Store, bound: ClaimCheck, alpha: float) -> tuple[Planned, _Work]:
     view, work, stored, sources = View(store, bound, LAST_LOOK), _Work(), set(), set()
-    view.notes()
+    is_verified = _is_verified(view)
     require_distinct_cells(view)
-    for need in view.needs() + search_needs(view, runner.schedule(bound).alpha):
+    for need in view.needs() + search_needs(view, alpha):
         if store.is_recorded(need.sweep) or store.mode == "lock":
             stored |= {(need.sweep, point) for point in need.points}
             sources.add("lock" if store.locked(need) else "recorded")
-            continue
-        sources.add("live")
-        source = store.source(need.sweep)
-        if isinstance(source, LiveSweep):
-            work.samples += source.wanted(need.points, need.size)
         else:
-            work.texts += [(source.key(point), own) for point, own in store.queries_by_cell(need).items()]
-    cost = work.cost(store) if work.samples or work.texts else Cost(cells=len(stored))
-    power = detects(store, bound, runner.schedule(bound).alpha)
-    return Planned(check_id(bound), "+".join(sorted(sources)) or "-", cost, *power), work
+            sources.add("live")
+            work.include(store.once(("work", need), partial(_work_for, store, need)))
+    cost, evidence = work.cost(store) if work else Cost(cells=len(stored)), "+".join(sorted(sources)) or "-"
+    return Planned(check_id(bound), evidence, cost, *detects(store, bound, alpha), not is_verified), work
 
 
 def plan(runner: CheckRunner, checks: Sequence[ClaimCheck]) -> tuple[list[Planned], Cost]:
@@ -92,10 +152,16 @@ def plan(runner: CheckRunner, checks: Sequence[ClaimCheck]) -> tuple[list[Planne
     def refuse(bound: ClaimCheck, error: BaseException) -> None:
         planned.append(Planned(check_id(bound), "error", Cost(), cause_of(error), possible=False))
 
-    for bound in checks:
-        with contained(f"planning {bound.lock_key}", partial(refuse, bound)):
-            own, work = _planned(runner, bound)
-            planned.append(own)
-            everything.samples += work.samples
-            everything.texts += work.texts
-    return planned, everything.cost(runner.store)
+    with closing(Sketch(runner.runtime)) as sketch:
+        store = Store(sketch)
+        store.mode = runner.store.mode
+        for bound in checks:
+            with contained(f"planning {bound.lock_key}", partial(refuse, bound)):
+                alpha = runner.schedule(bound).alpha
+                try:
+                    own, work = _planned(store, bound, alpha)
+                except NeedsModel:  # a search whose very size depends on a fitted direction
+                    own, work = _planned(runner.store, bound, alpha)
+                planned.append(own)
+                everything.include(work)
+        return planned, everything.cost(store)
