@@ -51,7 +51,7 @@ def test_a_deleted_check_and_a_loosened_one_are_both_listed(claim):
     edit(claim, "  - exceeds", "#  - exceeds")
     done = diff("--base", "HEAD", "study", "--markdown", "review.md")
     assert done.exit_code == 1
-    assert f"Removed checks\n  holds\n      {RISES}" in done.stdout
+    assert f"Removed checks\n  {RISES} (holds)" in done.stdout
     assert f"Easier to pass\n  below: 0.6 -> 0.99 (raised)\n      {RARE}" in done.stdout
     assert f"| ` {RARE} ` | ` below ` | ` 0.6 ` | ` 0.99 ` | ` raised ` |" in Path("review.md").read_text()
     statuses = [diff("--base=HEAD", "study", f"--fail-on={each}").exit_code for each in ("loosening", "never")]

@@ -59,13 +59,19 @@ def _change_text(change: Change) -> str:
     return f"{text} ({one_line(change.why)})" if text and change.why else text or one_line(change.why)
 
 
+def _change_lines(change: Change, checks: list[str]) -> list[str]:
+    text = _change_text(change)
+    if change.kind in LISTED_ONE_BY_ONE:
+        return [f"  {one_line(check)} ({text})" for check in checks]
+    return [f"  {text}", *(f"      {one_line(check)}" for check in checks if change.kind != "renamed")]
+
+
 def review_lines(review: Review) -> Iterator[str]:
     for kind, (heading, _) in HEADINGS.items():
         if changes := review.of_kind(kind):
             yield heading
             for change, checks in changes.items():
-                yield f"  {_change_text(change)}"
-                yield from (f"      {one_line(check)}" for check in checks if kind != "renamed")
+                yield from _change_lines(change, checks)
             yield ""
     if review.unjudged:
         yield _unjudged_text(review)

@@ -62,6 +62,8 @@ class _AsLocked(LockReader):
 
     def found(self, need: Need) -> Found:
         entry = self.entry(need.claim, need.sweep)
+        if need.metric not in entry.metrics:
+            raise Stale(need.claim, f"has no tallies of {need.metric!r}")
         largest, own = (entry.metrics[need.metric].at(size) for size in (None, need.size))
         return cells_for(need, Cells(largest.tallies | own.tallies, largest.dropped | own.dropped), entry.origin)
 
@@ -70,7 +72,9 @@ class _AsLocked(LockReader):
         facts = self._lock.facts_of(bound.lock_key)
         if len(facts) == 1 and self._first_queries.setdefault(bound, wanted.fingerprint) == wanted.fingerprint:
             return facts[0]
-        return {fact.fingerprint: fact for fact in facts}[wanted.fingerprint]
+        if found := next((fact for fact in facts if fact.fingerprint == wanted.fingerprint), None):
+            return found
+        raise Stale(bound.claim, f"has no entry for check {bound.name!r}")
 
 
 def _lock_verdicts(lock: Lock, study: Path, options: Options) -> dict[str, str]:
