@@ -84,11 +84,12 @@ def figures(
 ) -> None:
     """Write the report's figures as files."""
     from octopus_check.common.errors import ClaimError
-    from octopus_check.report.charts import write_charts
+    from octopus_check.report.figure_files import write_charts
     from octopus_check.report.text import failure_text, wrote
 
-    errors = [check for check in session.run(path).checks if check.verdict == "error"]
-    say(map(wrote, write_charts(session.page_data(), folder, kind)))
+    report = session.run(path)
+    errors = [check for check in report.checks if check.verdict == "error"]
+    say(map(wrote, write_charts(report, session.page_data(), folder, kind)))
     if errors:
         raise ClaimError("\n".join(map(failure_text, errors)))
 
