@@ -8,6 +8,7 @@ import typer
 from octopus_check.cli import cache, exploring, importing, samples, studies
 from octopus_check.common.display import printable
 from octopus_check.common.errors import ClaimError
+from octopus_check.common.garbage import collect_seldom
 from octopus_check.common.streams import tolerate_any_text
 
 app = typer.Typer(
@@ -28,7 +29,7 @@ def spread(arguments: Sequence[str]) -> list[str]:
     """`--features 1 2` as `--features=1 --features=2`, since options take one value each."""
     spread_out, option = [], None
     for argument in arguments:
-        if argument.startswith("--"):
+        if argument.startswith("--") or argument == "-i":
             option = argument if argument in LISTS else None
             spread_out += [] if option else [argument]
         else:
@@ -37,6 +38,7 @@ def spread(arguments: Sequence[str]) -> list[str]:
 
 
 def main() -> None:
+    collect_seldom()
     tolerate_any_text(sys.stdout, sys.stderr)
     try:
         app(spread(sys.argv[1:]), prog_name="octopus-check")
