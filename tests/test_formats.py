@@ -54,6 +54,9 @@ def test_the_cache_serves_its_study_without_generating(stored):
     assert [each.samples for each in Cache(Path("cache")).holdings()] == [12]
     with Session(Options(cache=Path("cache"))) as session:
         report = session.run("study")
+        assert session.runtime.engine._model is None
+    with Session(Options(cache=Path("cache"))) as session:  # the first run read more of the SAE than that cache has
+        assert outcome(session.run("study")) == outcome(stored)
         assert "engine" not in vars(session.runtime)
     assert (report.generated_samples, outcome(report)) == (0, outcome(stored))
 

@@ -181,7 +181,8 @@ class Check(Closed):
     """On a sweep with `each_feature`: the check must be true of more than this share of the features, one by one.
     Without it, the check is about their average."""
     coherence: str = "degenerate"
-    """The yes/no metric that flags broken text. If it flags most of a steered arm, the check is inconclusive."""
+    """The yes/no metric that flags broken text. If it flags most of a steered arm, the check is inconclusive.
+    On a sweep that reads, the default is [the divergence on a fixed passage](reading.md#damage)."""
     allow_incoherent: Text | None = None
     """Why the claim is about broken text. The check is then judged whatever `coherence` flags."""
     expect: Literal["holds", "refuted", "inconclusive"] = "holds"
