@@ -193,6 +193,8 @@ def plan_lines(planned: Sequence["Planned"], total: "Cost") -> Iterator[str]:
         elif cost.cells:
             yield f"  {cost.cells:,} cells from {evidence_text(each.evidence)}"
         yield f"  {'error' if each.evidence == 'error' else 'detects' if each.possible else 'WARNING'}: {each.detects}"
+        if each.provisional:
+            yield "  Some directions are yet to be fitted or drawn, so only a run can tell whether it compares fairly."
     yield ""
     yield f"In all: {_cost_text(total)}."
     yield "An effect is the least that would hold if all prompts showed it alike. Prompts that differ need more."
