@@ -95,15 +95,15 @@ class SimulatedCheck:
     `gap(groups, settings)` is the true gap for a prompt in those groups. Each prompt also has an offset of mean 0.
     """
 
-    BY, BASE, SETTINGS, PROMPTS, GROUPS = 0.2, 0.1, (6, 3, 4), 48, 12
+    BY, BASE, SETTINGS, PROMPTS, GROUPS = 0.2, 0.1, (6, 3, 5), 48, 12
 
-    def __init__(self, random, gap, spread, explored=160):
+    def __init__(self, random, gap, spread, explored=230):
         self.random, self.gap, self.left = random, gap, explored
         self.offsets = spread * random.choice([-1, 1], 2 * self.PROMPTS)
         self.inside = random.random((2 * self.PROMPTS, self.GROUPS)) < 0.3
         self.inside[:, 0] = True
         groups = [np.flatnonzero(own).tolist() for own in self.inside[: self.PROMPTS].T]
-        self.terrain = Terrain(self.PROMPTS, groups, self.SETTINGS, samples=4)
+        self.terrain = Terrain(self.PROMPTS, groups, self.SETTINGS, samples=4, sampling=True)
 
     def _statement(self, prompts, settings, samples):
         rates = [self.BASE + self.gap(self.inside[each], settings) + self.offsets[each] for each in prompts]

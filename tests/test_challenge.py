@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from octopus_check import ClaimError, Options, Session, challenge
 from octopus_check.cli import app
+from octopus_check.datatypes.samples import Prompt
 from octopus_check.discovery.challenging import conditions
 from tests.studies import MANY
 
@@ -30,7 +31,9 @@ def planted(live, monkeypatch):
     monkeypatch.setenv("OCTOPUS_CHECK_ALLOW", "python")
     live.write("planted.py", PLANTED)
     metrics = {name: {"python": f"planted.py:{name}"} for name in ("dry", "quiet", "always")}
-    live.configure(metrics=metrics, prompts={"asks": ASKS, "many": MANY}, sampling={"temperature": 1, "max_new_tokens": 2})
+    live.configure(
+        metrics=metrics, prompts={"asks": ASKS, "many": MANY}, sampling={"temperature": 1, "max_new_tokens": 2}
+    )
     return live
 
 
@@ -104,7 +107,14 @@ def test_controls_chosen_doses_and_other_prompt_sets_are_carried_over(planted):
     checks = (
         {"exceeds": {"name": "a", "metric": "loss", "of": own, "over": own | {"sweep": "random"}}},
         {"mean": {"name": "b", "metric": "loss", "below": 0.1, "choose": "few", **own}},
-        {"separates": {"name": "c", "metric": "loss", "of": own | {"at": 1}, "from": own | {"at": 1, "prompts": "few"}}},
+        {
+            "separates": {
+                "name": "c",
+                "metric": "loss",
+                "of": own | {"at": 1},
+                "from": own | {"at": 1, "prompts": "few"},
+            }
+        },
     )
     planted.claim(sweeps, *checks, prompts={"few": ["cat dog", "dog soup", "soup star", "star cat"]})
     found = {name: run(planted, f"claim.yaml::{name}", tokens=4000, over="rewordings")[0] for name in "abc"}
@@ -146,3 +156,13 @@ def test_what_cannot_be_searched_is_refused(planted):
     planted.dose()
     with pytest.raises(ClaimError, match="--evidence live"):
         run(planted)
+
+
+def test_an_answer_that_continues_the_sentence_changes_case_with_it():
+    def upper(*answers):
+        prompt = conditions.fairly_reworded(Prompt((("user", "Fry it in a"),), answers[0], answers[1:]), "uppercase")
+        return prompt.text, prompt.answer, *prompt.foils
+
+    assert upper(" pan", " map") == ("FRY IT IN A", " PAN", " MAP")
+    assert upper("Yes", "No") == ("FRY IT IN A", "Yes", "No")
+    assert upper(" pan", " Pan") == ("Fry it in a", " pan", " Pan")

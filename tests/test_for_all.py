@@ -47,7 +47,10 @@ def test_a_small_space_is_covered_whole(planted):
     claim(planted, SMALL, below=7.5)
     result = planted.result()
     assert result.verdict == "holds"
-    assert result.grounds == ["rank is below 7.5 on all 40 prompts of space", "nearest to failing: rank is 7 on 'the music today'"]
+    assert result.grounds == [
+        "rank is below 7.5 on all 40 prompts of space",
+        "nearest to failing: rank is 7 on 'the music today'",
+    ]
 
 
 def test_it_agrees_with_a_features_own_activations(planted):
@@ -69,7 +72,10 @@ def test_a_large_space_holds_only_as_a_bound_from_unguided_draws(planted):
     claim(planted, LARGE, below=29, failing_below="5%", search=20)
     result = planted.result()
     assert result.verdict == "holds"
-    assert "all 59 random fillings of space, so the share of its 4,096 that fail is shown to be below 5%" in result.grounds[0]
+    assert (
+        "all 59 random fillings of space, so the share of its 4,096 that fail is shown to be below 5%"
+        in result.grounds[0]
+    )
     assert "20 more prompts" in result.grounds[0]
 
 
@@ -77,7 +83,9 @@ def test_the_metric_leads_to_a_failure_that_draws_miss(planted):
     claim(planted, LARGE, below=27, failing_below="20%", search=0)  # 5 of 4,096 fail
     assert planted.result().verdict == "holds"
     claim(planted, LARGE, below=27, failing_below="20%", search=64)
-    assert planted.result().grounds == ["counterexample: rank is 27 on 'garden music music music', and must be below 27"]
+    assert planted.result().grounds == [
+        "counterexample: rank is 27 on 'garden music music music', and must be below 27"
+    ]
 
 
 def test_a_counterexample_outlives_new_seeds_updates_renaming_and_the_cache(planted, tmp_path):

@@ -42,7 +42,7 @@ def challenge(session: Session, check: Where, *, tokens: int = TOKENS, over: Seq
     seed, axes = bound.claim.setup.seed, _axes(session, bound, over)
     split = _split(session, bound, seed, grouped="prompts" in over)
     subject = ChallengedCheck(session, bound, split, list(axes.values()), tokens)
-    result = hunt(subject, _terrain(subject), seed, 1 - bound.check.confidence)
+    result = hunt(subject, _terrain(subject, "sampling" in axes), seed, 1 - bound.check.confidence)
     _require_evidence(subject, result)
     found = Challenge(f"Challenge to {check_id(bound)}", trials_run=len(result.explored), tokens=subject.budget.spent)
     found.tables = [_tried(subject, axes, result), *_regions(subject, result)]
@@ -88,7 +88,7 @@ def _axes(session: Session, bound: ClaimCheck, over: Sequence[str]) -> dict[str,
     axes = {"rewordings": conditions.rewordings(), "doses": conditions.doses(bound)}
     axes = {name: changes for name, changes in axes.items() if name in over}
     if "sampling" in over:
-        axes |= conditions.sampling(bound, [session.origin(sweep).sampling for sweep in sweeps_of(bound)])
+        axes["sampling"] = conditions.sampling(bound, [session.origin(sweep).sampling for sweep in sweeps_of(bound)])
     return {name: changes for name, changes in axes.items() if changes}
 
 
@@ -102,11 +102,11 @@ def _split(session: Session, bound: ClaimCheck, seed: int, grouped: bool) -> gro
     return groups.in_halves(members, grouped)
 
 
-def _terrain(subject: ChallengedCheck) -> Terrain:
+def _terrain(subject: ChallengedCheck, sampling: bool) -> Terrain:
     sizes, split = [1 + len(axis) for axis in subject.axes], subject.split
     samples = subject.samples_in(Trial((0,), (0,) * len(sizes)))
     members = [group.explored for group in split.groups]
-    return Terrain(len(split.explored), members, sizes, samples, isinstance(subject.bound.check, ForAll))
+    return Terrain(len(split.explored), members, sizes, samples, sampling, isinstance(subject.bound.check, ForAll))
 
 
 def _require_evidence(subject: ChallengedCheck, result: Hunt) -> None:

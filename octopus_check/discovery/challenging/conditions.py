@@ -8,12 +8,14 @@ from octopus_check.checks.comparisons import Comparison, Equivalent, Ordering, h
 from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.checks.ranges import Range
+from octopus_check.datatypes.samples import Prompt
 from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.rewordings import REWORDINGS
+from octopus_check.studies.rewordings import REWORDINGS, reworded
 from octopus_check.studies.rounds import sweeps_of
 
 STRONGER, WEAKER = (1.25, 1.5), (0.75, 0.5)  # times the stated dose, mildest first
-TEMPERATURES, TOP_PS = (0.3, 0.6, 0.9, 1.2), (0.8, 1.0)
+SAMPLING = (("temperature", 0.3), ("temperature", 0.6), ("temperature", 1.2), ("top_p", 1.0))
+CASES = {"lowercase": str.lower, "uppercase": str.upper}
 REWORDED = {
     "lowercase": "in lower case",
     "uppercase": "in upper case",
@@ -44,6 +46,17 @@ class Change:
 
 def rewordings() -> list[Change]:
     return [Change((REWORDED.get(name, name),), rewording=name) for name in REWORDINGS]
+
+
+def fairly_reworded(prompt: Prompt, rewording: str) -> Prompt:
+    """An answer that continues the sentence changes case with it, or it would no longer be the right one."""
+    if rewording not in CASES or not (prompt.answer or "").startswith(" "):
+        return reworded(prompt, rewording)
+    recase, (role, text) = CASES[rewording], prompt.messages[-1]
+    answer, *foils = (recase(each) for each in (prompt.answer or "", *prompt.foils))
+    if len({answer, *foils}) <= len(foils):  # case is what tells them apart
+        return prompt
+    return Prompt((*prompt.messages[:-1], (role, recase(text))), answer, tuple(foils), prompt.fields)
 
 
 def doses(bound: ClaimCheck) -> list[Change]:
@@ -88,14 +101,14 @@ def _rounded(dose: float) -> float:
     return float(f"{dose:.6g}")
 
 
-def sampling(bound: ClaimCheck, stated: Sequence[Mapping[str, float]]) -> dict[str, list[Change]]:
+def sampling(bound: ClaimCheck, stated: Sequence[Mapping[str, float]]) -> list[Change]:
     """`stated` has each sweep's settings. Hotter sampling breaks any text, so only a guarded check gets it."""
     if not stated[0] or any(each != stated[0] for each in stated):
-        return {}
-    may_rise, axes = bool(guarded_arms(bound.check, bound.claim)), {}
-    for key, values in (("temperature", TEMPERATURES), ("top_p", TOP_PS)):
-        own = stated[0].get(key, 1.0)
-        others = [value for value in values if value < own or (value > own and may_rise)]
-        others.sort(key=lambda value: abs(value - own))
-        axes[key] = [Change((f"at {key} {value:g}",), sampling={key: value}) for value in others]
-    return axes if stated[0].get("temperature") != 0 else {"temperature": axes["temperature"]}
+        return []
+    own, may_rise = stated[0], bool(guarded_arms(bound.check, bound.claim))
+    steps = {(key, value): value - own.get(key, 1.0) for key, value in SAMPLING}
+    fair = [each for each, step in steps.items() if step < 0 or (step > 0 and may_rise)]
+    if own.get("temperature") == 0:  # nothing else bears on greedy decoding
+        fair = [(key, value) for key, value in fair if key == "temperature"]
+    mildest_first = sorted(fair, key=lambda each: abs(steps[each]))
+    return [Change((f"at {key} {value:g}",), sampling={key: value}) for key, value in mildest_first]

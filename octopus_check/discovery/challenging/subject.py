@@ -14,7 +14,9 @@ from octopus_check.discovery.challenging.conditions import Change
 from octopus_check.discovery.challenging.documents import Rewriter, Rewriting
 from octopus_check.discovery.challenging.groups import Member, Split
 from octopus_check.discovery.findings import Document
+from octopus_check.evidence.needs import Need
 from octopus_check.evidence.searching import search_needs
+from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
 from octopus_check.run.results import Result
@@ -38,12 +40,20 @@ class Confirmation(NamedTuple):
     prompts: int
 
 
+class _GuidingStore(Store):
+    """Its tallies give no verdict, so it spares the pass for each trial that would show that steering took effect."""
+
+    def _require_read_effect(self, need: Need) -> None:
+        pass
+
+
 class ChallengedCheck:
     def __init__(
         self, session: Session, bound: ClaimCheck, split: Split, axes: Sequence[Sequence[Change]], tokens: int
     ) -> None:
         self.session, self.bound, self.split, self.axes = session, bound, split, axes
-        self.rewriter, self.budget = Rewriter(bound), Budget(session.store, tokens)
+        self.store = _GuidingStore(session.runtime)
+        self.rewriter, self.budget = Rewriter(bound), Budget(self.store, tokens)
         self.confirmations: dict[Region, Confirmation] = {}
         self.errors: list[str] = []
         self._claims = 0
@@ -73,7 +83,7 @@ class ChallengedCheck:
     def _view(self, document: Document) -> View:
         self._claims += 1
         claim = self.session.define_claim(self.bound.claim.file.path.parent / f"(challenge {self._claims})", document)
-        return View(self.session.store, claim.checks[0], LAST_LOOK)
+        return View(self.store, claim.checks[0], LAST_LOOK)
 
     def _search_view(self, trial: Trial) -> View:
         members = [self.split.explored[number] for number in trial.prompts]
@@ -100,11 +110,11 @@ class ChallengedCheck:
             views.append(view)
         for view in views:
             view.choose_doses()
-        self.session.store.fetch([need for view in views for need in view.needs()])
+        self.store.fetch([need for view in views for need in view.needs()])
         return list(map(self._excess, views))
 
     def _excess(self, view: View) -> float:
-        """A trial can fail on its own, as where a clamp changes nothing in its prompt."""
+        """A trial can fail on its own, as where a rewording leaves a judge without an answer."""
         try:
             check = view.bound.check
             return -math.inf if broken_arms(check, view) else -check.statement(view).slack()

@@ -51,12 +51,19 @@ class Guide:
     def best(self, count: int) -> list[Case]:
         return sorted(self.scores, key=lambda case: -self.scores[case])[:count]
 
-    def propose(self, count: int) -> list[Case]:
-        """Untried cases: at random while all scores are equal, and then those most likely to beat the best."""
-        count = min(count, self.untried)
-        if not count or len(set(self.scores.values())) < 2:
-            return self._at_random(count)
-        return self._most_promising(self._candidates(max(CANDIDATES, count)), count)
+    def propose(self, count: int, last: int | None = None) -> list[Case]:
+        """Untried cases: at random while all scores are equal, and then those most likely to beat the best.
+
+        With `last`, all make that choice on the last axis, and there may be fewer.
+        """
+        is_informed, wanted = len(set(self.scores.values())) > 1, max(CANDIDATES, count)
+        cases = [*self._at_random(wanted), *(self._offspring(wanted) if is_informed else ())]
+        if last is not None:
+            cases = [(*case[:-1], last) for case in cases]
+        candidates = [case for case in dict.fromkeys(cases) if case not in self.scores]
+        if not is_informed or len(candidates) <= count:
+            return candidates[:count]
+        return self._most_promising(candidates, count)
 
     def expected(self, cases: Sequence[Case]) -> Array:
         """What the scores so far suggest for other cases, on a scale of their own."""
@@ -77,10 +84,6 @@ class Guide:
             if case not in self.scores:
                 drawn[case] = None
         return list(drawn)
-
-    def _candidates(self, count: int) -> list[Case]:
-        cases = dict.fromkeys([*self._at_random(count), *self._offspring(count)])
-        return [case for case in cases if case not in self.scores]
 
     def _offspring(self, count: int) -> Iterator[Case]:
         """The best cases with one choice changed, and with the choices of two of them mixed."""

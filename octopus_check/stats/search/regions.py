@@ -53,6 +53,7 @@ class Terrain:
     groups: Sequence[Sequence[int]]  # the explored members of each, with all prompts first
     settings: Sequence[int]  # the number of choices of each
     samples: int  # that a trial of one prompt generates
+    sampling: bool = False  # whether the last setting is of sampling, which all rows of a model's batch must share
     by_prompt: bool = False  # whether the check is about each prompt, so that a group's worst one stands for it
 
 
@@ -67,7 +68,7 @@ class Hunt:
 
 def hunt(subject: Subject, terrain: Terrain, seed: int, alpha: float) -> Hunt:
     guide = Guide([_prompt_axis(terrain), *map(Axis, terrain.settings)], seed, exact=not terrain.samples)
-    _explore(subject, guide, terrain.samples)
+    _explore(subject, guide, terrain)
     result = Hunt(guide.scores)
     if not result.explored:
         return result
@@ -95,13 +96,20 @@ def _prompt_axis(terrain: Terrain) -> Axis:
     return Axis(terrain.prompts, traits / np.sqrt(traits.sum(1, keepdims=True) + own))
 
 
-def _explore(subject: Subject, guide: Guide, samples: int) -> None:
+def _explore(subject: Subject, guide: Guide, terrain: Terrain) -> None:
     while guide.untried and len(guide.scores) < MOST_EXPLORED:
-        cases = guide.propose(batch_size(len(guide.scores), samples))
+        count = batch_size(len(guide.scores), terrain.samples)
+        cases = guide.propose(count, _next_sampling(guide) if terrain.sampling else None) or guide.propose(count)
         scores = subject.explore([Trial(case[:1], case[1:]) for case in cases])
         guide.scores.update(zip(cases, scores, strict=False))
         if len(scores) < len(cases):
             return
+
+
+def _next_sampling(guide: Guide) -> int:
+    """Each once, with the farthest from what is written first, and then whichever promises most."""
+    untried = set(range(guide.axes[-1].size)) - {case[-1] for case in guide.scores}
+    return max(untried) if untried else guide.propose(1)[0][-1]
 
 
 def _shortlist(guide: Guide, terrain: Terrain) -> list[Region]:
