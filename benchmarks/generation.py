@@ -6,6 +6,7 @@ part of the sweep: `wide` on one left-padded batch of up to 144 rows, and the pa
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -62,21 +63,41 @@ def generate(network, layer, cells):
     return int((stopped.cumsum(1) - stopped == 0).sum())
 
 
-def baselines(study, cache):
+def opened(study, cache):
+    """The study's model as transformers loads it, and the layer and cells of its sweep."""
     with Session(Options(cache=cache)) as session:
         [claim], _ = session.claims(study)
-        source, samples = session.store.source(claim.sweeps["s"]), claim.sweeps["s"].spec.samples.most
+        source = session.store.source(claim.sweeps["s"])
         points = source.sweep.points(source.sweep.coefficients, sorted(source.prompts))
         cells, [layer] = list(map(source.cell, points)), source.origin.layers
         network = AutoModelForCausalLM.from_pretrained(source.model.folder, dtype=getattr(torch, source.model.dtype))
         network.to(session.runtime.engine.device)
     torch.manual_seed(0)
-    wide = timed(lambda: generate(network, layer, evenly([cell for cell in cells for _ in range(samples)], WIDE_ROWS)))
+    return network, layer, cells
+
+
+def wide_rate(network, layer, cells, samples):
+    rows = evenly([cell for cell in cells for _ in range(samples)], WIDE_ROWS)
+    seconds, tokens = timed(lambda: generate(network, layer, rows))
+    return tokens / seconds
+
+
+def loop_rate(network, layer, cells, samples):
     sizes = [min(LOOP_BATCH, samples - start) for start in range(0, samples, LOOP_BATCH)]
-    loop = timed(
-        lambda: sum(generate(network, layer, [cell] * size) for cell in evenly(cells, LOOP_CELLS) for size in sizes)
-    )
-    return [tokens / seconds for seconds, tokens in (wide, loop)]
+    calls = [[cell] * size for cell in evenly(cells, LOOP_CELLS) for size in sizes]
+    seconds, tokens = timed(lambda: sum(generate(network, layer, rows) for rows in calls))
+    return tokens / seconds
+
+
+def step_seconds(network, layer, cells, steps):
+    """Of one step of `generate`, without the pass over its prompts."""
+
+    def seconds(budget):
+        cut = [replace(cell, sampling=replace(cell.sampling, max_new_tokens=budget)) for cell in cells]
+        return timed(lambda: generate(network, layer, cut))[0]
+
+    seconds(1)  # warms up
+    return (seconds(1 + steps) - seconds(1)) / steps
 
 
 def main(*arguments):
@@ -94,7 +115,8 @@ def main(*arguments):
                 {"claim": name, "sweeps": {"s": {"scale": "residual", "prompts": "all", **sweep}}, "checks": checks},
             )
             report = run_pytest(study, cache, *options)
-            ours, others = report["generated_tokens"] / report["generation_seconds"], baselines(study, cache)
+            ours, theirs = report["generated_tokens"] / report["generation_seconds"], opened(study, cache)
+            others = [rate(*theirs, sweep["samples"]) for rate in (wide_rate, loop_rate)]
         sizes = report["generated_samples"], report["generated_tokens"]
         row(
             name,

@@ -1,0 +1,184 @@
+"""What users wait for on a CPU, each with a baseline from the same run: `python -m benchmarks.waits [ROW...]`.
+
+Times are wall seconds of whole commands, so the machine should be idle. The paper's rows need its release, through
+`OCTOPUS_CHECK_MIRROR` or a download. `paper-whole` takes minutes, and runs only if it is named.
+"""
+
+import compileall
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from benchmarks import large_model
+from benchmarks.common import PROMPTS, ROOT, SAE, SMOLLM, evenly, row, run_pytest, timed, write
+from octopus_check import Options, Session
+from octopus_check.metrics.coherence import Incoherent
+from octopus_check.metrics.lemmas import PIPELINE, Lemmas
+from octopus_check.run.judging import check_id
+
+CLI = (sys.executable, "-m", "octopus_check")
+STUDY = ROOT / "claims" / "smollm"
+PAPER = [ROOT / "claims" / name for name in ("qwen", "gemma", "llama")]
+SAMPLING = {"temperature": 0.9, "top_p": 0.95, "top_k": 50}
+DOSES, SAMPLES, NEW_TOKENS = [-0.4, -0.2, 0, 0.2, 0.4], 12, 256  # the paper's shape, on six prompts
+LOOP_CALLS, LOOP_STEPS = (10, 2), 16  # the rows of the loop's calls for one cell, and the steps that are timed
+
+
+def seconds(*command):
+    return timed(lambda: subprocess.run(list(map(str, command)), capture_output=True, check=True))[0]
+
+
+def against(name, ours, baseline, what, *, faster=False):
+    ratio = f"{baseline / ours:.1f}x faster" if faster else f"{ours / baseline:.2f} of it"
+    row(name, f"{ours:.1f} s", f"{baseline:.1f} s: {what}", ratio)
+
+
+@cache
+def loading():
+    return min(seconds(sys.executable, "-c", large_model.THEIR_LOAD, SMOLLM) for _ in range(2))
+
+
+@cache
+def seen(folder):
+    """A cache that has met the model and the SAE, and no claim."""
+    seconds(*CLI, "steer", STUDY, "--feature", 1, "--coefficients", 0.1, "--samples", 1, "--cache", folder / "seen")
+    return folder / "seen"
+
+
+def steer(folder):
+    ours = min(seconds(*CLI, "steer", STUDY, "--feature", each, "--cache", seen(folder)) for each in (77, 78))
+    against("`steer` with a new feature", ours, loading(), "loading the model with transformers")
+
+
+def interactive(folder):
+    command = [*CLI, "steer", STUDY, "--feature", "32", "--interactive", "--cache", seen(folder)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+
+        def answer(line=b""):
+            process.stdin.write(line)
+            process.stdin.flush()
+            said = b""
+            while not said.endswith(b"steer> "):
+                said += process.stderr.read(1) or sys.exit(said.decode())
+
+        answer()
+        ours = sum(timed(lambda line=line: answer(line))[0] for line in (b"0.2\n", b"0.4\n"))
+    with Session(Options(cache=folder / "sampling")) as session:
+        first = session.prompts(session.study(STUDY).prompts["everyday"])[0].text
+        for doses in ([0.3], [0.2], [0.4]):
+            session.sweep(STUDY, features=[32], coefficients=doses, scale="residual", prompts=[first], samples=2)
+            if doses == [0.3]:
+                warm_up = session.report([]).generation_seconds
+        sampling = session.report([]).generation_seconds - warm_up
+    against("the next dose of `steer --interactive`", ours / 2, sampling / 2, "its sampling alone")
+
+
+def plan(folder):
+    for command, study in (("validate", STUDY), ("plan", STUDY / "sea_dose.yaml"), ("plan", STUDY / "cooking")):
+        ours = min(seconds(*CLI, command, study, "--cache", seen(folder)) for _ in range(2))
+        against(f"`{command} {study.relative_to(ROOT)}`, never run before", ours, loading(), "loading the model")
+
+
+def _reading(session, kind):
+    """The paper's checks that use a kind of metric, and the samples that it measures for them."""
+    checks, samples = set(), {}
+    for bound in session.views:
+        for need in session.needs(bound):
+            if any(isinstance(leaf, kind) for leaf in need.sweep.registry.leaves(need.metric)):
+                checks.add(check_id(bound))
+                cells = session.samples(need.sweep, need.points, need.size).values()
+                samples |= {(each.prompt, each.text): (need.sweep, each) for own in cells for each in own}
+    return checks, list(samples.values())
+
+
+def _afresh(folder, name, left_out=()):
+    options = ["--claims-evidence=recorded", f"--claims-html={folder / 'page.html'}", f"--rootdir={ROOT}"]
+    return run_pytest(PAPER[0], folder / name, *PAPER[1:], *options, *(f"--deselect={each}" for each in left_out))
+
+
+def paper(folder):
+    import spacy
+
+    with Session(Options(cache=folder / "listing")) as session:
+        session.run(*PAPER)
+        (slow, read), (_, tagged) = _reading(session, Incoherent), _reading(session, Lemmas)
+        report, part, pipeline = _afresh(folder, "afresh", slow), evenly(tagged, 120), spacy.load(PIPELINE)
+        tagging = timed(lambda: list(pipeline.pipe(each.text for _, each in part)))[0] * len(tagged) / len(part)
+        name = f"the paper's studies afresh, with the page: the {len(report['checks'])} checks without `incoherent`"
+        against(name, report["seconds"], tagging, f"spaCy on their texts, from {len(part)} of them", faster=True)
+        (sweep, first), *part = evenly(read, len(read) // 32)
+        session.values(sweep, "incoherent", [first])  # loads the reference model
+        reading = timed(lambda: session.values(sweep, "incoherent", [each for _, each in part]))[0]
+    name = f"`incoherent` on {len(read):,} texts, for the other {len(slow)} checks"
+    row(name, f"{reading * len(read) / len(part):.0f} s more, from {len(part)} of them", "", "")
+
+
+def paper_whole(folder):
+    report = _afresh(folder, "whole")
+    row(f"the paper's studies afresh, with the page: all {len(report['checks'])}", f"{report['seconds']:.0f} s", "", "")
+
+
+def page(folder):
+    with_page, without = (
+        run_pytest(PAPER[0], folder / f"locks{len(options)}", *PAPER[1:], *options)["seconds"]
+        for options in ([f"--claims-html={folder / 'page.html'}"], [])
+    )
+    against("the paper's page from the locks", with_page, without, "with no page")
+
+
+def large(folder):
+    write(folder / "large" / "octopus.yaml", large_model.STUDY)
+    write(folder / "large" / "claim.yaml", large_model.CLAIM)
+    report = run_pytest(folder / "large", folder / "large_cache")
+    name = f"SmolLM2-1.7B, 60 samples, outside sampling (peak {report['gigabytes'] * 2**30 / 1e9:.1f} GB)"
+    baseline = seconds(sys.executable, "-c", large_model.THEIR_LOAD, large_model.LARGE)
+    against(name, report["seconds"] - report["generation_seconds"], baseline, "loading it with transformers")
+
+
+def _judged(folder, name, samples, new_tokens, checks):
+    study, sampling = folder / name, SAMPLING | {"max_new_tokens": new_tokens}
+    metrics = {"sea": {"lemmas": ["sea", "ocean", "wave", "ship", "boat", "coast", "shore", "beach", "island"]}}
+    settings = {"model": SMOLLM, "sae": SAE, "sampling": sampling, "prompts": {"all": PROMPTS}, "metrics": metrics}
+    sweep = {"features": [32], "coefficients": DOSES, "scale": "residual", "prompts": "all", "samples": samples}
+    write(study / "octopus.yaml", settings)
+    write(study / "claim.yaml", {"claim": name, "sweeps": {"s": sweep}, "checks": checks})
+    shutil.copytree(seen(folder), folder / f"{name}_cache")
+    return study, folder / f"{name}_cache", run_pytest(study, folder / f"{name}_cache")
+
+
+def generation(folder):
+    from benchmarks import generation as theirs
+
+    study, cached, report = _judged(folder, "wide", SAMPLES, 32, [{"rate": {"metric": "loops", "below": 0.5}}])
+    network, layer, cells = theirs.opened(study, cached)
+    ours = report["generated_tokens"] / report["generation_seconds"]
+    wide = theirs.wide_rate(network, layer, cells, SAMPLES)
+    name = f"generation, {report['generated_samples']} rows of 32 tokens"
+    row(name, f"{ours:.0f} tokens/s", f"{wide:.0f} tokens/s: one wide `generate`", f"{ours / wide:.1f}x faster")
+
+
+def verdict(folder):
+    """The loop would take half an hour. Its first steps, which are its fastest, stand for all."""
+    from benchmarks import generation as theirs
+
+    check = {"monotonic": {"metric": "sea", "unit": "sample"}}
+    study, cached, report = _judged(folder, "verdict", {"max": SAMPLES}, NEW_TOKENS, [check])
+    network, layer, cells = theirs.opened(study, cached)
+    step = sum(theirs.step_seconds(network, layer, [cells[0]] * rows, LOOP_STEPS) for rows in LOOP_CALLS)
+    steps = len(cells) * report["generated_tokens"] / report["generated_samples"]  # a call lasts at least the mean
+    outcome = f"{report['checks'][0]['verdict']} on {report['generated_samples']} of {len(cells) * SAMPLES} samples"
+    name, what = f"a verdict on the paper's shape of claim ({outcome})", "the paper's loop, projected"
+    against(name, report["seconds"], loading() + step * steps, what, faster=True)
+
+
+ROWS = {each.__name__: each for each in (steer, interactive, plan, page, large, verdict, generation, paper)}
+
+if __name__ == "__main__":
+    compileall.compile_dir(ROOT / "octopus_check", quiet=1)  # as an installation does
+    row("what", "ours", "baseline", "ratio")
+    with tempfile.TemporaryDirectory() as temporary:
+        for chosen in sys.argv[1:] or ROWS:
+            (ROWS | {"paper-whole": paper_whole})[chosen](Path(temporary))
