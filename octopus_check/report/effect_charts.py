@@ -13,12 +13,12 @@ AXES = {"rate": "rate", "points": "difference, in percentage points", "number": 
 
 def effect_charts(result: Result) -> Iterator[Chart]:
     """Effects with the same scale and thresholds share a chart."""
-    groups: dict[object, list[Effect]] = {}
+    groups: dict[object, dict[str | None, Effect]] = {}
     for effect in result.effects:
         if effect.estimate is not None:
-            groups.setdefault((effect.scale, effect.above, effect.below), []).append(effect)
+            groups.setdefault((effect.scale, effect.above, effect.below), {}).setdefault(effect.label, effect)
     for effects in list(groups.values())[:MOST_CHARTS]:
-        yield _chart(effects, result)
+        yield _chart(list(effects.values()), result)
 
 
 def _chart(effects: Sequence[Effect], result: Result) -> Chart:
@@ -27,7 +27,8 @@ def _chart(effects: Sequence[Effect], result: Result) -> Chart:
     wanted = " and ".join(f"{side} {value_on(first.scale, end)}" for side, end in ends)
     return Chart(
         kind="points",
-        title=f"Is it {wanted}?" + f" The first {MOST_ROWS} of {len(effects)}" * (len(effects) > MOST_ROWS),
+        title=f"The test: is {'each' if effects[1:] else 'it'} {wanted}?"
+        + f" The first {MOST_ROWS} of {len(effects)}" * (len(effects) > MOST_ROWS),
         metric=AXES[first.scale or "number"],
         is_rate=first.scale != "number",
         is_gap=first.scale == "points",
@@ -48,8 +49,13 @@ def _row(effect: Effect) -> Series:
 
 
 def _note(effects: Sequence[Effect], result: Result) -> str:
-    levels = dict.fromkeys(format_value(1 - each.alpha, True) for each in effects if each.alpha is not None)
+    levels = sorted(1 - each.alpha for each in effects if each.alpha is not None)
     if not levels:
         return "Each feature was judged on its own."
-    rule = "The text is broken, so this decides nothing." if result.broken_arms else "A bar must clear the dashed line."
-    return f"Each end of a bar is a one-sided {' or '.join(levels)} limit, by {result.unit}. {rule}"
+    rule = (
+        "The text is broken, so this decides nothing."
+        if result.broken_arms
+        else "It is shown if the bar clears the dashed line."
+    )
+    span = " to ".join(dict.fromkeys(format_value(level, True) for level in (levels[0], levels[-1])))
+    return f"Each end of a bar is a one-sided {span} limit, by {result.unit}. {rule}"

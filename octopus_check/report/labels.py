@@ -1,8 +1,8 @@
 """Short labels for long texts, which stay distinct."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 
 from octopus_check.report.text import one_line
 
@@ -16,14 +16,14 @@ def told_apart(texts: Iterable[str], width: int) -> dict[str, str]:
     lines = {text: one_line(text) for text in texts}
     ordered = sorted(set(lines.values()))
     shared = dict.fromkeys(ordered, 0)
-    for one, other in zip(ordered, ordered[1:], strict=False):
-        length = len(os.path.commonprefix([one, other]))
+    for one, other in pairwise(ordered):
+        length = next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(one))
         shared[one], shared[other] = max(shared[one], length), length
     labels = {text: _from_difference(line, shared[line], width) for text, line in lines.items()}
-    counts, seen = Counter(labels.values()), Counter[str]()
-    for text, label in labels.items():
-        seen[label] += 1
-        labels[text] = f"{cut(label, width - 4)} ({seen[label]})" if counts[label] > 1 else label
+    counts = Counter(labels.values())
+    alike = [text for text, label in labels.items() if counts[label] > 1]
+    for number, text in enumerate(alike, 1):
+        labels[text] = cut(labels[text], width - len(f" ({number})")) + f" ({number})"
     return labels
 
 

@@ -80,6 +80,6 @@ def _part(section: ClaimSection, results: Sequence[Result], telling: set[str]) -
     checks = []
     for result in results:
         own = [chart for chart in section.charts if result.id in chart.checks]
-        checks.append(CheckBlock(result, [*effect_charts(result), *own], result.id in telling))
+        checks.append(CheckBlock(result, [*own, *effect_charts(result)], result.id in telling))
     shown = {result.id for result in results}
     return Part(section, checks, [chart for chart in section.charts if not shown.intersection(chart.checks)])
