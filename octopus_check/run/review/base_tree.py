@@ -4,7 +4,7 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,11 +64,20 @@ def _commit(root: Path, ref: str) -> str:
     raise ClaimError(f"{problem}, and is a shallow clone. Run {fetch}")
 
 
-def _link(source: Path, place: Path, within: Path) -> None:
+def _link(root: Path, names: Iterable[str], target: Path) -> None:
     """Never through another link, which would write outside the scratch folder."""
-    if source.exists() and not os.path.lexists(place) and place.parent.resolve().is_relative_to(within):
-        place.parent.mkdir(parents=True, exist_ok=True)
-        place.symlink_to(source, source.is_dir())
+    by_folder: dict[str, list[str]] = {}
+    for name in names:
+        folder, _, own = name.rstrip("/").rpartition("/")
+        by_folder.setdefault(folder, []).append(own)
+    for folder, wanted in by_folder.items():
+        place = target / folder
+        if (root / folder).is_dir() and place.resolve().is_relative_to(target) and not place.is_file():
+            place.mkdir(parents=True, exist_ok=True)
+            lacking = set(wanted) - {each.name for each in place.iterdir()}
+            for entry in os.scandir(root / folder):
+                if entry.name in lacking:
+                    (place / entry.name).symlink_to(entry.path, entry.is_dir())
 
 
 def _check_out(root: Path, commit: str, names: list[str], target: Path) -> None:
@@ -89,8 +98,7 @@ def _laid_out(root: Path, commit: str, target: Path) -> BaseTree:
     changed = set(_listed(root, "diff", "--name-only", "--no-renames", "--ignore-submodules", commit, "--"))
     files = {name: mode for name, (mode, _, _) in modes.items() if mode != SUBMODULE}
     _check_out(root, commit, [name for name, mode in files.items() if name in changed or mode == LINK], target)
-    for name in files.keys() - changed:
-        _link(root / name, target / name, target)
+    _link(root, files.keys() - changed, target)
     tracked, all_changed = set(map(Path, files)), set(map(Path, changed))
     for name in modes.keys() - files.keys():
         with suppress(ClaimError):  # with its commit not at hand, what a submodule holds counts as new
@@ -98,8 +106,7 @@ def _laid_out(root: Path, commit: str, target: Path) -> BaseTree:
                 inner = _laid_out(root / name, modes[name][2], target / name)
                 tracked.update(name / each for each in inner.tracked)
                 all_changed.update(name / each for each in inner.changed)
-    for name in _listed(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"):
-        _link(root / name, target / name, target)
+    _link(root, _listed(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"), target)
     return BaseTree(commit, target, frozenset(tracked), frozenset(all_changed))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from octopus_check.common.digests import file_sha256
+from octopus_check.common.digests import digest, file_sha256
 from octopus_check.common.study_files import LOCK_FILE, STUDY_FILE, is_claim, is_searched
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.metrics.program import Function
@@ -51,11 +51,13 @@ class Pinned:
 class PromptList:
     """Prompts in any order. Their keys hold all that is said of them: answers, foils and fields too."""
 
-    texts: Mapping[str, str]
+    texts: Mapping[str, str] = field(compare=False)
+    digest: str  # of the keys, since pairing checks compares one list many times
 
     @classmethod
     def of(cls, prompts: Iterable[Prompt]) -> "PromptList":
-        return cls({repr(prompt): prompt.text for prompt in prompts})
+        texts = {repr(prompt): prompt.text for prompt in prompts}
+        return cls(texts, digest(sorted(texts)))
 
     def lacking_in(self, other: "PromptList") -> list[str]:
         return [text for key, text in self.texts.items() if key not in other.texts]
