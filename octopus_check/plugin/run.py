@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from octopus_check.common.errors import ClaimError, needing_packages
+from octopus_check.common.garbage import collect_seldom
 from octopus_check.common.options import RERUN_IN_LOCK, Options, default_cache
 from octopus_check.common.streams import tolerate_any_text
 from octopus_check.plugin.items import ClaimItem
@@ -47,6 +48,7 @@ class ClaimsRun:
             raise pytest.UsageError("--claims-update-lock needs evidence other than the lock itself")
         if option.claims_update_lock and options.seed is not None:
             raise pytest.UsageError(RERUN_IN_LOCK)
+        collect_seldom()
         self.session = Session(options)
         if option.claims_update_lock:
             self.session.begin_update()
