@@ -356,3 +356,27 @@ def test_two_locks_with_other_doses(study, claim):
         assert (done.exit_code, done.stderr) == (1, "")
         assert RISES in done.stdout
     assert diff("old.lock").exit_code == 2
+
+
+def test_values_with_no_sampling_noise_move_by_more_than_rounding(study, tmp_path):
+    def measured(shift, figure):
+        values = [{"prompt": prompt, "score": 10 * number + shift} for number, prompt in enumerate(PROMPTS)]
+        study.write("rows.json", values)
+        study.write("summary.json", {"share": figure})
+        assert study.run(update_lock=True).passed
+
+    def moved():
+        return {check.partition("::")[2] for kind, _, check in changes() if kind == "moved"}
+
+    study.claim(
+        {"read": {"generate": False, "prompts": "all", "recorded": "rows.json"}},
+        {"mean": {"name": "read", "metric": "score", "below": 1000}},
+        {"reported": {"name": "fact", "summary": "summary.json", "values": {"share": "0.5"}}},
+        metrics={"score": {"column": "score"}},
+    )
+    measured(0, 0.5)
+    commit(tmp_path)
+    measured(0.01, 0.5)
+    assert moved() == set()
+    measured(2, 0.54)
+    assert moved() == {"read", "fact"}

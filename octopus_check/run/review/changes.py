@@ -13,7 +13,7 @@ from octopus_check.run.results import value_text as cell_text
 from octopus_check.run.review.pairing import Pair
 from octopus_check.run.review.rules import ruling_on
 from octopus_check.run.review.sides import Judged, Side
-from octopus_check.run.review.values import Keys, PromptList, differences, value_text
+from octopus_check.run.review.values import FileContent, Keys, Pinned, PromptList, differences, value_text
 from octopus_check.studies.rounds import sweeps_of
 
 Kind = Literal["invalid", "removed", "easier", "unknown", "verdict", "moved", "added", "stricter", "renamed"]
@@ -120,7 +120,8 @@ def _cell_pairs(old: Judged, new: Judged) -> Iterator[tuple[str, CellResult, Cel
 def _has_moved(check: Judged, before: CellResult, after: CellResult, alpha: float) -> bool:
     if tally_of(before) == tally_of(after):
         return False
-    if check.result and not check.result.origins[after.sweep].generates:  # a value that is read has no sampling noise
+    sweep = next(each for each in sweeps_of(check.bound) if each.name == after.sweep)
+    if not sweep.generates or sweep.spec.id:  # a value that is read, or that a table gives, has no sampling noise
         return _is_beyond_rounding(before.mean, after.mean)
     return has_moved(tally_of(before), tally_of(after), alpha)
 
@@ -137,7 +138,10 @@ def moved_effects(pairs: Sequence[Pair]) -> Iterator[tuple[Change, str]]:
 
 def _moved_facts(old: Judged, new: Judged) -> Iterator[Change]:
     """Of a check with no cells, as on an SAE. An effect with no estimate is a text, which holds its threshold too."""
-    if not (old.result and new.result) or new.result.cells or old.terms["check"] != new.terms["check"]:
+    if not (old.result and new.result) or new.result.cells:
+        return
+    changed = [before for _, before, _ in differences(old.terms["check"], new.terms["check"])]
+    if not all(isinstance(each, FileContent | Pinned) for each in changed):
         return
     for before, after in zip(old.result.effects, new.result.effects, strict=False):
         if before.estimate is None or after.estimate is None or before.label != after.label:
