@@ -84,7 +84,7 @@ def test_verdicts_become_outcomes_and_reports(workers, mixed, tmp_path):
     assert "1 not checked" in done.stdout
     assert "evidence: 5 from recordings" in done.stdout
     assert "## Claims did not pass" in (tmp_path / "s.md").read_text()
-    assert "<svg" in (tmp_path / "r.html").read_text()
+    assert "<figure" in (tmp_path / "r.html").read_text()
     assert mixed.run().checks[0].evidence == "lock"
 
 

@@ -1,7 +1,7 @@
 """The Python API, over which the pytest plugin and the command line are thin shells."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
@@ -27,7 +27,7 @@ from octopus_check.run import judging, planning
 from octopus_check.run.export import write_recording
 from octopus_check.run.outlines import claim_outline, study_outlines
 from octopus_check.run.page_builder import build_page_data
-from octopus_check.run.page_data import Chart, PageData
+from octopus_check.run.page_data import PageData
 from octopus_check.run.results import Report, Result
 from octopus_check.run.runner import CheckRunner
 from octopus_check.run.sweep_rows import MetricChoice, SweepResult, sweep_result
@@ -158,16 +158,6 @@ class Session:
         """Charts and samples of judged checks (by default all), each with the id that its result has."""
         return build_page_data(
             self.views, {each: judging.check_id(each) for each in self.views} if ids is None else ids
-        )
-
-    def drawings(self, charts: Sequence[Chart], style: str, draw: Callable[[Chart], bytes]) -> list[bytes]:
-        """Drawing is the slow part of a report, so an unchanged chart is drawn once in each `style`."""
-        return self.runtime.memo.each(
-            "charts",
-            "drawing",
-            charts,
-            lambda chart: ("chart", style, chart.model_dump_json()),
-            lambda missing: enumerate(map(draw, missing)),
         )
 
     # Samples, with no verdict
