@@ -37,12 +37,13 @@ def write(path, document):
     path.write_text(yaml.safe_dump(document), encoding="utf-8")
 
 
-def run_pytest(study, cache, *arguments):
+def run_pytest(study, cache, *arguments, env=None):
     """The JSON report of a real pytest run, with its wall time and peak memory."""
     report = cache.with_suffix(".json")
     command = [sys.executable, "-m", "pytest", study, f"--claims-cache={cache}", f"--claims-json={report}", *arguments]
     started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=cache.parent) as process:
+    silent = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+    with subprocess.Popen(command, cwd=cache.parent, env=env, **silent) as process:
         usage = os.wait4(process.pid, 0)[2]
     found = json.loads(report.read_text(encoding="utf-8"))
     errors = [check["grounds"] for check in found["checks"] if check["verdict"] == "error"]

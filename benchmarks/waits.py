@@ -5,6 +5,7 @@ Times are wall seconds of whole commands, so the machine should be idle. The pap
 """
 
 import compileall
+import os
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,6 @@ from benchmarks.common import PROMPTS, ROOT, SAE, SMOLLM, evenly, row, run_pytes
 from octopus_check import Options, Session
 from octopus_check.metrics.coherence import Incoherent
 from octopus_check.metrics.lemmas import PIPELINE, Lemmas
-from octopus_check.run.judging import check_id
 
 CLI = (sys.executable, "-m", "octopus_check")
 STUDY = ROOT / "claims" / "smollm"
@@ -88,7 +88,7 @@ def _reading(session, kind):
     for bound in session.views:
         for need in session.needs(bound):
             if any(isinstance(leaf, kind) for leaf in need.sweep.registry.leaves(need.metric)):
-                checks.add(check_id(bound))
+                checks.add(f"{bound.claim.file.path.relative_to(ROOT).as_posix()}::{bound.name}")
                 cells = session.samples(need.sweep, need.points, need.size).values()
                 samples |= {(each.prompt, each.text): (need.sweep, each) for own in cells for each in own}
     return checks, list(samples.values())
@@ -96,7 +96,8 @@ def _reading(session, kind):
 
 def _afresh(folder, name, left_out=()):
     options = ["--claims-evidence=recorded", f"--claims-html={folder / 'page.html'}", f"--rootdir={ROOT}"]
-    return run_pytest(PAPER[0], folder / name, *PAPER[1:], *options, *(f"--deselect={each}" for each in left_out))
+    options += [f"--deselect={each}" for each in left_out]
+    return run_pytest(PAPER[0], folder / name, *PAPER[1:], *options)
 
 
 def paper(folder):
@@ -122,8 +123,10 @@ def paper_whole(folder):
 
 
 def page(folder):
+    """With the release at hand, a run would also audit the locks against it."""
+    env = {name: value for name, value in os.environ.items() if name != "OCTOPUS_CHECK_MIRROR"}
     with_page, without = (
-        run_pytest(PAPER[0], folder / f"locks{len(options)}", *PAPER[1:], *options)["seconds"]
+        run_pytest(PAPER[0], folder / f"locks{len(options)}", *PAPER[1:], *options, env=env)["seconds"]
         for options in ([f"--claims-html={folder / 'page.html'}"], [])
     )
     against("the paper's page from the locks", with_page, without, "with no page")

@@ -74,8 +74,15 @@ def parse_excerpts(listed: Sequence[Excerpt]) -> Iterator[Nouns]:
         words = [loaded.make_doc(each.text).char_span(each.start, each.end, alignment_mode="expand") for each in batch]
         tag(loaded, [token for word in words for token in word])
         for word in words:
-            ruler(word.doc)
+            _apply_rules(ruler, word)
             yield _nouns_among(word, lemmatizer)
+
+
+def _apply_rules(ruler: Any, word: Any) -> None:
+    """No rule is longer than two tokens."""
+    near = word.doc[max(word.start - 1, 0) : word.end + 1]
+    matches = [(*rule, near.start + start, near.start + end) for *rule, start, end in ruler.match(near)]
+    ruler.set_annotations(word.doc, matches)
 
 
 def _nouns_among(tokens: Any, lemmatizer: Any) -> Nouns:
