@@ -52,7 +52,7 @@ def test_show_plan_export_and_figures(study, tmp_path):
     assert "wrote 192 samples" in cli("export", "study/claim.yaml", "out.jsonl").stdout
     for kind, start in (("svg", b"<?xml"), ("pdf", b"%PDF")):
         assert cli("figures", "study", "figures", "--format", kind).returncode == 0
-        assert (tmp_path / f"figures/claim_disclaimer_by_coefficient.{kind}").read_bytes().startswith(start)
+        assert (tmp_path / f"figures/claim_disclaimer_by_condition.{kind}").read_bytes().startswith(start)
 
 
 def test_steer_and_cache(live):
