@@ -91,7 +91,7 @@ SCENARIOS = {
         for_all_outcome,
         _tenth_at(1.0),
         HALF,
-        {"exact": True, "samples": 8},
+        {"exact": True},
     ),
     "for_all, the stated share just fails, sampled": ("holds", for_all_outcome, _tenth_at(0.5), HALF, {}),
     "challenge, on the margin everywhere": ("refuted", challenge_outcome, lambda *_: 0.2, 0.0, {}),

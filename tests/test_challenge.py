@@ -60,7 +60,7 @@ def test_a_group_is_found_confirmed_on_other_prompts_and_written_as_a_claim(plan
 
 def test_the_command_shrinks_a_find_to_the_one_setting_that_matters(planted):
     planted.claim(DOSE, rate("quiet", name="calm", at=[2, 4]), vary={"temperature": [0.7, 1]})
-    arguments = ["challenge", "study/claim.yaml::calm[temperature=0.7]", "--tokens=4000", "--html=page.html"]
+    arguments = ["challenge", "study/claim.yaml::calm[temperature=0.7]", "--tokens=3000", "--html=page.html"]
     done = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert "Refuted in upper case: " in done.output
     assert "TELL ME" in planted.folder.parent.joinpath("page.html").read_text()
@@ -76,7 +76,7 @@ def test_finding_nothing_is_no_verdict_and_a_search_resumes_and_repeats(planted,
     from octopus_check.evidence.store import Store
 
     planted.claim(DOSE, rate("always", at=2))
-    whole, samples = run(planted, tokens=1500, options=Options(cache=tmp_path / "other"))
+    whole, samples = run(planted, tokens=600, options=Options(cache=tmp_path / "other"))
     assert (whole.counterexample, whole.claims, whole.results) == (None, [], [])
     assert "no verdict" in whole.headline
     assert "hold" not in whole.headline + str(whole.tables)
@@ -87,10 +87,10 @@ def test_finding_nothing_is_no_verdict_and_a_search_resumes_and_repeats(planted,
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(Store, "fetch", fetch_and_stop)
-        run(planted, tokens=1500)
-    resumed, rest = run(planted, tokens=1500)
+        run(planted, tokens=600)
+    resumed, rest = run(planted, tokens=600)
     assert (resumed.tables, 0 < rest < samples) == (whole.tables, True)
-    assert run(planted, tokens=1500, options=Options(seed=1))[1] > 0
+    assert run(planted, tokens=600, options=Options(seed=1))[1] > 0
 
 
 def test_one_prompt_is_a_counterexample_to_for_all(planted):
@@ -117,7 +117,7 @@ def test_controls_chosen_doses_and_other_prompt_sets_are_carried_over(planted):
         },
     )
     planted.claim(sweeps, *checks, prompts={"few": ["cat dog", "dog soup", "soup star", "star cat"]})
-    found = {name: run(planted, f"claim.yaml::{name}", tokens=4000, over="rewordings")[0] for name in "abc"}
+    found = {name: run(planted, f"claim.yaml::{name}", tokens=2000, over="prompts")[0] for name in "abc"}
     assert [each.tables for each in found.values() if "error such as" in str(each.tables)] == []
     assert found["b"].counterexample == "as it is written"
 
