@@ -18,9 +18,11 @@ from octopus_check.common.packages import HEAVY
 from tests import tiny_models
 from tests.repositories import commit, edit, git
 from tests.studies import MANY, PROMPTS, ROOT, Study, rows
+from tests.wheelhouse import offline_pip
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 SCRIPTS = {step["id"]: step for step in ACTION["runs"]["steps"] if "run" in step}
+LIGHT = [line for line in (ROOT / "requirements/gate.txt").read_text().splitlines() if not line.startswith("#")]
 MOST_MEGABYTES = 400
 
 
@@ -36,9 +38,8 @@ def documented_workflow():
 
 def test_the_light_and_the_heavy_packages_make_up_the_default_install():
     default = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
-    light = [line for line in (ROOT / "requirements/gate.txt").read_text().splitlines() if not line.startswith("#")]
-    assert set(light) <= set(default)
-    assert {re.split("[<>=]", each)[0].replace("-", "_") for each in set(default) - set(light)} == HEAVY
+    assert set(LIGHT) <= set(default)
+    assert {re.split("[<>=]", each)[0].replace("-", "_") for each in set(default) - set(LIGHT)} == HEAVY
 
 
 def test_only_a_package_of_the_default_install_is_explained():
@@ -82,6 +83,7 @@ class Runner:
             "GITHUB_STEP_SUMMARY": str(self.summary),
             "GITHUB_OUTPUT": str(temp / "output"),
         }
+        self.environment |= offline_pip(temp, [*LIGHT, "hatchling"])
 
     def step(self, name, workspace, **inputs):
         inputs = {key: own["default"] for key, own in ACTION["inputs"].items()} | inputs

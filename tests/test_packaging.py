@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.studies import ROOT
+from tests.wheelhouse import offline_pip
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +39,9 @@ def checkout(tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_starter_study(source, checkout, tmp_path):
+def test_an_installed_copy_runs_the_starter_study(source, checkout, tmp_path, monkeypatch):
+    for name, value in offline_pip(tmp_path, ["hatchling"]).items():
+        monkeypatch.setenv(name, value)
     venv.create(tmp_path / "env")
     python = tmp_path / "env/bin/python"
     # The dependencies are gigabytes, so they are linked from this environment, without its copy of the package.
