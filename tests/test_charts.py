@@ -45,6 +45,22 @@ def test_a_population_names_its_features(study):
     assert charts["The test: is it above 50%?"].series[0].marks[0].y == 0.7
 
 
+def test_two_doses_of_one_sweep_are_two_rows_or_one_curve(study):
+    study.dose()
+    chart = drawn(study)[0]["disclaimer by condition"]
+    targets = [each.target.text.partition(" [")[0] for each in draw(chart).shapes if isinstance(each, Marker)]
+    assert targets == [
+        "dose at 500: disclaimer 88/96",
+        "dose at 500: degenerate 0/96",
+        "dose at 0: disclaimer 8/96",
+        "dose at 0: degenerate 0/96",
+    ]
+    study.write("rows.json", rows({0: 1, 250: 9, 500: 11}))
+    study.write("claim.yaml", DOSE.replace("[0, 500]", "[0, 250, 500]").replace("at: 500", "at: [250, 500]"))
+    [curve] = drawn(study)[0]["disclaimer by coefficient"].series
+    assert [mark.text for mark in curve.marks] == ["8/96", "72/96", "88/96"]
+
+
 def test_a_chosen_dose_stands_beside_its_candidates(study):
     test_chosen_doses.rate(study, dev=[1, 3, 2], test=[0, 4, 0])
     chart = drawn(study)[0]["disclaimer by coefficient"]

@@ -8,11 +8,13 @@ from octopus_check.report.labels import cut, told_apart
 from octopus_check.report.scales import CHARACTER, Scale, digits_for, round_ticks, uncrowded, value_ticks
 from octopus_check.report.scene import OUTLINES, SERIES, WIDTH, Label, Line, Marker, Scene, Target, Tile
 from octopus_check.report.text import one_line
+from octopus_check.run.page_cells import number_text
 from octopus_check.run.page_data import Chart, Mark, Series
 from octopus_check.stats.logic import format_value
 
 LINE, CHARACTERS = 15, int(WIDTH / CHARACTER)  # the height of a line of text, and how much it takes
 RIGHT = WIDTH - 22
+GOLDEN = 0.618034
 THRESHOLD_DASHES = (4, 3)
 DASHES = ((), (7, 3), (2, 2), (7, 3, 2, 3), (11, 3), (2, 5))
 MOST_DODGE, DODGE = 32, 7  # series stand a little apart at each coefficient, so that equal values do not hide
@@ -27,7 +29,7 @@ def _outline(number: int) -> str:
 
 
 def _number(chart: Chart, value: float) -> str:
-    return format_value(value, True, chart.is_gap) if chart.is_rate else f"{value:.6g}"
+    return format_value(value, True, chart.is_gap) if chart.is_rate else number_text(value, False)
 
 
 def _place(series: Series, mark: Mark) -> str:
@@ -103,7 +105,7 @@ def _frame(scene: Scene, panel: Chart, left: float, height: float) -> Scale:
         scene.add(Line([(left, y), (WIDTH, y)], "grid"), Label(left - 5, y + 4, text, "soft", "end"))
     for y in (scale(each.value) for each in panel.thresholds):
         scene.add(Line([(left, y), (WIDTH, y)], "ink", dashes=THRESHOLD_DASHES))
-    scene.height = scale.start + 8
+    scene.height = scale.start + 12
     return scale
 
 
@@ -112,19 +114,18 @@ def _left_margin(panels: Iterable[Chart]) -> float:
 
 
 def _curves(scene: Scene, chart: Chart) -> None:
-    panels, order = _panels(chart), {series.label: number for number, series in enumerate(chart.series)}
+    panels, count = _panels(chart), len(chart.series)
     doses, left = sorted({mark.x for series in chart.series for mark in series.marks}), _left_margin(panels)
     across = Scale(doses[0], doses[-1], left + 22, RIGHT)
-    step = min(DODGE, MOST_DODGE / len(order))
+    step = min(DODGE, MOST_DODGE / count)
     for panel, height in zip(panels, (140, 56), strict=False):
         up = _frame(scene, panel, left, height)
-        for series in panel.series:
-            number = order[series.label]
-            shift = step * (number - (len(order) - 1) / 2)
+        for number, series in enumerate(panel.series):
+            shift = step * (number - (count - 1) / 2)
             shifted = Scale(across.low, across.high, across.start + shift, across.end + shift)
             _join(scene, series, [mark.x for mark in chart.series[number].marks], number, shifted, up)
             _stand(scene, panel, series, number, shifted, up)
-    scene.height -= 6
+    scene.height -= 10
     _axis_below(scene, {dose: f"{dose:g}" for dose in doses}, across, chart.across)
     scene.height += 2 * LINE + 4
     _legend(scene, chart, with_series=True)
@@ -154,7 +155,7 @@ def _lines(scene: Scene, chart: Chart) -> None:
     for number, series in enumerate(chart.series):
         points = [(across(mark.x), up(mark.y)) for mark in series.marks]
         scene.add(Line(points, _colour(number), 1.8, DASHES[number % len(DASHES)]))
-    scene.height -= 6
+    scene.height -= 10
     _axis_below(scene, {tick: f"{tick:.10g}" for tick in ticks}, across, chart.across)
     scene.height += 2 * LINE + 4
     _legend(scene, chart, with_series=True)
@@ -177,12 +178,12 @@ def _points(scene: Scene, chart: Chart) -> None:
     ticks = [value_ticks(panel, most) for panel, most in zip(panels, (4, 2), strict=False)]
     scales = [Scale(min(own), max(own), *span) for own, span in zip(ticks, spans, strict=True)]
     labels = told_apart((series.label for series in chart.series), 2 * CHARACTERS)
-    for series in chart.series:
+    for row, series in enumerate(chart.series):
         write(scene, f"{labels[series.label]} {series.marks[0].name}".strip() + f": {series.marks[0].text}")
         for panel, own, scale in zip(panels, ticks, scales, strict=True):
             _track(scene, panel, own, scale, 20)
-            for each in (each for each in panel.series if each.label == series.label and each.marks):
-                _lie(scene, panel, each, scale, "s0" if panel is chart else "s1")
+            if panel.series[row].marks:
+                _lie(scene, panel, panel.series[row], scale, "s0" if panel is chart else "s1")
         scene.height += 24
     scene.height -= 4
     for panel, own, scale in zip(panels, ticks, scales, strict=True):
@@ -209,10 +210,11 @@ def _directions(scene: Scene, chart: Chart) -> None:
         write(scene, labels[series.label] + (f": {series.marks[0].text}" if count == 1 else f" ({count:,})"))
         height = min(14 + 6 * count, 134)
         _track(scene, chart, ticks, scale, height)
-        down = Scale(0, count - 1, scene.height + 7, scene.height + height - 6)  # so that equal values do not hide
+        down = Scale(0, count - 1, scene.height + 7, scene.height + height - 6)
+        places = sorted(range(count), key=lambda index: index * GOLDEN % 1)  # so that equal neighbours stand apart
         style = ("s1", "diamond", 4.5) if count == 1 else ("s0", "circle", 3.0 if count <= 50 else 2.0)
-        for index, mark in enumerate(series.marks):
-            scene.add(Marker(scale(mark.y), down(index), *style, target=_target(chart, series, mark)))
+        for place, mark in zip(places, series.marks, strict=True):
+            scene.add(Marker(scale(mark.y), down(place), *style, target=_target(chart, series, mark)))
         scene.height += height + 4
     scene.height -= 4
     _axis_below(scene, ticks, scale, chart.metric)
@@ -228,6 +230,11 @@ def _heat(scene: Scene, chart: Chart) -> None:
     doses, values = sorted({mark.x for mark in marks}), [mark.y for mark in marks]
     width, digits = (WIDTH - left) / len(doses), digits_for(values)
     shade = Scale(0, 1, 0.06, 0.6) if chart.is_rate else Scale(min(values), max(values), 0.06, 0.6)
+    columns = Scale(0, len(doses) - 1, left + width / 2, WIDTH - width / 2)
+    scene.add(Label((left + WIDTH) / 2, scene.height + LINE - 3, chart.across, anchor="middle"))
+    for column, text in uncrowded({column: f"{dose:g}" for column, dose in enumerate(doses)}, columns).items():
+        scene.add(Label(columns(column), scene.height + 2 * LINE - 3, text, "soft", "middle"))
+    scene.height += 2 * LINE + 2
     for series in chart.series:
         scene.add(Label(0, scene.height + 13, labels[series.label]))
         scene.height += 0 if left else LINE + 2
@@ -238,9 +245,7 @@ def _heat(scene: Scene, chart: Chart) -> None:
             if len(text) * CHARACTER < width:
                 scene.add(Label(x + width / 2 - 1, scene.height + 13, text, anchor="middle"))
         scene.height += 20
-    columns = Scale(0, len(doses) - 1, left + width / 2, WIDTH - width / 2)
-    _axis_below(scene, {float(column): f"{dose:g}" for column, dose in enumerate(doses)}, columns, chart.across)
-    scene.height += 2 * LINE + 6
+    scene.height += 4
 
 
 LAYOUTS = {"curves": _curves, "lines": _lines, "points": _points, "directions": _directions, "heat": _heat}

@@ -50,7 +50,8 @@ def _charts(cells: ClaimCells, ids: Mapping[ClaimCheck, str]) -> list[Chart]:
 
 
 def _points(chart: Chart) -> set[tuple[str, str, str, float]]:
-    return {(chart.kind, chart.metric, series.label, mark.x) for series in chart.series for mark in series.marks}
+    kind = "curves" if chart.kind == "points" else chart.kind
+    return {(kind, chart.metric, series.label, mark.x) for series in chart.series for mark in series.marks}
 
 
 def _add_samples(section: ClaimSection, listings: Sequence[Listing], texts: dict[str, int]) -> None:

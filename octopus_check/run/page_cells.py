@@ -25,7 +25,7 @@ def _cells_key(need: Need) -> CellsKey:
 
 
 def number_text(value: float, is_rate: bool) -> str:
-    return format_value(value, is_rate) if is_rate else f"{value:.6g}"
+    return format_value(value, is_rate) if is_rate or abs(value) < 1000 else f"{value:.7g}"
 
 
 def has_doses(sweep: Sweep) -> bool:

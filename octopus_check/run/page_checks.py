@@ -61,6 +61,9 @@ def _levels(cells: ClaimCells, view: View, reads: list[_Read], is_rate: bool) ->
     note = interval_note(view)
     if any(mark.low is None or mark.high is None for each in series for mark in each.marks):
         note += " A point with no bar has no finite interval."
+    beneath = _coherence(cells, view, reads, labels)
+    if is_curve:
+        series, beneath = _joined(series), beneath and beneath.model_copy(update={"series": _joined(beneath.series)})
     return Chart(
         kind="curves" if is_curve else "points",
         title=f"{metric} by {'coefficient' if is_curve else 'condition'}" if series[1:] or is_curve else metric,
@@ -69,8 +72,16 @@ def _levels(cells: ClaimCells, view: View, reads: list[_Read], is_rate: bool) ->
         series=series,
         thresholds=_printed_for_all(view.bound.check),
         note=note,
-        beneath=_coherence(cells, view, reads, labels),
+        beneath=beneath,
     )
+
+
+def _joined(series: list[Series]) -> list[Series]:
+    """Two selections of one sweep's coefficients make one curve."""
+    marks: dict[str, list[Mark]] = {}
+    for each in series:
+        marks.setdefault(each.label, []).extend(each.marks)
+    return [Series(label=label, marks=sorted(own, key=lambda mark: mark.x)) for label, own in marks.items()]
 
 
 def _marks(cells: ClaimCells, view: View, read: _Read) -> list[Mark]:

@@ -52,7 +52,7 @@ class Chart(BaseModel):
     across: str = "coefficient"  # what `x` is
     thresholds: list[Threshold] = []
     note: str = ""  # says what the bars are
-    beneath: "Chart | None" = None
+    beneath: "Chart | None" = None  # another metric, with a series for each of these
     checks: list[str] = []  # those whose verdicts rest on it. With none, it is a view of the whole claim
 
 

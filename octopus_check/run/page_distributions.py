@@ -1,5 +1,6 @@
 """Charts of how values are spread, which stay small however many values there are."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,12 +12,13 @@ from octopus_check.run.page_cells import ClaimCells
 from octopus_check.run.page_data import Chart, Mark, Series
 from octopus_check.stats.arms import Array
 
-BINS, CUTS = 20, 100
+MOST_BINS, CUTS = 20, 100
 
 
 def histogram(values: Mapping[str, Array], metric: str, units: str) -> Chart:
     """An outline for each label, over the same bins."""
-    edges = np.histogram_bin_edges(np.concatenate(list(values.values())), BINS)
+    joined = np.concatenate(list(values.values()))
+    edges = np.histogram_bin_edges(joined, min(MOST_BINS, math.isqrt(len(joined)) + 2))
     series = []
     for label, own in values.items():
         heights = [0, *np.repeat(np.histogram(own, edges)[0] / len(own), 2).tolist(), 0]
@@ -61,9 +63,9 @@ def roc_chart(cells: ClaimCells, view: View, check: Separates) -> Chart:
     return Chart(
         kind="lines",
         title=f"ROC curve of {check.metric_of(check.of)}",
-        metric=f"share of {cells.label(check.of)} over a threshold",
-        across=f"share of {cells.label(check.from_)} over it",
-        is_rate=True,
+        metric=f"true positive rate ({cells.label(check.of)})",
+        across=f"false positive rate ({cells.label(check.from_)})",
+        is_rate=False,
         series=[*series, Series(label="chance", marks=[Mark(x=0, y=0), Mark(x=1, y=1)])],
         note=note,
     )

@@ -77,8 +77,8 @@ def _curve(cells: ClaimCells, selection: Selection, metric: str) -> _Curve:
 
 
 def _chart(curves: list[_Curve], metric: str, bars: bool, title: str = "") -> Chart | None:
-    series = [curve.series(metric, bars) for curve in curves if curve.has(metric)]
-    if not series:
+    series = [each.series(metric, bars) if each.has(metric) else Series(label=each.label, marks=[]) for each in curves]
+    if not any(each.marks for each in series):
         return None
     is_curve = any(len(each.marks) > 1 for each in series)
     return Chart(
@@ -125,6 +125,7 @@ def _prompts(curves: list[_Curve], units: str) -> Iterator[Chart]:
 
 
 def _geometry(curves: list[_Curve]) -> Iterator[Chart]:
+    curves = [curve for curve in curves if curve.has("norm_ratio")]
     chart = _chart(curves, "norm_ratio", bars=False, title="How far steering moves the residual")
     if chart and any(mark.y != 1 for series in chart.series for mark in series.marks):
         note = "Means, with no intervals. Both are 1 with no steering."
