@@ -10,6 +10,7 @@ from octopus_check.parsing.settings import BOOLEANS
 from octopus_check.parsing.yaml_file import NULLS, Scalar
 from octopus_check.run.importing.yaml_text import commented
 from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.studies.rounds import sweeps_of
 
 NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -19,7 +20,7 @@ class _Dumper(ClaimDumper):
 
     def text(self, text: str) -> yaml.ScalarNode:
         if isinstance(text, Scalar) and text.plain:
-            return self.represent_scalar(self.resolve(yaml.ScalarNode, text, (True, False)), str(text))  # type: ignore[no-untyped-call]
+            return self.represent_scalar(self.resolve(yaml.ScalarNode, text, (True, False)), str(text))
         is_a_name = NAME.fullmatch(text) and text.lower() not in BOOLEANS and text not in NULLS
         return self.represent_scalar("tag:yaml.org,2002:str", str(text), None if is_a_name else '"')
 
@@ -35,6 +36,8 @@ def write_counterexample(bound: ClaimCheck, trial: Claim, document: Document, wh
     check = keys | {"confidence": bound.check.confidence, "expect": "refuted", "reason": reason}
     if not bound.check.given("confidence"):
         del check["confidence"]
+    if bound.check.live_only or any(sweep.spec.recorded for sweep in sweeps_of(bound)):
+        check["live_only"] = True  # an ordinary run of this study needs no model for the original
     # A run's own seed has changed those that the trial states.
     sweeps = {
         name: keys | {"seed": trial.sweeps[name].setup.seed} if "seed" in keys else keys

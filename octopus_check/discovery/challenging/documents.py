@@ -85,7 +85,8 @@ class Rewriter:
 
     def _check(self, change: Change) -> Document:
         _, index, kind = self.bound.keys
-        keys = {"name": self.bound.name.partition("[")[0]} | _without(self.data["checks"][index][kind], OF_THE_ORIGINAL)
+        keys: Document = {"name": self.bound.name.partition("[")[0]}
+        keys |= _without(self.data["checks"][index][kind], OF_THE_ORIGINAL)
         for role, selection in self.selections.items():
             if role:
                 keys[role] = (keys[role] if isinstance(keys[role], dict) else {}) | self._selection(selection, change)
@@ -94,7 +95,7 @@ class Rewriter:
         return keys
 
     def _selection(self, selection: Selection, change: Change) -> Document:
-        keys = {
+        keys: Document = {
             "sweep": self._name_of(self.claim.sweep_of(selection)),
             "prompts": self.set_names[side_of(self.bound, selection)],
         }

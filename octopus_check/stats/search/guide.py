@@ -33,7 +33,9 @@ class Axis:
 
     def likeness(self, one: Indices, other: Indices) -> Array:
         same = (one[:, None] == other[None, :]).astype(float)
-        return same if self.traits is None else np.maximum(same, self.traits[one] @ self.traits[other].T)
+        if self.traits is None:
+            return np.asarray(same)
+        return np.asarray(np.maximum(same, self.traits[one] @ self.traits[other].T))
 
 
 class Guide:
