@@ -25,9 +25,10 @@ def _chart(effects: Sequence[Effect], result: Result) -> Chart:
     first, shown = effects[0], effects[:MOST_ROWS]
     ends = [(side, end) for side, end in (("above", first.above), ("below", first.below)) if end is not None]
     wanted = " and ".join(f"{side} {value_on(first.scale, end)}" for side, end in ends)
+    purpose = "What refutes it" if result.verdict == "refuted" else "The test"
     return Chart(
         kind="points",
-        title=f"The test: is {'each' if effects[1:] else 'it'} {wanted}?"
+        title=f"{purpose}: is {'each' if effects[1:] else 'it'} {wanted}?"
         + f" The first {MOST_ROWS} of {len(effects)}" * (len(effects) > MOST_ROWS),
         metric=AXES[first.scale or "number"],
         is_rate=first.scale != "number",

@@ -81,5 +81,12 @@ def _part(section: ClaimSection, results: Sequence[Result], telling: set[str]) -
     for result in results:
         own = [chart for chart in section.charts if result.id in chart.checks]
         checks.append(CheckBlock(result, [*own, *effect_charts(result)], result.id in telling))
-    shown = {result.id for result in results}
-    return Part(section, checks, [chart for chart in section.charts if not shown.intersection(chart.checks)])
+    drawn = [_points(chart) for check in checks for chart in check.charts]
+    overviews = [chart for chart in section.charts if not chart.checks]
+    return Part(section, checks, [chart for chart in overviews if not any(_points(chart) <= each for each in drawn)])
+
+
+def _points(chart: Chart) -> set[tuple[str, str, str, float]]:
+    """An overview that adds none to a check's own chart is left out."""
+    kind = "curves" if chart.kind == "points" else chart.kind
+    return {(kind, chart.metric, series.label, mark.x) for series in chart.series for mark in series.marks}

@@ -40,18 +40,12 @@ def _section(claim: Claim, checks: list[str]) -> ClaimSection:
 
 
 def _charts(cells: ClaimCells, ids: Mapping[ClaimCheck, str]) -> list[Chart]:
-    """Checks that rest on the same chart share it. An overview is left out if it adds no point to one of theirs."""
+    """Checks that rest on the same chart share it."""
     own: dict[str, Chart] = {}
     for view in cells.views:
         for chart in (*check_charts(cells, view), *fact_charts(view)):
             own.setdefault(chart.model_dump_json(), chart).checks.append(ids[view.bound])
-    drawn = [_points(chart) for chart in own.values()]
-    return [*own.values(), *(chart for chart in overviews(cells) if not any(_points(chart) <= each for each in drawn))]
-
-
-def _points(chart: Chart) -> set[tuple[str, str, str, float]]:
-    kind = "curves" if chart.kind == "points" else chart.kind
-    return {(kind, chart.metric, series.label, mark.x) for series in chart.series for mark in series.marks}
+    return [*own.values(), *overviews(cells)]
 
 
 def _add_samples(section: ClaimSection, listings: Sequence[Listing], texts: dict[str, int]) -> None:
