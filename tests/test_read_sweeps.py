@@ -159,7 +159,7 @@ def test_a_claim_is_planned_judged_and_shown_in_shared_passes(cloze, monkeypatch
         assert sorted(passes) == ["activation", "divergence", "log_probability"]  # the divergence is the guard's
         assert session.plan(session.claims(cloze.folder)[0][0].checks)[1].texts_cached == 32
         data = session.page_data()
-        assert "none: the texts are read" in page(report, data, session)
+        assert "none: the texts are read" in page(report, data)
     assert (report.checks[0].verdict, report.generated_samples) == ("refuted", 0)
     assert "«tell|" in failure_text(report.checks[0])
     shown = data.claims[0].samples["dose"][0]

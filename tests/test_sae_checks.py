@@ -293,7 +293,7 @@ def test_the_checks_are_planned_reported_and_judged_from_the_lock_with_no_torch(
         planned, _ = session.plan(session.claims(live.folder)[0][0].checks)
         report = session.run(live.folder)
         session.update_locks()
-        Outputs(html=tmp_path / "r.html").write(report, session.page_data(), session)
+        Outputs(html=tmp_path / "r.html").write(report, session.page_data())
     assert "on 40 texts" in planned[0].detects
     assert report.passed
     assert "the variance explained on" in (tmp_path / "r.html").read_text()

@@ -321,7 +321,7 @@ def test_an_sae_of_another_model_needs_a_reason_which_reports_print(live, qwen, 
     assert live.result(update_lock=True).verdict != "error"
     with Session(Options(evidence="lock")) as session:
         report = session.run(live.folder)
-        html = page(report, session.page_data(), session)
+        html = page(report, session.page_data())
     for text in (html, markdown(report), str(list(summary(report))), json.dumps(report.as_json())):
         assert "a control for transfer" in text
     live.configure(sae=sae)

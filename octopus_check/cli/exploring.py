@@ -34,7 +34,7 @@ def _write_page(session: "Session", found: "Findings", html: Path | None) -> Non
     from octopus_check.report import Outputs, text
 
     if html:
-        say(map(text.wrote, Outputs(html=html).write(*found.report(session), session)))
+        say(map(text.wrote, Outputs(html=html).write(*found.report(session))))
 
 
 def _doses(written: list[str] | None) -> dict[str, Any]:

@@ -70,7 +70,7 @@ def run(
     )
     locks = session.update_locks() if update_lock else []
     shown = session.page_data() if html else PageData()
-    say(map(text.wrote, [*locks, *Outputs(json_file, html, markdown).write(report, shown, session)]))
+    say(map(text.wrote, [*locks, *Outputs(json_file, html, markdown).write(report, shown)]))
     raise typer.Exit(not report.passed)
 
 

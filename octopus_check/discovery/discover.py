@@ -175,12 +175,21 @@ def _tables(found: Discovery, rates: list[dict[str, float]], dropped: int, resam
         ),
     ]
     return [
-        Table(title="Cluster", rows=[["lemma", "target", "control"], *cluster]),
-        Table(title="Pools, null and scale", rows=[["", "value"], *summary]),
+        Table(
+            title="Cluster",
+            rows=[["lemma", "target", "control"], *cluster],
+            note="The nouns that mark the behaviour, and the share of samples with each.",
+        ),
+        Table(
+            title="Pools, null and scale",
+            rows=[["", "value"], *summary],
+            note="Pool A is the target samples with a cluster noun, B those without, and C the controls without.",
+        ),
         Table(
             title="Ranking",
             rows=[["rank", "feature", "score", "mean A", "mean B", "mean C", "inclusion", "95% of ranks"], *ranking],
-            note=f"The bootstrap and the permutations are by {unit}.",
+            note="Features by how much more active they are in pool A. Inclusion is the share of resamples that keep one "
+            f"in the top. The bootstrap and the permutations are by {unit}.",
         ),
         _best_examples(found),
     ]

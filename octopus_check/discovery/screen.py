@@ -130,7 +130,9 @@ def screen(
     }
     results = judged(session, trials.values(), strict=False)
     found = Screen(
-        f"Screen of {len(chosen)} features", classes=dict.fromkeys(chosen, UNDECIDED), trials=list(trials.values())
+        f"Screen of {len(chosen)} feature{'s' * (len(chosen) > 1)}",
+        classes=dict.fromkeys(chosen, UNDECIDED),
+        trials=list(trials.values()),
     )
     remarks = dict.fromkeys(chosen, "no lemma is in 3 of its 5 top samples")
     for feature, claim in trials.items():

@@ -161,7 +161,7 @@ class ClaimsRun:
                 (PageData.model_validate(share["page_data"]) for share in shares if share["page_data"]), PageData()
             )
             with needing_packages():
-                written += self.outputs.write(self.report, shown, self.session)
+                written += self.outputs.write(self.report, shown)
         except ClaimError as error:
             problems.append(str(error))
         self.messages = [*map(text.wrote, written), *(f"error: {problem}" for problem in problems)]

@@ -8,7 +8,6 @@ from octopus_check.common.files import write_text
 from octopus_check.report.markdown import markdown
 from octopus_check.run.page_data import PageData
 from octopus_check.run.results import Report
-from octopus_check.run.session import Session
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class Outputs:
     html: Path | None = None
     markdown: Path | None = None
 
-    def write(self, report: Report, page_data: PageData, session: Session) -> list[Path]:
+    def write(self, report: Report, page_data: PageData) -> list[Path]:
         if self.json:
             write_text(self.json, json.dumps(report.as_json(), indent=1) + "\n")
         if self.markdown:
@@ -25,5 +24,5 @@ class Outputs:
         if self.html:
             from octopus_check.report.page import page
 
-            write_text(self.html, page(report, page_data, session))
+            write_text(self.html, page(report, page_data))
         return [path for path in (self.json, self.markdown, self.html) if path]
