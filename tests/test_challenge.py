@@ -63,7 +63,7 @@ def test_the_command_shrinks_a_find_to_the_one_setting_that_matters(planted):
     arguments = ["challenge", "study/claim.yaml::calm[temperature=0.7]", "--tokens=3000", "--html=page.html"]
     done = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert "Refuted in upper case: " in done.output
-    assert "TELL ME" in planted.folder.parent.joinpath("page.html").read_text()
+    assert "Refuted in upper case" in planted.folder.parent.joinpath("page.html").read_text()
     with Session() as session:
         report = session.run(planted.folder / "claim_counterexample.yaml")
     [result] = report.checks

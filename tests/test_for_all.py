@@ -99,7 +99,8 @@ def test_a_counterexample_outlives_new_seeds_updates_renaming_and_the_cache(plan
     claim(planted, LARGE, name="renamed.yaml", **unguided)
     assert planted.run(update_lock=True, cache=tmp_path / "cache2").checks[0].grounds == found
     (planted.folder / "octopus.lock").unlink()
-    assert planted.result(cache=tmp_path / "cache2", seed=5).grounds == found
+    claim(planted, LARGE, name="renamed.yaml", seed=5, **unguided)
+    assert planted.result(cache=tmp_path / "cache2").grounds == found
 
 
 def test_a_kept_counterexample_that_no_longer_counts_is_named(planted):
@@ -161,7 +162,7 @@ def test_plan_counts_the_search_and_the_page_quotes_the_counterexample(planted):
         [planned], cost = session.plan(session.claims(planted.folder)[0][0].checks)
         assert (cost.texts, "5% of the fillings" in planned.detects) == (59 + 20, True)
         report = session.run(planted.folder)
-        assert "cat cat cat cat" in page(report, session.page_data(), session)
+        assert "cat cat cat cat" in page(report, session.page_data())
 
 
 def test_a_recording_is_covered_whole_and_allows_for_every_prompt(study):

@@ -14,6 +14,7 @@ from octopus_check.checks.search_record import SearchRecord
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Amount, Index, Share
 from octopus_check.stats.logic import Statement, Truth, format_value
+from octopus_check.stats.search.falsifying import draws_needed
 from octopus_check.stats.search.observations import Allowed
 
 MOST_GUIDED = 100_000
@@ -76,6 +77,11 @@ class ForAll(OneSelection):
         if is_rate and (self.above == 1 or self.below == 0):
             key = "above" if self.above == 1 else "below"
             raise Invalid("no rate can pass this bound; give one between 0 and 1, or use `is`", key)
+
+    def draws(self, fillings: int, wordings: int, sample: int, alpha: float, exact: bool) -> int | None:
+        """How many of a template's fillings are drawn, or None if covering it costs no more than searching it."""
+        count = max(draws_needed(self.failing_below, alpha, exact), sample)
+        return count if fillings * wordings > count * wordings + self.search else None
 
     def wording(self, is_rate: bool) -> str:
         if self.is_ is not None:

@@ -14,7 +14,6 @@ from octopus_check.evidence.blanks import told_apart_by, without_blanks
 from octopus_check.evidence.needs import Need
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
-from octopus_check.stats.search.falsifying import draws_needed
 from octopus_check.stats.search.guide import Case
 from octopus_check.stats.search.observations import Observation
 from octopus_check.studies.claims import Sweep
@@ -75,11 +74,9 @@ class ProbedSpace:
         return {axis: {label: number for number, label in enumerate(own)} for axis, own in labels.items()}
 
     def draws(self, alpha: float) -> int | None:
-        """How many fillings are drawn, or None if covering the space costs no more than searching it."""
         if not self.space.is_sampled:
             return None
-        count = max(draws_needed(self.check.failing_below, alpha, self.exact), self.space.sample)
-        return count if self.space.size > count * self.sizes[0] + self.check.search else None
+        return self.check.draws(self.space.as_written.size, self.sizes[0], self.space.sample, alpha, self.exact)
 
     def drawn(self, count: int | None) -> list[Case]:
         """The sweep's own sample and then more, each with every rewording. For None, all."""
