@@ -23,7 +23,11 @@ class Features:
 
     def statistics(self, model: ModelSource, sae: SaeSource) -> FeatureStatistics:
         """On the bundled reference text."""
-        return self.statistics_on(Corpus.reference(self.backend, model, sae))
+
+        def read(saes: list[SaeSource]) -> list[FeatureStatistics]:
+            return [self.statistics_on(Corpus.reference(self.backend, model, each)) for each in saes]
+
+        return self.memo.remembered(("feature statistics", model), [sae], read)[0]
 
     def statistics_on(self, corpus: Corpus) -> FeatureStatistics:
         self.backend.encoder_weights(corpus.model, corpus.sae)
