@@ -19,6 +19,13 @@ from octopus_check.parsing.values import Amount
 from octopus_check.stats.logic import All, Beyond, Statement
 
 
+def require_range(above: float | None, below: float | None) -> None:
+    if above is None and below is None:
+        raise Invalid("give `above`, `below` or both")
+    if above is not None and below is not None and above >= below:
+        raise Invalid("must be greater than `above`", "below")
+
+
 class Range(OneSelection):
     stops_early = True
     selection_keys = ("choose",)
@@ -49,10 +56,7 @@ class Range(OneSelection):
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
-        if self.above is None and self.below is None:
-            raise Invalid("give `above`, `below` or both")
-        if self.above is not None and self.below is not None and self.above >= self.below:
-            raise Invalid("must be greater than `above`", "below")
+        require_range(self.above, self.below)
         return self
 
     def statement(self, evidence: Evidence) -> Statement:

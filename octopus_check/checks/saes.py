@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from octopus_check.checks.base import Check, Evidence
+from octopus_check.checks.ranges import require_range
 from octopus_check.checks.sae_evidence import Fit, Lens, Losses
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import respaced
@@ -40,10 +41,7 @@ class Bounds(Closed):
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
-        if self.above is None and self.below is None:
-            raise Invalid("give `above`, `below` or both")
-        if self.above is not None and self.below is not None and self.above >= self.below:
-            raise Invalid("must be greater than `above`", "below")
+        require_range(self.above, self.below)
         return self
 
     def on(self, quantity: Quantity) -> list[Statement]:

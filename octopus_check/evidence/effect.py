@@ -65,13 +65,17 @@ def _why_unsteered(cells: Sequence[Cell], count: int, runtime: Runtime) -> str |
     if any(_changes_a_prompt(clamp, own, runtime) for clamp, own in clamps.items()):
         return None
     if features := sorted({feature for clamp in clamps for feature in clamp.features}):
-        return (
-            f"clamping feature(s) {', '.join(map(str, features))} changed no position that the output depends on. "
-            "To switch features off, use prompts on which they are active; the first position is never clamped"
-        )
+        return idle_clamp(features, "the output")
     if any(edit.mode == "reconstruct" for edit in edits):
         return "the reconstruction equals the activations wherever it is spliced in"
     return "the residual stream has nothing along the ablated directions"
+
+
+def idle_clamp(features: Sequence[int], result: str) -> str:
+    return (
+        f"clamping feature(s) {', '.join(map(str, features))} changed no position that {result} depends on. "
+        "To switch features off, use prompts on which they are active; the first position is never clamped"
+    )
 
 
 def _moved(sample: Generated) -> bool:

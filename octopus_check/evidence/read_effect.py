@@ -11,7 +11,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import Edit
 from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.effect import UNCHANGED
+from octopus_check.evidence.effect import UNCHANGED, idle_clamp
 from octopus_check.evidence.read import ReadSweep
 
 FIRST_TRY = 8  # cells. Steering mostly shows in the first few, and then the others need no pass
@@ -80,8 +80,5 @@ def _why_out_of_reach(query: Query, place: HookPoint) -> str:
 
 def _why_unmoved(edits: Iterable[Edit]) -> str:
     if features := sorted({feature for edit in edits for feature in edit.features}):
-        return (
-            f"clamping feature(s) {', '.join(map(str, features))} changed no position that the metric depends on. "
-            "To switch features off, use prompts on which they are active; the first position is never clamped"
-        )
+        return idle_clamp(features, "the metric")
     return "it left the activations as they were, at every position that the metric depends on"
