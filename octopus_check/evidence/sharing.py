@@ -13,10 +13,9 @@ from octopus_check.evidence.overlap import are_copied_tables, fields_read, reads
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.view import View
-from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.numeric import columns_read
 from octopus_check.studies.identity import interventions_of
-from octopus_check.studies.measurable import listed
+from octopus_check.studies.measurable import listed, reads_own_feature
 
 MANY_TEXTS = 4  # two runs do not give the same set of this many different texts by chance
 
@@ -68,7 +67,7 @@ def _cells(store: Store, need: Need) -> set[object]:
         ]
     )
     leaves = need.claim.registry.leaves(need.metric)
-    of_own_features = any(isinstance(leaf, OfFeature) and leaf.feature is None for leaf in leaves)
+    of_own_features = any(map(reads_own_feature, leaves))
     is_own = {at: sweep.steered_at(at) or of_own_features for at in sweep.coefficients}
     return {
         (drawn, steering if is_own[point.coefficient] else None, point, answers.get(point.prompt))

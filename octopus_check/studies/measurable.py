@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from octopus_check.backend.services import SweepTraits
 from octopus_check.checks.base import Check, Selection
@@ -21,8 +22,13 @@ def traits_of(sweep: Sweep, recorded: bool) -> SweepTraits:
     return SweepTraits(sweep.setup, sweep.generates, recorded, sweep.system, bool(sweep.spec.each_feature))
 
 
-def require_measurable(sweep: Sweep, metric: Metric | str, recorded: bool, prompts: Iterable[Prompt]) -> None:
+def require_measurable(
+    sweep: Sweep, metric: Metric | str, recorded: bool, prompts: Iterable[Prompt], *, as_evidence: bool = True
+) -> None:
+    """The guard's detector is not evidence of what the sweep does, so it need not see a system prompt."""
     traits, leaves = traits_of(sweep, recorded), sweep.registry.leaves(metric)
+    if not as_evidence:
+        traits = replace(traits, system=None)
     causes = itertools.chain(
         (leaf.unmet(traits) for leaf in leaves),
         [] if sweep.generates else [_unmet_by_reading(sweep, metric)],
@@ -55,6 +61,15 @@ def listed(sets: Mapping[str, Prompts]) -> Iterator[Prompt]:
     return (prompt for prompts in sets.values() if isinstance(prompts, tuple) for prompt in prompts)
 
 
+def neutral_prompts_serve(claim: Claim, check: Check) -> bool:
+    """The built-in set does not where a check reads its prompts, needs their answers, or tells one set from another."""
+    selections = check.selections().values()
+    sets = list(map(claim.sets_of, selections))
+    has_details = any(prompt.details for own in sets for prompt in listed(own))
+    generates = all(claim.sweep_of(each).generates for each in selections)
+    return generates and not has_details and len(set(map(frozenset, sets))) == 1
+
+
 def verify_measurable(claim: Claim, check: Check) -> None:
     """Refuse what can be told from the claim alone."""
     for sweep in map(claim.sweep_of, check.selections().values()):
@@ -63,8 +78,10 @@ def verify_measurable(claim: Claim, check: Check) -> None:
     reads = check.reads()
     choosing = [(each.candidates, check.choice_metric(each)) for each in check.selections().values() if each.choose]
     for selection, metric in reads + choosing:
-        sweep = claim.sweep_of(selection)
-        require_measurable(sweep, metric, bool(sweep.spec.recorded), _prompts(claim, selection).values())
+        sweep, prompts = claim.sweep_of(selection), _prompts(claim, selection).values()
+        is_judged = any(name == metric for key, name in check.metrics().items() if key != "coherence")
+        require_measurable(sweep, metric, bool(sweep.spec.recorded), prompts, as_evidence=is_judged)
+    _require_features_to_matter(claim, check)
     for one, other in itertools.combinations(check.selections().values(), 2):
         _require_one_kind(claim.sweep_of(one), claim.sweep_of(other))
         _require_same_answers(claim, check, one, other)
@@ -78,12 +95,37 @@ def _require_a_check_of_values(check: Check, sweep: Sweep) -> None:
     if isinstance(check, RankingCheck):
         raise Invalid(f"`{check.key}` ranks features on completions, and sweep {sweep.name!r} has `generate: false`")
     if check.given("coherence"):
-        require_measurable(sweep, check.coherence, bool(sweep.spec.recorded), listed(sweep.prompts))
+        require_measurable(sweep, check.coherence, bool(sweep.spec.recorded), listed(sweep.prompts), as_evidence=False)
     elif "coherence" in check.metrics():
         raise Invalid(
             f"`{check.key}` tells a drop from a model that has broken down, and sweep {sweep.name!r} writes no text to "
             "judge that by. Define a metric of damage, such as {metric: kl, above: 1}, and name it as `coherence`"
         )
+
+
+def _require_features_to_matter(claim: Claim, check: Check) -> None:
+    """A feature that is neither steered nor read has the unsteered model's values, as all the others have."""
+    reads = [(each, metric) for each, metric in check.reads() if claim.pick(each).population]
+    if any(_features_matter(claim, *read) for read in reads):
+        return
+    for sweep in (claim.sweep_of(selection) for selection, _ in reads):
+        if check.share_of_features or not any(map(sweep.edits_at, sweep.coefficients)):
+            raise Invalid(
+                f"the check neither steers nor reads the features of sweep {sweep.name!r}, so it would be about the "
+                "unsteered model. Judge `coefficients` other than 0, or the built-in `activation` or `fires`"
+            )
+
+
+def _features_matter(claim: Claim, selection: Selection, metric: str) -> bool:
+    """A recording's columns, and a provider's metric, may be about each cell's feature."""
+    sweep = claim.sweep_of(selection)
+    if sweep.spec.recorded or any(map(sweep.edits_at, claim.pick(selection).coefficients)):
+        return True
+    return any(reads_own_feature(leaf) or providers_of(type(leaf)) for leaf in sweep.registry.leaves(metric))
+
+
+def reads_own_feature(leaf: Metric) -> bool:
+    return isinstance(leaf, OfFeature) and leaf.feature is None
 
 
 def _prompts(claim: Claim, selection: Selection) -> dict[str, Prompt]:
