@@ -23,6 +23,10 @@ from octopus_check.stats.logic import Statement
 Verdict = Literal["holds", "refuted", "inconclusive", "error"]
 Tag = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")]
 CHOSEN_ON_JUDGED = "a coefficient must be chosen on other prompts than those on which the check is judged"
+CHOSEN_UNSTEERED = (
+    "coefficient 0 steers nothing, so if it were chosen, the unsteered model would pass for the method. "
+    "List the other coefficients with `at`"
+)
 
 
 class SelectionKeys(Closed):
@@ -81,6 +85,7 @@ class Picked:
     population: bool = False  # True if the directions are features that the claim is about, and not a control
     drawn: bool = False  # True if those features are a random sample of the SAE's
     exact: bool = False  # True if the sweep only reads, so that each cell has one exact value
+    shows_damage: bool = True  # False for a recording of a sweep that reads, if it lacks the guard's column
 
     @property
     def is_control(self) -> bool:
@@ -336,6 +341,8 @@ def verify_choices(check: Check, scope: Scope) -> None:
                 raise Invalid("there is only one coefficient to choose from", *place)
             if scope.overlap(selection.candidates, selection):
                 raise Invalid(CHOSEN_ON_JUDGED, *place)
+            if not all(scope.stated(dose).applied.edits for dose in each_dose(scope, selection.candidates)):
+                raise Invalid(CHOSEN_UNSTEERED, *place)
 
 
 def require_rate(scope: Scope, metric: str, key: str) -> None:

@@ -50,22 +50,25 @@ class SweepEvidence:
     def values(self, sweep: Sweep, metric: Metric | str, samples: Sequence[Sample] | None = None) -> list[float]:
         """The metric's value for each of some samples of the sweep, or else for all, in the order of `samples`."""
         chosen = flattened(self.samples(sweep)) if samples is None else samples
-        self.require_measurable(sweep, metric, chosen)
+        self.require_measurable(sweep, metric, chosen, as_evidence=False)
         with reporting_columns(sweep, metric, chosen):
             return list(self.meter(sweep, chosen).values(metric)) if chosen else []
 
-    def require_measurable(self, sweep: Sweep, metric: Metric | str, samples: Sequence[Sample] = ()) -> None:
+    def require_measurable(
+        self, sweep: Sweep, metric: Metric | str, samples: Sequence[Sample] = (), *, as_evidence: bool = True
+    ) -> None:
         """Loading checks this too, but sees neither published prompts nor the metrics of reports and exports."""
         # The units that `id` names have no answers or fields for a metric to ask about.
         one_of_each = {sample.prompt: sample for sample in samples[: 1 if sweep.spec.id else None]}.values()
+        prompts = map(self.services_of(sweep).prompt, one_of_each)
         try:
-            require_measurable(sweep, metric, self.is_recorded(sweep), map(self.services_of(sweep).prompt, one_of_each))
+            require_measurable(sweep, metric, self.is_recorded(sweep), prompts, as_evidence=as_evidence)
         except Invalid as error:
             raise ClaimError(str(error)) from error
 
     def queries(self, sweep: Sweep, metric: str, samples: Sequence[Sample]) -> list[list[Query]]:
         """What the metric will ask of the model's passes, for each sample."""
-        self.require_measurable(sweep, metric, samples)
+        self.require_measurable(sweep, metric, samples, as_evidence=False)
         leaves = sweep.registry.leaves(metric, of_answer=True)
         by_leaf = [leaf.queries(samples, self.services_of(sweep)) for leaf in leaves]
         return [[query for own in by_leaf for query in own[index]] for index in range(len(samples))]
@@ -83,9 +86,10 @@ class SweepEvidence:
         """For a fact's metrics. Loading has seen to it that they mean the same in all of the check's sweeps."""
         return next(map(self.services_of, sweeps_of(bound)), self.services)
 
-    def is_measurable(self, sweep: Sweep, metric: Metric | str) -> bool:
+    def is_measurable(self, sweep: Sweep, metric: Metric | str, *, as_evidence: bool = True) -> bool:
         try:
-            require_measurable(sweep, metric, self.is_recorded(sweep), self.prompts(sweep).values())
+            prompts = self.prompts(sweep).values()
+            require_measurable(sweep, metric, self.is_recorded(sweep), prompts, as_evidence=as_evidence)
         except Invalid:
             return False
         return True

@@ -18,6 +18,7 @@ from octopus_check.run.results import Result
 from octopus_check.stats.arms import Arm, Lever
 from octopus_check.stats.logic import decide
 from octopus_check.stats.shares import needed_of_drawn
+from octopus_check.studies.measurable import neutral_prompts_serve
 from octopus_check.studies.prompts import built_in_prompts
 from octopus_check.studies.rounds import Schedule, schedule
 
@@ -187,6 +188,7 @@ def _projected(view: View, arms: list[Arm], alpha: float) -> str:
     useless = [names[lever] for lever, way in alone.items() if not way and (lever, sizes[lever]) != ("samples", 1)]
     if useless:
         sentences.append(f"More {' or '.join(useless)} alone would not.")
-    if "prompts" in sizes and names["prompts"] == "prompts" and not (alone.get("samples") or alone.get("directions")):
+    can_use_neutral = names["prompts"] == "prompts" and neutral_prompts_serve(view.claim, view.bound.check)
+    if "prompts" in sizes and can_use_neutral and not (alone.get("samples") or alone.get("directions")):
         sentences.append(where_to_get_prompts())
     return " ".join(sentences)

@@ -7,10 +7,11 @@ from octopus_check.checks.fairness import Differs
 from octopus_check.checks.figures import Reported
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.evidence.view import View
+from octopus_check.metrics import damage
 from octopus_check.run.design_notes import plural, unit_name
 from octopus_check.stats.logic import format_value
 
-STRICT_DETECTORS = ("degenerate", "incoherent")
+STRICT_DETECTORS = ("degenerate", "incoherent", damage.NAME)
 
 
 def caveats_of(view: View) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from octopus_check.checks.guard import guarded_arms
 from octopus_check.evidence.view import View
 from octopus_check.parsing.providers import provider_notes
 from octopus_check.run.examples import EXAMPLES, shortened
@@ -38,7 +39,7 @@ def design_notes(view: View, schedule: Schedule, cells: list[CellResult]) -> lis
         notes.append(f"Judged on {_extent(view)}, allowing for {len(schedule.looks)} looks.")
     if check.allow_incoherent:
         notes.append(f"Broken text counts as evidence: {check.allow_incoherent}")
-    elif check.guarded and check.given("coherence"):
+    elif check.given("coherence") and guarded_arms(check, view):
         notes.append(f"Broken text is what `{check.coherence}` flags.")
     if schedule.family > 1:
         notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")

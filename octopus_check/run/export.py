@@ -75,7 +75,8 @@ def from_the_model(store: Store, claim: Claim, sweep: Sweep) -> dict[str, Metric
     leaves = [leaf for bound in claim.checks for metric in bound.metrics for leaf in claim.registry.leaves(metric)]
     if sweep.generates:
         return next(({"nll": leaf} for leaf in leaves if isinstance(leaf, Nll)), {})
-    return {leaf.column: leaf for leaf in leaves if isinstance(leaf, Read) and store.is_measurable(sweep, leaf)}
+    read = [leaf for leaf in leaves if isinstance(leaf, Read)]
+    return {leaf.column: leaf for leaf in read if store.is_measurable(sweep, leaf, as_evidence=False)}
 
 
 def _csv(rows: list[Row]) -> str:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from octopus_check.checks.base import Scope
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.evidence.view import View
+from octopus_check.metrics.damage import Damage
 from octopus_check.studies.claims import Sweep
 from octopus_check.studies.rounds import sweeps_of
 
@@ -17,8 +19,11 @@ def _notes(view: View, sweep: Sweep) -> Iterator[str]:
     spec, origin, name = sweep.spec, view.store.origin(view.claim, sweep), repr(sweep.name)
     if spec.intervention:
         yield f"The intervention of sweep {name} is known only by its description: {spec.intervention}"
-    if not origin.has_completions and _would_be_guarded(view, sweep):
+    would_be_guarded = _is_guarded(view, sweep, view.claim)  # by the claim alone, which cannot know the columns
+    if would_be_guarded and sweep.generates and not origin.has_completions:
         yield f"The recording of sweep {name} has no completions, so broken text has not been ruled out."
+    elif would_be_guarded and not _is_guarded(view, sweep, view):
+        yield f"The recording of sweep {name} has no column `{Damage().column}`, so damage has not been ruled out."
     if unread := _unread_by_the_guard(view, sweep):
         yield f"Sweep {name} lacks the completions of {unread:,} of its steered samples, so they are not guarded."
     if others := origin.left_out.get("repeats"):
@@ -32,9 +37,8 @@ def _notes(view: View, sweep: Sweep) -> Iterator[str]:
         yield f"Sweep {name} ignores the column {column!r}: {reason}"
 
 
-def _would_be_guarded(view: View, sweep: Sweep) -> bool:
-    """By the claim alone, which cannot know that there is no text."""
-    return any(view.claim.sweep_of(arm) is sweep for arm in guarded_arms(view.bound.check, view.claim))
+def _is_guarded(view: View, sweep: Sweep, scope: Scope) -> bool:
+    return any(view.claim.sweep_of(arm) is sweep for arm in guarded_arms(view.bound.check, scope))
 
 
 def _unread_by_the_guard(view: View, sweep: Sweep) -> int:
