@@ -46,9 +46,9 @@ def _lacks(columns: Columns, column: str) -> bool:
 
 
 def blank_test(sweep: Sweep, metric: Metric | str) -> Callable[[Sample], bool]:
-    """Tells whether a sample is dropped, for lacking something that the metric reads."""
+    """Tells whether a sample is dropped, for lacking something that the metric reads. A generated one never is."""
     needed = needed_columns(sweep, metric) if sweep.spec.missing == "drop" else set()
-    return lambda sample: any(_lacks(sample.columns, column) for column in needed)
+    return lambda sample: isinstance(sample.columns, Row) and any(_lacks(sample.columns, column) for column in needed)
 
 
 def without_blanks(sweep: Sweep, metric: Metric | str, cells: Sequence[list[Sample]]) -> Sequence[list[Sample]]:

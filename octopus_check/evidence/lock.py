@@ -128,7 +128,7 @@ class LockedFact(Stored):
 
 
 def fact_key(check: str, position: int) -> str:
-    """CLAIM::CHECK for a check's first fact, then CLAIM::CHECK[2] and so on. A variant's label has an `=`, and a name no `[`."""
+    """CLAIM::CHECK for a check's first fact, then CLAIM::CHECK[2] and so on. A variant's label is never a number."""
     return f"{check}[{position + 1}]" if position else check
 
 

@@ -19,11 +19,13 @@ from octopus_check.evidence.recorded_steering import recorded_features, verify_s
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
+from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.metrics.numeric import column_name
 from octopus_check.parsing.settings import SAMPLING_NUMBERS
 from octopus_check.studies.claims import Sweep
 
 NUMERIC_COLUMNS = ("nll", "norm_ratio", "cosine")
+DERIVED_PROMPTS = {"template": "the fillings of a template", "rewording": "rewordings"}  # by their column in an export
 
 
 def _text(value: Any) -> str:
@@ -94,8 +96,9 @@ class RecordedSweep:
 
     def _digest(self, files: Files) -> str:
         spec, setup = self.sweep.spec, self.sweep.setup
-        reading = list(self.files.values()), spec.shape(files.text_digest), spec.columns
-        return digest(reading, setup.prompt_template, setup.thinks, self.origin.sampling)
+        reading = list(self.files.values()), spec.shape(files.text_digest), spec.columns, spec.generate
+        # A direction is a place in `each_feature`, so another order gives the same point other rows.
+        return digest(reading, self._features, setup.prompt_template, setup.thinks, self.origin.sampling)
 
     def _tables(self, files: Files) -> list[list[Row]]:
         spec, tables = self.sweep.spec, []
@@ -135,12 +138,25 @@ class RecordedSweep:
             self._problems.add(no_column(self.name, column, columns, "`ignore` names it"))
         if spec.best and columns and column_name(spec.best.column) not in columns and spec.missing == "drop":
             self._problems.add(no_column(self.name, column_name(spec.best.column), columns, "`best` names it"))
+        self._verify_prompts_are_independent(columns)
         verify_doses(self.sweep, placement.cells, placement.rows, known_columns(self.sweep), self._problems)
         self._verify_numbers(rows)
         self._verify_completions([row for row in rows if "completion" in row])
         if not self.sweep.generates:
             self._verify_nothing_was_generated(self._steered(cells))
         return described(self.sweep, rows, self._steered(cells), self._problems)
+
+    def _verify_prompts_are_independent(self, columns: Sequence[str]) -> None:
+        """Only its prompt set says which of an export's prompts are one unit, or that a verdict is about a template."""
+        spec = self.sweep.spec
+        if FORMAT_COLUMN not in columns or spec.prompts or spec.id:
+            return
+        for column, what in DERIVED_PROMPTS.items():
+            if column in columns and column not in spec.ignored_columns:
+                self._problems.add(
+                    f"{self.name} has {what}, which would count as independent prompts. Give the sweep the `prompts` "
+                    f"that it was exported with, or write `ignore: {{{column}: REASON}}`"
+                )
 
     def _verify_numbers(self, rows: Sequence[Row]) -> None:
         lacks_value = is_blank_number if self.sweep.spec.missing == "drop" else lambda value: value in (None, "")

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,15 @@ def _csv(text: str, name: str) -> Placed:
             f"{where}: the header has spaces after its separators, so an answer's leading space could be either its "
             "own or the file's layout. Remove those spaces, in the rows too"
         )
+    return (_row(*placed) for placed in named_fields(where, columns, lines))
+
+
+def named_fields(
+    header_place: str, columns: list[str], lines: Iterable[tuple[str, list[str]]]
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """The rows of a CSV file that people type, below its header."""
+    if repeated := sorted(column for column in columns if column and columns.count(column) > 1):
+        raise ClaimError(f"{header_place}: column {repeated[0]!r} occurs twice")
     for where, fields in lines:
         if any(map(str.strip, fields[len(columns) :])):
             raise ClaimError(
@@ -75,7 +84,7 @@ def _csv(text: str, name: str) -> Placed:
                 "text with a comma or a semicolon in it needs quotes"
             )
         padded = fields + [""] * len(columns)  # a row may leave off its last blanks
-        yield _row(where, {column: value for column, value in zip(columns, padded, strict=False) if column})
+        yield where, {column: value for column, value in zip(columns, padded, strict=False) if column}
 
 
 def _require_header(where: str, columns: list[str]) -> None:
@@ -84,8 +93,6 @@ def _require_header(where: str, columns: list[str]) -> None:
             f"{where}: the first row must be a header with a column `user`, `prompt` or `text`, and it has "
             f"{', '.join(columns)[:80]!r}. A file with one prompt on each line and no header ends in .txt"
         )
-    if repeated := sorted(column for column in columns if column and columns.count(column) > 1):
-        raise ClaimError(f"{where}: column {repeated[0]!r} occurs twice")
 
 
 def _row(where: str, row: Any) -> tuple[str, Any]:

@@ -14,21 +14,34 @@ from octopus_check.studies.prompts import BuiltInSet, PromptFile, RewordedSet, T
 from octopus_check.studies.spaces import PromptSpace, space_of
 
 
-class RewordedFile(PublishedFile):
-    """A published set with rewordings. Its `sha256` names it in fingerprints and locks, and `source` is fetched."""
+class DerivedFile(PublishedFile):
+    """A published set, cut short or reworded. Its `sha256` names it in fingerprints and locks; `source` is fetched."""
 
     source: PublishedFile
     rewordings: tuple[str, ...]
+    first: int  # 0 for all
 
     @classmethod
-    def of(cls, file: PublishedFile, rewordings: tuple[str, ...]) -> "RewordedFile":
-        if isinstance(file, RewordedFile):
-            return cls.of(file.source, (*file.rewordings, *rewordings))
+    def of(cls, file: PublishedFile, rewordings: tuple[str, ...] = (), first: int = 0) -> "DerivedFile":
+        if isinstance(file, DerivedFile):
+            return cls.of(file.source, (*file.rewordings, *rewordings), file.first)
         names = tuple(sorted(set(rewordings)))
-        return cls(url=file.url, sha256=file.sha256[:32] + digest(file.sha256, names), source=file, rewordings=names)
+        sha256 = file.sha256[:32] + digest(file.sha256, names, *filter(None, [first]))
+        return cls(url=file.url, sha256=sha256, source=file, rewordings=names, first=first)
 
-    def reworded(self, prompts: tuple[Prompt, ...]) -> tuple[Prompt, ...]:
-        return PromptSpace(prompts, self.rewordings).drawn(0)
+    def derived(self, prompts: tuple[Prompt, ...]) -> tuple[Prompt, ...]:
+        return PromptSpace(_start(prompts, self.first or None, self.name), self.rewordings).drawn(0)
+
+    reworded = derived
+
+
+RewordedFile = DerivedFile
+
+
+def _start(prompts: tuple[Prompt, ...], first: int | None, name: str) -> tuple[Prompt, ...]:
+    if first and first > len(prompts):
+        raise ClaimError(f"`first` is {first}, but {name} has only {len(prompts)} prompts")
+    return prompts[:first]
 
 
 def resolved_sets(
@@ -56,7 +69,7 @@ def _plain(written: PromptFile | BuiltInSet | RewordedSet, known: Mapping[str, P
     if isinstance(written, BuiltInSet):
         return written.prompts
     if isinstance(written, PromptFile):
-        return written.file if isinstance(written.file, PublishedFile) else read_prompts(written.file.path)
+        return _of_file(written)
     if isinstance(written.set, tuple):
         return written.set
     try:
@@ -65,10 +78,16 @@ def _plain(written: PromptFile | BuiltInSet | RewordedSet, known: Mapping[str, P
         raise Invalid(str(error), "set") from error
 
 
+def _of_file(written: PromptFile) -> Prompts:
+    if isinstance(written.file, PublishedFile):
+        return DerivedFile.of(written.file, first=written.first) if written.first else written.file
+    return _start(read_prompts(written.file.path), written.first, written.file.name)
+
+
 def _reworded(prompts: Prompts, rewordings: tuple[str, ...], seed: int) -> Prompts:
     if not rewordings:
         return prompts
     if isinstance(prompts, PublishedFile):
-        return RewordedFile.of(prompts, rewordings)
+        return DerivedFile.of(prompts, rewordings)
     assert isinstance(prompts, tuple)  # a recording's own units are never a named set
     return space_of(prompts).with_rewordings(rewordings).drawn(seed)

@@ -50,6 +50,8 @@ class PromptFile(Rewordable):
 
     file: AnyFile
     """The file."""
+    first: Count | None = None
+    """Take only this many."""
 
 
 class BuiltInSet(Rewordable):

@@ -10,7 +10,7 @@ from octopus_check.checks.saes import Matches, SaeCheck
 from octopus_check.common.digests import digest
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.parsing.settings import SAMPLING_NUMBERS, Setup
-from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members, named_sets
+from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, ResolvedIntervention, Sweep, members, named_sets
 from octopus_check.studies.spaces import DrawnSet
 
 FORMAT_KEYS = {"chat", "add_special_tokens", "prompt_template"}
@@ -68,8 +68,17 @@ def _edits(claim: Claim, selection: Selection) -> bool:
 def _sets(bound: ClaimCheck, selection: Selection) -> dict[str, Prompts]:
     """Those whose sample matters. `for_all` is about a whole template, and may cover it whatever was drawn."""
     claim = bound.claim
-    judged = {} if isinstance(bound.check, ForAll) else claim.sets_of(selection)
+    judged = {name: own for name, own in claim.sets_of(selection).items() if not _is_covered(bound.check, own)}
     return judged | (claim.sweep_of(selection).fitting_sets if _edits(claim, selection) else {})
+
+
+def _is_covered(check: object, prompts: Prompts) -> bool:
+    if not isinstance(check, ForAll):
+        return False
+    if not isinstance(prompts, DrawnSet) or not (space := prompts.space).is_sampled:
+        return True
+    wordings = 1 + len(space.rewordings)
+    return check.draws(space.as_written.size, wordings, space.sample, 1 - check.confidence, exact=True) is None
 
 
 def _draws(claim: Claim, selection: Selection, decoding: Decoding) -> bool:
@@ -85,8 +94,14 @@ def _saes_used(bound: ClaimCheck, selection: Selection) -> list[Setup]:
     setups = [sweep.setup] if is_read else []
     if _edits(claim, selection):
         setups += [sweep.setup] if sweep.spec.has_features else []
-        setups += [each.setup for each in sweep.interventions if each.spec.uses_sae]
+        setups += [each.setup for each in sweep.interventions if _depends_on_the_sae(each)]
     return setups
+
+
+def _depends_on_the_sae(intervention: ResolvedIntervention) -> bool:
+    """A vector or a random direction is added where the SAE is, unless the claim says where."""
+    spec, setup = intervention
+    return spec.uses_sae or not spec.stated_hooks(setup.layer)
 
 
 def _own_sets(bound: ClaimCheck) -> dict[str, Prompts]:

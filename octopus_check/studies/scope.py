@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from octopus_check.common.digests import digest
 from octopus_check.studies.claims import ClaimCheck, Prompts
-from octopus_check.studies.prompt_resolving import RewordedFile
+from octopus_check.studies.prompt_resolving import DerivedFile
 from octopus_check.studies.reach import sets_read
 from octopus_check.studies.rounds import UnitsOf
 from octopus_check.studies.spaces import DrawnSet
@@ -76,6 +76,6 @@ def unit_notes(bound: ClaimCheck) -> list[str]:
 
 
 def _rewordings_of(prompts: Prompts) -> tuple[str, ...]:
-    if isinstance(prompts, RewordedFile):
+    if isinstance(prompts, DerivedFile):
         return prompts.rewordings
     return prompts.space.rewordings if isinstance(prompts, DrawnSet) else ()

@@ -1,0 +1,15 @@
+"""The words by which reports quote a check's prompts, or its other units."""
+
+from octopus_check.common.tracing import contained
+from octopus_check.evidence.view import View
+from octopus_check.studies.rounds import sweeps_of
+
+
+def texts_at_hand(view: View) -> dict[str, str]:
+    """By their ids. The lock has only ids, and nothing is downloaded for a note, so some may be absent."""
+    inputs, texts = view.store.inputs, {}
+    for sweep in sweeps_of(view.bound):
+        for prompts in filter(inputs.has_texts, sweep.prompts.values()):
+            with contained(f"reading the prompts of sweep {sweep.name!r} for a note"):
+                texts |= {prompt.id: prompt.text for prompt in inputs.prompts(prompts)}
+    return texts
