@@ -19,7 +19,7 @@ from octopus_check.evidence.tables import GZIP, format_of, paths_to_rows, read_r
 from octopus_check.parsing.records import parse_json
 from octopus_check.parsing.references import LocalFile, MemoryFile, PublishedFile
 from octopus_check.studies.claims import Prompts, Sweep
-from octopus_check.studies.prompt_resolving import RewordedFile
+from octopus_check.studies.prompt_resolving import DerivedFile
 from octopus_check.studies.prompts import read_prompts
 from octopus_check.studies.recordings import RecordedUnits
 
@@ -60,11 +60,17 @@ class Inputs:
 
     def is_at_hand(self, file: File) -> bool:
         """Whether it can be read with no download, and with the packages that are installed."""
-        if isinstance(file, RewordedFile):
+        if isinstance(file, DerivedFile):
             return self.is_at_hand(file.source)
         if format_of(file.name) == "parquet" and not find_spec("pyarrow"):  # as in the light install
             return False
         return isinstance(file, LocalFile) or has_copy(file, self.cache)
+
+    def has_texts(self, prompts: Prompts) -> bool:
+        """Whether the files that list these prompts, if any do, are at hand."""
+        if isinstance(prompts, RecordedUnits):
+            return all(map(self.is_at_hand, prompts.sweep.spec.files))
+        return isinstance(prompts, tuple) or self.is_at_hand(prompts)
 
     def text_digest(self, file: File) -> str:
         """A local file's is of its text, so that a checkout with other line endings matches the lock."""
@@ -98,8 +104,8 @@ class Inputs:
             return tuple(self.recording(prompts.sweep).units.values())
         if not isinstance(prompts, PublishedFile):
             return prompts
-        if isinstance(prompts, RewordedFile):
-            return prompts.reworded(self.prompts(prompts.source))
+        if isinstance(prompts, DerivedFile):
+            return prompts.derived(self.prompts(prompts.source))
         if prompts not in self._prompts:
             path = fetch(prompts, self.cache)
             listed = read_prompts(path, prompts.name)

@@ -1,8 +1,10 @@
 """Puts each recorded row in its cell: at its coefficient, in its direction and with its unit."""
 
 import difflib
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -21,11 +23,20 @@ def recorded_prompt(value: Any) -> Prompt:
     if is_blank(value):
         raise ValueError(NO_VALUE)
     if isinstance(value, str):
-        return Prompt.of(value)
+        return _exported_conversation(value) or Prompt.of(value)
     is_conversation = isinstance(value, list) and value and all(map(_is_message, value))
     if not is_conversation:
         raise ValueError(f"{str(value)[:40]} is not text; where units are not prompts, `id` names their columns")
     return Prompt(tuple((message["role"], message["content"]) for message in value))
+
+
+def _exported_conversation(text: str) -> Prompt | None:
+    """An export has a conversation as its `Prompt.text`, which a model must not be sent as one message."""
+    if text.startswith('[{"role": '):
+        with suppress(ValueError, RecursionError):
+            prompt = recorded_prompt(json.loads(text))
+            return prompt if prompt.text == text else None
+    return None
 
 
 def _is_message(value: Any) -> bool:

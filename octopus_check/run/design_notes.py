@@ -9,6 +9,7 @@ from octopus_check.checks.guard import guarded_arms
 from octopus_check.evidence.view import View
 from octopus_check.parsing.providers import provider_notes
 from octopus_check.run.examples import EXAMPLES, shortened
+from octopus_check.run.prompt_texts import texts_at_hand
 from octopus_check.run.results import CellResult
 from octopus_check.stats.shares import named
 from octopus_check.studies.rounds import Schedule, size_at, sweeps_of
@@ -124,9 +125,7 @@ def _spelling_notes(view: View) -> list[str]:
     merged = sorted({unit.spellings for each in selections for unit in view.units.read(each) if unit.spellings[1:]})
     if not merged:
         return []
-    # A published set's text is not at hand when the lock is read, so its prompts go by their ids.
-    sets = [prompts for each in selections for prompts in view.claim.sets_of(each).values()]
-    texts = {prompt.id: prompt.text for prompts in sets if isinstance(prompts, tuple) for prompt in prompts}
+    texts = texts_at_hand(view)
     named = [", ".join(repr(shortened(texts.get(each, each))) for each in own[:EXAMPLES]) for own in merged[:EXAMPLES]]
     return [
         f"{sum(map(len, merged))} prompts differ only in case, spacing or punctuation, and count as {len(merged)}; "

@@ -12,7 +12,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.samples import Sample
 from octopus_check.evidence.blanks import blank_test, is_textless, without_blanks
-from octopus_check.evidence.recording import NUMERIC_COLUMNS
+from octopus_check.evidence.recording import DERIVED_PROMPTS, NUMERIC_COLUMNS
 from octopus_check.evidence.rows import is_blank_number
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.evidence.sweeps import SweepEvidence
@@ -25,6 +25,8 @@ from octopus_check.parsing.python_values import listed
 from octopus_check.run.examples import shortened
 from octopus_check.run.judging import cause_of
 from octopus_check.studies.claims import Sweep
+from octopus_check.studies.rewordings import Reworded, original_of
+from octopus_check.studies.templates import Filling
 
 Row = dict[str, Any]
 MetricChoice = Sequence[str] | str | bool | None  # names, all or none; None is those that need only the text
@@ -185,6 +187,9 @@ def _details(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> Row:
     prompt = evidence.services_of(sweep).prompt(sample)
     row: Row = {"feature": sample.feature, "expected_answer": prompt.answer, "foils": list(prompt.foils) or None}
     row |= {f"field_{name}": value for name, value in prompt.fields.items()}
+    original = original_of(prompt)
+    row["template"] = original.template if isinstance(original, Filling) else None
+    row["rewording"] = prompt.rewording if isinstance(prompt, Reworded) else None
     return {name: value for name, value in row.items() if value is not None}
 
 
@@ -204,7 +209,7 @@ def column_for(name: str, registry: MetricRegistry, earlier: Sequence[str]) -> s
     read = columns_read([leaf for each in registry.defined for leaf in registry.leaves(each)]) | set(NUMERIC_COLUMNS)
     if metric.built_in == name or (isinstance(metric, Column) and column_name(metric.column) == column_name(name)):
         read.discard(column_name(name))
-    taken = {*PLACE_COLUMNS, *ANSWER_COLUMNS, *EXPORT_COLUMNS, *read, *map(column_name, earlier)}
+    taken = {*PLACE_COLUMNS, *ANSWER_COLUMNS, *EXPORT_COLUMNS, *DERIVED_PROMPTS, *read, *map(column_name, earlier)}
     column = name
     while column_name(column) in taken or FORMULA_START.match(column):
         column = f"metric_{column}"

@@ -17,7 +17,9 @@ from octopus_check.datatypes.weak_spots import SpotKind, WeakSpot
 from octopus_check.evidence.arms import arm_of
 from octopus_check.evidence.units import Unit
 from octopus_check.evidence.view import View
+from octopus_check.run.design_notes import plural, unit_name
 from octopus_check.run.examples import shortened
+from octopus_check.run.prompt_texts import texts_at_hand
 from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.stats.estimates import Gap
 from octopus_check.stats.logic import Statement, format_value
@@ -90,7 +92,7 @@ class _Prompts:
     """A check's prompts, and the groups that they fall into."""
 
     def __init__(self, view: View) -> None:
-        claim = view.claim
+        self._view, self.unit, claim = view, unit_name(view), view.claim
         sets = {
             name: own for each in view.bound.check.selections().values() for name, own in claim.sets_of(each).items()
         }
@@ -100,8 +102,11 @@ class _Prompts:
         self._known = {prompt.id: prompt for own in self._listed.values() for prompt in own}
 
     def text(self, prompt: str) -> str:
-        """A published or recorded prompt's text is not at hand when the lock is read, so it goes by its id."""
-        return self._known[prompt].text if prompt in self._known else f"prompt {prompt}"
+        return self._texts.get(prompt, f"{self.unit} {prompt}")
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        return texts_at_hand(self._view)
 
     @cached_property
     def _groups(self) -> list[Group]:
@@ -187,7 +192,7 @@ def _single_prompts(found: Sequence[Profile], explained: set[str], prompts: _Pro
     texts = _weakest(profile, weak, prompts)
     such_as = "such as " if weak.sum() > len(texts) else ""
     named = ", ".join(repr(shortened(text)) for text in texts)
-    where = f"{weak.sum():,} of {len(weak):,} prompts ({such_as}{named})"
+    where = f"{weak.sum():,} of {len(weak):,} {plural(prompts.unit)} ({such_as}{named})"
     inside, outside = profile.values[weak], profile.values[~weak]
     return [_spot(profile, "prompts", where, inside, outside, "on the others", texts)]
 

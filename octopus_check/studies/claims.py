@@ -57,7 +57,7 @@ class Sweep:
     measured: list[str] = field(default_factory=list)  # the metrics of its checks, to tell a recording's faults at once
 
     def __post_init__(self) -> None:
-        if not self.spec.prompts:
+        if not self.prompts:
             self.prompts[RECORDED_SET] = RecordedUnits(self)
 
     @cached_property

@@ -14,6 +14,7 @@ from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.records import column_name, csv_delimiter, csv_lines, json_lines, parse_json
 from octopus_check.parsing.references import Local
 from octopus_check.parsing.values import prose
+from octopus_check.studies.prompt_files import named_fields
 from octopus_check.studies.templates import SlotValue, value_label
 
 
@@ -38,11 +39,9 @@ def _value(written: Any) -> SlotValue:
 
 def _csv_rows(text: str, name: str) -> Iterator[dict[str, str]]:
     lines = csv_lines(text, name, csv_delimiter(text))
-    _, header = next(lines, (name, []))
-    for where, fields in lines:
-        if any(map(str.strip, fields[len(header) :])):
-            raise ClaimError(f"{where}: more fields than the header has; text with a comma in it needs quotes")
-        yield {column: field.strip() for column, field in zip(header, fields, strict=False) if column.strip()}
+    where, header = next(lines, (name, []))
+    for _, row in named_fields(where, list(map(column_name, header)), lines):
+        yield {column: field.strip() for column, field in row.items()}
 
 
 def _read(path: Path) -> Any:
@@ -96,7 +95,15 @@ def _whole(name: str, value: SlotValue) -> str:
     if len(value) != 1:
         choices = ", ".join(f"{{{name}.{column}}}" for column in value)
         raise Invalid(f"this slot has rows, so the template must name a column: {choices}", "slots", name)
-    return next(iter(value.values()))
+    [(column, text)] = value.items()
+    if column != column_name(name):  # a list that was saved as CSV with no header would lose its first value
+        raise Invalid(
+            f"{column!r} is taken for a header. If it is one, write {{{name}.{column}}} in the template; "
+            f"otherwise add the header {name!r}, or rename the file to .txt",
+            "slots",
+            name,
+        )
+    return text
 
 
 def _row(name: str, value: SlotValue, columns: Sequence[str]) -> dict[str, str]:
