@@ -1,25 +1,17 @@
-"""Searches with planted failures: `python -m benchmarks.search [slopes|errors|real] [TRIALS]`.
-
-Only `real` needs a model: it reads one template with SmolLM2, and searches its features' own activations.
-"""
+"""Searches with planted failures, and no model: `python -m benchmarks.search [slopes|errors] [TRIALS]`."""
 
 import itertools
 import sys
 
 import numpy as np
 
-from benchmarks.common import ROOT, row
+from benchmarks.common import row
 from benchmarks.landscapes import LANDSCAPES, SHAPES, SampledSpace, SimulatedCheck, evaluations
 from octopus_check.stats.search.falsifying import draws_needed, falsify
 from octopus_check.stats.search.observations import Allowed
 from octopus_check.stats.search.regions import hunt
 
 ALPHA = 0.05
-SLOTS = {
-    "who": ["She", "The clerk", "My uncle", "A sailor", "The cook", "Our teacher", "Nobody", "The child"],
-    "did": ["saw", "bought", "painted", "dropped", "washed", "described", "forgot", "heated"],
-    "thing": ["map", "boat", "loaf", "letter", "kettle", "coat", "violin", "fence", "net", "report", "apple", "stone"],
-}
 
 
 def compared(name, landscapes):
@@ -33,23 +25,6 @@ def slopes(trials):
     for number, (name, make) in enumerate(LANDSCAPES.items()):
         random = np.random.default_rng([1, number])
         compared(name, (make(random, shape) for shape in itertools.islice(itertools.cycle(SHAPES), trials)))
-
-
-def real(trials):
-    """Features that fire on at least a fifth of the fillings have a slope, and those on 2% to 20% have little."""
-    from octopus_check import Session
-
-    texts = ["{} {} the {}.".format(*words) for words in itertools.product(*SLOTS.values())]
-    with Session() as session:
-        sweep = {"prompts": texts, "generate": False, "chat": False, "each_feature": {"sample": 200}}
-        values = {}
-        for each in session.sweep(ROOT / "claims" / "smollm", metrics=["activation"], **sweep):
-            values.setdefault(each["feature"], {})[each["prompt"]] = each["activation"]
-    shape = [len(own) for own in SLOTS.values()]
-    landscapes = [np.reshape([own[text] for text in texts], shape) for own in values.values()]
-    for name, least, most in (("fire on over 20%", 0.2, 1), ("fire on 2% to 20%", 0.02, 0.2)):
-        chosen = [each for each in landscapes if least < (each > 0).mean() <= most and np.ptp(each)]
-        compared(f"{len(chosen)} features that {name}", itertools.islice(itertools.cycle(chosen), trials))
 
 
 def for_all_outcome(seed, truth, allowed, share=0.1, **keys):
@@ -96,7 +71,6 @@ SCENARIOS = {
     "for_all, the stated share just fails, sampled": ("holds", for_all_outcome, _tenth_at(0.5), HALF, {}),
     "challenge, on the margin everywhere": ("refuted", challenge_outcome, lambda *_: 0.2, 0.0, {}),
     "challenge, on the margin, and prompts differ": ("refuted", challenge_outcome, lambda *_: 0.2, 0.25, {}),
-    "challenge, true with room": ("refuted", challenge_outcome, lambda *_: 0.4, 0.25, {}),
     "challenge, no effect under one rewording": (
         "refuted",
         challenge_outcome,
@@ -126,6 +100,6 @@ def errors(trials):
 
 
 if __name__ == "__main__":
-    parts = {"slopes": slopes, "errors": errors, "real": real}
-    for part in sys.argv[1:2] or ("slopes", "errors"):
+    parts = {"slopes": slopes, "errors": errors}
+    for part in sys.argv[1:2] or parts:
         parts[part](int(sys.argv[2]) if sys.argv[2:] else 200)

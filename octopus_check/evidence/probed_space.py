@@ -17,6 +17,7 @@ from octopus_check.stats.logic import format_value
 from octopus_check.stats.search.guide import Case
 from octopus_check.stats.search.observations import Observation
 from octopus_check.studies.claims import Sweep
+from octopus_check.studies.reach import Decoding
 from octopus_check.studies.rewordings import AS_WRITTEN
 from octopus_check.studies.rounds import LAST_LOOK, size_at
 from octopus_check.studies.spaces import PROMPT, REWORDING, PromptSpace
@@ -40,11 +41,12 @@ class ProbedSpace:
 
     @cached_property
     def exact(self) -> bool:
-        """Whether a cell has only one value: it is read, decoded greedily, or a row of a table."""
-        if not self.sweep.generates or self.sweep.spec.id:
+        """Whether a cell has only one value: it is read, decoded greedily, or a table's one row with no text."""
+        if not self.sweep.generates:
             return True
-        sampling = self.store.source(self.sweep).origin.sampling
-        return sampling.get("temperature") == 0 or sampling.get("top_k") == 1
+        spec, origin = self.sweep.spec, self.store.source(self.sweep).origin
+        is_a_table = bool(spec.id) and not (origin.has_completions or spec.samples or spec.repeats == "pool")
+        return is_a_table or Decoding(None, origin.sampling).is_greedy
 
     # Cases and prompts
 
@@ -156,7 +158,8 @@ class ProbedSpace:
 
     def _where(self, point: Point) -> str:
         where = f" at {point.coefficient:g}" * (len(self.sweep.coefficients) > 1 or bool(point.coefficient))
-        if features := self.store.source(self.sweep).origin.features:
+        features = self.store.source(self.sweep).origin.features
+        if features and self.sweep.directions_in_a_cell == 1:
             return f"{where} with feature {features[point.direction]}"
         return where + f" with direction {point.direction}" * bool(self.sweep.directions)
 
