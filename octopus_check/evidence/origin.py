@@ -38,6 +38,7 @@ class Origin(BaseModel):
     files: dict[str, str] = {}  # a recording's, with their digests
     joined_answers: int = 0  # in a sweep that reads, those that continue their prompt's last word
     has_completions: bool = True  # False for a recording of values alone, which the guard cannot read
+    has_damage: bool = False  # True for a recording of a sweep that reads, if it has the guard's column
     left_out: dict[str, int] = {}  # a recording's rows that `best` or `repeats` passed over, by cause
     folders: dict[str, str] = {}  # of a local model or SAE, with their digests
     revision: int = 0  # of the engine's fixes that bear on these samples

@@ -19,7 +19,11 @@ from octopus_check.evidence.recorded_steering import recorded_features, verify_s
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
+<<<<<<< octopus_check/evidence/recording.py
 from octopus_check.evidence.tables import FORMAT_COLUMN
+=======
+from octopus_check.metrics.damage import Damage
+>>>>>>> /tmp/team/try/.review161
 from octopus_check.metrics.numeric import column_name
 from octopus_check.parsing.settings import SAMPLING_NUMBERS
 from octopus_check.studies.claims import Sweep
@@ -229,6 +233,7 @@ class RecordedSweep:
             features=self._features,
             files=self.files,
             has_completions=self._has_completions(cells),
+            has_damage=Damage().column in column_names(self._steered(cells)),
             left_out={cause: count for cause, count in self._left_out.items() if count},
         )
 
