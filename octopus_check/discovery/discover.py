@@ -170,7 +170,7 @@ def _tables(found: Discovery, rates: list[dict[str, float]], dropped: int, resam
         ["permutation null", f"{null['observed']:g} against a shuffled mean of {null['mean']:g}; p = {p:.3g}"],
         ["coefficient scale", f"{found.scale:g}, the typical residual norm (`scale: residual` makes it 1)"],
         *(
-            [f"SAE {name}", f"explains {share:.0%} of the variance on reference text"]
+            [f"SAE {name}", f"explains {share:.0%} of the variance on ten fixed passages"]
             for name, share in found.variance_explained.items()
         ),
     ]

@@ -40,7 +40,7 @@ def evidence_text(evidence: str) -> str:
 def sae_lines(results: Sequence[Result]) -> list[str]:
     """How well each SAE that encoded reconstructs its model, and why any is used on another."""
     figures = dict.fromkeys(each for result in results for each in result.variance_explained.items())
-    lines = [f"SAE {name} explains {share:.0%} of the variance on reference text" for name, share in figures]
+    lines = [f"SAE {name} explains {share:.0%} of the variance on ten fixed passages" for name, share in figures]
     reasons = dict.fromkeys(reason for result in results for reason in result.other_models)
     return [one_line(line) for line in (*lines, *reasons)]
 
