@@ -19,11 +19,8 @@ from octopus_check.evidence.recorded_steering import recorded_features, verify_s
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
-<<<<<<< octopus_check/evidence/recording.py
 from octopus_check.evidence.tables import FORMAT_COLUMN
-=======
 from octopus_check.metrics.damage import Damage
->>>>>>> /tmp/team/try/.review161
 from octopus_check.metrics.numeric import column_name
 from octopus_check.parsing.settings import SAMPLING_NUMBERS
 from octopus_check.studies.claims import Sweep
