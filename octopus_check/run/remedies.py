@@ -11,7 +11,7 @@ from octopus_check.run.results import Result
 RESTATE = "Test any restated claim on new data."
 STEER_LESS = "Steer less, or leave the broken coefficients out with `at`."
 BY_KIND = {
-    "for_all": "The counterexample is kept, and tried first from now on. Widen the bound, or claim it of fewer prompts.",
+    "for_all": "The counterexample is kept, and tried first next time. Widen the bound, or claim it of fewer prompts.",
     "orthogonal": "These directions overlap, so steering one moves the other. Drop one, or treat them as one feature.",
     "ranks": "Other features mark these samples better. `octopus-check discover` lists those that do.",
     "promotes": "Check each token's leading space and case. `octopus-check inspect` lists what the feature promotes.",
