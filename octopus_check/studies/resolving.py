@@ -27,7 +27,7 @@ class SweepResolver:
         self.specs, self.setup, self.registry, self.variation = specs, setup, registry, variation
         recorded = [name for spec in specs.values() if not variation.reaches(spec) for name in spec.prompts or ()]
         keeps_samples = any(is_sample(sets.get(name)) for name in recorded)  # a recording has no other fillings
-        self.sets = sets if keeps_samples else drawn_with(sets, variation.setup(setup).seed)
+        self.sets = drawn_with(sets, (setup if keeps_samples else variation.setup(setup)).seed)
         self._sweeps: dict[str, Sweep] = {}
 
     def sweep(self, name: str) -> Sweep:
