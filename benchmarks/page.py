@@ -5,9 +5,11 @@
 
 import argparse
 import json
+import os
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from benchmarks.common import ROOT, row, write
 from benchmarks.recordings import samples, write_recording
@@ -42,7 +44,8 @@ def simulated(folder, **keys):
 
 
 def locks(folder, options):
-    measure("the paper, from its locks", PAPER, folder, options, "lock")
+    with mock.patch.dict(os.environ, OCTOPUS_CHECK_MIRROR=""):  # files at hand would be compared with the locks
+        measure("the paper, from its locks", PAPER, folder, options, "lock")
 
 
 def completions(folder, options):

@@ -127,6 +127,13 @@ def test_each_variant_has_its_own_charts_and_samples(live):
     assert "Variant [temperature=0.7]" in page(report, data)
 
 
+def test_half_a_surrogate_pair_does_not_cost_the_page(study, tmp_path):
+    study.dose()
+    study.write("rows.json", [row | {"completion": f"\ud83d {row['completion']}"} for row in rows({0: 1, 500: 11})])
+    done = study.pytest("--claims-html=r.html")
+    assert (done.returncode, (tmp_path / "r.html").is_file()) == (0, True), done.text
+
+
 @given(st.lists(st.text("ab ", max_size=60).map(("x " * 20).__add__), max_size=12))
 def test_labels_are_short_and_distinct(texts):
     labels = told_apart(texts, 30)

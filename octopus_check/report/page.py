@@ -73,7 +73,7 @@ def _tag_meanings(report: Report) -> dict[str, str]:
     return {tag: " / ".join(texts) for tag, texts in sorted(meanings.items())}
 
 
-def page(report: Report, page_data: PageData, _session: object = None) -> str:
+def page(report: Report, page_data: PageData) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )

@@ -71,14 +71,14 @@ def _block(finding: Finding, results: Sequence[Result], sections: dict[str, Clai
 
 
 def _telling(finding: Finding, results: Sequence[Result]) -> set[str]:
-    """The checks that start open: the first that gives the claim its outcome, and each unexpected verdict."""
+    """The checks that come first, and open: the first that gives the claim its outcome, and each unexpected verdict."""
     deciding = [*(each.check for each in finding.reasons), *(each.check for each in finding.misprints), *finding.checks]
     return {*deciding[:1], *(result.id for result in results if not result.passed)}
 
 
 def _part(section: ClaimSection, results: Sequence[Result], telling: set[str]) -> Part:
     checks = []
-    for result in results:
+    for result in sorted(results, key=lambda result: result.id not in telling):
         own = [chart for chart in section.charts if result.id in chart.checks]
         checks.append(CheckBlock(result, [*own, *effect_charts(result)], result.id in telling))
     drawn = [_points(chart) for check in checks for chart in check.charts]
