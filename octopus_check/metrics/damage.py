@@ -31,7 +31,8 @@ class Damage(Exact):
 
     @property
     def column(self) -> str:
-        return NAME
+        """In an export, so that its recording is guarded as the sweep was."""
+        return "model_is_wrecked"
 
     def queries(self, samples: Sequence[Sample], services: MetricServices) -> list[list[Query]]:
         @cache

@@ -116,7 +116,7 @@ class Kl(Exact):
         return 0.0, math.inf
 
     def unmet(self, sweep: SweepTraits) -> str | None:
-        if sweep.system and not sweep.generates and not sweep.recorded:
+        if sweep.system and not sweep.generates:
             return "compares two passes over the same tokens, so it cannot see what `system` changes; compare `loss`"
         return super().unmet(sweep)
 

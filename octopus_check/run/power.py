@@ -17,6 +17,7 @@ from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.intervals import never_drawn, student
 from octopus_check.stats.logic import format_value
 from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.measurable import neutral_prompts_serve
 from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
 
 EFFECTS = np.linspace(0, 1, 401)
@@ -79,7 +80,8 @@ def _too_small(view: _Ideal, alpha: float) -> str:
     view.effects = EFFECTS[::10]
     for view.prompts in PROMPT_COUNTS:
         if _holding(view, alpha):
-            source = f" {where_to_get_prompts()}" * (units == "prompts")
+            can_use_neutral = units == "prompts" and neutral_prompts_serve(view.claim, view.bound.check)
+            source = f" {where_to_get_prompts()}" * can_use_neutral
             return f"{cannot} It takes about {view.prompts} {units} at the least.{source}"
     return f"{cannot} Add samples, {units} or random directions."
 
