@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,11 +15,15 @@ from octopus_check.engine.packing import packed_linear
 
 # Their blocks differ only in biases and in Qwen3's norm of each head. Each has a parity test.
 FUSED_ARCHITECTURES = frozenset({"llama", "mistral", "qwen2", "qwen3"})
+PACKING_THREADS = 4
 
 
 def fuse_blocks(decoder: Any) -> None:
-    for index in range(len(decoder.layers)):
+    def fuse(index: int) -> None:
         decoder.layers[index] = FusedBlock(decoder.layers[index])
+
+    with ThreadPoolExecutor(min(torch.get_num_threads(), PACKING_THREADS)) as pool:  # one packing uses one core
+        list(pool.map(fuse, range(len(decoder.layers))))
     decoder.rotary_emb.register_forward_hook(lambda _module, _inputs, waves: _turns(*waves))
 
 
