@@ -1,5 +1,6 @@
 """The rows that a sweep takes from one file: renamed by `columns`, completed by `set` and narrowed by `where`."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -93,8 +94,8 @@ def _with_constants(rows: list[Row], constants: dict[str, str]) -> list[Row]:
 
 @lru_cache(maxsize=4096)
 def _comparable(text: str) -> float | str:
-    """16 equals 16.0, and `true` equals `True`. A whole number keeps all its digits."""
-    name, number = as_name(text).casefold(), as_number(text)
+    """16 equals 16.0, and `true` equals `True.`, however wide its letters. A whole number keeps all its digits."""
+    name, number = as_name(unicodedata.normalize("NFKC", text)).casefold().removesuffix("."), as_number(text)
     if number is None or name.lstrip("-").isdigit():
         return name
     return str(int(number)) if number.is_integer() else number

@@ -7,7 +7,8 @@ from octopus_check.studies.rounds import sweeps_of
 
 def texts_at_hand(view: View) -> dict[str, str]:
     """By their ids. The lock has only ids, and nothing is downloaded for a note, so some may be absent."""
-    inputs, texts = view.store.inputs, {}
+    inputs = view.store.inputs
+    texts: dict[str, str] = {}
     for sweep in sweeps_of(view.bound):
         for prompts in filter(inputs.has_texts, sweep.prompts.values()):
             with contained(f"reading the prompts of sweep {sweep.name!r} for a note"):

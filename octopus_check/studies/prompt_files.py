@@ -18,6 +18,7 @@ from octopus_check.parsing.records import column_name, csv_delimiter, csv_lines,
 from octopus_check.studies.prompt_keys import TEXT_KEYS, as_prompt, first_repeat
 
 FOIL_COLUMN = re.compile(r"foils?_?\d*")
+NO_TITLE = "The first line of a CSV file must be its header"
 Placed = Iterator[tuple[str, Any]]  # each prompt as it was written, after the place where it stands
 
 
@@ -81,7 +82,7 @@ def named_fields(
         if any(map(str.strip, fields[len(columns) :])):
             raise ClaimError(
                 f"{where}: {len(fields)} fields, where the header has {len(columns)}; "
-                "text with a comma or a semicolon in it needs quotes"
+                f"text with a comma or a semicolon in it needs quotes. {NO_TITLE}"
             )
         padded = fields + [""] * len(columns)  # a row may leave off its last blanks
         yield where, {column: value for column, value in zip(columns, padded, strict=False) if column}

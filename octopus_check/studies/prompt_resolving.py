@@ -32,11 +32,6 @@ class DerivedFile(PublishedFile):
     def derived(self, prompts: tuple[Prompt, ...]) -> tuple[Prompt, ...]:
         return PromptSpace(_start(prompts, self.first or None, self.name), self.rewordings).drawn(0)
 
-    reworded = derived
-
-
-RewordedFile = DerivedFile
-
 
 def _start(prompts: tuple[Prompt, ...], first: int | None, name: str) -> tuple[Prompt, ...]:
     if first and first > len(prompts):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 File = LocalFile | PublishedFile
 RECORDED_SET = "recording"  # the one prompt set of a sweep that names none
 SHAPE_KEYS = {"intervention", "id", "best", "repeats", "missing", "ignore"}
-RECORDING_KEYS = ("columns", "direction_norm", "unit_name", *sorted(SHAPE_KEYS))
+RECORDING_KEYS = ("columns", "direction_norm", "unit_name", "allow_biased", *sorted(SHAPE_KEYS))
 # An `intervention` is known only to its recording, so these keys would describe something else.
 STEERING_KEYS = ("features", "vector", "also", "mode", "match", "direction_norm", "each_feature")
 
@@ -105,6 +105,8 @@ class RecordingKeys(Closed):
     """What reports call one such unit. By default, the last column of `id`."""
     best: Best | None = None
     """For a recording: keep each unit's row with the highest value in this column. A tie goes to the first."""
+    allow_biased: Text | None = None
+    """Why checks may judge the very column of `best`, whose best value is biased. Reports print the reason."""
     repeats: Literal["pool", "first"] | None = None
     """For a recording with several rows for a unit: `pool` them as its samples, or keep the `first`."""
     missing: Literal["error", "drop"] = "error"
@@ -154,6 +156,8 @@ class RecordingKeys(Closed):
             raise Invalid("`id` takes the place of `prompts`; a file's `where` keeps some of its rows", "prompts")
         if self.unit_name and not self.id:
             raise Invalid("this names the units of `id`", "unit_name")
+        if self.allow_biased and not self.best:
+            raise Invalid("this is for a sweep with `best`", "allow_biased")
         if len(keys := self.given("best", "repeats", "samples")) > 1:
             raise Invalid(f"`{keys[0]}` already says what becomes of a unit's rows", keys[1])
         if own := sorted(self.ignored_columns & {"prompt", "coefficient", "completion"}):

@@ -1,0 +1,31 @@
+"""Refuses to judge the column by which `best` chose its rows: the best of several equal runs looks better than any."""
+
+from octopus_check.checks.base import Check
+from octopus_check.checks.figures import Reproduces
+from octopus_check.metrics.numeric import columns_read
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.records import column_name
+from octopus_check.studies.claims import Claim, Sweep
+
+
+def verify_unbiased(claim: Claim, check: Check) -> None:
+    if isinstance(check, Reproduces):  # a printed figure may be of the best rows, and has no confidence limits
+        return
+    for selection, metric in check.leading_reads():
+        sweep = claim.sweep_of(selection)
+        if sweep.spec.best and not sweep.spec.allow_biased and _chooses_by(sweep, sweep.spec.best.column, metric):
+            raise Invalid(
+                f"sweep {sweep.name!r} keeps its best rows by {sweep.spec.best.column!r}, which {metric!r} also reads, "
+                "so chance would count in their favour. Choose them by a validation score. If the claim is about the "
+                "best of several, give the sweep `allow_biased: REASON`"
+            )
+
+
+def _chooses_by(sweep: Sweep, column: str, metric: str) -> bool:
+    """Under our name for the column, or the file's."""
+    spec, read = sweep.spec, columns_read(sweep.registry.leaves(metric), sweep.generates)
+    for part in spec.recorded or ():
+        renamed = {column_name(ours): column_name(theirs) for ours, theirs in (spec.columns | part.columns).items()}
+        if renamed.get(column_name(column), column_name(column)) in {renamed.get(each, each) for each in read}:
+            return True
+    return False
