@@ -76,7 +76,10 @@ class View:
         if selection.choose:
             picked = replace(picked, label=f"{picked.label} (chosen coefficient)")
         if picked.steered and self.store.is_recorded(sweep):  # with no text there is none to guard, and a note says so
-            picked = replace(picked, generates=sweep.generates and self.store.origin(self.claim, sweep).has_completions)
+            origin = self.store.origin(self.claim, sweep)
+            picked = replace(
+                picked, generates=sweep.generates and origin.has_completions, shows_damage=origin.has_damage
+            )
         features = sweep.spec.each_feature
         return replace(picked, exact=not sweep.generates, drawn=bool(features and features.sample))
 
@@ -212,8 +215,12 @@ class View:
 
     def _values_by_cell(self, selection: Selection, metric: str, arm: Arm) -> Array:
         need, units = self.need(selection, metric), self.units.read(selection)
-        key = f"values of {metric} in {need.sweep.name}, {digest(need.points)}"
-        return padded(self.fact(key, lambda: values_by_cell(self.store, need, units, arm)))
+        sweep, is_recorded = need.sweep, self.store.is_recorded(need.sweep)
+        # None of the check's own keys is a part, since advice asks again with others.
+        cells = self._identity(sweep), self._revision(sweep), need.points, need.size, [unit.spellings for unit in units]
+        parts = ("values", *cells, self.registry.fingerprint(metric))
+        compute = partial(values_by_cell, self.store, need, units, arm)
+        return padded(self._fact(parts, [] if is_recorded else setups_of(sweep), is_recorded, compute))
 
     def is_recorded(self, selection: Selection) -> bool:
         return self.store.is_recorded(self.claim.sweep_of(selection))
