@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 from octopus_check.checks.base import Scope
 from octopus_check.checks.guard import guarded_arms
-from octopus_check.evidence.blanks import needed_columns
 from octopus_check.evidence.view import View
 from octopus_check.metrics.damage import Damage
-from octopus_check.parsing.records import column_name
 from octopus_check.studies.claims import Sweep
 from octopus_check.studies.rounds import sweeps_of
 
@@ -33,17 +31,12 @@ def _notes(view: View, sweep: Sweep) -> Iterator[str]:
         if spec.best:
             kept = f"row with the {'highest' if spec.best.highest else 'lowest'} {spec.best.column}"
         yield f"Sweep {name} keeps each {spec.unit}'s {kept}, and leaves out {_rows(others)}."
-    if spec.best and others and _is_judged(view, sweep, spec.best.column):
-        yield f"Sweep {name} chooses its rows by {spec.best.column}, which is also judged, so its values are biased."
+    if spec.allow_biased:
+        yield f"Sweep {name} may be judged on the column that chose its rows, which is biased: {spec.allow_biased}"
     if spec.best and (unranked := origin.left_out.get("unranked")):
         yield f"Sweep {name} drops {_rows(unranked)} with a blank {spec.best.column}."
     for column, reason in spec.ignore.items():
         yield f"Sweep {name} ignores the column {column!r}: {reason}"
-
-
-def _is_judged(view: View, sweep: Sweep, column: str) -> bool:
-    metrics = [metric for each, metric in view.bound.check.leading_reads() if view.claim.sweep_of(each) is sweep]
-    return any(column_name(column) in needed_columns(sweep, metric) for metric in metrics)
 
 
 def _is_guarded(view: View, sweep: Sweep, scope: Scope) -> bool:

@@ -24,6 +24,7 @@ from octopus_check.parsing.closed import Invalid, located
 from octopus_check.parsing.references import Place, Publication, PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import YamlFile
+from octopus_check.studies.best_rows import verify_unbiased
 from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members
 from octopus_check.studies.description import Description
 from octopus_check.studies.documents import ClaimFile, StudyFile
@@ -267,6 +268,7 @@ def _verify_check(bound: ClaimCheck) -> None:
         located(claim.file, bound.keys, partial(_verify_one_setup, claim, check))
     located(claim.file, bound.keys, partial(verify_population, check, claim))
     located(claim.file, bound.keys, partial(verify_measurable, claim, check))
+    located(claim.file, bound.keys, partial(verify_unbiased, claim, check))
     located(claim.file, bound.keys, partial(check.verify, claim))
 
 

@@ -14,7 +14,7 @@ from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.records import column_name, csv_delimiter, csv_lines, json_lines, parse_json
 from octopus_check.parsing.references import Local
 from octopus_check.parsing.values import prose
-from octopus_check.studies.prompt_files import named_fields
+from octopus_check.studies.prompt_files import NO_TITLE, named_fields
 from octopus_check.studies.templates import SlotValue, value_label
 
 
@@ -92,18 +92,18 @@ def as_used(name: str, values: Sequence[SlotValue], columns: Collection[str | No
 def _whole(name: str, value: SlotValue) -> str:
     if isinstance(value, str):
         return value
+    if column_name(name) in value:
+        return value[column_name(name)]
     if len(value) != 1:
         choices = ", ".join(f"{{{name}.{column}}}" for column in value)
         raise Invalid(f"this slot has rows, so the template must name a column: {choices}", "slots", name)
-    [(column, text)] = value.items()
-    if column != column_name(name):  # a list that was saved as CSV with no header would lose its first value
-        raise Invalid(
-            f"{column!r} is taken for a header. If it is one, write {{{name}.{column}}} in the template; "
-            f"otherwise add the header {name!r}, or rename the file to .txt",
-            "slots",
-            name,
-        )
-    return text
+    [column] = value  # a list that was saved as CSV with no header would lose its first value
+    raise Invalid(
+        f"{column!r} is taken for a header. If it is one, write {{{name}.{column}}} in the template; otherwise "
+        f"make {name!r} the first line, or rename a plain list to .txt",
+        "slots",
+        name,
+    )
 
 
 def _row(name: str, value: SlotValue, columns: Sequence[str]) -> dict[str, str]:
@@ -111,6 +111,6 @@ def _row(name: str, value: SlotValue, columns: Sequence[str]) -> dict[str, str]:
         raise Invalid(f"{value!r} is one text, so it has no column for {{{name}.{columns[0]}}}", "slots", name)
     for column in columns:
         if not value.get(column, "").strip():
-            problem = f"no {column}" if column in value else f"an {unknown('column', column, value)}"
+            problem = f"no {column}" if column in value else f"an {unknown('column', column, value)}. {NO_TITLE}"
             raise Invalid(f"the row {value_label(value)!r} has {problem}", "slots", name)
     return {column: text for column, text in value.items() if column in columns}

@@ -146,6 +146,7 @@ ANYWHERE: dict[str, Rule] = {
     "sae.other_model": _waiver,
     "other.other_model": _waiver,
     "ignore.*": lambda before, after: UNKNOWN if after is None else _waiver(before, after),
+    "allow_biased": _waiver,
     "missing": _switch("a waiver", "drop", STRICTER),
     "seed": _always("another seed"),
     "at": _fewer("doses"),
