@@ -106,10 +106,11 @@ def paper(folder):
     with Session(Options(cache=folder / "listing")) as session:
         session.run(*PAPER)
         (slow, read), (_, tagged) = _reading(session, Incoherent), _reading(session, Lemmas)
-        report, part, pipeline = _afresh(folder, "afresh", slow), evenly(tagged, 120), spacy.load(PIPELINE)
-        tagging = timed(lambda: list(pipeline.pipe(each.text for _, each in part)))[0] * len(tagged) / len(part)
+        report, part = _afresh(folder, "afresh", slow), [each.text for _, each in evenly(tagged, 120)]
+        pipeline = spacy.load(PIPELINE, exclude=["parser", "senter", "ner"])
+        tagging = timed(lambda: list(pipeline.pipe(part, batch_size=16)))[0] * len(tagged) / len(part)
         name = f"the paper's studies afresh, with the page: the {len(report['checks'])} checks without `incoherent`"
-        against(name, report["seconds"], tagging, f"spaCy on their texts, from {len(part)} of them", faster=True)
+        against(name, report["seconds"], tagging, "spaCy's tagger on whole texts, projected", faster=True)
         (sweep, first), *part = evenly(read, len(read) // 32)
         session.values(sweep, "incoherent", [first])  # loads the reference model
         reading = timed(lambda: session.values(sweep, "incoherent", [each for _, each in part]))[0]
