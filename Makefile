@@ -5,16 +5,16 @@ PAPERS := claims/qwen claims/gemma claims/llama claims/descriptions claims/probi
 # One thread for each worker, since they share the cores.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: claims gpu-check test test-quick lint setup pins reference
+.PHONY: claims gpu-check test test-quick lint compiled setup pins reference
 
 claims: $(READY)
 	$(BIN)/pytest $(PAPERS) -q --claims-html reports/paper.html
 	$(BIN)/pytest claims/smollm --claims-html reports/smollm.html --claims-json reports/smollm.json
 
-test: lint
+test: lint compiled
 	$(PYTEST) -ra tests
 
-test-quick: lint
+test-quick: lint compiled
 	HF_HUB_OFFLINE=1 $(PYTEST) -q -m "not slow" tests
 
 # Without a GPU, this runs at a tiny size.
@@ -27,6 +27,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Tests start hundreds of processes, each of which would compile the package again under PYTHONDONTWRITEBYTECODE.
+compiled: $(READY)
+	$(BIN)/python -m compileall -q octopus_check
 
 setup: $(READY)
 

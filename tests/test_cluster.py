@@ -13,10 +13,13 @@ from distributed import Client, LocalCluster
 
 from octopus_check import Options, Session
 from octopus_check.backend import cluster
+from octopus_check.backend.corpus import Corpus
 from octopus_check.backend.features import Features
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import Exchange, Request
+from octopus_check.datatypes.samples import Prompt
 from octopus_check.engine import Engine
+from octopus_check.parsing.settings import Setup
 from tests.test_cache import CELL, assert_same_but_for_rounding, long_run, stored  # noqa: F401
 
 pytestmark = pytest.mark.slow
@@ -89,7 +92,8 @@ def model_work(runtime, tiny):
     exchanges = [Exchange((1, 9), (first, 6, 7)) for first in range(10, 19)]
     passages = [Passage(model, each.prompt + each.completion, 2, 2) for each in exchanges]
     backend = runtime.backend
-    statistics = Features(backend).statistics_on(model, sae, [passage.tokens for passage in passages])
+    corpus = Corpus.of(backend, model, sae, Setup(chat=False), [Prompt.of("the cat is a very good cat")])
+    statistics = Features(backend).statistics_on(corpus)
     return [
         *backend.mean_nll(model, exchanges),
         *(entries["value"].sum() for entries in backend.mean_activations(model, sae, exchanges)),

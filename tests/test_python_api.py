@@ -156,7 +156,8 @@ def test_results_display_as_tables_in_which_text_stays_text(study):
 def test_discovery_takes_strings_and_arrays_and_displays(planted, session):  # noqa: F811
     found = discover(session, "study", "target", "control", recorded="study/pilot.json", lemmas="cat", top=np.int64(3))
     assert (found.lemmas, len(found.ranking)) == (["cat"], 3)
-    assert "the cat is a very good cat" in Page(found).text
+    assert "Where each feature fires" in Page(found).text
+    assert "very good" in Page(found).text
     doses = np.array([0.3], dtype=np.float32)
     joint = matrix(session, "study", np.arange(2), metric="cat", coefficients=doses, samples=np.int64(1), random=0)
     assert {at for _, _, at in joint.cells} == {0, 0.3}
