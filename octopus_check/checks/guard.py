@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from octopus_check.checks.base import Check, Evidence, Scope, Selection
+from octopus_check.checks.base import Check, Evidence, Picked, Scope, Selection
+from octopus_check.metrics import damage
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.metrics.logic import AnyOf
 from octopus_check.stats.arms import Arm, Truth
@@ -65,9 +66,14 @@ def guarded_doses(check: Check, scope: Scope, selection: Selection) -> list[Sele
     if metrics and all(_measures_damage(scope.registry, metric, check.coherence) for metric in metrics):
         return []
     doses = [selection] if selection.choose else [selection.only(at) for at in scope.pick(selection).coefficients]
-    # A sweep that reads has no text for `degenerate`. Loading names a metric of damage for it, unless it is recorded.
-    is_named = bool(check.given("coherence"))
-    return [dose for dose in doses if scope.pick(dose).steered and (scope.pick(dose).generates or is_named)]
+    return [dose for dose in doses if _is_guarded(check, scope.pick(dose))]
+
+
+def _is_guarded(check: Check, picked: Picked) -> bool:
+    """A recording may lack what a default detector reads. One that the claim names is always asked for."""
+    if check.coherence == damage.NAME:
+        return picked.steered and picked.shows_damage
+    return picked.steered and (picked.generates or bool(check.given("coherence")))
 
 
 def guarded_arms(check: Check, scope: Scope) -> list[Selection]:

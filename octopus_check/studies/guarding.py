@@ -7,9 +7,9 @@ from octopus_check.studies.claims import Claim
 
 
 def with_reading_guarded(check: Check, claim: Claim) -> Check:
-    """Any direction lowers an answer's probability once it wrecks the model. A recording has no model to ask."""
+    """Any direction lowers an answer's probability once it wrecks the model."""
     sweeps = [claim.sweep_of(selection) for selection in check.selections().values()]
-    if check.given("coherence") or any(sweep.generates or sweep.spec.recorded for sweep in sweeps):
+    if check.given("coherence") or any(sweep.generates for sweep in sweeps):
         return check
     claim.registry.defined = {**claim.registry.defined, damage.NAME: damage.Damage()}
     guarded = check.model_copy(update={"coherence": damage.NAME})
