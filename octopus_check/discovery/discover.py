@@ -188,8 +188,8 @@ def _tables(found: Discovery, rates: list[dict[str, float]], dropped: int, resam
         Table(
             title="Ranking",
             rows=[["rank", "feature", "score", "mean A", "mean B", "mean C", "inclusion", "95% of ranks"], *ranking],
-            note="Features by how much more active they are in pool A. Inclusion is the share of resamples that keep one "
-            f"in the top. The bootstrap and the permutations are by {unit}.",
+            note="Features by how much more active they are in pool A. Inclusion is the share of resamples that keep "
+            f"one in the top. The bootstrap and the permutations are by {unit}.",
         ),
         _best_examples(found),
     ]
