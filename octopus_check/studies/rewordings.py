@@ -12,6 +12,7 @@ from octopus_check.datatypes.samples import Prompt
 Item = TypeVar("Item")
 RewordingName = Literal["lowercase", "uppercase", "typo", "polite", "distraction"]
 AS_WRITTEN = "as written"
+CASES = {"lowercase": str.lower, "uppercase": str.upper}
 WORD = regex.compile(r"[\p{L}\p{M}]+")
 # These go in front, so that an answer still follows the prompt's last word.
 COURTESIES = (
@@ -78,16 +79,17 @@ REWORDINGS: dict[str, Callable[[str, set[str]], str]] = {
 
 
 def reworded(prompt: Prompt, rewording: str) -> Prompt:
-    """With its last message reworded, or the prompt itself if that changes nothing.
-
-    The words of its answer and foils stay as they are, so that an answer which is copied from the prompt stays right.
-    """
+    """With its last message reworded and its answer still right, or the prompt itself if that changes nothing."""
     role, text = prompt.messages[-1]
-    kept = {word.casefold() for answer in (prompt.answer or "", *prompt.foils) for word in WORD.findall(answer)}
-    changed = REWORDINGS[rewording](text, kept)
-    if changed == text:
+    answers = (prompt.answer or "", *prompt.foils)
+    if rewording in CASES and answers[0].startswith(" "):  # it continues the sentence, so it changes case with it
+        changed, answer, *foils = map(CASES[rewording], (text, *answers))
+    else:  # it may be copied from the prompt, so its words stay as they are there
+        kept = {word.casefold() for each in answers for word in WORD.findall(each)}
+        changed, answer, *foils = REWORDINGS[rewording](text, kept), *answers
+    if changed == text or len({answer, *foils}) < len(set(answers)):  # case may be all that tells them apart
         return prompt
     messages = (*prompt.messages[:-1], (role, changed))
     return Reworded(
-        messages, prompt.answer, prompt.foils, prompt.fields, original=original_of(prompt), rewording=rewording
+        messages, answer or None, tuple(foils), prompt.fields, original=original_of(prompt), rewording=rewording
     )
