@@ -1,10 +1,13 @@
 """Where read sweeps, populations, chosen doses and baselines meet each other, the guard, the lock and exports."""
 
+import json
+from hashlib import sha256
+
 import pytest
 
 from octopus_check import Session
 from octopus_check.metrics import damage
-from tests import reference, tiny_coders
+from tests import reference, tiny_coders, tiny_models
 from tests.designs import text
 from tests.studies import MANY
 
@@ -157,3 +160,34 @@ def test_the_unsteered_model_cannot_be_chosen_as_a_dose(cloze, more):
     assert "coefficient 0 steers nothing" in cloze.error()
     cloze.claim({"dose": DOSE | more}, {"mean": check | {"at": [1, 3]}})
     assert cloze.result().verdict == "holds"
+
+
+@pytest.mark.parametrize(("kind", "metric"), [(READ, "answer_logprob"), (WRITTEN, "never")])
+def test_features_that_never_fire_do_not_count_as_having_no_effect(kind, metric, cloze, tmp_path):
+    cloze.configure(sae=str(tiny_models.save_sae(tmp_path / "sae", silent=(7, 3))))
+    sweeps = {"off": kind | EACH | {"mode": "clamp", "coefficients": [0]}, "plain": kind}
+    cloze.claim(sweeps, alike("off", "plain", metric, within=0.9, share_of_features=0.5, **RANDOM_MODEL))
+    assert "changed no position" in cloze.error()
+
+
+@pytest.mark.parametrize(("head", "acts"), [(1, False), (2, True)])
+def test_steering_one_head_does_not_reach_an_sae_of_another(head, acts, cloze, tmp_path):
+    sae = tiny_models.save_sae(tmp_path / "sae", "blocks.1.attn.hook_z", width=8, metadata={"hook_head_index": 2})
+    cloze.configure(metrics={"seven": {"activation": 7, "sae": str(sae)}})
+    steered = READ | {"random": 2, "hook": "z", "head": head, "layers": [1], "coefficients": [1]}
+    cloze.claim({"steered": steered, "plain": READ}, alike("steered", "plain", "seven", **RANDOM_MODEL))
+    result = cloze.result()
+    assert (result.verdict == "holds") if acts else ("does not change" in result.grounds[0]), result.grounds
+
+
+def test_published_files_that_give_a_prompt_two_answers_are_unfair(cloze, tmp_path, monkeypatch):
+    files = {}
+    for name, answer in {"one": " good", "other": " cat"}.items():
+        content = "".join(json.dumps({"user": prompt, "answer": answer}) + "\n" for prompt in MANY[:4]).encode()
+        (tmp_path / f"{name}.jsonl").write_bytes(content)
+        files[name] = {"file": {"url": f"http://127.0.0.1:1/{name}.jsonl", "sha256": sha256(content).hexdigest()}}
+    monkeypatch.setenv("OCTOPUS_CHECK_MIRROR", str(tmp_path))
+    cloze.configure(prompts=files)
+    sweeps = {"steered": DOSE | {"prompts": "one", "coefficients": [1]}, "plain": READ | {"prompts": "other"}}
+    cloze.claim(sweeps, alike("steered", "plain", **RANDOM_MODEL))
+    assert "different answers" in cloze.error()

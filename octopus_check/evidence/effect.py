@@ -15,13 +15,19 @@ UNCHANGED = 1e-6  # a norm ratio or a cosine this near to 1 is 1, in float32
 
 def require_effect(sweep: LiveSweep, points: Iterable[Point], size: int | None) -> None:
     """At each coefficient, the steering must have changed the residual in some sample of these cells."""
-    by_coefficient: dict[float, list[Cell]] = {}
-    for point in points:
-        if (cell := sweep.cell(point)).edits:
-            by_coefficient.setdefault(point.coefficient, []).append(cell)
-    for coefficient, cells in by_coefficient.items():
-        if cause := _why_unsteered(cells, sweep.count(size), sweep.runtime):
+    steered = [point for point in points if sweep.cell(point).edits]
+    for coefficient, own in must_each_act(sweep.sweep, steered):
+        if cause := _why_unsteered([sweep.cell(point) for point in own], sweep.count(size), sweep.runtime):
             raise ClaimError(f"steering did not take effect in sweep {sweep.sweep.name!r} at {coefficient:g}: {cause}")
+
+
+def must_each_act(sweep: Sweep, points: Iterable[Point]) -> list[tuple[float, list[Point]]]:
+    """The cells of each coefficient. A population's clamps are taken one by one, since a feature may never fire."""
+    by_feature = bool(sweep.spec.each_feature) and any(each.spec.mode == "clamp" for each in sweep.interventions)
+    groups: dict[tuple[float, int], list[Point]] = {}
+    for point in points:
+        groups.setdefault((point.coefficient, point.direction if by_feature else 0), []).append(point)
+    return [(coefficient, own) for (coefficient, _), own in groups.items()]
 
 
 def never_steered(sweep: Sweep, entry: LockedSweep, points: Iterable[Point]) -> bool:

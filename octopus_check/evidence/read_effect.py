@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import Edit
 from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.effect import UNCHANGED, idle_clamp
+from octopus_check.evidence.effect import UNCHANGED, idle_clamp, must_each_act
 from octopus_check.evidence.read import ReadSweep
 
 FIRST_TRY = 8  # cells. Steering mostly shows in the first few, and then the others need no pass
@@ -20,11 +21,8 @@ QueriesOf = Callable[[tuple[Point, ...]], list[Query]]
 
 def require_read_effect(sweep: ReadSweep, points: Iterable[Point], queries_of: QueriesOf) -> None:
     """At each coefficient, the steering must change something that one of a metric's queries depends on."""
-    by_coefficient: dict[float, list[Point]] = {}
-    for point in points:
-        if sweep.edits.at(point.coefficient, point.direction):
-            by_coefficient.setdefault(point.coefficient, []).append(point)
-    for coefficient, own in by_coefficient.items():
+    steered = [point for point in points if sweep.edits.at(point.coefficient, point.direction)]
+    for coefficient, own in must_each_act(sweep.sweep, steered):
         is_doubtful = _why_unsteered(sweep, queries_of(tuple(own[:FIRST_TRY])))
         if is_doubtful and (cause := _why_unsteered(sweep, queries_of(tuple(own)))):
             raise ClaimError(f"steering did not take effect in sweep {sweep.sweep.name!r} at {coefficient:g}: {cause}")
@@ -38,8 +36,11 @@ def _why_unsteered(sweep: ReadSweep, queries: Sequence[Query]) -> str | None:
     places = {sae: backend.sae_facts(sae).hook if sae else last_block for sae in {query.sae for query in queries}}
     doubtful = []
     for query in queries:
+        place = places[query.sae]
         for edit in query.passage.edits:
-            if reached := _positions_that_matter(query, edit, places[query.sae]):
+            if reached := _positions_that_matter(query, edit, place):
+                if _is_side_by_side(sweep, query.passage, edit, place):
+                    continue
                 if edit.mode == "add":
                     return None
                 doubtful.append((replace(query.passage, start=0, edits=(edit,)), reached))
@@ -63,6 +64,15 @@ def _positions_that_matter(query: Query, edit: Edit, place: HookPoint) -> list[i
     return [each for each in relevant if (each < query.passage.prompt_length) == (edit.positions == "prompt")]
 
 
+def _is_side_by_side(sweep: ReadSweep, passage: Passage, edit: Edit, place: HookPoint) -> bool:
+    """Within a block, an earlier part need not feed a later one: heads never do, nor a parallel block's attention."""
+    if edit.hook.block != place.block or edit.hook == place or not place.inside_block:
+        return False
+    probe = partial(replace, passage, start=0)
+    steered, plain = sweep.runtime.backend.readings.mean_state([probe(edits=(edit,)), probe(edits=())], place)
+    return np.array_equal(steered, plain)
+
+
 def _moves(sweep: ReadSweep, doubtful: Sequence[tuple[Passage, list[int]]]) -> bool:
     geometry = sweep.runtime.backend.readings.geometry([passage for passage, _ in doubtful])
     return any(np.abs(own[where] - 1).max() > UNCHANGED for own, (_, where) in zip(geometry, doubtful, strict=True))
@@ -72,6 +82,8 @@ def _why_out_of_reach(query: Query, place: HookPoint) -> str:
     first = min(edit.hook for edit in query.passage.edits)
     if first > place:
         return f"the metric's SAE reads {place}, and the steering acts later, {first}"
+    if first.block == place.block and first != place and all(edit.positions == "all" for edit in query.passage.edits):
+        return f"the metric's SAE reads {place}, which the steering {first} does not change"
     return (
         "no steered position comes before what the metric reads. `positions: completion` steers only an answer's "
         "tokens, each of which bears on those after it; steer `all` positions"

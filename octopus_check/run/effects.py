@@ -35,7 +35,14 @@ def effects_of(statement: Statement, alpha: float, on_broken_text: bool = False)
         key = (id(part.quantity), own_alpha) if isinstance(part, Beyond) else id(part)
         groups.setdefault(key, []).append((part, own_alpha))
     effects = [effect for group in groups.values() for effect in _effects(group, on_broken_text)]
-    return list({effect.text: effect for effect in effects}.values())
+    # A shape may test one quantity against one threshold at several error rates.
+    return list({_question(effect): effect for effect in effects}.values())
+
+
+def _question(effect: Effect) -> object:
+    if effect.alpha is None:
+        return effect.text
+    return effect.label, effect.estimate, effect.above, effect.below, effect.text.rpartition("]")[2]
 
 
 def _effects(group: list[tuple[Statement, float]], on_broken_text: bool) -> list[Effect]:

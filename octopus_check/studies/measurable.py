@@ -84,7 +84,7 @@ def verify_measurable(claim: Claim, check: Check) -> None:
     _require_features_to_matter(claim, check)
     for one, other in itertools.combinations(check.selections().values(), 2):
         _require_one_kind(claim.sweep_of(one), claim.sweep_of(other))
-        _require_same_answers(claim, check, one, other)
+        require_same_answers(check, _prompts(claim, one), _prompts(claim, other))
     for (one, metric), (other, second) in itertools.combinations(reads, 2):
         if metric == second:
             _require_same_sae(claim.sweep_of(one), claim.sweep_of(other), metric)
@@ -148,11 +148,10 @@ def _require_one_kind(one: Sweep, other: Sweep) -> None:
         )
 
 
-def _require_same_answers(claim: Claim, check: Check, one: Selection, other: Selection) -> None:
+def require_same_answers(check: Check, first: Mapping[str, Prompt], second: Mapping[str, Prompt]) -> None:
     """Prompts pair up by their text, so a difference in their answers would pass for the effect of steering."""
     if getattr(getattr(check, "differs", None), "prompts", None):
         return
-    first, second = _prompts(claim, one), _prompts(claim, other)
     for key, prompt in first.items():
         if key in second and prompt.details and second[key].details not in ("", prompt.details):
             raise Invalid(

@@ -81,7 +81,7 @@ class Terms:
         if isinstance(check, SaeCheck) and check.prompt_sets:
             tree["prompts"] = self._named_prompts(bound.claim, check.prompt_sets)
         if not all(sweep.generates for sweep in sweeps_of(bound)) and not check.given("coherence"):
-            del tree["coherence"]  # a sweep that reads is guarded only if the check names a detector
+            del tree["coherence"]  # a sweep that reads has another default, so naming `degenerate` is a change
         return tree
 
     def _selection(self, bound: ClaimCheck, selection: Selection) -> Tree:
