@@ -5,7 +5,6 @@ from typer.testing import CliRunner
 
 from octopus_check import ClaimError, Options, Session, challenge
 from octopus_check.cli import app
-from octopus_check.datatypes.samples import Prompt
 from octopus_check.discovery.challenging import conditions
 from tests.studies import MANY
 
@@ -156,13 +155,3 @@ def test_what_cannot_be_searched_is_refused(planted):
     planted.dose()
     with pytest.raises(ClaimError, match="--evidence live"):
         run(planted)
-
-
-def test_an_answer_that_continues_the_sentence_changes_case_with_it():
-    def upper(*answers):
-        prompt = conditions.fairly_reworded(Prompt((("user", "Fry it in a"),), answers[0], answers[1:]), "uppercase")
-        return prompt.text, prompt.answer, *prompt.foils
-
-    assert upper(" pan", " map") == ("FRY IT IN A", " PAN", " MAP")
-    assert upper("Yes", "No") == ("FRY IT IN A", "Yes", "No")
-    assert upper(" pan", " Pan") == ("Fry it in a", " pan", " Pan")

@@ -12,7 +12,7 @@ from octopus_check.datatypes.samples import Prompt
 from octopus_check.report.markdown import markdown
 from octopus_check.report.text import summary
 from octopus_check.studies.prompts import built_in_prompts
-from octopus_check.studies.rewordings import REWORDINGS, reworded
+from octopus_check.studies.rewordings import CASES, REWORDINGS, reworded
 from octopus_check.studies.spaces import PromptSpace, space_of
 from octopus_check.studies.spellings import unit_id
 from tests.studies import PROMPTS, rows
@@ -153,9 +153,21 @@ def test_a_rewording_keeps_the_unit_the_answer_and_the_earlier_turns(text, name)
     prompt = Prompt((("system", "Be Brief"), ("user", f"{text} Mary gave it to")), " Mary", (" John",))
     changed = reworded(prompt, name)
     assert unit_id(changed) == unit_id(prompt)
-    assert (changed.messages[0], changed.answer, changed.foils) == (prompt.messages[0], " Mary", (" John",))
+    recase = CASES.get(name, str)
+    assert changed.messages[0] == prompt.messages[0]
+    assert (changed.answer, changed.foils) == (recase(" Mary"), (recase(" John"),))
     assert changed.messages[1][1].endswith((" to", " TO"))
-    assert " Mary " in changed.messages[1][1]
+    assert f"{changed.answer} " in changed.messages[1][1]
+
+
+def test_an_answer_that_continues_the_sentence_changes_case_with_it():
+    def upper(*answers):
+        prompt = reworded(Prompt((("user", "Fry it in a"),), answers[0], answers[1:]), "uppercase")
+        return prompt.text, prompt.answer, *prompt.foils
+
+    assert upper(" pan", " map") == ("FRY IT IN A", " PAN", " MAP")
+    assert upper("Fry", "No") == ("Fry IT IN A", "Fry", "No")
+    assert upper(" pan", " Pan") == ("Fry it in a", " pan", " Pan")
 
 
 @pytest.mark.parametrize(

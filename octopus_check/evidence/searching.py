@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from octopus_check.checks.for_all import ForAll
-from octopus_check.checks.search_record import Coverage, Kept, SearchRecord
+from octopus_check.checks.search_record import FORMAT, Coverage, Kept, SearchRecord
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.evidence.kept import KeptCounterexamples
@@ -26,6 +26,8 @@ def searched(view: "View", alpha: float) -> SearchRecord:
     spaces = [_identity(each.space) for each in sets if isinstance(each, DrawnSet) and each.space.is_sampled]
     key = f"search {REVISION} at {alpha:.6g} of {digest(spaces)}"
     value = view.fact(key, lambda: _Search(view, check, alpha).record().model_dump(mode="json"))
+    if value.get("format") != FORMAT:
+        raise ClaimError(f"the lock's search has format {value.get('format')}; upgrade octopus-check to read it")
     return SearchRecord.model_validate(value)
 
 

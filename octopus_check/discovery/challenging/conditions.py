@@ -8,14 +8,12 @@ from octopus_check.checks.comparisons import Comparison, Equivalent, Ordering, h
 from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.checks.ranges import Range
-from octopus_check.datatypes.samples import Prompt
 from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.rewordings import REWORDINGS, reworded
+from octopus_check.studies.rewordings import REWORDINGS
 from octopus_check.studies.rounds import sweeps_of
 
 STRONGER, WEAKER = (1.25, 1.5), (0.75, 0.5)  # times the stated dose, mildest first
 SAMPLING = (("temperature", 0.3), ("temperature", 0.6), ("temperature", 1.2), ("top_p", 1.0))
-CASES = {"lowercase": str.lower, "uppercase": str.upper}
 REWORDED = {
     "lowercase": "in lower case",
     "uppercase": "in upper case",
@@ -46,17 +44,6 @@ class Change:
 
 def rewordings() -> list[Change]:
     return [Change((REWORDED.get(name, name),), rewording=name) for name in REWORDINGS]
-
-
-def fairly_reworded(prompt: Prompt, rewording: str) -> Prompt:
-    """An answer that continues the sentence changes case with it, or it would no longer be the right one."""
-    if rewording not in CASES or not (prompt.answer or "").startswith(" "):
-        return reworded(prompt, rewording)
-    recase, (role, text) = CASES[rewording], prompt.messages[-1]
-    answer, *foils = (recase(each) for each in (prompt.answer or "", *prompt.foils))
-    if len({answer, *foils}) <= len(foils):  # case is what tells them apart
-        return prompt
-    return Prompt((*prompt.messages[:-1], (role, recase(text))), answer, tuple(foils), prompt.fields)
 
 
 def doses(bound: ClaimCheck) -> list[Change]:

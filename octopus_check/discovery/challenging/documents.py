@@ -6,11 +6,12 @@ from typing import Any
 
 from octopus_check.checks.base import Selection
 from octopus_check.datatypes.samples import Prompt
-from octopus_check.discovery.challenging.conditions import Change, fairly_reworded
+from octopus_check.discovery.challenging.conditions import Change
 from octopus_check.discovery.challenging.groups import Side, side_of
 from octopus_check.discovery.findings import Document
 from octopus_check.studies.claims import ClaimCheck, Sweep
 from octopus_check.studies.recordings import RecordingKeys
+from octopus_check.studies.rewordings import reworded
 
 OF_THE_ORIGINAL = ("source", "vary", "prompts", "sweeps", "checks", "expect", "expect_for", "reason", "live_only")
 RECORDING_KEYS = set(RecordingKeys.valid_keys())
@@ -61,7 +62,7 @@ class Rewriter:
     def _sets(self, rewriting: Rewriting) -> Document:
         sets, rewording = {}, rewriting.change.rewording
         for side, prompts in rewriting.prompts.items():
-            changed = [fairly_reworded(prompt, rewording) if rewording else prompt for prompt in prompts]
+            changed = [reworded(prompt, rewording) if rewording else prompt for prompt in prompts]
             sets[self.set_names[side]] = [_as_written(each) for each in {each.id: each for each in changed}.values()]
         return sets
 
