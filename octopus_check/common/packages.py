@@ -3,7 +3,7 @@
 # By the name that is imported.
 HEAVY = {
     *("accelerate", "gguf", "jinja2", "matplotlib", "peft", "pooch", "psutil", "pyarrow", "sae_lens", "safetensors"),
-    *("spacy", "torch", "transformer_lens", "transformers"),
+    *("spacy", "tokenizers", "torch", "transformer_lens", "transformers"),
 }
 
 
