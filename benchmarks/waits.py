@@ -111,7 +111,7 @@ def paper(folder):
         tagging = timed(lambda: list(pipeline.pipe(part, batch_size=16)))[0] * len(tagged) / len(part)
         name = f"the paper's studies afresh, with the page: the {len(report['checks'])} checks without `incoherent`"
         against(name, report["seconds"], tagging, "spaCy's tagger on whole texts, projected", faster=True)
-        (sweep, first), *part = evenly(read, len(read) // 32)
+        (sweep, first), *part = evenly(read, len(read) // 64)
         session.values(sweep, "incoherent", [first])  # loads the reference model
         reading = timed(lambda: session.values(sweep, "incoherent", [each for _, each in part]))[0]
     name = f"`incoherent` on {len(read):,} texts, for the other {len(slow)} checks"
