@@ -15,7 +15,8 @@ from octopus_check.common.errors import ClaimError, unknown
 if TYPE_CHECKING:
     from octopus_check.datatypes.samples import Sample
     from octopus_check.run.session import Session
-    from octopus_check.studies.claims import Claim, Sweep
+    from octopus_check.studies.claims import Claim
+    from octopus_check.studies.resolved_sweeps import Sweep
 
 app = typer.Typer()
 STEER_METRICS = {True: ("correct",), False: ("answer_logprob", "answer_margin", "loss", "kl")}  # by `generate`

@@ -10,7 +10,7 @@ from octopus_check.common.errors import ClaimError, explained, unknown
 
 if TYPE_CHECKING:
     from octopus_check.run.session import Session
-    from octopus_check.studies.claims import Sweep
+    from octopus_check.studies.resolved_sweeps import Sweep
 
 DIRECTIONS = ("features", "each_feature", "random_features", "mean_difference")
 # The options of a line, with the number of values that each takes; None is for a list.

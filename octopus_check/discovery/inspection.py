@@ -12,8 +12,9 @@ from octopus_check.evidence.features import SaeFeatures
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.python_values import takes_python_values
 from octopus_check.run.session import Session
-from octopus_check.studies.claims import Prompts, named_sets
+from octopus_check.studies.claims import named_sets
 from octopus_check.studies.prompt_files import read_prompts
+from octopus_check.studies.resolved_sweeps import Prompts
 
 REFERENCE = "the reference text"
 

@@ -12,7 +12,7 @@ from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.units import Unit
 from octopus_check.stats.arms import Arm, Array, Nature
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 Doses = tuple[tuple[float, ...], ...]  # for each direction, the coefficients that are pooled
 VALUE_DIGITS = 6

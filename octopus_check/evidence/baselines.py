@@ -9,7 +9,7 @@ from octopus_check.evidence.column_roles import DESIGN_NAME, DOSE_NAME, INDEX_NA
 from octopus_check.evidence.problems import Problems
 from octopus_check.evidence.rows import Layout, Row, as_number, column_names
 from octopus_check.evidence.tables import TEXT_COLUMNS
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 # At coefficient 0, adding changes nothing, but these modes set something to 0.
 INTERVENTION_MODES = re.compile(r"clamp|ablat|zero|replace|patch|project|reconstruct|^set|^fix")

@@ -15,7 +15,7 @@ from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.metrics.base import Metric
 from octopus_check.metrics.numeric import Column, columns_read
 from octopus_check.parsing.values import number
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 Columns = Mapping[str, object]
 

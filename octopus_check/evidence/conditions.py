@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from octopus_check.checks.base import Conditions
 from octopus_check.evidence.origin import Origin
-from octopus_check.studies.claims import Sweep
 from octopus_check.studies.conditions import applied, settings_by_excuse
+from octopus_check.studies.resolved_sweeps import Sweep
 
 
 def measured_conditions(

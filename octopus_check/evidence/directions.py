@@ -17,8 +17,8 @@ from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.mean_difference import FittedDirection
 from octopus_check.evidence.places import width_at
 from octopus_check.evidence.vectors import read_vectors
-from octopus_check.studies.claims import Sweep
 from octopus_check.studies.interventions import Intervention, Vector
+from octopus_check.studies.resolved_sweeps import Sweep
 
 RANDOM_DIRECTIONS = 7  # keeps this stream apart from any other use of the seed
 

@@ -21,8 +21,8 @@ from octopus_check.evidence.modes import ablating, adding, encoding, length_of, 
 from octopus_check.evidence.places import require_fit, steered_hooks, width_at
 from octopus_check.evidence.sae_models import require_made_for
 from octopus_check.parsing.settings import Setup
-from octopus_check.studies.claims import Sweep
 from octopus_check.studies.interventions import Intervention
+from octopus_check.studies.resolved_sweeps import Sweep
 
 
 def sae_of(setup: Setup, runtime: Runtime, model: ModelSource | None = None) -> SaeSource:

@@ -8,7 +8,7 @@ from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.lock import LockedSweep
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 UNCHANGED = 1e-6  # a norm ratio or a cosine this near to 1 is 1, in float32
 

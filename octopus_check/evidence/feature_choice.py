@@ -11,7 +11,7 @@ from octopus_check.backend.features import Features
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import FeatureStatistics
 from octopus_check.datatypes.models import ModelSource, SaeSource
-from octopus_check.studies.claims import SteeredFeatures
+from octopus_check.studies.resolved_sweeps import SteeredFeatures
 
 POPULATION, CONTROL = 8, 9  # keep these streams apart from each other, and from any other use of the seed
 

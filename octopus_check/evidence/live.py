@@ -20,7 +20,7 @@ from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.revisions import sweep_revision, with_stop
 from octopus_check.parsing.settings import Setup
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.sweeps import NEW_TOKENS
 
 

@@ -25,7 +25,8 @@ from octopus_check.evidence.recording import RecordedSweep
 from octopus_check.evidence.revisions import decoding_change, sweep_revision
 from octopus_check.evidence.sweeps import SweepEvidence
 from octopus_check.metrics.base import Dependencies
-from octopus_check.studies.claims import Claim, ClaimCheck, Sweep
+from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.studies.resolved_sweeps import Sweep
 
 
 def cells_for(need: Need, cells: Cells, origin: Origin) -> Found:

@@ -16,8 +16,8 @@ from octopus_check.datatypes.texts import EncodedText
 from octopus_check.evidence.combining import Direction
 from octopus_check.evidence.feature_choice import stable
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.studies.claims import Sweep
 from octopus_check.studies.interventions import MeanDifference
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.resolving import require_held_out
 
 ROUNDING = 1e-5  # of the means' own length. A smaller difference is float32's, and not the prompts'

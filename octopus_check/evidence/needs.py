@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.origin import Origin
 from octopus_check.stats.arms import Tally
-from octopus_check.studies.claims import Claim, Sweep
+from octopus_check.studies.claims import Claim
+from octopus_check.studies.resolved_sweeps import Sweep
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.samples import Point, Sample, tidied
 from octopus_check.parsing.references import LocalFile, PublishedFile
-from octopus_check.studies.claims import Sweep, members
+from octopus_check.studies.claims import members
 from octopus_check.studies.identity import interventions_of
 from octopus_check.studies.measurable import listed
+from octopus_check.studies.resolved_sweeps import Sweep
 
 REPEAT_CHARACTERS = 100  # a text this long does not come up twice by chance
 SWEEP_KEYS = {"generate", "random", "samples", "columns", "direction_norm"}

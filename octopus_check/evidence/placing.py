@@ -13,7 +13,7 @@ from octopus_check.evidence.column_roles import like_doses, like_prompts
 from octopus_check.evidence.problems import NO_VALUE, Problems
 from octopus_check.evidence.rows import Row, as_name, is_blank
 from octopus_check.parsing.values import feature, number, whole
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 Cells = dict[Point, list[Row]]
 

@@ -16,8 +16,8 @@ from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
 from octopus_check.stats.search.guide import Case
 from octopus_check.stats.search.observations import Observation
-from octopus_check.studies.claims import Sweep
 from octopus_check.studies.reach import Decoding
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rewordings import AS_WRITTEN
 from octopus_check.studies.rounds import LAST_LOOK, size_at
 from octopus_check.studies.spaces import PROMPT, REWORDING, PromptSpace

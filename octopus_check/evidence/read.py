@@ -11,7 +11,7 @@ from octopus_check.datatypes.texts import EncodedText
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.live import ModelSweep
 from octopus_check.evidence.origin import Origin
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 
 class ReadSweep(ModelSweep):

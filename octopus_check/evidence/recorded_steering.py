@@ -6,7 +6,7 @@ from octopus_check.evidence.placing import Cells
 from octopus_check.evidence.problems import Problems
 from octopus_check.evidence.rows import Row, is_blank
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 
 def recorded_features(sweep: Sweep, cells: Cells, problems: Problems) -> tuple[int, ...]:

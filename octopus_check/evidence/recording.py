@@ -23,7 +23,7 @@ from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.metrics.damage import Damage
 from octopus_check.metrics.numeric import column_name
 from octopus_check.parsing.settings import SAMPLING_NUMBERS
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 NUMERIC_COLUMNS = ("nll", "norm_ratio", "cosine")
 DERIVED_PROMPTS = {"template": "the fillings of a template", "rewording": "rewordings"}  # by their column in an export

@@ -10,7 +10,7 @@ from octopus_check.backend.checkpoint import Checkpoint
 from octopus_check.datatypes.revisions import Recipe
 from octopus_check.evidence.origin import Origin
 from octopus_check.parsing.settings import Setup
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 # For a lock that is read with none of its model's files at hand.
 ENDS_ON_UNLISTED_EOS = re.compile(r"qwen3[._]5", re.IGNORECASE)

@@ -8,7 +8,7 @@ from octopus_check.evidence.problems import Problems
 from octopus_check.evidence.rows import Row, column_names, is_blank
 from octopus_check.parsing.settings import SAMPLING_NUMBERS
 from octopus_check.parsing.values import feature, number, whole
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 
 def _features(value: Any) -> list[int]:

@@ -28,8 +28,9 @@ from octopus_check.metrics.base import Metric
 from octopus_check.metrics.damage import Damage
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.stats.arms import Tally
-from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep
+from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.recordings import RecordedUnits
+from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 from octopus_check.studies.spellings import unit_id
 
 logger = logging.getLogger(__name__)

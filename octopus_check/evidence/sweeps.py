@@ -19,8 +19,9 @@ from octopus_check.evidence.services import SweepServices
 from octopus_check.metrics.base import Meter, Metric
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.references import PublishedFile
-from octopus_check.studies.claims import ClaimCheck, Sweep
+from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.measurable import require_measurable, traits_of
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
 
 logger = logging.getLogger(__name__)

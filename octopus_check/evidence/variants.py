@@ -11,8 +11,9 @@ from octopus_check.common.tracing import contained
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.store import Store
-from octopus_check.studies.claims import Claim, ClaimCheck, Sweep
+from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.reach import Decoding, has_new_samples, signature, stated_decoding
+from octopus_check.studies.resolved_sweeps import Sweep
 
 
 def _decoding(store: Store, claim: Claim, sweep: Sweep) -> Decoding:

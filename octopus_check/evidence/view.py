@@ -39,7 +39,8 @@ from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import provenance
 from octopus_check.parsing.settings import Setup
 from octopus_check.stats.arms import Arm, Array, Truth
-from octopus_check.studies.claims import ClaimCheck, Sweep
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import size_at, sweeps_of
 
 LABELS = {"name", "tags", "expect", "reason", "live_only"}  # keys of a check that change none of its facts

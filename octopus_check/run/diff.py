@@ -23,7 +23,8 @@ from octopus_check.run.auditing import has_moved
 from octopus_check.run.results import FORMAT, CellResult, Report
 from octopus_check.run.runner import CheckRunner
 from octopus_check.stats.arms import Tally
-from octopus_check.studies.claims import Claim, ClaimCheck, Sweep
+from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.studies.resolved_sweeps import Sweep
 
 ALPHA = 0.05  # for all the rates together
 ABSENT = "absent"

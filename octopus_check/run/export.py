@@ -15,7 +15,8 @@ from octopus_check.metrics.base import Metric
 from octopus_check.metrics.numeric import Nll
 from octopus_check.metrics.reading import Read
 from octopus_check.run.sweep_rows import MetricChoice, Row, SweepResult, sweep_result
-from octopus_check.studies.claims import Claim, Sweep
+from octopus_check.studies.claims import Claim
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import sweeps_of
 
 

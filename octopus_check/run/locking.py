@@ -26,8 +26,9 @@ from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.parsing.references import PublishedFile
-from octopus_check.studies.claims import Claim, Sweep
+from octopus_check.studies.claims import Claim
 from octopus_check.studies.loading import Loader
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import sweeps_of
 
 # Kept beside whatever a check reads, where they can be had, so that a report from the lock shows them too.

@@ -14,7 +14,7 @@ from octopus_check.run.locking import with_companions
 from octopus_check.run.page_data import Cells, Mark
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 GEOMETRY = ("norm_ratio", "cosine")
 CellsKey = tuple[str, str, int | None]

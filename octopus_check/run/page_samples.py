@@ -16,7 +16,7 @@ from octopus_check.run.page_cells import ClaimCells, has_doses
 from octopus_check.run.page_data import ShownMetric, ShownSample, ShownSweep
 from octopus_check.run.sweep_rows import column_for, sample_columns
 from octopus_check.stats.arms import Tally
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 TEXT_BYTES, SAMPLES = 25_000_000, 100_000  # the most that one page lists
 Place = tuple[Point, int]

@@ -22,7 +22,8 @@ from octopus_check.evidence.view import View
 from octopus_check.run.judging import cause_of, check_id
 from octopus_check.run.power import detects
 from octopus_check.run.runner import CheckRunner
-from octopus_check.studies.claims import ClaimCheck, Sweep
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import LAST_LOOK
 from octopus_check.studies.sweeps import NEW_TOKENS
 

@@ -6,7 +6,7 @@ from octopus_check.checks.base import Scope
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.evidence.view import View
 from octopus_check.metrics.damage import Damage
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import sweeps_of
 
 

@@ -32,10 +32,11 @@ from octopus_check.run.results import Report, Result
 from octopus_check.run.runner import CheckRunner
 from octopus_check.run.sweep_rows import MetricChoice, SweepResult, sweep_result
 from octopus_check.run.validation import verify_comparisons
-from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep
+from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.inline import inline_sweep
 from octopus_check.studies.loading import Loader, Study
 from octopus_check.studies.reach import has_new_samples
+from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 from octopus_check.studies.rounds import Schedule
 
 PACKAGES = ("octopus-check", "torch", "transformers", "sae-lens", "spacy", "numpy", "scipy")

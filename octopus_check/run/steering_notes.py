@@ -2,7 +2,7 @@
 
 from octopus_check.evidence.origin import Origin
 from octopus_check.run.examples import shortened
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 
 MOST_LISTED = 60  # the HTML and JSON reports have them all
 

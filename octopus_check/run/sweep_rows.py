@@ -24,7 +24,7 @@ from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.python_values import listed
 from octopus_check.run.examples import shortened
 from octopus_check.run.judging import cause_of
-from octopus_check.studies.claims import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rewordings import Reworded, original_of
 from octopus_check.studies.templates import Filling
 

@@ -5,7 +5,8 @@ from octopus_check.checks.figures import Reproduces
 from octopus_check.metrics.numeric import columns_read
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.records import column_name
-from octopus_check.studies.claims import Claim, Sweep
+from octopus_check.studies.claims import Claim
+from octopus_check.studies.resolved_sweeps import Sweep
 
 
 def verify_unbiased(claim: Claim, check: Check) -> None:

@@ -9,7 +9,7 @@ from octopus_check.checks.base import Conditions
 from octopus_check.studies.sweeps import NEW_TOKENS
 
 if TYPE_CHECKING:
-    from octopus_check.studies.claims import Prompts, Sweep
+    from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 
 
 def stated_conditions(sweep: "Sweep", coefficients: Sequence[float], sets: Mapping[str, "Prompts"]) -> Conditions:

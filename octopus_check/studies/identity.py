@@ -6,8 +6,8 @@ from typing import Any
 from octopus_check.backend import reference_text
 from octopus_check.common.digests import digest
 from octopus_check.parsing.references import LocalFile, PublishedFile
-from octopus_check.studies.claims import Sweep
 from octopus_check.studies.interventions import Intervention
+from octopus_check.studies.resolved_sweeps import Sweep
 
 Content = Callable[[LocalFile | PublishedFile], str]
 KEYS = {*Intervention.model_fields, "system", "random_features", "each_feature"}

@@ -25,12 +25,13 @@ from octopus_check.parsing.references import Place, Publication, PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import YamlFile
 from octopus_check.studies.best_rows import verify_unbiased
-from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, members
+from octopus_check.studies.claims import Claim, ClaimCheck, members
 from octopus_check.studies.description import Description
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.guarding import with_reading_guarded
 from octopus_check.studies.measurable import verify_measurable
 from octopus_check.studies.prompt_resolving import resolved_sets
+from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 from octopus_check.studies.resolving import SweepResolver
 from octopus_check.studies.sae_checks import verify_sae_check
 from octopus_check.studies.sweeps import SweepSpec

@@ -13,7 +13,8 @@ from octopus_check.metrics.base import Metric
 from octopus_check.metrics.user_code import Python
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import providers_of
-from octopus_check.studies.claims import Claim, Prompts, Sweep
+from octopus_check.studies.claims import Claim
+from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 
 READ_METRICS = "`activation`, `fires`, `answer_logprob`, `answer_margin`, `correct`, `loss`, `kl` and the geometry"
 

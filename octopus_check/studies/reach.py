@@ -10,7 +10,8 @@ from octopus_check.checks.saes import Matches, SaeCheck
 from octopus_check.common.digests import digest
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.parsing.settings import SAMPLING_NUMBERS, Setup
-from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, ResolvedIntervention, Sweep, members, named_sets
+from octopus_check.studies.claims import Claim, ClaimCheck, members, named_sets
+from octopus_check.studies.resolved_sweeps import Prompts, ResolvedIntervention, Sweep
 from octopus_check.studies.spaces import DrawnSet
 
 FORMAT_KEYS = {"chat", "add_special_tokens", "prompt_template"}

@@ -13,7 +13,7 @@ from octopus_check.parsing.references import AnyFile, LocalFile, PublishedFile
 from octopus_check.parsing.values import Positive, Several, Text
 
 if TYPE_CHECKING:
-    from octopus_check.studies.claims import Sweep
+    from octopus_check.studies.resolved_sweeps import Sweep
 
 File = LocalFile | PublishedFile
 RECORDED_SET = "recording"  # the one prompt set of a sweep that names none

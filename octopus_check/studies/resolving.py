@@ -9,7 +9,8 @@ from octopus_check.metrics.base import MetricRegistry
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import KeyPath
-from octopus_check.studies.claims import Prompts, SteeredFeatures, Sweep, members, named_sets
+from octopus_check.studies.claims import members, named_sets
+from octopus_check.studies.resolved_sweeps import Prompts, SteeredFeatures, Sweep
 from octopus_check.studies.spellings import unit_id
 from octopus_check.studies.sweeps import SweepSpec
 from octopus_check.studies.variation import Variation, drawn_with, is_sample

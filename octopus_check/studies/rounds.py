@@ -8,7 +8,8 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from octopus_check.studies.claims import ClaimCheck, Prompts, Sweep
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 from octopus_check.studies.sweeps import LOOKS
 
 FIRST_LOOK, LAST_LOOK = -2, LOOKS - 1

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 
 from octopus_check.common.digests import digest
-from octopus_check.studies.claims import ClaimCheck, Prompts
+from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.prompt_resolving import DerivedFile
 from octopus_check.studies.reach import sets_read
+from octopus_check.studies.resolved_sweeps import Prompts
 from octopus_check.studies.rounds import UnitsOf
 from octopus_check.studies.spaces import DrawnSet
 from octopus_check.studies.templates import Template

@@ -9,8 +9,9 @@ from octopus_check.datatypes.samples import Prompt
 from octopus_check.discovery.challenging.conditions import Change
 from octopus_check.discovery.challenging.groups import Side, side_of
 from octopus_check.discovery.findings import Document
-from octopus_check.studies.claims import ClaimCheck, Sweep
+from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.recordings import RecordingKeys
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rewordings import reworded
 
 OF_THE_ORIGINAL = ("source", "vary", "prompts", "sweeps", "checks", "expect", "expect_for", "reason", "live_only")

@@ -21,10 +21,11 @@ from octopus_check.parsing import yaml_file
 from octopus_check.parsing.providers import providers_of
 from octopus_check.parsing.settings import Setup
 from octopus_check.run.review.values import PromptList, Tree, Trees, fields_of
-from octopus_check.studies.claims import Claim, ClaimCheck, Prompts, Sweep, named_sets
+from octopus_check.studies.claims import Claim, ClaimCheck, named_sets
 from octopus_check.studies.documents import StudyFile
 from octopus_check.studies.loading import Loader, Study
 from octopus_check.studies.recordings import RecordedUnits
+from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 from octopus_check.studies.rounds import sweeps_of
 from octopus_check.studies.spaces import space_of
 

@@ -1,0 +1,208 @@
+"""A sweep with its study's settings applied and its prompt sets resolved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from octopus_check.common import limits
+from octopus_check.datatypes.samples import Point, Prompt
+from octopus_check.metrics.base import MetricRegistry
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.references import PublishedFile
+from octopus_check.parsing.settings import Setup
+from octopus_check.studies.interventions import DIRECTION_KEYS, Intervention
+from octopus_check.studies.recordings import RECORDED_SET, RecordedUnits
+from octopus_check.studies.sweeps import DirectionKind, SweepSpec
+
+# A published set is fetched only when its text is needed, which judging from the lock is not.
+Prompts = tuple[Prompt, ...] | PublishedFile | RecordedUnits
+
+
+class ResolvedIntervention(NamedTuple):
+    """An intervention with the model, SAE and layer that apply to it."""
+
+    spec: Intervention
+    setup: Setup
+
+
+class SteeredFeatures(NamedTuple):
+    """The features that a claim steers, which `random_features` must leave out."""
+
+    named: tuple[int, ...] = ()
+    sampled: tuple[tuple[int, int], ...] = ()  # the size and the seed of each `each_feature: {sample: N}`
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    name: str  # in a variant of its claim, as in `steered[seed=1]`
+    spec: SweepSpec
+    setup: Setup
+    prompts: dict[str, Prompts]
+    registry: MetricRegistry  # the metrics that can be named for it
+    matched: "Sweep | None" = None
+    fitting_sets: dict[str, Prompts] = field(default_factory=dict)  # those that its mean differences name
+    steered_features: SteeredFeatures = field(default_factory=SteeredFeatures)
+    measured: list[str] = field(default_factory=list)  # the metrics of its checks, to tell a recording's faults at once
+
+    def __post_init__(self) -> None:
+        if not self.prompts:
+            self.prompts[RECORDED_SET] = RecordedUnits(self)
+
+    @cached_property
+    def coefficients(self) -> tuple[float, ...]:
+        doses = sorted(self.steering.coefficients or (0.0,))
+        if self.direction_kind == "random":  # unsteered, all its directions would be one cell
+            return tuple(filter(self.edits_at, doses))
+        return tuple(doses)
+
+    @property
+    def generates(self) -> bool:
+        """Whether it samples completions. If not, it reads its prompts."""
+        return self.spec.generate
+
+    @property
+    def directions(self) -> int:
+        """The number of directions or features that it takes one at a time, or 0."""
+        spec = self.spec
+        return spec.each_feature.count if spec.each_feature else spec.random or spec.random_features or 0
+
+    @property
+    def direction_kind(self) -> DirectionKind | None:
+        if self.spec.each_feature:
+            return "features"
+        return "random" if self.directions else None
+
+    @property
+    def directions_in_a_cell(self) -> int:
+        """How many it steers together. A control takes as many as the sweep that it matches."""
+        spec = self.steering if self.direction_kind == "random" else self.spec
+        return len(spec.features) if spec.features else 1
+
+    @property
+    def size_varies(self) -> bool:
+        """Whether one coefficient gives each of its directions another norm."""
+        by_activations = self.spec.scale == "activation" or self.spec.mode == "clamp"
+        return bool(self.directions) and by_activations
+
+    @property
+    def system(self) -> str | None:
+        """A sweep with `match` is prompted as the one that it matches is, so that only their directions differ."""
+        return self.spec.system or self.steering.system
+
+    @property
+    def _steers_like(self) -> "Sweep":
+        """A sweep with `match` steers as the sweep that it matches does, but for its direction."""
+        return self.matched or self
+
+    @property
+    def steering(self) -> SweepSpec:
+        """The keys that say how it steers."""
+        return self._steers_like.spec
+
+    @property
+    def steering_setup(self) -> Setup:
+        return self._steers_like.setup
+
+    @cached_property
+    def interventions(self) -> tuple[ResolvedIntervention, ...]:
+        if not self.steering.steers:
+            return ()
+        resolved = [ResolvedIntervention(self.steering, self.steering_setup)]
+        for other in self.steering.also:
+            own_sae = {} if other.sae is None else {"sae": other.sae, "layer": None}
+            resolved.append(ResolvedIntervention(other, self.steering_setup.model_copy(update=own_sae)))
+        return tuple(resolved)
+
+    def steered_at(self, coefficient: float) -> bool:
+        """Whether there is any intervention, on the activations or by a system prompt."""
+        return self.edits_at(coefficient) or self.system is not None
+
+    def edits_at(self, coefficient: float) -> bool:
+        """Clamping to 0 switches a feature off, which is not the baseline."""
+        return bool(coefficient) or any(each.spec.mode == "clamp" for each in self.interventions)
+
+    @property
+    def stated_layers(self) -> tuple[int, ...]:
+        """Empty where only the SAE can tell."""
+        layer = self.steering_setup.stated_layer
+        if self.steering.hook:
+            return tuple(hook.layer for hook in self.steering.stated_hooks(layer))
+        return tuple(sorted(self.steering.layers or (() if layer is None else (layer,))))
+
+    @property
+    def stated_hooks(self) -> tuple[str, ...]:
+        """Their names. Empty where only an SAE can tell."""
+        hooks = () if self.steering.also else self.steering.stated_hooks(self.steering_setup.stated_layer)
+        return tuple(hook.name for hook in hooks)
+
+    @property
+    def stated_model(self) -> dict[str, str]:
+        setup = self.setup
+        stated = {"id": setup.model.id.name, "dtype": setup.model.dtype} if setup.model else {}
+        keys = {"chat", "add_special_tokens", "prompt_template"}
+        form = setup.model_dump(mode="json", include=keys, exclude_none=True)
+        if form.get("chat") is True:
+            del form["chat"]
+        return stated | {"prompt format": ", ".join(f"{key}={value}" for key, value in form.items()) or "default"}
+
+    def site(self, coefficients: Sequence[float]) -> str:
+        """How it steers, and at which positions."""
+        acting, doses = self.steering, ", ".join(f"{at:g}" for at in coefficients)
+        if acting.intervention:
+            return f"{acting.intervention}, at {doses}"
+        site = f"{acting.mode} at {acting.positions} positions"
+        if acting.mode == "ablate":
+            return f"{site}, {doses} of {self.directions_in_a_cell} direction(s)"
+        if acting.mode == "clamp" or self.size_varies:  # no norm tells the size of these
+            weights = sorted(acting.features.values()) if acting.features else [1.0]
+            levels = ", ".join(f"{at * weight:g}" for at in coefficients for weight in weights)
+            return f"{site}, {len(weights)} feature(s) at {levels} with `scale: {acting.scale}`"
+        return site
+
+    def points(self, coefficients: Sequence[float], prompts: Sequence[str]) -> list[Point]:
+        directions = range(self.directions or 1)
+        return [Point(at, direction, prompt) for at in coefficients for prompt in prompts for direction in directions]
+
+    def verify_size(self, prompts: int) -> None:
+        cells = prompts * len(self.coefficients) * (self.directions or 1)
+        if (
+            cells > limits.SWEEP_CELLS
+            or cells * (self.spec.samples.most if self.spec.samples else 1) > limits.SWEEP_SAMPLES
+        ):
+            raise Invalid(f"over the limit of {limits.SWEEP_CELLS:,} cells or {limits.SWEEP_SAMPLES:,} samples a sweep")
+
+    def verify_budget(self) -> None:
+        later_tokens_only = any(each.spec.positions == "completion" for each in self.interventions)
+        if self.generates and later_tokens_only and self.setup.sampling.max_new_tokens == 1:
+            raise Invalid(
+                "`positions: completion` acts from the second new token on, so with `max_new_tokens: 1` it steers "
+                "nothing. Use `positions: all`, or allow more tokens",
+                *self.spec.given("positions"),
+            )
+
+    def verify_live(self) -> None:
+        """Refuse a sweep that does not say enough to be generated."""
+        if keys := self.spec.given("intervention", "id"):
+            raise Invalid(f"only the recording knows what `{keys[0]}` stands for, so this sweep cannot be generated")
+        if self.setup.model is None:
+            raise Invalid("generating this sweep needs a `model`, here or in octopus.yaml")
+        if self.generates and self.spec.samples is None:
+            raise Invalid("generating this sweep needs `samples`")
+        if not self.spec.steers and any(self.coefficients):
+            raise Invalid("generating this sweep needs `features`, `vector` or `random`")
+        if self.spec.has_features and not self.setup.has_sae:
+            raise Invalid(f"`{self.spec.given(*DIRECTION_KEYS)[0]}` needs an `sae`, here or in octopus.yaml")
+        if self.matched:
+            return self.matched.verify_live()
+        for intervention, setup in self.interventions:
+            if intervention.features and not setup.has_sae:
+                raise Invalid("`features` needs an `sae`, here or in octopus.yaml")
+            if intervention.mode == "reconstruct" and not setup.has_sae:
+                raise Invalid("`mode: reconstruct` needs an `sae`, here or in octopus.yaml")
+            is_stated = bool(intervention.stated_hooks(setup.stated_layer))
+            if intervention.hook and not is_stated:
+                raise Invalid(f"say in which block `hook: {intervention.hook}` is, with `layer` or `layers`")
+            if not (setup.has_sae or is_stated):
+                raise Invalid("say where to steer, with `sae`, `layer` or `layers`")
+        return None
