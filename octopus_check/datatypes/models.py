@@ -39,7 +39,6 @@ class ModelFacts:
     width: int
     layers: int
     context: int
-    sampling: dict[str, float]  # what `generate` would use where nothing is set
     stop: list[int]
 
 

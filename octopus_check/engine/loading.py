@@ -24,7 +24,6 @@ from octopus_check.datatypes.models import ModelFacts, ModelSource
 from octopus_check.engine import devices, packing
 from octopus_check.engine.prompts import Tokenizer
 
-LIBRARY_SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
 UNSTATED_CONTEXT = 2048
 # transformers lists them only as models of images and text, but on text alone they are plain decoders.
 VISION_WRAPPERS = frozenset({"mistral3"})
@@ -55,13 +54,11 @@ def read_facts(source: ModelSource, tokenizer: Tokenizer) -> ModelFacts:
             GenerationConfig.from_pretrained(folders[0]) if folders else GenerationConfig.from_model_config(config)
         )
         text = config.get_text_config()
-        stated = {name: getattr(generation, name, None) for name in LIBRARY_SAMPLING}
         stop = generation.eos_token_id if generation.eos_token_id is not None else tokenizer.eos
         return ModelFacts(
             width=text.hidden_size,
             layers=text.num_hidden_layers,
             context=_context_length(text),
-            sampling=LIBRARY_SAMPLING | {name: value for name, value in stated.items() if value is not None},
             stop=sorted({stop} if isinstance(stop, int) else set(stop or ())),
         )
 
