@@ -53,7 +53,7 @@ def opened(tab, tmp_path):
     page.set_viewport_size({"width": 1200, "height": 900})
     page.emulate_media(media="screen", color_scheme="light")
     yield open_page
-    assert not problems
+    assert not problems, problems
 
 
 def report_html(*studies, **options):

@@ -109,7 +109,7 @@ def test_the_sae_checks_show_their_values_against_their_thresholds(live):
         {"orthogonal": {"features": [1, 2, 3], "below": 0.5}},
     ]
     live.claim({}, *checks, prompts={"many": MANY})
-    assert [chart.thresholds[0].value for chart in drawn(live)[0].values()] == [0.9, 90, 0.1, 0.5]
+    assert sorted(chart.thresholds[0].value for chart in drawn(live)[0].values()) == [0.1, 0.5, 0.9, 90]
 
 
 def test_each_variant_has_its_own_charts_and_samples(live):

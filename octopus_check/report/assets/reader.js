@@ -205,6 +205,7 @@ async function openReader(part, cells) {
   offerMetrics(cells?.metric);
   showSamples();
   byId("reader").showModal();
+  byId("close").focus();
   byId("reader").scrollTop = 0;
 }
 
