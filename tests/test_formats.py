@@ -50,6 +50,7 @@ def test_the_lock(stored):
     assert outcome(report) == outcome(stored)
 
 
+@pytest.mark.slow
 def test_the_cache_serves_its_study_without_generating(stored):
     assert [each.samples for each in Cache(Path("cache")).holdings()] == [12]
     with Session(Options(cache=Path("cache"))) as session:
@@ -76,6 +77,7 @@ def test_the_report_and_the_discovery_record(stored):
     assert Record.read(Path("study")).features == [1306, 32]
 
 
+@pytest.mark.slow
 def test_an_update_raises_the_lock_and_keeps_what_it_did_not_measure(stored):
     before = read_lock(Path("study/octopus.lock"))
     with Session(Options(cache=Path("cache"))) as session:

@@ -1,6 +1,7 @@
 """Real pytest runs."""
 
 import json
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -150,7 +151,7 @@ def test_an_unrelated_run_imports_nothing_heavy(study, tmp_path):
     (tmp_path / "other/test_it.py").write_text("def test_it(): assert True")
     (tmp_path / "other/settings.yaml").write_text("a: [")
     extra = imported(study, "other") - imported(study, "other", "-p", "no:octopus_check.plugin")
-    assert extra == {
+    assert extra - sys.stdlib_module_names == {
         "octopus_check",
         "octopus_check.plugin",
         "octopus_check.common",

@@ -103,7 +103,8 @@ def _distinct(values: tuple[Item, ...]) -> tuple[Item, ...]:
 class _OneOrList:
     def __get_pydantic_json_schema__(self, core_schema: Any, handler: Any) -> dict[str, Any]:
         schema = handler(core_schema)
-        return {"anyOf": [schema["items"], schema]}
+        # A validator around it may have stated all that it takes.
+        return {"anyOf": [schema["items"], schema]} if "items" in schema else dict(schema)
 
 
 Number = Annotated[float, BeforeValidator(number), NUMERIC]
