@@ -46,7 +46,7 @@ def require_distinct_cells(view: View) -> None:
             alike = "share cells, with the same seed" if one.sweep.generates else "read the same texts alike"
             what = "read the same rows" if view.store.is_recorded(one.sweep) else alike
             raise _refusal(one, other, what)
-        if not any(view.store.is_recorded(need.sweep) or view.store.locked(need) for need in (one, other)):
+        if view.store.mode != "lock" and not any(view.store.is_recorded(need.sweep) for need in (one, other)):
             # Loading has refused this too, but cannot see into published files.
             require_same_answers(view.bound.check, *(_prompts(view.store, need) for need in (one, other)))
 
