@@ -85,7 +85,7 @@ def test_one_prompt_a_conversation_and_single_words(live):
         ({"prompts": ["a b", "a b"]}, "listed twice"),
         ({"prompts": pd.Series(["a b", None])}, "prompts.*has no value"),
         ({"coefficients": np.array([np.nan])}, "not a finite number"),
-        ({"vector": np.ones((2, 3))}, r"has shape \(2, 3\)"),
+        ({"vector": np.ones((2, 3))}, r"a row of .* has shape \(3,\)"),
         ({"vector": ["a"]}, "an array of numbers"),
     ],
 )
@@ -156,8 +156,7 @@ def test_results_display_as_tables_in_which_text_stays_text(study):
 def test_discovery_takes_strings_and_arrays_and_displays(planted, session):  # noqa: F811
     found = discover(session, "study", "target", "control", recorded="study/pilot.json", lemmas="cat", top=np.int64(3))
     assert (found.lemmas, len(found.ranking)) == (["cat"], 3)
-    assert "Where each feature fires" in Page(found).text
-    assert "very good" in Page(found).text
+    assert "«cat|" in Page(found).text.partition("Where each feature fires")[2]
     doses = np.array([0.3], dtype=np.float32)
     joint = matrix(session, "study", np.arange(2), metric="cat", coefficients=doses, samples=np.int64(1), random=0)
     assert {at for _, _, at in joint.cells} == {0, 0.3}

@@ -121,8 +121,8 @@ def test_smollm_and_its_sae(runtime):
     for passage, values in zip(passages, found, strict=True):
         with reference.hooked(network, plain_changes(passage)):
             states = reference.residual(network, passage.tokens, 18)[passage.start :]
-        rounding = 1e-5 * float(states.norm(dim=-1).max())
-        np.testing.assert_allclose(values[:, :-1], sae.encode(states).detach(), rtol=1e-4, atol=rounding)
+        # On these texts of special tokens, transformers' own float32 residual is up to 0.04 from float64's.
+        np.testing.assert_allclose(values[:, :-1], sae.encode(states).detach(), rtol=1e-4, atol=0.05)
         assert values[:, :-1].any()
 
 

@@ -128,6 +128,8 @@ def test_each_limit_is_a_quick_refusal_under_a_cap_on_memory_and_time(study):
         "study",
         "--json",
         "r.json",
+        "--html",
+        "r.html",
         preexec_fn=capped,
         timeout=90,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},

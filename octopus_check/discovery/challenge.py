@@ -78,7 +78,7 @@ def _require_searchable(session: Session, bound: ClaimCheck, over: Sequence[str]
         raise ClaimError(f"`{bound.check.key}` is not judged prompt by prompt, so there is nothing to search")
     if session.options.evidence == "lock":
         raise ClaimError("a search needs the model, and the lock holds only what has been run")
-    for sweep in filter(session.store.is_recorded, sweeps_of(bound)):
+    for sweep in filter(session.is_recorded, sweeps_of(bound)):
         raise ClaimError(
             f"sweep {sweep.name!r} is recorded; to search with the model in its place, use --evidence live"
         )
@@ -97,7 +97,7 @@ def _split(session: Session, bound: ClaimCheck, seed: int, grouped: bool) -> gro
     if isinstance(bound.check, ForAll):
         return groups.whole(members[: groups.MOST_PROMPTS], one_by_one=True)
     if bound.check.pooled or len(members) == 1:
-        run = {prompt for sweep in sweeps_of(bound) for prompt in session.store.prompts(sweep)}
+        run = {prompt for sweep in sweeps_of(bound) for prompt in session.prompts_of(sweep)}
         return groups.whole([each for each in members if each.prompt.id in run] or members, one_by_one=False)
     return groups.in_halves(members, grouped)
 

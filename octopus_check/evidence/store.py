@@ -210,3 +210,10 @@ class Store(SweepEvidence):
             known.tallies[key] = Tally.of(measured, independent, is_rate) if own else None
             if blanks := blank_count(samples, own, need.size):
                 known.dropped[key] = blanks
+
+
+class GuidingStore(Store):
+    """Its tallies give no verdict, so it spares the pass for each trial that would show that steering took effect."""
+
+    def _require_read_effect(self, need: Need) -> None:
+        pass

@@ -162,6 +162,7 @@ class MetricRegistry:
         self.defined = defined
         self._built_in: dict[str, Metric] = {}
         self._fingerprints: dict[int, tuple[Metric, str]] = {}  # by id; holding the metric keeps its id unique
+        self._bounds: dict[str, tuple[float, float] | None] = {}
 
     def __getitem__(self, metric: Metric | str) -> Metric:
         if isinstance(metric, Metric):
@@ -194,20 +195,22 @@ class MetricRegistry:
     def bounds(self, name: Metric | str) -> tuple[float, float] | None:
         """A metric's own, or those that its members give it."""
         metric = self[name]
-        return metric.bounds or metric.bounds_from([self.bounds(member) for member in metric.members()])
+        if (key := self.fingerprint(metric)) not in self._bounds:  # members may be shared, at every level
+            self._bounds[key] = metric.bounds or metric.bounds_from([self.bounds(each) for each in metric.members()])
+        return self._bounds[key]
 
     def key(self, name: Metric | str) -> Hashable:
         """Equal for metrics that give the same values in this run."""
         return self.fingerprint(name), frozenset(leaf.place() for leaf in self.leaves(name))
 
     def reads_thinking(self, name: Metric | str) -> bool:
-        return any(metric.reads == "thinking" for metric in self._within(name))
+        return any(metric.reads == "thinking" for metric in self.parts(name))
 
     def leaves(self, name: Metric | str, of_answer: bool = False) -> list[Metric]:
         """The metrics within `name` that read samples. `of_answer` leaves out those that read the thinking."""
-        return [metric for metric in self._within(name, of_answer) if metric.is_leaf]
+        return [metric for metric in self.parts(name, of_answer) if metric.is_leaf]
 
-    def _within(self, name: Metric | str, of_answer: bool = False) -> list[Metric]:
+    def parts(self, name: Metric | str, of_answer: bool = False) -> list[Metric]:
         found, waiting = {}, [self[name]]
         while waiting:
             metric = waiting.pop()

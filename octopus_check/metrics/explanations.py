@@ -10,16 +10,15 @@ from octopus_check.metrics.logic import AllOf, AnyOf, Not, Threshold
 from octopus_check.metrics.loops import loops, loops_as_published
 from octopus_check.metrics.prose import Layout
 
+LEVELS = 3  # of members. Where each level names the next twice, a full account would double with each
+
 
 def tells_nothing_on_no(registry: MetricRegistry, name: Metric | str) -> bool:
     """Whether a sample of which the metric says no has nothing to highlight."""
-    metric = registry[name]
-    if isinstance(metric, AllOf | Not | Threshold) or not metric.is_rate:
-        return False
-    return all(tells_nothing_on_no(registry, member) for member in metric.members())
+    return all(part.is_rate and not isinstance(part, AllOf | Not | Threshold) for part in registry.parts(name))
 
 
-def explanations(meter: Meter, name: Metric | str) -> list[str | None]:
+def explanations(meter: Meter, name: Metric | str, levels: int = LEVELS) -> list[str | None]:
     """For each of the meter's samples. A pattern needs none, since its matches are highlighted."""
     metric = meter.registry[name]
     if metric.reads == "thinking":
@@ -29,16 +28,16 @@ def explanations(meter: Meter, name: Metric | str) -> list[str | None]:
     if isinstance(metric, Threshold):
         subject = metric.metric if isinstance(metric.metric, str) else "its value"
         return [f"{subject} is {value:.6g}, against {metric.above:g}" for value in meter.values(metric.metric)]
-    if isinstance(metric, AllOf | AnyOf):
-        by_member = [_of_member(meter, member) for member in metric.members()]
+    if isinstance(metric, AllOf | AnyOf) and levels:
+        by_member = [_of_member(meter, member, levels - 1) for member in metric.members()]
         return ["; ".join(filter(None, parts)) or None for parts in zip(*by_member, strict=True)]
     return [None] * len(meter.samples)
 
 
-def _of_member(meter: Meter, member: Metric | str) -> list[str | None]:
+def _of_member(meter: Meter, member: Metric | str, levels: int) -> list[str | None]:
     metric = meter.registry[member]
     name = member if isinstance(member, str) else metric.built_in or metric.key
-    found = zip(meter.values(member), explanations(meter, member), strict=True)
+    found = zip(meter.values(member), explanations(meter, member, levels), strict=True)
     return [(f"{name}: {reason}" if reason else name) if value else None for value, reason in found]
 
 

@@ -20,6 +20,7 @@ from octopus_check.run.auditing import audit
 from octopus_check.run.results import Result
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.loading import Loader
+from octopus_check.studies.reach import has_new_samples
 from octopus_check.studies.rounds import MOST_ROUNDS, Schedule, schedule, sweeps_of
 from octopus_check.studies.scope import units_for
 
@@ -40,6 +41,12 @@ class CheckRunner:
         self.loader, self.store = Loader(self.options), Store(self.runtime)
         if self._updating:
             self.begin_update()
+
+    def runs(self, bound: ClaimCheck) -> bool:
+        """A run on new samples leaves out the checks that would get none."""
+        if self.options.seed is not None and not has_new_samples(bound):
+            return False
+        return not bound.check.live_only or self.options.evidence == "live"
 
     def schedule(self, bound: ClaimCheck) -> Schedule:
         units_of = units_for(bound, partial(self.store.prompt_units, bound.claim))

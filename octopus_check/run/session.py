@@ -16,7 +16,7 @@ from octopus_check.datatypes.texts import marked
 from octopus_check.evidence.features import SaeFeatures
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.store import Store
+from octopus_check.evidence.store import GuidingStore, Store
 from octopus_check.evidence.sweeps import Cells
 from octopus_check.metrics.activations import firings_of
 from octopus_check.metrics.coherence import reasons
@@ -35,7 +35,6 @@ from octopus_check.run.validation import verify_comparisons
 from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.inline import inline_sweep
 from octopus_check.studies.loading import Loader, Study
-from octopus_check.studies.reach import has_new_samples
 from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 from octopus_check.studies.rounds import Schedule
 
@@ -92,10 +91,7 @@ class Session:
     # Verdicts
 
     def runs(self, bound: ClaimCheck) -> bool:
-        """A run on new samples leaves out the checks that would get none."""
-        if self.options.seed is not None and not has_new_samples(bound):
-            return False
-        return not bound.check.live_only or self.options.evidence == "live"
+        return self._runner.runs(bound)
 
     def run(self, *paths: Where, updating: bool = False) -> Report:
         """Judge every check at or below the paths. `updating` says that `update_locks` follows."""
@@ -181,6 +177,18 @@ class Session:
     def prompts(self, prompts: Prompts) -> tuple[Prompt, ...]:
         """The prompts of one of a study's sets. A published one is fetched."""
         return self.store.inputs.prompts(prompts)
+
+    def prompts_of(self, sweep: Sweep) -> dict[str, Prompt]:
+        """All that a sweep runs, by their ids."""
+        return self.store.prompts(sweep)
+
+    def is_recorded(self, sweep: Sweep) -> bool:
+        """Whether its samples come from a recording, in this session's evidence mode."""
+        return self.store.is_recorded(sweep)
+
+    def guiding_store(self) -> Store:
+        """Evidence for the trials of a search, which give no verdict."""
+        return GuidingStore(self.runtime)
 
     def samples(self, sweep: Sweep, points: Iterable[Point] | None = None, size: int | None = None) -> Cells:
         """The first `size` samples of some cells, or else the whole sweep. What the cache lacks is generated."""

@@ -48,7 +48,7 @@ def members_of(session: Session, bound: ClaimCheck, seed: int) -> list[Member]:
     """In an order that the seed shuffles, with the spellings of one prompt as one. A template gives new fillings."""
     members: dict[str, Member] = {}
     for selection in bound.check.selections().values():
-        side, run = side_of(bound, selection), session.store.prompts(bound.claim.sweep_of(selection))
+        side, run = side_of(bound, selection), session.prompts_of(bound.claim.sweep_of(selection))
         for name, prompts in bound.claim.sets_of(selection).items():
             for drawn in replace(space_of(session.prompts(prompts)).as_written, sample=MOST_PROMPTS).drawn(seed):
                 known = members.get(unit_id(drawn), Member(run.get(drawn.id, drawn), frozenset(), ()))

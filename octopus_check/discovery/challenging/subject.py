@@ -14,9 +14,7 @@ from octopus_check.discovery.challenging.conditions import Change
 from octopus_check.discovery.challenging.documents import Rewriter, Rewriting
 from octopus_check.discovery.challenging.groups import Member, Split
 from octopus_check.discovery.findings import Document
-from octopus_check.evidence.needs import Need
 from octopus_check.evidence.searching import search_needs
-from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
 from octopus_check.run.results import Result
@@ -40,19 +38,12 @@ class Confirmation(NamedTuple):
     prompts: int
 
 
-class _GuidingStore(Store):
-    """Its tallies give no verdict, so it spares the pass for each trial that would show that steering took effect."""
-
-    def _require_read_effect(self, need: Need) -> None:
-        pass
-
-
 class ChallengedCheck:
     def __init__(
         self, session: Session, bound: ClaimCheck, split: Split, axes: Sequence[Sequence[Change]], tokens: int
     ) -> None:
         self.session, self.bound, self.split, self.axes = session, bound, split, axes
-        self.store = _GuidingStore(session.runtime)
+        self.store = session.guiding_store()
         self.rewriter, self.budget = Rewriter(bound), Budget(self.store, tokens)
         self.confirmations: dict[Region, Confirmation] = {}
         self.errors: list[str] = []

@@ -1,17 +1,18 @@
 """The checks of the base or of the working tree, each judged by its own claim and its own evidence."""
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.options import Options
 from octopus_check.run.results import Result
 from octopus_check.run.review.terms import Terms
 from octopus_check.run.review.values import Tree
-from octopus_check.run.session import Session
+from octopus_check.run.runner import CheckRunner
 from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.rounds import sweeps_of
 
@@ -55,19 +56,20 @@ def judged_side(
     root: Path, paths: Sequence[Path], changed: Collection[Path], options: Options, has: Callable[[Path], bool]
 ) -> Side:
     """`paths` and `changed` are from the root. `has` says whether a claim file belongs to this side."""
-    with Session(options) as session:
-        found = {file: each for path in paths for file, each in session.loader.claims(root / path) if has(file)}
+    with closing(Runtime(options)) as runtime:
+        runner = CheckRunner(runtime)
+        found = {file: each for path in paths for file, each in runner.loader.claims(root / path) if has(file)}
         checks = [bound for claim in found.values() if isinstance(claim, Claim) for bound in claim.checks]
-        running = list(filter(session.runs, checks))
-        results = dict(zip(running, session.judge(running, advise=False), strict=True))
-        terms = Terms(session.loader, root, changed)
+        running = list(filter(runner.runs, checks))
+        results = dict(zip(running, runner.judge(running, advise=False), strict=True))
+        terms = Terms(runner.loader, root, changed)
         judged = [
             Judged(
                 bound.claim.file.path.relative_to(root).as_posix(),
                 bound,
                 terms.of(bound),
                 results.get(bound),
-                _versions(session, bound, results.get(bound)),
+                _versions(runner, bound, results.get(bound)),
             )
             for bound in checks
         ]
@@ -75,7 +77,7 @@ def judged_side(
     return Side(root, judged, {file.relative_to(root).as_posix(): str(error) for file, error in errors.items()})
 
 
-def _versions(session: Session, bound: ClaimCheck, result: Result | None) -> Tree:
+def _versions(runner: CheckRunner, bound: ClaimCheck, result: Result | None) -> Tree:
     """Weights, and the files and packages that metrics used. Only evidence tells them, so some may be unknown."""
     found: Tree = {}
     for origin in result.origins.values() if result else ():
@@ -83,7 +85,7 @@ def _versions(session: Session, bound: ClaimCheck, result: Result | None) -> Tre
             found[origin.model["id"]] = origin.model["weights"]
         found |= origin.sae_commits | origin.folders
     with suppress(ClaimError):  # a damaged lock is this check's verdict
-        lock = session.store.locks.lock(bound.claim)
+        lock = runner.store.locks.lock(bound.claim)
         facts = lock.facts_of(bound.lock_key)
         entries = filter(None, (lock.sweeps.get(f"{bound.claim.name}::{each.name}") for each in sweeps_of(bound)))
         metrics = [entry.metrics[name] for entry in entries for name in bound.metrics if name in entry.metrics]
