@@ -116,13 +116,15 @@ def test_smollm_and_its_sae(runtime):
     source, (clamped, sae) = runtime.sources.model(SMOLLM), clamp(runtime, SMOLLM_SAE, 18, 32, 150.0)
     edits = [*conditions(576, 18, 100)[::2], (clamped,)]
     network = assert_parity(runtime.engine, source, edits, 2e-3, sae)
-    passages = passages_of(source, [(), conditions(576, 18, 100)[-1]])
+    # On TEXTS, which are special tokens here, transformers' own float32 residual is up to 0.04 from float64's.
+    sentences = ["Whales live in the deep ocean.", "Whales live on krill.", "Fry the onions in olive oil."]
+    texts = [runtime.engine.tokenizer(source).completion(each) for each in sentences]
+    passages = [Passage(source, text, 2, 2, own) for own in [(), conditions(576, 18, 100)[-1]] for text in texts]
     found = read(runtime.engine, passages, Probe("activation", HookPoint(18), clamped.sae, tuple(range(2048))))
     for passage, values in zip(passages, found, strict=True):
         with reference.hooked(network, plain_changes(passage)):
             states = reference.residual(network, passage.tokens, 18)[passage.start :]
-        # On these texts of special tokens, transformers' own float32 residual is up to 0.04 from float64's.
-        np.testing.assert_allclose(values[:, :-1], sae.encode(states).detach(), rtol=1e-4, atol=0.05)
+        np.testing.assert_allclose(values[:, :-1], sae.encode(states).detach(), rtol=1e-4, atol=2e-3)
         assert values[:, :-1].any()
 
 
