@@ -17,7 +17,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.services import MetricServices
 from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.requests import Exchange
-from octopus_check.engine.packing import FullLinear, can_pack
+from octopus_check.engine.packing import PackedLinear, can_pack
 from octopus_check.metrics.lemmas import NOUNS, PIPELINE, nouns
 
 SCORED, SHORT, SHORT_TOKENS, PARSED, ROUNDS, PRODUCTS = 24, 72, 24, 300, 3, 200
@@ -30,7 +30,7 @@ def matmul_rates():
     products = [partial(torch.mm, left, right, out=result)]
     # torch's own product leaves AVX-512 unused on some processors, so the faster of two libraries sets the limit.
     if can_pack(left.device, left.dtype):
-        products.append(partial(FullLinear(right.T, None), left))
+        products.append(partial(PackedLinear(right.T, None), left))
     seconds = [[timed(product)[0] for _ in range(PRODUCTS)] for product in products]
     return [2 * 2048 * 576 * 1536 / min(map(summary, seconds)) for summary in (statistics.mean, min)]
 

@@ -59,22 +59,17 @@ def test_the_plain_engine_is_the_stock_model(architecture, tmp_path, monkeypatch
 def probed_again():
     yield
     packing._packs.cache_clear()
-    packing._stores_halves.cache_clear()
 
 
 @pytest.mark.skipif(not packing.can_pack(torch.device("cpu"), torch.float32), reason="packing is for x86 only")
 @pytest.mark.parametrize("replacement", [None, lambda inputs, *_: inputs], ids=["missing", "changed"])
-@pytest.mark.parametrize(
-    ("library", "operator", "left"),
-    [("mkldnn", "_linear_pointwise", None), ("quantized", "linear_dynamic_fp16", "FullLinear")],
-)
-def test_private_operators_are_probed(
-    library, operator, left, replacement, runtime, tmp_path, monkeypatch, probed_again
-):
-    stand_in = type("Operator", (), {"default": staticmethod(replacement)} if replacement else {})
-    monkeypatch.setattr(getattr(torch.ops, library), operator, stand_in)
+@pytest.mark.parametrize("overload", ["default", "binary"])
+def test_private_operators_are_probed(overload, replacement, runtime, tmp_path, monkeypatch, probed_again):
+    real = torch.ops.mkldnn._linear_pointwise
+    overloads = {"default": real.default, "binary": real.binary, overload: replacement}
+    stand_in = type("Operator", (), {name: staticmethod(each) for name, each in overloads.items() if each})
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", stand_in)
     packing._packs.cache_clear()
-    packing._stores_halves.cache_clear()
     engine, source = Engine("cpu"), runtime.sources.model(save_trained_looking(tmp_path, "llama", torch.bfloat16))
     assert_runs_as_transformers_does(engine, source)
-    assert own_modules(engine, source) & {"FullLinear", "HalfStoredLinear"} == {left} - {None}
+    assert "PackedLinear" not in own_modules(engine, source)

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from octopus_check.engine.packing import COMPARED_ROWS, FullLinear, HalfStoredLinear, can_pack, packed_linear
+from octopus_check.engine.packing import PackedLinear, can_pack
 
 pytestmark = [
     pytest.mark.slow,
@@ -19,8 +19,8 @@ def weights_of(layer, width):
     return layer(torch.eye(width)).T
 
 
-def checkpoint(rows, width, stored=torch.bfloat16):
-    return (0.2 * torch.randn(rows, width, generator=torch.Generator().manual_seed(0))).to(stored).float()
+def checkpoint(rows, width):
+    return (0.2 * torch.randn(rows, width, generator=torch.Generator().manual_seed(0))).bfloat16().float()
 
 
 @given(
@@ -31,30 +31,12 @@ def checkpoint(rows, width, stored=torch.bfloat16):
 def test_no_weight_is_rounded(digits_and_exponents, size, stored):
     weight = torch.tensor([[math.ldexp(digits, exponent + size) for digits, exponent in digits_and_exponents]])
     weight = weight.to(stored).float()
-    assert weights_of(packed_linear(weight, None), weight.shape[1]).equal(weight)
-
-
-@pytest.mark.parametrize("stored", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("shape", [(1, 1), (33, 47), (700, 1100)])
-def test_a_16_bit_checkpoint_is_stored_in_16_bits(stored, shape):
-    weight = checkpoint(*shape, stored)
-    layer = packed_linear(weight, None)
-    assert isinstance(layer, HalfStoredLinear)
-    assert weights_of(layer, shape[1]).equal(weight)
-
-
-@pytest.mark.parametrize("odd", [0.1, 2.0**-45, 2.0**20])
-def test_one_weight_that_does_not_fit_keeps_the_layer_in_float32(odd):
-    weight = checkpoint(COMPARED_ROWS + 1, 8)
-    weight[-1, -1] = odd
-    layer = packed_linear(weight, None)
-    assert isinstance(layer, FullLinear)
-    assert weights_of(layer, 8).equal(weight)
+    assert weights_of(PackedLinear(weight, None), weight.shape[1]).equal(weight)
 
 
 @pytest.mark.parametrize("broken", [math.inf, -math.inf, math.nan])
 def test_a_non_finite_weight_still_shows(broken):
-    assert not packed_linear(torch.tensor([[0.5, broken]]), None)(torch.ones(1, 2)).isfinite().any()
+    assert not PackedLinear(torch.tensor([[0.5, broken]]), None)(torch.ones(1, 2)).isfinite().any()
 
 
 @pytest.mark.parametrize("size", [1e-9, 1.0, 1e9])
@@ -65,10 +47,15 @@ def test_inputs_and_sums_keep_float32s_digits_and_range(size, rows):
     inputs = size * torch.randn(rows, 1, 600)
     exact = torch.nn.functional.linear(inputs.double() * gain, weight.double(), bias.double())
     # Inputs rounded to float16 would be out by about 1e-3.
-    torch.testing.assert_close(packed_linear(weight, bias, gain)(inputs).double(), exact, atol=3e-5 * size, rtol=0)
+    torch.testing.assert_close(PackedLinear(weight, bias, gain)(inputs).double(), exact, atol=3e-5 * size, rtol=0)
 
 
-def test_another_quantized_engine_in_the_users_process_changes_nothing(monkeypatch):
-    monkeypatch.setattr(torch.backends.quantized, "engine", "onednn")
-    weight = checkpoint(5, 8)
-    assert weights_of(packed_linear(weight, None), 8).equal(weight)
+@pytest.mark.parametrize("rows", [1, 12, 130])
+def test_what_is_fused_into_a_product_keeps_float32s_digits(rows):
+    torch.manual_seed(0)
+    weight, bias, inputs = checkpoint(70, 600), torch.randn(70), 3 * torch.randn(rows, 2, 600)
+    layer, other = PackedLinear(weight, bias), torch.randn(1, 2, 70).expand(rows, -1, -1)
+    plain = layer(inputs)
+    torch.testing.assert_close(layer(inputs, "swish"), torch.nn.functional.silu(plain))
+    torch.testing.assert_close(layer.combined(inputs, "add", other), plain + other)
+    torch.testing.assert_close(layer.combined(inputs, "mul", other), plain * other)

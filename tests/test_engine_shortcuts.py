@@ -12,11 +12,11 @@ from octopus_check import Options
 from octopus_check.backend.runtime import Runtime
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Cell, Edit, Exchange, Sampling
-from octopus_check.engine import Engine, passes, prefixes, reading
+from octopus_check.engine import Engine, passes, prefixes, reading, surprisal
 from octopus_check.engine.duplicates import LEAST_SAVING
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, FusedBlock
 from octopus_check.engine.model import FAST_ARCHITECTURES
-from octopus_check.engine.packing import FullLinear, HalfStoredLinear, can_pack
+from octopus_check.engine.packing import can_pack
 from octopus_check.engine.runners import FastRunner
 from tests import reference, tiny_models
 from tests.test_engine_parity import TINY_PROMPTS, assert_parity, generate, logits_by_stream, tokens_of, vector
@@ -61,7 +61,7 @@ def own_loss(network, each):
 
 
 def assert_read_alike(model, network):
-    losses = dict(reading.mean_nll(model, EXCHANGES))
+    losses = dict(surprisal.mean_nll(model, EXCHANGES))
     assert losses == pytest.approx({at: own_loss(network, each) for at, each in enumerate(EXCHANGES)}, abs=1e-4)
     texts = [each.prompt + each.completion for each in EXCHANGES]
     residuals = dict(reading.residuals(model, texts, HookPoint(1)))
@@ -81,11 +81,11 @@ def assert_read_alike(model, network):
         ("qwen2", {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}),
     ],
 )
-@pytest.mark.parametrize(("stored", "layer"), [(torch.float32, FullLinear), (torch.bfloat16, HalfStoredLinear)])
-def test_fused_blocks_equal_the_models_own(architecture, changes, stored, layer, runtime, tmp_path, logits_by_stream):
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
+def test_fused_blocks_equal_the_models_own(architecture, changes, stored, runtime, tmp_path, logits_by_stream):
     source = runtime.sources.model(save_trained_looking(tmp_path, architecture, stored, **changes))
     model = runtime.engine.model(source)
-    assert all(isinstance(block, FusedBlock) and isinstance(block.gate_up.linear, layer) for block in model.blocks)
+    assert all(isinstance(block, FusedBlock) for block in model.blocks)
     assert_parity(runtime, source, TINY_PROMPTS, 1, 6, logits_by_stream)
     assert_read_alike(model, reference.load(tmp_path))
 
@@ -124,7 +124,7 @@ def test_a_tree_holds_each_text_and_attends_within_it(texts, ordered):
 def test_a_prompt_is_read_once_for_its_samples(runtime, tiny):
     model, positions = runtime.engine.model(runtime.sources.model(tiny / "model")), []
     model.blocks[0].register_forward_pre_hook(lambda _module, inputs: positions.append(inputs[0].shape[:2].numel()))
-    list(reading.mean_nll(model, [Exchange(LONG, (first, 5, 6)) for first in range(10, 22)]))
+    list(surprisal.mean_nll(model, [Exchange(LONG, (first, 5, 6)) for first in range(10, 22)]))
     assert positions == [len(LONG) + 12 * 2]
 
 
@@ -141,7 +141,7 @@ def test_a_shared_prompts_states_are_not_copied_for_each_sample(runtime, tiny):
 def test_reading_shrinks_on_out_of_memory(architecture, layout, runtime, tmp_path, monkeypatch):
     model = runtime.engine.model(runtime.sources.model(tiny_models.save_model(tmp_path, architecture)))
     exchanges = [Exchange((1, 5), (first, 6, 7)) for first in range(10, 30)]
-    expected, original, sizes = dict(reading.mean_nll(model, exchanges)), layout.nodes, []
+    expected, original, sizes = dict(surprisal.mean_nll(model, exchanges)), layout.nodes, []
 
     def small(batch, tap):
         sizes.append(len(batch.paths))
@@ -150,7 +150,7 @@ def test_reading_shrinks_on_out_of_memory(architecture, layout, runtime, tmp_pat
         return original(batch, tap)
 
     monkeypatch.setattr(layout, "nodes", small)
-    assert dict(reading.mean_nll(model, exchanges)) == pytest.approx(expected, abs=1e-5)
+    assert dict(surprisal.mean_nll(model, exchanges)) == pytest.approx(expected, abs=1e-5)
     assert sizes == [20, 10, 5, 5, 5, 5]
 
 

@@ -18,7 +18,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated, Request, Sampling
-from octopus_check.engine import reading, trial
+from octopus_check.engine import reading, surprisal, trial
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.paths import runner_for
@@ -185,7 +185,7 @@ def test_read_sweeps_equal_a_plain_hook(rig):
 
 def test_reading_equals_one_text_at_a_time(rig):
     exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in PROMPTS for length in (9, 10, 40)]
-    losses = dict(reading.mean_nll(rig.model, exchanges))
+    losses = dict(surprisal.mean_nll(rig.model, exchanges))
     activations = dict(reading.mean_activations(rig.model, rig.sae, exchanges, np.inf))
     tolerance = 1e-4 if rig.model.dtype == torch.float32 else 0.05
     for index, each in enumerate(exchanges):

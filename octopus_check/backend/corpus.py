@@ -6,12 +6,12 @@ from functools import cached_property
 
 from octopus_check.backend.activations import Activations
 from octopus_check.backend.cached import ENCODING_REVISION, CachedBackend
-from octopus_check.backend.readings import OUTSIZED
 from octopus_check.backend.reference_text import reference_text
 from octopus_check.backend.texts import Texts
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.models import ModelSource, SaeSource
+from octopus_check.datatypes.readings import OUTSIZED
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.datatypes.texts import EncodedText
 from octopus_check.parsing.settings import Setup

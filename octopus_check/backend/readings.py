@@ -12,13 +12,12 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource
-from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.readings import OUTSIZED, Passage, Probe
 
 if TYPE_CHECKING:
     from octopus_check.backend.cached import CachedBackend
 
 REVISION = 1  # raise it whenever a passage's values would come out differently
-OUTSIZED = 5  # times the typical norm. Such a token is an attention sink, on which an SAE's features fire wildly
 Values = NDArray[np.float32]
 
 

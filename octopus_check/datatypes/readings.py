@@ -10,6 +10,8 @@ from octopus_check.datatypes.models import ModelSource, SaeSource, Tokens
 from octopus_check.datatypes.requests import Edit
 from octopus_check.datatypes.revisions import Recipe
 
+OUTSIZED = 5  # times the typical norm. Such a token is an attention sink, on which an SAE's features fire wildly
+
 
 @dataclass(frozen=True, eq=False)
 class Passage:

@@ -110,7 +110,7 @@ class Engine:
         return Reader(model, passages, probe, self.sae).read()
 
     def mean_nll(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, float]]:
-        return reading.mean_nll(self.model(source), exchanges)
+        return surprisal.mean_nll(self.model(source), exchanges)
 
     def surprisals(
         self, source: ModelSource, exchanges: Sequence[Exchange]

@@ -14,9 +14,8 @@ from octopus_check.engine.model import Model
 from octopus_check.engine.rows import Rows
 from octopus_check.engine.runners import Runner
 from octopus_check.engine.sampler import TokenRules
-from octopus_check.engine.steering import COSINE, EDITED, INTENDED, LOST, RATIO, VISITS, Steering
+from octopus_check.engine.steering import COSINE, EDITED, INTENDED, LOST, RATIO, VISITS, Steering, why_no_effect
 
-MOST_LOST = 0.25  # of the edit's squared length, to rounding
 IDLE_SHARE = 1 / 4  # of a captured step's rows may have finished before they leave, since that takes a new capture
 
 
@@ -89,10 +88,9 @@ class Batch:
         dtype = self.model.source.dtype
         if not finite or not all(map(math.isfinite, measures)):
             return Failed(cell.key, f"non-finite activations or logits in {dtype}; use a smaller coefficient or dtype")
-        if measures[VISITS] != len(tokens) * len(self.steering.hooks):
-            return Failed(cell.key, "steering did not take effect: the model did not run the hook at every position")
-        if measures[LOST] > MOST_LOST * measures[INTENDED]:
-            return Failed(cell.key, f"steering did not take effect: the change is so small that {dtype} rounds it away")
+        ran_everywhere = measures[VISITS] == len(tokens) * len(self.steering.hooks)
+        if cause := why_no_effect(ran_everywhere, measures[INTENDED], measures[LOST], dtype):
+            return Failed(cell.key, cause)
         edited = measures[EDITED]
         geometry = (measures[RATIO] / edited, measures[COSINE] / edited) if edited else (1.0, 1.0)
         text = self.model.tokenizer.text(tokens[:-1] if tokens[-1] in self.sampling.stop else tokens)

@@ -14,12 +14,11 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource, Tokens
 from octopus_check.datatypes.requests import Edit
-from octopus_check.engine.batch import MOST_LOST
 from octopus_check.engine.model import FAST_ARCHITECTURES, Model
 from octopus_check.engine.parts import finite
 from octopus_check.engine.passes import Layout, Tap
 from octopus_check.engine.saes import Sae
-from octopus_check.engine.steering import INTENDED, LOST, VISITS, Steering
+from octopus_check.engine.steering import INTENDED, LOST, VISITS, Steering, why_no_effect
 
 Edits = tuple[Edit, ...]
 PROMPT, COMPLETION, OPENING, PADDING = range(4)  # what a token is, which decides the edits that it gets
@@ -82,11 +81,9 @@ class ConditionedBatch:
         return states, measured
 
     def _require_effect(self, measured: Tensor, hooks: int) -> None:
-        if (measured[:, VISITS] != hooks).any():
-            raise ClaimError("steering did not take effect: the model did not run the hook at every position")
-        if measured[:, LOST].sum() > MOST_LOST * measured[:, INTENDED].sum():
-            dtype = self.model.source.dtype
-            raise ClaimError(f"steering did not take effect: the change is so small that {dtype} rounds it away")
+        intended, lost = measured[:, [INTENDED, LOST]].sum(0).tolist()
+        if cause := why_no_effect(bool((measured[:, VISITS] == hooks).all()), intended, lost, self.model.source.dtype):
+            raise ClaimError(cause)
 
     @contextmanager
     def _sharing(self, untouched: int) -> Iterator[None]:

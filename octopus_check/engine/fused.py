@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from transformers.models.llama.modeling_llama import eager_attention_forward
 
-from octopus_check.engine.packing import packed_linear
+from octopus_check.engine.packing import PackedLinear
 
 # Their blocks differ only in biases and in Qwen3's norm of each head. Each has a parity test.
 FUSED_ARCHITECTURES = frozenset({"llama", "mistral", "qwen2", "qwen3"})
@@ -50,18 +50,8 @@ class Norm(nn.Module):
         length: Tensor = torch.linalg.vector_norm(states, dim=-1, keepdim=True).hypot_(self.floor)
         return length
 
-
-class NormedLinear(nn.Module):
-    """An RMS norm and the layers that read it, as one product."""
-
-    def __init__(self, norm: Any, weights: list[Tensor], biases: list[Tensor | None]) -> None:
-        super().__init__()
-        self.norm = Norm(norm)
-        offsets = [bias for bias in biases if bias is not None]
-        self.linear = packed_linear(torch.cat(weights), torch.cat(offsets) if offsets else None, self.norm.gain)
-
     def forward(self, states: Tensor) -> Tensor:
-        return self.linear.forward(states / self.norm.length(states))
+        return states / self.length(states)
 
 
 class FusedBlock(nn.Module):
@@ -74,20 +64,24 @@ class FusedBlock(nn.Module):
         self.width = width = attention.head_dim
         query, key, value = attention.q_proj, attention.k_proj, attention.v_proj
         self.heads = [layer.out_features // width for layer in (query, key, value)]
-        self.query_key_value = NormedLinear(
-            block.input_layernorm,
-            [_paired(query.weight, width), _paired(key.weight, width), value.weight],
-            [] if value.bias is None else [_paired(query.bias, width), _paired(key.bias, width), value.bias],
-        )
+        self.attention_norm, self.mlp_norm = Norm(block.input_layernorm), Norm(block.post_attention_layernorm)
+
+        def joined(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+            return torch.cat([_paired(query, width), _paired(key, width), value])
+
+        bias = None if value.bias is None else joined(query.bias, key.bias, value.bias)
+        weight = joined(query.weight, key.weight, value.weight)
+        self.query_key_value = PackedLinear(weight, bias, self.attention_norm.gain)
         norms = [Norm(getattr(attention, name)) for name in ("q_norm", "k_norm") if hasattr(attention, name)]
         self.head_norm = norms[0] if norms else None
         if norms:
             gains = zip(norms, self.heads, strict=False)
             self.head_gains = torch.cat([_paired(norm.gain, width).expand(heads, -1) for norm, heads in gains])
-        self.output = packed_linear(attention.o_proj.weight, attention.o_proj.bias)
-        gate, up = mlp.gate_proj, mlp.up_proj
-        self.gate_up = NormedLinear(block.post_attention_layernorm, [gate.weight, up.weight], [gate.bias, up.bias])
-        self.activation, self.down = mlp.act_fn, packed_linear(mlp.down_proj.weight, mlp.down_proj.bias)
+        self.output = PackedLinear(attention.o_proj.weight, attention.o_proj.bias)
+        self.gate = PackedLinear(mlp.gate_proj.weight, mlp.gate_proj.bias, self.mlp_norm.gain)
+        self.up = PackedLinear(mlp.up_proj.weight, mlp.up_proj.bias, self.mlp_norm.gain)
+        self.down = PackedLinear(mlp.down_proj.weight, mlp.down_proj.bias)
+        self.activation = None if self.config.hidden_act == "silu" else mlp.act_fn
         self.changes: list[tuple[str, Callable[[Tensor], Tensor]]] = []  # each with its place
 
     @contextmanager
@@ -109,23 +103,22 @@ class FusedBlock(nn.Module):
         mixed, _ = attend(self, query, key, value, attention_mask, scaling=self.scaling, **options)
         if self.changes:
             return self._finish_hooked(residual, mixed.flatten(2))
-        residual = self.output.forward(mixed.flatten(2)).add_(residual)
-        return self._mlp(residual).add_(residual)
+        residual = self.output.combined(mixed.flatten(2), "add", residual)
+        return self.down.combined(self._gated(self.mlp_norm.forward(residual)), "add", residual)
 
-    def _mlp(self, residual: Tensor) -> Tensor:
-        gate, up = self.gate_up.forward(residual).chunk(2, dim=-1)
-        return self.down.forward(self.activation(gate).mul_(up))
+    def _gated(self, unit: Tensor) -> Tensor:
+        gate = self.gate.forward(unit, "swish") if self.activation is None else self.activation(self.gate.forward(unit))
+        return self.up.combined(unit, "mul", gate)
 
     def _finish_hooked(self, residual: Tensor, heads: Tensor) -> Tensor:
         """Only queries and keys are permuted, so the heads' outputs are in their usual order."""
         attention = self._through(self.output.forward(self._through(heads, "z")), "attn_raw", "attn_out")
         residual = self._through(residual + attention, "resid_mid")
         # The norm's gain is folded into the product that follows, so the MLP's input is made only to be read.
-        norm = self.gate_up.norm
-        unit = residual / norm.length(residual)
+        unit = self.mlp_norm.forward(residual)
         self._through(unit * math.sqrt(unit.shape[-1]), "mlp_normalized")
-        self._through(unit * norm.gain, "mlp_in")
-        return residual + self._through(self._mlp(residual), "mlp_raw", "mlp_out")
+        self._through(unit * self.mlp_norm.gain, "mlp_in")
+        return residual + self._through(self.down.forward(self._gated(unit)), "mlp_raw", "mlp_out")
 
     def _through(self, states: Tensor, *places: str) -> Tensor:
         for place, change in self.changes:
@@ -135,7 +128,8 @@ class FusedBlock(nn.Module):
 
     def _heads(self, residual: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each [rows, heads, positions, head width]."""
-        heads = torch.unflatten(self.query_key_value.forward(residual), -1, (-1, self.width))
+        heads = self.query_key_value.forward(self.attention_norm.forward(residual))
+        heads = heads.view(*heads.shape[:2], -1, self.width)
         rotating = heads[:, :, : -self.heads[-1]]
         if self.head_norm is not None:
             rotating.div_(self.head_norm.length(rotating)).mul_(self.head_gains)

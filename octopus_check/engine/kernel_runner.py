@@ -95,7 +95,9 @@ def _fused_steps(model: Model, opened: Collection[int]) -> Iterator[None]:
 
 
 class KernelRunner(FastRunner):
-    kv_cache_type = KernelKVCache
+    @property
+    def kv_cache_type(self) -> type[KVCache]:
+        return KernelKVCache
 
     def step(self, tokens: Tensor, positions: Tensor, duplicates: DuplicateRows) -> Tensor:
         with _fused_steps(self.model, {hook.block for hook in self.steering.hooks if hook.inside_block}):

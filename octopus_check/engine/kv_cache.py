@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 KEYS, VALUES = 0, 1
 
@@ -51,12 +50,9 @@ class KVCache:
 
     def begin_step(self, query_heads: int) -> None:
         self.span += 1
-        self.bags = None
-        if self.own.is_cpu and self.own.dtype == torch.float32:
-            # A CPU's matrix routines are slow on products this thin. A weighted sum of rows runs at memory speed.
-            heads, room = self.own.shape[3:5]
-            starts = (torch.arange(self.rows * heads, dtype=torch.int32) * room).repeat_interleave(query_heads // heads)
-            self.bags = starts[:, None] + torch.arange(self.span, dtype=torch.int32)
+
+    def end_step(self) -> None:
+        self.cursor += 1
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, cap: float | None) -> Tensor:
         """query [rows, query heads, 1, width], key and value [rows, heads, 1, width] -> like query."""
@@ -74,15 +70,7 @@ class KVCache:
         scores[..., :longest].add_(self.prompt_bias)
         weights = scores.softmax(-1, dtype=torch.float32).to(query.dtype)
         on_prompt, on_own = weights.split_with_sizes([longest, self.span], dim=-1)
-        return self._shared(on_prompt, prompts[VALUES]).add_(self._weighted_values(layer, on_own)).view(query.shape)
-
-    def _weighted_values(self, layer: int, weights: Tensor) -> Tensor:
-        """weights [rows * heads, group, span] -> [rows * heads, group, width]"""
-        values = self.own[layer, VALUES, : self.rows].flatten(0, 1)
-        if self.bags is None:
-            return torch.bmm(weights, values[:, : self.span])
-        bags = embedding_bag(self.bags, values.flatten(0, 1), per_sample_weights=weights.flatten(0, 1), mode="sum")
-        return bags.view(*weights.shape[:2], -1)
+        return self._shared(on_prompt, prompts[VALUES]).add_(torch.bmm(on_own, own[VALUES])).view(query.shape)
 
     def _shared(self, by_row: Tensor, by_cell: Tensor) -> Tensor:
         """[rows * heads, group, m] times each row's [cells * heads, m, n] -> [rows * heads, group, n]"""

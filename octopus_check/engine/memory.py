@@ -7,6 +7,7 @@ import torch
 from octopus_check.datatypes.requests import Sampling
 from octopus_check.engine import devices
 from octopus_check.engine.model import Model
+from octopus_check.engine.paged_cache import block_for, is_paged
 from octopus_check.engine.scheduler import Footprint, Prefill
 
 USABLE_SHARE = 0.75  # of free memory; the rest is for the allocator's gaps and for other programs
@@ -15,6 +16,7 @@ MOST_ROWS = {"cpu": 384, "mps": 256, "cuda": 2048}
 FLOAT32 = 4
 # How many tensors of each width are alive at once, at most.
 RESIDUAL_COPIES, MLP_COPIES, FEATURE_COPIES, SCORE_COPIES = 10, 4, 8, 4
+BAG_COPIES = 3  # of the query, for each block of a paged cache
 LOGIT_COPIES, PENALTY_COPIES, SORTING_COPIES = 4, 4, 6
 # The fast path copies a cache once half of its rows have left. transformers' is copied as it grows.
 FAST_CACHE_COPIES, PLAIN_CACHE_COPIES = 1.5, 2
@@ -55,6 +57,7 @@ class Estimate:
         self.heads = max(layer.num_attention_heads for layer in layers)
         self.width = max(model.config.hidden_size, self.heads * max(map(_head_width, layers)))
         inner = max(getattr(layer, "intermediate_size", None) or 4 * layer.hidden_size for layer in layers)
+        self.block = block_for(sampling.max_new_tokens - 1) if is_paged(model.device, model.dtype) else 0
         self.token = FLOAT32 * (RESIDUAL_COPIES * self.width + MLP_COPIES * inner)
 
     def prefill(self, fast: bool) -> Prefill:
@@ -68,12 +71,15 @@ class Estimate:
         sampling = self.sampling
         sorts = sampling.temperature > 0 and not sampling.top_k
         copies = LOGIT_COPIES + PENALTY_COPIES * (sampling.repetition_penalty != 1) + SORTING_COPIES * sorts
-        return int(self.token + FLOAT32 * (copies * self.model.config.vocab_size + SCORE_COPIES * self.heads * longest))
+        bags = BAG_COPIES * self.width / self.block if self.block else 0
+        attention = (SCORE_COPIES * self.heads + bags) * longest
+        return int(self.token + FLOAT32 * (copies * self.model.config.vocab_size + attention))
 
     def footprint(self, fast: bool, longest: int) -> Footprint:
         if fast:
             position = int(FAST_CACHE_COPIES * self.cached)
         else:  # attention repeats one block's keys and values for each query head
             position = PLAIN_CACHE_COPIES * self.cached + 2 * self.width * self.model.dtype.itemsize
-        row = position * self.sampling.max_new_tokens + self.step(longest)
+        # The prompt's first block and the row's last are partly empty.
+        row = position * (self.sampling.max_new_tokens + 2 * self.block * fast) + self.step(longest)
         return Footprint(row, position, fast, Prefill() if fast else self.prefill(fast))

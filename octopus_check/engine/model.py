@@ -131,6 +131,11 @@ class Model:
                 logits = self.network(one, attention_mask=one, use_cache=False).logits
         return logits
 
+    def log_probabilities(self, states: Tensor) -> Tensor:
+        """[positions, vocabulary], of the token after each of the states [positions, width]."""
+        logits = self.logits(states[None])[0].float()
+        return torch.log_softmax(logits, -1, out=logits)
+
     def padded(self, sequences: Sequence[Tokens], *, left: bool = False) -> tuple[Tensor, Tensor]:
         """Token ids [rows, longest] and their mask, which comes from lengths: a pad id may occur in a prompt."""
         longest = max(map(len, sequences))

@@ -1,10 +1,8 @@
 """Linear layers for a CPU's float32 products. A small model's weights are laid out once, and a large one's stay put."""
 
-import math
 import platform
-from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -13,33 +11,28 @@ from transformers.pytorch_utils import Conv1D
 
 LINEAR_KINDS = (nn.Linear, Conv1D)
 TYPICAL_ROWS = 128
-FLOAT16_TOP_EXPONENT = 16
-COMPARED_ROWS = 256  # at a time, so that their copies stay in the cache
 # Packing takes a copy of the weights and seconds for each 100 million, and its gain shrinks as the matrices grow.
 LARGE_WIDTH = 1024
 TILE_VALUES = 2**21  # widened at a time, so that the product finds them in the cache
 
 
-class FullLinear(nn.Module):
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+class PackedLinear(nn.Module):
+    """`linear(inputs * gain, weight, bias)`. What follows a product costs least while its tile is in the cache."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, gain: Tensor | None = None) -> None:
         super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), TYPICAL_ROWS)
+        exact = weight.float() if gain is None else weight * gain
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(exact.contiguous(), TYPICAL_ROWS)
         self.offset = None if bias is None else bias.detach()
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, self.packed, self.offset, "none", [], "")
+    def forward(self, inputs: Tensor, activation: Literal["none", "swish"] = "none") -> Tensor:
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(
+            inputs, self.packed, self.offset, activation, [], ""
+        )
         return outputs
 
-
-class HalfStoredLinear(nn.Module):
-    """Half the bytes to read. Despite the operator's namespace, inputs, products and sums are all float32."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None, gain: Tensor) -> None:
-        super().__init__()
-        self.packed, self.gain = torch.ops.quantized.linear_prepack_fp16(weight, bias), gain
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = torch.ops.quantized.linear_dynamic_fp16.default(inputs * self.gain, self.packed)
+    def combined(self, inputs: Tensor, operation: Literal["add", "mul"], other: Tensor) -> Tensor:
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise.binary(inputs, other, self.packed, self.offset, operation)
         return outputs
 
 
@@ -65,39 +58,24 @@ class InPlaceLinear(nn.Module):
         return tile if tile.dtype == torch.float32 else self.scratch[: tile.numel()].view_as(tile).copy_(tile)
 
 
-def packed_linear(weight: Tensor, bias: Tensor | None, gain: Tensor | None = None) -> FullLinear | HalfStoredLinear:
-    """`linear(inputs * gain, weight, bias)`. Weights are stored in 16 bits only if that rounds none of them."""
-    largest = max(abs(float(end)) for end in weight.aminmax())
-    if torch.backends.quantized.engine in ("x86", "fbgemm") and _stores_halves() and largest < 2**FLOAT16_TOP_EXPONENT:
-        # A power of two lifts a bfloat16 checkpoint's smallest weights into float16's range, and changes no digit.
-        scale = 2.0 ** (FLOAT16_TOP_EXPONENT - math.frexp(largest)[1])
-        scaled = weight.to(torch.float32, copy=True).mul_(scale)
-        if all(part.equal(part.half().float()) for part in scaled.split(COMPARED_ROWS)):
-            return HalfStoredLinear(scaled, bias, (torch.ones(()) if gain is None else gain) / scale)
-    return FullLinear(weight.float() if gain is None else weight * gain, bias)
-
-
 def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
     return device.type == "cpu" and dtype == torch.float32 and _packs()
 
 
-def _works(layer: Callable[[Tensor, Tensor], nn.Module]) -> bool:
-    """Both kinds of layer rest on private operators, which any release of torch may drop or change."""
-    weight, bias, inputs = torch.arange(12.0).view(3, 4), torch.arange(3.0), torch.arange(8.0).view(1, 2, 4)
-    try:
-        return torch.equal(layer(weight, bias)(inputs), nn.functional.linear(inputs, weight, bias))
-    except (AttributeError, RuntimeError, TypeError):
-        return False
-
-
 @cache
 def _packs() -> bool:
-    return platform.machine().lower() in ("x86_64", "amd64") and _works(FullLinear)
-
-
-@cache
-def _stores_halves() -> bool:
-    return _works(lambda weight, bias: HalfStoredLinear(weight, bias, torch.ones(())))
+    """Packing rests on private operators, which any release of torch may drop or change."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    weight, bias, inputs = torch.arange(12.0).view(3, 4), torch.arange(3.0), torch.arange(8.0).view(1, 2, 4) - 2
+    plain = nn.functional.linear(inputs, weight, bias)
+    expected = plain, nn.functional.silu(plain), plain + plain, plain * plain
+    try:
+        layer = PackedLinear(weight, bias)
+        combined = layer.combined(inputs, "add", plain), layer.combined(inputs, "mul", plain)
+        return torch.allclose(torch.cat([layer(inputs), layer(inputs, "swish"), *combined]), torch.cat(expected))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def is_large(network: Any) -> bool:
@@ -105,7 +83,7 @@ def is_large(network: Any) -> bool:
 
 
 def pack_linear_layers(network: nn.Module) -> None:
-    linear = partial(InPlaceLinear, scratch=torch.empty(TILE_VALUES)) if is_large(network) else packed_linear
+    linear = partial(InPlaceLinear, scratch=torch.empty(TILE_VALUES)) if is_large(network) else PackedLinear
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
             if type(child) is nn.Linear:

@@ -101,17 +101,12 @@ class Reader:
         return values.numpy()
 
 
-def _predictions(model: Model, states: Tensor) -> Tensor:
-    logits = model.logits(states[None])[0].float()
-    return torch.log_softmax(logits, -1, out=logits)
-
-
 def _log_probabilities(model: Model, states: Tensor, places: Tensor, targets: Tensor) -> Tensor:
     """Of each target, as the state at its place predicts it."""
     found, first = torch.empty(len(places), device=places.device), 0
     for (part,) in in_parts(model.config.vocab_size, states):
         inside = (first <= places) & (places < first + len(part))
-        found[inside] = _predictions(model, part).to(found.device)[places[inside] - first, targets[inside]]
+        found[inside] = model.log_probabilities(part).to(found.device)[places[inside] - first, targets[inside]]
         first += len(part)
     return found
 
@@ -119,7 +114,7 @@ def _log_probabilities(model: Model, states: Tensor, places: Tensor, targets: Te
 def _divergences(model: Model, unsteered: Tensor, steered: Tensor) -> Tensor:
     found = []
     for pair in in_parts(2 * model.config.vocab_size, unsteered, steered):
-        before, after = (_predictions(model, states) for states in pair)
+        before, after = map(model.log_probabilities, pair)
         found.append(torch.linalg.vecdot(before.exp(), before - after))
     return torch.cat(found).clamp(min=0)  # rounding can take it just below
 

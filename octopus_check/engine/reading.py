@@ -1,4 +1,4 @@
-"""What is read from the unsteered model: NLL, residuals and SAE activations."""
+"""What is read from the unsteered model: residuals and SAE activations."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,6 +14,7 @@ from torch import Tensor
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Reconstruction, Tokens
+from octopus_check.datatypes.readings import OUTSIZED
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.engine import passes
 from octopus_check.engine.hooks import attached
@@ -22,26 +23,7 @@ from octopus_check.engine.model import Model
 from octopus_check.engine.parts import finite, in_parts
 from octopus_check.engine.saes import Sae
 
-OUTSIZED = 5  # times the typical norm. Such a token is an attention sink, on which an SAE's features fire wildly
 _VERIFIED: WeakKeyDictionary[Model, set[HookPoint]] = WeakKeyDictionary()
-
-
-def _losses(head: Callable[[Tensor], Tensor], states: Tensor, targets: Tensor) -> Tensor:
-    logits = head(states[None])[0].float()
-    return -torch.log_softmax(logits, -1, out=logits).gather(1, targets[:, None])[:, 0]
-
-
-@torch.inference_mode()
-def mean_nll(model: Model, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, float]]:
-    """(index, mean negative log-likelihood of the completion's tokens), in any order."""
-    texts = [(each.prompt + each.completion)[:-1] for each in exchanges]
-    for batch in passes.read(model, texts, [len(each.prompt) - 1 for each in exchanges], model.head_input):
-        completions = [exchanges[index].completion for index, _ in batch]
-        predictors = torch.cat([states for _, states in batch])
-        targets = torch.tensor([token for tokens in completions for token in tokens], device=model.device)
-        losses = [_losses(model.logits, *part) for part in in_parts(model.config.vocab_size, predictors, targets)]
-        each_sample = finite(torch.cat(losses), model).cpu().split([len(tokens) for tokens in completions])
-        yield from ((index, float(loss.mean())) for (index, _), loss in zip(batch, each_sample, strict=True))
 
 
 def _residual_batches(

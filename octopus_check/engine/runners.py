@@ -14,12 +14,14 @@ from octopus_check.datatypes.models import Tokens
 from octopus_check.engine.duplicates import DuplicateRows
 from octopus_check.engine.kv_cache import KEYS, VALUES, KVCache
 from octopus_check.engine.model import Model
+from octopus_check.engine.paged_cache import PagedKVCache, is_paged
 from octopus_check.engine.steering import PromptSpan, Steering
 
 ATTENTION = "octopus_kv_caches"
 PREFILL_TOKENS = {"cpu": 1024}  # beyond this, a CPU's activations leave its cache
 DEVICE_PREFILL_TOKENS = 16384
 SHARED_CELLS = 3
+AnyKVCache = KVCache | PagedKVCache
 
 
 class Runner(Protocol):
@@ -48,7 +50,7 @@ class Runner(Protocol):
 
 
 def kv_cache_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, kv_caches: list[KVCache], **options: Any
+    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, kv_caches: list[AnyKVCache], **options: Any
 ) -> tuple[Tensor, None]:
     duplicates: DuplicateRows = options["duplicates"]
     sizes = [kv_cache.rows for kv_cache in kv_caches]
@@ -83,13 +85,16 @@ def _passes(prompts: Sequence[Tokens], device: torch.device, budget: int) -> Ite
 
 class FastRunner:
     refills = True
-    kv_cache_type = KVCache
 
     def __init__(self, model: Model, steering: Steering, max_new_tokens: int, stride: int) -> None:
         self.model, self.steering, self.room, self.stride = model, steering, max_new_tokens - 1, stride
-        self.kv_caches: list[KVCache] = []
+        self.kv_caches: list[AnyKVCache] = []
         self.prefill_tokens = most_prefill_tokens(model.device)
         self.merges_duplicates = model.device.type == "cpu" and stride == 1  # finding them needs the tokens on the host
+
+    @property
+    def kv_cache_type(self) -> type[AnyKVCache]:
+        return PagedKVCache if is_paged(self.model.device, self.model.dtype) else KVCache
 
     @property
     def bytes(self) -> int:
@@ -146,7 +151,7 @@ class FastRunner:
                 tokens, position_ids=positions, use_cache=False, kv_caches=self.kv_caches, duplicates=duplicates
             )
         for kv_cache in self.kv_caches:
-            kv_cache.cursor += 1
+            kv_cache.end_step()
         logits: Tensor = output.logits[:, 0]
         return logits
 

@@ -21,6 +21,15 @@ from octopus_check.engine.saes import Sae
 # Columns of what the hooks measure for each row, summed over positions and hook points.
 VISITS, EDITED, RATIO, COSINE, INTENDED, LOST = range(6)
 MEASURES = 6
+MOST_LOST = 0.25  # of the edit's squared length, to rounding
+
+
+def why_no_effect(ran_everywhere: bool, intended: float, lost: float, dtype: str) -> str | None:
+    if not ran_everywhere:
+        return "steering did not take effect: the model did not run the hook at every position"
+    if lost > MOST_LOST * intended:
+        return f"steering did not take effect: the change is so small that {dtype} rounds it away"
+    return None
 
 
 class PromptSpan(NamedTuple):

@@ -1,0 +1,126 @@
+"""Keys and values in blocks of positions, for float32 on a CPU. Samples of one cell share their prompt's blocks.
+
+A CPU's matrix routines are slow on products as thin as attention's. A weighted sum of rows, `embedding_bag`, runs at
+the speed of memory, and serves for both products: a block of keys is stored as a row for each dimension.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import pad
+
+from octopus_check.engine.kv_cache import KEYS, VALUES
+
+# Positions in a block. Longer rows are summed faster, but more of a short text's block stays empty.
+SHORT_BLOCK, BLOCK = 16, 32
+
+
+def block_for(room: int) -> int:
+    return SHORT_BLOCK if room <= SHORT_BLOCK else BLOCK
+
+
+def is_paged(device: torch.device, dtype: torch.dtype) -> bool:
+    return device.type == "cpu" and dtype == torch.float32
+
+
+class Bags:
+    """Which rows of a matrix to sum: `rows` is [..., rows in each sum]."""
+
+    def __init__(self, rows: Tensor) -> None:
+        self.rows = rows.flatten()
+        self.starts = torch.arange(0, len(self.rows) + 1, rows.shape[-1], dtype=rows.dtype)
+
+    def sums(self, matrix: Tensor, weights: Tensor) -> Tensor:
+        return torch.embedding_bag(
+            matrix, self.rows, self.starts, per_sample_weights=weights.flatten(), include_last_offset=True
+        )[0]
+
+
+class PagedKVCache:
+    def __init__(self, prompts: Tensor, lengths: Sequence[int], counts: Sequence[int], room: int) -> None:
+        """prompts: [layers, 2, cells, heads, longest prompt, head width]. `counts` rows start from each cell."""
+        layers, _, cells, self.heads, self.longest, self.width = prompts.shape
+        cell = torch.tensor(np.repeat(np.arange(cells), counts))
+        self.room, self.block, self.lengths = room, block_for(room), torch.tensor(lengths)[cell]
+        self.filled = 0  # own positions, once the steps that are reserved have run
+        self.span = 0  # own positions that the present step reads
+        self.first = -self.longest % self.block  # the prompts end with a block, so that no row writes to a shared one
+        self.used = cells * self.heads * self._blocks(self.longest)
+        self.table = torch.arange(self.used, dtype=torch.int32).view(cells, self.heads, -1)[cell]  # each row's blocks
+        self.key_bags: Bags | None = None
+        self._allocate(layers)
+        for layer, stored in enumerate(prompts):
+            blocks = pad(stored, (0, 0, self.first, 0)).view(2, self.used, self.block, self.width)
+            self.keys[layer, : self.used] = blocks[KEYS].mT
+            self.values[layer, : self.used] = blocks[VALUES]
+
+    @property
+    def rows(self) -> int:
+        return len(self.table)
+
+    @property
+    def bytes(self) -> int:
+        return self.keys.nbytes + self.values.nbytes
+
+    def _blocks(self, positions: int) -> int:
+        return -(-positions // self.block)
+
+    def _allocate(self, layers: int) -> None:
+        """Room for all that the rows may yet need. Blocks are used in order, so the rest is never touched."""
+        blocks = self.used + self.rows * self.heads * (self._blocks(self.room) - self._blocks(self.span))
+        self.keys = torch.empty(layers, blocks, self.width, self.block)
+        self.values = torch.empty(layers, blocks, self.block, self.width)
+        self.allocated_rows = self.rows
+
+    def _open_blocks(self) -> None:
+        opened = torch.arange(self.used, self.used + self.rows * self.heads, dtype=torch.int32)
+        self.table = torch.cat([self.table, opened.view(self.rows, self.heads, 1)], dim=2)
+        self.used, self.key_bags = self.used + len(opened), None
+
+    def begin_step(self, query_heads: int) -> None:
+        self.slot = self.span % self.block
+        if self.slot == 0:
+            self._open_blocks()
+        self.newest = self.table[:, :, -1].flatten().long()
+        self.span += 1
+        self.seen = slice(self.first, self.first + self.longest + self.span)  # the rest of the blocks is undefined
+        by_query = self.table.repeat_interleave(query_heads // self.heads, dim=1)[..., None]
+        self.key_bags = self.key_bags or Bags(by_query * self.width + torch.arange(self.width, dtype=torch.int32))
+        places = by_query * self.block + torch.arange(self.block, dtype=torch.int32)
+        self.value_bags = Bags(places.flatten(2)[..., self.seen])
+        positions = torch.arange(self.longest + self.span)
+        self.bias = torch.where((self.lengths[:, None, None] <= positions) & (positions < self.longest), -torch.inf, 0)
+
+    def end_step(self) -> None:
+        """The position is kept on the host."""
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, cap: float | None) -> Tensor:
+        """query [rows, query heads, 1, width], key and value [rows, heads, 1, width] -> like query."""
+        assert self.key_bags is not None
+        keys, values = self.keys[layer], self.values[layer]
+        keys[:, :, self.slot].index_copy_(0, self.newest, key.reshape(-1, self.width))
+        values[:, self.slot].index_copy_(0, self.newest, value.reshape(-1, self.width))
+        scores = self.key_bags.sums(keys.view(-1, self.block), query.expand(-1, -1, self.table.shape[2], -1))
+        scores = scores.view(*query.shape[:2], -1)[..., self.seen]
+        if cap is not None:
+            scores, scale = (scores * (scale / cap)).tanh_(), cap
+        weights = torch.add(self.bias, scores, alpha=scale).softmax(-1)
+        return self.value_bags.sums(values.view(-1, self.width), weights).view(query.shape)
+
+    def keep(self, alive: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """Drop finished rows. Returns where each kept row was."""
+        order = np.flatnonzero(alive)
+        self.table, self.lengths, self.key_bags = self.table[order], self.lengths[order], None
+        if self.rows <= self.allocated_rows // 2:
+            self._compact()
+        return order
+
+    def _compact(self) -> None:
+        kept, table = self.table.unique(return_inverse=True)
+        self.table, self.used, by_layer = table.int(), len(kept), (*self.keys, *self.values)
+        self._allocate(len(self.keys))
+        for old, new in zip(by_layer, (*self.keys, *self.values), strict=True):
+            torch.index_select(old, 0, kept, out=new[: self.used])
