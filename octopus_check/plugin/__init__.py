@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from octopus_check.common.study_files import is_claim, is_searched, study_files
+from octopus_check.plugin import overhead
 
 if TYPE_CHECKING:
     from octopus_check.plugin.run import ClaimsRun
@@ -64,6 +65,7 @@ def _refuse_code(config: pytest.Config, path: Path) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    overhead.resume_collections_after(early_config)
     here, known = early_config.invocation_params.dir, early_config.known_args_namespace
     if known.noconftest:
         return
@@ -103,13 +105,15 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
             _refuse_code(parent.config, file_path)
     if not is_claim(file_path):
         return None
+    run = claims_run(parent.config)
     from octopus_check.plugin.items import ClaimCollector
 
-    return ClaimCollector.from_parent(parent, path=file_path, run=claims_run(parent.config))
+    return ClaimCollector.from_parent(parent, path=file_path, run=run)
 
 
 def claims_run(config: pytest.Config) -> "ClaimsRun":
     if not config.pluginmanager.has_plugin(RUN):
+        overhead.skip_rewriting(config)
         from octopus_check.plugin.run import ClaimsRun
 
         config.pluginmanager.register(ClaimsRun(config, consents(config), config.stash.get(TERMINAL, None)), RUN)

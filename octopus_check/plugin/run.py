@@ -12,6 +12,7 @@ from octopus_check.common.errors import ClaimError, needing_packages
 from octopus_check.common.garbage import collect_seldom
 from octopus_check.common.options import RERUN_IN_LOCK, Options, default_cache
 from octopus_check.common.streams import tolerate_any_text
+from octopus_check.plugin import overhead
 from octopus_check.plugin.items import ClaimItem
 from octopus_check.plugin.keywords import translated
 from octopus_check.report import Outputs, text
@@ -57,6 +58,7 @@ class ClaimsRun:
         self.results: dict[str, Result] = {}
         self.judged: dict[ClaimCheck, Result] = {}
         self.selected: dict[str, ClaimCheck | Result] = {}
+        self.has_other_tests = False
         self.not_checked: list[str] = []
         self.claims: list[Claim] = []  # those with a check that was asked for
         self.markers: set[str] = set()
@@ -95,6 +97,7 @@ class ClaimsRun:
         self.not_checked = [item.nodeid for item in live_only]
         items[:] = [*broken, *(item for item in items if item not in live_only)]
         self.selected = {item.nodeid: item.subject for item in items if isinstance(item, ClaimItem)}
+        self.has_other_tests = len(items) > len(self.selected)
 
     def result_of(self, bound: ClaimCheck) -> Result:
         """The first check to run has all selected ones judged, so that their cells share batches."""
@@ -180,6 +183,8 @@ class ClaimsRun:
         """The only hook that runs after pytest has printed its own count."""
         if reporter := self.config.pluginmanager.get_plugin("terminalreporter"):
             _write(reporter, text.closing_lines(self.report))
+        if not self.has_other_tests:
+            overhead.skip_last_collections()
 
 
 def _write(reporter: pytest.TerminalReporter, lines: Iterable[text.Line]) -> None:
