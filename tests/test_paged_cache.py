@@ -20,6 +20,14 @@ class Dirty(PagedKVCache):
         self.values.fill_(torch.nan)
 
 
+def holding(kind, prompts, lengths, counts, room):
+    """prompts: [layers, 2, cells, heads, longest prompt, head width]"""
+    cache, cells = kind(len(prompts), prompts[0, 0], lengths, counts, room), torch.randperm(len(lengths))
+    for layer, stored in enumerate(prompts):
+        cache.store(layer, cells, *stored[:, cells])
+    return cache
+
+
 @given(
     cells=st.lists(st.tuples(st.integers(1, 70), st.integers(1, 4)), min_size=1, max_size=3),
     room=st.sampled_from([1, 15, 16, 17, 32, 33, 70]),
@@ -31,7 +39,7 @@ def test_paged_attention_equals_dense_attention(cells, room, group, cap, seed):
     torch.manual_seed(seed)
     lengths, counts = zip(*cells, strict=True)
     prompts = torch.randn(LAYERS, 2, len(cells), HEADS, max(lengths), WIDTH)
-    caches = [kind(prompts, lengths, counts, room) for kind in (KVCache, Dirty)]
+    caches = [holding(kind, prompts, lengths, counts, room) for kind in (KVCache, Dirty)]
     rows, ends = [np.arange(sum(counts))] * 2, np.random.default_rng(seed).integers(1, 2 * room + 1, sum(counts))
     for step in range(1, min(room, ends.max()) + 1):
         heads = torch.randn(LAYERS, sum(counts), HEADS * (group + 2), 1, WIDTH)
@@ -51,14 +59,14 @@ def test_paged_attention_equals_dense_attention(cells, room, group, cap, seed):
 def test_a_row_that_overflowed_leaves_the_others_finite():
     prompts = torch.randn(1, 2, 2, HEADS, 5, WIDTH)
     prompts[:, :, 0] = torch.inf
-    cache = Dirty(prompts, [5, 3], [1, 1], 4)
+    cache = holding(Dirty, prompts, [5, 3], [1, 1], 4)
     cache.begin_step(HEADS)
     mixed = cache.attend(0, *torch.randn(3, 2, HEADS, 1, WIDTH), 1.0, None)
     assert mixed.isfinite().flatten(1).all(1).tolist() == [False, True]
 
 
 def test_memory_is_given_back_once_half_of_the_rows_have_left():
-    cache = PagedKVCache(torch.randn(1, 2, 2, HEADS, 5, WIDTH), [5, 3], [2, 2], 40)
+    cache = holding(PagedKVCache, torch.randn(1, 2, 2, HEADS, 5, WIDTH), [5, 3], [2, 2], 40)
     before = cache.bytes
     cache.keep(np.array([False, False, True, True]))
     assert cache.bytes == before // 2

@@ -12,7 +12,8 @@ from octopus_check.engine.batch import Batch
 from octopus_check.engine.changes import ENCODED_VALUES
 from octopus_check.engine.model import Model
 from octopus_check.engine.paths import choose_path, runner_for
-from octopus_check.engine.runners import FastRunner, most_prefill_tokens
+from octopus_check.engine.prefill import most_prefill_tokens
+from octopus_check.engine.runners import FastRunner
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.scheduler import Scheduler
 from octopus_check.engine.steering import Steering

@@ -11,15 +11,15 @@ KEYS, VALUES = 0, 1
 
 
 class KVCache:
-    def __init__(self, prompts: Tensor, lengths: Sequence[int], counts: Sequence[int], room: int) -> None:
-        """prompts: [layers, 2, cells, heads, longest prompt, head width]. `counts` rows start from each cell."""
-        layers, _, _, heads, longest, width = prompts.shape
-        self.prompts, self.device = prompts, prompts.device
-        self.own = prompts.new_empty((layers, 2, sum(counts), heads, room, width))
+    def __init__(self, layers: int, like: Tensor, lengths: Sequence[int], counts: Sequence[int], room: int) -> None:
+        """`counts` rows start from each cell's prompt. `like` is any keys of the model: [_, heads, _, head width]."""
+        (_, heads, _, width), longest, self.device = like.shape, max(lengths), like.device
+        self.prompts = like.new_empty((layers, 2, len(lengths), heads, longest, width))
+        self.own = like.new_empty((layers, 2, sum(counts), heads, room, width))
         self.padding = torch.arange(longest, device=self.device) >= torch.tensor(lengths, device=self.device)[:, None]
         self.cursor = torch.zeros(1, dtype=torch.long, device=self.device)  # on the device, so that graphs can move it
         # As in sdpa, since Pythia's scores pass float16's largest number. A GPU is spared a copy of bfloat16 keys.
-        self.score_dtype = torch.bfloat16 if prompts.is_cuda and prompts.dtype == torch.bfloat16 else torch.float32
+        self.score_dtype = torch.bfloat16 if like.is_cuda and like.dtype == torch.bfloat16 else torch.float32
         self.filled = 0  # own positions, once the steps that are reserved have run
         self.span = 0  # own positions that the present step reads
         self._seat(np.repeat(np.arange(len(counts)), counts))
@@ -31,6 +31,10 @@ class KVCache:
     @property
     def bytes(self) -> int:
         return self.own.nbytes + self.prompts.nbytes
+
+    def store(self, layer: int, cells: Tensor, keys: Tensor, values: Tensor) -> None:
+        """Of some cells' prompts, each [cells, heads, longest prompt, head width], with any finite padding."""
+        self.prompts[layer, KEYS, cells], self.prompts[layer, VALUES, cells] = keys, values
 
     def _seat(self, cell: NDArray[np.int64]) -> None:
         """Give each row a seat in a [cells, seats] grid, from which one product reads a prompt for all its rows."""

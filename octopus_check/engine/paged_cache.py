@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from octopus_check.engine.kv_cache import KEYS, VALUES
-
 # Positions in a block. Longer rows are summed faster, but more of a short text's block stays empty.
 SHORT_BLOCK, BLOCK = 16, 32
 
@@ -40,9 +38,10 @@ class Bags:
 
 
 class PagedKVCache:
-    def __init__(self, prompts: Tensor, lengths: Sequence[int], counts: Sequence[int], room: int) -> None:
-        """prompts: [layers, 2, cells, heads, longest prompt, head width]. `counts` rows start from each cell."""
-        layers, _, cells, self.heads, self.longest, self.width = prompts.shape
+    """It is used as `KVCache` is."""
+
+    def __init__(self, layers: int, like: Tensor, lengths: Sequence[int], counts: Sequence[int], room: int) -> None:
+        (_, self.heads, _, self.width), cells, self.longest = like.shape, len(lengths), max(lengths)
         cell = torch.tensor(np.repeat(np.arange(cells), counts))
         self.room, self.block, self.lengths = room, block_for(room), torch.tensor(lengths)[cell]
         self.filled = 0  # own positions, once the steps that are reserved have run
@@ -52,10 +51,6 @@ class PagedKVCache:
         self.table = torch.arange(self.used, dtype=torch.int32).view(cells, self.heads, -1)[cell]  # each row's blocks
         self.key_bags: Bags | None = None
         self._allocate(layers)
-        for layer, stored in enumerate(prompts):
-            blocks = pad(stored, (0, 0, self.first, 0)).view(2, self.used, self.block, self.width)
-            self.keys[layer, : self.used] = blocks[KEYS].mT
-            self.values[layer, : self.used] = blocks[VALUES]
 
     @property
     def rows(self) -> int:
@@ -74,6 +69,12 @@ class PagedKVCache:
         self.keys = torch.empty(layers, blocks, self.width, self.block)
         self.values = torch.empty(layers, blocks, self.block, self.width)
         self.allocated_rows = self.rows
+
+    def store(self, layer: int, cells: Tensor, keys: Tensor, values: Tensor) -> None:
+        by_cell = -1, self.heads, self._blocks(self.longest)
+        key_blocks, value_blocks = (each[layer, : self.used].unflatten(0, by_cell) for each in (self.keys, self.values))
+        key_blocks[cells] = pad(keys, (0, 0, self.first, 0)).unflatten(2, (-1, self.block)).mT
+        value_blocks.flatten(2, 3)[cells, :, self.first :] = values
 
     def _open_blocks(self) -> None:
         opened = torch.arange(self.used, self.used + self.rows * self.heads, dtype=torch.int32)

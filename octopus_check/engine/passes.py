@@ -87,6 +87,11 @@ class Shared:
 Layout = Padded | Shared
 
 
+def can_share(model: Model, texts: Sequence[Tokens]) -> bool:
+    capped = getattr(model.config, "attn_logit_softcapping", None) is not None
+    return model.device.type == "cpu" and not capped and model.attends_plainly(max(map(len, texts), default=0))
+
+
 def in_batches(
     model: Model,
     texts: Sequence[Tokens],
@@ -94,9 +99,7 @@ def in_batches(
     boundaries: Sequence[int] | None = None,
 ) -> Iterator[Read]:
     """What `work` makes of each batch, given its texts' indices. A batch that exhausts the memory is halved."""
-    capped = getattr(model.config, "attn_logit_softcapping", None) is not None
-    shares = model.device.type == "cpu" and not capped and model.attends_plainly(max(map(len, texts), default=0))
-    layout = Shared if shares else Padded
+    layout = Shared if can_share(model, texts) else Padded
     order = sorted(range(len(texts)), key=lambda index: layout.rank(texts[index]))
     budget, most, done = BATCH_TOKENS.get(model.device.type, DEVICE_BATCH_TOKENS), MOST_TEXTS, 0
     while done < len(order):

@@ -1,5 +1,6 @@
 """Texts laid end to end in one row, with no padding, and with each beginning that they share computed once."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,10 @@ QUERIES = 64  # attended at a time, which skips most keys that a causal mask wou
 def shared_length(earlier: Tokens, later: Tokens) -> int:
     differing = (at for at, (one, other) in enumerate(zip(earlier, later, strict=False)) if one != other)
     return next(differing, min(len(earlier), len(later)))
+
+
+def node_count(texts: Sequence[Tokens]) -> int:
+    return sum(map(len, texts)) - sum(itertools.starmap(shared_length, itertools.pairwise(texts)))
 
 
 class PrefixTree:
@@ -45,12 +50,10 @@ class PrefixTree:
         self.parts = [_Part(start, min(start + QUERIES, len(tokens)), ends) for start in range(0, len(tokens), QUERIES)]
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        """Each [1, heads, nodes, width] -> [1, nodes, query heads, width]"""
+        """Each [rows, heads, nodes, width] -> [rows, nodes, query heads, width]"""
         mixed = []
         for part, queries in zip(self.parts, query.split(QUERIES, dim=2), strict=True):
-            keys, values = (
-                each[0].transpose(0, 1).index_select(0, part.keys).transpose(0, 1)[None] for each in (key, value)
-            )
+            keys, values = (each.transpose(1, 2).index_select(1, part.keys).transpose(1, 2) for each in (key, value))
             attended = scaled_dot_product_attention(queries, keys, values, part.mask(), scale=scale, enable_gqa=True)
             mixed.append(attended.transpose(1, 2))
         return torch.cat(mixed, dim=1)

@@ -1,7 +1,7 @@
 """Two ways to run a model step by step: with our attention over kv_caches, or with its own attention and cache."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,16 +12,13 @@ from transformers import AttentionInterface
 
 from octopus_check.datatypes.models import Tokens
 from octopus_check.engine.duplicates import DuplicateRows
-from octopus_check.engine.kv_cache import KEYS, VALUES, KVCache
+from octopus_check.engine.kv_cache import KVCache
 from octopus_check.engine.model import Model
 from octopus_check.engine.paged_cache import PagedKVCache, is_paged
-from octopus_check.engine.steering import PromptSpan, Steering
+from octopus_check.engine.prefill import AnyKVCache, Prefill, most_prefill_tokens
+from octopus_check.engine.steering import PromptPlaces, Steering
 
 ATTENTION = "octopus_kv_caches"
-PREFILL_TOKENS = {"cpu": 1024}  # beyond this, a CPU's activations leave its cache
-DEVICE_PREFILL_TOKENS = 16384
-SHARED_CELLS = 3
-AnyKVCache = KVCache | PagedKVCache
 
 
 class Runner(Protocol):
@@ -65,24 +62,6 @@ def kv_cache_attention(
 AttentionInterface.register(ATTENTION, kv_cache_attention)
 
 
-def most_prefill_tokens(device: torch.device) -> int:
-    return PREFILL_TOKENS.get(device.type, DEVICE_PREFILL_TOKENS)
-
-
-def _passes(prompts: Sequence[Tokens], device: torch.device, budget: int) -> Iterator[slice]:
-    """Forward passes of `budget` tokens. A prompt that several cells in a row share gets passes of its own."""
-    has_room = budget == most_prefill_tokens(device)  # or else the memory set the budget
-    # A GPU reads the repeats in less time than it takes to launch another pass.
-    runs = [len(list(alike)) for _, alike in itertools.groupby(prompts)] if device.type == "cpu" else [1] * len(prompts)
-    start = 0
-    for shared, alike in itertools.groupby(runs, key=lambda cells: cells >= SHARED_CELLS):
-        for cells in alike if shared else [sum(alike)]:
-            end = start + cells
-            together = max(SHARED_CELLS * (shared and has_room), 1, budget // max(map(len, prompts[start:end])))
-            yield from (slice(first, min(first + together, end)) for first in range(start, end, together))
-            start = end
-
-
 class FastRunner:
     refills = True
 
@@ -105,37 +84,11 @@ class FastRunner:
         return min(self.room - kv_cache.filled for kv_cache in self.kv_caches)
 
     def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
-        lengths = [len(prompt) for prompt in prompts]
-        logits, measures, stored = [], [], None
-        for part in _passes(prompts, self.model.device, self.prefill_tokens):
-            output, measured = self._read(prompts[part], condition[part])
-            layers = output.past_key_values.layers
-            _, heads, length, width = layers[0].keys.shape
-            if stored is None:
-                stored = layers[0].keys.new_zeros(len(layers), 2, len(prompts), heads, max(lengths), width)
-            for index, layer in enumerate(layers):
-                stored[index, KEYS, part, :, :length] = layer.keys
-                stored[index, VALUES, part, :, :length] = layer.values
-            logits.append(output.logits[:, 0])
-            measures.append(measured)
-        assert stored is not None
-        result = torch.cat(logits), torch.cat(measures)
-        self.kv_caches.append(self.kv_cache_type(stored, lengths, counts, self.room))
-        return result
-
-    def _read(self, prompts: Sequence[Tokens], condition: Tensor) -> tuple[Any, Tensor]:
-        # Padding on the right needs no mask: no real position attends to it. One prompt under several conditions
-        # enters as one row, and the steering hook fans it out, so the blocks before it run once.
-        is_shared = len(set(prompts)) == 1 and self.steering.fans_out
-        tokens, _ = self.model.padded(prompts[:1] if is_shared else prompts)
-        last = torch.tensor([len(prompt) - 1 for prompt in prompts], device=tokens.device)
-        rows = torch.arange(len(prompts), device=tokens.device)
-        openings = torch.tensor([self.model.opening_length(prompt) for prompt in prompts], device=tokens.device)
-        with (
-            self.steering.applied(condition, PromptSpan(openings, last)) as measured,
-            self.model.head_input(lambda states: states.expand(len(rows), -1, -1)[rows, last, None]),
-        ):
-            return self.model.network(tokens, attention_mask=torch.ones_like(tokens), use_cache=True), measured
+        new_cache = partial(self.kv_cache_type, lengths=list(map(len, prompts)), counts=counts, room=self.room)
+        prefill = Prefill(self.model, self.steering, prompts, condition, self.prefill_tokens)
+        logits, measures, kv_cache = prefill.run(new_cache)
+        self.kv_caches.append(kv_cache)
+        return logits, measures
 
     def reserve(self) -> int:
         steps = min(self.stride, self.steps_left)
@@ -180,10 +133,10 @@ class PlainRunner:
     def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
         tokens, mask = self.model.padded(prompts, left=True)
         self.cache, self.mask = None, mask.long()
-        last = torch.full_like(condition, tokens.shape[1] - 1)
-        openings = torch.tensor([self.model.opening_length(prompt) for prompt in prompts], device=tokens.device)
-        span = PromptSpan((~mask).sum(1) + openings, last)
-        with self.steering.applied(condition, span) as measured, self.model.head_input(lambda h: h[:, -1:]):
+        openings = torch.tensor([[self.model.opening_length(prompt)] for prompt in prompts], device=tokens.device)
+        rows = torch.arange(len(prompts), device=tokens.device)
+        places = PromptPlaces(self.mask.cumsum(1) > openings, rows, torch.full_like(rows, tokens.shape[1] - 1))
+        with self.steering.applied(condition, places) as measured, self.model.head_input(lambda h: h[:, -1:]):
             logits = self._forward(tokens, (self.mask.cumsum(1) - 1).clamp(min=0))
         self._select(np.repeat(np.arange(len(counts)), counts))
         return logits, measured

@@ -32,11 +32,12 @@ def why_no_effect(ran_everywhere: bool, intended: float, lost: float, dtype: str
     return None
 
 
-class PromptSpan(NamedTuple):
-    """Where each row's prompt lies in a padded batch; both are [rows]."""
+class PromptPlaces(NamedTuple):
+    """Where the prompts lie in a batch. A row may hold several."""
 
-    after_opening: Tensor  # the first position past BOS, or past the token that stands first in its place
-    last: Tensor
+    ordinary: Tensor | None  # [rows, positions]: past BOS, or past the token that stands first in its place
+    row: Tensor  # [prompts]
+    last: Tensor  # [prompts], the position of each one's last token
 
 
 class Site:
@@ -65,8 +66,8 @@ class Pass:
     """The steering of one forward pass."""
 
     condition: Tensor  # [rows], into the tables
-    span: PromptSpan
-    measured: Tensor  # [rows, MEASURES]
+    places: PromptPlaces
+    measured: Tensor  # [prompts, MEASURES]
     inputs: dict[HookPoint, Tensor] = field(default_factory=dict)  # of transcoders
 
     def fan_out(self, states: Tensor) -> Tensor:
@@ -86,9 +87,9 @@ class Pass:
         for source, table in site.encoded:
             change += self._encoded(table, exact if source is None else self.inputs[source], exact)
         steered = (exact + change).to(states.dtype)
-        last = torch.arange(len(self.condition), device=self.condition.device), self.span.last
+        last = self.places.row, self.places.last
         measures = _measures(exact[last], steered[last].float(), change[last])
-        self.measured[:, EDITED:] += measures * site.edited[self.condition, None]
+        self.measured[:, EDITED:] += measures * site.edited[self.condition[self.places.row], None]
         return steered
 
     def _encoded(self, table: changes.EncodedChange, inputs: Tensor, outputs: Tensor) -> Tensor:
@@ -96,8 +97,7 @@ class Pass:
         by_token = self.condition[:, None].expand(rows, positions).flatten()
         change = table(inputs.flatten(0, 1), outputs.flatten(0, 1), by_token).view(outputs.shape)
         # SAEs are not trained on the opening token. Its huge norm makes features fire there by the thousand.
-        ordinary = torch.arange(positions, device=outputs.device) >= self.span.after_opening[:, None]
-        return torch.where(ordinary[..., None], change, 0)
+        return change if self.places.ordinary is None else torch.where(self.places.ordinary[..., None], change, 0)
 
 
 def _measures(before: Tensor, after: Tensor, intended: Tensor) -> Tensor:
@@ -140,10 +140,10 @@ class Steering:
         """Whether one row may enter for all conditions. The model makes its masks for the embedding's rows."""
         return all(hook.place != "embed" for hook in self.hooks)
 
-    def applied(self, condition: Tensor, prompts: PromptSpan | None = None) -> AbstractContextManager[Tensor]:
-        """Steer one forward pass: over prompts if their span is given, else over one new token a row.
+    def applied(self, condition: Tensor, prompts: PromptPlaces | None = None) -> AbstractContextManager[Tensor]:
+        """Steer one forward pass: over prompts if their places are given, else over one new token a row.
 
-        Yields [rows, MEASURES], which the pass fills at each row's last position.
+        Yields [prompts or rows, MEASURES], which the pass fills at each one's last position.
         """
         return self._steered(condition, prompts, by_token=False)
 
@@ -152,9 +152,10 @@ class Steering:
         return self._steered(condition, None, by_token=True)
 
     @contextmanager
-    def _steered(self, condition: Tensor, prompts: PromptSpan | None, by_token: bool) -> Iterator[Tensor]:
-        span = prompts or PromptSpan(*torch.zeros_like(condition).expand(2, -1))
-        run = Pass(condition, span, torch.zeros(len(condition), MEASURES, device=condition.device))
+    def _steered(self, condition: Tensor, prompts: PromptPlaces | None, by_token: bool) -> Iterator[Tensor]:
+        rows = torch.arange(len(condition), device=condition.device)
+        places = prompts or PromptPlaces(None, rows, torch.zeros_like(rows))
+        run = Pass(condition, places, torch.zeros(len(places.row), MEASURES, device=condition.device))
         phase = "completion" if prompts is None else "prompt"
         steps: list[tuple[HookPoint, Change]] = [
             (hook, partial(run.steer, self.sites[hook, phase])) for hook in self.hooks
