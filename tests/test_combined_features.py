@@ -180,14 +180,34 @@ def test_steering_one_head_does_not_reach_an_sae_of_another(head, acts, cloze, t
     assert (result.verdict == "holds") if acts else ("does not change" in result.grounds[0]), result.grounds
 
 
-def test_published_files_that_give_a_prompt_two_answers_are_unfair(cloze, tmp_path, monkeypatch):
+def publish_answers(cloze, folder, monkeypatch, answers):
     files = {}
-    for name, answer in {"one": " good", "other": " cat"}.items():
-        content = "".join(json.dumps({"user": prompt, "answer": answer}) + "\n" for prompt in MANY[:4]).encode()
-        (tmp_path / f"{name}.jsonl").write_bytes(content)
+    for number, (name, answer) in enumerate(answers.items()):
+        rows = [{"user": prompt, "answer": answer} for prompt in MANY[:4]][:: (-1) ** number]
+        content = "".join(json.dumps(row) + "\n" for row in rows).encode()
+        (folder / f"{name}.jsonl").write_bytes(content)
         files[name] = {"file": {"url": f"http://127.0.0.1:1/{name}.jsonl", "sha256": sha256(content).hexdigest()}}
-    monkeypatch.setenv("OCTOPUS_CHECK_MIRROR", str(tmp_path))
+    monkeypatch.setenv("OCTOPUS_CHECK_MIRROR", str(folder))
     cloze.configure(prompts=files)
-    sweeps = {"steered": DOSE | {"prompts": "one", "coefficients": [1]}, "plain": READ | {"prompts": "other"}}
-    cloze.claim(sweeps, alike("steered", "plain", **RANDOM_MODEL))
+    return {"steered": DOSE | {"prompts": "one", "coefficients": [1]}, "plain": READ | {"prompts": "other"}}
+
+
+@pytest.mark.parametrize("second", ["answer_logprob", "loss"])
+def test_published_files_that_give_a_prompt_two_answers_are_unfair(second, cloze, tmp_path, monkeypatch):
+    sweeps = publish_answers(cloze, tmp_path, monkeypatch, {"one": " good", "other": " cat"})
+    arms = {"steered": "answer_logprob", "plain": second}
+    cloze.claim(
+        sweeps, *({"mean": {"sweep": name, "metric": arms[name], "below": 99, **RANDOM_MODEL}} for name in arms)
+    )
+    assert "error" not in cloze.verdicts(update_lock=True)
+    cloze.claim(sweeps, alike("steered", {"sweep": "plain", "metric": second}, **RANDOM_MODEL))
     assert "different answers" in cloze.error()
+    assert "has no entry for check" in cloze.error(evidence="lock"), "the other checks' tallies must not serve"
+
+
+def test_a_lock_keeps_that_two_published_files_agree(cloze, tmp_path, monkeypatch):
+    sweeps = publish_answers(cloze, tmp_path, monkeypatch, {"one": " good", "other": " good"})
+    cloze.claim(sweeps, alike("steered", "plain", **RANDOM_MODEL))
+    assert cloze.verdicts(update_lock=True) == ["holds"]
+    monkeypatch.delenv("OCTOPUS_CHECK_MIRROR")
+    assert cloze.verdicts(evidence="lock", cache=tmp_path / "empty") == ["holds"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.samples import Point, Prompt, Sample
+from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.blanks import is_textless
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import REPEAT_CHARACTERS
@@ -15,7 +15,7 @@ from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.view import View
 from octopus_check.metrics.numeric import columns_read
 from octopus_check.studies.identity import interventions_of
-from octopus_check.studies.measurable import listed, reads_own_feature, require_same_answers
+from octopus_check.studies.measurable import listed, reads_own_feature
 
 MANY_TEXTS = 4  # two runs do not give the same set of this many different texts by chance
 
@@ -46,14 +46,6 @@ def require_distinct_cells(view: View) -> None:
             alike = "share cells, with the same seed" if one.sweep.generates else "read the same texts alike"
             what = "read the same rows" if view.store.is_recorded(one.sweep) else alike
             raise _refusal(one, other, what)
-        if view.store.mode != "lock" and not any(view.store.is_recorded(need.sweep) for need in (one, other)):
-            # Loading has refused this too, but cannot see into published files.
-            require_same_answers(view.bound.check, *(_prompts(view.store, need) for need in (one, other)))
-
-
-def _prompts(store: Store, need: Need) -> dict[str, Prompt]:
-    prompts = store.prompts(need.sweep)
-    return {point.prompt: prompts[point.prompt] for point in need.points}
 
 
 def _cells(store: Store, need: Need) -> set[object]:

@@ -17,6 +17,7 @@ from octopus_check.checks.search_record import SearchRecord
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.samples import Point, Sample
+from octopus_check.evidence.answers import require_fair_answers
 from octopus_check.evidence.arms import Doses, arm_of, padded, values_by_cell
 from octopus_check.evidence.blanks import require_completions
 from octopus_check.evidence.choices import Choice, choice_for
@@ -171,6 +172,7 @@ class View:
     def notes(self) -> list[str]:
         """The check's own notes. Asking for them also refuses an unfair comparison."""
         if self._notes is None:
+            require_fair_answers(self)
             self._notes = self.bound.check.notes(self)
         return self._notes
 

@@ -149,9 +149,13 @@ def _require_one_kind(one: Sweep, other: Sweep) -> None:
         )
 
 
+def may_differ_in_prompts(check: Check) -> bool:
+    return bool(getattr(getattr(check, "differs", None), "prompts", None))
+
+
 def require_same_answers(check: Check, first: Mapping[str, Prompt], second: Mapping[str, Prompt]) -> None:
     """Prompts pair up by their text, so a difference in their answers would pass for the effect of steering."""
-    if getattr(getattr(check, "differs", None), "prompts", None):
+    if may_differ_in_prompts(check):
         return
     for key, prompt in first.items():
         if key in second and prompt.details and second[key].details not in ("", prompt.details):

@@ -1,0 +1,37 @@
+"""Refuses arms whose published prompt files give one prompt different answers. Loading cannot see into those files."""
+
+import itertools
+from functools import partial
+from typing import TYPE_CHECKING
+
+from octopus_check.parsing.references import PublishedFile
+from octopus_check.studies.measurable import may_differ_in_prompts, require_same_answers
+from octopus_check.studies.resolved_sweeps import Prompts, Sweep
+
+if TYPE_CHECKING:
+    from octopus_check.evidence.view import View
+
+
+def require_fair_answers(view: "View") -> None:
+    """A lock holds no answers, so it keeps the fact that they agreed."""
+    check, claim = view.bound.check, view.claim
+    if may_differ_in_prompts(check):
+        return
+    for one, other in itertools.combinations(check.selections().values(), 2):
+        sweeps = claim.sweep_of(one), claim.sweep_of(other)
+        if not any(isinstance(prompts, PublishedFile) for sweep in sweeps for prompts in sweep.prompts.values()):
+            continue
+        first, second = (_sets_by_prompt(view, sweep) for sweep in sweeps)
+        selected = [{each for unit in view.units.listed(own) for each in unit.spellings} for own in (one, other)]
+        if doubtful := sorted(each for each in selected[0] & selected[1] if first.get(each) != second.get(each)):
+            view.fact(f"same answers in {sweeps[0].name} and {sweeps[1].name}", partial(_agree, view, sweeps, doubtful))
+
+
+def _sets_by_prompt(view: "View", sweep: Sweep) -> dict[str, Prompts]:
+    return {each: prompts for prompts in sweep.prompts.values() for each in view.store.prompt_ids(view.claim, prompts)}
+
+
+def _agree(view: "View", sweeps: tuple[Sweep, Sweep], ids: list[str]) -> bool:
+    first, second = ({each: prompts[each] for each in ids} for prompts in map(view.store.prompts, sweeps))
+    require_same_answers(view.bound.check, first, second)
+    return True
