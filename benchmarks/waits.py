@@ -27,6 +27,10 @@ DOSES, SAMPLES, NEW_TOKENS = [-0.4, -0.2, 0, 0.2, 0.4], 12, 256  # the paper's s
 LOOP_CALLS, LOOP_STEPS = (10, 2), 16  # the rows of the loop's calls for one cell, and the steps that are timed
 
 
+def compile_package():
+    compileall.compile_dir(ROOT / "octopus_check", quiet=1)  # as an installation does
+
+
 def seconds(*command):
     return timed(lambda: subprocess.run(list(map(str, command)), capture_output=True, check=True))[0]
 
@@ -181,7 +185,7 @@ def verdict(folder):
 ROWS = {each.__name__: each for each in (steer, interactive, plan, page, large, verdict, generation, paper)}
 
 if __name__ == "__main__":
-    compileall.compile_dir(ROOT / "octopus_check", quiet=1)  # as an installation does
+    compile_package()
     row("what", "ours", "baseline", "ratio")
     with tempfile.TemporaryDirectory() as temporary:
         for chosen in sys.argv[1:] or ROWS:

@@ -64,7 +64,7 @@ def test_each_format_loads_with_no_warning_and_then_offline(publish, layer, mode
     with fresh_runtime(tmp_path / "online") as runtime, warnings.catch_warnings(action="error"):
         facts = runtime.backend.sae_facts(source := runtime.sources.sae(*name))
         assert (facts.hook.layer, facts.width, facts.features, facts.model_name) == (layer, WIDTH, FEATURES, model)
-        assert facts.is_transcoder == ("transcoder" in publish.__name__)
+        assert (facts.output_hook != facts.hook) == ("transcoder" in publish.__name__)
         if facts.encodes:
             assert runtime.engine.sae(source).encode(torch.ones(5, WIDTH)).shape == (5, FEATURES)
     hub.stop()

@@ -54,15 +54,16 @@ class Memo:
         items: Sequence[Item],
         parts: Callable[[Item], tuple[object, ...]],
         compute: Callable[[list[Item]], Iterable[tuple[int, bytes]]],
+        unit: str = "texts",
     ) -> list[bytes]:
         """A value for each item. `compute` gets the missing ones, and what it yields is saved as it comes."""
         keys = [digest(*parts(item)) for item in items]
         known = self.cache.memos(set(keys))
         missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
         if missing:
-            logger.info("%s %d texts with %s; %d were cached", label, len(missing), owner, len(known))
+            logger.info("%s %d %s with %s; %d were cached", label, len(missing), unit, owner, len(known))
             missing_keys, unsaved, saved_at = list(missing), {}, time.monotonic()
-            with progress_bar(self.progress, label, len(missing), "texts") as bar:
+            with progress_bar(self.progress, label, len(missing), unit) as bar:
                 try:
                     for index, value in compute(list(missing.values())):
                         known[missing_keys[index]] = unsaved[missing_keys[index]] = value

@@ -1,7 +1,9 @@
 """Finds the files of models and SAEs and identifies them by content, without torch."""
 
+import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +29,7 @@ ACT_THROUGH_THE_PROMPT = (
     "chat_template.json",
 )
 SMALL_FILE_BYTES = 2**20
+HASHING_THREADS = 8  # a large model comes in shards
 
 
 def snapshot(repository: str, revision: str | None, patterns: tuple[str, ...]) -> Path:
@@ -46,13 +49,20 @@ def matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
 
 
-def content(path: Path, memo: Memo) -> str:
-    """A file's SHA-256. A large file is read again only once it has been touched, which no program can hide."""
-    stat = path.stat()
-    if stat.st_size < SMALL_FILE_BYTES:
-        return file_sha256(path)
-    parts = ("file", str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    return str(memo.value("file digests", parts, lambda: file_sha256(path)))
+def contents(paths: Sequence[Path], memo: Memo) -> list[str]:
+    """Each file's SHA-256. A large file is read again only once it has been touched, which no program can hide."""
+
+    def state(path: Path) -> tuple[object, ...]:
+        stat = path.stat()
+        return "file", str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+    def compute(missing: list[Path]) -> Iterator[tuple[int, bytes]]:
+        with ThreadPoolExecutor(HASHING_THREADS) as pool:
+            yield from enumerate(json.dumps(each).encode() for each in pool.map(file_sha256, missing))
+
+    large = [path for path in paths if path.stat().st_size >= SMALL_FILE_BYTES]
+    known = dict(zip(large, memo.each("file digests", "hashing", large, state, compute, "files"), strict=True))
+    return [json.loads(known[path]) if path in known else file_sha256(path) for path in paths]
 
 
 def _settings(remote_code: bool) -> tuple[str, ...]:
@@ -74,7 +84,7 @@ def files_of(folder: Path, remote_code: bool) -> list[Path]:
 
 
 def folder_digest(files: list[Path], memo: Memo) -> str:
-    return digest({path.name: content(path, memo) for path in files})
+    return digest(dict(zip((path.name for path in files), contents(files, memo), strict=True)))
 
 
 def model_digest(folders: Iterable[str], remote_code: bool, memo: Memo, without: tuple[str, ...] = ()) -> str:

@@ -46,10 +46,8 @@ class Readings:
         """Which tokens are attention sinks when unsteered. It shares the pass of `activations` of these features."""
         hook = self.backend.sae_facts(sae).hook
         unsteered = self._encoded([replace(each, edits=()) for each in passages], sae, features)
-        return [
-            values[:, -1] > self._largest_norm(passage.model, hook)
-            for passage, values in zip(passages, unsteered, strict=True)
-        ]
+        largest = {model: self._largest_norm(model, hook) for model in _by_model(passages)}
+        return [values[:, -1] > largest[each.model] for each, values in zip(passages, unsteered, strict=True)]
 
     def mean_state(self, passages: Sequence[Passage], hook: HookPoint) -> list[Values]:
         """[width]: the mean activations at `hook`, without attention sinks. It is empty if no token is left."""
@@ -60,9 +58,7 @@ class Readings:
         return [found[passage] for passage in passages]
 
     def missing(self, passages: Sequence[Passage], probe: Probe) -> list[Passage]:
-        """Those that the model would have to read, each once."""
-        if probe.hook is not None:
-            passages = [_up_to(probe.hook, each) for each in passages]
+        """Those that the model would have to read for a probe of its output, each once."""
         by_key = {digest(*self._key(probe, passage)): passage for passage in passages}
         known = self.backend.memo.cache.memos(by_key)
         return [passage for key, passage in by_key.items() if key not in known]

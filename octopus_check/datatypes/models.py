@@ -100,10 +100,6 @@ class SaeFacts:
     def encodes(self) -> bool:
         return self.encoding_fault is None
 
-    @property
-    def is_transcoder(self) -> bool:
-        return self.output_hook != self.hook
-
 
 @dataclass(frozen=True)
 class Reconstruction:

@@ -51,8 +51,10 @@ class _Measured:
 
 
 class Store(SweepEvidence):
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, *, only_guides: bool = False) -> None:
+        """One that `only_guides` a search gives no verdict, so it spares the passes that show that steering acted."""
         super().__init__(runtime)
+        self._only_guides = only_guides
         self.locks = LockReader(self)
         self._units: dict[int, tuple[Prompts, dict[str, str]]] = {}
         self._effective: set[Need] = set()
@@ -173,7 +175,7 @@ class Store(SweepEvidence):
         """Whether steering reaches a value that is read depends on the metric."""
         source = self.source(need.sweep)
         is_the_guard = isinstance(need.claim.registry[need.metric], Damage)  # a clamp may well leave its passage alone
-        if isinstance(source, ReadSweep) and not is_the_guard and need not in self._effective:
+        if isinstance(source, ReadSweep) and not (is_the_guard or self._only_guides or need in self._effective):
             require_read_effect(source, need.points, lambda points: self._queries(replace(need, points=points)))
             self._effective.add(need)
 
@@ -210,10 +212,3 @@ class Store(SweepEvidence):
             known.tallies[key] = Tally.of(measured, independent, is_rate) if own else None
             if blanks := blank_count(samples, own, need.size):
                 known.dropped[key] = blanks
-
-
-class GuidingStore(Store):
-    """Its tallies give no verdict, so it spares the pass for each trial that would show that steering took effect."""
-
-    def _require_read_effect(self, need: Need) -> None:
-        pass

@@ -33,7 +33,7 @@ class Invalid(ValueError):
 
 
 class Closed(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
     shorthand: ClassVar[str | None] = None  # the key that a bare value stands for
 
     @classmethod

@@ -16,7 +16,7 @@ from octopus_check.datatypes.texts import marked
 from octopus_check.evidence.features import SaeFeatures
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.store import GuidingStore, Store
+from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import Cells
 from octopus_check.metrics.activations import firings_of
 from octopus_check.metrics.coherence import reasons
@@ -188,7 +188,7 @@ class Session:
 
     def guiding_store(self) -> Store:
         """Evidence for the trials of a search, which give no verdict."""
-        return GuidingStore(self.runtime)
+        return Store(self.runtime, only_guides=True)
 
     def samples(self, sweep: Sweep, points: Iterable[Point] | None = None, size: int | None = None) -> Cells:
         """The first `size` samples of some cells, or else the whole sweep. What the cache lacks is generated."""

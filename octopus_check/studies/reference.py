@@ -18,6 +18,7 @@ from octopus_check.parsing.variations import Expectation
 from octopus_check.studies.description import Meaning
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.interventions import Intervention, MeanDifference, Vector
+from octopus_check.studies.key_meanings import key_meanings
 from octopus_check.studies.prompts import BuiltInSet, Conversation, Message, PromptFile, RewordedSet, TemplateSet
 from octopus_check.studies.recordings import Best, RecordedFile
 from octopus_check.studies.sweeps import EachFeature, Samples, SweepSpec
@@ -84,11 +85,11 @@ def _default(field: FieldInfo) -> str:
 
 
 def _rows(kind: type[Closed]) -> list[str]:
-    rows = []
+    rows, meanings = [], key_meanings(kind)
     for name, field in kind.model_fields.items():
         if name == "builtin" and issubclass(kind, Metric):
             continue  # the heading gives its value
-        meaning = " ".join((field.description or "").split()).replace("|", "\\|")
+        meaning = " ".join(meanings.get(field.alias or name, "").split()).replace("|", "\\|")
         rows.append(f"| `{field.alias or name}` | {_default(field)} | {meaning} |")
     return rows
 

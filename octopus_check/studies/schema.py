@@ -10,11 +10,19 @@ from octopus_check.common.errors import explained
 from octopus_check.metrics.base import BUILT_IN, KINDS
 from octopus_check.metrics.logic import METRIC_SCHEMA
 from octopus_check.studies.documents import CHECK_SCHEMA, ClaimFile, StudyFile
+from octopus_check.studies.key_meanings import key_meanings
 
 
 class _Generator(GenerateJsonSchema):
     def nullable_schema(self, schema: Any) -> Any:
         return self.generate_inner(schema["schema"])  # a key may be left out, but not left empty
+
+    def model_schema(self, schema: Any) -> Any:
+        described = super().model_schema(schema)
+        for key, meaning in key_meanings(schema["cls"]).items():
+            if key in described.get("properties", ()):
+                described["properties"][key]["description"] = meaning
+        return described
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
