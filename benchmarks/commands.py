@@ -35,7 +35,7 @@ COMMANDS = [
     "figures claims/qwen figures",
     "diff --base HEAD demo",
     "diff --base HEAD claims",
-    "import demo/cloze.csv --into {new}",
+    "import rows.csv --into {new}",
     "import recording.csv --into {new}",
     "cache list",
     "steer demo --features 32 --prompts everyday --no-generate",
@@ -43,7 +43,7 @@ COMMANDS = [
     "inspect demo 1118",
     "inspect demo 32 --file claims/smollm/cooking/unrelated.txt --html 32.html",
     "discover claims/smollm --target nautical --control control --samples 4 --target-rate 10%",
-    "screen demo --features 32 1306 --prompts everyday --metric sea --coefficients 0.4 --samples 2",
+    "screen demo --features 32 1306 --prompts everyday --metric sea --coefficients 0.2 0.4 --samples 1",
     "matrix demo --features 32 1306 --target control --control everyday --metric sea --coefficients 0.2 --samples 1 "
     "--random 0",
     f"relabel claims/smollm --feature 32 --model {SMOLLM}",

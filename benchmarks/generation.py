@@ -6,7 +6,6 @@ part of the sweep: `wide` on one left-padded batch of up to 144 rows, and the pa
 
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -87,17 +86,6 @@ def loop_rate(network, layer, cells, samples):
     calls = [[cell] * size for cell in evenly(cells, LOOP_CELLS) for size in sizes]
     seconds, tokens = timed(lambda: sum(generate(network, layer, rows) for rows in calls))
     return tokens / seconds
-
-
-def step_seconds(network, layer, cells, steps):
-    """Of one step of `generate`, without the pass over its prompts."""
-
-    def seconds(budget):
-        cut = [replace(cell, sampling=replace(cell.sampling, max_new_tokens=budget)) for cell in cells]
-        return timed(lambda: generate(network, layer, cut))[0]
-
-    seconds(1)  # warms up
-    return (seconds(1 + steps) - seconds(1)) / steps
 
 
 def main(*arguments):

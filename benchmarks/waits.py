@@ -16,7 +16,9 @@ from pathlib import Path
 from benchmarks import large_model
 from benchmarks.common import PROMPTS, ROOT, SAE, SMOLLM, evenly, row, run_pytest, timed, write
 from octopus_check import Options, Session
+from octopus_check.backend import reference_model
 from octopus_check.metrics.coherence import Incoherent
+from octopus_check.metrics.fluency import why_degenerate
 from octopus_check.metrics.lemmas import PIPELINE, Lemmas
 
 CLI = (sys.executable, "-m", "octopus_check")
@@ -24,7 +26,7 @@ STUDY = ROOT / "claims" / "smollm"
 PAPER = [ROOT / "claims" / name for name in ("qwen", "gemma", "llama")]
 SAMPLING = {"temperature": 0.9, "top_p": 0.95, "top_k": 50}
 DOSES, SAMPLES, NEW_TOKENS = [-0.4, -0.2, 0, 0.2, 0.4], 12, 256  # the paper's shape, on six prompts
-LOOP_CALLS, LOOP_STEPS = (10, 2), 16  # the rows of the loop's calls for one cell, and the steps that are timed
+REFERENCE_WEIGHTS = 134_479_872  # in the matrices of SmolLM2-135M
 
 
 def compile_package():
@@ -109,22 +111,26 @@ def paper(folder):
 
     with Session(Options(cache=folder / "listing")) as session:
         session.run(*PAPER)
-        (slow, read), (_, tagged) = _reading(session, Incoherent), _reading(session, Lemmas)
+        (slow, _), (_, tagged) = _reading(session, Incoherent), _reading(session, Lemmas)
         report, part = _afresh(folder, "afresh", slow), [each.text for _, each in evenly(tagged, 120)]
         pipeline = spacy.load(PIPELINE, exclude=["parser", "senter", "ner"])
         tagging = timed(lambda: list(pipeline.pipe(part, batch_size=16)))[0] * len(tagged) / len(part)
         name = f"the paper's studies afresh, with the page: the {len(report['checks'])} checks without `incoherent`"
         against(name, report["seconds"], tagging, "spaCy's tagger on whole texts, projected", faster=True)
-        (sweep, first), *part = evenly(read, len(read) // 64)
-        session.values(sweep, "incoherent", [first])  # loads the reference model
-        reading = timed(lambda: session.values(sweep, "incoherent", [each for _, each in part]))[0]
-    name = f"`incoherent` on {len(read):,} texts, for the other {len(slow)} checks"
-    row(name, f"{reading * len(read) / len(part):.0f} s more, from {len(part)} of them", "", "")
 
 
 def paper_whole(folder):
+    """The baseline is the least time that the reference model's matrix products could take."""
+    from benchmarks.measuring import matmul_rates
+
     report = _afresh(folder, "whole")
-    row(f"the paper's studies afresh, with the page: all {len(report['checks'])}", f"{report['seconds']:.0f} s", "", "")
+    with Session(Options(cache=folder / "whole")) as session:
+        session.run(*PAPER)
+        read = [each for _, each in _reading(session, Incoherent)[1] if not why_degenerate(each.text.strip())]
+        tokens = sum(map(len, reference_model.read(read, session.runtime)))
+    floor = tokens * 2 * REFERENCE_WEIGHTS / max(matmul_rates())
+    name = f"the paper's studies afresh, with the page: all {len(report['checks'])} checks"
+    against(name, report["seconds"], floor, f"the products for {tokens:,} tokens at the processor's peak")
 
 
 def page(folder):
@@ -140,9 +146,10 @@ def page(folder):
 def large(folder):
     write(folder / "large" / "octopus.yaml", large_model.STUDY)
     write(folder / "large" / "claim.yaml", large_model.CLAIM)
+    # The first load brings the checkpoint from the disk into memory, for both.
+    baseline = min(seconds(sys.executable, "-c", large_model.THEIR_LOAD, large_model.LARGE) for _ in range(2))
     report = run_pytest(folder / "large", folder / "large_cache")
     name = f"SmolLM2-1.7B, 60 samples, outside sampling (peak {report['gigabytes'] * 2**30 / 1e9:.1f} GB)"
-    baseline = seconds(sys.executable, "-c", large_model.THEIR_LOAD, large_model.LARGE)
     against(name, report["seconds"] - report["generation_seconds"], baseline, "loading it with transformers")
 
 
@@ -169,17 +176,19 @@ def generation(folder):
 
 
 def verdict(folder):
-    """The loop would take half an hour. Its first steps, which are its fastest, stand for all."""
+    """The loop would take half an hour, so its rate is taken from a few whole cells."""
     from benchmarks import generation as theirs
 
-    check = {"monotonic": {"metric": "sea", "unit": "sample"}}
-    study, cached, report = _judged(folder, "verdict", {"max": SAMPLES}, NEW_TOKENS, [check])
-    network, layer, cells = theirs.opened(study, cached)
-    step = sum(theirs.step_seconds(network, layer, [cells[0]] * rows, LOOP_STEPS) for rows in LOOP_CALLS)
-    steps = len(cells) * report["generated_tokens"] / report["generated_samples"]  # a call lasts at least the mean
-    outcome = f"{report['checks'][0]['verdict']} on {report['generated_samples']} of {len(cells) * SAMPLES} samples"
-    name, what = f"a verdict on the paper's shape of claim ({outcome})", "the paper's loop, projected"
-    against(name, report["seconds"], loading() + step * steps, what, faster=True)
+    loop = None
+    for kind in ("monotonic", "non_monotonic"):
+        check = {kind: {"metric": "sea", "unit": "sample"}}
+        study, cached, report = _judged(folder, kind, {"max": SAMPLES}, NEW_TOKENS, [check])
+        network, layer, cells = theirs.opened(study, cached)
+        loop = loop or theirs.loop_rate(network, layer, cells, SAMPLES)
+        drawn, planned = report["generated_samples"], len(cells) * SAMPLES
+        name = f"a verdict on `{kind}` ({report['checks'][0]['verdict']} on {drawn} of {planned} samples)"
+        baseline = loading() + report["generated_tokens"] * planned / drawn / loop
+        against(name, report["seconds"], baseline, "the paper's loop, projected", faster=True)
 
 
 ROWS = {each.__name__: each for each in (steer, interactive, plan, page, large, verdict, generation, paper)}
