@@ -211,3 +211,5 @@ def test_a_lock_keeps_that_two_published_files_agree(cloze, tmp_path, monkeypatc
     assert cloze.verdicts(update_lock=True) == ["holds"]
     monkeypatch.delenv("OCTOPUS_CHECK_MIRROR")
     assert cloze.verdicts(evidence="lock", cache=tmp_path / "empty") == ["holds"]
+    cloze.claim(sweeps, alike("steered", "plain", within=60, **RANDOM_MODEL))
+    assert cloze.verdicts(evidence="lock", cache=tmp_path / "empty") == ["holds"]

@@ -14,10 +14,8 @@ LAYERS, HEADS, WIDTH = 2, 2, 8
 
 
 class Dirty(PagedKVCache):
-    def _allocate(self, layers):
-        super()._allocate(layers)
-        self.keys.fill_(torch.nan)
-        self.values.fill_(torch.nan)
+    def _empty(self, *shape):
+        return super()._empty(*shape).fill_(torch.nan)
 
 
 def holding(kind, prompts, lengths, counts, room):

@@ -14,7 +14,9 @@ from octopus_check.engine.duplicates import DuplicateRows
 from octopus_check.engine.runners import FastRunner, PlainRunner
 from octopus_check.engine.steering import Steering
 from tests import tiny_models
-from tests.test_engine_parity import vector
+from tests.test_engine_parity import assert_parity, logits_by_stream, vector
+
+__all__ = ["logits_by_stream"]
 
 pytestmark = pytest.mark.slow
 BOS = 1
@@ -78,3 +80,11 @@ def test_a_chat_templates_opening_is_read_once_for_each_condition_and_early_bloc
     with model.blocks[0].register_forward_pre_hook(note), model.blocks[1].register_forward_pre_hook(note):
         runner.prefill(prompts * 2, torch.tensor([0] * 5 + [1] * 5), [1] * 10)
     assert shapes == [(1, 20 + 5 * 2), (2, 20 + 5 * 2)]
+
+
+@pytest.mark.parametrize("architecture", ["gemma3_text", "mistral", "phi3"])
+def test_a_tree_may_be_longer_than_the_sliding_window(architecture, runtime, tmp_path, logits_by_stream):
+    source = runtime.sources.model(tiny_models.save_model(tmp_path, architecture, sliding_window=32))
+    prompts = [(BOS, *range(first, first + 7)) for first in range(10, 20)]
+    assert runtime.engine.model(source).attends_plainly(8 + 4)
+    assert_parity(runtime, source, prompts, 1, 6, logits_by_stream, paths=("fast",), new_tokens=4)

@@ -50,7 +50,9 @@ class PagedKVCache:
         self.used = cells * self.heads * self._blocks(self.longest)
         self.table = torch.arange(self.used, dtype=torch.int32).view(cells, self.heads, -1)[cell]  # each row's blocks
         self.key_bags: Bags | None = None
-        self._allocate(layers)
+        self.keys = [self._empty(self.width, self.block) for _ in range(layers)]
+        self.values = [self._empty(self.block, self.width) for _ in range(layers)]
+        self.allocated_rows = self.rows
 
     @property
     def rows(self) -> int:
@@ -58,21 +60,19 @@ class PagedKVCache:
 
     @property
     def bytes(self) -> int:
-        return self.keys.nbytes + self.values.nbytes
+        return sum(blocks.nbytes for blocks in (*self.keys, *self.values))
 
     def _blocks(self, positions: int) -> int:
         return -(-positions // self.block)
 
-    def _allocate(self, layers: int) -> None:
+    def _empty(self, *shape: int) -> Tensor:
         """Room for all that the rows may yet need. Blocks are used in order, so the rest is never touched."""
-        blocks = self.used + self.rows * self.heads * (self._blocks(self.room) - self._blocks(self.span))
-        self.keys = torch.empty(layers, blocks, self.width, self.block)
-        self.values = torch.empty(layers, blocks, self.block, self.width)
-        self.allocated_rows = self.rows
+        unopened = self._blocks(self.room) - self._blocks(self.span)
+        return torch.empty(self.used + self.rows * self.heads * unopened, *shape)
 
     def store(self, layer: int, cells: Tensor, keys: Tensor, values: Tensor) -> None:
         by_cell = -1, self.heads, self._blocks(self.longest)
-        key_blocks, value_blocks = (each[layer, : self.used].unflatten(0, by_cell) for each in (self.keys, self.values))
+        key_blocks, value_blocks = (each[layer][: self.used].unflatten(0, by_cell) for each in (self.keys, self.values))
         key_blocks[cells] = pad(keys, (0, 0, self.first, 0)).unflatten(2, (-1, self.block)).mT
         value_blocks.flatten(2, 3)[cells, :, self.first :] = values
 
@@ -120,8 +120,10 @@ class PagedKVCache:
         return order
 
     def _compact(self) -> None:
+        """One layer at a time, so that the cache is never held twice."""
         kept, table = self.table.unique(return_inverse=True)
-        self.table, self.used, by_layer = table.int(), len(kept), (*self.keys, *self.values)
-        self._allocate(len(self.keys))
-        for old, new in zip(by_layer, (*self.keys, *self.values), strict=True):
-            torch.index_select(old, 0, kept, out=new[: self.used])
+        self.table, self.used, self.allocated_rows = table.int(), len(kept), self.rows
+        for by_layer in (self.keys, self.values):
+            for layer in range(len(by_layer)):
+                old, by_layer[layer] = by_layer[layer], self._empty(*by_layer[layer].shape[1:])
+                torch.index_select(old, 0, kept, out=by_layer[layer][: self.used])

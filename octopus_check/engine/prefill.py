@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
+from transformers import DynamicCache
 
 from octopus_check.datatypes.models import Tokens
 from octopus_check.engine import prefixes
@@ -29,7 +30,7 @@ def most_prefill_tokens(device: torch.device) -> int:
 
 
 @dataclass(frozen=True)
-class Prefill:
+class PromptPasses:
     """A pass reads a grid of cells, with one condition in each row. Rows of several cells all have the same prompts."""
 
     model: Model
@@ -72,7 +73,9 @@ class Prefill:
 
     def _alike(self) -> list[list[list[int]]]:
         """Groups of prompts that have the same conditions. Each prompt is its cells, in the conditions' order."""
-        conditions, shares = self.condition.tolist(), can_share(self.model, self.prompts)
+        # In a tree, one prompt that overflows float16 would take its neighbours with it.
+        shares = can_share(self.model, self.prompts) and self.model.dtype != torch.float16
+        conditions = self.condition.tolist()
         by_prompt: dict[Tokens, list[int]] = {}
         for cell in sorted(range(len(self.prompts)), key=lambda cell: (self.prompts[cell], conditions[cell])):
             by_prompt.setdefault(self.prompts[cell], []).append(cell)
@@ -102,7 +105,8 @@ class Prefill:
         if len(grid[0]) > 1:
             tree = prefixes.PrefixTree(prompts[: len(grid[0])])
             tokens, paths = tree.tokens, pad_sequence(tree.paths, batch_first=True).repeat(len(grid), 1)
-            options = {"position_ids": tree.positions, "tree": tree}
+            # The model's own cache would keep only a sliding window of the row, which is longer than any prompt.
+            options = {"position_ids": tree.positions, "tree": tree, "past_key_values": DynamicCache()}
         else:  # padding on the right needs no mask: no real position attends to it
             tokens, _ = model.padded(prompts[:1] if len(set(prompts)) == 1 else prompts)
             paths = torch.arange(tokens.shape[1], device=device).expand(len(prompts), -1)

@@ -15,7 +15,7 @@ from octopus_check.engine.duplicates import DuplicateRows
 from octopus_check.engine.kv_cache import KVCache
 from octopus_check.engine.model import Model
 from octopus_check.engine.paged_cache import PagedKVCache, is_paged
-from octopus_check.engine.prefill import AnyKVCache, Prefill, most_prefill_tokens
+from octopus_check.engine.prefill import AnyKVCache, PromptPasses, most_prefill_tokens
 from octopus_check.engine.steering import PromptPlaces, Steering
 
 ATTENTION = "octopus_kv_caches"
@@ -85,8 +85,8 @@ class FastRunner:
 
     def prefill(self, prompts: Sequence[Tokens], condition: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:
         new_cache = partial(self.kv_cache_type, lengths=list(map(len, prompts)), counts=counts, room=self.room)
-        prefill = Prefill(self.model, self.steering, prompts, condition, self.prefill_tokens)
-        logits, measures, kv_cache = prefill.run(new_cache)
+        passes = PromptPasses(self.model, self.steering, prompts, condition, self.prefill_tokens)
+        logits, measures, kv_cache = passes.run(new_cache)
         self.kv_caches.append(kv_cache)
         return logits, measures
 

@@ -24,14 +24,13 @@ def require_fair_answers(view: "View") -> None:
         first, second = (_sets_by_prompt(view, sweep) for sweep in sweeps)
         selected = [{each for unit in view.units.listed(own) for each in unit.spellings} for own in (one, other)]
         if doubtful := sorted(each for each in selected[0] & selected[1] if first.get(each) != second.get(each)):
-            view.fact(f"same answers in {sweeps[0].name} and {sweeps[1].name}", partial(_agree, view, sweeps, doubtful))
+            view.require(("same answers", doubtful), sweeps, partial(_compare, view, sweeps, doubtful))
 
 
 def _sets_by_prompt(view: "View", sweep: Sweep) -> dict[str, Prompts]:
     return {each: prompts for prompts in sweep.prompts.values() for each in view.store.prompt_ids(view.claim, prompts)}
 
 
-def _agree(view: "View", sweeps: tuple[Sweep, Sweep], ids: list[str]) -> bool:
+def _compare(view: "View", sweeps: tuple[Sweep, Sweep], ids: list[str]) -> None:
     first, second = ({each: prompts[each] for each in ids} for prompts in map(view.store.prompts, sweeps))
     require_same_answers(view.bound.check, first, second)
-    return True

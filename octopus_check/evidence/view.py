@@ -273,6 +273,17 @@ class View:
 
         return self._fact(parts, setups, bool(sweeps) and not setups, as_stored)
 
+    def require(self, key: object, sweeps: Sequence[Sweep], verify: Callable[[], None]) -> None:
+        """A test of the sweeps that a lock's tallies cannot repeat. The lock keeps that they passed it."""
+        recorded = all(map(self.store.is_recorded, sweeps))
+        sources = set(self.sources)
+        self._fact((key, list(map(self._identity, sweeps))), [], recorded, verify)
+        self.sources = sources  # it is no evidence for the verdict
+
+    @property
+    def rests_on_facts(self) -> bool:
+        return any(fact.value is not None for fact in self.facts.values())
+
     def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
         """`parts` are all that the answer depends on, beside the local models and SAEs of `setups`."""
         key = digest(*parts, *provenance(type(self.bound.check)))

@@ -23,7 +23,8 @@ def skip_rewriting(config: pytest.Config) -> None:
 
 def skip_last_collections() -> None:
     """pytest ends by collecting garbage, to find the resources that tests left open."""
-    gc.freeze()
+    if not gc.get_freeze_count():  # or the host program has frozen objects of its own, which must stay so
+        gc.freeze()
 
 
 def resume_collections_after(early_config: pytest.Config) -> None:

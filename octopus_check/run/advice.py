@@ -84,7 +84,7 @@ def advice_for(view: View, planned: Schedule) -> str:
     arms = [view.arm(*read) for read in check.reads()]
     if any(arm.broken is not None for arm in arms):
         sentences.append(BROKEN_FEATURES)
-    if view.facts and not check.needs_values:
+    if view.rests_on_facts and not check.needs_values:
         sentences.append("More prompts in both selections may decide it.")
     elif all(arm.is_exact and (check.pooled or (len(arm.prompts) == 1 and not arm.random)) for arm in arms):
         sentences.append("Nothing is sampled, and rounding alone could put the values on either side of the threshold.")

@@ -30,5 +30,5 @@ def _docstrings(kind: type) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     for line, after in itertools.zip_longest(definition.body, definition.body[1:]):
         if isinstance(line, ast.AnnAssign) and isinstance(line.target, ast.Name):
-            found[line.target.id] = after and ast.get_docstring(ast.Module([after], []))
+            found[line.target.id] = ast.get_docstring(ast.Module([after], [])) if after else None
     return found
