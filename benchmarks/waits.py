@@ -112,7 +112,8 @@ def paper(folder):
     with Session(Options(cache=folder / "listing")) as session:
         session.run(*PAPER)
         (slow, _), (_, tagged) = _reading(session, Incoherent), _reading(session, Lemmas)
-        report, part = _afresh(folder, "afresh", slow), [each.text for _, each in evenly(tagged, 120)]
+        report = min((_afresh(folder, f"afresh{run}", slow) for run in range(2)), key=lambda each: each["seconds"])
+        part = [each.text for _, each in evenly(tagged, 120)]
         pipeline = spacy.load(PIPELINE, exclude=["parser", "senter", "ner"])
         tagging = timed(lambda: list(pipeline.pipe(part, batch_size=16)))[0] * len(tagged) / len(part)
         name = f"the paper's studies afresh, with the page: the {len(report['checks'])} checks without `incoherent`"
@@ -136,10 +137,11 @@ def paper_whole(folder):
 def page(folder):
     """With the release at hand, a run would also audit the locks against it."""
     env = {name: value for name, value in os.environ.items() if name != "OCTOPUS_CHECK_MIRROR"}
-    with_page, without = (
-        run_pytest(PAPER[0], folder / f"locks{len(options)}", *PAPER[1:], *options, env=env)["seconds"]
-        for options in ([f"--claims-html={folder / 'page.html'}"], [])
-    )
+
+    def best(*options):
+        return min(run_pytest(PAPER[0], folder / "locks", *PAPER[1:], *options, env=env)["seconds"] for _ in range(2))
+
+    with_page, without = best(f"--claims-html={folder / 'page.html'}"), best()
     against("the paper's page from the locks", with_page, without, "with no page")
 
 
@@ -164,17 +166,6 @@ def _judged(folder, name, samples, new_tokens, checks):
     return study, folder / f"{name}_cache", run_pytest(study, folder / f"{name}_cache")
 
 
-def generation(folder):
-    from benchmarks import generation as theirs
-
-    study, cached, report = _judged(folder, "wide", SAMPLES, 32, [{"rate": {"metric": "loops", "below": 0.5}}])
-    network, layer, cells = theirs.opened(study, cached)
-    ours = report["generated_tokens"] / report["generation_seconds"]
-    wide = theirs.wide_rate(network, layer, cells, SAMPLES)
-    name = f"generation, {report['generated_samples']} rows of 32 tokens"
-    row(name, f"{ours:.0f} tokens/s", f"{wide:.0f} tokens/s: one wide `generate`", f"{ours / wide:.1f}x faster")
-
-
 def verdict(folder):
     """The loop would take half an hour, so its rate is taken from a few whole cells."""
     from benchmarks import generation as theirs
@@ -191,7 +182,7 @@ def verdict(folder):
         against(name, report["seconds"], baseline, "the paper's loop, projected", faster=True)
 
 
-ROWS = {each.__name__: each for each in (steer, interactive, plan, page, large, verdict, generation, paper)}
+ROWS = {each.__name__: each for each in (steer, interactive, plan, page, large, verdict, paper)}
 
 if __name__ == "__main__":
     compile_package()

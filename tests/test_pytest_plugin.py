@@ -156,6 +156,7 @@ def test_an_unrelated_run_imports_nothing_heavy(study, tmp_path):
         "octopus_check.plugin",
         "octopus_check.common",
         "octopus_check.common.study_files",
+        "octopus_check.plugin.overhead",
     }
 
 

@@ -60,6 +60,14 @@ def test_the_quick_rejections_hide_no_loop(parts):
         assert quick == list(loops._loops(text))
 
 
+@given(st.sampled_from(["aA", "sSſ", "σςΣ", "iIİı", "ßẞ", "kKK"]), st.data())
+def test_a_text_with_no_doubled_word_has_no_loop_of_words(letters, data):
+    words = st.tuples(st.sampled_from(letters), st.sampled_from([" ", "\n ", "\xa0", "\x1f"])).map("".join)
+    text = "(" + "".join(data.draw(st.lists(words, min_size=6, max_size=7))).rstrip() + ")"
+    has_loop = loops.PUBLISHED_WORD_LOOP.search(text) or loops.MARKED_WORD_LOOP.search(text)
+    assert loops._may_repeat_a_word(text) or not has_loop
+
+
 def planned(study):
     with Session(Options()) as session:
         return session.plan([bound for claim in session.claims(study.folder)[0] for bound in claim.checks])

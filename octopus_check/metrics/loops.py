@@ -1,5 +1,6 @@
 """Loops in text: the paper's exact rules, and rules that hold for any script, for code and for tables."""
 
+import operator
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -53,10 +54,17 @@ def _character_loops(text: str) -> Iterator[re.Match[str]]:
     return CHARACTER_LOOP.finditer(text if FIVE_ALIKE.search(text[::4]) else "")
 
 
+def _may_repeat_a_word(text: str) -> bool:
+    """A loop's inner words stand between spaces. Patterns fold the case of Turkish's two letters otherwise."""
+    words = text.casefold().split()
+    return any(map(operator.eq, words, words[1:])) or "İ" in text or "ı" in text
+
+
 def _loops_as_published(text: str) -> Iterator[Loop]:
     if len(text) < PUBLISHED_SHORTEST:
         yield Loop("under 20 characters", (0, 0))
-    yield from (Loop("repeats a word", found.span()) for found in PUBLISHED_WORD_LOOP.finditer(text))
+    if _may_repeat_a_word(text):
+        yield from (Loop("repeats a word", found.span()) for found in PUBLISHED_WORD_LOOP.finditer(text))
     yield from (Loop("repeats a character", found.span()) for found in _character_loops(text))
 
 
@@ -66,7 +74,7 @@ def _loops(text: str) -> Iterator[Loop]:
     if CHANT.fullmatch(text):
         yield Loop("repeats a word", (0, len(text)))
     word_loop = PUBLISHED_WORD_LOOP if text.isascii() else MARKED_WORD_LOOP
-    for found in word_loop.finditer(text):
+    for found in word_loop.finditer(text if _may_repeat_a_word(text) else ""):
         if not found[1].isdigit() or len(found[0]) == len(text):  # a row of a matrix is no chant
             yield Loop("repeats a word", found.span())
     for found in _character_loops(text):

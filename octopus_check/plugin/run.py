@@ -130,7 +130,7 @@ class ClaimsRun:
                 share["locks"] = [str(path) for path in self.session.update_locks()]
             if self.outputs.html and self.judged:
                 ids = {bound: node for node, bound in self.selected.items() if isinstance(bound, ClaimCheck)}
-                share["page_data"] = self.session.page_data(ids).model_dump(mode="json")
+                share["page_data"] = self.session.page_data(ids)
         except ClaimError as error:
             share["problems"].append(str(error))
         return share | {"report": self.session.report([], self.not_checked, self.claims).as_json()}
@@ -139,7 +139,9 @@ class ClaimsRun:
         if self.config.option.collectonly:
             return
         if hasattr(self.config, "workeroutput"):
-            self.config.workeroutput["claims"] = self._own_share()
+            share = self._own_share()
+            plain = share["page_data"] and share["page_data"].model_dump(mode="json")
+            self.config.workeroutput["claims"] = share | {"page_data": plain}
             return
         shares = [*self.shares, self._own_share()]
         parts = [Report.model_validate(share["report"]) for share in shares]
