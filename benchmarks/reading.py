@@ -98,7 +98,7 @@ def memory(folder):
 
 def main(*names):
     row("case", "to the verdict", "transformers", "ratio")
-    for name in names or [*CASES, "memory"]:
+    for name in names or ["memory", *CASES]:  # first, since a child's peak starts at its parent's size
         with tempfile.TemporaryDirectory() as folder:
             if name == "memory":
                 memory(Path(folder))
