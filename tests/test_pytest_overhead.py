@@ -6,9 +6,10 @@ from tests.studies import command, run_pytest
 
 HOST = """
 import gc, sys, pytest
+frozen = gc.get_freeze_count()
 status = pytest.main(sys.argv[1:])
 loader = type(sys.modules["octopus_check.run.session"].__loader__).__name__
-print(int(status), loader, gc.get_freeze_count(), [each for each in sys.meta_path if "octopus" in repr(each)])
+print(int(status), loader, gc.get_freeze_count() > frozen, [each for each in sys.meta_path if "octopus" in repr(each)])
 """
 LEAK = """
 class Leak:
@@ -30,7 +31,7 @@ def claim(study):
 
 def test_our_modules_are_not_rewritten_and_the_host_is_left_as_it_was(claim):
     done = command("-c", HOST, claim, cwd=claim)
-    assert done.stdout.splitlines()[-1] == "0 SourceFileLoader 0 []", done.stdout
+    assert done.stdout.splitlines()[-1] == "0 SourceFileLoader False []", done.stdout
 
 
 def test_a_python_test_beside_claims_is_still_told_of_its_leak(claim, tmp_path_factory):
