@@ -60,11 +60,14 @@ def _may_repeat_a_word(text: str) -> bool:
     return any(map(operator.eq, words, words[1:])) or "İ" in text or "ı" in text
 
 
+def _word_loops(pattern: re.Pattern[str] | regex.Pattern[str], text: str) -> Iterator[re.Match[str] | regex.Match[str]]:
+    return pattern.finditer(text if _may_repeat_a_word(text) else "")
+
+
 def _loops_as_published(text: str) -> Iterator[Loop]:
     if len(text) < PUBLISHED_SHORTEST:
         yield Loop("under 20 characters", (0, 0))
-    if _may_repeat_a_word(text):
-        yield from (Loop("repeats a word", found.span()) for found in PUBLISHED_WORD_LOOP.finditer(text))
+    yield from (Loop("repeats a word", found.span()) for found in _word_loops(PUBLISHED_WORD_LOOP, text))
     yield from (Loop("repeats a character", found.span()) for found in _character_loops(text))
 
 
@@ -74,7 +77,7 @@ def _loops(text: str) -> Iterator[Loop]:
     if CHANT.fullmatch(text):
         yield Loop("repeats a word", (0, len(text)))
     word_loop = PUBLISHED_WORD_LOOP if text.isascii() else MARKED_WORD_LOOP
-    for found in word_loop.finditer(text if _may_repeat_a_word(text) else ""):
+    for found in _word_loops(word_loop, text):
         if not found[1].isdigit() or len(found[0]) == len(text):  # a row of a matrix is no chant
             yield Loop("repeats a word", found.span())
     for found in _character_loops(text):

@@ -55,10 +55,12 @@ def metric_kind(rows: Sequence[Row], column: str) -> Kind | None:
         return None
     if all(map(is_yes_or_no, values)):
         return "rate"
-    if None in map(as_number, values):  # which ends at the first text
-        return None
-    numbers = set(map(as_number, values))
-    is_whole = all(number is not None and number.is_integer() for number in numbers)
+    numbers = set()
+    for number in map(as_number, values):
+        if number is None:
+            return None
+        numbers.add(number)
+    is_whole = all(number.is_integer() for number in numbers)
     is_label = NAMING_NAME.search(column) or INDEX_NAME.search(column) or DESIGN_NAME.search(column)
     if is_whole and is_label and not SCORE_NAME.search(column):
         return None
