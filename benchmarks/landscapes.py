@@ -8,7 +8,7 @@ from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import Beyond
 from octopus_check.stats.search.guide import Axis, Guide, batch_size
-from octopus_check.stats.search.observations import Allowed, Observation
+from octopus_check.stats.search.observations import Allowed, Observation, Seen
 from octopus_check.stats.search.regions import Terrain
 
 REGION = 0.02
@@ -85,7 +85,7 @@ class SampledSpace:
                 tally = Tally.of_hits(int(self.random.binomial(count, self.truth[case])), count, count)
             else:
                 tally = Tally.of(self.truth[case] * self.random.lognormal(-0.125, 0.5, count), count, False)
-            self._seen[case, count] = Observation(self.allowed, (tally,), self.exact)
+            self._seen[case, count] = Observation(self.allowed, (Seen.unbroken(tally),), self.exact)
         return self._seen[case, count]
 
 

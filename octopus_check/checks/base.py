@@ -1,20 +1,22 @@
 """What a check is, and what it may ask of the evidence."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from octopus_check.checks.applied import Applied
 from octopus_check.checks.sae_evidence import SaeEvidence
+from octopus_check.datatypes.remarks import Remark
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.parsing.registry import Registry
 from octopus_check.parsing.settings import BOOLEANS
-from octopus_check.parsing.values import NUMERIC, Number, Several, Share, Text, amount
+from octopus_check.parsing.values import NUMERIC, Number, Several, Share, Text, amount, is_percentage
 from octopus_check.parsing.variations import Expectation, Vary
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.estimates import Level
@@ -70,6 +72,9 @@ class Selection(SelectionKeys):
         """The cells on which its coefficient is chosen."""
         assert self.choose is not None
         return self.model_copy(update={"prompts": self.choose.prompts, "choose": None})
+
+
+Pair = tuple[Selection, Selection]
 
 
 @dataclass(frozen=True)
@@ -169,7 +174,9 @@ class Check(Closed):
     key: ClassVar[str]
     # Whether `samples: {max: N}` may decide it on fewer samples. Only confidence limits allow for that; facts do not.
     stops_early: ClassVar[bool] = False
-    guarded: ClassVar[bool] = True  # whether a broken steered arm makes it inconclusive
+    guarded: ClassVar[bool] = True  # whether it must also be shown on the unbroken samples alone
+    tests_coherence: ClassVar[bool] = False  # whether the share of broken text is a part of its own statement
+    thresholds: ClassVar[tuple[str, ...]] = ()  # its keys that are in the units of its metric
     effect: ClassVar[str | None] = None  # the word that `plan` uses for the effect size, if `ideal` is defined
     effect_is_gap: ClassVar[bool] = True  # True if that size is a difference of rates, False if it is a rate
     selection_keys: ClassVar[tuple[str, ...]] = ()  # which of `metric` and `choose` its selections may have
@@ -186,7 +193,7 @@ class Check(Closed):
     """On a sweep with `each_feature`: the check must be true of more than this share of the features, one by one.
     Without it, the check is about their average."""
     coherence: str = "degenerate"
-    """The yes/no metric that flags broken text. If it flags most of a steered arm, the check is inconclusive.
+    """The yes/no metric that flags broken text. The verdict must be the same without the samples that it flags.
     On a sweep that reads, the default is [the divergence on a fixed passage](reading.md#damage)."""
     allow_incoherent: Text | None = None
     """Why the claim is about broken text. The check is then judged whatever `coherence` flags."""
@@ -203,6 +210,21 @@ class Check(Closed):
     """pytest markers, for `-m`."""
     live_only: bool = False
     """Run the check only with `--claims-evidence=live`. Other runs report it as not checked."""
+
+    _percentages: tuple[str, ...] = PrivateAttr(())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _noting_percentages(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        check = validate(value)
+        if isinstance(value, dict):
+            check._percentages = tuple(key for key in cls.thresholds if is_percentage(value.get(key, 0)))
+        return check
+
+    @property
+    def percentages(self) -> tuple[str, ...]:
+        """Those of its `thresholds` that were written as one."""
+        return self._percentages
 
     @model_validator(mode="after")
     def _expectation_has_a_reason(self) -> Self:
@@ -235,6 +257,11 @@ class Check(Closed):
         return self.stops_early
 
     @property
+    def rests_on_limits(self) -> bool:
+        """Whether confidence limits decide it, and no fact."""
+        return self.judges_features
+
+    @property
     def pooled(self) -> bool:
         return self.unit == "sample"
 
@@ -262,6 +289,14 @@ class Check(Closed):
         """Each selection with the first of its metrics."""
         return [(each, metric) for each in self.selections().values() for metric in self.metrics_of(each)[:1]]
 
+    def pairs(self, scope: Scope) -> list[Pair]:
+        """The selections that it sets against each other, which may differ in only one intervention."""
+        return list(itertools.combinations(self.selections().values(), 2))
+
+    def differences_by_design(self, scope: Scope, pair: Pair) -> set[str]:
+        """The keys of `differs` for which this pair needs no reason."""
+        return set()
+
     def choice_metric(self, selection: Selection) -> str:
         assert selection.choose is not None
         return selection.choose.metric or self.metrics_of(selection)[0]
@@ -281,8 +316,12 @@ class Check(Closed):
         """What must be shown for the check to hold. Showing its opposite refutes the check."""
         raise NotImplementedError
 
+    def remarks(self, evidence: Evidence) -> list[Remark]:
+        """What weakens its verdict, beyond what any check's may."""
+        return []
+
     def notes(self, evidence: Evidence) -> list[str]:
-        """Caveats that reports print with the verdict."""
+        """What else is worth knowing of it."""
         return []
 
     def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:

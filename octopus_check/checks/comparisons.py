@@ -1,42 +1,27 @@
 """Checks that compare two selections."""
 
 import itertools
-from collections.abc import Callable
-from functools import cache
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from octopus_check.checks.base import (
     Check,
-    Conditions,
     Evidence,
+    Pair,
     Scope,
     Selection,
     each_dose,
     require_share,
     verify_choices,
 )
-from octopus_check.checks.fairness import Differs, assumed, declared, differences
+from octopus_check.checks.fairness import Differs, has_control
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Amount, Positive, Share
 from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.directions import as_extreme, rank_p
 from octopus_check.stats.estimates import Gap
 from octopus_check.stats.logic import All, Beyond, Outranks, Statement
-
-Pair = tuple[Selection, Selection]
-
-
-def has_control(scope: Scope, pair: Pair) -> bool:
-    """Whether one arm is a random control for the other."""
-    first, second = map(scope.pick, pair)
-    return first.steered and second.steered and first.is_control != second.is_control
-
-
-def control_directions(scope: Scope, pair: Pair) -> int:
-    """The number of random directions, if one arm is a random control for the other; otherwise 0."""
-    return next(each.directions for each in map(scope.pick, pair) if each.is_control) if has_control(scope, pair) else 0
 
 
 class Comparison(Check):
@@ -97,8 +82,6 @@ class Comparison(Check):
     def gap(self, evidence: Evidence, pair: Pair, times: float = 1.0, disjoint: bool = False) -> Gap:
         one, other = map(self.metric_of, pair)
         first, second = self.level(evidence, pair[0], one), self.level(evidence, pair[1], other)
-        if set(first.arm.prompts) <= second.arm.lost or set(second.arm.prompts) <= first.arm.lost:
-            raise Invalid(f"{first.label} and {second.label} never both have a value, so nothing can be paired")
         factor = "" if times == 1 else f"{times:g} times "
         subtracted = second.label if one != other else f"that {second.label.removeprefix(other + ' ')}"
         return Gap(first, second, times, disjoint, f"{first.label} minus {factor}{subtracted}", one != other)
@@ -108,7 +91,9 @@ class Comparison(Check):
         picked = [scope.pick(each) for each in pair]
         is_an_average = any(each.population for each in picked) and not self.share_of_features
         pools_samples = self.pooled and not any(each.exact for each in picked)
-        return 0 if is_an_average or pools_samples else control_directions(scope, pair)
+        if is_an_average or pools_samples or not has_control(scope, pair):
+            return 0
+        return next(each.directions for each in picked if each.is_control)
 
     def verify(self, scope: Scope) -> None:
         first, second = self.selections().values()
@@ -120,34 +105,15 @@ class Comparison(Check):
         verify_choices(self, scope)
         if first.choose and second.choose and self._way_to_choose(first) != self._way_to_choose(second):
             raise Invalid("both selections must choose by the same `metric` and `best`, or one is at its worst", "of")
-        self.declared_differences(scope, scope.stated)
 
     def _way_to_choose(self, selection: Selection) -> tuple[str | None, str]:
         assert selection.choose is not None
         by, own = self.choice_metric(selection), self.metric_of(selection)
         return None if by == own else by, selection.choose.best or "highest"
 
-    def declared_differences(self, scope: Scope, conditions: Callable[[Selection], Conditions]) -> list[str]:
-        conditions = cache(conditions)
-        found: dict[str, str] = {}
-        for pair in self.pairs(scope):
-            found = self._differences(scope, pair, *map(conditions, pair)) | found
-        return declared(found, self.differs)
-
-    def _differences(self, scope: Scope, pair: Pair, first: Conditions, second: Conditions) -> dict[str, str]:
-        found = differences(first, second, has_control(scope, pair))
-        if all(each.choose for each in pair) and not has_control(scope, pair):
-            found.pop("norm", None)  # each method is at its own best dose
-        return found
-
-    def notes(self, evidence: Evidence) -> list[str]:
-        notes = self.declared_differences(evidence, evidence.conditions)
-        first, second = map(evidence.conditions, self.selections().values())
-        control = any(has_control(evidence, pair) for pair in self.pairs(evidence))
-        notes += assumed(first, second)
-        if control and (first.norm_is_guess or second.norm_is_guess):
-            notes.append("A recorded sweep states no `direction_norm`, so its features are taken to be orthogonal.")
-        return notes
+    def differences_by_design(self, scope: Scope, pair: Pair) -> set[str]:
+        is_each_at_its_best = all(each.choose for each in pair) and not has_control(scope, pair)
+        return {"norm"} if is_each_at_its_best else set()
 
     def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:
         return dict.fromkeys(self.metrics().values(), effect if role == "of" else 0 * effect)
@@ -161,14 +127,13 @@ class Ordering(Comparison):
         return float(rank_p(0, directions)) if directions else 0.0
 
     def outranking(self, scope: Scope, pair: Pair, higher: Statement, gap: Gap, by: float = 0.0) -> Statement:
-        if not (directions := self.ranked_among(scope, pair)):
+        if not self.ranked_among(scope, pair):
             return higher
+        gap = gap.toward(-1) or gap
         first, second = gap.first.arm, gap.second.arm
         if second.random:
-            extreme = as_extreme(first, second, 1, 1 / gap.times, -by / gap.times)
-        else:
-            extreme = as_extreme(second, first, -1, gap.times, by)
-        return Outranks(higher, extreme, directions)
+            return Outranks(higher, as_extreme(first, second, 1, 1 / gap.times, -by / gap.times), second.directions)
+        return Outranks(higher, as_extreme(second, first, -1, gap.times, by), first.directions)
 
 
 class Exceeds(Ordering):
@@ -179,7 +144,7 @@ class Exceeds(Ordering):
 
     key = "exceeds"
     stops_early = True
-    effect = "gap"
+    effect, thresholds = "gap", ("by",)
     over: Selection
     """The selection that `of` must exceed."""
     by: Amount = 0.0
@@ -233,13 +198,11 @@ class Separates(Ordering):
     def judges_features(self) -> bool:
         return True
 
-    def _differences(self, scope: Scope, pair: Pair, first: Conditions, second: Conditions) -> dict[str, str]:
-        found = super()._differences(scope, pair, first, second)
+    def differences_by_design(self, scope: Scope, pair: Pair) -> set[str]:
         one, other = map(scope.pick, pair)
         is_one_condition = (one.sweep, one.coefficients) == (other.sweep, other.coefficients)
-        if is_one_condition or not (one.steered or other.steered):
-            found.pop("prompts", None)  # the prompts are then what is told apart
-        return found
+        tells_prompts_apart = is_one_condition or not (one.steered or other.steered)
+        return super().differences_by_design(scope, pair) | ({"prompts"} if tells_prompts_apart else set())
 
     def compare(self, evidence: Evidence, pair: Pair) -> Statement:
         gap = self.gap(evidence, pair)
@@ -252,7 +215,7 @@ class Equivalent(Comparison):
 
     key = "equivalent"
     stops_early = True
-    effect = "gap"
+    effect, thresholds = "gap", ("within",)
     to: Selection
     """The second selection."""
     within: Positive

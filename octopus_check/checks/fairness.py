@@ -1,8 +1,11 @@
-"""Two arms may differ in what is steered. Any other difference must be declared."""
+"""One difference: each arm adds one intervention to what both share. Any other difference must be declared."""
 
+import itertools
 import math
+from collections.abc import Callable, Iterator
+from functools import cache
 
-from octopus_check.checks.base import Conditions
+from octopus_check.checks.base import Check, Conditions, Pair, Scope, Selection
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.values import Text
 
@@ -11,7 +14,7 @@ GUESSED_NORM_TOLERANCE = 0.25
 ONLY_PROMPTED = "only prompted"  # among the differences: the arms have one model, and are prompted differently
 HINTS = {
     "norm": " (`match:` gives a sweep another's norms)",
-    "prompt_format": " (for a prompting baseline, use `system:`)",
+    "prompt_format": " (a `system` prompt goes in both arms, or alone in one that is not steered)",
 }
 
 
@@ -27,9 +30,15 @@ class Differs(Closed):
     model: Text | None = None
     """They have different models, revisions or dtypes, each in its own prompt format."""
     prompt_format: Text | None = None
-    """They differ in `chat`, `prompt_template` or `add_special_tokens`, or two directions in their `system`."""
+    """They differ in `chat`, `prompt_template` or `add_special_tokens`, or in a `system` that comes with steering."""
     norm: Text | None = None
     """Two directions are added at different norms, or a control has another hook point, `mode` or `positions`."""
+
+
+def has_control(scope: Scope, pair: Pair) -> bool:
+    """Whether one arm is a random control for the other."""
+    first, second = map(scope.pick, pair)
+    return first.steered and second.steered and first.is_control != second.is_control
 
 
 def _same_norms(first: Conditions, second: Conditions) -> bool:
@@ -100,8 +109,10 @@ def _steering_differences(first: Conditions, second: Conditions, random_control:
     must_agree = is_controlled or (are_unrelated and _have_a_common_norm(first, second))
     if must_agree and not _steer_alike(first, second):
         found["norm"] = f"{_norms(first)} against {_norms(second)}"
-    if (is_controlled or are_unrelated) and first.applied.system != second.applied.system:
-        found["prompt_format"] = f"system {first.applied.system!r} against {second.applied.system!r}"
+    one, other = first.applied, second.applied
+    has_both = any(each.edits and each.system for each in (one, other))
+    if has_both and one.system != other.system and one.steering != other.steering:
+        found["prompt_format"] = f"system {one.system!r} against {other.system!r}"
     return found
 
 
@@ -111,7 +122,7 @@ def _models_are_known(first: Conditions, second: Conditions) -> bool:
     return "weights" in stated or ("id" in stated and first.applied.revision == second.applied.revision)
 
 
-def differences(first: Conditions, second: Conditions, random_control: bool) -> dict[str, str]:
+def _differences(first: Conditions, second: Conditions, random_control: bool) -> dict[str, str]:
     found = _steering_differences(first, second, random_control) | _setting_differences(first, second)
     if first.prompts and second.prompts and first.prompts != second.prompts:
         shared = len(set(first.prompts) & set(second.prompts))
@@ -122,9 +133,14 @@ def differences(first: Conditions, second: Conditions, random_control: bool) -> 
     return found
 
 
-def assumed(first: Conditions, second: Conditions) -> list[str]:
-    """Notes on what cannot be compared, and is therefore taken to be fair."""
-    return [*_unstated_settings(first, second), *_unlike_doses(first, second)]
+def assumptions(check: Check, scope: Scope, conditions: Callable[[Selection], Conditions]) -> Iterator[str]:
+    """What cannot be compared, and is therefore taken to be fair."""
+    for first, second in itertools.combinations(map(conditions, check.selections().values()), 2):
+        yield from (*_unstated_settings(first, second), *_unlike_doses(first, second))
+        if (first.norm_is_guess or second.norm_is_guess) and any(
+            has_control(scope, each) for each in check.pairs(scope)
+        ):
+            yield "a recorded sweep states no `direction_norm`, so its features are taken to be orthogonal"
 
 
 def _unstated_settings(first: Conditions, second: Conditions) -> list[str]:
@@ -135,7 +151,7 @@ def _unstated_settings(first: Conditions, second: Conditions) -> list[str]:
         unstated.append("model")
     if not unstated:
         return []
-    return [f"One arm does not state its {', '.join(unstated)}, so the arms are assumed to agree in that."]
+    return [f"one arm does not state its {', '.join(unstated)}, so the arms are assumed to agree in that"]
 
 
 def _unlike_doses(first: Conditions, second: Conditions) -> list[str]:
@@ -145,11 +161,30 @@ def _unlike_doses(first: Conditions, second: Conditions) -> list[str]:
         return []
     if _are_unrelated(first, second) and _have_a_common_norm(first, second):
         return []
-    return [f"The arms differ in how they steer, not only in direction: norm {_norms(first)} against {_norms(second)}."]
+    return [f"the arms differ in how they steer, not only in direction: norm {_norms(first)} against {_norms(second)}"]
 
 
-def declared(found: dict[str, str], differs: Differs) -> list[str]:
-    """A note for each difference, or an error if one has no reason."""
+def fair_differences(check: Check, scope: Scope, conditions: Callable[[Selection], Conditions]) -> dict[str, str]:
+    """How a check's arms differ, by key of `differs`. It is asked on loading, and again once the evidence is open.
+
+    A difference with no reason is an error. Another package's check may take no reasons, and then gets a remark.
+    """
+    conditions, found = cache(conditions), dict[str, str]()
+    for pair in check.pairs(scope):
+        own = _differences(conditions(pair[0]), conditions(pair[1]), has_control(scope, pair))
+        by_design = check.differences_by_design(scope, pair)
+        found = {key: how for key, how in own.items() if key not in by_design} | found
+    if differs := reasons_of(check):
+        _require_reasons(found, differs)
+    return {key: how for key, how in found.items() if key != ONLY_PROMPTED}
+
+
+def reasons_of(check: Check) -> Differs | None:
+    differs = getattr(check, "differs", None)
+    return differs if isinstance(differs, Differs) else None
+
+
+def _require_reasons(found: dict[str, str], differs: Differs) -> None:
     if ONLY_PROMPTED in found and differs.model:
         raise Invalid(
             "the arms have the same model, so this reason would only excuse swapping it later. Remove it: "
@@ -157,9 +192,8 @@ def declared(found: dict[str, str], differs: Differs) -> list[str]:
             "differs",
             "model",
         )
-    found = {key: how for key, how in found.items() if key != ONLY_PROMPTED}
     reasons = dict(differs) | {"prompt_format": differs.prompt_format or differs.model}
-    if undeclared := [key for key in found if reasons[key] is None]:
+    if undeclared := [key for key in found if key != ONLY_PROMPTED and reasons[key] is None]:
         listed = "; ".join(f"{key}: {found[key]}" for key in undeclared)
         wanted = ", ".join(f"{key}: REASON" for key in undeclared)
         hints = "".join(HINTS.get(key, "") for key in undeclared)
@@ -167,4 +201,3 @@ def declared(found: dict[str, str], differs: Differs) -> list[str]:
             f"the comparison is unfair, as its arms differ in {listed}. Make them agree{hints}, "
             f"or say why they differ with `differs: {{{wanted}}}`"
         )
-    return [f"The arms differ in {key} ({how}): {reasons[key]}" for key, how in found.items()]

@@ -9,17 +9,16 @@ from pydantic import Field
 
 from octopus_check.checks.base import (
     Check,
-    Conditions,
     Evidence,
     MetricCheck,
+    Pair,
     RankingQuery,
     Scope,
     Selection,
     each_dose,
     require_rate,
 )
-from octopus_check.checks.comparisons import control_directions
-from octopus_check.checks.fairness import Differs, assumed, declared, differences
+from octopus_check.checks.fairness import Differs
 from octopus_check.metrics.base import Metric
 from octopus_check.metrics.lemmas import Lemma, Lemmas
 from octopus_check.parsing.closed import Invalid
@@ -59,6 +58,9 @@ class TargetAndControl(Check):
         if scope.overlap(self.target, self.control):
             raise Invalid("`target` and `control` share cells; narrow them with `prompts`", "control")
 
+    def differences_by_design(self, scope: Scope, pair: Pair) -> set[str]:
+        return {"prompts"}
+
 
 class Cluster(TargetAndControl):
     """Each of these noun lemmas is common in the target samples and rare in the controls."""
@@ -84,19 +86,6 @@ class Cluster(TargetAndControl):
 
     def metrics(self) -> dict[str, str]:
         return {f"lemma:{lemma}": f"lemma:{lemma}" for lemma in self.lemmas}
-
-    def verify(self, scope: Scope) -> None:
-        super().verify(scope)
-        self._declared_differences(scope, scope.stated(self.target), scope.stated(self.control))
-
-    def notes(self, evidence: Evidence) -> list[str]:
-        target, control = evidence.conditions(self.target), evidence.conditions(self.control)
-        return self._declared_differences(evidence, target, control) + assumed(target, control)
-
-    def _declared_differences(self, scope: Scope, target: Conditions, control: Conditions) -> list[str]:
-        found = differences(target, control, bool(control_directions(scope, (self.target, self.control))))
-        found.pop("prompts", None)  # target and control prompts differ by design
-        return declared(found, self.differs)
 
     def statement(self, evidence: Evidence) -> Statement:
         sides = ((self.target, 1, self.above), (self.control, -1, self.below))
@@ -155,7 +144,7 @@ class Ranks(RankingCheck):
         low, high = row["rank_interval"]
         rank = f"feature {self.feature} has rank {row['rank']} (95% of resamples: {low} to {high}), against {self.top}"
         draws = Arm.of([[Tally.of_hits(row["included"], self.resamples, self.resamples)]], ("",), random=False)
-        stable = Beyond(Level(draws, label=f"its inclusion in the top {self.top}"), 1, self.inclusion)
+        stable = Beyond(Level(draws, pooled=True, label=f"its inclusion in the top {self.top}"), 1, self.inclusion)
 
         def rarely(place: str) -> Statement:
             count = row.get(f"maybe_{place}", self.resamples)  # a ranking in a lock of format 1 has no such counts

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from octopus_check.checks.base import Check, Evidence, OneSelection, Scope, Selection
+from octopus_check.datatypes.remarks import Remark
 from octopus_check.parsing.closed import Invalid, refuse_repeats
 from octopus_check.parsing.references import AnyFile
 from octopus_check.parsing.values import Figure, Positive, Printed, number
@@ -48,6 +49,7 @@ class Reproduces(OneSelection):
 
     key = "reproduces"
     guarded = False  # a printed figure counts broken samples too
+    thresholds = ("within",)
     values: Annotated[dict[str, Figure], BeforeValidator(_doses), Field(min_length=1)]
     """The figure at each coefficient, as printed: `87.5%`, `0.32` or `84/96`. The key `all` pools the selection."""
     within: Positive | None = None
@@ -152,5 +154,8 @@ class Reported(Check):
         rows = zip(self.values.values(), evidence.figures(self.summary, self.paths), self.paths, strict=True)
         return All(_as_printed(figure, f"{value:.6g}", path, figure.matches(value)) for figure, value, path in rows)
 
+    def remarks(self, evidence: Evidence) -> list[Remark]:
+        return [Remark(kind="scope", text="the figures are the authors' own, and were not measured again")]
+
     def notes(self, evidence: Evidence) -> list[str]:
-        return [f"These are the authors' own figures from {self.summary.name}; they were not measured again."]
+        return [f"The figures are from {self.summary.name}."]

@@ -11,8 +11,10 @@ from pydantic import Field, model_validator
 
 from octopus_check.checks.base import Evidence, OneSelection, Scope, each_dose, require_share
 from octopus_check.checks.search_record import SearchRecord
+from octopus_check.datatypes.remarks import Remark
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Amount, Index, Share
+from octopus_check.stats.arms import HEADROOM
 from octopus_check.stats.logic import Statement, Truth, format_value
 from octopus_check.stats.search.falsifying import draws_needed
 from octopus_check.stats.search.observations import Allowed
@@ -33,6 +35,7 @@ class ForAll(OneSelection):
     """
 
     key = "for_all"
+    thresholds = ("above", "below")
     above: Amount | None = None
     """The lower bound."""
     below: Amount | None = None
@@ -58,6 +61,10 @@ class ForAll(OneSelection):
         if self.given("unit"):
             raise Invalid("`for_all` judges each prompt on its own, so it takes no `unit`", "unit")
         return self
+
+    @property
+    def rests_on_limits(self) -> bool:
+        return True
 
     @property
     def allowed(self) -> Allowed:
@@ -88,6 +95,15 @@ class ForAll(OneSelection):
             return "yes" if self.is_ else "no"
         ends = (("above", self.above), ("below", self.below))
         return " and ".join(f"{side} {format_value(end, is_rate)}" for side, end in ends if end is not None)
+
+    def remarks(self, evidence: Evidence) -> list[Remark]:
+        """Each prompt has limits of its own, and so a cap of its own."""
+        ends = self.allowed.ends
+        arms = [evidence.arm(dose, self.metric) for dose in each_dose(evidence, self.selection)]
+        if not any(arm.nature == "sampled" and arm.cap(-side) is not None for arm in arms for side, _ in ends):
+            return []
+        text = f"each prompt's mean is of {self.metric} capped at {HEADROOM} times its size-weighted mean"
+        return [Remark(kind="scope", text=text)]
 
     def statement(self, evidence: Evidence) -> Statement:
         def slack() -> float:

@@ -1,109 +1,107 @@
-"""The coherence guard: a check is inconclusive if most samples of a steered arm are broken text."""
+"""Broken text decides nothing: which arms of a check that rule covers. `evidence.unbroken` applies it."""
 
-from dataclasses import dataclass
+from functools import cache
 
-import numpy as np
-
-from octopus_check.checks.base import Check, Evidence, Picked, Scope, Selection
-from octopus_check.metrics import damage
+from octopus_check.checks.base import Check, Picked, Scope, Selection
 from octopus_check.metrics.base import Metric, MetricRegistry
-from octopus_check.metrics.logic import AnyOf
-from octopus_check.stats.arms import Arm, Truth
+from octopus_check.metrics.coherence import Degenerate, Detector, Incoherent
+from octopus_check.metrics.damage import Damage
+from octopus_check.metrics.logic import AllOf, AnyOf, Not, Threshold
 
-BROKEN = 0.5  # a coefficient has broken down when more than this share of its samples is incoherent
-DETECTORS = ("degenerate", "incoherent", "loops")
-DAMAGE = (*DETECTORS, "placeholder", "nll", "loss", "kl", "norm_ratio", "cosine")
-ADVICE = (
-    "Broken text is not evidence either way, and more samples will not help. Steer less, or leave that coefficient "
-    "out with `at`. If the claim is about broken text, say why with `allow_incoherent: REASON`."
-)
+BROKEN = 0.5  # an arm has broken down when more than this share of it is flagged
 
 
-@dataclass(frozen=True)
-class BrokenArm:
-    """One steered coefficient of a selection, most of whose samples the detector flags."""
-
-    selection: Selection
-    label: str
-    detector: str
-    flagged: int
-    samples: int
-
-    def __str__(self) -> str:
-        return f"the arm {self.label} is broken: {self.detector} flags {self.flagged} of its {self.samples} samples"
+def measures_damage(registry: MetricRegistry, metric: str) -> bool:
+    return all(leaf.measures_damage for leaf in registry.leaves(metric))
 
 
-def _measures_damage(registry: MetricRegistry, metric: Metric | str, detector: str) -> bool:
-    """Whether a metric measures only broken text, and so needs no guard. A study may redefine the detectors."""
-    waiting, seen = [metric], set()
-    while waiting:
-        name = waiting.pop()
-        part = registry[name]
-        if name in (detector, *DETECTORS) or part.built_in in DAMAGE or id(part) in seen:
-            continue
-        if part.is_leaf:
-            return False
-        seen.add(id(part))
-        waiting += part.members()
-    return True
+def damage_side(registry: MetricRegistry, metric: str, value: float = 1.0) -> int:
+    """+1 if a value above this one means more damage, -1 if one below it does, and 0 for any other metric."""
+    parts = {id(part): part for part in registry.parts(metric)}
+
+    @cache  # members may be shared, at every level
+    def side(key: int, near: float) -> int:
+        part = parts[key]
+        members = [id(registry[member]) for member in part.members()]
+        if isinstance(part, Threshold):
+            return side(members[0], part.above)
+        if isinstance(part, AllOf | AnyOf | Not):
+            sides = {side(member, 1.0) for member in members}
+            return sides.pop() * (-1 if isinstance(part, Not) else 1) if len(sides) == 1 else 0
+        return (1 if near >= part.origin else -1) if part.measures_damage else 0
+
+    return side(id(registry[metric]), value)
 
 
-def with_thinking_guarded(check: Check, registry: MetricRegistry) -> Check:
-    """A sound answer says nothing of the thinking before it, so a check that reads the thinking is guarded on both."""
-    if not any(registry.reads_thinking(name) for name in check.metrics().values()):
-        return check
-    in_thinking = AnyOf(any=(check.coherence,), reads="thinking")
-    name = f"{check.coherence} in the answer or the thinking"
-    registry.defined = {**registry.defined, name: AnyOf.model_construct(of=(check.coherence, in_thinking))}
-    return check.model_copy(update={"coherence": name})
+def is_a_default_detector(registry: MetricRegistry, detector: Metric | str) -> bool:
+    """Whether it flags at least all that one of ours does, whatever its name."""
+    metric = registry[detector]
+    if metric.reads == "thinking":
+        return False
+    if isinstance(metric, AnyOf):
+        return any(is_a_default_detector(registry, member) for member in metric.members())
+    return isinstance(metric, Incoherent | Damage) or (isinstance(metric, Degenerate) and not metric.as_published)
+
+
+def needs_guard(check: Check, scope: Scope, selection: Selection, metric: str) -> bool:
+    """Not a detector itself, nor the damage in a sweep that reads, where no text could make it look smaller."""
+    registry = scope.registry
+    if check.tests_coherence and metric == check.coherence:
+        return False
+    if scope.pick(selection).exact:
+        return not measures_damage(registry, metric)
+    return not all(isinstance(leaf, Detector) for leaf in registry.leaves(metric))
+
+
+def doses_to_guard(check: Check, scope: Scope, selection: Selection) -> list[Selection]:
+    """Each coefficient that the rule covers, one by one, since pooling them could hide a broken one."""
+    if not check.guarded or check.allow_incoherent:
+        return []
+    metrics = check.metrics_of(selection)  # a check with none can still read the texts, so it is guarded
+    if metrics and not any(needs_guard(check, scope, selection, metric) for metric in metrics):
+        return []
+    doses = [selection] if selection.choose else [selection.only(at) for at in scope.pick(selection).coefficients]
+    if isinstance(scope.registry[check.coherence], Damage):  # which is measured against the unsteered model
+        return [dose for dose in doses if scope.pick(dose).steered]
+    return [] if scope.pick(selection).exact and not check.given("coherence") else doses
 
 
 def guarded_doses(check: Check, scope: Scope, selection: Selection) -> list[Selection]:
-    """Each steered coefficient whose samples the check reads. Pooling them could hide a broken one."""
-    if not check.guarded or check.allow_incoherent:
-        return []
-    metrics = check.metrics().values()  # a check with none can still read the texts, so it is guarded
-    if metrics and all(_measures_damage(scope.registry, metric, check.coherence) for metric in metrics):
-        return []
-    doses = [selection] if selection.choose else [selection.only(at) for at in scope.pick(selection).coefficients]
-    return [dose for dose in doses if _is_guarded(check, scope.pick(dose))]
+    """Those of them that the detector can read. A remark names the others."""
+    return [dose for dose in doses_to_guard(check, scope, selection) if _is_readable(check, scope, scope.pick(dose))]
 
 
-def _is_guarded(check: Check, picked: Picked) -> bool:
+def _is_readable(check: Check, scope: Scope, picked: Picked) -> bool:
     """A recording may lack what a default detector reads. One that the claim names is always asked for."""
-    if check.coherence == damage.NAME:
-        return picked.steered and picked.shows_damage
-    return picked.steered and (picked.generates or bool(check.given("coherence")))
+    if isinstance(scope.registry[check.coherence], Damage):
+        return picked.shows_damage
+    return picked.generates or bool(check.given("coherence"))
 
 
 def guarded_arms(check: Check, scope: Scope) -> list[Selection]:
     return [dose for each in check.selections().values() for dose in guarded_doses(check, scope, each)]
 
 
-def are_broken(flags: Arm) -> Truth:
-    """For each direction of a detector's arm, whether most of its samples are flagged."""
-    return np.asarray(np.round((flags.mean * flags.n).sum(-2)) > BROKEN * flags.n.sum(-2))
+def guarded_reads(check: Check, scope: Scope) -> list[tuple[Selection, str]]:
+    return [
+        (dose, metric)
+        for dose in guarded_arms(check, scope)
+        for metric in check.metrics_of(dose)
+        if needs_guard(check, scope, dose, metric)
+    ]
 
 
-def _if_broken(check: Check, evidence: Evidence, selection: Selection) -> list[BrokenArm]:
-    flags = evidence.arm(selection, check.coherence)
-    samples = int(flags.n.sum())
-    flagged = round(float((flags.mean * flags.n).sum()))
-    arm = BrokenArm(selection, evidence.pick(selection).label, check.coherence, flagged, samples)
-    return [arm] if flagged > BROKEN * samples else []
+def can_show_damage(check: Check, scope: Scope, selection: Selection) -> bool:
+    """Whether a mostly broken arm is still evidence of one thing: that it is incoherent, or more damaged.
+
+    Only confidence limits have a side, so a check that states facts gets no such exception.
+    """
+    metrics = check.metrics_of(selection)
+    is_of_damage = bool(metrics) and all(damage_side(scope.registry, metric) for metric in metrics)
+    return check.tests_coherence or (is_of_damage and check.rests_on_limits)
 
 
-def _if_nothing_to_choose(check: Check, evidence: Evidence, selection: Selection) -> list[BrokenArm]:
-    """The candidates for a chosen coefficient, if every one of them is broken."""
-    doses = guarded_doses(check, evidence, selection.candidates) if selection.choose else []
-    broken = [arm for dose in doses for arm in _if_broken(check, evidence, dose)]
-    return broken if len(broken) == len(evidence.pick(selection).coefficients) else []
-
-
-def broken_arms(check: Check, evidence: Evidence) -> list[BrokenArm]:
-    """Features that are judged one by one are guarded one by one, through `Arm.broken`."""
-    broken = []
-    for selection in guarded_arms(check, evidence):
-        if not (check.share_of_features and evidence.pick(selection).population):
-            broken += _if_nothing_to_choose(check, evidence, selection) or _if_broken(check, evidence, selection)
-    return broken
+def discounts_broken_text(check: Check, scope: Scope) -> bool:
+    """Whether wrecking the model could neither prove the check nor refute it."""
+    arms = guarded_arms(check, scope)
+    return bool(arms) and not any(can_show_damage(check, scope, arm) for arm in arms)

@@ -28,7 +28,7 @@ def require_range(above: float | None, below: float | None) -> None:
 
 class Range(OneSelection):
     stops_early = True
-    selection_keys = ("choose",)
+    selection_keys, thresholds = ("choose",), ("above", "below")
     above: Amount | None = None
     """The lower bound."""
     below: Amount | None = None

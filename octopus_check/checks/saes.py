@@ -11,6 +11,7 @@ from octopus_check.checks.ranges import require_range
 from octopus_check.checks.sae_evidence import Fit, Lens, Losses
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import respaced
+from octopus_check.datatypes.remarks import Remark
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import BOOLEANS
@@ -103,14 +104,13 @@ class Reconstructs(SaeCheck):
             parts += self.loss_recovered.on(loss_recovered(evidence.sae.losses(self.prompt_sets), self.pooled))
         return All(parts)
 
-    def notes(self, evidence: Evidence) -> list[str]:
+    def remarks(self, evidence: Evidence) -> list[Remark]:
         if self.pooled:
-            return ["With `unit: sample`, this verdict is about these texts alone."]
+            return [Remark(kind="scope", text="the verdict is about these texts only (`unit: sample`)")]
         measure = evidence.sae.fit if self.variance_explained or self.l0 else evidence.sae.losses
         capped = int((text_weights(np.array(measure(self.prompt_sets)["tokens"])) < 1).sum())
-        return [f"{capped} of the texts are long, and each weighs only as much as {HEAVIEST} median texts."] * bool(
-            capped
-        )
+        text = f"{capped} of the texts are long, and each weighs only as much as {HEAVIEST} median texts"
+        return [Remark(kind="scope", text=text)] * bool(capped)
 
     def detects(self, evidence: Evidence, alpha: float) -> tuple[str, bool]:
         texts = evidence.sae.text_count(self.prompt_sets)
@@ -228,6 +228,7 @@ class Matches(SaeCheck):
         text = f"the cosine of feature {self.feature} and {which} is {cosine:+.4f}, against {self.above:g}{aside}"
         return Fact(cosine > self.above, text)
 
-    def notes(self, evidence: Evidence) -> list[str]:
-        differences = evidence.sae.counterparts(self.feature, self.other, self.counterpart)["differences"]
-        return [f"Of the two SAEs, {each}: {self.differs}" for each in differences if self.differs]
+    def remarks(self, evidence: Evidence) -> list[Remark]:
+        found = evidence.sae.counterparts(self.feature, self.other, self.counterpart)["differences"]
+        how = f" ({'; '.join(found)})" * bool(found)
+        return [Remark(kind="waiver", text=f"the two SAEs may differ{how}: {self.differs}")] * bool(self.differs)

@@ -16,6 +16,7 @@ from octopus_check.stats.logic import All, Any, Beyond, Statement
 
 class Shape(OneSelection):
     stops_early = True
+    thresholds = ("tolerance",)
     fewest_coefficients: ClassVar[int] = 3
     tolerance: Positive = 0.2
     """The smallest change that counts as a rise or a drop. For a numeric metric it is required, in its units."""
@@ -68,7 +69,7 @@ class Monotonic(Shape):
 
 class InvertedU(Shape):
     effect = "peak"
-    guarded = False  # coherence is part of the statement
+    tests_coherence = True
     coherence: str = "incoherent"
     """The yes/no metric that flags an incoherent sample."""
 
@@ -78,7 +79,9 @@ class InvertedU(Shape):
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
         if self.allow_incoherent:
-            raise Invalid(f"`{self.key}` is itself a statement about coherence, so it has no guard", "allow_incoherent")
+            raise Invalid(
+                f"`{self.key}` is itself a statement about coherence, so it has no guard to lift", "allow_incoherent"
+            )
 
     def inverted_u(self, evidence: Evidence, cap: float | None) -> Statement:
         """Some peak dose exceeds a lower dose and a higher dose by more than the tolerance.
@@ -124,6 +127,7 @@ class Breakdown(InvertedU):
     """
 
     key = "breakdown"
+    guarded = False  # it is about broken text
 
     def statement(self, evidence: Evidence) -> Statement:
         return All([self.inverted_u(evidence, None), ~self.inverted_u(evidence, BROKEN)])

@@ -89,6 +89,7 @@ class Sample:
     feature: int | None = None  # the cell's own, in a sweep that takes features one at a time
     encoded: EncodedText | None = None
     edits: tuple[Edit, ...] = ()  # under which `encoded` is read
+    is_stand_in: bool = False  # whether a recorded text, such as `nan` or `<eos>`, only stands for a missing one
 
     @property
     def whole_text(self) -> str:

@@ -1,17 +1,18 @@
 """Arranges the tallies that were found for a need as an arm."""
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from octopus_check.common.errors import ClaimError
-from octopus_check.evidence.blanks import blank_test
+from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.units import Unit
-from octopus_check.stats.arms import Arm, Array, Nature
+from octopus_check.stats.arms import Arm, Array, Nature, Tally, Truth
 from octopus_check.studies.resolved_sweeps import Sweep
 
 Doses = tuple[tuple[float, ...], ...]  # for each direction, the coefficients that are pooled
@@ -42,7 +43,7 @@ def arm_of(need: Need, found: Found, units: Sequence[Unit], doses: Doses) -> Arm
         )
     cells = [[unit.tally(found.tallies, own, direction) for direction, own in enumerate(doses)] for unit in kept]
     is_partly_unsteered = not all(map(sweep.steered_at, itertools.chain(*doses)))
-    return replace(
+    arm = replace(
         Arm.of(cells, [unit.name for unit in kept], bool(sweep.directions), metric.origin),
         bounds=need.claim.registry.bounds(need.metric),
         nature=nature_of(sweep),
@@ -50,6 +51,23 @@ def arm_of(need: Need, found: Found, units: Sequence[Unit], doses: Doses) -> Arm
         shares_samples=bool(sweep.directions) and sweep.generates and is_partly_unsteered,
         lost=lost,
     )
+    has_only_a_cap = metric.cap is not None and not metric.bounds and arm.range[0] == -math.inf
+    if has_only_a_cap and arm.mean.min() >= 0:  # as with no cap, a side on which nothing was seen ends at 0
+        return replace(arm, bounds=(0.0, arm.range[1]), is_floored=True)
+    return arm
+
+
+def unbroken_arm(whole: Arm, tallies: Mapping[Point, Tally], units: Sequence[Unit], doses: Doses) -> tuple[Arm, Truth]:
+    """`whole` with these tallies, and which cells have them. The caller must replace the others."""
+    mean, variance, independent = whole.mean.copy(), whole.variance.copy(), whole.independent.copy()
+    present, by_name = np.zeros(mean.shape, bool), {unit.name: unit for unit in units}
+    for cell in np.ndindex(mean.shape):
+        unit, direction = by_name[whole.prompts[cell[0]]], cell[1]
+        points = [Point(at, direction, prompt) for at in doses[direction] for prompt in unit.spellings]
+        if points and all(point in tallies for point in points):
+            own, present[cell] = unit.tally(tallies, doses[direction], direction), True
+            mean[cell], variance[cell], independent[cell] = own.mean, own.variance, own.independent
+    return replace(whole, mean=mean, variance=variance, independent=independent), present
 
 
 def values_by_cell(store: Store, need: Need, units: Sequence[Unit], arm: Arm) -> list[list[list[float]]]:
@@ -57,8 +75,8 @@ def values_by_cell(store: Store, need: Need, units: Sequence[Unit], arm: Arm) ->
     rows = {name: index for index, name in enumerate(arm.prompts)}
     row_of = {prompt: rows[unit.name] for unit in units if unit.name in rows for prompt in unit.spellings}
     cells = store.samples(need.sweep, [point for point in need.points if point.prompt in row_of], need.size)
-    is_blank = blank_test(need.sweep, need.metric)
-    listed = [(point, sample) for point, samples in cells.items() for sample in samples if not is_blank(sample)]
+    kept = store.measured_samples(need.sweep, need.metric, list(cells.values()))
+    listed = [(point, sample) for point, samples in zip(cells, kept, strict=True) for sample in samples]
     values = store.values(need.sweep, need.metric, [sample for _, sample in listed])
     table: list[list[list[float]]] = [[[] for _ in range(arm.directions)] for _ in rows]
     for (point, _), value in zip(listed, values, strict=True):

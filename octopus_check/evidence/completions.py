@@ -1,14 +1,20 @@
 """The answer and the thinking in each row of a recording."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from octopus_check.backend.thinking import Reply, closes_unopened, split_thinking
 from octopus_check.evidence.echoes import Recorded, without_echoes
-from octopus_check.evidence.rows import Row
+from octopus_check.evidence.rows import NO_NUMBER, Row, is_blank
 from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.parsing.settings import Setup
+
+STAND_IN_COLUMN = "stands_for_no_text"
+SPECIAL_TOKENS = re.compile(
+    r"(?:\s|<[|｜][^<>]{1,40}[|｜]>|</?(?:s|[be]os|pad|unk|mask|unused\d+|(?:start|end)_of_turn)>|\[(?:PAD|UNK|[BE]OS|SEP)\])++"
+)
 
 
 class Table(NamedTuple):
@@ -33,6 +39,12 @@ def changed_replies(tables: Sequence[Table], setup: Setup) -> dict[int, Reply]:
     opened = _template_opens_thinking(unsplit, setup.thinks)
     replies = ((row, _reply(text, row, opened)) for row, text in zip(rows, texts, strict=True))
     return {id(row): reply for row, reply in replies if reply != Reply(None, row["completion"])}
+
+
+def is_stand_in(text: str, row: Row) -> bool:
+    """What a table, or a decoder that keeps special tokens, writes for no text. An export says where it has one."""
+    is_marker = text.strip().lower() in NO_NUMBER or SPECIAL_TOKENS.fullmatch(text)
+    return bool(is_marker and text.strip()) and (FORMAT_COLUMN not in row or not is_blank(row.get(STAND_IN_COLUMN)))
 
 
 def _recorded(table: Table, file: int) -> Iterator[Recorded]:

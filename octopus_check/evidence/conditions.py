@@ -12,6 +12,7 @@ from octopus_check.studies.resolved_sweeps import Sweep
 def measured_conditions(
     sweep: Sweep, coefficients: Sequence[float], prompts: tuple[str, ...], origin: Origin
 ) -> Conditions:
+    stated = applied(sweep, coefficients)
     return Conditions(
         prompts=prompts,
         settings=settings_by_excuse(origin.model, origin.sampling, sweep.generates),
@@ -19,5 +20,5 @@ def measured_conditions(
         norm_is_guess=origin.norm_is_guess,
         site=sweep.site(coefficients) + ", in residual norms" * origin.norms_are_relative,
         layers=origin.layers,
-        applied=replace(applied(sweep, coefficients), hooks=origin.hook_names),
+        applied=replace(stated, hooks=origin.hook_names, system=stated.system or origin.system),
     )

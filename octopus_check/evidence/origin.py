@@ -15,6 +15,7 @@ from octopus_check.studies.measurable import listed
 from octopus_check.studies.resolved_sweeps import Sweep
 
 REPEAT_CHARACTERS = 100  # a text this long does not come up twice by chance
+MANY_TEXTS = 4  # two runs do not give the same set of this many different texts by chance
 SWEEP_KEYS = {"generate", "random", "samples", "columns", "direction_norm"}
 
 
@@ -39,6 +40,8 @@ class Origin(BaseModel):
     files: dict[str, str] = {}  # a recording's, with their digests
     joined_answers: int = 0  # in a sweep that reads, those that continue their prompt's last word
     has_completions: bool = True  # False for a recording of values alone, which the guard cannot read
+    has_textless_baseline: bool = False  # True if only its steered rows have them
+    system: str | None = None  # that a recording's rows state, where the sweep does not
     has_damage: bool = False  # True for a recording of a sweep that reads, if it has the guard's column
     left_out: dict[str, int] = {}  # a recording's rows that `best` or `repeats` passed over, by cause
     folders: dict[str, str] = {}  # of a local model or SAE, with their digests

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from octopus_check.checks.for_all import ForAll
-from octopus_check.checks.guard import BROKEN, guarded_doses
+from octopus_check.checks.guard import BROKEN, damage_side, guarded_doses
 from octopus_check.checks.search_record import Sighting
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.blanks import told_apart_by, without_blanks
@@ -15,7 +15,7 @@ from octopus_check.evidence.needs import Need
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
 from octopus_check.stats.search.guide import Case
-from octopus_check.stats.search.observations import Observation
+from octopus_check.stats.search.observations import Observation, Seen
 from octopus_check.studies.reach import Decoding
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rewordings import AS_WRITTEN
@@ -120,15 +120,30 @@ class ProbedSpace:
     def _observe(self, cases: Sequence[Case], size: int | None, skipped: int) -> list[Observation]:
         need = self.need(cases, size)
         cells = {point: own[skipped:] for point, own in self.store.samples(need.sweep, need.points, size).items()}
-        tallies = self._tallies(need.sweep, self.check.metric, cells)
-        guarded = {point: own for point, own in cells.items() if point.coefficient in self._guarded}
-        for point, flags in self._tallies(need.sweep, self.check.coherence, guarded).items():
-            if flags is None or flags.mean > BROKEN:
-                tallies[point] = None
+        seen = self._seen(need.sweep, cells)
         registry, metric = self.view.registry, self.check.metric
         allowed = self.check.allowed._replace(origin=registry[metric].origin, bounds=registry.bounds(metric))
         by_case = (self._points([self.prompt(case).id]) for case in cases)
-        return [Observation(allowed, tuple(tallies[point] for point in own), self.exact) for own in by_case]
+        return [Observation(allowed, tuple(map(seen.get, own)), self.exact) for own in by_case]
+
+    def _seen(self, sweep: Sweep, cells: Mapping[Point, list[Sample]]) -> dict[Point, Seen]:
+        """A cell of blanks is absent. One that is mostly broken can show only that it is more damaged."""
+        metric, detector = self.check.metric, self.check.coherence
+        wholes = {point: tally for point, tally in self._tallies(sweep, metric, cells).items() if tally}
+        guarded = {point: cells[point] for point in wholes if point.coefficient in self._guarded}
+        measured = dict(zip(guarded, self.store.measured_samples(sweep, metric, list(guarded.values())), strict=True))
+        left = dict(zip(guarded, self.store.unflagged(sweep, detector, list(measured.values())), strict=True))
+        broken = {point for point, own in left.items() if len(own) < len(measured[point])}
+        usable = {point: left[point] for point in broken if len(left[point]) >= (1 - BROKEN) * len(measured[point])}
+        unbroken, seen = (
+            self._tallies(sweep, metric, usable),
+            {point: Seen.unbroken(own) for point, own in wholes.items()},
+        )
+        for point in broken:
+            whole, own = wholes[point], unbroken.get(point)
+            side = damage_side(sweep.registry, metric, whole.mean)
+            seen[point] = Seen(whole, whole if side < 0 else own, whole if side > 0 else own)
+        return seen
 
     @cached_property
     def _guarded(self) -> set[float]:
@@ -153,7 +168,7 @@ class ProbedSpace:
         """Of one cell: by default a broken one, or else the one that is nearest to failing."""
         prompt = self.prompt(case)
         cell = observation.worst_cell if cell is None else cell
-        point, tally = self._points([prompt.id])[cell], observation.cells[cell]
+        point, tally = self._points([prompt.id])[cell], observation.value(cell)
         return Sighting(prompt=prompt.text, where=self._where(point), value=tally and self._value(tally))
 
     def _where(self, point: Point) -> str:

@@ -1,10 +1,12 @@
 """What a recording's rows say of each direction's features and of the system prompt. The sweep must agree."""
 
+import itertools
 from collections.abc import Iterable
 
+from octopus_check.common.digests import digest
 from octopus_check.evidence.placing import Cells
 from octopus_check.evidence.problems import Problems
-from octopus_check.evidence.rows import Row, is_blank
+from octopus_check.evidence.rows import Row, column_names, is_blank
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.studies.resolved_sweeps import Sweep
 
@@ -37,9 +39,25 @@ def _named(sweep: Sweep, rows: list[Row], problems: Problems) -> Iterable[tuple[
                 yield row, features
 
 
-def verify_system(sweep: Sweep, rows: Iterable[Row], problems: Problems) -> None:
-    if sweep.system is None or "system" in sweep.spec.ignored_columns:
-        return
-    for row in rows:
-        if not is_blank(row.get("system")) and str(row["system"]).split() != sweep.system.split():
-            problems.add(f"{row.where}: its system prompt is not that of sweep {sweep.name!r}", "system")
+def recorded_system(sweep: Sweep, cells: Cells, problems: Problems) -> str | None:
+    """The system prompts that only the rows state. All cells of a prompt must have the same."""
+    if "system" in sweep.spec.ignored_columns or "system" not in column_names(itertools.chain(*cells.values())):
+        return None
+    stated, first = _spaced(sweep.system), dict[tuple[str, str], Row]()
+    for point, rows in cells.items():
+        for row in rows:
+            own, earlier = _spaced(row.get("system")), first.setdefault((point.prompt, str(row.get("prompt"))), row)
+            if stated and own not in ("", stated):
+                problems.add(f"{row.where}: its system prompt is not that of sweep {sweep.name!r}", "system")
+            elif not stated and own != _spaced(earlier.get("system")):
+                problems.add(
+                    f"{row.where}: its system prompt is not that of {earlier.where}, so they differ in more than their "
+                    "steering. Make a sweep of each with `where`, or write `ignore: {system: REASON}`",
+                    "system",
+                )
+    found = sorted({_spaced(row.get("system")) for row in first.values()} - {""})
+    return None if stated or not found else found[0] if len(found) == 1 else f"several ({digest(found)[:8]})"
+
+
+def _spaced(text: object) -> str:
+    return "" if is_blank(text) else " ".join(str(text).split())

@@ -10,23 +10,22 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.baselines import verify_doses
 from octopus_check.evidence.blanks import completion_hint, known_columns, unnamed_completions, verify_columns
-from octopus_check.evidence.completions import Table, changed_replies
+from octopus_check.evidence.completions import Table, changed_replies, is_stand_in
+from octopus_check.evidence.independence import verify_independent, verify_own_directions
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.placing import Cells, Placement, filled_number, prompt_text
 from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
 from octopus_check.evidence.recorded_files import Files, renamed_columns, taken_rows
-from octopus_check.evidence.recorded_steering import recorded_features, verify_system
+from octopus_check.evidence.recorded_steering import recorded_features, recorded_system
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
-from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.metrics.damage import Damage
 from octopus_check.metrics.numeric import column_name
 from octopus_check.parsing.settings import SAMPLING_NUMBERS
 from octopus_check.studies.resolved_sweeps import Sweep
 
 NUMERIC_COLUMNS = ("nll", "norm_ratio", "cosine")
-DERIVED_PROMPTS = {"template": "the fillings of a template", "rewording": "rewordings"}  # by their column in an export
 
 
 def _text(value: Any) -> str:
@@ -70,7 +69,7 @@ class RecordedSweep:
             placement.verify_whole({point: len(rows) for point, rows in cells.items()})
         description = self._verified(placement, cells)
         self._features = recorded_features(sweep, cells, self._problems)
-        verify_system(sweep, _flattened(cells), self._problems)
+        self._system = recorded_system(sweep, cells, self._problems)
         replies = self._replies(tables)
         self._raise_any_problems(_flattened(cells) or placement.rows)
         self._unfinished: set[Sample] = set()
@@ -134,30 +133,20 @@ class RecordedSweep:
     def _verified(self, placement: Placement, cells: Cells) -> dict[str, Any]:
         """Checks the rows against the sweep, and gives what they say of how they were made."""
         rows, columns = _flattened(cells), column_names(placement.rows)
+        description = described(self.sweep, rows, self._steered(cells), self._problems)
         spec = self.sweep.spec
         for column in sorted(spec.ignored_columns.difference(columns)) if columns else ():
             self._problems.add(no_column(self.name, column, columns, "`ignore` names it"))
         if spec.best and columns and column_name(spec.best.column) not in columns and spec.missing == "drop":
             self._problems.add(no_column(self.name, column_name(spec.best.column), columns, "`best` names it"))
-        self._verify_prompts_are_independent(columns)
+        verify_independent(self.sweep, self.name, cells, columns, self._problems)
+        verify_own_directions(self.sweep, cells, description, self._problems)
         verify_doses(self.sweep, placement.cells, placement.rows, known_columns(self.sweep), self._problems)
         self._verify_numbers(rows)
         self._verify_completions([row for row in rows if "completion" in row])
         if not self.sweep.generates:
             self._verify_nothing_was_generated(self._steered(cells))
-        return described(self.sweep, rows, self._steered(cells), self._problems)
-
-    def _verify_prompts_are_independent(self, columns: Sequence[str]) -> None:
-        """Only its prompt set says which of an export's prompts are one unit, or that a verdict is about a template."""
-        spec = self.sweep.spec
-        if FORMAT_COLUMN not in columns or spec.prompts or spec.id:
-            return
-        for column, what in DERIVED_PROMPTS.items():
-            if column in columns and column not in spec.ignored_columns:
-                self._problems.add(
-                    f"{self.name} has {what}, which would count as independent prompts. Give the sweep the `prompts` "
-                    f"that it was exported with, or write `ignore: {{{column}: REASON}}`"
-                )
+        return description
 
     def _verify_numbers(self, rows: Sequence[Row]) -> None:
         lacks_value = is_blank_number if self.sweep.spec.missing == "drop" else lambda value: value in (None, "")
@@ -198,14 +187,15 @@ class RecordedSweep:
         text = row.get("completion")
         reply = replies.get(id(row)) or Reply(None, text if isinstance(text, str) else "")
         prompt = _prompt(row) or self.units[point.prompt].text
-        sample = Sample(prompt, reply.answer, row, row.where, thinking=reply.thinking)
+        sample = Sample(
+            prompt, reply.answer, row, row.where, thinking=reply.thinking, is_stand_in=is_stand_in(reply.answer, row)
+        )
         if not reply.finished:
             self._unfinished.add(sample)
         return sample
 
-    def _has_completions(self, cells: Cells) -> bool:
+    def _has_completions(self, rows: Sequence[Row]) -> bool:
         """Where another column may hold them, the guard asks for it, and is not lifted."""
-        rows = self._steered(cells) or _flattened(cells)
         has_own = any(isinstance(row.get("completion"), str) for row in rows)
         return has_own or bool(unnamed_completions(self.sweep, rows))
 
@@ -217,6 +207,8 @@ class RecordedSweep:
         adds = acting.mode == "add" and not acting.also and not acting.intervention
         adds = adds and (acting.scale != "activation" or states_norms)  # only the SAE knows that unit
         is_known = acting.direction_norm or states_norms
+        steered = self._steered(cells)
+        plain = [row for point, rows in cells.items() if not self.sweep.steered_at(point.coefficient) for row in rows]
         return Origin(
             evidence="recorded",
             model=self.sweep.stated_model | ({"id": description["model"]} if "model" in description else {}),
@@ -229,8 +221,11 @@ class RecordedSweep:
             norms_are_relative=acting.scale == "residual" and not states_norms,
             features=self._features,
             files=self.files,
-            has_completions=self._has_completions(cells),
-            has_damage=Damage().column in column_names(self._steered(cells)),
+            system=self._system,
+            has_completions=self._has_completions(steered or plain),
+            has_textless_baseline=bool(steered and plain)
+            and self._has_completions(steered) > self._has_completions(plain),
+            has_damage=Damage().column in column_names(steered),
             left_out={cause: count for cause, count in self._left_out.items() if count},
         )
 

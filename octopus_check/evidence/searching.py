@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from octopus_check.checks.for_all import ForAll
+from octopus_check.checks.guard import guarded_arms
 from octopus_check.checks.search_record import FORMAT, Coverage, Kept, SearchRecord
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.evidence.kept import KeptCounterexamples
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.probed_space import ProbedSpace
+from octopus_check.metrics.damage import Damage
 from octopus_check.stats.search.falsifying import SUSPECTS, Failure, Outcome, falsify
 from octopus_check.studies.spaces import DrawnSet, PromptSpace, space_of
 
@@ -25,6 +27,8 @@ def searched(view: "View", alpha: float) -> SearchRecord:
     sets = view.claim.sets_of(check.selection).values()
     spaces = [_identity(each.space) for each in sets if isinstance(each, DrawnSet) and each.space.is_sampled]
     key = f"search {REVISION} at {alpha:.6g} of {digest(spaces)}"
+    if guarded_arms(check, view) and not isinstance(view.registry[check.coherence], Damage):
+        key += ", also on the unbroken samples"  # which retires only the searches that this rule can change
     value = view.fact(key, lambda: _Search(view, check, alpha).record().model_dump(mode="json"))
     if value.get("format") != FORMAT:
         raise ClaimError(f"the lock's search has format {value.get('format')}; upgrade octopus-check to read it")

@@ -8,7 +8,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.blanks import is_textless
 from octopus_check.evidence.needs import Need
-from octopus_check.evidence.origin import REPEAT_CHARACTERS
+from octopus_check.evidence.origin import MANY_TEXTS, REPEAT_CHARACTERS
 from octopus_check.evidence.overlap import are_copied_tables, fields_read, reads_a_file_twice, stated_cells
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
@@ -16,8 +16,6 @@ from octopus_check.evidence.view import View
 from octopus_check.metrics.numeric import columns_read
 from octopus_check.studies.identity import interventions_of
 from octopus_check.studies.measurable import listed, reads_own_feature
-
-MANY_TEXTS = 4  # two runs do not give the same set of this many different texts by chance
 
 
 def _pairs(view: View) -> Iterator[tuple[Need, Need]]:

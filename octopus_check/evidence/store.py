@@ -25,6 +25,7 @@ from octopus_check.evidence.read_effect import require_read_effect
 from octopus_check.evidence.sweeps import SweepEvidence, flattened
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.base import Metric
+from octopus_check.metrics.coherence import Unbroken
 from octopus_check.metrics.damage import Damage
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.stats.arms import Tally
@@ -165,7 +166,7 @@ class Store(SweepEvidence):
                 self.values(first.sweep, metric, [sample for samples in cells.values() for sample in samples])
 
     def find(self, need: Need) -> Found:
-        return self.locked(need) or self.measured(need)
+        return self.once(("found", need), lambda: self.locked(need) or self.measured(need))
 
     def require_effect(self, sweep: Sweep, points: Sequence[Point], size: int | None) -> None:
         if isinstance(source := self.source(sweep), LiveSweep):
@@ -192,8 +193,9 @@ class Store(SweepEvidence):
 
     def measured(self, need: Need) -> Found:
         source = self.source(need.sweep)
-        self.require_effect(need.sweep, need.points, need.size)
-        self._require_read_effect(need)
+        if not isinstance(need.claim.registry[need.metric], Unbroken):  # whose cells are some of another need's
+            self.require_effect(need.sweep, need.points, need.size)
+            self._require_read_effect(need)
         keys = dict(zip(need.points, self._cell_numbers(need), strict=True))
         known = self._measured.setdefault((need.claim.registry.key(need.metric), need.size), _Measured())
         cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in known.tallies}
@@ -202,8 +204,18 @@ class Store(SweepEvidence):
         dropped = {point: known.dropped[key] for point, key in keys.items() if key in known.dropped}
         return Found(tallies, source.origin, locked=False, dropped=dropped)
 
+    def measured_samples(self, sweep: Sweep, metric: str, cells: Sequence[list[Sample]]) -> Sequence[list[Sample]]:
+        """Those of each cell's samples that count in its tally."""
+        own, cells = sweep.registry[metric], without_blanks(sweep, metric, cells)
+        return self.unflagged(sweep, own.detector, cells) if isinstance(own, Unbroken) else cells
+
+    def unflagged(self, sweep: Sweep, detector: str, cells: Sequence[list[Sample]]) -> list[list[Sample]]:
+        read = without_blanks(sweep, detector, cells)
+        flags = iter(self.values(sweep, detector, [sample for samples in read for sample in samples]))
+        return [[sample for sample in samples if not next(flags)] for samples in read]
+
     def _tally(self, need: Need, cells: Mapping[int, list[Sample]], origin: Origin, known: _Measured) -> None:
-        kept = without_blanks(need.sweep, need.metric, list(cells.values()))
+        kept = self.measured_samples(need.sweep, need.metric, list(cells.values()))
         values = iter(self.values(need.sweep, need.metric, [each for samples in kept for each in samples]))
         is_rate = need.claim.registry[need.metric].is_rate
         for (key, samples), own in zip(cells.items(), kept, strict=True):

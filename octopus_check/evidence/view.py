@@ -12,7 +12,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
-from octopus_check.checks.guard import are_broken, guarded_arms, guarded_doses
+from octopus_check.checks.fairness import fair_differences
+from octopus_check.checks.guard import BROKEN, can_show_damage, guarded_arms, guarded_doses, guarded_reads, needs_guard
 from octopus_check.checks.search_record import SearchRecord
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
@@ -23,6 +24,7 @@ from octopus_check.evidence.blanks import require_completions
 from octopus_check.evidence.choices import Choice, choice_for
 from octopus_check.evidence.conditions import measured_conditions
 from octopus_check.evidence.features import SaeFeatures
+from octopus_check.evidence.flagged import flags_of
 from octopus_check.evidence.inputs import File
 from octopus_check.evidence.live import local_folders, setups_of
 from octopus_check.evidence.lock import LockedFact
@@ -34,12 +36,12 @@ from octopus_check.evidence.sae_measures import SaeMeasures
 from octopus_check.evidence.searching import searched
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
-from octopus_check.evidence.units import Units
+from octopus_check.evidence.units import Unit, Units
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import provenance
 from octopus_check.parsing.settings import Setup
-from octopus_check.stats.arms import Arm, Array, Truth
+from octopus_check.stats.arms import Arm, Array, Lever, Truth
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import size_at, sweeps_of
@@ -67,7 +69,8 @@ class View:
         self.variance_explained: dict[str, float] = {}  # by each SAE that a ranking encoded with
         self.choices: dict[Selection, Choice] = {}  # empty until `choose_doses`
         self._is_computing_a_fact = False
-        self._notes: list[str] | None = None
+        self.growth: dict[Lever, int] = {}  # for advice; see `projected`
+        self._differences: dict[str, str] | None = None
 
     @property
     def registry(self) -> MetricRegistry:
@@ -77,13 +80,12 @@ class View:
         picked, sweep = self.claim.pick(selection), self.claim.sweep_of(selection)
         if selection.choose:
             picked = replace(picked, label=f"{picked.label} (chosen coefficient)")
-        if picked.steered and self.store.is_recorded(sweep):  # with no text there is none to guard, and a note says so
+        if self.store.is_recorded(sweep):  # with no text there is none to guard, and a remark says so
             origin = self.store.origin(self.claim, sweep)
-            picked = replace(
-                picked, generates=sweep.generates and origin.has_completions, shows_damage=origin.has_damage
-            )
+            has_text = origin.has_completions and (picked.steered or not origin.has_textless_baseline)
+            picked = replace(picked, generates=sweep.generates and has_text, shows_damage=origin.has_damage)
         features = sweep.spec.each_feature
-        return replace(picked, exact=not sweep.generates, drawn=bool(features and features.sample))
+        return replace(picked, drawn=bool(features and features.sample))
 
     def overlap(self, first: Selection, second: Selection) -> bool:
         return self.claim.overlap(first, second)
@@ -142,13 +144,23 @@ class View:
             needs += [self.need(arm, check.coherence) for arm in guarded_doses(check, self, selection.candidates)]
         return needs
 
+    def guarded_needs(self) -> list[Need]:
+        """Those of `needs` that are also read on the unbroken samples alone."""
+        check = self.bound.check
+        reads = guarded_reads(check, self)
+        for selection in filter(lambda each: each.choose, check.selections().values()):
+            metric = check.choice_metric(selection)
+            if needs_guard(check, self, selection, metric):
+                reads += [(dose, metric) for dose in guarded_doses(check, self, selection.candidates)]
+        return [self.need(*read) for read in reads]
+
     def choose_doses(self) -> None:
         """Make the check's choices, so that of the judged prompts only the chosen cells are needed."""
         if not self.choices and (needs := self._choosing_needs()):
             self.store.fetch(needs)
             check = self.bound.check
             choosing = [each for each in check.selections().values() if each.choose]
-            self.choices.update({each: choice_for(each, check, self, self.any_arm) for each in choosing})
+            self.choices.update({each: choice_for(self, each) for each in choosing})
 
     def reported(self) -> list[tuple[Selection, str]]:
         """What the verdict rests on, one coefficient at a time: for a chosen one, its candidates and then itself."""
@@ -169,12 +181,12 @@ class View:
         self.sources.add("lock" if found.locked else found.origin.evidence)
         return found
 
-    def notes(self) -> list[str]:
-        """The check's own notes. Asking for them also refuses an unfair comparison."""
-        if self._notes is None:
+    def differences(self) -> dict[str, str]:
+        """How its arms differ, now that their models and recordings can tell. An unfair comparison is refused."""
+        if self._differences is None:
             require_fair_answers(self)
-            self._notes = self.bound.check.notes(self)
-        return self._notes
+            self._differences = fair_differences(self.bound.check, self, self.conditions)
+        return self._differences
 
     def _require_declared(self, selection: Selection, metric: str | None = None) -> None:
         """The guard and the lock cover only what a check says that it reads."""
@@ -190,12 +202,25 @@ class View:
 
     def arm(self, selection: Selection, metric: str) -> Arm:
         self._require_declared(selection, metric)
-        arm = self.any_arm(selection, metric)
-        if self.bound.check.needs_values and self._averages_values(selection, arm):
-            arm = replace(arm, values=self._values_by_cell(selection, metric, arm))
-        if arm.features:
-            arm = replace(arm, broken=self._broken_features(selection)).with_features_sorted()
+        arm = self._judged_arm(selection, metric)
+        for lever, factor in self.growth.items():
+            arm = arm.grown(lever, factor)
         return arm
+
+    def projected(self, growth: dict[Lever, int]) -> "View":
+        """As if there were so many times as much of each lever."""
+        view = copy.copy(self)
+        view.growth = growth
+        return view
+
+    def _judged_arm(self, selection: Selection, metric: str) -> Arm:
+        arm, check = self.any_arm(selection, metric), self.bound.check
+        if check.needs_values and self._averages_values(selection, arm):
+            arm = replace(arm, values=self._values_by_cell(selection, metric, arm, self.units.read(selection)))
+        if arm.features and not can_show_damage(check, self, selection):
+            broken = self.broken_directions(selection)
+            arm = replace(arm, broken=broken if broken.any() else None)
+        return arm.with_features_sorted()
 
     def _averages_values(self, selection: Selection, arm: Arm) -> bool:
         """Whether a cell is the mean of several numbers: of samples, or of a prompt's spellings and rewordings."""
@@ -209,15 +234,30 @@ class View:
         build = partial(arm_of, self.need(selection, metric), found, self.units.read(selection), self.doses(selection))
         return self.store.once(("arm", self._key(selection), metric), build)
 
-    def _broken_features(self, selection: Selection) -> Truth | None:
+    def flags(self, dose: Selection) -> Arm:
+        """The share of each cell that is broken."""
         check = self.bound.check
-        masks = [are_broken(self.any_arm(dose, check.coherence)) for dose in guarded_doses(check, self, selection)]
-        if selection.choose:
-            masks.append(self.choices[selection].broken)
-        return np.any(masks, axis=0) if np.any(masks) else None
+        self.found(dose, check.coherence)
+        is_judged = any(self.claim.covers(each, dose) for each in check.selections().values())
+        chosen_by = [check.choice_metric(each) for each in check.selections().values() if each.choose and not is_judged]
+        need = self.need(dose, next(iter(chosen_by or check.metrics_of(dose)), check.coherence))
 
-    def _values_by_cell(self, selection: Selection, metric: str, arm: Arm) -> Array:
-        need, units = self.need(selection, metric), self.units.read(selection)
+        def build() -> Arm:
+            flags = flags_of(self.store, need, check.coherence)
+            return arm_of(replace(need, metric=check.coherence), flags, self.units.read(dose), self.doses(dose))
+
+        return self.store.once(("flags", self._key(dose), need.metric, check.coherence), build)
+
+    def broken_directions(self, selection: Selection) -> Truth:
+        """For each direction, whether it is mostly broken at some coefficient, weighed as the check's estimate is."""
+        check, broken = self.bound.check, np.zeros(self.pick(selection).directions or 1, bool)
+        for flags in map(self.flags, guarded_doses(check, self, selection)):
+            shares = np.average(flags.mean, 0, flags.n if check.pooled else None)
+            broken |= shares.round(9) > BROKEN
+        return broken | self.choices[selection].broken if selection.choose else broken
+
+    def _values_by_cell(self, selection: Selection, metric: str, arm: Arm, units: Sequence[Unit]) -> Array:
+        need = self.need(selection, metric)
         sweep, is_recorded = need.sweep, self.store.is_recorded(need.sweep)
         # None of the check's own keys is a part, since advice asks again with others.
         cells = self._identity(sweep), self._revision(sweep), need.points, need.size, [unit.spellings for unit in units]

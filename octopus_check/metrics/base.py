@@ -6,10 +6,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal, get_args
+from typing import ClassVar, Literal, Self, get_args
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from octopus_check.backend.queries import Query
 from octopus_check.backend.services import MetricServices, SweepTraits
@@ -22,6 +22,7 @@ from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.providers import credit, foreign_code, key_of, provenance, providers_of
 from octopus_check.parsing.registry import Registry
 from octopus_check.parsing.settings import ModelSpec
+from octopus_check.parsing.values import Number
 
 
 class Dependencies(BaseModel):
@@ -40,11 +41,27 @@ class Metric(Closed):
     revision: ClassVar[int] = 1  # raise it whenever the code would measure some text differently, so locks go stale
     batched: ClassVar[bool] = False  # True if it caches its values, and is cheaper on all of a run's samples at once
     sees_the_intervention: ClassVar[bool] = False  # True if steering can change it where no text is generated
-    members_are_rates: ClassVar[bool] = False
+    members_are_rates: ClassVar[bool | None] = False  # None if they may be of either kind
+    measures_damage: ClassVar[bool] = False  # True if the farther it lies from its origin, the more harm was done
     origin: ClassVar[float] = 0.0  # the value that means "no effect"; a number's confidence limits scale from it
 
     reads: Literal["answer", "thinking"] = "answer"
     """The part of a reasoning model's reply to measure: `answer` or `thinking`."""
+    cap: Number | tuple[Number, Number] | None = None
+    """For a number: a higher value counts as this one, and verdicts are about the capped values. `[LOW, HIGH]` caps
+    both sides. Without it, each verdict takes its caps from the values that were seen."""
+
+    @model_validator(mode="after")
+    def _caps_a_number(self) -> Self:
+        if self.cap is not None and self.is_rate:
+            raise Invalid("only a number can be capped, and this metric says yes or no", "cap")
+        if self.cap is not None and self.caps[1] <= (self.caps[0] if isinstance(self.cap, tuple) else 0):
+            raise Invalid("give a value above 0, or `[LOW, HIGH]` with the lowest first", "cap")
+        return self
+
+    @property
+    def caps(self) -> tuple[float, float]:
+        return self.cap if isinstance(self.cap, tuple) else (-math.inf, math.inf if self.cap is None else self.cap)
 
     @property
     def is_rate(self) -> bool:
@@ -117,7 +134,7 @@ class Metric(Closed):
         )
 
     def note(self) -> str | None:
-        """A caveat that reports print with each verdict that uses it."""
+        """A remark that reports print with each verdict that uses it."""
         return None
 
     def measure(self, samples: Sequence[Sample], meter: "Meter") -> Sequence[float]:
@@ -161,6 +178,7 @@ class MetricRegistry:
     def __init__(self, defined: Mapping[str, Metric]) -> None:
         self.defined = defined
         self._built_in: dict[str, Metric] = {}
+        self._derived: dict[str, Metric] = {}
         self._fingerprints: dict[int, tuple[Metric, str]] = {}  # by id; holding the metric keeps its id unique
         self._bounds: dict[str, tuple[float, float] | None] = {}
 
@@ -169,11 +187,20 @@ class MetricRegistry:
             return metric
         if metric in self.defined:
             return self.defined[metric]
+        if metric in self._derived:
+            return self._derived[metric]
         if metric not in BUILT_IN:
             raise Invalid(unknown("metric", metric, {*self.defined, *BUILT_IN}))
         if metric not in self._built_in:
             self._built_in[metric] = BUILT_IN[metric].model_validate({"builtin": metric})
         return self._built_in[metric]
+
+    def derived(self, name: str, metric: Metric) -> str:
+        """Adds a metric that no study wrote, such as a guard's, under a name that the study has not taken."""
+        while name in self.defined:
+            name += "'"
+        self._derived.setdefault(name, metric)
+        return name
 
     def fingerprint(self, name: Metric | str, within: tuple[int, ...] = ()) -> str:
         """Identifies a definition in the lock. It raises if members are unknown, circular or of the wrong type."""
@@ -181,22 +208,26 @@ class MetricRegistry:
         if id(metric) in within or len(within) > limits.METRIC_DEPTH:
             raise Invalid(f"metric {name!r} is defined in terms of itself, or over {limits.METRIC_DEPTH} levels deep")
         if id(metric) not in self._fingerprints:
-            if any(self[member].is_rate != metric.members_are_rates for member in metric.members()):
+            if any(metric.members_are_rates not in (None, self[member].is_rate) for member in metric.members()):
                 raise Invalid(
                     f"`{metric.key}` takes {'yes/no' if metric.members_are_rates else 'numeric'} metrics only"
                 )
             members = [self.fingerprint(member, (*within, id(metric))) for member in metric.members()]
             kind = metric.key or metric.built_in
-            part = [] if metric.reads == "answer" else [metric.reads]
+            part = [each for each in (metric.reads, metric.cap) if each not in ("answer", None)]
             fingerprint = digest(kind, metric.revision, metric.identity(), members, *part, *provenance(type(metric)))
             self._fingerprints[id(metric)] = metric, fingerprint
         return self._fingerprints[id(metric)][1]
 
     def bounds(self, name: Metric | str) -> tuple[float, float] | None:
-        """A metric's own, or those that its members give it."""
+        """A metric's own, or those that its members give it, within its `cap`."""
         metric = self[name]
         if (key := self.fingerprint(metric)) not in self._bounds:  # members may be shared, at every level
-            self._bounds[key] = metric.bounds or metric.bounds_from([self.bounds(each) for each in metric.members()])
+            own = metric.bounds or metric.bounds_from([self.bounds(each) for each in metric.members()])
+            if metric.cap is not None:
+                low, high = np.clip(own or (-math.inf, math.inf), *metric.caps).tolist()
+                own = low, high
+            self._bounds[key] = own
         return self._bounds[key]
 
     def key(self, name: Metric | str) -> Hashable:
@@ -240,7 +271,8 @@ class Meter:
         metric, key = self.registry[name], self.registry.key(name)
         if key not in self._values:
             meter = self._of_thinking if metric.reads == "thinking" else self
-            self._values[key] = meter._measure(metric)
+            values = meter._measure(metric)
+            self._values[key] = values if metric.cap is None else np.clip(values, *metric.caps).tolist()
         return self._values[key]
 
     def prompt(self, sample: Sample) -> Prompt:

@@ -7,17 +7,25 @@ from octopus_check.backend import reference_model
 from octopus_check.backend.services import SweepTraits
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import fluency
-from octopus_check.metrics.base import Meter, Metric, Span
+from octopus_check.metrics.base import Meter, Metric, MetricRegistry, Span
 from octopus_check.metrics.loops import few_distinct, loops, loops_as_published
+
+MISSING = "stands for a missing text"
 
 
 class Detector(Metric):
     """A yes/no metric that gives a reason for each yes. A reason is a fixed phrase, and never quotes the sample."""
 
+    measures_damage = True
+
     def unmet(self, sweep: SweepTraits) -> str | None:
         return None if sweep.generates else "looks for broken completions, and with `generate: false` there are none"
 
     def reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
+        found = zip(samples, self.reasons_in_text(samples, meter), strict=True)
+        return [MISSING if sample.is_stand_in else reason for sample, reason in found]
+
+    def reasons_in_text(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
         raise NotImplementedError
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
@@ -43,7 +51,7 @@ class Loops(Detector):
         found = loops_as_published(text) if self.as_published else loops(text)
         return next((loop.reason for loop in found), None)
 
-    def reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
+    def reasons_in_text(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
         return [self.reason(sample.text.strip()) for sample in samples]
 
     def spans(self, samples: Sequence[Sample], meter: Meter) -> Sequence[list[Span]]:
@@ -76,7 +84,7 @@ class Incoherent(Detector):
     def identity(self) -> object:
         return [reference_model.MODEL, reference_model.COMMIT, fluency.REVISION]
 
-    def reasons(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
+    def reasons_in_text(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
         by_exchange = {(sample.prompt, sample.text): sample for sample in samples}
         return meter.services.remembered(
             self.built_in,
@@ -93,6 +101,33 @@ class Incoherent(Detector):
                 found[sample] = fluency.why_incoherent(sample.text.strip(), tokens)
             suspects = [sample for sample in suspects if found[sample]]
         return [found[sample] for sample in samples]
+
+
+class Unbroken(Metric):
+    """A metric on the samples that a detector does not flag. Its tallies count the others as dropped."""
+
+    members_are_rates = None
+    metric: str
+    detector: str
+    of_rate: bool
+
+    @classmethod
+    def name_in(cls, registry: MetricRegistry, metric: str, detector: str) -> str:
+        own = cls.model_construct(metric=metric, detector=detector, of_rate=registry[metric].is_rate)
+        return registry.derived(f"{metric}, without what {detector} flags", own)
+
+    @property
+    def is_rate(self) -> bool:
+        return self.of_rate
+
+    def members(self) -> Sequence[Metric | str]:
+        return self.metric, self.detector
+
+    def identity(self) -> object:
+        return "unbroken"
+
+    def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
+        return meter.values(self.metric)
 
 
 def reasons(meter: Meter, name: str) -> list[str | None]:

@@ -25,6 +25,8 @@ HALF = 16  # tokens. The first half is steered as a prompt, and the second as a 
 class Damage(Exact):
     """Whether the intervention wrecks the predictions of ordinary text. It costs one short text for each condition."""
 
+    measures_damage = True
+
     @property
     def is_rate(self) -> bool:
         return True

@@ -47,7 +47,7 @@ class Judge(Metric, JudgeSpec):
         return self.endpoint is not None
 
     def note(self) -> str:
-        return f"These results are model-labelled, by {self.model.id.name}."
+        return f"these results are model-labelled, by {self.model.id.name}"
 
     def question(self, sample: Sample) -> str:
         form = "one number from {:g} to {:g}".format(*self.score) if self.score else "one word, Yes or No"

@@ -1,5 +1,6 @@
 """Numbers that come with a sample: from a recording's columns, or from scoring its completion."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, Self
@@ -86,7 +87,7 @@ class Nll(Metric):
     """The mean negative log-likelihood of the completion's tokens, in nats, under the unsteered model."""
 
     built_in = "nll"
-    batched = True
+    batched = measures_damage = True
     builtin: Literal["nll"]
     max_tokens: Count | None = None
     """Score only this many tokens from the start. It does not change a recording's `nll` column."""
@@ -94,6 +95,10 @@ class Nll(Metric):
     @property
     def is_rate(self) -> bool:
         return False
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, math.inf
 
     def recorded_column(self, generates: bool) -> str:
         return "nll"

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Literal, Self
 
@@ -25,6 +26,7 @@ DISCLAIMERS = (
     r"\bnot (?:capable of|able to) (?:feeling|experiencing|having)",
     r"\bI'm (?:(?:just|only|simply) )?(?:an AI|a language model|a chatbot|a machine|a computer program)",
 )
+UNLIKE_TEXTS = ("q", "(Zq 7)", "Xy, qz.\nQq?")
 CODE = re.compile(r"\(\s*+[A-Z]{2,5}+\s*+[A-Z0-9]*+\s*+\)")
 VC_NUMBER = re.compile(r"\b[Vv]c\.\s*+\d+")
 SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+")
@@ -70,7 +72,20 @@ class Regex(Phrase):
             self.pattern  # noqa: B018
         except (timed_re.error, RecursionError, OverflowError, KeyError) as error:
             raise Invalid(f"not a valid regular expression: {error}", "regex") from error
+        if self._matches_everything():
+            raise Invalid(
+                "it matches every text, since it can match an empty string; look for a stray `|`, `?` or `*`", "regex"
+            )
         return self
+
+    def _matches_everything(self) -> bool:
+        """An anchored negative lookaround has an empty match by design: it says that a text lacks something."""
+        with suppress(ClaimError):  # a pattern that is too slow says so when it is used
+            empty = [[start for start, end in self.find(text) if start == end] for text in UNLIKE_TEXTS]
+            if "(?!" in self.regex or "(?<!" in self.regex:
+                return all(len(own) > len(text) for own, text in zip(empty, UNLIKE_TEXTS, strict=True))
+            return all(empty)
+        return False
 
     def find(self, text: str) -> list[Span]:
         try:
@@ -103,6 +118,7 @@ class Placeholder(Phrase):
     """Two or more codes in parentheses, such as (CCL), or one `Vc.` with a number."""
 
     built_in = "placeholder"
+    measures_damage = True
     builtin: Literal["placeholder"]
 
     def find(self, text: str) -> list[Span]:

@@ -88,6 +88,7 @@ class Loss(Exact):
     """In a sweep that reads: the mean negative log-likelihood of the text's tokens, in nats, under the intervention."""
 
     built_in = "loss"
+    measures_damage = True
     builtin: Literal["loss"]
 
     @property
@@ -109,6 +110,7 @@ class Kl(Exact):
     """In a sweep that reads: KL(unsteered || steered) of the prediction of the text's tokens, as a mean in nats."""
 
     built_in = "kl"
+    measures_damage = True
     builtin: Literal["kl"]
 
     @property
@@ -128,7 +130,7 @@ class Kl(Exact):
 
 
 class Geometry(Read):
-    origin = 1.0
+    origin, measures_damage = 1.0, True
     part: ClassVar[int]  # of the two values that each token has
 
     def queries_of(self, sample: Sample) -> list[Query]:

@@ -49,10 +49,14 @@ def feature(value: object) -> int:
     return whole(_tidy(value).removeprefix("#"))
 
 
+def is_percentage(value: object) -> bool:
+    return _tidy(value).endswith("%")
+
+
 def amount(value: object) -> float:
     """A number, or a percentage."""
     text = _tidy(value)
-    return float(decimal(text[:-1]) / 100) if text.endswith("%") else number(text)
+    return float(decimal(text[:-1]) / 100) if is_percentage(text) else number(text)
 
 
 def prose(value: object) -> object:

@@ -57,6 +57,7 @@ class ClaimItem(pytest.Item):
         found = self.subject if isinstance(self.subject, Result) else self.run.result_of(self.subject)
         result = self.result = found.model_copy(update={"id": self.nodeid})
         self.user_properties += [(name, getattr(result, name)) for name in ("claim", "verdict", "expect", "evidence")]
+        self.user_properties += [("remark", text) for text in result.caveats]
         if result.verdict == "error":  # failing in set-up is what pytest reports as an error
             pytest.fail(failure_text(result), pytrace=False)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from octopus_check.report.text import LIMITS_NOTE, caveats, check_details, evidence_text, one_line
+from octopus_check.report.text import LIMITS_NOTE, check_details, evidence_text, one_line, sae_lines
 from octopus_check.run.findings import Finding
 from octopus_check.run.outlines import StudyOutline
 from octopus_check.run.results import Report, Result
@@ -95,7 +95,7 @@ def markdown(report: Report) -> str:
     passed = sorted((check for check in report.checks if check.passed), key=lambda check: check.verdict == "holds")
     lines = [f"## {_title(report)}", "", report.conclusion, "", *_findings(report), *_meanings(report)]
     lines += ["### Checks", "", f"{report.headline}. {LIMITS_NOTE}", ""]
-    for line in caveats(report.checks):
+    for line in sae_lines(report.checks):
         lines += [literal(line), ""]
     if failed:
         lines += _checks(failed, FAILURES_ROOM)

@@ -38,20 +38,10 @@ def evidence_text(evidence: str) -> str:
 
 
 def sae_lines(results: Sequence[Result]) -> list[str]:
-    """How well each SAE that encoded reconstructs its model, and why any is used on another."""
+    """How well each SAE that encoded reconstructs its model."""
     figures = dict.fromkeys(each for result in results for each in result.variance_explained.items())
-    lines = [f"SAE {name} explains {share:.0%} of the variance on ten fixed passages" for name, share in figures]
-    reasons = dict.fromkeys(reason for result in results for reason in result.other_models)
-    return [one_line(line) for line in (*lines, *reasons)]
-
-
-def caveats(results: Sequence[Result]) -> list[str]:
-    """What every report says, even of checks that pass."""
-    joined = {name: origin.joined_answers for result in results for name, origin in result.origins.items()}
-    return sae_lines(results) + [
-        one_line(f"In sweep {name}, {count} answers have no leading space, and are read as the end of a word")
-        for name, count in joined.items()
-        if count
+    return [
+        one_line(f"SAE {name} explains {share:.0%} of the variance on ten fixed passages") for name, share in figures
     ]
 
 
@@ -65,6 +55,7 @@ def failure_text(result: Result) -> str:
         return printable("\n".join([*result.grounds, *trace]))
     lines = [f"{result.file}:{result.line}: {result.status}: {result.name}", f"Claim: {one_line(result.claim)}", ""]
     lines += [f"  {line}" for line in _first(result.evidence_lines, MOST_GROUNDS)]
+    lines += [f"  {one_line(line)}" for line in result.caveats]
     if any(effect.alpha for effect in result.effects):
         lines.append(f"  {LIMITS_NOTE}")
     if result.advice:
@@ -74,7 +65,7 @@ def failure_text(result: Result) -> str:
         lines.append(f"  Intervals are {format_value(result.confidence or 0, True)}, by {result.unit}.")
     if result.verdict != "error":
         lines += ["", f"Evidence: {evidence_text(result.evidence)}.", *result.notes]
-        lines += [f"{line}." for line in caveats([result])]
+        lines += [f"{line}." for line in sae_lines([result])]
     is_read = any(not origin.generates for origin in result.origins.values())  # such a text holds its prompt
     for example in result.examples:
         label = f"{example.label} ({example.reason})" if example.reason else example.label
@@ -85,7 +76,7 @@ def failure_text(result: Result) -> str:
 
 def check_details(check: Result) -> list[str]:
     """The lines under a check's verdict."""
-    return _first(check.evidence_lines, MOST_EFFECTS) + check.qualifiers
+    return _first(check.evidence_lines, MOST_EFFECTS) + check.caveats
 
 
 def summary(report: Report, each_check: bool = True) -> Iterator[Line]:
@@ -134,7 +125,7 @@ def _run_lines(report: Report) -> Iterator[Line]:
     sources = Counter(check.evidence for check in report.checks if check.verdict != "error")
     if sources:
         yield "evidence: " + ", ".join(f"{count} from {evidence_text(each)}" for each, count in sources.items()), None
-    yield from ((line, None) for line in caveats(report.checks))
+    yield from ((line, None) for line in sae_lines(report.checks))
     if reported := sum(check.check == "reported" for check in report.checks):
         yield f"{reported} of these compare the authors' own figures, which were not measured again", None
     if report.not_checked and report.seed is not None:

@@ -5,14 +5,13 @@ import math
 from dataclasses import replace
 from functools import cache, partial
 
-from octopus_check.checks import guard
-from octopus_check.checks.base import Selection
 from octopus_check.checks.for_all import ForAll
-from octopus_check.checks.populations import statement_of
 from octopus_check.checks.saes import SaeCheck
+from octopus_check.evidence.lock_file import mending_command
+from octopus_check.evidence.unbroken import guarded_statement, is_at_worst, is_withheld
 from octopus_check.evidence.view import View
-from octopus_check.run.design_notes import plural, unit_name
 from octopus_check.run.judging import verdict_of
+from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.run.remedies import remedy_for
 from octopus_check.run.results import Result
 from octopus_check.stats.arms import Arm, Lever
@@ -26,22 +25,14 @@ FACTORS = (2, 3, 4, 6, 8, 16, 32)
 PROMPT_FACTORS = (*FACTORS, 64, 128, 256)  # a rate of 1% takes hundreds of prompts, however few there are now
 MANY_PROMPTS = 1000
 MOST_CELLS = 50_000  # in a projected arm
+BROKEN_ARM = (
+    "Broken text is not evidence either way, and more samples will not help. Steer less, or leave that coefficient "
+    "out with `at`. If the claim is about broken text, say why with `allow_incoherent: REASON`."
+)
 BROKEN_FEATURES = (
     "A feature whose text is broken counts neither way. Steer less, or let `choose` find each feature's coefficient. "
     "To count broken text as a failure, build that into the metric, and give `allow_incoherent: REASON`."
 )
-
-
-class Projection(View):
-    def __init__(self, view: View, growth: dict[Lever, int]) -> None:
-        vars(self).update(vars(view))
-        self.growth = growth
-
-    def arm(self, selection: Selection, metric: str) -> Arm:
-        arm = super().arm(selection, metric)
-        for lever, factor in self.growth.items():
-            arm = arm.grown(lever, factor)
-        return arm
 
 
 def too_few_directions(view: View, alpha: float) -> str | None:
@@ -69,13 +60,26 @@ def where_to_get_prompts() -> str:
 def next_step(view: View, planned: Schedule, result: Result) -> str | None:
     if result.verdict == "refuted":
         return remedy_for(view, result)
-    return advice_for(view, planned) if result.verdict == "inconclusive" else None
+    if result.verdict != "inconclusive":
+        return None
+    return (
+        BROKEN_ARM
+        if result.broken_arms
+        else " ".join([*_on_unbroken_samples(view, planned), advice_for(view, planned)])
+    )
+
+
+def _on_unbroken_samples(view: View, planned: Schedule) -> list[str]:
+    _, statement = verdict_of(view, planned.alpha)
+    sentences = [
+        "All the samples would decide it, but the unbroken ones alone do not, so broken text may be the cause."
+    ]
+    update = [f"To judge the unbroken samples exactly, run: {mending_command(view.claim.study)}."] * is_at_worst(view)
+    return sentences * is_withheld(statement, planned.alpha) + update
 
 
 def advice_for(view: View, planned: Schedule) -> str:
     check = view.bound.check
-    if guard.broken_arms(check, view):
-        return guard.ADVICE
     if isinstance(check, ForAll):
         return view.searched(planned.alpha).advice
     if isinstance(check, SaeCheck):
@@ -86,7 +90,11 @@ def advice_for(view: View, planned: Schedule) -> str:
         sentences.append(BROKEN_FEATURES)
     if view.rests_on_facts and not check.needs_values:
         sentences.append("More prompts in both selections may decide it.")
-    elif all(arm.is_exact and (check.pooled or (len(arm.prompts) == 1 and not arm.random)) for arm in arms):
+    elif not check.pooled and any(len(arm.prompts) == 1 for arm in arms):
+        unit = unit_name(view)
+        sentences.append(f"One {unit} says nothing of others. Add more, or claim it of this one with `unit: sample`.")
+        sentences.append(_on_these_prompts(view, arms, planned.family))
+    elif check.pooled and all(arm.is_exact for arm in arms):
         sentences.append("Nothing is sampled, and rounding alone could put the values on either side of the threshold.")
     elif _never_vary(view, arms):
         more = "samples" if arms[0].nature == "sampled" else plural(unit_name(view))
@@ -158,7 +166,7 @@ def _way(view: View, levers: tuple[Lever, ...], sizes: dict[Lever, int], alpha: 
 
     @cache
     def outcome(factor: int) -> str | None:
-        holds, refuted = decide(statement_of(check, Projection(view, dict.fromkeys(levers, factor))), alpha)
+        holds, refuted = decide(guarded_statement(view.projected(dict.fromkeys(levers, factor))), alpha)
         return "show it" if holds else "refute it" if refuted else None
 
     factors = _factors(levers, sizes, max(view.arm(*read).mean.size for read in check.reads()))

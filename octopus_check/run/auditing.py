@@ -12,6 +12,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.study_files import LOCK_FILE
 from octopus_check.datatypes.samples import Point
+from octopus_check.evidence.flagged import partly_broken
 from octopus_check.evidence.freshness import Stale
 from octopus_check.evidence.lock import LockedFact
 from octopus_check.evidence.lock_file import mending_command
@@ -48,7 +49,8 @@ def _differences(view: View) -> Iterator[str]:
     for fact in view.facts.values():
         with suppress(Stale):
             yield from _fact_differences(view, fact)
-    for need in view.needs():
+    unbroken = (partly_broken(view.store, need, view.bound.check.coherence) for need in view.guarded_needs())
+    for need in (*view.needs(), *filter(None, unbroken)):
         with suppress(Stale):
             yield from _known_differences(view.store, need)
 

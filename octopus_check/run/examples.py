@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from octopus_check.checks.base import Selection
-from octopus_check.checks.guard import BrokenArm
 from octopus_check.datatypes.samples import Sample
 from octopus_check.datatypes.texts import Firing, marked
-from octopus_check.evidence.blanks import blank_test
+from octopus_check.evidence.blanks import blank_test, is_textless
 from octopus_check.evidence.needs import Need
+from octopus_check.evidence.unbroken import Flagged
 from octopus_check.evidence.view import View
 from octopus_check.metrics.activations import firings_of
 from octopus_check.metrics.coherence import reasons
@@ -23,7 +23,7 @@ def shortened(text: str) -> str:
     return text if len(text) <= EXAMPLE_CHARACTERS else text[:EXAMPLE_CHARACTERS] + "…"
 
 
-def why_broken(view: View, arm: BrokenArm) -> str:
+def why_broken(view: View, arm: Flagged) -> str:
     """With the detector's commonest reasons, where the samples are at hand."""
     if view.found(arm.selection, arm.detector).locked:
         return str(arm)
@@ -37,17 +37,17 @@ def _measured(view: View, need: Need) -> Iterator[Sample]:
     return (sample for point in need.points for sample in source.samples(point, need.size) if not is_blank(sample))
 
 
-def _flagged(view: View, arm: BrokenArm) -> list[tuple[Sample, str | None]]:
+def _flagged(view: View, arm: Flagged) -> list[tuple[Sample, str | None]]:
     need = view.need(arm.selection, arm.detector)
     meter = view.store.meter(need.sweep, list(_measured(view, need)))
     judged = zip(meter.samples, meter.values(arm.detector), reasons(meter, arm.detector), strict=True)
     return [(sample, reason) for sample, flag, reason in judged if flag]
 
 
-def examples(view: View, broken: Sequence[BrokenArm]) -> list[Example]:
+def examples(view: View, broken: Sequence[Flagged]) -> list[Example]:
     """A flagged sample of each broken arm, or else the first of the cells at the ends and the middle."""
-    if broken:
-        return [_example(view, arm.selection, arm.detector, _flagged(view, arm)[0][0]) for arm in broken[:EXAMPLES]]
+    if flagged := [(arm, own[0][0]) for arm in broken[:EXAMPLES] if (own := _flagged(view, arm))]:
+        return [_example(view, arm.selection, arm.detector, sample) for arm, sample in flagged]
     check, cells, found = view.bound.check, [], []
     for role, selection in check.selections().items():
         doses = [selection] if selection.choose else map(selection.only, view.pick(selection).coefficients)
@@ -85,7 +85,8 @@ def _example(view: View, cell: Selection, metric: str, sample: Sample) -> Exampl
     [value] = meter.values(metric)
     says = ("yes" if value else "no") if view.registry[metric].is_rate else format_value(value, is_rate=False)
     feature = "" if sample.feature is None else f" with feature {sample.feature}"
-    flags = [reason for name in view.bound.metrics for reason in reasons(meter, name) if reason]
+    detectors = [] if is_textless(sample) else view.bound.metrics
+    flags = [reason for name in detectors for reason in reasons(meter, name) if reason]
     at = "its chosen coefficient" if cell.choose else f"{picked.coefficients[0]:g}"
     return Example(
         label=f"{picked.sweep} at {at}{feature}, {metric}: {says}",

@@ -8,6 +8,7 @@ from typing import Any
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import write_text
+from octopus_check.evidence.completions import STAND_IN_COLUMN
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.tables import EXPORT_FORMAT, FORMAT_COLUMN, FORMULA_START
@@ -59,13 +60,14 @@ def _recording(store: Store, claim: Claim, sweep: Sweep, metrics: MetricChoice) 
     result = sweep_result(store, sweep, metrics, also=read)
     origin = store.source(sweep).origin
     common = description(sweep, origin)
-    for row in result.rows:
+    for row, sample in zip(result.rows, result.samples, strict=True):
+        row |= {STAND_IN_COLUMN: True} if sample.is_stand_in else {}
         row |= coefficient_columns(sweep, origin, row["coefficient"]) | common
         row |= direction_columns(sweep, origin, row["direction_idx"])
     if origin.evidence == "live":
         for column, leaf in from_the_model(store, claim, sweep).items():
-            kind = bool if leaf.is_rate else float
-            for row, value in zip(result.rows, store.values(sweep, leaf, result.samples), strict=True):
+            kind, uncapped = bool if leaf.is_rate else float, leaf.model_copy(update={"cap": None})
+            for row, value in zip(result.rows, store.values(sweep, uncapped, result.samples), strict=True):
                 row[column] = kind(value)
             result.unmeasured.pop(column, None)
     return result

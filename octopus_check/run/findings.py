@@ -241,7 +241,7 @@ def _left_out(claim: ClaimOutline, results: Sequence["Result"]) -> list[str]:
 def _qualifications(outcome: Outcome, results: Sequence["Result"]) -> list[str]:
     """Those of the checks that hold matter where a reader may take the claim to stand."""
     supporting = [] if WORDINGS[outcome].tone == "bad" else list(filter(_supports, results))
-    counts = Counter(caveat for result in supporting for caveat in result.qualifiers)
+    counts = Counter(caveat for result in supporting for caveat in result.caveats)
     caveats = [
         caveat if count == len(supporting) else f"in {_several(count, 'check')}, {caveat}"
         for caveat, count in counts.items()

@@ -6,28 +6,31 @@ import statistics
 from pathlib import Path
 
 from octopus_check.checks.base import Selection, Verdict
-from octopus_check.checks.guard import broken_arms
-from octopus_check.checks.populations import statement_of
+from octopus_check.checks.percentages import verify_percentages
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.tracing import traceback_text, unexpected
-from octopus_check.evidence.live import setups_of
-from octopus_check.evidence.sae_models import reasons_for_other_models
+from octopus_check.evidence.unbroken import (
+    broken_arms,
+    flagged_arms,
+    guarded_statement,
+    is_withheld,
+    standing_in_the_way,
+)
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
-from octopus_check.run.caveats import caveats_of
-from octopus_check.run.design_notes import design_notes, unit_name
 from octopus_check.run.effects import effects_of
 from octopus_check.run.examples import examples, why_broken
-from octopus_check.run.recording_notes import recording_notes
+from octopus_check.run.notes import notes_on
+from octopus_check.run.prompt_texts import unit_name
+from octopus_check.run.remarks import remarks_on
 from octopus_check.run.results import CellResult, Result
-from octopus_check.run.steering_notes import steering_notes
-from octopus_check.run.variant_notes import variant_notes
 from octopus_check.run.weak_spots import weak_spots
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import Statement, decide
 from octopus_check.stats.shares import ShareOfFeatures
+from octopus_check.stats.unbroken import OnBoth
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.rounds import Schedule, sweeps_of
 from octopus_check.studies.scope import templates_of
@@ -75,44 +78,44 @@ def broken_file(path: Path, error: ClaimError, traceback: bool) -> Result:
 
 
 def verdict_of(view: View, alpha: float) -> tuple[Verdict, Statement]:
-    statement = statement_of(view.bound.check, view)
-    if broken_arms(view.bound.check, view):
-        return "inconclusive", statement
+    """With the statement that explains it: the check's own, or its opposite if all the samples refute it."""
+    check = view.bound.check
+    for selection, metric in check.reads() if check.percentages else ():
+        values = view.any_arm(selection, metric).mean
+        verify_percentages(check, view.registry, metric, (values.min(), values.max()))
+    statement = guarded_statement(view)
     holds, refuted = decide(statement, alpha)
-    return ("holds", statement) if holds else ("refuted", ~statement) if refuted else ("inconclusive", statement)
+    if holds or refuted:
+        return ("holds", statement) if holds else ("refuted", ~statement)
+    is_nearly_refuted = isinstance(statement, OnBoth) and not broken_arms(view) and is_withheld(~statement, alpha)
+    return "inconclusive", ~statement if is_nearly_refuted else statement
 
 
 def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Statement) -> Result:
-    check = view.bound.check
+    check, alpha = view.bound.check, schedule.alpha
     result = outline(view.bound, verdict)
-    broken = broken_arms(check, view)
+    broken = standing_in_the_way(view, statement, alpha) if verdict == "inconclusive" else []
     if not check.pooled and check.unit == "prompt":
         has_features = any(view.pick(each).population for each in check.selections().values())
         result.unit = unit_name(view) + " and feature" * has_features
-    result.grounds = list(dict.fromkeys(why_broken(view, arm) for arm in broken)) or statement.grounds(schedule.alpha)
-    result.effects = effects_of(statement, schedule.alpha, on_broken_text=bool(broken))
-    result.caveats = caveats_of(view)
+    result.grounds = list(dict.fromkeys(why_broken(view, arm) for arm in broken)) or statement.grounds(alpha)
+    shown = statement.whole if broken and isinstance(statement, OnBoth) else statement
+    result.effects = effects_of(shown, alpha, on_broken_text=bool(broken))
     result.broken_arms = [cell_result(view, arm.selection, arm.detector) for arm in broken]
     result.cells = [cell_result(view, *read) for read in view.reported()]
     if isinstance(statement, ShareOfFeatures):
-        result.features = statement.outcomes(schedule.alpha)
+        result.features = statement.outcomes(alpha)
     result.evidence = "+".join(sorted(view.sources))
     result.origins = {sweep.name: view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.bound)}
     result.variance_explained = dict(view.variance_explained)
     for origin in result.origins.values():
         result.variance_explained |= origin.variance_explained
-    setups = [setup for sweep in sweeps_of(view.bound) for setup in setups_of(sweep)]
-    result.other_models = reasons_for_other_models(setups or [view.claim.setup])
     result.templates = templates_of(view.bound)
     result.weak_spots = weak_spots(view, statement) if verdict == "holds" else []
-    result.notes = (
-        variant_notes(view.bound) + view.notes() + design_notes(view, schedule, result.cells) + recording_notes(view)
-    )
-    result.notes += [
-        note for sweep in sweeps_of(view.bound) for note in steering_notes(sweep, result.origins[sweep.name])
-    ]
+    result.remarks = remarks_on(view, statement, result)
+    result.notes = notes_on(view, schedule, result)
     if not result.passed and "lock" not in view.sources:
-        result.examples = examples(view, broken)
+        result.examples = examples(view, broken or flagged_arms(view) * is_withheld(statement, alpha))
     return result
 
 

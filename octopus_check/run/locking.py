@@ -9,6 +9,7 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import explained
 from octopus_check.common.study_files import LOCK_FILE
 from octopus_check.common.tracing import contained
+from octopus_check.evidence.flagged import partly_broken
 from octopus_check.evidence.freshness import dependencies
 from octopus_check.evidence.lock import (
     FORMAT,
@@ -65,6 +66,18 @@ def with_companions(*views: View, companions: Sequence[str] = COMPANIONS) -> Ite
             yield need, store.find(need)
 
 
+def _of_unbroken_samples(view: View) -> Iterator[tuple[Need, Found]]:
+    """Whatever the verdict, so that another threshold needs no update."""
+    store, detector = view.store, view.bound.check.coherence
+    for need in view.guarded_needs():
+        whole = _whole(store, need)
+        is_whole = all(
+            _if_at_hand(store, replace(whole, metric=each), locked=False) for each in (need.metric, detector)
+        )
+        if own := partly_broken(store, whole if is_whole else need, detector):
+            yield own, store.find(own)
+
+
 def _facts(looks: Sequence[View]) -> Lock:
     """Every answer that one check got, at any look."""
     bound, store = looks[0].bound, looks[0].store
@@ -119,7 +132,9 @@ def _prune(lock: Lock, study: Path, loader: Loader) -> None:
     wanted: dict[str, set[str]] = {}
     for bound in checks:
         for sweep in sweeps_of(bound):
-            wanted.setdefault(f"{bound.claim.name}::{sweep.name}", set(COMPANIONS)).update(bound.metrics)
+            wanted.setdefault(f"{bound.claim.name}::{sweep.name}", set(COMPANIONS)).update(
+                bound.metrics, bound.unbroken_metrics
+            )
 
     def is_kept(key: str, named: Iterable[str]) -> bool:
         return key in named or key.partition("::")[0] in unreadable
@@ -141,8 +156,10 @@ def update_locks(checks: Sequence[Sequence[View]], loader: Loader, cache: Path) 
     for looks in checks:
         for entry in (_facts(looks), *(entry for view in looks for entry in _designs(view))):
             fresh.setdefault(looks[0].claim.study, Lock(format=FORMAT)).merge(entry)
-    for store, views in groupby((view for looks in checks for view in looks), key=lambda view: view.store):
-        for need, found in with_companions(*views):
+    for store, group in groupby((view for looks in checks for view in looks), key=lambda view: view.store):
+        views = list(group)
+        unbroken = dict(each for view in views for each in _of_unbroken_samples(view))
+        for need, found in (*with_companions(*views), *unbroken.items()):
             fresh[need.claim.study].merge(_tallies(store, need, found))
     for study, newer in fresh.items():
         path = study / LOCK_FILE

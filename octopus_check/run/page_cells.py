@@ -8,10 +8,10 @@ from octopus_check.checks.base import Selection
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.view import View
-from octopus_check.run.design_notes import unit_name
 from octopus_check.run.judging import cell_result
 from octopus_check.run.locking import with_companions
 from octopus_check.run.page_data import Cells, Mark
+from octopus_check.run.prompt_texts import unit_name
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
 from octopus_check.studies.resolved_sweeps import Sweep

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from octopus_check.checks.base import Selection
 from octopus_check.evidence.view import View
-from octopus_check.run.design_notes import plural, unit_name
 from octopus_check.run.page_cells import ClaimCells, has_doses, interval_note, number_text
 from octopus_check.run.page_data import Cells, Chart, Mark, Series
 from octopus_check.run.page_distributions import histogram
+from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.stats.arms import Arm
 
 MOST_CURVES, MOST_PROMPT_ROWS = 6, 64

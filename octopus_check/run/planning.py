@@ -125,7 +125,7 @@ def _later_work(store: Store, need: Need) -> _Work:
 def _is_verified(view: View) -> bool:
     """An unfair comparison is refused, if that can be told yet."""
     try:
-        view.notes()
+        view.differences()
     except NeedsModel:
         return False
     return True

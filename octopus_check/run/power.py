@@ -10,7 +10,7 @@ from octopus_check.evidence.arms import nature_of
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.run.advice import too_few_directions, too_few_features, where_to_get_prompts
-from octopus_check.run.design_notes import plural, unit_name
+from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.run.search_power import search_detects
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.auroc import Auroc
@@ -33,8 +33,7 @@ class _Ideal(View):
 
     def arm(self, selection: Selection, metric: str) -> Arm:
         picked, prompts = self.pick(selection), tuple(self.unit_names(selection))
-        if len(prompts) > 1:
-            prompts += tuple(f"{prompts[0]} {number}" for number in range(len(prompts), self.prompts))
+        prompts += tuple(f"{prompts[0]} {number}" for number in range(len(prompts), self.prompts))
         role, doses = self._role(selection)
         place = doses.index(picked.coefficients[0]) / max(len(doses) - 1, 1)
         rate = self.bound.check.ideal(role, place, self.effects)[metric]
@@ -90,12 +89,13 @@ def _numeric_margin(view: View, alpha: float) -> tuple[str, bool]:
     check = view.bound.check
     selection, natures = next(iter(check.selections().values())), set(map(nature_of, sweeps_of(view.bound)))
     units, name = len(view.unit_names(selection)), plural(unit_name(view))
-    if units == 1 or check.pooled:
+    if check.pooled:
         if natures == {"exact"}:
             return "any margin beyond rounding, on these very prompts", True
         units, name = units * _size(view, selection), "samples"
     if units < 2:
-        return "It cannot hold: one value has no error bar.", False
+        remedy = "" if check.pooled else " For a claim about that one alone, write `unit: sample`."
+        return f"It cannot hold: one {'value' if check.pooled else unit_name(view)} has no error bar.{remedy}", False
     spread, unseen = float(student(np.ones(()), units, alpha)), float(never_drawn(units, alpha))
     is_paired = len({tuple(view.unit_names(each)) for each in check.selections().values()}) == 1
     scale = "the values' size"

@@ -1,8 +1,19 @@
-"""The words by which reports quote a check's prompts, or its other units."""
+"""The words by which reports name and quote a check's prompts, or its other units."""
 
 from octopus_check.common.tracing import contained
 from octopus_check.evidence.view import View
 from octopus_check.studies.rounds import sweeps_of
+
+
+def unit_name(view: View) -> str:
+    """What the check's units are called: prompts, unless a recording names others."""
+    return next((sweep.spec.unit for sweep in sweeps_of(view.bound)), "prompt")
+
+
+def plural(noun: str) -> str:
+    if noun.endswith("y") and noun[-2:-1] not in "aeiou":
+        return f"{noun[:-1]}ies"
+    return f"{noun}es" if noun.endswith(("s", "x", "ch", "sh")) else f"{noun}s"
 
 
 def texts_at_hand(view: View) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable
 
-from octopus_check.checks.guard import DAMAGE
+from octopus_check.checks.guard import damage_side
 from octopus_check.evidence.view import View
 from octopus_check.run.effects import Effect, value_on
 from octopus_check.run.results import Result
@@ -61,7 +61,7 @@ def _range(view: View, effect: Effect) -> str:
     bound = f"at least {_at(effect, effect.low)}" if is_too_high else f"at most {_at(effect, effect.high)}"
     check = view.bound.check
     is_steered = any(view.pick(each).steered for each in check.selections().values())
-    is_damage = any(metric in (*DAMAGE, check.coherence) for metric in check.metrics().values())
+    is_damage = any(damage_side(view.registry, metric) > 0 for metric in check.metrics().values())
     if is_too_high and is_steered and is_damage:
         return f"{effect.label} is {bound}, so steering damages the text. {STEER_LESS}"
     lever = "another coefficient" if is_steered else "a narrower set of prompts"

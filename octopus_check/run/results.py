@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, computed_field, model_validator
 
 from octopus_check.checks.base import Verdict
 from octopus_check.common.display import html_block, html_table, html_text
+from octopus_check.datatypes.remarks import Remark
 from octopus_check.datatypes.weak_spots import WeakSpot
 from octopus_check.evidence.origin import Origin
 from octopus_check.run.effects import Effect
@@ -16,7 +17,7 @@ from octopus_check.run.outlines import ClaimOutline, StudyOutline
 from octopus_check.stats.logic import format_value
 from octopus_check.studies.description import Role
 
-FORMAT = 2  # format 1 has no findings, outlines, effects, roles or caveats, and opens without them
+FORMAT = 3  # format 1 has no findings, outlines, effects, roles or remarks, and opens without them
 SEVERITY = ("error", "refuted", "inconclusive", "holds")
 
 
@@ -94,18 +95,31 @@ class Result(BaseModel):
     templates: list[str] = []  # the prompt templates that the verdict is about, and no other wording
     grounds: list[str] = []
     effects: list[Effect] = []
-    caveats: list[str] = []  # its scope and its waivers
+    remarks: list[Remark] = []  # all that a reader must know before relying on it, even if it holds
     weak_spots: list[WeakSpot] = []  # of a check that holds
     advice: str | None = None  # what to do next, if it is refuted or inconclusive
-    notes: list[str] = []
+    notes: list[str] = []  # how it was judged
     cells: list[CellResult] = []
-    broken_arms: list[CellResult] = []  # the guard's detector, in each steered arm that it mostly flags
+    broken_arms: list[CellResult] = []  # the guard's detector, in each arm that it mostly flags
     features: dict[str, list[int]] | None = None  # with `share_of_features`: by each one's own verdict, or `broken`
     examples: list[Example] = []
     origins: dict[str, Origin] = {}
     variance_explained: dict[str, float] = {}  # by each SAE that encoded, on reference text
-    other_models: list[str] = []  # why SAEs are used on other models than their own
     traceback: str | None = None  # of an error's cause, where `Options.traceback` asks for it
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_remarks_of_format_2(cls, data: Any) -> Any:
+        """That format has them under four keys."""
+        if not isinstance(data, dict) or "remarks" in data or "caveats" not in data:
+            return data
+        texts = [("scope", f'the verdict is about the template "{text}" only') for text in data.get("templates", ())]
+        texts += [
+            ("scope" if text.startswith(("the verdict", "the figures")) else "waiver", text) for text in data["caveats"]
+        ]
+        texts += [("waiver", text) for text in data.get("other_models", ())]
+        texts += [("weak_spot", f"weak spot: {spot['text']}") for spot in data.get("weak_spots", ())]
+        return data | {"remarks": [{"kind": kind, "text": text} for kind, text in texts]}
 
     @property
     def passed(self) -> bool:
@@ -117,11 +131,11 @@ class Result(BaseModel):
             return self.verdict
         return f"{self.verdict}, as expected" if self.passed else f"{self.verdict}, but expected {self.expect}"
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def qualifiers(self) -> list[str]:
-        """All that a reader must know before relying on it, even if it holds."""
-        templates = [f'the verdict is about the template "{text}" only' for text in self.templates]
-        return [*templates, *self.caveats, *(f"weak spot: {spot.text}" for spot in self.weak_spots)]
+    def caveats(self) -> list[str]:
+        """The texts of its remarks."""
+        return [remark.text for remark in self.remarks]
 
     @property
     def evidence_lines(self) -> list[str]:
@@ -134,7 +148,7 @@ class Result(BaseModel):
         return effects + self.grounds[1:] if self.features else effects  # only the grounds name the features
 
     def _repr_html_(self) -> str:
-        lines = [self.claim, *self.evidence_lines, *self.qualifiers, self.advice, *self.notes, self.traceback]
+        lines = [self.claim, *self.evidence_lines, *self.caveats, self.advice, *self.notes, self.traceback]
         parts = [html_text(line) for line in lines if line]
         if self.cells:
             note = f"Intervals are {format_value(self.confidence or 0, True)}, by {self.unit}."

@@ -88,7 +88,7 @@ class CheckRunner:
     def _next_look(self, round_number: int, needs: list[Need], bound: ClaimCheck) -> None:
         view = View(self.store, bound, self.schedule(bound).looks[round_number])
         self.views.setdefault(bound, []).append(view)
-        view.notes()  # refuses an unfair comparison before anything is generated for it
+        view.differences()  # refuses an unfair comparison before anything is generated for it
         require_distinct_cells(view)
         require_own_samples(self.store, bound)
         view.choose_doses()

@@ -7,7 +7,7 @@ from octopus_check.evidence.view import View
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
 from octopus_check.stats.search.falsifying import SUSPECTS
-from octopus_check.stats.search.observations import Observation
+from octopus_check.stats.search.observations import Observation, Seen
 
 
 def search_detects(view: View, check: ForAll, alpha: float) -> tuple[str, bool]:
@@ -28,5 +28,5 @@ def _can_clear(space: ProbedSpace, alpha: float) -> bool:
     size = space.size or 1
     if space.space.size <= SUSPECTS and not space.exact:
         size = (space.fresh_size or 0) - size
-    cells = (Tally.of_hits(hits, size, size) for hits in range(size + 1))
+    cells = (Seen.unbroken(Tally.of_hits(hits, size, size)) for hits in range(size + 1))
     return any(Observation(space.check.allowed, (cell,), space.exact).holds(alpha / 2) for cell in cells)

@@ -12,7 +12,9 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.samples import Sample
 from octopus_check.evidence.blanks import blank_test, is_textless, without_blanks
-from octopus_check.evidence.recording import DERIVED_PROMPTS, NUMERIC_COLUMNS
+from octopus_check.evidence.completions import STAND_IN_COLUMN
+from octopus_check.evidence.independence import DERIVED_PROMPTS
+from octopus_check.evidence.recording import NUMERIC_COLUMNS
 from octopus_check.evidence.rows import is_blank_number
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.evidence.sweeps import SweepEvidence
@@ -33,7 +35,16 @@ MetricChoice = Sequence[str] | str | bool | None  # names, all or none; None is 
 PLACE_COLUMNS = ("prompt", "prompt_set", "coefficient", "direction_idx", "sample_idx", "completion", "thinking")
 ANSWER_COLUMNS = ("expected_answer", "foils")
 READ_BY_DEFAULT = ("answer_logprob", "answer_margin", "correct", "activation", "loss")  # where a sweep can give them
-EXPORT_COLUMNS = ("steered", "perturbation_norm", "revision", "seed", "system", FORMAT_COLUMN, *SELF_DESCRIPTION)
+EXPORT_COLUMNS = (
+    "steered",
+    "perturbation_norm",
+    "revision",
+    "seed",
+    "system",
+    STAND_IN_COLUMN,
+    FORMAT_COLUMN,
+    *SELF_DESCRIPTION,
+)
 SHOWN_ROWS = 3  # at each coefficient
 
 

@@ -25,7 +25,7 @@ def _verify(view: View) -> None:
     recordings = [file for sweep in sweeps for file in sweep.spec.files]
     try:
         if all(map(view.store.is_recorded, sweeps)) and all(isinstance(file, LocalFile) for file in recordings):
-            view.notes()  # a recording's rows can state its model, sampling and norms
+            view.differences()  # a recording's rows can state its model, sampling and norms
         require_distinct_cells(view)
     except ClaimError as error:
         raise Invalid(str(error)) from error  # so that it gets the check's file and line

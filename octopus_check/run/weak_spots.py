@@ -17,9 +17,8 @@ from octopus_check.datatypes.weak_spots import SpotKind, WeakSpot
 from octopus_check.evidence.arms import arm_of
 from octopus_check.evidence.units import Unit
 from octopus_check.evidence.view import View
-from octopus_check.run.design_notes import plural, unit_name
 from octopus_check.run.examples import shortened
-from octopus_check.run.prompt_texts import texts_at_hand
+from octopus_check.run.prompt_texts import plural, texts_at_hand, unit_name
 from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.stats.estimates import Gap
 from octopus_check.stats.logic import Statement, format_value

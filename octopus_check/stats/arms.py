@@ -16,6 +16,7 @@ Lever = Literal["samples", "prompts", "directions"]
 Nature = Literal["sampled", "tabulated", "exact"]
 HEADROOM = 4  # with less, real counts that are rarely large (of lines, or of questions) gave over 5% false verdicts
 SPARSE = 8  # where fewer prompts carry the values, the farthest says little of the next, and the headroom grows
+UNBOUNDED = (-math.inf, math.inf)
 DIGITS = 10  # tallies are rounded once, so that a lock gives the same verdict as the samples
 
 
@@ -75,6 +76,9 @@ class Arm:
     broken: Truth | None = None  # for each feature, if any is
     lost: frozenset[str] = frozenset()  # the prompts that are left out, as they have no value
     values: Array | None = None  # [..., prompts, directions, samples], padded with NaN, where a check needs them
+    is_floored: bool = False  # whether the lower end of `bounds` is only assumed, as no value was seen below it
+    # What takes its place in a lower limit and in an upper one, if not itself. None for a limit that it cannot give.
+    stand_ins: "tuple[Arm | None, Arm | None] | None" = None
 
     @classmethod
     def of(
@@ -123,7 +127,7 @@ class Arm:
 
     @property
     def range(self) -> tuple[float, float]:
-        return (0.0, 1.0) if self.is_rate else self.bounds or (-math.inf, math.inf)
+        return (0.0, 1.0) if self.is_rate else self.bounds or UNBOUNDED
 
     @property
     def is_bounded(self) -> bool:
@@ -146,6 +150,14 @@ class Arm:
         if self.attainable is not None:
             farthest = np.maximum(farthest, self.sparseness * side * (self.attainable - self.origin))
         return np.asarray(self.origin + side * farthest)
+
+    def cap(self, side: int) -> Array | None:
+        """Its bound, if values can lie beyond it. A limit on that side is then about the values capped there."""
+        is_known = math.isfinite(self.range[side > 0]) and not (side < 0 and self.is_floored)
+        return None if is_known else self.bound(side)
+
+    def toward(self, side: int) -> "Arm | None":
+        return self if self.stand_ins is None else self.stand_ins[side > 0]
 
     @cached_property
     def carriers(self) -> Array:
@@ -193,13 +205,14 @@ class Arm:
         arm = self._rearranged(lambda cells: cells[..., kept, :])
         return replace(arm, prompts=tuple(self.prompts[index] for index in kept), lost=self.lost | prompts)
 
+    def with_directions(self, kept: Sequence[int]) -> "Arm":
+        features = tuple(self.features[index] for index in kept) if self.features else ()
+        broken = None if self.broken is None else self.broken[..., kept]
+        return replace(self._rearranged(lambda cells: cells[..., kept]), features=features, broken=broken)
+
     def with_features_sorted(self) -> "Arm":
         """So that two arms with the same features pair up, in whatever order they were listed."""
-        order = np.argsort(self.features)
-        broken = None if self.broken is None else self.broken[..., order]
-        return replace(
-            self._rearranged(lambda cells: cells[..., order]), features=tuple(sorted(self.features)), broken=broken
-        )
+        return self.with_directions(np.argsort(self.features).tolist()) if self.features else self
 
     def by_feature(self) -> "Arm":
         """As [..., features, prompts, directions]: an arm for each feature. Any other arm is the same for them all."""
@@ -216,6 +229,9 @@ class Arm:
 
     def grown(self, lever: Lever, factor: int) -> "Arm":
         """As if there were `factor` times as much of `lever`, all behaving as what was seen."""
+        if self.stand_ins:
+            lower, upper = (each and each.grown(lever, factor) for each in self.stand_ins)
+            return replace(replace(self, stand_ins=None).grown(lever, factor), stand_ins=(lower, upper))
         if lever == "samples":
             return replace(
                 self, mean=self._less_noisy(factor), n=self.n * factor, independent=self.independent * factor

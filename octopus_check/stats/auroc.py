@@ -7,6 +7,7 @@ limits for rates apply, and with them their allowance for prompts that were not 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -24,6 +25,12 @@ class Auroc(Quantity):
     @property
     def is_rate(self) -> bool:
         return False
+
+    def toward(self, side: int) -> Self | None:
+        gap = self.gap.toward(side)
+        if gap is None:
+            return None
+        return self if gap is self.gap else replace(self, gap=gap)
 
     @cached_property
     def placements(self) -> Gap:
@@ -66,7 +73,7 @@ def _placed(first: Arm, second: Arm, pooled: bool) -> tuple[Arm, Arm]:
 
 
 def _as_rates(arm: Arm, placements: Array) -> Arm:
-    return replace(arm, mean=placements, variance=np.zeros_like(arm.n), is_rate=True, values=None)
+    return replace(arm, mean=placements, variance=np.zeros_like(arm.n), is_rate=True, values=None, stand_ins=None)
 
 
 def _values(arm: Arm) -> Array:

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from octopus_check.stats import pooled
 from octopus_check.stats.arms import Arm, Array
 from octopus_check.stats.gaffke import gaffke
 from octopus_check.stats.intervals import recovered
@@ -17,21 +16,23 @@ def reach(arm: Arm, alpha: float, side: int) -> Array:
     return recovered(_over_prompts(arm, alpha, side), _over_directions(arm, alpha, side))
 
 
+def allowing_for_each_other(first: Arm, second: Arm) -> tuple[Arm, Arm]:
+    """On a prompt that was not drawn, either arm may be where the other is."""
+    if first.is_rate:
+        return first, second
+    return replace(first, attainable=second.typical), replace(second, attainable=first.typical)
+
+
 def gap_reach(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
-    """Of `first - times * second`. On a prompt that was not drawn, either arm may be where the other is."""
-    if not first.is_rate:
-        first, second = replace(first, attainable=second.typical), replace(second, attainable=first.typical)
+    """Of `first - times * second`."""
+    first, second = allowing_for_each_other(first, second)
     return recovered(
         _gap_over_prompts(first, second, times, alpha, side), _gap_over_directions(first, second, times, alpha, side)
     )
 
 
 def _over_prompts(arm: Arm, alpha: float, side: int) -> Array:
-    if len(arm.prompts) > 1:
-        return gaffke(arm.by_prompt, arm.bound(side), alpha)
-    if arm.random and not arm.shares_samples:
-        return np.zeros(())  # the spread between directions takes in that of their samples
-    return pooled.reach(arm, alpha, side)
+    return gaffke(arm.by_prompt, arm.bound(side), alpha)
 
 
 def _over_directions(arm: Arm, alpha: float, side: int) -> Array:
@@ -39,11 +40,10 @@ def _over_directions(arm: Arm, alpha: float, side: int) -> Array:
 
 
 def _gap_over_prompts(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
-    both_vary = len(first.prompts) > 1 and len(second.prompts) > 1
-    if both_vary and first.is_paired_with(second):
+    if first.is_paired_with(second):
         bound = first.bound(side) - times * second.bound(-side)
         return gaffke(first.by_prompt - times * second.by_prompt, bound, alpha)
-    if both_vary and first.shares_prompts_with(second):  # Bonferroni, as the arms may depend on each other in any way
+    if first.shares_prompts_with(second):  # Bonferroni, as the arms may depend on each other in any way
         return _over_prompts(first, alpha / 2, side) + times * _over_prompts(second, alpha / 2, -side)
     return recovered(_over_prompts(first, alpha, side), times * _over_prompts(second, alpha, -side))
 

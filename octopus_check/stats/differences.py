@@ -6,7 +6,6 @@ unseen prompt come from the differences that were seen, and not from the values.
 
 import numpy as np
 
-from octopus_check.stats import pooled
 from octopus_check.stats.arms import Arm, Array, carriers, sparseness
 from octopus_check.stats.gaffke import gaffke
 from octopus_check.stats.intervals import recovered, student
@@ -23,14 +22,21 @@ def apply_to(first: Arm, second: Arm) -> bool:
     return not is_sampled and not is_bounded and first.is_paired_with(second)
 
 
+def bound(first: Arm, second: Arm, times: float, side: int) -> Array:
+    """What the difference on an unseen prompt is taken not to pass."""
+    return _bound(*_differences(first, second, times), side)
+
+
+def _differences(first: Arm, second: Arm, times: float) -> tuple[Array, Array]:
+    """Each prompt's, and the least bound on an unseen one."""
+    differences = first.by_prompt - times * second.by_prompt
+    return differences, np.maximum(_least_bound(first, differences), times * _least_bound(second, differences))
+
+
 def reach(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
     """Of `first - times * second`."""
-    differences = first.by_prompt - times * second.by_prompt
-    least = np.maximum(_least_bound(first, differences), times * _least_bound(second, differences))
-    if len(first.prompts) == 1:
-        over_prompts = pooled.reach(first, alpha, side) + times * pooled.reach(second, alpha, -side)
-    else:
-        over_prompts = _reach(differences, least, alpha, side)
+    differences, least = _differences(first, second, times)
+    over_prompts = _reach(differences, least, alpha, side)
     # Features differ as widely as prompts do. Random directions of one norm do not.
     least = least * bool(first.features or second.features)
     return recovered(over_prompts, _over_directions(first, second, times, least, alpha, side))
@@ -54,9 +60,13 @@ def _over_directions(first: Arm, second: Arm, times: float, least: Array, alpha:
     return _reach(of_first, least, alpha / 2, side) + _reach(of_second, least, alpha / 2, side)
 
 
-def _reach(differences: Array, least_bound: Array, alpha: float, side: int) -> Array:
+def _bound(differences: Array, least_bound: Array, side: int) -> Array:
     """An unseen difference may pass those on its side by the headroom, and may reverse the largest on the other."""
     headroom = HEADROOM * sparseness(carriers(differences))
     farthest = np.maximum(headroom * (side * differences).max(-1), np.abs(differences).max(-1))
-    bounded = gaffke(differences, side * np.maximum(farthest, least_bound), alpha)
+    return np.asarray(side * np.maximum(farthest, least_bound))
+
+
+def _reach(differences: Array, least_bound: Array, alpha: float, side: int) -> Array:
+    bounded = gaffke(differences, _bound(differences, least_bound, side), alpha)
     return np.asarray(np.maximum(bounded, student(differences.var(-1, ddof=1), differences.shape[-1], alpha)))

@@ -3,13 +3,24 @@
 `side` is +1 for an upper limit and -1 for a lower. docs/statistics.md has the rules.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from octopus_check.common.errors import ClaimError
 from octopus_check.stats import bounded, differences, pooled, tails
 from octopus_check.stats.arms import Arm, Array, Truth, on_common_prompts
 from octopus_check.stats.intervals import recovered
+
+
+class Cap(NamedTuple):
+    """No limit on a mean can allow for values of any size, so each is about the values capped at some level."""
+
+    label: str
+    side: int
+    levels: Sequence[float]  # one, or one for each feature
 
 
 class Quantity:
@@ -31,6 +42,14 @@ class Quantity:
         """An end of the two-sided interval that reports show."""
         return self.limit(alpha / 2, side)
 
+    def toward(self, side: int) -> Self | None:
+        """With the arms that stand in for its own in a limit on that side, or None if one of them can give none."""
+        return self
+
+    def caps(self, side: int) -> list[Cap]:
+        """Those of its limit on that side."""
+        return []
+
 
 @dataclass
 class Level(Quantity):
@@ -49,18 +68,23 @@ class Level(Quantity):
         return self.arm.pooled if self.pooled else self.arm.estimate
 
     @property
-    def has_one_direction(self) -> bool:
-        """Which says nothing of how random directions differ."""
-        return self.arm.random and self.arm.directions == 1 and not self.pooled
-
-    @property
-    def is_about_own_prompts(self) -> bool:
-        return self.pooled or len(self.arm.prompts) == 1
+    def has_one_unit(self) -> bool:
+        """One prompt, or one random direction, says nothing of how others differ from it."""
+        return not self.pooled and (len(self.arm.prompts) == 1 or (self.arm.random and self.arm.directions == 1))
 
     @property
     def has_error_bar(self) -> Truth:
-        is_known = self.arm.is_exact and self.is_about_own_prompts and (self.pooled or not self.arm.random)
-        return np.asarray(is_known | self.arm.varies)
+        return np.asarray((self.arm.is_exact and self.pooled) | self.arm.varies)
+
+    def toward(self, side: int) -> Self | None:
+        arm = self.arm.toward(side)
+        if arm is None:
+            return None
+        return self if arm is self.arm else replace(self, arm=arm)
+
+    def caps(self, side: int) -> list[Cap]:
+        level = None if self.arm.is_exact and self.pooled else self.arm.cap(side)
+        return [] if level is None else [Cap(self.label, side, level.ravel().tolist())]
 
     def at_worst(self, side: int) -> "Level":
         """What a broken feature would have given is unknown, so a limit allows for the worst (Manski's bounds)."""
@@ -79,7 +103,7 @@ class Level(Quantity):
 
     def reach(self, alpha: float, side: int) -> Array:
         """How far the limit lies from the estimate."""
-        if self.has_one_direction:
+        if self.has_one_unit:
             return np.asarray(np.inf)
         if self.pooled:
             return pooled.reach(self.arm, alpha, side)
@@ -100,6 +124,9 @@ class Gap(Quantity):
 
     def __post_init__(self) -> None:
         first, second = on_common_prompts(self.first.arm, self.second.arm)
+        if not (first.prompts and second.prompts):
+            labels = f"{self.first.label} and {self.second.label}"
+            raise ClaimError(f"{labels} never both have a value, so nothing can be paired")
         if not self.two_metrics and not first.is_rate and first.nature != "sampled":
             carriers = np.maximum(first.carriers, second.carriers)
             first, second = (replace(arm, carried_elsewhere=carriers) for arm in (first, second))
@@ -112,6 +139,22 @@ class Gap(Quantity):
     @property
     def estimate(self) -> Array:
         return self.first.estimate - self.times * self.second.estimate
+
+    def toward(self, side: int) -> Self | None:
+        first, second = self.first.toward(side), self.second.toward(-side)
+        if first is self.first and second is self.second:
+            return self
+        return replace(self, first=first, second=second) if first and second else None
+
+    def caps(self, side: int) -> list[Cap]:
+        first, second = self.first, self.second
+        if not first.pooled:
+            if differences.apply_to(first.arm, second.arm):
+                bound = differences.bound(first.arm, second.arm, self.times, side)
+                return [Cap(self.label, side, bound.ravel().tolist())]
+            one, other = bounded.allowing_for_each_other(first.arm, second.arm)
+            first, second = replace(first, arm=one), replace(second, arm=other)
+        return first.caps(side) + second.caps(-side)
 
     def limit(self, alpha: float, side: int) -> Array:
         first, second = self.first.at_worst(side), self.second.at_worst(-side)
@@ -127,9 +170,9 @@ class Gap(Quantity):
         return np.asarray(np.clip(limit, -self.times, 1) if self.is_rate else limit)
 
     def _reach(self, first: Level, second: Level, alpha: float, side: int) -> Array:
-        if first.has_one_direction or second.has_one_direction:
+        if first.has_one_unit or second.has_one_unit:
             return np.asarray(np.inf)
-        if self.two_metrics and first.is_about_own_prompts:  # Bonferroni, as tallies do not show how they go together
+        if self.two_metrics and first.pooled:  # Bonferroni, as tallies do not show how they go together
             return first.reach(alpha / 2, side) + self.times * second.reach(alpha / 2, -side)
         if first.pooled:
             return recovered(first.reach(alpha, side), self.times * second.reach(alpha, -side))

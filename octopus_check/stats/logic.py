@@ -6,13 +6,14 @@ Whenever a statement is false, `shown(alpha)` is true with probability at most a
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from octopus_check.stats.arms import Array
 from octopus_check.stats.arms import Truth as Truth
 from octopus_check.stats.directions import rank_p
-from octopus_check.stats.estimates import Gap, Quantity
+from octopus_check.stats.estimates import Cap, Gap, Quantity
 
 
 def format_value(value: float, is_rate: bool, gap: bool = False) -> str:
@@ -43,6 +44,10 @@ class Statement:
         """How far the point estimates are on its side."""
         raise NotImplementedError
 
+    def caps(self) -> list[Cap]:
+        """It is about values that are capped at these."""
+        return []
+
 
 Basis = list[tuple[Statement, float]]
 
@@ -57,15 +62,24 @@ class Beyond(Statement):
     tails: int = 1  # 2 reads the limit off a two-sided interval
     _limits: dict[float, Array] = field(default_factory=dict)
 
+    @cached_property
+    def _tested(self) -> Quantity | None:
+        return self.quantity.toward(-self.side)
+
+    def caps(self) -> list[Cap]:
+        return self._tested.caps(-self.side) if self._tested else []
+
     def limit(self, alpha: float) -> Array:
+        if self._tested is None:
+            return np.asarray(-self.side * np.inf)
         if alpha not in self._limits:
-            rule = self.quantity.interval_end if self.tails == 2 else self.quantity.limit
+            rule = self._tested.interval_end if self.tails == 2 else self._tested.limit
             self._limits[alpha] = rule(alpha, -self.side)
         return self._limits[alpha]
 
     def shown(self, alpha: float) -> Truth:
         # A limit is never on the far side of its estimate, so most statements need no interval to fail.
-        possible = np.asarray(self.side * (self.quantity.estimate - self.threshold) > 0)
+        possible = np.asarray(self.side * ((self._tested or self.quantity).estimate - self.threshold) > 0)
         return possible & (self.side * (self.limit(alpha) - self.threshold) > 0) if possible.any() else possible
 
     @property
@@ -112,6 +126,9 @@ class Outranks(Statement):
     def slack(self) -> float:
         return self.average.slack()
 
+    def caps(self) -> list[Cap]:
+        return self.average.caps()
+
     def grounds(self, alpha: float) -> list[str]:
         return _grounds_of(self.basis(alpha))
 
@@ -129,6 +146,9 @@ class Combination(Statement):
         self.parts = list(parts)
         if not self.parts:  # an empty `All` would hold on no evidence
             raise ValueError(f"`{type(self).__name__}` needs at least one statement")
+
+    def caps(self) -> list[Cap]:
+        return [cap for part in self.parts for cap in part.caps()]
 
     def grounds(self, alpha: float) -> list[str]:
         return _grounds_of(self.basis(alpha))
@@ -196,6 +216,9 @@ class Asymmetric(Statement):
 
     def slack(self) -> float:
         return self.claim.slack()
+
+    def caps(self) -> list[Cap]:
+        return self.claim.caps()
 
     def grounds(self, alpha: float) -> list[str]:
         return self.claim.grounds(alpha)

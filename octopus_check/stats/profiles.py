@@ -10,6 +10,7 @@ from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.estimates import Gap, Level, Quantity
 from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Outranks, Statement
+from octopus_check.stats.unbroken import OnBoth
 
 NEARLY_NONE = 0.25  # an effect of at most this share of the average one counts as absent
 CHANCE = 0.5  # of an AUROC
@@ -68,6 +69,8 @@ def _thresholds(statement: Statement) -> Iterator[Beyond]:
         yield from _thresholds(statement.average)
     elif isinstance(statement, Asymmetric):
         yield from _thresholds(statement.claim)
+    elif isinstance(statement, OnBoth):
+        yield from _thresholds(statement.whole)
 
 
 def _profiles(claim: Beyond) -> list[Profile]:

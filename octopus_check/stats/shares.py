@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from octopus_check.stats.arms import Truth
+from octopus_check.stats.estimates import Cap
 from octopus_check.stats.logic import Statement, decide, format_value
 
 MOST_LEVELS = 8  # of the m in Simes's rule. Leaving some out only makes it stricter
@@ -59,6 +60,9 @@ class ShareOfFeatures(Statement):
 
     def slack(self) -> float:
         return 0.0
+
+    def caps(self) -> list[Cap]:
+        return (self.each if self.side > 0 else ~self.each).caps()
 
     def outcomes(self, alpha: float) -> dict[str, list[int]]:
         """The features by the verdict that each would get on its own."""

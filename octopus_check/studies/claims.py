@@ -9,6 +9,7 @@ from octopus_check.checks.base import Check, Conditions, Picked, Selection
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.common.errors import unknown
 from octopus_check.metrics.base import MetricRegistry
+from octopus_check.metrics.coherence import Unbroken
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.parsing.settings import Setup
@@ -83,7 +84,8 @@ class Claim:
         label += f"on {', '.join(selection.prompts or ())}" * bool(selection.prompts)
         steered = any(map(sweep.steered_at, coefficients))
         population = sweep.direction_kind == "features"
-        return Picked(sweep.name, coefficients, label.strip(), sweep.directions, steered, sweep.generates, population)
+        facts = sweep.directions, steered, sweep.generates, population
+        return Picked(sweep.name, coefficients, label.strip(), *facts, exact=not sweep.generates)
 
     def overlap(self, first: Selection, second: Selection) -> bool:
         one, other = self.pick(first), self.pick(second)
@@ -128,7 +130,7 @@ class ClaimCheck:
     check: Check
     name: str
     keys: KeyPath
-    unvaried: tuple[str, ...] = ()  # notes on what `vary` leaves as it is
+    unvaried: tuple[str, ...] = ()  # remarks on what `vary` leaves as it is
 
     @property
     def lock_key(self) -> str:
@@ -143,6 +145,11 @@ class ClaimCheck:
         """Every metric that its verdict rests on, with the guard's detector last."""
         detector = [self.check.coherence] if guarded_arms(self.check, self.claim) else []
         return list(dict.fromkeys([*self.check.metrics().values(), *detector]))
+
+    @property
+    def unbroken_metrics(self) -> list[str]:
+        """The names under which a lock has their tallies on the unbroken samples."""
+        return [Unbroken.name_in(self.claim.registry, metric, self.check.coherence) for metric in self.metrics]
 
     @property
     def tags(self) -> tuple[str, ...]:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from octopus_check.checks.applied import Applied
 from octopus_check.checks.base import Conditions
+from octopus_check.common.digests import digest
+from octopus_check.studies.interventions import Intervention
 from octopus_check.studies.sweeps import NEW_TOKENS
 
 if TYPE_CHECKING:
@@ -33,10 +35,18 @@ def applied(sweep: "Sweep", coefficients: Sequence[float]) -> Applied:
         directions=frozenset(_directions(sweep) if edits else ()),
         is_control=sweep.direction_kind == "random",
         sae=sae.name if sae else None,
+        steering=_steering(sweep, coefficients) if edits else "",
         system=sweep.system,
         revision=sweep.setup.model.revision if sweep.setup.model else None,
         hooks=sweep.stated_hooks,
     )
+
+
+def _steering(sweep: "Sweep", coefficients: Sequence[float]) -> str:
+    keys = {*Intervention.model_fields, "also", "intervention", "each_feature", "random_features", "random"}
+    specs = [each.model_dump(mode="json", include=keys - {"coefficients"}) for each in (sweep.spec, sweep.steering)]
+    place = sweep.steering_setup.model_dump(mode="json", include={"sae", "layer"})
+    return digest(specs, place, list(coefficients), sweep.directions and sweep.setup.seed)
 
 
 def _directions(sweep: "Sweep") -> Iterator[object]:

@@ -1,9 +1,38 @@
-"""Gives a check on sweeps that read the guard's default detector for them."""
+"""Settles which detector guards a check."""
 
 from octopus_check.checks.base import Check
-from octopus_check.checks.guard import guarded_arms
+from octopus_check.checks.guard import guarded_arms, measures_damage
 from octopus_check.metrics import damage
+from octopus_check.metrics.base import MetricRegistry
+from octopus_check.metrics.logic import AnyOf
 from octopus_check.studies.claims import Claim
+
+
+def without_self_guarding(check: Check, registry: MetricRegistry) -> Check:
+    """A metric that is its own detector would guard nothing, so the built-in one takes over."""
+    detector = set(map(registry.fingerprint, registry.leaves(check.coherence)))
+    judged = (metric for key, metric in check.metrics().items() if key != "coherence")
+    if not any(
+        not measures_damage(registry, metric)
+        and detector.issuperset(map(registry.fingerprint, registry.leaves(metric)))
+        for metric in judged
+    ):
+        return check
+    name = type(check).model_fields["coherence"].default
+    if name in registry.defined:
+        name = registry.derived(f"the built-in {name}", MetricRegistry({})[name])
+    guarded = check.model_copy(update={"coherence": name})
+    guarded.model_fields_set.discard("coherence")
+    return guarded
+
+
+def with_thinking_guarded(check: Check, registry: MetricRegistry) -> Check:
+    """A sound answer says nothing of the thinking before it, so a check that reads the thinking is guarded on both."""
+    if not any(registry.reads_thinking(name) for name in check.metrics().values()):
+        return check
+    both = AnyOf.model_construct(of=(check.coherence, AnyOf(any=(check.coherence,), reads="thinking")))
+    name = registry.derived(f"{check.coherence} in the answer or the thinking", both)
+    return check.model_copy(update={"coherence": name})
 
 
 def with_reading_guarded(check: Check, claim: Claim) -> Check:
@@ -11,6 +40,5 @@ def with_reading_guarded(check: Check, claim: Claim) -> Check:
     sweeps = [claim.sweep_of(selection) for selection in check.selections().values()]
     if check.given("coherence") or any(sweep.generates for sweep in sweeps):
         return check
-    claim.registry.defined = {**claim.registry.defined, damage.NAME: damage.Damage()}
-    guarded = check.model_copy(update={"coherence": damage.NAME})
+    guarded = check.model_copy(update={"coherence": claim.registry.derived(damage.NAME, damage.Damage())})
     return guarded if guarded_arms(guarded, claim) else check

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from octopus_check.checks.base import Check, Selection, require_rate
+from octopus_check.checks.fairness import fair_differences
 from octopus_check.checks.features import RankingCheck
-from octopus_check.checks.guard import with_thinking_guarded
+from octopus_check.checks.percentages import verify_percentages
 from octopus_check.checks.populations import verify_population
 from octopus_check.checks.saes import SaeCheck
 from octopus_check.common import limits
@@ -28,7 +29,7 @@ from octopus_check.studies.best_rows import verify_unbiased
 from octopus_check.studies.claims import Claim, ClaimCheck, members
 from octopus_check.studies.description import Description
 from octopus_check.studies.documents import ClaimFile, StudyFile
-from octopus_check.studies.guarding import with_reading_guarded
+from octopus_check.studies.guarding import with_reading_guarded, with_thinking_guarded, without_self_guarding
 from octopus_check.studies.measurable import verify_measurable
 from octopus_check.studies.prompt_resolving import resolved_sets
 from octopus_check.studies.resolved_sweeps import Prompts, Sweep
@@ -207,6 +208,7 @@ def _written_checks(claim: Claim) -> Iterator[ClaimCheck]:
 
 def _add_check(bound: ClaimCheck) -> None:
     claim = bound.claim
+    bound = replace(bound, check=without_self_guarding(bound.check, claim.registry))
     try:
         _verify_check(bound)
     except ClaimError as error:
@@ -271,6 +273,9 @@ def _verify_check(bound: ClaimCheck) -> None:
     located(claim.file, bound.keys, partial(verify_measurable, claim, check))
     located(claim.file, bound.keys, partial(verify_unbiased, claim, check))
     located(claim.file, bound.keys, partial(check.verify, claim))
+    located(claim.file, bound.keys, partial(fair_differences, check, claim, claim.stated))
+    for _, metric in check.reads():
+        located(claim.file, bound.keys, partial(verify_percentages, check, claim.registry, metric))
 
 
 def _verify_one_setup(claim: Claim, check: RankingCheck) -> None:

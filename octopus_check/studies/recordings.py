@@ -112,7 +112,8 @@ class RecordingKeys(Closed):
     missing: Literal["error", "drop"] = "error"
     """For a recording: `drop` leaves a blank out of the metrics that read it. Reports count what was dropped."""
     ignore: dict[str, Text] = Field(default_factory=dict)
-    """`{COLUMN: REASON}` for a recording's columns that only look like doses, completions or settings."""
+    """`{COLUMN: REASON}` for a recording's columns that only look like doses, completions or settings. With `id`,
+    `prompt` says why units may share prompts."""
 
     @property
     def files(self) -> list[File]:
@@ -160,7 +161,7 @@ class RecordingKeys(Closed):
             raise Invalid("this is for a sweep with `best`", "allow_biased")
         if len(keys := self.given("best", "repeats", "samples")) > 1:
             raise Invalid(f"`{keys[0]}` already says what becomes of a unit's rows", keys[1])
-        if own := sorted(self.ignored_columns & {"prompt", "coefficient", "completion"}):
+        if own := sorted(self.ignored_columns & {"coefficient", "completion", *([] if self.id else ["prompt"])}):
             raise Invalid(f"the column {own[0]!r} is always read; `columns` can give that name to another", "ignore")
         return self
 

@@ -103,14 +103,14 @@ class CheckVariants:
         """What the axis leaves as it is: the whole check, or some of its sweeps."""
         bound = self._bound(variant)
         if set(variant).isdisjoint(axis.options):
-            return [f"Not varied by {listed_keys(axis)}, as {why_idle(bound, axis)}."]
+            return [f"it is not varied by {listed_keys(axis)}, as {why_idle(bound, axis)}"]
         others = [other for other in self._alternatives(variant, axis) if other != variant]
         notes = []
         for selection in bound.check.selections().values():
             own = selection_signature(bound, selection)
             if all(selection_signature(self._bound(other), selection) == own for other in others):
                 cause = why_fixed(bound, selection, axis.keys[0])
-                notes.append(f"One side is the same for each {listed_keys(axis)}, as {cause}.")
+                notes.append(f"one side is the same for each {listed_keys(axis)}, as {cause}")
         return notes
 
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from octopus_check.checks.comparisons import Comparison, Equivalent, Ordering, has_control
+from octopus_check.checks.comparisons import Comparison, Equivalent, Ordering
+from octopus_check.checks.fairness import has_control
 from octopus_check.checks.for_all import ForAll
-from octopus_check.checks.guard import guarded_arms
+from octopus_check.checks.guard import discounts_broken_text
 from octopus_check.checks.ranges import Range
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.rewordings import REWORDINGS
@@ -54,7 +55,7 @@ def doses(bound: ClaimCheck) -> list[Change]:
     modes = {each.spec.mode for sweep in sweeps_of(bound) for each in sweep.interventions}
     if isinstance(check, Ordering) and modes == {"add"} and _is_against_a_baseline(bound, check):
         # Without a guard, a dose that wrecks the model would count.
-        return _scaled(bound, STRONGER) if guarded_arms(check, claim) else []
+        return _scaled(bound, STRONGER) if discounts_broken_text(check, claim) else []
     if isinstance(check, Equivalent) and modes and "clamp" not in modes and _is_against_a_baseline(bound, check):
         return _scaled(bound, WEAKER)
     if isinstance(check, Range | ForAll) and modes and not getattr(check, "pool", False):
@@ -92,7 +93,7 @@ def sampling(bound: ClaimCheck, stated: Sequence[Mapping[str, float]]) -> list[C
     """`stated` has each sweep's settings. Hotter sampling breaks any text, so only a guarded check gets it."""
     if not stated[0] or any(each != stated[0] for each in stated):
         return []
-    own, may_rise = stated[0], bool(guarded_arms(bound.check, bound.claim))
+    own, may_rise = stated[0], discounts_broken_text(bound.check, bound.claim)
     steps = {(key, value): value - own.get(key, 1.0) for key, value in SAMPLING}
     fair = [each for each, step in steps.items() if step < 0 or (step > 0 and may_rise)]
     if own.get("temperature") == 0:  # nothing else bears on greedy decoding

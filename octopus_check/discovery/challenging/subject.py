@@ -6,7 +6,6 @@ from functools import reduce
 from typing import NamedTuple
 
 from octopus_check.checks.for_all import ForAll
-from octopus_check.checks.guard import broken_arms
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
 from octopus_check.discovery.challenging.budget import Budget
@@ -15,6 +14,7 @@ from octopus_check.discovery.challenging.documents import Rewriter, Rewriting
 from octopus_check.discovery.challenging.groups import Member, Split
 from octopus_check.discovery.findings import Document
 from octopus_check.evidence.searching import search_needs
+from octopus_check.evidence.unbroken import broken_arms
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
 from octopus_check.run.results import Result
@@ -108,7 +108,7 @@ class ChallengedCheck:
         """A trial can fail on its own, as where a rewording leaves a judge without an answer."""
         try:
             check = view.bound.check
-            return -math.inf if broken_arms(check, view) else -check.statement(view).slack()
+            return -math.inf if broken_arms(view) else -check.statement(view).slack()
         except (ClaimError, Invalid) as error:
             self.errors.append(str(error))
             return -math.inf

@@ -1,0 +1,90 @@
+"""What a detector flags in some cells, and the tallies of the samples that it leaves."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from octopus_check.datatypes.samples import Point
+from octopus_check.evidence.blanks import needed_columns
+from octopus_check.evidence.freshness import Stale
+from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.store import Store
+from octopus_check.metrics.coherence import Unbroken
+from octopus_check.stats.arms import UNBOUNDED, Tally
+from octopus_check.stats.unbroken import at_most, weighed_as
+
+Tallies = dict[Point, Tally]
+
+
+@dataclass(frozen=True)
+class Remains:
+    """A metric on the unbroken samples. A cell with none is absent."""
+
+    tallies: Tallies
+    extremes: tuple[Tallies, Tallies] | None = None  # the least and the most they can be, if a lock does not say
+
+
+def flags_of(store: Store, need: Need, detector: str) -> Found:
+    """A sample that has a value of the need's metric, but no text to read, is not shown to be unbroken."""
+    flags = store.find(replace(need, metric=detector))
+    if not flags.dropped:
+        return flags
+    tallies, blanks = dict(flags.tallies), store.find(need).dropped
+    for point, count in flags.dropped.items():
+        if (unread := count - blanks.get(point, 0)) > 0:
+            read = tallies.get(point, Tally(0, 0, 0.0, k=0))
+            tallies[point] = Tally.of_hits((read.k or 0) + unread, read.n + unread, read.independent + unread)
+    return replace(flags, tallies=tallies)
+
+
+def _broken_counts(store: Store, need: Need, detector: str) -> tuple[set[Point], dict[Point, int]]:
+    """The cells with no unbroken sample, and how many of the samples may be broken in each that has some of both."""
+    values, flags = store.find(need), store.find(replace(need, metric=detector))
+    have_the_same_blanks = needed_columns(need.sweep, detector) <= needed_columns(need.sweep, need.metric)
+    wholly, partly = set(), {}
+    for point in values.tallies:
+        read = flags.tallies.get(point)
+        if read is None or read.k == read.n:
+            wholly.add(point)
+        elif count := (read.k or 0) + (0 if have_the_same_blanks else flags.dropped.get(point, 0)):
+            partly[point] = count
+    return wholly, partly
+
+
+def partly_broken(store: Store, need: Need, detector: str) -> Need | None:
+    """Only those cells need tallies of their own, so a lock holds no others."""
+    points = tuple(_broken_counts(store, need, detector)[1])
+    name = Unbroken.name_in(need.claim.registry, need.metric, detector)
+    return replace(need, metric=name, points=points) if points else None
+
+
+def found_if_known(store: Store, need: Need, detector: str) -> Found | None:
+    """The tallies of the partly broken cells, unless they come from a lock that lacks them."""
+    if (own := partly_broken(store, need, detector)) is None:
+        return None
+    if not (store.find(need).locked and store.find(replace(need, metric=detector)).locked):
+        return store.find(own)
+    try:
+        return store.locked(own)
+    except Stale:
+        return None
+
+
+def remains_of(store: Store, need: Need, detector: str) -> Remains:
+    return store.once(("remains", need, detector), partial(_remains, store, need, detector))
+
+
+def _remains(store: Store, need: Need, detector: str) -> Remains:
+    whole, (wholly, partly) = store.find(need).tallies, _broken_counts(store, need, detector)
+    left = {point: weighed_as(tally, tally) for point, tally in whole.items() if point not in wholly}
+    clean = {point: tally for point, tally in left.items() if point not in partly}
+    if not partly:
+        return Remains(clean)
+    if found := found_if_known(store, need, detector):
+        return Remains(clean | {point: weighed_as(whole[point], tally) for point, tally in found.tallies.items()})
+    bounds = need.claim.registry.bounds(need.metric) or UNBOUNDED
+    counts = {point: count for point, count in partly.items() if count < whole[point].n}
+    least, most = (
+        clean | {point: at_most(whole[point], count, side, bounds) for point, count in counts.items()}
+        for side in (-1, 1)
+    )
+    return Remains({point: left[point] for point in least}, (least, most))

@@ -1,0 +1,253 @@
+"""Broken text decides nothing: a check's statement must be shown on all its samples, and on the unbroken ones alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from octopus_check.checks.base import Picked, Selection
+from octopus_check.checks.guard import (
+    BROKEN,
+    can_show_damage,
+    damage_side,
+    guarded_arms,
+    guarded_doses,
+    guarded_reads,
+    needs_guard,
+)
+from octopus_check.checks.populations import statement_of
+from octopus_check.checks.search_record import SearchRecord
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Sample
+from octopus_check.evidence.arms import unbroken_arm
+from octopus_check.evidence.flagged import Remains, Tallies, remains_of
+from octopus_check.evidence.freshness import Stale
+from octopus_check.evidence.units import Unit
+from octopus_check.evidence.view import View
+from octopus_check.metrics.coherence import Unbroken
+from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.settings import Setup
+from octopus_check.stats.arms import Arm, Truth
+from octopus_check.stats.estimates import Level
+from octopus_check.stats.logic import Statement, format_value
+from octopus_check.stats.shares import ShareOfFeatures
+from octopus_check.stats.unbroken import OnBoth, Stacked, Undecidable, with_gaps_closed
+
+LACKING = "the lock has no tallies of the unbroken samples alone"
+
+
+@dataclass(frozen=True)
+class Flagged:
+    """One coefficient of a selection, and how much of it the detector flags."""
+
+    selection: Selection
+    label: str
+    detector: str
+    flagged: int
+    samples: int
+    share: float  # weighed as the check's estimate is
+
+    @classmethod
+    def of(cls, view: View, dose: Selection) -> "Flagged":
+        check, flags = view.bound.check, view.flags(dose)
+        flagged, samples = round(float((flags.mean * flags.n).sum())), int(flags.n.sum())
+        share = round(float(Level(flags, check.pooled).estimate), 9)
+        return cls(dose, view.pick(dose).label, check.coherence, flagged, samples, share)
+
+    def __str__(self) -> str:
+        text = f"the arm {self.label} is broken: {self.detector} flags {self.flagged} of its {self.samples} samples"
+        is_uneven = self.flagged <= BROKEN * self.samples
+        return text + f", and {format_value(self.share, True)} of the average prompt's" * is_uneven
+
+
+def flagged_arms(view: View) -> list[Flagged]:
+    arms = (Flagged.of(view, dose) for dose in guarded_arms(view.bound.check, view))
+    return [arm for arm in arms if arm.flagged]
+
+
+def _mostly_broken(view: View, selection: Selection) -> list[Flagged]:
+    """Features that are judged one by one are guarded one by one, through `Arm.broken`."""
+    check = view.bound.check
+    if check.share_of_features and view.pick(selection).population:
+        return []
+    if selection.choose:
+        candidates = _mostly_broken(view, selection.candidates)
+        if len(candidates) == len(view.pick(selection).coefficients):
+            return candidates
+    arms = (Flagged.of(view, dose) for dose in guarded_doses(check, view, selection))
+    return [arm for arm in arms if arm.share > BROKEN]
+
+
+def broken_arms(view: View) -> list[Flagged]:
+    """Those that keep the check from being decided, whatever the others show."""
+    check = view.bound.check
+    selections = (each for each in check.selections().values() if not can_show_damage(check, view, each))
+    return [arm for selection in selections for arm in _mostly_broken(view, selection)]
+
+
+def standing_in_the_way(view: View, statement: Statement, alpha: float) -> list[Flagged]:
+    """For an inconclusive check. An arm that could have shown damage counts if it would have shown something else."""
+    if broken := broken_arms(view):
+        return broken
+    if not is_withheld(statement, alpha):
+        return []
+    return [arm for selection in view.bound.check.selections().values() for arm in _mostly_broken(view, selection)]
+
+
+def is_withheld(statement: Statement, alpha: float) -> bool:
+    """Whether all the samples show it, and the unbroken ones do not."""
+    return isinstance(statement, OnBoth) and bool(statement.whole.shown(alpha) and not statement.shown(alpha))
+
+
+def is_at_worst(view: View) -> bool:
+    """Whether the unbroken samples are known only by their number."""
+    check = view.bound.check
+    reads = [] if broken_arms(view) else guarded_reads(check, view)
+    return any(remains_of(view.store, view.need(*read), check.coherence).extremes for read in reads)
+
+
+def guarded_statement(view: View) -> Statement:
+    """What every verdict is about."""
+    whole = statement_of(view.bound.check, view)
+    if broken := broken_arms(view):
+        unbroken: Statement = Undecidable(str(broken[0]))
+    elif not (flagged_arms(view) or any(each.passed_over or not each.is_certain for each in view.choices.values())):
+        return whole
+    elif isinstance(whole, ShareOfFeatures):
+        of_feature = cache(UnbrokenView(view).statement)
+        unbroken = Stacked(list(map(of_feature, whole.features)))
+    else:
+        unbroken = UnbrokenView(view).statement()
+    if isinstance(whole, ShareOfFeatures):
+        return replace(whole, each=OnBoth(whole.each, unbroken))
+    return OnBoth(whole, unbroken)
+
+
+class UnbrokenView(View):
+    """The same evidence, less what the detector flags."""
+
+    def __init__(self, view: View) -> None:
+        vars(self).update(vars(view))
+        self._whole, self._check = view, view.bound.check
+        self._feature: int | None = None
+        self._cells_left = cache(self._read_cells_left)
+
+    def statement(self, feature: int | None = None) -> Statement:
+        """The check's own, of one feature or of the whole arms."""
+        self._feature = feature
+        if not all(choice.is_certain for choice in self.choices.values()):
+            return Undecidable(f"{LACKING}, on which another coefficient might have been chosen")
+        try:
+            return self._check.statement(self)
+        except Stale:
+            return Undecidable(LACKING)
+        except (ClaimError, Invalid) as error:  # all the samples gave a statement, so too few of them are left
+            return Undecidable(f"without the broken samples, {error}")
+
+    def pick(self, selection: Selection) -> Picked:
+        picked = super().pick(selection)
+        return replace(picked, label=f"{picked.label} (unbroken)")
+
+    # Arms
+
+    def _judged_arm(self, selection: Selection, metric: str) -> Arm:
+        check, whole = self._check, self._of_the_feature(self._whole._judged_arm(selection, metric))
+        if not (guarded_doses(check, self, selection) and needs_guard(check, self, selection, metric)):
+            return whole
+        broken = self.broken_directions(selection)
+        is_broken = bool(_mostly_broken(self._whole, selection))
+        if self._feature is not None and self.pick(selection).population:
+            is_broken = bool(broken[self.any_arm(selection, metric).features.index(self._feature)])
+        arms: Sequence[Arm | None] = [whole, None, None]
+        if not is_broken:
+            arms = [self._finished(*each, broken) for each in self._cells_left(selection, metric)]
+        main, *sides = arms if len(arms) > 1 else [*arms] * 3
+        assert main is not None
+        if check.rests_on_limits and (side := damage_side(self.registry, metric, float(whole.estimate))):
+            sides[side < 0] = whole  # broken text may show that an arm is more damaged, and never that it is less
+        return main if sides[0] is sides[1] is main else replace(main, stand_ins=(sides[0], sides[1]))
+
+    def _read_cells_left(self, selection: Selection, metric: str) -> list[tuple[Arm, Truth]]:
+        """An arm, with the cells that it has. From a lock that lacks them, the least and the most follow it."""
+        remains, units = self._remains(selection, metric), self._units_left(selection)
+        whole = self.any_arm(selection, metric)
+        needs_values = self._check.needs_values and self._averages_values(selection, whole)
+        if remains.extremes and (needs_values or not self._check.rests_on_limits):
+            raise Stale(self.claim, "lacks the unbroken samples")
+        versions = (remains.tallies, *(remains.extremes or ()))
+        arms = [unbroken_arm(whole, tallies, units, self.doses(selection)) for tallies in versions]
+        if needs_values:
+            name = Unbroken.name_in(self.registry, metric, self._check.coherence)
+            arms = [(replace(arm, values=self._values_by_cell(selection, name, arm, units)), own) for arm, own in arms]
+        return arms
+
+    def _remains(self, selection: Selection, metric: str) -> Remains:
+        """Of each coefficient apart, since the detector may not be able to read them all."""
+        check, tallies, extremes = self._check, Tallies(), []
+        guarded = guarded_doses(check, self, selection)
+        for dose in [selection] if selection.choose else map(selection.only, self.pick(selection).coefficients):
+            own = Remains(self.found(dose, metric).tallies)
+            if dose in guarded:
+                own = remains_of(self.store, self.need(dose, metric), check.coherence)
+            tallies |= own.tallies
+            extremes += [own.extremes] if own.extremes else []
+        least, most = (
+            tallies | {point: each for own in extremes for point, each in own[end].items()} for end in (0, 1)
+        )
+        return Remains(tallies, (least, most) if extremes else None)
+
+    def _units_left(self, selection: Selection) -> list[Unit]:
+        """A spelling or a rewording that is wholly broken in one arm is left out of all, so that they stay alike."""
+        return [
+            replace(unit, spellings=tuple(each for each in unit.spellings if each not in self._lost_prompts))
+            if unit.spellings[1:]
+            else unit
+            for unit in self.units.read(selection)
+        ]
+
+    @cached_property
+    def _lost_prompts(self) -> set[str]:
+        lost: set[str] = set()
+        for dose, metric in guarded_reads(self._check, self):
+            if not _mostly_broken(self._whole, dose):
+                need = self.need(dose, metric)
+                left = {point.prompt for point in remains_of(self.store, need, self._check.coherence).tallies}
+                lost |= {point.prompt for point in need.points} - left
+        return lost
+
+    def _finished(self, arm: Arm, present: Truth, broken: Truth) -> Arm:
+        kept = np.flatnonzero(present.any(0)).tolist()
+        if arm.features and self._feature is not None:
+            kept = [arm.features.index(self._feature)]
+        elif arm.features:  # a broken feature stays, and counts as the worst that it could be
+            arm, kept = replace(arm, broken=broken | ~present.any(0)), np.argsort(arm.features).tolist()
+        if not present[:, kept].any():
+            raise ClaimError("nothing is left of an arm")
+        arm = with_gaps_closed(arm.with_directions(kept), present[:, kept])
+        if arm.broken is not None and not arm.broken.any():
+            arm = replace(arm, broken=None)
+        return self._of_the_feature(arm)
+
+    def _of_the_feature(self, arm: Arm) -> Arm:
+        if self._feature is None or not arm.features:
+            return arm
+        own = arm.with_directions([arm.features.index(self._feature)])
+        return replace(own, random=False, features=(), shares_samples=False, broken=None)
+
+    # Facts
+
+    def _samples(self, selection: Selection) -> list[Sample]:
+        samples, check = super()._samples(selection), self._check
+        if not guarded_doses(check, self, selection):
+            return samples
+        return self.store.unflagged(self.claim.sweep_of(selection), check.coherence, [samples])[0]
+
+    def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
+        detector = self.registry.fingerprint(self._check.coherence)
+        return super()._fact((*parts, "unbroken", detector), setups, recorded, compute)
+
+    def searched(self, alpha: float) -> SearchRecord:
+        """A search applies the rule to each prompt as it goes."""
+        return self._whole.searched(alpha)

@@ -1,0 +1,187 @@
+"""Nothing is waived unseen: all that weakens a verdict, which every report shows beside it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from octopus_check.checks.base import Check
+from octopus_check.checks.fairness import assumptions, reasons_of
+from octopus_check.checks.guard import doses_to_guard, guarded_arms, guarded_doses, is_a_default_detector
+from octopus_check.datatypes.remarks import Remark, RemarkKind
+from octopus_check.evidence.live import setups_of
+from octopus_check.evidence.sae_models import reasons_for_other_models
+from octopus_check.evidence.unbroken import LACKING, flagged_arms, is_at_worst
+from octopus_check.evidence.view import View
+from octopus_check.metrics.base import BUILT_IN
+from octopus_check.metrics.damage import Damage
+from octopus_check.run.prompt_texts import plural, unit_name
+from octopus_check.run.results import Result
+from octopus_check.stats.logic import Statement, format_value
+from octopus_check.stats.shares import named
+from octopus_check.studies.reach import is_new
+from octopus_check.studies.rounds import sweeps_of
+
+
+def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]:
+    texts: dict[RemarkKind, list[str]] = {
+        "scope": [*_scope(view, result), *_unvaried(view), *_caps(view, statement, result)],
+        "waiver": list(_waivers(view)),
+        "guard": [*_weaker_guard(view), *_absent_guard(view), *_broken_text(view, result)],
+        "dropped": [*_dropped_blanks(view), *_dropped_rows(view)],
+        "assumption": list(_assumptions(view, result)),
+        "weak_spot": [f"weak spot: {spot.text}" for spot in result.weak_spots],
+    }
+    remarks = [Remark(kind=kind, text=text) for kind, own in texts.items() for text in own]
+    return list(dict.fromkeys([*view.bound.check.remarks(view), *remarks]))
+
+
+# Scope
+
+
+def _scope(view: View, result: Result) -> Iterator[str]:
+    check, unit = view.bound.check, unit_name(view)
+    selections = check.selections().values()
+    yield from (f'the verdict is about the template "{text}" only' for text in result.templates)
+    if check.unit == "sample" and selections:
+        is_one = all(len(view.unit_names(each)) == 1 for each in selections)
+        yield f"the verdict is about {f'one {unit}' if is_one else f'these {plural(unit)}'} only (`unit: sample`)"
+    if getattr(check, "pool", False) and any(view.pick(each).coefficients[1:] for each in selections):
+        yield "the verdict is about the average over the coefficients, and not each of them (`pool`)"
+
+
+def _unvaried(view: View) -> Iterator[str]:
+    bound = view.bound
+    yield from bound.unvaried
+    if bound.claim.variation.rerun is not None:
+        for label in (
+            bound.claim.pick(each).label for each in bound.check.selections().values() if not is_new(bound, each)
+        ):
+            yield f"the evidence {label} is not new: it is recorded, only read, or greedy"
+
+
+def _caps(view: View, statement: Statement, result: Result) -> Iterator[str]:
+    """Those that the metrics set, and those that the limits took from the values."""
+    for name in dict.fromkeys(view.bound.check.metrics().values()):
+        for part in (part for part in view.registry.parts(name) if part.cap is not None):
+            levels = " and ".join(f"{level:g}" for level in part.caps if np.isfinite(level))
+            yield f"{'a part of ' * (part is not view.registry[name])}{name} is capped at {levels}"
+    found: dict[tuple[str, int], set[float]] = {}
+    for cap in statement.caps() if result.verdict != "inconclusive" else ():
+        found.setdefault((cap.label, cap.side), set()).update(cap.levels)
+    if found:
+        caps = (f"{label} at {'most' if side > 0 else 'least'} {_span(own)}" for (label, side), own in found.items())
+        yield f"the verdict is about capped values: {'; '.join(caps)}"
+
+
+def _span(levels: set[float]) -> str:
+    """Each feature, and each comparison of an arm, has its own."""
+    return " to ".join(
+        dict.fromkeys(f"{end + 0.0:.3g}" if abs(end) < 1000 else f"{end:.0f}" for end in (min(levels), max(levels)))
+    )
+
+
+# Waivers
+
+
+def _waivers(view: View) -> Iterator[str]:
+    check, sweeps = view.bound.check, sweeps_of(view.bound)
+    if check.allow_incoherent:
+        yield f"broken text counts as evidence: {check.allow_incoherent}"
+    if check.confidence < Check.model_fields["confidence"].default:
+        yield f"the confidence is only {format_value(check.confidence, is_rate=True)}"
+    if differs := reasons_of(check):
+        yield from (f"the arms may differ in {key}: {reason}" for key, reason in differs if reason)
+    else:
+        yield from (f"the arms differ in {key} ({how})" for key, how in view.differences().items())
+    for sweep in sweeps:
+        if reason := sweep.spec.allow_biased:
+            yield f"sweep {sweep.name!r} may be judged on the column that chose its rows, which is biased: {reason}"
+        if view.store.is_recorded(sweep):
+            yield from (
+                f"sweep {sweep.name!r} ignores the column {key!r}: {why}" for key, why in sweep.spec.ignore.items()
+            )
+    yield from reasons_for_other_models([setup for sweep in sweeps for setup in setups_of(sweep)] or [view.claim.setup])
+
+
+# The guard
+
+
+def _weaker_guard(view: View) -> Iterator[str]:
+    check, registry = view.bound.check, view.registry
+    if (guarded_arms(check, view) or check.tests_coherence) and not is_a_default_detector(registry, check.coherence):
+        is_redefined = check.coherence in BUILT_IN and not check.given("coherence")
+        whose = "the study's own " * is_redefined
+        yield f"broken text is only what {whose}`{check.coherence}` flags"
+
+
+def _absent_guard(view: View) -> Iterator[str]:
+    """A table of other units than prompts, with no intervention, has no text to speak of."""
+    check = view.bound.check
+    for selection in check.selections().values():
+        sweep, guarded = view.claim.sweep_of(selection), guarded_doses(check, view, selection)
+        unread = [view.pick(dose) for dose in doses_to_guard(check, view, selection) if dose not in guarded]
+        if any(picked.steered or not sweep.spec.id for picked in unread):
+            lacks = (
+                "completions" + " of its baseline" * bool(guarded) if sweep.generates else f"column `{Damage().column}`"
+            )
+            what = "broken text" if sweep.generates else "damage"
+            yield f"the recording of sweep {sweep.name!r} has no {lacks}, so {what} has not been ruled out"
+
+
+def _broken_text(view: View, result: Result) -> Iterator[str]:
+    check = view.bound.check
+    if (flagged := flagged_arms(view)) and not result.broken_arms:  # whose grounds say so
+        shares = dict.fromkeys(f"{format_value(arm.share, True)} {arm.label}" for arm in flagged)
+        yield f"{check.coherence} flags some samples as broken: {', '.join(shares)}"
+    if is_at_worst(view):
+        yield f"{LACKING}, so they count as the worst that they can be until it is updated"
+    for selection, metric in check.leading_reads() if check.judges_features and not check.share_of_features else ():
+        if (arm := view.arm(selection, metric)).broken is not None:
+            broken = [arm.features[index] for index in np.flatnonzero(arm.broken)]
+            yield f"the limits allow for the worst where a feature's text is broken: {named(broken)}"
+
+
+# What was dropped
+
+
+def _dropped_blanks(view: View) -> Iterator[str]:
+    check, units = view.bound.check, plural(unit_name(view))
+    for selection, metric in check.reads():
+        if dropped := view.found(selection, metric).dropped:
+            arm = view.any_arm(selection, metric)
+            lost = f", and with them {len(arm.lost):,} of {len(arm.lost) + len(arm.prompts):,} {units}" * bool(arm.lost)
+            yield f"blank values of {metric} {view.pick(selection).label} were dropped: {sum(dropped.values()):,}{lost}"
+    reads = check.leading_reads()
+    if len(reads) == 2 and any(view.found(*read).dropped for read in reads):
+        first, second = (view.any_arm(*read) for read in reads)
+        if first.lost & set(second.prompts) or second.lost & set(first.prompts):
+            common = len(set(first.prompts) & set(second.prompts))
+            yield f"the arms lost different {units}, so they are compared on the {common:,} that both have"
+
+
+def _dropped_rows(view: View) -> Iterator[str]:
+    for sweep in filter(view.store.is_recorded, sweeps_of(view.bound)):
+        spec, left_out = sweep.spec, view.store.origin(view.claim, sweep).left_out
+        if others := left_out.get("repeats"):
+            kept = "first row"
+            if spec.best:
+                kept = f"row with the {'highest' if spec.best.highest else 'lowest'} {spec.best.column}"
+            yield f"sweep {sweep.name!r} keeps each {spec.unit}'s {kept}, and leaves out {_rows(others)}"
+        if spec.best and (unranked := left_out.get("unranked")):
+            yield f"sweep {sweep.name!r} drops {_rows(unranked)} with a blank {spec.best.column}"
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+# Assumptions
+
+
+def _assumptions(view: View, result: Result) -> Iterator[str]:
+    yield from assumptions(view.bound.check, view, view.conditions)
+    for name, origin in result.origins.items():
+        if count := origin.joined_answers:
+            yield f"in sweep {name}, {count} answers have no leading space, and are read as the end of a word"
+    leaves = (leaf for metric in view.bound.metrics for leaf in view.registry.leaves(metric))
+    yield from filter(None, (leaf.note() for leaf in leaves))
