@@ -139,6 +139,16 @@ def test_no_claim_in_a_study_is_left_out_and_no_other_yaml_is_touched(study, tmp
     assert "3 passed in" in run_pytest(cwd=tmp_path).stdout
 
 
+def test_a_claim_with_no_study_is_an_error_under_a_named_path(study, tmp_path):
+    study.dose()
+    study.write("../new/c.yaml", DOSE)
+    for arguments in (["."], ["study", "new/c.yaml", "-k", "exceeds"], ["-o", "testpaths=study new"]):
+        done = run_pytest(*arguments, cwd=tmp_path)
+        assert (done.returncode, "1 passed, 1 error" in done.stdout) == (1, True), done.text
+        assert "new is not in a study: there is no octopus.yaml" in done.stdout
+    assert "1 passed in" in run_pytest(cwd=tmp_path).stdout
+
+
 def test_a_report_that_cannot_be_written_fails_the_run(study):
     study.dose()
     done = study.pytest("--claims-json=study/rows.json/report.json")
@@ -150,11 +160,15 @@ def test_an_unrelated_run_imports_nothing_heavy(study, tmp_path):
     (tmp_path / "other").mkdir()
     (tmp_path / "other/test_it.py").write_text("def test_it(): assert True")
     (tmp_path / "other/settings.yaml").write_text("a: [")
+    (tmp_path / "other/ci.yml").write_text("on: push\npermissions:\n  checks: write\njobs:\n  claim: {}\n  sweeps: {}")
+    (tmp_path / "other/monitor.yaml").write_text("checks:\n  - http: {claim: x}")
+    (tmp_path / "neighbour.yaml").write_text(DOSE)
     extra = imported(study, "other") - imported(study, "other", "-p", "no:octopus_check.plugin")
     assert extra - sys.stdlib_module_names == {
         "octopus_check",
         "octopus_check.plugin",
         "octopus_check.common",
+        "octopus_check.common.limits",
         "octopus_check.common.study_files",
         "octopus_check.plugin.overhead",
     }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from octopus_check.common.study_files import is_claim, is_searched, study_files
+from octopus_check.common.study_files import is_claim, is_searched, looks_like_claim, study_files
 from octopus_check.plugin import overhead
 
 if TYPE_CHECKING:
@@ -88,6 +88,12 @@ def _is_named(session: pytest.Session, path: Path) -> bool:
     return any(session.isinitpath(folder) for folder in (path, *path.parents))
 
 
+def _lacks_its_study(session: pytest.Session, path: Path) -> bool:
+    """A bare `pytest` names no path, and may be that of a project with no claims."""
+    is_bare = session.config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR
+    return not is_bare and _is_named(session, path) and looks_like_claim(path)
+
+
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
     if not collection_path.is_dir() or not study_files(collection_path.parent):
         return None
@@ -103,7 +109,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         is_test = any(fnmatch.fnmatch(file_path.name, pattern) for pattern in parent.config.getini("python_files"))
         if is_test and _is_named(parent.session, file_path):
             _refuse_code(parent.config, file_path)
-    if not is_claim(file_path):
+    if not (is_claim(file_path) or _lacks_its_study(parent.session, file_path)):
         return None
     run = claims_run(parent.config)
     from octopus_check.plugin.items import ClaimCollector
