@@ -1,9 +1,13 @@
 """`diff --base`: a gate cannot be loosened unseen."""
 
+import json
 import shutil
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
+import yaml
 from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
@@ -182,15 +186,42 @@ def test_an_unnamed_check_does_not_take_the_place_of_a_deleted_one(claim, tmp_pa
     assert changes() == {(kind, "", "study/claim.yaml::rate-disclaimer") for kind in ("removed", "renamed")}
 
 
-@pytest.mark.parametrize("how", ["deleted", "hidden", "no longer a study"])
+@pytest.mark.parametrize("how", ["deleted", "hidden"])
 def test_a_study_that_is_gone(study, claim, how):
     if how == "deleted":
         shutil.rmtree(study.folder)
-    elif how == "hidden":
-        claim.rename(claim.with_name(".claim.yaml"))
     else:
-        (study.folder / "octopus.yaml").unlink()
+        claim.rename(claim.with_name(".claim.yaml"))
     assert changes() == changes(".") == {("removed", "", RISES), ("removed", "", RARE)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLAIM,
+        f"\ufeff# A comment\n---{CLAIM}".replace("\n", "\r\n"),
+        textwrap.indent(CLAIM, "  "),
+        json.dumps(yaml.safe_load(CLAIM)),
+        CLAIM.replace("claim:", "clam:"),
+    ],
+    ids=["plain", "untidy", "indented", "JSON", "misspelt"],
+)
+def test_a_claim_with_no_study_is_an_error_in_every_command(claim, tmp_path, text):
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new/compose.yaml").write_text("services:\n  claim:\n    checks: []\nchecks: {}")
+    commands = {("run",): 1, ("validate",): 1, ("plan",): 1, ("diff", "--base=HEAD", "--fail-on=never"): 3}
+    assert {CliRunner().invoke(app, [*words, "."]).exit_code for words in commands} == {0}
+    (tmp_path / "new/c.yaml").write_bytes(text.encode())
+    for words, status in commands.items():
+        done = CliRunner().invoke(app, [*words, "."])
+        assert (done.exit_code, "new is not in a study" in f"{done.output}{done.exception}") == (status, True), (
+            done.output
+        )
+
+
+def test_a_deleted_study_file_leaves_its_claims_invalid(study, claim):
+    (study.folder / "octopus.yaml").unlink()
+    assert changes() == changes(".") == {("invalid", "", "study/claim.yaml")}
 
 
 def test_a_base_without_the_study_and_a_study_in_a_subfolder(study, claim, tmp_path, monkeypatch):
@@ -282,6 +313,41 @@ def test_python_is_compared_and_never_run_without_consent(study, claim, tmp_path
         }
     assert not ran.exists()
     assert (tmp_path / ".git/index").read_bytes() == index
+
+
+READS = """
+import sys
+from contextlib import suppress
+from pathlib import Path
+place, WORD = Path(__file__).parent / {name!r}, "AI"
+with suppress(OSError, ImportError):
+    {statement}
+says = lambda text: WORD in text
+"""
+WAYS = {
+    "opened": "place.read_text()",
+    "listed": "[each.read_text() for each in place.parent.glob('words.*')]",
+    "imported": "sys.path.insert(0, str(place.parent)); import words",
+}
+
+
+@pytest.mark.parametrize("is_relocked", [False, True])
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("name", ["words.py", ".data/words.py", "../shared/words.py"])
+def test_a_deleted_file_that_a_metric_reads_is_listed(study, claim, tmp_path, monkeypatch, name, way, is_relocked):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    study.configure(metrics={"disclaimer": {"python": "own.py:says"}})
+    study.write("own.py", READS.format(name=name, statement=WAYS[way]))
+    path, unrelated = study.write(name, "WORD = 'AI'"), study.write("../shared/notes.txt", "unread")
+    assert study.run(update_lock=True, allow=("python",), evidence="recorded").passed
+    commit(tmp_path)
+    unrelated.unlink()
+    assert changes() == set()
+    path.unlink()
+    if is_relocked:
+        assert study.run(update_lock=True, allow=("python",), evidence="recorded").passed
+    what = "shared/words.py" if name.startswith("../") else f"metrics.disclaimer.python.beside it.{name}"
+    assert changes() >= {("easier", what, RISES), ("easier", what, RARE)}
 
 
 def test_settings_that_deselect_a_check_are_listed(claim, tmp_path):

@@ -8,7 +8,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import Where, absolute, shown
 from octopus_check.common.options import Options
 from octopus_check.run.review.base_tree import base_tree, repository_of
-from octopus_check.run.review.changes import Change, Review, moved_effects, term_changes, verdict_change
+from octopus_check.run.review.changes import Change, Review, file_changes, moved_effects, term_changes, verdict_change
 from octopus_check.run.review.pairing import paired
 from octopus_check.run.review.sides import NOT_CHECKED, Side, judged_side
 
@@ -49,10 +49,13 @@ def _compared(found: Review, before: Side, after: Side) -> Review:
         found.note(Change("removed", before=check.verdict), check.id)
     for check in added:
         found.note(Change("added", after=check.result.status if check.result else NOT_CHECKED), check.id)
+    sides = before, after
     for old, new in pairs:
         if old.id != new.id:
             found.note(Change("renamed", before=old.id, after=new.id), new.id)
-        for change in filter(None, [*term_changes(old, new), verdict_change(old, new, (before, after))]):
+        for change in filter(
+            None, [*term_changes(old, new), *file_changes(old, new, sides), verdict_change(old, new, sides)]
+        ):
             found.note(change, new.id)
     for change, check_id in moved_effects(pairs):
         found.note(change, check_id)

@@ -65,6 +65,15 @@ def term_changes(old: Judged, new: Judged) -> Iterator[Change]:
             yield Change("unknown", name, version[:12], new.versions[name][:12], "measured with another version")
 
 
+def file_changes(old: Judged, new: Judged, sides: tuple[Side, Side]) -> Iterator[Change]:
+    """Either lock may name the file, since one that was updated no longer lists what is gone."""
+    for name in sorted(old.outside_files | new.outside_files):
+        paths = (side.root / name for side in sides)
+        before, after = (FileContent(path.name, path) if path.is_file() else None for path in paths)
+        if before != after:
+            yield Change("easier", name, *_texts(before, after), "a metric uses this file")
+
+
 def _place(keys: Keys, old: Judged, new: Judged) -> str:
     if keys[0] == "sweeps":
         names = dict(enumerate(old.sweep_names)) | dict(enumerate(new.sweep_names))

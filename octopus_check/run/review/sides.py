@@ -1,6 +1,7 @@
 """The checks of the base or of the working tree, each judged by its own claim and its own evidence."""
 
-from collections.abc import Callable, Collection, Sequence
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.options import Options
+from octopus_check.metrics.base import Dependencies
+from octopus_check.metrics.user_code import Python
 from octopus_check.run.results import Result
 from octopus_check.run.review.terms import Terms
 from octopus_check.run.review.values import Tree
@@ -26,6 +29,7 @@ class Judged:
     terms: Tree
     result: Result | None  # None for a check that runs only on live evidence
     versions: Tree  # of what its evidence was measured with, which its claim need not pin
+    outside_files: frozenset[str]  # what its lock lists for a Python metric beyond that one's folder, from the root
 
     @property
     def id(self) -> str:
@@ -70,6 +74,7 @@ def judged_side(
                 terms.of(bound),
                 results.get(bound),
                 _versions(runner, bound, results.get(bound)),
+                frozenset(os.path.relpath(path, root) for path in _outside_files(runner, bound)),
             )
             for bound in checks
         ]
@@ -85,13 +90,28 @@ def _versions(runner: CheckRunner, bound: ClaimCheck, result: Result | None) -> 
             found[origin.model["id"]] = origin.model["weights"]
         found |= origin.sae_commits | origin.folders
     with suppress(ClaimError):  # a damaged lock is this check's verdict
-        lock = runner.store.locks.lock(bound.claim)
-        facts = lock.facts_of(bound.lock_key)
-        entries = filter(None, (lock.sweeps.get(f"{bound.claim.name}::{each.name}") for each in sweeps_of(bound)))
-        metrics = [entry.metrics[name] for entry in entries for name in bound.metrics if name in entry.metrics]
-        for fact in facts:
+        for fact in runner.store.locks.lock(bound.claim).facts_of(bound.lock_key):
             found |= fact.folders
-        for parts in (*(each.dependencies for each in metrics), *(each.dependencies for each in facts)):
-            for used in parts.values():
-                found |= used.versions
+    for parts in _locked_dependencies(runner, bound):
+        for used in parts.values():
+            found |= used.versions
     return found
+
+
+def _locked_dependencies(runner: CheckRunner, bound: ClaimCheck) -> Iterator[Mapping[str, Dependencies]]:
+    """Of each of its tallies and facts, by the fingerprints of the metrics' parts."""
+    with suppress(ClaimError):
+        lock = runner.store.locks.lock(bound.claim)
+        for entry in filter(None, (lock.sweeps.get(f"{bound.claim.name}::{each.name}") for each in sweeps_of(bound))):
+            yield from (entry.metrics[name].dependencies for name in bound.metrics if name in entry.metrics)
+        yield from (fact.dependencies for fact in lock.facts_of(bound.lock_key))
+
+
+def _outside_files(runner: CheckRunner, bound: ClaimCheck) -> Iterator[Path]:
+    """The lock does not go stale where one of these is missing, since a job may lack them."""
+    registry = bound.claim.registry
+    own = [leaf for name in bound.metrics for leaf in registry.leaves(name) if isinstance(leaf, Python)]
+    for leaf in own:
+        for parts in _locked_dependencies(runner, bound):
+            names = parts.get(registry.fingerprint(leaf), Dependencies()).versions
+            yield from (leaf.python.path.parent / name for name in names if name.startswith("../"))

@@ -47,7 +47,7 @@ class Terms:
 
     def __init__(self, loader: Loader, root: Path, changed: Collection[Path]) -> None:
         self._loader, self._root, self._changed = loader, root, changed
-        self._trees = Trees()
+        self._trees = Trees(root / path for path in changed)
         self._documents: dict[Path, tuple[StudyFile, Study]] = {}
         self._prompt_sets: dict[tuple[int, ...], tuple[list[Prompts], Any]] = {}
         self._pytest: dict[Path, Tree] = {}

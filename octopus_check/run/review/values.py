@@ -73,9 +73,10 @@ def fields_of(model: BaseModel) -> Tree:
 
 
 class Trees:
-    """Lists each folder once."""
+    """Lists each folder once. `changed` are the files that differ between the sides."""
 
-    def __init__(self) -> None:
+    def __init__(self, changed: Iterable[Path] = ()) -> None:
+        self._changed = sorted(changed)
         self._folders: dict[Path, Tree] = {}
 
     def of(self, value: object) -> Any:
@@ -117,7 +118,9 @@ class Trees:
 
     def _folder(self, folder: Path) -> Tree:
         if folder not in self._folders:
-            named = ((path.relative_to(folder).as_posix(), path) for path in _files_in(folder))
+            # Hidden folders are too large to list, but git knows what has changed in them.
+            changed = (path for path in self._changed if path.is_relative_to(folder) and path.is_file())
+            named = ((path.relative_to(folder).as_posix(), path) for path in (*_files_in(folder), *changed))
             self._folders[folder] = {name: FileContent(name, path) for name, path in named}
         return self._folders[folder]
 
