@@ -30,6 +30,8 @@ runs:
       uses: actions/setup-python@v5
       with:
         python-version: ${{ inputs.python-version }}
+        # This leaves the caller's job as it was. On a self-hosted runner, Python then cannot find its own library,
+        # so each step sets LD_LIBRARY_PATH for itself.
         update-environment: false
 
     - id: install
@@ -39,6 +41,7 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         REQUIREMENTS: ${{ inputs.requirements }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         # With -I, a venv.py or a pip.py in the repository under review is not imported.
         "$PYTHON" -I -m venv --clear "$RUNNER_TEMP/octopus-check"
         pip=("$RUNNER_TEMP/octopus-check/bin/python" -I -m pip install --quiet --no-compile --disable-pip-version-check)
@@ -52,14 +55,24 @@ runs:
       name: Compare the claims with the base's
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         PATHS: ${{ inputs.paths }}
         BASE: ${{ inputs.base }}
+        PULL_BASE: ${{ github.event.pull_request.base.sha }}
+        PULL_HEAD: ${{ github.event.pull_request.head.sha }}
         FAIL_ON: ${{ inputs.fail-on }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         # The first push of a branch has a base of zeros.
         if [[ "$BASE" =~ ^0*$ ]]; then
           printf 'There is no base, so the claims were not compared.\n\n' | tee -a "$GITHUB_STEP_SUMMARY"
           exit 0
+        fi
+        # A pull request is checked out as a merge into its branch, which may have moved on from the event's base.
+        # The commit's own text names its parents, even in a shallow clone.
+        read -r first second <<<"$(git cat-file commit HEAD | sed -n '1,/^$/s/^parent //p' | xargs)"
+        if [[ "$BASE" == "$PULL_BASE" && "$second" == "$PULL_HEAD" ]]; then
+          BASE="$first"
         fi
         if ! git rev-parse --quiet --verify --end-of-options "$BASE^{commit}" >/dev/null; then
           git fetch --quiet --no-tags --depth=1 --end-of-options origin "${BASE#origin/}"
@@ -80,8 +93,10 @@ runs:
       if: ${{ !cancelled() && steps.install.outcome == 'success' }}
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         PATHS: ${{ inputs.paths }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         studies=()
         while read -r path; do studies+=(${path:+"$path"}); done <<<"$PATHS"
         verdicts="$(mktemp "$RUNNER_TEMP/octopus-verdicts.XXXXXX")"

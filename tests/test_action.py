@@ -77,18 +77,18 @@ class Runner:
 
     def __init__(self, temp):
         self.temp, self.summary = temp, temp / "summary.md"
+        self.context = {"steps.python.outputs.python-path": sys.executable}
+        self.context |= {f"github.event.pull_request.{end}.sha": "" for end in ("base", "head")}
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")} | {
             "RUNNER_TEMP": str(temp),
             "GITHUB_ACTION_PATH": str(ROOT),
             "GITHUB_STEP_SUMMARY": str(self.summary),
             "GITHUB_OUTPUT": str(temp / "output"),
         }
-        self.environment |= offline_pip(temp, [*LIGHT, "hatchling"])
 
     def step(self, name, workspace, **inputs):
         inputs = {key: own["default"] for key, own in ACTION["inputs"].items()} | inputs
-        values = {f"inputs.{key}": value for key, value in inputs.items()}
-        values["steps.python.outputs.python-path"] = sys.executable
+        values = {f"inputs.{key}": value for key, value in inputs.items()} | self.context
         variables = {key: values[value.strip("${} ")] for key, value in SCRIPTS[name]["env"].items()}
         script = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", SCRIPTS[name]["run"]]
         return run(*script, cwd=workspace, env=self.environment | variables)
@@ -99,6 +99,53 @@ class Runner:
     @property
     def megabytes(self):
         return int(run("du", "-sk", self.temp / "octopus-check").stdout.split()[0]) * 1024 / 1e6
+
+
+def program(path, script):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+
+
+def test_each_step_shows_python_its_library_and_leaves_the_job_alone(tmp_path):
+    """Stand-ins print the path on which a Python outside the hosted runners' folder would look for libpython."""
+    runner, base = Runner(tmp_path), commit(tmp_path)
+    runner.context["steps.python.outputs.python-path"] = str(tmp_path / "x64/bin/python")
+    runner.environment["LD_LIBRARY_PATH"] = "/callers"
+    for name in ("x64/bin/python", "octopus-check/bin/python", "octopus-check/bin/octopus-check"):
+        program(tmp_path / name, 'echo "looks in $LD_LIBRARY_PATH"')
+    for name in SCRIPTS:
+        done = runner.step(name, tmp_path, base=base)
+        assert set(re.findall("looks in (.*)", done.stdout)) == {f"{tmp_path}/x64/lib:/callers"}, done.stdout
+        assert not re.search("GITHUB_(ENV|PATH)", SCRIPTS[name]["run"])
+    assert ACTION["runs"]["steps"][0]["with"]["update-environment"] is False
+
+
+def test_a_pull_request_is_compared_with_what_it_is_merged_into(study, tmp_path, tmp_path_factory):
+    runner = Runner(tmp_path_factory.mktemp("runner"))
+    runner.environment["PYTHONPATH"] = str(ROOT)
+    program(runner.temp / "octopus-check/bin/octopus-check", f'exec "{sys.executable}" -m octopus_check "$@"')
+    claim = study.dose()
+    older = commit(tmp_path)
+    base = commit(tmp_path)
+    edit(claim, "over: {at: 0}", "over: {at: 0}, confidence: 80%")
+    newer = commit(tmp_path)
+    git(tmp_path, "switch", "--create", "pull", base)
+    study.write("notes.txt", "harmless")
+    commit(tmp_path)
+    head = commit(tmp_path)
+    git(tmp_path, "switch", "--create", "merge", newer)
+    git(tmp_path, "merge", "--no-ff", f"--message=Merge\n\nparent {older}", head)
+    runner.context |= {"github.event.pull_request.base.sha": base, "github.event.pull_request.head.sha": head}
+    for branch, given, compared, status in [
+        ("merge", base, newer, 0),
+        ("merge", older, older, 1),
+        ("pull", base, base, 0),
+    ]:
+        workspace = tmp_path_factory.mktemp("workspace")
+        git(tmp_path, "clone", "--depth=1", f"--branch={branch}", tmp_path.as_uri(), workspace)
+        done = runner.step("diff", workspace, paths="study", base=given)
+        assert (done.returncode, compared[:10] in done.stdout) == (status, True), done.stdout
 
 
 def lock_a_study_of_the_model(folder, tiny):
@@ -130,6 +177,7 @@ def lock_a_study_of_the_model(folder, tiny):
 
 def test_the_action_gates_every_lock_in_a_light_environment(tiny, tmp_path, tmp_path_factory):
     origin, workspace, runner = tmp_path / "origin", tmp_path / "workspace", Runner(tmp_path_factory.mktemp("runner"))
+    runner.environment |= offline_pip(runner.temp, [*LIGHT, "hatchling"])
     locks = list((ROOT / "claims").rglob("octopus.lock"))
     assert len(locks) >= 5
     for lock in locks:
