@@ -26,7 +26,9 @@ def imported(folder, files, **keys):
 
 def judged(study):
     with Session() as session:
-        results = session.run(study).checks
+        report = session.run(study)
+    results = report.checks
+    assert [(finding.outcome, finding.misprints) for finding in report.findings] == [("not_checked", [])]
     assert {(result.verdict, result.expect) for result in results} == {("refuted", "refuted")}, results
     return list(yaml.safe_load((study / "results.yaml").read_text(encoding="utf-8"))["sweeps"].values()), results
 
@@ -82,6 +84,30 @@ def test_a_units_conditions_are_not_taken_for_more_units(tmp_path):
     assert counts(result) == [(15, 20)]
 
 
+def two_runs(column):
+    """The second has the lower value in the column, and the higher result."""
+    runs = ((1, 0.25, 0.9), (2, 0.75, 0.1))
+    return [{"dataset": name, "k": k, "result": result, column: value} for name in "abc" for k, result, value in runs]
+
+
+@pytest.mark.parametrize(
+    ("column", "mean"),
+    [("val_loss", 0.75), ("Dev Error Rate", 0.75), ("ppl_valid", 0.75), ("val_acc", 0.25), ("val_roc_auc", 0.25)],
+)
+def test_the_best_row_is_at_the_end_that_the_columns_name_tells(column, mean, tmp_path):
+    [sweep], [result] = imported(tmp_path, {"t.csv": as_csv(two_runs(column))})
+    assert (list(sweep["best"].values()), result.cells[0].mean) == ([column], mean)
+
+
+@pytest.mark.parametrize("column", ["val_score", "val_loss_recovered", "val_neg_log_loss", "val_acc_drop", "val"])
+def test_a_name_that_tells_no_direction_is_left_to_the_user(column, tmp_path):
+    (tmp_path / "t.csv").write_text(as_csv(two_runs(column)))
+    [problem] = import_study([tmp_path / "t.csv"], tmp_path / "new").unsettled
+    assert f"`best: {{highest: {column}}}` or `best: {{lowest: {column}}}`" in problem
+    [sweep], _ = judged(tmp_path / "new")
+    assert ("best" in sweep, sweep["recorded"][0]["where"]) == (False, {"k": 1})
+
+
 @pytest.mark.parametrize("name", ["a: b", "#x, [y]", "null", "é\u2028\x1b[31m'\"", "degenerate", "*a"])
 def test_names_in_the_files_stay_text_and_replace_no_detector(name, tmp_path):
     content = [
@@ -133,7 +159,7 @@ def test_two_papers_files_are_read_as_they_are(real_data, tmp_path):
     sweeps, results = judged(tmp_path / "new")
     assert [sweep["id"][-1] for sweep in sweeps] == ["Feature"] * 2 + ["dataset"] * 3
     assert {column for sweep in sweeps[:2] for column in sweep["id"]} <= {"Layer", "Sae Type", "Sae Size", "Feature"}
-    assert [sweep.get("best") for sweep in sweeps[2:]] == ["val_auc"] * 3
+    assert [sweep.get("best") for sweep in sweeps[2:]] == [{"highest": "val_auc"}] * 3
     assert (sweeps[0]["missing"], sweeps[1]["repeats"]) == ("drop", "pool")
     with (papers / "descriptions_expected.csv").open() as file:
         own = [row for row in csv.DictReader(file) if row["column"] == "VocabProj Input Success"]

@@ -46,7 +46,7 @@ def import_study(paths: Sequence[Where], folder: Where, url: str | None = None) 
         write_text(path, text)
     imported.written, imported.unsettled = (
         targets,
-        _unsettled(study / CLAIM_FILE, _Copies([file for file in files if file.name in used], inputs)),
+        _unsettled(study / CLAIM_FILE, sweeps, _Copies([file for file in files if file.name in used], inputs)),
     )
     return imported
 
@@ -116,10 +116,12 @@ class _Copies:
         return self._inputs.paths_to_rows(self._own(file))
 
 
-def _unsettled(claim: Path, files: _Copies) -> list[str]:
+def _unsettled(claim: Path, guesses: Sequence[GuessedSweep], files: _Copies) -> list[str]:
     """A guess never lifts a refusal, so what the rows are refused for is left to the user."""
     problems = []
-    for sweep in Loader().claim(claim).sweeps.values():
+    for sweep, guessed in zip(Loader().claim(claim).sweeps.values(), guesses, strict=True):
+        if guessed.doubt:
+            problems.append(f"sweep {sweep.name!r}: {guessed.doubt}")
         try:
             RecordedSweep(sweep, files, None)
         except ClaimError as error:

@@ -27,6 +27,11 @@ SCORE_NAME = with_words(
 )
 NAMING_NAME = with_words("id|idx|index|layer|features?|latent|neuron|head|k|seed|size|width|step|dataset|task|concept")
 VALIDATION_NAME = with_words("val|valid|validation|dev")
+BETTER = {
+    "highest": re.compile("acc|accuracy|balanced|auc|auroc|auprc|f1|precision|recall|mcc|r2|reward|success|correct"),
+    "lowest": re.compile("loss|logloss|err|error|r?mse|mae|nll|ce|bce|ppl|perplexity|kl|brier|ece|wer|fvu"),
+}
+NEUTRAL_WORD = re.compile(r"val|valid|validation|dev|mean|avg|best|final|score|rate|log|roc|macro|micro|top\d*")
 ROW_NUMBER_NAME = re.compile(r"unnamed.*|index|idx|row|__index_level_0__")
 OURS = {*SELF_DESCRIPTION, FORMAT_COLUMN, "steered", "perturbation_norm", "revision", "prompt_set"}
 STEERING_WORDS = {*get_args(Mode), *get_args(Positions), *get_args(Intervention.model_fields["scale"].annotation)}
@@ -65,6 +70,12 @@ def metric_kind(rows: Sequence[Row], column: str) -> Kind | None:
     if is_whole and is_label and not SCORE_NAME.search(column):
         return None
     return "rate" if numbers == {0, 1} else "number"
+
+
+def better_end(column: str) -> str | None:
+    """`highest` or `lowest`, if every word of the name agrees. Any other may reverse it, as in `loss_recovered`."""
+    words = [word for word in re.split("[_.]", column) if not NEUTRAL_WORD.fullmatch(word)]
+    return next((end for end, known in BETTER.items() if words and all(map(known.fullmatch, words))), None)
 
 
 def label_columns(rows: Sequence[Row], taken: Collection[str]) -> list[str]:

@@ -14,11 +14,13 @@ CLAIM_HEAD = """\
 # `octopus-check import` guessed how to read these files. Check each guess against the paper.
 claim: The released files give the paper's figures
 # source: the paper, and its table or section
+meanings:
+  placeholder: {text: The figure is not the paper's, role: aside}
 sweeps:"""
 CHECKS_HEAD = """\
 checks:
   # The files cannot say what the paper claims, so each figure here is a placeholder, which no data can match.
-  # Replace it with the printed figure, and delete `expect` and `reason`."""
+  # Replace it with the printed figure, and delete `tags`, `expect` and `reason`."""
 REASON = "The figure is a placeholder"
 # Counts that no sweep can have, and a mean that no metric has.
 PLACEHOLDERS = {"rate": "0/999999999", "number": "-999999999"}
@@ -64,7 +66,7 @@ def claim_text(sweeps: Sequence[GuessedSweep], metrics: Metrics) -> str:
 
 
 def _sweep_lines(name: str, sweep: GuessedSweep) -> Iterator[str]:
-    yield f"  {flow(name)}:"
+    yield commented(f"  {flow(name)}:", sweep.doubt)
     for key, value in sweep.keys.items():
         if key != "recorded":
             yield commented(f"    {key}: {flow(value)}", sweep.comments[key])
@@ -78,7 +80,7 @@ def _check_lines(name: str, sweep: GuessedSweep, metrics: Metrics) -> Iterator[s
     doses = sweep.keys.get("coefficients", [0])
     values = dict.fromkeys(doses if len(doses) > 1 else ["all"], PLACEHOLDERS[kind])
     yield f"  - reproduces:\n      name: {flow(name)}\n      sweep: {flow(name)}\n      metric: {flow(metric)}"
-    yield f"      values: {flow(values)}\n      expect: refuted\n      reason: {REASON}"
+    yield f"      values: {flow(values)}\n      tags: placeholder\n      expect: refuted\n      reason: {REASON}"
     if 0 in doses and len(doses) > 1:
         steered, baseline = ({"sweep": name, "at": at} for at in (max(doses, key=abs), 0))
         yield f"  # - exceeds: {flow({'metric': metric, 'of': steered, 'over': baseline})}"

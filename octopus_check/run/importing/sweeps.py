@@ -10,6 +10,7 @@ from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.run.importing import columns as guess
 from octopus_check.run.importing.arms import Arm, Experiment
 from octopus_check.run.importing.columns import Kind, values_of
+from octopus_check.run.importing.yaml_text import flow
 
 UNKNOWN_INTERVENTION = "not yet described"
 MOST_CONDITION_VALUES = 60
@@ -22,6 +23,7 @@ class GuessedSweep:
     keys: dict[str, Any] = field(default_factory=dict)
     comments: dict[str, str] = field(default_factory=dict)  # by key
     metrics: dict[str, Kind] = field(default_factory=dict)  # by column, as it is written
+    doubt: str = ""  # what only the user can settle
 
     def add(self, key: str, value: Any, comment: str = "") -> None:
         self.keys[key] = value
@@ -107,13 +109,25 @@ class _Guesser:
                 continue
             values = values_of(self.rows, column)
             choices = f"each unit has a row for each {self.written[column]} ({_listed(values)})"
-            if validation:
-                self.sweep.add("best", self.written[validation[0]], f"a guess: {choices}; `where` can choose instead")
+            if validation and self._best(validation, choices):
                 return
             self.where[self.written[column]] = values[0]
             earlier = self.sweep.comments.get("recorded")
             self.sweep.comments["recorded"] = f"{earlier}; {choices}" if earlier else f"`where` is a guess: {choices}"
             self.rows = [row for row in self.rows if as_name(row[column]) == values[0]]
+
+    def _best(self, validation: list[str], choices: str) -> bool:
+        """Whether some column's name tells which rows are best."""
+        for column in validation:
+            if end := guess.better_end(column):
+                self.sweep.add("best", {end: self.written[column]}, f"a guess: {choices}; `where` can choose instead")
+                return True
+        name = flow(self.written[validation[0]])
+        self.sweep.doubt = (
+            f"the name {name} does not tell whether more is better. To keep each unit's best row, replace `where` "
+            f"with `best: {{highest: {name}}}` or `best: {{lowest: {name}}}`"
+        )
+        return False
 
     def _is_a_condition(self, place: list[str], column: str) -> bool:
         if INDEX_NAME.search(column) or guess.ROW_NUMBER_NAME.fullmatch(column):
