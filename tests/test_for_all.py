@@ -188,3 +188,24 @@ def test_a_property_that_cannot_be_judged_is_refused(study, keys, message):
     study.write("rows.json", rows({0: 0}))
     study.claim({"s": {"prompts": "all", "recorded": "rows.json"}}, {"for_all": {"metric": "disclaimer", **keys}})
     assert message in study.error()
+
+
+@pytest.mark.parametrize(
+    ("sweep", "keys", "message"),
+    [
+        ({}, {}, None),
+        ({}, {"at": 1, "search": 100_000}, None),
+        ({}, {"search": 100_000}, "259,912 cells (129,956 prompts × 2 coefficients), over the limit of 200,000"),
+        ({"random": 500}, {}, "30,212,000 cells (30,212 prompts × 2 coefficients × 500 directions)"),
+        ({"generate": True, "samples": 200}, {"at": 1}, "6,357,800 samples (31,789 prompts × 200 samples)"),
+    ],
+)
+def test_a_search_has_the_limits_of_a_sweep(study, sweep, keys, message):
+    space = LARGE | {"slots": {name: list(map(str, range(100))) for name in "abcd"}}
+    sweeps = {"texts": READ["texts"] | {"random": 1, "coefficients": [1, 2]} | sweep}
+    study.configure(model="an/absent-model", layer=1)
+    claim(study, space, sweeps, metric="norm_ratio", below=2, failing_below="0.01%", **keys)
+    with Session() as session:
+        problems = [each.grounds[0] for each in session.claims(study.folder)[1]]
+    assert len(problems) == bool(message), problems
+    assert all(f"for_all: its search would run {message}" in each for each in problems), problems

@@ -92,6 +92,13 @@ def test_a_huge_space_gives_a_seeded_sample_that_grows_by_appending(study):
     assert not set(prompts_of(study, written)) & set(prompts)
 
 
+def test_a_set_over_the_limit_is_refused_before_any_prompt_is_made(study, monkeypatch):
+    monkeypatch.delattr(PromptSpace, "prompt")
+    written = {"template": "{a} {b}", "slots": dict.fromkeys("ab", NUMBERS), "sample": 200_000, "rewordings": "all"}
+    with pytest.raises(ClaimError, match=r"prompts.own: 200,000 prompts in 6 wordings are over .* Lower `sample`"):
+        prompts_of(study, written)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

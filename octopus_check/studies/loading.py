@@ -34,6 +34,7 @@ from octopus_check.studies.prompt_resolving import resolved_sets
 from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 from octopus_check.studies.resolving import SweepResolver
 from octopus_check.studies.sae_checks import verify_sae_check
+from octopus_check.studies.search_size import verify_search_size
 from octopus_check.studies.sweeps import SweepSpec
 from octopus_check.studies.variant_claims import VariantClaims
 from octopus_check.studies.variation import Variation
@@ -271,6 +272,7 @@ def _verify_check(bound: ClaimCheck) -> None:
     located(claim.file, bound.keys, partial(verify_measurable, claim, check))
     located(claim.file, bound.keys, partial(verify_unbiased, claim, check))
     located(claim.file, bound.keys, partial(check.verify, claim))
+    located(claim.file, bound.keys, partial(verify_search_size, claim, check))
 
 
 def _verify_one_setup(claim: Claim, check: RankingCheck) -> None:

@@ -1,5 +1,6 @@
 """A sweep with its study's settings applied and its prompt sets resolved."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -164,13 +165,20 @@ class Sweep:
         directions = range(self.directions or 1)
         return [Point(at, direction, prompt) for at in coefficients for prompt in prompts for direction in directions]
 
+    def excess(self, prompts: int, coefficients: int) -> str | None:
+        """In words, how running it on so many would be over the limits."""
+        factors = {"prompts": prompts, "coefficients": coefficients, "directions": self.directions or 1}
+        cells = math.prod(factors.values())
+        size, unit, limit = cells, "cells", limits.SWEEP_CELLS
+        if cells <= limit and self.spec.samples:
+            factors["samples"] = self.spec.samples.most
+            size, unit, limit = cells * factors["samples"], "samples", limits.SWEEP_SAMPLES
+        product = " × ".join(f"{count:,} {name}" for name, count in factors.items() if count > 1)
+        return f"{size:,} {unit} ({product}), over the limit of {limit:,} {unit} a sweep" if size > limit else None
+
     def verify_size(self, prompts: int) -> None:
-        cells = prompts * len(self.coefficients) * (self.directions or 1)
-        if (
-            cells > limits.SWEEP_CELLS
-            or cells * (self.spec.samples.most if self.spec.samples else 1) > limits.SWEEP_SAMPLES
-        ):
-            raise Invalid(f"over the limit of {limits.SWEEP_CELLS:,} cells or {limits.SWEEP_SAMPLES:,} samples a sweep")
+        if excess := self.excess(prompts, len(self.coefficients)):
+            raise Invalid(f"it has {excess}")
 
     def verify_budget(self) -> None:
         later_tokens_only = any(each.spec.positions == "completion" for each in self.interventions)

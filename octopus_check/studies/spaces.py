@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from octopus_check.common import limits
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Prompt
@@ -102,11 +103,22 @@ class PromptSpace:
         return {}
 
     def _draw(self, seed: int) -> "DrawnSet":
+        self._verify_size()
         written = self.as_written
         chosen = written.sampled(self.sample, seed) if self.is_sampled else written.all_choices()
         originals = [written.prompt(choices) for choices in chosen]
         others = [reworded(prompt, rewording) for prompt in originals for rewording in self.rewordings]
         return DrawnSet.of(_distinct(originals, others), self, seed)
+
+    def _verify_size(self) -> None:
+        """Before any prompt is made, which for so many would be slow."""
+        originals, wordings = self.sample if self.is_sampled else self.as_written.size, 1 + len(self.rewordings)
+        if originals * wordings > limits.SWEEP_CELLS:
+            fewer = "Lower `sample`" if self.template else "Take fewer prompts"
+            raise ClaimError(
+                f"{originals:,} prompts in {wordings} wordings are over the limit of {limits.SWEEP_CELLS:,} cells a "
+                f"sweep. {fewer}, or use fewer `rewordings`"
+            )
 
 
 class DrawnSet(tuple[Prompt, ...]):

@@ -1,0 +1,28 @@
+"""Holds the search of a `for_all` to the limits of a sweep, since it runs more of a template than its sweep does."""
+
+from octopus_check.checks.base import Check
+from octopus_check.checks.for_all import ForAll
+from octopus_check.datatypes.samples import Prompt
+from octopus_check.parsing.closed import Invalid
+from octopus_check.studies.claims import Claim
+from octopus_check.studies.spaces import space_of
+
+
+def verify_search_size(claim: Claim, check: Check) -> None:
+    if not isinstance(check, ForAll):
+        return
+    sweep, sets = claim.sweep_of(check.selection), claim.sets_of(check.selection).values()
+    prompts = sum(_searched(check, each, exact=not sweep.generates) for each in sets if isinstance(each, tuple))
+    if excess := sweep.excess(prompts, len(claim.pick(check.selection).coefficients)):
+        raise Invalid(
+            f"its search would run {excess}. Raise `failing_below`, lower `search`, or make the sweep smaller"
+        )
+
+
+def _searched(check: ForAll, prompts: tuple[Prompt, ...], exact: bool) -> int:
+    space = space_of(prompts)
+    if not space.is_sampled:
+        return len(prompts)
+    wordings = 1 + len(space.rewordings)
+    draws = check.draws(space.as_written.size, wordings, space.sample, 1 - check.confidence, exact)
+    return space.size if draws is None else draws * wordings + check.search
