@@ -35,6 +35,7 @@ from octopus_check.studies.prompt_resolving import resolved_sets
 from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 from octopus_check.studies.resolving import SweepResolver
 from octopus_check.studies.sae_checks import verify_sae_check
+from octopus_check.studies.search_size import verify_search_size
 from octopus_check.studies.sweeps import SweepSpec
 from octopus_check.studies.variant_claims import VariantClaims
 from octopus_check.studies.variation import Variation
@@ -276,6 +277,7 @@ def _verify_check(bound: ClaimCheck) -> None:
     located(claim.file, bound.keys, partial(fair_differences, check, claim, claim.stated))
     for _, metric in check.reads():
         located(claim.file, bound.keys, partial(verify_percentages, check, claim.registry, metric))
+    located(claim.file, bound.keys, partial(verify_search_size, claim, check))
 
 
 def _verify_one_setup(claim: Claim, check: RankingCheck) -> None:
