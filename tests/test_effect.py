@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from octopus_check import ClaimError
 from tests import reference, tiny_models
+from tests.test_lock_inputs import edit_lock
 from tests.tiny_models import LAYER, VOCABULARY
 
 SWEEP = {"features": [3], "coefficients": [2], "prompts": "all", "samples": 2}
@@ -186,6 +187,10 @@ def test_a_lock_of_samples_that_were_never_steered_is_stale(terse, monkeypatch):
         patch.setattr("octopus_check.evidence.store.require_effect", lambda *_: None)
         assert terse.run(update_lock=True).passed
     assert "steering never touched" in terse.error(evidence="lock")
+    edit_lock(terse, lambda sweep: sweep["metrics"]["cosine"]["cells"][-1].update(mean=0.5))
+    assert "'cosine' in sweep 's' fails its checksum" in terse.error(evidence="lock")
+    edit_lock(terse, lambda sweep: sweep["metrics"].pop("cosine"))
+    assert "no tallies of 'cosine'" in terse.error(evidence="lock")
 
 
 def test_a_lock_of_steered_samples_is_not(live):

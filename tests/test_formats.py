@@ -85,7 +85,7 @@ def test_an_update_raises_the_lock_and_keeps_what_it_did_not_measure(stored):
         session.judge(claim.checks[:1])
         [path] = session.update_locks()
     after = read_lock(path)
-    assert (before.format, after.format, after.facts) == (1, 3, before.facts)
+    assert (before.format, after.format, after.facts) == (1, 4, before.facts)
     assert after.sweeps["claim.yaml::dose"].metrics["nll"] == before.sweeps["claim.yaml::dose"].metrics["nll"]
     with Session(Options(evidence="lock")) as session:
         assert outcome(session.run("study")) == outcome(stored)

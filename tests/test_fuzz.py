@@ -101,6 +101,6 @@ def test_edited_locks(study):
     @given(EDITS)
     def read(edits):
         with suppress(ClaimError):
-            assert read_lock(study.write("octopus.lock", edited(text, edits).encode())).format in (1, FORMAT)
+            assert read_lock(study.write("octopus.lock", edited(text, edits).encode())).format in range(1, FORMAT + 1)
 
     read()

@@ -96,7 +96,7 @@ def test_what_changes_no_sample_leaves_it_fresh(study, locked):
         (lambda text: text.replace('"k": 11', '"k": 13', 1), "a cell has k of n"),
         (lambda text: text.replace('"k": 11', '"k": 1, "k": 11', 1), "a key is repeated"),
         (lambda text: text.replace('"coefficient": 500.0', '"coefficient": 0.0', 1), "listed twice"),
-        (lambda text: text.replace('"format": 3', '"format": 4'), "upgrade octopus-check"),
+        (lambda text: text.replace('"format": 4', '"format": 5'), "upgrade octopus-check"),
     ],
 )
 def test_a_damaged_lock_is_an_error_and_is_left_alone(damage, message, mode, study, locked):
@@ -112,7 +112,7 @@ def test_a_lock_that_lost_a_cell_is_not_judged(study, locked):
     data["sweeps"]["claim.yaml::dose"]["metrics"]["disclaimer"]["cells"].pop()
     del data["sweeps"]["claim.yaml::dose"]["metrics"]["disclaimer"]["checksum"]
     locked.write_text(json.dumps(data))
-    assert "lacks cells" in study.error(evidence="lock")
+    assert "fails its checksum" in study.error(evidence="lock")
 
 
 def test_updating_from_a_selection_keeps_the_rest_and_drops_only_what_is_gone(study):

@@ -23,9 +23,9 @@ def edit_lock(study, change, as_format_1=False):
     data = json.loads(path.read_text())
     for sweep in data.get("sweeps", {}).values():
         change(sweep)
-        for metric in sweep["metrics"].values() if as_format_1 else ():
-            del metric["checksum"]
-            metric.pop("dependencies", None)
+        for part in (sweep, *sweep["metrics"].values()) if as_format_1 else ():
+            del part["checksum"]
+            part.pop("dependencies", None)
     path.write_text(json.dumps(data | {"format": 1} if as_format_1 else data))
 
 

@@ -1,13 +1,13 @@
 """Refuses samples that their steering never touched, since any claim of no effect would hold on them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.live import LiveSweep
-from octopus_check.evidence.lock import LockedSweep
+from octopus_check.evidence.lock_cells import Cells
 from octopus_check.studies.resolved_sweeps import Sweep
 
 UNCHANGED = 1e-6  # a norm ratio or a cosine this near to 1 is 1, in float32
@@ -30,17 +30,18 @@ def must_each_act(sweep: Sweep, points: Iterable[Point]) -> list[tuple[float, li
     return [(coefficient, own) for (coefficient, _), own in groups.items()]
 
 
-def never_steered(sweep: Sweep, entry: LockedSweep, points: Iterable[Point]) -> bool:
+def never_steered(sweep: Sweep, points: Iterable[Point], cells_of: Callable[[str], Cells]) -> bool:
     """Whether a lock's own geometry shows a coefficient at which these cells were generated as if unsteered."""
-    geometry = [entry.metrics.get(name) for name in ("norm_ratio", "cosine")]
-    if entry.origin.evidence != "live" or not _may_do_nothing(sweep):
+    steered = [point for point in points if point.coefficient]
+    if sweep.spec.recorded or not (steered and sweep.generates and _may_do_nothing(sweep)):
         return False
+    geometry = [cells_of(name).tallies for name in ("norm_ratio", "cosine")]
     moved: dict[float, bool] = {}
-    for point in points:
-        tallies = [metric and metric.at(None).tallies.get(point) for metric in geometry]
+    for point in steered:
+        tallies = [each.get(point) for each in geometry]
         still = all(tally and abs(tally.mean - 1) <= UNCHANGED for tally in tallies)
         moved[point.coefficient] = moved.get(point.coefficient, False) or not still
-    return any(coefficient and not has_moved for coefficient, has_moved in moved.items())
+    return not all(moved.values())
 
 
 def _may_do_nothing(sweep: Sweep) -> bool:

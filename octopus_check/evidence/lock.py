@@ -1,10 +1,13 @@
-"""What octopus.lock holds: sorted tallies and facts, with their fingerprints. It holds no completion and no verdict."""
+"""What octopus.lock holds: sorted tallies and facts, with their fingerprints. It holds no completion and no verdict.
+
+Each part has a checksum, which shows an edit or a bad merge. A part that lacks it counts as edited.
+"""
 
 import itertools
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, model_validator
 
@@ -13,13 +16,14 @@ from octopus_check.evidence.lock_cells import Cells, Entry, LockedCell, LockedRo
 from octopus_check.evidence.origin import Origin
 from octopus_check.metrics.base import Dependencies
 
-FORMAT = 3
+FORMAT = 4
 MOST_CELLS = 200  # of a metric that has a line for each
 
 
 class LockedMetric(Stored):
     fingerprint: str
-    checksum: str | None = None  # shows an edit or a bad merge; entries of format 1 have none
+    checksum: str | None = None
+    format: Literal[1] | None = None  # of an entry that was measured by the rules of that format
     dependencies: dict[str, Dependencies] = {}  # by the fingerprint of each part that is not self-contained
     cells: list[LockedCell] = []  # a sweep that is drawn in rounds has a cell once for each size
     rows: list[LockedRow] = []  # in place of many cells, but for those with blanks
@@ -61,7 +65,7 @@ class LockedMetric(Stored):
         return {}
 
     def merged(self, newer: "LockedMetric") -> "LockedMetric":
-        is_alike = self.fingerprint == newer.fingerprint and _used(self) <= _used(newer)
+        is_alike = (self.fingerprint, self.format) == (newer.fingerprint, newer.format) and _used(self) <= _used(newer)
         if not is_alike or (self.cells, self.rows) == (newer.cells, newer.rows):
             return newer
         return self.of(newer.fingerprint, newer.dependencies, [*self.entries(), *newer.entries()])
@@ -79,6 +83,7 @@ def _checksum(*parts: BaseModel, beside: str = "") -> str:
 
 class LockedSweep(Stored):
     fingerprint: str
+    checksum: str | None = None  # of all but its metrics, which an update replaces one by one
     origin: Origin
     listed_units: str = ""  # of a recording that names its own: ID, or ID:UNIT for a spelling, with spaces between
     metrics: dict[str, LockedMetric]
@@ -93,16 +98,19 @@ class LockedSweep(Stored):
         metrics = dict(self.metrics) if is_alike else {}
         for name, metric in newer.metrics.items():
             # Cells that no checksum vouches for must not come under the new one.
-            is_sound = name in metrics and metrics[name].checksum == self.checksum_of(metrics[name])
+            is_sound = name in metrics and not self.is_edited(name)
             merged = (metrics[name] if is_sound else metric).merged(metric)
             metrics[name] = merged.model_copy(update={"checksum": newer.checksum_of(merged)})
-        return newer.model_copy(update={"metrics": dict(sorted(metrics.items()))})
+        return newer.model_copy(update={"checksum": newer.checksum_of(), "metrics": dict(sorted(metrics.items()))})
 
-    def checksum_of(self, metric: LockedMetric) -> str:
-        return _checksum(self.origin, metric, beside=self.fingerprint + self.listed_units)
+    def checksum_of(self, *metrics: LockedMetric) -> str:
+        return _checksum(self.origin, *metrics, beside=self.fingerprint + self.listed_units)
 
-    def is_edited(self, name: str) -> bool:
-        return self.metrics[name].checksum not in (None, self.checksum_of(self.metrics[name]))
+    def is_edited(self, name: str | None = None) -> bool:
+        """Of one metric, or else of the sweep's own part."""
+        if name is None:
+            return self.checksum != self.checksum_of()
+        return self.metrics[name].checksum != self.checksum_of(self.metrics[name])
 
 
 def listed_units(units: Mapping[str, str]) -> str:
@@ -124,7 +132,7 @@ class LockedFact(Stored):
 
     @property
     def is_edited(self) -> bool:
-        return self.checksum not in (None, _checksum(self))
+        return self.checksum != _checksum(self)
 
 
 def fact_key(check: str, position: int) -> str:
@@ -140,6 +148,7 @@ class Lock(Stored):
     format: int
     prompt_files: dict[str, list[str]] = {}  # the prompt ids in each published prompt file, by its SHA-256
     prompt_units: dict[str, dict[str, str]] = {}  # each of those ids' unit, which its other spellings share
+    prompt_checksums: dict[str, str] = {}  # of each file's ids and units
     sweeps: dict[str, LockedSweep] = {}  # by CLAIM::SWEEP
     facts: dict[str, LockedFact] = {}  # by `fact_key`
 
@@ -147,10 +156,14 @@ class Lock(Stored):
         keys = (fact_key(check, position) for position in itertools.count())
         return [self.facts[key] for key in itertools.takewhile(self.facts.__contains__, keys)]
 
+    def checksum_of_prompts(self, pin: str) -> str:
+        return digest(pin, self.prompt_files[pin], self.prompt_units.get(pin, {}))[:16]
+
     def merge(self, newer: "Lock") -> None:
         self.format = FORMAT
         self.prompt_files |= newer.prompt_files
         self.prompt_units |= newer.prompt_units
+        self.prompt_checksums |= {pin: self.checksum_of_prompts(pin) for pin in newer.prompt_files}
         kept = {key: fact for key, fact in self.facts.items() if check_of_fact(key) not in newer.facts}
         self.facts = kept | newer.facts
         for key, sweep in newer.sweeps.items():

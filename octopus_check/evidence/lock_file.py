@@ -15,6 +15,8 @@ from octopus_check.common.files import read_text, shown, write_text
 from octopus_check.evidence.lock import FORMAT, MOST_CELLS, Lock
 
 ONE_LINE_FIELDS = ("origin", "value", "listed_units")
+FIRST_ORIGIN = {"evidence", "model", "sae", "layers", "sampling", "seed", "files", "folders"}
+FIRST_ORIGIN |= {"norms", "norm_is_guess", "norms_are_relative"}
 Json = dict[str, Any]
 
 
@@ -98,13 +100,44 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     return mapping
 
 
+def _is_of_format_1(lock: Lock) -> bool:
+    """By what it holds too, since any lock can say so."""
+    sweeps = lock.sweeps.values()
+    metrics = [metric for sweep in sweeps for metric in sweep.metrics.values()]
+    later = [
+        lock.prompt_units,
+        *(sweep.listed_units or sweep.origin.model_fields_set - FIRST_ORIGIN for sweep in sweeps),
+        *(metric.model_fields_set - {"fingerprint", "cells"} for metric in metrics),
+        *(fact.model_fields_set - {"fingerprint", "folders", "value"} for fact in lock.facts.values()),
+    ]
+    return lock.format == 1 and not any(later) and not any(cell.dropped for each in metrics for cell in each.cells)
+
+
+def _migrated(lock: Lock) -> Lock:
+    """Gives a checksum to each part that had none in the lock's format, and to no other."""
+    if lock.format >= 4 or lock.prompt_checksums or any(sweep.checksum for sweep in lock.sweeps.values()):
+        return lock
+    if is_first := _is_of_format_1(lock):
+        lock.facts = {key: fact.sealed({}) for key, fact in lock.facts.items()}
+    for sweep in lock.sweeps.values():
+        for metric in sweep.metrics.values() if is_first else ():
+            metric.format = 1
+            metric.checksum = sweep.checksum_of(metric)
+        if not (sweep.metrics and all(map(sweep.is_edited, sweep.metrics))):  # each one's checksum covers its sweep
+            sweep.checksum = sweep.checksum_of()
+    for pin, ids in lock.prompt_files.items():
+        if is_first or lock.prompt_units.get(pin, {}).keys() == set(ids):
+            lock.prompt_checksums[pin] = lock.checksum_of_prompts(pin)
+    return lock
+
+
 def read_lock(path: Path) -> Lock:
     text = read_text(path, limits.DATA_FILE_BYTES)
     try:
         data = json.loads(text, object_pairs_hook=_without_repeats)
         if isinstance(data, dict) and isinstance(data.get("format"), int) and not 1 <= data["format"] <= FORMAT:
             raise ClaimError(f"{shown(path)} has format {data['format']}; upgrade octopus-check to read it")
-        return Lock.model_validate(_spelt_out(data) if isinstance(data, dict) and "shared" in data else data)
+        return _migrated(Lock.model_validate(_spelt_out(data) if isinstance(data, dict) and "shared" in data else data))
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}"

@@ -1,6 +1,7 @@
 """Reads studies' locks, and refuses an entry that is stale or was edited."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +26,9 @@ from octopus_check.evidence.recording import RecordedSweep
 from octopus_check.evidence.revisions import decoding_change, sweep_revision
 from octopus_check.evidence.sweeps import SweepEvidence
 from octopus_check.metrics.base import Dependencies
+from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.studies.measurable import listed
 from octopus_check.studies.resolved_sweeps import Sweep
 
 
@@ -44,6 +47,7 @@ class LockReader:
         self.sweeps = sweeps
         self._locks = Outcomes[Path, Lock]()
         self._entries = Outcomes[Sweep, LockedSweep]()
+        self._units = Outcomes[tuple[Path, str], dict[str, str]]()
         self._found = Outcomes[Need, Found]()
         self._trusted: dict[tuple[Sweep, str], LockedMetric] = {}
 
@@ -51,11 +55,28 @@ class LockReader:
         path = claim.study / LOCK_FILE
         return self._locks.of(path, lambda: read_lock(path) if path.exists() else Lock(format=FORMAT))
 
-    def entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
-        """The sweep's entry, if it is still true."""
-        return self._entries.of(sweep, partial(self._fresh_entry, claim, sweep))
+    def prompt_units(self, claim: Claim, file: PublishedFile) -> dict[str, str]:
+        return self._units.of((claim.study, file.sha256), partial(self._trusted_units, claim, file))
 
-    def _fresh_entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
+    def _trusted_units(self, claim: Claim, file: PublishedFile) -> dict[str, str]:
+        lock, pin = self.lock(claim), file.sha256
+        if not lock.prompt_files.get(pin):
+            raise Stale(claim, f"has no entry for the prompts of {file.name}")
+        if lock.prompt_checksums.get(pin) != lock.checksum_of_prompts(pin):
+            raise Stale(claim, f"was edited: the list of the prompts of {file.name} fails its checksum")
+        units = lock.prompt_units.get(pin, {})  # format 1 has none
+        return {each: units.get(each, each) for each in lock.prompt_files[pin]}
+
+    def entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
+        return self._entries.of(sweep, partial(self._trusted_entry, claim, sweep))
+
+    def _trusted_entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
+        if (entry := self.fresh_entry(claim, sweep)).is_edited():
+            raise Stale(claim, f"was edited: sweep {sweep.name!r} of {claim.name} fails its checksum")
+        return entry
+
+    def fresh_entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
+        """The sweep's entry, unless something that it rests on is known to have changed."""
         if (entry := self.lock(claim).sweeps.get(f"{claim.name}::{sweep.name}")) is None:
             raise Stale(claim, f"has no entry for sweep {sweep.name!r} of {claim.name}")
         if entry.fingerprint != self.sweeps.fingerprint(sweep):
@@ -78,7 +99,7 @@ class LockReader:
         if metric.fingerprint != claim.registry.fingerprint(need.metric):
             raise Stale(claim, f"is stale: metric {need.metric!r} has changed")
         require_same_dependencies(claim, [need.metric], metric.dependencies, self.sweeps.services_of(need.sweep))
-        if metric.checksum is None:
+        if metric.format == 1:
             self._require_measured_as_today(claim, need.sweep, entry.origin)
         return metric
 
@@ -102,9 +123,19 @@ class LockReader:
             metric = self.locked_metric(need, entry)
             if entry.is_edited(need.metric):
                 raise Stale(need.claim, f"was edited: {need.metric!r} in sweep {need.sweep.name!r} fails its checksum")
+            self._require_listed(need, metric)
             self._require_known(need.claim, [need.metric], metric.dependencies, self.sweeps.services_of(need.sweep))
             self._trusted[need.sweep, need.metric] = metric
         return self._trusted[need.sweep, need.metric]
+
+    def _require_listed(self, need: Need, metric: LockedMetric) -> None:
+        """Up to format 3 a file's prompts had no checksum, so only the tallies show that one was taken out."""
+        if not (files := [each for each in need.sweep.prompts.values() if isinstance(each, PublishedFile)]):
+            return
+        ids = {prompt.id for prompt in listed(need.sweep.prompts)}
+        ids.update(*(self.prompt_units(need.claim, file) for file in files))
+        if any(point.prompt not in ids for cells in metric.at(None) for point in cells):
+            raise Stale(need.claim, f"was edited: sweep {need.sweep.name!r} has tallies of a prompt that is not listed")
 
     def _require_known(
         self, claim: Claim, metrics: Sequence[str], locked: Mapping[str, Dependencies], services: MetricServices
@@ -119,7 +150,11 @@ class LockReader:
     def _cells_of(self, need: Need) -> Found:
         entry = self.entry(need.claim, need.sweep)
         found = cells_for(need, self._trusted_metric(need, entry).at(need.size), entry.origin)
-        if never_steered(need.sweep, entry, need.points):
+
+        def cells_of(metric: str) -> Cells:
+            return self._trusted_metric(replace(need, metric=metric), entry).at(None)
+
+        if never_steered(need.sweep, need.points, cells_of):
             raise Stale(need.claim, f"holds samples of sweep {need.sweep.name!r} that steering never touched")
         return found
 

@@ -76,13 +76,10 @@ class Store(SweepEvidence):
         """The unit of each prompt id. In a lock that was written without units, each id is its own."""
         if isinstance(prompts, RecordedUnits) and (entry := self._entry(claim, prompts.sweep)):
             return entry.units
-        if isinstance(prompts, PublishedFile) and self.mode in ("auto", "lock"):
-            lock = self.locks.lock(claim)
-            if ids := lock.prompt_files.get(prompts.sha256):
-                units = lock.prompt_units.get(prompts.sha256, {})
-                return {each: units.get(each, each) for each in ids}
-            if self.mode == "lock":
-                raise Stale(claim, f"has no entry for the prompts of {prompts.name}")
+        if isinstance(prompts, PublishedFile) and (
+            units := self._from_lock(True, partial(self.locks.prompt_units, claim, prompts))
+        ):
+            return units
         if id(prompts) not in self._units:
             self._units[id(prompts)] = prompts, self._read_units(prompts)
         return self._units[id(prompts)][1]

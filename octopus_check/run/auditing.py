@@ -19,7 +19,7 @@ from octopus_check.evidence.needs import Need
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.metrics.user_code import Python
-from octopus_check.parsing.references import PublishedFile
+from octopus_check.run.locking import published_sets
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import Any as AnyOf
@@ -59,13 +59,13 @@ def _known_differences(store: Store, need: Need) -> list[str]:
 
 def _prompt_differences(view: View) -> Iterator[str]:
     store = view.store
+    for file in filter(store.inputs.is_at_hand, published_sets(view.bound)):
+        locked = store.locks.lock(view.claim).prompt_files.get(file.sha256)
+        if locked and locked != [prompt.id for prompt in store.inputs.prompts(file)]:
+            yield f"it lists other prompts for {file.name} than the file has"
     for sweep in filter(store.is_at_hand, sweeps_of(view.bound)):
-        for prompts in (each for each in sweep.prompts.values() if isinstance(each, PublishedFile)):
-            locked = store.locks.lock(view.claim).prompt_files.get(prompts.sha256)
-            if locked and locked != [prompt.id for prompt in store.inputs.prompts(prompts)]:
-                yield f"it lists other prompts for {prompts.name} than the file has"
         with suppress(Stale):
-            listed = store.locks.entry(view.claim, sweep).units
+            listed = store.locks.fresh_entry(view.claim, sweep).units
             if listed and listed.keys() != store.inputs.recording(sweep).units.keys():
                 yield f"it lists other units for sweep {sweep.name!r} than the recording has"
 
@@ -102,7 +102,7 @@ def _tally_differences(store: Store, need: Need) -> Iterator[str]:
     is_free = store.is_at_hand(need.sweep) and not runs_a_model and not any(isinstance(leaf, Python) for leaf in leaves)
     if store.locked(need) and not is_free:
         return
-    entry = store.locks.entry(need.claim, need.sweep)
+    entry = store.locks.fresh_entry(need.claim, need.sweep)
     locked, dropped = store.locks.locked_metric(need, entry).at(need.size)
     fresh = store.measured(need)
     if entry.origin.model.get("weights") != fresh.origin.model.get("weights"):

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ class Difference:
 
 
 class _AsLocked(LockReader):
-    """Takes a lock at its word, as the evidence of its own time."""
+    """Takes a lock as the evidence of its own time, however stale. What was edited is no evidence."""
 
     is_audited = False
 
@@ -57,20 +58,20 @@ class _AsLocked(LockReader):
         return self._lock
 
     def entry(self, claim: Claim, sweep: Sweep) -> LockedSweep:
-        if (entry := self._lock.sweeps.get(f"{claim.name}::{sweep.name}")) is None:
+        if (entry := self._lock.sweeps.get(f"{claim.name}::{sweep.name}")) is None or entry.is_edited():
             raise Stale(claim, "has no entry")
         return entry
 
     def found(self, need: Need) -> Found:
         entry = self.entry(need.claim, need.sweep)
-        if need.metric not in entry.metrics:
+        if need.metric not in entry.metrics or entry.is_edited(need.metric):
             raise Stale(need.claim, f"has no tallies of {need.metric!r}")
         largest, own = (entry.metrics[need.metric].at(size) for size in (None, need.size))
         return cells_for(need, Cells(largest.tallies | own.tallies, largest.dropped | own.dropped), entry.origin)
 
     def fact(self, bound: ClaimCheck, wanted: LockedFact) -> LockedFact:
         """Among several facts, only the fingerprint tells which one answers a query."""
-        facts = self._lock.facts_of(bound.lock_key)
+        facts = [fact for fact in self._lock.facts_of(bound.lock_key) if not fact.is_edited]
         if len(facts) == 1 and self._first_queries.setdefault(bound, wanted.fingerprint) == wanted.fingerprint:
             return facts[0]
         if found := next((fact for fact in facts if fact.fingerprint == wanted.fingerprint), None):
@@ -93,8 +94,8 @@ def _lock_verdicts(lock: Lock, study: Path, options: Options) -> dict[str, str]:
 def _lock_rates(lock: Lock) -> Rates:
     rates: Rates = {}
     for key, sweep in lock.sweeps.items():
-        for name, metric in sweep.metrics.items():
-            for point, tally in metric.at(None).tallies.items():
+        for name in filterfalse(sweep.is_edited, sweep.metrics):
+            for point, tally in sweep.metrics[name].at(None).tallies.items():
                 rates.setdefault(f"{key} {name} at {point.coefficient:g}", {})[point] = tally
     return rates
 

@@ -26,7 +26,7 @@ from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.parsing.references import PublishedFile
-from octopus_check.studies.claims import Claim
+from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.loading import Loader
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import sweeps_of
@@ -75,12 +75,18 @@ def _facts(looks: Sequence[View]) -> Lock:
     return Lock(format=FORMAT, facts=numbered)
 
 
+def published_sets(bound: ClaimCheck) -> list[PublishedFile]:
+    sets = [each for sweep in sweeps_of(bound) for each in sweep.prompts.values()]
+    sets += [
+        each for selection in bound.check.selections().values() for each in bound.claim.sets_of(selection).values()
+    ]
+    return [each for each in sets if isinstance(each, PublishedFile)]
+
+
 def _designs(view: View) -> Iterator[Lock]:
     """What a check needs beside tallies and facts."""
     claim, store = view.claim, view.store
-    sets = [*(each for sweep in sweeps_of(view.bound) for each in sweep.prompts.values())]
-    sets += [each for selection in view.bound.check.selections().values() for each in claim.sets_of(selection).values()]
-    units = {each.sha256: store.prompt_units(claim, each) for each in sets if isinstance(each, PublishedFile)}
+    units = {each.sha256: store.prompt_units(claim, each) for each in published_sets(view.bound)}
     yield Lock(format=FORMAT, prompt_files={pin: list(own) for pin, own in units.items()}, prompt_units=units)
     if not view.bound.check.metrics():  # it has no tallies, but its report says how the samples were made
         for sweep in sweeps_of(view.bound):
