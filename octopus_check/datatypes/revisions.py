@@ -28,3 +28,8 @@ FIXES: dict[int, Callable[[Recipe], bool]] = {
     1: lambda recipe: "clamp" in recipe.modes,  # the first position was clamped too, and the SAE was not checked
     2: lambda recipe: recipe.stacked_ablations,  # what their directions shared was removed twice
 }
+
+
+def raised(**revisions: int) -> list[tuple[str, int]]:
+    """For a fingerprint: those that are not what they were when locks left them out, so that such locks stay fresh."""
+    return [(name, number) for name, number in sorted(revisions.items()) if number != (4 if name == "sae" else 1)]

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from octopus_check.backend import decoding, model_files
+from octopus_check.backend import answers, corpus, decoding, model_files, readings, texts
 from octopus_check.backend.cached import ENCODING_REVISION
 from octopus_check.backend.checkpoint import Checkpoint
-from octopus_check.datatypes.revisions import Recipe
+from octopus_check.datatypes.models import SaeFacts
+from octopus_check.datatypes.revisions import Recipe, raised
+from octopus_check.evidence import vectors
 from octopus_check.evidence.origin import Origin
 from octopus_check.parsing.settings import Setup
 from octopus_check.studies.resolved_sweeps import Sweep
@@ -29,10 +31,32 @@ def sweep_revision(sweep: Sweep, layers: Sequence[int]) -> int:
     return Recipe(model.dtype, model.trust_remote_code, frozenset(modes), stacked).revision
 
 
-def ranking_revision(setup: Setup) -> tuple[int, int]:
+def raised_for(sweep: Sweep) -> list[tuple[str, int]]:
+    """The revisions, beside the engine's, of the code that makes a sweep's samples from its claim."""
+    if sweep.spec.recorded:
+        return []
+    specs = [sweep.spec, *(each.spec for each in sweep.interventions)]
+    directions = [spec.vector for spec in specs if spec.vector]
+    used = {"answers": answers.REVISION} if sweep.generates else {}
+    if any(each.file for each in directions):
+        used["vectors"] = vectors.REVISION
+    if not sweep.generates or any(each.mean_difference for each in directions):
+        used |= {"texts": texts.REVISION, "readings": readings.REVISION}
+    if sweep.spec.draws_features or any(spec.scale == "activation" for spec in specs):
+        used |= {"texts": texts.REVISION, "corpus": corpus.REVISION, "encoding": ENCODING_REVISION}
+    if any(spec.encodes for spec in specs):
+        used["encoding"] = ENCODING_REVISION
+    is_placed_by_sae = any(not spec.stated_hooks(setup.stated_layer) for spec, setup in sweep.interventions)
+    if is_placed_by_sae or any(spec.uses_sae for spec in specs):
+        used["sae"] = SaeFacts.REVISION
+    return raised(**used)
+
+
+def ranking_revision(setup: Setup) -> tuple[object, ...]:
     """The revisions of the encoding and of the unsteered samples that a ranking rests on."""
     model = setup.model
-    return ENCODING_REVISION, Recipe(model.dtype, model.trust_remote_code).revision if model else 0
+    samples = Recipe(model.dtype, model.trust_remote_code).revision if model else 0
+    return ENCODING_REVISION, samples, *raised(sae=SaeFacts.REVISION)
 
 
 def decoding_change(sweep: Sweep, origin: Origin) -> str | None:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from octopus_check.backend import corpus as corpora
-from octopus_check.backend import decoders, fit, reference_text
+from octopus_check.backend import decoders, fit, readings, reference_text, texts
+from octopus_check.backend.cached import ENCODING_REVISION
 from octopus_check.backend.corpus import Corpus
 from octopus_check.backend.decoders import Decoders
 from octopus_check.backend.fit import Table
@@ -16,6 +17,7 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import respaced
 from octopus_check.datatypes.models import ModelSource, SaeFacts, SaeSource
+from octopus_check.datatypes.revisions import raised
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.evidence.edits import sae_of
 from octopus_check.evidence.places import require_fit
@@ -37,8 +39,13 @@ class SaeMeasures:
     """It implements `checks.sae_evidence.SaeEvidence`."""
 
     def __init__(self, claim: Claim, store: Store, fact: Fact) -> None:
-        self.claim, self.setup, self.store, self._fact = claim, claim.setup, store, fact
+        self.claim, self.setup, self.store, self._view_fact = claim, claim.setup, store, fact
         self.runtime, self.backend = store.runtime, store.runtime.backend
+
+    def _fact(
+        self, parts: tuple[object, ...], setups: list[Setup], compute: Callable[[], Any], **revisions: int
+    ) -> Any:
+        return self._view_fact((*parts, *raised(sae=SaeFacts.REVISION, **revisions)), setups, False, compute)
 
     def text_count(self, prompts: Sequence[str]) -> int:
         if not prompts:
@@ -51,10 +58,14 @@ class SaeMeasures:
         return found
 
     def losses(self, prompts: Sequence[str]) -> Losses:
-        found: Losses = self._by_text(("tokens", "plain", "spliced", "zeroed"), prompts, fit.losses)
+        found: Losses = self._by_text(
+            ("tokens", "plain", "spliced", "zeroed"), prompts, fit.losses, readings=readings.REVISION
+        )
         return found
 
-    def _by_text(self, columns: tuple[str, ...], names: Sequence[str], measure: Callable[[Corpus], Table]) -> Any:
+    def _by_text(
+        self, columns: tuple[str, ...], names: Sequence[str], measure: Callable[[Corpus], Table], **revisions: int
+    ) -> Any:
         """The measure's columns. A text's spellings are added up as one, and a text with no token is dropped."""
 
         def compute() -> dict[str, list[float]]:
@@ -66,7 +77,7 @@ class SaeMeasures:
             return {name: [float(f"{value:.{DIGITS}g}") for value in column] for name, column in kept}
 
         parts = (columns, corpora.REVISION, self._stated("model", "sae"), self._contents(names))
-        return self._fact(parts, [self.setup], False, compute)
+        return self._fact(parts, [self.setup], compute, texts=texts.REVISION, encoding=ENCODING_REVISION, **revisions)
 
     def _corpus(self, names: Sequence[str]) -> tuple[Corpus, list[str]]:
         """With the unit of each text. The SAE need only have the model's shape: how well it fits is the question."""
@@ -112,7 +123,7 @@ class SaeMeasures:
             return Lens(top=[text for text, _ in ends.raised[:SHOWN_TOKENS]], vocabulary=size, ranks=ranks)
 
         parts = ("lens", decoders.REVISION, self._stated("model", "sae"), feature, sorted(tokens))
-        found: Lens = self._fact(parts, [self.setup], False, compute)
+        found: Lens = self._fact(parts, [self.setup], compute)
         return found
 
     def _not_a_token(self, model: ModelSource, text: str, ranks: dict[str, int]) -> str:
@@ -141,7 +152,7 @@ class SaeMeasures:
             return Counterparts(nearest=nearest, named=cosine, differences=_differences(own.facts, theirs.facts))
 
         parts = ("counterparts", decoders.REVISION, [each.sae and each.sae.name for each in setups], feature, named)
-        found: Counterparts = self._fact(parts, setups, False, compute)
+        found: Counterparts = self._fact(parts, setups, compute)
         return found
 
 

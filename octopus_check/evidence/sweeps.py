@@ -15,6 +15,7 @@ from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.origin import Source, fingerprint
 from octopus_check.evidence.read import ReadSweep
+from octopus_check.evidence.revisions import raised_for
 from octopus_check.evidence.services import SweepServices
 from octopus_check.metrics.base import Meter, Metric
 from octopus_check.parsing.closed import Invalid
@@ -117,7 +118,8 @@ class SweepEvidence:
 
     def fingerprint(self, sweep: Sweep) -> str:
         stated, shape = fingerprint(sweep, self.inputs.bytes_digest), sweep.spec.shape(self.inputs.text_digest)
-        return digest(stated, shape) if shape else stated
+        beside = ([shape] if shape else []) + [*raised_for(sweep)]
+        return digest(stated, *beside) if beside else stated
 
     def recorded_files(self, sweep: Sweep) -> dict[str, str]:
         return {self.inputs.label(file): self.inputs.text_digest(file) for file in sweep.spec.files}
