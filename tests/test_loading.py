@@ -92,6 +92,63 @@ def test_an_adapter_equals_peft(settings, architecture, runtime, tiny, tmp_path,
     assert runtime.engine.model(source).architecture == architecture
 
 
+def changed_adapter(folder, part, factor):
+    path = folder / "adapter_model.safetensors"
+    weights = {name: each * factor if part in name else each for name, each in load_file(path).items()}
+    save_file(weights, path, {"format": "pt"})
+    return folder
+
+
+UNTRAINED = {"init_lora_weights": True}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    ("settings", "part", "factor", "acts"),
+    [
+        ({}, "lora_B", 0, False),
+        ({}, "lora_A", 0, False),
+        ({"lora_alpha": 0}, "", 1, False),
+        (UNTRAINED | {"use_dora": True}, "", 1, False),
+        (UNTRAINED | {"target_modules": ["embed_tokens"]}, "", 1, False),
+        (UNTRAINED | {"modules_to_save": ["norm"]}, "", 1, False),
+        ({}, "lora_B", 1e-6, True),
+        ({}, "layers.0", 0, True),
+        (UNTRAINED | {"use_dora": True}, "magnitude", 1.1, True),
+        (UNTRAINED | {"modules_to_save": ["norm"]}, "model.norm", 1.1, True),
+    ],
+)
+def test_an_adapter_must_change_a_weight(settings, part, factor, acts, dtype, live, tiny):
+    changed_adapter(save_adapter(live.folder / "adapter", tiny / "model", **settings), part, factor)
+    live.claim({"s": SWEEP}, CHECK, model={"id": "adapter", "dtype": dtype})
+    result = live.result()
+    assert (result.verdict != "error") if acts else ("changes no weight" in result.grounds[0]), result.grounds
+
+
+def test_an_untrained_adapter_beside_its_model_is_refused(live, tiny):
+    save_adapter(shutil.copytree(tiny / "model", live.folder / "model"), tiny / "model", **UNTRAINED)
+    live.claim({"s": SWEEP}, CHECK, model="model")
+    assert "changes no weight" in live.error()
+
+
+def test_only_an_idle_adapter_loses_the_samples_of_an_older_cache(live, tiny, monkeypatch):
+    for name, settings in {"idle": UNTRAINED, "sound": {}}.items():
+        save_adapter(live.folder / name, tiny / "model", **settings)
+        live.claim({"s": SWEEP}, CHECK, model=name, name=f"{name}.yaml")
+    with monkeypatch.context() as patch:
+        patch.setattr("octopus_check.backend.cached.CachedBackend.require_adapted", lambda *_: None)
+        patch.setattr("octopus_check.engine.adapters.attach", lambda *_: None)
+        before = live.run()
+    after = live.run()
+    assert (before.generated_samples, after.generated_samples) == (32, 0)
+    assert "changes no weight" in after.checks[0].grounds[0]
+    assert after.checks[1].cells == before.checks[1].cells != []
+    (live.folder / "idle.yaml").unlink()
+    monkeypatch.setattr("octopus_check.engine.Engine.model", None)
+    assert live.result().cells == before.checks[1].cells
+
+
 def test_an_adapter_in_16_bits_is_not_merged(runtime, tiny, tmp_path):
     model = runtime.engine.model(runtime.sources.model(save_adapter(tmp_path, tiny / "model"), dtype="bfloat16"))
     assert model.architecture is None

@@ -347,7 +347,9 @@ def test_a_lora_adapter_counts_as_its_base_model(live, qwen, tmp_path):
     from peft import LoraConfig, get_peft_model
     from transformers import AutoModelForCausalLM
 
-    adapted = get_peft_model(AutoModelForCausalLM.from_pretrained(qwen), LoraConfig(target_modules=["q_proj"]))
+    adapted = get_peft_model(
+        AutoModelForCausalLM.from_pretrained(qwen), LoraConfig(target_modules=["q_proj"], init_lora_weights=False)
+    )
     adapted.save_pretrained(tmp_path / "Qwen3.5-2B")
     live.configure(model=str(tmp_path / "Qwen3.5-2B"))
     assert live.samples(**STEERED, sae=made_for(tmp_path / "a", "Qwen/Qwen3-1.7B-Base", reconstructs=False))[4]

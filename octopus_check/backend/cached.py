@@ -45,6 +45,11 @@ class CachedBackend:
         stored = self.memo.value(model.name, ("facts", model.files), lambda: asdict(self.inner.facts(model)))
         return ModelFacts(**{each.name: stored[each.name] for each in fields(ModelFacts)})  # older caches hold more
 
+    def require_adapted(self, model: ModelSource) -> None:
+        """Loading refuses an adapter that changes nothing, but older caches hold samples of those."""
+        if model.adapter:
+            self.memo.value(model.name, ("adapts", model.weights), lambda: self.inner.verify(model))
+
     def prompt_tokens(self, model: ModelSource, messages: Messages, form: PromptFormat) -> Tokens:
         parts: tuple[object, ...] = ("prompt", model.files, messages, vars(form))
         if checkpoint_of(model).starts_with_bos(messages[0][1]):

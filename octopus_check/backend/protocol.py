@@ -58,6 +58,9 @@ class Backend(Protocol):
 
     def tokenizer(self, source: ModelSource) -> Tokenizer: ...
 
+    def verify(self, source: ModelSource) -> None:
+        """Loads the model, and so refuses what only its weights show."""
+
     def generate(self, source: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
         """The model is loaded by the time this returns, so that loading is not timed as sampling."""
 

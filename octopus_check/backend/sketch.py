@@ -64,6 +64,9 @@ class _SketchBackend(CachedBackend):
     def facts(self, model: ModelSource) -> ModelFacts:
         return self._real.facts(model)
 
+    def require_adapted(self, model: ModelSource) -> None:
+        """It would load the weights, so it is left to the run."""
+
     def width_at(self, model: ModelSource, hook: HookPoint) -> int:
         return self._real.width_at(model, hook)
 

@@ -73,6 +73,9 @@ class Engine:
             self._model = self._load(source)
         return self._model
 
+    def verify(self, source: ModelSource) -> None:
+        self.model(source)
+
     def sae(self, source: SaeSource) -> Sae:
         if source not in self._saes:
             self._saes[source] = self._verified(source, Sae(source))

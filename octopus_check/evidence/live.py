@@ -48,6 +48,7 @@ class ModelSweep:
         assert sweep.setup.model is not None
         self.sweep, self.prompts, self.runtime = sweep, prompts, runtime
         self.model = runtime.sources.model_of(sweep.setup.model)
+        runtime.backend.require_adapted(self.model)
         self.edits = SweepEdits(sweep, self.model, runtime, inputs)
 
     def _origin(self, **particular: Any) -> Origin:
