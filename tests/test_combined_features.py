@@ -75,7 +75,7 @@ def test_separates_with_populations_controls_and_chosen_doses(cloze):
     sweeps = {
         "plain": READ,
         "drawn": READ | {"each_feature": {"sample": 4}},
-        "dose": DOSE,
+        "dose": DOSE | {"layers": [0]},
         "others": READ | {"random_features": 19, "match": "dose"},
     }
     of_sets, _, steered, _ = assert_the_same_everywhere(

@@ -17,6 +17,7 @@ from tests.studies import PROMPTS, SMOLLM, SMOLLM_SAE, command, rows
 CLOZE = [{"user": prompt, "answer": " is good", "foils": [" and it", " you"]} for prompt in PROMPTS]
 READ = {"generate": False, "prompts": "cloze"}
 DOSE = READ | {"features": [7], "coefficients": [0, 3]}
+EARLIER = DOSE | {"layers": [0]}  # than the SAE, so that an activation does not just read the steering back
 METRICS = {"seven": {"activation": 7}, "on": {"fires": 7}, "damaged": {"metric": "kl", "above": 0}}
 WRITTEN = {"prompts": "cloze", "samples": 2}
 
@@ -235,7 +236,7 @@ def test_steering_that_cannot_have_changed_the_values_is_refused(cloze, tmp_path
     [
         ({"s": DOSE}, rises("disclaimer"), "measures text alone"),
         ({"s": DOSE}, rises("degenerate"), "looks for broken completions"),
-        ({"s": DOSE | {"coefficients": [0, 1, 2]}}, {"non_monotonic": {"metric": "on"}}, "name it as `coherence`"),
+        ({"s": EARLIER | {"coefficients": [0, 1, 2]}}, {"non_monotonic": {"metric": "on"}}, "name it as `coherence`"),
         ({"s": DOSE}, rises("nll"), "use `loss`"),
         ({"s": DOSE}, rises("activation"), "names no feature"),
         ({"s": DOSE | {"prompts": "all"}}, rises("answer_logprob"), "needs an `answer` for each prompt"),
@@ -280,7 +281,7 @@ def test_a_text_that_cannot_be_measured_is_named(cloze, prompt, metric, cause):
 def test_the_lock_covers_answers_and_the_sae_and_needs_no_torch(cloze, tiny):
     shutil.copytree(tiny / "sae", cloze.folder / "second")
     cloze.configure(metrics={"seven": {"activation": 7, "sae": "second"}})
-    cloze.claim({"s": DOSE}, rises("seven"), rises("answer_margin"))
+    cloze.claim({"s": EARLIER}, rises("seven"), rises("answer_margin"))
     fresh = cloze.run(update_lock=True).checks
     assert [each.cells for each in cloze.run(evidence="lock").checks] == [each.cells for each in fresh]
     program = (
@@ -319,13 +320,13 @@ def test_an_activation_on_a_recording_goes_stale_with_the_studys_sae(cloze, tiny
 def test_an_export_is_judged_as_its_sweep_was_with_no_model(cloze, name):
     cloze.configure(prompts={"cloze": [each | {"topic": "things"} for each in CLOZE]})
     checks = [rises(metric) for metric in ("seven", "on", "correct", "answer_logprob", "kl", "cosine")]
-    cloze.claim({"s": DOSE}, *checks)
+    cloze.claim({"s": EARLIER}, *checks)
     live = cloze.run().checks
     with Session(Options()) as session:
         [claim], _ = session.claims(cloze.folder)
         first = session.export(claim, claim.sweeps["s"], cloze.folder / name).rows[0]
     assert json.dumps([first["expected_answer"], first["field_topic"]]) == '[" is good", "things"]'
-    cloze.claim({"s": DOSE | {"recorded": name}}, *checks)
+    cloze.claim({"s": EARLIER | {"recorded": name}}, *checks)
     again = cloze.run().checks
     assert [(each.evidence, each.grounds, each.cells) for each in again] == [
         ("recorded", each.grounds, each.cells) for each in live
@@ -340,7 +341,7 @@ def test_steer_and_show_print_what_was_read(cloze):
     cloze.configure(prompts={"cloze": CLOZE})
     said = CliRunner().invoke(app, ["steer", "study", "--features", "7", "--no-generate"]).output
     assert said.count("answer_margin: ") == said.count("kl: ") == 3
-    cloze.claim({"s": DOSE}, rises("seven"))
+    cloze.claim({"s": EARLIER}, rises("seven"))
     assert "> «tell|" in CliRunner().invoke(app, ["show", "study/claim.yaml"]).output
 
 
@@ -351,7 +352,7 @@ def test_a_report_says_when_answers_continue_a_word(cloze):
 
 
 def test_a_named_metric_of_damage_guards_a_sweep_that_reads(cloze):
-    cloze.claim({"s": DOSE}, rises("seven"), rises("seven", coherence="damaged"))
+    cloze.claim({"s": EARLIER}, rises("seven"), rises("seven", coherence="damaged"))
     unguarded, guarded = cloze.run().checks
     assert (unguarded.broken_arms, guarded.verdict) == ([], "inconclusive")
     assert "damaged flags 8 of its 8" in guarded.grounds[0]

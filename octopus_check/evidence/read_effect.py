@@ -1,6 +1,6 @@
-"""Refuses values that a read sweep's steering cannot have changed, since any claim of no effect would hold on them."""
+"""Refuses values of a read sweep that say nothing of the model: its steering cannot have changed them, or must have."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,8 +12,14 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import Edit
 from octopus_check.datatypes.samples import Point
+from octopus_check.evidence.combining import MOST_OVERLAP, Direction, orthonormal
 from octopus_check.evidence.effect import UNCHANGED, idle_clamp, must_each_act
 from octopus_check.evidence.read import ReadSweep
+from octopus_check.evidence.sweeps import SweepEvidence
+from octopus_check.metrics.activations import OfFeature
+from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.measurable import refuse_reading_back
+from octopus_check.studies.resolved_sweeps import Sweep
 
 FIRST_TRY = 8  # cells. Steering mostly shows in the first few, and then the others need no pass
 QueriesOf = Callable[[tuple[Point, ...]], list[Query]]
@@ -26,6 +32,46 @@ def require_read_effect(sweep: ReadSweep, points: Iterable[Point], queries_of: Q
         is_doubtful = _why_unsteered(sweep, queries_of(tuple(own[:FIRST_TRY])))
         if is_doubtful and (cause := _why_unsteered(sweep, queries_of(tuple(own)))):
             raise ClaimError(f"steering did not take effect in sweep {sweep.sweep.name!r} at {coefficient:g}: {cause}")
+
+
+def require_no_reading_back(evidence: SweepEvidence, bound: ClaimCheck) -> None:
+    """Loading refuses this too, but knows neither the SAE's place nor its directions."""
+    if evidence.mode != "lock":
+        refuse_reading_back(bound.claim, bound.check, partial(_steers_the_feature, evidence))
+
+
+def _steers_the_feature(evidence: SweepEvidence, sweep: Sweep, leaf: OfFeature, coefficient: float) -> bool:
+    if evidence.is_recorded(sweep):
+        return False
+    source, activations = evidence.source(sweep), evidence.services_of(sweep).activations(leaf.sae)
+    assert isinstance(source, ReadSweep)
+    if activations.facts.hook != activations.facts.output_hook:  # a transcoder writes elsewhere than it reads
+        return False
+    for index in range(sweep.directions or 1):
+        if spans := list(_steered_spans(source, coefficient, index, activations.facts.hook)):
+            feature = source.edits.features[index] if leaf.feature is None else leaf.feature
+            direction = activations.backend.direction(activations.sae, feature)
+            if any(np.square(span @ direction).sum() > MOST_OVERLAP for span in spans):
+                return True
+    return False
+
+
+def _steered_spans(sweep: ReadSweep, coefficient: float, index: int, place: HookPoint) -> Iterator[Direction]:
+    """Orthonormal rows: of each direction that is written at `place`, of their sum, and of what is ablated."""
+    for part in sweep.edits.parts:
+        if part.spec.mode == "clamp" or (coefficient and part.spec.mode != "reconstruct"):
+            for hook in (hook for hook in part.hooks if _is_written_to(hook, place)):
+                yield from (orthonormal([vector]) for vector in part.source.at(hook, index).vectors)
+    edits = [edit for edit in sweep.edits.at(coefficient, index) if _is_written_to(edit.hook, place)]
+    yield from (edit.vectors.astype(float) for edit in edits if edit.mode == "ablate")
+    if (total := np.sum([edit.vectors[0] for edit in edits if edit.mode == "add"], axis=0, dtype=float)).any():
+        yield orthonormal([total])
+
+
+def _is_written_to(hook: HookPoint, place: HookPoint) -> bool:
+    """What a block's attention and MLP put out is added to its residual stream as it is."""
+    is_added = hook.in_stream and place.place in ("resid_mid", "resid_post")
+    return hook == place or (is_added and hook.block == place.block and hook < place)
 
 
 def _why_unsteered(sweep: ReadSweep, queries: Sequence[Query]) -> str | None:

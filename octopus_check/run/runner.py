@@ -10,6 +10,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.options import RERUN_IN_LOCK
 from octopus_check.common.tracing import contained, traceback_text, without_key
 from octopus_check.evidence.needs import Need
+from octopus_check.evidence.read_effect import require_no_reading_back
 from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.variants import require_own_samples
@@ -89,6 +90,7 @@ class CheckRunner:
         view = View(self.store, bound, self.schedule(bound).looks[round_number])
         self.views.setdefault(bound, []).append(view)
         view.notes()  # refuses an unfair comparison before anything is generated for it
+        require_no_reading_back(self.store, bound)
         require_distinct_cells(view)
         require_own_samples(self.store, bound)
         view.choose_doses()

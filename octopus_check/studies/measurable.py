@@ -1,7 +1,7 @@
 """Whether a sweep can give a metric, and whether a check's selections give values that can be compared."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from octopus_check.backend.services import SweepTraits
@@ -13,6 +13,7 @@ from octopus_check.metrics.base import Metric
 from octopus_check.metrics.user_code import Python
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import providers_of
+from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.studies.claims import Claim
 from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 
@@ -83,6 +84,7 @@ def verify_measurable(claim: Claim, check: Check) -> None:
         is_judged = any(name == metric for key, name in check.metrics().items() if key != "coherence")
         require_measurable(sweep, metric, bool(sweep.spec.recorded), prompts, as_evidence=is_judged)
     _require_features_to_matter(claim, check)
+    refuse_reading_back(claim, check, _states_its_own_feature)
     for one, other in itertools.combinations(check.selections().values(), 2):
         _require_one_kind(claim.sweep_of(one), claim.sweep_of(other))
         require_same_answers(check, _prompts(claim, one), _prompts(claim, other))
@@ -123,6 +125,37 @@ def _features_matter(claim: Claim, selection: Selection, metric: str) -> bool:
     if sweep.spec.recorded or any(map(sweep.edits_at, claim.pick(selection).coefficients)):
         return True
     return any(reads_own_feature(leaf) or providers_of(type(leaf)) for leaf in sweep.registry.leaves(metric))
+
+
+def refuse_reading_back(claim: Claim, check: Check, is_steered: Callable[[Sweep, OfFeature, float], bool]) -> None:
+    """`is_steered`: whether the sweep, at a coefficient, steers along the metric's feature where its SAE reads."""
+    judged = {name for key, name in check.metrics().items() if key != "coherence"}
+    for selection, metric in check.reads():
+        sweep = claim.sweep_of(selection)
+        if metric not in judged or sweep.generates or sweep.direction_kind == "random":
+            continue
+        leaves = [leaf for leaf in sweep.registry.leaves(metric) if isinstance(leaf, OfFeature)]
+        doses = filter(sweep.edits_at, claim.pick(selection).coefficients)
+        if any(is_steered(sweep, leaf, at) for at in doses for leaf in leaves):
+            raise Invalid(
+                f"the comparison is unfair, as {metric!r} only reads back the direction that sweep {sweep.name!r} "
+                "steers at that very place. Give the metric the `sae` of a later block, judge what the model predicts "
+                "(`answer_logprob`, say), or let the sweep generate, since completions are read unsteered"
+            )
+
+
+def _states_its_own_feature(sweep: Sweep, leaf: OfFeature, coefficient: float) -> bool:
+    """A recording's `intervention` may stand for anything."""
+    for index, (spec, setup) in enumerate(() if sweep.steering.intervention else sweep.interventions):
+        is_at_the_sae = not spec.hook and (not spec.layers or setup.layer in spec.layers)
+        # With `match`, the features and their SAE are the sweep's own.
+        features, sae = (spec.features, setup.sae) if index else (sweep.spec.features, sweep.setup.sae)
+        each = sweep.spec.each_feature
+        is_named = leaf.feature is None or leaf.feature in (features or (each and each.features) or ())
+        acts = bool(coefficient) or spec.mode == "clamp"
+        if acts and is_at_the_sae and is_named and _identity(sae) == _identity(leaf.sae or sweep.setup.sae):
+            return True
+    return False
 
 
 def reads_own_feature(leaf: Metric) -> bool:
@@ -168,13 +201,12 @@ def require_same_answers(check: Check, first: Mapping[str, Prompt], second: Mapp
 def _require_same_sae(one: Sweep, other: Sweep, metric: str) -> None:
     for leaf in one.registry.leaves(metric):
         is_the_sweeps = isinstance(leaf, OfFeature) and leaf.feature is not None and not leaf.sae
-        if is_the_sweeps and _sae_of(one) != _sae_of(other):
+        if is_the_sweeps and _identity(one.setup.sae) != _identity(other.setup.sae):
             raise Invalid(
                 f"sweeps {one.name!r} and {other.name!r} have different SAEs, so {metric!r} would read two different "
                 "features. Give the metric its own `sae`"
             )
 
 
-def _sae_of(sweep: Sweep) -> object:
-    sae = sweep.setup.sae
+def _identity(sae: SaeSpec | None) -> object:
     return sae and (sae.location, sae.id, sae.revision)
