@@ -90,7 +90,7 @@ def memory(folder):
         study = folder / f"study{prompts}{len(label)}"
         settings = {"model": SMOLLM, "sae": sae, "chat": False, "metrics": {"sea": {"activation": 32}}}
         write(study / "octopus.yaml", settings | {"prompts": {"p": cloze(prompts)}})
-        sweep = {"generate": False, "features": [32], "mode": "clamp", "coefficients": [50], "prompts": "p"}
+        sweep = {"generate": False, "features": [526], "mode": "clamp", "coefficients": [50], "prompts": "p"}
         checks = [{"mean": {"metric": metric, "below": 1000}} for metric in ("answer_logprob", "sea")]
         write(study / "claim.yaml", {"claim": "-", "sweeps": {"s": sweep}, "checks": checks})
         row(prompts, label, f"{run_pytest(study, folder / f'cache{study.name}')['gigabytes']:.2f} GB")
