@@ -37,7 +37,7 @@ def same_from_the_lock(study):
     assert fresh.verdict != "error", fresh.grounds
     locked = judged(study, evidence="lock")
     assert (locked.verdict, locked.cells, locked.features) == (fresh.verdict, fresh.cells, fresh.features)
-    assert locked.notes == fresh.notes
+    assert (locked.notes, locked.remarks) == (fresh.notes, fresh.remarks)
     return fresh
 
 

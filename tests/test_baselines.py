@@ -305,7 +305,7 @@ def test_a_vector_at_its_own_length_is_no_fair_rival(live):
 
     assert "differ in norm" in outcome(coefficients=[0.5]).grounds[0]
     assert outcome(match="a").verdict != "error"
-    assert any("differ in how they steer" in note for note in outcome(mode="ablate", coefficients=[1]).notes)
+    assert any("differ in how they steer" in note for note in outcome(mode="ablate", coefficients=[1]).caveats)
 
 
 @pytest.mark.parametrize("cells", [CELLS, READ], ids=["generating", "reading"])

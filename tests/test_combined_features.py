@@ -125,8 +125,8 @@ def test_the_export_of_a_wrecked_model_is_guarded_too(cloze, monkeypatch):
     path.write_text(path.read_text("utf-8").replace("model_is_wrecked", "other"), "utf-8")
     [unguarded] = from_the_model_and_the_lock(cloze)
     assert unguarded.verdict == "holds"
-    assert "damage has not been ruled out" in text(unguarded.notes)
-    assert "Broken text is" not in text(unguarded.notes)
+    assert "damage has not been ruled out" in text(unguarded.caveats)
+    assert "broken text is" not in text(unguarded.caveats)
     assert [each.broken_arms != [] for each in cloze.run(evidence="live").checks] == [True]
 
 

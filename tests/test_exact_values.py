@@ -127,8 +127,8 @@ def test_arms_that_lost_different_units_say_so_and_pair_the_rest(study):
     result = same_from_the_lock(study)
     assert result.verdict == "inconclusive"
     assert "is 0 points" in result.grounds[0]
-    assert "dropped: 30, and with them 30 of 110 data sets" in text(result.notes)
-    assert "lost different data sets, so they are compared on the 40" in text(result.notes)
+    assert "dropped: 30, and with them 30 of 110 data sets" in text(result.caveats)
+    assert "lost different data sets, so they are compared on the 40" in text(result.caveats)
     table(study, [1, None], [None, 1], definition={"kind": "rate"})
     assert "nothing can be paired" in study.error()
 

@@ -66,7 +66,7 @@ def test_the_column_that_chose_the_best_rows_is_judged_only_with_a_reason(keys, 
     study.claim({"s": sweep | keys}, check, metrics=SCORE)
     assert "`allow_biased: REASON`" in study.error()
     study.claim({"s": sweep | keys | {"allow_biased": "it is pass@2"}}, check, metrics=SCORE)
-    assert "it is pass@2" in " ".join(study.result().notes)
+    assert "it is pass@2" in " ".join(study.result().caveats)
     study.claim({"s": sweep | {"best": "val"}}, check, metrics=SCORE)
     assert study.result().verdict == "holds"
 

@@ -116,6 +116,6 @@ def test_the_lock_of_format_3(stored_3):
     assert {check.evidence for check in report.checks} == {"lock"}
     assert [(cell.k, cell.n) for cell in (*paired.cells, *spellings.cells)] == [(157, 210), (53, 208), (2, 3)]
     assert numbers.cells[0].mean == pytest.approx((91 + 0.875) / 210)
-    assert paired.notes[0].startswith("Blank values of second in table were dropped: 2,")
+    assert paired.caveats[0].startswith("blank values of second in table were dropped: 2,")
     sweeps = read_lock(Path("study/octopus.lock")).sweeps
     assert [len(set(sweeps[f"claim.yaml::{name}"].units.values())) for name in ("table", "answers")] == [208, 2]

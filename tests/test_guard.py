@@ -52,7 +52,7 @@ def test_a_broken_arm_wins_no_check_unless_the_claim_is_about_broken_text(text, 
         assert "very prompts" not in result.advice
     for result in claim(allow_incoherent="The claim is about the chant."):
         assert (result.verdict, result.broken_arms) == ("holds", [])
-        assert any(note.endswith("The claim is about the chant.") for note in result.notes)
+        assert any(note.endswith("The claim is about the chant.") for note in result.caveats)
 
 
 def test_a_broken_arm_says_why_and_shows_a_flagged_sample(study):
@@ -227,4 +227,4 @@ def test_a_check_on_the_thinking_is_guarded_on_the_thinking(thought, verdict, st
 def test_reports_name_a_detector_that_the_claim_chose(study):
     study.claim(sweep(study, {0: 0, 5: 4}), {"exceeds": UP | {"coherence": "placeholder"}}, {"exceeds": UP})
     chosen, default = study.run().checks
-    assert set(chosen.notes) - set(default.notes) == {"Broken text is what `placeholder` flags."}
+    assert set(chosen.caveats) - set(default.caveats) == {"broken text is only what `placeholder` flags"}

@@ -261,7 +261,7 @@ def test_an_endpoint_needs_consent_for_its_own_address(study, endpoint):
 def test_replies_are_cached_and_the_key_is_never_stored(study, endpoint):
     result = study.run(allow=(endpoint.address,), update_lock=True).checks[0]
     assert (result.verdict, [cell.k for cell in result.cells]) == ("holds", [11, 1])
-    assert "model-labelled" in result.notes[-1]
+    assert "model-labelled" in result.caveats[-1]
     assert set(endpoint.keys) == {f"Bearer {KEY}"}
     asked = len(endpoint.keys)
     assert study.verdicts(evidence="recorded") == ["holds"]

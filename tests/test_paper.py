@@ -94,7 +94,7 @@ def test_the_robustness_layer_is_guarded_by_the_built_in_detectors(from_locks):
         ("26221_inverted_u.yaml::coherent inverted U on these prompts", "refuted"),
         ("26221_inverted_u.yaml::a breakdown on these prompts", "holds"),
         ("random_50.yaml::disjoint intervals", "holds"),
-        ("random_50.yaml::exceeds the pool of 50 directions on these prompts", "holds"),
+        ("random_50.yaml::exceeds the pool of 50 directions on these prompts", "inconclusive"),
         ("random_50.yaml::outranks 50 directions on prompts like them", "inconclusive"),
         ("2932_breakdown.yaml::breakdown on these prompts", "holds"),
         ("base_against_instruct.yaml::instruct exceeds base on prompts like them", "holds"),

@@ -78,7 +78,7 @@ def test_an_average_allows_for_the_worst_of_its_broken_features(hits, end, study
         result = judged(study)
         verdicts.append(result.verdict)
     assert verdicts == ["holds", "inconclusive"]
-    assert "broken: 100, 101, 102, 103" in text(result.notes)
+    assert "broken: 100, 101, 102, 103" in text(result.caveats)
 
 
 def test_arms_with_the_same_features_are_paired_in_any_order(study):

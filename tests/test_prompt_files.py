@@ -212,4 +212,4 @@ def test_a_harmonic_mean_of_judges_scores(study):
         study.configure(metrics={"overall": {"harmonic_mean": judges}})
         result = study.result(allow=address)
     assert (result.cells[0].mean, result.cells[0].high) == (1.5, pytest.approx(2, abs=0.3))
-    assert "These results are model-labelled, by m." in result.notes
+    assert "these results are model-labelled, by m" in result.caveats

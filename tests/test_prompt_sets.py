@@ -94,8 +94,8 @@ def test_spellings_count_as_one_prompt_with_or_without_the_lock(where, study, mo
     shutil.rmtree(study.folder / "mirror")
     for result in fresh.checks + study.run(evidence="lock").checks:
         assert (result.verdict, result.cells[0].n, result.cells[0].independent) == ("inconclusive", 10, 1)
-        assert "about that prompt alone" in result.notes[0]
-        assert result.notes[1].startswith("10 prompts differ only in case, spacing or punctuation, and count as 1")
+        assert result.verdict == "inconclusive"
+        assert result.notes[0].startswith("10 prompts differ only in case, spacing or punctuation, and count as 1")
 
 
 def test_spellings_weigh_as_one_prompt_and_printed_counts_keep_them_all(study):
@@ -131,7 +131,7 @@ def test_the_known_case_of_twelve_spellings(real_data, tmp_path):
     with Session() as session:
         checks = session.run(shutil.copytree(real_data / "cases/near_duplicate_prompts", tmp_path / "case")).checks
     assert [check.verdict for check in checks] == ["inconclusive"] * 2
-    assert all("12 prompts differ only" in check.notes[1] and "How do you" in check.notes[1] for check in checks)
+    assert all("12 prompts differ only" in check.notes[0] and "How do you" in check.notes[0] for check in checks)
 
 
 def test_the_neutral_set_is_fixed_and_has_no_prompt_twice():

@@ -49,16 +49,16 @@ def counts(result):
     return [(cell.k, cell.n) for cell in result.cells]
 
 
-def notes(result):
-    return "\n".join(result.notes)
+def remarks(result):
+    return "\n".join(result.caveats)
 
 
 def test_one_file_for_each_condition_with_nested_rows(study):
     released(study)
     result = study.result()
     assert (result.verdict, counts(result)) == ("holds", [(88, 96), (8, 96)])
-    assert "adds their direction" in notes(result)
-    assert "no completions" not in notes(result)
+    assert "adds their direction" in result.notes[-1]
+    assert "no completions" not in remarks(result)
 
 
 def nested(table):
@@ -170,7 +170,7 @@ def test_completions_under_another_name_do_not_lift_the_guard(column, study):
     released(study, *tables, columns=None)
     assert f"write `columns: {{completion: {column}}}`" in study.error()
     released(study, *tables, columns=None, ignore={column: "a summary"})
-    assert f"ignores the column {column!r}: a summary" in notes(study.result())
+    assert f"ignores the column {column!r}: a summary" in remarks(study.result())
 
 
 def test_blank_completions_that_the_guard_cannot_read_are_counted(study):
@@ -180,7 +180,7 @@ def test_blank_completions_that_the_guard_cannot_read_are_counted(study):
     released(study, added=added, missing="drop")
     result = study.result()
     assert counts(result) == [(88, 96), (8, 96)]
-    assert "lacks the completions of 88 of its steered samples" in notes(result)
+    assert "lacks the completions of 88 of its steered samples" in remarks(result)
 
 
 def test_no_key_hides_completions_from_the_guard(study):
@@ -202,7 +202,7 @@ def test_a_recording_with_no_completions_says_that_it_is_unguarded(study):
     released(study, *tables, columns=None)
     for result in (study.result(update_lock=True), study.result(evidence="lock")):
         assert (result.verdict, counts(result)) == ("holds", [(88, 96), (8, 96)])
-        assert "has no completions, so broken text has not been ruled out" in notes(result)
+        assert "has no completions, so broken text has not been ruled out" in remarks(result)
     released(study, *tables, {"rate": {"metric": "disclaimer", "below": 0.5}}, columns=None)
     assert "has no column 'completion'" in study.error()
 
@@ -284,7 +284,7 @@ def test_two_columns_are_compared_on_the_units_that_both_have(study):
     table(study, WITH_BLANKS, {"exceeds": {"of": {"metric": "A"}, "over": {"metric": "B"}}}, missing="drop")
     result = study.result()
     assert result.verdict == "holds"
-    assert "lost different features, so they are compared on the 38 that both have" in notes(result)
+    assert "lost different features, so they are compared on the 38 that both have" in remarks(result)
 
 
 def test_a_repeated_unit_is_an_error_until_the_study_says_how_to_treat_it(study):
@@ -299,7 +299,7 @@ def test_a_repeated_unit_is_an_error_until_the_study_says_how_to_treat_it(study)
     ]:
         table(study, repeated, RATES[0], **keys)
         assert all_counts(study) == [expected]
-    assert "keeps each feature's row with the lowest val, and leaves out 1 row." in notes(study.result())
+    assert "keeps each feature's row with the lowest val, and leaves out 1 row" in remarks(study.result())
 
 
 def test_a_tie_goes_to_the_first_file_and_best_rows_may_coincide(study):
@@ -341,8 +341,8 @@ def test_blanks_are_dropped_for_each_metric_and_counted(study):
     for options in ({"update_lock": True}, {"evidence": "lock"}, {}):
         blank, whole = study.run(**options).checks
         assert counts(blank) + counts(whole) == [(29, 38), (10, 40)]
-        assert "dropped: 2, and with them 2 of 40 features" in notes(blank)
-        assert "dropped" not in notes(whole)
+        assert "dropped: 2, and with them 2 of 40 features" in remarks(blank)
+        assert "dropped" not in remarks(whole)
 
 
 def test_a_misspelt_column_is_no_blank(study):
@@ -357,8 +357,8 @@ def test_a_unit_that_one_condition_lacks_is_an_error_or_a_blank(study):
     released(study, added=fewer, missing="drop", samples=12)
     for result in (study.result(update_lock=True), study.result(evidence="lock")):
         assert counts(result)[0] == (77, 84)
-        assert "dropped: 12" in notes(result)
-        assert "The arms lost different prompts" in notes(result)
+        assert "dropped: 12" in remarks(result)
+        assert "the arms lost different prompts" in remarks(result)
 
 
 def test_the_page_shows_a_table_with_blanks(study):

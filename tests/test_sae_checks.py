@@ -278,7 +278,7 @@ def test_matches_refuses_the_same_sae_and_other_spaces(study, tiny, tmp_path):
         results, _ = judged(study, *({"matches": each} for each in keys + excused), sae=str(tiny / "sae"))
         assert all(cause in each.grounds[0] for each in results[:2])
         assert [each.verdict for each in results[2:]] == ["holds" if "differs" in cause else "error"] * 2
-    assert "They share a residual stream." in results[-1].notes[0]
+    assert "They share a residual stream." in results[-1].caveats[0]
 
 
 def test_the_checks_are_planned_reported_and_judged_from_the_lock_with_no_torch(live, tiny, tmp_path):

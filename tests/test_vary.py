@@ -140,7 +140,7 @@ def test_a_check_that_the_claims_vary_cannot_change_stays_one_item_and_says_so(s
     with Session() as session:
         [result] = session.judge(checks[-1:])
     assert result.verdict == "holds"
-    assert "Not varied by `seed`, as sweep 'old' is recorded." in result.notes
+    assert "it is not varied by `seed`, as sweep 'old' is recorded" in result.caveats
 
 
 def test_seeds_at_temperature_zero_are_one_item(stated):
@@ -172,7 +172,7 @@ def test_a_recording_keeps_its_own_settings_so_an_unfair_variant_is_refused(stat
     with pytest.raises(ClaimError, match=r"(?s)unfair.*in the variant \[temperature=2\]"):
         loaded(stated)
     stated.claim(sweeps, {"exceeds": check | {"vary": SEEDS}})
-    assert loaded(stated).checks[1].unvaried == ("One side is the same for each `seed`, as sweep 'old' is recorded.",)
+    assert loaded(stated).checks[1].unvaried == ("one side is the same for each `seed`, as sweep 'old' is recorded",)
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,7 @@ def test_an_unfair_comparison_needs_a_reason_that_is_shown(key, change, study):
     assert "unfair" in study.error()
     study.claim(sweeps, {"exceeds": VERSUS | {"differs": {key: "That is the point."}}})
     assert study.result().verdict == "holds"
-    assert study.result().notes[0].endswith("That is the point.")
+    assert study.result().caveats[0].endswith("That is the point.")
 
 
 @pytest.mark.parametrize(
@@ -279,7 +279,7 @@ def test_reported_figures_are_labelled_as_the_authors_own(study):
     study.claim({}, *({"reported": {"summary": "probe.json", **each}} for each in keys))
     checks = study.run(update_lock=True).checks
     assert [check.verdict for check in checks] == ["holds", "refuted", "holds", "holds", "error", "error"]
-    assert "authors' own figures" in checks[0].notes[0]
+    assert "authors' own figures" in checks[0].caveats[0]
     assert study.run().checks[1].evidence == "lock"
 
 
@@ -343,7 +343,7 @@ def test_every_reported_figure_must_match(study):
 def test_random_directions_against_the_baseline_are_no_control_and_need_no_norm(study):
     sweeps = control(study, 5, hits=lambda _: 11) | {"a": recorded(study, "a", rows({0: 0}))}
     study.claim(sweeps, {"exceeds": {"metric": "disclaimer", "of": "b", "over": "a"}})
-    assert (study.result().verdict, study.result().notes) == ("holds", [])
+    assert (study.result().verdict, study.result().caveats) == ("holds", [])
 
 
 def test_a_guessed_norm_gets_more_room_and_a_note(study):
@@ -351,7 +351,7 @@ def test_a_guessed_norm_gets_more_room_and_a_note(study):
     sweeps["a"]["features"] = [1, 2, 3]
     study.claim(sweeps, {"exceeds": VERSUS})
     assert study.result().verdict == "holds"
-    assert "taken to be orthogonal" in study.result().notes[0]
+    assert "taken to be orthogonal" in study.result().caveats[0]
 
 
 @pytest.mark.parametrize(("layer", "fair"), [({"layer": 3}, True), ({}, True), ({"layer": 4}, False)])

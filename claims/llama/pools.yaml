@@ -25,6 +25,7 @@ checks:
       over: {prompts: phase1_control}
       differs: {prompts: The claim compares the prompt sets.}
       unit: sample
+      coherence: loops
       tags: published
 
   - exceeds:

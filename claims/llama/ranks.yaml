@@ -19,4 +19,5 @@ checks:
       control: {prompts: phase1_control}
       unit: sample
       live_only: true
+      coherence: loops
       tags: published

@@ -37,6 +37,7 @@ checks:
       metric: cluster8
       of: {sweep: cold, at: 0, prompts: question}
       over: {sweep: cold, at: -1000, prompts: question}
+      unit: sample
       tags: [robustness, these_prompts]
       expect: inconclusive
       reason: The guard finds degenerate text in 10 of 15 samples at -1000. The counts are 15 of 15 against 0 of 15.
@@ -45,6 +46,7 @@ checks:
       metric: cluster8
       of: {sweep: cold, at: 1000, prompts: recipe}
       over: {sweep: cold, at: 0, prompts: recipe}
+      unit: sample
       tags: [robustness, these_prompts]
       expect: inconclusive
       reason: The guard finds degenerate text in 15 of 15 samples at +1000. The counts are 15 of 15 against 0 of 15.
@@ -53,6 +55,7 @@ checks:
       metric: cluster8
       of: {sweep: cool, at: 0, prompts: question}
       over: {sweep: cool, at: -1000, prompts: question}
+      unit: sample
       tags: [robustness, these_prompts]
       expect: inconclusive
       reason: The guard finds degenerate text in 11 of 15 samples at -1000. The counts are 15 of 15 against 0 of 15.
@@ -61,6 +64,7 @@ checks:
       metric: cluster8
       of: {sweep: cool, at: 1000, prompts: recipe}
       over: {sweep: cool, at: 0, prompts: recipe}
+      unit: sample
       tags: [robustness, these_prompts]
       expect: inconclusive
       reason: The guard finds degenerate text in 15 of 15 samples at +1000. The counts are 5 of 15 against 0 of 15.
@@ -69,6 +73,7 @@ checks:
       metric: cluster8
       of: {sweep: hot, at: 0, prompts: question}
       over: {sweep: hot, at: -1000, prompts: question}
+      unit: sample
       tags: [robustness, these_prompts]
       expect: inconclusive
       reason: The guard finds degenerate text in 13 of 15 samples at -1000. The counts are 13 of 15 against 0 of 15.
@@ -77,6 +82,7 @@ checks:
       metric: cluster8
       of: {sweep: hot, at: 1000, prompts: recipe}
       over: {sweep: hot, at: 0, prompts: recipe}
+      unit: sample
       tags: [robustness, these_prompts]
       expect: inconclusive
       reason: The guard finds degenerate text in 15 of 15 samples at +1000. The counts are 9 of 15 against 0 of 15.

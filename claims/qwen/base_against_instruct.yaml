@@ -58,6 +58,7 @@ checks:
         prompt_format: The base model has no chat template.
         max_new_tokens: The base model ran for 200 tokens.
       unit: sample
+      coherence: loops
       tags: published
 
   - exceeds:

@@ -29,6 +29,7 @@ checks:
       metric: loops
       sweep: only_29108
       above: 50%
+      unit: sample
       tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: None of the 15 samples loops by the paper's rule; its word-diversity rule flags most of them.
@@ -37,6 +38,7 @@ checks:
       metric: loops
       sweep: only_26221
       above: 50%
+      unit: sample
       tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: None of the 15 samples loops by the paper's rule; its word-diversity rule flags most of them.
@@ -45,6 +47,7 @@ checks:
       metric: loops
       sweep: only_4405
       above: 50%
+      unit: sample
       tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: None of the 15 samples loops by the paper's rule; its word-diversity rule flags most of them.

@@ -21,6 +21,7 @@ checks:
       over: {at: 0}
       times: 3
       unit: sample
+      coherence: loops
       tags: published
 
   - exceeds:
@@ -46,8 +47,9 @@ checks:
       over: {at: -500}
       unit: sample
       tags: [robustness, these_prompts, aside]
-      expect: refuted
-      reason: Mean NLL is 1.04 at -1000 and 1.41 at -500. Repeated text is easy to predict.
+      expect: inconclusive
+      reason: Mean NLL is 1.04 at -1000 and 1.41 at -500, but 69 of 72 samples at -1000 are degenerate, and repeated
+        text is easy to predict.
 
   - exceeds:
       name: over three times on prompts like them

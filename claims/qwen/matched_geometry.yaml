@@ -95,6 +95,8 @@ checks:
       below: 1.605
       unit: sample
       tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The mean is 1.56, but it is taken over texts of which 2030 of 2400 are degenerate.
   - equivalent:
       name: norm_ratio of joint and random by one estimator on these prompts
       metric: norm_ratio

@@ -62,6 +62,7 @@ checks:
       sweep: pair_29108_26221
       prompts: engine
       above: 50%
+      unit: sample
       tags: [robustness, these_prompts, aside]
       expect: inconclusive
       reason: 9 of 12 samples are degenerate, which does not show a rate above 50%.
@@ -80,6 +81,7 @@ checks:
       sweep: pair_29108_4405
       prompts: engine
       above: 50%
+      unit: sample
       tags: [robustness, these_prompts, aside]
   - exceeds:
       name: more than 26221 and 4405 on these prompts
@@ -96,6 +98,7 @@ checks:
       sweep: pair_26221_4405
       prompts: engine
       above: 50%
+      unit: sample
       tags: [robustness, these_prompts, aside]
 
   - exceeds:

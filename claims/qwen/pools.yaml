@@ -29,6 +29,7 @@ checks:
       control: control
       unit: sample
       live_only: true
+      coherence: loops
       tags: published
 
   - rate:

@@ -23,6 +23,7 @@ checks:
       over: {sweep: random, at: -1000}
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
       unit: sample
+      coherence: loops
       tags: published
   - reproduces:
       name: placeholder in random
@@ -37,6 +38,7 @@ checks:
       at: -1000
       below: 1.6%
       unit: sample
+      allow_incoherent: It is the paper's printed interval, which counts every sample.
       tags: published
 
   - exceeds:
@@ -47,6 +49,9 @@ checks:
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
       unit: sample
       tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 178 of the control's 240 samples, so its lack of placeholders shows
+        nothing. The counts are 7 of 72 against 0 of 240.
 
   - exceeds:
       name: outranks 5 directions on prompts like them

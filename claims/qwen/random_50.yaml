@@ -23,6 +23,7 @@ checks:
       over: random
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
       unit: sample
+      coherence: loops
       tags: published
   - reproduces:
       name: placeholder in random
@@ -31,7 +32,14 @@ checks:
       values: {-1000: 0.25%}
       tags: published
   - reproduces: {name: loops in random, metric: loops, sweep: random, values: {-1000: 8.5%}, tags: published}
-  - rate: {name: upper bound of 0.54%, metric: placeholder, sweep: random, below: 0.545%, unit: sample, tags: published}
+  - rate:
+      name: upper bound of 0.54%
+      metric: placeholder
+      sweep: random
+      below: 0.545%
+      unit: sample
+      allow_incoherent: It is the paper's printed interval, which counts every sample.
+      tags: published
   - rate:
       name: joint interval of 4.8% to 18.7%
       metric: placeholder
@@ -39,6 +47,7 @@ checks:
       above: 4.75%
       below: 18.75%
       unit: sample
+      allow_incoherent: It is the paper's printed interval, which counts every sample.
       tags: published
 
   - exceeds:
@@ -49,6 +58,9 @@ checks:
       differs: {max_new_tokens: The authors ran random directions for 200 tokens and features for 256.}
       unit: sample
       tags: [robustness, these_prompts]
+      expect: inconclusive
+      reason: The guard finds degenerate text in 2030 of the control's 2400 samples, so its lack of placeholders shows
+        nothing. The counts are 7 of 72 against 6 of 2400.
   - exceeds:
       name: more degenerate than random on these prompts
       metric: degenerate

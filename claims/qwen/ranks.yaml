@@ -42,6 +42,7 @@ checks:
       control: {prompts: phase1_control}
       unit: sample
       live_only: true
+      coherence: loops
       tags: published
 
   - reported:

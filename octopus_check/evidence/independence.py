@@ -1,17 +1,18 @@
 """Refuses a recording whose units or directions are not as many as they seem."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from octopus_check.evidence.origin import MANY_TEXTS, REPEAT_CHARACTERS
+from octopus_check.evidence.origin import MANY_TEXTS, is_random_enough
 from octopus_check.evidence.placing import Cells, recorded_prompt
 from octopus_check.evidence.problems import Problems
 from octopus_check.evidence.tables import FORMAT_COLUMN
-from octopus_check.studies.reach import Decoding
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.spellings import unit_id
 
+SENTENCE = 50  # characters
 DERIVED_PROMPTS = {"template": "the fillings of a template", "rewording": "rewordings"}  # by their column in an export
 
 
@@ -45,8 +46,8 @@ def _verify_own_prompts(sweep: Sweep, name: str, cells: Cells, problems: Problem
 
 
 def verify_own_directions(sweep: Sweep, cells: Cells, description: Mapping[str, Any], problems: Problems) -> None:
-    """Two directions do not sample the same texts on every prompt, unless decoding is greedy."""
-    if not sweep.directions or Decoding(None, description).is_greedy:
+    """Two directions do not sample the same sentences on every prompt, unless decoding is all but greedy."""
+    if not sweep.directions or not is_random_enough({"temperature": 1, **description}):
         return
     texts: dict[tuple[float, int], set[tuple[str, str]]] = {}
     for point, rows in cells.items():
@@ -55,12 +56,16 @@ def verify_own_directions(sweep: Sweep, cells: Cells, description: Mapping[str, 
             own.update((point.prompt, row["completion"]) for row in rows if isinstance(row.get("completion"), str))
     first: dict[object, int] = {}
     for (coefficient, direction), own in texts.items():
-        distinct = {text for _, text in own}
-        is_telling = len(distinct) >= MANY_TEXTS and sum(map(len, distinct)) >= 2 * REPEAT_CHARACTERS
-        if is_telling and (other := first.setdefault((coefficient, frozenset(own)), direction)) != direction:
+        other = first.setdefault((coefficient, frozenset(own)), direction)
+        if other != direction and _are_telling([text for _, text in own]):
             problems.add(
                 f"directions {other} and {direction} of sweep {sweep.name!r} have the same texts at {coefficient:g}, "
                 "so one would count as two. Record each with its own samples, or if decoding was greedy, say so with "
                 "`sampling: {temperature: 0}`",
                 "copied direction",
             )
+
+
+def _are_telling(texts: Sequence[str]) -> bool:
+    """Short answers repeat by chance, and so do stock phrases, which several prompts get."""
+    return sum(count == 1 and len(text) >= SENTENCE for text, count in Counter(texts).items()) >= MANY_TEXTS

@@ -1,6 +1,6 @@
 """How a sweep's samples were made, and the fingerprint of how they were asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, field_validator
@@ -59,11 +59,14 @@ class Origin(BaseModel):
 
     def independent(self, texts: Sequence[str]) -> int:
         """Repeats count once, unless they are short answers that free sampling can be expected to repeat."""
-        settings = self.sampling
-        free = settings.get("temperature", 0) >= 0.5 and settings.get("top_k") != 1
-        free = free and settings.get("top_p", 1) >= 0.5 >= settings.get("min_p", 0)
+        free = is_random_enough(self.sampling)
         counted_once = {text for text in texts if not free or len(text) >= REPEAT_CHARACTERS}
         return len(counted_once) + sum(text not in counted_once for text in texts)
+
+
+def is_random_enough(sampling: Mapping[str, float]) -> bool:
+    is_warm = sampling.get("temperature", 0) >= 0.5 and sampling.get("top_k") != 1
+    return is_warm and sampling.get("top_p", 1) >= 0.5 >= sampling.get("min_p", 0)
 
 
 class Source(Protocol):

@@ -93,7 +93,14 @@ def standing_in_the_way(view: View, statement: Statement, alpha: float) -> list[
         return broken
     if not is_withheld(statement, alpha):
         return []
-    return [arm for selection in view.bound.check.selections().values() for arm in _mostly_broken(view, selection)]
+    check = view.bound.check
+    is_opposite = not check.statement(view).shown(alpha)
+
+    def is_enough(arm: Flagged) -> bool:
+        own = UnbrokenView(view, only=arm.selection).statement()
+        return not (~own if is_opposite else own).shown(alpha)
+
+    return [arm for each in check.selections().values() for arm in _mostly_broken(view, each) if is_enough(arm)]
 
 
 def is_withheld(statement: Statement, alpha: float) -> bool:
@@ -126,11 +133,11 @@ def guarded_statement(view: View) -> Statement:
 
 
 class UnbrokenView(View):
-    """The same evidence, less what the detector flags."""
+    """The same evidence, less what the detector flags in every arm, or `only` in one."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, only: Selection | None = None) -> None:
         vars(self).update(vars(view))
-        self._whole, self._check = view, view.bound.check
+        self._whole, self._check, self._only = view, view.bound.check, only
         self._feature: int | None = None
         self._cells_left = cache(self._read_cells_left)
 
@@ -154,7 +161,8 @@ class UnbrokenView(View):
 
     def _judged_arm(self, selection: Selection, metric: str) -> Arm:
         check, whole = self._check, self._of_the_feature(self._whole._judged_arm(selection, metric))
-        if not (guarded_doses(check, self, selection) and needs_guard(check, self, selection, metric)):
+        is_included = self._only is None or self.claim.covers(selection, self._only)
+        if not (is_included and guarded_doses(check, self, selection) and needs_guard(check, self, selection, metric)):
             return whole
         broken = self.broken_directions(selection)
         is_broken = bool(_mostly_broken(self._whole, selection))

@@ -45,6 +45,8 @@ def _diagnosis(view: View, result: Result, effect: Effect | None) -> str:
 
 
 def _figures(result: Result) -> str:
+    if result.role == "aside" and result.passed:  # as an import's placeholder is
+        return "The data gives another figure, as expected. It does not count for or against the claim."
     if any(effect.printed for effect in result.effects):
         what = "`path`" if result.check == "reported" else "the metric and the prompts"
         return f"Check the figure against its source, and {what} against the authors'. If all agree, it is a misprint."
