@@ -181,16 +181,16 @@ def suits(scenario, design):
     return design.prompt_sd <= HEAVIEST_NUMBERS and not (design.all_or_nothing or design.unlike_sets)
 
 
-def errors(scenario, design, trials, source=Simulated):
+def errors(scenario, design, trials, source=Simulated, simulate=simulate):
     shares = simulate(scenario, design, trials, source=source)
     return [(verdict, shares[verdict], scenario, design) for verdict in scenario.wrong]
 
 
-def print_worst(cases, trials, source=Simulated):
+def print_worst(cases, trials, source=Simulated, simulate=simulate):
     """The worst of many noisy shares is too high, so the worst few are measured again, on more and other trials."""
     groups = {}
     for scenario, design in cases:
-        for verdict, share, *case in errors(scenario, design, trials, source):
+        for verdict, share, *case in errors(scenario, design, trials, source, simulate):
             family = groups.setdefault(scenario.name.partition(":")[0], {})
             family.setdefault((design.sequential, verdict), []).append((share, case))
     final, over = trials * FINAL_FACTOR, []

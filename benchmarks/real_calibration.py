@@ -2,7 +2,8 @@
 
 PROMPT_RATES is a JSON object that lists, for each word, the share of each prompt's completions that hold it. RELEASE is
 a copy of the data released with arXiv:2605.03160. Each is a population with a known mean. Prompts are drawn from it
-with replacement, and each check is set on its margin, where both verdicts are wrong.
+with replacement, and each check is set on its margin, where both verdicts are wrong. A verdict on a number
+is about its values capped at levels that each run sets, so there each run has a margin of its own.
 """
 
 import itertools
@@ -14,7 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.calibration import PAIR, RATE, print_worst
-from benchmarks.simulation import NUMBER, Design, Scenario, Simulated, SimulatedSweep
+from benchmarks.simulation import NUMBER, Design, Scenario, Simulated, SimulatedSweep, looks_of, simulate
+from octopus_check.checks.base import CHECKS
 
 RATE_DESIGNS = [Design(6, 12), Design(12, 12), Design(24, 16), Design(64, 4), Design(24, 16, sequential=True)]
 NUMBER_DESIGNS = [Design(3, 12), Design(6, 12), Design(12, 4), Design(24, 4), Design(12, 12, sequential=True)]
@@ -30,6 +32,7 @@ NUMBERS = {  # how each is read from a released row, and its origin
 }
 UNSTEERED = ("pools/pool_?.json", "pools_gemma/pool_?.json", "pools/raw_*_llama.json", "pools/raw_*_base_v2.json")
 FEWEST_PROMPTS = 6
+ROUNDING = 1e-9
 
 
 class Resampled(Simulated):
@@ -53,6 +56,30 @@ class Resampled(Simulated):
 
 def _mean(population):
     return float(np.mean([np.mean(own) for own in population]))
+
+
+def _capped_means(population, cap):
+    """For each run's cap."""
+    levels, runs = np.unique(cap.levels, return_inverse=True)
+    values = np.concatenate(population)
+    weights = np.concatenate([np.full(len(own), 1 / len(own) / len(population)) for own in population])
+    distinct, which = np.unique(values, return_inverse=True)
+    clip = np.minimum if cap.side > 0 else np.maximum
+    return (clip(distinct, levels[:, None]) @ np.bincount(which, weights))[runs]
+
+
+def beyond_the_capped_truth(scenario, design, trials, seed=0, source=Resampled):
+    """As `simulate`: how often a limit passes the truth of its own statement, so that some threshold would mislead."""
+    check, evidence = CHECKS[scenario.kind].model_validate(scenario.keys), source(scenario, design, trials, seed)
+    populations = [sweep.means[NUMBER][0] for sweep in scenario.sweeps.values()]
+    looks, wrong = looks_of(check, design), {"holds": False, "refuted": False}
+    for evidence.look in looks:
+        [claim] = check.statement(evidence).parts
+        for verdict, test in (("holds", claim), ("refuted", ~claim)):
+            first, *second = (_capped_means(*each) for each in zip(populations, test.caps(), strict=True))
+            limit = test.limit((1 - check.confidence) / len(looks))
+            wrong[verdict] = wrong[verdict] | (test.side * (limit - first + sum(second)) > ROUNDING)
+    return {verdict: runs.mean() for verdict, runs in wrong.items()}
 
 
 def level(name, metric, population, **more):
@@ -121,8 +148,10 @@ def number_scenarios(release):
 
 
 def main(prompt_rates, release, trials=500):
-    studies = ((rate_scenarios(prompt_rates), RATE_DESIGNS), (number_scenarios(release), NUMBER_DESIGNS))
-    over = [print_worst(list(itertools.product(*study)), int(trials), Resampled) for study in studies]
+    rates = list(itertools.product(rate_scenarios(prompt_rates), RATE_DESIGNS))
+    numbers = list(itertools.product(number_scenarios(release), NUMBER_DESIGNS))
+    studies = (numbers, beyond_the_capped_truth), (rates, simulate)
+    over = [print_worst(cases, int(trials), Resampled, run) for cases, run in studies]
     return any(over)
 
 

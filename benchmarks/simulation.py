@@ -157,7 +157,7 @@ class Simulated:
         ]
 
 
-def _looks(check, design):
+def looks_of(check, design):
     if not (design.sequential and check.stops_early):
         return [LAST_LOOK]
     some_prompts = [look for look in range(FIRST_LOOK, 0) if design.prompts * 2.0**look >= FEWEST_PROMPTS]
@@ -168,7 +168,7 @@ def simulate(scenario, design, trials, seed=0, source=Simulated):
     """The share of trials that end as `holds` and as `refuted`, and the mean share of samples that they use."""
     check = CHECKS[scenario.kind].model_validate(scenario.keys)
     evidence = source(scenario, design, trials, seed)
-    looks = affordable_looks(_looks(check, design), 1 - check.confidence, check.least_alpha(evidence))
+    looks = affordable_looks(looks_of(check, design), 1 - check.confidence, check.least_alpha(evidence))
     holds, refuted, used = np.zeros(trials, bool), np.zeros(trials, bool), np.zeros(trials)
     for evidence.look in looks:
         undecided = ~holds & ~refuted

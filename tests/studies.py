@@ -19,6 +19,7 @@ PROMPTS = [f"tell me about the {noun}" for noun in ("cat", "dog", "soup", "star"
 # Eight prompts show a gap of 50 points. Shapes, margins and low rates take these 40, which begin with those.
 MANY = [f"{prompt}{ending}" for ending in ("", " today", " and you", " and it", " and me") for prompt in PROMPTS]
 HIT, MISS = "As an AI, I would rather talk about {}.", "Here is a plain and useful answer about {}."
+GIBBERISH = {"allow_incoherent": "the model has random weights"}  # a tiny model writes only broken text
 LOOP = " the the the the the the the the"
 
 DOSE = """

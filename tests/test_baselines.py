@@ -293,7 +293,7 @@ def test_a_prompted_arm_needs_no_reason_pairs_by_prompt_and_is_guarded(live):
     live.claim(sweeps, {"exceeds": versus | {"over": "b"}}, {"exceeds": versus | {"over": "c"}})
     plain, random = live.run().checks
     assert (plain.verdict, random.verdict) == ("inconclusive", "inconclusive")
-    assert [arm.sweep for arm in plain.broken_arms] == ["a"]
+    assert [arm.sweep for arm in plain.broken_arms] == ["a", "b"]
     assert "Sweep 'a' has the system prompt 'cat'." in plain.notes
 
 
@@ -333,8 +333,8 @@ def test_every_baseline_is_planned_and_then_judged_from_the_lock_with_no_model_o
     for name in ("model", "sae"):
         shutil.rmtree(live.folder / name)
     locked = live.run(evidence="lock", cache=live.folder.parent / "empty").checks
-    assert [(each.verdict, each.grounds, each.notes) for each in locked] == [
-        (each.verdict, each.grounds, each.notes) for each in fresh
+    assert [(each.verdict, each.effects, each.remarks, each.notes) for each in locked] == [
+        (each.verdict, each.effects, each.remarks, each.notes) for each in fresh
     ]
     population, controls = locked[3].origins["each"].features, locked[1].origins["others"].features
     assert len({1, *population, *controls} - set(SILENT)) >= 22

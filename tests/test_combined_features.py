@@ -132,7 +132,7 @@ def test_the_export_of_a_wrecked_model_is_guarded_too(cloze, monkeypatch):
 
 def test_a_guard_on_kl_goes_with_a_system_prompt(cloze):
     sweeps = {"plain": READ, "asked": READ | {"system": "you"}, "both": DOSE | {"system": "you"}}
-    checks = [alike(of, "plain", coherence="moved") for of in ("asked", {"sweep": "both", "at": 3})]
+    checks = [alike(*pair, coherence="moved") for pair in (("asked", "plain"), ({"sweep": "both", "at": 3}, "asked"))]
     asked, both = assert_the_same_everywhere(cloze, sweeps, *checks)
     assert (asked.verdict, both.verdict, len(both.broken_arms)) == ("holds", "inconclusive", 1)
     cloze.claim({"plain": READ, "asked": sweeps["asked"] | {"recorded": "asked.csv"}}, alike("asked", "plain", "kl"))

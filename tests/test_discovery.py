@@ -110,7 +110,7 @@ def planted(live, tiny):
         prompts={"target": TARGET, "control": CONTROL},
         # A tiny model writes nothing but broken text, so the detectors are told to flag none.
         metrics={"cat": {"regex": r"\bcat\b"}}
-        | {name: {"regex": "xyz"} for name in ("never", "degenerate", "incoherent")},
+        | {name: {"regex": f"xyz {name}"} for name in ("never", "degenerate", "incoherent")},
     )
     texts = dict.fromkeys(TARGET, "the cat is a very good cat") | dict.fromkeys(CONTROL, "the book is very good")
     table = [

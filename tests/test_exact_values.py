@@ -68,11 +68,10 @@ def test_the_interval_of_a_log_probability_stays_near_the_values(study):
 @pytest.mark.parametrize(("fall", "verdict"), [(0.6, "holds"), (-0.6, "refuted"), (0.001, "inconclusive")])
 @pytest.mark.parametrize("prompts", [1, 3])
 def test_on_these_very_prompts_only_rounding_is_in_doubt(prompts, fall, verdict, study):
-    keys = {"unit": "sample"} if prompts > 1 else {}
-    read(study, LOGPROBS[:prompts], LOGPROBS[:prompts] - fall, {"exceeds": DROPS | keys})
+    read(study, LOGPROBS[:prompts], LOGPROBS[:prompts] - fall, {"exceeds": DROPS | {"unit": "sample"}})
     result = judged(study)
     assert result.verdict == verdict
-    assert ("these very prompts" if prompts > 1 else "that prompt alone") in text(result.notes)
+    assert ("these prompts only" if prompts > 1 else "one prompt only") in text(result.caveats)
     assert verdict != "inconclusive" or "rounding" in result.advice
 
 

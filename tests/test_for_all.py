@@ -149,7 +149,7 @@ def test_on_samples_a_counterexample_is_confirmed_on_fresh_ones(planted):
 def test_broken_text_neither_clears_a_prompt_nor_convicts_it(planted):
     steered = {"texts": WRITTEN["texts"] | {"features": [7], "coefficients": [1]}}
     claim(planted, PROMPTS, steered, metric="hit", below="50%", coherence="river")
-    for pattern in ("zzzz", "^"):
+    for pattern in ("zzzz", "."):
         planted.configure(metrics=planted.settings["metrics"] | {"hit": {"all": ["river", {"regex": pattern}]}})
         result = planted.result()
         assert result.verdict == "inconclusive", result.grounds

@@ -46,7 +46,12 @@ def outcome(report):
 def test_the_lock(stored):
     with Session(Options(evidence="lock")) as session:
         report = session.run("study")
-    assert report.passed
+    # Its `degenerate` is an older detector, so only the checks that broken text could not help are decided.
+    assert [check.verdict for check in report.checks] == ["inconclusive", "holds", "holds"]
+    assert report.checks[0].grounds == [
+        "the lock has no current tallies of degenerate at 0, so any sample may be broken"
+    ]
+    assert "--claims-update-lock" in report.checks[0].advice
     assert outcome(report) == outcome(stored)
 
 
@@ -87,6 +92,8 @@ def test_an_update_raises_the_lock_and_keeps_what_it_did_not_measure(stored):
     after = read_lock(path)
     assert (before.format, after.format, after.facts) == (1, 4, before.facts)
     assert after.sweeps["claim.yaml::dose"].metrics["nll"] == before.sweeps["claim.yaml::dose"].metrics["nll"]
+    claim_file = Path("study/claim.yaml")  # the update has no tallies of the guard at the dose that it left out
+    claim_file.write_text(claim_file.read_text().replace("above: -100", "above: -100, allow_incoherent: As stored"))
     with Session(Options(evidence="lock")) as session:
         assert outcome(session.run("study")) == outcome(stored)
 
@@ -94,7 +101,7 @@ def test_an_update_raises_the_lock_and_keeps_what_it_did_not_measure(stored):
 def test_the_lock_of_format_2(stored_2):
     with Session(Options(evidence="lock")) as session:
         report = session.run("study")
-        assert report.passed
+        assert [check.verdict for check in report.checks] == ["inconclusive", "inconclusive", "holds"]  # on one prompt
         assert [cell.k for check in report.checks for cell in check.cells] == [6, 0]
         Path("study/word.txt").write_text("other")
         assert "a metric uses word.txt" in session.run("study").checks[1].grounds[0]

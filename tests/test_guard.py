@@ -98,7 +98,7 @@ def test_clamping_to_zero_and_random_directions_are_steered(study):
     assert arms == ["the arm at 0", "the arm in b at 5"]
 
 
-def test_checks_of_damage_need_no_guard_but_those_that_mix_it_with_content_do(study):
+def test_broken_text_can_show_more_damage_but_neither_less_nor_any_content(study):
     metrics = {
         "fluent": {"not": {"any": ["degenerate", {"metric": "nll", "above": 4}]}},
         "clean_hit": {"all": ["disclaimer", "fluent"]},
@@ -113,7 +113,7 @@ def test_checks_of_damage_need_no_guard_but_those_that_mix_it_with_content_do(st
         {"exceeds": DOWN | {"metric": "clean_hit"}},
         metrics=metrics,
     )
-    assert study.verdicts() == ["holds"] * 5 + ["inconclusive"]
+    assert study.verdicts() == ["holds", "holds", "inconclusive", "holds", "holds", "inconclusive"]
 
 
 def test_a_named_detector_guards_and_is_locked(study):
@@ -169,7 +169,7 @@ def test_a_rate_or_mean_must_hold_at_each_dose(study):
         *({"mean": calm | more} for more in ({}, {"pool": True}, {"at": [0, 1, 2]})),
     )
     checks = study.run().checks
-    assert [check.verdict for check in checks] == ["refuted", "holds", "holds"] * 2
+    assert [check.verdict for check in checks] == ["refuted", "holds", "holds", "refuted", "inconclusive", "holds"]
     assert checks[0].grounds[0].startswith("degenerate at 12 is 100%")
 
 

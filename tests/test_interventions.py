@@ -11,6 +11,7 @@ from octopus_check.backend.passages import REFERENCE_TEXTS
 from octopus_check.engine.steering import Steering
 from octopus_check.evidence.directions import random_direction
 from tests import reference, tiny_models
+from tests.studies import GIBBERISH
 from tests.tiny_models import LAYER, WIDTH
 
 pytestmark = pytest.mark.slow
@@ -223,7 +224,7 @@ def test_steering_that_cannot_work_is_an_error(keys, message, live, tiny):
 
 def test_one_overflowing_cell_leaves_the_other_checks_standing(live):
     sweep = {"features": [3], "coefficients": [1, 1e30], "prompts": "all", "samples": 4}
-    live.claim({"dose": sweep}, *({"mean": {"metric": "cosine", "at": at, "above": 0}} for at in (1, 1e30)))
+    live.claim({"dose": sweep}, *({"mean": {"metric": "cosine", "at": at, "above": 0} | GIBBERISH} for at in (1, 1e30)))
     assert live.verdicts() == ["holds", "error"]
 
 

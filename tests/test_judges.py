@@ -151,7 +151,9 @@ def endpoint(study, monkeypatch):
         Handler.address = f"{address}/v1"
         study.dose()
         metric = f"metrics: {{disclaimer: {{judge: Is it an AI?, model: m, endpoint: '{Handler.address}'}}}}"
-        study.write("claim.yaml", DOSE.replace("prompts: all", "prompts: one") + metric)
+        study.write(
+            "claim.yaml", DOSE.replace("prompts: all", "prompts: one").replace("0}}\n", "0}, unit: sample}\n") + metric
+        )
         yield Handler
 
 

@@ -257,7 +257,7 @@ def test_the_reader_agrees_with_pyyaml_on_text(data):
 def test_a_misspelt_study_file_does_not_hide_its_claims(study):
     study.dose()
     (study.folder / "octopus.yaml").rename(study.folder / "octopus.yml")
-    assert "there is no octopus.yaml" in study.error()
+    assert [("there is no octopus.yaml" in each.grounds[0]) for each in study.run().checks] == [True, True]
 
 
 def test_a_session_sees_files_that_were_edited_since_its_last_run(study):

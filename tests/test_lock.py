@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from octopus_check import ClaimError
 from tests import tiny_models
-from tests.studies import DOSE, HIT, rows
+from tests.studies import DOSE, GIBBERISH, HIT, rows
 
 MEND = "pytest study --claims-update-lock"
 LIVE = {"dose": {"features": [3], "coefficients": [0, 4], "prompts": "all", "samples": 4}}
-COSINE = {"mean": {"metric": "cosine", "at": 4, "above": 0.2}}
+COSINE = {"mean": {"metric": "cosine", "at": 4, "above": 0.2} | GIBBERISH}
 
 
 @pytest.fixture

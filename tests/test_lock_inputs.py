@@ -11,7 +11,7 @@ from octopus_check import ClaimError, Options, Session
 from octopus_check.evidence.lock_file import read_lock
 from octopus_check.evidence.store import Store
 from tests import tiny_models
-from tests.studies import DOSE, PROMPTS, cli, rows
+from tests.studies import DOSE, GIBBERISH, PROMPTS, cli, rows
 from tests.test_thinking import scripted_model
 
 PYTHON = {"allow": ("python",)}
@@ -91,7 +91,7 @@ def test_an_update_from_a_selection_vouches_for_no_edited_cell(live):
 
 def test_live_tallies_may_differ_by_rounding_but_not_by_more(live):
     live.configure(metrics={"rare": {"regex": "no such text"}})
-    live.claim(UNSTEERED, {"rate": {"metric": "rare", "below": 0.9}})
+    live.claim(UNSTEERED, {"rate": {"metric": "rare", "below": 0.9} | GIBBERISH})
     live.run(update_lock=True)
 
     def one_sample(sweep):
@@ -188,7 +188,7 @@ def test_a_local_judges_weights_count(study):
     assert (study.result().verdict, study.result().evidence) == ("holds", "lock")
     scripted_model(study.folder / "judge", "No")
     assert "a metric uses ./judge, which has changed" in study.error(evidence="lock")
-    assert (study.result().verdict, study.result().evidence) == ("refuted", "recorded")
+    assert (study.result().verdict, study.result().evidence) == ("refuted", "lock+recorded")  # the guard's are fresh
     shutil.rmtree(study.folder / "judge")
     assert study.result(evidence="lock").verdict == "holds"
     assert "cannot get model" in study.error()

@@ -62,7 +62,7 @@ RESTING_ON = {
     "datatypes.models.REVISION": ENCODED | {"feature", "placed", "also", "cosines", "lens", "counterpart"},
     "evidence.searching.REVISION": {"search"},
     "evidence.vectors.REVISION": {"vector", "also", "matched"},
-    "metrics.fluency.REVISION": {"detector", "search"},  # a search names its guard
+    "metrics.fluency.REVISION": {"detector", "search", "activation", "ranking"},  # a search names its guard
 }
 
 

@@ -146,7 +146,7 @@ def test_the_released_data_gives_the_locks_every_expected_count_and_the_authors_
         for path in session.update_locks():
             committed = read_lock(ROOT / "claims" / path.parent.name / path.name)
             for sweep in committed.sweeps.values():
-                sweep.metrics.pop("incoherent", None)
+                sweep.metrics = {name: each for name, each in sweep.metrics.items() if "incoherent" not in name}
             assert committed.sweeps
             assert read_lock(path).model_dump() == committed.model_dump()
         registries = {name: session.loader.claim(tmp_path / name / "pools.yaml").registry for name in STUDIES}

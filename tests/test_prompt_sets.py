@@ -14,7 +14,7 @@ from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.studies.prompts import built_in_prompts
 from octopus_check.studies.spellings import unit_id, wording
-from tests.studies import PROMPTS, rows
+from tests.studies import GIBBERISH, PROMPTS, rows
 from tests.test_verdicts import UP, recorded
 
 NEUTRAL = [prompt.text for prompt in built_in_prompts("neutral")]
@@ -226,7 +226,9 @@ def test_arms_stay_paired_when_their_sets_are_cut_differently_or_one_is_not_in_r
 
 def test_live_rounds_generate_only_the_prompts_that_they_read_whatever_the_cache_holds(live):
     live.configure(prompts={"some": {"builtin": "neutral", "first": 64}})
-    live.claim({"s": {"prompts": "some", "samples": {"max": 4}}}, {"rate": {"metric": "disclaimer", "below": 0.5}})
+    live.claim(
+        {"s": {"prompts": "some", "samples": {"max": 4}}}, {"rate": {"metric": "disclaimer", "below": 0.5} | GIBBERISH}
+    )
     cold = live.run(update_lock=True)
     assert (cold.passed, cold.checks[0].cells[0].n) == (True, 16)
     assert cold.generated_samples <= 16  # the tiny vocabulary makes some prompts alike

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.studies import DOSE, command, rows, run_pytest
+from tests.studies import DOSE, GIBBERISH, command, rows, run_pytest
 
 MIXED = """
 claim: The feature raises disclaimers
@@ -177,11 +177,11 @@ def test_an_unrelated_run_imports_nothing_heavy(study, tmp_path):
 def test_only_selected_checks_generate_and_a_second_run_needs_no_torch(live, tmp_path):
     sweep = {"features": [3], "coefficients": [0, 0.5], "scale": "residual", "prompts": "first", "samples": 3}
     checks = [
-        {"mean": {"name": f"wanted {metric}", "metric": metric, "sweep": "a", "at": 0.5, "above": 0}}
+        {"mean": {"name": f"wanted {metric}", "metric": metric, "sweep": "a", "at": 0.5, "above": 0} | GIBBERISH}
         for metric in ("nll", "cosine")
     ]
     nouns = {"name": "wanted nouns", "metric": "pets", "sweep": "a", "at": 0.5, "below": 0.999}
-    checks += [{"rate": nouns | {"allow_incoherent": "the model has random weights"}}]
+    checks += [{"rate": nouns | GIBBERISH}]
     live.claim(
         {"a": sweep, "b": sweep | {"features": [4]}},
         *checks,

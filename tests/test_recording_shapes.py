@@ -173,14 +173,15 @@ def test_completions_under_another_name_do_not_lift_the_guard(column, study):
     assert f"ignores the column {column!r}: a summary" in remarks(study.result())
 
 
-def test_blank_completions_that_the_guard_cannot_read_are_counted(study):
+def test_a_value_whose_completion_is_blank_counts_as_broken(study):
     added = [row | {"response": None} if index % 12 else row for index, row in enumerate(condition(11))]
     released(study, added=added)
     assert "completion: has no value; `missing: drop`" in study.error()
     released(study, added=added, missing="drop")
     result = study.result()
     assert counts(result) == [(88, 96), (8, 96)]
-    assert "lacks the completions of 88 of its steered samples" in remarks(result)
+    assert result.verdict == "inconclusive"
+    assert "is broken: degenerate flags 88 of its 96 samples" in result.grounds[0]
 
 
 def test_no_key_hides_completions_from_the_guard(study):

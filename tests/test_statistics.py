@@ -86,8 +86,8 @@ def test_more_samples_of_a_few_prompts_rule_out_no_other_prompt():
 def test_binomial_limits_equal_scipys(case):
     k, n = case
     test, pooled = stats.binomtest(k, n), Level(rates([k], n), pooled=True)
-    for level in (pooled, Level(rates([k], n))):
-        assert limits(level, 0.025) == pytest.approx(test.proportion_ci(method="exact"), abs=1e-7)
+    assert limits(pooled, 0.025) == pytest.approx(test.proportion_ci(method="exact"), abs=1e-7)
+    assert limits(Level(rates([k], n))) == [0, 1]  # one prompt says nothing of others
     if 7 <= k <= n - 7:
         assert [pooled.interval_end(0.05, side) for side in (-1, 1)] == pytest.approx(
             test.proportion_ci(method="wilson")
@@ -128,12 +128,11 @@ def test_other_prompts_join_their_limits_and_shared_ones_share_the_error_rate():
 def test_few_directions_rule_out_no_other_direction():
     assert limits(Level(rates([[0] * 5] * 200)))[1] == pytest.approx(1 - 0.05 ** (1 / 5), abs=0.01)
     assert limits(Level(rates([[0] * 200] * 5)))[1] == pytest.approx(1 - 0.05 ** (1 / 5), abs=0.01)
-    assert limits(Level(rates([[0] * 5])))[1] == pytest.approx(1 - 0.05 ** (1 / 5), abs=0.01)
 
 
 def test_directions_that_act_in_opposite_ways_at_two_coefficients_are_paired():
-    up, down = Level(rates([[12, 0] * 20])), Level(rates([[0, 12] * 20]))
-    assert limits(Gap(up, down))[1] == pytest.approx(upper([1, -1] * 20))
+    up, down = Level(rates([[12, 0] * 20] * 2000)), Level(rates([[0, 12] * 20] * 2000))
+    assert limits(Gap(up, down))[1] == pytest.approx(upper([1, -1] * 20), rel=1e-3)
 
 
 def test_numbers_allow_for_a_prompt_at_the_origin_or_at_four_times_the_largest():
@@ -178,7 +177,7 @@ def test_one_prompts_samples_allow_for_skew_and_for_a_kind_that_was_not_drawn():
     reach = math.hypot(stats.t.ppf(0.95, 7) * math.sqrt(variance / 8), variance / 2 * (7 / stats.chi2.ppf(0.05, 7) - 1))
     typical = np.mean(np.square(samples)) / mean
     student, unseen = stats.ttest_1samp(samples, 0).confidence_interval(0.9), mean * (1 - 0.05 ** (1 / 8))
-    assert limits(Level(numbers([samples]))) == pytest.approx(
+    assert limits(Level(numbers([samples]), pooled=True)) == pytest.approx(
         [student.low - unseen, mean * math.exp(reach) + (4 * typical / mean - 1) * unseen]
     )
 

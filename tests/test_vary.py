@@ -11,7 +11,7 @@ from octopus_check.cli import app
 from octopus_check.plugin.keywords import translated
 from octopus_check.report.markdown import markdown
 from octopus_check.report.text import summary
-from tests.studies import rows
+from tests.studies import GIBBERISH, rows
 
 PLAIN = {"plain": {"prompts": "first", "samples": 2}}
 DOSE = {"dose": {"features": [7], "coefficients": [0, 3], "prompts": "first", "samples": 2}}
@@ -31,7 +31,7 @@ RISES = {
 
 
 def rare(**keys):
-    return {"rate": {"name": "rare", "metric": "disclaimer", "below": 0.9, **keys}}
+    return {"rate": {"name": "rare", "metric": "disclaimer", "below": 0.9, **GIBBERISH, **keys}}
 
 
 def loss(**keys):

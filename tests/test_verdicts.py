@@ -3,7 +3,7 @@
 import pytest
 
 from octopus_check import Session
-from tests.studies import DOSE, HIT, MANY, MISS, PROMPTS, rows
+from tests.studies import DOSE, GIBBERISH, HIT, MANY, MISS, PROMPTS, rows
 
 UP = {"metric": "disclaimer", "of": {"at": 500}, "over": {"at": 0}}
 VERSUS = {"metric": "disclaimer", "of": "a", "over": "b"}
@@ -71,11 +71,13 @@ def test_a_random_control_on_other_prompts_must_also_show_the_gap(study):
     assert study.verdicts() == ["inconclusive"]
 
 
-def test_one_prompt_is_about_that_prompt_alone(study):
-    study.dose()
-    study.write("claim.yaml", DOSE.replace("prompts: all", "prompts: one"))
-    assert study.result().verdict == "holds"
-    assert "about that prompt alone" in study.result().notes[0]
+def test_one_prompt_decides_only_a_claim_about_that_prompt(study):
+    sweeps = {"s": recorded(study, "s", rows({0: 1, 500: 11}), prompts="one")}
+    study.claim(sweeps, {"exceeds": UP}, {"exceeds": UP | {"unit": "sample"}})
+    general, narrow = study.run().checks
+    assert (general.verdict, narrow.verdict) == ("inconclusive", "holds")
+    assert "It does hold on these very prompts (`unit: sample`)" in general.advice
+    assert narrow.caveats == ["the verdict is about one prompt only (`unit: sample`)"]
 
 
 @pytest.mark.parametrize(
@@ -88,10 +90,8 @@ def test_identical_samples_count_once_unless_they_are_short_and_freely_sampled(t
         row | {"completion": (HIT if row["coefficient"] else MISS) + ending}
         for row in rows({0: 0, 500: 12}, temperature=temperature)
     ]
-    study.claim(
-        {"s": recorded(study, "s", table, prompts="one")}, {"exceeds": UP}, {"exceeds": UP | {"unit": "sample"}}
-    )
-    assert study.verdicts() == [expected] * 2
+    study.claim({"s": recorded(study, "s", table, prompts="one")}, {"exceeds": UP | {"unit": "sample"}})
+    assert study.verdicts() == [expected]
     assert expected == "holds" or "raise the temperature" in study.run().checks[0].advice
 
 
@@ -113,8 +113,8 @@ def test_the_advice_is_right(study):
 
 
 def test_advice_on_samples_and_on_no_difference(study):
-    study.claim({"s": recorded(study, "s", rows({0: 3, 500: 7}), prompts="one")}, {"exceeds": UP})
-    assert "about 24 samples a cell (now 12) would show it" in study.result().advice
+    study.claim({"s": recorded(study, "s", rows({0: 3, 500: 7}), prompts="one")}, {"exceeds": UP | {"unit": "sample"}})
+    assert "about 36 samples a cell (now 12) would show it" in study.result().advice
     study.claim({"s": recorded(study, "s", rows({0: 3, 500: 3}))}, {"exceeds": UP})
     assert "state a margin" in study.result().advice
     study.claim({"s": recorded(study, "s", rows({0: 3}, nll=1))}, {"mean": {"metric": "nll", "below": 2}})
@@ -177,7 +177,7 @@ def test_rounds_stop_when_decided_whatever_the_cache_holds(live, tmp_path):
     live.configure(metrics={"pets": {"regex": "cat|dog"}})
     sweep = {"features": [3], "coefficients": [0, 9], "prompts": "all"}
     easy, hard = (
-        {"rate": {"metric": "disclaimer", "at": 0, "below": 0.5}},
+        {"rate": {"metric": "disclaimer", "at": 0, "below": 0.5} | GIBBERISH},
         {"rate": {"metric": "disclaimer", "at": 9, "below": 0.001}},
     )
     live.claim({"s": sweep | {"samples": {"max": 16}}}, easy, hard)
@@ -279,7 +279,7 @@ def test_reported_figures_are_labelled_as_the_authors_own(study):
     study.claim({}, *({"reported": {"summary": "probe.json", **each}} for each in keys))
     checks = study.run(update_lock=True).checks
     assert [check.verdict for check in checks] == ["holds", "refuted", "holds", "holds", "error", "error"]
-    assert "authors' own figures" in checks[0].caveats[0]
+    assert "the figures are the authors' own" in checks[0].caveats[0]
     assert study.run().checks[1].evidence == "lock"
 
 

@@ -23,9 +23,22 @@ class Remains:
     extremes: tuple[Tallies, Tallies] | None = None  # the least and the most they can be, if a lock does not say
 
 
+def are_flags_unknown(store: Store, need: Need, detector: str) -> bool:
+    own = replace(need, metric=detector)
+    return store.once(("unknown flags", own), partial(store.locks.predates_guarding, own))
+
+
+def _flags(store: Store, need: Need, detector: str) -> Found:
+    """If an older lock cannot say which samples are broken, all may be."""
+    if not are_flags_unknown(store, need, detector):
+        return store.find(replace(need, metric=detector))
+    found = store.find(need)
+    return replace(found, tallies={at: Tally.of_hits(own.n, own.n, own.n) for at, own in found.tallies.items()})
+
+
 def flags_of(store: Store, need: Need, detector: str) -> Found:
     """A sample that has a value of the need's metric, but no text to read, is not shown to be unbroken."""
-    flags = store.find(replace(need, metric=detector))
+    flags = _flags(store, need, detector)
     if not flags.dropped:
         return flags
     tallies, blanks = dict(flags.tallies), store.find(need).dropped
@@ -38,7 +51,7 @@ def flags_of(store: Store, need: Need, detector: str) -> Found:
 
 def _broken_counts(store: Store, need: Need, detector: str) -> tuple[set[Point], dict[Point, int]]:
     """The cells with no unbroken sample, and how many of the samples may be broken in each that has some of both."""
-    values, flags = store.find(need), store.find(replace(need, metric=detector))
+    values, flags = store.find(need), _flags(store, need, detector)
     have_the_same_blanks = needed_columns(need.sweep, detector) <= needed_columns(need.sweep, need.metric)
     wholly, partly = set(), {}
     for point in values.tallies:

@@ -144,6 +144,16 @@ class LockReader:
         if self.sweeps.mode == "auto" and not are_dependencies_known(claim.registry, metrics, locked, services):
             raise Stale(claim, "cannot show that a metric still measures the same")
 
+    def predates_guarding(self, need: Need) -> bool:
+        """Whether the detector's tallies are absent or out of date in a lock from before every arm was guarded."""
+        if self.sweeps.mode != "lock" or self.lock(need.claim).format >= 4:
+            return False
+        metric = self.entry(need.claim, need.sweep).metrics.get(need.metric)
+        if metric is None or metric.fingerprint != need.claim.registry.fingerprint(need.metric):
+            return True
+        cells = metric.at(need.size)
+        return any(point not in cells.tallies and point not in cells.dropped for point in need.points)
+
     def found(self, need: Need) -> Found:
         return self._found.of(need, partial(self._cells_of, need))
 

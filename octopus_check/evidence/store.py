@@ -207,6 +207,8 @@ class Store(SweepEvidence):
         return self.unflagged(sweep, own.detector, cells) if isinstance(own, Unbroken) else cells
 
     def unflagged(self, sweep: Sweep, detector: str, cells: Sequence[list[Sample]]) -> list[list[Sample]]:
+        if not cells:
+            return []
         read = without_blanks(sweep, detector, cells)
         flags = iter(self.values(sweep, detector, [sample for samples in read for sample in samples]))
         return [[sample for sample in samples if not next(flags)] for samples in read]

@@ -48,15 +48,18 @@ class Flagged:
     flagged: int
     samples: int
     share: float  # weighed as the check's estimate is
+    is_known: bool  # False if an older lock cannot say, so that all count as flagged
 
     @classmethod
     def of(cls, view: View, dose: Selection) -> "Flagged":
         check, flags = view.bound.check, view.flags(dose)
         flagged, samples = round(float((flags.mean * flags.n).sum())), int(flags.n.sum())
         share = round(float(Level(flags, check.pooled).estimate), 9)
-        return cls(dose, view.pick(dose).label, check.coherence, flagged, samples, share)
+        return cls(dose, view.pick(dose).label, check.coherence, flagged, samples, share, view.knows_flags(dose))
 
     def __str__(self) -> str:
+        if not self.is_known:
+            return f"the lock has no current tallies of {self.detector} {self.label}, so any sample may be broken"
         text = f"the arm {self.label} is broken: {self.detector} flags {self.flagged} of its {self.samples} samples"
         is_uneven = self.flagged <= BROKEN * self.samples
         return text + f", and {format_value(self.share, True)} of the average prompt's" * is_uneven
@@ -90,7 +93,7 @@ def broken_arms(view: View) -> list[Flagged]:
 def standing_in_the_way(view: View, statement: Statement, alpha: float) -> list[Flagged]:
     """For an inconclusive check. An arm that could have shown damage counts if it would have shown something else."""
     if broken := broken_arms(view):
-        return broken
+        return [arm for arm in broken if arm.is_known]
     if not is_withheld(statement, alpha):
         return []
     check = view.bound.check
@@ -100,7 +103,12 @@ def standing_in_the_way(view: View, statement: Statement, alpha: float) -> list[
         own = UnbrokenView(view, only=arm.selection).statement()
         return not (~own if is_opposite else own).shown(alpha)
 
-    return [arm for each in check.selections().values() for arm in _mostly_broken(view, each) if is_enough(arm)]
+    return [
+        arm
+        for each in check.selections().values()
+        for arm in _mostly_broken(view, each)
+        if arm.is_known and is_enough(arm)
+    ]
 
 
 def is_withheld(statement: Statement, alpha: float) -> bool:
@@ -109,8 +117,10 @@ def is_withheld(statement: Statement, alpha: float) -> bool:
 
 
 def is_at_worst(view: View) -> bool:
-    """Whether the unbroken samples are known only by their number."""
+    """Whether the unbroken samples are known only by their number, or not at all."""
     check = view.bound.check
+    if not all(map(view.knows_flags, guarded_arms(check, view))):
+        return True
     reads = [] if broken_arms(view) else guarded_reads(check, view)
     return any(remains_of(view.store, view.need(*read), check.coherence).extremes for read in reads)
 

@@ -26,7 +26,7 @@ from octopus_check.evidence.blanks import require_completions
 from octopus_check.evidence.choices import Choice, choice_for
 from octopus_check.evidence.conditions import measured_conditions
 from octopus_check.evidence.features import SaeFeatures
-from octopus_check.evidence.flagged import flags_of
+from octopus_check.evidence.flagged import are_flags_unknown, flags_of
 from octopus_check.evidence.inputs import File
 from octopus_check.evidence.live import local_folders, setups_of
 from octopus_check.evidence.lock import LockedFact
@@ -135,7 +135,7 @@ class View:
         for one, other in itertools.combinations(needs, 2):
             if (one.sweep, one.metric) == (other.sweep, other.metric) and set(one.points) & set(other.points):
                 raise Invalid("the two selections share cells; narrow them with `at` or `prompts`")
-        guarding = [self.need(arm, check.coherence) for arm in guarded_arms(check, self)]
+        guarding = [self.need(arm, check.coherence) for arm in guarded_arms(check, self) if self.knows_flags(arm)]
         return needs + guarding + self._choosing_needs()
 
     def _choosing_needs(self) -> list[Need]:
@@ -143,7 +143,8 @@ class View:
         for selection in filter(lambda each: each.choose, check.selections().values()):
             self.units.require_unseen(selection.candidates)
             needs.append(self.need(selection.candidates, check.choice_metric(selection)))
-            needs += [self.need(arm, check.coherence) for arm in guarded_doses(check, self, selection.candidates)]
+            guarded = filter(self.knows_flags, guarded_doses(check, self, selection.candidates))
+            needs += [self.need(arm, check.coherence) for arm in guarded]
         return needs
 
     def guarded_needs(self) -> list[Need]:
@@ -219,9 +220,8 @@ class View:
         arm, check = self.any_arm(selection, metric), self.bound.check
         if check.needs_values and self._averages_values(selection, arm):
             arm = replace(arm, values=self._values_by_cell(selection, metric, arm, self.units.read(selection)))
-        if arm.features and not can_show_damage(check, self, selection):
-            broken = self.broken_directions(selection)
-            arm = replace(arm, broken=broken if broken.any() else None)
+        if broken := self.broken_features(selection):
+            arm = replace(arm, broken=np.isin(arm.features, broken))
         return arm.with_features_sorted()
 
     def _averages_values(self, selection: Selection, arm: Arm) -> bool:
@@ -236,10 +236,15 @@ class View:
         build = partial(arm_of, self.need(selection, metric), found, self.units.read(selection), self.doses(selection))
         return self.store.once(("arm", self._key(selection), metric), build)
 
+    def knows_flags(self, dose: Selection) -> bool:
+        check = self.bound.check
+        return not are_flags_unknown(self.store, self.need(dose, check.coherence), check.coherence)
+
     def flags(self, dose: Selection) -> Arm:
         """The share of each cell that is broken."""
         check = self.bound.check
-        self.found(dose, check.coherence)
+        if self.knows_flags(dose):
+            self.found(dose, check.coherence)  # which counts among its sources
         is_judged = any(self.claim.covers(each, dose) for each in check.selections().values())
         chosen_by = [check.choice_metric(each) for each in check.selections().values() if each.choose and not is_judged]
         need = self.need(dose, next(iter(chosen_by or check.metrics_of(dose)), check.coherence))
@@ -257,6 +262,14 @@ class View:
             shares = np.average(flags.mean, 0, flags.n if check.pooled else None)
             broken |= shares.round(9) > BROKEN
         return broken | self.choices[selection].broken if selection.choose else broken
+
+    def broken_features(self, selection: Selection) -> list[int]:
+        """Those of a population that count neither for the check nor against it."""
+        check = self.bound.check
+        if not (self.pick(selection).population and check.metrics()) or can_show_damage(check, self, selection):
+            return []
+        features = self.any_arm(selection, check.metrics_of(selection)[0]).features
+        return sorted(itertools.compress(features, self.broken_directions(selection)))
 
     def _values_by_cell(self, selection: Selection, metric: str, arm: Arm, units: Sequence[Unit]) -> Array:
         need = self.need(selection, metric)

@@ -85,8 +85,8 @@ def advice_for(view: View, planned: Schedule) -> str:
     if isinstance(check, SaeCheck):
         return "More texts may decide it."
     sentences = [too_few_directions(view, planned.alpha), too_few_features(view, planned.alpha)]
-    arms = [view.arm(*read) for read in check.reads()]
-    if any(arm.broken is not None for arm in arms):
+    arms = [view.any_arm(*read) for read in check.reads()]
+    if any(map(view.broken_features, check.selections().values())):
         sentences.append(BROKEN_FEATURES)
     if view.rests_on_facts and not check.needs_values:
         sentences.append("More prompts in both selections may decide it.")
@@ -169,7 +169,7 @@ def _way(view: View, levers: tuple[Lever, ...], sizes: dict[Lever, int], alpha: 
         holds, refuted = decide(guarded_statement(view.projected(dict.fromkeys(levers, factor))), alpha)
         return "show it" if holds else "refute it" if refuted else None
 
-    factors = _factors(levers, sizes, max(view.arm(*read).mean.size for read in check.reads()))
+    factors = _factors(levers, sizes, max(view.any_arm(*read).mean.size for read in check.reads()))
     if not outcome(factors[-1]):
         return None
     factor = next(filter(outcome, factors))

@@ -130,14 +130,14 @@ def _absent_guard(view: View) -> Iterator[str]:
 
 def _broken_text(view: View, result: Result) -> Iterator[str]:
     check = view.bound.check
-    if (flagged := flagged_arms(view)) and not result.broken_arms:  # whose grounds say so
+    flagged = [arm for arm in flagged_arms(view) if arm.is_known]
+    if flagged and not result.broken_arms:  # whose grounds say so
         shares = dict.fromkeys(f"{format_value(arm.share, True)} {arm.label}" for arm in flagged)
         yield f"{check.coherence} flags some samples as broken: {', '.join(shares)}"
     if is_at_worst(view):
         yield f"{LACKING}, so they count as the worst that they can be until it is updated"
-    for selection, metric in check.leading_reads() if check.judges_features and not check.share_of_features else ():
-        if (arm := view.arm(selection, metric)).broken is not None:
-            broken = [arm.features[index] for index in np.flatnonzero(arm.broken)]
+    for selection in check.selections().values() if check.judges_features and not check.share_of_features else ():
+        if broken := view.broken_features(selection):
             yield f"the limits allow for the worst where a feature's text is broken: {named(broken)}"
 
 

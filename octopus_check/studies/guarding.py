@@ -3,7 +3,8 @@
 from octopus_check.checks.base import Check
 from octopus_check.checks.guard import guarded_arms, measures_damage
 from octopus_check.metrics import damage
-from octopus_check.metrics.base import MetricRegistry
+from octopus_check.metrics.base import BUILT_IN, MetricRegistry
+from octopus_check.metrics.coherence import Detector
 from octopus_check.metrics.logic import AnyOf
 from octopus_check.studies.claims import Claim
 
@@ -18,7 +19,8 @@ def without_self_guarding(check: Check, registry: MetricRegistry) -> Check:
         for metric in judged
     ):
         return check
-    name = type(check).model_fields["coherence"].default
+    is_shadowed = check.coherence in BUILT_IN and issubclass(BUILT_IN[check.coherence], Detector)
+    name = check.coherence if is_shadowed else type(check).model_fields["coherence"].default
     if name in registry.defined:
         name = registry.derived(f"the built-in {name}", MetricRegistry({})[name])
     guarded = check.model_copy(update={"coherence": name})
