@@ -1,5 +1,7 @@
 """Recordings with known values, for checks on populations, chosen doses and exact values."""
 
+import json
+
 from octopus_check import Session
 from tests.studies import HIT, LOOP, MANY, MISS
 
@@ -56,3 +58,14 @@ def charts(study):
 
 def text(lines):
     return "\n".join(lines)
+
+
+def edit_lock(study, edit):
+    lock = json.loads((study.folder / "octopus.lock").read_text())
+    for sweep in lock.get("sweeps", {}).values():
+        edit(sweep)
+    study.write("octopus.lock", lock)
+
+
+def without_unbroken_tallies(sweep):
+    sweep["metrics"] = {name: each for name, each in sweep["metrics"].items() if "without what" not in name}

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from benchmarks import ranking_calibration, read_calibration, real_calibration, share_calibration
+from benchmarks import broken_text, ranking_calibration, read_calibration, real_calibration, share_calibration
 from benchmarks.calibration import NULLS, POOLED_NULLS, POWER, errors, simulation_error, suits
 from benchmarks.ranking_calibration import Population
 from benchmarks.real_calibration import Resampled
@@ -20,9 +20,9 @@ DESIGNS = [
 ]
 
 
-def assert_calibrated(scenarios, designs, source=Simulated):
+def assert_calibrated(scenarios, designs, source=Simulated, run=simulate):
     cases = [case for case in itertools.product(scenarios, designs) if suits(*case)]
-    worst = max((row for case in cases for row in errors(*case, TRIALS, source)), key=lambda row: row[1])
+    worst = max((row for case in cases for row in errors(*case, TRIALS, source, run)), key=lambda row: row[1])
     assert worst[1] <= 0.05 + simulation_error(TRIALS), worst
 
 
@@ -52,13 +52,14 @@ def test_false_verdicts_on_every_real_population_of_rates(real_data):
     assert_calibrated(scenarios[::7], [Design(24, 16)], Resampled)
 
 
-def test_false_verdicts_on_real_numbers(release):
-    """Other counts have rare values past the bound on numbers; docs/statistics.md gives their error rates."""
-    numbers = ("NLL", "norm ratio", "cosine", "words", "lines")
-    scenarios = [
-        each for each in real_calibration.number_scenarios(release) if each.name.split(":")[0].endswith(numbers)
-    ]
-    assert_calibrated(scenarios, [Design(6, 12)], Resampled)
+def test_false_verdicts_on_real_numbers_and_counts_with_rare_huge_values(release):
+    scenarios = list(real_calibration.number_scenarios(release))
+    assert_calibrated(scenarios, [Design(6, 12)], Resampled, real_calibration.beyond_the_capped_truth)
+
+
+def test_a_tenth_of_broken_texts_costs_little_power():
+    whole, on_both = broken_text.power(POWER["`exceeds`, 25% over 2%"], Design(24, 4, prompt_sd=1), 1000)
+    assert whole - 0.05 <= on_both < whole
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,10 @@ from octopus_check.checks import guard
 from octopus_check.checks.base import CHECKS
 from octopus_check.checks.comparisons import Comparison
 from octopus_check.checks.populations import statement_of
+from octopus_check.common.digests import file_sha256
 from octopus_check.evidence.lock import LockedSweep
 from octopus_check.metrics import damage
+from tests.designs import edit_lock, without_unbroken_tallies
 from tests.designs import judged as judged_result
 from tests.generated_studies import DIRECTIONS, FEATURES, JUDGED, OF_SWEEPS, OTHER, designs
 from tests.studies import Study
@@ -121,17 +123,6 @@ def broken_studies(draw, kind):
     return draw(designs(kind, THRESHOLDS)), draw(st.sampled_from(patterns)), draw(breakages)
 
 
-def edit_lock(study, edit):
-    lock = json.loads((study.folder / "octopus.lock").read_text())
-    for sweep in lock.get("sweeps", {}).values():
-        edit(sweep)
-    study.write("octopus.lock", lock)
-
-
-def without_unbroken_tallies(sweep):
-    sweep["metrics"] = {name: each for name, each in sweep["metrics"].items() if "without what" not in name}
-
-
 # Broken text decides nothing
 
 
@@ -151,7 +142,8 @@ def broken_text_shows_no_difference(kind, tiny, count=25):
                 judged.append(case)
                 assert judged_result(study, evidence="lock").verdict == verdicts[0]
                 edit_lock(study, without_unbroken_tallies)  # as a lock of format 3 is
-                verdicts.append(judged_result(study, evidence="lock").verdict)
+                verdicts.append(study.result(evidence="lock").verdict)
+                assert verdicts[-1] != "error" or "choose" in design.selecting  # which may then lack the chosen cells
             assert allowed.issuperset(verdicts)
 
     holds_for()
@@ -189,7 +181,7 @@ renamings = st.builds(
     ),
     st.sampled_from(TAKEN),
     st.lists(st.sampled_from(TAKEN[:-1]), min_size=4, max_size=4, unique=True),
-    st.sampled_from([("z/baseline.json", "a.json", "degenerate.yml"), ("loops.json", "random.json", "z/a b.yaml")]),
+    st.sampled_from([("z/baseline.json", "a.json", "degenerate.yml"), ("loops.json", "random.json", "a b.yaml")]),
 )
 
 
@@ -221,6 +213,15 @@ def test_that_property_fails_if_a_name_makes_a_detector(tiny, monkeypatch):
 # Less never passes more
 
 
+def published_and_locked(study):
+    """A gate has only the lock of a published recording, and cannot measure it again."""
+    files = {path.name: file_sha256(path) for path in study.folder.glob("s?.json")}
+    study.configure(published={"url": "https://127.0.0.1/data", "files": files})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OCTOPUS_CHECK_MIRROR", str(study.folder))
+        return study.result(update_lock=True)
+
+
 def forged(sweep):
     """As if no text were broken, with no checksum to say otherwise."""
     without_unbroken_tallies(sweep)
@@ -241,14 +242,14 @@ def _with_rows(change, **keys):
         claim = study.folder / "claim.yaml"
         more = "".join(f"    {key}: {value}\n" for key, value in keys.items())
         claim.write_text(claim.read_text().replace("    recorded:", more + "    recorded:"))
-        study.run(update_lock=True)
+        published_and_locked(study)
 
     return remove
 
 
 def _without_a_second_prompt(study):
     study.configure(prompts={name: own[:1] for name, own in SETS.items()})
-    study.run(update_lock=True)
+    published_and_locked(study)
 
 
 REMOVALS = {
@@ -264,7 +265,7 @@ REMOVALS = {
 
 def is_green(study):
     try:
-        return study.run(evidence="lock").passed
+        return study.run(evidence="lock", cache=study.folder.parent / "empty").passed
     except ClaimError:
         return False
 
@@ -278,7 +279,7 @@ def removing_turns_no_gate_green(kind, removals, tiny, count=12):
             # These two leave a true and narrower claim, and say so: about the texts that are left, or the one prompt.
             is_narrowed = removal == "the broken texts" and design.metric in ("word", None)
             is_narrowed |= removal == "a second prompt" and ("pooled" in design.selecting or kind == "for_all")
-            if study.result(update_lock=True).verdict in ("inconclusive", "refuted") and not is_narrowed:
+            if published_and_locked(study).verdict in ("inconclusive", "refuted") and not is_narrowed:
                 REMOVALS[removal](study)
                 assert not is_green(study), f"the gate is green without {removal}"
 

@@ -11,21 +11,26 @@ from octopus_check.studies.claims import Claim
 
 def without_self_guarding(check: Check, registry: MetricRegistry) -> Check:
     """A metric that is its own detector would guard nothing, so the built-in one takes over."""
-    detector = set(map(registry.fingerprint, registry.leaves(check.coherence)))
-    judged = (metric for key, metric in check.metrics().items() if key != "coherence")
-    if not any(
-        not measures_damage(registry, metric)
-        and detector.issuperset(map(registry.fingerprint, registry.leaves(metric)))
-        for metric in judged
-    ):
-        return check
+    judged = [metric for key, metric in check.metrics().items() if key != "coherence"]
     is_shadowed = check.coherence in BUILT_IN and issubclass(BUILT_IN[check.coherence], Detector)
+    if not any(_guards_itself(registry, metric, check.coherence, is_shadowed) for metric in judged):
+        return check
     name = check.coherence if is_shadowed else type(check).model_fields["coherence"].default
     if name in registry.defined:
         name = registry.derived(f"the built-in {name}", MetricRegistry({})[name])
     guarded = check.model_copy(update={"coherence": name})
     guarded.model_fields_set.discard("coherence")
     return guarded
+
+
+def _guards_itself(registry: MetricRegistry, metric: str, detector: str, has_a_detectors_name: bool) -> bool:
+    """A threshold on damage may guard that damage, unless it is the judged metric under a built-in detector's name."""
+    leaves = registry.leaves(metric)
+    if all(isinstance(leaf, Detector) for leaf in leaves):
+        return False
+    if measures_damage(registry, metric):
+        return metric == detector and has_a_detectors_name
+    return set(map(registry.fingerprint, leaves)) <= set(map(registry.fingerprint, registry.leaves(detector)))
 
 
 def with_thinking_guarded(check: Check, registry: MetricRegistry) -> Check:

@@ -204,12 +204,13 @@ def _written_checks(claim: Claim) -> Iterator[ClaimCheck]:
         names.append(located(claim.file, keys, partial(_name, claim, check, names)))
         written = ClaimCheck(claim, check, names[-1], keys)
         _verify_names(written)
-        yield written
+        guarded = without_self_guarding(check, claim.registry)
+        located(claim.file, keys, partial(require_rate, claim, guarded.coherence, "coherence"))
+        yield replace(written, check=guarded)
 
 
 def _add_check(bound: ClaimCheck) -> None:
     claim = bound.claim
-    bound = replace(bound, check=without_self_guarding(bound.check, claim.registry))
     try:
         _verify_check(bound)
     except ClaimError as error:
@@ -260,7 +261,6 @@ def _verify_names(bound: ClaimCheck) -> None:
             located(claim.file, keys, partial(_verify_selection, claim, selection.candidates))
     for key, metric in (check.metrics() | {"coherence": check.coherence}).items():
         located(claim.file, (*bound.keys, key), partial(claim.registry.fingerprint, metric))
-    located(claim.file, bound.keys, partial(require_rate, claim, check.coherence, "coherence"))
     located(claim.file, bound.keys, partial(_verify_tags, check.tags))
 
 
