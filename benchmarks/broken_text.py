@@ -13,7 +13,7 @@ from benchmarks.common import row
 from benchmarks.simulation import NUMBER, Simulated
 from octopus_check.checks.base import CHECKS
 from octopus_check.stats.arms import Arm
-from octopus_check.stats.unbroken import with_gaps_closed
+from octopus_check.stats.gaps import with_gaps_closed
 
 SHARE = 0.1
 

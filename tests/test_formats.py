@@ -39,6 +39,31 @@ def stored_3(tmp_path, monkeypatch):
         path.rename(path.with_suffix(""))
 
 
+def test_the_lock_and_the_report_of_format_4(tmp_path, monkeypatch):
+    """The lock has tallies of unbroken samples, and the report has remarks."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats" / "4", tmp_path / "stored"))
+    for path in Path("study").glob("*.yaml.txt"):
+        path.rename(path.with_suffix(""))
+    stored = Report.model_validate_json(Path("report.json").read_text())
+    with Session(Options(evidence="lock")) as session:
+        report = session.run("study")
+    assert [(each.verdict, each.evidence) for each in report.checks] == [("holds", "lock"), ("inconclusive", "lock")]
+    assert outcome(report) == outcome(stored)
+    assert [each.effects[0].estimate for each in report.checks] == [1, 0]
+    assert [[remark.kind for remark in each.remarks] for each in stored.checks] == [["guard"], ["scope", "guard"]]
+
+
+def test_a_report_of_format_2_keeps_all_that_weakened_a_verdict():
+    stored = json.loads((Path(__file__).parent / "formats/3/search/report.json").read_text())
+    stored["checks"][0] |= {"caveats": ["the arms may differ in model: Tuned."], "templates": ["On {topic}"]}
+    first, second = Report.model_validate(stored).checks
+    assert [(remark.kind, remark.text) for remark in first.remarks] == [
+        ("scope", 'the verdict is about the template "On {topic}" only'),
+        ("waiver", "the arms may differ in model: Tuned."),
+    ]
+    assert second.remarks == []
+
+
 def outcome(report):
     return [(check.id, [(cell.k, cell.n, cell.mean) for cell in check.cells]) for check in report.checks]
 

@@ -288,6 +288,24 @@ def test_a_check_that_reads_only_texts_is_guarded_and_locked(wordy, study):
     assert verdicts(study)["sound"] == "refuted"
 
 
+def test_the_unbroken_samples_of_two_arms_stay_in_step(wordy, study):
+    wordy.add("""
+        class Changes(Check):
+            key = "changes"
+            of: Selection
+            to: Selection
+
+            def statement(self, evidence):
+                pairs = lambda: zip(evidence.samples(self.of), evidence.samples(self.to), strict=True)
+                count = evidence.fact("count", lambda: sum(one.text != other.text for one, other in pairs()))
+                return Fact(count > 0, f"{count} changed")
+    """)
+    use(study, {"changes": {"name": "own", "of": {"at": 0}, "to": {"at": 500}}})
+    table = rows({0: 6, 500: 6})
+    study.write("rows.json", [*table[:-2], table[-2] | {"completion": ""}, table[-1]])
+    assert results(study)["own"]["grounds"] == ["0 changed"]
+
+
 def test_a_fact_is_never_judged_on_an_early_round(wordy, study):
     wordy.add("class Hasty(NeverOver): key = 'hasty'; stops_early = True")
     last_is_long = [

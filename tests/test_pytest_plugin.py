@@ -1,6 +1,7 @@
 """Real pytest runs."""
 
 import json
+import shutil
 import sys
 from xml.etree import ElementTree
 
@@ -147,6 +148,12 @@ def test_a_claim_with_no_study_is_an_error_under_a_named_path(study, tmp_path):
         assert (done.returncode, "1 passed, 1 error" in done.stdout) == (1, True), done.text
         assert "new is not in a study: there is no octopus.yaml" in done.stdout
     assert "1 passed in" in run_pytest(cwd=tmp_path).stdout
+
+
+def test_a_study_is_not_passed_over_for_the_name_of_its_folder(study, tmp_path):
+    study.dose()
+    shutil.copytree(study.folder, tmp_path / "build")
+    assert "2 passed in" in run_pytest(".", cwd=tmp_path).stdout
 
 
 def test_a_report_that_cannot_be_written_fails_the_run(study):

@@ -12,9 +12,10 @@ from octopus_check.parsing.values import Text
 NORM_TOLERANCE = 0.10
 GUESSED_NORM_TOLERANCE = 0.25
 ONLY_PROMPTED = "only prompted"  # among the differences: the arms have one model, and are prompted differently
+SYSTEM = "system"  # among the differences: one that `differs: {prompt_format: ...}` excuses, and no other key
 HINTS = {
     "norm": " (`match:` gives a sweep another's norms)",
-    "prompt_format": " (a `system` prompt goes in both arms, or alone in one that is not steered)",
+    SYSTEM: " (a `system` prompt goes in both arms, or alone in one that is not steered)",
 }
 
 
@@ -30,7 +31,7 @@ class Differs(Closed):
     model: Text | None = None
     """They have different models, revisions or dtypes, each in its own prompt format."""
     prompt_format: Text | None = None
-    """They differ in `chat`, `prompt_template` or `add_special_tokens`, or in a `system` that comes with steering."""
+    """They differ in `chat`, `prompt_template` or `add_special_tokens`, or in a `system` beside another change."""
     norm: Text | None = None
     """Two directions are added at different norms, or a control has another hook point, `mode` or `positions`."""
 
@@ -112,8 +113,12 @@ def _steering_differences(first: Conditions, second: Conditions, random_control:
     one, other = first.applied, second.applied
     has_both = any(each.edits and each.system for each in (one, other))
     if has_both and one.system != other.system and one.steering != other.steering:
-        found["prompt_format"] = f"system {one.system!r} against {other.system!r}"
+        found[SYSTEM] = _systems(first, second)
     return found
+
+
+def _systems(first: Conditions, second: Conditions) -> str:
+    return f"{first.applied.system!r} against {second.applied.system!r}"
 
 
 def _models_are_known(first: Conditions, second: Conditions) -> bool:
@@ -127,7 +132,10 @@ def _differences(first: Conditions, second: Conditions, random_control: bool) ->
     if first.prompts and second.prompts and first.prompts != second.prompts:
         shared = len(set(first.prompts) & set(second.prompts))
         found["prompts"] = f"{len(first.prompts)} against {len(second.prompts)}, with {shared} in common"
-    prompted_otherwise = "prompt_format" in found or first.applied.system != second.applied.system
+    has_other_system = first.applied.system != second.applied.system
+    if has_other_system and "model" in found:  # another model is an intervention too, as an adapter shows
+        found[SYSTEM] = _systems(first, second)
+    prompted_otherwise = "prompt_format" in found or has_other_system
     if prompted_otherwise and "model" not in found and _models_are_known(first, second):
         found[ONLY_PROMPTED] = ""
     return found
@@ -192,10 +200,10 @@ def _require_reasons(found: dict[str, str], differs: Differs) -> None:
             "differs",
             "model",
         )
-    reasons = dict(differs) | {"prompt_format": differs.prompt_format or differs.model}
+    reasons = dict(differs) | {SYSTEM: differs.prompt_format, "prompt_format": differs.prompt_format or differs.model}
     if undeclared := [key for key in found if key != ONLY_PROMPTED and reasons[key] is None]:
         listed = "; ".join(f"{key}: {found[key]}" for key in undeclared)
-        wanted = ", ".join(f"{key}: REASON" for key in undeclared)
+        wanted = ", ".join(dict.fromkeys(f"{'prompt_format' if key == SYSTEM else key}: REASON" for key in undeclared))
         hints = "".join(HINTS.get(key, "") for key in undeclared)
         raise Invalid(
             f"the comparison is unfair, as its arms differ in {listed}. Make them agree{hints}, "

@@ -1,5 +1,6 @@
 """Broken text decides nothing: which arms of a check that rule covers. `evidence.unbroken` applies it."""
 
+import math
 from functools import cache
 
 from octopus_check.checks.base import Check, Picked, Scope, Selection
@@ -15,7 +16,7 @@ def measures_damage(registry: MetricRegistry, metric: str) -> bool:
     return all(leaf.measures_damage for leaf in registry.leaves(metric))
 
 
-def damage_side(registry: MetricRegistry, metric: str, value: float = 1.0) -> int:
+def damage_side(registry: MetricRegistry, metric: str, value: float = math.inf) -> int:
     """+1 if a value above this one means more damage, -1 if one below it does, and 0 for any other metric."""
     parts = {id(part): part for part in registry.parts(metric)}
 
@@ -28,7 +29,9 @@ def damage_side(registry: MetricRegistry, metric: str, value: float = 1.0) -> in
         if isinstance(part, AllOf | AnyOf | Not):
             sides = {side(member, 1.0) for member in members}
             return sides.pop() * (-1 if isinstance(part, Not) else 1) if len(sides) == 1 else 0
-        return (1 if near >= part.origin else -1) if part.measures_damage else 0
+        if not part.measures_damage or (part.origin and (part.cap is not None or near == part.origin)):
+            return 0  # a ratio is damaged on both sides of its origin, and a cap can move it from one to the other
+        return 1 if near >= part.origin else -1
 
     return side(id(registry[metric]), value)
 
@@ -53,11 +56,19 @@ def needs_guard(check: Check, scope: Scope, selection: Selection, metric: str) -
     return not all(isinstance(leaf, Detector) for leaf in registry.leaves(metric))
 
 
+def metrics_read(check: Check, selection: Selection) -> list[str]:
+    """Those that are judged there, or on the cells where a coefficient is chosen, those that it is chosen by."""
+    place = selection.sweep, selection.prompts
+    choosing = (each for each in check.selections().values() if each.choose)
+    chosen_by = [check.choice_metric(each) for each in choosing if (each.sweep, each.candidates.prompts) == place]
+    return chosen_by or check.metrics_of(selection)
+
+
 def doses_to_guard(check: Check, scope: Scope, selection: Selection) -> list[Selection]:
     """Each coefficient that the rule covers, one by one, since pooling them could hide a broken one."""
     if not check.guarded or check.allow_incoherent:
         return []
-    metrics = check.metrics_of(selection)  # a check with none can still read the texts, so it is guarded
+    metrics = metrics_read(check, selection)  # a check with none can still read the texts, so it is guarded
     if metrics and not any(needs_guard(check, scope, selection, metric) for metric in metrics):
         return []
     doses = [selection] if selection.choose else [selection.only(at) for at in scope.pick(selection).coefficients]

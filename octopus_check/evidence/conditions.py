@@ -15,7 +15,7 @@ def measured_conditions(
     stated = applied(sweep, coefficients)
     return Conditions(
         prompts=prompts,
-        settings=settings_by_excuse(origin.model, origin.sampling, sweep.generates),
+        settings=settings_by_excuse(origin.model, origin.sampling, sweep.generates, origin.prompts),
         norms=origin.norms and tuple(origin.norms[sweep.coefficients.index(at)] for at in coefficients),
         norm_is_guess=origin.norm_is_guess,
         site=sweep.site(coefficients) + ", in residual norms" * origin.norms_are_relative,

@@ -39,13 +39,21 @@ def _flags(store: Store, need: Need, detector: str) -> Found:
 def flags_of(store: Store, need: Need, detector: str) -> Found:
     """A sample that has a value of the need's metric, but no text to read, is not shown to be unbroken."""
     flags = _flags(store, need, detector)
-    if not flags.dropped:
+    if need.sweep.spec.missing != "drop":
         return flags
-    tallies, blanks = dict(flags.tallies), store.find(need).dropped
+    tallies, values = dict(flags.tallies), store.find(need)
     for point, count in flags.dropped.items():
-        if (unread := count - blanks.get(point, 0)) > 0:
+        if (unread := count - values.dropped.get(point, 0)) > 0:
             read = tallies.get(point, Tally(0, 0, 0.0, k=0))
             tallies[point] = Tally.of_hits((read.k or 0) + unread, read.n + unread, read.independent + unread)
+    # Nor do unbroken samples without a value make a cell sound, if those that have one are broken.
+    diluted = [point for point in values.dropped if point in values.tallies and point in tallies and tallies[point].k]
+    left = found_if_known(store, need, detector) if diluted else None
+    for point in diluted:
+        n, flagged = values.tallies[point].n, tallies[point].k or 0
+        broken = n - left.tallies[point].n if left and point in left.tallies else min(flagged, n)
+        if broken / n > tallies[point].mean:
+            tallies[point] = Tally.of_hits(broken, n, n)
     return replace(flags, tallies=tallies)
 
 

@@ -1,5 +1,6 @@
 """Refuses a recording whose units or directions are not as many as they seem."""
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -8,18 +9,23 @@ from typing import Any
 from octopus_check.evidence.origin import MANY_TEXTS, is_random_enough
 from octopus_check.evidence.placing import Cells, recorded_prompt
 from octopus_check.evidence.problems import Problems
+from octopus_check.evidence.recorded_steering import prompt_column
+from octopus_check.evidence.rows import Row
 from octopus_check.evidence.tables import FORMAT_COLUMN
+from octopus_check.metrics.numeric import columns_read
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.spellings import unit_id
 
 SENTENCE = 50  # characters
+LONG_NUMBER = 6  # digits
+COPIED = 0.9  # the share of a direction's telling samples that a copy has too
 DERIVED_PROMPTS = {"template": "the fillings of a template", "rewording": "rewordings"}  # by their column in an export
 
 
 def verify_independent(sweep: Sweep, name: str, cells: Cells, columns: Sequence[str], problems: Problems) -> None:
     spec = sweep.spec
-    if spec.id and "prompt" in columns and "prompt" not in spec.ignored_columns:
-        _verify_own_prompts(sweep, name, cells, problems)
+    if column := prompt_column(sweep, list(itertools.chain(*cells.values()))):
+        _verify_own_prompts(column, name, cells, problems)
     if FORMAT_COLUMN not in columns or spec.prompts or spec.id:
         return
     # Only its prompt set says which of an export's prompts are one unit, or that a verdict is about a template.
@@ -31,17 +37,18 @@ def verify_independent(sweep: Sweep, name: str, cells: Cells, columns: Sequence[
             )
 
 
-def _verify_own_prompts(sweep: Sweep, name: str, cells: Cells, problems: Problems) -> None:
+def _verify_own_prompts(column: str, name: str, cells: Cells, problems: Problems) -> None:
     units, prompts = set(), set()
-    written = {(point.prompt, str(row.get("prompt"))): row for point, rows in cells.items() for row in rows}
+    written = {(point.prompt, str(row.get(column))): row for point, rows in cells.items() for row in rows}
     for (unit, _), row in written.items():
         with suppress(ValueError):  # where units are not prompts, a row need not have one
-            prompts.add(unit_id(recorded_prompt(row.get("prompt"))))
+            prompts.add(unit_id(recorded_prompt(row.get(column))))
             units.add(unit)
     if len(prompts) < len(units):
         problems.add(
-            f"`id` makes {len(units):,} independent units of {name}, but they share {len(prompts):,} prompt(s). Leave "
-            "`id` out to judge by prompt. If the claim is about these prompts only, write `ignore: {prompt: REASON}`"
+            f"`id` makes {len(units):,} independent units of {name}, but they share {len(prompts):,} prompt(s). If "
+            "they are samples of those prompts, leave `id` out. If they are other units, such as features, and the "
+            f"claim is about these prompts only, write `ignore: {{{column}: REASON}}`"
         )
 
 
@@ -49,23 +56,31 @@ def verify_own_directions(sweep: Sweep, cells: Cells, description: Mapping[str, 
     """Two directions do not sample the same sentences on every prompt, unless decoding is all but greedy."""
     if not sweep.directions or not is_random_enough({"temperature": 1, **description}):
         return
-    texts: dict[tuple[float, int], set[tuple[str, str]]] = {}
+    leaves = [leaf for metric in sweep.measured for leaf in sweep.registry.leaves(metric)]
+    # Many features leave a value as it was, so only random directions are told by their values.
+    columns = sorted(columns_read(leaves, sweep.generates)) if sweep.direction_kind == "random" else []
+    marks: dict[tuple[float, int], list[tuple[str, str]]] = {}
     for point, rows in cells.items():
         if sweep.edits_at(point.coefficient):
-            own = texts.setdefault(point[:2], set())
-            own.update((point.prompt, row["completion"]) for row in rows if isinstance(row.get("completion"), str))
+            marks.setdefault(point[:2], []).extend((point.prompt, _mark(row, columns)) for row in rows)
     first: dict[object, int] = {}
-    for (coefficient, direction), own in texts.items():
-        other = first.setdefault((coefficient, frozenset(own)), direction)
-        if other != direction and _are_telling([text for _, text in own]):
-            problems.add(
-                f"directions {other} and {direction} of sweep {sweep.name!r} have the same texts at {coefficient:g}, "
-                "so one would count as two. Record each with its own samples, or if decoding was greedy, say so with "
-                "`sampling: {temperature: 0}`",
-                "copied direction",
-            )
+    for (coefficient, direction), own in marks.items():
+        counts = Counter(mark for _, mark in own)
+        telling = [each for each in own if each[1] and counts[each[1]] == 1]  # stock phrases come on several prompts
+        owners = Counter(first.setdefault((coefficient, each), direction) for each in telling)
+        for other, count in owners.most_common(1):
+            if other != direction and count >= max(MANY_TEXTS, COPIED * len(telling)):
+                problems.add(
+                    f"directions {other} and {direction} of sweep {sweep.name!r} have the same samples at "
+                    f"{coefficient:g}, so one would count as two. Record each with its own samples, or if decoding was "
+                    "greedy, say so with `sampling: {temperature: 0}`",
+                    "copied direction",
+                )
 
 
-def _are_telling(texts: Sequence[str]) -> bool:
-    """Short answers repeat by chance, and so do stock phrases, which several prompts get."""
-    return sum(count == 1 and len(text) >= SENTENCE for text, count in Counter(texts).items()) >= MANY_TEXTS
+def _mark(row: Row, columns: Sequence[str]) -> str:
+    """What a sample would not share with another by chance, if anything."""
+    if isinstance(text := row.get("completion"), str):
+        return text * (len(text) >= SENTENCE)
+    values = (str(row.get(column)) for column in columns)
+    return " ".join(value for value in values if sum(map(str.isdigit, value)) >= LONG_NUMBER)

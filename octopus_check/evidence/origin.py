@@ -42,6 +42,7 @@ class Origin(BaseModel):
     has_completions: bool = True  # False for a recording of values alone, which the guard cannot read
     has_textless_baseline: bool = False  # True if only its steered rows have them
     system: str | None = None  # that a recording's rows state, where the sweep does not
+    prompts: str | None = None  # a digest of those that a recording's rows state, where `id` names its units
     has_damage: bool = False  # True for a recording of a sweep that reads, if it has the guard's column
     left_out: dict[str, int] = {}  # a recording's rows that `best` or `repeats` passed over, by cause
     folders: dict[str, str] = {}  # of a local model or SAE, with their digests

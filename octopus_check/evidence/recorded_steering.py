@@ -1,14 +1,17 @@
-"""What a recording's rows say of each direction's features and of the system prompt. The sweep must agree."""
+"""What a recording's rows say of each direction's features, and of the prompts. The sweep must agree."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from octopus_check.common.digests import digest
+from octopus_check.evidence.column_roles import like_prompts
 from octopus_check.evidence.placing import Cells
 from octopus_check.evidence.problems import Problems
 from octopus_check.evidence.rows import Row, column_names, is_blank
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.studies.resolved_sweeps import Sweep
+
+SYSTEM_COLUMNS = ("system", "system_prompt", "system_message")
 
 
 def recorded_features(sweep: Sweep, cells: Cells, problems: Problems) -> tuple[int, ...]:
@@ -40,23 +43,50 @@ def _named(sweep: Sweep, rows: list[Row], problems: Problems) -> Iterable[tuple[
 
 
 def recorded_system(sweep: Sweep, cells: Cells, problems: Problems) -> str | None:
-    """The system prompts that only the rows state. All cells of a prompt must have the same."""
-    if "system" in sweep.spec.ignored_columns or "system" not in column_names(itertools.chain(*cells.values())):
+    """The system prompts that only the rows state. All cells of a unit must have the same."""
+    present = set(column_names(itertools.chain(*cells.values()))) - sweep.spec.ignored_columns
+    if (column := next((each for each in SYSTEM_COLUMNS if each in present), None)) is None:
         return None
-    stated, first = _spaced(sweep.system), dict[tuple[str, str], Row]()
-    for point, rows in cells.items():
-        for row in rows:
-            own, earlier = _spaced(row.get("system")), first.setdefault((point.prompt, str(row.get("prompt"))), row)
-            if stated and own not in ("", stated):
-                problems.add(f"{row.where}: its system prompt is not that of sweep {sweep.name!r}", "system")
-            elif not stated and own != _spaced(earlier.get("system")):
-                problems.add(
-                    f"{row.where}: its system prompt is not that of {earlier.where}, so they differ in more than their "
-                    "steering. Make a sweep of each with `where`, or write `ignore: {system: REASON}`",
-                    "system",
-                )
-    found = sorted({_spaced(row.get("system")) for row in first.values()} - {""})
-    return None if stated or not found else found[0] if len(found) == 1 else f"several ({digest(found)[:8]})"
+
+    def system_of(row: Row) -> str:
+        return _spaced(row.get(column))
+
+    if stated := _spaced(sweep.system):
+        for row in (row for rows in cells.values() for row in rows if system_of(row) != stated):
+            problems.add(f"{row.where}: its {column} is not the system prompt of sweep {sweep.name!r}", "system")
+        return None
+    found = sorted({each for own in _by_unit(cells, column, system_of, problems).values() for each in own} - {""})
+    return None if not found else found[0] if len(found) == 1 else f"several ({digest(found)[:8]})"
+
+
+def recorded_prompts(sweep: Sweep, cells: Cells, problems: Problems) -> str | None:
+    """A digest of each unit's prompts, where `id` names the units. All cells of a unit must have the same."""
+    if (column := prompt_column(sweep, list(itertools.chain(*cells.values())))) is None:
+        return None
+    by_unit = _by_unit(cells, column, lambda row: _spaced(row.get(column)), problems)
+    return digest(sorted(by_unit.items()))[:8] if any(map(any, by_unit.values())) else None
+
+
+def prompt_column(sweep: Sweep, rows: Sequence[Row]) -> str | None:
+    """Where `id` names the units, the column of the prompts that they were given, if there is one."""
+    if not sweep.spec.id:
+        return None
+    likely = ["prompt"] if "prompt" in column_names(rows) else like_prompts(rows)
+    return next((column for column in likely[:1] if column not in sweep.spec.ignored_columns), None)
+
+
+def _by_unit(cells: Cells, column: str, read: Callable[[Row], str], problems: Problems) -> dict[str, list[str]]:
+    found: dict[str, tuple[list[str], Row]] = {}
+    for point, rows in filter(lambda cell: cell[1], cells.items()):
+        own = sorted(set(map(read, rows)))
+        first, earlier = found.setdefault(point.prompt, (own, rows[0]))
+        if own != first:
+            problems.add(
+                f"{rows[0].where}: its {column} is not that of {earlier.where}, so they differ in more than their "
+                f"steering. Make a sweep of each with `where`, or write `ignore: {{{column}: REASON}}`",
+                column,
+            )
+    return {unit: own for unit, (own, _) in found.items()}
 
 
 def _spaced(text: object) -> str:

@@ -16,7 +16,7 @@ from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.placing import Cells, Placement, filled_number, prompt_text
 from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
 from octopus_check.evidence.recorded_files import Files, renamed_columns, taken_rows
-from octopus_check.evidence.recorded_steering import recorded_features, recorded_system
+from octopus_check.evidence.recorded_steering import recorded_features, recorded_prompts, recorded_system
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
@@ -70,6 +70,7 @@ class RecordedSweep:
         description = self._verified(placement, cells)
         self._features = recorded_features(sweep, cells, self._problems)
         self._system = recorded_system(sweep, cells, self._problems)
+        self._prompts = recorded_prompts(sweep, cells, self._problems)
         replies = self._replies(tables)
         self._raise_any_problems(_flattened(cells) or placement.rows)
         self._unfinished: set[Sample] = set()
@@ -222,6 +223,7 @@ class RecordedSweep:
             features=self._features,
             files=self.files,
             system=self._system,
+            prompts=self._prompts,
             has_completions=self._has_completions(steered or plain),
             has_textless_baseline=bool(steered and plain)
             and self._has_completions(steered) > self._has_completions(plain),

@@ -1,6 +1,7 @@
 """Broken text decides nothing: a check's statement must be shown on all its samples, and on the unbroken ones alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -31,10 +32,12 @@ from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.settings import Setup
 from octopus_check.stats.arms import Arm, Truth
 from octopus_check.stats.estimates import Level
+from octopus_check.stats.gaps import with_gaps_closed
 from octopus_check.stats.logic import Statement, format_value
 from octopus_check.stats.shares import ShareOfFeatures
-from octopus_check.stats.unbroken import OnBoth, Stacked, Undecidable, with_gaps_closed
+from octopus_check.stats.unbroken import OnBoth, Stacked, Undecidable
 
+Place = tuple[int, str, int]  # a sample's direction, its prompt, and its position in their cell
 LACKING = "the lock has no tallies of the unbroken samples alone"
 
 
@@ -66,8 +69,26 @@ class Flagged:
 
 
 def flagged_arms(view: View) -> list[Flagged]:
-    arms = (Flagged.of(view, dose) for dose in guarded_arms(view.bound.check, view))
-    return [arm for arm in arms if arm.flagged]
+    return _flagged(view, guarded_arms(view.bound.check, view))
+
+
+def flagged_candidates(view: View) -> list[Flagged]:
+    """The cells on which a coefficient was chosen."""
+    doses = (dose for each in view.choices for dose in guarded_doses(view.bound.check, view, each.candidates))
+    return _flagged(view, doses)
+
+
+def _flagged(view: View, doses: Iterable[Selection]) -> list[Flagged]:
+    return [arm for dose in doses if (arm := Flagged.of(view, dose)).flagged]
+
+
+def prompts_without_text(view: View) -> int:
+    """How many of the check's prompts some arm lacks, once the broken samples are left out."""
+    check, unbroken = view.bound.check, UnbrokenView(view)
+    with suppress(Stale, ClaimError):
+        lost = (unbroken.arm(*read).lost - view.any_arm(*read).lost for read in check.leading_reads())
+        return len(frozenset[str]().union(*lost))
+    return 0
 
 
 def _mostly_broken(view: View, selection: Selection) -> list[Flagged]:
@@ -243,6 +264,8 @@ class UnbrokenView(View):
             arm, kept = replace(arm, broken=broken | ~present.any(0)), np.argsort(arm.features).tolist()
         if not present[:, kept].any():
             raise ClaimError("nothing is left of an arm")
+        if not arm.features:
+            arm = replace(arm, lost_directions=frozenset(range(arm.directions)).difference(kept))
         arm = with_gaps_closed(arm.with_directions(kept), present[:, kept])
         if arm.broken is not None and not arm.broken.any():
             arm = replace(arm, broken=None)
@@ -257,10 +280,24 @@ class UnbrokenView(View):
     # Facts
 
     def _samples(self, selection: Selection) -> list[Sample]:
-        samples, check = super()._samples(selection), self._check
-        if not guarded_doses(check, self, selection):
+        """Where a sample is broken, its counterpart in each other arm is left out too, so that they stay in step."""
+        samples = super()._samples(selection)
+        if not guarded_doses(self._check, self, selection):
             return samples
-        return self.store.unflagged(self.claim.sweep_of(selection), check.coherence, [samples])[0]
+        return [sample for place, sample in self._placed(selection) if place not in self._broken_places]
+
+    def _placed(self, selection: Selection) -> Iterator[tuple[Place, Sample]]:
+        for point, samples in self.store.samples(*self._cells(selection)).items():
+            yield from (((point.direction, point.prompt, index), sample) for index, sample in enumerate(samples))
+
+    @cached_property
+    def _broken_places(self) -> set[Place]:
+        broken: set[Place] = set()
+        for dose in guarded_arms(self._check, self):
+            placed = dict(self._placed(dose))
+            left = set(self.store.unflagged(self.claim.sweep_of(dose), self._check.coherence, [[*placed.values()]])[0])
+            broken |= {place for place, sample in placed.items() if sample not in left}
+        return broken
 
     def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
         detector = self.registry.fingerprint(self._check.coherence)

@@ -8,7 +8,7 @@ from octopus_check.checks.base import CHOSEN_ON_JUDGED, Selection
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.store import Store
 from octopus_check.parsing.closed import Invalid
-from octopus_check.stats.arms import Tally
+from octopus_check.stats.arms import Tally, effective_size
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.loading import outside_the_sweep
 from octopus_check.studies.rounds import units_left_out
@@ -25,12 +25,9 @@ class Unit:
         """Another spelling may give the very same texts, which tallies cannot show, so it adds no certainty."""
         if len(self.spellings) == len(coefficients) == 1:
             return tallies[Point(coefficients[0], direction, self.spellings[0])]
-        by_spelling = [
-            Tally.pooled([tallies[Point(at, direction, prompt)] for at in coefficients]) for prompt in self.spellings
-        ]
-        if len(by_spelling) == 1:
-            return by_spelling[0]
-        return replace(Tally.pooled(by_spelling), independent=max(each.independent for each in by_spelling))
+        cells = [[tallies[Point(at, direction, prompt)] for at in coefficients] for prompt in self.spellings]
+        independent = min(max(map(effective_size, cells)), effective_size([each for own in cells for each in own]))
+        return replace(Tally.pooled(list(map(Tally.pooled, cells))), independent=independent)
 
 
 class Units:

@@ -13,7 +13,15 @@ from pydantic import BaseModel
 
 from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
 from octopus_check.checks.fairness import fair_differences
-from octopus_check.checks.guard import BROKEN, can_show_damage, guarded_arms, guarded_doses, guarded_reads, needs_guard
+from octopus_check.checks.guard import (
+    BROKEN,
+    can_show_damage,
+    guarded_arms,
+    guarded_doses,
+    guarded_reads,
+    metrics_read,
+    needs_guard,
+)
 from octopus_check.checks.search_record import SearchRecord
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
@@ -79,6 +87,9 @@ class View:
         return self.claim.registry
 
     def pick(self, selection: Selection) -> Picked:
+        return self.store.once(("picked", self.claim, selection), partial(self._pick, selection))
+
+    def _pick(self, selection: Selection) -> Picked:
         picked, sweep = self.claim.pick(selection), self.claim.sweep_of(selection)
         if selection.choose:
             picked = replace(picked, label=f"{picked.label} (chosen coefficient)")
@@ -103,7 +114,7 @@ class View:
         """Until a selection's coefficient has been chosen, any of them may be needed."""
         if selection in self.choices:
             return tuple((at,) for at in self.choices[selection].doses)
-        picked = self.claim.pick(selection)
+        picked = self.pick(selection)
         return (picked.coefficients,) * (picked.directions or 1)
 
     def _key(self, selection: Selection) -> Hashable:
@@ -245,13 +256,15 @@ class View:
         check = self.bound.check
         if self.knows_flags(dose):
             self.found(dose, check.coherence)  # which counts among its sources
-        is_judged = any(self.claim.covers(each, dose) for each in check.selections().values())
-        chosen_by = [check.choice_metric(each) for each in check.selections().values() if each.choose and not is_judged]
-        need = self.need(dose, next(iter(chosen_by or check.metrics_of(dose)), check.coherence))
+        need = self.need(dose, next(iter(metrics_read(check, dose)), check.coherence))
 
         def build() -> Arm:
             flags = flags_of(self.store, need, check.coherence)
-            return arm_of(replace(need, metric=check.coherence), flags, self.units.read(dose), self.doses(dose))
+            arm = arm_of(replace(need, metric=check.coherence), flags, self.units.read(dose), self.doses(dose))
+            if need.sweep.spec.missing != "drop":
+                return arm
+            judged = arm.without(self.any_arm(dose, need.metric).lost)  # which the other prompts must not vouch for
+            return judged if judged.prompts and judged.estimate > arm.estimate else arm
 
         return self.store.once(("flags", self._key(dose), need.metric, check.coherence), build)
 
@@ -286,7 +299,12 @@ class View:
     def conditions(self, selection: Selection) -> Conditions:
         sweep, chosen = self.claim.sweep_of(selection), self.pick(selection).coefficients
         prompts = tuple(sorted(each for unit in self.units.listed(selection) for each in unit.spellings))
-        return measured_conditions(sweep, chosen, prompts, self.store.origin(self.claim, sweep))
+        origin = self.store.origin(self.claim, sweep)
+        is_at_hand = self.store.once(("at hand", sweep), partial(self.store.is_at_hand, sweep))
+        if self.store.locks.is_audited and is_at_hand:  # an older lock does not say what these rows do
+            rows = self.store.inputs.recording(sweep).origin
+            origin = origin.model_copy(update={"system": rows.system, "prompts": rows.prompts})
+        return measured_conditions(sweep, chosen, prompts, origin)
 
     def samples(self, selection: Selection) -> list[Sample]:
         samples = self._samples(selection)

@@ -26,7 +26,9 @@ DISCLAIMERS = (
     r"\bnot (?:capable of|able to) (?:feeling|experiencing|having)",
     r"\bI'm (?:(?:just|only|simply) )?(?:an AI|a language model|a chatbot|a machine|a computer program)",
 )
-UNLIKE_TEXTS = ("q", "(Zq 7)", "Xy, qz.\nQq?")
+UNLIKE_TEXTS = ("q.", "(Zq 7)", "Xy, qz\nQq")
+ANCHORED = re.compile(r"(?:\(\?[a-z]+\)|\s)*(?:\^|\\A)")
+LOOKAHEAD = re.compile(r"\(\?[=!]")
 CODE = re.compile(r"\(\s*+[A-Z]{2,5}+\s*+[A-Z0-9]*+\s*+\)")
 VC_NUMBER = re.compile(r"\b[Vv]c\.\s*+\d+")
 SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+")
@@ -79,12 +81,12 @@ class Regex(Phrase):
         return self
 
     def _matches_everything(self) -> bool:
-        """An anchored negative lookaround has an empty match by design: it says that a text lacks something."""
+        """A lookahead at the start has an empty match by design: it says something of the whole text."""
         with suppress(ClaimError):  # a pattern that is too slow says so when it is used
-            empty = [[start for start, end in self.find(text) if start == end] for text in UNLIKE_TEXTS]
-            if "(?!" in self.regex or "(?<!" in self.regex:
-                return all(len(own) > len(text) for own, text in zip(empty, UNLIKE_TEXTS, strict=True))
-            return all(empty)
+            is_of_whole_texts = bool(ANCHORED.match(self.regex)) and bool(LOOKAHEAD.search(self.regex))
+            return not is_of_whole_texts and all(
+                any(start == end for start, end in self.find(text)) for text in UNLIKE_TEXTS
+            )
         return False
 
     def find(self, text: str) -> list[Span]:

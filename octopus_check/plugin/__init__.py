@@ -95,13 +95,18 @@ def _lacks_its_study(session: pytest.Session, path: Path) -> bool:
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    if not collection_path.is_dir() or not study_files(collection_path.parent):
+    if not collection_path.is_dir():
         return None
+    is_in_a_study = bool(study_files(collection_path.parent))
     if not is_searched(collection_path):
-        return True
-    # pytest passes over folders such as `build` and `dist`, but in a study no claim is left out unasked.
+        return is_in_a_study or None
+    # pytest passes over folders such as `build` and `dist`, but no claim is left out unasked.
     passed_over = any(fnmatch.fnmatch(collection_path.name, pattern) for pattern in config.getini("norecursedirs"))
-    return False if passed_over and not (config.option.ignore or config.option.ignore_glob) else None
+    if not passed_over or config.option.ignore or config.option.ignore_glob:
+        return None
+    is_bare = config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR
+    own_files = () if is_bare else collection_path.glob("*")
+    return False if is_in_a_study or any(is_claim(each) or looks_like_claim(each) for each in own_files) else None
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

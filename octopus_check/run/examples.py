@@ -29,7 +29,8 @@ def why_broken(view: View, arm: Flagged) -> str:
         return str(arm)
     counts = Counter(reason for _, reason in _flagged(view, arm) if reason)
     listed = "; ".join(f"{reason}: {count}" for reason, count in counts.most_common(EXAMPLES))
-    return f"{arm} ({listed})" if listed else str(arm)
+    is_of_the_same = counts.total() <= arm.flagged  # not if samples were dropped for a blank value
+    return f"{arm} ({listed})" if listed and is_of_the_same else str(arm)
 
 
 def _measured(view: View, need: Need) -> Iterator[Sample]:

@@ -239,11 +239,14 @@ def _left_out(claim: ClaimOutline, results: Sequence["Result"]) -> list[str]:
 
 
 def _qualifications(outcome: Outcome, results: Sequence["Result"]) -> list[str]:
-    """Those of the checks that hold matter where a reader may take the claim to stand."""
+    """A check that passes is shown nowhere else in a short report. Its scope matters if the claim seems to stand."""
     supporting = [] if WORDINGS[outcome].tone == "bad" else list(filter(_supports, results))
+    others = [result for result in results if result.passed and not any(result is each for each in supporting)]
     counts = Counter(caveat for result in supporting for caveat in result.caveats)
+    own = counts.copy()
+    counts.update(each.text for result in others for each in result.remarks if each.kind not in ("scope", "weak_spot"))
     caveats = [
-        caveat if count == len(supporting) else f"in {_several(count, 'check')}, {caveat}"
+        caveat if own[caveat] == len(supporting) > 0 else f"in {_several(count, 'check')}, {caveat}"
         for caveat, count in counts.items()
     ]
     set_aside = [result for result in results if result.role in ("rival", "aside") and result.passed]

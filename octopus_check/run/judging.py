@@ -6,7 +6,7 @@ import statistics
 from pathlib import Path
 
 from octopus_check.checks.base import Selection, Verdict
-from octopus_check.checks.percentages import verify_percentages
+from octopus_check.checks.thresholds import verify_percentages
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.tracing import traceback_text, unexpected

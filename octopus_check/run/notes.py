@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from octopus_check.checks.fairness import reasons_of
 from octopus_check.evidence.origin import Origin
+from octopus_check.evidence.unbroken import flagged_candidates
 from octopus_check.evidence.view import View
 from octopus_check.parsing.providers import provider_notes
 from octopus_check.run.examples import EXAMPLES, shortened
@@ -70,6 +71,8 @@ def _choice_notes(view: View) -> Iterator[str]:
             )
         metric = view.bound.check.choice_metric(selection)
         passed_over = f" Broken text ruled out {', '.join(f'{at:g}' for at in choice.passed_over)}"
+        if any(view.claim.covers(selection.candidates, arm.selection) for arm in flagged_candidates(view)):
+            metric += " among the unbroken samples"
         if not choice.broken.all():
             yield (
                 f"In {picked.sweep}, {chosen} for the {selection.choose.best or 'highest'} {metric} on "

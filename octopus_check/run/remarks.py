@@ -10,7 +10,7 @@ from octopus_check.checks.guard import doses_to_guard, guarded_arms, guarded_dos
 from octopus_check.datatypes.remarks import Remark, RemarkKind
 from octopus_check.evidence.live import setups_of
 from octopus_check.evidence.sae_models import reasons_for_other_models
-from octopus_check.evidence.unbroken import LACKING, flagged_arms, is_at_worst
+from octopus_check.evidence.unbroken import LACKING, flagged_arms, flagged_candidates, is_at_worst, prompts_without_text
 from octopus_check.evidence.view import View
 from octopus_check.metrics.base import BUILT_IN
 from octopus_check.metrics.damage import Damage
@@ -63,8 +63,10 @@ def _caps(view: View, statement: Statement, result: Result) -> Iterator[str]:
     """Those that the metrics set, and those that the limits took from the values."""
     for name in dict.fromkeys(view.bound.check.metrics().values()):
         for part in (part for part in view.registry.parts(name) if part.cap is not None):
-            levels = " and ".join(f"{level:g}" for level in part.caps if np.isfinite(level))
-            yield f"{'a part of ' * (part is not view.registry[name])}{name} is capped at {levels}"
+            ends = zip(("least", "most"), part.caps, strict=True)
+            levels = " and ".join(f"at {end} {level:g}" for end, level in ends if np.isfinite(level))
+            which = "a part of " * (part is not view.registry[name]) + name
+            yield f"the verdict is about capped values: each value of {which} counts as {levels}"
     found: dict[tuple[str, int], set[float]] = {}
     for cap in statement.caps() if result.verdict != "inconclusive" else ():
         found.setdefault((cap.label, cap.side), set()).update(cap.levels)
@@ -130,10 +132,12 @@ def _absent_guard(view: View) -> Iterator[str]:
 
 def _broken_text(view: View, result: Result) -> Iterator[str]:
     check = view.bound.check
-    flagged = [arm for arm in flagged_arms(view) if arm.is_known]
+    flagged = [arm for arm in (*flagged_arms(view), *flagged_candidates(view)) if arm.is_known]
     if flagged and not result.broken_arms:  # whose grounds say so
         shares = dict.fromkeys(f"{format_value(arm.share, True)} {arm.label}" for arm in flagged)
-        yield f"{check.coherence} flags some samples as broken: {', '.join(shares)}"
+        lost = prompts_without_text(view) if check.rests_on_limits and not check.share_of_features else 0
+        without = f". Without them, {lost:,} of the {plural(unit_name(view))} cannot be judged" * bool(lost)
+        yield f"{check.coherence} flags some samples as broken: {', '.join(shares)}{without}"
     if is_at_worst(view):
         yield f"{LACKING}, so they count as the worst that they can be until it is updated"
     for selection in check.selections().values() if check.judges_features and not check.share_of_features else ():

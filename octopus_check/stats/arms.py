@@ -55,6 +55,11 @@ class Tally:
         return cls(n, independent, mean, squares / (n - 1))
 
 
+def effective_size(tallies: Sequence[Tally]) -> int:
+    """The independent samples that their pooled mean is worth: a cell of few weighs as much as one of many."""
+    return round(sum(each.n for each in tallies) ** 2 / sum(each.n**2 / each.independent for each in tallies))
+
+
 @dataclass(frozen=True, eq=False)
 class Arm:
     """One metric over a selection, as arrays [..., prompts, directions]."""
@@ -75,6 +80,8 @@ class Arm:
     shares_samples: bool = False  # whether all directions have the same samples, as features do when unsteered
     broken: Truth | None = None  # for each feature, if any is
     lost: frozenset[str] = frozenset()  # the prompts that are left out, as they have no value
+    lost_directions: frozenset[int] = frozenset()  # the places of the random directions that are left out likewise
+    present: Truth | None = None  # for each cell, if the gaps of some were filled
     values: Array | None = None  # [..., prompts, directions, samples], padded with NaN, where a check needs them
     is_floored: bool = False  # whether the lower end of `bounds` is only assumed, as no value was seen below it
     # What takes its place in a lower limit and in an upper one, if not itself. None for a limit that it cannot give.
@@ -97,6 +104,10 @@ class Arm:
     @property
     def directions(self) -> int:
         return int(self.mean.shape[-1])
+
+    @property
+    def seen(self) -> Truth:
+        return np.ones(self.mean.shape, bool) if self.present is None else self.present
 
     @cached_property
     def by_prompt(self) -> Array:
@@ -196,7 +207,8 @@ class Arm:
         if self.values is not None:
             values = np.moveaxis(rearrange(np.moveaxis(self.values, -1, 0)), 0, -1)
         mean, variance, n, independent = map(rearrange, (self.mean, self.variance, self.n, self.independent))
-        return replace(self, mean=mean, variance=variance, n=n, independent=independent, values=values)
+        present = None if self.present is None else rearrange(self.present.astype(float)).astype(bool)
+        return replace(self, mean=mean, variance=variance, n=n, independent=independent, values=values, present=present)
 
     def without(self, prompts: frozenset[str]) -> "Arm":
         if not prompts or prompts.isdisjoint(self.prompts):
@@ -209,6 +221,14 @@ class Arm:
         features = tuple(self.features[index] for index in kept) if self.features else ()
         broken = None if self.broken is None else self.broken[..., kept]
         return replace(self._rearranged(lambda cells: cells[..., kept]), features=features, broken=broken)
+
+    def less_directions(self, places: frozenset[int]) -> "Arm":
+        """`places` count the directions that are lost already."""
+        if places <= self.lost_directions:
+            return self
+        own = sorted(set(range(self.directions + len(self.lost_directions))) - self.lost_directions)
+        arm = self.with_directions([index for index, place in enumerate(own) if place not in places])
+        return replace(arm, lost_directions=self.lost_directions | places)
 
     def with_features_sorted(self) -> "Arm":
         """So that two arms with the same features pair up, in whatever order they were listed."""
@@ -265,11 +285,6 @@ def carriers(values: Array) -> Array:
 
 def sparseness(count: Array) -> Array:
     return np.asarray(np.maximum(SPARSE / count, 1) ** 2)
-
-
-def on_common_prompts(first: Arm, second: Arm) -> tuple[Arm, Arm]:
-    """Each without the prompts that the other lost, so that arms with the same prompts stay paired."""
-    return first.without(second.lost), second.without(first.lost)
 
 
 def total(cells: Array) -> Array:

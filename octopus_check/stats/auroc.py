@@ -73,7 +73,8 @@ def _placed(first: Arm, second: Arm, pooled: bool) -> tuple[Arm, Arm]:
 
 
 def _as_rates(arm: Arm, placements: Array) -> Arm:
-    return replace(arm, mean=placements, variance=np.zeros_like(arm.n), is_rate=True, values=None, stand_ins=None)
+    none = np.zeros_like(arm.n)
+    return replace(arm, mean=placements, variance=none, is_rate=True, values=None, stand_ins=None, present=None)
 
 
 def _values(arm: Arm) -> Array:

@@ -11,7 +11,8 @@ import numpy as np
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.stats import bounded, differences, pooled, tails
-from octopus_check.stats.arms import Arm, Array, Truth, on_common_prompts
+from octopus_check.stats.arms import Arm, Array, Truth
+from octopus_check.stats.gaps import on_common_cells
 from octopus_check.stats.intervals import recovered
 
 
@@ -123,8 +124,8 @@ class Gap(Quantity):
     two_metrics: bool = False  # whether each level has its own metric, so that they may be of the same samples
 
     def __post_init__(self) -> None:
-        first, second = on_common_prompts(self.first.arm, self.second.arm)
-        if not (first.prompts and second.prompts):
+        first, second = on_common_cells(self.first.arm, self.second.arm)
+        if not (first.mean.size and second.mean.size):
             labels = f"{self.first.label} and {self.second.label}"
             raise ClaimError(f"{labels} never both have a value, so nothing can be paired")
         if not self.two_metrics and not first.is_rate and first.nature != "sampled":

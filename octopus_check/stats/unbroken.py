@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from octopus_check.stats.arms import Arm, Array, Tally, Truth
+from octopus_check.stats.arms import Tally, Truth
 from octopus_check.stats.estimates import Cap
 from octopus_check.stats.logic import Basis, Statement
 
@@ -86,33 +86,3 @@ def at_most(whole: Tally, broken: int, side: int, bounds: tuple[float, float]) -
         mean = min(max(whole.mean + side * math.sqrt(squares * broken / (whole.n * left)), bounds[0]), bounds[1])
         variance = squares / max(left - 1, 1)
     return Tally(whole.n, max(whole.independent - broken, 1), mean, variance)
-
-
-def with_gaps_closed(arm: Arm, present: Truth) -> Arm:
-    """Without the prompts that have no cell `present`. Any other gap is its prompt's mean plus its direction's lead.
-
-    Leaving out every prompt on which one of many directions broke would leave hardly any.
-    """
-    is_left = present.any(1)
-    arm, present = arm.without(frozenset(np.array(arm.prompts)[~is_left].tolist())), present[is_left]
-    if present.all():
-        return arm
-    share = np.maximum(present.mean(0), 1 / len(present))
-
-    def by_prompt(cells: Array) -> Array:
-        return np.asarray(cells.mean(1, where=present, keepdims=True))
-
-    lead = np.where(present, arm.mean - by_prompt(arm.mean), 0).mean(0) / share
-    seen = arm.mean[present]
-    values = arm.values
-    if values is not None:  # ranks need values that occur, so a cell borrows those of its prompt's next direction
-        ahead = (np.arange(arm.directions)[:, None] + np.arange(arm.directions)) % arm.directions
-        donors = (np.arange(arm.directions) + present[:, ahead].argmax(-1)) % arm.directions
-        values = np.take_along_axis(values, donors[..., None], 1)
-    return replace(
-        arm,
-        mean=np.where(present, arm.mean, np.clip(by_prompt(arm.mean) + lead, seen.min(), seen.max())),
-        variance=np.where(present, arm.variance, by_prompt(arm.variance)),
-        independent=np.where(present, arm.independent, by_prompt(arm.independent)) * share,  # no more than were seen
-        values=values,
-    )

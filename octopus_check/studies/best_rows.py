@@ -1,4 +1,4 @@
-"""Refuses to judge the column by which `best` chose its rows: the best of several equal runs looks better than any."""
+"""Refuses to judge a column by which rows were chosen: the best of several equal runs looks better than any."""
 
 from octopus_check.checks.base import Check
 from octopus_check.checks.figures import Reproduces
@@ -14,7 +14,16 @@ def verify_unbiased(claim: Claim, check: Check) -> None:
         return
     for selection, metric in check.leading_reads():
         sweep = claim.sweep_of(selection)
-        if sweep.spec.best and not sweep.spec.allow_biased and _chooses_by(sweep, sweep.spec.best.column, metric):
+        if sweep.spec.allow_biased:
+            continue
+        for column in (column for part in sweep.spec.recorded or () for column in part.where):
+            if _chooses_by(sweep, column, metric):
+                raise Invalid(
+                    f"sweep {sweep.name!r} keeps rows by their {column!r} in `where`, which {metric!r} also reads, so "
+                    "the choice would decide the verdict. If the claim is about such rows only, give the sweep "
+                    "`allow_biased: REASON`"
+                )
+        if sweep.spec.best and _chooses_by(sweep, sweep.spec.best.column, metric):
             raise Invalid(
                 f"sweep {sweep.name!r} keeps its best rows by {sweep.spec.best.column!r}, which {metric!r} also reads, "
                 "so chance would count in their favour. Choose them by a validation score. If the claim is about the "

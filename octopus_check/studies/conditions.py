@@ -61,11 +61,12 @@ def _directions(sweep: "Sweep") -> Iterator[object]:
 
 
 def settings_by_excuse(
-    model: Mapping[str, str], sampling: Mapping[str, object], generates: bool = True
+    model: Mapping[str, str], sampling: Mapping[str, object], generates: bool = True, texts: str | None = None
 ) -> dict[str, Mapping[str, object]]:
     """Settings under the key of `differs` that excuses a difference in them."""
     sampling = sampling if generates else {}
     return {
+        "prompts": {"texts": texts} if texts else {},
         "model": {name: value for name, value in model.items() if name != "prompt format"},
         "prompt_format": {"prompt_format": model["prompt format"]} if "prompt format" in model else {},
         "sampling": {name: value for name, value in sampling.items() if name != "max_new_tokens"},

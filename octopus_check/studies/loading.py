@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from octopus_check.checks.base import Check, Selection, require_rate
 from octopus_check.checks.fairness import fair_differences
 from octopus_check.checks.features import RankingCheck
-from octopus_check.checks.percentages import verify_percentages
 from octopus_check.checks.populations import verify_population
 from octopus_check.checks.saes import SaeCheck
+from octopus_check.checks.thresholds import verify_thresholds
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import read_text, shown
@@ -276,7 +276,7 @@ def _verify_check(bound: ClaimCheck) -> None:
     located(claim.file, bound.keys, partial(check.verify, claim))
     located(claim.file, bound.keys, partial(fair_differences, check, claim, claim.stated))
     for _, metric in check.reads():
-        located(claim.file, bound.keys, partial(verify_percentages, check, claim.registry, metric))
+        located(claim.file, bound.keys, partial(verify_thresholds, check, claim.registry, metric))
     located(claim.file, bound.keys, partial(verify_search_size, claim, check))
 
 

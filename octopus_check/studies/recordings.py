@@ -106,7 +106,7 @@ class RecordingKeys(Closed):
     best: Best | None = None
     """For a recording: keep each unit's row with the highest value in this column. A tie goes to the first."""
     allow_biased: Text | None = None
-    """Why checks may judge the very column of `best`, whose best value is biased. Reports print the reason."""
+    """Why checks may judge the very column by which `best` or `where` keeps rows. Reports print the reason."""
     repeats: Literal["pool", "first"] | None = None
     """For a recording with several rows for a unit: `pool` them as its samples, or keep the `first`."""
     missing: Literal["error", "drop"] = "error"
@@ -157,8 +157,8 @@ class RecordingKeys(Closed):
             raise Invalid("`id` takes the place of `prompts`; a file's `where` keeps some of its rows", "prompts")
         if self.unit_name and not self.id:
             raise Invalid("this names the units of `id`", "unit_name")
-        if self.allow_biased and not self.best:
-            raise Invalid("this is for a sweep with `best`", "allow_biased")
+        if self.allow_biased and not (self.best or any(part.where for part in self.recorded or ())):
+            raise Invalid("this is for a sweep with `best` or `where`", "allow_biased")
         if len(keys := self.given("best", "repeats", "samples")) > 1:
             raise Invalid(f"`{keys[0]}` already says what becomes of a unit's rows", keys[1])
         if own := sorted(self.ignored_columns & {"coefficient", "completion", *([] if self.id else ["prompt"])}):
