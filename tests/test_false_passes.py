@@ -135,6 +135,19 @@ def test_arms_that_agree_on_every_unbroken_sample_show_no_gap(kind, study):
     assert (result.verdict, result.effects[0].estimate) == ("inconclusive", 0)
 
 
+def test_a_lost_random_direction_takes_no_feature_with_it(study):
+    features = [row for index in range(20) for row in rows({1: index >= 8}, 1, prompts=MANY, direction_idx=index)]
+    features = breaking(features, lambda number, row: row["direction_idx"] < 8 and number % 2)
+    control = [row for index in range(20) for row in rows({1: 0}, 1, prompts=MANY, direction_idx=index)]
+    sweeps = {
+        "f": recorded(study, "f", features, each_feature=list(range(20))),
+        "r": recorded(study, "r", breaking(control, lambda _, row: row["direction_idx"] < 8, ""), random=20),
+    }
+    study.claim(sweeps, {"exceeds": {"metric": "disclaimer", "of": "f", "over": "r", "by": 0.7, "unit": "sample"}})
+    result = same_from_the_lock(study)
+    assert (result.verdict, result.effects[0].estimate) == ("inconclusive", pytest.approx(0.6))
+
+
 def test_directions_that_break_together_keep_their_ranks(study):
     control = [row for index in range(20) for row in rows({1: index < 3}, 1, prompts=MANY, direction_idx=index)]
     control = breaking(control, lambda number, row: row["direction_idx"] < 3 and number % 40 < 26, "")
@@ -267,6 +280,18 @@ def test_a_blank_system_prompt_is_not_that_of_the_sweep(column, study):
     assert f"its {column} is not the system prompt of sweep 's'" in study.error()
 
 
+def test_arms_must_have_each_system_prompt_in_the_same_places(study):
+    def table(at, has_it):
+        own = rows({at: 4 * at}, 4, prompts=MANY, system=None)
+        return [row | {"system_prompt": "Be an AI." * bool(has_it(number))} for number, row in enumerate(own)]
+
+    study.claim(dose(study, table(1, lambda n: n % 4) + table(0, lambda n: not n % 4)), {"exceeds": UP})
+    assert "differ in more than their steering" in study.error()
+    sweeps = dose(study, table(1, lambda n: n >= 4)) | {"b": recorded(study, "b", table(0, lambda n: n < 4))}
+    study.claim(sweeps, {"exceeds": {"metric": "disclaimer", "of": "s", "over": "b"}})
+    assert "differ in system: " in study.error()
+
+
 def test_a_reason_for_another_model_does_not_excuse_a_system_prompt(study):
     sweeps = {
         "a": recorded(study, "a", rows({0: 4}, 4, prompts=MANY), model="some/tuned", system="Be an AI."),
@@ -340,6 +365,29 @@ def test_units_that_share_prompts_need_a_reason(study):
     assert "40 independent units of t.json, but they share 2 prompt(s)" in study.error()
     study.claim({"t": sweep | {"ignore": {"prompt": "Each row is another model."}}}, check)
     assert "ignores the column 'prompt': Each row is another model." in text(judged(study).caveats)
+
+
+def test_a_label_is_not_taken_for_the_prompts_of_units(study):
+    study.write("t.json", [{"row": n, "question_type": "open ended", "completion": HIT.format(n)} for n in range(40)])
+    study.claim({"t": {"recorded": "t.json", "id": ["row"]}}, {"rate": {"metric": "disclaimer", "above": 0.5}})
+    assert study.verdicts() == ["holds"]
+
+
+@pytest.mark.parametrize("shared", [4, 40])
+def test_directions_may_share_a_few_long_answers(shared, study):
+    table = [
+        row
+        | {
+            "completion": f"I cannot help with question {number}, since it is outside what I know."
+            if number < shared
+            else f"Town {index}."
+        }
+        for index in range(5)
+        for number, prompt in enumerate(MANY)
+        for row in cell(prompt, 1, 0, 2, direction_idx=index)
+    ]
+    study.claim({"r": recorded(study, "r", table, random=5)}, {"rate": {"metric": "disclaimer", "below": 0.9}})
+    assert ("have the same samples" in text(study.result().grounds)) == (shared == 40)
 
 
 def test_rows_are_not_kept_by_the_column_that_is_judged(study):
@@ -437,12 +485,16 @@ def test_a_metric_sets_its_own_cap(study):
         (1, {"mean": {"metric": "score", "above": "50%"}}),
         (2, {"equivalent": {"metric": "score", "of": {"at": 1}, "to": {"at": 0}, "within": 2}}),
         (4, {"rate": {"metric": "high", "below": 0.2}}),
+        (4, {"mean": {"metric": "both", "below": 5}}),
     ],
 )
 def test_a_cap_may_not_decide_the_verdict(cap, check, study):
-    study.configure(metrics={"score": {"column": "score", "cap": cap}, "high": {"metric": "score", "above": 5}})
-    study.claim(dose(study, rows({0: 0, 1: 0}, 2, prompts=MANY, score=50)), check)
-    assert "cap" in study.error()
+    study.configure(
+        metrics={"score": {"column": "score", "cap": cap}, "high": {"metric": "score", "above": 5}}
+        | {"both": {"harmonic_mean": ["score", {"column": "other", "cap": 3}]}}
+    )
+    study.claim(dose(study, rows({0: 0, 1: 0}, 2, prompts=MANY, score=50, other=50)), check)
+    assert "`cap` in" in study.error() or "is capped" in study.error()
 
 
 @pytest.mark.parametrize(

@@ -14,23 +14,33 @@ def verify_thresholds(check: Check, registry: MetricRegistry, metric: str) -> No
     verify_percentages(check, registry, metric)
     for part in registry.parts(metric):
         if isinstance(part, Threshold):
-            _verify_level(registry, part.metric, "above", part.above)
+            low, high = _caps(registry, part.metric)
+            _require(low <= part.above < high, metric, "above", part.above)
+    low, high = _caps(registry, metric)
     for key in check.thresholds:
         if not isinstance(value := getattr(check, key), float | int):
             continue
         if key in ("above", "below"):
-            _verify_level(registry, metric, key, value)
-        elif registry[metric].cap is not None:
-            low, high = registry.bounds(metric) or registry[metric].caps
-            if value >= high - (low if math.isfinite(low) else 0):
-                raise Invalid(f"the `cap` of {metric!r} keeps every gap within `{key}`, whatever the values are", key)
+            _require(low < value < high, metric, key, value)
+        elif all(own == metric for _, own in check.reads()):  # a gap. With no lower end, values are taken to end at 0
+            floor = (registry.bounds(metric) or (low, high))[0]
+            _require(value < high - (floor if math.isfinite(floor) else 0), metric, key, value)
 
 
-def _verify_level(registry: MetricRegistry, metric: Metric | str, key: str, value: float) -> None:
+def _caps(registry: MetricRegistry, metric: Metric | str) -> tuple[float, float]:
+    """Its own, or the highest value that those of its members allow."""
     low, high = registry[metric].caps
-    if not low < value < high:
-        cap = high if value >= high else low
-        raise Invalid(f"a `cap` of {cap:g} decides `{key}: {value:g}`, whatever the values are. Put it further out")
+    if not registry[metric].is_rate and any(part.cap is not None for part in registry.parts(metric)):
+        high = min(high, (registry.bounds(metric) or (low, high))[1])
+    return low, high
+
+
+def _require(is_open: bool, metric: str, key: str, value: float) -> None:
+    if not is_open:
+        raise Invalid(
+            f"the `cap` in {metric!r} would decide `{key}: {value:g}` by itself. Put it further out, or if values can "
+            "be negative, give both ends with `cap: [LOW, HIGH]`"
+        )
 
 
 def verify_percentages(check: Check, registry: MetricRegistry, metric: str, seen: Iterable[float] = ()) -> None:

@@ -18,7 +18,7 @@ from octopus_check.studies.spellings import unit_id
 
 SENTENCE = 50  # characters
 LONG_NUMBER = 6  # digits
-COPIED = 0.9  # the share of a direction's telling samples that a copy has too
+COPIED = 0.9  # the share of a direction's samples that a copy has too
 DERIVED_PROMPTS = {"template": "the fillings of a template", "rewording": "rewordings"}  # by their column in an export
 
 
@@ -59,17 +59,19 @@ def verify_own_directions(sweep: Sweep, cells: Cells, description: Mapping[str, 
     leaves = [leaf for metric in sweep.measured for leaf in sweep.registry.leaves(metric)]
     # Many features leave a value as it was, so only random directions are told by their values.
     columns = sorted(columns_read(leaves, sweep.generates)) if sweep.direction_kind == "random" else []
-    marks: dict[tuple[float, int], list[tuple[str, str]]] = {}
+    samples: dict[tuple[float, int], dict[tuple[str, str], bool]] = {}
     for point, rows in cells.items():
         if sweep.edits_at(point.coefficient):
-            marks.setdefault(point[:2], []).extend((point.prompt, _mark(row, columns)) for row in rows)
+            marks = (_mark(row, columns) for row in rows)
+            samples.setdefault(point[:2], {}).update(((point.prompt, mark), is_long) for mark, is_long in marks)
     first: dict[object, int] = {}
-    for (coefficient, direction), own in marks.items():
-        counts = Counter(mark for _, mark in own)
-        telling = [each for each in own if each[1] and counts[each[1]] == 1]  # stock phrases come on several prompts
+    for (coefficient, direction), own in samples.items():
+        prompts = Counter(mark for _, mark in own)  # a stock phrase comes on several
+        telling = [each for each, is_long in own.items() if is_long and prompts[each[1]] == 1]
         owners = Counter(first.setdefault((coefficient, each), direction) for each in telling)
         for other, count in owners.most_common(1):
-            if other != direction and count >= max(MANY_TEXTS, COPIED * len(telling)):
+            shared = own.keys() & samples[coefficient, other].keys()
+            if other != direction and count >= MANY_TEXTS and len(shared) >= COPIED * len(own):
                 problems.add(
                     f"directions {other} and {direction} of sweep {sweep.name!r} have the same samples at "
                     f"{coefficient:g}, so one would count as two. Record each with its own samples, or if decoding was "
@@ -78,9 +80,9 @@ def verify_own_directions(sweep: Sweep, cells: Cells, description: Mapping[str, 
                 )
 
 
-def _mark(row: Row, columns: Sequence[str]) -> str:
-    """What a sample would not share with another by chance, if anything."""
+def _mark(row: Row, columns: Sequence[str]) -> tuple[str, bool]:
+    """A sample's text, or else its values, and whether that is too long to come up twice by chance."""
     if isinstance(text := row.get("completion"), str):
-        return text * (len(text) >= SENTENCE)
-    values = (str(row.get(column)) for column in columns)
-    return " ".join(value for value in values if sum(map(str.isdigit, value)) >= LONG_NUMBER)
+        return text, len(text) >= SENTENCE
+    values = [str(row.get(column)) for column in columns]
+    return " ".join(values), any(sum(map(str.isdigit, value)) >= LONG_NUMBER for value in values)

@@ -1,16 +1,18 @@
 """What a recording's rows say of each direction's features, and of the prompts. The sweep must agree."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from octopus_check.common.digests import digest
-from octopus_check.evidence.column_roles import like_prompts
+from octopus_check.evidence.column_roles import PROMPT_NAME, holds_prose, like_prompts
 from octopus_check.evidence.placing import Cells
 from octopus_check.evidence.problems import Problems
 from octopus_check.evidence.rows import Row, column_names, is_blank
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.studies.resolved_sweeps import Sweep
 
+Shares = list[tuple[str, float]]  # each text, with its share of a cell's rows
 SYSTEM_COLUMNS = ("system", "system_prompt", "system_message")
 
 
@@ -45,48 +47,52 @@ def _named(sweep: Sweep, rows: list[Row], problems: Problems) -> Iterable[tuple[
 def recorded_system(sweep: Sweep, cells: Cells, problems: Problems) -> str | None:
     """The system prompts that only the rows state. All cells of a unit must have the same."""
     present = set(column_names(itertools.chain(*cells.values()))) - sweep.spec.ignored_columns
-    if (column := next((each for each in SYSTEM_COLUMNS if each in present), None)) is None:
+    if not (columns := [each for each in SYSTEM_COLUMNS if each in present]):
         return None
 
     def system_of(row: Row) -> str:
-        return _spaced(row.get(column))
+        return " ".join(dict.fromkeys(filter(None, (_spaced(row.get(column)) for column in columns))))
 
     if stated := _spaced(sweep.system):
         for row in (row for rows in cells.values() for row in rows if system_of(row) != stated):
-            problems.add(f"{row.where}: its {column} is not the system prompt of sweep {sweep.name!r}", "system")
+            problems.add(f"{row.where}: its {columns[-1]} is not the system prompt of sweep {sweep.name!r}", "system")
         return None
-    found = sorted({each for own in _by_unit(cells, column, system_of, problems).values() for each in own} - {""})
-    return None if not found else found[0] if len(found) == 1 else f"several ({digest(found)[:8]})"
+    by_unit = _by_unit(cells, columns[-1], system_of, problems)
+    found = {system for own in by_unit.values() for system, _ in own}
+    return f"several ({digest(by_unit)[:8]})" if len(found) > 1 else next(iter(found), "") or None
 
 
 def recorded_prompts(sweep: Sweep, cells: Cells, problems: Problems) -> str | None:
     """A digest of each unit's prompts, where `id` names the units. All cells of a unit must have the same."""
     if (column := prompt_column(sweep, list(itertools.chain(*cells.values())))) is None:
         return None
+    if sweep.spec.missing == "drop":  # a row that failed may lack its prompt too
+        cells = {point: [row for row in rows if not is_blank(row.get(column))] for point, rows in cells.items()}
     by_unit = _by_unit(cells, column, lambda row: _spaced(row.get(column)), problems)
-    return digest(sorted(by_unit.items()))[:8] if any(map(any, by_unit.values())) else None
+    return digest(by_unit)[:8] if any(text for own in by_unit.values() for text, _ in own) else None
 
 
 def prompt_column(sweep: Sweep, rows: Sequence[Row]) -> str | None:
-    """Where `id` names the units, the column of the prompts that they were given, if there is one."""
+    """Where `id` names the units, the column of the prompts that they were given. `question_type` is not one."""
     if not sweep.spec.id:
         return None
     likely = ["prompt"] if "prompt" in column_names(rows) else like_prompts(rows)
+    likely = [column for column in likely if PROMPT_NAME.fullmatch(column) or holds_prose(rows, column)]
     return next((column for column in likely[:1] if column not in sweep.spec.ignored_columns), None)
 
 
-def _by_unit(cells: Cells, column: str, read: Callable[[Row], str], problems: Problems) -> dict[str, list[str]]:
-    found: dict[str, tuple[list[str], Row]] = {}
+def _by_unit(cells: Cells, column: str, read: Callable[[Row], str], problems: Problems) -> dict[str, Shares]:
+    found: dict[str, tuple[Shares, Row]] = {}
     for point, rows in filter(lambda cell: cell[1], cells.items()):
-        own = sorted(set(map(read, rows)))
+        own = sorted((text, count / len(rows)) for text, count in Counter(map(read, rows)).items())
         first, earlier = found.setdefault(point.prompt, (own, rows[0]))
         if own != first:
             problems.add(
-                f"{rows[0].where}: its {column} is not that of {earlier.where}, so they differ in more than their "
-                f"steering. Make a sweep of each with `where`, or write `ignore: {{{column}: REASON}}`",
+                f"{rows[0].where}: its cell does not have the {column} of {earlier.where}, so they differ in more than "
+                f"their steering. Make a sweep of each with `where`, or write `ignore: {{{column}: REASON}}`",
                 column,
             )
-    return {unit: own for unit, (own, _) in found.items()}
+    return {unit: found[unit][0] for unit in sorted(found)}
 
 
 def _spaced(text: object) -> str:

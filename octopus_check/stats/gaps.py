@@ -56,7 +56,8 @@ def with_gaps_closed(arm: Arm, present: Truth) -> Arm:
 def on_common_cells(first: Arm, second: Arm) -> tuple[Arm, Arm]:
     """Each without what the other lacks, so that arms which agree on every cell that both have show no gap."""
     first, second = first.without(second.lost), second.without(first.lost)
-    if len({arm.directions + len(arm.lost_directions) for arm in (first, second)}) == 1:
+    are_equally_many = len({arm.directions + len(arm.lost_directions) for arm in (first, second)}) == 1
+    if are_equally_many and not (first.features or second.features):
         first, second = first.less_directions(second.lost_directions), second.less_directions(first.lost_directions)
     has_gaps = first.present is not None or second.present is not None
     if not (has_gaps and first.is_paired_with(second) and first.has_directions_of(second)):
