@@ -277,7 +277,7 @@ def test_the_rows_tell_what_an_older_lock_does_not(study):
 def test_a_blank_system_prompt_is_not_that_of_the_sweep(column, study):
     table = rows({1: 4}, 4, prompts=MANY, **{column: "Be an AI."}) + rows({0: 0}, 4, prompts=MANY, **{column: ""})
     study.claim(dose(study, table, system="Be an AI."), {"exceeds": UP})
-    assert f"its {column} is not the system prompt of sweep 's'" in study.error()
+    assert "its system prompt is not that of sweep 's'" in study.error()
 
 
 def test_arms_must_have_each_system_prompt_in_the_same_places(study):

@@ -55,7 +55,7 @@ def recorded_system(sweep: Sweep, cells: Cells, problems: Problems) -> str | Non
 
     if stated := _spaced(sweep.system):
         for row in (row for rows in cells.values() for row in rows if system_of(row) != stated):
-            problems.add(f"{row.where}: its {columns[-1]} is not the system prompt of sweep {sweep.name!r}", "system")
+            problems.add(f"{row.where}: its system prompt is not that of sweep {sweep.name!r}", "system")
         return None
     by_unit = _by_unit(cells, columns[-1], system_of, problems)
     found = {system for own in by_unit.values() for system, _ in own}
