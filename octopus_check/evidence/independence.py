@@ -1,6 +1,5 @@
 """Refuses a recording whose units or directions are not as many as they seem."""
 
-import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +8,6 @@ from typing import Any
 from octopus_check.evidence.origin import MANY_TEXTS, is_random_enough
 from octopus_check.evidence.placing import Cells, recorded_prompt
 from octopus_check.evidence.problems import Problems
-from octopus_check.evidence.recorded_steering import prompt_column
 from octopus_check.evidence.rows import Row
 from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.metrics.numeric import columns_read
@@ -22,13 +20,11 @@ COPIED = 0.9  # the share of a direction's samples that a copy has too
 DERIVED_PROMPTS = {"template": "the fillings of a template", "rewording": "rewordings"}  # by their column in an export
 
 
-def verify_independent(sweep: Sweep, name: str, cells: Cells, columns: Sequence[str], problems: Problems) -> None:
+def verify_independent(sweep: Sweep, name: str, columns: Sequence[str], problems: Problems) -> None:
+    """Only its prompt set says which of an export's prompts are one unit, or that a verdict is about a template."""
     spec = sweep.spec
-    if column := prompt_column(sweep, list(itertools.chain(*cells.values()))):
-        _verify_own_prompts(column, name, cells, problems)
     if FORMAT_COLUMN not in columns or spec.prompts or spec.id:
         return
-    # Only its prompt set says which of an export's prompts are one unit, or that a verdict is about a template.
     for column, what in DERIVED_PROMPTS.items():
         if column in columns and column not in spec.ignored_columns:
             problems.add(
@@ -37,7 +33,7 @@ def verify_independent(sweep: Sweep, name: str, cells: Cells, columns: Sequence[
             )
 
 
-def _verify_own_prompts(column: str, name: str, cells: Cells, problems: Problems) -> None:
+def verify_own_prompts(column: str, name: str, cells: Cells, problems: Problems) -> None:
     units, prompts = set(), set()
     written = {(point.prompt, str(row.get(column))): row for point, rows in cells.items() for row in rows}
     for (unit, _), row in written.items():

@@ -62,9 +62,9 @@ def recorded_system(sweep: Sweep, cells: Cells, problems: Problems) -> str | Non
     return f"several ({digest(by_unit)[:8]})" if len(found) > 1 else next(iter(found), "") or None
 
 
-def recorded_prompts(sweep: Sweep, cells: Cells, problems: Problems) -> str | None:
+def recorded_prompts(sweep: Sweep, column: str | None, cells: Cells, problems: Problems) -> str | None:
     """A digest of each unit's prompts, where `id` names the units. All cells of a unit must have the same."""
-    if (column := prompt_column(sweep, list(itertools.chain(*cells.values())))) is None:
+    if column is None:
         return None
     if sweep.spec.missing == "drop":  # a row that failed may lack its prompt too
         cells = {point: [row for row in rows if not is_blank(row.get(column))] for point, rows in cells.items()}

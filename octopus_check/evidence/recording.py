@@ -11,12 +11,12 @@ from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.baselines import verify_doses
 from octopus_check.evidence.blanks import completion_hint, known_columns, unnamed_completions, verify_columns
 from octopus_check.evidence.completions import Table, changed_replies, is_stand_in
-from octopus_check.evidence.independence import verify_independent, verify_own_directions
+from octopus_check.evidence.independence import verify_independent, verify_own_directions, verify_own_prompts
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.placing import Cells, Placement, filled_number, prompt_text
 from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
 from octopus_check.evidence.recorded_files import Files, renamed_columns, taken_rows
-from octopus_check.evidence.recorded_steering import recorded_features, recorded_prompts, recorded_system
+from octopus_check.evidence.recorded_steering import prompt_column, recorded_features, recorded_prompts, recorded_system
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
@@ -67,10 +67,11 @@ class RecordedSweep:
         cells = self._sample_rows(placement.cells)
         if is_read and placement.is_complete:
             placement.verify_whole({point: len(rows) for point, rows in cells.items()})
+        self._prompt_column = prompt_column(sweep, _flattened(cells))
         description = self._verified(placement, cells)
         self._features = recorded_features(sweep, cells, self._problems)
         self._system = recorded_system(sweep, cells, self._problems)
-        self._prompts = recorded_prompts(sweep, cells, self._problems)
+        self._prompts = recorded_prompts(sweep, self._prompt_column, cells, self._problems)
         replies = self._replies(tables)
         self._raise_any_problems(_flattened(cells) or placement.rows)
         self._unfinished: set[Sample] = set()
@@ -140,7 +141,9 @@ class RecordedSweep:
             self._problems.add(no_column(self.name, column, columns, "`ignore` names it"))
         if spec.best and columns and column_name(spec.best.column) not in columns and spec.missing == "drop":
             self._problems.add(no_column(self.name, column_name(spec.best.column), columns, "`best` names it"))
-        verify_independent(self.sweep, self.name, cells, columns, self._problems)
+        if self._prompt_column:
+            verify_own_prompts(self._prompt_column, self.name, cells, self._problems)
+        verify_independent(self.sweep, self.name, columns, self._problems)
         verify_own_directions(self.sweep, cells, description, self._problems)
         verify_doses(self.sweep, placement.cells, placement.rows, known_columns(self.sweep), self._problems)
         self._verify_numbers(rows)

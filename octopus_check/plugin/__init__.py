@@ -88,10 +88,13 @@ def _is_named(session: pytest.Session, path: Path) -> bool:
     return any(session.isinitpath(folder) for folder in (path, *path.parents))
 
 
-def _lacks_its_study(session: pytest.Session, path: Path) -> bool:
+def _is_bare(config: pytest.Config) -> bool:
     """A bare `pytest` names no path, and may be that of a project with no claims."""
-    is_bare = session.config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR
-    return not is_bare and _is_named(session, path) and looks_like_claim(path)
+    return config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR
+
+
+def _lacks_its_study(session: pytest.Session, path: Path) -> bool:
+    return not _is_bare(session.config) and _is_named(session, path) and looks_like_claim(path)
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
@@ -104,8 +107,7 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
     passed_over = any(fnmatch.fnmatch(collection_path.name, pattern) for pattern in config.getini("norecursedirs"))
     if not passed_over or config.option.ignore or config.option.ignore_glob:
         return None
-    is_bare = config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR
-    own_files = () if is_bare else collection_path.glob("*")
+    own_files = () if _is_bare(config) else collection_path.glob("*")
     return False if is_in_a_study or any(is_claim(each) or looks_like_claim(each) for each in own_files) else None
 
 

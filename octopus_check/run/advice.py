@@ -15,7 +15,7 @@ from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.run.remedies import remedy_for
 from octopus_check.run.results import Result
 from octopus_check.stats.arms import Arm, Lever
-from octopus_check.stats.logic import decide
+from octopus_check.stats.logic import Statement, decide
 from octopus_check.stats.shares import needed_of_drawn
 from octopus_check.studies.measurable import neutral_prompts_serve
 from octopus_check.studies.prompts import built_in_prompts
@@ -57,25 +57,21 @@ def where_to_get_prompts() -> str:
     return f"The built-in set `neutral` has {len(built_in_prompts('neutral'))} prompts."
 
 
-def next_step(view: View, planned: Schedule, result: Result) -> str | None:
+def next_step(view: View, planned: Schedule, result: Result, statement: Statement) -> str | None:
     if result.verdict == "refuted":
         return remedy_for(view, result)
     if result.verdict != "inconclusive":
         return None
-    return (
-        BROKEN_ARM
-        if result.broken_arms
-        else " ".join([*_on_unbroken_samples(view, planned), advice_for(view, planned)])
-    )
-
-
-def _on_unbroken_samples(view: View, planned: Schedule) -> list[str]:
-    _, statement = verdict_of(view, planned.alpha)
-    sentences = [
-        "All the samples would decide it, but the unbroken ones alone do not, so broken text may be the cause."
-    ]
-    update = [f"To judge the unbroken samples exactly, run: {mending_command(view.claim.study)}."] * is_at_worst(view)
-    return sentences * is_withheld(statement, planned.alpha) + update
+    if result.broken_arms:
+        return BROKEN_ARM
+    sentences = []
+    if is_withheld(statement, planned.alpha):
+        sentences.append(
+            "All the samples would decide it, but the unbroken ones alone do not, so broken text may be the cause."
+        )
+    if is_at_worst(view):
+        sentences.append(f"To judge the unbroken samples exactly, run: {mending_command(view.claim.study)}.")
+    return " ".join([*sentences, advice_for(view, planned)])
 
 
 def advice_for(view: View, planned: Schedule) -> str:

@@ -103,7 +103,7 @@ class CheckRunner:
         logger.info("%s: %s at look %d, alpha %.3g", bound.lock_key, verdict, view.look, planned.alpha)
         if verdict != "inconclusive" or view.look == planned.looks[-1]:
             result = judging.explain(view, planned, verdict, statement)
-            result.advice = next_step(view, planned, result) if advise else None
+            result.advice = next_step(view, planned, result, statement) if advise else None
             self._results[bound] = result
             try:
                 audit(self.views[bound], self._updating)

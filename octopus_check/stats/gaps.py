@@ -3,8 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import lsqr
 
 from octopus_check.stats.arms import DIGITS, Arm, Array, Truth
 
@@ -13,6 +11,9 @@ def filled(table: Array, present: Truth) -> Array:
     """Each gap is its row's effect plus its column's. They are fitted together, as like columns have like gaps."""
     if present.all():
         return table
+    from scipy import sparse  # slow to import, and most runs have no gaps
+    from scipy.sparse.linalg import lsqr
+
     seen, cells = table[present], np.arange(present.sum())
     rows, columns = np.nonzero(present)
     places = np.concatenate([cells, cells]), np.concatenate([rows, len(table) + columns])

@@ -130,7 +130,7 @@ class Outranks(Statement):
         return self.average.caps()
 
     def grounds(self, alpha: float) -> list[str]:
-        return _grounds_of(self.basis(alpha))
+        return grounds_of(self.basis(alpha))
 
     def basis(self, alpha: float) -> Basis:
         p, verb = rank_p(self.extreme, self.directions), "within" if self._ranks_high(alpha) else "needs"
@@ -151,10 +151,10 @@ class Combination(Statement):
         return [cap for part in self.parts for cap in part.caps()]
 
     def grounds(self, alpha: float) -> list[str]:
-        return _grounds_of(self.basis(alpha))
+        return grounds_of(self.basis(alpha))
 
 
-def _grounds_of(basis: Basis) -> list[str]:
+def grounds_of(basis: Basis) -> list[str]:
     return list(dict.fromkeys(line for part, alpha in basis for line in part.grounds(alpha)))
 
 

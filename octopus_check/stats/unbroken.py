@@ -1,4 +1,4 @@
-"""Statements about the unbroken samples alone, and the arms that those samples leave."""
+"""Statements about the unbroken samples alone, and the tallies that those samples leave."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 from octopus_check.stats.arms import Tally, Truth
 from octopus_check.stats.estimates import Cap
-from octopus_check.stats.logic import Basis, Statement
+from octopus_check.stats.logic import Basis, Statement, grounds_of
 
 
 @dataclass
@@ -36,7 +36,7 @@ class OnBoth(Statement):
         return (self.unbroken if is_withheld else self.whole).basis(alpha)
 
     def grounds(self, alpha: float) -> list[str]:
-        return list(dict.fromkeys(line for part, own in self.basis(alpha) for line in part.grounds(own)))
+        return grounds_of(self.basis(alpha))
 
 
 @dataclass
