@@ -20,7 +20,8 @@ from octopus_check.backend.passages import RECONSTRUCTION_TEXTS
 from octopus_check.backend.reconstruction import fault, nearby_layers
 from octopus_check.backend.runtime import Runtime
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import PromptFormat, Reconstruction
+from octopus_check.datatypes.models import PromptFormat
+from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.engine import reading
 
 BASE, GPT2, PYTHIA = "HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2", "EleutherAI/pythia-70m-deduped"

@@ -14,8 +14,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.common import SAE, SMOLLM, row
 from octopus_check import Options
+from octopus_check.backend.reconstruction import has_learnt
 from octopus_check.backend.runtime import Runtime
-from octopus_check.evidence.sae_models import has_learnt
 
 BASE = "HuggingFaceTB/SmolLM2-135M"
 FEATURES, WIDTH = 131_072, 2304

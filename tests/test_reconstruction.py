@@ -18,7 +18,7 @@ from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.discovery.discover import discover
-from octopus_check.engine.reading import variance_explained
+from octopus_check.engine.reconstruction import variance_explained
 from tests import reference, tiny_models
 from tests.studies import PROMPTS, SMOLLM, SMOLLM_SAE
 from tests.tiny_models import LAYER, VOCABULARY, WIDTH

@@ -10,24 +10,16 @@ from numpy.typing import NDArray
 from octopus_check.backend import reconstruction, sae_files
 from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.backend.memo import Memo
-from octopus_check.backend.passages import RECONSTRUCTION_TEXTS, REFERENCE_TEXTS
+from octopus_check.backend.passages import REFERENCE_TEXTS
 from octopus_check.backend.protocol import Backend
 from octopus_check.backend.readings import Readings
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import (
-    Messages,
-    ModelFacts,
-    ModelSource,
-    PromptFormat,
-    Reconstruction,
-    SaeFacts,
-    SaeSource,
-    Tokens,
-)
+from octopus_check.datatypes.models import Messages, ModelFacts, ModelSource, PromptFormat, SaeFacts, SaeSource, Tokens
+from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Exchange
 
-ENCODING_REVISION = 1  # raise it whenever activations, or the test of an SAE, would come out differently
+ENCODING_REVISION = 2  # raise it whenever activations, or the test of an SAE, would come out differently
 SPARSE_ENTRY = np.dtype([("feature", "<i4"), ("value", "<f4")])
 
 
@@ -81,7 +73,7 @@ class CachedBackend:
         return float(self.memo.value(model.name, ("residual norm", model.weights, model.dtype, hook.key), compute))
 
     def sae_facts(self, sae: SaeSource) -> SaeFacts:
-        parts = ("SAE", SaeFacts.REVISION, sae.version)
+        parts = ("SAE", SaeFacts.REVISION, ENCODING_REVISION, sae.version)
         return SaeFacts.from_json(self.memo.value(sae.location, parts, lambda: asdict(self.inner.sae_facts(sae))))
 
     def reconstruction(self, model: ModelSource, sae: SaeSource) -> Reconstruction:
@@ -90,7 +82,7 @@ class CachedBackend:
 
         def compute() -> dict[str, object]:
             layers = reconstruction.nearby_layers(facts.hook.layer, self.facts(model).layers)
-            return asdict(self.inner.reconstruction(model, sae, self._passages(model, RECONSTRUCTION_TEXTS), layers))
+            return asdict(self.inner.reconstruction(model, sae, self._passages(model, reconstruction.texts()), layers))
 
         parts = ("reconstruction", ENCODING_REVISION, model.weights, model.dtype, facts.weights, facts.hook.key)
         return Reconstruction(**self.memo.value(model.name, parts, compute))

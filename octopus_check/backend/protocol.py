@@ -14,12 +14,12 @@ from octopus_check.datatypes.models import (
     ModelFacts,
     ModelSource,
     PromptFormat,
-    Reconstruction,
     SaeFacts,
     SaeSource,
     Tokens,
 )
 from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Exchange, Request, Tick
 from octopus_check.datatypes.texts import Span
 

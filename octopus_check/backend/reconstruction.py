@@ -1,7 +1,10 @@
 """Whether an SAE reconstructs a model well enough for its activations to mean anything."""
 
+from collections.abc import Sequence
+
+from octopus_check.backend.passages import RECONSTRUCTION_TEXTS
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import Reconstruction
+from octopus_check.datatypes.reconstruction import Reconstruction
 
 # benchmarks/reconstruction.py measures SAEs on both sides of each of these shares of the variance.
 LEAST_EXPLAINED = 0.5
@@ -10,6 +13,11 @@ LAYER_MARGIN = 0.04  # another block may be reconstructed this much better by ch
 LEAST_LEARNT = 0.1  # over shuffled coordinates
 NEARLY_EXACT = 0.9  # such a code reconstructs anything, so shuffling says nothing about it
 NEARBY_BLOCKS = 4  # on each side
+
+
+def texts() -> Sequence[str]:
+    """Those on which an SAE is measured."""
+    return RECONSTRUCTION_TEXTS
 
 
 def nearby_layers(layer: int, count: int) -> list[int]:
@@ -31,3 +39,8 @@ def fault(found: Reconstruction) -> str | None:
     if own < min(NEARLY_EXACT, found.shuffled + LEAST_LEARNT):
         return f"{measured}, and {found.shuffled:.0%} with the coordinates shuffled, so it seems to be untrained"
     return None
+
+
+def has_learnt(found: Reconstruction) -> bool:
+    """Whether the SAE knows this model's directions, however weak it is. Another model's are as good as shuffled."""
+    return found.explained >= min(NEARLY_EXACT, max(found.shuffled, 0) + LEAST_LEARNT)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from octopus_check.backend import judges, reference_model
@@ -95,6 +94,4 @@ class MetricServices:
         return self._runtime.sources.sae_of(sae).version
 
     def local_sae_version(self, sae: SaeSpec) -> str | None:
-        """None for an SAE on the hub, or a folder with no weights, as in a job that only reads the lock."""
-        is_here = isinstance(sae.location, Path) and any(sae.location.glob("*.safetensors"))
-        return self.sae_version(sae) if is_here else None
+        return self._runtime.sources.local_sae_version(sae)

@@ -16,7 +16,8 @@ from octopus_check.backend.protocol import Backend, Tokenizer
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelFacts, ModelSource, Reconstruction, SaeFacts, SaeSource
+from octopus_check.datatypes.models import ModelFacts, ModelSource, SaeFacts, SaeSource
+from octopus_check.datatypes.reconstruction import Reconstruction
 
 DEFERRED = ("read", "features", "decoder_norms")  # of the back end
 logger = logging.getLogger(__name__)

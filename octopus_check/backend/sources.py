@@ -1,7 +1,7 @@
 """Finds the models and SAEs that claims name, once in a run, and asks consent for code that comes with them."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from octopus_check.backend import model_files, sae_files
@@ -54,7 +54,13 @@ class Sources:
 
     def sae_of(self, spec: SaeSpec) -> SaeSource:
         assert spec.location is not None
-        return self.sae(spec.location, spec.id, spec.revision)
+        source = self.sae(spec.location, spec.id, spec.revision)
+        return replace(source, hook=spec.hook, allow_unfit=bool(spec.allow_unfit))
+
+    def local_sae_version(self, sae: SaeSpec) -> str | None:
+        """None for an SAE on the hub, or a folder with no weights, as in a job that only reads the lock."""
+        is_here = isinstance(sae.location, Path) and any(sae.location.glob("*.safetensors"))
+        return self.sae_of(sae).version if is_here else None
 
     def _find_sae(self, location: str | Path, sae_id: str, revision: str | None) -> SaeSource:
         if isinstance(location, Path):

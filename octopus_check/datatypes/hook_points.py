@@ -107,6 +107,13 @@ class HookPoint:
         """Whether its activations are the residual stream, or are added to it."""
         return self.place != "z" and self.place not in READ_ONLY
 
+    @property
+    def streams(self) -> tuple["HookPoint", ...]:
+        """Where the residual stream shows whether a token is an attention sink here. A block can make or undo one."""
+        if self.place == "embed":
+            return ()
+        return (HookPoint(self.layer - 1), HookPoint(self.layer)) if self.inside_block else (self,)
+
     def aligns_with(self, other: "HookPoint") -> bool:
         """Whether a direction here is one there too. Heads have coordinates of their own."""
         return (self.in_stream and other.in_stream) or (self.place, self.head) == (other.place, other.head)

@@ -64,6 +64,8 @@ class SaeSource:
     version: str  # changes whenever the files may have
     hub: HubSae | None = None
     commit: str | None = None
+    hook: str | None = None  # the hook point that the study gives it
+    allow_unfit: bool = False  # whether it may encode although it fails the test of an SAE
 
     @property
     def name(self) -> str:
@@ -99,18 +101,6 @@ class SaeFacts:
     @property
     def encodes(self) -> bool:
         return self.encoding_fault is None
-
-
-@dataclass(frozen=True)
-class Reconstruction:
-    """Shares of the variance of a model's activations, about their mean, that an SAE explains."""
-
-    layer: int  # the SAE's own
-    explained: float
-    shuffled: float  # with each token's deviation from the mean moved to other coordinates
-    elsewhere: list[tuple[int, float]]  # (layer, share)
-    place: str = "resid_post"  # within each layer, of what is reconstructed
-    transcodes: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from octopus_check.common.options import EnginePath
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelFacts, ModelSource, Reconstruction, SaeFacts, SaeSource, Tokens
+from octopus_check.datatypes.models import ModelFacts, ModelSource, SaeFacts, SaeSource, Tokens
 from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Exchange, Request, Tick
-from octopus_check.engine import layouts, reading, surprisal
+from octopus_check.engine import layouts, reading, reconstruction, surprisal
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.decoder_norms import decoder_norms
 from octopus_check.engine.features import FeatureEngine
@@ -139,4 +140,4 @@ class Engine:
     def reconstruction(
         self, source: ModelSource, sae: SaeSource, sequences: Sequence[Tokens], layers: Sequence[int]
     ) -> Reconstruction:
-        return reading.reconstruction(self.model(source), self.sae(sae), sequences, layers)
+        return reconstruction.reconstruction(self.model(source), self.sae(sae), sequences, layers)

@@ -31,8 +31,8 @@ def local_folders(setups: list[Setup], runtime: Runtime) -> dict[str, str]:
         if setup.model and (version := runtime.sources.local_version(setup.model)):
             found[setup.model.id.name] = version
             found |= local_base_version(Path(setup.model.location), setup.model.trust_remote_code, runtime.memo)
-        if setup.sae and isinstance(sae := setup.sae.location, Path) and any(sae.glob("*.safetensors")):
-            found[setup.sae.name] = runtime.sources.sae(sae).version
+        if setup.sae and (version := runtime.sources.local_sae_version(setup.sae)):
+            found[setup.sae.name] = version
     return found
 
 

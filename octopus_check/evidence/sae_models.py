@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from octopus_check.backend.model_names import ModelName, are_one_model
-from octopus_check.backend.reconstruction import LEAST_LEARNT, NEARLY_EXACT
+from octopus_check.backend.reconstruction import has_learnt
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.models import ModelSource, Reconstruction, SaeSource
+from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import Setup
 
@@ -18,11 +18,6 @@ def _name_of(model: ModelSource) -> ModelName:
     if model.commit and not model.base:
         return ModelName.parse(model.name)
     return ModelName.of_folder(model.weights_folder)
-
-
-def has_learnt(found: Reconstruction) -> bool:
-    """Whether the SAE knows this model's directions, however weak it is. Another model's are as good as shuffled."""
-    return found.explained >= min(NEARLY_EXACT, max(found.shuffled, 0) + LEAST_LEARNT)
 
 
 def require_made_for(spec: SaeSpec, sae: SaeSource, model: ModelSource, runtime: Runtime) -> None:

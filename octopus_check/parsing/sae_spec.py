@@ -9,6 +9,8 @@ from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import Local
 from octopus_check.parsing.values import Index, Text
 
+WAIVERS = {"other_model": "is used on another model", "allow_unfit": "may encode without passing its test"}
+
 
 def _is_a_boolean(text: str) -> bool:
     try:
@@ -23,13 +25,17 @@ class SaeSpec(Closed):
 
     shorthand = "path"
     path: Local | None = None
-    """A folder saved by sae-lens or sparsify."""
+    """A folder saved by sae-lens, sparsify or dictionary_learning."""
     release: str | None = None
     """A release in sae-lens's registry, or a hub repository."""
     id: str | None = None
     """The SAE's id in the release, or its path in the repository."""
     revision: str | None = None
     """The hub commit, tag or branch."""
+    hook: Text | None = None
+    """Its [hook point](hooks.md), such as `blocks.3.hook_mlp_out` or `h.3`, where its files do not give one."""
+    allow_unfit: Text | None = None
+    """Why it may encode although it fails [the test of an SAE](saes.md#the-test-of-an-sae). Reports print it."""
     other_model: Text | None = None
     """Why an SAE that was made for another model is used on this one. Reports print it."""
     layer: Index | None = None
@@ -44,12 +50,17 @@ class SaeSpec(Closed):
         return self
 
     @model_validator(mode="after")
-    def _other_model_is_a_reason(self) -> Self:
-        if self.other_model and self.layer is not None:
-            raise Invalid("with `layer` alone there is no SAE", "other_model")
-        if self.other_model and _is_a_boolean(self.other_model):
-            raise Invalid("give the reason why this SAE is used on another model, or leave this out", "other_model")
+    def _waivers_are_reasons(self) -> Self:
+        if self.layer is not None and (keys := self.given("hook", *WAIVERS)):
+            raise Invalid("with `layer` alone there is no SAE", keys[0])
+        for key in self.given(*WAIVERS):
+            if _is_a_boolean(getattr(self, key)):
+                raise Invalid(f"give the reason why this SAE {WAIVERS[key]}, or leave this out", key)
         return self
+
+    def waivers(self) -> list[str]:
+        """A sentence for each, with its reason."""
+        return [f"SAE {self.name} {WAIVERS[key]}: {getattr(self, key)}" for key in self.given(*WAIVERS)]
 
     @property
     def location(self) -> str | Path | None:
