@@ -39,6 +39,8 @@ $(READY): pyproject.toml constraints.txt fixtures/smollm_sae/sae_weights.safeten
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+# Its own dependencies would replace torch, and the tests need none of them.
+	$(BIN)/pip install --quiet --no-deps dictionary-learning==0.1.0
 	$(BIN)/python scripts/install_spacy_model.py
 	touch $@
 

@@ -240,7 +240,7 @@ def on_queries(hub):
     [
         (whitened, "checkpoint of training on whitened activations"),
         (on_queries, "hook_q"),
-        (lambda hub: sae_formats.sparsify(hub, transcode=True), "Sparsify transcoders"),
+        (lambda hub: sae_formats.sparsify(hub, transcode=True), "must stand for an MLP"),
     ],
 )
 def test_refusals_by_settings_download_no_weights(publish, message, runtime, hub):

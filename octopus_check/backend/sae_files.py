@@ -12,15 +12,59 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.decoders import StoredDecoder
 from octopus_check.datatypes.models import HubSae, SaeSource
+from octopus_check.datatypes.sae_folders import (
+    DICTIONARY_WEIGHTS,
+    SETTINGS,
+    SPARSIFY_WEIGHTS,
+    TRAINING_SETTINGS,
+    SaeFolder,
+)
 
-SAE_FILES = ("cfg.json", "*.safetensors")
+WEIGHTS = ("*.safetensors", DICTIONARY_WEIGHTS)
+MOST_LISTED = 8  # folders, in a message
+
+
+def has_weights(folder: Path) -> bool:
+    return bool(model_files.matching(folder, WEIGHTS))
+
+
+def _not_an_sae(folder: Path) -> ClaimError:
+    # The deepest that a trainer goes is sparsify's best/MODULE/seedN/MODULE/seedN.
+    patterns = tuple("*/" * depth + name for depth in range(1, 6) for name in (SETTINGS, DICTIONARY_WEIGHTS))
+    inside = [path.parent.relative_to(folder).as_posix() for path in model_files.matching(folder, patterns)]
+    if not inside:
+        return ClaimError(
+            f"cannot load SAE {folder}: it is not a folder with a {SETTINGS}, or with dictionary_learning's "
+            f"{TRAINING_SETTINGS} and {DICTIONARY_WEIGHTS}"
+        )
+    inside.sort(key=lambda path: path.count("/"))
+    more = f" and {len(inside) - MOST_LISTED} more" if len(inside) > MOST_LISTED else ""
+    return ClaimError(
+        f"cannot load SAE {folder}: give the folder of one SAE in it, which are {', '.join(inside[:MOST_LISTED])}{more}"
+    )
 
 
 def folder_version(folder: Path, memo: Memo) -> str:
-    if not (folder / "cfg.json").is_file():
-        raise ClaimError(f"cannot load SAE {folder}: it is not a folder with a cfg.json")
-    # sparsify names the hook point by the folder.
-    return digest(folder.name, model_files.folder_digest(model_files.matching(folder, SAE_FILES), memo))
+    """A digest of all that decides the SAE, which for sparsify includes folders' names and the run's settings."""
+    if (folder / SETTINGS).is_file():
+        files = model_files.matching(folder, (SETTINGS, "*.safetensors"))
+    elif len(files := model_files.matching(folder, (TRAINING_SETTINGS, DICTIONARY_WEIGHTS))) < 2:
+        raise _not_an_sae(folder)
+    around: dict[str, object] = {}
+    if (folder / SPARSIFY_WEIGHTS).is_file():
+        saved = SaeFolder.on_disk(folder)
+        around = saved.sparsify_run() | ({} if saved.module == folder else {"module": saved.module.name})
+    return digest(folder.name, model_files.folder_digest(files, memo), *([around] if around else []))
+
+
+def version_at(version: str, hook: str | None) -> str:
+    """Of an SAE at the hook point that a study gives it."""
+    return version if hook is None else digest(version, hook)
+
+
+def is_unchanged(sae: SaeSource, memo: Memo) -> bool:
+    """Whether an SAE's folder is still of its version."""
+    return version_at(folder_version(Path(sae.location), memo), sae.hook) == sae.version
 
 
 def commit_of(sae: HubSae, revision: str | None) -> str:
@@ -34,8 +78,7 @@ def commit_of(sae: HubSae, revision: str | None) -> str:
 def _on_disk(sae: SaeSource, name: str, memo: Memo) -> Path | None:
     """One of the SAE's files, if it is here and still of the SAE's version."""
     if sae.hub is None:
-        folder = Path(sae.location)
-        return folder / name if folder_version(folder, memo) == sae.version else None
+        return Path(sae.location) / name if is_unchanged(sae, memo) else None
     from huggingface_hub import try_to_load_from_cache
 
     cached = try_to_load_from_cache(sae.hub.repository, name, revision=sae.commit, repo_type=sae.hub.kind)

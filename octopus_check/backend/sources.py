@@ -27,13 +27,10 @@ class Sources:
     def require_unchanged(self, source: ModelSource | SaeSource) -> None:
         """Files are hashed before they are loaded. What was saved in between must not be cached under the old key."""
         if isinstance(source, ModelSource):
-            present = model_files.model_digest(source.folders, source.trust_remote_code, self.memo)
-            hashed = source.files
-        elif source.commit is None:
-            hashed, present = source.version, sae_files.folder_version(Path(source.location), self.memo)
-        else:
-            return  # it was read at its commit
-        if present != hashed:
+            is_same = model_files.model_digest(source.folders, source.trust_remote_code, self.memo) == source.files
+        else:  # one on the hub was read at its commit
+            is_same = source.commit is not None or sae_files.is_unchanged(source, self.memo)
+        if not is_same:
             raise ClaimError(f"the files of {source.name} changed during the run; run it again")
 
     def model(
@@ -55,11 +52,12 @@ class Sources:
     def sae_of(self, spec: SaeSpec) -> SaeSource:
         assert spec.location is not None
         source = self.sae(spec.location, spec.id, spec.revision)
-        return replace(source, hook=spec.hook, allow_unfit=bool(spec.allow_unfit))
+        version = sae_files.version_at(source.version, spec.hook)
+        return replace(source, version=version, hook=spec.hook, allow_unfit=bool(spec.allow_unfit))
 
     def local_sae_version(self, sae: SaeSpec) -> str | None:
         """None for an SAE on the hub, or a folder with no weights, as in a job that only reads the lock."""
-        is_here = isinstance(sae.location, Path) and any(sae.location.glob("*.safetensors"))
+        is_here = isinstance(sae.location, Path) and sae_files.has_weights(sae.location)
         return self.sae_of(sae).version if is_here else None
 
     def _find_sae(self, location: str | Path, sae_id: str, revision: str | None) -> SaeSource:

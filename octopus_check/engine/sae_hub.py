@@ -3,11 +3,11 @@
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from unittest.mock import patch
 
 from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 from safetensors import safe_open
 
 from octopus_check.common.progress import PatientBar
@@ -28,6 +28,14 @@ class PinnedRepository:
             hf_hub_download(self.repository, name, revision=self.commit, repo_type=self.kind, tqdm_class=PatientBar)
         )
         return self.files[name]
+
+    def file_if_any(self, path: PurePath) -> Path | None:
+        try:
+            return self.file(path.as_posix())
+        except LocalEntryNotFoundError:
+            raise  # the hub is out of reach, so the file may exist
+        except EntryNotFoundError:
+            return None
 
     def _download(self, repo_id: str, filename: str, subfolder: str = "", **_options: object) -> str:
         return str(self.file(posixpath.join(subfolder, filename)))

@@ -1,19 +1,18 @@
-"""Loads an SAE with sae-lens, from a folder or the hub, once its settings show that it can be used.
+"""Loads an SAE into sae-lens's classes, from a folder or the hub, once its settings show that it can be used.
 
 sae-lens takes seconds to import, and sweeps whose directions are known do without it, so functions import it.
 """
 
-import json
-import re
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from types import ModuleType
 from typing import Any
 
 from octopus_check.common.errors import ClaimError, explained
-from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import HubSae, SaeSource
-from octopus_check.engine import sae_registry
+from octopus_check.datatypes.sae_folders import DICTIONARY_WEIGHTS, SETTINGS, TRAINING_SETTINGS, SaeFolder
+from octopus_check.engine import dictionary_learning_format, sae_hooks, sae_registry, sparsify_format
 from octopus_check.engine.sae_hub import PinnedRepository
 
 # sae-lens's advice on what is dealt with here: centred inputs, a missing input scale, and a registered repository.
@@ -22,6 +21,12 @@ HEEDED_WARNINGS = (
     "norm_scaling_factor not found",
     "You are loading an SAE using the HuggingFace repo_id",
 )
+DICTIONARY_LOADER = "dictionary_learning_1"
+UNKNOWN_CENTRING = (
+    "does not say whether its inputs were centred, as they were for published SAEs of its model and age. Name it by "
+    'its `release` and `id`, or add "model_from_pretrained_kwargs": {"center_writing_weights": true} (or false) to '
+    "its cfg.json"
+)
 
 
 @dataclass(frozen=True)
@@ -29,25 +34,7 @@ class LoadedSae:
     network: Any
     files: dict[str, Path]  # by their names within its folder or repository
     input_scale: float = 1.0  # that was folded into its weights
-
-
-def hook_points(metadata: Any) -> tuple[HookPoint, HookPoint]:
-    """Where the SAE reads, and where it writes."""
-    folded = bool((metadata.get("model_from_pretrained_kwargs") or {}).get("fold_ln"))
-    hook = HookPoint.named(metadata.get("hook_name"), metadata.get("hook_head_index"), folded=folded)
-    if not metadata.get("hook_name_out"):
-        return hook, hook
-    output_hook = HookPoint.named(metadata.get("hook_name_out"), metadata.get("hook_head_index_out"))
-    if output_hook.block != hook.block or output_hook < hook:
-        raise ClaimError(
-            f"a transcoder must read and then write in one block; this one reads {hook} and writes {output_hook}"
-        )
-    return hook, output_hook
-
-
-def _name_sparsify_hook(metadata: Any) -> None:
-    """sparsify takes a module's own output. sae-lens names the sum's term, which in Gemma and OLMo is a norm later."""
-    metadata.hook_name = re.sub(r"hook_(attn|mlp)_out$", r"\1.hook_out", metadata.hook_name)
+    encoding_fault: str | None = None  # where its files leave out something that encoding needs
 
 
 def _require_usable(source: SaeSource, stored: dict[str, Any]) -> dict[str, Any]:
@@ -57,37 +44,65 @@ def _require_usable(source: SaeSource, stored: dict[str, Any]) -> dict[str, Any]
     config: dict[str, Any] = handle_config_defaulting(stored)
     if config.get("normalize_activations") == "covariance_whitening":
         raise ClaimError(
-            f"SAE {source.name} is a checkpoint of training on whitened activations, so its directions are not the "
-            "model's. Use the SAE that was saved when training ended, which has the whitening folded in"
+            "it is a checkpoint of training on whitened activations, so its directions are not the model's. "
+            "Use the SAE that was saved when training ended, which has the whitening folded in"
         )
-    hook, output_hook = hook_points(config.get("metadata", {}))
+    metadata = config.setdefault("metadata", {})
+    metadata["hook_name"] = metadata.get("hook_name") or sae_hooks.required(source.hook, "they have no hook_name").name
+    hook, output_hook = sae_hooks.hook_points(metadata)
+    sae_hooks.require_among(source.hook, [hook, output_hook])
     if "transcoder" in config["architecture"] and hook == output_hook:
-        raise ClaimError(f"transcoder {source.name} does not say where it writes; its files need a `hook_name_out`")
+        raise ClaimError("this transcoder does not say where it writes; its files need a `hook_name_out`")
     return config
+
+
+def _centring_fault(stored: dict[str, Any], network: Any) -> str | None:
+    """Files from before sae-lens 6 may leave out that TransformerLens centred the model. Only the registry adds it."""
+    metadata = network.cfg.metadata
+    is_known = (
+        "metadata" in stored
+        or "center_writing_weights" in (metadata.model_from_pretrained_kwargs or {})
+        or network.cfg.normalize_activations == "layer_norm"  # it centres its inputs itself
+        or not sae_hooks.hook_points(metadata)[1].in_stream
+        or sae_registry.hub_name(metadata.model_name) not in sae_registry.centred_models()
+    )
+    return None if is_known else UNKNOWN_CENTRING
+
+
+def _other_format(folder: SaeFolder) -> ModuleType | None:
+    """None for sae-lens's own. It and sparsify both save a cfg.json, and only its own has `d_sae`."""
+    if stored := folder.settings(SETTINGS):
+        return None if "d_sae" in stored else sparsify_format
+    if "trainer" in folder.settings(TRAINING_SETTINGS):
+        return dictionary_learning_format
+    raise ClaimError(
+        f"{folder.path} has neither a {SETTINGS} nor dictionary_learning's {TRAINING_SETTINGS}. "
+        "Give the folder of one SAE, such as layers.3 or trainer_0"
+    )
+
+
+def _converted(source: SaeSource, folder: SaeFolder, its_format: ModuleType) -> Any:
+    from sae_lens import SAE, __version__
+
+    config = its_format.settings(folder, source.hook)
+    config["metadata"]["sae_lens_version"] = __version__  # without it, the settings would be read as an old file's
+    network = SAE.load_from_disk(folder.path, converter=lambda *_, **__: (config, its_format.weights(folder)))
+    if network.cfg.metadata.groupmax:
+        network.activation_fn = sparsify_format.GroupMax(network.cfg.k)
+    return network
 
 
 def _from_folder(source: SaeSource) -> LoadedSae:
     from sae_lens import SAE
-    from sae_lens.loading import pretrained_sae_loaders as loaders
 
-    folder = Path(source.location)
-    is_sparsify = (folder / "sae.safetensors").exists()
-    if is_sparsify:
-        read_config, converter = loaders.get_sparsify_config_from_disk, loaders.sparsify_disk_loader
-    else:
-        read_config, converter = loaders.get_sae_lens_config_from_disk, loaders.sae_lens_disk_loader
-    _require_usable(source, read_config(folder))
-    network = SAE.load_from_disk(folder, dtype="float32", converter=converter)
-    if is_sparsify:
-        _name_sparsify_hook(network.cfg.metadata)
-    return LoadedSae(network, {path.name: path for path in sorted(folder.glob("*.safetensors"))})
-
-
-def _loader_name(sae: HubSae, repository: PinnedRepository) -> str:
-    """sae-lens and sparsify both save a cfg.json, and sparsify's counts `num_latents` in place of `d_sae`."""
-    if sae.loader:
-        return sae.loader
-    return "sae_lens" if "d_sae" in json.loads(repository.file(f"{sae.path}/cfg.json").read_bytes()) else "sparsify"
+    location = Path(source.location)
+    files = {path.name: path for path in sorted([*location.glob("*.safetensors"), *location.glob(DICTIONARY_WEIGHTS)])}
+    if its_format := _other_format(folder := SaeFolder.on_disk(location)):
+        return LoadedSae(_converted(source, folder, its_format), files)
+    config = _require_usable(source, folder.settings(SETTINGS))
+    network = SAE.load_from_disk(location, dtype="float32")
+    network.cfg.metadata.hook_name = config["metadata"]["hook_name"]
+    return LoadedSae(network, files, encoding_fault=_centring_fault(folder.settings(SETTINGS), network))
 
 
 def _from_hub(source: SaeSource, sae: HubSae, commit: str) -> LoadedSae:
@@ -95,19 +110,32 @@ def _from_hub(source: SaeSource, sae: HubSae, commit: str) -> LoadedSae:
     from sae_lens.loading import pretrained_sae_loaders as loaders
 
     repository, overrides = PinnedRepository(sae, commit), sae_registry.overrides(sae)
-    name = _loader_name(sae, repository)
+    folder, name = SaeFolder(PurePosixPath(sae.path), repository.file_if_any), sae.loader or "sae_lens"
+    # sae-lens's loader of dictionary_learning assumes the residual stream, which is known only of what it lists.
+    is_told_by_files = sae.loader is None or (name == DICTIONARY_LOADER and sae.release is None)
+    if is_told_by_files and (its_format := _other_format(folder)):
+        return LoadedSae(_converted(source, folder, its_format), repository.files)
 
     def converter(cfg_overrides: dict[str, Any], **arguments: Any) -> Any:
         return loaders.NAMED_PRETRAINED_SAE_LOADERS[name](cfg_overrides=overrides | cfg_overrides, **arguments)
 
     with repository.serving_loaders():
-        read_config = loaders.NAMED_PRETRAINED_SAE_CONFIG_GETTERS[name]
-        config = _require_usable(source, read_config(sae.repository, sae.path, "cpu", False, overrides))
+        stored = loaders.NAMED_PRETRAINED_SAE_CONFIG_GETTERS[name](sae.repository, sae.path, "cpu", False, overrides)
+        config = _require_usable(source, dict(stored))
         network = SAE.from_pretrained(sae.release or sae.repository, sae.id or sae.path, converter=converter)
-    if name == "sparsify":
-        _name_sparsify_hook(network.cfg.metadata)
+    network.cfg.metadata.hook_name = config["metadata"]["hook_name"]
+    if name == DICTIONARY_LOADER:
+        network.cfg.metadata.prepend_bos = None  # its buffer opens a text as the tokenizer does
     is_scaled = config.get("normalize_activations") == "expected_average_only_in"
-    return LoadedSae(network, repository.files, (sae_registry.input_scale(sae) if is_scaled else None) or 1.0)
+    scale = (sae_registry.input_scale(sae) if is_scaled else None) or 1.0
+    return LoadedSae(network, repository.files, scale, None if sae.loader else _centring_fault(stored, network))
+
+
+def _load(source: SaeSource) -> LoadedSae:
+    try:
+        return _from_hub(source, source.hub, source.commit) if source.hub and source.commit else _from_folder(source)
+    except ClaimError as error:
+        raise ClaimError(f"cannot load SAE {source.name}: {error}") from error
 
 
 def load(source: SaeSource) -> LoadedSae:
@@ -115,7 +143,7 @@ def load(source: SaeSource) -> LoadedSae:
     with explained(f"cannot load SAE {source.name}"), warnings.catch_warnings():
         for message in HEEDED_WARNINGS:
             warnings.filterwarnings("ignore", message, UserWarning)
-        loaded = _from_hub(source, source.hub, source.commit) if source.hub and source.commit else _from_folder(source)
+        loaded = _load(source)
     loaded.network.eval().requires_grad_(False)
     loaded.network.turn_off_forward_pass_hook_z_reshaping()  # attention heads come side by side, as one vector
     return loaded

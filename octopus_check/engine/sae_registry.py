@@ -92,6 +92,15 @@ def overrides(sae: HubSae) -> dict[str, Any]:
     return {key: value for key, value in settings[0].items() if all(each.get(key) == value for each in settings)}
 
 
+def centred_models() -> set[str | None]:
+    """Those with SAEs whose centring only the registry records."""
+    return {
+        hub_name(release.model)
+        for release in _registry().values()
+        if (release.config_overrides or {}).get("model_from_pretrained_kwargs", {}).get("center_writing_weights")
+    }
+
+
 def input_scale(sae: HubSae) -> float | None:
     """The factor by which the SAE's inputs were multiplied in training, if the registry gives one."""
     return _registry()[sae.release].norm_scaling_factor.get(sae.id) if sae.release else None

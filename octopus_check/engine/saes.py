@@ -1,4 +1,4 @@
-"""SAEs in every format that sae-lens reads, reduced to a hook point, a decoder and an encoder."""
+"""SAEs in every format, reduced to a hook point, a decoder and an encoder."""
 
 import hashlib
 from typing import Any
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeFacts, SaeSource
-from octopus_check.engine import sae_loading, sae_registry
+from octopus_check.engine import sae_hooks, sae_loading, sae_registry
 from octopus_check.engine.decoder_files import find_decoder
 
 
@@ -29,7 +29,7 @@ class Sae:
         self._loaded = sae_loading.load(source)
         self.network = self._loaded.network
         metadata = self.network.cfg.metadata
-        self.hook, self.output_hook = sae_loading.hook_points(metadata)
+        self.hook, self.output_hook = sae_hooks.hook_points(metadata)
         self.centred = bool((metadata.model_from_pretrained_kwargs or {}).get("center_writing_weights"))
 
     def facts(self) -> SaeFacts:
@@ -39,6 +39,8 @@ class Sae:
         if self.output_hook != self.hook:  # an edit's key has only the place that it writes to
             settings["input"] = self.hook.key
             settings["output"] = self.output_hook.key
+        if config.metadata.groupmax:
+            settings["activation"] = "groupmax"
         weights = hashlib.sha256(repr((sorted(settings.items()), self.centred)).encode())
         for _, tensor in sorted(self.network.state_dict().items()):
             weights.update(tensor.cpu().contiguous().numpy())
@@ -49,7 +51,7 @@ class Sae:
             weights=weights.hexdigest(),
             output_hook=self.output_hook,
             output_width=self.network.W_dec.shape[-1],
-            encoding_fault=_encoding_fault(config, self.hook),
+            encoding_fault=self._loaded.encoding_fault or _encoding_fault(config, self.hook),
             context_size=config.metadata.context_size,
             prepend_bos=config.metadata.prepend_bos,
             model_name=sae_registry.hub_name(config.metadata.model_name),
