@@ -1,8 +1,7 @@
-"""A feature's activations on a text's own tokens, with the text shown to the SAE as its training texts were."""
+"""A feature's activations on a text's own tokens, in windows no longer than the SAE's training texts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -10,12 +9,11 @@ import numpy as np
 from octopus_check.backend.queries import Query, Reader
 from octopus_check.backend.readings import Values
 from octopus_check.backend.texts import Texts
-from octopus_check.datatypes.models import SaeSource, Tokens
+from octopus_check.datatypes.features import Window
+from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import Edit, Exchange
 from octopus_check.datatypes.texts import EncodedText, Firing, Span
-
-LEAST_WINDOW = 4  # an opening token, the first position, and a token to read
 
 
 class Activations:
@@ -33,10 +31,15 @@ class Activations:
 
     def queries(self, text: EncodedText, feature: int, edits: tuple[Edit, ...] = ()) -> list[Query]:
         """Their values, end to end, are those of the text's own tokens, less one that is in the first position."""
-        return [
-            Query("activation", Passage(self.model, tokens, prompt_length, own[0], edits), own, self.sae, feature)
-            for tokens, prompt_length, own in self.windows(text)
-        ]
+        self.backend.encoder_weights(self.model, self.sae)
+        if any(edit.positions != "all" for edit in edits):  # a later window would lack what was steered
+            self.backend.require_context(self.sae, len(text.tokens), f"the steered text {text.text[:60]!r} has")
+        queries = []
+        for shift, (tokens, own) in self.windows(text):
+            prompt_length = min(max(text.prompt_length + shift, 0), len(tokens))
+            passage = Passage(self.model, tokens, prompt_length, own[0], edits)
+            queries.append(Query("activation", passage, own, self.sae, feature))
+        return queries
 
     def completion(self, text: str, exchange: Exchange) -> EncodedText:
         """A generated completion in its own tokens, which tokenising its text might not give again."""
@@ -48,39 +51,9 @@ class Activations:
         pieces = self.texts.pieces([tuple(each.tokens[position] for position in each.own) for each in completions])
         return [replace(each, spans=_spans(each.text, own)) for each, own in zip(completions, pieces, strict=True)]
 
-    @cached_property
-    def _openings(self) -> tuple[Tokens, Tokens]:
-        """What the tokenizer puts before a raw text, and what the SAE's training texts had there."""
-        return self._opening(None), self._opening(self.facts.prepend_bos)
-
-    def _opening(self, prepend_bos: bool | None) -> Tokens:
-        def compute() -> Tokens:
-            return self.backend.inner.tokenizer(self.model).opening(prepend_bos)
-
-        return tuple(self.backend.memo.value(self.model.name, ("opening", self.model.files, prepend_bos), compute))
-
-    def _opened(self, text: EncodedText) -> EncodedText:
-        """A chat's template, or the study's `add_special_tokens`, decides for itself how a text opens."""
-        usual, trained = self._openings
-        if usual == trained or self.texts.is_chat or self.texts.form.add_special_tokens is not None:
-            return text
-        shift = len(trained) - len(usual)
-        own = tuple(position + shift for position in text.own)
-        return EncodedText(text.text, trained + text.tokens[len(usual) :], text.prompt_length + shift, own)
-
-    def windows(self, text: EncodedText, longest: int | None = None) -> Iterator[tuple[Tokens, int, list[int]]]:
-        """Tokens, prompt length and own positions. Past the SAE's context size, windows overlap by half."""
-        text = self._opened(text)
-        size = max(min(filter(None, (self.facts.context_size, longest, len(text.tokens)))), LEAST_WINDOW)
-        waiting = [position for position in text.own if position > 0]
-        while waiting:
-            opening = () if waiting[0] < size else self._openings[1]
-            first = 0 if waiting[0] < size else waiting[0] - size // 2
-            shift = len(opening) - first
-            own = [position + shift for position in waiting if position + shift < size]
-            tokens = (opening + text.tokens[first:])[: own[-1] + 1]
-            yield tokens, min(max(text.prompt_length + shift, 0), len(tokens)), own
-            waiting = waiting[len(own) :]
+    def windows(self, text: EncodedText, longest: int | None = None) -> Iterator[tuple[int, Window]]:
+        size = min(filter(None, (self.facts.context_size, longest)), default=None)
+        return self.backend.windows(self.model, text.tokens, text.own, size)
 
 
 def firings(spans: Sequence[Span], windows: Sequence[Values]) -> list[Firing]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,23 +10,28 @@ from numpy.typing import NDArray
 from octopus_check.backend import reconstruction, sae_files
 from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.backend.memo import Memo
+from octopus_check.backend.model_names import says_base
 from octopus_check.backend.passages import REFERENCE_TEXTS
 from octopus_check.backend.protocol import Backend
 from octopus_check.backend.readings import Readings
 from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.features import Window, windows
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Messages, ModelFacts, ModelSource, PromptFormat, SaeFacts, SaeSource, Tokens
+from octopus_check.datatypes.readings import OUTSIZED, Sinks
 from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Exchange
+from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.parsing.settings import Setup
 
 ENCODING_REVISION = 2  # raise it whenever activations, or the test of an SAE, would come out differently
 SPARSE_ENTRY = np.dtype([("feature", "<i4"), ("value", "<f4")])
 
 
 class CachedBackend:
-    def __init__(self, inner: Callable[[], Backend], memo: Memo) -> None:
+    def __init__(self, inner: Callable[[], Backend], memo: Memo, sae_of: Callable[[SaeSpec], SaeSource]) -> None:
         """`inner` is called only for what the cache lacks."""
-        self._inner, self.memo = inner, memo
+        self._inner, self.memo, self._sae_of = inner, memo, sae_of
         self.readings = Readings(self)
 
     @property
@@ -42,8 +47,37 @@ class CachedBackend:
         if model.adapter:
             self.memo.value(model.name, ("adapts", model.weights), lambda: self.inner.verify(model))
 
+    def bos(self, model: ModelSource) -> int | None:
+        """The tokenizer's own BOS token, whether it adds one or not."""
+        found: int | None = self.memo.value(model.name, ("BOS", model.files), lambda: self.inner.tokenizer(model).bos)
+        return found
+
+    def bos_in_training(self, model: ModelSource, sae: SaeSource) -> bool | None:
+        """Whether the SAE's texts started with BOS. None if it does not say, or if the model has no such token."""
+        stated = self.sae_facts(sae).prepend_bos
+        return None if stated is None or self.bos(model) is None else stated
+
+    def prompt_format(self, model: ModelSource, setup: Setup) -> PromptFormat:
+        """One input: every prompt becomes tokens in the format that is decided here."""
+        stated = setup.prompt_format, setup.sae_deciding_bos
+        [form] = self.memo.remembered(("prompt format", model), [stated], lambda _: [self._format(model, *stated)])
+        return form
+
+    def _format(self, model: ModelSource, form: PromptFormat, sae: SaeSpec | None) -> PromptFormat:
+        is_chat = checkpoint_of(model).has_chat_template if form.chat is None else form.chat
+        if is_chat and form.chat is None and says_base(model.name):
+            raise ClaimError(
+                f"model {model.name} has a chat template, but its name says that it is a base model, which was never "
+                "trained on one. Set `chat: false` for raw prompts, or `chat: true` to use the template"
+            )
+        if is_chat:
+            return replace(form, bos=None)
+        if form.bos and self.bos(model) is None:
+            raise ClaimError(f"`bos` is true, but the tokenizer of model {model.name} has no BOS token")
+        return replace(form, bos=self.bos_in_training(model, self._sae_of(sae))) if sae else form
+
     def prompt_tokens(self, model: ModelSource, messages: Messages, form: PromptFormat) -> Tokens:
-        parts: tuple[object, ...] = ("prompt", model.files, messages, vars(form))
+        parts: tuple[object, ...] = ("prompt", model.files, messages, form.key)
         if checkpoint_of(model).starts_with_bos(messages[0][1]):
             parts += ("one BOS",)  # older caches hold it with a second
         return tuple(self.memo.value(model.name, parts, lambda: self.inner.tokenizer(model).prompt(messages, form)))
@@ -56,8 +90,8 @@ class CachedBackend:
         stored = self.memo.each(model.name, "tokenising", texts, lambda text: ("tokens", model.files, text), compute)
         return [tuple(json.loads(value)) for value in stored]
 
-    def _passages(self, model: ModelSource, texts: Sequence[str]) -> list[Tokens]:
-        tokenizer, raw = self.inner.tokenizer(model), PromptFormat(chat=False)
+    def _passages(self, model: ModelSource, texts: Sequence[str], bos: bool | None = None) -> list[Tokens]:
+        tokenizer, raw = self.inner.tokenizer(model), PromptFormat(chat=False, bos=bos)
         return [tokenizer.prompt((("user", text),), raw)[: self.facts(model).context] for text in texts]
 
     def width_at(self, model: ModelSource, hook: HookPoint) -> int:
@@ -72,6 +106,23 @@ class CachedBackend:
 
         return float(self.memo.value(model.name, ("residual norm", model.weights, model.dtype, hook.key), compute))
 
+    def sinks(self, model: ModelSource, hook: HookPoint) -> Sinks:
+        """What tells the attention sinks among the tokens at `hook`. A head's or an MLP's own norm does not."""
+        return tuple((stream, OUTSIZED * self.residual_norm(model, stream)) for stream in hook.streams)
+
+    def windows(
+        self, model: ModelSource, tokens: Tokens, read: Sequence[int], size: int | None
+    ) -> Iterator[tuple[int, Window]]:
+        return windows(tokens, read, size, self.bos(model) if size and len(tokens) > size else None)
+
+    def require_context(self, sae: SaeSource, length: int, subject: str, remedy: str = "Shorten it") -> None:
+        """For what cannot be cut into windows, as a pass in which the SAE changes the activations cannot."""
+        if (size := self.sae_facts(sae).context_size) and length > size:
+            raise ClaimError(
+                f"{subject} {length} tokens, but SAE {sae.name} was trained on {size} positions, and its features "
+                f"are not to be trusted beyond them. {remedy}"
+            )
+
     def sae_facts(self, sae: SaeSource) -> SaeFacts:
         parts = ("SAE", SaeFacts.REVISION, ENCODING_REVISION, sae.version)
         return SaeFacts.from_json(self.memo.value(sae.location, parts, lambda: asdict(self.inner.sae_facts(sae))))
@@ -82,18 +133,21 @@ class CachedBackend:
 
         def compute() -> dict[str, object]:
             layers = reconstruction.nearby_layers(facts.hook.layer, self.facts(model).layers)
-            return asdict(self.inner.reconstruction(model, sae, self._passages(model, reconstruction.texts()), layers))
+            texts = self._passages(model, reconstruction.texts(), self.bos_in_training(model, sae))
+            return asdict(self.inner.reconstruction(model, sae, [each[: facts.context_size] for each in texts], layers))
 
         parts = ("reconstruction", ENCODING_REVISION, model.weights, model.dtype, facts.weights, facts.hook.key)
-        return Reconstruction(**self.memo.value(model.name, parts, compute))
+        trained_on = facts.prepend_bos, facts.context_size
+        return Reconstruction(**self.memo.value(model.name, (*parts, *trained_on), compute))
 
     def encoder_weights(self, model: ModelSource, sae: SaeSource) -> str:
         """What identifies the SAE's encoding. Whatever encodes needs it, so an SAE that is unfit is refused here."""
         if not (facts := self.sae_facts(sae)).encodes:
             raise ClaimError(f"SAE {sae.name} {facts.encoding_fault}. Its directions can still be added or ablated")
-        if fault := reconstruction.fault(self.reconstruction(model, sae)):
+        if not sae.allow_unfit and (fault := reconstruction.fault(self.reconstruction(model, sae))):
             raise ClaimError(
-                f"SAE {sae.name} does not reconstruct model {model.name}, so it cannot encode its activations: {fault}"
+                f"SAE {sae.name} does not reconstruct model {model.name}, so it cannot encode its activations: "
+                f"{fault}. To use it all the same, say why with `allow_unfit: REASON` under `sae`"
             )
         return facts.weights
 
@@ -135,12 +189,17 @@ class CachedBackend:
         self, model: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange]
     ) -> list[NDArray[np.void]]:
         """For each exchange, the features that are active in its completion, as SPARSE_ENTRY records."""
-        hook = self.sae_facts(sae).hook
-        encoder = ENCODING_REVISION, model.weights, model.dtype, self.encoder_weights(model, sae), hook.key
+        facts, weights = self.sae_facts(sae), self.encoder_weights(model, sae)
+        encoder = ENCODING_REVISION, model.weights, model.dtype, weights, facts.hook.key, facts.context_size
+
+        def windows_of(each: Exchange) -> list[Window]:
+            tokens = each.prompt + each.completion
+            found = self.windows(model, tokens, range(len(each.prompt), len(tokens)), facts.context_size)
+            return [window for _, window in found]
 
         def compute(missing: list[Exchange]) -> Iterator[tuple[int, bytes]]:
-            found = self.inner.mean_activations(model, sae, missing, self.residual_norm(model, hook))
-            return ((index, _sparse(means)) for index, means in found)
+            texts, sinks = list(map(windows_of, missing)), self.sinks(model, facts.hook)
+            return ((index, _sparse(means)) for index, means in self.inner.mean_activations(model, sae, texts, sinks))
 
         stored = self.memo.each(
             model.name, "encoding", exchanges, lambda e: ("activations", *encoder, e.prompt, e.completion), compute

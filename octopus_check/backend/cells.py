@@ -19,7 +19,8 @@ def messages_of(
 def tokens_of(
     backend: CachedBackend, model: ModelSource, setup: Setup, prompt: Prompt, system: str | None = None
 ) -> Tokens:
-    return backend.prompt_tokens(model, messages_of(backend, model, setup, prompt, system), setup.prompt_format)
+    form = backend.prompt_format(model, setup)
+    return backend.prompt_tokens(model, messages_of(backend, model, setup, prompt, system), form)
 
 
 def make_cell(
@@ -33,6 +34,7 @@ def make_cell(
 ) -> Cell:
     tokens = tokens_of(backend, model, setup, prompt, system)
     require_room(backend, model, len(tokens), sampling.max_new_tokens)
+    require_context(backend, edits, prompt, len(tokens), sampling.max_new_tokens - 1, "Lower `max_new_tokens`")
     return Cell(model, tokens, edits, sampling, setup.seed)
 
 
@@ -42,3 +44,15 @@ def require_room(backend: CachedBackend, model: ModelSource, prompt: int, comple
             f"a prompt of {prompt} tokens and {completion} new tokens exceed the context length of "
             f"{model.name}, {context} tokens; shorten the prompt or lower `max_new_tokens`"
         )
+
+
+def require_context(
+    backend: CachedBackend, edits: tuple[Edit, ...], prompt: Prompt, length: int, later: int, remedy: str
+) -> None:
+    """A clamp or a splice encodes each token that it acts on: the prompt's `length`, and the `later` ones."""
+    for edit in edits:
+        if edit.sae:
+            acts = f"`mode: {edit.mode}` on {prompt.text[:60]!r} reaches"
+            backend.require_context(edit.sae, length, acts, "Shorten the prompt")
+            if edit.positions != "prompt":
+                backend.require_context(edit.sae, length + later, acts, f"{remedy}, or set `positions: prompt`")

@@ -11,7 +11,7 @@ from octopus_check.backend.texts import Texts
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.models import ModelSource, SaeSource
-from octopus_check.datatypes.readings import OUTSIZED
+from octopus_check.datatypes.readings import Sinks
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.datatypes.texts import EncodedText
 from octopus_check.parsing.settings import Setup
@@ -35,8 +35,8 @@ class Corpus:
 
     @classmethod
     def reference(cls, backend: CachedBackend, model: ModelSource, sae: SaeSource) -> "Corpus":
-        """The bundled text. It is plain text in any study, and is cut to fit any model."""
-        texts = Texts(backend, model, Setup(chat=False))
+        """The bundled text. In any study it is plain, opens as the SAE's training texts did, and fits the model."""
+        texts = Texts(backend, model, Setup.raw(backend.bos_in_training(model, sae)))
         encoded = texts.encoded([Prompt.of(passage) for passage in reference_text()])
         return cls(Activations(texts, sae), encoded, backend.facts(model).context)
 
@@ -60,7 +60,7 @@ class Corpus:
         context = self.backend.facts(self.model).context
         found = []
         for text in self.texts:
-            own = [Window(tokens, tuple(read)) for tokens, _, read in self.activations.windows(text, self.longest)]
+            own = [window for _, window in self.activations.windows(text, self.longest)]
             if any(len(window.tokens) > context for window in own):
                 raise ClaimError(
                     f"the text {text.text[:80]!r} has {len(text.tokens)} tokens, which exceeds the context length of "
@@ -85,9 +85,8 @@ class Corpus:
         return REVISION, ENCODING_REVISION, model.weights, model.dtype, facts.weights, facts.hook.key
 
     @cached_property
-    def sink_norm(self) -> float:
-        """A token whose activations are longer than this is an attention sink."""
-        return OUTSIZED * self.backend.residual_norm(self.model, self.activations.facts.hook)
+    def sinks(self) -> Sinks:
+        return self.backend.sinks(self.model, self.activations.facts.hook)
 
 
 def no_tokens() -> ClaimError:

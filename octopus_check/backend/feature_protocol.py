@@ -7,38 +7,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octopus_check.datatypes.features import FeatureStatistics, LensEnds, Scored, Window
-from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource
-from octopus_check.datatypes.readings import Passage
+from octopus_check.datatypes.readings import Sinks
 
 
 class FeatureBackend(Protocol):
-    """A token whose activations are longer than `sink_norm` is left out. What comes with an index is in any order."""
+    """Tokens that are `sinks` are left out. What comes with an index is in any order."""
 
     def statistics(
         self,
         source: ModelSource,
         sae: SaeSource,
         windows: Sequence[Window],
-        sink_norm: float,
+        sinks: Sinks,
         advance: Callable[[], object],
     ) -> FeatureStatistics:
         """`advance` is called after each window."""
 
     def active(
-        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sink_norm: float
+        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sinks: Sinks
     ) -> Iterator[tuple[int, NDArray[np.void]]]:
         """An ACTIVE_ENTRY for each feature on each token that it fires on."""
 
     def errors(
-        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sink_norm: float
+        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sinks: Sinks
     ) -> Iterator[tuple[int, NDArray[np.float32]]]:
         """A window's tokens, squared error, squared deviation from its mean, and active features; then that mean."""
-
-    def zeroed(
-        self, source: ModelSource, hook: HookPoint, passages: Sequence[Passage]
-    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        """Each token's log-probability, with zeros at `hook` in every position."""
 
     def lens_ends(self, source: ModelSource, sae: SaeSource, features: Sequence[int], count: int) -> Iterator[LensEnds]:
         """For each feature in turn."""

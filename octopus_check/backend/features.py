@@ -43,7 +43,7 @@ class Features:
             progress_bar(self.memo.progress, "measuring features", len(windows), "texts") as bar,
             explained(f"encoding with SAE {corpus.sae.name} failed"),
         ):
-            found = engine.statistics(corpus.model, corpus.sae, windows, corpus.sink_norm, bar.update)
+            found = engine.statistics(corpus.model, corpus.sae, windows, corpus.sinks, bar.update)
         if not found.tokens:
             raise no_tokens()
         return found
@@ -62,7 +62,7 @@ class Features:
         def compute(missing: list[Window]) -> Iterator[tuple[int, bytes]]:
             with explained(f"encoding with SAE {corpus.sae.name} failed"):
                 for index, entries in self.backend.inner.features.active(
-                    corpus.model, corpus.sae, missing, corpus.sink_norm
+                    corpus.model, corpus.sae, missing, corpus.sinks
                 ):
                     yield index, entries.tobytes()
 

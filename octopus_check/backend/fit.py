@@ -1,6 +1,6 @@
 """How well an SAE reconstructs each text of a corpus. It measures any SAE, however unfit."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import Edit
 
 Table = NDArray[np.float64]
-Compute = Callable[[list[Window]], Iterable[tuple[int, NDArray[np.float32]]]]
 
 
 def errors(corpus: Corpus) -> Table:
@@ -29,11 +28,18 @@ def errors(corpus: Corpus) -> Table:
 
 def window_errors(corpus: Corpus) -> Table:
     """[windows, 4 + width]: as `errors`, but about each window's own mean, which follows."""
+    _require_encodable(corpus)
 
-    def compute(missing: list[Window]) -> Iterable[tuple[int, NDArray[np.float32]]]:
-        return corpus.backend.inner.features.errors(corpus.model, corpus.sae, missing, corpus.sink_norm)
+    def compute(missing: list[Window]) -> Iterator[tuple[int, bytes]]:
+        with explained(f"reconstructing with SAE {corpus.sae.name} failed"):
+            for index, values in corpus.backend.inner.features.errors(corpus.model, corpus.sae, missing, corpus.sinks):
+                yield index, values.astype("<f4").tobytes()
 
-    return np.array(_stored(corpus, "reconstruction errors", compute), float)
+    def key(window: Window) -> tuple[object, ...]:
+        return "reconstruction errors", *corpus.key, corpus.activations.facts.output_hook.key, window
+
+    stored = corpus.backend.memo.each(corpus.model.name, "reconstructing", corpus.windows, key, compute)
+    return np.array([np.frombuffer(values, "<f4") for values in stored], float)
 
 
 def about_their_mean(rows: Table) -> Table:
@@ -47,16 +53,11 @@ def losses(corpus: Corpus) -> Table:
     facts, readings = corpus.activations.facts, corpus.backend.readings
     if facts.output_hook.place in READ_ONLY:
         raise ClaimError(f"SAE {corpus.sae.name} is {facts.output_hook}, where a reconstruction cannot be spliced in")
-
-    def with_zeros(missing: list[Window]) -> Iterable[tuple[int, NDArray[np.float32]]]:
-        passages = [_passage(corpus, window) for window in missing]
-        return corpus.backend.inner.features.zeroed(corpus.model, facts.output_hook, passages)
-
-    zeroed = _stored(corpus, "zeroed log-probabilities", with_zeros)
-    splice = Edit(facts.output_hook, "reconstruct", "all", levels=(1.0,), sae=corpus.sae, sae_weights=facts.weights)
-    passages = [_passage(corpus, window, *edits) for edits in ((), (splice,)) for window in corpus.windows]
-    found = readings.log_probabilities(passages)
-    plain, spliced = found[: len(zeroed)], found[len(zeroed) :]
+    splice = Edit(facts.output_hook, "reconstruct", levels=(1.0,), sae=corpus.sae, sae_weights=facts.weights)
+    conditions = (), (splice,), (Edit(facts.output_hook, "ablate", levels=(1.0,)),)
+    _require_encodable(corpus)
+    found = readings.log_probabilities([_passage(corpus, each, *own) for each in corpus.windows for own in conditions])
+    plain, spliced, zeroed = (found[first :: len(conditions)] for first in range(len(conditions)))
     rows = [
         [len(window.read), *(-each[np.subtract(window.read, window.read[0])].sum(dtype=float) for each in own)]
         for window, *own in zip(corpus.windows, plain, spliced, zeroed, strict=True)
@@ -68,22 +69,11 @@ def _passage(corpus: Corpus, window: Window, *edits: Edit) -> Passage:
     return Passage(corpus.model, window.tokens, len(window.tokens), window.read[0], edits)
 
 
-def _stored(corpus: Corpus, kind: str, compute: Compute) -> list[NDArray[np.float32]]:
-    facts = corpus.activations.facts
-    if facts.encoding_fault:
-        raise ClaimError(f"SAE {corpus.sae.name} {facts.encoding_fault}")
+def _require_encodable(corpus: Corpus) -> None:
+    if fault := corpus.activations.facts.encoding_fault:
+        raise ClaimError(f"SAE {corpus.sae.name} {fault}")
     if not corpus.windows:
         raise no_tokens()
-
-    def as_bytes(missing: list[Window]) -> Iterator[tuple[int, bytes]]:
-        with explained(f"reconstructing with SAE {corpus.sae.name} failed"):
-            yield from ((index, values.astype("<f4").tobytes()) for index, values in compute(missing))
-
-    def key(window: Window) -> tuple[object, ...]:
-        return kind, *corpus.key, facts.output_hook.key, window
-
-    stored = corpus.backend.memo.each(corpus.model.name, "reconstructing", corpus.windows, key, as_bytes)
-    return [np.frombuffer(values, "<f4") for values in stored]
 
 
 def _by_text(corpus: Corpus, by_window: Table) -> Table:

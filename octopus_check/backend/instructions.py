@@ -32,4 +32,4 @@ def _has_system_role(backend: CachedBackend, model: ModelSource, form: PromptFor
             return False
         return short != long
 
-    return bool(backend.memo.value(model.name, ("system role", model.files, vars(form)), compute))
+    return bool(backend.memo.value(model.name, ("system role", model.files, form.key), compute))

@@ -2,14 +2,31 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 
 VARIANTS = {
     *("base", "pt", "instruct", "it", "chat", "thinking", "meta", "hf"),
     *("unsloth", "bnb", "4bit", "8bit", "int4", "int8", "awq", "gptq", "fp8", "fp16", "bf16"),  # of other precisions
 }
+PRETRAINED, TUNED = {"base", "pt"}, {"instruct", "it", "chat"}
 QWEN_UPDATE = re.compile(r"(?<=qwen3)(.*-(?:instruct|thinking))-\d{4}\b")  # dated tunings of the same base model
 HUB_ID = re.compile(r"(?:(\w[\w.-]*)/)?(\w[\w.-]*)")
 HUB_CACHE_FOLDER = re.compile(r"models--(?:([\w.-]+?)--)?([\w.-]+)[/\\]snapshots")
+
+
+def _words(name: str) -> set[str]:
+    """Of a hub id without its owner, or of a folder's own name."""
+    cached = HUB_CACHE_FOLDER.search(name)
+    return set(re.split(r"[-_ .]+", (cached[2] if cached else PureWindowsPath(name).name).lower()))
+
+
+def says_tuned(name: str) -> bool:
+    return bool(_words(name) & TUNED)
+
+
+def says_base(name: str) -> bool:
+    """Whether it is named as a model that was only pretrained."""
+    return bool(_words(name) & PRETRAINED) and not says_tuned(name)
 
 
 def _stem(name: str) -> str:

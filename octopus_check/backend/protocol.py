@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octopus_check.backend.feature_protocol import FeatureBackend
+from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import (
     HubSae,
@@ -18,7 +19,7 @@ from octopus_check.datatypes.models import (
     SaeSource,
     Tokens,
 )
-from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.readings import Passage, Probe, Sinks
 from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Exchange, Request, Tick
 from octopus_check.datatypes.texts import Span
@@ -35,11 +36,9 @@ class Tokenizer(Protocol):
 
     def located(self, text: str, form: PromptFormat) -> tuple[Tokens, list[Span]]: ...
 
-    def pieces(self, tokens: Sequence[int]) -> list[str]: ...
+    def pieces(self, tokens: Sequence[int], keep_special: bool = False) -> list[str]: ...
 
     def prompt(self, messages: Messages, form: PromptFormat) -> Tokens: ...
-
-    def opening(self, prepend_bos: bool | None) -> Tokens: ...
 
     def completion(self, text: str) -> Tokens: ...
 
@@ -86,7 +85,7 @@ class Backend(Protocol):
     def decoder_norms(self, sae: SaeSource, features: Sequence[int], typical_norm: float) -> Iterator[float]: ...
 
     def mean_activations(
-        self, source: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange], typical_norm: float
+        self, source: ModelSource, sae: SaeSource, texts: Sequence[Sequence[Window]], sinks: Sinks
     ) -> Indexed: ...
 
     def reconstruction(

@@ -12,7 +12,7 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource
-from octopus_check.datatypes.readings import OUTSIZED, Passage, Probe
+from octopus_check.datatypes.readings import Passage, Probe
 
 if TYPE_CHECKING:
     from octopus_check.backend.cached import CachedBackend
@@ -38,24 +38,22 @@ class Readings:
         """[tokens, 2]: the norm ratio and the cosine, averaged over the edited hook points, and 1 where none is."""
         return [values.reshape(-1, 2) for values in self._read(passages, Probe("geometry"))]
 
+    def rounding(self, passages: Sequence[Passage]) -> list[Values]:
+        """[tokens, 2]: the squared length of the edits' change, and of its rounding error."""
+        return [values.reshape(-1, 2) for values in self._read(passages, Probe("rounding"))]
+
     def activations(self, passages: Sequence[Passage], sae: SaeSource, features: Sequence[int]) -> list[Values]:
         """[tokens, features], after the edits at or before the SAE's hook point. No token is left out."""
         return [values[:, :-1] for values in self._encoded(passages, sae, features)]
 
     def sinks(self, passages: Sequence[Passage], sae: SaeSource, features: Sequence[int]) -> list[NDArray[np.bool_]]:
         """Which tokens are attention sinks when unsteered. It shares the pass of `activations` of these features."""
-        hook = self.backend.sae_facts(sae).hook
         unsteered = self._encoded([replace(each, edits=()) for each in passages], sae, features)
-        largest = {model: self._largest_norm(model, hook) for model in _by_model(passages)}
-        return [values[:, -1] > largest[each.model] for each, values in zip(passages, unsteered, strict=True)]
+        return [values[:, -1] > 0 for values in unsteered]
 
     def mean_state(self, passages: Sequence[Passage], hook: HookPoint) -> list[Values]:
         """[width]: the mean activations at `hook`, without attention sinks. It is empty if no token is left."""
-        found: dict[Passage, Values] = {}
-        for model, own in _by_model(passages).items():
-            probe = Probe("mean_state", hook, largest_norm=self._largest_norm(model, hook))
-            found |= zip(own, self._read([_up_to(hook, each) for each in own], probe), strict=True)
-        return [found[passage] for passage in passages]
+        return self._at(hook, passages, Probe("mean_state"))
 
     def missing(self, passages: Sequence[Passage], probe: Probe) -> list[Passage]:
         """Those that the model would have to read for a probe of its output, each once."""
@@ -63,25 +61,26 @@ class Readings:
         known = self.backend.memo.cache.memos(by_key)
         return [passage for key, passage in by_key.items() if key not in known]
 
-    def activation_probe(self, sae: SaeSource, features: Sequence[int]) -> Probe:
+    def _encoded(self, passages: Sequence[Passage], sae: SaeSource, features: Sequence[int]) -> list[Values]:
         for feature in features:
             self.backend.require_feature(sae, feature)
-        return Probe("activation", self.backend.sae_facts(sae).hook, sae, tuple(features))
-
-    def _largest_norm(self, model: ModelSource, hook: HookPoint) -> float:
-        return OUTSIZED * self.backend.residual_norm(model, hook)
-
-    def _encoded(self, passages: Sequence[Passage], sae: SaeSource, features: Sequence[int]) -> list[Values]:
-        probe, hook = self.activation_probe(sae, features), self.backend.sae_facts(sae).hook
         for model in _by_model(passages):
             self.backend.encoder_weights(model, sae)
-        found = self._read([_up_to(hook, each) for each in passages], probe)
+        found = self._at(self.backend.sae_facts(sae).hook, passages, Probe("activation", None, sae, tuple(features)))
         return [values.reshape(-1, len(features) + 1) for values in found]
+
+    def _at(self, hook: HookPoint, passages: Sequence[Passage], probe: Probe) -> list[Values]:
+        found: dict[Passage, Values] = {}
+        for model, own in _by_model(passages).items():
+            placed = replace(probe, hook=hook, sinks=self.backend.sinks(model, hook))
+            found |= zip(own, self._read([_up_to(hook, each) for each in own], placed), strict=True)
+        return [found[passage] for passage in passages]
 
     def _key(self, probe: Probe, passage: Passage) -> tuple[object, ...]:
         encoder = probe.sae and self.backend.sae_facts(probe.sae).weights
         hook = probe.hook and probe.hook.key
-        return "reading", REVISION, passage.key, probe.kind, hook, encoder, probe.features, probe.largest_norm
+        sinks = probe.sinks and [(place.key, largest) for place, largest in probe.sinks]
+        return "reading", REVISION, passage.key, probe.kind, hook, encoder, probe.features, sinks
 
     def _read(self, passages: Sequence[Passage], probe: Probe) -> list[Values]:
         found: dict[Passage, bytes] = {}

@@ -25,7 +25,7 @@ class Runtime:
         self.options, self.cache = options, Cache(options.cache)
         self.memo = Memo(self.cache, options.progress)
         self.sources = Sources(options, self.memo, lambda: self.engine)
-        self.backend = CachedBackend(lambda: self.engine, self.memo)
+        self.backend = CachedBackend(lambda: self.engine, self.memo, self.sources.sae_of)
         self.generation = Generation(options, self.cache, lambda: self.engine)
         self._resources = ExitStack()
 

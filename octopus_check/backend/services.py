@@ -13,7 +13,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.texts import Texts
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import ModelSource, Tokens
-from octopus_check.datatypes.requests import Exchange
+from octopus_check.datatypes.requests import Edit, Exchange
 from octopus_check.datatypes.samples import Prompt, Sample
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import ModelSpec, Setup
@@ -47,9 +47,16 @@ class MetricServices:
         return [[next(values) for _ in own] for own in queries]
 
     def plain_tokens(self, model: ModelSource, text: str) -> Tokens:
-        """With no template, whatever the sweep's prompt format."""
-        [encoded] = Texts(self._runtime.backend, model, Setup(chat=False)).encoded([Prompt.of(text)])
+        """With no template, but with BOS or not as the sweep's raw prompts are."""
+        backend = self._runtime.backend
+        raw = Setup.raw(backend.prompt_format(model, self.sweep.setup).bos)
+        [encoded] = Texts(backend, model, raw).encoded([Prompt.of(text)])
         return encoded.tokens
+
+    def context_size(self, edits: Iterable[Edit]) -> int | None:
+        """The most tokens that all the edits' SAEs can take."""
+        sizes = (self._runtime.backend.sae_facts(edit.sae).context_size for edit in edits if edit.sae)
+        return min(filter(None, sizes), default=None)
 
     def require_consent(self, consent: str, action: str) -> None:
         self._runtime.options.require(consent, action)

@@ -59,11 +59,14 @@ class _SketchBackend(CachedBackend):
     """What belongs to a model or an SAE, whatever the claim, is found once by the real back end and saved."""
 
     def __init__(self, sketch: Sketch, real: CachedBackend) -> None:
-        super().__init__(lambda: sketch.engine, sketch.memo)
+        super().__init__(lambda: sketch.engine, sketch.memo, sketch.sources.sae_of)
         self._real = real
 
     def facts(self, model: ModelSource) -> ModelFacts:
         return self._real.facts(model)
+
+    def bos(self, model: ModelSource) -> int | None:
+        return self._real.bos(model)
 
     def require_adapted(self, model: ModelSource) -> None:
         """It would load the weights, so it is left to the run."""

@@ -28,11 +28,11 @@ class Texts:
 
     def __init__(self, backend: CachedBackend, model: ModelSource, setup: Setup, system: str | None = None) -> None:
         self.backend, self.model, self.setup, self.system = backend, model, setup, system
-        self.form = setup.prompt_format
+        self.form = backend.prompt_format(model, setup)
 
     def encoded(self, prompts: Sequence[Prompt]) -> list[EncodedText]:
         """Each prompt, followed by its answer if it has one."""
-        form = REVISION, self.model.files, vars(self.form), self.setup.prompt_template, self.system
+        form = REVISION, self.model.files, self.form.key, self.setup.prompt_template, self.system
 
         def key(prompt: Prompt) -> tuple[object, ...]:
             return "encoded text", *form, prompt.messages, prompt.answer, prompt.foils
@@ -43,14 +43,15 @@ class Texts:
         stored = self.backend.memo.each(self.model.name, "tokenising", prompts, key, compute)
         return [EncodedText.from_json(json.loads(value)) for value in stored]
 
-    def pieces(self, texts: Sequence[Tokens]) -> list[list[str]]:
+    def pieces(self, texts: Sequence[Tokens], keep_special: bool = False) -> list[list[str]]:
         """The characters that each token of each text adds."""
 
         def compute(missing: list[Tokens]) -> Iterator[tuple[int, bytes]]:
-            return enumerate(json.dumps(self._tokenizer.pieces(tokens)).encode() for tokens in missing)
+            return enumerate(json.dumps(self._tokenizer.pieces(tokens, keep_special)).encode() for tokens in missing)
 
+        kind = "all pieces" if keep_special else "pieces"
         stored = self.backend.memo.each(
-            self.model.name, "decoding", texts, lambda tokens: ("pieces", self.model.files, tokens), compute
+            self.model.name, "decoding", texts, lambda tokens: (kind, self.model.files, tokens), compute
         )
         return [json.loads(value) for value in stored]
 

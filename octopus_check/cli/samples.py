@@ -121,7 +121,7 @@ def show(
     limit: Annotated[int, typer.Option(min=0, help="Samples for each cell; 0 shows all.")] = 2,
     only: Annotated[Literal["yes", "no"] | None, typer.Option(help="Only samples where the metric says this.")] = None,
 ) -> None:
-    """Print the samples behind a check."""
+    """Print the samples behind a check, and the tokens that the model was given for each prompt."""
     from octopus_check.report.text import failure_text
 
     file, _, name = check.partition("::")
@@ -134,8 +134,10 @@ def show(
     say(failure_text(result.model_copy(update={"examples": []})), "")
     by_first = {own[0]: own for own in map(bound.check.metrics_of, bound.check.selections().values()) if own}
     by_first = by_first or {bound.check.coherence: [bound.check.coherence]}
+    inputs: set[tuple[str, ...]] = set()  # those that have been printed
     for need in (need for need in session.needs(bound) if need.metric in by_first):
         metrics = by_first[need.metric]
+        tokens = session.tokens(need.sweep, sorted({point.prompt for point in need.points}))
         for point, samples in session.samples(need.sweep, need.points, need.size).items():
             values = session.values(need.sweep, metrics[0], samples)
             marked = dict(zip(samples, session.marked(need.sweep, metrics[0], samples), strict=True))
@@ -143,6 +145,9 @@ def show(
             chosen = [
                 (sample, says) for sample, value, says in listed if only is None or bool(value) == (only == "yes")
             ]
+            if chosen and (given := tuple(tokens.get(point.prompt, ()))) and given not in inputs:
+                inputs.add(given)
+                say(f"tokens: {list(given)}")
             for sample, says in chosen[: limit or None]:
                 direction = f", direction {point.direction}" * bool(need.sweep.directions)
                 label = f"  [{need.sweep.name} at {point.coefficient:g}{direction}; {', '.join(says)}]"

@@ -1,5 +1,6 @@
 """What is measured of an SAE's features on a body of text."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ Item = TypeVar("Item")
 Scored = tuple[Item, float]
 
 ACTIVE_ENTRY = np.dtype([("token", "<i4"), ("feature", "<i4"), ("value", "<f4")])
+LEAST_WINDOW = 4  # BOS, the first position, and a token to read
 TOP_WINDOWS = 12
 FEATURE_RECORD = np.dtype(
     [
@@ -31,6 +33,22 @@ class Window(NamedTuple):
 
     tokens: Tokens
     read: tuple[int, ...]  # the positions that count; the others are their context
+
+
+def windows(tokens: Tokens, read: Sequence[int], size: int | None, bos: int | None) -> Iterator[tuple[int, Window]]:
+    """Those that hold the positions `read` but the first, each with the shift from the text's positions to its own.
+
+    Past `size` tokens they overlap by half, and each starts with BOS if the text does.
+    """
+    size = max(min(size or len(tokens), len(tokens)), LEAST_WINDOW)
+    waiting = [position for position in read if position > 0]
+    while waiting:
+        first = 0 if waiting[0] < size else waiting[0] - size // 2
+        opening = tokens[:1] if first and tokens[0] == bos else ()
+        shift = len(opening) - first
+        own = tuple(position + shift for position in waiting if position + shift < size)
+        yield shift, Window((opening + tokens[first:])[: own[-1] + 1], own)
+        waiting = waiting[len(own) :]
 
 
 class LensEnds(NamedTuple):

@@ -108,6 +108,12 @@ class PromptFormat:
     chat: bool | None = None  # None: use the chat template if there is one
     arguments: str = "{}"  # JSON, so that the format can be hashed
     add_special_tokens: bool | None = None
+    bos: bool | None = None  # whether a raw prompt starts with BOS. None: as the tokenizer has it
+
+    @property
+    def key(self) -> dict[str, object]:
+        """What stands for it in cache keys, which must not change."""
+        return {name: value for name, value in vars(self).items() if name != "bos" or value is not None}
 
     @property
     def template_arguments(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from octopus_check.datatypes.requests import Edit
 from octopus_check.datatypes.revisions import Recipe
 
 OUTSIZED = 5  # times the typical norm. Such a token is an attention sink, on which an SAE's features fire wildly
+Sinks = tuple[tuple[HookPoint, float], ...]  # places in the residual stream, each with the largest ordinary norm
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +46,13 @@ class Probe:
     """What to read. Each kind gives a row of values for each token, but `mean_state`, which gives one in all.
 
     log_probability: the token's. divergence: the KL of its steered prediction from the unsteered one.
-    geometry: the norm ratio and the cosine of the edits. activation: `features` of `sae`, then the norm at `hook`.
-    mean_state: the mean activations at `hook`, over the tokens whose norm is at most `largest_norm`.
+    geometry: the norm ratio and the cosine of the edits. rounding: the squared lengths of their change and its error.
+    activation: `features` of `sae`, then whether the token is one of the `sinks`.
+    mean_state: the mean activations at `hook`, without the `sinks`.
     """
 
-    kind: Literal["log_probability", "divergence", "geometry", "activation", "mean_state"]
+    kind: Literal["log_probability", "divergence", "geometry", "rounding", "activation", "mean_state"]
     hook: HookPoint | None = None
     sae: SaeSource | None = None
     features: tuple[int, ...] = ()
-    largest_norm: float | None = None
+    sinks: Sinks | None = None

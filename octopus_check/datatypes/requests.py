@@ -1,6 +1,7 @@
 """Requests for samples and scores, and what comes back."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -14,6 +15,7 @@ from octopus_check.datatypes.models import ModelSource, SaeSource, Tokens
 from octopus_check.datatypes.revisions import Mode, Recipe
 
 Positions = Literal["all", "prompt", "completion"]
+MOST_LOST = 0.25  # of an edit's squared length, to rounding
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,10 @@ class Sampling:
 class Edit:
     """One change to the activations at `hook`.
 
-    add: `vectors[0]` is added. ablate: `levels[0]` of the part in the span of the orthonormal `vectors` is removed.
-    clamp: `features` of `sae` are held at `levels`. reconstruct: `levels[0]` of the way to what `sae` makes of them.
-    A transcoder encodes at its own input, and `hook` is its output.
+    add: `vectors[0]` is added. clamp: `features` of `sae` are held at `levels`.
+    ablate: `levels[0]` is removed of the part in the span of the orthonormal `vectors`, or with none, of the whole.
+    reconstruct: `levels[0]` of the way to what `sae` makes of them.
+    A transcoder encodes at its own input, and `hook` is its output. Only `add` acts on a text's first position.
     """
 
     hook: HookPoint
@@ -56,6 +59,16 @@ class Edit:
         vectors = hashlib.sha256((self.vectors + np.float32(0)).tobytes()).hexdigest()  # adding 0 turns -0.0 into 0.0
         vectors = self.fitted_on or vectors
         return digest(self.hook.key, self.mode, self.positions, vectors, self.levels, self.features, self.sae_weights)
+
+
+def only_add(edits: Iterable[Edit]) -> bool:
+    """Whether their change is the same at every token, the first one included."""
+    return all(edit.mode == "add" for edit in edits)
+
+
+def why_rounded_away(intended: float, lost: float, dtype: str) -> str | None:
+    """From the squared lengths of a change, and of its rounding error."""
+    return f"the change is so small that {dtype} rounds it away" if lost > MOST_LOST * intended else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ class Recipe:
     remote_code: bool
     modes: frozenset[Mode] = frozenset()
     stacked_ablations: bool = False  # several interventions may ablate at one layer
+    unstated_format: bool = False  # an SAE may decide on BOS, or a base model's template may have been used unasked
 
     @property
     def revision(self) -> int:
@@ -27,6 +28,8 @@ class Recipe:
 FIXES: dict[int, Callable[[Recipe], bool]] = {
     1: lambda recipe: "clamp" in recipe.modes,  # the first position was clamped too, and the SAE was not checked
     2: lambda recipe: recipe.stacked_ablations,  # what their directions shared was removed twice
+    3: lambda recipe: "ablate" in recipe.modes,  # the first position was ablated too
+    4: lambda recipe: recipe.unstated_format,  # only activations were read with the SAE's BOS
 }
 
 

@@ -31,6 +31,11 @@ class EncodedText:
         return self.tokens[: self.prompt_length]
 
     @property
+    def starts_with_own_word(self) -> bool:
+        """Whether one of its own tokens is in the first position, for want of a BOS or a template before it."""
+        return self.own[:1] == (0,)
+
+    @property
     def answer(self) -> Tokens:
         return self.tokens[self.prompt_length :]
 

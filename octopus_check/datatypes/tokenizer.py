@@ -30,21 +30,19 @@ class PromptTokenizer:
         )
         if not tokens:
             raise ClaimError(f"the tokenizer of model {self.name} makes no tokens of the prompt {text!r}")
-        return tokens
+        return self._opening(tokens, form) + tokens
 
-    def opening(self, prepend_bos: bool | None) -> Tokens:
-        """What stands before a raw text, by an SAE's setting, or else as the tokenizer has it."""
-        if prepend_bos is None:
-            usual = self.prompt((("user", "a"),), PromptFormat(chat=False))
-            return usual[: usual.index(self.completion("a")[0])]
-        # TransformerLens, which most SAEs are trained through, uses EOS for a tokenizer that has no BOS.
-        first = self.eos if self.bos is None else self.bos
-        return (first,) if prepend_bos and first is not None else ()
+    def _opening(self, tokens: Tokens, form: PromptFormat) -> Tokens:
+        """The BOS that `form` asks for, where neither the text nor the tokenizer has put it."""
+        is_lacking = form.bos and not self.is_chat(form) and tokens[:1] != (self.bos,)
+        return (self.bos,) if is_lacking and self.bos is not None else ()
 
     def is_chat(self, form: PromptFormat) -> bool:
         return bool(self.backend.chat_template) if form.chat is None else form.chat
 
     def _adds_special_tokens(self, text: str, form: PromptFormat) -> bool:
+        if form.bos is not None and not self.is_chat(form):
+            return False
         if form.add_special_tokens is not None:
             return form.add_special_tokens
         # A rendered chat already holds its special tokens, as does a raw text that starts with BOS.
@@ -66,11 +64,13 @@ class PromptTokenizer:
             tokens, spans = found["input_ids"], list(found["offset_mapping"])
         while len(spans) > 1 and spans[-1] == (0, 0):
             spans.pop()
-        return tuple(tokens[: len(spans)]), spans
+        own = tuple(tokens[: len(spans)])
+        opening = self._opening(own, form)
+        return opening + own, [(0, 0)] * len(opening) + spans
 
-    def pieces(self, tokens: Sequence[int]) -> list[str]:
+    def pieces(self, tokens: Sequence[int], keep_special: bool = False) -> list[str]:
         """The text that each token adds. A character of several tokens comes with the last of them."""
-        stream, backend = DecodeStream(skip_special_tokens=True), self.backend.backend_tokenizer
+        stream, backend = DecodeStream(skip_special_tokens=not keep_special), self.backend.backend_tokenizer
         return [stream.step(backend, token) or "" for token in tokens]
 
     def completion(self, text: str) -> Tokens:

@@ -2,7 +2,6 @@
 
 import gc
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -10,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octopus_check.common.options import EnginePath
+from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelFacts, ModelSource, SaeFacts, SaeSource, Tokens
-from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.readings import Passage, Probe, Sinks
 from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Exchange, Request, Tick
 from octopus_check.engine import layouts, reading, reconstruction, surprisal
@@ -133,9 +133,9 @@ class Engine:
         return reading.typical_norm(self.model(source), sequences, hook)
 
     def mean_activations(
-        self, source: ModelSource, sae: SaeSource, exchanges: Sequence[Exchange], typical_norm: float = math.inf
+        self, source: ModelSource, sae: SaeSource, texts: Sequence[Sequence[Window]], sinks: Sinks
     ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        return reading.mean_activations(self.model(source), self.sae(sae), exchanges, typical_norm)
+        return reading.mean_activations(self.model(source), self.sae(sae), texts, sinks)
 
     def reconstruction(
         self, source: ModelSource, sae: SaeSource, sequences: Sequence[Tokens], layers: Sequence[int]

@@ -89,7 +89,7 @@ class Batch:
         if not finite or not all(map(math.isfinite, measures)):
             return Failed(cell.key, f"non-finite activations or logits in {dtype}; use a smaller coefficient or dtype")
         ran_everywhere = measures[VISITS] == len(tokens) * len(self.steering.hooks)
-        if cause := why_no_effect(ran_everywhere, measures[INTENDED], measures[LOST], dtype):
+        if cause := why_no_effect(cell.edits, ran_everywhere, measures[INTENDED], measures[LOST], dtype):
             return Failed(cell.key, cause)
         edited = measures[EDITED]
         geometry = (measures[RATIO] / edited, measures[COSINE] / edited) if edited else (1.0, 1.0)

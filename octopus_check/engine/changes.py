@@ -30,10 +30,13 @@ def ablating(edits: Edits, width: int, device: torch.device) -> Change:
         for column, (vector, share) in enumerate((v, edit.levels[0]) for edit in own for v in edit.vectors):
             bases[row, column], shares[row, 0, column] = vector, share
     basis_table, share_table = torch.tensor(bases, device=device), torch.tensor(shares, device=device)
+    wholes = [[[sum(edit.levels[0] for edit in own if not len(edit.vectors))]] for own in edits]
+    whole_table = torch.tensor(wholes, device=device, dtype=torch.float32)
 
     def change(states: Tensor, condition: Tensor) -> Tensor:
         basis = basis_table[condition]
-        return -((states @ basis.mT) * share_table[condition]) @ basis
+        along = ((states @ basis.mT) * share_table[condition]) @ basis
+        return along.addcmul_(states, whole_table[condition]).neg_()
 
     return change
 

@@ -28,8 +28,7 @@ def _by_role(edits: Edits) -> list[Edits]:
     def acting(phase: str) -> Edits:
         return tuple(replace(edit, positions="all") for edit in edits if edit.positions in ("all", phase))
 
-    # SAEs are not trained on the opening token, so nothing that encodes acts there.
-    opening = tuple(edit for edit in acting("prompt") if edit.sae is None)
+    opening = tuple(edit for edit in acting("prompt") if edit.mode == "add")  # it is an attention sink
     return [acting("prompt"), acting("completion"), opening, ()]
 
 
@@ -77,12 +76,13 @@ class ConditionedBatch:
             steering = Steering(self.model, _by_role(edits), self.saes)
             with steering.over_tokens(self._roles) as measured:
                 states = self.layout.nodes(tap)
-        self._require_effect(finite(measured, self.model), len(steering.hooks))
+        self._require_effect(edits, finite(measured, self.model), len(steering.hooks))
         return states, measured
 
-    def _require_effect(self, measured: Tensor, hooks: int) -> None:
+    def _require_effect(self, edits: Edits, measured: Tensor, hooks: int) -> None:
         intended, lost = measured[:, [INTENDED, LOST]].sum(0).tolist()
-        if cause := why_no_effect(bool((measured[:, VISITS] == hooks).all()), intended, lost, self.model.source.dtype):
+        ran_everywhere = bool((measured[:, VISITS] == hooks).all())
+        if cause := why_no_effect(edits, ran_everywhere, intended, lost, self.model.source.dtype):
             raise ClaimError(cause)
 
     @contextmanager

@@ -1,6 +1,7 @@
 """What all of an SAE's features do on many texts, in memory that does not grow with the texts."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,17 +9,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from octopus_check.datatypes.features import ACTIVE_ENTRY, FEATURE_RECORD, TOP_WINDOWS, FeatureStatistics, Window
-from octopus_check.engine import reading
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.readings import Sinks
 from octopus_check.engine.model import Model
 from octopus_check.engine.parts import finite, in_parts
+from octopus_check.engine.reading import Counted, counted
 from octopus_check.engine.saes import Sae
 
 
-def _counted(window: Window, states: Tensor, sink_norm: float) -> tuple[Tensor, Tensor]:
-    """The positions that are read and are no attention sinks, and the place of each in `window.read`."""
-    read = torch.tensor(window.read, device=states.device)
-    places = (states[read].norm(dim=-1) <= sink_norm).nonzero()[:, 0]
-    return read[places], places
+def _counted(model: Model, windows: Sequence[Window], hooks: Collection[HookPoint], sinks: Sinks) -> Iterator[Counted]:
+    return itertools.chain.from_iterable(counted(model, windows, hooks, sinks))
 
 
 class _Running:
@@ -59,25 +59,22 @@ class _Running:
 
 @torch.inference_mode()
 def statistics(
-    model: Model, sae: Sae, windows: Sequence[Window], sink_norm: float, advance: Callable[[], object]
+    model: Model, sae: Sae, windows: Sequence[Window], sinks: Sinks, advance: Callable[[], object]
 ) -> FeatureStatistics:
     running = _Running(sae.network.cfg.d_sae)
-    for index, states in reading.residuals(model, [window.tokens for window in windows], sae.hook):
-        positions, _ = _counted(windows[index], states, sink_norm)
-        if len(positions):
-            tokens = torch.tensor(windows[index].tokens, dtype=torch.int32)[positions.cpu()]
-            running.add(index, tokens, states[positions], sae.encode)
+    for index, places, states in _counted(model, windows, [sae.hook], sinks):
+        if len(places):
+            tokens = torch.tensor(windows[index].tokens, dtype=torch.int32)[list(windows[index].read)]
+            running.add(index, tokens[places.cpu()], states[sae.hook], sae.encode)
         advance()
     return running.statistics()
 
 
 @torch.inference_mode()
-def active(
-    model: Model, sae: Sae, windows: Sequence[Window], sink_norm: float
-) -> Iterator[tuple[int, NDArray[np.void]]]:
-    for index, states in reading.residuals(model, [window.tokens for window in windows], sae.hook):
-        parts = in_parts(sae.network.cfg.d_sae, *_counted(windows[index], states, sink_norm))
-        yield index, np.concatenate([_entries(sae.encode(states[positions]), places) for positions, places in parts])
+def active(model: Model, sae: Sae, windows: Sequence[Window], sinks: Sinks) -> Iterator[tuple[int, NDArray[np.void]]]:
+    for index, places, states in _counted(model, windows, [sae.hook], sinks):
+        parts = in_parts(sae.network.cfg.d_sae, states[sae.hook], places)
+        yield index, np.concatenate([_entries(sae.encode(inputs), own) for inputs, own in parts])
 
 
 def _entries(activations: Tensor, places: Tensor) -> NDArray[np.void]:
@@ -90,13 +87,12 @@ def _entries(activations: Tensor, places: Tensor) -> NDArray[np.void]:
 
 @torch.inference_mode()
 def errors(
-    model: Model, sae: Sae, windows: Sequence[Window], sink_norm: float
+    model: Model, sae: Sae, windows: Sequence[Window], sinks: Sinks
 ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-    for index, inputs, outputs in reading.paired_states(model, sae, [window.tokens for window in windows]):
-        positions, _ = _counted(windows[index], inputs, sink_norm)
-        target = sae.target(outputs[positions])
+    for index, _, states in _counted(model, windows, [sae.hook, sae.output_hook], sinks):
+        target = sae.target(states[sae.output_hook])
         error = fired = target.new_zeros(())
-        for part, wanted in in_parts(sae.network.cfg.d_sae, inputs[positions], target):
+        for part, wanted in in_parts(sae.network.cfg.d_sae, states[sae.hook], target):
             error = error + (sae.reconstruct(part) - wanted).square().sum()
             fired = fired + sae.encode(part).count_nonzero()
         mean = target.sum(0) / max(len(target), 1)

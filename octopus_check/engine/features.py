@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from octopus_check.datatypes.features import FeatureStatistics, LensEnds, Scored, Window
-from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource
-from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.readings import Sinks
 from octopus_check.engine import feature_statistics, lens
-from octopus_check.engine.hooks import attached
 
 if TYPE_CHECKING:
     from octopus_check.engine import Engine
@@ -32,28 +30,21 @@ class FeatureEngine:
         source: ModelSource,
         sae: SaeSource,
         windows: Sequence[Window],
-        sink_norm: float,
+        sinks: Sinks,
         advance: Callable[[], object],
     ) -> FeatureStatistics:
         model = self.engine.model(source)
-        return feature_statistics.statistics(model, self.engine.sae(sae), windows, sink_norm, advance)
+        return feature_statistics.statistics(model, self.engine.sae(sae), windows, sinks, advance)
 
     def active(
-        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sink_norm: float
+        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sinks: Sinks
     ) -> Iterator[tuple[int, NDArray[np.void]]]:
-        return feature_statistics.active(self.engine.model(source), self.engine.sae(sae), windows, sink_norm)
+        return feature_statistics.active(self.engine.model(source), self.engine.sae(sae), windows, sinks)
 
     def errors(
-        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sink_norm: float
+        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sinks: Sinks
     ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        return feature_statistics.errors(self.engine.model(source), self.engine.sae(sae), windows, sink_norm)
-
-    def zeroed(
-        self, source: ModelSource, hook: HookPoint, passages: Sequence[Passage]
-    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        with attached(self.engine.model(source), hook, torch.zeros_like):
-            found = list(self.engine.read(source, passages, Probe("log_probability")))
-        return iter(found)
+        return feature_statistics.errors(self.engine.model(source), self.engine.sae(sae), windows, sinks)
 
     def lens_ends(self, source: ModelSource, sae: SaeSource, features: Sequence[int], count: int) -> Iterator[LensEnds]:
         return lens.ends(self.engine.model(source), self.engine.sae(sae), features, count)

@@ -16,8 +16,9 @@ from octopus_check.engine.conditions import ConditionedBatch, Edits, last_untouc
 from octopus_check.engine.hooks import attached
 from octopus_check.engine.model import Model
 from octopus_check.engine.parts import finite, in_parts
+from octopus_check.engine.reading import Taps
 from octopus_check.engine.saes import Sae
-from octopus_check.engine.steering import COSINE, EDITED, RATIO
+from octopus_check.engine.steering import COSINE, EDITED, INTENDED, LOST, MEASURES, RATIO
 
 NO_BOUNDARY = 2**62
 Condition = tuple[str, ...]
@@ -80,23 +81,30 @@ class Reader:
     ) -> Tensor:
         """A row for each node of each path. What several paths share is computed once."""
         nodes, places = torch.cat(list(paths.values())).unique(return_inverse=True)
-        if self.probe.kind == "geometry":
-            return _geometry(self.model, batch, edits, nodes)[places]
-        tap = self.model.head_input if self.probe.hook is None else partial(attached, self.model, self.probe.hook)
-        states = batch.run(edits, tap)[0]
+        if self.probe.kind in ("geometry", "rounding"):
+            measured = _measures(self.model, batch, edits)[nodes]
+            return (_geometry(measured) if self.probe.kind == "geometry" else measured[:, [INTENDED, LOST]])[places]
+        if self.probe.hook is not None:
+            return self._at_hook(self.probe.hook, batch, edits, nodes)[places]
+        states = batch.run(edits, self.model.head_input)[0]
         nodes, places = nodes.to(states.device), places.to(states.device)
-        if self.probe.kind == "log_probability":
-            targets = [token for index in paths for token in self.passages[index].tokens[self.passages[index].start :]]
-            return _log_probabilities(self.model, states[nodes], places, places.new_tensor(targets))
         if unsteered is not None:
             return _divergences(self.model, unsteered[nodes], states[nodes])[places]
+        targets = [token for index in paths for token in self.passages[index].tokens[self.passages[index].start :]]
+        return _log_probabilities(self.model, states[nodes], places, places.new_tensor(targets))
+
+    def _at_hook(self, hook: HookPoint, batch: ConditionedBatch, edits: Edits, nodes: Tensor) -> Tensor:
+        """The activations, or the SAE's features of them, and then whether the token is an attention sink."""
+        taps = Taps(self.model, [hook], self.probe.sinks or ())
+        states, ordinary = taps.apart(batch.run(edits, taps)[0][nodes])
+        values = states[hook]
         if self.probe.sae is not None:
-            return _activations(self.saes(self.probe.sae), states[nodes].float(), self.probe.features)[places]
-        return states[nodes].float()[places]
+            values = _activations(self.saes(self.probe.sae), values, self.probe.features)
+        return torch.cat([values, ~ordinary[:, None]], dim=1)
 
     def _summary(self, values: Tensor) -> NDArray[np.float32]:
         if self.probe.kind == "mean_state":
-            ordinary = values[values.norm(dim=-1) <= (self.probe.largest_norm or torch.inf)]
+            ordinary = values[values[:, -1] == 0, :-1]
             values = ordinary.mean(0) if len(ordinary) else ordinary
         return values.numpy()
 
@@ -120,15 +128,19 @@ def _divergences(model: Model, unsteered: Tensor, steered: Tensor) -> Tensor:
 
 
 def _activations(sae: Sae, states: Tensor, features: Sequence[int]) -> Tensor:
-    chosen = [sae.encode(part)[:, list(features)] for (part,) in in_parts(sae.network.cfg.d_sae, states)]
-    return torch.cat([torch.cat(chosen), states.norm(dim=-1, keepdim=True)], dim=1)
+    return torch.cat([sae.encode(part)[:, list(features)] for (part,) in in_parts(sae.network.cfg.d_sae, states)])
 
 
-def _geometry(model: Model, batch: ConditionedBatch, edits: Edits, nodes: Tensor) -> Tensor:
+def _measures(model: Model, batch: ConditionedBatch, edits: Edits) -> Tensor:
+    """[nodes, MEASURES], of what the edits did."""
     if not edits:
-        return torch.ones(len(nodes), 2, device=nodes.device)
+        return torch.zeros(batch.layout.tokens.numel(), MEASURES, device=model.device)
     after_edits = HookPoint(max(edit.hook.block for edit in edits))
     measured = batch.run(edits, partial(attached, model, after_edits))[1]
     assert measured is not None
-    edited = measured[nodes, EDITED, None]
-    return torch.where(edited > 0, measured[nodes][:, [RATIO, COSINE]] / edited, 1)
+    return measured
+
+
+def _geometry(measured: Tensor) -> Tensor:
+    edited = measured[:, EDITED, None]
+    return torch.where(edited > 0, measured[:, [RATIO, COSINE]] / edited, 1)

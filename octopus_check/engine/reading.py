@@ -1,8 +1,10 @@
 """What is read from the unsteered model: residuals and SAE activations."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,10 +13,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Tokens
-from octopus_check.datatypes.readings import OUTSIZED
-from octopus_check.datatypes.requests import Exchange
+from octopus_check.datatypes.readings import Sinks
 from octopus_check.engine import passes
 from octopus_check.engine.hooks import attached
 from octopus_check.engine.layouts import width_at
@@ -22,21 +24,53 @@ from octopus_check.engine.model import Model
 from octopus_check.engine.parts import finite, in_parts
 from octopus_check.engine.saes import Sae
 
+States = dict[HookPoint, Tensor]
 _VERIFIED: WeakKeyDictionary[Model, set[HookPoint]] = WeakKeyDictionary()
 
 
-def _residual_batches(
-    model: Model, texts: Sequence[Tokens], starts: Sequence[int], hook: HookPoint
-) -> Iterator[list[tuple[int, Tensor]]]:
-    for batch in passes.read(model, texts, starts, partial(attached, model, hook)):
-        yield [(index, finite(states.float(), model)) for index, states in batch]
+class Taps:
+    """Several hook points in one pass, joined along their width."""
+
+    def __init__(self, model: Model, hooks: Iterable[HookPoint], sinks: Sinks = ()) -> None:
+        self.model, self.sinks = model, sinks
+        self.hooks = sorted({*hooks, *(hook for hook, _ in sinks)})
+
+    @contextmanager
+    def __call__(self, catch: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        seen: list[Tensor] = []
+
+        def keep(states: Tensor) -> Tensor:
+            if len(seen) + 1 == len(self.hooks):
+                return catch(torch.cat([*seen, states], -1) if seen else states)
+            seen.append(states.clone())
+            return states
+
+        with ExitStack() as attachments:
+            for hook in self.hooks:
+                attachments.enter_context(attached(self.model, hook, keep))
+            yield
+
+    def apart(self, joined: Tensor) -> tuple[States, Tensor]:
+        """The activations [tokens, width] at each hook point, and which tokens are no attention sinks."""
+        widths = [width_at(self.model.config, hook) for hook in self.hooks]
+        states = dict(zip(self.hooks, finite(joined.float(), self.model).split(widths, -1), strict=True))
+        ordinary = torch.ones(len(joined), dtype=torch.bool, device=joined.device)
+        for hook, largest in self.sinks:
+            ordinary &= states[hook].norm(dim=-1) <= largest
+        return states, ordinary
+
+
+def states_at(model: Model, texts: Sequence[Tokens], hooks: Iterable[HookPoint]) -> Iterator[tuple[int, States]]:
+    """(index, the activations [length, width] at each hook point), in any order."""
+    taps = Taps(model, hooks)
+    for batch in passes.read(model, texts, [0] * len(texts), taps):
+        yield from ((index, taps.apart(joined)[0]) for index, joined in batch)
 
 
 @torch.inference_mode()
 def residuals(model: Model, texts: Sequence[Tokens], hook: HookPoint) -> Iterator[tuple[int, Tensor]]:
     """(index, the activations [length, width] at `hook`), in any order."""
-    for batch in _residual_batches(model, texts, [0] * len(texts), hook):
-        yield from batch
+    yield from ((index, states[hook]) for index, states in states_at(model, texts, [hook]))
 
 
 def typical_norm(model: Model, texts: Sequence[Tokens], hook: HookPoint) -> float:
@@ -44,59 +78,51 @@ def typical_norm(model: Model, texts: Sequence[Tokens], hook: HookPoint) -> floa
     return float(torch.cat([states[1:].norm(dim=-1) for _, states in residuals(model, texts, hook)]).median())
 
 
-def _ordinary(states: Tensor, typical: float) -> Tensor:
-    """Those of the residuals [tokens, width] whose norm is not outsized."""
-    return states[states.norm(dim=-1) <= OUTSIZED * typical]
+class Counted(NamedTuple):
+    """The tokens of a window that are read and are no attention sinks."""
+
+    window: int
+    places: Tensor  # in its `read`
+    states: States
+
+
+def counted(
+    model: Model, windows: Sequence[Window], hooks: Collection[HookPoint], sinks: Sinks
+) -> Iterator[list[Counted]]:
+    """In batches, in any order."""
+    taps = Taps(model, hooks, sinks)
+
+    def of(index: int, joined: Tensor) -> Counted:
+        states, ordinary = taps.apart(joined[list(windows[index].read)])
+        return Counted(index, ordinary.nonzero()[:, 0], {hook: states[hook][ordinary] for hook in hooks})
+
+    for batch in passes.read(model, [window.tokens for window in windows], [0] * len(windows), taps):
+        yield [of(*each) for each in batch]
 
 
 @torch.inference_mode()
 def mean_activations(
-    model: Model, sae: Sae, exchanges: Sequence[Exchange], typical: float
+    model: Model, sae: Sae, texts: Sequence[Sequence[Window]], sinks: Sinks
 ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-    """(index, each feature's mean activation over the completion's ordinary tokens), in any order."""
+    """(index, each feature's mean activation over the tokens that count in a text's windows), in any order."""
     features = sae.network.cfg.d_sae
-    texts = [each.prompt + each.completion for each in exchanges]
-    for batch in _residual_batches(model, texts, [len(each.prompt) for each in exchanges], sae.hook):
-        own = [_ordinary(states, typical) for _, states in batch]
-        lengths = torch.tensor([len(states) for states in own], device=model.device)
-        totals = torch.zeros(len(own), features, device=model.device)
-        for states, owners in in_parts(features, torch.cat(own), torch.repeat_interleave(lengths)):
-            totals.index_add_(0, owners, sae.encode(states))
-        means = (totals / lengths.clamp(min=1)[:, None]).cpu().numpy()
-        yield from zip((index for index, _ in batch), means, strict=True)
+    yield from ((index, np.zeros(features, np.float32)) for index, own in enumerate(texts) if not own)
+    owners = [index for index, own in enumerate(texts) for _ in own]
+    begun: defaultdict[int, list[Tensor]] = defaultdict(list)
+    for batch in counted(model, [window for own in texts for window in own], [sae.hook], sinks):
+        for each in batch:
+            begun[owners[each.window]].append(each.states[sae.hook])
+        if done := [index for index, own in begun.items() if len(own) == len(texts[index])]:
+            yield from zip(done, _means(sae, [torch.cat(begun.pop(index)) for index in done]), strict=True)
 
 
-@contextmanager
-def _side_by_side(model: Model, hooks: Sequence[HookPoint], catch: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    """A tap of several hook points, in rising order, joined along their width."""
-    seen: list[Tensor] = []
-
-    def keep(states: Tensor) -> Tensor:
-        seen.append(states.clone())
-        return catch(torch.cat(seen, -1)) if len(seen) == len(hooks) else states
-
-    with ExitStack() as attachments:
-        for hook in hooks:
-            attachments.enter_context(attached(model, hook, keep))
-        yield
-
-
-def states_at(
-    model: Model, texts: Sequence[Tokens], hooks: Collection[HookPoint]
-) -> Iterator[tuple[int, dict[HookPoint, Tensor]]]:
-    """(index, the activations [length, width] at each hook point), in any order."""
-    ordered = sorted(set(hooks))
-    widths = [width_at(model.config, hook) for hook in ordered]
-    for batch in passes.read(model, texts, [0] * len(texts), partial(_side_by_side, model, ordered)):
-        for index, joined in batch:
-            yield index, dict(zip(ordered, finite(joined.float(), model).split(widths, -1), strict=True))
-
-
-@torch.inference_mode()
-def paired_states(model: Model, sae: Sae, texts: Sequence[Tokens]) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """(index, what the SAE reads, what it reconstructs), in any order. They differ only for a transcoder."""
-    for index, states in states_at(model, texts, [sae.hook, sae.output_hook]):
-        yield index, states[sae.hook], states[sae.output_hook]
+def _means(sae: Sae, texts: list[Tensor]) -> NDArray[np.float32]:
+    features, device = sae.network.cfg.d_sae, texts[0].device
+    lengths = torch.tensor([len(states) for states in texts], device=device)
+    totals = torch.zeros(len(texts), features, device=device)
+    for states, owners in in_parts(features, torch.cat(texts), torch.repeat_interleave(lengths)):
+        totals.index_add_(0, owners, sae.encode(states))
+    return (totals / lengths.clamp(min=1)[:, None]).cpu().numpy()
 
 
 @torch.inference_mode()

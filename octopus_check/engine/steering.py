@@ -11,7 +11,7 @@ from torch import Tensor
 
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource
-from octopus_check.datatypes.requests import Edit
+from octopus_check.datatypes.requests import Edit, only_add, why_rounded_away
 from octopus_check.engine import changes
 from octopus_check.engine.hooks import Change, attached
 from octopus_check.engine.layouts import width_at
@@ -21,14 +21,14 @@ from octopus_check.engine.saes import Sae
 # Columns of what the hooks measure for each row, summed over positions and hook points.
 VISITS, EDITED, RATIO, COSINE, INTENDED, LOST = range(6)
 MEASURES = 6
-MOST_LOST = 0.25  # of the edit's squared length, to rounding
 
 
-def why_no_effect(ran_everywhere: bool, intended: float, lost: float, dtype: str) -> str | None:
+def why_no_effect(edits: Sequence[Edit], ran_everywhere: bool, intended: float, lost: float, dtype: str) -> str | None:
     if not ran_everywhere:
         return "steering did not take effect: the model did not run the hook at every position"
-    if lost > MOST_LOST * intended:
-        return f"steering did not take effect: the change is so small that {dtype} rounds it away"
+    # Other edits follow the activations, so they may be tiny in one text. Their rounding is judged over a sweep.
+    if only_add(edits) and (cause := why_rounded_away(intended, lost, dtype)):
+        return f"steering did not take effect: {cause}"
     return None
 
 
@@ -47,13 +47,15 @@ class Site:
         self, hook: HookPoint, edits: changes.Edits, model: Model, saes: Callable[[SaeSource], Sae], encoded_values: int
     ) -> None:
         self.edited = torch.tensor([bool(own) for own in edits], device=model.device, dtype=torch.float32)
-        self.changes: list[changes.Change] = []
+        self.added: changes.Change | None = None
+        self.ablated: changes.Change | None = None
         self.encoded: list[tuple[HookPoint | None, changes.EncodedChange]] = []  # with a transcoder's input
         for mode, source in dict.fromkeys((edit.mode, edit.sae) for own in edits for edit in own):
             alike = [[edit for edit in own if (edit.mode, edit.sae) == (mode, source)] for own in edits]
-            if source is None:
-                table = changes.adding if mode == "add" else changes.ablating
-                self.changes.append(table(alike, width_at(model.config, hook), model.device))
+            if mode == "add":
+                self.added = changes.adding(alike, width_at(model.config, hook), model.device)
+            elif source is None:
+                self.ablated = changes.ablating(alike, width_at(model.config, hook), model.device)
             else:
                 sae, encoding = saes(source), changes.clamping if mode == "clamp" else changes.reconstructing
                 transcodes = sae.hook != sae.output_hook
@@ -80,12 +82,16 @@ class Pass:
 
     def steer(self, site: Site, states: Tensor) -> Tensor:
         self.measured[:, VISITS] += 1
-        if not site.changes and not site.encoded:
+        if not (site.added or site.ablated or site.encoded):
             return states
         exact = states.float().expand(len(self.condition), -1, -1)
-        change = sum((table(exact, self.condition) for table in site.changes), torch.zeros_like(exact))
+        change = site.ablated(exact, self.condition) if site.ablated else torch.zeros_like(exact)
         for source, table in site.encoded:
             change += self._encoded(table, exact if source is None else self.inputs[source], exact)
+        if self.places.ordinary is not None:  # the opening token is an attention sink, which is only added to
+            change = torch.where(self.places.ordinary[..., None], change, 0)
+        if site.added:
+            change += site.added(exact, self.condition)
         steered = (exact + change).to(states.dtype)
         last = self.places.row, self.places.last
         measures = _measures(exact[last], steered[last].float(), change[last])
@@ -95,9 +101,7 @@ class Pass:
     def _encoded(self, table: changes.EncodedChange, inputs: Tensor, outputs: Tensor) -> Tensor:
         rows, positions, _ = outputs.shape
         by_token = self.condition[:, None].expand(rows, positions).flatten()
-        change = table(inputs.flatten(0, 1), outputs.flatten(0, 1), by_token).view(outputs.shape)
-        # SAEs are not trained on the opening token. Its huge norm makes features fire there by the thousand.
-        return change if self.places.ordinary is None else torch.where(self.places.ordinary[..., None], change, 0)
+        return table(inputs.flatten(0, 1), outputs.flatten(0, 1), by_token).view(outputs.shape)
 
 
 def _measures(before: Tensor, after: Tensor, intended: Tensor) -> Tensor:

@@ -114,7 +114,7 @@ class DirectionSource:
         backend = self.runtime.backend
         if vector.mean_difference:
             fitted = FittedDirection(vector.mean_difference, self.sweep, self.model, backend, inputs)
-            name, fitted_on, found = "the mean difference", fitted.identity, [fitted.at(hook) for hook in hooks]
+            name, fitted_on, found = "the mean difference", fitted.identity(hooks[0]), list(map(fitted.at, hooks))
         else:
             assert vector.file is not None
             name, fitted_on = f"the vector {vector.file.name}", ""

@@ -40,17 +40,6 @@ def sae_of(setup: Setup, runtime: Runtime, model: ModelSource | None = None) -> 
     return sae
 
 
-def variance_explained(setup: Setup, runtime: Runtime) -> dict[str, float]:
-    """The share that the setup's SAE explains, by its name, for reports. An SAE that cannot encode is refused."""
-    if setup.model is None:
-        raise ClaimError("encoding with an SAE needs a `model`, even for recorded samples")
-    model = runtime.sources.model_of(setup.model)
-    sae = sae_of(setup, runtime, model)
-    runtime.backend.encoder_weights(model, sae)
-    assert setup.sae is not None
-    return {setup.sae.name: round(runtime.backend.reconstruction(model, sae).explained, 2)}
-
-
 class Steered:
     """One intervention, resolved against a model."""
 
@@ -171,15 +160,6 @@ class SweepEdits:
     @property
     def layers(self) -> tuple[int, ...]:
         return tuple(sorted({hook.layer for hook in self.hooks}))
-
-    @property
-    def variance_explained(self) -> dict[str, float]:
-        """Of each SAE that encodes, by its name."""
-        sweep = self.sweep
-        setups = [each.setup for each in sweep.interventions if each.spec.encodes or each.spec.scale == "activation"]
-        if sweep.spec.draws_features or (sweep.matched and sweep.steering.mode == "clamp"):
-            setups.append(sweep.setup)
-        return {name: share for setup in setups for name, share in variance_explained(setup, self.runtime).items()}
 
     def norm(self, coefficient: float) -> float | None:
         """The length of all that is added, or None if the change depends on the residual or on the feature."""

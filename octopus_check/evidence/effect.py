@@ -2,32 +2,67 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated
+from octopus_check.datatypes.readings import Passage
+from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated, only_add, why_rounded_away
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.lock_cells import Cells
 from octopus_check.studies.resolved_sweeps import Sweep
 
 UNCHANGED = 1e-6  # a norm ratio or a cosine this near to 1 is 1, in float32
+FIRST_TRY = 8  # cells. Steering mostly shows in the first few, and then the others need no pass
+FIRST_POSITION = "The first position is left alone, so a word that stands there needs `bos: true` before it"
+Group = tuple[float, ...]
+WhyIdle = Callable[[list[Point]], str | None]  # why the steering did nothing in any of some cells, if it did not
 
 
-def require_effect(sweep: LiveSweep, points: Iterable[Point], size: int | None) -> None:
-    """At each coefficient, the steering must have changed the residual in some sample of these cells."""
-    steered = [point for point in points if sweep.cell(point).edits]
-    for coefficient, own in must_each_act(sweep.sweep, steered):
-        if cause := _why_unsteered([sweep.cell(point) for point in own], sweep.count(size), sweep.runtime):
-            raise ClaimError(f"steering did not take effect in sweep {sweep.sweep.name!r} at {coefficient:g}: {cause}")
+def require_effect(sweep: Sweep, points: Iterable[Point], why_idle: WhyIdle) -> None:
+    """At each coefficient, the steering must have acted in some of these cells."""
+    for (coefficient,), own in _steered(sweep, points, lambda point: (point.coefficient,)).items():
+        if cause := why_idle(own):
+            raise ClaimError(f"steering did not take effect in sweep {sweep.name!r} at {coefficient:g}: {cause}")
 
 
-def must_each_act(sweep: Sweep, points: Iterable[Point]) -> list[tuple[float, list[Point]]]:
-    """The cells of each coefficient. A population's clamps are taken one by one, since a feature may never fire."""
-    by_feature = bool(sweep.spec.each_feature) and any(each.spec.mode == "clamp" for each in sweep.interventions)
-    groups: dict[tuple[float, int], list[Point]] = {}
+def idle_directions(sweep: Sweep, points: Iterable[Point], why_idle: WhyIdle) -> list[int]:
+    """Those that did nothing at some coefficient, as a feature that is switched off does if it never fires."""
+    by_direction = _steered(sweep, points, lambda point: (point.direction, point.coefficient))
+    return sorted({int(direction) for (direction, _), own in by_direction.items() if why_idle(own)})
+
+
+def _steered(sweep: Sweep, points: Iterable[Point], key: Callable[[Point], Group]) -> dict[Group, list[Point]]:
+    groups: dict[Group, list[Point]] = {}
     for point in points:
-        groups.setdefault((point.coefficient, point.direction if by_feature else 0), []).append(point)
-    return [(coefficient, own) for (coefficient, _), own in groups.items()]
+        if sweep.edits_at(point.coefficient):
+            groups.setdefault(key(point), []).append(point)
+    return groups
+
+
+def why_lost(passages: Sequence[Passage], runtime: Runtime) -> str | None:
+    """For edits that follow the activations, over all their tokens. float32 loses only what `UNCHANGED` refuses."""
+    own = [each for each in passages if each.model.dtype != "float32" and not only_add(each.edits)]
+    if not own:
+        return None
+    intended, lost = np.concatenate(runtime.backend.readings.rounding(own)).sum(0, dtype=float)
+    return why_rounded_away(intended, lost, own[0].model.dtype)
+
+
+def why_idle_in_samples(sweep: LiveSweep, size: int | None, points: list[Point]) -> str | None:
+    cells, runtime = [cell for cell in map(sweep.cell, points) if cell.edits], sweep.runtime
+
+    def first_sample(cell: Cell) -> Passage:
+        tokens = cell.prompt + runtime.generation.samples(cell.key, sweep.count(size))[0].tokens[:-1]
+        return Passage(cell.model, tokens, len(cell.prompt), 0, cell.edits)
+
+    def lost(own: list[Cell]) -> str | None:
+        return why_lost(list(map(first_sample, own)), runtime)
+
+    if not cells:
+        return None
+    return (lost(cells[:FIRST_TRY]) and lost(cells)) or _why_unsteered(cells, sweep.count(size), runtime)
 
 
 def never_steered(sweep: Sweep, points: Iterable[Point], cells_of: Callable[[str], Cells]) -> bool:
@@ -74,14 +109,14 @@ def _why_unsteered(cells: Sequence[Cell], count: int, runtime: Runtime) -> str |
     if features := sorted({feature for clamp in clamps for feature in clamp.features}):
         return idle_clamp(features, "the output")
     if any(edit.mode == "reconstruct" for edit in edits):
-        return "the reconstruction equals the activations wherever it is spliced in"
-    return "the residual stream has nothing along the ablated directions"
+        return f"the reconstruction equals the activations wherever it is spliced in. {FIRST_POSITION}"
+    return f"the residual stream has nothing along the ablated directions. {FIRST_POSITION}"
 
 
 def idle_clamp(features: Sequence[int], result: str) -> str:
     return (
         f"clamping feature(s) {', '.join(map(str, features))} changed no position that {result} depends on. "
-        "To switch features off, use prompts on which they are active; the first position is never clamped"
+        f"To switch features off, use prompts on which they are active. {FIRST_POSITION}"
     )
 
 

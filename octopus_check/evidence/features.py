@@ -15,7 +15,7 @@ from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.datatypes.samples import Prompt, Sample, prompt_id
 from octopus_check.evidence.combining import Direction
-from octopus_check.evidence.edits import sae_of, variance_explained
+from octopus_check.evidence.edits import sae_of
 from octopus_check.evidence.pools import Pooled
 from octopus_check.parsing.settings import Setup
 from octopus_check.stats.ranking import Pools
@@ -69,11 +69,9 @@ class SaeFeatures:
     def ranking(self, pooled: Pooled, prompts: dict[str, Prompt], query: RankingQuery) -> dict[str, Any]:
         from octopus_check.stats.ranking import summarise
 
-        fit = variance_explained(self.setup, self.runtime)
         pools = self.activations(pooled, prompts, query.by_sample)
         self.require(query.also)
-        summary = summarise(pools, query.top, list(query.also), query.resamples, query.permutations, self.setup.seed)
-        return summary | {"variance_explained": fit}
+        return summarise(pools, query.top, list(query.also), query.resamples, query.permutations, self.setup.seed)
 
     def activations(self, pooled: Pooled, prompts: dict[str, Prompt], by_sample: bool) -> Pools:
         """Each feature's mean activation in each sample of the pools."""

@@ -7,12 +7,14 @@ from typing import Any
 
 from octopus_check.backend import decoding
 from octopus_check.backend.answers import Replies
-from octopus_check.backend.cells import make_cell
+from octopus_check.backend.cells import make_cell, tokens_of
 from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.backend.model_files import local_base_version
 from octopus_check.backend.runtime import Runtime
+from octopus_check.backend.texts import Texts
 from octopus_check.backend.thinking import opens_thinking
 from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.models import Tokens
 from octopus_check.datatypes.requests import Cell, Exchange
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.edits import SweepEdits
@@ -20,6 +22,7 @@ from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.revisions import sweep_revision, with_stop
 from octopus_check.parsing.settings import Setup
+from octopus_check.studies.identity import sae_that_may_open
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.sweeps import NEW_TOKENS
 
@@ -31,8 +34,9 @@ def local_folders(setups: list[Setup], runtime: Runtime) -> dict[str, str]:
         if setup.model and (version := runtime.sources.local_version(setup.model)):
             found[setup.model.id.name] = version
             found |= local_base_version(Path(setup.model.location), setup.model.trust_remote_code, runtime.memo)
-        if setup.sae and (version := runtime.sources.local_sae_version(setup.sae)):
-            found[setup.sae.name] = version
+        for sae in filter(None, (setup.sae, sae_that_may_open(setup))):
+            if version := runtime.sources.local_sae_version(sae):
+                found[sae.name] = version
     return found
 
 
@@ -51,6 +55,14 @@ class ModelSweep:
         runtime.backend.require_adapted(self.model)
         self.edits = SweepEdits(sweep, self.model, runtime, inputs)
 
+    @cached_property
+    def texts(self) -> Texts:
+        return Texts(self.runtime.backend, self.model, self.sweep.setup, self.sweep.system)
+
+    def tokens(self, prompt: str) -> Tokens:
+        """What the model is given for the prompt with this id."""
+        return tokens_of(self.runtime.backend, self.model, self.sweep.setup, self.prompts[prompt], self.sweep.system)
+
     def _origin(self, **particular: Any) -> Origin:
         setups = setups_of(self.sweep)
         norms = [self.edits.norm(coefficient) for coefficient in self.sweep.coefficients]
@@ -66,7 +78,6 @@ class ModelSweep:
             norms=None if None in norms else tuple(norm or 0.0 for norm in norms),
             folders=local_folders(setups, self.runtime),
             revision=sweep_revision(self.sweep, self.edits.layers),
-            variance_explained=self.edits.variance_explained,
             features=self.edits.features,
             **particular,
         )
@@ -133,7 +144,14 @@ class LiveSweep(ModelSweep):
             "(for Qwen3, `chat: {enable_thinking: false}`)"
         )
 
+    def _first_words(self) -> int:
+        """Completions are measured whole, so only steering can miss a prompt's first word."""
+        if not self.sweep.spares_first_position:
+            return 0
+        raw = [] if self.texts.is_chat else [Prompt(prompt.messages) for prompt in self.prompts.values()]
+        return sum(text.starts_with_own_word for text in self.texts.encoded(raw))
+
     @cached_property
     def origin(self) -> Origin:
-        origin = self._origin(sampling=decoding.reported(self.sampling))
+        origin = self._origin(sampling=decoding.reported(self.sampling), first_words=self._first_words())
         return with_stop(self.sweep, origin, self.sampling.stop, checkpoint_of(self.model))

@@ -20,6 +20,7 @@ from octopus_check.studies.interventions import MeanDifference
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.resolving import require_held_out
 
+REVISION = 2  # raise it whenever the same prompts would give another direction
 ROUNDING = 1e-5  # of the means' own length. A smaller difference is float32's, and not the prompts'
 
 
@@ -38,10 +39,10 @@ class FittedDirection:
         self.sides = [[text for name in names for text in texts.encoded(sets[name])] for names in (fit.of, fit.over)]
         self._passages = {text: self._runs(text) for side in self.sides for text in side}
 
-    @property
-    def identity(self) -> str:
+    def identity(self, hook: HookPoint) -> str:
         keys = [sorted([each.key for each in self._passages[text]] for text in side) for side in self.sides]
-        return digest("mean difference", keys)
+        sinks = [] if hook.streams == (hook,) else ["sinks of the residual stream"]
+        return digest("mean difference", keys, *sinks)
 
     def at(self, hook: HookPoint) -> Direction:
         passages = [passage for own in self._passages.values() for passage in own]

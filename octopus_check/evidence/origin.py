@@ -39,6 +39,7 @@ class Origin(BaseModel):
     norms_are_relative: bool = False  # to the residual norm, which a recording need not give
     files: dict[str, str] = {}  # a recording's, with their digests
     joined_answers: int = 0  # in a sweep that reads, those that continue their prompt's last word
+    first_words: int = 0  # prompts whose own first token is in the first position
     has_completions: bool = True  # False for a recording of values alone, which the guard cannot read
     has_textless_baseline: bool = False  # True if only its steered rows have them
     system: str | None = None  # that a recording's rows state, where the sweep does not
@@ -47,7 +48,7 @@ class Origin(BaseModel):
     left_out: dict[str, int] = {}  # a recording's rows that `best` or `repeats` passed over, by cause
     folders: dict[str, str] = {}  # of a local model or SAE, with their digests
     revision: int = 0  # of the engine's fixes that bear on these samples
-    variance_explained: dict[str, float] = {}  # by each SAE that encoded, on reference text
+    variance_explained: dict[str, float] = {}  # only in locks and reports up to formats 4 and 3
 
     @field_validator("hooks")
     @classmethod

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from functools import cached_property
 
+from octopus_check.backend.cells import require_context
 from octopus_check.backend.runtime import Runtime
-from octopus_check.backend.texts import Texts
 from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.models import Tokens
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.datatypes.texts import EncodedText
 from octopus_check.evidence.inputs import Inputs
@@ -17,7 +18,7 @@ from octopus_check.studies.resolved_sweeps import Sweep
 class ReadSweep(ModelSweep):
     def __init__(self, sweep: Sweep, prompts: Mapping[str, Prompt], runtime: Runtime, inputs: Inputs) -> None:
         super().__init__(sweep, prompts, runtime, inputs)
-        encoded = Texts(runtime.backend, self.model, sweep.setup, sweep.system).encoded(list(prompts.values()))
+        encoded = self.texts.encoded(list(prompts.values()))
         self._texts = dict(zip(prompts, encoded, strict=True))
         for key, prompt in prompts.items():
             self._require_room(prompt, self._texts[key])
@@ -43,6 +44,9 @@ class ReadSweep(ModelSweep):
                 f"model {self.model.name}, so the answer could never lead"
             )
 
+    def tokens(self, prompt: str) -> Tokens:
+        return self._texts[prompt].tokens
+
     def key(self, point: Point) -> object:
         text, edits = self._texts[point.prompt], self.edits.at(point.coefficient, point.direction)
         read = text.tokens, text.prompt_length, text.own, text.foils, frozenset(edit.key for edit in edits)
@@ -50,6 +54,8 @@ class ReadSweep(ModelSweep):
 
     def samples(self, point: Point, size: int | None) -> list[Sample]:
         prompt, text = self.prompts[point.prompt], self._texts[point.prompt]
+        edits, later = self.edits.at(point.coefficient, point.direction), max(map(len, (text.answer, *text.foils)))
+        require_context(self.runtime.backend, edits, prompt, text.prompt_length, later, "Shorten the answer")
         sample = Sample(
             prompt.text,
             text.text,
@@ -58,14 +64,15 @@ class ReadSweep(ModelSweep):
             asked=prompt,
             feature=self.edits.feature(point.direction),
             encoded=text,
-            edits=self.edits.at(point.coefficient, point.direction),
+            edits=edits,
         )
         return [sample]
 
     @cached_property
     def origin(self) -> Origin:
         joined = sum(_continues_a_word(self.prompts[key], text) for key, text in self._texts.items())
-        return self._origin(generates=False, stop=(), joined_answers=joined)
+        first_words = sum(text.starts_with_own_word for text in self._texts.values())
+        return self._origin(generates=False, stop=(), joined_answers=joined, first_words=first_words)
 
 
 def _continues_a_word(prompt: Prompt, text: EncodedText) -> bool:

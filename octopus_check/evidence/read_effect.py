@@ -7,13 +7,12 @@ from functools import partial
 import numpy as np
 
 from octopus_check.backend.queries import Query
-from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import Edit
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.combining import MOST_OVERLAP, Direction, orthonormal
-from octopus_check.evidence.effect import UNCHANGED, idle_clamp, must_each_act
+from octopus_check.evidence.effect import FIRST_POSITION, FIRST_TRY, UNCHANGED, idle_clamp, why_lost
 from octopus_check.evidence.read import ReadSweep
 from octopus_check.evidence.sweeps import SweepEvidence
 from octopus_check.metrics.activations import OfFeature
@@ -21,17 +20,19 @@ from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.measurable import refuse_reading_back
 from octopus_check.studies.resolved_sweeps import Sweep
 
-FIRST_TRY = 8  # cells. Steering mostly shows in the first few, and then the others need no pass
 QueriesOf = Callable[[tuple[Point, ...]], list[Query]]
 
 
-def require_read_effect(sweep: ReadSweep, points: Iterable[Point], queries_of: QueriesOf) -> None:
-    """At each coefficient, the steering must change something that one of a metric's queries depends on."""
+def why_idle_in_texts(sweep: ReadSweep, queries_of: QueriesOf, points: list[Point]) -> str | None:
+    """The steering must change something that one of a metric's queries depends on."""
+
+    def why(own: list[Point]) -> str | None:
+        queries = queries_of(tuple(own))
+        passages = [replace(query.passage, start=0) for query in queries]
+        return why_lost(passages, sweep.runtime) or _why_unsteered(sweep, queries)
+
     steered = [point for point in points if sweep.edits.at(point.coefficient, point.direction)]
-    for coefficient, own in must_each_act(sweep.sweep, steered):
-        is_doubtful = _why_unsteered(sweep, queries_of(tuple(own[:FIRST_TRY])))
-        if is_doubtful and (cause := _why_unsteered(sweep, queries_of(tuple(own)))):
-            raise ClaimError(f"steering did not take effect in sweep {sweep.sweep.name!r} at {coefficient:g}: {cause}")
+    return why(steered[:FIRST_TRY]) and why(steered)
 
 
 def require_no_reading_back(evidence: SweepEvidence, bound: ClaimCheck) -> None:
@@ -139,4 +140,4 @@ def _why_out_of_reach(query: Query, place: HookPoint) -> str:
 def _why_unmoved(edits: Iterable[Edit]) -> str:
     if features := sorted({feature for edit in edits for feature in edit.features}):
         return idle_clamp(features, "the metric")
-    return "it left the activations as they were, at every position that the metric depends on"
+    return f"it left the activations as they were, at every position that the metric depends on. {FIRST_POSITION}"

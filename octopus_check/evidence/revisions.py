@@ -7,11 +7,13 @@ from pathlib import Path
 from octopus_check.backend import answers, corpus, decoding, model_files, readings, texts
 from octopus_check.backend.cached import ENCODING_REVISION
 from octopus_check.backend.checkpoint import Checkpoint
+from octopus_check.backend.model_names import says_base
 from octopus_check.datatypes.models import SaeFacts
 from octopus_check.datatypes.revisions import Recipe, raised
-from octopus_check.evidence import vectors
+from octopus_check.evidence import mean_difference, vectors
 from octopus_check.evidence.origin import Origin
 from octopus_check.parsing.settings import Setup
+from octopus_check.studies.identity import sae_that_may_open
 from octopus_check.studies.resolved_sweeps import Sweep
 
 # For a lock that is read with none of its model's files at hand.
@@ -28,7 +30,8 @@ def sweep_revision(sweep: Sweep, layers: Sequence[int]) -> int:
     # Only an SAE's files tell its layer, but with fewer layers than edits some edits share one.
     edits = sum(len(each.layers) if each.layers else 1 for each in interventions)
     stacked = modes.count("ablate") > 1 and len(layers) < edits
-    return Recipe(model.dtype, model.trust_remote_code, frozenset(modes), stacked).revision
+    unstated = sae_that_may_open(sweep.setup) is not None or (sweep.setup.chat is None and says_base(model.id.name))
+    return Recipe(model.dtype, model.trust_remote_code, frozenset(modes), stacked, unstated).revision
 
 
 def raised_for(sweep: Sweep) -> list[tuple[str, int]]:
@@ -40,6 +43,8 @@ def raised_for(sweep: Sweep) -> list[tuple[str, int]]:
     used = {"answers": answers.REVISION} if sweep.generates else {}
     if any(each.file for each in directions):
         used["vectors"] = vectors.REVISION
+    if any(each.mean_difference for each in directions):
+        used["mean difference"] = mean_difference.REVISION
     if not sweep.generates or any(each.mean_difference for each in directions):
         used |= {"texts": texts.REVISION, "readings": readings.REVISION}
     if sweep.spec.draws_features or any(spec.scale == "activation" for spec in specs):
@@ -97,7 +102,7 @@ def _checkpoint_at_hand(setup: Setup, origin: Origin) -> Checkpoint | None:
 def _raw_prompts(sweep: Sweep) -> Iterator[str]:
     """Those to which the tokenizer may have added special tokens unasked. A published set has only its template."""
     setup = sweep.setup
-    if setup.add_special_tokens is None and setup.prompt_format.chat is not True:
+    if setup.add_special_tokens is None and setup.bos is None and setup.prompt_format.chat is not True:
         yield setup.templated("")
         for prompts in sweep.prompts.values():
             yield from (setup.templated(prompt.text) for prompt in (prompts if isinstance(prompts, tuple) else ()))

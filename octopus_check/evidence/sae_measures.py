@@ -24,13 +24,12 @@ from octopus_check.evidence.places import require_fit
 from octopus_check.evidence.store import Store
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.parsing.sae_spec import SaeSpec
-from octopus_check.parsing.settings import Setup
+from octopus_check.parsing.settings import FORMAT_KEYS, Setup
 from octopus_check.studies.claims import Claim, named_sets
 from octopus_check.studies.spellings import unit_id
 
 DIGITS = 7  # float32's
 SHOWN_TOKENS = 10
-FORMAT_KEYS = {"chat", "add_special_tokens", "prompt_template"}
 # `View._fact`: what the answer depends on, the setups whose local files it rests on, whether it is recorded, its work.
 Fact = Callable[[tuple[object, ...], list[Setup], bool, Callable[[], Any]], Any]
 

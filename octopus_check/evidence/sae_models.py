@@ -1,14 +1,11 @@
 """Whether an SAE was made for the model that a study uses it on. Many models share a width, so that cannot tell."""
 
-from collections.abc import Iterable
-
 from octopus_check.backend.model_names import ModelName, are_one_model
 from octopus_check.backend.reconstruction import has_learnt
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.parsing.sae_spec import SaeSpec
-from octopus_check.parsing.settings import Setup
 
 WAY_OUT = "If you mean to use it on this model, say why with `other_model: REASON` under `sae`"
 
@@ -31,6 +28,8 @@ def require_made_for(spec: SaeSpec, sae: SaeSource, model: ModelSource, runtime:
     made_for = f"SAE {spec.name} was made for {facts.model_name or 'a model that its files do not name'}"
     if is_same is False:
         raise ClaimError(f"{made_for}, and the model is {model.name}. {WAY_OUT}")
+    if spec.allow_unfit:
+        return
     if not facts.encodes:
         raise ClaimError(f"{made_for}, and nothing shows that model {model.name} is that one. {WAY_OUT}")
     found = runtime.backend.reconstruction(model, sae)
@@ -41,7 +40,5 @@ def require_made_for(spec: SaeSpec, sae: SaeSource, model: ModelSource, runtime:
         )
 
 
-def reasons_for_other_models(setups: Iterable[Setup]) -> list[str]:
-    """A sentence for each SAE that the study says it uses on another model than its own."""
-    saes = [setup.sae for setup in setups if setup.sae and setup.sae.other_model]
-    return list(dict.fromkeys(f"SAE {sae.name} is used on another model: {sae.other_model}" for sae in saes))
+def reasons_for_other_models(setups: list[Setup]) -> list[str]:
+    return [waiver for setup in setups if setup.sae for waiver in setup.sae.waivers()]

@@ -11,7 +11,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.blanks import blank_count, told_apart_by, without_blanks
-from octopus_check.evidence.effect import require_effect
+from octopus_check.evidence.effect import WhyIdle, idle_directions, require_effect, why_idle_in_samples
 from octopus_check.evidence.freshness import (
     Stale,
 )
@@ -21,7 +21,7 @@ from octopus_check.evidence.lock_reader import LockReader
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.read import ReadSweep
-from octopus_check.evidence.read_effect import require_read_effect
+from octopus_check.evidence.read_effect import why_idle_in_texts
 from octopus_check.evidence.sweeps import SweepEvidence, flattened
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.base import Metric
@@ -167,15 +167,21 @@ class Store(SweepEvidence):
 
     def require_effect(self, sweep: Sweep, points: Sequence[Point], size: int | None) -> None:
         if isinstance(source := self.source(sweep), LiveSweep):
-            require_effect(source, points, size)
+            require_effect(sweep, points, partial(why_idle_in_samples, source, size))
 
-    def _require_read_effect(self, need: Need) -> None:
+    def _why_idle(self, need: Need) -> WhyIdle | None:
         """Whether steering reaches a value that is read depends on the metric."""
         source = self.source(need.sweep)
+        if isinstance(source, LiveSweep):
+            return partial(why_idle_in_samples, source, need.size)
         is_the_guard = isinstance(need.claim.registry[need.metric], Damage)  # a clamp may well leave its passage alone
-        if isinstance(source, ReadSweep) and not (is_the_guard or self._only_guides or need in self._effective):
-            require_read_effect(source, need.points, lambda points: self._queries(replace(need, points=points)))
-            self._effective.add(need)
+        if isinstance(source, ReadSweep) and not (is_the_guard or self._only_guides):
+            return partial(why_idle_in_texts, source, lambda points: self._queries(replace(need, points=points)))
+        return None
+
+    def idle_directions(self, need: Need) -> list[int]:
+        why_idle = self._why_idle(need)
+        return idle_directions(need.sweep, need.points, why_idle) if why_idle else []
 
     def _cell_numbers(self, need: Need) -> list[int]:
         """For each point. They are equal for cells of any two sweeps in which the metric has the same values."""
@@ -190,9 +196,10 @@ class Store(SweepEvidence):
 
     def measured(self, need: Need) -> Found:
         source = self.source(need.sweep)
-        if not isinstance(need.claim.registry[need.metric], Unbroken):  # whose cells are some of another need's
-            self.require_effect(need.sweep, need.points, need.size)
-            self._require_read_effect(need)
+        is_a_part = isinstance(need.claim.registry[need.metric], Unbroken)  # its cells are some of another need's
+        if not (is_a_part or need in self._effective) and (why_idle := self._why_idle(need)):
+            require_effect(need.sweep, need.points, why_idle)
+            self._effective.add(need)
         keys = dict(zip(need.points, self._cell_numbers(need), strict=True))
         known = self._measured.setdefault((need.claim.registry.key(need.metric), need.size), _Measured())
         cells = {key: source.samples(point, need.size) for point, key in keys.items() if key not in known.tallies}

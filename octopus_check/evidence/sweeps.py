@@ -12,7 +12,7 @@ from octopus_check.common.errors import ClaimError, Outcomes
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.blanks import reporting_columns
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.evidence.live import LiveSweep
+from octopus_check.evidence.live import LiveSweep, ModelSweep
 from octopus_check.evidence.origin import Source, fingerprint
 from octopus_check.evidence.read import ReadSweep
 from octopus_check.evidence.revisions import raised_for
@@ -48,6 +48,12 @@ class SweepEvidence:
         if isinstance(source, LiveSweep):
             self.runtime.generation.fill(source.wanted(chosen, size))
         return {point: source.samples(point, size) for point in chosen}
+
+    def tokens(self, sweep: Sweep, prompts: Sequence[str]) -> dict[str, list[str]]:
+        """What the model is given for each of these prompt ids, token by token. A recording does not say."""
+        if not isinstance(source := self.source(sweep), ModelSweep):
+            return {}
+        return dict(zip(prompts, source.texts.pieces(list(map(source.tokens, prompts)), True), strict=True))
 
     def values(self, sweep: Sweep, metric: Metric | str, samples: Sequence[Sample] | None = None) -> list[float]:
         """The metric's value for each of some samples of the sweep, or else for all, in the order of `samples`."""

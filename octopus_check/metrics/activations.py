@@ -13,6 +13,7 @@ from octopus_check.backend.queries import Query
 from octopus_check.backend.readings import Values
 from octopus_check.backend.services import MetricServices, SweepTraits
 from octopus_check.common.digests import digest
+from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import SaeFacts
 from octopus_check.datatypes.revisions import raised
 from octopus_check.datatypes.samples import Prompt, Sample
@@ -56,11 +57,6 @@ class OfFeature(Exact):
 
     def is_self_contained(self) -> bool:
         return False
-
-    def note(self) -> str | None:
-        if self.sae and self.sae.other_model:
-            return f"SAE {self.sae.name} is used on another model: {self.sae.other_model}"
-        return None
 
     def sae_in(self, sweep: SweepTraits) -> SaeSpec | None:
         sae = self.sae or sweep.setup.sae
@@ -118,6 +114,11 @@ class OfFeature(Exact):
 
     def value(self, sample: Sample, found: Sequence[Values]) -> float:
         values = np.concatenate([np.zeros(0), *found])
+        if self.pool == "last" and sample.encoded and np.isnan(values[-1:]).any():
+            raise ClaimError(
+                f"`pool: last` cannot read the text {sample.text[:80]!r}, whose last token is an attention sink, as a "
+                "first full stop or line break is in some models. End it on the word that the claim is about"
+            )
         values = values[~np.isnan(values)].clip(min=0)
         if not len(values) and sample.encoded:
             raise no_tokens(sample)

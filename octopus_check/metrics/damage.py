@@ -39,7 +39,7 @@ class Damage(Exact):
     def queries(self, samples: Sequence[Sample], services: MetricServices) -> list[list[Query]]:
         @cache
         def under(model: ModelSource, edits: tuple[Edit, ...]) -> list[Query]:
-            tokens = services.plain_tokens(model, PASSAGE)[: 2 * HALF]
+            tokens = services.plain_tokens(model, PASSAGE)[: 2 * HALF][: services.context_size(edits)]
             return [Query("divergence", Passage(model, tokens, len(tokens) // 2, 1, edits), range(1, len(tokens)))]
 
         return [under(sample.model, sample.edits) if sample.edits else [] for sample in samples]

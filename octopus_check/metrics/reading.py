@@ -69,7 +69,7 @@ class Exact(Read):
 def no_tokens(sample: Sample) -> ClaimError:
     return ClaimError(
         f"the text {sample.text[:80]!r} has no token to measure, since the first position, special tokens and "
-        "attention sinks are left out. Put some words before it"
+        "attention sinks are left out. Set `bos: true`, or put some words before it"
     )
 
 

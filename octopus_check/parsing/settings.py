@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, TypeAdapter, model_validator
 
 from octopus_check.common import limits
 from octopus_check.datatypes.models import PromptFormat
@@ -17,6 +17,7 @@ from octopus_check.parsing.values import NUMERIC, WHOLE, Index, Positive, Severa
 
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 THINKING_SWITCHES = ("enable_thinking", "thinking")  # arguments of chat templates
+FORMAT_KEYS = {"chat", "bos", "add_special_tokens", "prompt_template"}
 SAMPLING_NUMBERS = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "max_new_tokens")
 
 
@@ -124,20 +125,28 @@ class Setup(Closed):
     """The 0-based block whose output is steered, where there is no SAE."""
     chat: Annotated[bool | dict[str, Any], PlainValidator(_chat, json_schema_input_type=bool | dict)] | None = None
     """Arguments of the chat template, or `false` for raw prompts. Unset, the template is used if there is one."""
+    bos: bool | None = None
+    """Whether a raw prompt starts with BOS. Unset, the claim's SAE decides by `prepend_bos`, or else the tokenizer."""
     add_special_tokens: bool | None = None
-    """Let the tokenizer add its own special tokens. Unset, it does only for a raw prompt that lacks BOS."""
+    """Let the tokenizer add its own special tokens, even a second BOS to a chat. `bos` overrides it."""
     prompt_template: Text | None = None
     """Text around each prompt's last message, with `{prompt}` in its place."""
     sampling: SamplingSpec = Field(default_factory=SamplingSpec)
     """Sampling settings, overridden key by key."""
     seed: Index = 0
     """Seeds the samples and the random directions."""
+    _of_claim: "Setup | None" = PrivateAttr(None)  # where a sweep has another SAE than its claim
 
     @model_validator(mode="after")
     def _template_holds_the_prompt(self) -> Self:
         if self.prompt_template and "{prompt}" not in self.prompt_template:
             raise Invalid("must contain {prompt}", "prompt_template")
         return self
+
+    @classmethod
+    def raw(cls, bos: bool | None) -> "Setup":
+        """For a fixed text, which takes no template."""
+        return cls(chat=False).model_copy(update={"bos": bos})
 
     def overridden(self, other: "Setup") -> "Setup":
         changes = {name: getattr(other, name) for name in other.given(*Setup.model_fields)}
@@ -148,6 +157,21 @@ class Setup(Closed):
         sampling = self.sampling.model_copy(update=other.sampling.model_dump(exclude_none=True))
         return self.model_copy(update=changes | {"sampling": sampling})
 
+    def within(self, claim: "Setup") -> "Setup":
+        """As the setup of one of that claim's sweeps, all of which open a prompt alike, whatever their own SAEs."""
+        if self.sae == claim.sae:
+            return self
+        own = self.model_copy()
+        own._of_claim = claim
+        return own
+
+    @property
+    def sae_deciding_bos(self) -> SaeSpec | None:
+        """The claim's SAE, unless the setup itself says how a prompt opens."""
+        claim = self._of_claim or self
+        is_stated = self.prompt_format.chat or self.bos is not None or self.add_special_tokens is not None
+        return claim.sae if claim.has_sae and not is_stated else None
+
     def templated(self, text: str) -> str:
         return (self.prompt_template or "{prompt}").replace("{prompt}", text)
 
@@ -155,7 +179,7 @@ class Setup(Closed):
     def prompt_format(self) -> PromptFormat:
         if isinstance(self.chat, dict):
             return PromptFormat(True, json.dumps(self.chat, sort_keys=True), self.add_special_tokens)
-        return PromptFormat(self.chat, add_special_tokens=self.add_special_tokens)
+        return PromptFormat(self.chat, add_special_tokens=self.add_special_tokens, bos=None if self.chat else self.bos)
 
     @property
     def thinks(self) -> bool | None:

@@ -23,6 +23,7 @@ VariedKey = Literal[
     "model",
     "sae",
     "chat",
+    "bos",
     "add_special_tokens",
     "prompt_template",
 ]

@@ -86,6 +86,7 @@ class ShownSweep(BaseModel):
     unsteered: list[float]  # those of its coefficients
     directions: list[str]  # their names, if it takes several one at a time
     settings: dict[str, str]  # of the model, the prompt format and sampling
+    tokens: dict[str, int] = {}  # what the model was given for each prompt, into `PageData.texts`
     baseline: str | None = None  # a sweep that is unsteered at 0, with the same settings
     metrics: dict[str, ShownMetric] = {}
     total: int = 0  # of its samples, listed or not

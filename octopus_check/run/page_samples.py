@@ -19,6 +19,7 @@ from octopus_check.stats.arms import Tally
 from octopus_check.studies.resolved_sweeps import Sweep
 
 TEXT_BYTES, SAMPLES = 25_000_000, 100_000  # the most that one page lists
+TOKENISED_PROMPTS = 1000  # of a sweep, whose tokens it lists
 Place = tuple[Point, int]
 
 
@@ -60,7 +61,11 @@ class Listing:
             self._add_metric(need, found, listed)
         metrics = self._metrics(listed)
         self._add_columns(listed, metrics)
-        return self._described(metrics), list(listed.values())
+        described = self._described(metrics)
+        prompts = list(dict.fromkeys(point.prompt for point, _ in places))[:TOKENISED_PROMPTS]
+        for prompt, tokens in self.store.tokens(self.sweep, prompts).items():
+            described.tokens[prompt] = texts.setdefault(str(tokens), len(texts))
+        return described, list(listed.values())
 
     def _sample(self, place: Place, texts: dict[str, int]) -> ShownSample:
         (point, index), sample = place, self.kept[place]

@@ -9,6 +9,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.options import RERUN_IN_LOCK
 from octopus_check.common.tracing import contained, traceback_text, without_key
+from octopus_check.evidence.first_position import require_first_word_reached
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.read_effect import require_no_reading_back
 from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
@@ -91,6 +92,7 @@ class CheckRunner:
         self.views.setdefault(bound, []).append(view)
         view.differences()  # refuses an unfair comparison before anything is generated for it
         require_no_reading_back(self.store, bound)
+        require_first_word_reached(view)
         require_distinct_cells(view)
         require_own_samples(self.store, bound)
         view.choose_doses()

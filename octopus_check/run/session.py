@@ -194,6 +194,10 @@ class Session:
         """The first `size` samples of some cells, or else the whole sweep. What the cache lacks is generated."""
         return self.store.samples(sweep, points, size)
 
+    def tokens(self, sweep: Sweep, prompts: Sequence[str]) -> dict[str, list[str]]:
+        """What the model is given for each of these prompt ids, token by token, with BOS and any template."""
+        return self.store.tokens(sweep, prompts)
+
     def origin(self, sweep: Sweep) -> Origin:
         """How a sweep's samples are made: its layers, its norms, and the features that it drew."""
         return self.store.source(sweep).origin

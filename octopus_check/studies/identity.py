@@ -1,16 +1,25 @@
-"""What a sweep steers with, as plain data for its fingerprint."""
+"""What a sweep steers with and what opens its prompts, as plain data for its fingerprint."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from octopus_check.backend import reference_text
+from octopus_check.backend.model_names import says_tuned
 from octopus_check.common.digests import digest
 from octopus_check.parsing.references import LocalFile, PublishedFile
+from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.parsing.settings import Setup
 from octopus_check.studies.interventions import Intervention
 from octopus_check.studies.resolved_sweeps import Sweep
 
 Content = Callable[[LocalFile | PublishedFile], str]
 KEYS = {*Intervention.model_fields, "system", "random_features", "each_feature"}
+
+
+def sae_that_may_open(setup: Setup) -> SaeSpec | None:
+    """The one that decides on BOS, unless the claim or the model's name says that the prompts are chats."""
+    is_chat = setup.chat is None and setup.model is not None and says_tuned(setup.model.id.name)
+    return None if is_chat else setup.sae_deciding_bos
 
 
 def interventions_of(sweep: Sweep, content: Content) -> list[dict[str, Any]]:
@@ -20,6 +29,8 @@ def interventions_of(sweep: Sweep, content: Content) -> list[dict[str, Any]]:
         first["leaves out"] = sweep.steered_features
     if _rests_on_the_reference_text(sweep):
         first["reference text"] = reference_text.identity()
+    if (opener := sae_that_may_open(sweep.setup)) not in (None, sweep.setup.sae):
+        first["BOS as for"] = opener and opener.model_dump(mode="json", exclude_defaults=True)
     return [first, *others]
 
 

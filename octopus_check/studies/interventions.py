@@ -77,7 +77,8 @@ class Intervention(HookKeys):
     """A change to the model's activations, whose size the sweep's coefficient sets."""
 
     features: Features | None = None
-    """SAE features, whose unit decoder directions are summed. `{FEATURE: WEIGHT}` gives each a weight."""
+    """SAE features, whose unit decoder directions are summed. `{FEATURE: WEIGHT}` gives each a weight, which
+    for a clamp may be 0."""
     vector: Vector | None = None
     """A direction from a file, or a difference of means."""
     mode: Mode = "add"
@@ -107,7 +108,7 @@ class Intervention(HookKeys):
     def _consistent(self) -> Self:
         if self.features and self.vector:
             raise Invalid("give `features` or `vector`, not both; `also` adds a second intervention", "vector")
-        if self.features and 0 in self.features.values():
+        if self.features and 0 in self.features.values() and self.mode != "clamp":
             raise Invalid("a weight of 0 steers nothing; leave the feature out", "features")
         if self.mode == "clamp" and (not self.has_features or self.layers or self.hook):
             raise Invalid("`clamp` needs `features`, and acts at the SAE's own layer", "mode")

@@ -11,7 +11,7 @@ from octopus_check.datatypes.samples import Point, Prompt
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.references import PublishedFile
-from octopus_check.parsing.settings import Setup
+from octopus_check.parsing.settings import FORMAT_KEYS, Setup
 from octopus_check.studies.interventions import DIRECTION_KEYS, Intervention
 from octopus_check.studies.recordings import RECORDED_SET, RecordedUnits
 from octopus_check.studies.sweeps import DirectionKind, SweepSpec
@@ -124,6 +124,18 @@ class Sweep:
         return bool(coefficient) or any(each.spec.mode == "clamp" for each in self.interventions)
 
     @property
+    def spares_first_position(self) -> bool:
+        """Whether it steers the prompt in a mode that leaves the first token alone."""
+        return any(spec.mode != "add" and spec.positions != "completion" for spec, _ in self.interventions)
+
+    @property
+    def encoding_setups(self) -> list[Setup]:
+        """Those whose SAE encodes for its steering, for its doses or to draw its features."""
+        setups = [setup for spec, setup in self.interventions if spec.encodes or spec.scale == "activation"]
+        has_own = self.spec.draws_features or (self.matched and self.steering.mode == "clamp")
+        return [*setups, self.setup] if has_own else setups
+
+    @property
     def stated_layers(self) -> tuple[int, ...]:
         """Empty where only the SAE can tell."""
         layer = self.steering_setup.stated_layer
@@ -141,8 +153,7 @@ class Sweep:
     def stated_model(self) -> dict[str, str]:
         setup = self.setup
         stated = {"id": setup.model.id.name, "dtype": setup.model.dtype} if setup.model else {}
-        keys = {"chat", "add_special_tokens", "prompt_template"}
-        form = setup.model_dump(mode="json", include=keys, exclude_none=True)
+        form = setup.model_dump(mode="json", include=FORMAT_KEYS, exclude_none=True)
         if form.get("chat") is True:
             del form["chat"]
         return stated | {"prompt format": ", ".join(f"{key}={value}" for key, value in form.items()) or "default"}

@@ -114,6 +114,12 @@ function articleOf(sample, sweep, metric) {
   if (sample.thinking !== undefined) article.append(element("p", sample.thinking, "thinking"));
   const spans = [...own(sample.firings, metric) ?? [], ...own(sample.spans, metric) ?? []].sort(([one], [other]) => one - other);
   if (sample.text !== undefined) article.append(highlighted(sample.text, spans));
+  const tokens = own(sweep.tokens, sample.prompt);
+  if (tokens !== undefined) {
+    const details = element("details", "", "tokens");
+    details.append(element("summary", "tokens given to the model"), element("p", DATA_TEXTS[tokens]));
+    article.append(details);
+  }
   return article;
 }
 
