@@ -6,6 +6,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.parsing.settings import Setup
 
 WAY_OUT = "If you mean to use it on this model, say why with `other_model: REASON` under `sae`"
 

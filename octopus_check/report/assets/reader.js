@@ -17,6 +17,7 @@ function sectionOf({ texts, sections }, number) {
     return { ...sample, text: texts[sample.text], thinking: texts[sample.thinking] };
   });
   return {
+    texts,
     sweeps,
     groups: new Map(Object.entries(groups).map(([name, ids]) => [name, new Set(ids)])),
     prompts: new Map(prompts.map(([id, text, label]) => [id, { text, label }])),
@@ -117,7 +118,7 @@ function articleOf(sample, sweep, metric) {
   const tokens = own(sweep.tokens, sample.prompt);
   if (tokens !== undefined) {
     const details = element("details", "", "tokens");
-    details.append(element("summary", "tokens given to the model"), element("p", DATA_TEXTS[tokens]));
+    details.append(element("summary", "tokens given to the model"), element("p", reading.texts[tokens]));
     article.append(details);
   }
   return article;
