@@ -1,4 +1,4 @@
-"""What a new feature's direction costs, and which models an SAE is accepted on: `python -m benchmarks.sae_loading`."""
+"""What a new feature's direction costs: `python -m benchmarks.sae_loading`."""
 
 import os
 import subprocess
@@ -7,17 +7,11 @@ import tempfile
 from pathlib import Path
 
 import torch
-from sae_lens import SAE as Network
 from sae_lens import StandardSAE, StandardSAEConfig
 from sae_lens.saes.sae import SAEMetadata
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.common import SAE, SMOLLM, row
-from octopus_check import Options
-from octopus_check.backend.reconstruction import has_learnt
-from octopus_check.backend.runtime import Runtime
+from benchmarks.common import SAE, row
 
-BASE = "HuggingFaceTB/SmolLM2-135M"
 FEATURES, WIDTH = 131_072, 2304
 # Linux carries a parent's peak memory over to its child's usage, so the child reads its own.
 DIRECTION = """
@@ -50,37 +44,7 @@ def directions(scratch):
         row(folder.name, *(f"{each:.1f}" for each in (*first, *later, first[0] / later[0])), size)
 
 
-def in_another_basis(folder):
-    """The bundled SAE with its coordinates permuted: how a model that was trained apart would see it."""
-    sae = Network.load_from_disk(SAE).requires_grad_(False)
-    order = torch.randperm(sae.cfg.d_in)
-    sae.W_enc.data, sae.W_dec.data, sae.b_dec.data = sae.W_enc[order], sae.W_dec[:, order], sae.b_dec[order]
-    sae.save_model(folder)
-    return folder
-
-
-def untrained_model(folder):
-    AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(SMOLLM)).save_pretrained(folder)
-    AutoTokenizer.from_pretrained(SMOLLM).save_pretrained(folder)
-    return folder
-
-
-def models(scratch):
-    runtime = Runtime(Options(device="cpu", cache=scratch / "cache"))
-    pairs = {
-        "its own model": (SMOLLM, Path(SAE)),
-        "the base model": (BASE, Path(SAE)),
-        "its own model in another basis": (SMOLLM, in_another_basis(scratch / "permuted")),
-        "an untrained model of its shape": (untrained_model(scratch / "untrained"), Path(SAE)),
-    }
-    row("the bundled SAE on", "explained", "shuffled", "accepted")
-    for label, (model, sae) in pairs.items():
-        found = runtime.backend.reconstruction(runtime.sources.model(model), runtime.sources.sae(sae))
-        row(label, f"{found.explained:.0%}", f"{found.shuffled:.0%}", "yes" if has_learnt(found) else "no")
-
-
 if __name__ == "__main__":
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as temporary:
         directions(Path(temporary))
-        models(Path(temporary))

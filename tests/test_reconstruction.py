@@ -9,17 +9,18 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from benchmarks.reconstruction import BASE, states_of, untrained
+from benchmarks.reconstruction import states_of, untrained
+from benchmarks.sae_population import BASE
 from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.cached import SPARSE_ENTRY
-from octopus_check.backend.passages import RECONSTRUCTION_TEXTS
+from octopus_check.backend.reconstruction import fault
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.discovery.discover import discover
-from octopus_check.engine.reconstruction import variance_explained
-from tests import reference, tiny_models
+from octopus_check.engine.reconstruction import measured, variance_explained
+from tests import reference, tiny_coders, tiny_models
 from tests.studies import PROMPTS, SMOLLM, SMOLLM_SAE
 from tests.tiny_models import LAYER, VOCABULARY, WIDTH
 
@@ -47,7 +48,7 @@ def relabelled(folder, layer):
 
 @pytest.mark.parametrize(
     ("layer", "message"),
-    [(17, "72% after block 18, so it seems to belong to another layer"), (19, "another layer"), (5, "50% is needed")],
+    [(17, "% after block 18, so it seems to belong to another layer"), (19, "another layer"), (5, "or layer")],
 )
 def test_the_sae_of_another_layer_is_refused(layer, message, real, tmp_path):
     with pytest.raises(ClaimError, match=message):
@@ -56,9 +57,11 @@ def test_the_sae_of_another_layer_is_refused(layer, message, real, tmp_path):
 
 def test_random_directions_that_explain_over_half_are_refused(real, tmp_path):
     torch.manual_seed(0)
-    untrained(18, states_of(real, SMOLLM, 18, RECONSTRUCTION_TEXTS[:4]), 8192, 192, 0.35).save_model(tmp_path)
-    with pytest.raises(ClaimError, match="with the coordinates shuffled"):
-        real.backend.encoder_weights(real.sources.model(SMOLLM), real.sources.sae(tmp_path))
+    states = states_of(real, SMOLLM, ["resid_post"])
+    untrained(HookPoint(18), states[HookPoint(18)], 8192, 192, 0.35).save_model(tmp_path)
+    found = measured(real.engine.sae(real.sources.sae(tmp_path)), states, [18])
+    assert found.typical > 0.5
+    assert "with the coordinates shuffled" in fault(found)
 
 
 @pytest.mark.parametrize("name", [SMOLLM, BASE])
@@ -112,6 +115,57 @@ def test_the_mean_alone_explains_nothing(runtime, tmp_path):
 
     sae = runtime.engine.sae(runtime.sources.sae(tiny_models.save_sae(tmp_path, change=constant, reconstructs=False)))
     assert variance_explained(sae, states, states) == pytest.approx(0, abs=1e-4)
+
+
+def of_eight_coordinates(runtime, folder, hook):
+    """A weak SAE: it copies the first 8 coordinates, which hold about a third of the variance of `skewed` states."""
+
+    def copy(sae):
+        sae.W_dec.zero_()
+        sae.W_dec[:16, :8] = torch.cat([torch.eye(8), -torch.eye(8)])
+        sae.W_enc.copy_(sae.W_dec.T)
+
+    return runtime.engine.sae(
+        runtime.sources.sae(tiny_models.save_sae(folder, hook.name, change=copy, reconstructs=False))
+    )
+
+
+def skewed():
+    """Coordinate 7 is large, and the one that shuffling brings in from the end is small."""
+    torch.manual_seed(0)
+    return torch.randn(1000, WIDTH) * torch.tensor([1.0] * 7 + [2.5] + [1.0] * (WIDTH - 9) + [0.1])
+
+
+def test_a_weak_sae_passes_although_a_few_tokens_wreck_its_pooled_share(runtime, tmp_path):
+    sae = of_eight_coordinates(runtime, tmp_path, hook := HookPoint(LAYER, "mlp_out"))
+    states = dict.fromkeys(hook.streams, torch.ones(1000, WIDTH)) | {hook: skewed()}
+    clean = measured(sae, states, [LAYER])
+    assert 0.2 < clean.explained < 0.4
+    assert (fault(clean), clean.l0, clean.live, clean.features, clean.tokens) == (None, 8, 16, 64, 1000)
+    states[hook][:5, 20] = 1e3
+    wrecked = measured(sae, states, [LAYER])
+    assert (fault(wrecked), wrecked.tokens) == (None, 1000)  # a large output of an MLP is no attention sink
+    assert wrecked.explained < 0.01
+    assert wrecked.typical == pytest.approx(clean.typical, abs=0.01)
+    states[hook.streams[1]] = torch.ones(1000, WIDTH).index_fill(0, torch.arange(5), 1e3)
+    assert measured(sae, states, [LAYER]).explained == pytest.approx(clean.explained, abs=0.01)
+
+
+def test_a_few_tokens_do_not_carry_an_sae_that_has_learnt_nothing_else(runtime, tmp_path):
+    sae = of_eight_coordinates(runtime, tmp_path, hook := HookPoint(LAYER, "mlp_out"))
+    states = dict.fromkeys(hook.streams, torch.ones(1000, WIDTH)) | {hook: torch.randn(1000, WIDTH)}
+    states[hook][:20, 7] = 1e3
+    found = measured(sae, states, [LAYER])
+    assert found.explained > 0.99
+    assert "with the coordinates shuffled" in fault(found)
+
+
+def test_a_skip_connection_alone_is_refused(runtime, tiny, tmp_path):
+    folder = tiny_coders.save_transcoder(tmp_path, reference.load(tiny / "model"))
+    weights = load_file(path := folder / "sae_weights.safetensors")
+    save_file(weights | {"b_enc": weights["b_enc"] - 1e4}, path)
+    found = runtime.backend.reconstruction(runtime.sources.model(tiny / "model"), runtime.sources.sae(folder))
+    assert "none of its features fires" in fault(found)
 
 
 def test_a_centred_sae_is_set_against_centred_residuals(runtime, tmp_path):

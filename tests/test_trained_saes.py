@@ -1,6 +1,7 @@
 """SAEs from each library's own trainer, loaded untouched, give that library's numbers on GPT-2 and Pythia-70m."""
 
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -85,6 +86,7 @@ def assert_equal_numbers(model, sae, folder, activations, explained, l0, recover
     assert (zeroed - spliced) / (zeroed - plain) == pytest.approx(recovered, abs=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The training dataset contains fewer", "ignore:To copy construct")
 def test_sae_lens(model, tmp_path):
     from sae_lens import SAE, BatchTopKTrainingSAEConfig, LanguageModelSAETrainingRunner
     from sae_lens.evals import EvalConfig, run_evals
@@ -102,7 +104,8 @@ def test_sae_lens(model, tmp_path):
     )
     rows = torch.cat([torch.full((len(model.rows), 1), model.bos), model.rows[:, 1:]], 1)
     runner = LanguageModelSAETrainingRunner(config, override_dataset=trainers.dataset_of(rows.repeat(3, 1)))
-    runner.run()
+    with patch("signal.signal"):  # it would keep the process's handlers
+        runner.run()
     sae, tokens = SAE.load_from_disk(tmp_path / "sae"), torch.nn.functional.pad(model.tokens, (1, 0), value=model.bos)
     store = SimpleNamespace(get_batch_tokens=lambda _: tokens, context_size=LENGTH + 1, store_batch_size_prompts=3)
     wanted = dict.fromkeys(("compute_ce_loss", "compute_sparsity_metrics", "compute_variance_metrics"), True)

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Reconstruction:
-    """Shares of the variance of a model's activations, about their mean, that an SAE explains."""
+    """How an SAE does on a model's activations. Shares are of the variance about their mean."""
 
     layer: int  # the SAE's own
-    explained: float
-    shuffled: float  # with each token's deviation from the mean moved to other coordinates
-    elsewhere: list[tuple[int, float]]  # (layer, share)
-    place: str = "resid_post"  # within each layer, of what is reconstructed
-    transcodes: bool = False
+    place: str  # within each layer, of what is reconstructed
+    explained: float  # pooled over the tokens, as libraries report it
+    typical: float  # the median token's share, which a few tokens cannot move
+    shuffled: float  # the same, with each token's deviation from the mean moved to other coordinates
+    elsewhere: list[tuple[int, float]]  # (layer, the median token's share)
+    l0: float
+    live: int  # features that fired
+    features: int
+    tokens: int

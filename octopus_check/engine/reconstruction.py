@@ -1,11 +1,12 @@
 """Measures how well an SAE reconstructs a model, at its own place and in other blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Tokens
 from octopus_check.datatypes.readings import OUTSIZED
 from octopus_check.datatypes.reconstruction import Reconstruction
@@ -14,46 +15,85 @@ from octopus_check.engine.parts import in_parts
 from octopus_check.engine.reading import states_at
 from octopus_check.engine.saes import Sae
 
+States = Mapping[HookPoint, Tensor]  # [tokens, width] at each
+NEAREST = 0.95  # the share of the tokens that their centre is the mean of
+
+
+def _errors(sae: Sae, inputs: Tensor, target: Tensor) -> Tensor:
+    parts = in_parts(sae.network.cfg.d_sae, inputs, target)
+    return torch.cat([(sae.reconstruct(part) - wanted).square().sum(-1) for part, wanted in parts])
+
 
 def variance_explained(sae: Sae, inputs: Tensor, outputs: Tensor) -> float:
     """The share of the variance about the mean. The mean alone explains nothing."""
-    rebuilt = torch.cat([sae.reconstruct(part) for (part,) in in_parts(sae.network.cfg.d_sae, inputs)])
     target = sae.target(outputs)
-    return float(1 - (rebuilt - target).square().sum() / (target - target.mean(0)).square().sum())
+    return float(1 - _errors(sae, inputs, target).sum() / (target - target.mean(0)).square().sum())
 
 
-def _without_sinks(inputs: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
-    norms = torch.stack([inputs.norm(dim=-1), outputs.norm(dim=-1)])
-    ordinary = (norms <= OUTSIZED * norms.median(1, keepdim=True).values).all(0)
+def _centre(states: Tensor) -> Tensor:
+    """The mean, without the farthest tokens. One that they had moved would make the others look easy to explain."""
+    distances = (states - states.mean(0)).norm(dim=-1)
+    return states[distances.topk(max(1, int(NEAREST * len(states))), largest=False).indices].mean(0)
+
+
+def typical_share(sae: Sae, inputs: Tensor, outputs: Tensor) -> float:
+    """The median, over the tokens, of the share of a token's squared deviation that is explained."""
+    target = sae.target(outputs)
+    return float(1 - (_errors(sae, inputs, target) / (target - _centre(target)).square().sum(-1)).median())
+
+
+def shuffled(states: Tensor) -> Tensor:
+    centre = _centre(states)
+    return centre + (states - centre).roll(1, -1)
+
+
+def _hooks(sae: Sae, layer: int) -> tuple[HookPoint, ...]:
+    """Where it would read and write in that layer, and then where attention sinks show."""
+    reads, writes = replace(sae.hook, layer=layer), replace(sae.output_hook, layer=layer)
+    return reads, writes, *writes.streams
+
+
+def ordinary_pair(sae: Sae, states: States, layer: int) -> tuple[Tensor, Tensor]:
+    """Its inputs and its outputs in that layer, without attention sinks."""
+    inputs, outputs, *streams = (states[hook] for hook in _hooks(sae, layer))
+    ordinary = torch.ones(len(inputs), dtype=torch.bool, device=inputs.device)
+    for norms in (stream.norm(dim=-1) for stream in streams):
+        ordinary &= norms <= OUTSIZED * norms.median()
     return inputs[ordinary], outputs[ordinary]
 
 
-def _shuffled(states: Tensor) -> Tensor:
-    return states.mean(0) + (states - states.mean(0)).roll(1, -1)
+def later_states(model: Model, texts: Sequence[Tokens], hooks: Collection[HookPoint]) -> States:
+    """Of every position but the first."""
+    found = [states for _, states in states_at(model, texts, hooks)]
+    return {hook: torch.cat([states[hook][1:] for states in found]) for hook in set(hooks)}
+
+
+def measured(sae: Sae, states: States, layers: Sequence[int]) -> Reconstruction:
+    inputs, outputs = ordinary_pair(sae, states, sae.hook.layer)
+    features = sae.network.cfg.d_sae
+    firings = torch.stack([sae.encode(part).count_nonzero(0) for (part,) in in_parts(features, inputs)]).sum(0)
+    others = [layer for layer in layers if layer != sae.hook.layer]
+    return Reconstruction(
+        layer=sae.hook.layer,
+        place=sae.output_hook.place,
+        explained=variance_explained(sae, inputs, outputs),
+        typical=typical_share(sae, inputs, outputs),
+        shuffled=typical_share(sae, shuffled(inputs), shuffled(outputs)),
+        elsewhere=[(layer, typical_share(sae, *ordinary_pair(sae, states, layer))) for layer in others],
+        l0=int(firings.sum()) / len(inputs),
+        live=int(firings.count_nonzero()),
+        features=features,
+        tokens=len(inputs),
+    )
+
+
+def with_its_place(sae: Sae, layers: Sequence[int]) -> list[int]:
+    """Layer -1 has only the embedding and the input of block 0."""
+    return [layer for layer in layers if sae.hook.place == "resid_post" or (layer >= 0) == sae.hook.inside_block]
 
 
 @torch.inference_mode()
 def reconstruction(model: Model, sae: Sae, texts: Sequence[Tokens], layers: Sequence[int]) -> Reconstruction:
-    """How well the SAE reconstructs the texts at its place in those of `layers` that have it, which hold its own.
-
-    First positions are left out.
-    """
-    pairs = {
-        layer: (replace(sae.hook, layer=layer), replace(sae.output_hook, layer=layer))
-        for layer in layers
-        if sae.hook.place == "resid_post" or (layer >= 0) == sae.hook.inside_block
-    }
-    found = [states for _, states in states_at(model, texts, [hook for pair in pairs.values() for hook in pair])]
-    by_layer = {
-        layer: _without_sinks(*(torch.cat([states[hook][1:] for states in found]) for hook in pair))
-        for layer, pair in pairs.items()
-    }
-    own = by_layer.pop(sae.hook.layer)
-    return Reconstruction(
-        layer=sae.hook.layer,
-        explained=variance_explained(sae, *own),
-        shuffled=variance_explained(sae, *map(_shuffled, own)),
-        elsewhere=[(layer, variance_explained(sae, *pair)) for layer, pair in by_layer.items()],
-        place=sae.output_hook.place,
-        transcodes=sae.hook != sae.output_hook,
-    )
+    """How well the SAE reconstructs the texts at its place in those of `layers` that have it, which hold its own."""
+    layers = with_its_place(sae, layers)
+    return measured(sae, later_states(model, texts, [hook for layer in layers for hook in _hooks(sae, layer)]), layers)
