@@ -27,6 +27,16 @@ def hooked(network, changes):
     return stack
 
 
+def but_first(change):
+    """`change`, which leaves a text's first position alone. A step of decoding has a single, later one."""
+
+    def spared(states):
+        is_first = (torch.arange(states.shape[-2], device=states.device) == 0) & (states.shape[-2] > 1)
+        return torch.where(is_first[:, None], states, change(states))
+
+    return spared
+
+
 def greedy(network, prompt, new_tokens, changes, **settings):
     """Tokens and logits [tokens, vocabulary]."""
     tokens = torch.tensor([prompt], device=network.device)

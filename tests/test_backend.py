@@ -24,7 +24,7 @@ def test_the_cache_wraps_any_back_end_and_asks_it_only_for_what_is_missing(runti
             return enumerate(float(len(each.prompt)) for each in exchanges)
 
     asked, model = [], runtime.sources.model(tiny / "model")
-    backend = CachedBackend(Lengths, Memo(runtime.cache, None))
+    backend = CachedBackend(Lengths, Memo(runtime.cache, None), runtime.sources.sae_of)
     assert backend.mean_nll(model, EXCHANGES[:1]) == [5]
     assert backend.mean_nll(model, EXCHANGES) == list(map(len, TINY_PROMPTS))
     assert asked == [1, 3]

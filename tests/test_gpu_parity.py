@@ -67,14 +67,16 @@ def interventions(exact, layer, source, sae):
         active = network.encode(states)
         error = states - network.decode(active)
         active[..., CLAMPED] = size
-        clamped = network.decode(active) + error
-        return torch.cat([states[:, :1], clamped[:, 1:]], dim=1) if states.shape[1] > 1 else clamped
+        return network.decode(active) + error
+
+    def ablate(states):
+        return states - states @ span.T @ span
 
     return {
         "none": ((), lambda states: states),
         "add": ((Edit(HookPoint(layer), vectors=size * basis[:1]),), added.add),
-        "ablate": ((Edit(HookPoint(layer), "ablate", vectors=basis, levels=(1.0,)),), lambda h: h - h @ span.T @ span),
-        "clamp": ((Edit(HookPoint(layer), "clamp", levels=(size, size), features=tuple(CLAMPED), sae=source),), clamp),
+        "ablate": ((Edit(HookPoint(layer), "ablate", vectors=basis, levels=(1.0,)),), reference.but_first(ablate)),
+        "clamp": ((Edit(HookPoint(layer), "clamp", levels=(size, size), features=tuple(CLAMPED), sae=source),), reference.but_first(clamp)),
     }
 
 

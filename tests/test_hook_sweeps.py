@@ -132,8 +132,8 @@ def test_a_transcoder_is_read_at_its_input(qwen, runtime):
     [row] = runtime.backend.mean_activations(model, sae, [Exchange(text[:2], text[2:])])
     expected = coder.network.encode(inputs[2:]).mean(0)
     np.testing.assert_allclose(row["value"], expected[row["feature"].copy()], atol=1e-4)
-    [(_, *pair)] = reading.paired_states(runtime.engine.model(model), coder, [text])
-    torch.testing.assert_close(pair, [inputs, outputs], atol=1e-4, rtol=1e-4)
+    [(_, found)] = reading.states_at(runtime.engine.model(model), [text], [coder.hook, coder.output_hook])
+    torch.testing.assert_close(list(found.values()), [inputs, outputs], atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

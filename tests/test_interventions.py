@@ -87,7 +87,8 @@ def test_the_input_of_the_first_block(live, network, tmp_path):
 def test_ablation(share, same_as, sae):
     features = [3, 9, 12, 20, 31, 40, 41, 42]
     basis = torch.linalg.qr(sae.W_dec[features].T).Q
-    same_as({LAYER: lambda h: h - share * h @ basis @ basis.T}, features=features, mode="ablate", coefficients=[share])
+    ablate = reference.but_first(lambda h: h - share * h @ basis @ basis.T)
+    same_as({LAYER: ablate}, features=features, mode="ablate", coefficients=[share])
 
 
 @pytest.mark.parametrize("share", [1, 0.5])
@@ -95,6 +96,7 @@ def test_ablation(share, same_as, sae):
 def test_overlapping_ablations_project_on_their_joint_span(share, positions, same_as, sae):
     own, other = [3, 9, 12, 20], [9, 12, 31, 40, 41]
 
+    @reference.but_first
     def project(h):
         features = own if positions == "completion" and h.shape[1] > 1 else sorted({*own, *other})
         basis = torch.linalg.qr(sae.W_dec[features].T).Q

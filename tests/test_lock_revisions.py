@@ -60,6 +60,7 @@ RESTING_ON = {
     "backend.readings.REVISION": READ | {"fitted", "activation", "losses"},
     "backend.texts.REVISION": READ | ON_A_CORPUS | {"fitted", "activation"},
     "datatypes.models.REVISION": ENCODED | {"feature", "placed", "also", "cosines", "lens", "counterpart"},
+    "evidence.mean_difference.REVISION": {"fitted"},
     "evidence.searching.REVISION": {"search"},
     "evidence.vectors.REVISION": {"vector", "also", "matched"},
     "metrics.fluency.REVISION": {"detector", "search", "activation", "ranking"},  # a search names its guard

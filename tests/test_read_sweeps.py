@@ -12,6 +12,7 @@ from octopus_check import ClaimError, Options, Session
 from octopus_check.report.page import page
 from octopus_check.report.text import failure_text, plan_lines, summary
 from tests import tiny_models
+from tests.reference import but_first
 from tests.studies import PROMPTS, SMOLLM, SMOLLM_SAE, command, rows
 
 CLOZE = [{"user": prompt, "answer": " is good", "foils": [" and it", " you"]} for prompt in PROMPTS]
@@ -84,7 +85,7 @@ def test_values_equal_a_plain_hooks_and_sae_lenss_on_smollm(study, smollm):
     unit, encode = smollm.direction(32), smollm.tokenizer.encode
     cases = [
         ({"chat": False, "coefficients": [25]}, lambda states: states + 25 * unit),
-        ({"coefficients": [1], "mode": "ablate"}, lambda states: states - (states @ unit)[:, None] * unit),
+        ({"coefficients": [1], "mode": "ablate"}, but_first(lambda states: states - (states @ unit)[:, None] * unit)),
     ]
     with Session() as session:
         for keys, change in cases:

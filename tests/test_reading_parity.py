@@ -40,9 +40,10 @@ def plain_changes(passage, sae=None):
         if edit.mode == "clamp":
             held = sae.encode(states)
             held[..., list(edit.features)] = held.new_tensor(edit.levels)
-            where[0], moved = False, sae.decode(held) - sae.decode(sae.encode(states))
+            moved = sae.decode(held) - sae.decode(sae.encode(states))
         else:
             moved = direction if edit.mode == "add" else -edit.levels[0] * states @ direction.T @ direction
+        where[0] &= edit.mode == "add"
         return (states + where[:, None] * moved).to(states.dtype)
 
     return {edit.hook.layer: lambda states, edit=edit: change(edit, states) for edit in passage.edits}

@@ -23,6 +23,7 @@ SWEEPS = {
 
 @pytest.fixture
 def every_kind(live):
+    live.configure(chat=True)
     checks = [{"name": name, "sweep": name, "metric": "cosine", "above": 0, "unit": "sample"} for name in SWEEPS]
     live.claim(SWEEPS, *({"mean": check} for check in checks))
     return live
@@ -38,10 +39,24 @@ def test_what_was_stored_before_any_fix_is_retired_only_where_it_was_wrong(every
     with monkeypatch.context() as patch:
         patch.setattr(revisions, "FIXES", {})
         assert every_kind.run(update_lock=True).generated_samples == 8 * len(SWEEPS)
-    assert stale(every_kind) == ["clamp", "ablate-one-layer"]
-    assert every_kind.run().generated_samples == 8  # the stacked ablations were already kept apart in this run
+    assert stale(every_kind) == ["ablate", "clamp", "ablate-two-layers", "ablate-one-layer"]
+    assert every_kind.run().generated_samples == 8 * 4
     every_kind.run(update_lock=True)
     assert stale(every_kind) == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_stale"),
+    [({}, True), ({"chat": False}, True), ({"chat": True}, False), ({"chat": False, "bos": True}, False)],
+)
+def test_entries_whose_bos_an_sae_may_now_decide_are_retired(live, monkeypatch, settings, is_stale):
+    live.configure(**settings)
+    live.claim({"s": ONE}, {"mean": {"name": "s", "metric": "cosine", "above": 0, "unit": "sample"}})
+    with monkeypatch.context() as patch:
+        patch.setattr(revisions, "FIXES", {})
+        live.run(update_lock=True)
+    assert stale(live) == ["s"] * is_stale
+    assert live.run().generated_samples == 0
 
 
 def test_a_later_fix_needs_nothing_of_users(every_kind, monkeypatch):
@@ -59,10 +74,10 @@ def test_a_later_fix_needs_nothing_of_users(every_kind, monkeypatch):
 PINNED = {
     "unsteered": (0, "091c6dcd"),
     "add": (0, "568c7366"),
-    "ablate": (0, "e9932a3d"),
+    "ablate": (3, "e9932a3d"),
     "clamp": (1, "043ae4ed"),
-    "ablate-two-layers": (0, "f5ba07b6"),
-    "ablate-one-layer": (2, "aad01540"),
+    "ablate-two-layers": (3, "a1841254"),
+    "ablate-one-layer": (3, "03246547"),
 }
 
 
