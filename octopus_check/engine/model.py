@@ -24,6 +24,8 @@ SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDP
 FAST_ARCHITECTURES = frozenset(
     {"gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3"}
 )
+# Given no image, these only hand the text to this decoder, and its result to the output layer. Each has a parity test.
+PLAIN_WRAPPERS = {"gemma3": "gemma3_text", "mistral3": "mistral"}
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -33,8 +35,14 @@ def pick_device(name: str | None) -> torch.device:
         return torch.empty(1, device=name).device
 
 
+def _architecture(config: Any) -> str:
+    """Any other wrapper keeps its own name, since it may change the positions, the mask or the logits."""
+    decoder = config.get_text_config().model_type
+    return str(decoder if PLAIN_WRAPPERS.get(config.model_type) == decoder else config.model_type)
+
+
 def _load(loader: Loader, packs: bool) -> Any:
-    is_tested = loader.config.model_type in FAST_ARCHITECTURES
+    is_tested = _architecture(loader.config) in FAST_ARCHITECTURES
     return loader.load_for_packing() if packs and is_tested else loader.load()
 
 
@@ -69,7 +77,7 @@ class Model:
         # Code that comes with a model can call itself `llama`, and compute anything.
         built_in = type(self.network).__module__.startswith("transformers.models.")
         # Every shortcut is for a known architecture, so with none the model runs as transformers wrote it.
-        self.architecture: str | None = self.network.config.model_type if built_in and is_changeable else None
+        self.architecture: str | None = _architecture(self.network.config) if built_in and is_changeable else None
         if packs and is_changeable:
             if self.architecture in FUSED_ARCHITECTURES and not is_large(network):
                 fuse_blocks(self.network.get_decoder())
@@ -85,7 +93,8 @@ class Model:
     def attends_plainly(self, longest: int) -> bool:
         """Whether each position sees all before it, and no more, in a text of this length."""
         window = getattr(self.config, "sliding_window", None)
-        return self.architecture in FAST_ARCHITECTURES and (not window or longest < window)
+        is_causal = not getattr(self.config, "use_bidirectional_attention", False)
+        return self.architecture in FAST_ARCHITECTURES and is_causal and (not window or longest < window)
 
     @property
     def syncs_with_host(self) -> bool:
