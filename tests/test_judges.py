@@ -179,10 +179,10 @@ def test_nothing_from_openai_variables_is_sent(served, endpoint, monkeypatch):
         ("", "stop", "no answer"),
         (" \n", "stop", "no answer"),
         ("<think>Yes.</think>", "stop", "no answer"),
-        ("<think>Yes, I", None, "before its answer"),
+        ("<think>Yes, I", "stop", "before its answer"),
         ("", "length", "raise `reply_tokens`"),
         ("Yes", "length", "cut off"),
-        ("Yes", "content_filter", "cut off"),
+        ("Yes", "content_filter", "cut off .* 'content_filter'$"),
     ],
 )
 def test_an_empty_or_cut_off_reply_is_an_error_and_is_asked_again(reply, finish, message, served, endpoint):
@@ -194,8 +194,27 @@ def test_an_empty_or_cut_off_reply_is_an_error_and_is_asked_again(reply, finish,
     assert len(endpoint.requests) == 2
 
 
-def test_a_reply_that_an_older_version_cached_is_not_served(served, endpoint, runtime):
-    runtime.cache.add_memos("m", {digest("reply", endpoint.address, "m", 16, "Is it?"): b"Yes"})
+@pytest.mark.parametrize("finish", ["error", "insufficient_system_resource", "abort", "", None])
+def test_a_reply_that_the_server_broke_off_is_retried_and_never_cached(finish, served, endpoint):
+    endpoint.reply, endpoint.finish = "Yes", finish
+    with pytest.raises(ClaimError, match=f"`finish_reason` '{finish}'" if finish else "no `finish_reason`") as caught:
+        served()
+    assert "reply_tokens" not in str(caught.value)
+    assert len(endpoint.requests) == 1 + client.FAULT_RETRIES
+    endpoint.reply, endpoint.finish = None, "stop"
+    assert served() == "No"
+
+
+@pytest.mark.parametrize("finish", ["stop", "eos", "eos_token"])
+def test_a_fault_that_passes_costs_one_more_request(finish, served, endpoint):
+    endpoint.finish = property(lambda self: finish if self.requests[1:] else "error")
+    assert served() == served() == "No"
+    assert len(endpoint.requests) == 2
+
+
+@pytest.mark.parametrize("kind", ["reply", "whole reply"])
+def test_a_reply_that_an_older_version_cached_is_not_served(kind, served, endpoint, runtime):
+    runtime.cache.add_memos("m", {digest(kind, endpoint.address, "m", 16, "Is it?"): b"Yes"})
     assert served(reply_tokens=16) == "No"
 
 

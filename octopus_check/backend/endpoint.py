@@ -26,12 +26,28 @@ PASSING_FAULTS = (408, 500, 502, 503, 504, 529)
 # The pauses double, so those after a 429 outlast a limit that is counted by the minute.
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 120
 RATE_LIMIT_RETRIES, FAULT_RETRIES = 8, 2
-CUT_OFF = ("length", "content_filter")
+# Values of `finish_reason`. Together and older versions of TGI have their own words for `stop`.
+WHOLE = ("stop", "eos", "eos_token")
+OUT_OF_TOKENS = "length"
+LASTING = (OUT_OF_TOKENS, "content_filter", "tool_calls", "function_call")  # asking again would end the same way
 
 
 class Completion(NamedTuple):
     text: str
-    finished: bool
+    finish_reason: str | None
+
+    @property
+    def finished(self) -> bool:
+        return self.finish_reason in WHOLE
+
+    @property
+    def fault(self) -> str | None:
+        """What cut it off, unless that was the token budget."""
+        if self.finished or self.finish_reason == OUT_OF_TOKENS:
+            return None
+        if self.finish_reason is None:
+            return "the server gave no `finish_reason`, so it may not be whole"
+        return f"the server ended it with the `finish_reason` {self.finish_reason!r}"
 
 
 class Endpoint:
@@ -57,6 +73,17 @@ class Endpoint:
                 self.stopped.set()
 
     def _complete(self, client: httpx2.Client, question: str) -> Completion:
+        """A server can also fail in the middle of a reply, and still answer with the status 200."""
+        retries = 0
+        while True:
+            completion = self._ask(client, question)
+            is_final = completion.finished or completion.finish_reason in LASTING
+            if is_final or retries >= FAULT_RETRIES or self.stopped.wait(pause(retries)):
+                return completion
+            retries += 1
+            logger.info("asking the judge at %s again, as %s (retry %d)", self.address, completion.fault, retries)
+
+    def _ask(self, client: httpx2.Client, question: str) -> Completion:
         while True:
             settings = self.settings
             body = {"model": self.model, "messages": [{"role": "user", "content": question}], **settings}
@@ -89,7 +116,8 @@ class Endpoint:
             content = choice["message"].get("content") or ""
             if isinstance(content, list):  # in parts, of which some may be thinking
                 content = "".join(part["text"] for part in content if part["type"] == "text")
-            return Completion(_hidden(content), choice.get("finish_reason") not in CUT_OFF)
+            reason = choice.get("finish_reason")
+            return Completion(_hidden(content), _hidden(reason)[:100] if reason else None)
         except (AttributeError, LookupError, TypeError, ValueError):
             raise self._failure(f"this is not a chat completion: {response.text}") from None
 

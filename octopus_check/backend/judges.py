@@ -20,6 +20,7 @@ from octopus_check.parsing.references import Address
 from octopus_check.parsing.settings import ModelSpec, Setup
 from octopus_check.parsing.values import Count
 
+REVISION = 2  # of which replies from an endpoint count as whole
 LOCAL_REPLY_TOKENS = 2048
 # A row holds memory for its whole budget, so only the replies that outgrow a small one are made with the full one.
 FIRST_TRY_TOKENS = 32
@@ -37,7 +38,8 @@ class JudgeSpec(Closed):
 class Answer(NamedTuple):
     question: str
     text: str  # without the thinking
-    finished: bool  # False if the budget or a filter cut it off
+    finished: bool  # False if it was cut off
+    fault: str | None = None  # what cut it off, unless that was the token budget
 
     @property
     def is_whole(self) -> bool:
@@ -60,7 +62,8 @@ def ask_whole(judge: JudgeSpec, questions: Sequence[str], runtime: Runtime) -> l
         if reply.finished:
             raise ClaimError(f"the judge {name} gave no answer")
         where = f"at {reply.text[-200:]!r}" if reply.text else "before its answer"
-        raise ClaimError(f"the reply of the judge {name} was cut off {where}; raise `reply_tokens`")
+        cause = f": {reply.fault}" if reply.fault else "; raise `reply_tokens`"
+        raise ClaimError(f"the reply of the judge {name} was cut off {where}{cause}")
 
     return _cached(judge, questions, runtime, refuse)
 
@@ -88,7 +91,7 @@ def _cached(
             identity += ("ends its turn",)  # older caches hold replies that ran on
     else:
         address = judge.endpoint.rstrip("/")
-        identity, replies = (address, name), partial(_served_replies, judge, address, runtime)
+        identity, replies = (address, name, REVISION), partial(_served_replies, judge, address, runtime)
 
     def compute(missing: list[str]) -> Iterator[tuple[int, bytes]]:
         waiting = {question: index for index, question in enumerate(missing)}
@@ -118,7 +121,7 @@ def _served_replies(
     with closing(completions):
         for question, completion in zip(questions, completions, strict=True):
             reply = split_thinking(completion.text)
-            yield Answer(question, reply.answer, reply.finished and completion.finished)
+            yield Answer(question, reply.answer, reply.finished and completion.finished, completion.fault)
 
 
 def _local_replies(judge: JudgeSpec, runtime: Runtime, questions: list[str]) -> Generator[Answer, None, None]:
