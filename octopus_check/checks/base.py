@@ -212,6 +212,7 @@ class Check(Closed):
     """Run the check only with `--claims-evidence=live`. Other runs report it as not checked."""
 
     _percentages: tuple[str, ...] = PrivateAttr(())
+    _is_census: bool = PrivateAttr(False)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -263,7 +264,18 @@ class Check(Closed):
 
     @property
     def pooled(self) -> bool:
-        return self.unit == "sample"
+        """Whether its verdict is about the very prompts that it reads."""
+        return self.unit == "sample" or self.is_census
+
+    @property
+    def is_census(self) -> bool:
+        """Whether it reads every filling of its templates and is about those alone, each with the same weight."""
+        return self._is_census
+
+    def as_census(self, is_census: bool) -> Self:
+        check = self.model_copy()
+        check._is_census = is_census
+        return check
 
     @property
     def default_name(self) -> str:

@@ -57,7 +57,7 @@ class Flagged:
     def of(cls, view: View, dose: Selection) -> "Flagged":
         check, flags = view.bound.check, view.flags(dose)
         flagged, samples = round(float((flags.mean * flags.n).sum())), int(flags.n.sum())
-        share = round(float(Level(flags, check.pooled).estimate), 9)
+        share = round(float(Level(view.weighed(flags), check.pooled).estimate), 9)
         return cls(dose, view.pick(dose).label, check.coherence, flagged, samples, share, view.knows_flags(dose))
 
     def __str__(self) -> str:

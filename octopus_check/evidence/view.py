@@ -216,10 +216,14 @@ class View:
 
     def arm(self, selection: Selection, metric: str) -> Arm:
         self._require_declared(selection, metric)
-        arm = self._judged_arm(selection, metric)
+        arm = self.weighed(self._judged_arm(selection, metric))
         for lever, factor in self.growth.items():
             arm = arm.grown(lever, factor)
         return arm
+
+    def weighed(self, arm: Arm) -> Arm:
+        """Each filling of a template counts the same, however many samples or rewordings it has."""
+        return arm.evenly_weighed() if self.bound.check.is_census else arm
 
     def projected(self, growth: dict[Lever, int]) -> "View":
         """As if there were so many times as much of each lever."""
@@ -272,7 +276,7 @@ class View:
         """For each direction, whether it is mostly broken at some coefficient, weighed as the check's estimate is."""
         check, broken = self.bound.check, np.zeros(self.pick(selection).directions or 1, bool)
         for flags in map(self.flags, guarded_doses(check, self, selection)):
-            shares = np.average(flags.mean, 0, flags.n if check.pooled else None)
+            shares = np.average(flags.mean, 0, self.weighed(flags).n if check.pooled else None)
             broken |= shares.round(9) > BROKEN
         return broken | self.choices[selection].broken if selection.choose else broken
 

@@ -19,7 +19,9 @@ from octopus_check.stats.logic import Statement, decide
 from octopus_check.stats.shares import needed_of_drawn
 from octopus_check.studies.measurable import neutral_prompts_serve
 from octopus_check.studies.prompts import built_in_prompts
-from octopus_check.studies.rounds import Schedule, schedule
+from octopus_check.studies.reach import Decoding
+from octopus_check.studies.rounds import Schedule, schedule, sweeps_of
+from octopus_check.studies.scope import how_to_get_fillings, room_to_sample
 
 FACTORS = (2, 3, 4, 6, 8, 16, 32)
 PROMPT_FACTORS = (*FACTORS, 64, 128, 256)  # a rate of 1% takes hundreds of prompts, however few there are now
@@ -29,9 +31,13 @@ BROKEN_ARM = (
     "Broken text is not evidence either way, and more samples will not help. Steer less, or leave that coefficient "
     "out with `at`. If the claim is about broken text, say why with `allow_incoherent: REASON`."
 )
+ONLY_ROUNDING = "Nothing is sampled, and rounding alone could put the values on either side of the threshold."
 BROKEN_FEATURES = (
     "A feature whose text is broken counts neither way. Steer less, or let `choose` find each feature's coefficient. "
     "To count broken text as a failure, build that into the metric, and give `allow_incoherent: REASON`."
+)
+GREEDY_FILLINGS = (
+    "Greedy text gives each filling one sample, and more would repeat it. Sample at a temperature above 0."
 )
 
 
@@ -57,6 +63,14 @@ def where_to_get_prompts() -> str:
     return f"The built-in set `neutral` has {len(built_in_prompts('neutral'))} prompts."
 
 
+def source_of_prompts(view: View) -> str | None:
+    if fillings := how_to_get_fillings(view.bound):
+        return fillings
+    if unit_name(view) == "prompt" and neutral_prompts_serve(view.claim, view.bound.check):
+        return where_to_get_prompts()
+    return None
+
+
 def next_step(view: View, planned: Schedule, result: Result, statement: Statement) -> str | None:
     if result.verdict == "refuted":
         return remedy_for(view, result)
@@ -79,28 +93,38 @@ def advice_for(view: View, planned: Schedule) -> str:
     if isinstance(check, ForAll):
         return view.searched(planned.alpha).advice
     if isinstance(check, SaeCheck):
-        return "More texts may decide it."
+        if check.is_census:
+            return ONLY_ROUNDING
+        return " ".join(filter(None, ["More texts may decide it.", how_to_get_fillings(view.bound)]))
     sentences = [too_few_directions(view, planned.alpha), too_few_features(view, planned.alpha)]
     arms = [view.any_arm(*read) for read in check.reads()]
     if any(map(view.broken_features, check.selections().values())):
         sentences.append(BROKEN_FEATURES)
     if view.rests_on_facts and not check.needs_values:
-        sentences.append("More prompts in both selections may decide it.")
+        sentences += ["More prompts in both selections may decide it.", how_to_get_fillings(view.bound)]
     elif not check.pooled and any(len(arm.prompts) == 1 for arm in arms):
         unit = unit_name(view)
         sentences.append(f"One {unit} says nothing of others. Add more, or claim it of this one with `unit: sample`.")
         sentences.append(_on_these_prompts(view, arms, planned.family))
     elif check.pooled and all(arm.is_exact for arm in arms):
-        sentences.append("Nothing is sampled, and rounding alone could put the values on either side of the threshold.")
+        sentences.append(ONLY_ROUNDING)
+    elif check.is_census and _is_greedy(view):
+        sentences.append(GREEDY_FILLINGS)
     elif _never_vary(view, arms):
         more = "samples" if arms[0].nature == "sampled" else plural(unit_name(view))
         sentences.append(f"The values never vary, which gives no error bar. More {more} may, or a yes/no metric.")
     else:
         sentences.insert(0, _on_these_prompts(view, arms, planned.family))
         if any(arm.independent.sum() < arm.n.sum() / 2 for arm in arms):
-            sentences.append("Most samples are repeats, so raise the temperature or add prompts rather than samples.")
+            remedy = "raise the temperature" + " or add prompts rather than samples" * (not check.is_census)
+            sentences.append(f"Most samples are repeats, so {remedy}.")
         sentences.append(_projected(view, arms, planned.alpha))
     return " ".join(filter(None, sentences))
+
+
+def _is_greedy(view: View) -> bool:
+    origins = (view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.bound))
+    return all(Decoding(None, origin.sampling).is_greedy for origin in origins)
 
 
 def _never_vary(view: View, arms: list[Arm]) -> bool:
@@ -133,11 +157,13 @@ def _sizes(view: View, arms: list[Arm]) -> dict[Lever, int]:
     if any(arm.nature == "sampled" for arm in arms):
         sizes["samples"] = int(min(arm.n.min() for arm in arms)) // doses
     prompts = max(len(arm.prompts) for arm in arms)
-    if prompts > 1:
-        sizes["prompts"] = prompts
     check = view.bound.check
-    is_census = check.share_of_features and not any(view.pick(each).drawn for each in check.selections().values())
-    if any(arm.random for arm in arms) and not is_census:
+    if prompts > 1 and not check.is_census:
+        sizes["prompts"] = prompts
+    has_every_feature = check.share_of_features and not any(
+        view.pick(each).drawn for each in check.selections().values()
+    )
+    if any(arm.random for arm in arms) and not has_every_feature:
         sizes["directions"] = max(arm.directions for arm in arms)
     return sizes
 
@@ -166,7 +192,9 @@ def _way(view: View, levers: tuple[Lever, ...], sizes: dict[Lever, int], alpha: 
         return "show it" if holds else "refute it" if refuted else None
 
     factors = _factors(levers, sizes, max(view.any_arm(*read).mean.size for read in check.reads()))
-    if not outcome(factors[-1]):
+    if "prompts" in levers and (room := room_to_sample(view.bound)):
+        factors = [factor for factor in factors if factor <= room]
+    if not factors or not outcome(factors[-1]):
         return None
     factor = next(filter(outcome, factors))
     grown = (
@@ -181,6 +209,14 @@ def _projected(view: View, arms: list[Arm], alpha: float) -> str:
     ways = list(filter(None, alone.values()))
     if not ways and len(sizes) > 1:
         ways = list(filter(None, [_way(view, tuple(sizes), sizes, alpha)]))
+    is_sampled_template = room_to_sample(view.bound) is not None
+    if not ways and is_sampled_template:
+        return f"A larger sample of the fillings may not decide it. {how_to_get_fillings(view.bound)}"
+    if not ways and view.bound.check.is_census:
+        return (
+            f"No likely number of {' or '.join(names[lever] for lever in sizes)} would decide it: the estimate is too "
+            "near the threshold. To show that there is no difference, state a margin."
+        )
     if not ways:
         levers = f"{'samples, ' * ('samples' in sizes)}{names['prompts']} or {names['directions']}"
         return (
@@ -190,9 +226,9 @@ def _projected(view: View, arms: list[Arm], alpha: float) -> str:
     sentences = [f"If the estimates stay as they are, {'; '.join(ways)}."]
     # One sample a cell cannot tell how much of the prompts' spread more samples would remove.
     useless = [names[lever] for lever, way in alone.items() if not way and (lever, sizes[lever]) != ("samples", 1)]
-    if useless:
+    if useless and not is_sampled_template:  # where reading every filling might
         sentences.append(f"More {' or '.join(useless)} alone would not.")
-    can_use_neutral = names["prompts"] == "prompts" and neutral_prompts_serve(view.claim, view.bound.check)
-    if "prompts" in sizes and can_use_neutral and not (alone.get("samples") or alone.get("directions")):
-        sentences.append(where_to_get_prompts())
+    needs_prompts = not (alone.get("samples") or alone.get("directions"))
+    if "prompts" in sizes and (needs_prompts or how_to_get_fillings(view.bound)):
+        sentences += filter(None, [source_of_prompts(view)])
     return " ".join(sentences)

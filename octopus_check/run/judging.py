@@ -122,7 +122,7 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
 def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
     check, picked, arm = view.bound.check, view.pick(selection), view.any_arm(selection, metric)
     tally = Tally.pooled(list(view.found(selection, metric).tallies.values()))
-    level = Level(arm, check.pooled)
+    level = Level(view.weighed(arm), check.pooled)
     low, high = (float(level.interval_end(1 - check.confidence, side)) for side in (-1, 1))
     doses = [own[0] for own in view.doses(selection)]
     return CellResult(

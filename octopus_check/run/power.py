@@ -9,7 +9,7 @@ from octopus_check.checks.saes import SaeCheck
 from octopus_check.evidence.arms import nature_of
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
-from octopus_check.run.advice import too_few_directions, too_few_features, where_to_get_prompts
+from octopus_check.run.advice import GREEDY_FILLINGS, source_of_prompts, too_few_directions, too_few_features
 from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.run.search_power import search_detects
 from octopus_check.stats.arms import Arm
@@ -17,11 +17,13 @@ from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.intervals import never_drawn, student
 from octopus_check.stats.logic import format_value
 from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.measurable import neutral_prompts_serve
+from octopus_check.studies.reach import stated_decoding
 from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
+from octopus_check.studies.scope import room_to_sample
 
 EFFECTS = np.linspace(0, 1, 401)
 PROMPT_COUNTS = (5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 80, 100, 160, 240, 320, 500, 1000)
+SAMPLE_COUNTS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 
 
 class _Ideal(View):
@@ -30,6 +32,7 @@ class _Ideal(View):
     effects = EFFECTS
     centred = False  # whether a gap lies around 50%, or starts from 0%
     prompts = 0  # if set, as though each selection had at least this many
+    samples = 0  # likewise, for each cell
 
     def arm(self, selection: Selection, metric: str) -> Arm:
         picked, prompts = self.pick(selection), tuple(self.unit_names(selection))
@@ -42,7 +45,8 @@ class _Ideal(View):
         directions = 0 if picked.population and self.bound.check.share_of_features else picked.directions
         shape = (len(self.effects), len(prompts), directions or 1)
         mean = np.broadcast_to(np.asarray(rate, dtype=float).reshape(-1, 1, 1), shape)
-        n = np.full(shape[1:], float(_size(self, selection) * (1 if selection.choose else len(picked.coefficients))))
+        size = max(_size(self, selection), self.samples)
+        n = np.full(shape[1:], float(size * (1 if selection.choose else len(picked.coefficients))))
         is_rate, nature = self.registry[metric].is_rate, nature_of(self.claim.sweep_of(selection))
         features = tuple(range(directions)) if picked.population else ()
         return Arm(mean, np.zeros_like(n), n, n, prompts, is_rate, bool(directions), nature=nature, features=features)
@@ -77,11 +81,20 @@ def _holding(view: _Ideal, alpha: float) -> str | None:
 def _too_small(view: _Ideal, alpha: float) -> str:
     cannot, units = "It cannot hold at this size, whatever the samples show.", plural(unit_name(view))
     view.effects = EFFECTS[::10]
+    if view.bound.check.is_census:
+        if all(stated_decoding(sweep).is_greedy for sweep in sweeps_of(view.bound)):
+            return f"{cannot} {GREEDY_FILLINGS}"
+        for view.samples in SAMPLE_COUNTS:
+            if _holding(view, alpha):
+                return f"{cannot} It takes about {view.samples} samples a cell at the least."
+        return f"{cannot} Add samples, or claim less."
+    source, room = source_of_prompts(view), room_to_sample(view.bound)
+    now = min(len(view.unit_names(each)) for each in view.bound.check.selections().values())
     for view.prompts in PROMPT_COUNTS:
+        if room and view.prompts > room * now:
+            return f"{cannot} {source}"
         if _holding(view, alpha):
-            can_use_neutral = units == "prompts" and neutral_prompts_serve(view.claim, view.bound.check)
-            source = f" {where_to_get_prompts()}" * can_use_neutral
-            return f"{cannot} It takes about {view.prompts} {units} at the least.{source}"
+            return f"{cannot} It takes about {view.prompts} {units} at the least." + f" {source}" * bool(source)
     return f"{cannot} Add samples, {units} or random directions."
 
 

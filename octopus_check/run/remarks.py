@@ -20,11 +20,12 @@ from octopus_check.stats.logic import Statement, format_value
 from octopus_check.stats.shares import named
 from octopus_check.studies.reach import is_new
 from octopus_check.studies.rounds import sweeps_of
+from octopus_check.studies.scope import template_scopes
 
 
 def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]:
     texts: dict[RemarkKind, list[str]] = {
-        "scope": [*_scope(view, result), *_unvaried(view), *_caps(view, statement, result)],
+        "scope": [*_scope(view), *_unvaried(view), *_caps(view, statement, result)],
         "waiver": list(_waivers(view)),
         "guard": [*_weaker_guard(view), *_absent_guard(view), *_broken_text(view, result)],
         "dropped": [*_dropped_blanks(view), *_dropped_rows(view)],
@@ -38,10 +39,10 @@ def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]
 # Scope
 
 
-def _scope(view: View, result: Result) -> Iterator[str]:
+def _scope(view: View) -> Iterator[str]:
     check, unit = view.bound.check, unit_name(view)
     selections = check.selections().values()
-    yield from (f'the verdict is about the template "{text}" only' for text in result.templates)
+    yield from (f"the verdict is about {scope} only" for scope in template_scopes(view.bound))
     if check.unit == "sample" and selections:
         is_one = all(len(view.unit_names(each)) == 1 for each in selections)
         yield f"the verdict is about {f'one {unit}' if is_one else f'these {plural(unit)}'} only (`unit: sample`)"

@@ -241,6 +241,15 @@ class Arm:
         each = self._rearranged(lambda cells: np.swapaxes(cells, -1, -2)[..., None])
         return replace(each, random=False, features=(), shares_samples=False, broken=None)
 
+    def evenly_weighed(self) -> "Arm":
+        """So that `pooled` weighs all cells alike. None then counts for more samples than the smallest has."""
+        n = np.full_like(self.n, self.n.min())
+        arm = replace(self, n=n, independent=np.minimum(self.independent, n))
+        if not self.stand_ins:
+            return arm
+        lower, upper = (each and each.evenly_weighed() for each in self.stand_ins)
+        return replace(arm, stand_ins=(lower, upper))
+
     def at_worst(self, side: int) -> "Arm":
         """With each broken feature as far towards `side` as a value can be, or failing that as any feature is."""
         assert self.broken is not None

@@ -13,6 +13,7 @@ import numpy as np
 
 from octopus_check.stats.arms import Arm, Array
 from octopus_check.stats.estimates import Gap, Quantity
+from octopus_check.stats.pooled import MODEL_ROUNDING, NEAR_ZERO
 
 
 @dataclass
@@ -45,7 +46,21 @@ class Auroc(Quantity):
         if self.gap.is_rate:  # of yes and no, the AUROC is exactly this
             return (1 + self.gap.limit(alpha, side)) / 2
         error = self.placements.limit(alpha, side) - self.placements.estimate
-        return np.asarray(np.clip(self.estimate + error, 0, 1))
+        return np.asarray(np.clip(self._but_for_rounding(side).estimate + error, 0, 1))
+
+    def _but_for_rounding(self, side: int) -> "Auroc":
+        """Exact values have no error bar to cover the ties that rounding breaks, so it breaks them towards `side`."""
+        first, second = self.gap.first, self.gap.second
+        if not (first.pooled and first.arm.is_exact and second.arm.is_exact):
+            return self
+        first, second = replace(first, arm=_moved(first.arm, side)), replace(second, arm=_moved(second.arm, -side))
+        return Auroc(replace(self.gap, first=first, second=second))
+
+
+def _moved(arm: Arm, side: int) -> Arm:
+    values = _values(arm)
+    rounding = MODEL_ROUNDING * np.abs(values) + NEAR_ZERO * (values != 0)  # a silent feature is exactly 0
+    return replace(arm, values=values + side * rounding)
 
 
 def _placed(first: Arm, second: Arm, pooled: bool) -> tuple[Arm, Arm]:
@@ -87,7 +102,7 @@ def _placements(arm: Arm, other: Arm, pooled: bool) -> Array:
     leading = np.broadcast_shapes(values.shape[:-3], others.shape[:-3])
     values, others = (np.broadcast_to(each, leading + each.shape[-3:]) for each in (values, others))
     is_value = ~np.isnan(others)
-    weights = is_value / (1 if pooled else is_value.sum(-1, keepdims=True))
+    weights = is_value / is_value.sum(-1, keepdims=True) * (other.n[..., None] if pooled else 1)
     placed = np.empty(values.shape)
     for index in np.ndindex(leading):
         placed[index] = _share_below(values[index], others[index].ravel(), weights[index].ravel())

@@ -9,6 +9,7 @@ from octopus_check.stats.intervals import TINY, clopper_pearson, log_normal, nev
 FEWEST_FOR_WILSON = 7
 MODEL_ROUNDING = 0.01  # of a value's size: what another processor or batch may change, in 16-bit arithmetic
 FLOAT_ROUNDING = 1e-9
+NEAR_ZERO = 1e-5  # float32's noise in a difference of ordinary numbers, such as a divergence that is truly 0
 
 
 def rounding(arm: Arm) -> Array:
@@ -18,7 +19,7 @@ def rounding(arm: Arm) -> Array:
 
 def reach(arm: Arm, alpha: float, side: int) -> Array:
     if arm.is_exact:
-        return rounding(arm)
+        return rounding(arm) + (0 if arm.is_rate else NEAR_ZERO)
     if arm.is_rate:  # hits at unequal rates vary less than binomial ones, so this covers those too
         return clopper_pearson(arm.pooled, arm.pooled_size, alpha, side)
     size = arm.pooled_size
@@ -29,7 +30,7 @@ def reach(arm: Arm, alpha: float, side: int) -> Array:
 def wilson_reach(arm: Arm, alpha: float, side: int) -> Array:
     """To an end of the paper's two-sided interval. Where few hits make that too narrow, to the exact limit."""
     if arm.is_exact:
-        return rounding(arm)
+        return reach(arm, alpha, side)
     score = wilson(arm.pooled, arm.pooled_size, alpha / 2, side)
     hits = np.round((arm.pooled if side < 0 else 1 - arm.pooled) * arm.pooled_size, 6)
     return np.where(hits < FEWEST_FOR_WILSON, np.maximum(score, reach(arm, alpha, side)), score)

@@ -1,12 +1,14 @@
 """A claim with its study's settings applied and its names resolved."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from octopus_check.checks.base import Check, Conditions, Picked, Selection
 from octopus_check.checks.guard import guarded_arms
+from octopus_check.checks.saes import Reconstructs
 from octopus_check.common.errors import unknown
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.metrics.coherence import Unbroken
@@ -21,6 +23,7 @@ from octopus_check.studies.documents import ClaimFile
 from octopus_check.studies.prompts import BUILT_IN_SETS, built_in_prompts
 from octopus_check.studies.recordings import RECORDED_SET, RecordedUnits
 from octopus_check.studies.resolved_sweeps import Prompts, Sweep
+from octopus_check.studies.spaces import DrawnSet
 from octopus_check.studies.variation import Variation
 
 
@@ -122,6 +125,27 @@ def _members(prompts: Prompts) -> list[str]:
     return [prompts.sha256] if isinstance(prompts, PublishedFile) else [prompt.id for prompt in prompts]
 
 
+def could_be_census(check: Check, claim: Claim) -> bool:
+    """Whether only the choice of prompts keeps it from being judged on pooled samples."""
+    if check.given("unit") or not (check.judges_features or isinstance(check, Reconstructs)):
+        return False
+    for selection in check.selections().values():
+        picked = claim.pick(selection)
+        # Pooling would take the directions, too, for all that there are.
+        averages_directions = picked.directions and not (picked.population and check.share_of_features)
+        if averages_directions or claim.sweep_of(selection).spec.missing == "drop":
+            return False
+    return True
+
+
+def _is_census(check: Check, claim: Claim) -> bool:
+    read = [claim.sets_of(selection) for selection in check.selections().values()]
+    if isinstance(check, Reconstructs):
+        read = [named_sets(check.prompt_sets, claim.prompt_sets)]
+    are_whole = [isinstance(each, DrawnSet) and each.is_whole_template for sets in read for each in sets.values()]
+    return bool(are_whole) and all(are_whole) and could_be_census(check, claim)
+
+
 @dataclass(frozen=True, eq=False)
 class ClaimCheck:
     """One check of one claim, or of one variant of it, whose label then ends its name."""
@@ -131,6 +155,11 @@ class ClaimCheck:
     name: str
     keys: KeyPath
     unvaried: tuple[str, ...] = ()  # remarks on what `vary` leaves as it is
+
+    def __post_init__(self) -> None:
+        with suppress(Invalid):  # loading goes on to report a wrong name, with its place in the file
+            if (is_census := _is_census(self.check, self.claim)) != self.check.is_census:
+                object.__setattr__(self, "check", self.check.as_census(is_census))
 
     @property
     def lock_key(self) -> str:

@@ -57,7 +57,7 @@ def units_left_out(bound: ClaimCheck, look: int, units_of: UnitsOf) -> set[str]:
 
 def _looks_at_some_prompts(bound: ClaimCheck, units_of: UnitsOf) -> list[int]:
     in_rounds = any(sweep.spec.samples and sweep.spec.samples.max for sweep in sweeps_of(bound))
-    if not in_rounds or bound.check.pooled:  # `unit: sample` is about these very prompts, so it needs them all
+    if not in_rounds or bound.check.pooled:  # it is about these very prompts, so it needs them all
         return []
     groups = _groups(bound, units_of)
     smallest_set = min(map(len, groups.values()))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
+from octopus_check.common import limits
 from octopus_check.common.digests import digest
-from octopus_check.studies.claims import ClaimCheck
+from octopus_check.studies.claims import ClaimCheck, could_be_census
 from octopus_check.studies.prompt_resolving import DerivedFile
 from octopus_check.studies.reach import sets_read
 from octopus_check.studies.resolved_sweeps import Prompts
 from octopus_check.studies.rounds import UnitsOf
-from octopus_check.studies.spaces import DrawnSet
+from octopus_check.studies.spaces import DrawnSet, PromptSpace
 from octopus_check.studies.templates import Template
 
 
@@ -51,13 +52,63 @@ def _named_sets(bound: ClaimCheck) -> dict[str, Prompts]:
     return {name: prompts for sets in sets_read(bound) for name, prompts in sets.items()}
 
 
+def template_scopes(bound: ClaimCheck) -> list[str]:
+    """For each template, what of it the verdict is about."""
+    if not bound.check.is_census:
+        return [f'the template "{text}"' for text in templates_of(bound)]
+    fillings: dict[str, set[str]] = {}
+    for space in _spaces(bound):
+        assert space.template
+        fillings.setdefault(space.template.text, set()).update(prompt.id for prompt in space.as_written.drawn(0))
+    return [f'these {len(own):,} fillings of the template "{text}"' for text, own in fillings.items()]
+
+
+def _spaces(bound: ClaimCheck) -> list[PromptSpace]:
+    """Those of a check that reads nothing but templates."""
+    sets = _named_sets(bound).values()
+    spaces = [each.space for each in sets if isinstance(each, DrawnSet) and each.space.template]
+    return spaces if len(spaces) == len(sets) else []
+
+
+def _largest_sample(space: PromptSpace) -> int:
+    return min(space.as_written.size, limits.SWEEP_CELLS // (1 + len(space.rewordings)))
+
+
+def room_to_sample(bound: ClaimCheck) -> float | None:
+    """How many times as many prompts a higher `sample` can give, if the check reads samples of templates."""
+    return min((_largest_sample(space) / space.sample for space in _spaces(bound) if space.is_sampled), default=None)
+
+
+def how_to_get_fillings(bound: ClaimCheck) -> str | None:
+    """Where more prompts can come from, for a check that reads nothing but templates."""
+    spaces = _spaces(bound)
+    sampled = [space for space in spaces if space.is_sampled]
+    if not sampled:
+        return "Every filling is read already, so more prompts take more values in the slots." if spaces else None
+    sizes = " and ".join(f"{_largest_sample(space):,}" for space in sampled)
+    can_be_whole = all(
+        space.template and space.template.has_own_words and _largest_sample(space) == space.as_written.size
+        for space in spaces
+    )
+    whole = " That is every filling, which leaves no uncertainty from the choice of prompts."
+    return f"For more fillings, raise `sample`, at most to {sizes}." + whole * (
+        can_be_whole and could_be_census(bound.check, bound.claim)
+    )
+
+
+def _extent(bound: ClaimCheck, space: PromptSpace) -> str:
+    if space.is_sampled:
+        return f"The set is a sample of {space.sample:,} of its {space.size:,} fillings."
+    if bound.check.pooled:
+        return f"The set is all its {space.size:,} fillings."
+    return f"The limits treat its {space.size:,} fillings as a sample of others like them."
+
+
 def template_notes(bound: ClaimCheck) -> list[str]:
     notes, about = [], templates_of(bound)
     for name, prompts in _named_sets(bound).items():
         if isinstance(prompts, DrawnSet) and prompts.space.template and prompts.space.template.text in about:
-            space = prompts.space.as_written
-            extent = f"a sample of {space.sample:,} of its" if space.is_sampled else "all its"
-            size = f" The set is {extent} {space.size:,} fillings." if bound.check.judges_features else ""
+            size = f" {_extent(bound, prompts.space.as_written)}" if bound.check.judges_features else ""
             notes.append(
                 f"On {name}, this verdict is about the template {prompts.space.template.text!r} with the listed "
                 f"values, and no other wording.{size}"

@@ -29,6 +29,11 @@ class Template:
     def text(self) -> str:
         return self.pattern.messages[-1][1]
 
+    @property
+    def has_own_words(self) -> bool:
+        """Without any, as in "{x}.", it is only another way to list prompts."""
+        return any(map(str.isalpha, PLACEHOLDER.sub("", self.text)))
+
     def filled(self, choices: Sequence[int]) -> Filling:
         values = {name: own[choice] for (name, own), choice in zip(self.slots.items(), choices, strict=True)}
         messages = tuple((role, _filled(content, values)) for role, content in self.pattern.messages)

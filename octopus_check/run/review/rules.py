@@ -17,6 +17,7 @@ class Ruling(NamedTuple):
 
 Rule = Callable[[Any, Any], Ruling]
 UNKNOWN, STRICTER, COSMETIC = Ruling("unknown"), Ruling("stricter"), Ruling("cosmetic")
+CENSUS = "every filling"  # the unit of a check that reads its templates whole
 
 
 def _are_numbers(*values: object) -> bool:
@@ -70,6 +71,12 @@ def _switch(why: str, lenient: object, other_way: Ruling = UNKNOWN) -> Rule:
         return other_way if before == lenient else UNKNOWN
 
     return ruling
+
+
+def _unit(before: Any, after: Any) -> Ruling:
+    if after == CENSUS:
+        return Ruling("easier", "the verdict is about the template's fillings only")
+    return Ruling("easier", "samples count as independent") if after == "sample" else UNKNOWN
 
 
 def _always(why: str) -> Rule:
@@ -137,7 +144,7 @@ STATEMENTS = {
 # By the last keys of a place in the terms, in any check or sweep.
 ANYWHERE: dict[str, Rule] = {
     "check.expect": _expectation,
-    "check.unit": _switch("samples count as independent", "sample"),
+    "check.unit": _unit,
     "check.live_only": _switch("it no longer runs from the lock", True, STRICTER),
     "check.coherence": _always("another detector of broken text"),
     "check.allow_incoherent": _waiver,

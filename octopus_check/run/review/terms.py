@@ -20,6 +20,7 @@ from octopus_check.metrics.base import Metric
 from octopus_check.parsing import yaml_file
 from octopus_check.parsing.providers import providers_of
 from octopus_check.parsing.settings import Setup
+from octopus_check.run.review.rules import CENSUS
 from octopus_check.run.review.values import PromptList, Tree, Trees, fields_of
 from octopus_check.studies.claims import Claim, ClaimCheck, named_sets
 from octopus_check.studies.documents import StudyFile
@@ -75,7 +76,7 @@ class Terms:
     def _check(self, bound: ClaimCheck) -> Tree:
         check = bound.check
         tree: Tree = self._trees.of(_without(fields_of(check), {*COSMETIC_IN_A_CHECK, "tags"}))
-        tree["unit"] = "prompt" if check.unit == "direction" else check.unit
+        tree["unit"] = CENSUS if check.is_census else "prompt" if check.unit == "direction" else check.unit
         for role, selection in check.selections().items():
             own = tree.setdefault(role, {}) if role else tree
             own.update(self._selection(bound, selection))
