@@ -188,7 +188,8 @@ class Check(Closed):
     """The confidence level. The chance of a false `holds` is at most 1 minus this, as is that of a false `refuted`."""
     unit: Literal["prompt", "direction", "sample"] = "prompt"
     """The unit of analysis. `prompt` (or its synonym `direction`) counts each prompt and each random direction once.
-    `sample` treats all samples as independent, as the paper does, so the verdict is about these prompts only."""
+    `sample` treats all samples as independent, as the paper does, so the verdict is about these prompts only.
+    Unset, a check that reads [every filling of a template](varying.md#when-every-filling-is-read) is judged so too."""
     share_of_features: Share | None = None
     """On a sweep with `each_feature`: the check must be true of more than this share of the features, one by one.
     Without it, the check is about their average."""

@@ -32,7 +32,7 @@ class _Ideal(View):
     effects = EFFECTS
     centred = False  # whether a gap lies around 50%, or starts from 0%
     prompts = 0  # if set, as though each selection had at least this many
-    samples = 0  # likewise, for each cell
+    cell_size = 0  # likewise, for each cell
 
     def arm(self, selection: Selection, metric: str) -> Arm:
         picked, prompts = self.pick(selection), tuple(self.unit_names(selection))
@@ -45,7 +45,7 @@ class _Ideal(View):
         directions = 0 if picked.population and self.bound.check.share_of_features else picked.directions
         shape = (len(self.effects), len(prompts), directions or 1)
         mean = np.broadcast_to(np.asarray(rate, dtype=float).reshape(-1, 1, 1), shape)
-        size = max(_size(self, selection), self.samples)
+        size = max(_size(self, selection), self.cell_size)
         n = np.full(shape[1:], float(size * (1 if selection.choose else len(picked.coefficients))))
         is_rate, nature = self.registry[metric].is_rate, nature_of(self.claim.sweep_of(selection))
         features = tuple(range(directions)) if picked.population else ()
@@ -84,9 +84,9 @@ def _too_small(view: _Ideal, alpha: float) -> str:
     if view.bound.check.is_census:
         if all(stated_decoding(sweep).is_greedy for sweep in sweeps_of(view.bound)):
             return f"{cannot} {GREEDY_FILLINGS}"
-        for view.samples in SAMPLE_COUNTS:
+        for view.cell_size in SAMPLE_COUNTS:
             if _holding(view, alpha):
-                return f"{cannot} It takes about {view.samples} samples a cell at the least."
+                return f"{cannot} It takes about {view.cell_size} samples a cell at the least."
         return f"{cannot} Add samples, or claim less."
     source, room = source_of_prompts(view), room_to_sample(view.bound)
     now = min(len(view.unit_names(each)) for each in view.bound.check.selections().values())
