@@ -212,6 +212,16 @@ def test_a_fault_that_passes_costs_one_more_request(finish, served, endpoint):
     assert len(endpoint.requests) == 2
 
 
+def test_a_lock_of_older_replies_is_stale_only_for_an_endpoint(study, endpoint, monkeypatch):
+    monkeypatch.setenv("OCTOPUS_CHECK_ALLOW", endpoint.address)
+    with monkeypatch.context() as patch:
+        patch.delattr(Judge, "identity")
+        local = judge().identity()
+        assert study.result(update_lock=True).verdict == study.result(evidence="lock").verdict == "holds"
+    assert "is stale" in study.error(evidence="lock")
+    assert judge().identity() == local
+
+
 @pytest.mark.parametrize("kind", ["reply", "whole reply"])
 def test_a_reply_that_an_older_version_cached_is_not_served(kind, served, endpoint, runtime):
     runtime.cache.add_memos("m", {digest(kind, endpoint.address, "m", 16, "Is it?"): b"Yes"})

@@ -57,6 +57,7 @@ RESTING_ON = {
     "backend.cached.ENCODING_REVISION": ENCODED,
     "backend.corpus.REVISION": ON_A_CORPUS,
     "backend.decoders.REVISION": {"lens", "counterpart"},
+    "backend.judges.REVISION": set(),  # it needs a server, which tests/test_judges.py has
     "backend.readings.REVISION": READ | {"fitted", "activation", "losses"},
     "backend.texts.REVISION": READ | ON_A_CORPUS | {"fitted", "activation"},
     "datatypes.models.REVISION": ENCODED | {"feature", "placed", "also", "cosines", "lens", "counterpart"},

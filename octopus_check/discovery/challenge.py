@@ -96,7 +96,7 @@ def _split(session: Session, bound: ClaimCheck, seed: int, grouped: bool) -> gro
     members = groups.members_of(session, bound, seed)
     if isinstance(bound.check, ForAll):
         return groups.whole(members[: groups.MOST_PROMPTS], one_by_one=True)
-    if bound.check.pooled or len(members) == 1:
+    if bound.check.unit == "sample" or len(members) == 1:
         run = {prompt for sweep in sweeps_of(bound) for prompt in session.prompts_of(sweep)}
         return groups.whole([each for each in members if each.prompt.id in run] or members, one_by_one=False)
     return groups.in_halves(members, grouped)

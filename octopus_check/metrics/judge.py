@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from octopus_check.backend import judges
 from octopus_check.backend.judges import JudgeSpec, without_thinking
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Sample
@@ -39,6 +40,9 @@ class Judge(Metric, JudgeSpec):
     @property
     def bounds(self) -> tuple[float, float] | None:
         return self.score
+
+    def identity(self) -> object:
+        return (super().identity(), judges.REVISION) if self.endpoint else super().identity()
 
     def models(self) -> Sequence[ModelSpec]:
         return [] if self.endpoint else [self.model]

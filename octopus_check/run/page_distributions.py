@@ -39,7 +39,7 @@ def _weighted(view: View, check: Separates, selection: Selection) -> tuple[Array
     arm = view.arm(selection, check.metric_of(selection))
     values = arm.mean[..., None] if arm.values is None else arm.values
     is_value = ~np.isnan(values)
-    weights = is_value / (1 if check.pooled else is_value.sum(-1, keepdims=True))
+    weights = is_value / (1 if check.unit == "sample" else is_value.sum(-1, keepdims=True))
     return values[is_value], weights[is_value]
 
 

@@ -128,7 +128,7 @@ class ChallengedCheck:
     def _within(self, region: Region, allowance: int, alpha: float) -> tuple[Document, View, int] | None:
         """The region's trial on as many of its held-out prompts as the allowance pays for."""
         members = self.split.groups[region.group].held_out
-        is_about_these = self.bound.check.pooled
+        is_about_these = self.bound.check.unit == "sample"
         count = len(members) if is_about_these else min(len(members), MOST_CONFIRMING)
         while count:
             document = self._document(members[:count], self.split.held_out, region.settings, fresh=True)
