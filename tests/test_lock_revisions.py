@@ -57,9 +57,11 @@ RESTING_ON = {
     "backend.cached.ENCODING_REVISION": ENCODED,
     "backend.corpus.REVISION": ON_A_CORPUS,
     "backend.decoders.REVISION": {"lens", "counterpart"},
+    "backend.judges.REVISION": set(),  # it needs a server, which tests/test_judges.py has
     "backend.readings.REVISION": READ | {"fitted", "activation", "losses"},
     "backend.texts.REVISION": READ | ON_A_CORPUS | {"fitted", "activation"},
     "datatypes.models.REVISION": ENCODED | {"feature", "placed", "also", "cosines", "lens", "counterpart"},
+    "evidence.mean_difference.REVISION": {"fitted"},
     "evidence.searching.REVISION": {"search"},
     "evidence.vectors.REVISION": {"vector", "also", "matched"},
     "metrics.fluency.REVISION": {"detector", "search", "activation", "ranking"},  # a search names its guard

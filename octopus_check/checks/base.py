@@ -188,7 +188,8 @@ class Check(Closed):
     """The confidence level. The chance of a false `holds` is at most 1 minus this, as is that of a false `refuted`."""
     unit: Literal["prompt", "direction", "sample"] = "prompt"
     """The unit of analysis. `prompt` (or its synonym `direction`) counts each prompt and each random direction once.
-    `sample` treats all samples as independent, as the paper does, so the verdict is about these prompts only."""
+    `sample` treats all samples as independent, as the paper does, so the verdict is about these prompts only.
+    Unset, a check that reads [every filling of a template](varying.md#when-every-filling-is-read) is judged so too."""
     share_of_features: Share | None = None
     """On a sweep with `each_feature`: the check must be true of more than this share of the features, one by one.
     Without it, the check is about their average."""
@@ -212,6 +213,7 @@ class Check(Closed):
     """Run the check only with `--claims-evidence=live`. Other runs report it as not checked."""
 
     _percentages: tuple[str, ...] = PrivateAttr(())
+    _is_census: bool = PrivateAttr(False)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -263,7 +265,18 @@ class Check(Closed):
 
     @property
     def pooled(self) -> bool:
-        return self.unit == "sample"
+        """Whether its verdict is about the very prompts that it reads."""
+        return self.unit == "sample" or self.is_census
+
+    @property
+    def is_census(self) -> bool:
+        """Whether it reads every filling of its templates and is about those alone, each with the same weight."""
+        return self._is_census
+
+    def as_census(self, is_census: bool) -> Self:
+        check = self.model_copy()
+        check._is_census = is_census
+        return check
 
     @property
     def default_name(self) -> str:
