@@ -1,7 +1,7 @@
 """Both kinds of error of the test of an SAE: `python -m benchmarks.reconstruction FOLDER`.
 
 Each SAE of `benchmarks.sae_population` is tried at its own place, and in pairings that are wrong. FOLDER keeps the SAEs
-and their measurements, so that a second run only applies the rule. `--chosen-on` leaves out the SAEs that are held out.
+and their measurements, so that a second run only applies the rule.
 """
 
 import json
@@ -20,7 +20,7 @@ from benchmarks.common import SMOLLM, row
 from benchmarks.sae_population import BASE, BLOCKS, CONTEXT
 from benchmarks.trainers import GPT2, PYTHIA
 from octopus_check import Options
-from octopus_check.backend.reconstruction import fault, nearby_layers, texts
+from octopus_check.backend.reconstruction import fault, has_learnt, nearby_layers, texts
 from octopus_check.backend.runtime import Runtime
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.reconstruction import Reconstruction
@@ -114,17 +114,18 @@ def measurements(runtime, scratch, name):
     return [(*key, Reconstruction(**each)) for *key, each in json.loads(kept.read_text())]
 
 
-def main(scratch, chosen_on=False):
-    runtime, accepted = Runtime(Options(device="cpu", cache=scratch / "cache")), defaultdict(lambda: ([], []))
+def main(scratch):
+    runtime, accepted = Runtime(Options(device="cpu", cache=scratch / "cache")), defaultdict(lambda: ([], [], []))
     for name, (chosen, _) in BLOCKS.items():
-        for label, _, layer, found in measurements(runtime, scratch, name) if chosen or not chosen_on else ():
+        for label, _, layer, found in measurements(runtime, scratch, name):
             if label == OWN:
                 label += ", explaining " + next(words for least, words in EXPLAINED.items() if found.explained >= least)
             accepted[label][layer not in chosen].append(fault(found) is None)
-    row("pairing", "accepted, of those chosen on", *["accepted, of those held out"][chosen_on:])
+            accepted[label][2].append(has_learnt(found))
+    row("pairing", "accepted, of those chosen on", "accepted, of those held out", "with the lead, of both")
     for label, parts in sorted(accepted.items(), key=lambda each: (not each[0].startswith(OWN), each[0])):
-        row(label, *(f"{sum(part)} of {len(part)}" for part in parts[: 2 - chosen_on]))
+        row(label, *(f"{sum(part)} of {len(part)}" if part else "" for part in parts))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), "--chosen-on" in sys.argv)
+    main(Path(sys.argv[1]).resolve())

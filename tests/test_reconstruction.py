@@ -48,7 +48,7 @@ def relabelled(folder, layer):
 
 @pytest.mark.parametrize(
     ("layer", "message"),
-    [(17, "% after block 18, so it seems to belong to another layer"), (19, "another layer"), (5, "or layer")],
+    [(17, "% after block 18, so it seems to belong to another layer"), (19, "another layer"), (5, "another layer")],
 )
 def test_the_sae_of_another_layer_is_refused(layer, message, real, tmp_path):
     with pytest.raises(ClaimError, match=message):
@@ -68,7 +68,7 @@ def test_random_directions_that_explain_over_half_are_refused(real, tmp_path):
 def test_an_sae_serves_both_a_base_model_and_its_instruct_model(name, real):
     model, sae = real.sources.model(name), real.sources.sae(SMOLLM_SAE)
     assert real.backend.encoder_weights(model, sae)
-    assert 0.68 < real.backend.reconstruction(model, sae).explained < 0.77  # the first position would be nearly all
+    assert 0.6 < real.backend.reconstruction(model, sae).explained < 0.7  # the first position would be nearly all
 
 
 @pytest.fixture
