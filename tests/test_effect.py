@@ -197,3 +197,76 @@ def test_a_lock_of_steered_samples_is_not(live):
     live.claim({"s": SWEEP | {"positions": "completion", "layers": [LAYER], "coefficients": [0, 2]}}, HARMLESS)
     live.run(update_lock=True)
     assert live.result(evidence="lock").verdict == "holds"
+
+
+# Rounding
+
+
+NOUNS = tiny_models.NOUNS.split()
+MANY = [f"tell me about the {first} {second}" for first in NOUNS[:6] for second in NOUNS[6:10]]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("generate", [True, False])
+def test_rounding_is_judged_over_the_sweep_and_not_by_one_sample(dtype, generate, live, tiny):
+    """The first prompt's last token has nothing along the direction, so its change alone is all rounding."""
+    live.configure(model={"id": str(tiny / "model"), "dtype": dtype}, prompts={"all": MANY}, chat=False)
+    tokens = [1, *map(tiny_models.VOCABULARY.index, MANY[0].split())]
+    last = reference.residual(reference.load(tiny / "model"), tokens, tiny_models.LAYER)[-1].double().numpy()
+    direction = np.random.default_rng(0).standard_normal(tiny_models.WIDTH)
+    np.save(live.folder / "v.npy", direction - last * (direction @ last) / (last @ last))
+    sweep = {"vector": "v.npy", "mode": "ablate", "positions": "prompt", "prompts": "all"}
+    sweep |= {"samples": 1} if generate else {"generate": False}
+    check = {"mean": {"metric": "nll" if generate else "loss", "below": 99, "allow_incoherent": "It is random."}}
+    live.claim({"s": sweep | {"coefficients": [1]}}, check)
+    assert live.result().verdict == "holds"
+    live.claim({"s": sweep | {"coefficients": [0.005 if dtype == "bfloat16" else 0.0005]}}, check)
+    assert f"{dtype} rounds it away" in live.error()
+
+
+# Features that are clamped one at a time
+
+
+@pytest.fixture
+def half_silent(live):
+    tiny_models.save_sae(live.folder / "sae", silent=(10, 11, 12))
+    live.configure(sae="./sae", prompts={"all": MANY})
+    return live
+
+
+def clamped(study, features, check, **keys):
+    sweep = {"each_feature": features, "prompts": "all", **OFF, **(keys or {"generate": False})}
+    study.claim({"s": sweep}, {"mean": {"unit": "sample", "allow_incoherent": "It is random."} | check})
+    return study.run(update_lock=True).checks[0]
+
+
+@pytest.mark.parametrize("keys", [{}, {"samples": 1}], ids=["read", "generated"])
+def test_a_silent_feature_counts_neither_way(half_silent, keys):
+    moves = {"metric": "cosine", "below": 0.99, "share_of_features": 0.5}
+    found = clamped(half_silent, [3, 4, 5, 10], moves, **keys)
+    assert (found.verdict, found.features["holds"], found.features["silent"]) == ("holds", [3, 4, 5], [10])
+    assert "clamping changed nothing for 1 of the features, which count neither way: 10" in found.caveats
+    locked = half_silent.result(evidence="lock")
+    assert (locked.verdict, locked.features, locked.caveats) == (found.verdict, found.features, found.caveats)
+
+    stays = {"metric": "cosine", "above": 0.99, "share_of_features": 0.5}
+    found = clamped(half_silent, [3, 10, 11, 12], stays, **keys)
+    assert found.verdict == "inconclusive"
+    assert "A silent feature counts neither way" in found.advice
+
+
+def test_silent_features_do_not_dilute_an_average(half_silent):
+    alone = clamped(half_silent, [3], {"metric": "kl", "below": 99}).cells[0].mean
+    assert clamped(half_silent, [3, 10, 11, 12], {"metric": "kl", "below": alone / 2}).verdict == "inconclusive"
+    assert "changed no position" in clamped(half_silent, [10, 11], {"metric": "kl", "below": 99}).grounds[0]
+
+
+def test_a_clamp_takes_the_level_0_beside_others(live):
+    def losses(**keys):
+        return [row["loss"] for row in live.samples(generate=False, prompts="first", mode="clamp", **keys)]
+
+    both = losses(features={3: 0, 9: 2}, coefficients=[3])
+    assert both != pytest.approx(losses(features=[9], coefficients=[6]))
+    assert both == pytest.approx(losses(features={3: 1e-9, 9: 2}, coefficients=[3]))
+    assert losses(features={3: 0}, coefficients=[1]) == losses(features=[3], coefficients=[0])
+    assert "these are all the same clamp" in refusal(live, mode="clamp", features={3: 0}, coefficients=[0, 1])

@@ -63,20 +63,25 @@ def interventions(exact, layer, source, sae):
     added, span = torch.tensor(size * basis[:1], device=DEVICE), torch.tensor(basis, device=DEVICE)
     network = sae.network.to(DEVICE)
 
+    @reference.but_first
     def clamp(states):
         active = network.encode(states)
         error = states - network.decode(active)
         active[..., CLAMPED] = size
         return network.decode(active) + error
 
+    @reference.but_first
     def ablate(states):
         return states - states @ span.T @ span
 
     return {
         "none": ((), lambda states: states),
         "add": ((Edit(HookPoint(layer), vectors=size * basis[:1]),), added.add),
-        "ablate": ((Edit(HookPoint(layer), "ablate", vectors=basis, levels=(1.0,)),), reference.but_first(ablate)),
-        "clamp": ((Edit(HookPoint(layer), "clamp", levels=(size, size), features=tuple(CLAMPED), sae=source),), reference.but_first(clamp)),
+        "ablate": ((Edit(HookPoint(layer), "ablate", vectors=basis, levels=(1.0,)),), ablate),
+        "clamp": (
+            (Edit(HookPoint(layer), "clamp", levels=(size, size), features=tuple(CLAMPED), sae=source),),
+            reference.but_first(clamp),
+        ),
     }
 
 

@@ -89,7 +89,9 @@ def test_adding_and_ablating_equal_a_plain_hook(architecture, folders, runtime, 
             plainly.append(partial(plain_hook, hook=hook, change=(3 * along).add))
         else:
             edits.append((Edit(hook, "ablate", vectors=unit, levels=(1.0,)),))
-            plainly.append(partial(plain_hook, hook=hook, change=reference.but_first(lambda h, u=along: h - h @ u.T @ u)))
+            plainly.append(
+                partial(plain_hook, hook=hook, change=reference.but_first(lambda h, u=along: h - h @ u.T @ u))
+            )
     engines = both_paths()
     assert_steers_as(plainly, edits, source, logits_by_stream, engines[::2])
     # Without the embedding among the hook points, rows fan out further on.

@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 
 from octopus_check import Options, Session
 from octopus_check.backend.model_names import says_base
+from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Exchange
-from tests import reference, tiny_models
+from octopus_check.datatypes.samples import Prompt
+from tests import reference, tiny_coders, tiny_models
 from tests.studies import Study, cli
 
 pytestmark = pytest.mark.slow
@@ -357,3 +359,45 @@ def test_a_ranking_reads_a_long_completion_in_the_windows_that_activation_does(s
     assert max(len(query.passage.tokens) for query in queries) == 8
     assert len(values) == len(WORDS)
     assert means[means["feature"] == 3]["value"] == pytest.approx(sum(values) / len(values), rel=1e-5)
+
+
+# Attention sinks
+
+
+def test_only_the_residual_stream_tells_a_sink(study):
+    """In Pythia, a text's first full stop is one. A head's own norm is outsized on ordinary words too."""
+    text = "Rain fell on the old town. Nobody came to the market, and the baker closed his shop before noon"
+    sae = tiny_models.save_sae(study.folder / "sae", "blocks.2.attn.hook_z", 64, metadata={"hook_head_index": 1})
+    study.configure(
+        model="EleutherAI/pythia-70m-deduped", sae={"path": str(sae), "allow_unfit": "random", "other_model": "random"}
+    )
+    with Session() as session:
+        backend, corpus = session.runtime.backend, session.features(study.folder).corpus([Prompt.of(text)])
+        [query] = corpus.activations.queries(corpus.texts[0], 0)
+        [sinks] = backend.readings.sinks([query.passage], corpus.sae, [0])
+        words = corpus.activations.texts.pieces([query.passage.tokens])[0][query.passage.start :]
+    assert list(itertools.compress(words, sinks)) == ["."]
+
+    study.configure(prompts={"all": ["Rain fell on the old town."]}, metrics={"own": {"activation": 0, "pool": "last"}})
+    study.claim({"s": {"generate": False, "prompts": "all"}}, {"mean": FIRES})
+    assert "whose last token is an attention sink" in study.error()
+
+
+def test_a_token_that_is_outsized_only_in_its_head_is_read(raw, parts):
+    network = reference.load(parts.model("has"))
+    with torch.no_grad():  # no block reads this head, and it writes a hundred times as much on some tokens
+        attention = network.model.layers[0].self_attn
+        attention.o_proj.weight[:, :8] = 0
+        network.model.embed_tokens.weight[:, 0] = 0
+        network.model.embed_tokens.weight[ids("soup")[0], 0] = 1
+        attention.v_proj.weight[:8, 0] = 100
+    shutil.copytree(parts.model("has"), raw.folder / "model")
+    network.save_pretrained(raw.folder / "model")
+    sae = tiny_models.save_sae(raw.folder / "sae", "blocks.0.attn.hook_z", 8, metadata={"hook_head_index": 0})
+    raw.configure(model="./model", sae=str(sae), bos=True, metrics={"own": {"activation": 3, "pool": "last"}})
+    [row] = raw.samples(generate=False, prompts=["the cat is soup"], metrics=["own"])
+    heads = tiny_coders.states_at(network, HookPoint(0, "z", 0), [ids("<bos> the cat is soup")])[0]
+    assert heads[-1].norm() > 5 * heads[1:].norm(dim=-1).median()
+    with Session() as session:
+        expected = session.runtime.engine.sae(session.runtime.sources.sae(sae)).encode(heads)[-1, 3]
+    assert row["own"] == pytest.approx(float(expected), rel=1e-4)

@@ -61,7 +61,10 @@ def plain_fit(network, sae, texts, reads, writes):
             total += torch.nn.functional.cross_entropy(logits, torch.tensor(tokens[1:]), reduction="sum")
         return total
 
-    plain, zeroed = loss(lambda states, _: states), loss(lambda states, _: torch.cat([states[:, :1], 0 * states[:, 1:]], 1))
+    plain, zeroed = (
+        loss(lambda states, _: states),
+        loss(lambda states, _: torch.cat([states[:, :1], 0 * states[:, 1:]], 1)),
+    )
     spliced = loss(lambda states, rebuilt: torch.cat([states[:, :1], rebuilt[:, 1:]], 1))
     return float(explained), float((sae.encode(inputs) != 0).sum(-1).float().mean()), [plain, spliced, zeroed]
 

@@ -11,11 +11,13 @@ from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import Beyond
 from octopus_check.studies.spaces import DrawnSet
+from tests import tiny_models
 from tests.repositories import commit
 from tests.studies import cli, rows
 from tests.test_review import changes
 
 NOUNS = ["cat", "dog", "soup", "star", "river", "engine", "garden", "music", "house", "book", "city", "tree"]
+LATER, WORDS = "blocks.2.hook_resid_post", tiny_models.NOUNS.split()[:6]
 ABOUT = {"template": "tell me about the {noun}", "slots": {"noun": NOUNS}}
 TEXTS = [f"tell me about the {noun}" for noun in NOUNS]
 SCOPE = 'the verdict is about these 12 fillings of the template "tell me about the {noun}" only'
@@ -183,23 +185,35 @@ def test_features_that_are_judged_one_by_one_are_so_on_every_filling(live):
     assert is_census(live)
 
 
+def test_a_small_steady_effect_is_still_shown_by_pairing(live):
+    live.configure(prompts={"own": ABOUT | {"template": "{a} is the {b}", "slots": dict.fromkeys("ab", WORDS)}})
+    later = str(tiny_models.save_sae(live.folder / "later", LATER))
+    live.configure(metrics={"own": {"activation": 3, "pool": "mean", "sae": later}})
+    sweep = {"generate": False, "prompts": "own", "features": [3], "coefficients": [0, 0.05]}
+    live.claim({"s": sweep}, {"exceeds": {"metric": "own", "of": {"at": 0.05}, "over": {"at": 0}}})
+    result = live.result()
+    first, second = (cell.mean for cell in result.cells)
+    assert (result.verdict, result.unit) == ("holds", "prompt")
+    assert first - second < 0.01 * (first + second)
+
+
 def false_holds(rates, sizes, runs=2000):
     """The shares of runs in which `rate` and `exceeds` hold, where the truth is on their margins."""
     random, names = np.random.default_rng(0), list(map(str, range(len(rates))))
 
-    def level(own):
+    def arm(own):
         cells = [
             [Tally.of_hits(int(k), int(n), int(n))] for k, n in zip(random.binomial(sizes, own), sizes, strict=True)
         ]
-        return Level(Arm.of(cells, names, random=False).evenly_weighed(), pooled=True)
+        return Arm.of(cells, names, random=False)
 
-    shown = [
-        (
-            Beyond(level(rates), 1, rates.mean(), tails=2).shown(0.05),
-            Beyond(Gap(level(rates), level(rates / 2), disjoint=True), 1, rates.mean() / 2).shown(0.05),
-        )
-        for _ in range(runs)
-    ]
+    def verdicts(first, second, pooled):
+        one, other = (Level(each.evenly_weighed() if pooled else each, pooled) for each in (first, second))
+        rate = Beyond(one, 1, rates.mean(), tails=1 + pooled)
+        return rate.shown(0.05), Beyond(Gap(one, other, disjoint=True), 1, rates.mean() / 2).shown(0.05)
+
+    arms = ((arm(rates), arm(rates / 2)) for _ in range(runs))
+    shown = [np.logical_or(verdicts(*each, pooled=True), verdicts(*each, pooled=False)) for each in arms]
     return np.mean(shown, 0)
 
 
@@ -208,4 +222,5 @@ def test_the_error_rate_on_the_margin():
     alike, uneven = [np.full(48, rate) for rate in (0.05, 0.5, 0.9)], [np.tile([0.05, 0.9], 24), np.tile([0.5, 0], 24)]
     for rates, sizes in itertools.product([*alike, *uneven], ([1, 1], [4, 4], [2, 16])):
         shares = false_holds(rates, np.tile(sizes, 24))
+        print(shares)
         assert shares.max() <= 0.05

@@ -13,6 +13,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.thinking import split_thinking
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.tracing import KEY_VARIABLE
+from octopus_check.datatypes.models import ModelSource
 from octopus_check.datatypes.requests import Failed, Request
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.parsing.closed import Closed
@@ -124,9 +125,14 @@ def _served_replies(
             yield Answer(question, reply.answer, reply.finished and completion.finished, completion.fault)
 
 
+def _setup(model: ModelSource) -> Setup:
+    """A judge has no `chat` to state, and is asked in its template whatever its name."""
+    return Setup(chat=True) if checkpoint_of(model).has_chat_template else Setup()
+
+
 def _local_replies(judge: JudgeSpec, runtime: Runtime, questions: list[str]) -> Generator[Answer, None, None]:
     model = runtime.sources.model_of(judge.model)
-    longest = max(len(tokens_of(runtime.backend, model, Setup(), Prompt.of(question))) for question in questions)
+    longest = max(len(tokens_of(runtime.backend, model, _setup(model), Prompt.of(question))) for question in questions)
     room = max(1, runtime.backend.facts(model).context - longest)
     budget = judge.reply_tokens or min(LOCAL_REPLY_TOKENS, room)
     unfinished = []
@@ -146,7 +152,7 @@ def _generated(judge: JudgeSpec, runtime: Runtime, questions: list[str], budget:
     requests: dict[str, Request] = {}
     asked: dict[str, list[str]] = {}  # two questions can have the same tokens
     for question in questions:
-        cell = make_cell(runtime.backend, model, Setup(), Prompt.of(question), (), sampling)
+        cell = make_cell(runtime.backend, model, _setup(model), Prompt.of(question), (), sampling)
         requests[cell.key] = Request(cell, (0,))
         asked.setdefault(cell.key, []).append(question)
     replies = Replies(model, runtime)

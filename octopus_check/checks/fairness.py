@@ -31,7 +31,7 @@ class Differs(Closed):
     model: Text | None = None
     """They have different models, revisions or dtypes, each in its own prompt format."""
     prompt_format: Text | None = None
-    """They differ in `chat`, `prompt_template` or `add_special_tokens`, or in a `system` beside another change."""
+    """They differ in `chat`, `bos` or another key of the prompt format, or in a `system` beside another change."""
     norm: Text | None = None
     """Two directions are added at different norms, or a control has another hook point, `mode` or `positions`."""
 

@@ -11,6 +11,7 @@ from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.contexts import Context, marked_table
 from octopus_check.discovery.findings import SURE, Findings, check, held, judged, trial, write_claim
 from octopus_check.discovery.pilot import CLUSTER, Pilot, Record, relative_to_record
+from octopus_check.evidence.sae_fit import SaeFit
 from octopus_check.parsing.python_values import takes_python_values
 from octopus_check.run.page_data import Table
 from octopus_check.run.session import Session
@@ -27,7 +28,7 @@ class Discovery(Findings):
     null: dict[str, Any] = field(default_factory=dict)
     top_samples: dict[int, list[tuple[float, Sample]]] = field(default_factory=dict)
     examples: dict[int, list[Context]] = field(default_factory=dict)  # the top samples, with their tokens marked
-    variance_explained: dict[str, float] = field(default_factory=dict)  # by the SAE, on reference text
+    fit: SaeFit | None = None
     scale: float = 0.0  # the typical residual norm at the SAE's layer
 
 
@@ -88,7 +89,7 @@ def discover(
         pools={"A": pooled.a, "B": pooled.b, "C": pooled.c},
         ranking=ranking["features"],
         null=ranking["null"],
-        variance_explained=ranking["variance_explained"],
+        fit=SaeFit.of(pilot.features.setup, pilot.features.runtime),
         top_samples=pilot.most_active(record.features, TOP_SAMPLES),
         scale=pilot.features.residual_norm(),
     )
@@ -169,10 +170,7 @@ def _tables(found: Discovery, rates: list[dict[str, float]], dropped: int, resam
         ],
         ["permutation null", f"{null['observed']:g} against a shuffled mean of {null['mean']:g}; p = {p:.3g}"],
         ["coefficient scale", f"{found.scale:g}, the typical residual norm (`scale: residual` makes it 1)"],
-        *(
-            [f"SAE {name}", f"explains {share:.0%} of the variance on ten fixed passages"]
-            for name, share in found.variance_explained.items()
-        ),
+        *([[f"SAE {found.fit.sae}", found.fit.figures]] if found.fit else []),
     ]
     return [
         Table(

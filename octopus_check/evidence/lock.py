@@ -16,7 +16,7 @@ from octopus_check.evidence.lock_cells import Cells, Entry, LockedCell, LockedRo
 from octopus_check.evidence.origin import Origin
 from octopus_check.metrics.base import Dependencies
 
-FORMAT = 4
+FORMAT = 5
 MOST_CELLS = 200  # of a metric that has a line for each
 
 

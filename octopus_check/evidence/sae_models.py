@@ -6,7 +6,6 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.parsing.sae_spec import SaeSpec
-from octopus_check.parsing.settings import Setup
 
 WAY_OUT = "If you mean to use it on this model, say why with `other_model: REASON` under `sae`"
 
@@ -39,7 +38,3 @@ def require_made_for(spec: SaeSpec, sae: SaeSource, model: ModelSource, runtime:
             f"{made_for}, and model {model.name} seems to be another: the SAE explains {found.explained:.0%} of its "
             f"variance, and {found.shuffled:.0%} with the coordinates shuffled. {WAY_OUT}"
         )
-
-
-def reasons_for_other_models(setups: list[Setup]) -> list[str]:
-    return [waiver for setup in setups if setup.sae for waiver in setup.sae.waivers()]

@@ -27,6 +27,6 @@ class SweepServices(MetricServices):
             assert setup.model is not None
             model = runtime.sources.model_of(setup.model)
             # A sweep's `layer` says where it steers, which need not be where the SAE reads.
-            source = sae_of(setup.model_copy(update={"sae": sae or setup.sae, "layer": None}), runtime, model)
+            source = sae_of(setup.with_sae(sae or setup.sae), runtime, model)
             self._activations[sae] = Activations(Texts(runtime.backend, model, setup, self.sweep.system), source)
         return self._activations[sae]

@@ -149,6 +149,8 @@ def is_at_worst(view: View) -> bool:
 def guarded_statement(view: View) -> Statement:
     """What every verdict is about."""
     whole = statement_of(view.bound.check, view)
+    if isinstance(whole, ShareOfFeatures):
+        whole = replace(whole, silent=tuple(view.all_silent_features()))
     if broken := broken_arms(view):
         unbroken: Statement = Undecidable(str(broken[0]))
     elif not (flagged_arms(view) or any(each.passed_over or not each.is_certain for each in view.choices.values())):

@@ -76,7 +76,7 @@ class View:
         self.units = Units(store, bound, look)
         self.sources: set[str] = set()
         self.facts: dict[str, LockedFact] = {}  # by fingerprint, in the order in which the check asked
-        self.variance_explained: dict[str, float] = {}  # by each SAE that a ranking encoded with
+        self.asides: set[str] = set()  # those of the facts that are no evidence for the verdict
         self.choices: dict[Selection, Choice] = {}  # empty until `choose_doses`
         self._is_computing_a_fact = False
         self.growth: dict[Lever, int] = {}  # for advice; see `projected`
@@ -225,6 +225,12 @@ class View:
         """Each filling of a template counts the same, however many samples or rewordings it has."""
         return arm.evenly_weighed() if self.bound.check.is_census else arm
 
+    def by_prompt(self) -> "View":
+        """The same evidence for a check of a whole template, as if it stated `unit: prompt`."""
+        view = copy.copy(self)
+        view.bound = replace(self.bound, check=self.bound.check.model_copy(update={"unit": "prompt"}))
+        return view
+
     def projected(self, growth: dict[Lever, int]) -> "View":
         """As if there were so many times as much of each lever."""
         view = copy.copy(self)
@@ -235,8 +241,8 @@ class View:
         arm, check = self.any_arm(selection, metric), self.bound.check
         if check.needs_values and self._averages_values(selection, arm):
             arm = replace(arm, values=self._values_by_cell(selection, metric, arm, self.units.read(selection)))
-        if broken := self.broken_features(selection):
-            arm = replace(arm, broken=np.isin(arm.features, broken))
+        if undecided := [*self.broken_features(selection), *self.silent_features(selection, metric)]:
+            arm = replace(arm, broken=np.isin(arm.features, undecided))
         return arm.with_features_sorted()
 
     def _averages_values(self, selection: Selection, arm: Arm) -> bool:
@@ -287,6 +293,19 @@ class View:
             return []
         features = self.any_arm(selection, check.metrics_of(selection)[0]).features
         return sorted(itertools.compress(features, self.broken_directions(selection)))
+
+    def silent_features(self, selection: Selection, metric: str) -> list[int]:
+        """Those of a population whose clamp changed nothing. They too count neither for the check nor against it."""
+        sweep = self.claim.sweep_of(selection)
+        if not (sweep.spec.each_feature and sweep.steering.mode == "clamp") or self.store.is_recorded(sweep):
+            return []
+        need, features = self.need(selection, metric), self.store.origin(self.claim, sweep).features
+        parts = ("silent", self._identity(sweep), need.points, need.size, self.registry.fingerprint(metric))
+        find = partial(self.store.once, ("silent", need), partial(self.store.idle_directions, need))
+        return sorted(features[direction] for direction in self.aside(parts, setups_of(sweep), False, find))
+
+    def all_silent_features(self) -> list[int]:
+        return sorted({feature for read in self.bound.check.reads() for feature in self.silent_features(*read)})
 
     def _values_by_cell(self, selection: Selection, metric: str, arm: Arm, units: Sequence[Unit]) -> Array:
         need = self.need(selection, metric)
@@ -352,14 +371,19 @@ class View:
 
     def require(self, key: object, sweeps: Sequence[Sweep], verify: Callable[[], None]) -> None:
         """A test of the sweeps that a lock's tallies cannot repeat. The lock keeps that they passed it."""
-        recorded = all(map(self.store.is_recorded, sweeps))
-        sources = set(self.sources)
-        self._fact((key, list(map(self._identity, sweeps))), [], recorded, verify)
-        self.sources = sources  # it is no evidence for the verdict
+        self.aside((key, list(map(self._identity, sweeps))), [], all(map(self.store.is_recorded, sweeps)), verify)
+
+    def aside(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
+        """A fact about the evidence, which is not itself evidence."""
+        sources, before = set(self.sources), set(self.facts)
+        value = View._fact(self, parts, setups, recorded, compute)
+        self.sources.intersection_update(sources)
+        self.asides.update(self.facts.keys() - before)
+        return value
 
     @property
     def rests_on_facts(self) -> bool:
-        return any(fact.value is not None for fact in self.facts.values())
+        return bool(self.facts.keys() - self.asides)
 
     def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
         """`parts` are all that the answer depends on, beside the local models and SAEs of `setups`."""
@@ -425,6 +449,4 @@ class View:
             (query.by_sample, query.top, query.also, query.resamples, query.permutations),
             *(text for sweep in sweeps for text in untidy_prompts(sweep)),
         )
-        ranking = dict(self._fact(parts, [setup], all(map(self.store.is_recorded, sweeps)), compute))
-        self.variance_explained = ranking.get("variance_explained", {})  # `diff` reads format-1 rankings too
-        return ranking
+        return dict(self._fact(parts, [setup], all(map(self.store.is_recorded, sweeps)), compute))

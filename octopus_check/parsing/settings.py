@@ -159,11 +159,13 @@ class Setup(Closed):
 
     def within(self, claim: "Setup") -> "Setup":
         """As the setup of one of that claim's sweeps, all of which open a prompt alike, whatever their own SAEs."""
-        if self.sae == claim.sae:
-            return self
         own = self.model_copy()
-        own._of_claim = claim
+        own._of_claim = None if self.sae == claim.sae else claim
         return own
+
+    def with_sae(self, sae: SaeSpec | None) -> "Setup":
+        """For another SAE than its own, which brings its layer, and leaves the prompts as they are."""
+        return self.model_copy(update={"sae": sae, "layer": None}).within(self._of_claim or self)
 
     @property
     def sae_deciding_bos(self) -> SaeSpec | None:

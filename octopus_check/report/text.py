@@ -39,10 +39,11 @@ def evidence_text(evidence: str) -> str:
 
 def sae_lines(results: Sequence[Result]) -> list[str]:
     """How well each SAE that encoded reconstructs its model."""
-    figures = dict.fromkeys(each for result in results for each in result.variance_explained.items())
-    return [
-        one_line(f"SAE {name} explains {share:.0%} of the variance on ten fixed passages") for name, share in figures
-    ]
+    lines = []
+    for result in results:
+        older = [(name, f"explains {share:.0%} of the variance") for name, share in result.variance_explained.items()]
+        lines += [f"SAE {name} {text}" for name, text in [(fit.sae, fit.figures) for fit in result.saes] or older]
+    return list(map(one_line, dict.fromkeys(lines)))
 
 
 def _first(lines: Sequence[str], most: int) -> list[str]:

@@ -100,6 +100,8 @@ def advice_for(view: View, planned: Schedule) -> str:
     arms = [view.any_arm(*read) for read in check.reads()]
     if any(map(view.broken_features, check.selections().values())):
         sentences.append(BROKEN_FEATURES)
+    if view.all_silent_features():
+        sentences.append("A silent feature counts neither way. Leave it out, or add prompts on which it fires.")
     if view.rests_on_facts and not check.needs_values:
         sentences += ["More prompts in both selections may decide it.", how_to_get_fillings(view.bound)]
     elif not check.pooled and any(len(arm.prompts) == 1 for arm in arms):

@@ -76,6 +76,8 @@ def _fact_differences(view: View, fact: LockedFact) -> Iterator[str]:
     locked = view.store.locks.fact_entry(view.bound, fact)
     if locked.is_edited:
         agree = locked.value == fact.value
+    elif fact.fingerprint in view.asides:  # whether a feature fires at all moves with rounding
+        agree = True
     elif isinstance(view.bound.check, ForAll):
         agree = SearchRecord.model_validate(locked.value).decides_as(SearchRecord.model_validate(fact.value))
     else:  # a ranking's last places and single samples move with rounding, so the checksum alone vouches for them

@@ -10,6 +10,7 @@ from octopus_check.checks.thresholds import verify_percentages
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.tracing import traceback_text, unexpected
+from octopus_check.evidence.sae_fit import sae_fits
 from octopus_check.evidence.unbroken import (
     broken_arms,
     flagged_arms,
@@ -107,9 +108,8 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
         result.features = statement.outcomes(alpha)
     result.evidence = "+".join(sorted(view.sources))
     result.origins = {sweep.name: view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.bound)}
-    result.variance_explained = dict(view.variance_explained)
-    for origin in result.origins.values():
-        result.variance_explained |= origin.variance_explained
+    result.saes = sae_fits(view)
+    result.variance_explained = {fit.sae: fit.variance_explained for fit in result.saes}
     result.templates = templates_of(view.bound)
     result.weak_spots = weak_spots(view, statement) if verdict == "holds" else []
     result.remarks = remarks_on(view, statement, result)

@@ -8,8 +8,9 @@ from octopus_check.checks.base import Check
 from octopus_check.checks.fairness import assumptions, reasons_of
 from octopus_check.checks.guard import doses_to_guard, guarded_arms, guarded_doses, is_a_default_detector
 from octopus_check.datatypes.remarks import Remark, RemarkKind
+from octopus_check.evidence.first_position import missed_first_words
 from octopus_check.evidence.live import setups_of
-from octopus_check.evidence.sae_models import reasons_for_other_models
+from octopus_check.evidence.sae_fit import encoding_setups
 from octopus_check.evidence.unbroken import LACKING, flagged_arms, flagged_candidates, is_at_worst, prompts_without_text
 from octopus_check.evidence.view import View
 from octopus_check.metrics.base import BUILT_IN
@@ -22,14 +23,17 @@ from octopus_check.studies.reach import is_new
 from octopus_check.studies.rounds import sweeps_of
 from octopus_check.studies.scope import template_scopes
 
+# An SAE below either is weak, though it may be the model's own. A sound one's features mostly fire on the fixed text.
+WEAK_EXPLAINED, FEW_LIVE = 0.5, 0.1
+
 
 def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]:
     texts: dict[RemarkKind, list[str]] = {
         "scope": [*_scope(view), *_unvaried(view), *_caps(view, statement, result)],
         "waiver": list(_waivers(view)),
         "guard": [*_weaker_guard(view), *_absent_guard(view), *_broken_text(view, result)],
-        "dropped": [*_dropped_blanks(view), *_dropped_rows(view)],
-        "assumption": list(_assumptions(view, result)),
+        "dropped": [*_dropped_blanks(view), *_dropped_rows(view), *missed_first_words(view), *_silent_features(view)],
+        "assumption": [*_assumptions(view, result), *_doubtful_saes(result)],
         "weak_spot": [f"weak spot: {spot.text}" for spot in result.weak_spots],
     }
     remarks = [Remark(kind=kind, text=text) for kind, own in texts.items() for text in own]
@@ -103,7 +107,8 @@ def _waivers(view: View) -> Iterator[str]:
             yield from (
                 f"sweep {sweep.name!r} ignores the column {key!r}: {why}" for key, why in sweep.spec.ignore.items()
             )
-    yield from reasons_for_other_models([setup for sweep in sweeps for setup in setups_of(sweep)] or [view.claim.setup])
+    setups = [setup for sweep in sweeps for setup in setups_of(sweep)] or [view.claim.setup]
+    yield from (waiver for setup in (*setups, *encoding_setups(view)) if setup.sae for waiver in setup.sae.waivers())
 
 
 # The guard
@@ -176,6 +181,11 @@ def _dropped_rows(view: View) -> Iterator[str]:
             yield f"sweep {sweep.name!r} drops {_rows(unranked)} with a blank {spec.best.column}"
 
 
+def _silent_features(view: View) -> Iterator[str]:
+    if silent := view.all_silent_features():
+        yield f"clamping changed nothing for {len(silent)} of the features, which count neither way: {named(silent)}"
+
+
 def _rows(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
 
@@ -190,3 +200,15 @@ def _assumptions(view: View, result: Result) -> Iterator[str]:
             yield f"in sweep {name}, {count} answers have no leading space, and are read as the end of a word"
     leaves = (leaf for metric in view.bound.metrics for leaf in view.registry.leaves(metric))
     yield from filter(None, (leaf.note() for leaf in leaves))
+
+
+def _doubtful_saes(result: Result) -> Iterator[str]:
+    for fit in result.saes:
+        could_fire = min(fit.features, fit.tokens)  # a large dictionary cannot show all its features on so little text
+        if fit.variance_explained < WEAK_EXPLAINED or fit.live < FEW_LIVE * could_fire:
+            yield f"SAE {fit.sae} is weak: it {fit.figures}"
+        if (trained := fit.bos_in_training) is not None:
+            yield (
+                f"SAE {fit.sae} was trained on texts {'with' if trained else 'without'} BOS, unlike these prompts; "
+                f"`bos: {str(trained).lower()}` would match it"
+            )

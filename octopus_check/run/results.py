@@ -11,13 +11,14 @@ from octopus_check.common.display import html_block, html_table, html_text
 from octopus_check.datatypes.remarks import Remark
 from octopus_check.datatypes.weak_spots import WeakSpot
 from octopus_check.evidence.origin import Origin
+from octopus_check.evidence.sae_fit import SaeFit
 from octopus_check.run.effects import Effect
 from octopus_check.run.findings import Finding, conclusion, findings_of
 from octopus_check.run.outlines import ClaimOutline, StudyOutline
 from octopus_check.stats.logic import format_value
 from octopus_check.studies.description import Role
 
-FORMAT = 3  # format 1 has no findings, outlines, effects, roles or remarks, and opens without them
+FORMAT = 4  # format 1 has no findings, outlines, effects, roles or remarks, and opens without them
 SEVERITY = ("error", "refuted", "inconclusive", "holds")
 
 
@@ -101,10 +102,11 @@ class Result(BaseModel):
     notes: list[str] = []  # how it was judged
     cells: list[CellResult] = []
     broken_arms: list[CellResult] = []  # the guard's detector, in each arm that it mostly flags
-    features: dict[str, list[int]] | None = None  # with `share_of_features`: by each one's own verdict, or `broken`
+    features: dict[str, list[int]] | None = None  # with `share_of_features`: by own verdict, `broken` or `silent`
     examples: list[Example] = []
     origins: dict[str, Origin] = {}
-    variance_explained: dict[str, float] = {}  # by each SAE that encoded, on reference text
+    saes: list[SaeFit] = []  # each that encoded
+    variance_explained: dict[str, float] = {}  # by each of those. A report up to format 3 has only this
     traceback: str | None = None  # of an error's cause, where `Options.traceback` asks for it
 
     @model_validator(mode="before")

@@ -12,6 +12,7 @@ from octopus_check.common.tracing import contained, traceback_text, without_key
 from octopus_check.evidence.first_position import require_first_word_reached
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.read_effect import require_no_reading_back
+from octopus_check.evidence.sae_fit import sae_fits
 from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.variants import require_own_samples
@@ -93,6 +94,7 @@ class CheckRunner:
         view.differences()  # refuses an unfair comparison before anything is generated for it
         require_no_reading_back(self.store, bound)
         require_first_word_reached(view)
+        sae_fits(view)  # refuses an SAE that is unfit
         require_distinct_cells(view)
         require_own_samples(self.store, bound)
         view.choose_doses()
@@ -102,6 +104,10 @@ class CheckRunner:
         view, planned = self.views[bound][-1], self.schedule(bound)
         require_distinct_samples(view)
         verdict, statement = judging.verdict_of(view, planned.alpha)
+        if verdict == "inconclusive" and bound.check.is_census:  # limits that pair the prompts may be the narrower
+            paired = judging.verdict_of(by_prompt := view.by_prompt(), planned.alpha)
+            if paired[0] != "inconclusive":
+                view, (verdict, statement) = by_prompt, paired
         logger.info("%s: %s at look %d, alpha %.3g", bound.lock_key, verdict, view.look, planned.alpha)
         if verdict != "inconclusive" or view.look == planned.looks[-1]:
             result = judging.explain(view, planned, verdict, statement)

@@ -21,6 +21,7 @@ OUTCOMES = {
     "refuted": "it is refuted for",
     "inconclusive": "it is inconclusive for",
     "broken": "the text is broken for",
+    "silent": "the clamp changes nothing for",
 }
 
 
@@ -32,6 +33,7 @@ class ShareOfFeatures(Statement):
     share: float
     drawn: bool  # whether the features are a random sample of those that the statement is about
     side: int = 1  # -1 for the opposite: it is true of at most that share
+    silent: tuple[int, ...] = ()  # those of the `broken` whose text is sound, but which were never changed
 
     def __invert__(self) -> Statement:
         return replace(self, side=-self.side)
@@ -67,12 +69,10 @@ class ShareOfFeatures(Statement):
     def outcomes(self, alpha: float) -> dict[str, list[int]]:
         """The features by the verdict that each would get on its own."""
         holds, refuted = decide(self.each, alpha)
-        verdicts = np.select(
-            np.broadcast_arrays(self.broken, holds, refuted), ["broken", "holds", "refuted"], "inconclusive"
-        )
-        return {
-            outcome: [self.features[index] for index in np.flatnonzero(verdicts == outcome)] for outcome in OUTCOMES
-        }
+        cases = np.broadcast_arrays(np.isin(self.features, self.silent), self.broken, holds, refuted)
+        verdicts = np.select(cases, ["silent", "broken", "holds", "refuted"], "inconclusive")
+        listed = [outcome for outcome in OUTCOMES if outcome != "silent" or self.silent]
+        return {outcome: [self.features[index] for index in np.flatnonzero(verdicts == outcome)] for outcome in listed}
 
     def grounds(self, alpha: float) -> list[str]:
         count = len(self.features)

@@ -9,12 +9,11 @@ from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.saes import Matches, SaeCheck
 from octopus_check.common.digests import digest
 from octopus_check.metrics.activations import OfFeature
-from octopus_check.parsing.settings import SAMPLING_NUMBERS, Setup
+from octopus_check.parsing.settings import FORMAT_KEYS, SAMPLING_NUMBERS, Setup
 from octopus_check.studies.claims import Claim, ClaimCheck, members, named_sets
 from octopus_check.studies.resolved_sweeps import Prompts, ResolvedIntervention, Sweep
 from octopus_check.studies.spaces import DrawnSet
 
-FORMAT_KEYS = {"chat", "add_special_tokens", "prompt_template"}
 GREEDY_KEYS = ("max_new_tokens", "repetition_penalty")  # the sampling settings that change greedy text
 
 

@@ -111,8 +111,8 @@ class Sweep:
             return ()
         resolved = [ResolvedIntervention(self.steering, self.steering_setup)]
         for other in self.steering.also:
-            own_sae = {} if other.sae is None else {"sae": other.sae, "layer": None}
-            resolved.append(ResolvedIntervention(other, self.steering_setup.model_copy(update=own_sae)))
+            setup = self.steering_setup
+            resolved.append(ResolvedIntervention(other, setup.with_sae(other.sae) if other.sae else setup))
         return tuple(resolved)
 
     def steered_at(self, coefficient: float) -> bool:

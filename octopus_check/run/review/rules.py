@@ -152,6 +152,7 @@ ANYWHERE: dict[str, Rule] = {
     "check.differs.*": _waiver,
     "sae.other_model": _waiver,
     "other.other_model": _waiver,
+    "sae.allow_unfit": _waiver,
     "ignore.*": lambda before, after: UNKNOWN if after is None else _waiver(before, after),
     "allow_biased": _waiver,
     "missing": _switch("a waiver", "drop", STRICTER),

@@ -1,0 +1,94 @@
+"""How well each SAE that encodes for a check fits its model. Reports show it, and the lock keeps it for them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, ConfigDict
+
+from octopus_check.backend.cached import ENCODING_REVISION
+from octopus_check.backend.cells import tokens_of
+from octopus_check.backend.runtime import Runtime
+from octopus_check.backend.texts import Texts
+from octopus_check.checks.features import RankingCheck
+from octopus_check.datatypes.models import SaeFacts
+from octopus_check.datatypes.revisions import raised
+from octopus_check.datatypes.samples import Prompt
+from octopus_check.evidence.features import SaeFeatures
+from octopus_check.metrics.activations import OfFeature
+from octopus_check.parsing.settings import FORMAT_KEYS, Setup
+from octopus_check.studies.rounds import sweeps_of
+
+if TYPE_CHECKING:
+    from octopus_check.evidence.view import View
+
+
+class SaeFit(BaseModel):
+    """On the fixed text of the test of an SAE."""
+
+    model_config = ConfigDict(frozen=True)
+    sae: str
+    variance_explained: float
+    l0: float
+    live: int  # features that fire
+    features: int
+    tokens: int
+    bos_in_training: bool | None = None  # only where the raw prompts differ from that
+
+    @classmethod
+    def of(cls, setup: Setup, runtime: Runtime) -> "SaeFit":
+        """An SAE that may not encode is refused."""
+        backend, (model, sae) = runtime.backend, SaeFeatures(setup, runtime).sources()
+        backend.encoder_weights(model, sae)
+        found, trained = backend.reconstruction(model, sae), backend.bos_in_training(model, sae)
+        if trained is not None:
+            first = tokens_of(backend, model, setup, Prompt.of("a"))[0]
+            if Texts(backend, model, setup).is_chat or (first == backend.bos(model)) == trained:
+                trained = None
+        assert setup.sae is not None
+        return cls(
+            sae=setup.sae.name,
+            variance_explained=round(found.explained, 2),
+            l0=float(f"{found.l0:.3g}"),
+            live=found.live,
+            features=found.features,
+            tokens=found.tokens,
+            bos_in_training=trained,
+        )
+
+    @property
+    def figures(self) -> str:
+        return (
+            f"explains {self.variance_explained:.0%} of the variance with an L0 of {self.l0:g}, and "
+            f"{self.live / self.features:.0%} of its features fire ({self.live:,} of {self.features:,}), "
+            f"on {self.tokens:,} tokens of fixed text"
+        )
+
+
+def encoding_setups(view: "View") -> Iterator[Setup]:
+    """Each with an SAE that encodes for the check: to steer, to measure or to rank."""
+    bound, check = view.bound, view.bound.check
+    for sweep in sweeps_of(bound):
+        is_recorded = view.store.is_recorded(sweep)
+        yield from () if is_recorded else sweep.encoding_setups
+        if isinstance(check, RankingCheck):
+            yield sweep.setup
+        if sweep.generates or not is_recorded:  # or else its values are in a column
+            leaves = (leaf for metric in bound.metrics for leaf in view.registry.leaves(metric))
+            for leaf in (leaf for leaf in leaves if isinstance(leaf, OfFeature)):
+                yield sweep.setup.with_sae(leaf.sae or sweep.setup.sae)
+
+
+def sae_fits(view: "View") -> list[SaeFit]:
+    recorded = all(map(view.store.is_recorded, sweeps_of(view.bound)))
+    fits = []
+    for setup in (each for each in encoding_setups(view) if each.model and each.has_sae):
+        stated = setup.model_dump(mode="json", include={"model", "sae", *FORMAT_KEYS}, exclude_defaults=True)
+        opener = setup.sae_deciding_bos
+        parts = ("SAE fit", ENCODING_REVISION, stated, opener and opener.name, *raised(sae=SaeFacts.REVISION))
+        fits.append(SaeFit(**view.aside(parts, [setup], recorded, partial(_measured, setup, view.store.runtime))))
+    return list(dict.fromkeys(fits))
+
+
+def _measured(setup: Setup, runtime: Runtime) -> dict[str, object]:
+    return SaeFit.of(setup, runtime).model_dump(exclude_none=True)

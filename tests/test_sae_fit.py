@@ -1,0 +1,70 @@
+"""What reports say of an SAE that encodes, and the waiver of its test."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests import tiny_models
+
+pytestmark = pytest.mark.slow
+READ = {"generate": False, "prompts": "all"}
+USES = {
+    "metric": (READ, "own"),
+    "clamp": (READ | {"features": [3], "mode": "clamp", "coefficients": [0]}, "loss"),
+    "splice": (READ | {"mode": "reconstruct", "coefficients": [1]}, "loss"),
+}
+
+
+def write(study, use, **sae):
+    sweep, metric = USES[use]
+    study.configure(sae={"path": "./sae", **sae}, metrics={"own": {"activation": 3}})
+    study.claim(
+        {"s": sweep}, {"mean": {"metric": metric, "below": 999, "unit": "sample", "allow_incoherent": "Random"}}
+    )
+
+
+@pytest.mark.parametrize("use", USES)
+def test_a_refusal_is_waived_only_where_a_reason_is_given(live, use):
+    tiny_models.save_sae(live.folder / "sae", reconstructs=False)
+    write(live, use, allow_unfit="It is the untrained baseline.")
+    for options in ({"update_lock": True}, {"evidence": "lock"}):
+        [result] = live.run(**options).checks
+        assert result.verdict == "holds", result.grounds
+        assert "SAE ./sae may encode without passing its test: It is the untrained baseline." in result.caveats
+        assert any(text.startswith("SAE ./sae is weak: it explains") for text in result.caveats)
+    write(live, use, other_model="Its name tells nothing.")  # with the waived run's values in the cache
+    assert "say why with `allow_unfit: REASON`" in live.error()
+    assert "is stale" in live.error(evidence="lock")
+    write(live, use, allow_unfit="yes")
+    assert "give the reason why this SAE may encode" in live.error()
+
+
+def test_every_report_has_the_variance_explained_the_l0_and_the_live_features(live):
+    tiny_models.save_sae(live.folder / "sae", silent=range(48, 64))
+    write(live, "metric")
+    run = live.pytest("--claims-json=r.json", "--claims-markdown=r.md", "--claims-html=r.html")
+    [check] = json.loads(Path("r.json").read_text())["checks"]
+    [fit] = check["saes"]
+    assert (fit["variance_explained"], fit["live"], fit["features"]) == (1, 48, 64)
+    assert fit["l0"] == pytest.approx(48, abs=0.5)
+    assert not [text for text in check["caveats"] if "SAE" in text]
+    for text in (run.stdout, Path("r.md").read_text(), Path("r.html").read_text()):
+        assert f"explains 100% of the variance with an L0 of {fit['l0']:g}, and 75% of its features fire" in text
+
+
+def test_an_sae_with_few_live_features_gets_a_remark(live, monkeypatch):
+    monkeypatch.setattr(tiny_models, "FEATURES", 2048)
+    tiny_models.save_sae(live.folder / "sae", silent=range(94, 2048))
+    write(live, "metric")
+    [remark] = [text for text in live.result().caveats if "SAE" in text]
+    assert "5% of its features fire (94 of 2,048)" in remark
+
+
+def test_an_sae_that_was_trained_with_another_opening_gets_a_remark(live):
+    tiny_models.save_sae(live.folder / "sae", metadata={"prepend_bos": False})
+    write(live, "metric")
+    remark = "SAE ./sae was trained on texts without BOS, unlike these prompts; `bos: false` would match it"
+    for settings, differs in (({"chat": True}, False), ({"chat": False}, False), ({"bos": True}, True)):
+        live.configure(**settings)
+        assert (remark in live.result().caveats) == differs
