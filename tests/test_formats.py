@@ -115,7 +115,7 @@ def test_an_update_raises_the_lock_and_keeps_what_it_did_not_measure(stored):
         session.judge(claim.checks[:1])
         [path] = session.update_locks()
     after = read_lock(path)
-    assert (before.format, after.format, after.facts) == (1, 4, before.facts)
+    assert (before.format, after.format, after.facts) == (1, 5, before.facts)
     assert after.sweeps["claim.yaml::dose"].metrics["nll"] == before.sweeps["claim.yaml::dose"].metrics["nll"]
     claim_file = Path("study/claim.yaml")  # the update has no tallies of the guard at the dose that it left out
     claim_file.write_text(claim_file.read_text().replace("above: -100", "above: -100, allow_incoherent: As stored"))

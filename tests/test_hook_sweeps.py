@@ -37,8 +37,8 @@ def qwen(tmp_path_factory):
     tiny_models.save_sae(folder / "head", f"blocks.{LAYER}.attn.hook_z", 16, metadata={"hook_head_index": 2})
     tiny_models.save_sae(folder / "lossy", MLP_OUT.name)
     lossy = StandardSAE.load_from_disk(folder / "lossy")
-    lossy.W_dec.data *= 0.97
-    lossy.b_dec.data *= 0.97
+    lossy.W_dec.data *= 0.99
+    lossy.b_dec.data *= 0.99
     lossy.save_model(folder / "lossy")
     return folder
 
@@ -139,7 +139,7 @@ def test_a_transcoder_is_read_at_its_input(qwen, runtime):
 @pytest.mark.parametrize(
     ("keys", "fault"),
     [
-        ({"fitted": False}, "at the MLP output of block 1, and 25% is needed"),
+        ({"fitted": False}, "with the coordinates shuffled"),
         ({"layer": 2}, "at the MLP output of block 1, so it seems to belong to another layer"),
     ],
 )

@@ -120,7 +120,7 @@ def test_hook_names(name, layer):
     [
         ({"hook": "blocks.1.attn.hook_pattern"}, "is not supported"),
         ({"hook": "model.layers.1.mlp.up_proj"}, "is not supported"),
-        ({"hook": None}, "hook point None is not supported"),
+        ({"hook": None}, "do not give its hook point"),
         ({"hook": "blocks.9.hook_resid_post"}, "layer 9 is out of range"),
         ({"width": 16}, "has width 16, but model"),
         ({"change": lambda sae: sae.W_dec[3].zero_()}, "feature 3 is zero or not finite"),
