@@ -105,7 +105,7 @@ def test_sparsifys_folders(path, settings, reads, writes, runtime, hub):
     for sae in on_disk_and_hub(runtime, hub, folder):
         facts = sae.facts()
         assert (facts.hook, facts.output_hook) == (reads, writes or reads)
-        assert (facts.model_name, facts.context_size, facts.prepend_bos) == ("gpt2", 77, False)
+        assert (facts.model_name, facts.context_size, facts.prepend_bos) == ("gpt2", 77, None)
         assert facts.decoder.file.endswith("sae.safetensors")
         assert torch.equal(sae.network.W_dec, coder.W_dec)
         assert_is_sparsifys(sae, coder)

@@ -71,7 +71,7 @@ def settings(folder: SaeFolder, hook: str | None) -> dict[str, Any]:
             **_hook_names(folder, hook, transcodes),
             "model_name": run.get("model"),
             "context_size": run.get("ctx_len"),
-            "prepend_bos": False,
+            "prepend_bos": None,  # its trainer adds none, and keeps one that the tokenizer adds
             "groupmax": stored.get("activation") == "groupmax",
         },
     }

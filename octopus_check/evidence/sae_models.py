@@ -35,6 +35,6 @@ def require_made_for(spec: SaeSpec, sae: SaeSource, model: ModelSource, runtime:
     found = runtime.backend.reconstruction(model, sae)
     if not has_learnt(found):
         raise ClaimError(
-            f"{made_for}, and model {model.name} seems to be another: the SAE explains {found.typical:.0%} of a typical "
-            f"token's variance, and {found.shuffled:.0%} with the coordinates shuffled. {WAY_OUT}"
+            f"{made_for}, and model {model.name} seems to be another: the SAE explains {found.typical:.0%} of the "
+            f"median token's variance, and {found.shuffled:.0%} with the coordinates shuffled. {WAY_OUT}"
         )
