@@ -15,6 +15,7 @@ from benchmarks.common import SAE, SMOLLM, evenly, row, timed
 from octopus_check import Options
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.services import MetricServices
+from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.engine.packing import PackedLinear, can_pack
@@ -22,6 +23,11 @@ from octopus_check.metrics.lemmas import NOUNS, PIPELINE, nouns
 
 SCORED, SHORT, SHORT_TOKENS, PARSED, ROUNDS, PRODUCTS = 24, 72, 24, 300, 3, 200
 CLUSTER = {"consciousness", "emotion", "existence", "experience", "meaning", "philosophy", "reality", "understanding"}
+
+
+def in_one_window(exchange):
+    tokens = exchange.prompt + exchange.completion
+    return [Window(tokens, tuple(range(len(exchange.prompt), len(tokens))))]
 
 
 def matmul_rates():
@@ -88,7 +94,7 @@ def model_passes(runtime, rows):
     work = {
         "NLL": (partial(runtime.engine.mean_nll, source), nll, len(network.model.layers), network.lm_head.weight),
         "SAE encoding": (
-            partial(runtime.engine.mean_activations, source, sae),
+            lambda own: runtime.engine.mean_activations(source, sae, list(map(in_one_window, own)), ()),
             encoded,
             encoder.hook.layer + 1,
             encoder.network.W_enc,

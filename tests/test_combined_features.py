@@ -167,7 +167,8 @@ def test_features_that_never_fire_do_not_count_as_having_no_effect(kind, metric,
     cloze.configure(sae=str(tiny_models.save_sae(tmp_path / "sae", silent=(7, 3))))
     sweeps = {"off": kind | EACH | {"mode": "clamp", "coefficients": [0]}, "plain": kind}
     cloze.claim(sweeps, alike("off", "plain", metric, within=0.9, share_of_features=0.5, **RANDOM_MODEL))
-    assert "changed no position" in cloze.error()
+    result = cloze.result()
+    assert (result.verdict, result.features["holds"], result.features["silent"]) == ("inconclusive", [9], [3, 7])
 
 
 @pytest.mark.parametrize(("head", "acts"), [(1, False), (2, True)])

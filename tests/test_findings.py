@@ -274,7 +274,7 @@ def test_markdown_fits_a_pull_requests_comment(paper):
 def test_a_stored_report_opens_with_its_findings(version):
     stored = json.loads((Path(__file__).parent / "formats" / str(version) / "report.json").read_text())
     report = Report.model_validate(stored)
-    assert (report.format, report.as_json()["format"]) == (version, 3)
+    assert (report.format, report.as_json()["format"]) == (version, 4)
     assert [finding.label for finding in report.findings] == [{1: "holds", 2: "has misprinted figures"}[version]]
     assert all(check.evidence_lines for check in report.checks)
 

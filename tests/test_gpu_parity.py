@@ -13,6 +13,7 @@ from sae_lens import StandardSAE, StandardSAEConfig
 from sae_lens.saes.sae import SAEMetadata
 
 from benchmarks import random_models
+from benchmarks.measuring import in_one_window
 from benchmarks.random_models import DEVICE, FULL_SIZE, SHAPES
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource
@@ -193,7 +194,7 @@ def test_read_sweeps_equal_a_plain_hook(rig):
 def test_reading_equals_one_text_at_a_time(rig):
     exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in PROMPTS for length in (9, 10, 40)]
     losses = dict(surprisal.mean_nll(rig.model, exchanges))
-    activations = dict(reading.mean_activations(rig.model, rig.sae, exchanges, np.inf))
+    activations = dict(reading.mean_activations(rig.model, rig.sae, list(map(in_one_window, exchanges)), ()))
     tolerance = 1e-4 if rig.model.dtype == torch.float32 else 0.05
     for index, each in enumerate(exchanges):
         labels = torch.tensor([(-100,) * len(each.prompt) + each.completion], device=DEVICE)

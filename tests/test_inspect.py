@@ -19,6 +19,7 @@ from octopus_check.backend import reference_text
 from octopus_check.backend.features import Features
 from octopus_check.cli import app, spread
 from octopus_check.datatypes.features import Window
+from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.texts import Firing
 from octopus_check.discovery.contexts import Context
 from octopus_check.engine import sae_registry
@@ -98,8 +99,9 @@ def test_attention_sinks_are_left_out(runtime, tiny):
         runtime.engine.features,
         [Window(tokens, tuple(range(1, 11)))],
     )
-    [(_, entries)], [(_, errors)] = engine.active(model, sae, windows, limit), engine.errors(model, sae, windows, limit)
-    assert engine.statistics(model, sae, windows, limit, lambda: None).tokens == errors[0] == 7
+    sinks = ((HookPoint(LAYER), limit),)
+    [(_, entries)], [(_, errors)] = engine.active(model, sae, windows, sinks), engine.errors(model, sae, windows, sinks)
+    assert engine.statistics(model, sae, windows, sinks, lambda: None).tokens == errors[0] == 7
     assert np.unique(entries["token"]).tolist() == (norms < limit).nonzero()[:, 0].tolist()
 
 
@@ -112,7 +114,7 @@ def test_no_tensor_grows_with_the_text_for_131072_features(runtime, tiny, tmp_pa
     def peak_memory(count):
         windows = [Window((1, 10 + index, *range(10, 24)), tuple(range(1, 16))) for index in range(count)]
         with profile(profile_memory=True) as profiled:
-            runtime.engine.features.statistics(model, sae, windows, np.inf, lambda: None)
+            runtime.engine.features.statistics(model, sae, windows, (), lambda: None)
         events = profiled.profiler.kineto_results.events()
         changes = sorted((each.start_ns(), each.nbytes()) for each in events if each.name() == "[memory]")
         return np.cumsum([size for _, size in changes]).max()

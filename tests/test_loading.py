@@ -160,7 +160,7 @@ def test_the_adapters_and_the_bases_weights_are_in_the_key_and_the_lock(live):
     rename_base(save_adapter(live.folder / "adapter", base), "../base")
     live.claim({"s": SWEEP}, CHECK, model="adapter")
     assert live.run(update_lock=True).generated_samples == 16
-    assert live.texts(**SWEEP, model="adapter") != live.texts(**SWEEP, model="base")
+    assert live.texts(**SWEEP, model="adapter") != live.texts(**SWEEP, model="base", chat=True)
     assert live.run().generated_samples == 0
     tiny_models.save_model(base, "llama", seed=1)
     assert "the files in ../base have changed" in live.error(evidence="lock")

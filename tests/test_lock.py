@@ -96,7 +96,7 @@ def test_what_changes_no_sample_leaves_it_fresh(study, locked):
         (lambda text: text.replace('"k": 11', '"k": 13', 1), "a cell has k of n"),
         (lambda text: text.replace('"k": 11', '"k": 1, "k": 11', 1), "a key is repeated"),
         (lambda text: text.replace('"coefficient": 500.0', '"coefficient": 0.0', 1), "listed twice"),
-        (lambda text: text.replace('"format": 4', '"format": 5'), "upgrade octopus-check"),
+        (lambda text: text.replace('"format": 5', '"format": 6'), "upgrade octopus-check"),
     ],
 )
 def test_a_damaged_lock_is_an_error_and_is_left_alone(damage, message, mode, study, locked):

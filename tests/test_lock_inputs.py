@@ -90,7 +90,7 @@ def test_an_update_from_a_selection_vouches_for_no_edited_cell(live):
 
 
 def test_live_tallies_may_differ_by_rounding_but_not_by_more(live):
-    live.configure(metrics={"rare": {"regex": "no such text"}})
+    live.configure(metrics={"rare": {"regex": "no such text"}}, chat=True)
     live.claim(UNSTEERED, {"rate": {"metric": "rare", "below": 0.9} | GIBBERISH})
     live.run(update_lock=True)
 

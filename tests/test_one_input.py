@@ -32,6 +32,7 @@ FORMATS = {
     "template": {"chat": False, "prompt_template": "tell me {prompt}"},
 }
 PROMPT = {"user": "the cat is in", "answer": " the garden", "foils": [" a city"]}
+LIVE_AND_LOCKED = ({"update_lock": True}, {"evidence": "lock"})
 METRICS = ["here", "there", "answer_logprob", "answer_margin", "loss", "kl", "norm_ratio"]
 
 
@@ -285,7 +286,7 @@ def test_a_verdict_says_that_a_first_word_was_missed(raw, keys, metric, missed):
     assert not [text for text in raw.result().caveats if "first token" in text]
     raw.configure(bos=False)
     expected = [f"in sweep 's', the first token of 3 prompts was not {missed}, since no BOS stands before it"]
-    for options in ({"update_lock": True}, {"evidence": "lock"}):
+    for options in LIVE_AND_LOCKED:
         [result] = raw.run(**options).checks
         assert result.verdict != "error", result.grounds
         assert [text for text in result.caveats if "first token" in text] == expected * bool(missed)
@@ -366,7 +367,7 @@ def test_a_ranking_reads_a_long_completion_in_the_windows_that_activation_does(s
 
 def test_only_the_residual_stream_tells_a_sink(study):
     """In Pythia, a text's first full stop is one. A head's own norm is outsized on ordinary words too."""
-    text = "Rain fell on the old town. Nobody came to the market, and the baker closed his shop before noon"
+    text = "The rain fell on the old town. Nobody came to the market, and the baker closed his shop before noon"
     sae = tiny_models.save_sae(study.folder / "sae", "blocks.2.attn.hook_z", 64, metadata={"hook_head_index": 1})
     study.configure(
         model="EleutherAI/pythia-70m-deduped", sae={"path": str(sae), "allow_unfit": "random", "other_model": "random"}
@@ -378,16 +379,29 @@ def test_only_the_residual_stream_tells_a_sink(study):
         words = corpus.activations.texts.pieces([query.passage.tokens])[0][query.passage.start :]
     assert list(itertools.compress(words, sinks)) == ["."]
 
-    study.configure(prompts={"all": ["Rain fell on the old town."]}, metrics={"own": {"activation": 0, "pool": "last"}})
+    study.configure(
+        prompts={"all": ["The rain fell on the old town."]}, metrics={"own": {"activation": 0, "pool": "last"}}
+    )
     study.claim({"s": {"generate": False, "prompts": "all"}}, {"mean": FIRES})
     assert "whose last token is an attention sink" in study.error()
+
+    words = ["Never", "Rain", "Cats", "Paris", "He", "Soap", "Bake", "Why", "John", "Blue"]
+    study.configure(bos=True, metrics={"own": {"activation": 0}})
+    study.configure(prompts={"all": [f"{word} is {number}" for number, word in enumerate(words)]})
+    remarks = [[text for text in study.run(**each).checks[0].caveats if "sink" in text] for each in LIVE_AND_LOCKED]
+    assert len(remarks[0]) == 1
+    assert remarks[0] == remarks[1]
+    study.configure(prompts={"all": {"template": "{w} is a word.", "slots": {"w": words}}})
+    assert "the model makes it an attention sink" in study.error()
+    study.configure(prompt_template="Note that {prompt}")
+    assert study.verdicts() != ["error"]
 
 
 def test_a_token_that_is_outsized_only_in_its_head_is_read(raw, parts):
     network = reference.load(parts.model("has"))
-    with torch.no_grad():  # no block reads this head, and it writes a hundred times as much on some tokens
+    with torch.no_grad():  # nothing reads the first two heads, which write a hundred times as much on some tokens
         attention = network.model.layers[0].self_attn
-        attention.o_proj.weight[:, :8] = 0
+        attention.o_proj.weight[:, :16] = 0
         network.model.embed_tokens.weight[:, 0] = 0
         network.model.embed_tokens.weight[ids("soup")[0], 0] = 1
         attention.v_proj.weight[:8, 0] = 100

@@ -17,7 +17,7 @@ from tests.studies import cli, rows
 from tests.test_review import changes
 
 NOUNS = ["cat", "dog", "soup", "star", "river", "engine", "garden", "music", "house", "book", "city", "tree"]
-LATER, WORDS = "blocks.2.hook_resid_post", tiny_models.NOUNS.split()[:6]
+WORDS = tiny_models.NOUNS.split()[:6]
 ABOUT = {"template": "tell me about the {noun}", "slots": {"noun": NOUNS}}
 TEXTS = [f"tell me about the {noun}" for noun in NOUNS]
 SCOPE = 'the verdict is about these 12 fillings of the template "tell me about the {noun}" only'
@@ -187,13 +187,11 @@ def test_features_that_are_judged_one_by_one_are_so_on_every_filling(live):
 
 def test_a_small_steady_effect_is_still_shown_by_pairing(live):
     live.configure(prompts={"own": ABOUT | {"template": "{a} is the {b}", "slots": dict.fromkeys("ab", WORDS)}})
-    later = str(tiny_models.save_sae(live.folder / "later", LATER))
-    live.configure(metrics={"own": {"activation": 3, "pool": "mean", "sae": later}})
-    sweep = {"generate": False, "prompts": "own", "features": [3], "coefficients": [0, 0.05]}
-    live.claim({"s": sweep}, {"exceeds": {"metric": "own", "of": {"at": 0.05}, "over": {"at": 0}}})
+    sweep = {"generate": False, "prompts": "own", "features": [3], "coefficients": [0, 0.3]}
+    live.claim({"s": sweep}, {"exceeds": {"metric": "cosine", "of": {"at": 0}, "over": {"at": 0.3}}})
     result = live.result()
     first, second = (cell.mean for cell in result.cells)
-    assert (result.verdict, result.unit) == ("holds", "prompt")
+    assert (result.verdict, result.unit) == ("holds", "prompt"), result.grounds
     assert first - second < 0.01 * (first + second)
 
 
@@ -222,5 +220,4 @@ def test_the_error_rate_on_the_margin():
     alike, uneven = [np.full(48, rate) for rate in (0.05, 0.5, 0.9)], [np.tile([0.05, 0.9], 24), np.tile([0.5, 0], 24)]
     for rates, sizes in itertools.product([*alike, *uneven], ([1, 1], [4, 4], [2, 16])):
         shares = false_holds(rates, np.tile(sizes, 24))
-        print(shares)
         assert shares.max() <= 0.05

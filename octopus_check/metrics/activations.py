@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import SaeFacts
 from octopus_check.datatypes.revisions import raised
 from octopus_check.datatypes.samples import Prompt, Sample
-from octopus_check.datatypes.texts import EncodedText, Firing
+from octopus_check.datatypes.texts import EncodedText, Firing, Span
 from octopus_check.metrics.base import Dependencies, Meter
 from octopus_check.metrics.reading import Exact, no_tokens
 from octopus_check.parsing.sae_spec import SaeSpec
@@ -124,6 +125,15 @@ class OfFeature(Exact):
             raise no_tokens(sample)
         pooled = float(POOLS[self.pool](values)) if len(values) else 0.0  # a completion may be empty
         return pooled > 0 if self.is_rate else pooled
+
+    def sinks(self, samples: Sequence[Sample], services: MetricServices) -> list[list[Span]]:
+        """For each text of a sweep that reads, the tokens that are left out as attention sinks."""
+        found = []
+        for sample, own in zip(samples, services.read(self.queries(samples, services)), strict=True):
+            assert sample.encoded is not None
+            is_sink, spans = np.isnan(np.concatenate([np.zeros(0), *own])), sample.encoded.spans
+            found.append(list(compress(spans[len(spans) - len(is_sink) :], is_sink)))
+        return found
 
     def firings(self, samples: Sequence[Sample], services: MetricServices) -> list[list[Firing]]:
         if services.sweep.recorded and not services.sweep.generates:

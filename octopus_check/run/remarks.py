@@ -8,8 +8,8 @@ from octopus_check.checks.base import Check
 from octopus_check.checks.fairness import assumptions, reasons_of
 from octopus_check.checks.guard import doses_to_guard, guarded_arms, guarded_doses, is_a_default_detector
 from octopus_check.datatypes.remarks import Remark, RemarkKind
-from octopus_check.evidence.first_position import missed_first_words
 from octopus_check.evidence.live import setups_of
+from octopus_check.evidence.missed_words import missed_words
 from octopus_check.evidence.sae_fit import encoding_setups
 from octopus_check.evidence.unbroken import LACKING, flagged_arms, flagged_candidates, is_at_worst, prompts_without_text
 from octopus_check.evidence.view import View
@@ -32,7 +32,7 @@ def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]
         "scope": [*_scope(view), *_unvaried(view), *_caps(view, statement, result)],
         "waiver": list(_waivers(view)),
         "guard": [*_weaker_guard(view), *_absent_guard(view), *_broken_text(view, result)],
-        "dropped": [*_dropped_blanks(view), *_dropped_rows(view), *missed_first_words(view), *_silent_features(view)],
+        "dropped": [*_dropped_blanks(view), *_dropped_rows(view), *missed_words(view), *_silent_features(view)],
         "assumption": [*_assumptions(view, result), *_doubtful_saes(result)],
         "weak_spot": [f"weak spot: {spot.text}" for spot in result.weak_spots],
     }

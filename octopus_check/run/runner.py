@@ -9,7 +9,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.options import RERUN_IN_LOCK
 from octopus_check.common.tracing import contained, traceback_text, without_key
-from octopus_check.evidence.first_position import require_first_word_reached
+from octopus_check.evidence.missed_words import require_first_word_measured, require_first_word_reached
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.read_effect import require_no_reading_back
 from octopus_check.evidence.sae_fit import sae_fits
@@ -103,6 +103,7 @@ class CheckRunner:
     def _look(self, bound: ClaimCheck, advise: bool) -> None:
         view, planned = self.views[bound][-1], self.schedule(bound)
         require_distinct_samples(view)
+        require_first_word_measured(view)
         verdict, statement = judging.verdict_of(view, planned.alpha)
         if verdict == "inconclusive" and bound.check.is_census:  # limits that pair the prompts may be the narrower
             paired = judging.verdict_of(by_prompt := view.by_prompt(), planned.alpha)
