@@ -39,6 +39,21 @@ def stored_3(tmp_path, monkeypatch):
         path.rename(path.with_suffix(""))
 
 
+def test_the_lock_and_the_report_of_format_5(tmp_path, monkeypatch):
+    """They have an SAE's fit, silent features and missed words, and are read with neither the model nor the SAE."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats" / "5", tmp_path / "stored"))
+    for path in Path("study").glob("*.yaml.txt"):
+        path.rename(path.with_suffix(""))
+    stored = Report.model_validate_json(Path("report.json").read_text())
+    with Session(Options(evidence="lock")) as session:
+        report = session.run("study")
+    assert [(each.verdict, each.evidence) for each in report.checks] == [("holds", "lock")] * 2
+    assert [(each.saes, each.caveats) for each in report.checks] == [
+        (each.saes, each.caveats) for each in stored.checks
+    ]
+    assert (report.checks[0].saes[0].live, report.checks[1].features["silent"]) == (1873, [1118])
+
+
 def test_the_lock_and_the_report_of_format_4(tmp_path, monkeypatch):
     """The lock has tallies of unbroken samples, and the report has remarks."""
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats" / "4", tmp_path / "stored"))

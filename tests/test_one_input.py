@@ -285,7 +285,7 @@ def test_a_verdict_says_that_a_first_word_was_missed(raw, keys, metric, missed):
     raw.claim({"s": {"generate": False, "prompts": "all"} | keys}, {"mean": {"metric": metric, "above": 0.1}})
     assert not [text for text in raw.result().caveats if "first token" in text]
     raw.configure(bos=False)
-    expected = [f"in sweep 's', the first token of 3 prompts was not {missed}, since no BOS stands before it"]
+    expected = [f"a prompt's own first token was not {missed}, since no BOS stands before it"]
     for options in LIVE_AND_LOCKED:
         [result] = raw.run(**options).checks
         assert result.verdict != "error", result.grounds

@@ -71,22 +71,19 @@ def _counted(store: Store, need: Need, leaves: list[OfFeature]) -> list[int]:
     return [len(anywhere), len(first)]
 
 
-def _prompts(count: int) -> str:
-    return f"{count:,} prompt{'s' * (count != 1)}"
-
-
 def missed_words(view: View) -> Iterator[str]:
-    """The remarks on each sweep in which the check misses some."""
-    for selection in view.bound.check.selections().values():
-        where = f"in sweep {view.claim.sweep_of(selection).name!r}"
-        is_averaged = any(isinstance(leaf, Loss | Kl | Geometry) for leaf in _leaves(view, selection))
-        missed = ["measured"] * bool(is_averaged or _encoding(view, selection))
-        missed += ["steered"] * _spares_first_position(view, selection)
-        if missed and (count := _first_words(view, selection)):
-            how = " or ".join(missed)
-            yield f"{where}, the first token of {_prompts(count)} was not {how}, since no BOS stands before it"
+    """As remarks."""
+    selections = view.bound.check.selections().values()
+    bare = [each for each in selections if _first_words(view, each)]
+    averaged = (leaf for each in bare for leaf in _leaves(view, each) if isinstance(leaf, Loss | Kl | Geometry))
+    missed = ["measured"] * (any(averaged) or any(_encoding(view, each) for each in bare))
+    missed += ["steered"] * any(_spares_first_position(view, each) for each in bare)
+    if missed:
+        yield f"a prompt's own first token was not {' or '.join(missed)}, since no BOS stands before it"
+    for selection in selections:
         if count := _sink_words(view, selection).anywhere:
-            yield f"{where}, a word of {_prompts(count)} was not measured, since it is an attention sink"
+            prompts = f"{count:,} prompt{'s' * (count != 1)} of sweep {view.claim.sweep_of(selection).name!r}"
+            yield f"a word was not measured in {prompts}, since it is an attention sink"
 
 
 def require_first_word_reached(view: View) -> None:

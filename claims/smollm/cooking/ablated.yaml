@@ -26,5 +26,3 @@ checks:
       metric: answer_logprob
       of: others
       over: {sweep: ablated, at: 1}
-      expect: inconclusive
-      reason: Projecting out other features' directions lowers these answers too.

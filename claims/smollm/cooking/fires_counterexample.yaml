@@ -1,30 +1,20 @@
-# A counterexample to ablated.yaml::ablation lowers the answer, with the evidence that confirmed it.
-claim: "The model uses feature 1118 to finish sentences about cooking, also in upper case"
+# A counterexample to fires.yaml::fires on cooking, with the evidence that confirmed it.
+claim: "Feature 1118 fires on cooking, and on nothing else, also in upper case"
 correction: none
 seed: 1000
 sweeps:
-  ablated:
+  texts:
     generate: false
-    features: [1118]
-    mode: ablate
-    coefficients: [0.0, 1.0]
     prompts: [challenged_kitchen]
 checks:
-  - exceeds:
-      name: ablation lowers the answer
-      metric: answer_logprob
-      of:
-        sweep: ablated
-        at: [0.0]
-        prompts: challenged_kitchen
-      over:
-        sweep: ablated
-        at: [1.0]
-        prompts: challenged_kitchen
-      by: 0.1
-      coherence: damaged
+  - rate:
+      name: fires on cooking
+      metric: cooking_fires
+      above: 80%
+      sweep: texts
+      prompts: challenged_kitchen
       expect: refuted
-      reason: "`octopus-check challenge` found that ablated.yaml::ablation lowers the answer fails in upper case."
+      reason: "`octopus-check challenge` found that fires.yaml::fires on cooking fails in upper case."
 prompts:
   challenged_kitchen:
     - user: "BARBECUED RIBS HAVE A SMOKY"
