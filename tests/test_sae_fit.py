@@ -4,8 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file, save_file
 
-from tests import tiny_models
+from octopus_check.datatypes.hook_points import HookPoint
+from tests import reference, tiny_coders, tiny_models
 
 pytestmark = pytest.mark.slow
 READ = {"generate": False, "prompts": "all"}
@@ -31,13 +34,13 @@ def test_a_refusal_is_waived_only_where_a_reason_is_given(live, use):
     for options in ({"update_lock": True}, {"evidence": "lock"}):
         [result] = live.run(**options).checks
         assert result.verdict == "holds", result.grounds
-        assert "SAE ./sae may encode without passing its test: It is the untrained baseline." in result.caveats
+        assert "SAE ./sae is used even if it fails its test: It is the untrained baseline." in result.caveats
         assert any(text.startswith("SAE ./sae is weak: it explains") for text in result.caveats)
     write(live, use, other_model="Its name tells nothing.")  # with the waived run's values in the cache
     assert "say why with `allow_unfit: REASON`" in live.error()
     assert "is stale" in live.error(evidence="lock")
     write(live, use, allow_unfit="yes")
-    assert "give the reason why this SAE may encode" in live.error()
+    assert "give the reason why this SAE is used even" in live.error()
 
 
 def test_every_report_has_the_variance_explained_the_l0_and_the_live_features(live):
@@ -68,3 +71,27 @@ def test_an_sae_that_was_trained_with_another_opening_gets_a_remark(live):
     for settings, differs in (({"chat": True}, False), ({"chat": False}, False), ({"bos": True}, True)):
         live.configure(**settings)
         assert (remark in live.result().caveats) == differs
+
+
+def test_reconstructs_shows_the_figures_of_an_sae_that_it_does_not_refuse(live):
+    tiny_models.save_sae(live.folder / "sae", silent=range(4, 64))
+    live.configure(sae="./sae")
+    live.claim({}, {"reconstructs": {"prompts": "all", "l0": 20, "unit": "sample"}})
+    result = live.result()
+    assert (result.verdict, result.saes[0].live) == ("holds", 4)
+    assert any(text.startswith("SAE ./sae is weak") for text in result.caveats)
+
+
+def test_a_skip_transcoder_must_owe_something_to_its_features(live, tiny):
+    folder = tiny_coders.save_transcoder(live.folder / "sae", reference.load(tiny / "model"))
+    write(live, "metric")
+    assert live.result().saes[0].beyond_skip > 0
+    weights = load_file(folder / "sae_weights.safetensors")
+    inputs, outputs = (
+        tiny_coders.states_at(reference.load(tiny / "model"), HookPoint(1, place), [[1] + [4] * 90])[0]
+        for place in ("mlp_in", "mlp_out")
+    )
+    linear = torch.linalg.lstsq(inputs.double(), outputs.double(), driver="gelsd").solution.T.float().contiguous()
+    idle = {"W_dec": 0 * weights["W_dec"], "b_dec": 0 * weights["b_dec"], "W_skip": linear}
+    save_file(weights | idle, folder / "sae_weights.safetensors")
+    assert "its features add nothing" in live.error()

@@ -137,8 +137,8 @@ class CachedBackend:
             return asdict(self.inner.reconstruction(model, sae, [each[: facts.context_size] for each in texts], layers))
 
         parts = ("reconstruction", ENCODING_REVISION, model.weights, model.dtype, facts.weights, facts.hook.key)
-        trained_on = facts.prepend_bos, facts.context_size
-        return Reconstruction(**self.memo.value(model.name, (*parts, *trained_on), compute))
+        details = facts.prepend_bos, facts.context_size, sae.hook is None
+        return Reconstruction(**self.memo.value(model.name, (*parts, *details), compute))
 
     def encoder_weights(self, model: ModelSource, sae: SaeSource) -> str:
         """What identifies the SAE's encoding. Whatever encodes needs it, so an SAE that is unfit is refused here."""

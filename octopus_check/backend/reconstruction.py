@@ -40,9 +40,14 @@ def fault(found: Reconstruction) -> str | None:
         return f"none of its features fires on {found.tokens:,} tokens of ordinary text"
     place = HookPoint(found.layer, found.place)
     measured = f"it explains {found.typical:.0%} of the median token's variance {place}"
-    layer, best = max(found.elsewhere, key=lambda each: each[1], default=(found.layer, found.typical))
+    rivals = {HookPoint(layer, found.place): share for layer, share in found.elsewhere}
+    rivals |= {HookPoint(found.layer, other): share for other, share in found.beside}
+    where, best = max(rivals.items(), key=lambda each: each[1], default=(place, found.typical))
     if best >= _needed(found) and best > found.typical + LAYER_MARGIN:
-        return f"{measured}, but {best:.0%} {HookPoint(layer, found.place)}, so it seems to belong to another layer"
+        other = "layer" if where.layer != found.layer else "hook point"
+        return f"{measured}, but {best:.0%} {where}, so it seems to belong to another {other}"
+    if found.skip_alone is not None and found.typical <= found.skip_alone and has_learnt(found):
+        return f"{measured}, and its skip connection alone {found.skip_alone:.0%}, so its features add nothing"
     if has_learnt(found):
         return None
     return (

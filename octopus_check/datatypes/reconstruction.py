@@ -1,5 +1,6 @@
 """What the test of an SAE measures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -17,3 +18,5 @@ class Reconstruction:
     live: int  # features that fired
     features: int
     tokens: int
+    skip_alone: float | None = None  # the median token's share with no feature, if it has a skip connection
+    beside: Sequence[tuple[str, float]] = ()  # (place, that share) in its own block, if only the study places it

@@ -140,4 +140,4 @@ class Engine:
     def reconstruction(
         self, source: ModelSource, sae: SaeSource, sequences: Sequence[Tokens], layers: Sequence[int]
     ) -> Reconstruction:
-        return reconstruction.reconstruction(self.model(source), self.sae(sae), sequences, layers)
+        return reconstruction.reconstruction(self.model(source), self.sae(sae), sequences, layers, sae.hook is not None)

@@ -1,27 +1,32 @@
 """Measures how well an SAE reconstructs a model, at its own place and in other blocks."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Tokens
 from octopus_check.datatypes.readings import OUTSIZED
 from octopus_check.datatypes.reconstruction import Reconstruction
+from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
 from octopus_check.engine.parts import in_parts
 from octopus_check.engine.reading import states_at
 from octopus_check.engine.saes import Sae
 
 States = Mapping[HookPoint, Tensor]  # [tokens, width] at each
+Estimate = Callable[[Sae, Tensor], Tensor]
+STREAM_PLACES = ("attn_out", "resid_mid", "mlp_out", "resid_post")
 NEAREST = 0.95  # the share of the tokens that their centre is the mean of
 
 
-def _errors(sae: Sae, inputs: Tensor, target: Tensor) -> Tensor:
+def _errors(sae: Sae, inputs: Tensor, target: Tensor, estimate: Estimate = Sae.reconstruct) -> Tensor:
     parts = in_parts(sae.network.cfg.d_sae, inputs, target)
-    return torch.cat([(sae.reconstruct(part) - wanted).square().sum(-1) for part, wanted in parts])
+    return torch.cat([(estimate(sae, part) - wanted).square().sum(-1) for part, wanted in parts])
 
 
 def variance_explained(sae: Sae, inputs: Tensor, outputs: Tensor) -> float:
@@ -36,10 +41,10 @@ def _centre(states: Tensor) -> Tensor:
     return states[distances.topk(max(1, int(NEAREST * len(states))), largest=False).indices].mean(0)
 
 
-def typical_share(sae: Sae, inputs: Tensor, outputs: Tensor) -> float:
+def typical_share(sae: Sae, inputs: Tensor, outputs: Tensor, estimate: Estimate = Sae.reconstruct) -> float:
     """The median, over the tokens, of the share of a token's squared deviation that is explained."""
     target = sae.target(outputs)
-    return float(1 - (_errors(sae, inputs, target) / (target - _centre(target)).square().sum(-1)).median())
+    return float(1 - (_errors(sae, inputs, target, estimate) / (target - _centre(target)).square().sum(-1)).median())
 
 
 def shuffled(states: Tensor) -> Tensor:
@@ -53,13 +58,19 @@ def _hooks(sae: Sae, layer: int) -> tuple[HookPoint, ...]:
     return reads, writes, *writes.streams
 
 
+def _ordinary(states: States, streams: Sequence[HookPoint]) -> Tensor:
+    """Which tokens are no attention sinks."""
+    ordinary = torch.ones_like(next(iter(states.values()))[:, 0], dtype=torch.bool)
+    for norms in (states[stream].norm(dim=-1) for stream in streams):
+        ordinary &= norms <= OUTSIZED * norms.median()
+    return ordinary
+
+
 def ordinary_pair(sae: Sae, states: States, layer: int) -> tuple[Tensor, Tensor]:
     """Its inputs and its outputs in that layer, without attention sinks."""
-    inputs, outputs, *streams = (states[hook] for hook in _hooks(sae, layer))
-    ordinary = torch.ones(len(inputs), dtype=torch.bool, device=inputs.device)
-    for norms in (stream.norm(dim=-1) for stream in streams):
-        ordinary &= norms <= OUTSIZED * norms.median()
-    return inputs[ordinary], outputs[ordinary]
+    reads, writes, *streams = _hooks(sae, layer)
+    ordinary = _ordinary(states, streams)
+    return states[reads][ordinary], states[writes][ordinary]
 
 
 def later_states(model: Model, texts: Sequence[Tokens], hooks: Collection[HookPoint]) -> States:
@@ -84,6 +95,7 @@ def measured(sae: Sae, states: States, layers: Sequence[int]) -> Reconstruction:
         live=int(firings.count_nonzero()),
         features=features,
         tokens=len(inputs),
+        skip_alone=typical_share(sae, inputs, outputs, Sae.without_features) if sae.has_skip else None,
     )
 
 
@@ -92,8 +104,22 @@ def with_its_place(sae: Sae, layers: Sequence[int]) -> list[int]:
     return [layer for layer in layers if sae.hook.place == "resid_post" or (layer >= 0) == sae.hook.inside_block]
 
 
+def _other_places(model: Model, sae: Sae) -> Iterator[HookPoint]:
+    """Those of its block for which its place could have been mistaken."""
+    if sae.hook == sae.output_hook and sae.hook.in_stream and sae.hook.layer >= 0:
+        for hook in (HookPoint(sae.hook.layer, place) for place in STREAM_PLACES if place != sae.hook.place):
+            with suppress(ClaimError):  # the architecture lacks it
+                width_at(model.config, hook)
+                yield hook
+
+
 @torch.inference_mode()
-def reconstruction(model: Model, sae: Sae, texts: Sequence[Tokens], layers: Sequence[int]) -> Reconstruction:
+def reconstruction(
+    model: Model, sae: Sae, texts: Sequence[Tokens], layers: Sequence[int], is_placed_by_study: bool
+) -> Reconstruction:
     """How well the SAE reconstructs the texts at its place in those of `layers` that have it, which hold its own."""
-    layers = with_its_place(sae, layers)
-    return measured(sae, later_states(model, texts, [hook for layer in layers for hook in _hooks(sae, layer)]), layers)
+    layers, others = with_its_place(sae, layers), list(_other_places(model, sae)) if is_placed_by_study else []
+    states = later_states(model, texts, [*others, *(hook for layer in layers for hook in _hooks(sae, layer))])
+    ordinary = _ordinary(states, sae.hook.streams)
+    beside = [(hook.place, typical_share(sae, states[hook][ordinary], states[hook][ordinary])) for hook in others]
+    return replace(measured(sae, states, layers), beside=beside)

@@ -78,6 +78,16 @@ class Sae:
         rebuilt: Tensor = self.network.to(inputs.device)(self._as_trained(inputs, self.hook))
         return rebuilt
 
+    @property
+    def has_skip(self) -> bool:
+        return hasattr(self.network, "W_skip")
+
+    def without_features(self, inputs: Tensor) -> Tensor:
+        """What the bias and any skip connection give alone."""
+        active = self.encode(inputs)
+        rest: Tensor = self.network.decode(torch.zeros_like(active)) - self.network.decode(active)
+        return self.reconstruct(inputs) + rest
+
     def target(self, outputs: Tensor) -> Tensor:
         """The activations at `output_hook`, as it was trained to give them."""
         return self._as_trained(outputs, self.output_hook)

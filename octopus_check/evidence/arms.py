@@ -25,6 +25,12 @@ def nature_of(sweep: Sweep) -> Nature:
     return "tabulated" if sweep.spec.id else "sampled"
 
 
+def _nature_as_found(sweep: Sweep, found: Found) -> Nature:
+    """A recording of values that were read may have several for a cell. If they differ, they are not exact."""
+    is_noisy = any(tally.n > 1 and tally.variance > 0 for tally in found.tallies.values())
+    return "sampled" if is_noisy and not sweep.generates else nature_of(sweep)
+
+
 def features_of(sweep: Sweep, found: Found) -> tuple[int, ...]:
     """A recording that says only how many features were drawn has them by their positions."""
     if (population := sweep.spec.each_feature) is None:
@@ -46,7 +52,7 @@ def arm_of(need: Need, found: Found, units: Sequence[Unit], doses: Doses) -> Arm
     arm = replace(
         Arm.of(cells, [unit.name for unit in kept], bool(sweep.directions), metric.origin),
         bounds=need.claim.registry.bounds(need.metric),
-        nature=nature_of(sweep),
+        nature=_nature_as_found(sweep, found),
         features=features_of(sweep, found),
         shares_samples=bool(sweep.directions) and sweep.generates and is_partly_unsteered,
         lost=lost,

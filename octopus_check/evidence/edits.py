@@ -37,6 +37,8 @@ def sae_of(setup: Setup, runtime: Runtime, model: ModelSource | None = None) -> 
     if model:
         require_fit(facts, setup.sae.name, model, runtime)
         require_made_for(setup.sae, sae, model, runtime)
+        if sae.hook and facts.encodes:  # nothing but the test vouches for a place that the study gives
+            runtime.backend.encoder_weights(model, sae)
     return sae
 
 

@@ -11,10 +11,10 @@ from octopus_check.backend.cells import tokens_of
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.texts import Texts
 from octopus_check.checks.features import RankingCheck
+from octopus_check.checks.saes import Reconstructs
 from octopus_check.datatypes.models import SaeFacts
 from octopus_check.datatypes.revisions import raised
 from octopus_check.datatypes.samples import Prompt
-from octopus_check.evidence.features import SaeFeatures
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.parsing.settings import FORMAT_KEYS, Setup
 from octopus_check.studies.rounds import sweeps_of
@@ -33,19 +33,19 @@ class SaeFit(BaseModel):
     live: int  # features that fire
     features: int
     tokens: int
+    beyond_skip: float | None = None  # of the median token's variance, what its features add to a skip connection
     bos_in_training: bool | None = None  # only where the raw prompts differ from that
 
     @classmethod
     def of(cls, setup: Setup, runtime: Runtime) -> "SaeFit":
-        """An SAE that may not encode is refused."""
-        backend, (model, sae) = runtime.backend, SaeFeatures(setup, runtime).sources()
-        backend.encoder_weights(model, sae)
+        assert setup.model is not None
+        assert setup.sae is not None
+        backend, model, sae = runtime.backend, runtime.sources.model_of(setup.model), runtime.sources.sae_of(setup.sae)
         found, trained = backend.reconstruction(model, sae), backend.bos_in_training(model, sae)
         if trained is not None:
             first = tokens_of(backend, model, setup, Prompt.of("a"))[0]
             if Texts(backend, model, setup).is_chat or (first == backend.bos(model)) == trained:
                 trained = None
-        assert setup.sae is not None
         return cls(
             sae=setup.sae.name,
             variance_explained=round(found.explained, 2),
@@ -53,21 +53,25 @@ class SaeFit(BaseModel):
             live=found.live,
             features=found.features,
             tokens=found.tokens,
+            beyond_skip=None if found.skip_alone is None else round(found.typical - found.skip_alone, 2),
             bos_in_training=trained,
         )
 
     @property
     def figures(self) -> str:
+        skip = "" if self.beyond_skip is None else f"; its features add {self.beyond_skip:.0%} to its skip connection"
         return (
             f"explains {self.variance_explained:.0%} of the variance with an L0 of {self.l0:g}, and "
             f"{self.live / self.features:.0%} of its features fire ({self.live:,} of {self.features:,}), "
-            f"on {self.tokens:,} tokens of fixed text"
+            f"on {self.tokens:,} tokens of fixed text{skip}"
         )
 
 
 def encoding_setups(view: "View") -> Iterator[Setup]:
     """Each with an SAE that encodes for the check: to steer, to measure or to rank."""
     bound, check = view.bound, view.bound.check
+    if isinstance(check, Reconstructs):
+        yield view.claim.setup
     for sweep in sweeps_of(bound):
         is_recorded = view.store.is_recorded(sweep)
         yield from () if is_recorded else sweep.encoding_setups

@@ -9,7 +9,7 @@ from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import Local
 from octopus_check.parsing.values import Index, Text
 
-WAIVERS = {"other_model": "is used on another model", "allow_unfit": "may encode without passing its test"}
+WAIVERS = {"other_model": "is used on another model", "allow_unfit": "is used even if it fails its test"}
 
 
 def _is_a_boolean(text: str) -> bool:
@@ -35,7 +35,7 @@ class SaeSpec(Closed):
     hook: Text | None = None
     """Its [hook point](hooks.md), such as `blocks.3.hook_mlp_out` or `h.3`, where its files do not give one."""
     allow_unfit: Text | None = None
-    """Why it may encode although it fails [the test of an SAE](saes.md#the-test-of-an-sae). Reports print it."""
+    """Why it is used although it fails [the test of an SAE](saes.md#the-test-of-an-sae). Reports print it."""
     other_model: Text | None = None
     """Why an SAE that was made for another model is used on this one. Reports print it."""
     layer: Index | None = None

@@ -23,8 +23,8 @@ from octopus_check.studies.reach import is_new
 from octopus_check.studies.rounds import sweeps_of
 from octopus_check.studies.scope import template_scopes
 
-# An SAE below either is weak, though it may be the model's own. A sound one's features mostly fire on the fixed text.
-WEAK_EXPLAINED, FEW_LIVE = 0.5, 0.1
+# An SAE below any of these is weak, though it may be the model's own. A sound one's features mostly fire on the fixed text.
+WEAK_EXPLAINED, FEW_LIVE, LITTLE_BEYOND_SKIP = 0.5, 0.1, 0.1
 
 
 def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]:
@@ -205,7 +205,8 @@ def _assumptions(view: View, result: Result) -> Iterator[str]:
 def _doubtful_saes(result: Result) -> Iterator[str]:
     for fit in result.saes:
         could_fire = min(fit.features, fit.tokens)  # a large dictionary cannot show all its features on so little text
-        if fit.variance_explained < WEAK_EXPLAINED or fit.live < FEW_LIVE * could_fire:
+        adds_little = fit.beyond_skip is not None and fit.beyond_skip < LITTLE_BEYOND_SKIP
+        if adds_little or fit.variance_explained < WEAK_EXPLAINED or fit.live < FEW_LIVE * could_fire:
             yield f"SAE {fit.sae} is weak: it {fit.figures}"
         if (trained := fit.bos_in_training) is not None:
             yield (

@@ -12,7 +12,6 @@ from octopus_check.common.tracing import contained, traceback_text, without_key
 from octopus_check.evidence.missed_words import require_first_word_measured, require_first_word_reached
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.read_effect import require_no_reading_back
-from octopus_check.evidence.sae_fit import sae_fits
 from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.variants import require_own_samples
@@ -94,7 +93,6 @@ class CheckRunner:
         view.differences()  # refuses an unfair comparison before anything is generated for it
         require_no_reading_back(self.store, bound)
         require_first_word_reached(view)
-        sae_fits(view)  # refuses an SAE that is unfit
         require_distinct_cells(view)
         require_own_samples(self.store, bound)
         view.choose_doses()

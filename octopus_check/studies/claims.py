@@ -24,6 +24,7 @@ from octopus_check.studies.prompts import BUILT_IN_SETS, built_in_prompts
 from octopus_check.studies.recordings import RECORDED_SET, RecordedUnits
 from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 from octopus_check.studies.spaces import DrawnSet
+from octopus_check.studies.spellings import unit_id
 from octopus_check.studies.variation import Variation
 
 
@@ -143,7 +144,14 @@ def _is_census(check: Check, claim: Claim) -> bool:
     if isinstance(check, Reconstructs):
         read = [named_sets(check.prompt_sets, claim.prompt_sets)]
     are_whole = [isinstance(each, DrawnSet) and each.is_whole_template for sets in read for each in sets.values()]
-    return bool(are_whole) and all(are_whole) and could_be_census(check, claim)
+    return bool(are_whole) and all(are_whole) and all(map(_are_units, read)) and could_be_census(check, claim)
+
+
+def _are_units(sets: Mapping[str, Prompts]) -> bool:
+    """Fillings that are spellings of each other count as one, and so would not weigh as much as the rest."""
+    spaces = (each.space.as_written for each in sets.values() if isinstance(each, DrawnSet))
+    fillings = [prompt for space in spaces for prompt in space.drawn(0)]
+    return len(set(map(unit_id, fillings))) == len({prompt.id for prompt in fillings})
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,6 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.studies.rewordings import AS_WRITTEN, reworded
-from octopus_check.studies.spellings import unit_id
 from octopus_check.studies.templates import Template, value_label
 
 Choices = tuple[int, ...]  # one for each dimension
@@ -136,11 +135,11 @@ class DrawnSet(tuple[Prompt, ...]):
 
     @cached_property
     def is_whole_template(self) -> bool:
-        """Whether it is all that a template stands for. One prompt in several spellings is no template."""
+        """Whether it is all that a template stands for, which is more than one prompt."""
         template = self.space.template
         if template is None or not template.has_own_words or self.space.is_sampled:
             return False
-        return any(unit_id(prompt) != unit_id(self[0]) for prompt in self)
+        return len(self.space.as_written.drawn(self.seed)) > 1
 
     def at_seed(self, seed: int) -> "DrawnSet":
         return self.space.drawn(seed) if self.space.is_sampled and seed != self.seed else self
