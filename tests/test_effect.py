@@ -269,4 +269,13 @@ def test_a_clamp_takes_the_level_0_beside_others(live):
     assert both != pytest.approx(losses(features=[9], coefficients=[6]))
     assert both == pytest.approx(losses(features={3: 1e-9, 9: 2}, coefficients=[3]))
     assert losses(features={3: 0}, coefficients=[1]) == losses(features=[3], coefficients=[0])
-    assert "these are all the same clamp" in refusal(live, mode="clamp", features={3: 0}, coefficients=[0, 1])
+
+
+@pytest.mark.parametrize("kind", [{"generate": False}, {"samples": 1}], ids=["read", "generated"])
+def test_arms_with_the_same_levels_are_not_compared(kind, live):
+    clamp = kind | {"mode": "clamp", "prompts": "all"}
+    alike = {"metric": "cosine", "within": 0.5, "allow_incoherent": "It is random."}
+    sweeps = {"a": clamp | {"features": {3: 0}, "coefficients": [1, 5]}, "b": clamp | {"features": [3], **OFF}}
+    for other in ({"sweep": "a", "at": 5}, "b"):
+        live.claim(sweeps, {"equivalent": alike | {"of": {"sweep": "a", "at": 1}, "to": other}})
+        assert "clamp the same features to the same levels" in live.error()

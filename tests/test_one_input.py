@@ -16,6 +16,7 @@ from octopus_check.backend.model_names import says_base
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.datatypes.samples import Prompt
+from octopus_check.studies.first_words import varying_the_first_word
 from tests import reference, tiny_coders, tiny_models
 from tests.studies import Study, cli
 
@@ -308,9 +309,38 @@ def test_a_claim_about_the_first_word_is_refused_with_its_remedy(raw, prompts, k
     raw.configure(prompts={"all": prompts}, metrics={"own": {"activation": 3}}, bos=False)
     raw.claim({"s": {"generate": False, "prompts": "all"}}, {kind: FIRES})
     assert "differ in their first word" in raw.error()
-    assert "Set `bos: true`" in raw.error()
+    assert "set `bos: true`" in raw.error()
     raw.configure(bos=True)
     assert raw.verdicts() != ["error"]
+
+
+def test_a_mean_difference_is_not_fitted_without_the_word_that_it_contrasts(raw):
+    sets = {name: [f"{name} is a {word}" for word in WORDS] for name in ("I", "you")}
+    raw.configure(prompts=sets | {"all": SENTENCES}, bos=False)
+    sweep = {"generate": False, "prompts": "all", "vector": {"mean_difference": {"of": "I", "over": "you"}}}
+    raw.claim({"s": sweep | {"coefficients": [1]}}, {"mean": {"metric": "loss", "below": 99}})
+    assert "a mean difference leaves the first position out" in raw.error()
+    raw.configure(bos=True)
+    assert raw.verdicts() != ["error"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "varies"),
+    [
+        (["今天天气很好", "他在厨房做饭", "河水流向大海"], False),
+        (["猫在睡觉", "狗在睡觉"], True),
+        (["Never", "Once"], True),
+    ],
+)
+def test_a_word_needs_no_spaces_around_it(texts, varies):
+    assert varying_the_first_word({"all": tuple(map(Prompt.of, texts))}) == ["all"] * varies
+
+
+def test_a_model_that_is_named_for_chat_and_has_no_template_must_be_told_so(study, parts):
+    tiny_models.save_model(study.folder / "tiny-it", "llama", template=None)
+    study.configure(model="./tiny-it", sae=parts.sae(prepend_bos=True))
+    study.claim({"s": {"generate": False, "prompts": "all"}}, {"mean": {"metric": "loss", "below": 99}})
+    assert "Set `chat: false`" in study.error()
 
 
 # The context size
@@ -345,6 +375,12 @@ def test_a_window_never_cuts_off_what_was_steered(short, parts):
     sweep = {"generate": False, "prompts": "long", "features": [5], "coefficients": [1], "positions": "prompt"}
     short.claim({"s": sweep}, {"mean": {"metric": "later", "below": 99}})
     assert "was trained on 8 positions" in short.error()
+    short.claim(
+        {"s": {"generate": False, "prompts": "long", "system": "good"}}, {"mean": {"metric": "later", "below": 99}}
+    )
+    assert "was trained on 8 positions" in short.error()
+    short.claim({"s": {"generate": False, "prompts": "long"}}, {"mean": {"metric": "later", "below": 99}})
+    assert any("exceed the SAE's context size" in text for text in short.result().caveats)
 
 
 def test_a_ranking_reads_a_long_completion_in_the_windows_that_activation_does(short):
@@ -392,9 +428,27 @@ def test_only_the_residual_stream_tells_a_sink(study):
     assert len(remarks[0]) == 1
     assert remarks[0] == remarks[1]
     study.configure(prompts={"all": {"template": "{w} is a word.", "slots": {"w": words}}})
+    assert "makes the slot's value" in study.error()
+    study.configure(prompts={"all": [f"{word} is a word." for word in words]})
     assert "the model makes it an attention sink" in study.error()
-    study.configure(prompt_template="Note that {prompt}")
+    study.configure(prompt_template="Read this. {prompt}")
     assert study.verdicts() != ["error"]
+
+
+def test_a_search_refuses_a_sink_in_a_slot_that_the_sweep_did_not_draw(study):
+    sae = tiny_models.save_sae(study.folder / "sae", "blocks.2.hook_resid_post", 512)
+    slots = {"p": [" and", " or", " but", " so", " when", " while", " as", "."], "s": ["dog", "cat", "man"]}
+    study.configure(
+        model="EleutherAI/pythia-70m-deduped",
+        sae={"path": str(sae), "allow_unfit": "random", "other_model": "random"},
+        prompts={"all": {"template": "The {s} went home{p} then", "slots": slots, "sample": 2}},
+        metrics={"own": {"activation": 0}},
+    )
+    sweep = {"s": {"generate": False, "prompts": "all"}}
+    study.claim(sweep, {"mean": {"metric": "own", "below": 1e6}}, {"for_all": {"metric": "own", "below": 1e6}})
+    drawn, searched = study.run().checks
+    assert drawn.verdict != "error"
+    assert "makes the slot's value '.' an attention sink" in searched.grounds[0]
 
 
 def test_a_token_that_is_outsized_only_in_its_head_is_read(raw, parts):

@@ -1,12 +1,14 @@
 """What reports say of an SAE that encodes, and the waiver of its test."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from octopus_check.backend.reconstruction import fault
 from octopus_check.datatypes.hook_points import HookPoint
 from tests import reference, tiny_coders, tiny_models
 
@@ -82,16 +84,34 @@ def test_reconstructs_shows_the_figures_of_an_sae_that_it_does_not_refuse(live):
     assert any(text.startswith("SAE ./sae is weak") for text in result.caveats)
 
 
-def test_a_skip_transcoder_must_owe_something_to_its_features(live, tiny):
+def test_a_skip_transcoder_must_owe_something_to_its_features(live, tiny, runtime):
     folder = tiny_coders.save_transcoder(live.folder / "sae", reference.load(tiny / "model"))
     write(live, "metric")
     assert live.result().saes[0].beyond_skip > 0
     weights = load_file(folder / "sae_weights.safetensors")
-    inputs, outputs = (
-        tiny_coders.states_at(reference.load(tiny / "model"), HookPoint(1, place), [[1] + [4] * 90])[0]
-        for place in ("mlp_in", "mlp_out")
-    )
-    linear = torch.linalg.lstsq(inputs.double(), outputs.double(), driver="gelsd").solution.T.float().contiguous()
-    idle = {"W_dec": 0 * weights["W_dec"], "b_dec": 0 * weights["b_dec"], "W_skip": linear}
-    save_file(weights | idle, folder / "sae_weights.safetensors")
-    assert "its features add nothing" in live.error()
+    save_file(weights | {"W_dec": 0 * weights["W_dec"]}, folder / "sae_weights.safetensors")
+    found = runtime.backend.reconstruction(runtime.sources.model(tiny / "model"), runtime.sources.sae(folder))
+    assert found.typical == found.skip_alone
+    good_skip = replace(found, typical=0.6, skip_alone=0.6, shuffled=0, elsewhere=[])
+    assert "its features add nothing" in fault(good_skip)
+    assert fault(replace(good_skip, typical=0.61)) is None
+
+
+@pytest.mark.parametrize("hook", ["blocks.1.hook_mlp_out", "blocks.1.hook_resid_post", "blocks.0.hook_mlp_out"])
+def test_a_place_that_only_the_study_gives_is_tested_even_for_an_ablation(live, tiny, hook):
+    """The SAE keeps the three main directions of block 1's MLP, and its files name no place."""
+    states = tiny_coders.states_at(reference.load(tiny / "model"), HookPoint(1, "mlp_out"), [[1] + [4] * 90])[0, 1:]
+    centre = states.mean(0)
+    main = torch.linalg.svd(states - centre).Vh[:3]
+
+    def fitted(sae):
+        sae.W_dec.zero_()[:3], sae.W_enc.zero_()[:, :3] = main, main.T
+        sae.b_enc.zero_()[:3] = 99 - centre @ main.T
+        sae.b_dec.copy_(centre - 99 * main.sum(0))
+
+    tiny_models.save_sae(live.folder / "sae", None, change=fitted, reconstructs=False)
+    live.configure(sae={"path": "./sae", "hook": hook, "other_model": "Its name tells nothing."})
+    sweep = READ | {"features": [0], "mode": "ablate", "coefficients": [1]}
+    live.claim({"s": sweep}, {"mean": {"metric": "loss", "below": 99}})
+    result = live.result()
+    assert ("seems to belong to another" in result.grounds[0]) == (hook != "blocks.1.hook_mlp_out"), result.grounds

@@ -205,7 +205,7 @@ def test_hook_places_a_renamed_folder(runtime, hub, tmp_path):
 
 
 def test_another_hook_or_other_weights_make_the_lock_stale(live, tmp_path):
-    sae = {"path": str(dictionary(tmp_path, submodule_name=None)), "hook": "h.1", "other_model": "it is untrained"}
+    sae = {"path": str(dictionary(tmp_path, submodule_name=None)), "hook": "h.1", "allow_unfit": "it is untrained"}
     live.configure(sae=sae)
     live.claim({"s": STEERED}, {"rate": {"metric": "loops", "below": 0.5}})
     live.run(update_lock=True)

@@ -72,6 +72,7 @@ def test_the_same_prompts_otherwise_stand_for_others(study, written, keys, sweep
         ({"template": "{x}", "system": "Be brief.", "slots": {"x": TEXTS}}, {}),
         (ABOUT | {"slots": {"noun": ["cat"]}}, {}),
         (ABOUT | {"slots": {"noun": ["cat", "Cat", "cat!"]}, "rewordings": "all"}, {}),
+        (ABOUT | {"slots": {"noun": ["cat", "Cat", "cat!", "dog", "soup"]}}, {}),
         (ABOUT | {"sample": 11}, {}),
         (ABOUT, {"prompts": ["own", "other"]}),
         (ABOUT, {"random": 20, "coefficients": [1]}),
@@ -193,6 +194,16 @@ def test_a_small_steady_effect_is_still_shown_by_pairing(live):
     first, second = (cell.mean for cell in result.cells)
     assert (result.verdict, result.unit) == ("holds", "prompt"), result.grounds
     assert first - second < 0.01 * (first + second)
+
+
+def test_values_that_differ_within_a_cell_are_not_exact(study):
+    values = np.random.default_rng(0).normal(0, 3, (len(TEXTS), 3))
+    values += 0.3 - values.mean()
+    table = [{"prompt": TEXTS[row], "sample_idx": index, "v": values[row, index]} for row, index in np.ndindex(12, 3)]
+    study.configure(prompts={"own": ABOUT}, metrics={"v": {"column": "v"}})
+    study.write("rows.json", table)
+    study.claim({"s": RECORDED | {"generate": False}}, {"mean": {"metric": "v", "above": 0}})
+    assert study.verdicts(update_lock=True) == study.verdicts(evidence="lock") == ["inconclusive"]
 
 
 def false_holds(rates, sizes, runs=2000):

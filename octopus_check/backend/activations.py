@@ -32,14 +32,15 @@ class Activations:
     def queries(self, text: EncodedText, feature: int, edits: tuple[Edit, ...] = ()) -> list[Query]:
         """Their values, end to end, are those of the text's own tokens, less one that is in the first position."""
         self.backend.encoder_weights(self.model, self.sae)
-        if any(edit.positions != "all" for edit in edits):  # a later window would lack what was steered
-            self.backend.require_context(self.sae, len(text.tokens), f"the steered text {text.text[:60]!r} has")
         queries = []
         for shift, (tokens, own) in self.windows(text):
             prompt_length = min(max(text.prompt_length + shift, 0), len(tokens))
             passage = Passage(self.model, tokens, prompt_length, own[0], edits)
             queries.append(Query("activation", passage, own, self.sae, feature))
         return queries
+
+    def require_one_window(self, text: EncodedText) -> None:
+        self.backend.require_context(self.sae, len(text.tokens), f"with its intervention, {text.text[:60]!r} has")
 
     def completion(self, text: str, exchange: Exchange) -> EncodedText:
         """A generated completion in its own tokens, which tokenising its text might not give again."""

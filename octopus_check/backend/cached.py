@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from octopus_check.backend import reconstruction, sae_files
 from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.backend.memo import Memo
-from octopus_check.backend.model_names import says_base
+from octopus_check.backend.model_names import says_base, says_tuned
 from octopus_check.backend.passages import REFERENCE_TEXTS
 from octopus_check.backend.protocol import Backend
 from octopus_check.backend.readings import Readings
@@ -72,6 +72,8 @@ class CachedBackend:
             )
         if is_chat:
             return replace(form, bos=None)
+        if sae and form.chat is None and says_tuned(model.name):  # a lock would take its prompts for chats
+            raise ClaimError(f"model {model.name} is named as a chat model, but has no template. Set `chat: false`")
         if form.bos and self.bos(model) is None:
             raise ClaimError(f"`bos` is true, but the tokenizer of model {model.name} has no BOS token")
         return replace(form, bos=self.bos_in_training(model, self._sae_of(sae))) if sae else form

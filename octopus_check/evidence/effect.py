@@ -42,12 +42,15 @@ def _steered(sweep: Sweep, points: Iterable[Point], key: Callable[[Point], Group
 
 
 def why_lost(passages: Sequence[Passage], runtime: Runtime) -> str | None:
-    """For edits that follow the activations, over all their tokens. float32 loses only what `UNCHANGED` refuses."""
+    """For edits that follow the activations. float32 loses only what `UNCHANGED` refuses.
+
+    The median of the tokens that they act on decides. In a sum, one attention sink would hide all the others.
+    """
     own = [each for each in passages if each.model.dtype != "float32" and not only_add(each.edits)]
-    if not own:
+    intended, lost = np.concatenate([np.zeros((0, 2)), *runtime.backend.readings.rounding(own)]).T
+    if not (acted := intended > 0).any():
         return None
-    intended, lost = np.concatenate(runtime.backend.readings.rounding(own)).sum(0, dtype=float)
-    return why_rounded_away(intended, lost, own[0].model.dtype)
+    return why_rounded_away(1, float(np.median(lost[acted] / intended[acted])), own[0].model.dtype)
 
 
 def why_idle_in_samples(sweep: LiveSweep, size: int | None, points: list[Point]) -> str | None:

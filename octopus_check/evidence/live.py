@@ -148,8 +148,10 @@ class LiveSweep(ModelSweep):
         """Completions are measured whole, so only steering can miss a prompt's first word."""
         if not self.sweep.spares_first_position:
             return 0
-        raw = [] if self.texts.is_chat else [Prompt(prompt.messages) for prompt in self.prompts.values()]
-        return sum(text.starts_with_own_word for text in self.texts.encoded(raw))
+        if self.texts.is_chat and self.tokens(min(self.prompts))[0] in self.texts.special_tokens:
+            return 0
+        bare = [Prompt(prompt.messages) for prompt in self.prompts.values()]
+        return sum(text.starts_with_own_word for text in self.texts.encoded(bare))
 
     @cached_property
     def origin(self) -> Origin:

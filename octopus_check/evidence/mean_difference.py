@@ -16,6 +16,7 @@ from octopus_check.datatypes.texts import EncodedText
 from octopus_check.evidence.combining import Direction
 from octopus_check.evidence.feature_choice import stable
 from octopus_check.evidence.inputs import Inputs
+from octopus_check.studies.first_words import REMEDY, varying_the_first_word
 from octopus_check.studies.interventions import MeanDifference
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.resolving import require_held_out
@@ -37,6 +38,12 @@ class FittedDirection:
             require_held_out(name, prompts, judged)
         texts = Texts(backend, model, sweep.setup)
         self.sides = [[text for name in names for text in texts.encoded(sets[name])] for names in (fit.of, fit.over)]
+        misses_first = fit.pool == "mean" and any(text.starts_with_own_word for side in self.sides for text in side)
+        if misses_first and (names := varying_the_first_word(sets)):
+            raise ClaimError(
+                f"the prompts of {', '.join(names)} differ in their first word, but no BOS stands before it, and a "
+                f"mean difference leaves the first position out. {REMEDY}"
+            )
         self._passages = {text: self._runs(text) for side in self.sides for text in side}
 
     def identity(self, hook: HookPoint) -> str:

@@ -12,6 +12,7 @@ from octopus_check.checks.search_record import Sighting
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.blanks import told_apart_by, without_blanks
 from octopus_check.evidence.needs import Need
+from octopus_check.evidence.unread_tokens import unread_tokens
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
 from octopus_check.stats.search.guide import Case
@@ -120,6 +121,7 @@ class ProbedSpace:
     def _observe(self, cases: Sequence[Case], size: int | None, skipped: int) -> list[Observation]:
         need = self.need(cases, size)
         cells = {point: own[skipped:] for point, own in self.store.samples(need.sweep, need.points, size).items()}
+        unread_tokens(self.store, need)  # refuses a slot's value that cannot be measured
         seen = self._seen(need.sweep, cells)
         registry, metric = self.view.registry, self.check.metric
         allowed = self.check.allowed._replace(origin=registry[metric].origin, bounds=registry.bounds(metric))

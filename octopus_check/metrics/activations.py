@@ -102,6 +102,10 @@ class OfFeature(Exact):
     def _queries(
         self, activations: Activations, samples: Sequence[Sample], texts: Sequence[EncodedText]
     ) -> list[list[Query]]:
+        for sample, text in zip(samples, texts, strict=True):
+            # A later window would lack the part that is steered or prompted, and so could show no effect.
+            if sample.encoded and (activations.texts.system or any(edit.positions != "all" for edit in sample.edits)):
+                activations.require_one_window(text)
         features = (sample.feature if self.feature is None else self.feature for sample in samples)
         return [
             activations.queries(text, feature or 0, sample.edits)
@@ -115,10 +119,10 @@ class OfFeature(Exact):
 
     def value(self, sample: Sample, found: Sequence[Values]) -> float:
         values = np.concatenate([np.zeros(0), *found])
-        if self.pool == "last" and sample.encoded and np.isnan(values[-1:]).any():
+        if self.pool == "last" and np.isnan(values[-1:]).any():
             raise ClaimError(
                 f"`pool: last` cannot read the text {sample.text[:80]!r}, whose last token is an attention sink, as a "
-                "first full stop or line break is in some models. End it on the word that the claim is about"
+                "first full stop or line break is in some models. End it on a word, or pool by `max` or `mean`"
             )
         values = values[~np.isnan(values)].clip(min=0)
         if not len(values) and sample.encoded:

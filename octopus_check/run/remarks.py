@@ -23,7 +23,7 @@ from octopus_check.studies.reach import is_new
 from octopus_check.studies.rounds import sweeps_of
 from octopus_check.studies.scope import template_scopes
 
-# An SAE below any of these is weak, though it may be the model's own. A sound one's features mostly fire on the fixed text.
+# An SAE below any of these is weak, though it may be the model's own.
 WEAK_EXPLAINED, FEW_LIVE, LITTLE_BEYOND_SKIP = 0.5, 0.1, 0.1
 
 

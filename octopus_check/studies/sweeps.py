@@ -145,8 +145,6 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
             raise Invalid("give `coefficients`")
         if not self.steers and not self.recorded and any(self.coefficients or ()):
             raise Invalid(f"say what is steered, with {_DIRECTION_CHOICES}", "coefficients")
-        if self.features and not (any(self.features.values()) or self.also) and len(self.coefficients or ()) > 1:
-            raise Invalid("a level is a coefficient times a weight, so these are all the same clamp", "coefficients")
         if (self.random or self.random_features) and self.mode != "clamp" and 0 in (self.coefficients or ()):
             raise Invalid("at 0 all directions are one cell; put the baseline in a sweep of its own", "coefficients")
         return self
