@@ -8,7 +8,7 @@ import torch
 from sae_lens import SAE
 from safetensors.torch import load_file, save_file
 
-from octopus_check import ClaimError
+from octopus_check import ClaimError, Session
 from tests import reference, tiny_models
 from tests.test_lock_inputs import edit_lock
 from tests.tiny_models import LAYER, VOCABULARY
@@ -253,6 +253,20 @@ def test_a_silent_feature_counts_neither_way(half_silent, keys):
     found = clamped(half_silent, [3, 10, 11, 12], stays, **keys)
     assert found.verdict == "inconclusive"
     assert "A silent feature counts neither way" in found.advice
+
+
+@pytest.mark.parametrize("kind", ["json", "csv"])
+@pytest.mark.parametrize("keys", [{"generate": False}, {"samples": 1}], ids=["read", "generated"])
+def test_an_export_keeps_its_silent_features_and_its_missed_first_words(half_silent, keys, kind):
+    half_silent.configure(chat=False, bos=False)
+    stays = {"metric": "cosine", "above": 0.99, "share_of_features": 0.5}
+    live = clamped(half_silent, [3, 10, 11, 12], stays, **keys)
+    with Session() as session:
+        [claim], _ = session.claims(half_silent.folder)
+        session.export(claim, claim.sweeps["s"], half_silent.folder / f"rows.{kind}")
+    recorded = clamped(half_silent, [3, 10, 11, 12], stays, recorded=f"rows.{kind}", **keys)
+    assert (recorded.verdict, recorded.features) == ("inconclusive", live.features)
+    assert {text for text in live.caveats if "clamping" in text or "first token" in text} <= set(recorded.caveats)
 
 
 def test_silent_features_do_not_dilute_an_average(half_silent):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from octopus_check.common.digests import digest
+from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.column_roles import PROMPT_NAME, holds_prose, like_prompts
 from octopus_check.evidence.placing import Cells
 from octopus_check.evidence.problems import Problems
@@ -14,6 +15,8 @@ from octopus_check.studies.resolved_sweeps import Sweep
 
 Shares = list[tuple[str, float]]  # each text, with its share of a cell's rows
 SYSTEM_COLUMNS = ("system", "system_prompt", "system_message")
+# An export's marks of what its steering and its metrics missed, so that the recording passes no more than the sweep.
+NO_BOS_COLUMN, SILENT_COLUMN = "first_token_is_own", "clamp_changed_nothing"
 
 
 def recorded_features(sweep: Sweep, cells: Cells, problems: Problems) -> tuple[int, ...]:
@@ -35,6 +38,11 @@ def recorded_features(sweep: Sweep, cells: Cells, problems: Problems) -> tuple[i
     if listed and found and found != listed:
         problems.add(f"the rows of sweep {sweep.name!r} have the features {list(found)}, not {list(listed)}")
     return listed or (found if len(named) == sweep.directions else ())
+
+
+def marked(cells: Cells, column: str) -> list[Point]:
+    """The cells in which some row has that mark."""
+    return [point for point, rows in cells.items() if any(not is_blank(row.get(column)) for row in rows)]
 
 
 def _named(sweep: Sweep, rows: list[Row], problems: Problems) -> Iterable[tuple[Row, list[int]]]:

@@ -16,7 +16,15 @@ from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.placing import Cells, Placement, filled_number, prompt_text
 from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
 from octopus_check.evidence.recorded_files import Files, renamed_columns, taken_rows
-from octopus_check.evidence.recorded_steering import prompt_column, recorded_features, recorded_prompts, recorded_system
+from octopus_check.evidence.recorded_steering import (
+    NO_BOS_COLUMN,
+    SILENT_COLUMN,
+    marked,
+    prompt_column,
+    recorded_features,
+    recorded_prompts,
+    recorded_system,
+)
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
@@ -231,6 +239,8 @@ class RecordedSweep:
             has_textless_baseline=bool(steered and plain)
             and self._has_completions(steered) > self._has_completions(plain),
             has_damage=Damage().column in column_names(steered),
+            first_words=len({point.prompt for point in marked(cells, NO_BOS_COLUMN)}),
+            silent=tuple(sorted({point.direction for point in marked(cells, SILENT_COLUMN)})),
             left_out={cause: count for cause, count in self._left_out.items() if count},
         )
 

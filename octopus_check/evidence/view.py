@@ -297,9 +297,11 @@ class View:
     def silent_features(self, selection: Selection, metric: str) -> list[int]:
         """Those of a population whose clamp changed nothing. They too count neither for the check nor against it."""
         sweep = self.claim.sweep_of(selection)
-        if not (sweep.spec.each_feature and sweep.steering.mode == "clamp") or self.store.is_recorded(sweep):
+        if not sweep.clamps_each_feature:
             return []
-        need, features = self.need(selection, metric), self.store.origin(self.claim, sweep).features
+        need, features = self.need(selection, metric), self.any_arm(selection, metric).features
+        if self.store.is_recorded(sweep):
+            return sorted(features[direction] for direction in self.store.origin(self.claim, sweep).silent)
         parts = ("silent", self._identity(sweep), need.points, need.size, self.registry.fingerprint(metric))
         find = partial(self.store.once, ("silent", need), partial(self.store.idle_directions, need))
         return sorted(features[direction] for direction in self.aside(parts, setups_of(sweep), False, find))

@@ -2,14 +2,18 @@
 
 import csv
 import io
+import itertools
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import write_text
 from octopus_check.evidence.completions import STAND_IN_COLUMN
+from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import Origin
+from octopus_check.evidence.recorded_steering import NO_BOS_COLUMN, SILENT_COLUMN
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.tables import EXPORT_FORMAT, FORMAT_COLUMN, FORMULA_START
 from octopus_check.metrics.base import Metric
@@ -18,7 +22,7 @@ from octopus_check.metrics.reading import Read
 from octopus_check.run.sweep_rows import MetricChoice, Row, SweepResult, sweep_result
 from octopus_check.studies.claims import Claim
 from octopus_check.studies.resolved_sweeps import Sweep
-from octopus_check.studies.rounds import sweeps_of
+from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
 
 
 def description(sweep: Sweep, origin: Origin) -> Row:
@@ -29,6 +33,7 @@ def description(sweep: Sweep, origin: Origin) -> Row:
         **origin.sampling,
         "seed": origin.seed,
         "system": sweep.system,
+        NO_BOS_COLUMN: bool(origin.first_words) or None,
     }
     if sweep.spec.steers:
         row |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
@@ -59,9 +64,10 @@ def _recording(store: Store, claim: Claim, sweep: Sweep, metrics: MetricChoice) 
     read = [metric for bound in claim.checks if sweep in sweeps_of(bound) for metric in bound.metrics]
     result = sweep_result(store, sweep, metrics, also=read)
     origin = store.source(sweep).origin
-    common = description(sweep, origin)
+    common, silent = description(sweep, origin), _silent(store, claim, sweep, read)
     for row, sample in zip(result.rows, result.samples, strict=True):
         row |= {STAND_IN_COLUMN: True} if sample.is_stand_in else {}
+        row |= {SILENT_COLUMN: True} if (row["coefficient"], row["direction_idx"]) in silent else {}
         row |= coefficient_columns(sweep, origin, row["coefficient"]) | common
         row |= direction_columns(sweep, origin, row["direction_idx"])
     if origin.evidence == "live":
@@ -71,6 +77,19 @@ def _recording(store: Store, claim: Claim, sweep: Sweep, metrics: MetricChoice) 
                 row[column] = kind(value)
             result.unmeasured.pop(column, None)
     return result
+
+
+def _silent(store: Store, claim: Claim, sweep: Sweep, metrics: Sequence[str]) -> set[tuple[float, int]]:
+    """The coefficients and directions at which a clamp changed nothing for one of the metrics."""
+    if not sweep.clamps_each_feature or store.is_recorded(sweep):
+        return {(at, direction) for at in sweep.coefficients for direction in store.source(sweep).origin.silent}
+    found = set()
+    for at, metric in itertools.product(sweep.coefficients, set(metrics)):
+        points = tuple(sweep.points([at], sorted(store.prompts(sweep))))
+        if store.is_measurable(sweep, metric):
+            need = Need(claim, sweep, metric, points, size_at(sweep, LAST_LOOK))
+            found |= {(at, direction) for direction in store.idle_directions(need)}
+    return found
 
 
 def from_the_model(store: Store, claim: Claim, sweep: Sweep) -> dict[str, Metric]:

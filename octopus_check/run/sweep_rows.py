@@ -14,6 +14,7 @@ from octopus_check.datatypes.samples import Sample
 from octopus_check.evidence.blanks import blank_test, is_textless, without_blanks
 from octopus_check.evidence.completions import STAND_IN_COLUMN
 from octopus_check.evidence.independence import DERIVED_PROMPTS
+from octopus_check.evidence.recorded_steering import NO_BOS_COLUMN, SILENT_COLUMN
 from octopus_check.evidence.recording import NUMERIC_COLUMNS
 from octopus_check.evidence.rows import is_blank_number
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
@@ -42,6 +43,8 @@ EXPORT_COLUMNS = (
     "seed",
     "system",
     STAND_IN_COLUMN,
+    NO_BOS_COLUMN,
+    SILENT_COLUMN,
     FORMAT_COLUMN,
     *SELF_DESCRIPTION,
 )

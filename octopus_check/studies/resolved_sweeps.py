@@ -129,6 +129,10 @@ class Sweep:
         return any(spec.mode != "add" and spec.positions != "completion" for spec, _ in self.interventions)
 
     @property
+    def clamps_each_feature(self) -> bool:
+        return bool(self.spec.each_feature) and self.steering.mode == "clamp"
+
+    @property
     def encoding_setups(self) -> list[Setup]:
         """Those whose SAE encodes for its steering, for its doses or to draw its features."""
         setups = [setup for spec, setup in self.interventions if spec.encodes or spec.scale == "activation"]
