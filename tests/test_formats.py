@@ -39,14 +39,18 @@ def stored_3(tmp_path, monkeypatch):
         path.rename(path.with_suffix(""))
 
 
-def test_the_lock_and_the_report_of_format_5(tmp_path, monkeypatch):
-    """They have an SAE's fit, silent features and missed words, and are read with neither the model nor the SAE."""
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats" / "5", tmp_path / "stored"))
+def stored_and_judged(version, tmp_path, monkeypatch):
+    """The stored report, and the one that the stored lock gives."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats" / str(version), tmp_path / "stored"))
     for path in Path("study").glob("*.yaml.txt"):
         path.rename(path.with_suffix(""))
-    stored = Report.model_validate_json(Path("report.json").read_text())
     with Session(Options(evidence="lock")) as session:
-        report = session.run("study")
+        return Report.model_validate_json(Path("report.json").read_text()), session.run("study")
+
+
+def test_the_lock_and_the_report_of_format_5(tmp_path, monkeypatch):
+    """They have an SAE's fit, silent features and missed words, and are read with neither the model nor the SAE."""
+    stored, report = stored_and_judged(5, tmp_path, monkeypatch)
     assert [(each.verdict, each.evidence) for each in report.checks] == [("holds", "lock")] * 2
     assert [(each.saes, each.caveats) for each in report.checks] == [
         (each.saes, each.caveats) for each in stored.checks
@@ -56,12 +60,7 @@ def test_the_lock_and_the_report_of_format_5(tmp_path, monkeypatch):
 
 def test_the_lock_and_the_report_of_format_4(tmp_path, monkeypatch):
     """The lock has tallies of unbroken samples, and the report has remarks."""
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats" / "4", tmp_path / "stored"))
-    for path in Path("study").glob("*.yaml.txt"):
-        path.rename(path.with_suffix(""))
-    stored = Report.model_validate_json(Path("report.json").read_text())
-    with Session(Options(evidence="lock")) as session:
-        report = session.run("study")
+    stored, report = stored_and_judged(4, tmp_path, monkeypatch)
     assert [(each.verdict, each.evidence) for each in report.checks] == [("holds", "lock"), ("inconclusive", "lock")]
     assert outcome(report) == outcome(stored)
     assert [each.effects[0].estimate for each in report.checks] == [1, 0]

@@ -314,12 +314,20 @@ def test_a_claim_about_the_first_word_is_refused_with_its_remedy(raw, prompts, k
     assert raw.verdicts() != ["error"]
 
 
+def test_reconstructs_says_that_it_missed_the_first_token(raw):
+    raw.claim({}, {"reconstructs": {"prompts": "all", "l0": 99}})
+    assert not any("first token" in text for text in raw.result().caveats)
+    raw.configure(bos=False)
+    for options in LIVE_AND_LOCKED:
+        assert any("first token was not measured" in text for text in raw.run(**options).checks[0].caveats)
+
+
 def test_a_mean_difference_is_not_fitted_without_the_word_that_it_contrasts(raw):
     sets = {name: [f"{name} is a {word}" for word in WORDS] for name in ("I", "you")}
     raw.configure(prompts=sets | {"all": SENTENCES}, bos=False)
     sweep = {"generate": False, "prompts": "all", "vector": {"mean_difference": {"of": "I", "over": "you"}}}
     raw.claim({"s": sweep | {"coefficients": [1]}}, {"mean": {"metric": "loss", "below": 99}})
-    assert "a mean difference leaves the first position out" in raw.error()
+    assert "which a mean difference would leave out" in raw.error()
     raw.configure(bos=True)
     assert raw.verdicts() != ["error"]
 
@@ -428,7 +436,7 @@ def test_only_the_residual_stream_tells_a_sink(study):
     assert len(remarks[0]) == 1
     assert remarks[0] == remarks[1]
     study.configure(prompts={"all": {"template": "{w} is a word.", "slots": {"w": words}}})
-    assert "makes the slot's value" in study.error()
+    assert "makes the slot's token" in study.error()
     study.configure(prompts={"all": [f"{word} is a word." for word in words]})
     assert "the model makes it an attention sink" in study.error()
     study.configure(prompt_template="Read this. {prompt}")
@@ -448,7 +456,18 @@ def test_a_search_refuses_a_sink_in_a_slot_that_the_sweep_did_not_draw(study):
     study.claim(sweep, {"mean": {"metric": "own", "below": 1e6}}, {"for_all": {"metric": "own", "below": 1e6}})
     drawn, searched = study.run().checks
     assert drawn.verdict != "error"
-    assert "makes the slot's value '.' an attention sink" in searched.grounds[0]
+    assert "makes the slot's token '.' an attention sink" in searched.grounds[0]
+
+    study.claim(sweep, {"mean": {"metric": "own", "below": 1e6}})
+    study.configure(prompts={"all": {"template": 'He said "hello{p}" and left', "slots": {"p": [".", ","]}}})
+    assert "an attention sink" in study.error()
+    study.configure(prompts={"all": {"template": "He left. Then {x} came", "slots": {"x": [".NET", "Java"]}}})
+    assert study.verdicts() != ["error"]
+
+    study.configure(prompts={"of": ["Always is a word"], "over": ["Why is a word"], "all": SENTENCES}, bos=True)
+    fitted = {"vector": {"mean_difference": {"of": "of", "over": "over"}}, "coefficients": [1]}
+    study.claim({"s": sweep["s"] | fitted}, {"mean": {"metric": "loss", "below": 99}})
+    assert "would leave out, since the model makes it an attention sink" in study.error()
 
 
 def test_a_token_that_is_outsized_only_in_its_head_is_read(raw, parts):

@@ -38,12 +38,9 @@ class FittedDirection:
             require_held_out(name, prompts, judged)
         texts = Texts(backend, model, sweep.setup)
         self.sides = [[text for name in names for text in texts.encoded(sets[name])] for names in (fit.of, fit.over)]
-        misses_first = fit.pool == "mean" and any(text.starts_with_own_word for side in self.sides for text in side)
-        if misses_first and (names := varying_the_first_word(sets)):
-            raise ClaimError(
-                f"the prompts of {', '.join(names)} differ in their first word, but no BOS stands before it, and a "
-                f"mean difference leaves the first position out. {REMEDY}"
-            )
+        self._contrasted = ", ".join(varying_the_first_word(sets)) if fit.pool == "mean" else ""
+        if self._contrasted and any(text.starts_with_own_word for side in self.sides for text in side):
+            raise self._misses_first_word(f"no BOS stands before it. {REMEDY}")
         self._passages = {text: self._runs(text) for side in self.sides for text in side}
 
     def identity(self, hook: HookPoint) -> str:
@@ -51,7 +48,20 @@ class FittedDirection:
         sinks = [] if hook.streams == (hook,) else ["sinks of the residual stream"]
         return digest("mean difference", keys, *sinks)
 
+    def _misses_first_word(self, cause: str) -> ClaimError:
+        return ClaimError(
+            f"the prompts of {self._contrasted} differ in their first word, which a mean difference would leave out, "
+            f"since {cause}"
+        )
+
+    def _require_first_words(self, hook: HookPoint) -> None:
+        texts = (text for side in self.sides for text in side if self._contrasted and text.own)
+        firsts = [Passage(self.model, text.tokens[: text.own[0] + 1], 0, text.own[0]) for text in texts]
+        if not all(state.size for state in self.backend.readings.mean_state(firsts, hook)):
+            raise self._misses_first_word("the model makes it an attention sink. Put words before it")
+
     def at(self, hook: HookPoint) -> Direction:
+        self._require_first_words(hook)
         passages = [passage for own in self._passages.values() for passage in own]
         states = dict(zip(passages, self.backend.readings.mean_state(passages, hook), strict=True))
         of, over = (np.mean([self._state(text, states) for text in side], axis=0) for side in self.sides)

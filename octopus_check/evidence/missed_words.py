@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
+from octopus_check.backend.texts import Texts
 from octopus_check.checks.base import Selection
+from octopus_check.checks.saes import Reconstructs
 from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.samples import Prompt
 from octopus_check.evidence.live import setups_of
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.unread_tokens import Unread, feature_leaves, unread_tokens
@@ -12,6 +15,7 @@ from octopus_check.evidence.view import View
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.base import Metric
 from octopus_check.metrics.reading import Geometry, Kl, Loss
+from octopus_check.parsing.settings import FORMAT_KEYS
 from octopus_check.studies.first_words import REMEDY, varying_the_first_word
 
 
@@ -51,11 +55,26 @@ def _counted(view: View, need: Need) -> list[int]:
     return list(unread_tokens(view.store, need))
 
 
+def _reconstructs_without_bos(view: View) -> bool:
+    check, setup, runtime = view.bound.check, view.claim.setup, view.store.runtime
+
+    def is_bare() -> bool:
+        assert setup.model is not None
+        texts = Texts(runtime.backend, runtime.sources.model_of(setup.model), setup)
+        return texts.encoded([Prompt.of("a")])[0].starts_with_own_word
+
+    if not (isinstance(check, Reconstructs) and check.prompt_sets):
+        return False
+    parts = ("no BOS", setup.model_dump(mode="json", include={"model", "sae", *FORMAT_KEYS}, exclude_defaults=True))
+    return bool(view.aside(parts, [setup], False, is_bare))
+
+
 def missed_words(view: View) -> Iterator[str]:
     """As remarks."""
     bare = _without_bos(view)
     averaged = (leaf for each in bare for leaf in _leaves(view, each) if isinstance(leaf, Loss | Kl | Geometry))
     missed = ["measured"] * (any(averaged) or any(_encodes_every_token(view, each) for each in bare))
+    missed = missed or ["measured"] * _reconstructs_without_bos(view)
     missed += ["steered"] * any(_spares_first_position(view, each) for each in bare)
     if missed:
         yield f"a prompt's own first token was not {' or '.join(missed)}, since no BOS stands before it"

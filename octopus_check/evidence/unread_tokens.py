@@ -1,6 +1,5 @@
 """What a feature's metric does not see of the texts of a sweep that reads, as only reading them shows."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from octopus_check.common.errors import ClaimError
@@ -10,8 +9,7 @@ from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.studies.first_words import WORD
-from octopus_check.studies.rewordings import original_of
-from octopus_check.studies.templates import Filling, value_label
+from octopus_check.studies.templates import Filling
 
 
 class Unread(NamedTuple):
@@ -41,21 +39,21 @@ def unread_tokens(store: Store, need: Need) -> Unread:
         if leaf.pool != "last":  # which refuses a sink itself
             for sample, spans in zip(samples, leaf.sinks(samples, services), strict=True):
                 for start, end in spans:
-                    _require_no_slot(sample, sample.text[start:end])
+                    _require_no_slot(sample, start, end)
                     sinks.add(sample)
                     first.update([sample] * (len(WORD.findall(sample.text[:end])) == 1))
     return Unread(len(sinks), len(first), len(windowed))
 
 
-def _slot_values(sample: Sample) -> Iterator[str]:
-    if sample.asked and isinstance(filling := original_of(sample.asked), Filling):
-        yield from map(value_label, filling.fields.values())
-
-
-def _require_no_slot(sample: Sample, sink: str) -> None:
-    piece = (sink.strip() or sink).casefold()
-    if piece and any(value.strip(" ").casefold().startswith(piece) for value in _slot_values(sample)):
+def _require_no_slot(sample: Sample, start: int, end: int) -> None:
+    """A rewording has no slots, but a set that has one also has the filling as written."""
+    if not isinstance(filling := sample.asked, Filling):
+        return
+    message, sink = filling.messages[-1][1], sample.text[start:end]
+    shift = sample.text.rfind(message.strip()) - (len(message) - len(message.lstrip()))
+    start = end - len(sink.lstrip(" "))  # a space joins the next word, whatever slot it ends
+    if any(first + shift < end and start < last + shift for first, last in filling.slot_spans()):
         raise ClaimError(
-            f"in {sample.text[:80]!r} the model makes the slot's value {sink!r} an attention sink, on which no feature "
+            f"in {sample.text[:80]!r} the model makes the slot's token {sink!r} an attention sink, on which no feature "
             'is measured. Put words before it, as with `prompt_template: "Read this. {prompt}"`'
         )

@@ -1,11 +1,12 @@
 """A prompt with slots, and the prompts that fill them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Prompt
+from octopus_check.datatypes.texts import Span
 
 SlotValue = str | Mapping[str, str]  # a text, or a row of texts that belong together
 SLOT_NAME = r"[^\W\d]\w*"
@@ -18,6 +19,12 @@ class Filling(Prompt):
     """One prompt of a template. Its `fields` are the values of the slots."""
 
     template: str = field(kw_only=True)
+
+    def slot_spans(self) -> Iterator[Span]:
+        """Where each slot's value is in its last message."""
+        for found in (found for found in PLACEHOLDER.finditer(self.template) if found["slot"]):
+            start = len(_filled(self.template[: found.start()], self.fields))
+            yield start, start + len(_filled(found[0], self.fields))
 
 
 @dataclass(frozen=True, eq=False)
