@@ -313,7 +313,7 @@ def test_an_activation_on_a_recording_goes_stale_with_the_studys_sae(cloze, tiny
     cloze.claim({"s": {"prompts": "all", "recorded": "rows.json"}}, {"rate": {"metric": "on", "above": 0.5}})
     assert cloze.verdicts(update_lock=True) == cloze.verdicts(evidence="lock") == ["holds"]
     tiny_models.save_sae(cloze.folder / "sae", silent=[7])
-    assert "the files in sae have changed" in cloze.error(evidence="lock")
+    assert "the SAE sae, which has changed" in cloze.error(evidence="lock")
     assert cloze.verdicts() == ["refuted"]
 
 

@@ -28,7 +28,8 @@ def judged(study, *checks, **keys):
     study.claim({}, *checks, **keys)
     with Session() as session:
         results = session.run(study.folder).checks
-        facts = [fact.value for views in session.views.values() for fact in views[-1].facts.values()]
+        views = [own[-1] for own in session.views.values()]
+        facts = [fact.value for view in views for key, fact in view.facts.items() if key not in view.asides]
     return results, facts
 
 
