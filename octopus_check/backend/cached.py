@@ -60,8 +60,7 @@ class CachedBackend:
     def prompt_format(self, model: ModelSource, setup: Setup) -> PromptFormat:
         """One input: every prompt becomes tokens in the format that is decided here."""
         stated = setup.prompt_format, setup.sae_deciding_bos
-        [form] = self.memo.remembered(("prompt format", model), [stated], lambda _: [self._format(model, *stated)])
-        return form
+        return self.memo.once(("prompt format", model, stated), lambda: self._format(model, *stated))
 
     def _format(self, model: ModelSource, form: PromptFormat, sae: SaeSpec | None) -> PromptFormat:
         is_chat = checkpoint_of(model).has_chat_template if form.chat is None else form.chat
@@ -127,7 +126,11 @@ class CachedBackend:
 
     def sae_facts(self, sae: SaeSource) -> SaeFacts:
         parts = ("SAE", SaeFacts.REVISION, ENCODING_REVISION, sae.version)
-        return SaeFacts.from_json(self.memo.value(sae.location, parts, lambda: asdict(self.inner.sae_facts(sae))))
+
+        def stored() -> SaeFacts:
+            return SaeFacts.from_json(self.memo.value(sae.location, parts, lambda: asdict(self.inner.sae_facts(sae))))
+
+        return self.memo.once(parts, stored)
 
     def reconstruction(self, model: ModelSource, sae: SaeSource) -> Reconstruction:
         """How well the SAE reconstructs the model on fixed text, at its own layer and near it."""
@@ -144,6 +147,9 @@ class CachedBackend:
 
     def encoder_weights(self, model: ModelSource, sae: SaeSource) -> str:
         """What identifies the SAE's encoding. Whatever encodes needs it, so an SAE that is unfit is refused here."""
+        return self.memo.once(("encoder", model, sae), lambda: self._tested_weights(model, sae))
+
+    def _tested_weights(self, model: ModelSource, sae: SaeSource) -> str:
         if not (facts := self.sae_facts(sae)).encodes:
             raise ClaimError(f"SAE {sae.name} {facts.encoding_fault}. Its directions can still be added or ablated")
         if not sae.allow_unfit and (fault := reconstruction.fault(self.reconstruction(model, sae))):

@@ -37,6 +37,10 @@ class Memo:
             known.update(zip([(key, item) for item in missing], compute(missing), strict=True))
         return [known[key, item] for item in items]
 
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """One value, remembered likewise."""
+        return self.remembered(key, [None], lambda _: [compute()])[0]
+
     def value(self, owner: str, parts: tuple[object, ...], compute: Callable[[], Any]) -> Any:
         """A JSON value that depends on `parts` alone. Pruning the cache of `owner` removes it."""
         key = digest(*parts)

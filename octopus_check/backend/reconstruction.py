@@ -46,11 +46,11 @@ def fault(found: Reconstruction) -> str | None:
     if best >= _needed(found) and best > found.typical + LAYER_MARGIN:
         other = "layer" if where.layer != found.layer else "hook point"
         return f"{measured}, but {best:.0%} {where}, so it seems to belong to another {other}"
-    if found.skip_alone is not None and found.typical <= found.skip_alone and has_learnt(found):
+    if not has_learnt(found):
+        return (
+            f"{measured}, and {found.shuffled:.0%} with the coordinates shuffled, so {_needed(found):.0%} is needed. "
+            "It may be untrained, or of another model or layer"
+        )
+    if found.skip_alone is not None and found.typical <= found.skip_alone:
         return f"{measured}, and its skip connection alone {found.skip_alone:.0%}, so its features add nothing"
-    if has_learnt(found):
-        return None
-    return (
-        f"{measured}, and {found.shuffled:.0%} with the coordinates shuffled, so {_needed(found):.0%} is needed. "
-        "It may be untrained, or of another model or layer"
-    )
+    return None

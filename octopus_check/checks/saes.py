@@ -105,10 +105,10 @@ class Reconstructs(SaeCheck):
         return All(parts)
 
     def remarks(self, evidence: Evidence) -> list[Remark]:
+        if self.is_census:
+            return []
         if self.pooled:
-            return [Remark(kind="scope", text="the verdict is about these texts only (`unit: sample`)")] * (
-                not self.is_census
-            )
+            return [Remark(kind="scope", text="the verdict is about these texts only (`unit: sample`)")]
         measure = evidence.sae.fit if self.variance_explained or self.l0 else evidence.sae.losses
         capped = int((text_weights(np.array(measure(self.prompt_sets)["tokens"])) < 1).sum())
         text = f"{capped} of the texts are long, and each weighs only as much as {HEAVIEST} median texts"

@@ -1,6 +1,6 @@
 """Measures how well an SAE reconstructs a model, at its own place and in other blocks."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,10 +15,9 @@ from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
 from octopus_check.engine.parts import in_parts
-from octopus_check.engine.reading import states_at
+from octopus_check.engine.reading import States, states_at
 from octopus_check.engine.saes import Sae
 
-States = Mapping[HookPoint, Tensor]  # [tokens, width] at each
 Estimate = Callable[[Sae, Tensor], Tensor]
 STREAM_PLACES = ("attn_out", "resid_mid", "mlp_out", "resid_post")
 NEAREST = 0.95  # the share of the tokens that their centre is the mean of

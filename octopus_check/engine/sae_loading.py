@@ -99,10 +99,11 @@ def _from_folder(source: SaeSource) -> LoadedSae:
     files = {path.name: path for path in sorted([*location.glob("*.safetensors"), *location.glob(DICTIONARY_WEIGHTS)])}
     if its_format := _other_format(folder := SaeFolder.on_disk(location)):
         return LoadedSae(_converted(source, folder, its_format), files)
-    config = _require_usable(source, folder.settings(SETTINGS))
+    stored = folder.settings(SETTINGS)
+    config = _require_usable(source, dict(stored))
     network = SAE.load_from_disk(location, dtype="float32")
     network.cfg.metadata.hook_name = config["metadata"]["hook_name"]
-    return LoadedSae(network, files, encoding_fault=_centring_fault(folder.settings(SETTINGS), network))
+    return LoadedSae(network, files, encoding_fault=_centring_fault(stored, network))
 
 
 def _from_hub(source: SaeSource, sae: HubSae, commit: str) -> LoadedSae:

@@ -27,8 +27,9 @@ def nature_of(sweep: Sweep) -> Nature:
 
 def _nature_as_found(sweep: Sweep, found: Found) -> Nature:
     """A recording of values that were read may have several for a cell. If they differ, they are not exact."""
-    is_noisy = any(tally.n > 1 and tally.variance > 0 for tally in found.tallies.values())
-    return "sampled" if is_noisy and not sweep.generates else nature_of(sweep)
+    if not sweep.generates and any(tally.n > 1 and tally.variance > 0 for tally in found.tallies.values()):
+        return "sampled"
+    return nature_of(sweep)
 
 
 def features_of(sweep: Sweep, found: Found) -> tuple[int, ...]:

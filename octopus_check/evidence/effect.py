@@ -1,6 +1,7 @@
 """Refuses samples that their steering never touched, since any claim of no effect would hold on them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,13 +17,13 @@ from octopus_check.studies.resolved_sweeps import Sweep
 UNCHANGED = 1e-6  # a norm ratio or a cosine this near to 1 is 1, in float32
 FIRST_TRY = 8  # cells. Steering mostly shows in the first few, and then the others need no pass
 FIRST_POSITION = "The first position is left alone, so a word that stands there needs `bos: true` before it"
-Group = tuple[float, ...]
+Group = TypeVar("Group")
 WhyIdle = Callable[[list[Point]], str | None]  # why the steering did nothing in any of some cells, if it did not
 
 
 def require_effect(sweep: Sweep, points: Iterable[Point], why_idle: WhyIdle) -> None:
     """At each coefficient, the steering must have acted in some of these cells."""
-    for (coefficient,), own in _steered(sweep, points, lambda point: (point.coefficient,)).items():
+    for coefficient, own in _steered(sweep, points, lambda point: point.coefficient).items():
         if cause := why_idle(own):
             raise ClaimError(f"steering did not take effect in sweep {sweep.name!r} at {coefficient:g}: {cause}")
 
@@ -30,7 +31,7 @@ def require_effect(sweep: Sweep, points: Iterable[Point], why_idle: WhyIdle) -> 
 def idle_directions(sweep: Sweep, points: Iterable[Point], why_idle: WhyIdle) -> list[int]:
     """Those that did nothing at some coefficient, as a feature that is switched off does if it never fires."""
     by_direction = _steered(sweep, points, lambda point: (point.direction, point.coefficient))
-    return sorted({int(direction) for (direction, _), own in by_direction.items() if why_idle(own)})
+    return sorted({direction for (direction, _), own in by_direction.items() if why_idle(own)})
 
 
 def _steered(sweep: Sweep, points: Iterable[Point], key: Callable[[Point], Group]) -> dict[Group, list[Point]]:

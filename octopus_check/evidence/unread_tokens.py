@@ -41,7 +41,8 @@ def unread_tokens(store: Store, need: Need) -> Unread:
                 for start, end in spans:
                     _require_no_slot(sample, start, end)
                     sinks.add(sample)
-                    first.update([sample] * (len(WORD.findall(sample.text[:end])) == 1))
+                    if len(WORD.findall(sample.text[:end])) == 1:
+                        first.add(sample)
     return Unread(len(sinks), len(first), len(windowed))
 
 

@@ -17,7 +17,9 @@ REMEDY = "Put words before it with `prompt_template`, or for raw prompts set `bo
 def varying_the_first_word(sets: Mapping[str, tuple[Prompt, ...]]) -> list[str]:
     """The names of the sets that do, alone or together."""
     alone = [name for name, prompts in sets.items() if _starts_with_a_slot(prompts) or _are_minimal_pairs(prompts)]
-    return alone or list(sets) * _are_minimal_pairs(prompt for prompts in sets.values() for prompt in prompts)
+    if not alone and _are_minimal_pairs(prompt for prompts in sets.values() for prompt in prompts):
+        return list(sets)
+    return alone
 
 
 def _starts_with_a_slot(prompts: tuple[Prompt, ...]) -> bool:
