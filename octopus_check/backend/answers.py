@@ -11,9 +11,9 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.thinking import CHANNEL, MARKERS, TAGS, Reply, opens_thinking, split_thinking
 from octopus_check.datatypes.models import ModelSource, Tokens
 from octopus_check.datatypes.requests import Cell, Generated
+from octopus_check.datatypes.revisions import REVISIONS
 
 TOKENIZER_FILES = ("tokenizer*", "chat_template.*", "*_tokens*.json", "tekken.json")
-REVISION = 1  # of the splits in the cache
 Split = tuple[Reply, int]  # with the index of the answer's first token
 
 
@@ -71,12 +71,12 @@ class Replies:
         return self.runtime.engine.tokenizer(self.model).text(shown, keep_special=True)
 
     def _opened(self, prompt: Tokens) -> bool:
-        parts = ("opens thinking", REVISION, self.model.files, prompt)
+        parts = ("opens thinking", REVISIONS["answers"], self.model.files, prompt)
         return bool(self.runtime.memo.value(self.model.name, parts, lambda: opens_thinking(self._text(prompt))))
 
     def _stored_splits(self, completions: list[Tokens], opened: bool) -> list[Split]:
         def parts(tokens: Tokens) -> tuple[object, ...]:
-            return "split", REVISION, self.model.files, opened, tokens
+            return "split", REVISIONS["answers"], self.model.files, opened, tokens
 
         def compute(missing: list[Tokens]) -> Iterator[tuple[int, bytes]]:
             return enumerate(json.dumps(self._split(tokens, opened)).encode() for tokens in missing)

@@ -21,10 +21,10 @@ from octopus_check.datatypes.models import Messages, ModelFacts, ModelSource, Pr
 from octopus_check.datatypes.readings import OUTSIZED, Sinks
 from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Exchange
+from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import Setup
 
-ENCODING_REVISION = 2  # raise it whenever activations, or the test of an SAE, would come out differently
 SPARSE_ENTRY = np.dtype([("feature", "<i4"), ("value", "<f4")])
 
 
@@ -125,7 +125,7 @@ class CachedBackend:
             )
 
     def sae_facts(self, sae: SaeSource) -> SaeFacts:
-        parts = ("SAE", SaeFacts.REVISION, ENCODING_REVISION, sae.version)
+        parts = ("SAE", REVISIONS["sae"], REVISIONS["encoding"], sae.version)
 
         def stored() -> SaeFacts:
             return SaeFacts.from_json(self.memo.value(sae.location, parts, lambda: asdict(self.inner.sae_facts(sae))))
@@ -141,7 +141,7 @@ class CachedBackend:
             texts = self._passages(model, reconstruction.texts(), self.bos_in_training(model, sae))
             return asdict(self.inner.reconstruction(model, sae, [each[: facts.context_size] for each in texts], layers))
 
-        parts = ("reconstruction", ENCODING_REVISION, model.weights, model.dtype, facts.weights, facts.hook.key)
+        parts = ("reconstruction", REVISIONS["encoding"], model.weights, model.dtype, facts.weights, facts.hook.key)
         details = facts.prepend_bos, facts.context_size, sae.hook is None
         return Reconstruction(**self.memo.value(model.name, (*parts, *details), compute))
 
@@ -198,7 +198,7 @@ class CachedBackend:
     ) -> list[NDArray[np.void]]:
         """For each exchange, the features that are active in its completion, as SPARSE_ENTRY records."""
         facts, weights = self.sae_facts(sae), self.encoder_weights(model, sae)
-        encoder = ENCODING_REVISION, model.weights, model.dtype, weights, facts.hook.key, facts.context_size
+        encoder = REVISIONS["encoding"], model.weights, model.dtype, weights, facts.hook.key, facts.context_size
 
         def windows_of(each: Exchange) -> list[Window]:
             tokens = each.prompt + each.completion

@@ -5,18 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from octopus_check.backend.activations import Activations
-from octopus_check.backend.cached import ENCODING_REVISION, CachedBackend
+from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.reference_text import reference_text
 from octopus_check.backend.texts import Texts
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.readings import Sinks
+from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.datatypes.texts import EncodedText
 from octopus_check.parsing.settings import Setup
-
-REVISION = 1  # raise it whenever the same windows would give other values
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +81,7 @@ class Corpus:
     def key(self) -> tuple[object, ...]:
         """All that a window's values depend on, beside the window."""
         model, facts = self.model, self.activations.facts
-        return REVISION, ENCODING_REVISION, model.weights, model.dtype, facts.weights, facts.hook.key
+        return REVISIONS["corpus"], REVISIONS["encoding"], model.weights, model.dtype, facts.weights, facts.hook.key
 
     @cached_property
     def sinks(self) -> Sinks:

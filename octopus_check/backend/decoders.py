@@ -7,8 +7,8 @@ from octopus_check.backend.cached import CachedBackend
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.features import LensEnds, Scored
 from octopus_check.datatypes.models import ModelSource, SaeSource
+from octopus_check.datatypes.revisions import REVISIONS
 
-REVISION = 1  # raise it whenever the same weights would give other values
 KEPT = 20  # tokens at each end of the lens, and nearest features
 
 
@@ -50,12 +50,12 @@ class Decoders:
         if not self.has_lens:
             raise ClaimError(f"SAE {self.sae.name} is {self.facts.output_hook}, from where there is no logit lens")
         self.backend.direction(self.sae, feature)  # refuses one that is out of range, or whose direction is zero
-        return REVISION, model.files, model.dtype, self.facts.weights, self.facts.output_hook.key, feature
+        return REVISIONS["decoders"], model.files, model.dtype, self.facts.weights, self.facts.output_hook.key, feature
 
     def nearest(self, feature: int, among: "Decoders") -> list[Scored[int]]:
         """Features of an SAE, which may be this one, with the cosines of their directions, in falling order."""
         direction = self.backend.direction(self.sae, feature)
-        parts = ("nearest", REVISION, self.facts.weights, among.facts.weights, feature)
+        parts = ("nearest", REVISIONS["decoders"], self.facts.weights, among.facts.weights, feature)
         found = self.memo.value(
             self.sae.location, parts, lambda: self.backend.inner.features.nearest(among.sae, direction, KEPT)
         )
@@ -65,7 +65,7 @@ class Decoders:
         """Whether the two are one dictionary, though their files, their scales or their encoders may differ."""
         if self.facts.weights == other.facts.weights:
             return True
-        parts = ("same directions", REVISION, self.facts.weights, other.facts.weights)
+        parts = ("same directions", REVISIONS["decoders"], self.facts.weights, other.facts.weights)
         return bool(
             self.memo.value(
                 self.sae.location, parts, lambda: self.backend.inner.features.share_directions(self.sae, other.sae)

@@ -15,13 +15,13 @@ from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.tracing import KEY_VARIABLE
 from octopus_check.datatypes.models import ModelSource
 from octopus_check.datatypes.requests import Failed, Request
+from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.parsing.closed import Closed
 from octopus_check.parsing.references import Address
 from octopus_check.parsing.settings import ModelSpec, Setup
 from octopus_check.parsing.values import Count
 
-REVISION = 2  # of which replies from an endpoint count as whole
 LOCAL_REPLY_TOKENS = 2048
 # A row holds memory for its whole budget, so only the replies that outgrow a small one are made with the full one.
 FIRST_TRY_TOKENS = 32
@@ -92,7 +92,7 @@ def _cached(
             identity += ("ends its turn",)  # older caches hold replies that ran on
     else:
         address = judge.endpoint.rstrip("/")
-        identity, replies = (address, name, REVISION), partial(_served_replies, judge, address, runtime)
+        identity, replies = (address, name, REVISIONS["judges"]), partial(_served_replies, judge, address, runtime)
 
     def compute(missing: list[str]) -> Iterator[tuple[int, bytes]]:
         waiting = {question: index for index, question in enumerate(missing)}

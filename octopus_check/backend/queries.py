@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from octopus_check.backend import readings
-from octopus_check.backend.cached import ENCODING_REVISION, CachedBackend
+from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.readings import Values
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.revisions import REVISIONS
 
 Kind = Literal["log_probability", "divergence", "geometry", "activation"]
 
@@ -66,7 +66,7 @@ class Reader:
     def _feature_key(self, query: Query) -> tuple[object, ...]:
         assert query.sae is not None
         facts = self.backend.sae_facts(query.sae)
-        encoder = readings.REVISION, ENCODING_REVISION, facts.weights, facts.hook.key
+        encoder = REVISIONS["readings"], REVISIONS["encoding"], facts.weights, facts.hook.key
         return "feature's activations", *encoder, query.passage.key, query.feature
 
     def _encode(self, queries: list[Query]) -> Iterator[tuple[int, bytes]]:

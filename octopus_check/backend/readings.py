@@ -13,11 +13,11 @@ from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.revisions import REVISIONS
 
 if TYPE_CHECKING:
     from octopus_check.backend.cached import CachedBackend
 
-REVISION = 1  # raise it whenever a passage's values would come out differently
 Values = NDArray[np.float32]
 
 
@@ -80,7 +80,7 @@ class Readings:
         encoder = probe.sae and self.backend.sae_facts(probe.sae).weights
         hook = probe.hook and probe.hook.key
         sinks = probe.sinks and [(place.key, largest) for place, largest in probe.sinks]
-        return "reading", REVISION, passage.key, probe.kind, hook, encoder, probe.features, sinks
+        return "reading", REVISIONS["readings"], passage.key, probe.kind, hook, encoder, probe.features, sinks
 
     def _read(self, passages: Sequence[Passage], probe: Probe) -> list[Values]:
         found: dict[Passage, bytes] = {}

@@ -11,11 +11,11 @@ from octopus_check.backend.protocol import Tokenizer
 from octopus_check.backend.thinking import TAGS
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import Messages, ModelSource, Tokens
+from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.datatypes.texts import EncodedText, Span
 from octopus_check.parsing.settings import Setup
 
-REVISION = 1  # raise it whenever a prompt or an answer would get other tokens
 # These stand for a message while a template is rendered, to show where the template puts it.
 MARKER, MARKERS, ANSWER_MARKER = "OCTOPUSTEXT{}END", re.compile(r"OCTOPUSTEXT(\d+)END"), "OCTOPUSANSWER"
 # An answer that would merge with the prompt's last token is tokenised after one of these. On its own, SentencePiece
@@ -32,7 +32,7 @@ class Texts:
 
     def encoded(self, prompts: Sequence[Prompt]) -> list[EncodedText]:
         """Each prompt, followed by its answer if it has one."""
-        form = REVISION, self.model.files, self.form.key, self.setup.prompt_template, self.system
+        form = REVISIONS["texts"], self.model.files, self.form.key, self.setup.prompt_template, self.system
 
         def key(prompt: Prompt) -> tuple[object, ...]:
             return "encoded text", *form, prompt.messages, prompt.answer, prompt.foils

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from octopus_check.datatypes.decoders import StoredDecoder
 from octopus_check.datatypes.hook_points import HookPoint
@@ -75,8 +75,6 @@ class SaeSource:
 @dataclass(frozen=True)
 class SaeFacts:
     """What an SAE's files say of it. What they leave out is None."""
-
-    REVISION: ClassVar[int] = 4  # raise it whenever the facts of the same files would come out differently
 
     hook: HookPoint  # where it reads
     width: int

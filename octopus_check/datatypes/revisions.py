@@ -1,10 +1,30 @@
-"""Fixes to the engine that changed samples, and which samples each one retires."""
+"""What makes cached results and lock entries stale when our own code changes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 Mode = Literal["add", "ablate", "clamp", "reconstruct"]
+Code = Literal[
+    "answers", "corpus", "decoders", "detectors", "encoding", "judges", "mean difference", "readings", "sae", "search",
+    "texts", "vectors",
+]  # fmt: skip
+
+# Each is part of the cache keys and the lock's fingerprints that rest on it. Raise it when a fix changes:
+REVISIONS: dict[Code, int] = {
+    "answers": 1,  # where a live sample's thinking ends
+    "corpus": 1,  # features' statistics on the same windows
+    "decoders": 1,  # the logit lens, or the nearest features
+    "detectors": 5,  # a rule, symptom or weight of the detectors of broken text
+    "encoding": 2,  # activations, or the test of an SAE
+    "judges": 2,  # which replies of an endpoint count as whole
+    "mean difference": 2,  # the direction that the same prompts give
+    "readings": 1,  # a passage's values
+    "sae": 4,  # what is known of an SAE from the same files
+    "search": 1,  # what a search can show
+    "texts": 1,  # the tokens of a prompt or an answer
+    "vectors": 1,  # which row of a vector's file is taken
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +53,6 @@ FIXES: dict[int, Callable[[Recipe], bool]] = {
 }
 
 
-def raised(**revisions: int) -> list[tuple[str, int]]:
-    """For a fingerprint: those that are not what they were when locks left them out, so that such locks stay fresh."""
-    return [(name, number) for name, number in sorted(revisions.items()) if number != (4 if name == "sae" else 1)]
+def raised(*code: Code) -> list[tuple[str, int]]:
+    """For a fingerprint: the revisions that are not what they were when locks left them out, so those stay fresh."""
+    return [(name, REVISIONS[name]) for name in sorted(code) if REVISIONS[name] != (4 if name == "sae" else 1)]

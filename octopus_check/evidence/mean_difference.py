@@ -21,7 +21,6 @@ from octopus_check.studies.interventions import MeanDifference
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.resolving import require_held_out
 
-REVISION = 2  # raise it whenever the same prompts would give another direction
 ROUNDING = 1e-5  # of the means' own length. A smaller difference is float32's, and not the prompts'
 
 

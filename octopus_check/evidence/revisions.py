@@ -4,13 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from octopus_check.backend import answers, corpus, decoding, model_files, readings, texts
-from octopus_check.backend.cached import ENCODING_REVISION
+from octopus_check.backend import decoding, model_files
 from octopus_check.backend.checkpoint import Checkpoint
 from octopus_check.backend.model_names import says_base
-from octopus_check.datatypes.models import SaeFacts
-from octopus_check.datatypes.revisions import Recipe, raised
-from octopus_check.evidence import mean_difference, vectors
+from octopus_check.datatypes.revisions import REVISIONS, Code, Recipe, raised
 from octopus_check.evidence.origin import Origin
 from octopus_check.parsing.settings import Setup
 from octopus_check.studies.identity import sae_that_may_open
@@ -40,28 +37,28 @@ def raised_for(sweep: Sweep) -> list[tuple[str, int]]:
         return []
     specs = [sweep.spec, *(each.spec for each in sweep.interventions)]
     directions = [spec.vector for spec in specs if spec.vector]
-    used = {"answers": answers.REVISION} if sweep.generates else {}
+    used: set[Code] = {"answers"} if sweep.generates else set()
     if any(each.file for each in directions):
-        used["vectors"] = vectors.REVISION
+        used.add("vectors")
     if any(each.mean_difference for each in directions):
-        used["mean difference"] = mean_difference.REVISION
+        used.add("mean difference")
     if not sweep.generates or any(each.mean_difference for each in directions):
-        used |= {"texts": texts.REVISION, "readings": readings.REVISION}
+        used |= {"texts", "readings"}
     if sweep.spec.draws_features or any(spec.scale == "activation" for spec in specs):
-        used |= {"texts": texts.REVISION, "corpus": corpus.REVISION, "encoding": ENCODING_REVISION}
+        used |= {"texts", "corpus", "encoding"}
     if any(spec.encodes for spec in specs):
-        used["encoding"] = ENCODING_REVISION
+        used.add("encoding")
     is_placed_by_sae = any(not spec.stated_hooks(setup.stated_layer) for spec, setup in sweep.interventions)
     if is_placed_by_sae or any(spec.uses_sae for spec in specs):
-        used["sae"] = SaeFacts.REVISION
-    return raised(**used)
+        used.add("sae")
+    return raised(*used)
 
 
 def ranking_revision(setup: Setup) -> tuple[object, ...]:
     """The revisions of the encoding and of the unsteered samples that a ranking rests on."""
     model = setup.model
     samples = Recipe(model.dtype, model.trust_remote_code).revision if model else 0
-    return ENCODING_REVISION, samples, *raised(sae=SaeFacts.REVISION)
+    return REVISIONS["encoding"], samples, *raised("sae")
 
 
 def decoding_change(sweep: Sweep, origin: Origin) -> str | None:

@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
 
-from octopus_check.backend.cached import ENCODING_REVISION
 from octopus_check.backend.cells import tokens_of
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.texts import Texts
 from octopus_check.checks.features import RankingCheck
 from octopus_check.checks.saes import Reconstructs
-from octopus_check.datatypes.models import SaeFacts
-from octopus_check.datatypes.revisions import raised
+from octopus_check.datatypes.revisions import REVISIONS, raised
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.parsing.settings import FORMAT_KEYS, Setup
@@ -89,7 +87,7 @@ def sae_fits(view: "View") -> list[SaeFit]:
     for setup in (each for each in encoding_setups(view) if each.model and each.has_sae):
         stated = setup.model_dump(mode="json", include={"model", "sae", *FORMAT_KEYS}, exclude_defaults=True)
         opener = setup.sae_deciding_bos
-        parts = ("SAE fit", ENCODING_REVISION, stated, opener and opener.name, *raised(sae=SaeFacts.REVISION))
+        parts = ("SAE fit", REVISIONS["encoding"], stated, opener and opener.name, *raised("sae"))
         fits.append(SaeFit(**view.aside(parts, [setup], recorded, partial(_measured, setup, view.store.runtime))))
     return list(dict.fromkeys(fits))
 

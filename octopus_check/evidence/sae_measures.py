@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from octopus_check.backend import corpus as corpora
-from octopus_check.backend import decoders, fit, readings, reference_text, texts
-from octopus_check.backend.cached import ENCODING_REVISION
+from octopus_check.backend import fit, reference_text
 from octopus_check.backend.corpus import Corpus
 from octopus_check.backend.decoders import Decoders
 from octopus_check.backend.fit import Table
@@ -17,7 +15,7 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import respaced
 from octopus_check.datatypes.models import ModelSource, SaeFacts, SaeSource
-from octopus_check.datatypes.revisions import raised
+from octopus_check.datatypes.revisions import REVISIONS, Code, raised
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.evidence.edits import sae_of
 from octopus_check.evidence.places import require_fit
@@ -41,10 +39,8 @@ class SaeMeasures:
         self.claim, self.setup, self.store, self._view_fact = claim, claim.setup, store, fact
         self.runtime, self.backend = store.runtime, store.runtime.backend
 
-    def _fact(
-        self, parts: tuple[object, ...], setups: list[Setup], compute: Callable[[], Any], **revisions: int
-    ) -> Any:
-        return self._view_fact((*parts, *raised(sae=SaeFacts.REVISION, **revisions)), setups, False, compute)
+    def _fact(self, parts: tuple[object, ...], setups: list[Setup], compute: Callable[[], Any], *code: Code) -> Any:
+        return self._view_fact((*parts, *raised("sae", *code)), setups, False, compute)
 
     def text_count(self, prompts: Sequence[str]) -> int:
         if not prompts:
@@ -57,13 +53,11 @@ class SaeMeasures:
         return found
 
     def losses(self, prompts: Sequence[str]) -> Losses:
-        found: Losses = self._by_text(
-            ("tokens", "plain", "spliced", "zeroed"), prompts, fit.losses, readings=readings.REVISION
-        )
+        found: Losses = self._by_text(("tokens", "plain", "spliced", "zeroed"), prompts, fit.losses, "readings")
         return found
 
     def _by_text(
-        self, columns: tuple[str, ...], names: Sequence[str], measure: Callable[[Corpus], Table], **revisions: int
+        self, columns: tuple[str, ...], names: Sequence[str], measure: Callable[[Corpus], Table], *code: Code
     ) -> Any:
         """The measure's columns. A text's spellings are added up as one, and a text with no token is dropped."""
 
@@ -75,8 +69,8 @@ class SaeMeasures:
             kept = zip(columns, sums[sums[:, 0] > 0].T, strict=True)
             return {name: [float(f"{value:.{DIGITS}g}") for value in column] for name, column in kept}
 
-        parts = (columns, corpora.REVISION, self._stated("model", "sae"), self._contents(names))
-        return self._fact(parts, [self.setup], compute, texts=texts.REVISION, encoding=ENCODING_REVISION, **revisions)
+        parts = (columns, REVISIONS["corpus"], self._stated("model", "sae"), self._contents(names))
+        return self._fact(parts, [self.setup], compute, "texts", "encoding", *code)
 
     def _corpus(self, names: Sequence[str]) -> tuple[Corpus, list[str]]:
         """With the unit of each text. The SAE need only have the model's shape: how well it fits is the question."""
@@ -121,7 +115,7 @@ class SaeMeasures:
             [ends] = own.lens_ends(model, [feature])
             return Lens(top=[text for text, _ in ends.raised[:SHOWN_TOKENS]], vocabulary=size, ranks=ranks)
 
-        parts = ("lens", decoders.REVISION, self._stated("model", "sae"), feature, sorted(tokens))
+        parts = ("lens", REVISIONS["decoders"], self._stated("model", "sae"), feature, sorted(tokens))
         found: Lens = self._fact(parts, [self.setup], compute)
         return found
 
@@ -150,7 +144,7 @@ class SaeMeasures:
                 cosine = round(float(direction(own.sae, feature) @ direction(theirs.sae, named)), 6)
             return Counterparts(nearest=nearest, named=cosine, differences=_differences(own.facts, theirs.facts))
 
-        parts = ("counterparts", decoders.REVISION, [each.sae and each.sae.name for each in setups], feature, named)
+        parts = ("counterparts", REVISIONS["decoders"], [each.sae and each.sae.name for each in setups], feature, named)
         found: Counterparts = self._fact(parts, setups, compute)
         return found
 

@@ -8,6 +8,7 @@ from octopus_check.checks.guard import guarded_arms
 from octopus_check.checks.search_record import FORMAT, Coverage, Kept, SearchRecord
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.evidence.kept import KeptCounterexamples
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.probed_space import ProbedSpace
@@ -18,15 +19,13 @@ from octopus_check.studies.spaces import DrawnSet, PromptSpace, space_of
 if TYPE_CHECKING:
     from octopus_check.evidence.view import View
 
-REVISION = 1  # raise it if a fix changes what a search can show
-
 
 def searched(view: "View", alpha: float) -> SearchRecord:
     check = view.bound.check
     assert isinstance(check, ForAll)
     sets = view.claim.sets_of(check.selection).values()
     spaces = [_identity(each.space) for each in sets if isinstance(each, DrawnSet) and each.space.is_sampled]
-    key = f"search {REVISION} at {alpha:.6g} of {digest(spaces)}"
+    key = f"search {REVISIONS['search']} at {alpha:.6g} of {digest(spaces)}"
     if guarded_arms(check, view) and not isinstance(view.registry[check.coherence], Damage):
         key += ", also on the unbroken samples"  # which retires only the searches that this rule can change
     value = view.fact(key, lambda: _Search(view, check, alpha).record().model_dump(mode="json"))

@@ -11,11 +11,11 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource
+from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.evidence.inputs import File, Inputs
 from octopus_check.evidence.tensor_files import Tensors, read_tensors
 from octopus_check.studies.vector_files import Rows, VectorFileKeys
 
-REVISION = 1  # raise it whenever the same file and keys would give other vectors
 NUMBERED = re.compile(r"(\D*?)(\d+)(\D*)")
 CONTROL_VECTOR = re.compile(r"direction\.\d+")
 WAYS_TO_CHOOSE = (
@@ -157,5 +157,5 @@ def read_vectors(
         return [vector.tolist() for vector in choose_vectors(file.name, tensors, keys, hooks, width, blocks)]
 
     choice = keys.key, keys.rows, keys.row, [hook.key for hook in hooks], width, blocks
-    parts = ("vectors", REVISION, file.name, inputs.bytes_digest(file), choice)
+    parts = ("vectors", REVISIONS["vectors"], file.name, inputs.bytes_digest(file), choice)
     return [np.array(vector) for vector in runtime.memo.value(model.name, parts, compute)]

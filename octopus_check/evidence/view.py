@@ -25,7 +25,6 @@ from octopus_check.checks.guard import (
 from octopus_check.checks.search_record import SearchRecord
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
-from octopus_check.datatypes.models import SaeFacts
 from octopus_check.datatypes.revisions import raised
 from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.answers import require_fair_answers
@@ -424,7 +423,7 @@ class View:
             directions = map(SaeFeatures(setup, self.store.runtime).direction, features)
             return [round(float(one @ other), 6) for one, other in itertools.combinations(directions, 2)]
 
-        parts = ("cosines", setup.sae and setup.sae.name, features, *raised(sae=SaeFacts.REVISION))
+        parts = ("cosines", setup.sae and setup.sae.name, features, *raised("sae"))
         return list(self._fact(parts, [setup], False, compute))
 
     def figures(self, summary: File, paths: Sequence[str]) -> list[float]:

@@ -9,14 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from octopus_check.backend.activations import Activations, firings
-from octopus_check.backend.cached import ENCODING_REVISION
 from octopus_check.backend.queries import Query
 from octopus_check.backend.readings import Values
 from octopus_check.backend.services import MetricServices, SweepTraits
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.models import SaeFacts
-from octopus_check.datatypes.revisions import raised
+from octopus_check.datatypes.revisions import REVISIONS, raised
 from octopus_check.datatypes.samples import Prompt, Sample
 from octopus_check.datatypes.texts import EncodedText, Firing, Span
 from octopus_check.metrics.base import Dependencies, Meter
@@ -51,7 +49,7 @@ class OfFeature(Exact):
         return "_".join(str(part) for part in parts if part is not None)
 
     def identity(self) -> object:
-        return super().identity(), ENCODING_REVISION, *raised(sae=SaeFacts.REVISION)
+        return super().identity(), REVISIONS["encoding"], *raised("sae")
 
     def place(self) -> Hashable:
         return self.sae and self.sae.location

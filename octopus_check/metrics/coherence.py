@@ -5,6 +5,7 @@ from typing import Literal
 
 from octopus_check.backend import reference_model
 from octopus_check.backend.services import SweepTraits
+from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import fluency
 from octopus_check.metrics.base import Meter, Metric, MetricRegistry, Span
@@ -45,7 +46,7 @@ class Loops(Detector):
 
     def identity(self) -> object:
         # The published rules never change, so their tallies outlive a revision of ours.
-        return super().identity() if self.as_published else [super().identity(), fluency.REVISION]
+        return super().identity() if self.as_published else [super().identity(), REVISIONS["detectors"]]
 
     def reason(self, text: str) -> str | None:
         found = loops_as_published(text) if self.as_published else loops(text)
@@ -82,7 +83,7 @@ class Incoherent(Detector):
     builtin: Literal["incoherent"]
 
     def identity(self) -> object:
-        return [reference_model.MODEL, reference_model.COMMIT, fluency.REVISION]
+        return [reference_model.MODEL, reference_model.COMMIT, REVISIONS["detectors"]]
 
     def reasons_in_text(self, samples: Sequence[Sample], meter: Meter) -> list[str | None]:
         by_exchange = {(sample.prompt, sample.text): sample for sample in samples}

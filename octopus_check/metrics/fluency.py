@@ -12,8 +12,6 @@ from octopus_check.metrics import surprises, symptoms
 from octopus_check.metrics.loops import REMEMBERED_TEXTS, few_distinct, loops
 from octopus_check.metrics.prose import Layout
 
-REVISION = 5  # raised whenever a rule, symptom or weight of the detectors changes; locks go stale
-
 LEAST_DISTINCT = 0.35
 STRETCH, FEWEST_FOUR_GRAMS = 100, 33  # characters, and the distinct runs of four among them
 GLANCE = 42  # so many characters of ordinary text have enough of them already

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import model_validator
 
-from octopus_check.backend import judges
 from octopus_check.backend.judges import JudgeSpec, without_thinking
 from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric
 from octopus_check.metrics.judge_replies import Unreadable, read_score, read_yes_or_no
@@ -42,7 +42,7 @@ class Judge(Metric, JudgeSpec):
         return self.score
 
     def identity(self) -> object:
-        return (super().identity(), judges.REVISION) if self.endpoint else super().identity()
+        return (super().identity(), REVISIONS["judges"]) if self.endpoint else super().identity()
 
     def models(self) -> Sequence[ModelSpec]:
         return [] if self.endpoint else [self.model]

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
-from octopus_check.backend import readings, texts
 from octopus_check.backend.queries import Kind, Query
 from octopus_check.backend.readings import Values
 from octopus_check.backend.services import MetricServices, SweepTraits
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.readings import Passage
+from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.base import Meter, Metric
 from octopus_check.metrics.numeric import column_value
@@ -55,7 +55,7 @@ class Exact(Read):
     """It follows from how a text is tokenised and read, so a fix to either makes its lock entries stale."""
 
     def identity(self) -> object:
-        return super().identity(), texts.REVISION, readings.REVISION
+        return super().identity(), REVISIONS["texts"], REVISIONS["readings"]
 
     def recorded_column(self, generates: bool) -> str:
         return "completion" if generates else self.column
