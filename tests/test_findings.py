@@ -9,7 +9,7 @@ import pytest
 from octopus_check import Any, Fact, Options, Report, Session, Statement
 from octopus_check.report import text
 from octopus_check.report.markdown import markdown
-from octopus_check.run.effects import effects_of
+from octopus_check.stats.effects import effects_of
 from tests.studies import MANY, ROOT, rows
 
 MEANINGS = {

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
@@ -16,14 +16,19 @@ from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.parsing.registry import Registry
 from octopus_check.parsing.settings import BOOLEANS
-from octopus_check.parsing.values import NUMERIC, Number, Several, Share, Text, amount, is_percentage
+from octopus_check.parsing.values import NUMERIC, Number, Printed, Several, Share, Text, amount, is_percentage
 from octopus_check.parsing.variations import Expectation, Vary
 from octopus_check.stats.arms import Arm
+from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import Statement
 
 Verdict = Literal["holds", "refuted", "inconclusive", "error"]
 Tag = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")]
+# The change to a key that makes a check harder to pass: to its value, to whether it is given, or to its list.
+Stricter = Literal["higher", "lower", "higher or added", "lower or added", "added", "longer", "unpooled", "neither"]
+PrintedByDose = Mapping[float | None, Printed]  # the figure under None is of all coefficients together
+RESTATE = "Test any restated claim on new data."
 CHOSEN_ON_JUDGED = "a coefficient must be chosen on other prompts than those on which the check is judged"
 CHOSEN_UNSTEERED = (
     "coefficient 0 steers nothing, so if it were chosen, the unsteered model would pass for the method. "
@@ -168,6 +173,47 @@ class Evidence(Scope, Protocol):
     def ranking(self, query: RankingQuery) -> dict[str, Any]: ...
 
 
+class Power(NamedTuple):
+    """What a check could show at its planned size."""
+
+    text: str
+    can_hold: bool = True
+
+
+class Design(Evidence, Protocol):
+    """The evidence that a check would get if its claim were true, as its `ideal` describes that."""
+
+    def at_best(self) -> "Design":
+        """With the largest effect."""
+
+    def why_too_small(self, alpha: float) -> str | None:
+        """If the check could not hold on it, what it would take."""
+
+
+class Plot(Protocol):
+    """The charts of the HTML report. Each call adds one for the check, with the check's own intervals."""
+
+    def levels(
+        self, printed: Mapping[float | None, Printed] | None = None, coherent_below: float | None = None
+    ) -> None:
+        """Its metrics by coefficient or condition."""
+
+    def directions(self, above: float | None = None, below: float | None = None) -> None:
+        """A dot for each random direction or feature, if it has several."""
+
+    def prompts(self, above: float | None = None, below: float | None = None) -> None:
+        """A dot for each prompt."""
+
+    def roc(self) -> None:
+        """The ROC curve of each of its `pairs`."""
+
+    def values(self, title: str, metric: str, values: Mapping[str, float], threshold: float, words: str) -> None:
+        """Exact values by their labels. `words` say how they must stand to the threshold, which fills their `{}`."""
+
+    def figures(self, label: str, metric: str, figures: Mapping[str, tuple[float, Printed]]) -> None:
+        """Other people's values by coefficient, each beside its printed figure."""
+
+
 class Check(Closed):
     """One pytest item. Claims name a registered subclass by its `key`; see docs/extending.md."""
 
@@ -181,6 +227,13 @@ class Check(Closed):
     effect_is_gap: ClassVar[bool] = True  # True if that size is a difference of rates, False if it is a rate
     selection_keys: ClassVar[tuple[str, ...]] = ()  # which of `metric` and `choose` its selections may have
     needs_values: ClassVar[bool] = False  # whether its arms of sampled numbers hold each sample's value
+    stricter: ClassVar[Mapping[str, Stricter]] = {}  # for `diff --base`. It is not inherited, as a key's meaning is not
+    needs: ClassVar[tuple[str, ...]] = ()  # which of `sae` and `model` the claim must have, apart from any sweep
+    encodes: ClassVar[bool] = False  # whether the SAE encodes its selections' completions, or else its `prompt_sets`
+    compares_figures: ClassVar[bool] = False  # whether it is about printed figures, and not about the model
+    judges_each_prompt: ClassVar[bool] = False  # whether one prompt can refute it
+    null_draws: ClassVar[str] = "random directions"  # what `least_alpha` depends on
+    robust_to: ClassVar[Literal["higher", "lower", "between"] | None] = None  # the doses that `challenge` may try
 
     name: Annotated[Text, Field(max_length=200)] | None = None
     """The check's name in the pytest id. By default, the kind of check and its metric."""
@@ -287,6 +340,11 @@ class Check(Closed):
         fields = type(self).model_fields
         return {fields[name].alias or name: value for name, value in self if isinstance(value, Selection)}
 
+    @property
+    def prompt_sets(self) -> tuple[str, ...]:
+        """Those whose texts it reads with no sweep."""
+        return ()
+
     def metrics(self) -> dict[str, str]:
         """The metrics that it reads, by the key that names them."""
         return {}
@@ -337,12 +395,36 @@ class Check(Closed):
         """What else is worth knowing of it."""
         return []
 
+    def remedy(self, scope: Scope, effect: Effect) -> str | None:
+        """What to do once it is refuted. `effect` is of the opposite statement: its `above` means too high."""
+        return None
+
+    def advice(self, evidence: Evidence, alpha: float) -> str | None:
+        """What to do if it is inconclusive. By default, its tallies are projected onto a larger design."""
+        return None
+
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        """Chart what its verdict rests on."""
+        plot.levels()
+        plot.directions()
+
+    def facts_agree(self, locked: Any, measured: Any) -> bool | None:
+        """For an audit of the lock. By default, their numbers must be close."""
+        return True if self.needs_values else None  # single samples move with rounding
+
+    def power(self, design: Design, alpha: float) -> Power | None:
+        """For `plan`. By default, the least size of `effect` at which it holds."""
+        return None
+
     def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:
         """For the power estimates of `plan`: each metric's rate if the claim is true with size `effect` (0 to 1).
 
         `role` is the key of a selection, and `place` runs from 0 at its lowest coefficient to 1 at its highest.
         """
         raise NotImplementedError
+
+    def is_steered(self, scope: Scope) -> bool:
+        return any(scope.pick(each).steered for each in self.selections().values())
 
     def level(self, evidence: Evidence, selection: Selection, metric: str) -> Level:
         """The metric's rate or mean in a selection, with confidence limits at the check's `unit`."""

@@ -6,9 +6,13 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from octopus_check.checks.base import (
+    RESTATE,
     Check,
+    Design,
     Evidence,
     Pair,
+    Plot,
+    Power,
     Scope,
     Selection,
     each_dose,
@@ -20,6 +24,7 @@ from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Amount, Positive, Share
 from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.directions import as_extreme, rank_p
+from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Gap
 from octopus_check.stats.logic import All, Beyond, Outranks, Statement
 
@@ -122,6 +127,8 @@ class Comparison(Check):
 class Ordering(Comparison):
     """That the first selection is the higher. Against a random control, it must also outrank the directions."""
 
+    robust_to = "higher"
+
     def least_alpha(self, scope: Scope) -> float:
         directions = max(self.ranked_among(scope, pair) for pair in self.pairs(scope))
         return float(rank_p(0, directions)) if directions else 0.0
@@ -145,6 +152,7 @@ class Exceeds(Ordering):
     key = "exceeds"
     stops_early = True
     effect, thresholds = "gap", ("by",)
+    stricter = {"by": "higher", "times": "higher", "pool": "unpooled"}
     over: Selection
     """The selection that `of` must exceed."""
     by: Amount = 0.0
@@ -172,6 +180,18 @@ class Exceeds(Ordering):
             raise Invalid(f"{metric} is negative in `over`, so a multiple of it is no margin; use `by`", "times")
         return self.outranking(evidence, pair, Beyond(gap, 1, self.by), gap, self.by)
 
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        if self.given("times") and effect.below == 0:
+            return f"The ratio is under `times`. Leave `times` out to test whether `of` is the higher at all. {RESTATE}"
+        if effect.high is not None and effect.high < 0:
+            return (
+                "The effect runs the other way. Check that `of` and `over` are not swapped, and the sign of each "
+                f"coefficient. {RESTATE}"
+            )
+        size = "There is an effect, but it is" if effect.low is not None and effect.low > 0 else "Any effect is"
+        lever = "Try a stronger coefficient, or claim" if self.is_steered(scope) else "Claim"
+        return f"{size} at most {effect.shown(effect.high)}, which is less than `by`. {lever} a smaller one. {RESTATE}"
+
 
 class Separates(Ordering):
     """The metric tells one selection from another: its area under the ROC curve (AUROC) is above a threshold.
@@ -183,6 +203,7 @@ class Separates(Ordering):
 
     key = "separates"
     needs_values = True
+    stricter = {"above": "higher", "pool": "unpooled"}
     from_: Selection = Field(alias="from")
     """The selection with the lower values."""
     above: Share = 0.5
@@ -209,6 +230,27 @@ class Separates(Ordering):
         auroc = Auroc(gap, f"the AUROC of {gap.first.label} against {gap.second.label}")
         return self.outranking(evidence, pair, Beyond(auroc, 1, self.above), gap)
 
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        if effect.high is not None and effect.high < 0.5:
+            return "The metric is higher in `from` than in `of`. Check that the two are not swapped."
+        return (
+            f"The AUROC is at most {effect.shown(effect.high)}. Look at the lowest values of `of` and the highest of "
+            "`from`: they show what the metric misses, and what else it responds to."
+        )
+
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        plot.levels()
+        if not self.compares_rates(evidence):
+            plot.roc()
+        plot.directions()
+
+    def power(self, design: Design, alpha: float) -> Power:
+        perfect = design.at_best()
+        if cause := perfect.why_too_small(alpha):
+            return Power(cause, can_hold=False)
+        best = min(float(Auroc(self.gap(perfect, pair)).limit(alpha, -1)[0]) for pair in self.pairs(perfect))
+        return Power(f"an AUROC of about {self.above + 1 - best:.2f} or more; perfect separation shows {best:.2f}")
+
 
 class Equivalent(Comparison):
     """The metric differs between two selections by less than a margin (two one-sided tests)."""
@@ -216,6 +258,8 @@ class Equivalent(Comparison):
     key = "equivalent"
     stops_early = True
     effect, thresholds = "gap", ("within",)
+    stricter = {"within": "lower", "pool": "unpooled"}
+    robust_to = "lower"
     to: Selection
     """The second selection."""
     within: Positive
@@ -229,3 +273,10 @@ class Equivalent(Comparison):
     def compare(self, evidence: Evidence, pair: Pair) -> Statement:
         gap = self.gap(evidence, pair)
         return All([Beyond(gap, 1, -self.within), Beyond(gap, -1, self.within)])
+
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        higher, least = ("of", effect.low) if effect.above is not None else ("to", -(effect.high or 0))
+        return (
+            f"`{higher}` is the higher by at least {effect.shown(least)}, which is more than `within`. "
+            f"Find what else differs between the two, or state the difference with `exceeds`. {RESTATE}"
+        )

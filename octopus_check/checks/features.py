@@ -8,10 +8,12 @@ import numpy as np
 from pydantic import Field
 
 from octopus_check.checks.base import (
+    RESTATE,
     Check,
     Evidence,
     MetricCheck,
     Pair,
+    Plot,
     RankingQuery,
     Scope,
     Selection,
@@ -23,11 +25,13 @@ from octopus_check.metrics.base import Metric
 from octopus_check.metrics.lemmas import Lemma, Lemmas
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Count, Feature, Several, Share
-from octopus_check.stats.arms import Arm, Tally
+from octopus_check.stats.arms import Arm, Tally, Truth
 from octopus_check.stats.directions import rank_p
+from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Level
-from octopus_check.stats.logic import All, Asymmetric, Beyond, Fact, Statement, Truth
+from octopus_check.stats.logic import All, Asymmetric, Beyond, Fact, Statement
 
+CHARTED_PAIRS = 15
 Draws = Annotated[Count, Field(ge=20, le=100_000)]
 
 
@@ -35,17 +39,30 @@ class Orthogonal(Check):
     """The pairwise cosines of decoder directions are small. It needs the SAE, and no model."""
 
     key = "orthogonal"
+    needs = ("sae",)
+    stricter = {"below": "lower", "features": "longer"}
     features: Annotated[Several[Feature], Field(min_length=2, max_length=256)]
     """Two or more features."""
     below: Share
     """The bound on each cosine's absolute value."""
 
+    def _cosines(self, evidence: Evidence) -> list[tuple[str, float]]:
+        pairs = (f"{one} and {other}" for one, other in itertools.combinations(self.features, 2))
+        return list(zip(pairs, evidence.cosines(self.features), strict=True))
+
     def statement(self, evidence: Evidence) -> Statement:
-        pairs = zip(itertools.combinations(self.features, 2), evidence.cosines(self.features), strict=True)
         return All(
-            Fact(abs(cosine) < self.below, f"the cosine of {a} and {b} is {cosine:+.4f}, against {self.below:g}")
-            for (a, b), cosine in pairs
+            Fact(abs(cosine) < self.below, f"the cosine of {pair} is {cosine:+.4f}, against {self.below:g}")
+            for pair, cosine in self._cosines(evidence)
         )
+
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        return "These directions overlap, so steering one moves the other. Drop one, or treat them as one feature."
+
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        rows = sorted(((pair, abs(cosine)) for pair, cosine in self._cosines(evidence)), key=lambda row: -row[1])
+        title = "Cosines of decoder directions" + f": the {CHARTED_PAIRS} largest" * (len(rows) > CHARTED_PAIRS)
+        plot.values(title, "absolute cosine", dict(rows[:CHARTED_PAIRS]), self.below, "must be below {}")
 
 
 class TargetAndControl(Check):
@@ -68,6 +85,7 @@ class Cluster(TargetAndControl):
     key = "cluster"
     stops_early = True
     effect, effect_is_gap = "target rate", False
+    stricter = {"above": "higher", "below": "lower", "lemmas": "longer"}
     lemmas: Several[Lemma]
     """The noun lemmas."""
     above: Share = 0.2
@@ -96,11 +114,17 @@ class Cluster(TargetAndControl):
             for dose in each_dose(evidence, selection)
         )
 
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        fault = "is too common in the controls" if effect.above is not None else "is too rare in the target"
+        return f"{effect.label} {fault}. Leave that lemma out; `octopus-check discover` suggests others. {RESTATE}"
+
     def ideal(self, role: str, place: float, effect: Any) -> dict[str, Any]:
         return dict.fromkeys(self.metrics(), effect if role == "target" else False)
 
 
 class RankingCheck(TargetAndControl, MetricCheck):
+    encodes = True
+
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
         require_rate(scope, self.metric, "metric")
@@ -113,6 +137,12 @@ class RankingCheck(TargetAndControl, MetricCheck):
     ) -> RankingQuery:
         return RankingQuery(self.target, self.control, self.metric, self.pooled, top, also, resamples, permutations)
 
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        """Nothing: its metric only sorts the samples into pools."""
+
+    def facts_agree(self, locked: Any, measured: Any) -> bool:
+        return True  # the last places move with rounding, so the checksum alone vouches for them
+
 
 class Ranks(RankingCheck):
     """A feature is among those that best separate the samples with a behaviour from those without.
@@ -122,6 +152,8 @@ class Ranks(RankingCheck):
     """
 
     key = "ranks"
+    null_draws = "resamples"
+    stricter = {"top": "lower", "inclusion": "higher"}
     feature: Feature
     """The feature."""
     top: Annotated[Count, Field(le=10_000)] = 50
@@ -154,6 +186,9 @@ class Ranks(RankingCheck):
         inside = All([Fact(row["rank"] <= self.top, rank), stable, rarely("outside")])
         return Asymmetric(inside, opposite=rarely("inside"))
 
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        return "Other features mark these samples better. `octopus-check discover` lists those that do."
+
 
 class BeatsNull(RankingCheck):
     """A permutation test that some feature separates the samples with a behaviour from the controls.
@@ -163,6 +198,7 @@ class BeatsNull(RankingCheck):
     """
 
     key = "beats_null"
+    null_draws = "permutations"
     permutations: Draws = 200
     """The number of label permutations."""
 

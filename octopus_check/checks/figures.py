@@ -6,11 +6,12 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from octopus_check.checks.base import Check, Evidence, OneSelection, Scope, Selection
+from octopus_check.checks.base import Check, Evidence, OneSelection, Plot, Scope, Selection
 from octopus_check.datatypes.remarks import Remark
 from octopus_check.parsing.closed import Invalid, refuse_repeats
 from octopus_check.parsing.references import AnyFile
-from octopus_check.parsing.values import Figure, Positive, Printed, number
+from octopus_check.parsing.values import NUMBER, Figure, Positive, Printed, number
+from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Fact, FigureMatch, NotShown, Statement, format_value
 from octopus_check.stats.pooled import rounding
@@ -39,6 +40,10 @@ def _step(figure: Printed, level: Level) -> float:
     return 0.01 if level.is_rate and figure.step == 1 else figure.step
 
 
+def _misprint(inputs: str) -> str:
+    return f"Check the figure against its source, and {inputs} against the authors'. If all agree, it is a misprint."
+
+
 class Reproduces(OneSelection):
     """A metric matches published figures.
 
@@ -49,7 +54,10 @@ class Reproduces(OneSelection):
 
     key = "reproduces"
     guarded = False  # a printed figure counts broken samples too
+    compares_figures = True
     thresholds = ("within",)
+    # On new samples no difference may be shown, which a lower error rate makes easier.
+    stricter = {"values.*": "added", "within": "lower", "confidence": "neither", "correction": "neither"}
     values: Annotated[dict[str, Figure], BeforeValidator(_doses), Field(min_length=1)]
     """The figure at each coefficient, as printed: `87.5%`, `0.32` or `84/96`. The key `all` pools the selection."""
     within: Positive | None = None
@@ -98,6 +106,17 @@ class Reproduces(OneSelection):
         ]
         return Asymmetric(All([NotShown(differs), *close]), differs)
 
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        if effect.printed:
+            return _misprint("the metric and the prompts")
+        return (
+            "These are not the figure's own samples. Compare the model, prompt format and sampling with the authors'."
+        )
+
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        plot.levels({None if dose == POOLED else number(dose): figure for dose, figure in self.values.items()})
+        plot.directions()
+
     def _margin(self, figure: Printed, level: Level) -> float:
         return self.within or WITHIN * (1 if level.is_rate else abs(figure.value))
 
@@ -132,6 +151,8 @@ class Reported(Check):
     """A released summary file holds the printed figures. These are its authors' own figures, not measured again."""
 
     key = "reported"
+    compares_figures = True
+    stricter = {"values.*": "added"}
     summary: AnyFile
     """A JSON file."""
     path: str = "{}"
@@ -159,3 +180,11 @@ class Reported(Check):
 
     def notes(self, evidence: Evidence) -> list[str]:
         return [f"The figures are from {self.summary.name}."]
+
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        return _misprint("`path`")
+
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        if "coef" in self.path and len(self.values) > 1 and all(map(NUMBER.fullmatch, self.values)):
+            pairs = zip(evidence.figures(self.summary, self.paths), self.values.values(), strict=True)
+            plot.figures(self.summary.name, self.path.rpartition("/")[2], dict(zip(self.values, pairs, strict=True)))

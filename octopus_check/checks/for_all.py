@@ -4,18 +4,20 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Annotated, Protocol, Self, cast
+from typing import Annotated, Any, Protocol, Self, cast
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from octopus_check.checks.base import Evidence, OneSelection, Scope, each_dose, require_share
+from octopus_check.checks.base import Design, Evidence, OneSelection, Plot, Power, Scope, each_dose, require_share
+from octopus_check.checks.ranges import BOUNDS
 from octopus_check.checks.search_record import SearchRecord
 from octopus_check.datatypes.remarks import Remark
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Amount, Index, Share
-from octopus_check.stats.arms import HEADROOM
-from octopus_check.stats.logic import Statement, Truth, format_value
+from octopus_check.stats.arms import HEADROOM, Truth
+from octopus_check.stats.effects import Effect
+from octopus_check.stats.logic import Statement, format_value
 from octopus_check.stats.search.falsifying import draws_needed
 from octopus_check.stats.search.observations import Allowed
 
@@ -27,6 +29,8 @@ class SearchEvidence(Protocol):
     def searched(self, alpha: float) -> SearchRecord:
         """What the check's search found, from the model or the lock."""
 
+    def search_power(self, alpha: float) -> Power: ...
+
 
 class ForAll(OneSelection):
     """The metric lies in a range on every prompt, at every coefficient. One confirmed counterexample refutes it.
@@ -35,7 +39,10 @@ class ForAll(OneSelection):
     """
 
     key = "for_all"
+    judges_each_prompt = True
     thresholds = ("above", "below")
+    stricter = {**BOUNDS, "failing_below": "lower", "search": "higher"}
+    robust_to = "between"
     above: Amount | None = None
     """The lower bound."""
     below: Amount | None = None
@@ -111,6 +118,21 @@ class ForAll(OneSelection):
             return -max(self.allowed.excess(float(value)) for arm in arms for value in arm.mean.flat)
 
         return _Everywhere(cache(cast("SearchEvidence", evidence).searched), slack, self, evidence)
+
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        return "The counterexample is kept, and tried first next time. Widen the bound, or claim it of fewer prompts."
+
+    def advice(self, evidence: Evidence, alpha: float) -> str:
+        return cast("SearchEvidence", evidence).searched(alpha).advice
+
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        plot.prompts(self.above, self.below)
+
+    def facts_agree(self, locked: Any, measured: Any) -> bool:
+        return SearchRecord.model_validate(locked).decides_as(SearchRecord.model_validate(measured))
+
+    def power(self, design: Design, alpha: float) -> Power:
+        return cast("SearchEvidence", design).search_power(alpha)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Checks that a metric lies in a range."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -8,8 +9,10 @@ from octopus_check.checks.base import (
     Choose,
     Evidence,
     OneSelection,
+    Plot,
     Scope,
     Selection,
+    Stricter,
     each_dose,
     require_share,
     verify_choices,
@@ -17,6 +20,8 @@ from octopus_check.checks.base import (
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Amount
 from octopus_check.stats.logic import All, Beyond, Statement
+
+BOUNDS: Mapping[str, Stricter] = {"above": "higher or added", "below": "lower or added"}
 
 
 def require_range(above: float | None, below: float | None) -> None:
@@ -29,6 +34,7 @@ def require_range(above: float | None, below: float | None) -> None:
 class Range(OneSelection):
     stops_early = True
     selection_keys, thresholds = ("choose",), ("above", "below")
+    robust_to = "between"
     above: Amount | None = None
     """The lower bound."""
     below: Amount | None = None
@@ -65,12 +71,17 @@ class Range(OneSelection):
         ends = [(side, end) for side, end in ((1, self.above), (-1, self.below)) if end is not None]
         return All(Beyond(level, side, end, tails=2 if self.pooled else 1) for level in levels for side, end in ends)
 
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        plot.levels()
+        plot.directions(self.above, self.below)
+
 
 class Rate(Range):
     """The rate of a yes/no metric lies in a range."""
 
     key = "rate"
     effect, effect_is_gap = "rate", False
+    stricter = {**BOUNDS, "pool": "unpooled"}
 
     def verify(self, scope: Scope) -> None:
         super().verify(scope)
@@ -90,6 +101,7 @@ class Mean(Range):
     """The mean of a numeric metric lies in a range."""
 
     key = "mean"
+    stricter = {**BOUNDS, "pool": "unpooled"}
 
     def verify(self, scope: Scope) -> None:
         super().verify(scope)

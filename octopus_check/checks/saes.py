@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from octopus_check.checks.base import Check, Evidence
-from octopus_check.checks.ranges import require_range
+from octopus_check.checks.base import Check, Design, Evidence, Plot, Power, Scope
+from octopus_check.checks.ranges import BOUNDS, require_range
 from octopus_check.checks.sae_evidence import Fit, Lens, Losses
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import respaced
@@ -16,22 +16,20 @@ from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import BOOLEANS
 from octopus_check.parsing.values import Amount, Count, Feature, Several, Share, Text
+from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Quantity
 from octopus_check.stats.intervals import never_drawn
 from octopus_check.stats.logic import All, Beyond, Fact, Statement
 from octopus_check.stats.ratios import HEAVIEST, Ratio, Remainder, text_weights
 
+MEASURES = ("variance_explained", "l0", "loss_recovered")
+
 
 class SaeCheck(Check):
-    needs_model: ClassVar[bool] = True
+    needs: ClassVar[tuple[str, ...]] = ("sae", "model")
 
-    @property
-    def prompt_sets(self) -> tuple[str, ...]:
-        return ()
-
-    def detects(self, evidence: Evidence, alpha: float) -> tuple[str, bool]:
-        """For `plan`: what it can show, and whether it can hold at all."""
-        return "an exact value, from the weights alone", True
+    def power(self, design: Design, alpha: float) -> Power:
+        return Power("an exact value, from the weights alone")
 
 
 class Bounds(Closed):
@@ -75,6 +73,11 @@ class Reconstructs(SaeCheck):
     """
 
     key = "reconstructs"
+    encodes = True
+    stricter = {
+        **dict.fromkeys(MEASURES, "added"),
+        **{f"{measure}.{key}": way for measure in MEASURES for key, way in BOUNDS.items()},
+    }
     prompts: Several[str] | None = None
     """The prompt sets whose texts are read. By default, the bundled reference text."""
     variance_explained: ShareBounds | None = None
@@ -114,13 +117,16 @@ class Reconstructs(SaeCheck):
         text = f"{capped} of the texts are long, and each weighs only as much as {HEAVIEST} median texts"
         return [Remark(kind="scope", text=text)] * bool(capped)
 
-    def detects(self, evidence: Evidence, alpha: float) -> tuple[str, bool]:
-        texts = evidence.sae.text_count(self.prompt_sets)
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        return "Check that the SAE was trained on this model and hook point, and on text of this kind and format."
+
+    def power(self, design: Design, alpha: float) -> Power:
+        texts = design.sae.text_count(self.prompt_sets)
         if self.pooled:
-            return f"an exact value, on {texts:,} texts", True
+            return Power(f"an exact value, on {texts:,} texts")
         if texts < 2:
-            return "It cannot hold: one text has no error bar.", False
-        return f"on {texts:,} texts, no margin under {never_drawn(texts, alpha):.0%} of the values' size", True
+            return Power("It cannot hold: one text has no error bar.", can_hold=False)
+        return Power(f"on {texts:,} texts, no margin under {never_drawn(texts, alpha):.0%} of the values' size")
 
 
 def variance_explained(fit: Fit, exact: bool = False) -> Remainder:
@@ -156,6 +162,7 @@ class Promotes(SaeCheck):
     """Each of these tokens is among those that the feature raises most, by the logit lens."""
 
     key = "promotes"
+    stricter = {"top": "lower", "tokens": "longer"}
     feature: Feature
     """The feature."""
     tokens: Annotated[Several[Annotated[str, Field(min_length=1)]], Field(max_length=1000)]
@@ -184,12 +191,21 @@ class Promotes(SaeCheck):
         top = evidence.sae.lens(self.feature, self.tokens)["top"]
         return [f"The feature's top tokens are {', '.join(map(repr, top))}."]
 
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        return "Check each token's leading space and case. `octopus-check inspect` lists what the feature promotes."
+
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        ranks = evidence.sae.lens(self.feature, self.tokens)["ranks"]
+        rows = {repr(token): ranks[token] for token in self.tokens}
+        plot.values(f"Tokens that feature {self.feature} raises", "rank", rows, self.top, "must rank {} or better")
+
 
 class Matches(SaeCheck):
     """A feature has a counterpart in another SAE, by the cosine of their decoder directions. It needs no model."""
 
     key = "matches"
-    needs_model = False
+    needs = ("sae",)
+    stricter = {"above": "higher"}
     feature: Feature
     """The feature, of the claim's own SAE."""
     other: SaeSpec
@@ -234,3 +250,15 @@ class Matches(SaeCheck):
         found = evidence.sae.counterparts(self.feature, self.other, self.counterpart)["differences"]
         how = f" ({'; '.join(found)})" * bool(found)
         return [Remark(kind="waiver", text=f"the two SAEs may differ{how}: {self.differs}")] * bool(self.differs)
+
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        return "Check that `other` is an SAE of the same layer. The feature may be split among several there."
+
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        found = evidence.sae.counterparts(self.feature, self.other, self.counterpart)
+        rows = {f"feature {each['feature']}": each["cosine"] for each in found["nearest"]}
+        if found["named"] is not None:
+            rows.pop(f"feature {self.counterpart}", None)
+            rows = {f"feature {self.counterpart}, the one claimed": found["named"]} | rows
+        title = f"Nearest to feature {self.feature} in {self.other.name}"
+        plot.values(title, "cosine", rows, self.above, "must be above {}")

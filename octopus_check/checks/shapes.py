@@ -6,12 +6,15 @@ from functools import cache
 from typing import Any as Anything
 from typing import ClassVar, Literal
 
-from octopus_check.checks.base import Evidence, OneSelection, Scope, require_share
+from octopus_check.checks.base import RESTATE, Evidence, OneSelection, Plot, Scope, require_share
 from octopus_check.checks.guard import BROKEN
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Positive, Share
+from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import All, Any, Beyond, Statement
+
+NO_PEAK = "No coefficient is a peak with a drop on each side. Widen the coefficients, or test it with `monotonic`."
 
 
 class Shape(OneSelection):
@@ -55,6 +58,7 @@ class Monotonic(Shape):
     key = "monotonic"
     effect = "rise"
     fewest_coefficients = 2
+    stricter = {"tolerance": "neither"}  # it is both the least rise and the largest reversal
     direction: Literal["increasing", "decreasing"] = "increasing"
     """`increasing` or `decreasing`, as the coefficient grows."""
 
@@ -62,6 +66,14 @@ class Monotonic(Shape):
         lead = self.leads(evidence)
         order = range(len(evidence.pick(self.selection).coefficients))[:: 1 if self.direction == "increasing" else -1]
         return All([lead(order[-1], order[0]), *(~lead(*pair) for pair in itertools.combinations(order, 2))])
+
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        if effect.above is None:
+            return "It changes by less than `tolerance` from end to end. Check `direction`, or widen the coefficients."
+        return (
+            f"The curve reverses: {effect.label} is {effect.shown(effect.estimate)}. Check `direction`, narrow `at` "
+            f"to the coefficients before the turn, or test the turn with `non_monotonic`. {RESTATE}"
+        )
 
     def ideal(self, role: str, place: float, effect: Anything) -> dict[str, Anything]:
         return {self.metric: effect * (place if self.direction == "increasing" else 1 - place)}
@@ -105,6 +117,7 @@ class NonMonotonic(InvertedU):
     """An inverted U: a peak with a drop of more than the tolerance on each side, and coherent text throughout."""
 
     key = "non_monotonic"
+    stricter = {"tolerance": "higher", "incoherent_below": "lower"}
     incoherent_below: Share = 0.3
     """A coefficient counts as coherent if its share of flagged samples is below this. At most 50%."""
 
@@ -115,6 +128,18 @@ class NonMonotonic(InvertedU):
 
     def statement(self, evidence: Evidence) -> Statement:
         return self.inverted_u(evidence, self.incoherent_below)
+
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        if effect.above is None:
+            return NO_PEAK
+        return (
+            f"The text is not coherent throughout: {effect.label} is {effect.shown(effect.estimate)}. "
+            "Try coefficients nearer to 0, or test with `breakdown` whether the fall is only broken text."
+        )
+
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        plot.levels(coherent_below=self.incoherent_below)
+        plot.directions()
 
     def ideal(self, role: str, place: float, effect: Anything) -> dict[str, Anything]:
         return {self.coherence: False, self.metric: effect * (0 < place < 1)}
@@ -131,6 +156,11 @@ class Breakdown(InvertedU):
 
     def statement(self, evidence: Evidence) -> Statement:
         return All([self.inverted_u(evidence, None), ~self.inverted_u(evidence, BROKEN)])
+
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        if effect.above is None:
+            return NO_PEAK
+        return "There is an inverted U where most text is coherent. Test it with `non_monotonic`."
 
     def ideal(self, role: str, place: float, effect: Anything) -> dict[str, Anything]:
         return {self.coherence: place in (0, 1), self.metric: effect * (0 < place < 1)}

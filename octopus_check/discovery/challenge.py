@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from octopus_check.checks.comparisons import Separates
-from octopus_check.checks.for_all import ForAll
 from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.common.files import Where, shown
 from octopus_check.discovery.challenging import conditions, groups
@@ -74,7 +72,7 @@ def _named_check(session: Session, check: str) -> ClaimCheck:
 def _require_searchable(session: Session, bound: ClaimCheck, over: Sequence[str]) -> None:
     if strangers := [each for each in over if each not in OVER]:
         raise ClaimError(unknown("thing to search over", strangers[0], OVER))
-    if not (bound.check.stops_early or isinstance(bound.check, Separates | ForAll)):
+    if not bound.check.rests_on_limits:
         raise ClaimError(f"`{bound.check.key}` is not judged prompt by prompt, so there is nothing to search")
     if session.options.evidence == "lock":
         raise ClaimError("a search needs the model, and the lock holds only what has been run")
@@ -94,7 +92,7 @@ def _axes(session: Session, bound: ClaimCheck, over: Sequence[str]) -> dict[str,
 
 def _split(session: Session, bound: ClaimCheck, seed: int, grouped: bool) -> groups.Split:
     members = groups.members_of(session, bound, seed)
-    if isinstance(bound.check, ForAll):
+    if bound.check.judges_each_prompt:
         return groups.whole(members[: groups.MOST_PROMPTS], one_by_one=True)
     if bound.check.unit == "sample" or len(members) == 1:
         run = {prompt for sweep in sweeps_of(bound) for prompt in session.prompts_of(sweep)}
@@ -106,7 +104,7 @@ def _terrain(subject: ChallengedCheck, sampling: bool) -> Terrain:
     sizes, split = [1 + len(axis) for axis in subject.axes], subject.split
     samples = subject.samples_in(Trial((0,), (0,) * len(sizes)))
     members = [group.explored for group in split.groups]
-    return Terrain(len(split.explored), members, sizes, samples, sampling, isinstance(subject.bound.check, ForAll))
+    return Terrain(len(split.explored), members, sizes, samples, sampling, subject.bound.check.judges_each_prompt)
 
 
 def _require_evidence(subject: ChallengedCheck, result: Hunt) -> None:

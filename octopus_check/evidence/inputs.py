@@ -18,8 +18,8 @@ from octopus_check.evidence.snapshots import Snapshot
 from octopus_check.evidence.tables import GZIP, format_of, paths_to_rows, read_rows
 from octopus_check.parsing.records import parse_json
 from octopus_check.parsing.references import LocalFile, MemoryFile, PublishedFile
+from octopus_check.studies.prompt_files import read_prompts
 from octopus_check.studies.prompt_resolving import DerivedFile
-from octopus_check.studies.prompts import read_prompts
 from octopus_check.studies.recordings import RecordedUnits
 from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 

@@ -5,7 +5,6 @@ from functools import partial
 
 from octopus_check.backend.texts import Texts
 from octopus_check.checks.base import Selection
-from octopus_check.checks.saes import Reconstructs
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.evidence.live import setups_of
@@ -63,7 +62,7 @@ def _reconstructs_without_bos(view: View) -> bool:
         texts = Texts(runtime.backend, runtime.sources.model_of(setup.model), setup)
         return texts.encoded([Prompt.of("a")])[0].starts_with_own_word
 
-    if not (isinstance(check, Reconstructs) and check.prompt_sets):
+    if not (check.encodes and check.prompt_sets):
         return False
     parts = ("no BOS", setup.model_dump(mode="json", include={"model", "sae", *FORMAT_KEYS}, exclude_defaults=True))
     return bool(view.aside(parts, [setup], False, is_bare))

@@ -29,7 +29,7 @@ from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
 from octopus_check.metrics.damage import Damage
-from octopus_check.metrics.numeric import column_name
+from octopus_check.parsing.records import column_name
 from octopus_check.parsing.settings import SAMPLING_NUMBERS
 from octopus_check.studies.resolved_sweeps import Sweep
 

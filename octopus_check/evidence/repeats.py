@@ -7,7 +7,7 @@ from octopus_check.evidence.origin import REPEAT_CHARACTERS
 from octopus_check.evidence.placing import filled_number, filled_whole
 from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems
 from octopus_check.evidence.rows import Row, is_blank_number
-from octopus_check.metrics.numeric import column_name
+from octopus_check.parsing.records import column_name
 from octopus_check.studies.recordings import Best
 from octopus_check.studies.sweeps import SweepSpec
 

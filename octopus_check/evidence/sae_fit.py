@@ -9,8 +9,6 @@ from pydantic import BaseModel, ConfigDict
 from octopus_check.backend.cells import tokens_of
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.texts import Texts
-from octopus_check.checks.features import RankingCheck
-from octopus_check.checks.saes import Reconstructs
 from octopus_check.datatypes.revisions import REVISIONS, raised
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.metrics.activations import OfFeature
@@ -68,12 +66,12 @@ class SaeFit(BaseModel):
 def encoding_setups(view: "View") -> Iterator[Setup]:
     """Each with an SAE that encodes for the check: to steer, to measure or to rank."""
     bound, check = view.bound, view.bound.check
-    if isinstance(check, Reconstructs):
+    if check.encodes and not check.selections():
         yield view.claim.setup
     for sweep in sweeps_of(bound):
         is_recorded = view.store.is_recorded(sweep)
         yield from () if is_recorded else sweep.encoding_setups
-        if isinstance(check, RankingCheck):
+        if check.encodes:
             yield sweep.setup
         if sweep.generates or not is_recorded:  # or else its values are in a column
             leaves = (leaf for metric in bound.metrics for leaf in view.registry.leaves(metric))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from octopus_check.checks.base import Power
 from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.checks.search_record import FORMAT, Coverage, Kept, SearchRecord
@@ -13,7 +14,10 @@ from octopus_check.evidence.kept import KeptCounterexamples
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.probed_space import ProbedSpace
 from octopus_check.metrics.damage import Damage
+from octopus_check.stats.arms import Tally
+from octopus_check.stats.logic import format_value
 from octopus_check.stats.search.falsifying import SUSPECTS, Failure, Outcome, falsify
+from octopus_check.stats.search.observations import Observation, Seen
 from octopus_check.studies.spaces import DrawnSet, PromptSpace, space_of
 
 if TYPE_CHECKING:
@@ -64,6 +68,31 @@ def search_needs(view: "View", alpha: float) -> list[Need]:
         cases = space.drawn(None if draws is None else draws + check.search // space.sizes[0])
         needs += [space.need(cases, space.size), space.need(cases[: 2 * SUSPECTS], space.fresh_size)]
     return needs
+
+
+def search_power(view: "View", alpha: float) -> Power:
+    check = view.bound.check
+    assert isinstance(check, ForAll)
+    if view.store.mode == "lock" or view.is_recorded(check.selection):
+        return Power("a counterexample among the prompts that were run")
+    spaces = list(spaces_of(view, check).values())
+    if view.registry[check.metric].is_rate and not all(_can_clear(space, alpha) for space in spaces):
+        return Power(
+            "It can be refuted, but cannot hold: each prompt has too few samples for this bound.", can_hold=False
+        )
+    if all(space.draws(alpha) is None for space in spaces):
+        return Power(f"a counterexample among all {sum(space.space.size for space in spaces):,} prompts")
+    share = format_value(check.failing_below, is_rate=True)
+    return Power(f"failures on {share} of the fillings or more; rarer ones only if the metric leads to them")
+
+
+def _can_clear(space: ProbedSpace, alpha: float) -> bool:
+    """Whether any number of hits would show a prompt to be in the range. A few prompts can have more samples."""
+    size = space.size or 1
+    if space.space.size <= SUSPECTS and not space.exact:
+        size = (space.fresh_size or 0) - size
+    cells = (Seen.unbroken(Tally.of_hits(hits, size, size)) for hits in range(size + 1))
+    return any(Observation(space.check.allowed, (cell,), space.exact).holds(alpha / 2) for cell in cells)
 
 
 class _Search:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from octopus_check.checks.base import Conditions, Picked, RankingQuery, Selection
+from octopus_check.checks.base import Conditions, Picked, Power, RankingQuery, Selection
 from octopus_check.checks.fairness import fair_differences
 from octopus_check.checks.guard import (
     BROKEN,
@@ -42,7 +42,7 @@ from octopus_check.evidence.origin import untidy_prompts
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.revisions import ranking_revision
 from octopus_check.evidence.sae_measures import SaeMeasures
-from octopus_check.evidence.searching import searched
+from octopus_check.evidence.searching import search_power, searched
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.units import Unit, Units
@@ -415,6 +415,9 @@ class View:
 
     def searched(self, alpha: float) -> SearchRecord:
         return searched(self, alpha)
+
+    def search_power(self, alpha: float) -> Power:
+        return search_power(self, alpha)
 
     def cosines(self, features: Sequence[int]) -> list[float]:
         setup = Setup().model_copy(update={"sae": self.claim.setup.sae})

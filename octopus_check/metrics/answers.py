@@ -11,8 +11,9 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import Tokens
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.samples import Prompt, Sample
+from octopus_check.datatypes.texts import Span
 from octopus_check.metrics import mentions
-from octopus_check.metrics.base import Meter, Span
+from octopus_check.metrics.base import Meter
 from octopus_check.metrics.reading import Exact
 
 

@@ -7,8 +7,9 @@ from octopus_check.backend import reference_model
 from octopus_check.backend.services import SweepTraits
 from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.datatypes.samples import Sample
+from octopus_check.datatypes.texts import Span
 from octopus_check.metrics import fluency
-from octopus_check.metrics.base import Meter, Metric, MetricRegistry, Span
+from octopus_check.metrics.base import Meter, Metric, MetricRegistry
 from octopus_check.metrics.loops import few_distinct, loops, loops_as_published
 
 MISSING = "stands for a missing text"

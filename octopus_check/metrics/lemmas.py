@@ -13,7 +13,8 @@ from octopus_check.backend.services import MetricServices
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.garbage import uncollected
 from octopus_check.datatypes.samples import Sample
-from octopus_check.metrics.base import Meter, Metric, Span
+from octopus_check.datatypes.texts import Span
+from octopus_check.metrics.base import Meter, Metric
 from octopus_check.metrics.excerpts import Excerpt, Morphology, excerpts
 from octopus_check.metrics.tagging import tag
 from octopus_check.parsing.values import Several

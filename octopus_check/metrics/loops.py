@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import regex
 
-from octopus_check.metrics.base import Span
+from octopus_check.datatypes.texts import Span
 from octopus_check.metrics.prose import UNSPACED
 
 REMEMBERED_TEXTS = 2**15  # a text is judged for each check's guard, and again for reports

@@ -13,7 +13,8 @@ from pydantic import Field, model_validator
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Sample
-from octopus_check.metrics.base import Meter, Metric, Span
+from octopus_check.datatypes.texts import Span
+from octopus_check.metrics.base import Meter, Metric
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.values import Text
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from octopus_check.run.effects import Effect, value_on
 from octopus_check.run.page_data import Chart, Mark, Series, Threshold
 from octopus_check.run.results import Result
+from octopus_check.stats.effects import Effect, value_on
 from octopus_check.stats.logic import format_value
 
 MOST_CHARTS, MOST_ROWS = 4, 8

@@ -2,19 +2,20 @@
 
 import copy
 import math
+import shlex
 from dataclasses import replace
 from functools import cache, partial
 
-from octopus_check.checks.for_all import ForAll
-from octopus_check.checks.saes import SaeCheck
+from octopus_check.checks.base import RESTATE
+from octopus_check.checks.guard import damage_side
 from octopus_check.evidence.lock_file import mending_command
 from octopus_check.evidence.unbroken import guarded_statement, is_at_worst, is_withheld
 from octopus_check.evidence.view import View
 from octopus_check.run.judging import verdict_of
 from octopus_check.run.prompt_texts import plural, unit_name
-from octopus_check.run.remedies import remedy_for
 from octopus_check.run.results import Result
 from octopus_check.stats.arms import Arm, Lever
+from octopus_check.stats.effects import Effect
 from octopus_check.stats.logic import Statement, decide
 from octopus_check.stats.shares import needed_of_drawn
 from octopus_check.studies.measurable import neutral_prompts_serve
@@ -31,6 +32,7 @@ BROKEN_ARM = (
     "Broken text is not evidence either way, and more samples will not help. Steer less, or leave that coefficient "
     "out with `at`. If the claim is about broken text, say why with `allow_incoherent: REASON`."
 )
+STEER_LESS = "Steer less, or leave the broken coefficients out with `at`."
 ONLY_ROUNDING = "Nothing is sampled, and rounding alone could put the values on either side of the threshold."
 BROKEN_FEATURES = (
     "A feature whose text is broken counts neither way. Steer less, or let `choose` find each feature's coefficient. "
@@ -46,8 +48,8 @@ def too_few_directions(view: View, alpha: float) -> str | None:
     least = check.least_alpha(view)
     if least <= alpha + 1e-12:
         return None
-    draws = {"ranks": "resamples", "beats_null": "permutations"}.get(check.key, "random directions")
-    return f"It cannot hold with fewer than {math.ceil(1 / alpha - 1e-9) - 1} {draws}; it has {round(1 / least) - 1}."
+    fewest = math.ceil(1 / alpha - 1e-9) - 1
+    return f"It cannot hold with fewer than {fewest} {check.null_draws}; it has {round(1 / least) - 1}."
 
 
 def too_few_features(view: View, alpha: float) -> str | None:
@@ -88,11 +90,46 @@ def next_step(view: View, planned: Schedule, result: Result, statement: Statemen
     return " ".join([*sentences, advice_for(view, planned)])
 
 
+def remedy_for(view: View, result: Result) -> str:
+    check = view.bound.check
+    sentences = [_diagnosis(view, result)]
+    if any(picked.generates or picked.exact for picked in map(view.pick, check.selections().values())):
+        sentences.append(f"To read the samples: octopus-check show {shlex.quote(result.id)}")
+    if check.expect != "refuted":
+        sentences.append("If the refutation is the finding, keep it with `expect: refuted` and a `reason`.")
+    return "\n".join(sentences)
+
+
+def _diagnosis(view: View, result: Result) -> str:
+    check = view.bound.check
+    if result.features is not None:
+        holding = len(result.features["holds"])
+        return f"It holds for only {holding} of the features. Look at those that refute it, or claim less. {RESTATE}"
+    if check.compares_figures and result.role == "aside" and result.passed:  # as an import's placeholder is
+        return "The data gives another figure, as expected. It does not count for or against the claim."
+    effect = max(
+        result.effects, key=lambda each: bool(each.estimate is not None or each.printed), default=Effect(text="")
+    )
+    return check.remedy(view, effect) or _any_remedy(view, effect)
+
+
+def _any_remedy(view: View, effect: Effect) -> str:
+    check, is_too_high = view.bound.check, effect.above is not None
+    if effect.estimate is None:
+        return f"Check that the evidence above measures what `{check.key}` is meant to, or claim less. {RESTATE}"
+    bound = f"at least {effect.shown(effect.low)}" if is_too_high else f"at most {effect.shown(effect.high)}"
+    is_damage = any(damage_side(view.registry, metric) > 0 for metric in check.metrics().values())
+    if is_too_high and is_damage and check.is_steered(view):
+        return f"{effect.label} is {bound}, so steering damages the text. {STEER_LESS}"
+    lever = "another coefficient" if check.is_steered(view) else "a narrower set of prompts"
+    return f"{effect.label} is {bound}. Try {lever}, or claim no more than that. {RESTATE}"
+
+
 def advice_for(view: View, planned: Schedule) -> str:
     check = view.bound.check
-    if isinstance(check, ForAll):
-        return view.searched(planned.alpha).advice
-    if isinstance(check, SaeCheck):
+    if own := check.advice(view, planned.alpha):
+        return own
+    if not check.selections():
         if check.is_census:
             return ONLY_ROUNDING
         return " ".join(filter(None, ["More texts may decide it.", how_to_get_fillings(view.bound)]))

@@ -82,7 +82,7 @@ def _fact_differences(view: View, fact: LockedFact) -> Iterator[str]:
         agree = SearchRecord.model_validate(locked.value).decides_as(SearchRecord.model_validate(fact.value))
     else:  # a ranking's last places and single samples move with rounding, so the checksum alone vouches for them
         check = view.bound.check
-        rounding = MODEL_ROUNDING if isinstance(check, SaeCheck) and check.needs_model else 0
+        rounding = MODEL_ROUNDING if isinstance(check, SaeCheck) and "model" in check.needs else 0
         agree = isinstance(check, RankingCheck) or check.needs_values or _are_close(locked.value, fact.value, rounding)
     if not agree:
         yield f"it has other figures for check {view.bound.name!r}"

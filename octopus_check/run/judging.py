@@ -20,7 +20,6 @@ from octopus_check.evidence.unbroken import (
 )
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
-from octopus_check.run.effects import effects_of
 from octopus_check.run.examples import examples, why_broken
 from octopus_check.run.notes import notes_on
 from octopus_check.run.prompt_texts import unit_name
@@ -28,6 +27,7 @@ from octopus_check.run.remarks import remarks_on
 from octopus_check.run.results import CellResult, Result
 from octopus_check.run.weak_spots import weak_spots
 from octopus_check.stats.arms import Tally
+from octopus_check.stats.effects import effects_of
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.logic import Statement, decide
 from octopus_check.stats.shares import ShareOfFeatures

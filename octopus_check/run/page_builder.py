@@ -6,7 +6,6 @@ from octopus_check.evidence.view import View
 from octopus_check.run.page_cells import ClaimCells
 from octopus_check.run.page_checks import check_charts
 from octopus_check.run.page_data import Chart, ClaimSection, PageData
-from octopus_check.run.page_facts import fact_charts
 from octopus_check.run.page_overviews import overviews
 from octopus_check.run.page_samples import Listing, baseline_of, cap_text, keep_within_cap
 from octopus_check.studies.claims import Claim, ClaimCheck
@@ -43,7 +42,7 @@ def _charts(cells: ClaimCells, ids: Mapping[ClaimCheck, str]) -> list[Chart]:
     """Checks that rest on the same chart share it."""
     own: dict[str, Chart] = {}
     for view in cells.views:
-        for chart in (*check_charts(cells, view), *fact_charts(view)):
+        for chart in check_charts(cells, view):
             own.setdefault(chart.model_dump_json(), chart).checks.append(ids[view.bound])
     return [*own.values(), *overviews(cells)]
 

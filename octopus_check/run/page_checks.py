@@ -1,20 +1,15 @@
 """The charts of what one check's verdict rests on, with that check's own intervals."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from octopus_check.checks.base import Check, Selection, each_dose
-from octopus_check.checks.comparisons import Separates
-from octopus_check.checks.features import RankingCheck
-from octopus_check.checks.figures import POOLED, Reproduces
-from octopus_check.checks.for_all import ForAll
+from octopus_check.checks.base import Plot, Selection, each_dose
 from octopus_check.checks.guard import BROKEN, guarded_arms
-from octopus_check.checks.ranges import Range
-from octopus_check.checks.shapes import InvertedU, NonMonotonic
 from octopus_check.evidence.view import View
-from octopus_check.parsing.values import number
+from octopus_check.parsing.values import Printed
 from octopus_check.run.examples import shortened
 from octopus_check.run.page_cells import ClaimCells, has_doses, interval_note, number_text
 from octopus_check.run.page_data import Cells, Chart, Mark, Series, Threshold
@@ -29,30 +24,67 @@ class _Read(NamedTuple):
     metric: str
 
 
-def check_charts(cells: ClaimCells, view: View) -> Iterator[Chart]:
-    check, reads = view.bound.check, _reads(view)
-    if isinstance(check, RankingCheck):  # its metric only sorts the samples into pools
-        return
-    if isinstance(check, ForAll):
-        yield _each_prompt(cells, view, check)
-        return
-    for is_rate in dict.fromkeys(view.registry[read.metric].is_rate for read in reads):
-        own = [read for read in reads if view.registry[read.metric].is_rate == is_rate]
-        yield _levels(cells, view, own, is_rate)
-    if isinstance(check, Separates) and not check.compares_rates(view):
-        yield roc_chart(cells, view, check)
-    yield from _directions(cells, view)
+def check_charts(cells: ClaimCells, view: View) -> list[Chart]:
+    plot = _Plot(cells, view)
+    view.bound.check.draw(plot, view)
+    return plot.charts
+
+
+@dataclass
+class _Plot(Plot):
+    cells: ClaimCells
+    view: View
+    charts: list[Chart] = field(default_factory=list)
+
+    def levels(
+        self, printed: Mapping[float | None, Printed] | None = None, coherent_below: float | None = None
+    ) -> None:
+        reads, registry = _reads(self.view), self.view.registry
+        for is_rate in dict.fromkeys(registry[read.metric].is_rate for read in reads):
+            own = [read for read in reads if registry[read.metric].is_rate == is_rate]
+            self.charts.append(
+                _with_printed(_levels(self.cells, self.view, own, is_rate, coherent_below), printed or {})
+            )
+
+    def directions(self, above: float | None = None, below: float | None = None) -> None:
+        self.charts += _directions(self.cells, self.view, above, below)
+
+    def prompts(self, above: float | None = None, below: float | None = None) -> None:
+        for read in map(_Read._make, self.view.bound.check.leading_reads()):
+            self.charts.append(_each_prompt(self.cells, self.view, read, above, below))
+
+    def roc(self) -> None:
+        self.charts.append(roc_chart(self.cells, self.view))
+
+    def values(self, title: str, metric: str, values: Mapping[str, float], threshold: float, words: str) -> None:
+        series = [
+            Series(label=label, marks=[Mark(x=0, y=y, text=number_text(y, False))]) for label, y in values.items()
+        ]
+        line = Threshold(value=threshold, label=words.format(f"{threshold:g}"))
+        note = "These values are exact, so they have no intervals."
+        self.charts.append(
+            Chart(kind="points", title=title, metric=metric, is_rate=False, series=series, thresholds=[line], note=note)
+        )
+
+    def figures(self, label: str, metric: str, figures: Mapping[str, tuple[float, Printed]]) -> None:
+        marks = [
+            Mark(x=float(at), y=value, text=number_text(value, False), name=f"at {at}", printed=printed.value)
+            for at, (value, printed) in figures.items()
+        ]
+        series = Series(label=label, marks=sorted(marks, key=lambda mark: mark.x))
+        title, note = f"{metric} by coefficient", "These are the authors' own figures, with no intervals."
+        self.charts.append(Chart(kind="curves", title=title, metric=metric, is_rate=False, series=[series], note=note))
 
 
 def _reads(view: View) -> list[_Read]:
     """What it judges, after the candidates of each chosen coefficient. A detector has a panel of its own."""
     check = view.bound.check
     choosing = [each for each in check.selections().values() if each.choose]
-    judged = check.leading_reads() if isinstance(check, InvertedU) else check.reads()
+    judged = check.leading_reads() if check.tests_coherence else check.reads()
     return [*(_Read(each.candidates, check.choice_metric(each)) for each in choosing), *map(_Read._make, judged)]
 
 
-def _levels(cells: ClaimCells, view: View, reads: list[_Read], is_rate: bool) -> Chart:
+def _levels(cells: ClaimCells, view: View, reads: list[_Read], is_rate: bool, coherent_below: float | None) -> Chart:
     metrics = list(dict.fromkeys(read.metric for read in reads))
     labels = [f"{metric} in " * (len(metrics) > 1) + cells.label(selection) for selection, metric in reads]
     series = [Series(label=label, marks=_marks(cells, view, read)) for label, read in zip(labels, reads, strict=True)]
@@ -61,7 +93,7 @@ def _levels(cells: ClaimCells, view: View, reads: list[_Read], is_rate: bool) ->
     note = interval_note(view)
     if any(mark.low is None or mark.high is None for each in series for mark in each.marks):
         note += " A point with no bar has no finite interval."
-    beneath = _coherence(cells, view, reads, labels)
+    beneath = _coherence(cells, view, reads, labels, coherent_below)
     if is_curve:
         series, beneath = _joined(series), beneath and beneath.model_copy(update={"series": _joined(beneath.series)})
     return Chart(
@@ -70,7 +102,6 @@ def _levels(cells: ClaimCells, view: View, reads: list[_Read], is_rate: bool) ->
         metric=metric,
         is_rate=is_rate,
         series=series,
-        thresholds=_printed_for_all(view.bound.check),
         note=note,
         beneath=beneath,
     )
@@ -85,41 +116,43 @@ def _joined(series: list[Series]) -> list[Series]:
 
 
 def _marks(cells: ClaimCells, view: View, read: _Read) -> list[Mark]:
-    marks = [cells.mark(view, dose, read.metric) for dose in each_dose(view, read.selection)]
-    if not isinstance(check := view.bound.check, Reproduces):
-        return marks
-    printed = {number(dose): figure.value for dose, figure in check.values.items() if dose != POOLED}
-    return [mark.model_copy(update={"printed": printed.get(mark.x)}) for mark in marks]
+    return [cells.mark(view, dose, read.metric) for dose in each_dose(view, read.selection)]
 
 
-def _printed_for_all(check: Check) -> list[Threshold]:
-    figure = check.values.get(POOLED) if isinstance(check, Reproduces) else None
-    return [Threshold(value=figure.value, label=f"printed for all together: {figure.text}")] if figure else []
+def _with_printed(chart: Chart, printed: Mapping[float | None, Printed]) -> Chart:
+    for series in chart.series:  # other charts share the marks
+        series.marks = [
+            mark.model_copy(update={"printed": printed[mark.x].value}) if mark.x in printed else mark
+            for mark in series.marks
+        ]
+    if pooled := printed.get(None):
+        chart.thresholds = [Threshold(value=pooled.value, label=f"printed for all together: {pooled.text}")]
+    return chart
 
 
-def _bounds(check: Check, is_rate: bool) -> list[Threshold]:
-    ends = (("above", check.above), ("below", check.below)) if isinstance(check, Range | ForAll) else ()
-    stated = [(side, end) for side, end in ends if end is not None]
+def _bounds(above: float | None, below: float | None, is_rate: bool) -> list[Threshold]:
+    stated = [(side, end) for side, end in (("above", above), ("below", below)) if end is not None]
     return [Threshold(value=end, label=f"claimed: {side} {number_text(end, is_rate)}") for side, end in stated]
 
 
-def _coherence(cells: ClaimCells, view: View, reads: list[_Read], labels: list[str]) -> Chart | None:
+def _coherence(
+    cells: ClaimCells, view: View, reads: list[_Read], labels: list[str], below: float | None
+) -> Chart | None:
     """The check's own detector, if its rule or its guard reads one."""
     check = view.bound.check
-    if not (isinstance(check, InvertedU) or guarded_arms(check, view)):
+    if not (check.tests_coherence or guarded_arms(check, view)):
         return None
     series = []
     for label, read in zip(labels, reads, strict=True):
         doses = [dose for dose in each_dose(view, read.selection) if cells.has(view, dose, check.coherence)]
         series.append(Series(label=label, marks=[cells.mark(view, dose, check.coherence) for dose in doses]))
     limit = Threshold(value=BROKEN, label=f"broken above {format_value(BROKEN, True)}")
-    if isinstance(check, NonMonotonic):
-        share = check.incoherent_below
-        limit = Threshold(value=share, label=f"coherent below {format_value(share, True)}")
+    if below is not None:
+        limit = Threshold(value=below, label=f"coherent below {format_value(below, True)}")
     return Chart(kind="curves", title="", metric=check.coherence, is_rate=True, series=series, thresholds=[limit])
 
 
-def _directions(cells: ClaimCells, view: View) -> Iterator[Chart]:
+def _directions(cells: ClaimCells, view: View, above: float | None, below: float | None) -> Iterator[Chart]:
     check = view.bound.check
     reads = list(map(_Read._make, check.leading_reads()))
     picked = [view.pick(read.selection) for read in reads]
@@ -134,7 +167,7 @@ def _directions(cells: ClaimCells, view: View) -> Iterator[Chart]:
         metric=metric,
         is_rate=is_rate,
         series=[_strip(cells, view, dose, read.metric) for read in reads for dose in each_dose(view, read.selection)],
-        thresholds=_bounds(check, is_rate),
+        thresholds=_bounds(above, below, is_rate),
         note=f"Each dot is one {kind}, averaged over the prompts.",
     )
 
@@ -156,15 +189,15 @@ def _strip(cells: ClaimCells, view: View, dose: Selection, metric: str) -> Serie
     return Series(label=cells.label(dose) + at, marks=marks)
 
 
-def _each_prompt(cells: ClaimCells, view: View, check: ForAll) -> Chart:
-    is_rate = view.registry[check.metric].is_rate
+def _each_prompt(cells: ClaimCells, view: View, read: _Read, above: float | None, below: float | None) -> Chart:
+    is_rate = view.registry[read.metric].is_rate
     return Chart(
         kind="directions",
-        title=f"{check.metric} on each prompt",
-        metric=check.metric,
+        title=f"{read.metric} on each prompt",
+        metric=read.metric,
         is_rate=is_rate,
-        series=[_prompt_strip(cells, view, dose, check.metric) for dose in each_dose(view, check.selection)],
-        thresholds=_bounds(check, is_rate),
+        series=[_prompt_strip(cells, view, dose, read.metric) for dose in each_dose(view, read.selection)],
+        thresholds=_bounds(above, below, is_rate),
         note=f"Each dot is one of the sweep's prompts, up to the {MOST_DOTS} most extreme. A search may try others.",
     )
 

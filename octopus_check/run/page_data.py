@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from octopus_check.metrics.base import Span
+from octopus_check.datatypes.texts import Span
 
 
 class Cells(BaseModel):

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from octopus_check.checks.base import Selection
-from octopus_check.checks.comparisons import Separates
 from octopus_check.evidence.view import View
 from octopus_check.run.page_cells import ClaimCells
 from octopus_check.run.page_data import Chart, Mark, Series
@@ -34,37 +33,38 @@ def histogram(values: Mapping[str, Array], metric: str, units: str) -> Chart:
     )
 
 
-def _weighted(view: View, check: Separates, selection: Selection) -> tuple[Array, Array]:
+def _weighted(view: View, selection: Selection) -> tuple[Array, Array]:
     """Cells weigh the same unless samples are pooled, as in the AUROC."""
-    arm = view.arm(selection, check.metric_of(selection))
+    check = view.bound.check
+    arm = view.arm(selection, check.metrics_of(selection)[0])
     values = arm.mean[..., None] if arm.values is None else arm.values
     is_value = ~np.isnan(values)
     weights = is_value / (1 if check.unit == "sample" else is_value.sum(-1, keepdims=True))
     return values[is_value], weights[is_value]
 
 
-def _roc(view: View, check: Separates, pair: tuple[Selection, Selection]) -> list[Mark]:
-    sides = [_weighted(view, check, selection) for selection in pair]
+def _roc(view: View, pair: tuple[Selection, Selection]) -> list[Mark]:
+    sides = [_weighted(view, selection) for selection in pair]
     distinct = np.unique(np.concatenate([values for values, _ in sides]))
     cuts = distinct[np.unique(np.linspace(0, len(distinct) - 1, CUTS).round().astype(int))][::-1]
     hits, alarms = ([float(np.average(values >= cut, weights=weights)) for cut in cuts] for values, weights in sides)
     return [Mark(x=0, y=0), *(Mark(x=x, y=y) for x, y in zip(alarms, hits, strict=True))]
 
 
-def roc_chart(cells: ClaimCells, view: View, check: Separates) -> Chart:
-    pairs = check.pairs(view)
+def roc_chart(cells: ClaimCells, view: View) -> Chart:
+    check = view.bound.check
+    pairs, (of, from_) = check.pairs(view), check.selections().values()
     series = [
-        Series(label=" against ".join(view.pick(each).label for each in pair), marks=_roc(view, check, pair))
-        for pair in pairs
+        Series(label=" against ".join(view.pick(each).label for each in pair), marks=_roc(view, pair)) for pair in pairs
     ]
     note = "Each point of a curve is one threshold on the metric. The area under the curve is the AUROC."
     if any(view.pick(each).population for each in pairs[0]):
         note = "Each point of a curve is one threshold on the metric, with the features pooled."
     return Chart(
         kind="lines",
-        title=f"ROC curve of {check.metric_of(check.of)}",
-        metric=f"true positive rate ({cells.label(check.of)})",
-        across=f"false positive rate ({cells.label(check.from_)})",
+        title=f"ROC curve of {check.metrics_of(of)[0]}",
+        metric=f"true positive rate ({cells.label(of)})",
+        across=f"false positive rate ({cells.label(from_)})",
         is_rate=False,
         series=[*series, Series(label="chance", marks=[Mark(x=0, y=0), Mark(x=1, y=1)])],
         note=note,

@@ -20,7 +20,7 @@ from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.run.judging import cause_of, check_id
-from octopus_check.run.power import detects
+from octopus_check.run.power import power_of
 from octopus_check.run.runner import CheckRunner
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.resolved_sweeps import Sweep
@@ -143,7 +143,7 @@ def _planned(store: Store, bound: ClaimCheck, alpha: float) -> tuple[Planned, _W
             sources.add("live")
             work.include(store.once(("work", need), partial(_work_for, store, need)))
     cost, evidence = work.cost(store) if work else Cost(cells=len(stored)), "+".join(sorted(sources)) or "-"
-    return Planned(check_id(bound), evidence, cost, *detects(store, bound, alpha), not is_verified), work
+    return Planned(check_id(bound), evidence, cost, *power_of(store, bound, alpha), not is_verified), work
 
 
 def plan(runner: CheckRunner, checks: Sequence[ClaimCheck]) -> tuple[list[Planned], Cost]:

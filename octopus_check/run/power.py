@@ -1,19 +1,16 @@
 """What a check could detect at its planned size, before anything is generated."""
 
+import copy
+
 import numpy as np
 
-from octopus_check.checks.base import Selection
-from octopus_check.checks.comparisons import Comparison, Separates
-from octopus_check.checks.for_all import ForAll
-from octopus_check.checks.saes import SaeCheck
+from octopus_check.checks.base import Power, Selection
 from octopus_check.evidence.arms import nature_of
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.run.advice import GREEDY_FILLINGS, source_of_prompts, too_few_directions, too_few_features
 from octopus_check.run.prompt_texts import plural, unit_name
-from octopus_check.run.search_power import search_detects
 from octopus_check.stats.arms import Arm
-from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.intervals import never_drawn, student
 from octopus_check.stats.logic import format_value
 from octopus_check.studies.claims import ClaimCheck
@@ -50,6 +47,14 @@ class _Ideal(View):
         is_rate, nature = self.registry[metric].is_rate, nature_of(self.claim.sweep_of(selection))
         features = tuple(range(directions)) if picked.population else ()
         return Arm(mean, np.zeros_like(n), n, n, prompts, is_rate, bool(directions), nature=nature, features=features)
+
+    def at_best(self) -> "_Ideal":
+        best = copy.copy(self)
+        best.effects = EFFECTS[-1:]
+        return best
+
+    def why_too_small(self, alpha: float) -> str | None:
+        return None if _holding(self, alpha) else _too_small(copy.copy(self), alpha)
 
     def _role(self, part: Selection) -> tuple[str, tuple[float, ...]]:
         """The key and the coefficients of the check's selection that this is part of."""
@@ -98,53 +103,41 @@ def _too_small(view: _Ideal, alpha: float) -> str:
     return f"{cannot} Add samples, {units} or random directions."
 
 
-def _numeric_margin(view: View, alpha: float) -> tuple[str, bool]:
+def _numeric_margin(view: View, alpha: float) -> Power:
     check = view.bound.check
     selection, natures = next(iter(check.selections().values())), set(map(nature_of, sweeps_of(view.bound)))
     units, name = len(view.unit_names(selection)), plural(unit_name(view))
     if check.pooled:
         if natures == {"exact"}:
-            return "any margin beyond rounding, on these very prompts", True
+            return Power("any margin beyond rounding, on these very prompts")
         units, name = units * _size(view, selection), "samples"
     if units < 2:
         remedy = "" if check.pooled else " For a claim about that one alone, write `unit: sample`."
-        return f"It cannot hold: one {'value' if check.pooled else unit_name(view)} has no error bar.{remedy}", False
+        unit = "value" if check.pooled else unit_name(view)
+        return Power(f"It cannot hold: one {unit} has no error bar.{remedy}", can_hold=False)
     spread, unseen = float(student(np.ones(()), units, alpha)), float(never_drawn(units, alpha))
     is_paired = len({tuple(view.unit_names(each)) for each in check.selections().values()}) == 1
     scale = "the values' size"
-    if isinstance(check, Comparison) and is_paired and "sampled" not in natures:
+    if check.pairs(view) and is_paired and "sampled" not in natures:
         scale = "the largest difference"
-    return f"no margin under {spread:.2g} SD between {name}, or under {unseen:.0%} of {scale}", True
+    return Power(f"no margin under {spread:.2g} SD between {name}, or under {unseen:.0%} of {scale}")
 
 
-def _separation(view: _Ideal, check: Separates, alpha: float) -> tuple[str, bool]:
-    view.effects = EFFECTS[-1:]
-    if not _holding(view, alpha):
-        return _too_small(view, alpha), False
-    best = min(float(Auroc(check.gap(view, pair)).limit(alpha, -1)[0]) for pair in check.pairs(view))
-    return f"an AUROC of about {check.above + 1 - best:.2f} or more; perfect separation shows {best:.2f}", True
-
-
-def detects(store: Store, bound: ClaimCheck, alpha: float) -> tuple[str, bool]:
-    """In words, and whether the check can hold at all."""
+def power_of(store: Store, bound: ClaimCheck, alpha: float) -> Power:
     check, view = bound.check, _Ideal(store, bound, LAST_LOOK)
-    if isinstance(check, ForAll):
-        return search_detects(view, check, alpha)
-    if isinstance(check, SaeCheck):
-        return check.detects(view, alpha)
     if few := too_few_directions(view, alpha) or too_few_features(view, alpha):
-        return few, False
+        return Power(few, can_hold=False)
     if check.share_of_features and any(view.pick(each).drawn for each in check.selections().values()):
         alpha /= 2  # the other half is for the draw of features
-    if isinstance(check, Separates):
-        return _separation(view, check, alpha)
+    if own := check.power(view, alpha):
+        return own
     if check.stops_early and not all(view.registry[metric].is_rate for _, metric in check.reads()):
         return _numeric_margin(view, alpha)
     if check.effect is None:
-        return "no effect size", True
+        return Power("no effect size")
     if (best := _holding(view, alpha)) is None:
-        return _too_small(view, alpha), False
+        return Power(_too_small(view, alpha), can_hold=False)
     if not check.effect_is_gap:
-        return f"a {check.effect} of {best}", True
+        return Power(f"a {check.effect} of {best}")
     view.centred = True
-    return f"a {check.effect} of {best} from 0%; {_holding(view, alpha) or 'none'} around 50%", True
+    return Power(f"a {check.effect} of {best} from 0%; {_holding(view, alpha) or 'none'} around 50%")

@@ -12,9 +12,9 @@ from octopus_check.datatypes.remarks import Remark
 from octopus_check.datatypes.weak_spots import WeakSpot
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.sae_fit import SaeFit
-from octopus_check.run.effects import Effect
 from octopus_check.run.findings import Finding, conclusion, findings_of
 from octopus_check.run.outlines import ClaimOutline, StudyOutline
+from octopus_check.stats.effects import Effect
 from octopus_check.stats.logic import format_value
 from octopus_check.studies.description import Role
 

@@ -21,10 +21,11 @@ from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.evidence.sweeps import SweepEvidence
 from octopus_check.evidence.tables import FORMAT_COLUMN, FORMULA_START
 from octopus_check.metrics.base import MetricRegistry
-from octopus_check.metrics.numeric import Column, column_name, column_value, columns_read
+from octopus_check.metrics.numeric import Column, column_value, columns_read
 from octopus_check.metrics.user_code import Python
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.python_values import listed
+from octopus_check.parsing.records import column_name
 from octopus_check.run.examples import shortened
 from octopus_check.run.judging import cause_of
 from octopus_check.studies.resolved_sweeps import Sweep

@@ -1,7 +1,6 @@
 """Refuses to judge a column by which rows were chosen: the best of several equal runs looks better than any."""
 
 from octopus_check.checks.base import Check
-from octopus_check.checks.figures import Reproduces
 from octopus_check.metrics.numeric import columns_read
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.records import column_name
@@ -10,7 +9,7 @@ from octopus_check.studies.resolved_sweeps import Sweep
 
 
 def verify_unbiased(claim: Claim, check: Check) -> None:
-    if isinstance(check, Reproduces):  # a printed figure may be of the best rows, and has no confidence limits
+    if check.compares_figures:  # a printed figure may be of the best rows, and has no confidence limits
         return
     for selection, metric in check.leading_reads():
         sweep = claim.sweep_of(selection)

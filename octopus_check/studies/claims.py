@@ -8,7 +8,6 @@ from pathlib import Path
 
 from octopus_check.checks.base import Check, Conditions, Picked, Selection
 from octopus_check.checks.guard import guarded_arms
-from octopus_check.checks.saes import Reconstructs
 from octopus_check.common.errors import unknown
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.metrics.coherence import Unbroken
@@ -128,7 +127,7 @@ def _members(prompts: Prompts) -> list[str]:
 
 def could_be_census(check: Check, claim: Claim) -> bool:
     """Whether only the choice of prompts keeps it from being judged on pooled samples."""
-    if check.given("unit") or not (check.judges_features or isinstance(check, Reconstructs)):
+    if check.given("unit") or not (check.judges_features or check.prompt_sets):
         return False
     for selection in check.selections().values():
         picked = claim.pick(selection)
@@ -141,7 +140,7 @@ def could_be_census(check: Check, claim: Claim) -> bool:
 
 def _is_census(check: Check, claim: Claim) -> bool:
     read = [claim.sets_of(selection) for selection in check.selections().values()]
-    if isinstance(check, Reconstructs):
+    if check.prompt_sets:
         read = [named_sets(check.prompt_sets, claim.prompt_sets)]
     are_whole = [isinstance(each, DrawnSet) and each.is_whole_template for sets in read for each in sets.values()]
     return bool(are_whole) and all(are_whole) and all(map(_are_units, read)) and could_be_census(check, claim)

@@ -1,5 +1,6 @@
 """Reads studies and claims, and checks all that can be checked without evidence. It runs no code from them."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -9,9 +10,7 @@ from typing import Any, TypeVar
 
 from octopus_check.checks.base import Check, Selection, require_rate
 from octopus_check.checks.fairness import fair_differences
-from octopus_check.checks.features import RankingCheck
 from octopus_check.checks.populations import verify_population
-from octopus_check.checks.saes import SaeCheck
 from octopus_check.checks.thresholds import verify_thresholds
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
@@ -26,7 +25,7 @@ from octopus_check.parsing.references import Place, Publication, PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import YamlFile
 from octopus_check.studies.best_rows import verify_unbiased
-from octopus_check.studies.claims import Claim, ClaimCheck, members
+from octopus_check.studies.claims import Claim, ClaimCheck, members, named_sets
 from octopus_check.studies.description import Description
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.guarding import with_reading_guarded, with_thinking_guarded, without_self_guarding
@@ -34,7 +33,6 @@ from octopus_check.studies.measurable import verify_measurable
 from octopus_check.studies.prompt_resolving import resolved_sets
 from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 from octopus_check.studies.resolving import SweepResolver
-from octopus_check.studies.sae_checks import verify_sae_check
 from octopus_check.studies.search_size import verify_search_size
 from octopus_check.studies.sweeps import SweepSpec
 from octopus_check.studies.variant_claims import VariantClaims
@@ -266,10 +264,7 @@ def _verify_names(bound: ClaimCheck) -> None:
 
 def _verify_check(bound: ClaimCheck) -> None:
     claim, check = bound.claim, bound.check
-    if isinstance(check, SaeCheck):
-        located(claim.file, bound.keys, partial(verify_sae_check, claim, check))
-    if isinstance(check, RankingCheck):
-        located(claim.file, bound.keys, partial(_verify_one_setup, claim, check))
+    located(claim.file, bound.keys, partial(_verify_needs, claim, check))
     located(claim.file, bound.keys, partial(verify_population, check, claim))
     located(claim.file, bound.keys, partial(verify_measurable, claim, check))
     located(claim.file, bound.keys, partial(verify_unbiased, claim, check))
@@ -280,6 +275,12 @@ def _verify_check(bound: ClaimCheck) -> None:
     located(claim.file, bound.keys, partial(verify_search_size, claim, check))
 
 
-def _verify_one_setup(claim: Claim, check: RankingCheck) -> None:
-    if claim.sweep_of(check.target).setup != claim.sweep_of(check.control).setup:
-        raise Invalid("`target` and `control` must have the same model, SAE, prompt format and sampling", "control")
+def _verify_needs(claim: Claim, check: Check) -> None:
+    if "sae" in check.needs and not claim.setup.has_sae:
+        raise Invalid("this check needs an `sae`, in the claim or in octopus.yaml")
+    if "model" in check.needs and claim.setup.model is None:
+        raise Invalid("this check needs a `model`, in the claim or in octopus.yaml")
+    named_sets(check.prompt_sets, claim.prompt_sets)
+    for (one, first), (other, second) in itertools.pairwise(check.selections().items() if check.encodes else ()):
+        if claim.sweep_of(first).setup != claim.sweep_of(second).setup:
+            raise Invalid(f"`{one}` and `{other}` must have the same model, SAE, prompt format and sampling", other)

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from octopus_check.backend.services import SweepTraits
 from octopus_check.checks.base import Check, Selection
-from octopus_check.checks.features import RankingCheck
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.base import Metric
@@ -95,7 +94,7 @@ def verify_measurable(claim: Claim, check: Check) -> None:
 
 def _require_a_check_of_values(check: Check, sweep: Sweep) -> None:
     """Of a sweep that reads, which has no completions to rank features on, or to find broken."""
-    if isinstance(check, RankingCheck):
+    if check.encodes:
         raise Invalid(f"`{check.key}` ranks features on completions, and sweep {sweep.name!r} has `generate: false`")
     if check.given("coherence"):
         require_measurable(sweep, check.coherence, bool(sweep.spec.recorded), listed(sweep.prompts), as_evidence=False)

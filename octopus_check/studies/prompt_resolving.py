@@ -10,7 +10,8 @@ from octopus_check.parsing.closed import Invalid, located
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.parsing.yaml_file import YamlFile
 from octopus_check.studies.claims import named_sets
-from octopus_check.studies.prompts import BuiltInSet, PromptFile, RewordedSet, TemplateSet, WrittenSet, read_prompts
+from octopus_check.studies.prompt_files import read_prompts
+from octopus_check.studies.prompts import BuiltInSet, PromptFile, RewordedSet, TemplateSet, WrittenSet
 from octopus_check.studies.resolved_sweeps import Prompts
 from octopus_check.studies.spaces import PromptSpace, space_of
 

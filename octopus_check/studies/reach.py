@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from octopus_check.checks.base import Selection
-from octopus_check.checks.features import Orthogonal, RankingCheck
 from octopus_check.checks.for_all import ForAll
-from octopus_check.checks.saes import Matches, SaeCheck
 from octopus_check.common.digests import digest
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.parsing.settings import FORMAT_KEYS, SAMPLING_NUMBERS, Setup
@@ -90,7 +88,7 @@ def _draws(claim: Claim, selection: Selection, decoding: Decoding) -> bool:
 def _saes_used(bound: ClaimCheck, selection: Selection) -> list[Setup]:
     claim, check, sweep = bound.claim, bound.check, bound.claim.sweep_of(selection)
     leaves = [leaf for metric in check.metrics_of(selection) for leaf in claim.registry.leaves(metric)]
-    is_read = isinstance(check, RankingCheck) or any(isinstance(leaf, OfFeature) and not leaf.sae for leaf in leaves)
+    is_read = check.encodes or any(isinstance(leaf, OfFeature) and not leaf.sae for leaf in leaves)
     setups = [sweep.setup] if is_read else []
     if _edits(claim, selection):
         setups += [sweep.setup] if sweep.spec.has_features else []
@@ -105,8 +103,7 @@ def _depends_on_the_sae(intervention: ResolvedIntervention) -> bool:
 
 
 def _own_sets(bound: ClaimCheck) -> dict[str, Prompts]:
-    names = bound.check.prompt_sets if isinstance(bound.check, SaeCheck) else ()
-    return named_sets(names, bound.claim.prompt_sets)
+    return named_sets(bound.check.prompt_sets, bound.claim.prompt_sets)
 
 
 def sets_read(bound: ClaimCheck) -> list[dict[str, Prompts]]:
@@ -117,12 +114,10 @@ def sets_read(bound: ClaimCheck) -> list[dict[str, Prompts]]:
 def _of_the_sae(bound: ClaimCheck) -> object:
     """For a check with no sweep. One that is not about the SAE, such as `reported`, has nothing to vary."""
     check, setup = bound.check, bound.claim.setup
-    if isinstance(check, Matches | Orthogonal):
-        return _dump(setup, "sae")
-    if not isinstance(check, SaeCheck):
+    if not check.needs:
         return None
     formats = FORMAT_KEYS if check.prompt_sets else ()
-    return _dump(setup, "model", "sae", *formats), sorted(members(_own_sets(bound)))
+    return _dump(setup, *check.needs, *formats), sorted(members(_own_sets(bound)))
 
 
 def _is_redrawn(claim: Claim, sets: Mapping[str, Prompts]) -> bool:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from octopus_check.metrics.numeric import column_name
 from octopus_check.parsing.closed import Closed, Invalid
+from octopus_check.parsing.records import column_name
 from octopus_check.parsing.references import AnyFile, LocalFile, PublishedFile
 from octopus_check.parsing.values import Positive, Several, Text
 

@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from octopus_check.checks.comparisons import Comparison, Equivalent, Ordering
+from octopus_check.checks.base import Check
 from octopus_check.checks.fairness import has_control
-from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.guard import discounts_broken_text
-from octopus_check.checks.ranges import Range
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.rewordings import REWORDINGS
 from octopus_check.studies.rounds import sweeps_of
@@ -53,17 +51,17 @@ def doses(bound: ClaimCheck) -> list[Change]:
     if any(selection.choose for selection in check.selections().values()):
         return []
     modes = {each.spec.mode for sweep in sweeps_of(bound) for each in sweep.interventions}
-    if isinstance(check, Ordering) and modes == {"add"} and _is_against_a_baseline(bound, check):
+    if check.robust_to == "higher" and modes == {"add"} and _is_against_a_baseline(bound, check):
         # Without a guard, a dose that wrecks the model would count.
         return _scaled(bound, STRONGER) if discounts_broken_text(check, claim) else []
-    if isinstance(check, Equivalent) and modes and "clamp" not in modes and _is_against_a_baseline(bound, check):
+    if check.robust_to == "lower" and modes and "clamp" not in modes and _is_against_a_baseline(bound, check):
         return _scaled(bound, WEAKER)
-    if isinstance(check, Range | ForAll) and modes and not getattr(check, "pool", False):
-        return _between(claim.pick(check.selection).coefficients)
+    if check.robust_to == "between" and modes and not getattr(check, "pool", False):
+        return _between(claim.pick(*check.selections().values()).coefficients)
     return []
 
 
-def _is_against_a_baseline(bound: ClaimCheck, check: Comparison) -> bool:
+def _is_against_a_baseline(bound: ClaimCheck, check: Check) -> bool:
     first, second = check.selections().values()
     is_one_steered = bound.claim.pick(first).steered != bound.claim.pick(second).steered
     return is_one_steered or has_control(bound.claim, (first, second))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from octopus_check.checks.for_all import ForAll
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
 from octopus_check.discovery.challenging.budget import Budget
@@ -67,7 +66,7 @@ class ChallengedCheck:
             prompts[side] = own or others[: MOST_CONFIRMING if fresh else MOST_BESIDE]
         if not fresh:
             return self.rewriter.document(Rewriting(prompts, self.change(settings), (1, SEARCH_SAMPLES), 0))
-        confirms_itself = isinstance(self.bound.check, ForAll)
+        confirms_itself = self.bound.check.judges_each_prompt
         samples = 1 if confirms_itself else math.ceil(CONFIRMING_SAMPLES / len(members)), limits.SWEEP_SAMPLES
         return self.rewriter.document(Rewriting(prompts, self.change(settings), samples, FRESH_SEED))
 

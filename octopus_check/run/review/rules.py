@@ -1,9 +1,9 @@
 """Which way a change to a check's terms goes. What no rule here knows to be stricter or cosmetic is listed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from octopus_check.checks.base import Check
+from octopus_check.checks.base import Check, Stricter
 from octopus_check.parsing.providers import providers_of
 from octopus_check.run.review.values import Keys, PromptList
 
@@ -109,37 +109,18 @@ def _unknown(before: Any, after: Any) -> Ruling:
     return UNKNOWN
 
 
-# The keys of each kind of check that state what must hold. `*` stands for any one key.
-BOUNDS = {"above": _optional(_higher), "below": _optional(_lower)}
-FIGURES = {"values.*": _optional(_unknown)}
-MEASURES = ("variance_explained", "l0", "loss_recovered")
-STATEMENTS: dict[str, dict[str, Rule]] = {
-    "rate": {**BOUNDS, "pool": _pooling},
-    "mean": {**BOUNDS, "pool": _pooling},
-    "for_all": {**BOUNDS, "failing_below": _lower, "search": _higher},
-    "exceeds": {"by": _higher, "times": _higher, "pool": _pooling},
-    "separates": {"above": _higher, "pool": _pooling},
-    "equivalent": {"within": _lower, "pool": _pooling},
-    "monotonic": {},  # its tolerance is both the least rise and the largest reversal
-    "non_monotonic": {"tolerance": _higher, "incoherent_below": _lower},
-    "breakdown": {},
-    "orthogonal": {"below": _lower, "features": _each_must_hold},
-    "cluster": {"above": _higher, "below": _lower, "lemmas": _each_must_hold},
-    "ranks": {"top": _lower, "inclusion": _higher},
-    "beats_null": {},
-    "reported": FIGURES,
-    "reconstructs": {
-        **dict.fromkeys(MEASURES, _optional(_unknown)),
-        **{f"{measure}.{key}": rule for measure in MEASURES for key, rule in BOUNDS.items()},
-    },
-    "promotes": {"top": _lower, "tokens": _each_must_hold},
-    "matches": {"above": _higher},
+# For the keys that a check lists in `stricter`, where `*` stands for any one key.
+RULES: dict[Stricter, Rule | None] = {
+    "higher": _higher,
+    "lower": _lower,
+    "higher or added": _optional(_higher),
+    "lower or added": _optional(_lower),
+    "added": _optional(_unknown),
+    "longer": _each_must_hold,
+    "unpooled": _pooling,
+    "neither": None,
 }
-# On new samples, `reproduces` needs that no difference is shown, which a lower error rate makes easier.
-STATEMENTS = {
-    kind: {**own, "confidence": _higher, "share_of_features": _higher, "correction": _family}
-    for kind, own in STATEMENTS.items()
-} | {"reproduces": {**FIGURES, "within": _lower}}
+OF_EVERY_CHECK: dict[str, Rule] = {"confidence": _higher, "share_of_features": _higher, "correction": _family}
 
 # By the last keys of a place in the terms, in any check or sweep.
 ANYWHERE: dict[str, Rule] = {
@@ -183,10 +164,13 @@ def _ends_with(keys: Keys, pattern: str) -> bool:
     return all(part in ("*", key) for part, key in zip(parts, tail, strict=True))
 
 
-def _statement_rule(check: Check, keys: Keys) -> Rule | None:
+def _declared(check: Check) -> dict[str, Rule | None]:
+    return {key: RULES.get(way) for key, way in vars(type(check)).get("stricter", {}).items()}
+
+
+def _statement_rule(rules: Mapping[str, Rule | None], keys: Keys) -> Rule | None:
     own = keys[1:] if keys[0] == "check" else keys
-    rules = STATEMENTS.get(check.key, {}).items()
-    return next((rule for key, rule in rules if len(own) == key.count(".") + 1 and _ends_with(own, key)), None)
+    return next((rule for key, rule in rules.items() if len(own) == key.count(".") + 1 and _ends_with(own, key)), None)
 
 
 def _ruling(check: Check, keys: Keys, before: Any, after: Any) -> Ruling:
@@ -196,15 +180,16 @@ def _ruling(check: Check, keys: Keys, before: Any, after: Any) -> Ruling:
         return SECTIONS[keys[0]]
     if keys == ("check", "above") and getattr(check, "choose", None) and None in (before, after):
         return UNKNOWN  # it also decides whether the highest or the lowest dose is chosen
-    if rule := _statement_rule(check, keys):
+    if rule := _statement_rule(OF_EVERY_CHECK | _declared(check), keys):
         return rule(before, after) if check.expect == "holds" else Ruling("unknown", f"it expects {check.expect}")
     rule = next((rule for pattern, rule in ANYWHERE.items() if _ends_with(keys, pattern)), _unknown)
     return rule(before, after)
 
 
 def ruling_on(check: Check, keys: Keys, before: Any, after: Any) -> Ruling:
-    """`check` is the later of the two. Another package may give any of our keys its own meaning."""
+    """`check` is the later of the two. Another package may give a key that it does not declare its own meaning."""
     ruling = _ruling(check, keys, before, after)
-    if providers_of(type(check)) and ruling.effect in ("stricter", "cosmetic"):
+    is_declared = keys[0] == "check" and _statement_rule(_declared(check), keys)
+    if providers_of(type(check)) and not is_declared and ruling.effect in ("stricter", "cosmetic"):
         return UNKNOWN
     return UNKNOWN if ruling == STRICTER and check.expect != "holds" else ruling

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from octopus_check.checks.base import Selection
-from octopus_check.checks.saes import SaeCheck
 from octopus_check.common import limits
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
@@ -80,7 +79,7 @@ class Terms:
         for role, selection in check.selections().items():
             own = tree.setdefault(role, {}) if role else tree
             own.update(self._selection(bound, selection))
-        if isinstance(check, SaeCheck) and check.prompt_sets:
+        if check.prompt_sets:
             tree["prompts"] = self._named_prompts(bound.claim, check.prompt_sets)
         if not all(sweep.generates for sweep in sweeps_of(bound)) and not check.given("coherence"):
             del tree["coherence"]  # a sweep that reads has another default, so naming `degenerate` is a change

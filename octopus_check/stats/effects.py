@@ -27,6 +27,10 @@ class Effect(BaseModel):
     printed: str | None = None  # a published figure that the data behind it contradicts
     recomputed: str | None = None
 
+    def shown(self, value: float | None) -> str:
+        """A value on its scale, as reports write it."""
+        return value_on(self.scale, value)
+
 
 def effects_of(statement: Statement, alpha: float, on_broken_text: bool = False) -> list[Effect]:
     """One for each quantity in the statement's grounds. The two ends of a range are one effect."""
