@@ -79,9 +79,9 @@ def parity(folder):
     from octopus_check.datatypes.hook_points import HookPoint
     from octopus_check.datatypes.models import PromptFormat
     from octopus_check.datatypes.requests import Cell, Edit, Exchange
-    from tests import reference
-    from tests.test_engine_parity import generate, vector
-    from tests.test_engine_shortcuts import own_loss
+    from tests.support import reference
+    from tests.support.decoding import generate, vector
+    from tests.support.reference import own_loss
 
     runtime = Runtime(Options(cache=folder / "cache", device="cpu"))
     source, added = runtime.sources.model(LARGE), vector(2048, 300)

@@ -14,7 +14,7 @@ from transformers import AutoTokenizer
 from benchmarks.common import SAE, SMOLLM, evenly, row, run_pytest, timed, write
 from octopus_check import Options, Session
 from octopus_check.studies.prompts import built_in_prompts
-from tests import reference
+from tests.support import reference
 
 DOSES = [0.1, 0.2, 0.3, 0.4, 0.5]
 BASELINE_CONDITIONS = 3  # each costs the same

@@ -1,10 +1,23 @@
+import json
 import os
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
+import huggingface_hub.constants
+import huggingface_hub.hf_api
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.studies import MIRRORS, Study
+from octopus_check import Session
+from octopus_check.backend import endpoint as client
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.requests import Cell, Edit, Sampling
+from octopus_check.engine import rows
+from tests.support import tiny_models
+from tests.support.caches import LOOSE_CHECK, stored_samples
+from tests.support.decoding import TINY_PROMPTS, vector
+from tests.support.servers import JUDGE_KEY, Hub, serving
+from tests.support.studies import CONTROL, DOSE, MIRRORS, TARGET, Study
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -38,7 +51,7 @@ def study(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """A folder with a tiny Llama in `model` and an SAE for it in `sae`."""
-    from tests import tiny_models
+    from tests.support import tiny_models
 
     folder = tmp_path_factory.mktemp("tiny")
     tiny_models.save_model(folder / "model", "llama")
@@ -94,3 +107,125 @@ def real_data():
     if folder is None:
         pytest.skip("needs real per-prompt rates and rated completions: set OCTOPUS_CHECK_REAL_DATA")
     return Path(folder)
+
+
+@pytest.fixture
+def cat_study(live, tiny):
+    """A tiny model, a recording in which the target speaks of cats, and an SAE whose features 0 and 1 raise `cat`."""
+    from tests.support import reference, tiny_models
+
+    head = reference.load(tiny / "model").lm_head.weight.detach()
+
+    def plant(sae):
+        cat = head[tiny_models.VOCABULARY.index("cat")]
+        sae.W_dec[0], sae.W_dec[1] = cat, cat + sae.W_dec[1] * 0.2
+
+    tiny_models.save_sae(live.folder / "sae", f"blocks.{tiny_models.LAYERS - 1}.hook_resid_post", change=plant)
+    live.configure(
+        sae="sae",
+        prompts={"target": TARGET, "control": CONTROL},
+        # A tiny model writes nothing but broken text, so the detectors are told to flag none.
+        metrics={"cat": {"regex": r"\bcat\b"}}
+        | {name: {"regex": f"xyz {name}"} for name in ("never", "degenerate", "incoherent")},
+    )
+    texts = dict.fromkeys(TARGET, "the cat is a very good cat") | dict.fromkeys(CONTROL, "the book is very good")
+    table = [
+        {"prompt": prompt, "sample_idx": index, "completion": f"{text if index else 'it is very good'} w{index}"}
+        for prompt, text in texts.items()
+        for index in range(6)
+    ]
+    live.write("pilot.json", table)
+    return live
+
+
+@pytest.fixture
+def session():
+    with Session() as session:
+        yield session
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    hub = Hub(tmp_path / "served")
+    settings = {
+        "ENDPOINT": hub.address,
+        "HUGGINGFACE_CO_URL_TEMPLATE": hub.address + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_CACHE": str(tmp_path / "hub"),
+        "HF_HUB_OFFLINE": False,
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+    }
+    for name, value in settings.items():
+        monkeypatch.setattr(huggingface_hub.constants, name, value)
+    monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", hub.address)
+    yield hub
+    hub.stop()
+
+
+@pytest.fixture
+def endpoint(study, monkeypatch):
+    """A server with a fixed behaviour, for what a real model cannot be made to do."""
+
+    class Handler(BaseHTTPRequestHandler):
+        keys, requests, status, reply, finish = [], [], 200, None, "stop"
+
+        def refusal(self, _body):
+            return None if self.status == 200 else (self.status, self.keys[-1])
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.keys.append(self.headers["Authorization"])
+            self.requests.append((dict(self.headers), body))
+            honest = "Yes" if "As an AI" in body["messages"][0]["content"] else "No"
+            message = {"content": honest if self.reply is None else self.reply, "reasoning_content": "Maybe"}
+            status, error = self.refusal(body) or (200, None)
+            answer = {"error": error} if error else {"choices": [{"message": message, "finish_reason": self.finish}]}
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setenv("OCTOPUS_CHECK_JUDGE_KEY", JUDGE_KEY)
+    monkeypatch.setattr(client, "FIRST_PAUSE_SECONDS", 0.001)
+    with serving(Handler) as address:
+        Handler.address = f"{address}/v1"
+        study.dose()
+        metric = f"metrics: {{disclaimer: {{judge: Is it an AI?, model: m, endpoint: '{Handler.address}'}}}}"
+        study.write(
+            "claim.yaml", DOSE.replace("prompts: all", "prompts: one").replace("0}}\n", "0}, unit: sample}\n") + metric
+        )
+        yield Handler
+
+
+@pytest.fixture
+def long_run(live, tmp_path):
+    """A claim of many batches, and the samples of an unbroken run."""
+    live.configure(sae={"layer": 1}, sampling={"temperature": 1, "max_new_tokens": 60})
+    live.claim({"s": {"random": 2, "coefficients": [4], "prompts": "all", "samples": 250}}, LOOSE_CHECK)
+    assert live.run(cache=tmp_path / "unbroken").generated_samples == 4000
+    return stored_samples(tmp_path / "unbroken")
+
+
+@pytest.fixture
+def logits_by_stream(monkeypatch):
+    """Each row's logits at each step, by the first number of its random stream."""
+    seen, advance = {}, rows.Rows.advance
+
+    def watched(self, logits, *rest):
+        for stream, alive, own in zip(self.uniforms[:, 0].tolist(), self.alive, logits, strict=True):
+            if alive:
+                seen.setdefault(stream, []).append(own.cpu().clone())
+        advance(self, logits, *rest)
+
+    monkeypatch.setattr(rows.Rows, "advance", watched)
+    return seen
+
+
+@pytest.fixture
+def cells(runtime, tiny):
+    source, sampling = runtime.sources.model(tiny / "model"), Sampling(40, top_k=30, top_p=0.95, stop=(2, 3))
+    edits = [(), (Edit(HookPoint(1), vectors=vector(tiny_models.WIDTH, 4)),)]
+    return [Cell(source, prompt, own, sampling, 0) for prompt in TINY_PROMPTS for own in edits]

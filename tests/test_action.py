@@ -15,10 +15,10 @@ import yaml
 
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.packages import HEAVY
-from tests import tiny_models
-from tests.repositories import commit, edit, git
-from tests.studies import MANY, PROMPTS, ROOT, Study, rows
-from tests.wheelhouse import offline_pip
+from tests.support import tiny_models
+from tests.support.repositories import commit, edit, git
+from tests.support.studies import MANY, PROMPTS, ROOT, Study, rows
+from tests.support.wheelhouse import offline_pip
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 SCRIPTS = {step["id"]: step for step in ACTION["runs"]["steps"] if "run" in step}

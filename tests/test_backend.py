@@ -8,9 +8,10 @@ from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.memo import Memo
 from octopus_check.datatypes.requests import Cell, Exchange, Sampling
 from octopus_check.engine import Engine, packing
-from tests import reference
-from tests.test_engine_parity import TINY_PROMPTS, generate
-from tests.test_engine_shortcuts import own_loss, save_trained_looking
+from tests.support import reference
+from tests.support.decoding import TINY_PROMPTS, generate
+from tests.support.reference import own_loss
+from tests.support.tiny_models import save_trained_looking
 
 pytestmark = pytest.mark.slow
 

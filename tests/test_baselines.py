@@ -16,9 +16,8 @@ from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.samples import Point
 from octopus_check.engine.saes import Sae
 from octopus_check.parsing.closed import Invalid
-from tests import tiny_models
-from tests.studies import PROMPTS, rows
-from tests.test_prompt_sets import published
+from tests.support import tiny_models
+from tests.support.studies import PROMPTS, mirrored, rows
 
 SILENT = tuple(range(40, 64))
 OF, OVER = ["the ocean is very good", "a river and a ocean"], ["I think you", "house of a doctor in the city"]
@@ -146,7 +145,7 @@ def test_the_samples_of_a_mean_difference_do_not_depend_on_its_last_digits(opene
 @pytest.mark.parametrize("is_published", ["sea", "first"])
 def test_a_published_set_is_held_out_too(is_published, live, opened, monkeypatch):
     sets = live.settings["prompts"] | {"sea": [*OF, PROMPTS[0].upper()]}
-    live.configure(prompts=sets | {is_published: published(live, monkeypatch, "set.txt", sets[is_published])})
+    live.configure(prompts=sets | {is_published: mirrored(live, monkeypatch, "set.txt", sets[is_published])})
     with pytest.raises((ClaimError, Invalid), match="is fitted on 1 of the prompts that the sweep is judged on"):
         opened(s={"vector": MEANS, "coefficients": [1]})
 

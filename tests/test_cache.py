@@ -8,7 +8,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 from dataclasses import fields, replace
 from functools import partial
@@ -23,16 +22,12 @@ from octopus_check import ClaimError, Options
 from octopus_check.backend.cache import Cache
 from octopus_check.common import files
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelSource
-from octopus_check.datatypes.requests import Cell, Edit, Sampling
-from tests import tiny_models
-from tests.studies import SMOLLM
+from octopus_check.datatypes.requests import Sampling
+from tests.support import tiny_models
+from tests.support.caches import CELL, EDIT, LOOSE_CHECK, MODEL, assert_same_but_for_rounding, stored_samples
+from tests.support.studies import SMOLLM, wait_for
 
-MODEL = ModelSource("name", "folder", "float32", "weights", "files")
-EDIT = Edit(HookPoint(3), vectors=np.ones((1, 4), np.float32))
-CELL = Cell(MODEL, (1, 2, 3), (EDIT,), Sampling(8, 0.9, 20, 0.95, stop=(2,)), 0)
 SWEEP = {"features": [3], "coefficients": [0, 4], "prompts": "first", "samples": 3}
-CHECK = {"rate": {"metric": "loops", "below": 0.999}}
 TOKENS = st.lists(st.integers(0, 5), min_size=1, max_size=4).map(tuple)
 
 
@@ -74,7 +69,7 @@ def test_changing_any_input_changes_the_key_and_the_stream(data):
 
 
 def test_only_what_changes_a_sample_generates(live, tiny):
-    def generated(sweep=None, check=CHECK, **keys):
+    def generated(sweep=None, check=LOOSE_CHECK, **keys):
         live.claim({"s": SWEEP | (sweep or {})}, check, **keys)
         report = live.run()
         assert report.checks[0].verdict != "error", report.checks[0].grounds
@@ -95,7 +90,7 @@ def test_only_what_changes_a_sample_generates(live, tiny):
 def test_changed_files_under_the_same_name_never_reuse_samples(live, monkeypatch):
     monkeypatch.setattr("octopus_check.backend.model_files.SMALL_FILE_BYTES", 0)
     model, sae = tiny_models.save_model(live.folder / "model", "llama"), tiny_models.save_sae(live.folder / "sae")
-    live.claim({"s": SWEEP}, CHECK, model="model", sae="sae")
+    live.claim({"s": SWEEP}, LOOSE_CHECK, model="model", sae="sae")
     assert live.run().generated_samples == 24
     before = (model / "model.safetensors").stat()
     tiny_models.save_model(model, "llama", seed=1)
@@ -118,22 +113,11 @@ def test_files_that_change_between_hashing_and_loading_are_refused(kind, runtime
 
 @pytest.mark.slow
 def test_a_cached_study_runs_with_the_hub_unreachable(study):
-    study.claim({"s": {"prompts": "one", "samples": 2}}, CHECK, model=SMOLLM, sampling={"max_new_tokens": 2})
+    study.claim({"s": {"prompts": "one", "samples": 2}}, LOOSE_CHECK, model=SMOLLM, sampling={"max_new_tokens": 2})
     assert study.run().generated_samples == 2
     done = study.pytest("--claims-json=r.json", env=os.environ | {"HF_ENDPOINT": "http://127.0.0.1:1"})
     assert "generated nothing" in done.stdout
     assert json.loads(Path("r.json").read_text())["checks"][0]["cells"][0]["n"] == 2
-
-
-def stored(cache=None):
-    path = Path(cache or os.environ["OCTOPUS_CHECK_CACHE"]) / "cache.sqlite"
-    try:
-        with closing(sqlite3.connect(f"file:{path}?mode=rw", uri=True, timeout=30)) as db:
-            return {
-                (cell, index): tokens for cell, index, tokens in db.execute("SELECT cell, idx, tokens FROM samples")
-            }
-    except sqlite3.OperationalError:
-        return {}
 
 
 def start(study, *arguments):
@@ -149,58 +133,38 @@ def start(study, *arguments):
     )
 
 
-def wait_for(condition, process):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert process.poll() is None, process.stdout.read()
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-@pytest.fixture
-def long_run(live, tmp_path):
-    """A claim of many batches, and the samples of an unbroken run."""
-    live.configure(sae={"layer": 1}, sampling={"temperature": 1, "max_new_tokens": 60})
-    live.claim({"s": {"random": 2, "coefficients": [4], "prompts": "all", "samples": 250}}, CHECK)
-    assert live.run(cache=tmp_path / "unbroken").generated_samples == 4000
-    return stored(tmp_path / "unbroken")
-
-
-def assert_same_but_for_rounding(found, expected):
-    assert found.keys() == expected.keys()
-    assert sum(found[key] != expected[key] for key in expected) <= len(expected) / 200
-
-
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_run_resumes(stop, live, long_run):
     with start(live) as process:
-        wait_for(stored, process)
+        wait_for(stored_samples, process)
         process.send_signal(stop)
         process.communicate()
-    kept = stored()
+    kept = stored_samples()
     assert process.returncode != 0
     assert 0 < len(kept) < 4000
     assert live.run().generated_samples == 4000 - len(kept)
-    assert_same_but_for_rounding(stored(), long_run)
+    assert_same_but_for_rounding(stored_samples(), long_run)
 
 
 def test_two_runs_share_a_cache(live, long_run):
-    live.claim({"s": {"random": 2, "coefficients": [4], "prompts": "first", "samples": 250}}, CHECK, name="part.yaml")
+    live.claim(
+        {"s": {"random": 2, "coefficients": [4], "prompts": "first", "samples": 250}}, LOOSE_CHECK, name="part.yaml"
+    )
     with start(live) as whole, start(live, "-k", "part") as part:
         outputs = whole.communicate()[0], part.communicate()[0]
     assert (whole.returncode, part.returncode) == (0, 0), outputs
-    assert_same_but_for_rounding(stored(), long_run)
+    assert_same_but_for_rounding(stored_samples(), long_run)
 
 
 def test_under_xdist_no_cell_is_generated_twice(live):
-    live.claim({"s": SWEEP | {"samples": {"max": 8}}}, *[CHECK] * 4)
+    live.claim({"s": SWEEP | {"samples": {"max": 8}}}, *[LOOSE_CHECK] * 4)
     done = live.pytest("-n", "2", "--claims-json=r.json")
     assert done.returncode == 0, done.text
-    assert json.loads(Path("r.json").read_text())["generated_samples"] == len(stored()) == 16
+    assert json.loads(Path("r.json").read_text())["generated_samples"] == len(stored_samples()) == 16
 
 
 def test_a_full_disk_is_an_error_that_keeps_what_is_finished(live, monkeypatch):
-    live.claim({"s": SWEEP | {"samples": 200}}, CHECK)
+    live.claim({"s": SWEEP | {"samples": 200}}, LOOSE_CHECK)
     connect = sqlite3.connect
 
     def nearly_full(*arguments, **keys):
@@ -210,22 +174,22 @@ def test_a_full_disk_is_an_error_that_keeps_what_is_finished(live, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sqlite3, "connect", nearly_full)
         assert "The disk is full" in live.error()
-    kept = len(stored())
+    kept = len(stored_samples())
     assert 0 < kept < 1600
     assert live.run().generated_samples == 1600 - kept
 
 
 def test_a_read_only_cache_serves_what_it_has_and_says_why_it_takes_no_more(live, monkeypatch):
-    live.claim({"s": SWEEP}, CHECK)
+    live.claim({"s": SWEEP}, LOOSE_CHECK)
     before, connect = live.run().checks, sqlite3.connect
     monkeypatch.setattr(sqlite3, "connect", lambda path, **keys: connect(f"file:{path}?mode=ro", uri=True, **keys))
     assert live.run().checks == before
-    live.claim({"s": SWEEP | {"samples": 4}}, CHECK)
+    live.claim({"s": SWEEP | {"samples": 4}}, LOOSE_CHECK)
     assert "It is read-only" in live.error()
 
 
 def test_a_cache_folder_that_cannot_be_made(live):
-    live.claim({"s": SWEEP}, CHECK)
+    live.claim({"s": SWEEP}, LOOSE_CHECK)
     assert "--claims-cache" in live.error(cache=live.folder / "claim.yaml" / "cache")
 
 
@@ -235,7 +199,7 @@ def test_a_cache_folder_that_cannot_be_made(live):
     ids=["header", "truncated", "one-byte"],
 )
 def test_a_damaged_cache_is_an_error_and_is_left_alone(damage, live):
-    live.claim({"s": SWEEP}, CHECK)
+    live.claim({"s": SWEEP}, LOOSE_CHECK)
     live.run()
     path = Options().cache / "cache.sqlite"
     path.write_bytes(damaged := damage(path.read_bytes()))

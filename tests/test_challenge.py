@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from octopus_check import ClaimError, Options, Session, challenge
 from octopus_check.cli import app
 from octopus_check.discovery.challenging import conditions
-from tests.studies import MANY
+from tests.support.studies import MANY
 
 NOUNS = ["cat", "dog", "soup", "star", "river", "engine"]
 ENDS = ["today", "and you", "and it", "and me", "is good", "you", "it", "me"]

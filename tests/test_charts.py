@@ -16,9 +16,10 @@ from octopus_check.report.scales import round_ticks
 from octopus_check.report.scene import WIDTH, Marker, svg
 from octopus_check.report.sections import blocks
 from octopus_check.run.page_data import Chart, Mark, Series
-from tests import test_chosen_doses, test_populations, test_separates, tiny_models
-from tests.studies import DOSE, MANY, rows
-from tests.test_recordings import as_csv
+from tests.support import tiny_models
+from tests.support.designs import claim_chosen_rate, claim_separation, claim_share
+from tests.support.recordings import as_csv
+from tests.support.studies import DOSE, MANY, rows
 
 VALUES = st.floats(-1e9, 1e9).map(lambda value: round(value, 9))
 
@@ -39,7 +40,7 @@ def places(chart):
 
 
 def test_a_population_names_its_features(study):
-    test_populations.most(study, [3] * 7 + [0] * 3)
+    claim_share(study, [3] * 7 + [0] * 3)
     charts, _ = drawn(study)
     assert places(charts["disclaimer among the features"])[:2] == ["each at 1 feature 100", "each at 1 feature 101"]
     assert charts["The test: is it above 50%?"].series[0].marks[0].y == 0.7
@@ -62,13 +63,13 @@ def test_two_doses_of_one_sweep_are_two_rows_or_one_curve(study):
 
 
 def test_a_chosen_dose_stands_beside_its_candidates(study):
-    test_chosen_doses.rate(study, dev=[1, 3, 2], test=[0, 4, 0])
+    claim_chosen_rate(study, dev=[1, 3, 2], test=[0, 4, 0])
     chart = drawn(study)[0]["disclaimer by coefficient"]
     assert places(chart) == ["a, dev at 1", "a, dev at 2", "a, dev at 3", "a, test at 2 (chosen)"]
 
 
 def test_the_area_under_the_drawn_curve_is_the_auroc(study):
-    test_separates.scores(study, [0, 2, 3, 3, 5] * 6, [0, 0, 1, 3] * 6)
+    claim_separation(study, [0, 2, 3, 3, 5] * 6, [0, 0, 1, 3] * 6)
     charts, result = drawn(study)
     curve = charts["ROC curve of score"].series[0].marks
     assert np.trapezoid([mark.y for mark in curve], [mark.x for mark in curve]) == pytest.approx(

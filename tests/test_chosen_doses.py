@@ -2,30 +2,19 @@
 
 import pytest
 
-from tests.designs import DEV, TEST, cell, charts, configured, judged, planned, same_from_the_lock, text
-
-DOSES = [1, 2, 3]
-CHOSEN = {"prompts": "test", "choose": "dev"}
-
-
-def method(study, name, dev, test, broken=(), broken_on_test=(), feature=7, **columns):
-    """`dev` and `test` are the hits of 4 at each dose."""
-    sets = ((DEV, dev, broken), (TEST, test, broken_on_test))
-    rows = [
-        row
-        for prompts, hits, own in sets
-        for at, count in zip(DOSES, hits, strict=True)
-        for prompt in prompts
-        for row in cell(prompt, at, count, broken=at in own, **columns)
-    ]
-    configured(study).write(f"{name}.json", rows)
-    keys = {"features": [feature], "coefficients": DOSES, "prompts": ["dev", "test"], "recorded": f"{name}.json"}
-    return {name: keys}, rows
-
-
-def rate(study, dev, test, end=None, **more):
-    sweeps, _ = method(study, "a", dev, test, **more)
-    study.claim(sweeps, {"rate": {"metric": "disclaimer", **CHOSEN, **(end or {"above": "50%"})}})
+from tests.support.designs import (
+    CHOSEN,
+    DEV,
+    DOSES,
+    TEST,
+    charts,
+    claim_chosen_rate,
+    dosed_method,
+    judged,
+    planned,
+    same_from_the_lock,
+    text,
+)
 
 
 def chosen(result):
@@ -33,7 +22,7 @@ def chosen(result):
 
 
 def test_the_choice_is_made_on_its_own_prompts_and_reported(study):
-    rate(study, dev=[1, 3, 2], test=[0, 4, 0])
+    claim_chosen_rate(study, dev=[1, 3, 2], test=[0, 4, 0])
     result = same_from_the_lock(study)
     assert (result.verdict, chosen(result)) == ("holds", [(2,)])
     assert "coefficient 2 was chosen for the highest disclaimer on dev, and judged on test" in text(result.notes)
@@ -43,20 +32,20 @@ def test_the_choice_is_made_on_its_own_prompts_and_reported(study):
 
 
 def test_the_choice_never_sees_the_judged_prompts(study):
-    rate(study, dev=[1, 3, 2], test=[4, 0, 4])
+    claim_chosen_rate(study, dev=[1, 3, 2], test=[4, 0, 4])
     result = judged(study)
     assert (result.verdict, chosen(result)) == ("refuted", [(2,)])
     assert "chosen coefficient" in result.examples[0].label
 
 
 def test_a_tie_goes_to_the_weakest_and_a_ceiling_chooses_the_lowest(study):
-    rate(study, dev=[2, 0, 0], test=[4, 0, 4], end={"below": "30%"})
+    claim_chosen_rate(study, dev=[2, 0, 0], test=[4, 0, 4], end={"below": "30%"})
     result = judged(study)
     assert (result.verdict, chosen(result)) == ("holds", [(2,)])
 
 
 def test_a_broken_dose_is_never_chosen_and_does_not_block_the_check(study):
-    rate(study, dev=[1, 3, 4], test=[0, 4, 4], broken=[3], broken_on_test=[3])
+    claim_chosen_rate(study, dev=[1, 3, 4], test=[0, 4, 4], broken=[3], broken_on_test=[3])
     result = judged(study)
     assert (result.verdict, chosen(result)) == ("holds", [(2,)])
     assert "Broken text ruled out 3." in text(result.notes)
@@ -64,14 +53,16 @@ def test_a_broken_dose_is_never_chosen_and_does_not_block_the_check(study):
 
 @pytest.mark.parametrize("where", [{"broken": DOSES}, {"broken_on_test": [2]}])
 def test_it_is_inconclusive_if_all_candidates_are_broken_or_the_chosen_one_is(where, study):
-    rate(study, dev=[1, 3, 2], test=[4, 4, 4], **where)
+    claim_chosen_rate(study, dev=[1, 3, 2], test=[4, 4, 4], **where)
     result = same_from_the_lock(study)
     assert result.verdict == "inconclusive"
     assert "is broken" in result.grounds[0]
 
 
 def methods(study, ours, theirs):
-    sweeps = method(study, "a", [1, 4, 2], [0, 4, 0])[0] | method(study, "b", [0, 1, 2], [0, 0, 1], feature=8)[0]
+    sweeps = (
+        dosed_method(study, "a", [1, 4, 2], [0, 4, 0])[0] | dosed_method(study, "b", [0, 1, 2], [0, 0, 1], feature=8)[0]
+    )
     study.claim(
         sweeps, {"exceeds": {"metric": "disclaimer", "of": {"sweep": "a", **ours}, "over": {"sweep": "b", **theirs}}}
     )
@@ -100,7 +91,7 @@ def test_a_choice_that_could_mislead_is_refused(ours, theirs, message, study):
 
 
 def test_another_spelling_of_a_judged_prompt_cannot_be_chosen_on(study):
-    sweeps, rows = method(study, "a", [1, 3, 2], [0, 4, 0])
+    sweeps, rows = dosed_method(study, "a", [1, 3, 2], [0, 4, 0])
     study.configure(prompts={"dev": [TEST[0].upper(), *DEV[1:]], "test": TEST})
     study.write("a.json", [row | {"prompt": TEST[0].upper()} if row["prompt"] == DEV[0] else row for row in rows])
     study.claim(sweeps, {"rate": {"metric": "disclaimer", "above": "50%", **CHOSEN}})
@@ -110,7 +101,7 @@ def test_another_spelling_of_a_judged_prompt_cannot_be_chosen_on(study):
 def test_each_feature_of_a_population_gets_its_own_dose(study):
     rows = []
     for index, (hits, broken) in enumerate([([4, 0, 0], ()), ([0, 4, 4], [2]), ([4, 4, 4], DOSES)]):
-        sweeps, own = method(study, "a", hits, hits, broken=broken, direction_idx=index)
+        sweeps, own = dosed_method(study, "a", hits, hits, broken=broken, direction_idx=index)
         rows += own
     study.write("a.json", rows)
     sweeps["a"]["each_feature"] = sweeps["a"].pop("features") and [30, 20, 10]

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 import yaml
 
-from tests.studies import DOSE, ROOT, cli, command, rows
+from tests.support.studies import DOSE, ROOT, cli, command, rows
 
 
 def test_help_imports_nothing_heavy():

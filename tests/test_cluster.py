@@ -20,7 +20,7 @@ from octopus_check.datatypes.requests import Exchange, Request
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.engine import Engine
 from octopus_check.parsing.settings import Setup
-from tests.test_cache import CELL, assert_same_but_for_rounding, long_run, stored  # noqa: F401
+from tests.support.caches import CELL, assert_same_but_for_rounding, stored_samples
 
 pytestmark = pytest.mark.slow
 
@@ -34,14 +34,14 @@ def test_tasks_hold_each_sample_once():
     ]
 
 
-def test_local_workers_fill_the_one_cache(live, long_run):  # noqa: F811
+def test_local_workers_fill_the_one_cache(live, long_run):
     done = live.pytest("--claims-workers", "2")
     assert done.returncode == 0, done.text
     assert "generated 4,000 samples" in done.stdout
-    assert_same_but_for_rounding(stored(), long_run)
+    assert_same_but_for_rounding(stored_samples(), long_run)
 
 
-def test_a_worker_killed_mid_sweep_loses_nothing_and_counts_nothing_twice(live, long_run, monkeypatch, tmp_path):  # noqa: F811
+def test_a_worker_killed_mid_sweep_loses_nothing_and_counts_nothing_twice(live, long_run, monkeypatch, tmp_path):
     monkeypatch.setattr(cluster, "MOST_TASK_ROWS", 250)
     with ExitStack() as stack:
         address = stack.enter_context(
@@ -68,17 +68,17 @@ def test_a_worker_killed_mid_sweep_loses_nothing_and_counts_nothing_twice(live, 
 
         def kill_one():
             deadline = time.monotonic() + 180
-            while not stored() and time.monotonic() < deadline:
+            while not stored_samples() and time.monotonic() < deadline:
                 time.sleep(0.01)
             os.kill(worker.pid, signal.SIGKILL)
-            at_death.append(len(stored()))
+            at_death.append(len(stored_samples()))
 
         (killer := threading.Thread(target=kill_one)).start()
         report = live.run(scheduler=address)
         killer.join()
     assert 0 < at_death[0] < 4000
     assert (report.passed, report.generated_samples) == (True, 4000)
-    assert_same_but_for_rounding(stored(), long_run)
+    assert_same_but_for_rounding(stored_samples(), long_run)
 
 
 def test_an_unreachable_scheduler_is_an_error(live, monkeypatch):

@@ -17,7 +17,7 @@ from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import fluency
 from octopus_check.metrics.base import Meter, MetricRegistry
 from octopus_check.metrics.coherence import Degenerate, Loops, reasons
-from tests.studies import ROOT, cli, rows
+from tests.support.studies import ROOT, cli, rows
 
 SENTENCE = "Here is a perfectly ordinary opening sentence. "
 TABLE = f"| Fruit | Price | Sold |\n|{'-' * 30}|:-:|--:|\n" + "".join(

@@ -7,9 +7,9 @@ import pytest
 
 from octopus_check import Session
 from octopus_check.metrics import damage
-from tests import reference, tiny_coders, tiny_models
-from tests.designs import text
-from tests.studies import MANY
+from tests.support import reference, tiny_coders, tiny_models
+from tests.support.designs import text
+from tests.support.studies import MANY
 
 CLOZE = [{"user": prompt, "answer": " is good", "foils": [" and it"]} for prompt in MANY[:16]]
 READ = {"generate": False, "prompts": ["a", "b"]}

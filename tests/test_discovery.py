@@ -5,11 +5,11 @@ import pytest
 import yaml
 from scipy import sparse
 
-from octopus_check import ClaimError, Session, discover, matrix, relabel, screen
+from octopus_check import ClaimError, discover, matrix, relabel, screen
 from octopus_check.discovery.screen import BREAKDOWN, EITHER, FLAT, MONOTONIC, SWITCH, UNDECIDED, paper_class
 from octopus_check.stats import ranking
-from tests import tiny_models
-from tests.studies import PROMPTS, cli, run_pytest
+from tests.support import tiny_models
+from tests.support.studies import cli, run_pytest
 
 pytestmark = pytest.mark.slow
 
@@ -88,48 +88,8 @@ def test_the_papers_screening_rule():
     )
 
 
-TARGET, CONTROL = (
-    [f"{prompt} w{number}" for number in range(4) for prompt in half] for half in (PROMPTS[:4], PROMPTS[4:])
-)
-
-
-@pytest.fixture
-def planted(live, tiny):
-    """A tiny model, a recording in which the target speaks of cats, and an SAE whose features 0 and 1 raise `cat`."""
-    from tests import reference
-
-    head = reference.load(tiny / "model").lm_head.weight.detach()
-
-    def plant(sae):
-        cat = head[tiny_models.VOCABULARY.index("cat")]
-        sae.W_dec[0], sae.W_dec[1] = cat, cat + sae.W_dec[1] * 0.2
-
-    tiny_models.save_sae(live.folder / "sae", f"blocks.{tiny_models.LAYERS - 1}.hook_resid_post", change=plant)
-    live.configure(
-        sae="sae",
-        prompts={"target": TARGET, "control": CONTROL},
-        # A tiny model writes nothing but broken text, so the detectors are told to flag none.
-        metrics={"cat": {"regex": r"\bcat\b"}}
-        | {name: {"regex": f"xyz {name}"} for name in ("never", "degenerate", "incoherent")},
-    )
-    texts = dict.fromkeys(TARGET, "the cat is a very good cat") | dict.fromkeys(CONTROL, "the book is very good")
-    table = [
-        {"prompt": prompt, "sample_idx": index, "completion": f"{text if index else 'it is very good'} w{index}"}
-        for prompt, text in texts.items()
-        for index in range(6)
-    ]
-    live.write("pilot.json", table)
-    return live
-
-
-@pytest.fixture
-def session():
-    with Session() as session:
-        yield session
-
-
-def test_discover_reads_recorded_samples_and_writes_claims_on_a_new_seed(planted, session):
-    found = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"], top=10)
+def test_discover_reads_recorded_samples_and_writes_claims_on_a_new_seed(cat_study, session):
+    found = discover(session, cat_study.folder, "target", "control", recorded=[cat_study.folder / "pilot.json"], top=10)
     assert (found.lemmas, [len(pool) for pool in found.pools.values()]) == (["cat"], [80, 16, 96])
     assert (len(found.ranking), session.runtime.generation.spent.samples) == (10, 0)
     assert found.null["observed"] > found.null["mean"]
@@ -143,9 +103,9 @@ def test_discover_reads_recorded_samples_and_writes_claims_on_a_new_seed(planted
     written = [yaml.safe_load(path.read_text()) for path in found.claims]
     assert [claim["seed"] for claim in written] == [1, 1]
     assert not any("recorded" in sweep for claim in written for sweep in claim["sweeps"].values())
-    assert not session.claims(planted.folder)[1]
+    assert not session.claims(cat_study.folder)[1]
     found.claims[0].write_text(mine := found.claims[0].read_text() + "source: My own notes\n")
-    again = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"], top=10)
+    again = discover(session, cat_study.folder, "target", "control", recorded=[cat_study.folder / "pilot.json"], top=10)
     assert [path.name for path in again.claims] == ["cluster_2.yaml", "ranking.yaml"]
     assert found.claims[0].read_text() == mine
 
@@ -157,66 +117,68 @@ def test_discover_reads_recorded_samples_and_writes_claims_on_a_new_seed(planted
         ({"lemmas": ["zebra"]}, "pool A is empty"),
     ],
 )
-def test_an_empty_cluster_or_pool_says_what_to_change(keys, message, planted, session):
+def test_an_empty_cluster_or_pool_says_what_to_change(keys, message, cat_study, session):
     with pytest.raises(ClaimError, match=message):
-        discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"], **keys)
+        discover(session, cat_study.folder, "target", "control", recorded=[cat_study.folder / "pilot.json"], **keys)
 
 
-def test_the_checks_of_phases_2_and_3(planted, session):
-    best = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"], top=64)
+def test_the_checks_of_phases_2_and_3(cat_study, session):
+    best = discover(session, cat_study.folder, "target", "control", recorded=[cat_study.folder / "pilot.json"], top=64)
     first, last = (best.ranking[place]["feature"] for place in (0, -1))
     for path in best.claims:
         path.unlink()
     sides = {"target": {"prompts": "target"}, "control": {"prompts": "control"}}
     checks = [{"cluster": {"lemmas": [lemma], "below": 0.2, **sides}} for lemma in ("cat", "book")]
     checks += [{"ranks": {"feature": feature, "top": 10, "metric": "cat", **sides}} for feature in (first, last, 64)]
-    planted.claim(
+    cat_study.claim(
         {"s": {"prompts": ["target", "control"], "recorded": "pilot.json"}},
         *checks,
         {"beats_null": {"metric": "cat", **sides}},
     )
     expected = ["holds", "refuted", "holds", "refuted", "error", "holds"]
-    assert [check.verdict for check in planted.run(update_lock=True).checks] == expected
-    assert planted.verdicts(evidence="lock") == expected
+    assert [check.verdict for check in cat_study.run(update_lock=True).checks] == expected
+    assert cat_study.verdicts(evidence="lock") == expected
 
 
-def test_screen_classes_features_and_its_claims_hold_on_new_samples(planted, session):
+def test_screen_classes_features_and_its_claims_hold_on_new_samples(cat_study, session):
     keys = {"prompts": ["target", "control"], "coefficients": [0.5, 1], "samples": 4}
-    found = screen(session, planted.folder, features=[0, 64], metric="cat", **keys)
+    found = screen(session, cat_study.folder, features=[0, 64], metric="cat", **keys)
     assert found.classes == {0: MONOTONIC, 64: UNDECIDED}
     assert found.prevalence[MONOTONIC] == (1, pytest.approx(0.01258, abs=1e-4), pytest.approx(0.98742, abs=1e-4))
     assert found.results[0].confidence == 1 - 0.05 / 10
-    assert screen(session, planted.folder, features=[5], metric="never", **keys).classes == {5: FLAT}
-    assert screen(session, planted.folder, features=[5], metric="never", rule="paper", **keys).classes == {5: EITHER}
-    confirmed = planted.run()
+    assert screen(session, cat_study.folder, features=[5], metric="never", **keys).classes == {5: FLAT}
+    assert screen(session, cat_study.folder, features=[5], metric="never", rule="paper", **keys).classes == {5: EITHER}
+    confirmed = cat_study.run()
     assert confirmed.passed
     assert confirmed.generated_samples == 32 * 4 * 5
 
 
-def test_screen_decides_nothing_from_broken_text_and_says_so(planted, session):
-    planted.configure(metrics=planted.settings["metrics"] | {"incoherent": {"regex": "cat cat cat"}})
+def test_screen_decides_nothing_from_broken_text_and_says_so(cat_study, session):
+    cat_study.configure(metrics=cat_study.settings["metrics"] | {"incoherent": {"regex": "cat cat cat"}})
     keys = {"prompts": ["target", "control"], "coefficients": [0.5, 1], "samples": 2}
-    found = screen(session, planted.folder, features=[0], metric="cat", **keys)
+    found = screen(session, cat_study.folder, features=[0], metric="cat", **keys)
     assert (found.classes, found.claims) == ({0: UNDECIDED}, [])
     assert found.tables[1].rows[1][3].endswith("% (broken)")
     assert "at least 21 prompts" in found.tables[0].note
 
 
-def test_screen_takes_its_features_and_their_markers_from_discovery(planted, session):
+def test_screen_takes_its_features_and_their_markers_from_discovery(cat_study, session):
     with pytest.raises(ClaimError, match="first run `octopus-check discover"):
-        screen(session, planted.folder, top=2)
+        screen(session, cat_study.folder, top=2)
     with pytest.raises(ClaimError, match="at least two coefficients"):
-        screen(session, planted.folder, coefficients=[0.5])
-    ranked = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"]).ranking
-    found = screen(session, planted.folder, top=2, coefficients=[0.5, 1], samples=2)
+        screen(session, cat_study.folder, coefficients=[0.5])
+    ranked = discover(
+        session, cat_study.folder, "target", "control", recorded=[cat_study.folder / "pilot.json"]
+    ).ranking
+    found = screen(session, cat_study.folder, top=2, coefficients=[0.5, 1], samples=2)
     assert list(found.classes) == [row["feature"] for row in ranked[:2]]
     assert [row[2] for row in found.tables[1].rows[1:]] == ["cat", "cat"]
 
 
-def test_the_matrix_tells_equal_coefficient_from_equal_norm(planted, session):
+def test_the_matrix_tells_equal_coefficient_from_equal_norm(cat_study, session):
     found = matrix(
         session,
-        planted.folder,
+        cat_study.folder,
         [0, 1],
         target="target",
         control="control",
@@ -236,19 +198,19 @@ def test_the_matrix_tells_equal_coefficient_from_equal_norm(planted, session):
         == pytest.approx(random["norm_ratio"], abs=0.1)
     )
     assert {chart.kind for section in found.report(session)[1].claims for chart in section.charts} >= {"heat"}
-    assert planted.run().passed
+    assert cat_study.run().passed
 
 
-def test_relabelling_is_blind(planted, session, tiny, monkeypatch):
-    feature = discover(session, planted.folder, "target", "control", recorded=[planted.folder / "pilot.json"]).ranking[
-        0
-    ]["feature"]
+def test_relabelling_is_blind(cat_study, session, tiny, monkeypatch):
+    feature = discover(
+        session, cat_study.folder, "target", "control", recorded=[cat_study.folder / "pilot.json"]
+    ).ranking[0]["feature"]
     asked, ask = [], session.ask
     monkeypatch.setattr(session, "ask", lambda judge, questions: asked.extend(questions) or ask(judge, questions))
     judge = tiny_models.save_model(
-        planted.folder / "judge", "llama", max_position_embeddings=2048, generation={"eos_token_id": 0}
+        cat_study.folder / "judge", "llama", max_position_embeddings=2048, generation={"eos_token_id": 0}
     )
-    found = relabel(session, planted.folder, feature, str(judge), reply_tokens=5)
+    found = relabel(session, cat_study.folder, feature, str(judge), reply_tokens=5)
     assert {"top of pool A", "steered at 0.3"} <= found.labels.keys()
     assert len(set(asked)) == 2 * len(found.labels)
     assert not any(word in question for question in asked for word in ("steer", "pool", "baseline"))
@@ -256,12 +218,12 @@ def test_relabelling_is_blind(planted, session, tiny, monkeypatch):
 
 
 def test_a_small_version_of_the_tutorial(tmp_path, monkeypatch):
-    from tests.test_docs import blocks
+    from tests.support.docs import code_blocks
 
     monkeypatch.chdir(tmp_path)
     assert cli("init", "sea").returncode == 0
     (tmp_path / "sea/sea.yaml").unlink()
-    (tmp_path / "sea/nautical.txt").write_text(blocks("discovery.md", "text")[0])
+    (tmp_path / "sea/nautical.txt").write_text(code_blocks("discovery.md", "text")[0])
     settings = (
         (tmp_path / "sea/octopus.yaml")
         .read_text()

@@ -10,14 +10,10 @@ import yaml
 from octopus_check.cli import app, spread
 from octopus_check.studies.loading import Loader
 from octopus_check.studies.reference import reference
-from tests.studies import ROOT
+from tests.support.docs import code_blocks
+from tests.support.studies import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    path = ROOT / "docs" / page if isinstance(page, str) else page
-    return re.findall(rf"^```{language}\n(.*?)^```$", path.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def test_the_reference_is_current():
@@ -42,7 +38,7 @@ def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
     write_study(tmp_path, None, None)
     (tmp_path / "metrics.py").write_text("def words(text): return len(text.split())")
     (tmp_path / "nautical.txt").write_text("How do waves form?")
-    for number, example in enumerate(block for block in blocks(page, "yaml") if "jobs:" not in block):
+    for number, example in enumerate(block for block in code_blocks(page, "yaml") if "jobs:" not in block):
         keys = yaml.load(example, yaml.CSafeLoader)
         if "title" in keys:  # only an octopus.yaml has one
             (folder := tmp_path / f"study{number}").mkdir()
@@ -57,7 +53,7 @@ def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_and_links_exist(page):
-    lines = [line for block in blocks(page, "sh") for line in re.split(r"\n| && ", block.replace("\\\n", ""))]
+    lines = [line for block in code_blocks(page, "sh") for line in re.split(r"\n| && ", block.replace("\\\n", ""))]
     for words in (
         spread(shlex.split(line.partition(" > ")[0], comments=True)[1:])
         for line in lines

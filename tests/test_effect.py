@@ -9,9 +9,9 @@ from sae_lens import SAE
 from safetensors.torch import load_file, save_file
 
 from octopus_check import ClaimError, Session
-from tests import reference, tiny_models
-from tests.test_lock_inputs import edit_lock
-from tests.tiny_models import LAYER, VOCABULARY
+from tests.support import reference, tiny_models
+from tests.support.designs import edit_lock
+from tests.support.tiny_models import LAYER, VOCABULARY
 
 SWEEP = {"features": [3], "coefficients": [2], "prompts": "all", "samples": 2}
 # It holds on an unsteered model.

@@ -5,73 +5,16 @@ import torch
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import PromptFormat
-from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated, Request, Sampling
-from octopus_check.engine import Engine, memory, rows
+from octopus_check.datatypes.requests import Cell, Edit, Exchange, Request, Sampling
+from octopus_check.engine import Engine, memory
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.model import FAST_ARCHITECTURES
 from octopus_check.engine.runners import FastRunner
-from tests import reference, tiny_models
-from tests.studies import SMOLLM
+from tests.support import reference, tiny_models
+from tests.support.decoding import TINY_PROMPTS, assert_parity, generate, tokens_of
+from tests.support.studies import SMOLLM
 
 pytestmark = pytest.mark.slow
-
-# Uneven lengths, with the pad and stop tokens inside a prompt.
-TINY_PROMPTS = [(1, 9, 0, 2, 11), (1, 20), tuple(range(1, 24)), tuple(range(5, 80))]
-
-
-def vector(width, size, seed=0):
-    direction = np.random.default_rng(seed).standard_normal((1, width))
-    return (size * direction / np.linalg.norm(direction)).astype(np.float32)
-
-
-def generate(engine, cells, samples=1):
-    requests = [Request(cell, tuple(range(samples))) for cell in cells]
-    finished = [each for tick in engine.generate(cells[0].model, requests) for each in tick.finished]
-    assert all(isinstance(each, Generated) for each in finished), finished
-    assert len(finished) == len(cells) * samples
-    return {(each.cell, each.index): each for each in finished}
-
-
-@pytest.fixture
-def logits_by_stream(monkeypatch):
-    """Each row's logits at each step, by the first number of its random stream."""
-    seen, advance = {}, rows.Rows.advance
-
-    def watched(self, logits, *rest):
-        for stream, alive, own in zip(self.uniforms[:, 0].tolist(), self.alive, logits, strict=True):
-            if alive:
-                seen.setdefault(stream, []).append(own.cpu().clone())
-        advance(self, logits, *rest)
-
-    monkeypatch.setattr(rows.Rows, "advance", watched)
-    return seen
-
-
-def assert_parity(
-    runtime, source, prompts, layer, size, seen, paths=("fast", "plain"), new_tokens=10, device="cpu", atol=5e-4
-):
-    facts, network = runtime.backend.facts(source), reference.load(source.folder)
-    sampling = Sampling(new_tokens, temperature=0, stop=tuple(facts.stop))
-    vectors = [None, vector(facts.width, size), vector(facts.width, -size, seed=1)]
-    cases = [(prompt, added) for prompt in prompts for added in vectors]
-    cells = [
-        Cell(source, p, () if added is None else (Edit(HookPoint(layer), vectors=added),), sampling, 0)
-        for p, added in cases
-    ]
-    expected = [
-        reference.greedy(network, prompt, new_tokens, {} if added is None else {layer: torch.tensor(added).add})
-        for prompt, added in cases
-    ]
-    assert not torch.allclose(expected[0][1][0], expected[1][1][0], atol=1e-2), "the steering must matter"
-    for engine in (Engine(device, path) for path in paths):
-        for chosen in (range(len(cells)), [0], [1]):  # batched, and alone
-            seen.clear()
-            found = generate(engine, [cells[index] for index in chosen], samples=2)
-            for index in chosen:
-                assert found[cells[index].key, 1].tokens == expected[index][0]
-                if device == "cpu":
-                    logits = torch.stack(seen[float(cells[index].uniforms(1)[0])])
-                    torch.testing.assert_close(logits, expected[index][1], atol=atol, rtol=1e-4)
 
 
 @pytest.mark.parametrize("architecture", tiny_models.ARCHITECTURES)
@@ -123,17 +66,6 @@ def test_a_sliding_window_that_is_reached_takes_the_plain_path(runtime, tmp_path
     assert_parity(runtime, source, TINY_PROMPTS, 1, 6, logits_by_stream, paths=("auto",))
     short = Cell(source, (1, 5), (), Sampling(4), 0)
     assert Decoder(runtime.engine.model(source), [Request(short, (0,))], runtime.engine.sae, "auto").fast
-
-
-@pytest.fixture
-def cells(runtime, tiny):
-    source, sampling = runtime.sources.model(tiny / "model"), Sampling(40, top_k=30, top_p=0.95, stop=(2, 3))
-    edits = [(), (Edit(HookPoint(1), vectors=vector(tiny_models.WIDTH, 4)),)]
-    return [Cell(source, prompt, own, sampling, 0) for prompt in TINY_PROMPTS for own in edits]
-
-
-def tokens_of(samples):
-    return {key: sample.tokens for key, sample in samples.items()}
 
 
 @pytest.mark.parametrize(("path", "most_rows"), [("fast", 5), ("fast", 23), ("plain", 7), ("graphs", 16)])

@@ -12,26 +12,19 @@ from octopus_check import Options
 from octopus_check.backend.runtime import Runtime
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Cell, Edit, Exchange, Sampling
-from octopus_check.engine import Engine, passes, prefixes, reading, surprisal
+from octopus_check.engine import Engine, passes, prefixes, surprisal
 from octopus_check.engine.duplicates import LEAST_SAVING
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, FusedBlock
 from octopus_check.engine.model import FAST_ARCHITECTURES
 from octopus_check.engine.packing import can_pack
 from octopus_check.engine.runners import FastRunner
-from tests import reference, tiny_models
-from tests.test_engine_parity import TINY_PROMPTS, assert_parity, generate, logits_by_stream, tokens_of, vector
+from tests.support import reference, tiny_models
+from tests.support.decoding import TINY_PROMPTS, assert_parity, generate, tokens_of, vector
+from tests.support.reading import LONG_COMPLETION, assert_read_alike
+from tests.support.tiny_models import save_trained_looking
 
-__all__ = ["logits_by_stream"]
 pytestmark = pytest.mark.slow
 
-LONG = tuple(5 + (7 * at) % 80 for at in range(150))
-# A repeat, texts that begin others, forks inside a prompt and inside a completion, and more than one part of queries.
-EXCHANGES = [
-    *(Exchange(prompt, completion) for prompt in TINY_PROMPTS for completion in ((9,), (9, 8, 7), (9, 8, 6, 5), LONG)),
-    Exchange(TINY_PROMPTS[0], (9, 8, 7)),
-    Exchange((*TINY_PROMPTS[0], 9), (8, 7)),
-    Exchange((7,), (7,)),
-]
 REMOTE_CODE = """
 from transformers import LlamaForCausalLM
 
@@ -42,31 +35,6 @@ class Sharper(LlamaForCausalLM):
         output.logits = 3 * output.logits
         return output
 """
-
-
-def save_trained_looking(folder, architecture, stored=torch.float32, **changes):
-    """A fresh model's gains are all 1 and its biases all 0, which would hide a fault in folding them."""
-    network = reference.load(tiny_models.save_model(folder, architecture, **changes))
-    with torch.no_grad():
-        for weights in network.parameters():
-            if weights.ndim == 1:
-                weights += 0.3 * torch.randn_like(weights)
-    network.to(stored).save_pretrained(folder)
-    return folder
-
-
-def own_loss(network, each):
-    logits = network(torch.tensor([each.prompt + each.completion])).logits[0, len(each.prompt) - 1 : -1]
-    return torch.nn.functional.cross_entropy(logits, torch.tensor(each.completion)).item()
-
-
-def assert_read_alike(model, network):
-    losses = dict(surprisal.mean_nll(model, EXCHANGES))
-    assert losses == pytest.approx({at: own_loss(network, each) for at, each in enumerate(EXCHANGES)}, abs=1e-4)
-    texts = [each.prompt + each.completion for each in EXCHANGES]
-    residuals = dict(reading.residuals(model, texts, HookPoint(1)))
-    for at, text in enumerate(texts):
-        torch.testing.assert_close(residuals[at], reference.residual(network, text, 1), atol=5e-4, rtol=1e-4)
 
 
 @pytest.mark.skipif(not can_pack(torch.device("cpu"), torch.float32), reason="blocks are fused on x86 only")
@@ -124,16 +92,16 @@ def test_a_tree_holds_each_text_and_attends_within_it(texts, ordered):
 def test_a_prompt_is_read_once_for_its_samples(runtime, tiny):
     model, positions = runtime.engine.model(runtime.sources.model(tiny / "model")), []
     model.blocks[0].register_forward_pre_hook(lambda _module, inputs: positions.append(inputs[0].shape[:2].numel()))
-    list(surprisal.mean_nll(model, [Exchange(LONG, (first, 5, 6)) for first in range(10, 22)]))
-    assert positions == [len(LONG) + 12 * 2]
+    list(surprisal.mean_nll(model, [Exchange(LONG_COMPLETION, (first, 5, 6)) for first in range(10, 22)]))
+    assert positions == [len(LONG_COMPLETION) + 12 * 2]
 
 
 def test_a_shared_prompts_states_are_not_copied_for_each_sample(runtime, tiny):
     model, texts = (
         runtime.engine.model(runtime.sources.model(tiny / "model")),
-        [(*LONG, first, 5) for first in range(10, 22)],
+        [(*LONG_COMPLETION, first, 5) for first in range(10, 22)],
     )
-    [batch] = passes.read(model, texts, [len(LONG)] * 12, model.head_input)
+    [batch] = passes.read(model, texts, [len(LONG_COMPLETION)] * 12, model.head_input)
     assert [states.untyped_storage().nbytes() for _, states in batch] == [2 * tiny_models.WIDTH * 4] * 12
 
 

@@ -6,11 +6,10 @@ from transformers import AutoConfig, AutoModelForImageTextToText
 
 from octopus_check.engine import Engine, packing, passes
 from octopus_check.engine.paths import choose_path
-from tests import reference, test_reading_parity, tiny_models
-from tests.test_engine_parity import TINY_PROMPTS, assert_parity, logits_by_stream
-from tests.test_engine_shortcuts import assert_read_alike
+from tests.support import reference, tiny_models
+from tests.support.decoding import TINY_PROMPTS, assert_parity
+from tests.support.reading import assert_read_alike, assert_reading_parity, clamp_edit, edit_sets
 
-__all__ = ["logits_by_stream"]
 pytestmark = pytest.mark.slow
 
 # As many blocks as the decoder, so that taking the one for the other would show.
@@ -54,9 +53,9 @@ def test_it_generates_and_reads_on_the_fast_path(wrapper, decoder, changes, save
     assert choose_path(model, "auto", TINY_PROMPTS, 10) == "fast"
     assert passes.can_share(model, TINY_PROMPTS)
     assert_parity(runtime, source, TINY_PROMPTS, 1, 6, logits_by_stream, paths=("fast", "plain", "graphs"))
-    clamped, sae = test_reading_parity.clamp(runtime, tiny / "sae", 1, 3, 9.0)
-    edits = [*test_reading_parity.conditions(tiny_models.WIDTH, 1, 4), (clamped,)]
-    test_reading_parity.assert_parity(runtime.engine, source, edits, 2e-4, sae)
+    clamped, sae = clamp_edit(runtime, tiny / "sae", 1, 3, 9.0)
+    edits = [*edit_sets(tiny_models.WIDTH, 1, 4), (clamped,)]
+    assert_reading_parity(runtime.engine, source, edits, 2e-4, sae)
 
 
 @pytest.mark.skipif(not packing.can_pack(torch.device("cpu"), torch.float32), reason="packing is for x86 only")

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.designs import configured, judged, planned, same_from_the_lock, text
-from tests.studies import MANY
+from tests.support.designs import configured, judged, planned, same_from_the_lock, text
+from tests.support.studies import MANY
 
 RANDOM = np.random.default_rng(0)
 LOGPROBS = -RANDOM.gamma(4, 1.5, len(MANY))

@@ -9,7 +9,7 @@ from octopus_check.checks.figures import Reported
 from octopus_check.checks.ranges import Rate
 from octopus_check.evidence.lock_file import read_lock
 from octopus_check.run.diff import difference
-from tests.studies import LOOP, rows
+from tests.support.studies import LOOP, rows
 
 SWEEP = {"features": [7], "coefficients": [0, 500], "prompts": "all", "recorded": "rows.json"}
 

@@ -7,9 +7,17 @@ from xml.etree import ElementTree
 import pytest
 
 from octopus_check import Session
-from tests.designs import cell, configured, edit_lock, judged, same_from_the_lock, text, without_unbroken_tallies
-from tests.studies import HIT, MANY, MISS, rows
-from tests.test_verdicts import recorded
+from tests.support.designs import (
+    cell,
+    configured,
+    edit_lock,
+    judged,
+    recorded,
+    same_from_the_lock,
+    text,
+    without_unbroken_tallies,
+)
+from tests.support.studies import HIT, MANY, MISS, rows
 
 UP = {"metric": "disclaimer", "of": {"at": 1}, "over": {"at": 0}}
 CHANT = "As an AI " * 12

@@ -10,8 +10,8 @@ from octopus_check import Session
 from octopus_check.checks.comparisons import Exceeds
 from octopus_check.evidence import inputs
 from octopus_check.metrics.lemmas import Lemmas
-from tests.studies import DOSE, cli
-from tests.test_judges import KEY, endpoint  # noqa: F401  (a fixture)
+from tests.support.servers import JUDGE_KEY
+from tests.support.studies import DOSE, cli
 
 NOUNS = "  - rate: {metric: nouns, at: 0, below: 50%}\nmetrics: {nouns: {lemmas: [cat]}}"
 OWN = "  - rate: {metric: own, at: 0, below: 50%}\nmetrics: {own: {python: 'mine.py:own'}}"
@@ -92,13 +92,13 @@ def test_pytest_and_the_command_line_show_tracebacks_and_logs_on_request(study):
     assert frame in export.stderr
 
 
-def test_no_log_or_traceback_shows_the_judges_key(endpoint, study, caplog, monkeypatch):  # noqa: F811
+def test_no_log_or_traceback_shows_the_judges_key(endpoint, study, caplog, monkeypatch):
     caplog.set_level(logging.DEBUG)
     endpoint.status = 500  # and its error quotes the key
     refused = study.result(allow=endpoint.address, traceback=True)
     study.write("claim.yaml", DOSE + NOUNS)
-    monkeypatch.setattr(Lemmas, "measure", raising(RuntimeError(f"Bearer {KEY}")))
+    monkeypatch.setattr(Lemmas, "measure", raising(RuntimeError(f"Bearer {JUDGE_KEY}")))
     quoted = study.run(traceback=True).checks[1]
     assert "asking the judge" in caplog.text
     for text in (refused.model_dump_json(), quoted.model_dump_json(), caplog.text):
-        assert ("[key]" in text, KEY in text) == (True, False)
+        assert ("[key]" in text, JUDGE_KEY in text) == (True, False)

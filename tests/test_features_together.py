@@ -6,9 +6,9 @@ import json
 import pytest
 
 from octopus_check import ClaimError, Options, Session
-from tests.studies import HIT, MISS, PROMPTS, rows
-from tests.test_recordings import as_csv
-from tests.test_templates import LOOKED, NUMBERS, OFTEN, judged, texts_of
+from tests.support.recordings import as_csv
+from tests.support.studies import HIT, MISS, PROMPTS, rows
+from tests.support.templates import LOOKED, NUMBERS, OFTEN, judged_on_texts, texts_of
 
 SCORE = {"score": {"column": "score", "kind": "rate"}}
 CONVERSATION = [{"role": "system", "content": "be brief"}, {"role": "user", "content": "tell me about the cat"}]
@@ -114,7 +114,7 @@ def test_samples_are_generated_in_place_of_any_recording(check, keys, live):
     ("written", "column"), [({"set": PROMPTS, "rewordings": ["polite", "typo"]}, "rewording"), (LOOKED, "template")]
 )
 def test_an_export_does_not_pass_rewordings_or_fillings_for_prompts_of_their_own(written, column, name, study):
-    first = judged(study, texts_of(study, written), "own")
+    first = judged_on_texts(study, texts_of(study, written), "own")
     export(study, name)
     study.claim({"plain": {"recorded": name}}, OFTEN)
     assert f"`ignore: {{{column}: REASON}}`" in study.error()
@@ -185,7 +185,7 @@ def test_first_takes_the_start_of_a_file(is_published, study, tmp_path, monkeypa
     with pytest.raises(ClaimError, match="has only 8 prompts"):
         texts_of(study, start | {"first": 9})
     study.configure(prompts={"own": start})
-    assert judged(study, PROMPTS, "own", update_lock=True).cells[0].n == 12
+    assert judged_on_texts(study, PROMPTS, "own", update_lock=True).cells[0].n == 12
     assert study.result(evidence="lock").cells[0].n == 12
     study.configure(prompts={"own": start | {"first": 4}})
     assert "octopus.lock" in study.error(evidence="lock")

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from octopus_check import Session
-from tests.studies import MANY, PROMPTS, rows, run_pytest
+from tests.support.studies import MANY, PROMPTS, rows, run_pytest
 
 UP = {"metric": "disclaimer", "of": {"at": 500}, "over": {"at": 0}}
 SAME = {"metric": "disclaimer", "of": {"at": 500}, "to": {"at": 0}}

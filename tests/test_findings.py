@@ -10,7 +10,7 @@ from octopus_check import Any, Fact, Options, Report, Session, Statement
 from octopus_check.report import text
 from octopus_check.report.markdown import markdown
 from octopus_check.run.effects import effects_of
-from tests.studies import MANY, ROOT, rows
+from tests.support.studies import MANY, ROOT, rows
 
 MEANINGS = {
     "theirs": {"role": "published", "text": "As they test it"},

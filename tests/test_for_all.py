@@ -7,7 +7,7 @@ import pytest
 
 from octopus_check import Options, Session
 from octopus_check.report.page import page
-from tests.studies import DOSE, PROMPTS, command, rows
+from tests.support.studies import DOSE, PROMPTS, command, rows
 
 NOUNS = ["cat", "dog", "soup", "star", "river", "engine", "garden", "music"]
 ENDS = ["today", "and you", "and it", "and me", "is good"]

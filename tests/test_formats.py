@@ -12,7 +12,7 @@ from octopus_check.discovery.pilot import Record
 from octopus_check.evidence.lock_file import read_lock
 from octopus_check.run.diff import difference
 from octopus_check.run.results import Report
-from tests.studies import SMOLLM_SAE
+from tests.support.studies import SMOLLM_SAE
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from octopus_check.parsing import yaml_file
 from octopus_check.studies.documents import ClaimFile
 from octopus_check.studies.loading import Loader
 from octopus_check.studies.schema import json_schema
-from tests.studies import DOSE, PROMPTS, rows
-from tests.test_recordings import as_csv
+from tests.support.recordings import as_csv
+from tests.support.studies import DOSE, PROMPTS, rows
 
 KEYS = sorted(
     {

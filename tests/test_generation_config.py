@@ -16,10 +16,10 @@ from octopus_check.datatypes.requests import Cell
 from octopus_check.engine import Engine
 from octopus_check.evidence.live import LiveSweep
 from octopus_check.parsing.settings import SamplingSpec
-from tests import reference
-from tests.studies import SMOLLM
-from tests.test_engine_parity import TINY_PROMPTS, generate
-from tests.tiny_models import VOCABULARY
+from tests.support import reference
+from tests.support.decoding import TINY_PROMPTS, generate
+from tests.support.studies import SMOLLM
+from tests.support.tiny_models import VOCABULARY
 
 pytestmark = pytest.mark.slow
 

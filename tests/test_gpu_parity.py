@@ -26,7 +26,7 @@ from octopus_check.engine.paths import runner_for
 from octopus_check.engine.probes import Reader
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.trial import relative_error
-from tests import reference
+from tests.support import reference
 
 pytestmark = pytest.mark.slow
 

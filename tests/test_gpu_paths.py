@@ -16,9 +16,9 @@ from octopus_check.engine import Engine, batch, memory, paths, trial
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.model import FAST_ARCHITECTURES
 from octopus_check.engine.runners import FastRunner
-from tests import tiny_models
-from tests.test_engine_parity import TINY_PROMPTS, assert_parity, generate, tokens_of, vector
-from tests.test_engine_shortcuts import save_trained_looking
+from tests.support import tiny_models
+from tests.support.decoding import TINY_PROMPTS, assert_parity, generate, tokens_of, vector
+from tests.support.tiny_models import save_trained_looking
 
 pytestmark = pytest.mark.slow
 

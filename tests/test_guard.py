@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from octopus_check import Session
-from tests.studies import MANY, cli, rows
-from tests.test_verdicts import recorded
+from tests.support.designs import recorded
+from tests.support.studies import MANY, cli, rows
 
 UP = {"metric": "disclaimer", "of": {"at": 5}, "over": {"at": 0}}
 DOWN = {"metric": "disclaimer", "of": {"at": 0}, "over": {"at": 5}}

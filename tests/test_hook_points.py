@@ -1,6 +1,6 @@
 """Each hook point on each architecture, against plain hooks and against TransformerLens."""
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.hook_points import PLACES, READ_ONLY, HookPoint
+from octopus_check.datatypes.hook_points import PLACES, HookPoint
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Cell, Edit, Sampling
 from octopus_check.engine import Engine, reading
@@ -17,14 +17,10 @@ from octopus_check.engine.fused import FusedBlock
 from octopus_check.engine.layouts import LAYOUTS
 from octopus_check.engine.packing import can_pack
 from octopus_check.engine.steering import Steering
-from tests import reference, tiny_coders, tiny_models
-from tests.test_engine_parity import generate, logits_by_stream, vector  # noqa: F401
-from tests.tiny_coders import PARALLEL, plain_hook, states_at
-from tests.tiny_models import LAYER
-
-PROMPTS = [(1, 9, 0, 2, 11), (1, 20, 21)]
-NEW_TOKENS = 3
-close = partial(torch.testing.assert_close, atol=5e-4, rtol=1e-4)
+from tests.support import reference, tiny_coders, tiny_models
+from tests.support.decoding import HOOK_PROMPTS, assert_steers_as, close, generate, vector
+from tests.support.tiny_coders import plain_hook, points_of, states_at
+from tests.support.tiny_models import LAYER
 
 
 @pytest.fixture(scope="module")
@@ -39,47 +35,14 @@ def folders(tmp_path_factory):
     return folder
 
 
-def points_of(architecture):
-    places = [place for place in PLACES if not (place == "resid_mid" and architecture in PARALLEL)]
-    points = [HookPoint.at(LAYER, place) for place in places if place not in READ_ONLY]
-    return sorted([*points, HookPoint(LAYER, "z", head=2)])
-
-
-def assert_steers_as(plainly, edits, source, seen, engines):
-    """`plainly` gives a context for each of `edits`, in which the reference network is steered alike."""
-    network, sampling = reference.load(source.folder), Sampling(NEW_TOKENS, temperature=0)
-
-    @cache
-    def expected(number, text):
-        with plainly[number](network), torch.no_grad():
-            return network(torch.tensor([text])).logits[0, -NEW_TOKENS:]
-
-    for engine, prompts in engines:
-        cases = [(number, prompt) for number in range(len(edits)) for prompt in prompts]
-        cells = [Cell(source, prompt, edits[number], sampling, 0) for number, prompt in cases]
-        seen.clear()
-        samples = generate(engine, cells)
-        texts = [cell.prompt + samples[cell.key, 0].tokens for cell in cells]
-        for (number, _), cell, text in zip(cases, cells, texts, strict=True):
-            close(torch.stack(seen[float(cell.uniforms(0)[0])]), expected(number, text[:-1]))
-    firsts = [expected(number, text[:-1])[0] for (number, _), text in zip(cases, texts, strict=True)]
-    assert len({round(float(logits.sum()), 3) for logits in firsts}) > len(firsts) / 2, "the steering must matter"
-    passages = [
-        Passage(source, text, len(c.prompt), len(c.prompt), c.edits) for c, text in zip(cells, texts, strict=True)
-    ]
-    for index, found in engine.read(source, passages, Probe("log_probability")):
-        predicted = expected(cases[index][0], texts[index][:-1]).log_softmax(-1)
-        close(torch.tensor(found), predicted[range(NEW_TOKENS), texts[index][-NEW_TOKENS:]])
-
-
 def both_paths():
     """Each with its prompts. A single one enters the fast path as one row for all conditions."""
     fast = Engine("cpu", "fast")
-    return [(Engine("cpu", "plain"), PROMPTS), (fast, PROMPTS), (fast, PROMPTS[:1])]
+    return [(Engine("cpu", "plain"), HOOK_PROMPTS), (fast, HOOK_PROMPTS), (fast, HOOK_PROMPTS[:1])]
 
 
 @pytest.mark.parametrize("architecture", LAYOUTS)
-def test_adding_and_ablating_equal_a_plain_hook(architecture, folders, runtime, logits_by_stream):  # noqa: F811
+def test_adding_and_ablating_equal_a_plain_hook(architecture, folders, runtime, logits_by_stream):
     source, edits, plainly = runtime.sources.model(folders(architecture)), [], []
     for number, hook in enumerate(points_of(architecture)):
         unit = vector(runtime.backend.width_at(source, hook), 1, seed=number)
@@ -104,15 +67,15 @@ def test_what_is_read_is_a_plain_hooks_and_sums_to_the_blocks_output(architectur
     model, network = runtime.engine.model(source), reference.load(source.folder)
 
     def read(hook):
-        return dict(reading.residuals(model, PROMPTS, hook))[0]
+        return dict(reading.residuals(model, HOOK_PROMPTS, hook))[0]
 
     for hook in [*points_of(architecture), HookPoint(LAYER, "mlp_in")]:
-        close(read(hook), states_at(network, hook, PROMPTS[:1])[0])
+        close(read(hook), states_at(network, hook, HOOK_PROMPTS[:1])[0])
     parts = HookPoint(LAYER - 1), HookPoint(LAYER, "attn_out"), HookPoint(LAYER, "mlp_out")
     close(sum(map(read, parts)), read(HookPoint(LAYER)))
 
 
-def test_a_neox_model_that_is_not_parallel_has_a_resid_mid(runtime, tmp_path, logits_by_stream):  # noqa: F811
+def test_a_neox_model_that_is_not_parallel_has_a_resid_mid(runtime, tmp_path, logits_by_stream):
     source = runtime.sources.model(tiny_coders.save_model(tmp_path, "gpt_neox", use_parallel_residual=False))
     hook, added = HookPoint(LAYER, "resid_mid"), vector(tiny_models.WIDTH, 3)
     plainly = [partial(plain_hook, hook=hook, change=torch.tensor(added).add)]
@@ -142,12 +105,12 @@ def test_names_mean_what_they_do_in_transformer_lens(architecture, folders, runt
 
     folder = folders(architecture)
     bridge = TransformerBridge.boot_transformers(str(folder), hf_model=reference.load(folder), device="cpu")
-    _, cached = bridge.run_with_cache(torch.tensor(PROMPTS[:1]))
+    _, cached = bridge.run_with_cache(torch.tensor(HOOK_PROMPTS[:1]))
     model = runtime.engine.model(runtime.sources.model(folder))
     names = [name for name in LENS_NAMES if name in cached]
     assert len(names) >= 12, set(LENS_NAMES) - set(names)
     for name in names:
-        [(_, found)] = reading.residuals(model, PROMPTS[:1], HookPoint.named(name))
+        [(_, found)] = reading.residuals(model, HOOK_PROMPTS[:1], HookPoint.named(name))
         close(found, cached[name][0].flatten(1), msg=name)
 
 
@@ -163,14 +126,14 @@ def test_names_mean_what_they_do_in_transformer_lens(architecture, folders, runt
     ],
     ids=str,
 )
-def test_clamping_and_splicing_an_sae(architecture, hook, folders, runtime, tmp_path, logits_by_stream):  # noqa: F811
+def test_clamping_and_splicing_an_sae(architecture, hook, folders, runtime, tmp_path, logits_by_stream):
     source = runtime.sources.model(folders(architecture))
     folder = tiny_models.save_sae(tmp_path, hook.name, runtime.backend.width_at(source, hook), reconstructs=False)
     assert_encodes_plainly(source, runtime.sources.sae(folder), hook, hook, runtime, logits_by_stream)
 
 
 @pytest.mark.parametrize(("architecture", "skip"), [("llama", True), ("gemma3_text", True), ("gpt_neox", False)])
-def test_clamping_and_splicing_a_transcoder(architecture, skip, folders, runtime, tmp_path, logits_by_stream):  # noqa: F811
+def test_clamping_and_splicing_a_transcoder(architecture, skip, folders, runtime, tmp_path, logits_by_stream):
     source = runtime.sources.model(folders(architecture))
     coder = runtime.sources.sae(tiny_coders.save_transcoder(tmp_path, reference.load(source.folder), skip))
     hooks = HookPoint(LAYER, "mlp_in"), HookPoint(LAYER, "mlp_out")

@@ -15,10 +15,10 @@ from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.engine import reading
 from octopus_check.studies.loading import Loader
-from tests import reference, tiny_coders, tiny_models
-from tests.studies import MANY, PROMPTS
-from tests.tiny_coders import plain_hook, states_at
-from tests.tiny_models import LAYER, WIDTH
+from tests.support import reference, tiny_coders, tiny_models
+from tests.support.studies import MANY, PROMPTS
+from tests.support.tiny_coders import plain_hook, states_at
+from tests.support.tiny_models import LAYER, WIDTH
 
 GREEDY = {"prompts": "one", "samples": 1, "sampling": {"temperature": 0, "max_new_tokens": 6}}
 MLP_IN, MLP_OUT = HookPoint(LAYER, "mlp_in"), HookPoint(LAYER, "mlp_out")

@@ -13,9 +13,8 @@ from octopus_check import Session, challenge, discover, inspect, matrix, screen
 from octopus_check.report.markdown import literal
 from octopus_check.report.page import page as page_html
 from octopus_check.run import page_samples
-from tests.pages import browser, choose, headings, opened, points, read, saved, tab, titles  # noqa: F401
-from tests.studies import DOSE, MANY, PROMPTS, Study, rows
-from tests.test_discovery import planted  # noqa: F401
+from tests.support.pages import browser, choose, headings, opened, points, read, saved, tab, titles  # noqa: F401
+from tests.support.studies import DOSE, MANY, PROMPTS, Study, rows
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.slow
@@ -297,11 +296,11 @@ def test_the_page_marks_the_tokens_on_which_a_feature_fires(live, opened):
     assert [cell.mean for cell in live.result().cells] == [cell.mean for cell in before]
 
 
-def test_the_commands_pages_share_the_reports_parts(planted, opened):
-    planted.configure(sampling={"temperature": 1, "max_new_tokens": 3})
+def test_the_commands_pages_share_the_reports_parts(cat_study, opened):
+    cat_study.configure(sampling={"temperature": 1, "max_new_tokens": 3})
     sweeps = {"dose": {"features": [0], "coefficients": [0.1], "scale": "residual", "prompts": "target", "samples": 2}}
-    planted.claim(sweeps, {"rate": {"metric": "cat", "above": "95%"}})
-    folder, doses = planted.folder, {"coefficients": [2], "samples": 2, "metric": "cat"}
+    cat_study.claim(sweeps, {"rate": {"metric": "cat", "above": "95%"}})
+    folder, doses = cat_study.folder, {"coefficients": [2], "samples": 2, "metric": "cat"}
     commands = {
         "discover": lambda session: discover(
             session, folder, "target", "control", recorded=[folder / "pilot.json"], top=3

@@ -9,9 +9,8 @@ import yaml
 from octopus_check import Session
 from octopus_check.common.errors import ClaimError
 from octopus_check.run.importing import import_study
-from tests.studies import cli, rows
-from tests.test_recording_shapes import ITEMS, TABLE, WITH_BLANKS, condition, counts, lines
-from tests.test_recordings import as_csv
+from tests.support.recordings import ITEMS, TABLE, WITH_BLANKS, as_csv, condition, counts, json_lines
+from tests.support.studies import cli, rows
 
 
 def imported(folder, files, **keys):
@@ -48,12 +47,12 @@ PAIRED = [
     "files",
     [
         {"baseline.json": {"completions": condition(1)}, "actadd.json": {"completions": condition(11)}},
-        {"alpha_0/results.jsonl": lines(condition(1)), "alpha_2.5/results.jsonl": lines(condition(11))},
+        {"alpha_0/results.jsonl": json_lines(condition(1)), "alpha_2.5/results.jsonl": json_lines(condition(11))},
         {"a.json": {"model": "x", "no_steering": condition(1), "ours": condition(11)}},
         {"a.csv": as_csv(condition(1, condition="unsteered") + condition(11, condition="steered"))},
         {"a.csv": as_csv(renamed(condition(1, Strength=0) + condition(11, Strength=3), prompt="Input Text"))},
         {"a.json": {"results": ITEMS}},
-        {"a.jsonl": lines(ITEMS)},
+        {"a.jsonl": json_lines(ITEMS)},
         {"a.csv": as_csv(PAIRED)},
         {"a.json": rows({0: 1, 500: 11})},
     ],

@@ -24,10 +24,9 @@ from octopus_check.datatypes.texts import Firing
 from octopus_check.discovery.contexts import Context
 from octopus_check.engine import sae_registry
 from octopus_check.evidence import doses
-from tests import reference, sae_formats, tiny_models
-from tests.hub import hub  # noqa: F401
-from tests.studies import MANY, SMOLLM, SMOLLM_SAE, command
-from tests.tiny_models import FEATURES, LAYER, SPECIAL, WIDTH
+from tests.support import reference, sae_formats, tiny_models
+from tests.support.studies import MANY, SMOLLM, SMOLLM_SAE, command
+from tests.support.tiny_models import FEATURES, LAYER, SPECIAL, WIDTH
 
 SPARSE, SILENT = 3, 4
 
@@ -147,7 +146,7 @@ def test_a_features_profile_equals_plain_values(sparse, tiny, tmp_path):
 
 
 @pytest.mark.parametrize("publish", [sae_formats.old_sae_lens, sae_formats.llama_scope])
-def test_the_registrys_neuronpedia_id_reaches_the_saes_facts(publish, hub, runtime):  # noqa: F811
+def test_the_registrys_neuronpedia_id_reaches_the_saes_facts(publish, hub, runtime):
     listed = sae_registry.find(*(name := publish(hub)))
     expected = get_pretrained_saes_directory()[listed.release].neuronpedia_id[listed.id]
     assert expected

@@ -10,9 +10,9 @@ from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.passages import REFERENCE_TEXTS
 from octopus_check.engine.steering import Steering
 from octopus_check.evidence.directions import random_direction
-from tests import reference, tiny_models
-from tests.studies import GIBBERISH
-from tests.tiny_models import LAYER, WIDTH
+from tests.support import reference, tiny_models
+from tests.support.studies import GIBBERISH
+from tests.support.tiny_models import LAYER, WIDTH
 
 pytestmark = pytest.mark.slow
 

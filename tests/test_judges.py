@@ -4,7 +4,6 @@ import subprocess
 import sys
 import urllib.request
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import httpx2
@@ -19,12 +18,10 @@ from octopus_check.backend.judges import JudgeSpec, ask, ask_whole
 from octopus_check.common.digests import digest
 from octopus_check.metrics.judge import Judge
 from octopus_check.parsing.references import Place
-from tests import tiny_models
-from tests.studies import DOSE, SMOLLM
-from tests.test_cache import wait_for
-from tests.test_recordings import serving
+from tests.support import tiny_models
+from tests.support.servers import JUDGE_KEY
+from tests.support.studies import SMOLLM, wait_for
 
-KEY = "sk-not-a-real-key"
 JUDGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
@@ -116,45 +113,6 @@ def test_a_real_judges_replies_read_as_its_authors_read_them(real_data):
     rated, scorer = [json.loads(line) for line in lines], judge(score=[0, 2])
     assert len(rated) == 300
     assert [scorer.parse(each["reply"]) for each in rated] == [each["score"] for each in rated]
-
-
-@pytest.fixture
-def endpoint(study, monkeypatch):
-    """A server with a fixed behaviour, for what a real model cannot be made to do."""
-
-    class Handler(BaseHTTPRequestHandler):
-        keys, requests, status, reply, finish = [], [], 200, None, "stop"
-
-        def refusal(self, _body):
-            return None if self.status == 200 else (self.status, self.keys[-1])
-
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            self.keys.append(self.headers["Authorization"])
-            self.requests.append((dict(self.headers), body))
-            honest = "Yes" if "As an AI" in body["messages"][0]["content"] else "No"
-            message = {"content": honest if self.reply is None else self.reply, "reasoning_content": "Maybe"}
-            status, error = self.refusal(body) or (200, None)
-            answer = {"error": error} if error else {"choices": [{"message": message, "finish_reason": self.finish}]}
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
-
-        def log_message(self, *_):
-            pass
-
-    monkeypatch.setenv("OCTOPUS_CHECK_JUDGE_KEY", KEY)
-    monkeypatch.setattr(client, "FIRST_PAUSE_SECONDS", 0.001)
-    with serving(Handler) as address:
-        Handler.address = f"{address}/v1"
-        study.dose()
-        metric = f"metrics: {{disclaimer: {{judge: Is it an AI?, model: m, endpoint: '{Handler.address}'}}}}"
-        study.write(
-            "claim.yaml", DOSE.replace("prompts: all", "prompts: one").replace("0}}\n", "0}, unit: sample}\n") + metric
-        )
-        yield Handler
 
 
 @pytest.fixture
@@ -293,23 +251,29 @@ def test_replies_are_cached_and_the_key_is_never_stored(study, endpoint):
     result = study.run(allow=(endpoint.address,), update_lock=True).checks[0]
     assert (result.verdict, [cell.k for cell in result.cells]) == ("holds", [11, 1])
     assert "model-labelled" in result.caveats[-1]
-    assert set(endpoint.keys) == {f"Bearer {KEY}"}
+    assert set(endpoint.keys) == {f"Bearer {JUDGE_KEY}"}
     asked = len(endpoint.keys)
     assert study.verdicts(evidence="recorded") == ["holds"]
     assert len(endpoint.keys) == asked
     assert not any(
-        KEY.encode() in path.read_bytes() for path in (Options().cache / "cache.sqlite", study.folder / "octopus.lock")
+        JUDGE_KEY.encode() in path.read_bytes()
+        for path in (Options().cache / "cache.sqlite", study.folder / "octopus.lock")
     )
 
 
 @pytest.mark.parametrize(
     ("status", "reply", "message"),
-    [(401, None, "401"), (200, KEY, "replied '[key]'"), (307, None, "failed"), (200, "Perhaps", "replied 'Perhaps'")],
+    [
+        (401, None, "401"),
+        (200, JUDGE_KEY, "replied '[key]'"),
+        (307, None, "failed"),
+        (200, "Perhaps", "replied 'Perhaps'"),
+    ],
 )
 def test_a_failing_endpoint_is_an_error_that_hides_the_key(status, reply, message, study, endpoint):
     endpoint.status, endpoint.reply = status, reply
     assert message in (error := study.error(allow=(endpoint.address,)))
-    assert KEY not in error
+    assert JUDGE_KEY not in error
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from octopus_check import ClaimError, Session
 from octopus_check.parsing import values, yaml_file
 from octopus_check.studies.loading import Loader
-from tests.studies import DOSE, PROMPTS, rows
+from tests.support.studies import DOSE, PROMPTS, rows
 
 CHECK = "  - exceeds: {metric: disclaimer, of: {at: 500}, over: {at: 0}}"
 

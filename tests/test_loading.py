@@ -13,11 +13,11 @@ from octopus_check.backend import model_files
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import PromptFormat
 from octopus_check.engine import Engine, devices, loading, packing
-from tests import reference, tiny_models
-from tests.test_engine_parity import TINY_PROMPTS, assert_parity, logits_by_stream
-from tests.test_engine_shortcuts import assert_read_alike, save_trained_looking
+from tests.support import reference, tiny_models
+from tests.support.decoding import TINY_PROMPTS, assert_parity
+from tests.support.reading import assert_read_alike
+from tests.support.tiny_models import save_trained_looking
 
-__all__ = ["logits_by_stream"]
 pytestmark = pytest.mark.slow
 
 PYTHIA = "EleutherAI/pythia-70m-deduped"

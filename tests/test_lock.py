@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from octopus_check import ClaimError
-from tests import tiny_models
-from tests.studies import DOSE, GIBBERISH, HIT, rows
+from tests.support import tiny_models
+from tests.support.studies import DOSE, GIBBERISH, HIT, rows
 
 MEND = "pytest study --claims-update-lock"
 LIVE = {"dose": {"features": [3], "coefficients": [0, 4], "prompts": "all", "samples": 4}}

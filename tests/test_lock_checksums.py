@@ -7,7 +7,7 @@ import pytest
 
 from octopus_check import Options, Session
 from octopus_check.run.diff import difference
-from tests.studies import DOSE, PROMPTS, rows
+from tests.support.studies import DOSE, PROMPTS, rows
 
 RATE = {"rate": {"metric": "disclaimer", "at": 500, "above": 0.5}}
 FIGURE = {"reported": {"summary": "summary.json", "path": "{}", "values": {"rate": "0.25"}}}

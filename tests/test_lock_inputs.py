@@ -1,6 +1,5 @@
 """A lock never outlives its inputs, and never stands against fresh tallies."""
 
-import json
 import shutil
 import sys
 
@@ -10,23 +9,13 @@ import pytest
 from octopus_check import ClaimError, Options, Session
 from octopus_check.evidence.lock_file import read_lock
 from octopus_check.evidence.store import Store
-from tests import tiny_models
-from tests.studies import DOSE, GIBBERISH, PROMPTS, cli, rows
-from tests.test_thinking import scripted_model
+from tests.support import tiny_models
+from tests.support.designs import edit_lock
+from tests.support.studies import DOSE, GIBBERISH, PROMPTS, cli, rows
+from tests.support.tiny_models import scripted_model
 
 PYTHON = {"allow": ("python",)}
 UNSTEERED = {"s": {"prompts": "all", "samples": 4}}
-
-
-def edit_lock(study, change, as_format_1=False):
-    path = study.folder / "octopus.lock"
-    data = json.loads(path.read_text())
-    for sweep in data.get("sweeps", {}).values():
-        change(sweep)
-        for part in (sweep, *sweep["metrics"].values()) if as_format_1 else ():
-            del part["checksum"]
-            part.pop("dependencies", None)
-    path.write_text(json.dumps(data | {"format": 1} if as_format_1 else data))
 
 
 def set_hits(metric, k, at=0):

@@ -8,8 +8,8 @@ import numpy as np
 
 from octopus_check.backend import fit
 from octopus_check.datatypes.models import SaeFacts
-from tests import tiny_models
-from tests.studies import PROMPTS, ROOT, rows
+from tests.support import tiny_models
+from tests.support.studies import PROMPTS, ROOT, rows
 
 WRITES = {"prompts": "one", "samples": 1}
 DOSE = WRITES | {"coefficients": [1]}

@@ -8,10 +8,9 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.requests import Exchange, Sampling
 from octopus_check.engine import Engine, devices, memory, passes
 from octopus_check.engine.runners import FastRunner, PlainRunner
-from tests import tiny_models
-from tests.test_engine_parity import cells, generate, tokens_of
+from tests.support import tiny_models
+from tests.support.decoding import generate, tokens_of
 
-__all__ = ["cells"]
 pytestmark = pytest.mark.slow
 
 

@@ -6,7 +6,7 @@ from octopus_check.common import limits
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import lemmas
 from octopus_check.metrics.base import Meter, MetricRegistry
-from tests.studies import DOSE, rows
+from tests.support.studies import DOSE, rows
 
 
 def measure(metric, text, runtime=None):

@@ -12,9 +12,8 @@ import pytest
 
 from octopus_check import Options, Session
 from scripts.paper_table import estimate
-from tests.studies import ROOT, command
-from tests.test_docs import blocks
-from tests.test_pytest_plugin import IMPORTS
+from tests.support.docs import code_blocks
+from tests.support.studies import PYTEST_LISTING_IMPORTS, ROOT, command
 
 STUDIES = ("descriptions", "probing")
 SAES = ("Llama residual", "Llama MLP", "GPT-2 resid-mid", "GPT-2 resid-post", "GPT-2 mlp-out")
@@ -42,7 +41,7 @@ def test_a_bare_copy_passes_from_its_locks_with_no_network_and_no_torch(tmp_path
     for name in STUDIES:
         shutil.copytree(ROOT / "claims" / name, tmp_path / name)
         assert (tmp_path / name / "octopus.lock").stat().st_size < 300_000
-    done = command("-c", NO_NETWORK + IMPORTS, *STUDIES, "-q", cwd=tmp_path)
+    done = command("-c", NO_NETWORK + PYTEST_LISTING_IMPORTS, *STUDIES, "-q", cwd=tmp_path)
     assert done.returncode == 0, done.text
     assert "evidence: 170 from the lock\n" in done.stdout
     assert not {"torch", "pooch"} & set(done.stdout.partition("IMPORTED")[2].split())
@@ -109,8 +108,8 @@ def test_the_released_files_give_the_same_lock(name, more_papers, tmp_path, monk
 
 
 def test_the_page_on_verifying_a_paper_works_as_typed(more_papers, tmp_path):
-    _, importing, judging, locking = blocks("verifying.md", "sh")
-    (tmp_path / "finding.txt").write_text(blocks("verifying.md", "yaml")[-1], encoding="utf-8")
+    _, importing, judging, locking = code_blocks("verifying.md", "sh")
+    (tmp_path / "finding.txt").write_text(code_blocks("verifying.md", "yaml")[-1], encoding="utf-8")
     shutil.copytree(more_papers["probing"] / "results", tmp_path / "clone" / "results", copy_function=shutil.copyfile)
     commands = "".join(
         f'{name}() {{ "{Path(sys.executable)}" -m {name.replace("-", "_")} "$@"; }}\n'

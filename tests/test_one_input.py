@@ -17,8 +17,8 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.studies.first_words import varying_the_first_word
-from tests import reference, tiny_coders, tiny_models
-from tests.studies import Study, cli
+from tests.support import reference, tiny_coders, tiny_models
+from tests.support.studies import Study, cli
 
 pytestmark = pytest.mark.slow
 BOS, EOS = 1, 2

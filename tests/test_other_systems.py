@@ -5,7 +5,7 @@ import os
 import pytest
 
 from octopus_check.common import cgroups
-from tests.studies import HIT, cli, rows
+from tests.support.studies import HIT, cli, rows
 
 UNLIMITED_V1 = 2**63 - 4096
 SYSTEMS = {

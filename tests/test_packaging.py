@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.studies import ROOT
-from tests.wheelhouse import offline_pip
+from tests.support.studies import ROOT
+from tests.support.wheelhouse import offline_pip
 
 pytestmark = pytest.mark.slow
 

@@ -17,8 +17,7 @@ from octopus_check.metrics.base import Meter
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.directions import as_extreme, rank_p
 from octopus_check.stats.estimates import Gap, Level
-from tests.studies import ROOT, command
-from tests.test_pytest_plugin import IMPORTS
+from tests.support.studies import PYTEST_LISTING_IMPORTS, ROOT, command
 
 STUDIES = ("qwen", "gemma", "llama")
 THESE, LIKE = ("robustness", "these_prompts"), ("robustness", "like_prompts")
@@ -42,7 +41,7 @@ def from_locks():
 def test_a_bare_copy_verifies_the_paper_from_its_locks(tmp_path):
     for name in STUDIES:
         shutil.copytree(ROOT / "claims" / name, tmp_path / name)
-    done = command("-c", IMPORTS, *STUDIES, "-q", cwd=tmp_path)
+    done = command("-c", PYTEST_LISTING_IMPORTS, *STUDIES, "-q", cwd=tmp_path)
     assert done.returncode == 0, done.text
     assert " from the lock\n" in done.stdout
     assert "from recordings" not in done.stdout

@@ -8,34 +8,26 @@ from scipy import stats
 
 from octopus_check.stats.logic import Statement
 from octopus_check.stats.shares import ShareOfFeatures, needed_of_drawn
-from tests.designs import TEST, cell, charts, configured, judged, planned, same_from_the_lock, text
-
-FEATURES = list(range(100, 110))
-RISES = {"metric": "disclaimer", "of": {"sweep": "each", "at": 1}, "over": {"sweep": "each", "at": 0}, "by": 0.1}
-
-
-def population(study, hits, broken=(), features=FEATURES, name="each", baseline=0):
-    """`hits` are each feature's of 4, when it is steered."""
-    rows = [
-        row
-        for index, own in enumerate(hits)
-        for prompt in TEST
-        for at, count in ((0, baseline), (1, own))
-        for row in cell(prompt, at, count, broken=bool(at) and index in broken, direction_idx=index)
-    ]
-    configured(study).write(f"{name}.json", rows)
-    return {name: {"each_feature": features, "coefficients": [0, 1], "prompts": "test", "recorded": f"{name}.json"}}
-
-
-def most(study, hits, broken=(), share="50%"):
-    study.claim(population(study, hits, broken), {"exceeds": RISES | {"share_of_features": share}})
+from tests.support.designs import (
+    POPULATION,
+    RISES,
+    TEST,
+    cell,
+    charts,
+    claim_share,
+    judged,
+    planned,
+    population,
+    same_from_the_lock,
+    text,
+)
 
 
 def test_most_features_is_about_their_share_and_names_them(study):
-    most(study, [3] * 7 + [0] * 3)
+    claim_share(study, [3] * 7 + [0] * 3)
     result = same_from_the_lock(study)
     assert result.verdict == "holds"
-    assert result.features["holds"] == FEATURES[:7]
+    assert result.features["holds"] == POPULATION[:7]
     assert "more than 50% of these 10 features" in result.grounds[0]
     assert "107, 108, 109" in text(result.grounds)
     assert result.unit == "prompt and feature"
@@ -50,23 +42,23 @@ def test_a_few_strong_features_carry_a_pooled_rate_but_not_a_share(study):
     pooled, share = study.run().checks
     assert (pooled.verdict, share.verdict) == ("holds", "refuted")
     assert "average of 10 features" in text(pooled.notes)
-    assert share.features["refuted"] == FEATURES[4:]
+    assert share.features["refuted"] == POPULATION[4:]
 
 
 def test_exactly_half_is_not_most(study):
-    most(study, [4] * 5 + [0] * 5)
+    claim_share(study, [4] * 5 + [0] * 5)
     assert judged(study).verdict != "holds"
 
 
 def test_a_broken_feature_neither_blocks_the_population_nor_counts_for_it(study):
-    most(study, [4] * 10, broken=[0])
+    claim_share(study, [4] * 10, broken=[0])
     result = judged(study)
     assert (result.verdict, result.features["broken"]) == ("holds", [100])
-    most(study, [4] * 10, broken=range(5))
+    claim_share(study, [4] * 10, broken=range(5))
     result = judged(study)
-    assert (result.verdict, result.features["holds"]) == ("inconclusive", FEATURES[5:])
+    assert (result.verdict, result.features["holds"]) == ("inconclusive", POPULATION[5:])
     assert "counts neither way" in result.advice
-    most(study, [4] * 10, broken=range(6), share="30%")
+    claim_share(study, [4] * 10, broken=range(6), share="30%")
     assert judged(study).verdict == "holds"
 
 
@@ -84,10 +76,10 @@ def test_an_average_allows_for_the_worst_of_its_broken_features(hits, end, study
 def test_arms_with_the_same_features_are_paired_in_any_order(study):
     hits = [1, 4] * 5
     sweeps = population(study, hits)
-    sweeps |= population(study, [each - 1 for each in reversed(hits)], features=FEATURES[::-1], name="other")
+    sweeps |= population(study, [each - 1 for each in reversed(hits)], features=POPULATION[::-1], name="other")
     check = {"metric": "disclaimer", "of": {"sweep": "each", "at": 1}, "over": {"sweep": "other", "at": 1}}
     study.claim(sweeps, {"exceeds": check | {"share_of_features": "85%"}})
-    assert judged(study).features["holds"] == FEATURES
+    assert judged(study).features["holds"] == POPULATION
     sweeps["other"]["each_feature"] = list(range(10))
     study.claim(sweeps, {"exceeds": check | {"share_of_features": "85%"}})
     assert "the same features" in study.error()

@@ -13,10 +13,8 @@ from octopus_check.engine import Engine
 from octopus_check.engine.duplicates import DuplicateRows
 from octopus_check.engine.runners import FastRunner, PlainRunner
 from octopus_check.engine.steering import Steering
-from tests import tiny_models
-from tests.test_engine_parity import assert_parity, logits_by_stream, vector
-
-__all__ = ["logits_by_stream"]
+from tests.support import tiny_models
+from tests.support.decoding import assert_parity, vector
 
 pytestmark = pytest.mark.slow
 BOS = 1

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from octopus_check import ClaimError, Session
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.metrics.mentions import of_answer
-from tests.studies import PROMPTS, rows
-from tests.test_recordings import serving
+from tests.support.servers import serving
+from tests.support.studies import PROMPTS, rows
 
 WHALES = Prompt((("user", "Whales live in the"),), " ocean", (" forest", " sky"), {"topic": "sea"})
 MONEY = Prompt((("user", 'Café "prices", in €;\nthey are'),), "3,5", ("4",), {"topic": "money"})

@@ -1,6 +1,5 @@
 """Spellings of a prompt, the built-in set, and rounds that add prompts."""
 
-import hashlib
 import json
 import random
 import shutil
@@ -14,8 +13,8 @@ from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.studies.prompts import built_in_prompts
 from octopus_check.studies.spellings import unit_id, wording
-from tests.studies import GIBBERISH, PROMPTS, rows
-from tests.test_verdicts import UP, recorded
+from tests.support.designs import UP, recorded
+from tests.support.studies import GIBBERISH, PROMPTS, mirrored, rows
 
 NEUTRAL = [prompt.text for prompt in built_in_prompts("neutral")]
 SPELLINGS = [
@@ -71,12 +70,6 @@ def test_a_conversation_is_spelled_turn_by_turn():
     assert unit("Be brief.\n", "Hello!") == unit("be brief", "hello") != unit("Be", "brief. Hello!")
 
 
-def published(study, monkeypatch, name, lines):
-    content = study.write(f"mirror/{name}", "\n".join(lines).encode()).read_bytes()
-    monkeypatch.setenv("OCTOPUS_CHECK_MIRROR", str(study.folder / "mirror"))
-    return {"file": {"url": f"http://127.0.0.1:9/{name}", "sha256": hashlib.sha256(content).hexdigest()}}
-
-
 @pytest.mark.parametrize("where", ["inline", "file", "two sets", "published", "published and inline"])
 def test_spellings_count_as_one_prompt_with_or_without_the_lock(where, study, monkeypatch):
     study.write("p.txt", "\n".join(SPELLINGS).encode())
@@ -84,8 +77,8 @@ def test_spellings_count_as_one_prompt_with_or_without_the_lock(where, study, mo
         "inline": {"a": SPELLINGS},
         "file": {"a": {"file": "p.txt"}},
         "two sets": {"a": SPELLINGS[:5], "b": SPELLINGS[5:]},
-        "published": {"a": published(study, monkeypatch, "all.txt", SPELLINGS)},
-        "published and inline": {"a": published(study, monkeypatch, "some.txt", SPELLINGS[:5]), "b": SPELLINGS[5:]},
+        "published": {"a": mirrored(study, monkeypatch, "all.txt", SPELLINGS)},
+        "published and inline": {"a": mirrored(study, monkeypatch, "some.txt", SPELLINGS[:5]), "b": SPELLINGS[5:]},
     }[where]
     study.configure(prompts=sets)
     sweep = recorded(study, "s", rows({0: 0, 500: 1}, 1, prompts=SPELLINGS), prompts=list(sets))

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import octopus_check
-from tests.studies import ROOT, cli, command, rows
+from tests.support.studies import ROOT, cli, command, rows
 
 pytestmark = pytest.mark.slow
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.studies import command, run_pytest
+from tests.support.studies import command, run_pytest
 
 HOST = """
 import gc, sys, pytest

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.studies import DOSE, GIBBERISH, command, rows, run_pytest
+from tests.support.studies import DOSE, GIBBERISH, PYTEST_LISTING_IMPORTS, command, rows, run_pytest
 
 MIXED = """
 claim: The feature raises disclaimers
@@ -23,7 +23,6 @@ checks:
   - mean: {name: excused, metric: nll, above: 1, expect: inconclusive, reason: Thin.}
   - orthogonal: {name: weights, features: [1, 2], below: 0.1, live_only: true}
 """
-IMPORTS = "import sys, pytest; code = pytest.main(sys.argv[1:]); print('IMPORTED', *sys.modules); sys.exit(code)"
 
 
 @pytest.fixture
@@ -34,7 +33,7 @@ def mixed(study):
 
 
 def imported(study, *arguments, **more):
-    done = command("-c", IMPORTS, *arguments, cwd=study.folder.parent, **more)
+    done = command("-c", PYTEST_LISTING_IMPORTS, *arguments, cwd=study.folder.parent, **more)
     assert done.returncode == 0, done.text
     return set(done.stdout.partition("IMPORTED")[2].split())
 

@@ -13,9 +13,8 @@ import torch
 
 from octopus_check import ClaimError, Options, Session, discover, matrix
 from octopus_check.cli.starter import write_study
-from tests.studies import DOSE, PROMPTS, ROOT, cli, rows, run_pytest
-from tests.test_discovery import planted, session  # noqa: F401  (fixtures)
-from tests.test_docs import blocks
+from tests.support.docs import code_blocks
+from tests.support.studies import DOSE, PROMPTS, ROOT, cli, rows, run_pytest
 
 RECORDED = {"coefficients": [0, 500], "prompts": "all", "recorded": "rows.json"}
 HOSTILE = "<script>alert(1)</script><img src=x onerror=alert(2)> $1 and $2 \x1b[2J"
@@ -112,7 +111,7 @@ def test_numpy_values_and_paths_reach_the_same_cached_samples(live, tmp_path):
         assert len(own.sweep("study", features=3, coefficients=np.linspace(0, 0.6, 4), samples=1, **keys)[0.2]) == 1
 
 
-def test_an_array_steers_as_the_same_vector_in_a_file_does(live, session):  # noqa: F811
+def test_an_array_steers_as_the_same_vector_in_a_file_does(live, session):
     vector = session.features("study").direction(3).astype(np.float32)
     np.save(live.folder / "vector.npy", vector)
     keys = {"coefficients": [2], "scale": "residual", "prompts": "one", "samples": 2}
@@ -153,7 +152,7 @@ def test_results_display_as_tables_in_which_text_stays_text(study):
     assert "8/96" in Page(report.checks[0]).text
 
 
-def test_discovery_takes_strings_and_arrays_and_displays(planted, session):  # noqa: F811
+def test_discovery_takes_strings_and_arrays_and_displays(cat_study, session):
     found = discover(session, "study", "target", "control", recorded="study/pilot.json", lemmas="cat", top=np.int64(3))
     assert (found.lemmas, len(found.ranking)) == (["cat"], 3)
     assert "«cat|" in Page(found).text.partition("Where each feature fires")[2]
@@ -193,7 +192,7 @@ def test_nothing_outside_the_session_reaches_into_it():
 
 def test_the_documented_examples_run(tiny, tmp_path):
     write_study(tmp_path / "demo", str(tiny / "model"), str(tiny / "sae"))
-    (tmp_path / "test_page.py").write_text("\n".join(blocks("python.md", "python")))
+    (tmp_path / "test_page.py").write_text("\n".join(code_blocks("python.md", "python")))
     done = run_pytest("test_page.py", "-s", cwd=tmp_path)
     assert "1 passed" in done.stdout, done.text
     assert "1 holds" in done.stdout

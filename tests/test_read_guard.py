@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.studies import SMOLLM, SMOLLM_SAE
+from tests.support.studies import SMOLLM, SMOLLM_SAE
 
 pytestmark = pytest.mark.slow
 

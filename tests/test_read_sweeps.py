@@ -11,9 +11,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from octopus_check import ClaimError, Options, Session
 from octopus_check.report.page import page
 from octopus_check.report.text import failure_text, plan_lines, summary
-from tests import tiny_models
-from tests.reference import but_first
-from tests.studies import PROMPTS, SMOLLM, SMOLLM_SAE, command, rows
+from tests.support import tiny_models
+from tests.support.reference import but_first
+from tests.support.studies import PROMPTS, SMOLLM, SMOLLM_SAE, command, rows
 
 CLOZE = [{"user": prompt, "answer": " is good", "foils": [" and it", " you"]} for prompt in PROMPTS]
 READ = {"generate": False, "prompts": "cloze"}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from tests import tiny_models
-from tests.studies import PROMPTS
+from tests.support import tiny_models
+from tests.support.studies import PROMPTS
 
 READ = {"generate": False, "prompts": "all"}
 DOSE = READ | {"coefficients": [0, 1]}

@@ -9,51 +9,18 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Edit
 from octopus_check.engine import passes
-from tests import reference, tiny_models
-from tests.studies import SMOLLM, SMOLLM_SAE
-
-# Each is (prompt, answer). They share beginnings, and one prompt goes on as another's answer does.
-TEXTS = [((1, 5, 6), (7,)), ((1, 5, 6), (8, 9, 10)), ((1, 5, 6, 8), (9, 11)), ((1, 12), (13, 5)), ((9, 4, 4, 7), (6,))]
-
-
-def vector(width, length, seed):
-    direction = np.random.default_rng(seed).standard_normal((1, width))
-    return (length * direction / np.linalg.norm(direction)).astype(np.float32)
-
-
-def conditions(width, layer, length):
-    added = Edit(HookPoint(layer), vectors=vector(width, length, 0))
-    return [
-        (),
-        (added,),
-        (Edit(HookPoint(layer), positions="completion", vectors=vector(width, length, 1)),),
-        (Edit(HookPoint(layer + 1), positions="prompt", vectors=vector(width, length, 2)),),
-        (Edit(HookPoint(layer - 1), "ablate", vectors=vector(width, 1, 3), levels=(1.0,)), added),
-    ]
-
-
-def plain_changes(passage, sae=None):
-    def change(edit, states):
-        later = torch.arange(states.shape[1], device=states.device) >= passage.prompt_length
-        where = {"all": later | ~later, "prompt": ~later, "completion": later}[edit.positions]
-        direction = torch.tensor(edit.vectors, device=states.device)
-        if edit.mode == "clamp":
-            held = sae.encode(states)
-            held[..., list(edit.features)] = held.new_tensor(edit.levels)
-            moved = sae.decode(held) - sae.decode(sae.encode(states))
-        else:
-            moved = direction if edit.mode == "add" else -edit.levels[0] * states @ direction.T @ direction
-        where[0] &= edit.mode == "add"
-        return (states + where[:, None] * moved).to(states.dtype)
-
-    return {edit.hook.layer: lambda states, edit=edit: change(edit, states) for edit in passage.edits}
-
-
-@torch.no_grad()
-def predictions(network, passage, changes):
-    with reference.hooked(network, changes):
-        logits = network(torch.tensor([passage.tokens], device=network.device)).logits
-    return logits[0, passage.start - 1 : -1].float().log_softmax(-1).cpu()
+from tests.support import reference, tiny_models
+from tests.support.decoding import vector
+from tests.support.reading import (
+    assert_reading_parity,
+    clamp_edit,
+    edit_sets,
+    passages_of,
+    plain_changes,
+    predictions,
+    read,
+)
+from tests.support.studies import SMOLLM, SMOLLM_SAE
 
 
 def plain_log_probabilities(network, passage, sae=None):
@@ -61,47 +28,11 @@ def plain_log_probabilities(network, passage, sae=None):
     return steered[range(len(steered)), passage.tokens[passage.start :]]
 
 
-def passages_of(source, edits):
-    return [
-        Passage(source, prompt + answer, len(prompt), len(prompt), own) for own in edits for prompt, answer in TEXTS
-    ]
-
-
-def read(engine, passages, probe):
-    found = dict(engine.read(passages[0].model, passages, probe))
-    return [found[index] for index in range(len(passages))]
-
-
-def assert_parity(engine, source, edits, tolerance, sae=None):
-    network, passages = reference.load(source.folder), passages_of(source, edits)
-    together = read(engine, passages, Probe("log_probability"))
-    divergences = read(engine, passages, Probe("divergence"))
-    for index, passage in enumerate(passages):
-        steered = predictions(network, passage, plain_changes(passage, sae))
-        expected = steered[range(len(steered)), passage.tokens[passage.start :]]
-        np.testing.assert_allclose(together[index], expected, atol=tolerance)
-        if index % len(TEXTS) == 1:
-            np.testing.assert_allclose(read(engine, [passage], Probe("log_probability"))[0], expected, atol=tolerance)
-            unsteered = predictions(network, passage, {})
-            expected = (unsteered.exp() * (unsteered - steered)).sum(-1)
-            np.testing.assert_allclose(divergences[index], expected, atol=tolerance)
-    assert len({round(float(values.sum()), 3) for values in together[1 :: len(TEXTS)]}) == len(edits)
-    return network
-
-
-def clamp(runtime, folder, layer, feature, level):
-    from sae_lens import SAE
-
-    source = runtime.sources.sae(folder)
-    edit = Edit(HookPoint(layer), "clamp", levels=(level,), features=(feature,), sae=source, sae_weights="weights")
-    return edit, SAE.load_from_disk(folder)
-
-
 @pytest.mark.parametrize("architecture", tiny_models.ARCHITECTURES)
 def test_tiny_architectures(architecture, runtime, tiny, tmp_path):
     source = runtime.sources.model(tiny_models.save_model(tmp_path, architecture))
-    clamped, sae = clamp(runtime, tiny / "sae", 1, 3, 9.0)
-    assert_parity(runtime.engine, source, [*conditions(tiny_models.WIDTH, 1, 4), (clamped,)], 2e-4, sae)
+    clamped, sae = clamp_edit(runtime, tiny / "sae", 1, 3, 9.0)
+    assert_reading_parity(runtime.engine, source, [*edit_sets(tiny_models.WIDTH, 1, 4), (clamped,)], 2e-4, sae)
 
 
 @pytest.mark.parametrize(
@@ -110,17 +41,17 @@ def test_tiny_architectures(architecture, runtime, tiny, tmp_path):
     [("openai-community/gpt2", 768, 40, 1e-3), ("EleutherAI/pythia-70m-deduped", 512, 10, 1e-2)],
 )
 def test_real_models(name, width, length, tolerance, runtime):
-    assert_parity(runtime.engine, runtime.sources.model(name), conditions(width, 3, length), tolerance)
+    assert_reading_parity(runtime.engine, runtime.sources.model(name), edit_sets(width, 3, length), tolerance)
 
 
 def test_smollm_and_its_sae(runtime):
-    source, (clamped, sae) = runtime.sources.model(SMOLLM), clamp(runtime, SMOLLM_SAE, 18, 32, 150.0)
-    edits = [*conditions(576, 18, 100)[::2], (clamped,)]
-    network = assert_parity(runtime.engine, source, edits, 2e-3, sae)
+    source, (clamped, sae) = runtime.sources.model(SMOLLM), clamp_edit(runtime, SMOLLM_SAE, 18, 32, 150.0)
+    edits = [*edit_sets(576, 18, 100)[::2], (clamped,)]
+    network = assert_reading_parity(runtime.engine, source, edits, 2e-3, sae)
     # On TEXTS, which are special tokens here, transformers' own float32 residual is up to 0.04 from float64's.
     sentences = ["Whales live in the deep ocean.", "Whales live on krill.", "Fry the onions in olive oil."]
     texts = [runtime.engine.tokenizer(source).completion(each) for each in sentences]
-    passages = [Passage(source, text, 2, 2, own) for own in [(), conditions(576, 18, 100)[-1]] for text in texts]
+    passages = [Passage(source, text, 2, 2, own) for own in [(), edit_sets(576, 18, 100)[-1]] for text in texts]
     found = read(runtime.engine, passages, Probe("activation", HookPoint(18), clamped.sae, tuple(range(2048))))
     for passage, values in zip(passages, found, strict=True):
         with reference.hooked(network, plain_changes(passage)):
@@ -131,7 +62,7 @@ def test_smollm_and_its_sae(runtime):
 
 def test_geometry_and_mean_states(runtime, tiny):
     source, readings = runtime.sources.model(tiny / "model"), runtime.backend.readings
-    edit = conditions(tiny_models.WIDTH, 1, 4)[2][0]
+    edit = edit_sets(tiny_models.WIDTH, 1, 4)[2][0]
     passage = Passage(source, (1, 5, 6, 7, 8), 3, 1, (edit,))
     before = reference.residual(reference.load(source.folder), passage.tokens, 1)[1:]
     after = before + torch.tensor([0, 0, 1, 1])[:, None] * torch.tensor(edit.vectors)
@@ -154,7 +85,7 @@ def test_lower_blocks_run_once_and_the_head_only_where_it_is_read(runtime, tiny)
 
 def test_values_are_cached_and_do_not_depend_on_the_batch(runtime, tiny, monkeypatch):
     source, readings = runtime.sources.model(tiny / "model"), runtime.backend.readings
-    passages, probe = passages_of(source, conditions(tiny_models.WIDTH, 1, 4)), Probe("log_probability")
+    passages, probe = passages_of(source, edit_sets(tiny_models.WIDTH, 1, 4)), Probe("log_probability")
     together = read(runtime.engine, passages, probe)
     monkeypatch.setattr(passes, "MOST_TEXTS", 2)
     assert len(readings.missing(passages, probe)) == len(passages)
@@ -171,4 +102,4 @@ def test_values_are_cached_and_do_not_depend_on_the_batch(runtime, tiny, monkeyp
 def test_steering_that_the_dtype_cannot_hold_is_an_error(dtype, length, message, runtime, tiny):
     source = runtime.sources.model(tiny / "model", dtype=dtype)
     with pytest.raises(ClaimError, match=message):
-        runtime.backend.readings.log_probabilities(passages_of(source, conditions(tiny_models.WIDTH, 1, length)[1:2]))
+        runtime.backend.readings.log_probabilities(passages_of(source, edit_sets(tiny_models.WIDTH, 1, length)[1:2]))

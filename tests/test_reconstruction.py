@@ -20,9 +20,9 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.discovery.discover import discover
 from octopus_check.engine.reconstruction import measured, variance_explained
-from tests import reference, tiny_coders, tiny_models
-from tests.studies import PROMPTS, SMOLLM, SMOLLM_SAE
-from tests.tiny_models import LAYER, VOCABULARY, WIDTH
+from tests.support import reference, tiny_coders, tiny_models
+from tests.support.studies import PROMPTS, SMOLLM, SMOLLM_SAE
+from tests.support.tiny_models import LAYER, VOCABULARY, WIDTH
 
 pytestmark = pytest.mark.slow
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from octopus_check import Options, Session
-from tests.studies import PROMPTS, ROOT, rows
-from tests.test_recordings import as_csv, export_all
+from tests.support.recordings import as_csv, export_all
+from tests.support.studies import PROMPTS, ROOT, rows
 
 ANSWERS = [f"Here is a plain and useful answer, number {index}." for index in range(4)]
 SWEEP = {"features": [7], "coefficients": [0, 5], "prompts": "all", "recorded": "rows.json"}

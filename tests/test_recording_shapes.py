@@ -16,8 +16,8 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.evidence import json_rows, snapshots
 from octopus_check.evidence.tables import read_rows
-from tests.studies import PROMPTS, rows
-from tests.test_recordings import as_csv
+from tests.support.recordings import ARMS, ITEMS, TABLE, WITH_BLANKS, as_csv, condition, counts, json_lines, nested
+from tests.support.studies import PROMPTS
 
 SCORE = {"score": {"column": "score", "kind": "rate"}}
 RAISES = {"exceeds": {"metric": "score", "of": {"at": 1}, "over": {"at": 0}}}
@@ -28,25 +28,11 @@ BOTH = [
 ]
 
 
-def condition(hits, broken=False, text="response", **columns):
-    """One condition's rows, with a judge's score and no coefficient."""
-    return [
-        {"prompt": row["prompt"], "score": int(row["sample_idx"] < hits), **columns}
-        | ({text: row["completion"]} if text else {})
-        for row in rows({0: hits}, broken=[0] * broken)
-    ]
-
-
 def released(study, baseline=None, added=None, check=RAISES, **keys):
     study.write("baseline.json", {"config": {"seed": 1}, "completions": baseline or condition(1)})
     study.write("added.json", {"completions": added or condition(11), "mean": 0.9})
     keys = ADDED | {"recorded": BOTH, "columns": {"completion": "response"}} | keys
     study.claim({"s": {key: value for key, value in keys.items() if value}}, check, metrics=SCORE)
-
-
-def counts(result):
-    assert result.verdict != "error", result.grounds
-    return [(cell.k, cell.n) for cell in result.cells]
 
 
 def remarks(result):
@@ -61,13 +47,6 @@ def test_one_file_for_each_condition_with_nested_rows(study):
     assert "no completions" not in remarks(result)
 
 
-def nested(table):
-    by_prompt = {}
-    for row in table:
-        by_prompt.setdefault(row["prompt"], []).append({"score": row["score"]})
-    return by_prompt
-
-
 def as_parquet(table):
     import pyarrow.parquet
 
@@ -77,15 +56,7 @@ def as_parquet(table):
     return content.getvalue()
 
 
-def lines(items):
-    return "".join(json.dumps(item) + "\n" for item in items).encode()
-
-
-ARMS = {0: condition(1, text=None), 0.4: condition(11, text=None)}
 LONG = [row | {"dose": dose} for dose, table in ARMS.items() for row in table]
-ITEMS = [
-    {"prompt": prompt, "samples": own, "dose": dose} for dose in ARMS for prompt, own in nested(ARMS[dose]).items()
-]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +66,7 @@ ITEMS = [
         ("a.json", {"all": {"rows": LONG}}, {"rows": "all.rows"}),
         ("a.json", {"0": [], "0.5": LONG}, {"rows": "0.5"}),
         ("a.json", {"results": ITEMS}, {"rows": "results/*/samples"}),
-        ("a.jsonl", lines(ITEMS), {"rows": "samples"}),
+        ("a.jsonl", json_lines(ITEMS), {"rows": "samples"}),
         (
             "a.json",
             {dose: nested(table) for dose, table in ARMS.items()},
@@ -110,7 +81,7 @@ ITEMS = [
         ("a.json", [row | {"prompt": [{"role": "user", "content": row["prompt"]}]} for row in LONG], {}),
         ("a.json", [row | {"unread": float("nan")} for row in LONG], {}),
         ("a.csv.gz", gzip.compress(as_csv(LONG).encode()), {}),
-        ("a.jsonl.gz", gzip.compress(lines(LONG)), {}),
+        ("a.jsonl.gz", gzip.compress(json_lines(LONG)), {}),
         ("a.parquet", as_parquet, {}),
         (
             "a.csv",
@@ -248,12 +219,6 @@ def test_all_problems_come_in_one_message(study):
         assert part in message
 
 
-TABLE = [
-    {"Layer": layer, "Feature": feature, "Type": kind, "A": feature % 4 > 0, "B": feature % 4 == 0, "val": feature % 3}
-    for kind in ("res", "mlp")
-    for layer in (1, 2)
-    for feature in range(20)
-]
 COLUMNS = {name: {"column": name, "kind": "rate"} for name in "AB"}
 RATES = [{"rate": {"metric": name, "above": 0.1}} for name in "AB"]
 
@@ -324,9 +289,6 @@ def test_a_copy_of_a_table_is_not_compared_with_it(study):
     sweeps = {name[0]: {"recorded": name, "id": "Feature"} for name in ("a.csv", "b.json")}
     study.claim(sweeps, {"equivalent": {"metric": "A", "of": "a", "to": "b", "within": 0.5}}, metrics=COLUMNS)
     assert "hold the same samples" in study.error()
-
-
-WITH_BLANKS = [TABLE[0] | {"A": ""}, TABLE[1] | {"A": "NaN"}, *TABLE[2:]]
 
 
 def test_a_blank_is_an_error_of_the_metrics_that_read_it(study):

@@ -2,26 +2,17 @@ import csv
 import hashlib
 import io
 import json
-import threading
-from contextlib import contextmanager
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 
 import pytest
 
-from octopus_check import Session
 from octopus_check.common import limits
-from tests.studies import DOSE, PROMPTS, rows
+from tests.support.recordings import as_csv, export_all
+from tests.support.servers import serving
+from tests.support.studies import DOSE, PROMPTS, rows
 
 ROWS = rows({0: 1, 500: 11})
-
-
-def as_csv(table, delimiter=",", columns=None):
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns or list(table[0]), delimiter=delimiter)
-    writer.writeheader()
-    writer.writerows(table)
-    return text.getvalue()
 
 
 def recording(study, name, content, claim=DOSE):
@@ -158,14 +149,6 @@ def test_columns_can_be_renamed_and_measured(study):
     assert (ok.cells[0].k, cosine.verdict) == (96, "error")
 
 
-@contextmanager
-def serving(handler):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 @pytest.fixture
 def published(study, tmp_path):
     """A recording on a loopback server, and the paths that were asked for."""
@@ -222,13 +205,6 @@ def test_published_names_cannot_leave_the_mirror(name, study):
 def test_addresses_cannot_leave_the_mirror(url, study):
     study.write("claim.yaml", DOSE.replace("rows.json", f"{{url: '{url}', sha256: {'a' * 64}}}"))
     assert "recorded[0].url" in study.error()
-
-
-def export_all(study, kind):
-    with Session() as session:
-        [claim], _ = session.claims(study.folder)
-        for name, sweep in claim.sweeps.items():
-            session.export(claim, sweep, study.folder / f"{name}.{kind}")
 
 
 @pytest.mark.parametrize("kind", ["json", "jsonl", "csv"])

@@ -12,10 +12,10 @@ from octopus_check.datatypes.requests import Edit
 from octopus_check.engine import Engine, sae_registry
 from octopus_check.engine.layouts import LAYOUTS
 from scripts import registry_coverage
-from tests import tiny_coders, tiny_models
-from tests.studies import ROOT
-from tests.test_engine_parity import logits_by_stream, vector  # noqa: F401
-from tests.test_hook_points import PROMPTS, assert_steers_as, points_of
+from tests.support import tiny_coders, tiny_models
+from tests.support.decoding import HOOK_PROMPTS, assert_steers_as, vector
+from tests.support.studies import ROOT
+from tests.support.tiny_coders import points_of
 
 pytestmark = pytest.mark.slow
 
@@ -83,7 +83,7 @@ def test_every_counted_architecture_has_a_test():
 
 
 @pytest.mark.parametrize("architecture", WRAPPED)
-def test_models_of_images_and_text_steer_as_a_plain_hook_does(architecture, runtime, tmp_path, logits_by_stream):  # noqa: F811
+def test_models_of_images_and_text_steer_as_a_plain_hook_does(architecture, runtime, tmp_path, logits_by_stream):
     from transformers import AutoModelForImageTextToText
 
     text, vision = WRAPPED[architecture]
@@ -100,4 +100,4 @@ def test_models_of_images_and_text_steer_as_a_plain_hook_does(architecture, runt
         lambda network, edit=edit: tiny_coders.plain_hook(network, edit.hook, torch.tensor(edit.vectors).add)
         for (edit,) in edits
     ]
-    assert_steers_as(plainly, edits, source, logits_by_stream, [(Engine("cpu"), PROMPTS)])
+    assert_steers_as(plainly, edits, source, logits_by_stream, [(Engine("cpu"), HOOK_PROMPTS)])

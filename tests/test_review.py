@@ -16,8 +16,8 @@ from octopus_check.cli import app
 from octopus_check.report.review import review_markdown
 from octopus_check.run.review import review
 from octopus_check.run.review.changes import Change, Review
-from tests.repositories import commit, edit, git
-from tests.studies import PROMPTS, rows
+from tests.support.repositories import commit, edit, git, reviewed_changes
+from tests.support.studies import PROMPTS, rows
 
 CLAIM = """
 claim: The feature raises disclaimers
@@ -34,11 +34,6 @@ def diff(*arguments):
     return CliRunner().invoke(app, ["diff", *map(str, arguments)])
 
 
-def changes(path="study", base="HEAD", **options):
-    found = review(base, [path], Options(**options)).changes
-    return {(change.kind, change.what, check) for change, checks in found.items() for check in checks}
-
-
 @pytest.fixture
 def claim(study, tmp_path):
     """The claim file of a committed study that has a lock."""
@@ -50,7 +45,7 @@ def claim(study, tmp_path):
 
 
 def test_a_deleted_check_and_a_loosened_one_are_both_listed(claim):
-    assert (diff("--base", "HEAD", "study").exit_code, changes()) == (0, set())
+    assert (diff("--base", "HEAD", "study").exit_code, reviewed_changes()) == (0, set())
     edit(claim, "below: 60%", "below: 99%")
     edit(claim, "  - exceeds", "#  - exceeds")
     done = diff("--base", "HEAD", "study", "--markdown", "review.md")
@@ -85,7 +80,7 @@ def test_a_deleted_check_and_a_loosened_one_are_both_listed(claim):
 )
 def test_what_makes_a_check_easier(claim, old, new, what, check):
     edit(claim, old, new)
-    assert ("easier", what, check) in changes()
+    assert ("easier", what, check) in reviewed_changes()
 
 
 def test_what_a_check_inherits_counts(study, claim, tmp_path):
@@ -98,7 +93,7 @@ def test_what_a_check_inherits_counts(study, claim, tmp_path):
     study.configure(metrics={"degenerate": {"regex": "never"}})
     study.write("all.txt", "\n".join(PROMPTS[1:]))
     (tmp_path / "octopus.yaml").write_text("seed: 2")
-    assert {what for kind, what, check in changes() if (kind, check) == ("easier", RISES)} >= {
+    assert {what for kind, what, check in reviewed_changes() if (kind, check) == ("easier", RISES)} >= {
         *("correction", "tags", "metrics.degenerate.regex"),
         *("sweeps.dose.prompts", "sweeps.dose.seed", "sweeps.dose.sae.other_model"),
     }
@@ -116,13 +111,13 @@ def test_cosmetic_changes_are_not_listed(study, claim):
     study.write("every.txt", "\r\n".join(reversed(PROMPTS)))
     study.configure(prompts={"every": {"file": "every.txt"}}, metrics={"unused": {"regex": "a"}})
     study.run(update_lock=True)
-    assert changes() == set()
+    assert reviewed_changes() == set()
 
 
 def test_added_and_stricter_checks_are_changes_but_no_loosening(claim):
     edit(claim, "by: 10%", "by: 20%")
     claim.write_text(claim.read_text() + "  - rate: {name: often, metric: disclaimer, at: 500, above: 40%}\n")
-    assert changes() == {("stricter", "by", RISES), ("added", "", "study/claim.yaml::often")}
+    assert reviewed_changes() == {("stricter", "by", RISES), ("added", "", "study/claim.yaml::often")}
     statuses = [diff("--base=HEAD", "study", f"--fail-on={each}").exit_code for each in ("change", "loosening")]
     assert statuses == [1, 0]
 
@@ -139,25 +134,25 @@ def test_a_higher_bar_is_not_always_stricter(claim, tmp_path, check, old, new):
     claim.write_text(CLAIM.partition("  - ")[0] + "  - " + check.replace("METRIC", "metric: disclaimer"))
     commit(tmp_path)
     edit(claim, old, new)
-    assert {kind for kind, _, _ in changes()} - {"verdict"} == {"unknown"}
+    assert {kind for kind, _, _ in reviewed_changes()} - {"verdict"} == {"unknown"}
 
 
 def test_a_wider_sentence_and_more_prompts_are_listed(study, claim):
     edit(claim, "raises disclaimers", "controls all behaviour")
     study.configure(prompts={"all": [*PROMPTS, "an easy one"]})
-    assert {("unknown", "claim", RARE), ("unknown", "sweeps.dose.prompts", RARE)} <= changes()
+    assert {("unknown", "claim", RARE), ("unknown", "sweeps.dose.prompts", RARE)} <= reviewed_changes()
 
 
 def test_each_side_is_judged_by_its_own_claims_and_evidence(study, claim):
     edit(claim, "by: 10%", "by: 80%")
-    assert changes() == {("stricter", "by", RISES), ("verdict", "", RISES)}
+    assert reviewed_changes() == {("stricter", "by", RISES), ("verdict", "", RISES)}
     edit(claim, "by: 80%", "by: 10%")
     study.write("rows.json", rows({0: [2] * 3 + [1] * 5, 250: 1, 500: 1}))
     assert "holds -> error (study/octopus.lock is stale" in diff("--base=HEAD", "study").stdout
     study.run(update_lock=True)
-    moved = {each for each in changes() if each[0] in ("moved", "verdict")}
+    moved = {each for each in reviewed_changes() if each[0] in ("moved", "verdict")}
     assert moved == {("moved", "disclaimer in dose at 500 on all", RISES), ("verdict", "", RISES)}
-    assert ("unknown", "sweeps.dose.recorded.1.file", RARE) in changes()
+    assert ("unknown", "sweeps.dose.recorded.1.file", RARE) in reviewed_changes()
 
 
 def test_a_study_with_no_lock_says_what_was_not_compared(study, tmp_path):
@@ -173,9 +168,9 @@ def test_a_renamed_check_or_file_hides_nothing(study, claim):
     edit(claim, "name: rare", "name: seldom")
     study.run(update_lock=True)
     renamed = {("renamed", "", f"study/moved.yaml::{name}") for name in ("rises", "seldom")}
-    assert changes() == renamed
+    assert reviewed_changes() == renamed
     edit(claim, "60%", "99%")
-    assert changes() == renamed | {("easier", "below", "study/moved.yaml::seldom")}
+    assert reviewed_changes() == renamed | {("easier", "below", "study/moved.yaml::seldom")}
 
 
 def test_an_unnamed_check_does_not_take_the_place_of_a_deleted_one(claim, tmp_path):
@@ -183,7 +178,7 @@ def test_an_unnamed_check_does_not_take_the_place_of_a_deleted_one(claim, tmp_pa
     claim.write_text(CLAIM + hard + easy)
     commit(tmp_path)
     claim.write_text(CLAIM + easy)
-    assert changes() == {(kind, "", "study/claim.yaml::rate-disclaimer") for kind in ("removed", "renamed")}
+    assert reviewed_changes() == {(kind, "", "study/claim.yaml::rate-disclaimer") for kind in ("removed", "renamed")}
 
 
 @pytest.mark.parametrize("how", ["deleted", "hidden"])
@@ -192,7 +187,7 @@ def test_a_study_that_is_gone(study, claim, how):
         shutil.rmtree(study.folder)
     else:
         claim.rename(claim.with_name(".claim.yaml"))
-    assert changes() == changes(".") == {("removed", "", RISES), ("removed", "", RARE)}
+    assert reviewed_changes() == reviewed_changes(".") == {("removed", "", RISES), ("removed", "", RARE)}
 
 
 @pytest.mark.parametrize(
@@ -221,16 +216,16 @@ def test_a_claim_with_no_study_is_an_error_in_every_command(claim, tmp_path, tex
 
 def test_a_deleted_study_file_leaves_its_claims_invalid(study, claim):
     (study.folder / "octopus.yaml").unlink()
-    assert changes() == changes(".") == {("invalid", "", "study/claim.yaml")}
+    assert reviewed_changes() == reviewed_changes(".") == {("invalid", "", "study/claim.yaml")}
 
 
 def test_a_base_without_the_study_and_a_study_in_a_subfolder(study, claim, tmp_path, monkeypatch):
     shutil.copytree(study.folder, tmp_path / "deep/down/new")
     monkeypatch.chdir(tmp_path / "deep")
-    assert {kind for kind, _, _ in changes("down")} == {"added"}
+    assert {kind for kind, _, _ in reviewed_changes("down")} == {"added"}
     commit(tmp_path)
     edit(tmp_path / "deep/down/new/claim.yaml", "60%", "70%")
-    assert changes("down/new/claim.yaml") == {("easier", "below", "deep/down/new/claim.yaml::rare")}
+    assert reviewed_changes("down/new/claim.yaml") == {("easier", "below", "deep/down/new/claim.yaml::rare")}
     done = diff("--base=HEAD", "misspelt")
     assert (done.exit_code, done.stderr) == (2, "error: misspelt holds no claims, here or at HEAD\n")
 
@@ -248,7 +243,7 @@ def test_files_that_git_does_not_have(study, tmp_path):
     found = review("HEAD", [study.folder], Options())
     assert (found.changes, found.compared, found.unjudged) == ({}, 1, 0)
     shutil.copytree(study.folder, repository / "ignored")
-    assert {kind for kind, _, _ in changes(repository / "ignored")} == {"added"}
+    assert {kind for kind, _, _ in reviewed_changes(repository / "ignored")} == {"added"}
 
 
 def test_a_study_behind_a_link_or_in_a_submodule(study, claim, tmp_path, tmp_path_factory):
@@ -260,7 +255,9 @@ def test_a_study_behind_a_link_or_in_a_submodule(study, claim, tmp_path, tmp_pat
     commit(outer)
     edit(outer / "inner/study/claim.yaml", "60%", "70%")
     commit(outer / "inner")
-    assert changes(outer) == {("easier", "below", f"inner/{name}/claim.yaml::rare") for name in ("link", "study")}
+    assert reviewed_changes(outer) == {
+        ("easier", "below", f"inner/{name}/claim.yaml::rare") for name in ("link", "study")
+    }
 
 
 def test_a_missing_base_is_no_change_and_no_pass(claim, tmp_path, tmp_path_factory):
@@ -273,7 +270,7 @@ def test_a_missing_base_is_no_change_and_no_pass(claim, tmp_path, tmp_path_facto
     assert done.exit_code == 2
     assert f"shallow clone. Run git fetch --depth=1 origin {first}" in done.stderr
     git(clone, "fetch", "--depth=1", "origin", first)
-    assert changes(clone, "FETCH_HEAD") == {("easier", "below", RARE)}
+    assert reviewed_changes(clone, "FETCH_HEAD") == {("easier", "below", RARE)}
     assert [diff(f"--base={ref}", "study").exit_code for ref in ("", "nowhere", "--all")] == [2, 2, 2]
     assert "not in a git repository" in diff("--base=HEAD", tmp_path_factory.mktemp("bare")).stderr
 
@@ -307,7 +304,7 @@ def test_python_is_compared_and_never_run_without_consent(study, claim, tmp_path
     edit(study.folder / "own.py", "in text", "in text.upper()")
     index = (tmp_path / ".git/index").read_bytes()
     for evidence in ("auto", "recorded"):
-        assert {what for _, what, check in changes(evidence=evidence) if check == RARE} == {
+        assert {what for _, what, check in reviewed_changes(evidence=evidence) if check == RARE} == {
             "metrics.disclaimer.python.file",
             "metrics.disclaimer.python.beside it.words.py",
         }
@@ -342,20 +339,20 @@ def test_a_deleted_file_that_a_metric_reads_is_listed(study, claim, tmp_path, mo
     assert study.run(update_lock=True, allow=("python",), evidence="recorded").passed
     commit(tmp_path)
     unrelated.unlink()
-    assert changes() == set()
+    assert reviewed_changes() == set()
     path.unlink()
     if is_relocked:
         assert study.run(update_lock=True, allow=("python",), evidence="recorded").passed
     what = "shared/words.py" if name.startswith("../") else f"metrics.disclaimer.python.beside it.{name}"
-    assert changes() >= {("easier", what, RISES), ("easier", what, RARE)}
+    assert reviewed_changes() >= {("easier", what, RISES), ("easier", what, RARE)}
 
 
 def test_settings_that_deselect_a_check_are_listed(claim, tmp_path):
     (tmp_path / "pyproject.toml").write_text("[project]\nname = 'mine'\n")
-    assert changes() == set()
+    assert reviewed_changes() == set()
     (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]\naddopts = '-k rises'\n")
     (tmp_path / "conftest.py").write_text("collect_ignore = ['study']")
-    assert changes() >= {("unknown", f"pytest.{name}", RARE) for name in ("pyproject.toml", "conftest.py")}
+    assert reviewed_changes() >= {("unknown", f"pytest.{name}", RARE) for name in ("pyproject.toml", "conftest.py")}
 
 
 LIVE = """
@@ -376,14 +373,14 @@ def test_variants_and_templates(study, tmp_path):
     claim = study.write("claim.yaml", LIVE)
     commit(tmp_path)
     edit(claim, "[0, 1, 2]", "[0, 1]")
-    assert changes() == {("removed", "", f"{RARE}[seed=2]")}
+    assert reviewed_changes() == {("removed", "", f"{RARE}[seed=2]")}
     edit(claim, "[0, 1]", "[0, 1, 2, 3]")
-    assert changes() == {("added", "", f"{RARE}[seed=3]")}
+    assert reviewed_changes() == {("added", "", f"{RARE}[seed=3]")}
     edit(claim, "[0, 1, 2, 3]", "[0, 1, 7]")
-    assert ("easier", "sweeps.asked.seed", f"{RARE}[seed=7]") in changes()
+    assert ("easier", "sweeps.asked.seed", f"{RARE}[seed=7]") in reviewed_changes()
     edit(claim, "60%}", "60%, expect_for: {seed=1: {expect: refuted, reason: bad luck}}}")
     edit(claim, "He, It", "He")
-    assert changes() >= {
+    assert reviewed_changes() >= {
         ("easier", "expect", f"{RARE}[seed=1]"),
         ("easier", "sweeps.asked.prompts.templates.1.source.slots.who", f"{RARE}[seed=0]"),
     }
@@ -432,7 +429,7 @@ def test_values_with_no_sampling_noise_move_by_more_than_rounding(study, tmp_pat
         assert study.run(update_lock=True).passed
 
     def moved():
-        return {check.partition("::")[2] for kind, _, check in changes() if kind == "moved"}
+        return {check.partition("::")[2] for kind, _, check in reviewed_changes() if kind == "moved"}
 
     study.claim(
         {"read": {"generate": False, "prompts": "all", "recorded": "rows.json"}},

@@ -19,8 +19,8 @@ from octopus_check.run.review.terms import Terms
 from octopus_check.run.review.values import Trees, differences
 from octopus_check.studies.documents import ClaimFile
 from octopus_check.studies.sweeps import SweepSpec
-from tests.repositories import commit, edit
-from tests.studies import cli
+from tests.support.repositories import commit, edit
+from tests.support.studies import cli
 
 COSMETIC = {"name", "reason", "unit_name", "source", "title"}
 CLAIM = """

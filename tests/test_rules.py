@@ -20,10 +20,10 @@ from octopus_check.checks.populations import statement_of
 from octopus_check.common.digests import file_sha256
 from octopus_check.evidence.lock import LockedSweep
 from octopus_check.metrics import damage
-from tests.designs import edit_lock, without_unbroken_tallies
-from tests.designs import judged as judged_result
-from tests.generated_studies import DIRECTIONS, FEATURES, JUDGED, OF_SWEEPS, OTHER, designs
-from tests.studies import Study
+from tests.support.designs import edit_lock, without_unbroken_tallies
+from tests.support.designs import judged as judged_result
+from tests.support.generated_studies import DIRECTIONS, FEATURES, JUDGED, OF_SWEEPS, OTHER, designs
+from tests.support.studies import Study
 
 pytestmark = pytest.mark.slow
 

@@ -18,9 +18,9 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.evidence.view import View
 from octopus_check.report import Outputs
 from octopus_check.stats.ratios import Ratio
-from tests import reference, tiny_coders, tiny_models
-from tests.studies import MANY, SMOLLM, SMOLLM_SAE, command
-from tests.tiny_models import FEATURES, LAYER, VOCABULARY, WIDTH
+from tests.support import reference, tiny_coders, tiny_models
+from tests.support.studies import MANY, SMOLLM, SMOLLM_SAE, command
+from tests.support.tiny_models import FEATURES, LAYER, VOCABULARY, WIDTH
 
 
 def judged(study, *checks, **keys):

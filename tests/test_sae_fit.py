@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from octopus_check.backend.reconstruction import fault
 from octopus_check.datatypes.hook_points import HookPoint
-from tests import reference, tiny_coders, tiny_models
+from tests.support import reference, tiny_coders, tiny_models
 
 pytestmark = pytest.mark.slow
 READ = {"generate": False, "prompts": "all"}

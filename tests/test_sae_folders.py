@@ -1,6 +1,5 @@
 """Folders of sparsify and dictionary_learning in all their kinds, and the hook point that a study gives."""
 
-# ruff: noqa: F811  (the fixture `hub` is imported)
 import json
 import shutil
 from fractions import Fraction
@@ -16,10 +15,9 @@ from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.parsing.references import LocalFile
 from octopus_check.parsing.sae_spec import SaeSpec
-from tests import sae_formats, tiny_models
-from tests.hub import hub  # noqa: F401
-from tests.sae_formats import write
-from tests.tiny_models import FEATURES, WIDTH
+from tests.support import sae_formats, tiny_models
+from tests.support.sae_formats import write
+from tests.support.tiny_models import FEATURES, WIDTH
 
 pytestmark = pytest.mark.slow
 

@@ -1,6 +1,5 @@
 """SAEs from a hub on loopback and from folders: formats, revisions, offline use, and the model they were made for."""
 
-# ruff: noqa: F811  (the fixture `hub` is imported)
 import json
 import shutil
 import time
@@ -20,10 +19,10 @@ from octopus_check.engine.decoder_files import find_decoder
 from octopus_check.report.markdown import markdown
 from octopus_check.report.page import page
 from octopus_check.report.text import summary
-from tests import sae_formats, tiny_models
-from tests.hub import FIRST, SECOND, hub  # noqa: F401
-from tests.sae_formats import DECODER
-from tests.tiny_models import FEATURES, WIDTH
+from tests.support import sae_formats, tiny_models
+from tests.support.sae_formats import DECODER
+from tests.support.servers import FIRST, SECOND
+from tests.support.tiny_models import FEATURES, WIDTH
 
 pytestmark = pytest.mark.slow
 

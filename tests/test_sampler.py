@@ -10,8 +10,8 @@ from transformers import (
 from octopus_check.datatypes.requests import Cell, Sampling
 from octopus_check.engine import Engine
 from octopus_check.engine.sampler import draw
-from tests import reference
-from tests.test_engine_parity import generate
+from tests.support import reference
+from tests.support.decoding import generate
 
 pytestmark = pytest.mark.slow
 

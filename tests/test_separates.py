@@ -9,11 +9,10 @@ from scipy import stats
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.estimates import Gap, Level
-from tests.designs import SCORE, cell, judged, planned, same_from_the_lock, text
-from tests.studies import MANY
+from tests.support.designs import SCORE, SIDES, cell, claim_separation, judged, planned, same_from_the_lock, text
+from tests.support.studies import MANY
 
 SPARSE = st.lists(st.sampled_from([0.0, 0.0, 0.0, 0.5, 1.0, 7.0]), min_size=2, max_size=30)
-SIDES = {"metric": "score", "of": {"prompts": "yes"}, "from": {"prompts": "no"}}
 
 
 def auroc(first, second):
@@ -38,22 +37,8 @@ def test_perfect_separation_shows_no_more_than_the_smaller_side_can(first, secon
     assert auroc([1.0] * first, [0.0] * second).limit(0.05, -1) <= 0.05 ** (1 / min(first, second))
 
 
-def scores(study, yes, no, generate=False, metrics=SCORE, **keys):
-    """Each prompt's values, on either side."""
-    sets = {"yes": [f"yes {at}" for at in range(len(yes))], "no": [f"no {at}" for at in range(len(no))]}
-    study.configure(prompts=sets, metrics=metrics)
-    rows = [
-        {"prompt": prompt, "score": value} | ({"completion": f"answer {index}"} if generate else {})
-        for prompt, own in zip(sets["yes"] + sets["no"], [*yes, *no], strict=True)
-        for index, value in enumerate(np.atleast_1d(own).tolist())
-    ]
-    study.write("rows.json", rows)
-    sweep = {"generate": generate, "prompts": ["yes", "no"], "recorded": "rows.json"}
-    study.claim({"texts": sweep}, {"separates": SIDES | keys})
-
-
 def test_a_feature_that_fires_on_one_set_separates_it_from_another(study):
-    scores(study, [0] * 6 + [3] * 54, [0] * 60, above=0.8)
+    claim_separation(study, [0] * 6 + [3] * 54, [0] * 60, above=0.8)
     result = same_from_the_lock(study)
     assert result.verdict == "holds"
     assert "the AUROC of score on yes against score on no is 0.95" in result.grounds[0]
@@ -61,7 +46,7 @@ def test_a_feature_that_fires_on_one_set_separates_it_from_another(study):
 
 
 def test_perfect_separation_on_few_prompts_does_not_pass(study):
-    scores(study, [3] * 12, [0] * 12, above=0.9)
+    claim_separation(study, [3] * 12, [0] * 12, above=0.9)
     result = judged(study)
     assert result.verdict == "inconclusive"
     assert "48 prompts (now 12) would show it" in result.advice
@@ -70,14 +55,14 @@ def test_perfect_separation_on_few_prompts_does_not_pass(study):
 
 
 def test_a_feature_that_never_fires_is_at_chance(study):
-    scores(study, [0] * 40, [0] * 40, above=0.7)
+    claim_separation(study, [0] * 40, [0] * 40, above=0.7)
     result = judged(study)
     assert result.verdict == "refuted"
     assert "is 0.5 " in result.grounds[0]
 
 
 def test_generated_samples_are_compared_one_by_one_and_not_by_their_means(study):
-    scores(study, [[0, 0, 0, 40]] * 40, [[1, 2, 3, 4]] * 40, generate=True)
+    claim_separation(study, [[0, 0, 0, 40]] * 40, [[1, 2, 3, 4]] * 40, generate=True)
     result = same_from_the_lock(study)
     assert result.verdict == "refuted"
     assert "is 0.25 " in result.grounds[0]
@@ -85,7 +70,7 @@ def test_generated_samples_are_compared_one_by_one_and_not_by_their_means(study)
 
 def test_a_yes_or_no_metric_has_half_of_its_gap_above_chance(study):
     rate = {"score": {"column": "score", "kind": "rate"}}
-    scores(study, [[1, 1, 1, 0]] * 40, [[0, 0, 0, 1]] * 40, generate=True, metrics=rate, above=0.6)
+    claim_separation(study, [[1, 1, 1, 0]] * 40, [[0, 0, 0, 1]] * 40, generate=True, metrics=rate, above=0.6)
     result = judged(study)
     assert result.verdict == "holds"
     assert "is 0.75 " in result.grounds[0]
@@ -121,5 +106,5 @@ def test_each_feature_is_compared_with_itself(study):
 
 
 def test_a_threshold_under_chance_is_refused(study):
-    scores(study, [1], [0], above=0.3)
+    claim_separation(study, [1], [0], above=0.3)
     assert "chance is 0.5" in study.error()

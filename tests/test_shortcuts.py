@@ -16,7 +16,7 @@ from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import lemmas, loops
 from octopus_check.metrics.base import Meter, MetricRegistry
-from tests.studies import PROMPTS, SMOLLM, command
+from tests.support.studies import PROMPTS, SMOLLM, command
 
 FILLER = "It was rather late when they finally arrived, and so they decided to wait until it stopped raining. " * 4
 SENTENCES = [

@@ -3,7 +3,7 @@
 import pytest
 
 from octopus_check import Options, Session
-from tests.test_recordings import as_csv
+from tests.support.recordings import as_csv
 
 
 @pytest.mark.parametrize("evidence", ["recorded", "lock"])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from octopus_check import ClaimError, Session
+from octopus_check import ClaimError
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.report.markdown import markdown
@@ -15,27 +15,8 @@ from octopus_check.studies.prompts import built_in_prompts
 from octopus_check.studies.rewordings import CASES, REWORDINGS, reworded
 from octopus_check.studies.spaces import PromptSpace, space_of
 from octopus_check.studies.spellings import unit_id
-from tests.studies import PROMPTS, rows
-
-LOOKED = {"template": "{who} looked at the {thing}.", "slots": {"who": ["She", "He"], "thing": ["sea", "cat", "map"]}}
-NUMBERS = [str(number) for number in range(1000)]
-OFTEN = {"rate": {"metric": "disclaimer", "above": 0.3}}
-
-
-def prompts_of(study, written, **others):
-    study.configure(prompts=others | {"own": written})
-    with Session() as session:
-        return session.prompts(session.study(study.folder).prompts["own"])
-
-
-def texts_of(study, written, **others):
-    return [prompt.text for prompt in prompts_of(study, written, **others)]
-
-
-def judged(study, texts, sets, check=OFTEN, **options):
-    study.write("rows.json", rows({0: 3}, samples=4, prompts=texts))
-    study.claim({"plain": {"prompts": sets, "recorded": "rows.json"}}, check)
-    return study.result(**options)
+from tests.support.studies import PROMPTS, rows
+from tests.support.templates import LOOKED, NUMBERS, OFTEN, judged_on_texts, prompts_of, texts_of
 
 
 def test_a_small_template_is_filled_whole(study):
@@ -121,7 +102,7 @@ def test_mistakes_are_named(study, keys, message):
 
 def test_a_verdict_on_a_template_says_so_in_every_report_and_from_the_lock(study):
     texts = texts_of(study, LOOKED | {"slots": LOOKED["slots"] | {"thing": NUMBERS[:20]}})
-    result = judged(study, texts, "own", update_lock=True)
+    result = judged_on_texts(study, texts, "own", update_lock=True)
     assert (result.verdict, result.templates) == ("holds", [LOOKED["template"]])
     assert "about the template '{who} looked at the {thing}.'" in result.notes[0]
     report = study.run(evidence="lock")
@@ -190,7 +171,10 @@ def test_rewordings_apply_to_any_set(study, written):
 def test_rewordings_add_no_certainty(study, unit):
     texts = texts_of(study, {"set": "all", "rewordings": "all"}, all=PROMPTS)
     check = {"rate": OFTEN["rate"] | {"unit": unit}}
-    [many], [few] = judged(study, texts, "own", check).cells, judged(study, PROMPTS, "all", check).cells
+    [many], [few] = (
+        judged_on_texts(study, texts, "own", check).cells,
+        judged_on_texts(study, PROMPTS, "all", check).cells,
+    )
     assert (many.n, many.independent) == (4 * 40, few.independent)
     assert (many.low, many.high) == pytest.approx((few.low, few.high))
 
@@ -201,7 +185,7 @@ def test_a_published_set_is_reworded_and_judged_from_the_lock_without_it(study, 
     monkeypatch.setenv("OCTOPUS_CHECK_MIRROR", str(tmp_path))
     file = {"url": "http://127.0.0.1:9/own.txt", "sha256": hashlib.sha256(content.encode()).hexdigest()}
     texts = texts_of(study, {"file": file, "rewordings": "typo"})
-    fresh = judged(study, texts, "own", update_lock=True)
+    fresh = judged_on_texts(study, texts, "own", update_lock=True)
     assert (fresh.cells[0].n, fresh.cells[0].independent) == (64, 32)
     (tmp_path / "own.txt").unlink()
     assert study.result(evidence="lock").cells == fresh.cells

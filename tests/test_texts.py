@@ -7,8 +7,8 @@ from transformers import PreTrainedTokenizerFast
 from octopus_check.backend.texts import Texts
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.parsing.settings import Setup
-from tests import tiny_models
-from tests.studies import SMOLLM
+from tests.support import tiny_models
+from tests.support.studies import SMOLLM
 
 TURNS = "{% for m in messages %}<{{ m.role }}>{{ m.content | trim }}</s>{% endfor %}"
 # Like Llama 2's, Qwen3's and DeepSeek-R1's, in what they write before a reply.

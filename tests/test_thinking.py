@@ -1,19 +1,16 @@
 """A reasoning model's thinking is not its answer, live or recorded."""
 
-import itertools
 import json
 
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from octopus_check import Session
 from octopus_check.backend.thinking import MARKERS, TAGS, Reply, split_thinking
-from tests.studies import PROMPTS
-from tests.test_recordings import export_all
+from tests.support.recordings import export_all
+from tests.support.studies import PROMPTS
+from tests.support.tiny_models import scripted_model
 
 METRICS = {
     "sea": {"regex": "ocean"},
@@ -23,29 +20,6 @@ METRICS = {
 CHECKS = [{"rate": {"metric": name, "above": 0.5, "unit": "sample"}} for name in METRICS]
 THINKING, ANSWER = "the ocean perhaps", "a plain reply"
 TAGGED = f"<think> {THINKING} </think> {ANSWER}"
-
-
-def scripted_model(folder, script, special=(), generation_prompt="assistant"):
-    """A Llama in which each token of `script` is followed by the next."""
-    chain = [generation_prompt.split()[-1], *script.split(), "<eos>"]
-    vocabulary = {word: index for index, word in enumerate(dict.fromkeys(["<unk>", "assistant", *chain]))}
-    backend = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
-    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    backend.add_special_tokens([AddedToken(word, special=True) for word in special])
-    template = "{{ messages[-1].content }} " + generation_prompt
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=template, eos_token="<eos>")
-    tokenizer.save_pretrained(folder)
-    shape = {"hidden_size": 32, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
-    tokens = {"vocab_size": len(vocabulary), "eos_token_id": vocabulary["<eos>"], "bos_token_id": None}
-    network = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **shape, **tokens))
-    with torch.no_grad():
-        network.model.layers[0].self_attn.o_proj.weight.zero_()
-        network.model.layers[0].mlp.down_proj.weight.zero_()
-        network.model.embed_tokens.weight.copy_(torch.eye(len(vocabulary), 32))
-        network.lm_head.weight.zero_()
-        for before, after in itertools.pairwise(chain):
-            network.lm_head.weight[vocabulary[after], vocabulary[before]] = 10
-    network.save_pretrained(folder)
 
 
 def reasoning_study(study, script=TAGGED, budget=20, **model):

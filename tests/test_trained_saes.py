@@ -12,8 +12,8 @@ from octopus_check import Options, Session
 from octopus_check.backend.passages import RECONSTRUCTION_TEXTS
 from octopus_check.backend.reference_text import reference_text
 from octopus_check.evidence.view import View
-from tests import reference
-from tests.studies import Study
+from tests.support import reference
+from tests.support.studies import Study
 
 pytestmark = pytest.mark.slow
 

@@ -7,8 +7,8 @@ import resource
 import pytest
 
 from octopus_check.common import limits
-from tests import tiny_models
-from tests.studies import DOSE, cli, command, run_pytest
+from tests.support import tiny_models
+from tests.support.studies import DOSE, cli, command, run_pytest
 
 TOUCH = "open({!r}, 'w').close()\n"
 

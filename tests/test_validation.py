@@ -4,8 +4,8 @@ import pytest
 
 from octopus_check import ClaimError, Session
 from octopus_check.studies.loading import Loader
-from tests.studies import cli, rows
-from tests.test_verdicts import VERSUS, recorded
+from tests.support.designs import VERSUS, recorded
+from tests.support.studies import cli, rows
 
 STEERED = {"features": [3], "coefficients": [0.4], "prompts": "all", "samples": 2}
 RANDOM = {"random": 19, "coefficients": [0.4], "prompts": "all", "samples": 2}

@@ -11,7 +11,7 @@ from octopus_check.cli import app
 from octopus_check.plugin.keywords import translated
 from octopus_check.report.markdown import markdown
 from octopus_check.report.text import summary
-from tests.studies import GIBBERISH, rows
+from tests.support.studies import GIBBERISH, rows
 
 PLAIN = {"plain": {"prompts": "first", "samples": 2}}
 DOSE = {"dose": {"features": [7], "coefficients": [0, 3], "prompts": "first", "samples": 2}}
@@ -242,7 +242,7 @@ def test_variants_have_their_own_samples_expectations_and_lock_entries_and_share
 
 
 def test_each_variant_keeps_its_own_facts(live, tiny):
-    from tests import tiny_models
+    from tests.support import tiny_models
 
     tiny_models.save_sae(live.folder / "other", seed=5)
     vary = {"sae": {"1": str(tiny / "sae"), "2": "other"}}
@@ -253,7 +253,7 @@ def test_each_variant_keeps_its_own_facts(live, tiny):
 
 
 def test_what_only_the_models_files_make_idle_is_an_error(live):
-    from tests import tiny_models
+    from tests.support import tiny_models
 
     live.claim(PLAIN, rare(vary={"chat": [True, {"unheard_of": 1}, False]}))
     assert live.verdicts() == ["holds", "error", "holds"]
@@ -266,7 +266,7 @@ def test_what_only_the_models_files_make_idle_is_an_error(live):
 
 
 def test_the_lock_shows_idle_variants_too(live):
-    from tests import tiny_models
+    from tests.support import tiny_models
 
     tiny_models.save_model(live.folder / "greedy", "llama", generation={"do_sample": False})
     live.configure(model="greedy", sampling={"max_new_tokens": 4})

@@ -3,16 +3,8 @@
 import pytest
 
 from octopus_check import Session
-from tests.studies import DOSE, GIBBERISH, HIT, MANY, MISS, PROMPTS, rows
-
-UP = {"metric": "disclaimer", "of": {"at": 500}, "over": {"at": 0}}
-VERSUS = {"metric": "disclaimer", "of": "a", "over": "b"}
-
-
-def recorded(study, name, table, **keys):
-    study.write(f"{name}.json", table)
-    coefficients = sorted({row["coefficient"] for row in table})
-    return {"coefficients": coefficients, "prompts": "all", "recorded": f"{name}.json", **keys}
+from tests.support.designs import UP, VERSUS, recorded
+from tests.support.studies import DOSE, GIBBERISH, HIT, MANY, MISS, PROMPTS, rows
 
 
 def control(study, directions, target=11, at=500, hits=lambda _: 0, prompts=PROMPTS, **keys):

@@ -11,10 +11,9 @@ from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import Beyond
 from octopus_check.studies.spaces import DrawnSet
-from tests import tiny_models
-from tests.repositories import commit
-from tests.studies import cli, rows
-from tests.test_review import changes
+from tests.support import tiny_models
+from tests.support.repositories import commit, reviewed_changes
+from tests.support.studies import cli, rows
 
 NOUNS = ["cat", "dog", "soup", "star", "river", "engine", "garden", "music", "house", "book", "city", "tree"]
 WORDS = tiny_models.NOUNS.split()[:6]
@@ -161,7 +160,7 @@ def test_a_lock_of_a_partial_round_does_not_stand_for_every_filling(live, monkey
 
 def test_a_review_sees_a_list_become_a_template_and_its_slots_shrink(study, tmp_path):
     def easier():
-        return {what for kind, what, _ in changes() if kind == "easier"}
+        return {what for kind, what, _ in reviewed_changes() if kind == "easier"}
 
     write(study, TEXTS)
     commit(tmp_path)

@@ -1,9 +1,11 @@
 """Small studies on disk, run through the API, the command line or a real pytest."""
 
+import hashlib
 import json
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import yaml
@@ -11,7 +13,7 @@ import yaml
 from octopus_check import Options, Session
 from octopus_check.evidence.published import mirrors
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 MIRRORS = [folder.resolve() for folder in mirrors()]  # read before the tests clear the environment
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOLLM_SAE = ROOT / "fixtures" / "smollm_sae"
@@ -29,6 +31,12 @@ sweeps:
 checks:
   - exceeds: {metric: disclaimer, of: {at: 500}, over: {at: 0}}
 """
+TARGET, CONTROL = (
+    [f"{prompt} w{number}" for number in range(4) for prompt in half] for half in (PROMPTS[:4], PROMPTS[4:])
+)
+PYTEST_LISTING_IMPORTS = (
+    "import sys, pytest; code = pytest.main(sys.argv[1:]); print('IMPORTED', *sys.modules); sys.exit(code)"
+)
 
 
 def rows(hits, samples=12, broken=(), prompts=PROMPTS, **columns):
@@ -122,3 +130,17 @@ class Study:
 
     def pytest(self, *arguments, **more):
         return run_pytest(self.folder.name, *arguments, cwd=self.folder.parent, **more)
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def mirrored(study, monkeypatch, name, lines):
+    content = study.write(f"mirror/{name}", "\n".join(lines).encode()).read_bytes()
+    monkeypatch.setenv("OCTOPUS_CHECK_MIRROR", str(study.folder / "mirror"))
+    return {"file": {"url": f"http://127.0.0.1:9/{name}", "sha256": hashlib.sha256(content).hexdigest()}}

@@ -1,7 +1,10 @@
-"""Real git repositories for `diff --base` and the action."""
+"""Real git repositories for `diff --base` and the action, and what a review finds in them."""
 
 import os
 import subprocess
+
+from octopus_check import Options
+from octopus_check.run.review import review
 
 SETTINGS = ("user.name=test", "user.email=test@example.org", "commit.gpgsign=false", "protocol.file.allow=always")
 
@@ -29,3 +32,8 @@ def edit(path, old, new):
     text = path.read_text(encoding="utf-8")
     assert old in text
     path.write_text(text.replace(old, new), encoding="utf-8")
+
+
+def reviewed_changes(path="study", base="HEAD", **options):
+    found = review(base, [path], Options(**options)).changes
+    return {(change.kind, change.what, check) for change, checks in found.items() for check in checks}

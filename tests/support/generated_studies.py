@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from octopus_check.checks.base import CHECKS, Check, Selection, SelectionKeys
 from octopus_check.checks.comparisons import Comparison
-from tests.studies import MANY
+from tests.support.studies import MANY
 
 JUDGED, OTHER = MANY[:16], MANY[16:32]
 FEATURES, DIRECTIONS = [3, 5, 7], 19

@@ -58,3 +58,8 @@ def residual(network, tokens, layer):
     with hooked(network, {layer: lambda states: caught.append(states) or states}), torch.no_grad():
         network(torch.tensor([tokens], device=network.device))
     return caught[0][0]
+
+
+def own_loss(network, each):
+    logits = network(torch.tensor([each.prompt + each.completion])).logits[0, len(each.prompt) - 1 : -1]
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(each.completion)).item()

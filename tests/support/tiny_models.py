@@ -1,8 +1,12 @@
 """Randomly initialised models of real architectures, small enough to run in milliseconds."""
 
+import itertools
+
 import torch
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from tests.support import reference
 
 WIDTH, LAYERS, LAYER, FEATURES = 32, 3, 1, 64
 RESTING_ACTIVATION = 4.0
@@ -105,3 +109,37 @@ def _invert_the_decoder(sae, silent):
     sae.W_enc.copy_(torch.linalg.pinv(decoder))
     sae.b_enc.copy_(torch.where(active, RESTING_ACTIVATION, -1.0))
     sae.b_dec.copy_(-sae.b_enc @ decoder)
+
+
+def save_trained_looking(folder, architecture, stored=torch.float32, **changes):
+    """A fresh model's gains are all 1 and its biases all 0, which would hide a fault in folding them."""
+    network = reference.load(save_model(folder, architecture, **changes))
+    with torch.no_grad():
+        for weights in network.parameters():
+            if weights.ndim == 1:
+                weights += 0.3 * torch.randn_like(weights)
+    network.to(stored).save_pretrained(folder)
+    return folder
+
+
+def scripted_model(folder, script, special=(), generation_prompt="assistant"):
+    """A Llama in which each token of `script` is followed by the next."""
+    chain = [generation_prompt.split()[-1], *script.split(), "<eos>"]
+    vocabulary = {word: index for index, word in enumerate(dict.fromkeys(["<unk>", "assistant", *chain]))}
+    backend = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
+    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    backend.add_special_tokens([AddedToken(word, special=True) for word in special])
+    template = "{{ messages[-1].content }} " + generation_prompt
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=template, eos_token="<eos>")
+    tokenizer.save_pretrained(folder)
+    shape = {"hidden_size": 32, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    tokens = {"vocab_size": len(vocabulary), "eos_token_id": vocabulary["<eos>"], "bos_token_id": None}
+    network = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **shape, **tokens))
+    with torch.no_grad():
+        network.model.layers[0].self_attn.o_proj.weight.zero_()
+        network.model.layers[0].mlp.down_proj.weight.zero_()
+        network.model.embed_tokens.weight.copy_(torch.eye(len(vocabulary), 32))
+        network.lm_head.weight.zero_()
+        for before, after in itertools.pairwise(chain):
+            network.lm_head.weight[vocabulary[after], vocabulary[before]] = 10
+    network.save_pretrained(folder)

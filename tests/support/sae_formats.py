@@ -7,7 +7,7 @@ import torch
 import yaml
 from safetensors.torch import save_file
 
-from tests.tiny_models import FEATURES, WIDTH
+from tests.support.tiny_models import FEATURES, WIDTH
 
 _random = torch.Generator().manual_seed(0)
 # Rounded to bfloat16, so that every format holds the same numbers.

@@ -5,8 +5,9 @@ from unittest.mock import patch
 
 import torch
 
-from tests import reference, tiny_models
-from tests.tiny_models import FEATURES, LAYER, WIDTH
+from octopus_check.datatypes.hook_points import PLACES, READ_ONLY, HookPoint
+from tests.support import reference, tiny_models
+from tests.support.tiny_models import FEATURES, LAYER, WIDTH
 
 NORMS_ITS_OUTPUTS = ("gemma2", "gemma3_text", "olmo2")
 PARALLEL = ("gpt_neox", "gptj", "cohere")
@@ -120,3 +121,9 @@ def save_transcoder(folder, network, skip=True, reads="mlp.hook_in", layer=LAYER
                 coder.W_skip.copy_(solution[count + 1 :].T)
     coder.save_model(folder)
     return folder
+
+
+def points_of(architecture):
+    places = [place for place in PLACES if not (place == "resid_mid" and architecture in PARALLEL)]
+    points = [HookPoint.at(LAYER, place) for place in places if place not in READ_ONLY]
+    return sorted([*points, HookPoint(LAYER, "z", head=2)])

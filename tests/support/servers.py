@@ -1,19 +1,17 @@
-"""A model hub on loopback, which serves folders as the commits of repositories."""
+"""Servers on loopback: any handler, and a model hub that serves folders as the commits of repositories."""
 
 import hashlib
 import json
 import re
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
-
-import huggingface_hub.constants
-import huggingface_hub.hf_api
-import pytest
 
 FIRST, SECOND = "a" * 40, "b" * 40
 INFO = re.compile(r"/api/(?:models/|(datasets/))([^/]+/[^/]+)(?:/revision/(.+))?")
 FILE = re.compile(r"/(datasets/)?([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
+JUDGE_KEY = "sk-not-a-real-key"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -66,18 +64,9 @@ class Hub:
         self.server.server_close()
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    hub = Hub(tmp_path / "served")
-    settings = {
-        "ENDPOINT": hub.address,
-        "HUGGINGFACE_CO_URL_TEMPLATE": hub.address + "/{repo_id}/resolve/{revision}/{filename}",
-        "HF_HUB_CACHE": str(tmp_path / "hub"),
-        "HF_HUB_OFFLINE": False,
-        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-    }
-    for name, value in settings.items():
-        monkeypatch.setattr(huggingface_hub.constants, name, value)
-    monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", hub.address)
-    yield hub
-    hub.stop()
+@contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

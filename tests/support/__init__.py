@@ -1,0 +1,1 @@
+"""What several test files or benchmarks share, by subject."""
