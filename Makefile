@@ -19,8 +19,8 @@ test-quick: lint compiled
 
 # Without a GPU, this runs at a tiny size.
 gpu-check: $(READY)
-	$(BIN)/python -m pytest -q -rfsP --show-capture=stdout tests/test_gpu_paths.py tests/test_gpu_parity.py
-	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/python -m pytest -q -rfsP --show-capture=stdout tests/engine/test_gpu_paths.py tests/engine/test_gpu_parity.py
+	$(BIN)/python -m benchmarks.engine.gpu
 
 lint: $(READY)
 	$(BIN)/ruff check .
