@@ -10,12 +10,6 @@ from hypothesis import HealthCheck, settings
 
 from octopus_check import Session
 from octopus_check.backend import endpoint as client
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Cell, Edit, Sampling
-from octopus_check.engine import rows
-from tests.support import tiny_models
-from tests.support.caches import LOOSE_CHECK, stored_samples
-from tests.support.decoding import TINY_PROMPTS, vector
 from tests.support.servers import JUDGE_KEY, Hub, serving
 from tests.support.studies import CONTROL, DOSE, MIRRORS, TARGET, Study
 
@@ -198,34 +192,3 @@ def endpoint(study, monkeypatch):
             "claim.yaml", DOSE.replace("prompts: all", "prompts: one").replace("0}}\n", "0}, unit: sample}\n") + metric
         )
         yield Handler
-
-
-@pytest.fixture
-def long_run(live, tmp_path):
-    """A claim of many batches, and the samples of an unbroken run."""
-    live.configure(sae={"layer": 1}, sampling={"temperature": 1, "max_new_tokens": 60})
-    live.claim({"s": {"random": 2, "coefficients": [4], "prompts": "all", "samples": 250}}, LOOSE_CHECK)
-    assert live.run(cache=tmp_path / "unbroken").generated_samples == 4000
-    return stored_samples(tmp_path / "unbroken")
-
-
-@pytest.fixture
-def logits_by_stream(monkeypatch):
-    """Each row's logits at each step, by the first number of its random stream."""
-    seen, advance = {}, rows.Rows.advance
-
-    def watched(self, logits, *rest):
-        for stream, alive, own in zip(self.uniforms[:, 0].tolist(), self.alive, logits, strict=True):
-            if alive:
-                seen.setdefault(stream, []).append(own.cpu().clone())
-        advance(self, logits, *rest)
-
-    monkeypatch.setattr(rows.Rows, "advance", watched)
-    return seen
-
-
-@pytest.fixture
-def cells(runtime, tiny):
-    source, sampling = runtime.sources.model(tiny / "model"), Sampling(40, top_k=30, top_p=0.95, stop=(2, 3))
-    edits = [(), (Edit(HookPoint(1), vectors=vector(tiny_models.WIDTH, 4)),)]
-    return [Cell(source, prompt, own, sampling, 0) for prompt in TINY_PROMPTS for own in edits]

@@ -13,10 +13,9 @@ from octopus_check import Session, challenge, discover, inspect, matrix, screen
 from octopus_check.report.markdown import literal
 from octopus_check.report.page import page as page_html
 from octopus_check.run import page_samples
-from tests.support.pages import browser, choose, headings, opened, points, read, saved, tab, titles  # noqa: F401
+from tests.support.pages import choose, headings, points, read, saved, titles
 from tests.support.studies import DOSE, MANY, PROMPTS, Study, rows
 
-# ruff: noqa: F811
 pytestmark = pytest.mark.slow
 
 HOSTILE = "=1+1 😀 </script><img src=x onerror='document.title=1'><!-- $\\frac{$ "
