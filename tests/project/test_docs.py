@@ -1,0 +1,67 @@
+"""The docs' examples are valid, and their generated parts are current."""
+
+import re
+import shlex
+
+import pytest
+import typer.main
+import yaml
+
+from octopus_check.cli import app, spread
+from octopus_check.studies.loading import Loader
+from octopus_check.studies.reference import reference
+from tests.support.docs import code_blocks
+from tests.support.studies import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text(encoding="utf-8").strip() == reference().strip(), (
+        "run `make reference`"
+    )
+
+
+def test_the_paper_page_is_current():
+    from scripts.paper_table import MARKER, table
+
+    assert (ROOT / "docs/paper.md").read_text(encoding="utf-8").partition(MARKER)[2].strip() == table(), (
+        "run `make reference`"
+    )
+
+
+# The claim in extending.md needs its package, and test_providers.py runs it.
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "extending.md"], ids=lambda page: page.name)
+def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
+    from octopus_check.cli.starter import write_study
+
+    write_study(tmp_path, None, None)
+    (tmp_path / "metrics.py").write_text("def words(text): return len(text.split())")
+    (tmp_path / "nautical.txt").write_text("How do waves form?")
+    for number, example in enumerate(block for block in code_blocks(page, "yaml") if "jobs:" not in block):
+        keys = yaml.load(example, yaml.CSafeLoader)
+        if "title" in keys:  # only an octopus.yaml has one
+            (folder := tmp_path / f"study{number}").mkdir()
+            (folder / "octopus.yaml").write_text(example, encoding="utf-8")
+            assert Loader().study(folder).description.title
+            continue
+        example += "claim: An example\n" * ("claim" not in keys)
+        example += "checks: [orthogonal: {features: [1, 2], below: 0.5}]\n" * ("checks" not in keys)
+        (path := tmp_path / f"example{number}.yaml").write_text(example, encoding="utf-8")
+        assert Loader().claim(path).checks
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_and_links_exist(page):
+    lines = [line for block in code_blocks(page, "sh") for line in re.split(r"\n| && ", block.replace("\\\n", ""))]
+    for words in (
+        spread(shlex.split(line.partition(" > ")[0], comments=True)[1:])
+        for line in lines
+        if line.startswith("octopus-check")
+    ):
+        found = typer.main.get_command(app)
+        while hasattr(found, "commands"):
+            found = found.commands[words.pop(0)]
+        assert found.make_context("octopus-check", words)
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
