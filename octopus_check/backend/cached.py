@@ -22,6 +22,7 @@ from octopus_check.datatypes.readings import OUTSIZED, Sinks
 from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.datatypes.revisions import REVISIONS
+from octopus_check.datatypes.vectors import unit
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import Setup
 
@@ -219,10 +220,3 @@ def _sparse(means: NDArray[np.float32]) -> bytes:
     entries = np.empty(np.count_nonzero(means), SPARSE_ENTRY)
     entries["feature"], entries["value"] = np.flatnonzero(means), means[means != 0]
     return entries.tobytes()
-
-
-def unit(vector: NDArray[np.float64], name: str) -> NDArray[np.float64]:
-    length = float(np.linalg.norm(vector))
-    if not 0 < length < np.inf:
-        raise ClaimError(f"{name} is zero or not finite")
-    return vector / length

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource, Tokens
-from octopus_check.datatypes.revisions import Mode, Recipe
+from octopus_check.datatypes.revisions import Recipe
+from octopus_check.datatypes.vectors import Direction
 
 Positions = Literal["all", "prompt", "completion"]
 MOST_LOST = 0.25  # of an edit's squared length, to rounding
@@ -34,16 +35,13 @@ class Sampling:
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    """One change to the activations at `hook`.
+    """One change to the activations at `hook`. Its mode's class says what its values mean.
 
-    add: `vectors[0]` is added. clamp: `features` of `sae` are held at `levels`.
-    ablate: `levels[0]` is removed of the part in the span of the orthonormal `vectors`, or with none, of the whole.
-    reconstruct: `levels[0]` of the way to what `sae` makes of them.
     A transcoder encodes at its own input, and `hook` is its output. Only `add` acts on a text's first position.
     """
 
     hook: HookPoint
-    mode: Mode = "add"
+    mode: str = "add"
     positions: Positions = "all"
     vectors: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     levels: tuple[float, ...] = ()
@@ -53,17 +51,23 @@ class Edit:
     # For vectors that were measured in the model, what they were measured from. It stands for them in the key,
     # because their last digits vary by processor and the key seeds the samples.
     fitted_on: str = ""
+    tokens: tuple[int, ...] | None = None  # it acts on only these of the prompt's, by their index, counting any BOS
+    provider: str = ""  # a digest of the code of another package's mode
 
     @cached_property
     def key(self) -> str:
         vectors = hashlib.sha256((self.vectors + np.float32(0)).tobytes()).hexdigest()  # adding 0 turns -0.0 into 0.0
-        vectors = self.fitted_on or vectors
-        return digest(self.hook.key, self.mode, self.positions, vectors, self.levels, self.features, self.sae_weights)
+        values = self.fitted_on or vectors, self.levels, self.features, self.sae_weights
+        further = [self.tokens, self.provider] if self.tokens or self.provider else []
+        return digest(self.hook.key, self.mode, self.positions, *values, *further)
+
+    def meets(self, other: "Edit") -> bool:
+        """Whether the two may act on the same activations."""
+        return self.hook == other.hook and {self.positions, other.positions} != {"prompt", "completion"}
 
 
-def only_add(edits: Iterable[Edit]) -> bool:
-    """Whether their change is the same at every token, the first one included."""
-    return all(edit.mode == "add" for edit in edits)
+def vectors_of(edits: Iterable[Edit]) -> list[Direction]:
+    return [vector for edit in edits for vector in edit.vectors.astype(np.float64)]
 
 
 def why_rounded_away(intended: float, lost: float, dtype: str) -> str | None:

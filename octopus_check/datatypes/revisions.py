@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-Mode = Literal["add", "ablate", "clamp", "reconstruct"]
 Code = Literal[
     "answers", "corpus", "decoders", "detectors", "encoding", "judges", "mean difference", "readings", "sae", "search",
     "texts", "vectors",
@@ -33,7 +32,7 @@ class Recipe:
 
     dtype: str
     remote_code: bool
-    modes: frozenset[Mode] = frozenset()
+    modes: frozenset[str] = frozenset()
     stacked_ablations: bool = False  # several interventions may ablate at one layer
     unstated_format: bool = False  # an SAE may decide on BOS, or a base model's template may have been used unasked
 

@@ -19,6 +19,7 @@ from octopus_check.engine.parts import finite
 from octopus_check.engine.passes import Layout, Tap
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.steering import INTENDED, LOST, VISITS, Steering, why_no_effect
+from octopus_check.modes.base import mode_named
 
 Edits = tuple[Edit, ...]
 PROMPT, COMPLETION, OPENING, PADDING = range(4)  # what a token is, which decides the edits that it gets
@@ -28,7 +29,7 @@ def _by_role(edits: Edits) -> list[Edits]:
     def acting(phase: str) -> Edits:
         return tuple(replace(edit, positions="all") for edit in edits if edit.positions in ("all", phase))
 
-    opening = tuple(edit for edit in acting("prompt") if edit.mode == "add")  # it is an attention sink
+    opening = tuple(edit for edit in acting("prompt") if mode_named(edit.mode).adds)  # it is an attention sink
     return [acting("prompt"), acting("completion"), opening, ()]
 
 
@@ -68,13 +69,21 @@ class ConditionedBatch:
             roles[path[: min(boundary, self.model.opening_length(text))]] = OPENING
         return roles
 
+    @cached_property
+    def _indices(self) -> Tensor:
+        """Of each node in its text."""
+        indices = torch.full_like(self._roles, -1)
+        counted = torch.cat([torch.arange(len(path)) for path in self.layout.paths])
+        indices[torch.cat(self.layout.paths)] = counted.to(indices)
+        return indices
+
     def run(self, edits: Edits, tap: Tap) -> tuple[Tensor, Tensor | None]:
         """The states [nodes, width] at `tap`, which is after every edit, and the steering's measures of each node."""
         with self._sharing(self._last_untouched(edits)):
             if not edits:
                 return self.layout.nodes(tap), None
             steering = Steering(self.model, _by_role(edits), self.saes)
-            with steering.over_tokens(self._roles) as measured:
+            with steering.over_tokens(self._roles, self._indices) as measured:
                 states = self.layout.nodes(tap)
         self._require_effect(edits, finite(measured, self.model), len(steering.hooks))
         return states, measured

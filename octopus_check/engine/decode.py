@@ -9,14 +9,13 @@ from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.requests import Cell, Request, Tick
 from octopus_check.engine import devices, memory
 from octopus_check.engine.batch import Batch
-from octopus_check.engine.changes import ENCODED_VALUES
 from octopus_check.engine.model import Model
 from octopus_check.engine.paths import choose_path, runner_for
 from octopus_check.engine.prefill import most_prefill_tokens
 from octopus_check.engine.runners import FastRunner
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.scheduler import Scheduler
-from octopus_check.engine.steering import Steering
+from octopus_check.engine.steering import ENCODED_VALUES, Steering
 
 REFILL_SHARE = 4  # new rows wait until a quarter of the batch is free, since each group costs an attention call
 WORK_SHARE = 4  # clamps take at most a quarter of the memory, and so do the fast path's passes over prompts

@@ -59,6 +59,10 @@ class Sae:
             decoder=find_decoder(self.network.W_dec.cpu().numpy(), self._loaded.files, self._loaded.input_scale),
         )
 
+    @property
+    def feature_count(self) -> int:
+        return int(self.network.cfg.d_sae)
+
     def decoder_row(self, feature: int) -> NDArray[np.float32]:
         row: NDArray[np.float32] = self.network.W_dec[feature].cpu().numpy().copy()
         return row

@@ -11,23 +11,24 @@ from torch import Tensor
 
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource
-from octopus_check.datatypes.requests import Edit, only_add, why_rounded_away
-from octopus_check.engine import changes
+from octopus_check.datatypes.requests import Edit, why_rounded_away
 from octopus_check.engine.hooks import Change, attached
 from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
 from octopus_check.engine.saes import Sae
+from octopus_check.modes.base import BatchedChange, EditsByCondition, Target, are_uniform, mode_named
 
 # Columns of what the hooks measure for each row, summed over positions and hook points.
 VISITS, EDITED, RATIO, COSINE, INTENDED, LOST = range(6)
 MEASURES = 6
+ENCODED_VALUES = 2**24  # SAE activations at a time, if memory allows; a clamp holds a few copies of them
 
 
 def why_no_effect(edits: Sequence[Edit], ran_everywhere: bool, intended: float, lost: float, dtype: str) -> str | None:
     if not ran_everywhere:
         return "steering did not take effect: the model did not run the hook at every position"
     # Other edits follow the activations, so they may be tiny in one text. Their rounding is judged over a sweep.
-    if only_add(edits) and (cause := why_rounded_away(intended, lost, dtype)):
+    if are_uniform(edits) and (cause := why_rounded_away(intended, lost, dtype)):
         return f"steering did not take effect: {cause}"
     return None
 
@@ -38,29 +39,48 @@ class PromptPlaces(NamedTuple):
     ordinary: Tensor | None  # [rows, positions]: past BOS, or past the token that stands first in its place
     row: Tensor  # [prompts]
     last: Tensor  # [prompts], the position of each one's last token
+    indices: Tensor | None = None  # [rows or 1, positions], of each token in its prompt
+
+
+class ModeChange(NamedTuple):
+    """What one mode adds, with one SAE and at the same tokens."""
+
+    change: BatchedChange
+    source: HookPoint | None  # a transcoder's input
+    tokens: Tensor | None
+
+
+def _in_parts(change: BatchedChange, tokens: int) -> BatchedChange:
+    """An SAE takes so many tokens at a time."""
+
+    def bounded(inputs: Tensor, states: Tensor, condition: Tensor) -> Tensor:
+        columns = inputs.flatten(0, 1), states.flatten(0, 1), condition[:, None].expand(states.shape[:2]).flatten()
+        parts = zip(*(each.split(tokens) for each in columns), strict=True)
+        return torch.cat([change(*part) for part in parts]).view(states.shape)
+
+    return bounded
 
 
 class Site:
     """All conditions' edits at one hook point, for either prompt or completion positions."""
 
     def __init__(
-        self, hook: HookPoint, edits: changes.Edits, model: Model, saes: Callable[[SaeSource], Sae], encoded_values: int
+        self, hook: HookPoint, edits: EditsByCondition, model: Model, saes: Callable[[SaeSource], Sae], encoded: int
     ) -> None:
-        self.edited = torch.tensor([bool(own) for own in edits], device=model.device, dtype=torch.float32)
-        self.added: changes.Change | None = None
-        self.ablated: changes.Change | None = None
-        self.encoded: list[tuple[HookPoint | None, changes.EncodedChange]] = []  # with a transcoder's input
-        for mode, source in dict.fromkeys((edit.mode, edit.sae) for own in edits for edit in own):
-            alike = [[edit for edit in own if (edit.mode, edit.sae) == (mode, source)] for own in edits]
-            if mode == "add":
-                self.added = changes.adding(alike, width_at(model.config, hook), model.device)
-            elif source is None:
-                self.ablated = changes.ablating(alike, width_at(model.config, hook), model.device)
-            else:
-                sae, encoding = saes(source), changes.clamping if mode == "clamp" else changes.reconstructing
-                transcodes = sae.hook != sae.output_hook
-                change = changes.in_parts(encoding(alike, sae, model.device), sae, encoded_values)
-                self.encoded.append((sae.hook if transcodes else None, change))
+        tensor = partial(torch.tensor, device=model.device)
+        self.edited = tensor([bool(own) for own in edits], dtype=torch.float32)
+        self.adding: list[ModeChange] = []
+        self.following: list[ModeChange] = []  # those that depend on the activations
+        kinds = dict.fromkeys((edit.mode, edit.sae, edit.tokens) for own in edits for edit in own)
+        for kind in sorted(kinds, key=lambda kind: kind[1] is not None):
+            alike = [[edit for edit in own if (edit.mode, edit.sae, edit.tokens) == kind] for own in edits]
+            mode, sae, tokens = mode_named(kind[0]), saes(kind[1]) if kind[1] else None, kind[2]
+            change, source = mode.batched(alike, Target(width_at(model.config, hook), tensor, sae)), None
+            if sae:
+                change = _in_parts(change, max(1, encoded // sae.feature_count))
+                source = sae.hook if sae.hook != sae.output_hook else None
+            own = ModeChange(change, source, None if tokens is None else tensor(tokens))
+            (self.adding if mode.adds else self.following).append(own)
 
 
 @dataclass
@@ -82,26 +102,28 @@ class Pass:
 
     def steer(self, site: Site, states: Tensor) -> Tensor:
         self.measured[:, VISITS] += 1
-        if not (site.added or site.ablated or site.encoded):
+        if not (site.adding or site.following):
             return states
         exact = states.float().expand(len(self.condition), -1, -1)
-        change = site.ablated(exact, self.condition) if site.ablated else torch.zeros_like(exact)
-        for source, table in site.encoded:
-            change += self._encoded(table, exact if source is None else self.inputs[source], exact)
+        change = torch.zeros_like(exact)
+        for each in site.following:
+            change += self._change(each, exact)
         if self.places.ordinary is not None:  # the opening token is an attention sink, which is only added to
             change = torch.where(self.places.ordinary[..., None], change, 0)
-        if site.added:
-            change += site.added(exact, self.condition)
+        for each in site.adding:
+            change += self._change(each, exact)
         steered = (exact + change).to(states.dtype)
         last = self.places.row, self.places.last
         measures = _measures(exact[last], steered[last].float(), change[last])
         self.measured[:, EDITED:] += measures * site.edited[self.condition[self.places.row], None]
         return steered
 
-    def _encoded(self, table: changes.EncodedChange, inputs: Tensor, outputs: Tensor) -> Tensor:
-        rows, positions, _ = outputs.shape
-        by_token = self.condition[:, None].expand(rows, positions).flatten()
-        return table(inputs.flatten(0, 1), outputs.flatten(0, 1), by_token).view(outputs.shape)
+    def _change(self, own: ModeChange, states: Tensor) -> Tensor:
+        change = own.change(states if own.source is None else self.inputs[own.source], states, self.condition)
+        if own.tokens is None:
+            return change
+        assert self.places.indices is not None
+        return torch.where(torch.isin(self.places.indices, own.tokens)[..., None], change, 0)
 
 
 def _measures(before: Tensor, after: Tensor, intended: Tensor) -> Tensor:
@@ -122,7 +144,7 @@ class Steering:
         model: Model,
         conditions: Sequence[tuple[Edit, ...]],
         saes: Callable[[SaeSource], Sae],
-        encoded_values: int = changes.ENCODED_VALUES,
+        encoded_values: int = ENCODED_VALUES,
     ) -> None:
         self.model = model
         self.hooks = sorted({edit.hook for edits in conditions for edit in edits})
@@ -137,7 +159,7 @@ class Steering:
             for hook in self.hooks
             for phase in ("prompt", "completion")
         }
-        self.inputs = sorted({source for site in self.sites.values() for source, _ in site.encoded if source})
+        self.inputs = sorted({each.source for site in self.sites.values() for each in site.following if each.source})
 
     @property
     def fans_out(self) -> bool:
@@ -149,16 +171,16 @@ class Steering:
 
         Yields [prompts or rows, MEASURES], which the pass fills at each one's last position.
         """
-        return self._steered(condition, prompts, by_token=False)
+        return self._steered(condition, prompts, None)
 
-    def over_tokens(self, condition: Tensor) -> AbstractContextManager[Tensor]:
+    def over_tokens(self, condition: Tensor, indices: Tensor) -> AbstractContextManager[Tensor]:
         """Steer one pass over whole texts, in which each token counts as a row with one new token."""
-        return self._steered(condition, None, by_token=True)
+        return self._steered(condition, None, indices[:, None])
 
     @contextmanager
-    def _steered(self, condition: Tensor, prompts: PromptPlaces | None, by_token: bool) -> Iterator[Tensor]:
-        rows = torch.arange(len(condition), device=condition.device)
-        places = prompts or PromptPlaces(None, rows, torch.zeros_like(rows))
+    def _steered(self, condition: Tensor, prompts: PromptPlaces | None, indices: Tensor | None) -> Iterator[Tensor]:
+        rows, by_token = torch.arange(len(condition), device=condition.device), indices is not None
+        places = prompts or PromptPlaces(None, rows, torch.zeros_like(rows), indices)
         run = Pass(condition, places, torch.zeros(len(places.row), MEASURES, device=condition.device))
         phase = "completion" if prompts is None else "prompt"
         steps: list[tuple[HookPoint, Change]] = [

@@ -1,22 +1,21 @@
 """The directions that an intervention steers along, in each cell and at each hook point."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from octopus_check.backend.cached import unit
 from octopus_check.backend.runtime import Runtime
-from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource
-from octopus_check.evidence.combining import Direction, cancel
+from octopus_check.datatypes.requests import Edit
+from octopus_check.datatypes.vectors import Direction, unit
 from octopus_check.evidence.feature_choice import SaeInModel
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.mean_difference import FittedDirection
 from octopus_check.evidence.places import width_at
 from octopus_check.evidence.vectors import read_vectors
+from octopus_check.modes.base import Directions, mode_named
 from octopus_check.studies.interventions import Intervention, Vector
 from octopus_check.studies.resolved_sweeps import Sweep
 
@@ -25,23 +24,6 @@ RANDOM_DIRECTIONS = 7  # keeps this stream apart from any other use of the seed
 
 def random_direction(seed: int, index: int, width: int) -> Direction:
     return unit(np.random.default_rng([RANDOM_DIRECTIONS, seed, index]).standard_normal(width), "a random direction")
-
-
-@dataclass(frozen=True)
-class Directions:
-    """Those that are steered together. All have unit length, but for a vector that keeps its own."""
-
-    vectors: list[Direction]
-    weights: list[float]
-    features: tuple[int, ...] = ()
-    fitted_on: str = ""
-
-    def total(self) -> Direction:
-        terms = [weight * vector for weight, vector in zip(self.weights, self.vectors, strict=True)]
-        if cancel(terms):
-            features = ", ".join(map(str, self.features))
-            raise ClaimError(f"steering would not take effect: with these weights, features {features} cancel")
-        return sum(terms, np.zeros_like(terms[0]))
 
 
 def drawn_features(sweep: Sweep, sae: SaeInModel) -> tuple[int, ...]:
@@ -76,21 +58,33 @@ class DirectionSource:
         self._decoder = dict(zip(self.features, found, strict=True))
 
     def at(self, hook: HookPoint, index: int) -> Directions:
+        if not self.spec.how.has_direction:
+            return Directions([], [])
         if self.spec.vector:
             return self._vectors[hook]
         if not self.spec.has_features:
             return self._random(index, width_at(hook, self.model, self.runtime))
         weights = self._weighted_features(index)
-        return Directions([self._decoder[feature] for feature in weights], list(weights.values()), tuple(weights))
+        return Directions(
+            [self._decoder[feature] for feature in weights],
+            list(weights.values()),
+            tuple(weights),
+            decoder_norms=lambda: [self._decoder_norms[feature] for feature in weights],
+            are_controls=bool(self.sweep.spec.random_features),
+        )
+
+    def encoding(self, edit: Edit) -> Edit:
+        """With the SAE, if its mode has that encode each token."""
+        if not mode_named(edit.mode).encodes:
+            return edit
+        identity = self.runtime.backend.encoder_weights(self.model, self.sae.sae)
+        return replace(edit, sae=self.sae.sae, sae_weights=identity)
 
     @cached_property
     def sae(self) -> SaeInModel:
         """For an intervention on features."""
         assert self._sae is not None
         return SaeInModel(self.runtime.backend, self.model, self._sae)
-
-    def decoder_norms(self, features: Sequence[int]) -> list[float]:
-        return [self._decoder_norms[feature] for feature in features]
 
     @cached_property
     def _decoder_norms(self) -> dict[int, float]:
@@ -106,7 +100,7 @@ class DirectionSource:
 
     def _random(self, index: int, width: int) -> Directions:
         """A sum of random directions is one, but an ablation of several removes more."""
-        count = self.sweep.directions_in_a_cell if self.sweep.steering.mode == "ablate" else 1
+        count = 1 if self.sweep.steering.how.adds else self.sweep.directions_in_a_cell
         seed = self.sweep.setup.seed
         return Directions([random_direction(seed, index * count + own, width) for own in range(count)], [1.0] * count)
 

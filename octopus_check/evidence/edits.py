@@ -1,25 +1,26 @@
 """A sweep's interventions, as the edits that the engine applies."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from octopus_check.backend.cached import unit
 from octopus_check.backend.runtime import Runtime
+from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource
-from octopus_check.datatypes.requests import Edit
-from octopus_check.evidence.combining import combined
-from octopus_check.evidence.directions import Directions, DirectionSource, drawn_features
+from octopus_check.datatypes.requests import Edit, vectors_of
+from octopus_check.datatypes.samples import Point, Prompt
+from octopus_check.datatypes.vectors import Direction, rounded
+from octopus_check.evidence.directions import DirectionSource, drawn_features
 from octopus_check.evidence.feature_choice import SaeInModel
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.evidence.modes import ablating, adding, encoding, length_of, rounded
 from octopus_check.evidence.places import require_fit, steered_hooks, width_at
 from octopus_check.evidence.sae_models import require_made_for
+from octopus_check.modes.base import Directions, Mode, combined, mode_named
+from octopus_check.parsing.providers import foreign_code, provenance
 from octopus_check.parsing.settings import Setup
 from octopus_check.studies.interventions import Intervention
 from octopus_check.studies.resolved_sweeps import Sweep
@@ -60,11 +61,8 @@ class Steered:
         self.source = DirectionSource(spec, sweep, self.hooks, model, self.sae, runtime, inputs)
 
     def edits(self, coefficient: float, index: int) -> list[Edit]:
-        if not coefficient and self.spec.mode != "clamp":
+        if not (coefficient or self.spec.how.acts_at_zero):
             return []
-        if self.spec.mode == "reconstruct":
-            splice = Edit(self.hooks[0], "reconstruct", self.spec.positions)
-            return [encoding(splice, (), [coefficient], self.source)]
         return [
             self._edit(hook, coefficient * scale, self._scaled(self.source.at(hook, index)))
             for hook, scale in zip(self.hooks, self.scales, strict=True)
@@ -76,17 +74,13 @@ class Steered:
             return along
         sae = self.source.sae
         weights = np.multiply(along.weights, [sae.largest(feature) for feature in along.features])
-        if self.spec.mode == "add":  # the directions have unit length, and the decoder's own may not
-            weights *= self.source.decoder_norms(along.features)
+        if not self.spec.how.encodes:  # the directions have unit length, and the decoder's own may not
+            weights *= along.decoder_norms()
         return replace(along, weights=weights.tolist())
 
     def _edit(self, hook: HookPoint, size: float, along: Directions) -> Edit:
-        edit = Edit(hook, self.spec.mode, self.spec.positions)
-        if self.spec.mode == "clamp":
-            return encoding(edit, along.features, [size * weight for weight in along.weights], self.source)
-        if self.spec.mode == "ablate":
-            return ablating(replace(edit, levels=(size,)), along)
-        return adding(edit, size * along.total(), along)
+        edit = self.spec.how.edit(Edit(hook, self.spec.mode, self.spec.positions), size, along)
+        return _as_of(self.spec.how, self.source.encoding(edit))
 
 
 class Matched:
@@ -112,20 +106,39 @@ class Matched:
         return [self._like(edit, np.sign(coefficient), index) for edit in self.like.edits(coefficient, 0)]
 
     def _like(self, edit: Edit, sign: float, index: int) -> Edit:
-        along = self.source.at(edit.hook, index)
-        if edit.mode == "clamp":
-            return encoding(edit, along.features, self._levels(edit, sign, along), self.source)
-        if edit.mode == "ablate":
-            return ablating(edit, along)
-        heading = along.vectors[0] if along.weights == [1.0] else unit(along.total(), "the sum of the features")
-        return adding(edit, sign * heading * length_of(edit), along)
+        theirs, along = self.like.source.at(edit.hook, 0), self.source.at(edit.hook, index)
+        return _as_of(self.spec.how, self.source.encoding(self.spec.how.matching(edit, sign, theirs, along)))
 
-    def _levels(self, edit: Edit, sign: float, along: Directions) -> list[float]:
-        """Those at which the features write as much as the other sweep's do. Their decoders' norms may differ."""
-        written = np.multiply(edit.levels, self.like.source.decoder_norms(edit.features))
-        if not self.source.sweep.spec.random_features:  # which stand for the other's features one by one
-            written = sign * math.hypot(*written) * np.divide(along.weights, math.hypot(*along.weights))
-        return [float(level) for level in written / self.source.decoder_norms(along.features)]
+
+def _as_of(mode: Mode, edit: Edit) -> Edit:
+    """Whatever another package's mode returns, its edit's key names the mode and its code."""
+    code = provenance(type(mode))
+    return replace(edit, mode=mode.key, provider=digest(code)) if code else edit
+
+
+def _on_prompt(edit: Edit, prompt: Prompt, tokens: Sequence[str]) -> Edit:
+    mode = mode_named(edit.mode)
+    if not mode.depends_on_prompt:
+        return edit
+    subject = f"`mode: {mode.key}` on {prompt.text[:60]!r}"
+    with foreign_code(subject):
+        own = mode.on_prompt(replace(edit, vectors=edit.vectors.copy()), prompt, tokens)
+    if (own.hook, own.positions) != (edit.hook, edit.positions):
+        raise ClaimError(f"{subject} moved its edit from where the claim puts it. It may only name `tokens`")
+    if not np.array_equal(own.vectors, edit.vectors):
+        own = replace(own, vectors=np.asarray(own.vectors, np.float32), fitted_on="")
+    if own.tokens is not None:
+        if (
+            not own.tokens
+            or edit.positions == "completion"
+            or not all(-len(tokens) <= at < len(tokens) for at in own.tokens)
+        ):
+            raise ClaimError(
+                f"{subject} names the tokens {list(own.tokens)}. It must name some of the prompt's {len(tokens)}, "
+                "and cannot with `positions: completion`"
+            )
+        own = replace(own, positions="prompt", tokens=tuple(sorted({int(at) % len(tokens) for at in own.tokens})))
+    return _as_of(mode, own)
 
 
 class SweepEdits:
@@ -134,12 +147,27 @@ class SweepEdits:
         steered = [Steered(*each, sweep.matched or sweep, model, runtime, inputs) for each in sweep.interventions]
         self.parts: Sequence[Steered | Matched] = [Matched(sweep, steered[0], inputs)] if sweep.matched else steered
         self._edits: dict[tuple[float, int], tuple[Edit, ...]] = {}
+        self._of_cells: dict[Point, tuple[Edit, ...]] = {}
 
     def at(self, coefficient: float, index: int = 0) -> tuple[Edit, ...]:
         if (coefficient, index) not in self._edits:
             edits = [edit for part in self.parts for edit in part.edits(coefficient, index)]
-            self._edits[coefficient, index] = tuple(combined(edits, self.runtime))
+            self._edits[coefficient, index] = combined(edits, self._directions_of)
         return self._edits[coefficient, index]
+
+    def _directions_of(self, edit: Edit) -> list[Direction]:
+        if edit.sae is None:
+            return vectors_of([edit])
+        return [self.runtime.backend.direction(edit.sae, feature) for feature in edit.features]
+
+    def of_cell(self, point: Point, prompt: Prompt, tokens: Callable[[], Sequence[str]]) -> tuple[Edit, ...]:
+        """`tokens` gives the text of each of the prompt's, which only some modes need."""
+        edits = self.at(point.coefficient, point.direction)
+        if not any(mode_named(edit.mode).depends_on_prompt for edit in edits):
+            return edits
+        if point not in self._of_cells:
+            self._of_cells[point] = tuple(_on_prompt(edit, prompt, tokens()) for edit in edits)
+        return self._of_cells[point]
 
     @cached_property
     def features(self) -> tuple[int, ...]:
@@ -165,7 +193,7 @@ class SweepEdits:
 
     def norm(self, coefficient: float) -> float | None:
         """The length of all that is added, or None if the change depends on the residual or on the feature."""
-        if self.sweep.size_varies or any(part.spec.mode != "add" for part in self.parts):
+        if self.sweep.size_varies or any(not part.spec.how.adds for part in self.parts):
             return None
         by_hook = [
             sum(edit.vectors.astype(float) for edit in self.at(coefficient) if edit.hook == hook) for hook in self.hooks

@@ -14,7 +14,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.datatypes.samples import Prompt, Sample, prompt_id
-from octopus_check.evidence.combining import Direction
+from octopus_check.datatypes.vectors import Direction
 from octopus_check.evidence.edits import sae_of
 from octopus_check.evidence.pools import Pooled
 from octopus_check.parsing.settings import Setup

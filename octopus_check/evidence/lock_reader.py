@@ -22,7 +22,6 @@ from octopus_check.evidence.lock_cells import Cells
 from octopus_check.evidence.lock_file import read_lock
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.recording import RecordedSweep
 from octopus_check.evidence.revisions import decoding_change, sweep_revision
 from octopus_check.evidence.sweeps import SweepEvidence
 from octopus_check.metrics.base import Dependencies
@@ -110,7 +109,7 @@ class LockReader:
                 source = self.sweeps.source(sweep)
             except ClaimError as error:
                 raise Stale(claim, f"holds tallies of a recording that is now refused ({error})") from error
-            is_sound = isinstance(source, RecordedSweep) and source.is_measured_whole
+            is_sound = source.is_measured_whole
         else:
             is_sound = not may_think(sweep.setup, origin)
         if not is_sound:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from octopus_check.backend.cached import CachedBackend, unit
+from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.readings import Values
 from octopus_check.backend.texts import Texts
 from octopus_check.common.digests import digest
@@ -13,7 +13,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.texts import EncodedText
-from octopus_check.evidence.combining import Direction
+from octopus_check.datatypes.vectors import Direction, unit
 from octopus_check.evidence.feature_choice import stable
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.studies.first_words import REMEDY, varying_the_first_word

@@ -1,13 +1,13 @@
 """How a sweep's samples were made, and the fingerprint of how they were asked for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, Protocol
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.samples import Point, Sample, tidied
+from octopus_check.datatypes.samples import tidied
 from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.studies.claims import members
 from octopus_check.studies.identity import interventions_of
@@ -70,18 +70,6 @@ class Origin(BaseModel):
 def is_random_enough(sampling: Mapping[str, float]) -> bool:
     is_warm = sampling.get("temperature", 0) >= 0.5 and sampling.get("top_k") != 1
     return is_warm and sampling.get("top_p", 1) >= 0.5 >= sampling.get("min_p", 0)
-
-
-class Source(Protocol):
-    """A sweep's samples."""
-
-    @property
-    def origin(self) -> Origin: ...
-
-    def key(self, point: Point) -> object:
-        """Equal for cells of any two sweeps that have the same samples."""
-
-    def samples(self, point: Point, size: int | None) -> list[Sample]: ...
 
 
 def fingerprint(sweep: Sweep, content: Callable[[LocalFile | PublishedFile], str]) -> str:

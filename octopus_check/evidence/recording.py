@@ -28,6 +28,7 @@ from octopus_check.evidence.recorded_steering import (
 from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
+from octopus_check.evidence.source import Source
 from octopus_check.metrics.damage import Damage
 from octopus_check.parsing.records import column_name
 from octopus_check.parsing.settings import SAMPLING_NUMBERS
@@ -62,7 +63,7 @@ def _flattened(cells: Cells) -> list[Row]:
     return [row for rows in cells.values() for row in rows]
 
 
-class RecordedSweep:
+class RecordedSweep(Source):
     def __init__(self, sweep: Sweep, files: Files, prompts: Mapping[str, Prompt] | None) -> None:
         """`prompts` are the sweep's, by id. Without them, its units are all those of the recording."""
         self.sweep, self._problems = sweep, Problems(sweep.name)
@@ -100,7 +101,6 @@ class RecordedSweep:
 
     @property
     def is_measured_whole(self) -> bool:
-        """Whether each answer is its whole recorded completion, with no thinking and no echo."""
         samples = (each for own in self._cells.values() for each in own)
         return all(each.text == each.columns.get("completion", "") for each in samples)
 
@@ -216,7 +216,7 @@ class RecordedSweep:
         features = description.get("features") or description.get("feature") or [0]
         weights = list((acting.features or {}).values()) or [1.0] * len(features)
         states_norms = "perturbation_norm" in next(iter(_flattened(cells)), ())
-        adds = acting.mode == "add" and not acting.also and not acting.intervention
+        adds = acting.how.adds and not acting.also and not acting.intervention
         adds = adds and (acting.scale != "activation" or states_norms)  # only the SAE knows that unit
         is_known = acting.direction_norm or states_norms
         steered = self._steered(cells)

@@ -46,7 +46,7 @@ def raised_for(sweep: Sweep) -> list[tuple[str, int]]:
         used |= {"texts", "readings"}
     if sweep.spec.draws_features or any(spec.scale == "activation" for spec in specs):
         used |= {"texts", "corpus", "encoding"}
-    if any(spec.encodes for spec in specs):
+    if any(spec.how.encodes for spec in specs):
         used.add("encoding")
     is_placed_by_sae = any(not spec.stated_hooks(setup.stated_layer) for spec, setup in sweep.interventions)
     if is_placed_by_sae or any(spec.uses_sae for spec in specs):

@@ -11,17 +11,15 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.blanks import blank_count, told_apart_by, without_blanks
-from octopus_check.evidence.effect import WhyIdle, idle_directions, require_effect, why_idle_in_samples
+from octopus_check.evidence.effect import idle_directions, require_effect
 from octopus_check.evidence.freshness import (
     Stale,
 )
-from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.lock import LockedFact, LockedSweep
 from octopus_check.evidence.lock_reader import LockReader
 from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.read import ReadSweep
-from octopus_check.evidence.read_effect import why_idle_in_texts
+from octopus_check.evidence.source import WhyIdle
 from octopus_check.evidence.sweeps import SweepEvidence, flattened
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.base import Metric
@@ -120,8 +118,7 @@ class Store(SweepEvidence):
         for need in needs:
             with contained(f"opening sweep {need.sweep.name!r}"):
                 if self.locked(need) is None:
-                    if isinstance(source := self.source(need.sweep), LiveSweep):
-                        wanted += source.wanted(need.points, need.size)
+                    wanted += self.source(need.sweep).wanted(need.points, need.size)
                     open_needs.append(need)
         with contained("generating"):
             self.runtime.generation.fill(wanted)
@@ -133,13 +130,10 @@ class Store(SweepEvidence):
         for need in needs:
             with contained(f"listing what to read for sweep {need.sweep.name!r}"):
                 leaves = need.sweep.registry.leaves(need.metric)
-                if isinstance(self.source(need.sweep), ReadSweep) or any(map(_depends_on_the_sweep, leaves)):
+                if self.source(need.sweep).is_read or any(map(_depends_on_the_sweep, leaves)):
                     queries += self.queries_by_cell(need).values()
         with contained("reading for all checks together"):
             self.services.read(queries)
-
-    def _queries(self, need: Need) -> list[Query]:
-        return [query for own in self.queries_by_cell(need).values() for query in own]
 
     def queries_by_cell(self, need: Need) -> dict[Point, list[Query]]:
         """What the need's metric will ask of the model's passes. Samples that are generated must be in the cache."""
@@ -166,18 +160,15 @@ class Store(SweepEvidence):
         return self.once(("found", need), lambda: self.locked(need) or self.measured(need))
 
     def require_effect(self, sweep: Sweep, points: Sequence[Point], size: int | None) -> None:
-        if isinstance(source := self.source(sweep), LiveSweep):
-            require_effect(sweep, points, partial(why_idle_in_samples, source, size))
+        if why_idle := self.source(sweep).why_idle(size, None):
+            require_effect(sweep, points, why_idle)
 
     def _why_idle(self, need: Need) -> WhyIdle | None:
-        """Whether steering reaches a value that is read depends on the metric."""
-        source = self.source(need.sweep)
-        if isinstance(source, LiveSweep):
-            return partial(why_idle_in_samples, source, need.size)
+        def queries_of(points: tuple[Point, ...]) -> list[Query]:
+            return [query for own in self.queries_by_cell(replace(need, points=points)).values() for query in own]
+
         is_the_guard = isinstance(need.claim.registry[need.metric], Damage)  # a clamp may well leave its passage alone
-        if isinstance(source, ReadSweep) and not (is_the_guard or self._only_guides):
-            return partial(why_idle_in_texts, source, lambda points: self._queries(replace(need, points=points)))
-        return None
+        return self.source(need.sweep).why_idle(need.size, None if is_the_guard or self._only_guides else queries_of)
 
     def idle_directions(self, need: Need) -> list[int]:
         why_idle = self._why_idle(need)

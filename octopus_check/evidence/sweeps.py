@@ -11,12 +11,13 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, Outcomes
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.blanks import reporting_columns
+from octopus_check.evidence.generated import LiveSweep
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.evidence.live import LiveSweep, ModelSweep
-from octopus_check.evidence.origin import Source, fingerprint
+from octopus_check.evidence.origin import fingerprint
 from octopus_check.evidence.read import ReadSweep
 from octopus_check.evidence.revisions import raised_for
 from octopus_check.evidence.services import SweepServices
+from octopus_check.evidence.source import Source
 from octopus_check.metrics.base import Meter, Metric
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.references import PublishedFile
@@ -45,15 +46,9 @@ class SweepEvidence:
         """The first `size` samples of some cells, or else the whole sweep. What the cache lacks is generated."""
         source, size = self.source(sweep), size or size_at(sweep, LAST_LOOK)
         chosen = sweep.points(sweep.coefficients, sorted(self.prompts(sweep))) if points is None else list(points)
-        if isinstance(source, LiveSweep):
-            self.runtime.generation.fill(source.wanted(chosen, size))
+        if wanted := source.wanted(chosen, size):
+            self.runtime.generation.fill(wanted)
         return {point: source.samples(point, size) for point in chosen}
-
-    def tokens(self, sweep: Sweep, prompts: Sequence[str]) -> dict[str, list[str]]:
-        """What the model is given for each of these prompt ids, token by token. A recording does not say."""
-        if not isinstance(source := self.source(sweep), ModelSweep):
-            return {}
-        return dict(zip(prompts, source.texts.pieces(list(map(source.tokens, prompts)), True), strict=True))
 
     def values(self, sweep: Sweep, metric: Metric | str, samples: Sequence[Sample] | None = None) -> list[float]:
         """The metric's value for each of some samples of the sweep, or else for all, in the order of `samples`."""

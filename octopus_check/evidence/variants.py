@@ -9,7 +9,6 @@ from functools import partial
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.store import Store
 from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.reach import Decoding, has_new_samples, signature, stated_decoding
@@ -19,11 +18,7 @@ from octopus_check.studies.resolved_sweeps import Sweep
 def _decoding(store: Store, claim: Claim, sweep: Sweep) -> Decoding:
     if store.mode == "lock":  # which has the resolved sampling settings, but no tokens
         return stated_decoding(sweep)._replace(sampling=store.origin(claim, sweep).sampling)
-    source, point = store.source(sweep), Point(sweep.coefficients[0], 0, min(store.prompts(sweep)))
-    if isinstance(source, LiveSweep):
-        return Decoding(source.cell(point).prompt, vars(source.sampling))
-    encoded = source.samples(point, None)[0].encoded
-    return Decoding(encoded and encoded.tokens, {})
+    return store.source(sweep).decoding(Point(sweep.coefficients[0], 0, min(store.prompts(sweep))))
 
 
 def _signature(store: Store, bound: ClaimCheck) -> str:

@@ -1,6 +1,7 @@
 """The guard's default detector for sweeps that read, which write no text to find broken."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from octopus_check.backend.queries import Query
@@ -12,7 +13,7 @@ from octopus_check.datatypes.requests import Edit
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics.reading import Exact
 
-LIMIT = 2.0  # nats a token. benchmarks/damage.py measures what such steering does to generated text
+LIMIT = 2.0  # nats a token. benchmarks/metrics/damage.py measures what such steering does to text
 NAME = f"a KL above {LIMIT:g} on a fixed passage"
 # It is not one of a study's prompts, on which a large divergence may be the very effect that is claimed.
 PASSAGE = (
@@ -40,7 +41,8 @@ class Damage(Exact):
         @cache
         def under(model: ModelSource, edits: tuple[Edit, ...]) -> list[Query]:
             tokens = services.plain_tokens(model, PASSAGE)[: 2 * HALF][: services.context_size(edits)]
-            return [Query("divergence", Passage(model, tokens, len(tokens) // 2, 1, edits), range(1, len(tokens)))]
+            spread = tuple(replace(edit, tokens=None) for edit in edits)  # a prompt's own tokens are not in this text
+            return [Query("divergence", Passage(model, tokens, len(tokens) // 2, 1, spread), range(1, len(tokens)))]
 
         return [under(sample.model, sample.edits) if sample.edits else [] for sample in samples]
 

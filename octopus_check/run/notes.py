@@ -35,7 +35,8 @@ def notes_on(view: View, schedule: Schedule, result: Result) -> list[str]:
         notes.append(f"Judged on {_extent(view)}, allowing for {len(schedule.looks)} looks.")
     if schedule.family > 1:
         notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")
-    notes += provider_notes(check, *(leaf for metric in bound.metrics for leaf in view.registry.leaves(metric)))
+    modes = (each.spec.how for sweep in sweeps_of(bound) for each in sweep.interventions)
+    notes += provider_notes(check, *modes, *(leaf for metric in bound.metrics for leaf in view.registry.leaves(metric)))
     notes += [note for sweep in sweeps_of(bound) for note in _steering_notes(sweep, result.origins[sweep.name])]
     return list(dict.fromkeys(notes))
 

@@ -63,7 +63,7 @@ class Listing:
         self._add_columns(listed, metrics)
         described = self._described(metrics)
         prompts = list(dict.fromkeys(point.prompt for point, _ in places))[:TOKENISED_PROMPTS]
-        for prompt, tokens in self.store.tokens(self.sweep, prompts).items():
+        for prompt, tokens in self.store.source(self.sweep).pieces(prompts).items():
             described.tokens[prompt] = texts.setdefault(str(tokens), len(texts))
         return described, list(listed.values())
 

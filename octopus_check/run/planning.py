@@ -13,7 +13,6 @@ from octopus_check.backend.texts import Texts
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.requests import Cell
 from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.searching import search_needs
 from octopus_check.evidence.sharing import require_distinct_cells
@@ -97,9 +96,7 @@ def _reading(store: Store, need: Need) -> _Work:
 def _work_for(store: Store, need: Need) -> _Work:
     try:
         source = store.source(need.sweep)
-        if isinstance(source, LiveSweep):
-            return _Work(samples=source.wanted(need.points, need.size))
-        return _reading(store, need)
+        return _reading(store, need) if source.is_read else _Work(samples=source.wanted(need.points, need.size))
     except NeedsModel:
         return _later_work(store, need)
 

@@ -196,7 +196,7 @@ class Session:
 
     def tokens(self, sweep: Sweep, prompts: Sequence[str]) -> dict[str, list[str]]:
         """What the model is given for each of these prompt ids, token by token, with BOS and any template."""
-        return self.store.tokens(sweep, prompts)
+        return self.store.source(sweep).pieces(prompts)
 
     def origin(self, sweep: Sweep) -> Origin:
         """How a sweep's samples are made: its layers, its norms, and the features that it drew."""

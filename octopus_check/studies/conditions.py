@@ -97,7 +97,7 @@ def _settings(sweep: "Sweep") -> dict[str, Mapping[str, object]]:
 def _length(sweep: "Sweep") -> tuple[float, object]:
     """The added vector's length at coefficient 1, and what that is a multiple of."""
     spec = sweep.steering
-    if sweep.spec.recorded or spec.mode != "add" or spec.also or sweep.size_varies:
+    if sweep.spec.recorded or not spec.how.adds or spec.also or sweep.size_varies:
         return math.nan, None
     scale = sweep.setup.model if spec.scale == "residual" else "absolute"
     weights = list((spec.features or {}).values())

@@ -6,6 +6,7 @@ from typing import Any
 from octopus_check.backend import reference_text
 from octopus_check.backend.model_names import says_tuned
 from octopus_check.common.digests import digest
+from octopus_check.parsing.providers import provenance
 from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import Setup
@@ -36,6 +37,8 @@ def interventions_of(sweep: Sweep, content: Content) -> list[dict[str, Any]]:
 
 def _intervention(intervention: Intervention, sweep: Sweep, content: Content) -> dict[str, Any]:
     stated = intervention.model_dump(mode="json", include=KEYS, exclude_defaults=True)
+    if code := provenance(type(intervention.how)):
+        stated["provider"] = code
     vector = intervention.vector
     if vector and vector.file:
         stated["vector"]["file"] = content(vector.file)

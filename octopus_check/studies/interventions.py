@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
+from octopus_check.common.errors import unknown
 from octopus_check.datatypes.requests import Positions
-from octopus_check.datatypes.revisions import Mode
+from octopus_check.modes.base import MODES, Mode, mode_named
 from octopus_check.parsing.closed import Closed, Invalid, refuse_repeats
 from octopus_check.parsing.references import AnyFile
 from octopus_check.parsing.sae_spec import SaeSpec
@@ -31,6 +32,16 @@ Features = Annotated[
         {"anyOf": [_NUMBER, {"type": "array", "items": _NUMBER}, {"type": "object", "additionalProperties": _NUMBER}]}
     ),
 ]
+
+
+def _known_mode(key: str) -> str:
+    if key not in MODES:
+        raise ValueError(unknown("mode", key, MODES))
+    return str(key)
+
+
+def _list_modes(schema: dict[str, Any]) -> None:
+    schema["enum"] = list(MODES)
 
 
 class MeanDifference(Closed):
@@ -81,7 +92,7 @@ class Intervention(HookKeys):
     for a clamp may be 0."""
     vector: Vector | None = None
     """A direction from a file, or a difference of means."""
-    mode: Mode = "add"
+    mode: Annotated[str, AfterValidator(_known_mode), Field(json_schema_extra=_list_modes)] = "add"
     """`add` the coefficient times the direction; `ablate` that share of it (1 is all); `clamp` each feature to it;
     `reconstruct`: go that share of the way to the SAE's reconstruction, with no `features`."""
     scale: Literal["absolute", "residual", "activation"] = "absolute"
@@ -97,27 +108,20 @@ class Intervention(HookKeys):
         return bool(self.features)
 
     @property
-    def encodes(self) -> bool:
-        return self.mode in ("clamp", "reconstruct")
+    def how(self) -> Mode:
+        return mode_named(self.mode)
 
     @property
     def uses_sae(self) -> bool:
-        return self.has_features or self.mode == "reconstruct"
+        return self.has_features or self.how.encodes
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.features and self.vector:
             raise Invalid("give `features` or `vector`, not both; `also` adds a second intervention", "vector")
-        if self.features and 0 in self.features.values() and self.mode != "clamp":
+        if self.features and 0 in self.features.values() and not self.how.acts_at_zero:
             raise Invalid("a weight of 0 steers nothing; leave the feature out", "features")
-        if self.mode == "clamp" and (not self.has_features or self.layers or self.hook):
-            raise Invalid("`clamp` needs `features`, and acts at the SAE's own layer", "mode")
-        if self.mode == "reconstruct" and (others := self.given(*DIRECTION_KEYS, "scale", "layers", "hook")):
-            raise Invalid(
-                f"`reconstruct` splices in the whole SAE at its own place, so it takes no `{others[0]}`", "mode"
-            )
-        if self.mode == "ablate" and (self.scale != "absolute" or set((self.features or {}).values()) - {1}):
-            raise Invalid("with `ablate` the coefficient is the share removed, so it takes no scale or weights", "mode")
+        self.how.verify(self)
         if self.scale == "activation" and not self.has_features:
             raise Invalid("only features have activations; for a vector or random directions, use `match`", "scale")
         return self

@@ -83,7 +83,7 @@ class Sweep:
     @property
     def size_varies(self) -> bool:
         """Whether one coefficient gives each of its directions another norm."""
-        by_activations = self.spec.scale == "activation" or self.spec.mode == "clamp"
+        by_activations = self.spec.scale == "activation" or self.spec.how.encodes
         return bool(self.directions) and by_activations
 
     @property
@@ -121,22 +121,22 @@ class Sweep:
 
     def edits_at(self, coefficient: float) -> bool:
         """Clamping to 0 switches a feature off, which is not the baseline."""
-        return bool(coefficient) or any(each.spec.mode == "clamp" for each in self.interventions)
+        return bool(coefficient) or any(each.spec.how.acts_at_zero for each in self.interventions)
 
     @property
     def spares_first_position(self) -> bool:
         """Whether it steers the prompt in a mode that leaves the first token alone."""
-        return any(spec.mode != "add" and spec.positions != "completion" for spec, _ in self.interventions)
+        return any(not spec.how.adds and spec.positions != "completion" for spec, _ in self.interventions)
 
     @property
     def clamps_each_feature(self) -> bool:
-        return bool(self.spec.each_feature) and self.steering.mode == "clamp"
+        return bool(self.spec.each_feature) and self.steering.how.encodes
 
     @property
     def encoding_setups(self) -> list[Setup]:
         """Those whose SAE encodes for its steering, for its doses or to draw its features."""
-        setups = [setup for spec, setup in self.interventions if spec.encodes or spec.scale == "activation"]
-        has_own = self.spec.draws_features or (self.matched and self.steering.mode == "clamp")
+        setups = [setup for spec, setup in self.interventions if spec.how.encodes or spec.scale == "activation"]
+        has_own = self.spec.draws_features or (self.matched and self.steering.how.encodes)
         return [*setups, self.setup] if has_own else setups
 
     @property
@@ -168,13 +168,13 @@ class Sweep:
         if acting.intervention:
             return f"{acting.intervention}, at {doses}"
         site = f"{acting.mode} at {acting.positions} positions"
-        if acting.mode == "ablate":
+        if (acting.how.adds and not self.size_varies) or not acting.how.has_direction:  # a norm tells a vector's size
+            return site
+        if not acting.how.takes_scale:
             return f"{site}, {doses} of {self.directions_in_a_cell} direction(s)"
-        if acting.mode == "clamp" or self.size_varies:  # no norm tells the size of these
-            weights = sorted(acting.features.values()) if acting.features else [1.0]
-            levels = ", ".join(f"{at * weight:g}" for at in coefficients for weight in weights)
-            return f"{site}, {len(weights)} feature(s) at {levels} with `scale: {acting.scale}`"
-        return site
+        weights = sorted(acting.features.values()) if acting.features else [1.0]
+        levels = ", ".join(f"{at * weight:g}" for at in coefficients for weight in weights)
+        return f"{site}, {len(weights)} feature(s) at {levels} with `scale: {acting.scale}`"
 
     def points(self, coefficients: Sequence[float], prompts: Sequence[str]) -> list[Point]:
         directions = range(self.directions or 1)
@@ -221,8 +221,8 @@ class Sweep:
         for intervention, setup in self.interventions:
             if intervention.features and not setup.has_sae:
                 raise Invalid("`features` needs an `sae`, here or in octopus.yaml")
-            if intervention.mode == "reconstruct" and not setup.has_sae:
-                raise Invalid("`mode: reconstruct` needs an `sae`, here or in octopus.yaml")
+            if intervention.how.encodes and not setup.has_sae:
+                raise Invalid(f"`mode: {intervention.mode}` needs an `sae`, here or in octopus.yaml")
             is_stated = bool(intervention.stated_hooks(setup.stated_layer))
             if intervention.hook and not is_stated:
                 raise Invalid(f"say in which block `hook: {intervention.hook}` is, with `layer` or `layers`")

@@ -93,20 +93,20 @@ def _verified(sweep: Sweep) -> Sweep:
 
 
 def _verify_match(sweep: Sweep, matched: Sweep) -> None:
-    mode, spec = matched.spec.mode, sweep.spec
-    has_a_dose = mode in ("add", "ablate", "clamp") and any(map(matched.edits_at, matched.coefficients))
+    mode, spec = matched.spec.how, sweep.spec
+    has_a_dose = mode.has_direction and any(map(matched.edits_at, matched.coefficients))
     if not has_a_dose or matched.spec.also:
-        raise Invalid("only a sweep that adds, ablates or clamps with no `also` has a norm to match", "match")
+        raise Invalid("only a sweep that steers along a direction, with no `also`, has a norm to match", "match")
     if matched.size_varies:
         raise Invalid(
             f"each feature of sweep {matched.name!r} has its own norm, so there is none to match. "
             "Give this sweep the same `mode`, `scale` and `coefficients`",
             "match",
         )
-    if mode == "clamp" and not spec.has_features:
-        raise Invalid(f"sweep {matched.name!r} clamps, which takes features; use `random_features`", "match")
-    if mode == "ablate" and set((spec.features or {}).values()) - {1}:
-        raise Invalid(f"sweep {matched.name!r} ablates, which takes no weights", "features")
+    if mode.encodes and not spec.has_features:
+        raise Invalid(f"sweep {matched.name!r} has `mode: {mode.key}`, so use `random_features`", "match")
+    if not mode.takes_scale and set((spec.features or {}).values()) - {1}:
+        raise Invalid(f"sweep {matched.name!r} has `mode: {mode.key}`, which takes no weights", "features")
 
 
 def _inline(sets: Iterable[Prompts]) -> list[Prompt]:

@@ -111,8 +111,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
         """The coefficient is shared, so its unit is too."""
         scale = {"scale": info.data.get("scale")}
         return tuple(
-            each if each.given("scale") or each.mode in ("ablate", "reconstruct") else each.model_copy(update=scale)
-            for each in also
+            each if each.given("scale") or not each.how.takes_scale else each.model_copy(update=scale) for each in also
         )
 
     @model_validator(mode="after")
@@ -145,7 +144,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
             raise Invalid("give `coefficients`")
         if not self.steers and not self.recorded and any(self.coefficients or ()):
             raise Invalid(f"say what is steered, with {_DIRECTION_CHOICES}", "coefficients")
-        if (self.random or self.random_features) and self.mode != "clamp" and 0 in (self.coefficients or ()):
+        if (self.random or self.random_features) and not self.how.acts_at_zero and 0 in (self.coefficients or ()):
             raise Invalid("at 0 all directions are one cell; put the baseline in a sweep of its own", "coefficients")
         return self
 

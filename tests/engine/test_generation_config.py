@@ -14,7 +14,7 @@ from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.requests import Cell
 from octopus_check.engine import Engine
-from octopus_check.evidence.live import LiveSweep
+from octopus_check.evidence.generated import LiveSweep
 from octopus_check.parsing.settings import SamplingSpec
 from tests.support import reference
 from tests.support.decoding import TINY_PROMPTS, generate

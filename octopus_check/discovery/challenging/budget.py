@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from octopus_check.evidence.live import LiveSweep
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.store import Store
 
@@ -19,12 +18,7 @@ class Budget:
         price: Price = {}
         for need in needs:
             source = self.store.source(need.sweep)
-            for point in need.points:
-                if isinstance(source, LiveSweep):
-                    price[source.key(point)] = source.count(need.size) * source.sampling.max_new_tokens
-                elif text := source.samples(point, None)[0].encoded:
-                    answers = (text.answer, *text.foils)
-                    price[source.key(point)] = sum(text.prompt_length + len(answer) for answer in answers)
+            price |= {source.key(point): source.cost(point, need.size) for point in need.points}
         return price
 
     def owed(self, price: Price) -> int:

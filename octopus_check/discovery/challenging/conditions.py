@@ -50,11 +50,13 @@ def doses(bound: ClaimCheck) -> list[Change]:
     check, claim = bound.check, bound.claim
     if any(selection.choose for selection in check.selections().values()):
         return []
-    modes = {each.spec.mode for sweep in sweeps_of(bound) for each in sweep.interventions}
-    if check.robust_to == "higher" and modes == {"add"} and _is_against_a_baseline(bound, check):
+    modes = [each.spec.how for sweep in sweeps_of(bound) for each in sweep.interventions]
+    only_adds = bool(modes) and all(mode.adds for mode in modes)
+    fades = bool(modes) and not any(mode.acts_at_zero for mode in modes)
+    if check.robust_to == "higher" and only_adds and _is_against_a_baseline(bound, check):
         # Without a guard, a dose that wrecks the model would count.
         return _scaled(bound, STRONGER) if discounts_broken_text(check, claim) else []
-    if check.robust_to == "lower" and modes and "clamp" not in modes and _is_against_a_baseline(bound, check):
+    if check.robust_to == "lower" and fades and _is_against_a_baseline(bound, check):
         return _scaled(bound, WEAKER)
     if check.robust_to == "between" and modes and not getattr(check, "pool", False):
         return _between(claim.pick(*check.selections().values()).coefficients)

@@ -7,7 +7,6 @@ from typing import Literal, get_args
 
 from octopus_check.common import limits
 from octopus_check.datatypes.requests import Positions
-from octopus_check.datatypes.revisions import Mode
 from octopus_check.evidence.column_roles import (
     DESIGN_NAME,
     INDEX_NAME,
@@ -34,7 +33,7 @@ BETTER = {
 NEUTRAL_WORD = re.compile(r"val|valid|validation|dev|mean|avg|best|final|score|rate|log|roc|macro|micro|top\d*")
 ROW_NUMBER_NAME = re.compile(r"unnamed.*|index|idx|row|__index_level_0__")
 OURS = {*SELF_DESCRIPTION, FORMAT_COLUMN, "steered", "perturbation_norm", "revision", "prompt_set"}
-STEERING_WORDS = {*get_args(Mode), *get_args(Positions), *get_args(Intervention.model_fields["scale"].annotation)}
+STEERING_WORDS = {*get_args(Positions), *get_args(Intervention.model_fields["scale"].annotation)}
 
 
 def values_of(rows: Sequence[Row], column: str) -> list[str]:

@@ -7,6 +7,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.evidence.column_roles import COMPLETION_NAME, INDEX_NAME, like_completions, like_prompts, some_values
 from octopus_check.evidence.rows import Row, as_name, as_number, column_names, is_blank_number
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
+from octopus_check.modes.base import MODES
 from octopus_check.run.importing import columns as guess
 from octopus_check.run.importing.arms import Arm, Experiment
 from octopus_check.run.importing.columns import Kind, values_of
@@ -174,7 +175,7 @@ class _Guesser:
         column = "features" if "features" in self.written else "feature"
         values = values_of(self.rows, column)
         words = {value for key in ("mode", "scale", "positions") for value in values_of(self.rows, key)}
-        if len(values) != 1 or not words <= guess.STEERING_WORDS:
+        if len(values) != 1 or not words <= {*MODES, *guess.STEERING_WORDS}:
             return []
         try:
             return list(SELF_DESCRIPTION[column](values[0]))

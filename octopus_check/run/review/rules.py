@@ -152,7 +152,7 @@ SECTIONS = {
     "tags": Ruling("easier", "`-m` may no longer select it"),
     "role": Ruling("unknown", "it counts differently in its claim's finding"),
     "pytest": Ruling("unknown", "pytest's settings can deselect a check"),
-    "package": Ruling("unknown", "the code of its check or metric"),
+    "package": Ruling("unknown", "the code of its check, metric or mode"),
 }
 
 

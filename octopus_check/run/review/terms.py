@@ -56,6 +56,7 @@ class Terms:
         """Sweeps stand under their place among the check's, so that renaming one changes nothing."""
         claim, sweeps = bound.claim, sweeps_of(bound)
         metrics = _with_members(claim, [*bound.metrics, bound.check.coherence])
+        modes = [each.spec.how for sweep in sweeps for each in sweep.interventions]
         is_foreign = bool(providers_of(type(bound.check)))
         return {
             "kind": bound.check.key,
@@ -69,7 +70,7 @@ class Terms:
             "prompts": self._sets_it_may_name(bound) if is_foreign else {},
             "files": self._other_keys(claim),
             "pytest": self._pytest_settings(claim.file.path.parent),
-            "package": self._package_files({type(bound.check), *(type(claim.registry[each]) for each in metrics)}),
+            "package": self._package_files(map(type, [bound.check, *modes, *map(claim.registry.__getitem__, metrics)])),
         }
 
     def _check(self, bound: ClaimCheck) -> Tree:

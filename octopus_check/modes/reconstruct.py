@@ -1,0 +1,49 @@
+"""`mode: reconstruct`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.requests import Edit
+from octopus_check.modes.base import (
+    BatchedChange,
+    Directions,
+    DirectionsOf,
+    EditsByCondition,
+    InterventionKeys,
+    Mode,
+    Target,
+)
+from octopus_check.parsing.closed import Invalid
+
+NOT_TAKEN = ("features", "vector", "random", "random_features", "each_feature", "scale", "layers", "hook")
+
+
+class Reconstruct(Mode):
+    """The activations go `levels[0]` of the way to what the edit's `sae` makes of them."""
+
+    key = "reconstruct"
+    encodes, has_direction = True, False
+    idle = "the reconstruction equals the activations wherever it is spliced in"
+
+    def verify(self, keys: InterventionKeys) -> None:
+        if others := keys.given(*NOT_TAKEN):
+            raise Invalid(
+                f"`reconstruct` splices in the whole SAE at its own place, so it takes no `{others[0]}`", "mode"
+            )
+
+    def edit(self, blank: Edit, size: float, along: Directions) -> Edit:
+        return replace(blank, levels=(size,))
+
+    def verify_beside(self, edit: Edit, other: Edit, directions_of: DirectionsOf) -> None:
+        if not (other.features and other.sae_weights == edit.sae_weights):  # its own features may be clamped
+            raise ClaimError(
+                f"a reconstruction replaces the activations {edit.hook}, so nothing can also {other.mode} them"
+            )
+
+    def batched(self, edits: EditsByCondition, target: Target) -> BatchedChange:
+        assert target.sae is not None
+        sae = target.sae
+        shares = target.tensor(np.array([[sum(edit.levels[0] for edit in own)] for own in edits], np.float32))
+        return lambda inputs, states, condition: shares[condition] * (sae.reconstruct(inputs) - sae.target(states))
