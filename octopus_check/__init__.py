@@ -18,7 +18,8 @@ if typing.TYPE_CHECKING:
     from octopus_check.metrics.base import Meter, Metric
     from octopus_check.parsing.closed import Invalid
     from octopus_check.parsing.values import Amount, Count, Number, Several, Share, Text
-    from octopus_check.run.results import Report, Result
+    from octopus_check.run.json_report import Report
+    from octopus_check.run.results import Result
     from octopus_check.run.session import Session
     from octopus_check.run.sweep_rows import SweepResult
     from octopus_check.stats.estimates import Gap, Level
@@ -47,7 +48,8 @@ _NAMES_BY_MODULE = {
     "metrics.base": ("Meter", "Metric"),
     "parsing.closed": ("Invalid",),
     "parsing.values": ("Amount", "Count", "Number", "Several", "Share", "Text"),
-    "run.results": ("Report", "Result"),
+    "run.json_report": ("Report",),
+    "run.results": ("Result",),
     "run.session": ("Session",),
     "run.sweep_rows": ("SweepResult",),
     "stats.estimates": ("Gap", "Level"),

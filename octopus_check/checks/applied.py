@@ -11,5 +11,4 @@ class Applied:
     sae: str | None = None  # the name of the SAE that gives its layer
     steering: str = ""  # equal for arms whose edits are the same, dose and all
     system: str | None = None
-    revision: str | None = None  # of the model, as it is written
     hooks: tuple[str, ...] = ()  # the names of the hook points that it steers; empty if unknown

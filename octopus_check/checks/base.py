@@ -239,8 +239,8 @@ class Check(Closed):
     """The check's name in the pytest id. By default, the kind of check and its metric."""
     confidence: Annotated[float, Field(ge=0.8, lt=1), BeforeValidator(amount), NUMERIC] = 0.95
     """The confidence level. The chance of a false `holds` is at most 1 minus this, as is that of a false `refuted`."""
-    unit: Literal["prompt", "direction", "sample"] = "prompt"
-    """The unit of analysis. `prompt` (or its synonym `direction`) counts each prompt and each random direction once.
+    unit: Literal["prompt", "sample"] = "prompt"
+    """The unit of analysis. `prompt` counts each prompt and each random direction once.
     `sample` treats all samples as independent, as the paper does, so the verdict is about these prompts only.
     Unset, a check that reads [every filling of a template](varying.md#when-every-filling-is-read) is judged so too."""
     share_of_features: Share | None = None

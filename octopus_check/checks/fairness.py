@@ -11,7 +11,6 @@ from octopus_check.parsing.values import Text
 
 NORM_TOLERANCE = 0.10
 GUESSED_NORM_TOLERANCE = 0.25
-ONLY_PROMPTED = "only prompted"  # among the differences: the arms have one model, and are prompted differently
 SYSTEM = "system"  # among the differences: one that `differs: {prompt_format: ...}` excuses, and no other key
 HINTS = {
     "norm": " (`match:` gives a sweep another's norms)",
@@ -29,7 +28,7 @@ class Differs(Closed):
     sampling: Text | None = None
     """They have different sampling settings."""
     model: Text | None = None
-    """They have different models, revisions or dtypes, each in its own prompt format."""
+    """They have different models, revisions or dtypes."""
     prompt_format: Text | None = None
     """They differ in `chat`, `bos` or another key of the prompt format, or in a `system` beside another change."""
     norm: Text | None = None
@@ -121,23 +120,13 @@ def _systems(first: Conditions, second: Conditions) -> str:
     return f"{first.applied.system!r} against {second.applied.system!r}"
 
 
-def _models_are_known(first: Conditions, second: Conditions) -> bool:
-    """Whether a difference between them would show. Two tags of one model may or may not name the same weights."""
-    stated = first.settings["model"].keys() & second.settings["model"].keys()
-    return "weights" in stated or ("id" in stated and first.applied.revision == second.applied.revision)
-
-
 def _differences(first: Conditions, second: Conditions, random_control: bool) -> dict[str, str]:
     found = _steering_differences(first, second, random_control) | _setting_differences(first, second)
     if first.prompts and second.prompts and first.prompts != second.prompts:
         shared = len(set(first.prompts) & set(second.prompts))
         found["prompts"] = f"{len(first.prompts)} against {len(second.prompts)}, with {shared} in common"
-    has_other_system = first.applied.system != second.applied.system
-    if has_other_system and "model" in found:  # another model is an intervention too, as an adapter shows
+    if first.applied.system != second.applied.system and "model" in found:  # another model is an intervention too
         found[SYSTEM] = _systems(first, second)
-    prompted_otherwise = "prompt_format" in found or has_other_system
-    if prompted_otherwise and "model" not in found and _models_are_known(first, second):
-        found[ONLY_PROMPTED] = ""
     return found
 
 
@@ -184,7 +173,7 @@ def fair_differences(check: Check, scope: Scope, conditions: Callable[[Selection
         found = {key: how for key, how in own.items() if key not in by_design} | found
     if differs := reasons_of(check):
         _require_reasons(found, differs)
-    return {key: how for key, how in found.items() if key != ONLY_PROMPTED}
+    return found
 
 
 def reasons_of(check: Check) -> Differs | None:
@@ -193,15 +182,8 @@ def reasons_of(check: Check) -> Differs | None:
 
 
 def _require_reasons(found: dict[str, str], differs: Differs) -> None:
-    if ONLY_PROMPTED in found and differs.model:
-        raise Invalid(
-            "the arms have the same model, so this reason would only excuse swapping it later. Remove it: "
-            "`system` needs no reason, and another prompt format needs `differs: {prompt_format: REASON}`",
-            "differs",
-            "model",
-        )
-    reasons = dict(differs) | {SYSTEM: differs.prompt_format, "prompt_format": differs.prompt_format or differs.model}
-    if undeclared := [key for key in found if key != ONLY_PROMPTED and reasons[key] is None]:
+    reasons = dict(differs) | {SYSTEM: differs.prompt_format}
+    if undeclared := [key for key in found if reasons[key] is None]:
         listed = "; ".join(f"{key}: {found[key]}" for key in undeclared)
         wanted = ", ".join(dict.fromkeys(f"{'prompt_format' if key == SYSTEM else key}: REASON" for key in undeclared))
         hints = "".join(HINTS.get(key, "") for key in undeclared)

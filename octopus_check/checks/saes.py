@@ -218,9 +218,7 @@ class Matches(SaeCheck):
     """Why SAEs of different layers of the residual stream, or of different models, share a space."""
 
     @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if self.other.location is None:
-            raise Invalid("give an SAE, and not only a layer", "other")
+    def _differs_is_a_reason(self) -> Self:
         if self.differs and self.differs.strip().lower() in BOOLEANS:
             raise Invalid("give the reason why the two SAEs share a space, or leave this out", "differs")
         return self

@@ -11,9 +11,10 @@ import yaml
 from octopus_check.common.display import html_block, html_table, html_text
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown, write_text
+from octopus_check.run.json_report import Report
 from octopus_check.run.judging import check_id
 from octopus_check.run.page_data import PageData, Table
-from octopus_check.run.results import Report, Result
+from octopus_check.run.results import Result
 from octopus_check.run.session import Session
 from octopus_check.studies.claims import Claim, ClaimCheck
 

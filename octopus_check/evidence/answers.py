@@ -1,18 +1,24 @@
-"""Refuses arms whose published prompt files give one prompt different answers. Loading cannot see into those files."""
+"""One difference, once the evidence is open: loading cannot see into models, recordings or published prompt files."""
 
 import itertools
 from functools import partial
-from typing import TYPE_CHECKING
 
+from octopus_check.checks.fairness import fair_differences
+from octopus_check.evidence.view import View
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.measurable import may_differ_in_prompts, require_same_answers
 from octopus_check.studies.resolved_sweeps import Prompts, Sweep
 
-if TYPE_CHECKING:
-    from octopus_check.evidence.view import View
+
+def differences(view: View) -> dict[str, str]:
+    """How its arms differ, by key of `differs`. An unfair comparison is refused."""
+    if view.differences is None:
+        _require_fair_answers(view)
+        view.differences = fair_differences(view.bound.check, view, view.conditions)
+    return view.differences
 
 
-def require_fair_answers(view: "View") -> None:
+def _require_fair_answers(view: View) -> None:
     """A lock holds no answers, so it keeps the fact that they agreed."""
     check, claim = view.bound.check, view.claim
     if may_differ_in_prompts(check):
@@ -27,10 +33,10 @@ def require_fair_answers(view: "View") -> None:
             view.require(("same answers", doubtful), sweeps, partial(_compare, view, sweeps, doubtful))
 
 
-def _sets_by_prompt(view: "View", sweep: Sweep) -> dict[str, Prompts]:
+def _sets_by_prompt(view: View, sweep: Sweep) -> dict[str, Prompts]:
     return {each: prompts for prompts in sweep.prompts.values() for each in view.store.prompt_ids(view.claim, prompts)}
 
 
-def _compare(view: "View", sweeps: tuple[Sweep, Sweep], ids: list[str]) -> None:
+def _compare(view: View, sweeps: tuple[Sweep, Sweep], ids: list[str]) -> None:
     first, second = ({each: prompts[each] for each in ids} for prompts in map(view.store.prompts, sweeps))
     require_same_answers(view.bound.check, first, second)

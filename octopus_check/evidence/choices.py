@@ -1,20 +1,12 @@
 """Chooses a selection's coefficient on prompts that the check is not judged on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from octopus_check.checks.base import Selection
-from octopus_check.checks.guard import can_show_damage, damage_side, guarded_doses, needs_guard
-from octopus_check.evidence.arms import unbroken_arm
-from octopus_check.evidence.flagged import remains_of
 from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.stats.gaps import filled
-
-if TYPE_CHECKING:
-    from octopus_check.evidence.view import View
 
 
 @dataclass(frozen=True)
@@ -26,21 +18,18 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class Candidate:
     ends: Sequence[Arm]  # its unbroken samples, at the least and at the most that they can be
     present: Truth  # for each cell
     broken: Truth  # for each direction
 
 
-def choice_for(view: "View", selection: Selection) -> Choice:
+def best_of(by_dose: Mapping[float, Candidate], sign: int) -> Choice:
     """The coefficient that does best on its unbroken samples, of those that are not mostly broken.
 
-    Of equals it is the weakest.
+    Of equals it is the first.
     """
-    assert selection.choose is not None
-    doses, metric = sorted(view.pick(selection).coefficients, key=abs), view.bound.check.choice_metric(selection)
-    sign = -1 if selection.choose.best == "lowest" else 1
-    candidates = [_candidate(view, selection.candidates.only(at), metric, sign) for at in doses]
+    doses, candidates = list(by_dose), list(by_dose.values())
     least, most = _scores(candidates, sign)  # [candidates, directions]
     best, broken = least.argmax(0), np.isinf(most)
     is_best = np.arange(len(doses))[:, None] == best
@@ -51,21 +40,7 @@ def choice_for(view: "View", selection: Selection) -> Choice:
     return Choice(tuple(doses[index] for index in best), np.asarray(broken.all(0)), passed_over, is_certain)
 
 
-def _candidate(view: "View", candidate: Selection, metric: str, sign: int) -> _Candidate:
-    check, whole = view.bound.check, view.any_arm(candidate, metric)
-    side, present = damage_side(view.registry, metric, float(whole.estimate)), whole.seen
-    seeks_damage = side == sign and can_show_damage(check, view, candidate)
-    if seeks_damage or not guarded_doses(check, view, candidate):
-        return _Candidate([whole] * 2, present, np.zeros(whole.directions, bool))
-    ends, broken = [whole] * 2, view.broken_directions(candidate)
-    if needs_guard(check, view, candidate, metric) and not broken.all():
-        remains = remains_of(view.store, view.need(candidate, metric), check.coherence)
-        for end, tallies in enumerate(remains.extremes or [remains.tallies] * 2):
-            ends[end], present = unbroken_arm(whole, tallies, view.units.read(candidate), view.doses(candidate))
-    return _Candidate(ends, present, broken | ~np.asarray(present.any(0)))
-
-
-def _scores(candidates: Sequence[_Candidate], sign: int) -> tuple[Array, Array]:
+def _scores(candidates: Sequence[Candidate], sign: int) -> tuple[Array, Array]:
     """The least and the most that each may score, where higher is better.
 
     All are scored on the same prompts, or one would gain by breaking on those where all do badly.

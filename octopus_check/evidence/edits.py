@@ -28,7 +28,7 @@ from octopus_check.studies.resolved_sweeps import Sweep
 
 def sae_of(setup: Setup, runtime: Runtime, model: ModelSource | None = None) -> SaeSource:
     """The setup's SAE. It may have been trained on another model (a base model, say), but not on another width."""
-    if setup.sae is None or setup.sae.location is None:
+    if setup.sae is None:
         raise ClaimError("this needs an `sae`, here or in octopus.yaml")
     sae = runtime.sources.sae_of(setup.sae)
     facts = runtime.backend.sae_facts(sae)
@@ -50,9 +50,9 @@ class Steered:
         self, spec: Intervention, setup: Setup, sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs
     ) -> None:
         self.spec, self.model, self.runtime = spec, model, runtime
-        needs_sae = spec.uses_sae or not spec.stated_hooks(setup.stated_layer)
+        needs_sae = spec.uses_sae or not spec.stated_hooks(setup.layer)
         self.sae = sae_of(setup, runtime, model) if needs_sae else None
-        self.hooks = steered_hooks(spec, setup.stated_layer, runtime.backend.sae_facts(self.sae) if self.sae else None)
+        self.hooks = steered_hooks(spec, setup.layer, runtime.backend.sae_facts(self.sae) if self.sae else None)
         for hook in self.hooks:
             width_at(hook, model, runtime)
         self.scales = [
@@ -128,11 +128,8 @@ def _on_prompt(edit: Edit, prompt: Prompt, tokens: Sequence[str]) -> Edit:
     if not np.array_equal(own.vectors, edit.vectors):
         own = replace(own, vectors=np.asarray(own.vectors, np.float32), fitted_on="")
     if own.tokens is not None:
-        if (
-            not own.tokens
-            or edit.positions == "completion"
-            or not all(-len(tokens) <= at < len(tokens) for at in own.tokens)
-        ):
+        are_its_own = all(-len(tokens) <= at < len(tokens) for at in own.tokens)
+        if not (own.tokens and are_its_own) or edit.positions == "completion":
             raise ClaimError(
                 f"{subject} names the tokens {list(own.tokens)}. It must name some of the prompt's {len(tokens)}, "
                 "and cannot with `positions: completion`"

@@ -71,7 +71,7 @@ class ModelSweep(Source):
         return Origin(
             evidence="live",
             model=self.sweep.stated_model | identity,
-            sae=", ".join(dict.fromkeys(each.sae.name for each in setups if each.sae and each.has_sae)) or None,
+            sae=", ".join(dict.fromkeys(each.sae.name for each in setups if each.sae)) or None,
             sae_commits={sae.name: sae.commit for part in self.edits.parts if (sae := part.sae) and sae.commit},
             layers=self.edits.layers,
             hooks=tuple(hook.name for hook in self.edits.hooks),

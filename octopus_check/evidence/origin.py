@@ -9,14 +9,19 @@ from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.samples import tidied
 from octopus_check.parsing.references import LocalFile, PublishedFile
+from octopus_check.parsing.settings import Setup
 from octopus_check.studies.claims import members
-from octopus_check.studies.identity import interventions_of
+from octopus_check.studies.identity import INTERVENTION_KEYS, interventions_of
 from octopus_check.studies.measurable import listed
+from octopus_check.studies.recordings import SHAPE_KEYS
 from octopus_check.studies.resolved_sweeps import Sweep
 
 REPEAT_CHARACTERS = 100  # a text this long does not come up twice by chance
 MANY_TEXTS = 4  # two runs do not give the same set of this many different texts by chance
-SWEEP_KEYS = {"generate", "random", "samples", "columns", "direction_norm"}
+# Any other key of a sweep, a new one too, is part of its fingerprint as it is written.
+COUNTED_ELSEWHERE = {*Setup.model_fields, *INTERVENTION_KEYS, *SHAPE_KEYS}
+COUNTED_AS_RESOLVED = {"also", "coefficients", "match", "prompts", "recorded"}
+NOT_COUNTED = {"unit_name", "allow_biased"}  # they change no sample
 
 
 class Origin(BaseModel):
@@ -74,11 +79,11 @@ def is_random_enough(sampling: Mapping[str, float]) -> bool:
 
 def fingerprint(sweep: Sweep, content: Callable[[LocalFile | PublishedFile], str]) -> str:
     """Of all that a claim says about a sweep. Keys at their defaults are left out, so new keys keep old locks valid."""
-    spec = sweep.spec
+    spec, left_out = sweep.spec, COUNTED_ELSEWHERE | COUNTED_AS_RESOLVED | NOT_COUNTED
     return digest(
         sweep.setup.model_dump(mode="json", exclude=None if sweep.generates else {"sampling"}, exclude_defaults=True),
         interventions_of(sweep, content),
-        spec.model_dump(mode="json", include=SWEEP_KEYS, exclude_defaults=True),
+        spec.model_dump(mode="json", exclude=left_out, exclude_defaults=True),
         sweep.coefficients,
         sorted(members(sweep.prompts)),
         sweep.matched and fingerprint(sweep.matched, content),

@@ -1,22 +1,23 @@
 """A prompt space as `for_all` searches it: any of its prompts can be run under the check's sweep."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from octopus_check.checks.base import Scope
 from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.guard import BROKEN, damage_side, guarded_doses
 from octopus_check.checks.search_record import Sighting
 from octopus_check.datatypes.samples import Point, Prompt, Sample
-from octopus_check.evidence.blanks import told_apart_by, without_blanks
+from octopus_check.evidence.blanks import without_blanks
 from octopus_check.evidence.needs import Need
+from octopus_check.evidence.store import Store
 from octopus_check.evidence.unread_tokens import unread_tokens
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
 from octopus_check.stats.search.guide import Case
 from octopus_check.stats.search.observations import Observation, Seen
+from octopus_check.studies.claims import Claim
 from octopus_check.studies.reach import Decoding
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rewordings import AS_WRITTEN
@@ -24,20 +25,17 @@ from octopus_check.studies.rounds import LAST_LOOK, size_at
 from octopus_check.studies.spaces import PROMPT, REWORDING, PromptSpace
 from octopus_check.studies.templates import value_label
 
-if TYPE_CHECKING:
-    from octopus_check.evidence.view import View
-
 FRESH_SAMPLES, FRESH_FACTOR = 32, 4  # a confirmation has at least this many, and this many times the sweep's
 
 
 class ProbedSpace:
     """A case is a rewording and then the other choices, so that a prompt as written is simpler than any reworded."""
 
-    def __init__(self, view: "View", check: ForAll, space: PromptSpace, seed: int) -> None:
-        self.view, self.store, self.check, self.space, self.seed = view, view.store, check, space, seed
-        self.sweep = view.claim.sweep_of(check.selection)
+    def __init__(self, store: Store, claim: Claim, scope: Scope, check: ForAll, space: PromptSpace, seed: int) -> None:
+        self.store, self.claim, self.scope, self.check, self.space, self.seed = store, claim, scope, check, space, seed
+        self.sweep = claim.sweep_of(check.selection)
         self.is_recorded = self.store.is_recorded(self.sweep)
-        self.coefficients = view.pick(check.selection).coefficients
+        self.coefficients = scope.pick(check.selection).coefficients
         self.sizes = (1 + len(space.rewordings), *(each.size for each in space.as_written.dimensions))
 
     @cached_property
@@ -107,7 +105,7 @@ class ProbedSpace:
     def need(self, cases: Sequence[Case], size: int | None) -> Need:
         prompts = {prompt.id: prompt for prompt in map(self.prompt, cases)}
         sweep = self.sweep if self.is_recorded else replace(self.sweep, prompts={"searched": tuple(prompts.values())})
-        return Need(self.view.claim, sweep, self.check.metric, tuple(self._points(list(prompts))), size)
+        return Need(self.claim, sweep, self.check.metric, tuple(self._points(list(prompts))), size)
 
     def _points(self, prompts: Sequence[str]) -> list[Point]:
         return self.sweep.points(self.coefficients, prompts)
@@ -123,7 +121,7 @@ class ProbedSpace:
         cells = {point: own[skipped:] for point, own in self.store.samples(need.sweep, need.points, size).items()}
         unread_tokens(self.store, need)  # refuses a slot's value that cannot be measured
         seen = self._seen(need.sweep, cells)
-        registry, metric = self.view.registry, self.check.metric
+        registry, metric = self.scope.registry, self.check.metric
         allowed = self.check.allowed._replace(origin=registry[metric].origin, bounds=registry.bounds(metric))
         by_case = (self._points([self.prompt(case).id]) for case in cases)
         return [Observation(allowed, tuple(map(seen.get, own)), self.exact) for own in by_case]
@@ -149,20 +147,14 @@ class ProbedSpace:
 
     @cached_property
     def _guarded(self) -> set[float]:
-        doses = guarded_doses(self.check, self.view, self.check.selection)
-        return {at for dose in doses for at in self.view.pick(dose).coefficients}
+        doses = guarded_doses(self.check, self.scope, self.check.selection)
+        return {at for dose in doses for at in self.scope.pick(dose).coefficients}
 
     def _tallies(self, sweep: Sweep, metric: str, cells: Mapping[Point, list[Sample]]) -> dict[Point, Tally | None]:
         if not cells:
             return {}
-        kept = without_blanks(sweep, metric, list(cells.values()))
-        values = iter(self.store.values(sweep, metric, list(itertools.chain(*kept))))
-        origin, is_rate = self.store.source(self.sweep).origin, sweep.registry[metric].is_rate
-        tallies: dict[Point, Tally | None] = dict.fromkeys(cells)
-        for point, own in zip(cells, kept, strict=True):
-            if measured := [next(values) for _ in own]:
-                tallies[point] = Tally.of(measured, origin.independent(told_apart_by(own, measured)), is_rate)
-        return tallies
+        kept, origin = without_blanks(sweep, metric, list(cells.values())), self.store.source(self.sweep).origin
+        return dict(zip(cells, self.store.tallies(sweep, metric, kept, origin), strict=True))
 
     # Words
 

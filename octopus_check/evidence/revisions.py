@@ -48,7 +48,7 @@ def raised_for(sweep: Sweep) -> list[tuple[str, int]]:
         used |= {"texts", "corpus", "encoding"}
     if any(spec.how.encodes for spec in specs):
         used.add("encoding")
-    is_placed_by_sae = any(not spec.stated_hooks(setup.stated_layer) for spec, setup in sweep.interventions)
+    is_placed_by_sae = any(not spec.stated_hooks(setup.layer) for spec, setup in sweep.interventions)
     if is_placed_by_sae or any(spec.uses_sae for spec in specs):
         used.add("sae")
     return raised(*used)

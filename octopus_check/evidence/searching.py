@@ -1,9 +1,8 @@
 """Runs the search of a `for_all` over its prompt sets. The result is a fact, so the lock holds it."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-from octopus_check.checks.base import Power
+from octopus_check.checks.base import Evidence, Power
 from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.checks.search_record import FORMAT, Coverage, Kept, SearchRecord
@@ -13,29 +12,69 @@ from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.evidence.kept import KeptCounterexamples
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.probed_space import ProbedSpace
+from octopus_check.evidence.store import Store
 from octopus_check.metrics.damage import Damage
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
 from octopus_check.stats.search.falsifying import SUSPECTS, Failure, Outcome, falsify
 from octopus_check.stats.search.observations import Observation, Seen
+from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.spaces import DrawnSet, PromptSpace, space_of
 
-if TYPE_CHECKING:
-    from octopus_check.evidence.view import View
 
+class Search:
+    def __init__(self, store: Store, bound: ClaimCheck, evidence: Evidence) -> None:
+        assert isinstance(bound.check, ForAll)
+        self.store, self.bound, self.check, self.evidence = store, bound, bound.check, evidence
+        self.sets = bound.claim.sets_of(self.check.selection)
+        self.is_run = store.mode != "lock" and not evidence.is_recorded(self.check.selection)
 
-def searched(view: "View", alpha: float) -> SearchRecord:
-    check = view.bound.check
-    assert isinstance(check, ForAll)
-    sets = view.claim.sets_of(check.selection).values()
-    spaces = [_identity(each.space) for each in sets if isinstance(each, DrawnSet) and each.space.is_sampled]
-    key = f"search {REVISIONS['search']} at {alpha:.6g} of {digest(spaces)}"
-    if guarded_arms(check, view) and not isinstance(view.registry[check.coherence], Damage):
-        key += ", also on the unbroken samples"  # which retires only the searches that this rule can change
-    value = view.fact(key, lambda: _Search(view, check, alpha).record().model_dump(mode="json"))
-    if value.get("format") != FORMAT:
-        raise ClaimError(f"the lock's search has format {value.get('format')}; upgrade octopus-check to read it")
-    return SearchRecord.model_validate(value)
+    def record(self, alpha: float) -> SearchRecord:
+        check, evidence = self.check, self.evidence
+        sets = self.sets.values()
+        spaces = [_identity(each.space) for each in sets if isinstance(each, DrawnSet) and each.space.is_sampled]
+        key = f"search {REVISIONS['search']} at {alpha:.6g} of {digest(spaces)}"
+        if guarded_arms(check, evidence) and not isinstance(evidence.registry[check.coherence], Damage):
+            key += ", also on the unbroken samples"  # which retires only the searches that this rule can change
+        value = evidence.fact(key, lambda: _Falsifying(self, alpha).record().model_dump(mode="json"))
+        if value.get("format") != FORMAT:
+            raise ClaimError(f"the lock's search has format {value.get('format')}; upgrade octopus-check to read it")
+        return SearchRecord.model_validate(value)
+
+    def spaces(self) -> dict[str, ProbedSpace]:
+        claim, store = self.bound.claim, self.store
+        sweep, spaces = claim.sweep_of(self.check.selection), {}
+        for name, written in self.sets.items():
+            prompts = store.inputs.prompts(written)
+            space, seed = space_of(prompts), prompts.seed if isinstance(prompts, DrawnSet) else sweep.setup.seed
+            if space.is_sampled and store.is_recorded(sweep):
+                raise ClaimError(
+                    f"a recording has only a sample of the template {name!r}, and cannot be searched for more"
+                )
+            if not space.template and not space.rewordings:  # the sweep's own copy has the answers and fields
+                space = PromptSpace(tuple(store.prompts(sweep)[prompt.id] for prompt in prompts))
+            spaces[name] = ProbedSpace(store, claim, self.evidence, self.check, space, seed)
+        return spaces
+
+    def needs(self, alpha: float) -> list[Need]:
+        """The most that it runs. Random prompts stand in for those that it will choose."""
+        needs = []
+        for space in self.spaces().values() if self.is_run else ():
+            draws = space.draws(alpha)
+            cases = space.drawn(None if draws is None else draws + self.check.search // space.sizes[0])
+            needs += [space.need(cases, space.size), space.need(cases[: 2 * SUSPECTS], space.fresh_size)]
+        return needs
+
+    def power(self, alpha: float) -> Power:
+        if not self.is_run:
+            return Power("a counterexample among the prompts that were run")
+        spaces = list(self.spaces().values())
+        if self.evidence.registry[self.check.metric].is_rate and not all(_can_clear(space, alpha) for space in spaces):
+            return Power("It can be refuted, but cannot hold: each prompt has too few samples for this bound.", False)
+        if all(space.draws(alpha) is None for space in spaces):
+            return Power(f"a counterexample among all {sum(space.space.size for space in spaces):,} prompts")
+        share = format_value(self.check.failing_below, is_rate=True)
+        return Power(f"failures on {share} of the fillings or more; rarer ones only if the metric leads to them")
 
 
 def _identity(space: PromptSpace) -> object:
@@ -43,47 +82,6 @@ def _identity(space: PromptSpace) -> object:
     assert space.template is not None
     pattern = space.template.pattern
     return pattern.messages, pattern.answer, pattern.foils, list(space.template.slots.items()), space.rewordings
-
-
-def spaces_of(view: "View", check: ForAll) -> dict[str, ProbedSpace]:
-    sweep, spaces = view.claim.sweep_of(check.selection), {}
-    for name, written in view.claim.sets_of(check.selection).items():
-        prompts = view.store.inputs.prompts(written)
-        space, seed = space_of(prompts), prompts.seed if isinstance(prompts, DrawnSet) else sweep.setup.seed
-        if space.is_sampled and view.store.is_recorded(sweep):
-            raise ClaimError(f"a recording has only a sample of the template {name!r}, and cannot be searched for more")
-        if not space.template and not space.rewordings:  # the sweep's own copy has the answers and fields
-            space = PromptSpace(tuple(view.store.prompts(sweep)[prompt.id] for prompt in prompts))
-        spaces[name] = ProbedSpace(view, check, space, seed)
-    return spaces
-
-
-def search_needs(view: "View", alpha: float) -> list[Need]:
-    """For a plan: the most that a search runs. Random prompts stand in for those that it will choose."""
-    check, needs = view.bound.check, []
-    if not isinstance(check, ForAll) or view.store.mode == "lock" or view.is_recorded(check.selection):
-        return []
-    for space in spaces_of(view, check).values():
-        draws = space.draws(alpha)
-        cases = space.drawn(None if draws is None else draws + check.search // space.sizes[0])
-        needs += [space.need(cases, space.size), space.need(cases[: 2 * SUSPECTS], space.fresh_size)]
-    return needs
-
-
-def search_power(view: "View", alpha: float) -> Power:
-    check = view.bound.check
-    assert isinstance(check, ForAll)
-    if view.store.mode == "lock" or view.is_recorded(check.selection):
-        return Power("a counterexample among the prompts that were run")
-    spaces = list(spaces_of(view, check).values())
-    if view.registry[check.metric].is_rate and not all(_can_clear(space, alpha) for space in spaces):
-        return Power(
-            "It can be refuted, but cannot hold: each prompt has too few samples for this bound.", can_hold=False
-        )
-    if all(space.draws(alpha) is None for space in spaces):
-        return Power(f"a counterexample among all {sum(space.space.size for space in spaces):,} prompts")
-    share = format_value(check.failing_below, is_rate=True)
-    return Power(f"failures on {share} of the fillings or more; rarer ones only if the metric leads to them")
 
 
 def _can_clear(space: ProbedSpace, alpha: float) -> bool:
@@ -95,10 +93,12 @@ def _can_clear(space: ProbedSpace, alpha: float) -> bool:
     return any(Observation(space.check.allowed, (cell,), space.exact).holds(alpha / 2) for cell in cells)
 
 
-class _Search:
-    def __init__(self, view: "View", check: ForAll, alpha: float) -> None:
-        self.check, self.alpha, self.spaces = check, alpha, spaces_of(view, check)
-        self.keeper = KeptCounterexamples(view.store, view.bound)
+class _Falsifying:
+    """One run of a search."""
+
+    def __init__(self, search: Search, alpha: float) -> None:
+        self.check, self.alpha, self.spaces = search.check, alpha, search.spaces()
+        self.keeper = KeptCounterexamples(search.store, search.bound)
         self.kept = _distinct([*self.keeper.own(), *filter(self._is_inside, self.keeper.orphans())])
 
     def _is_inside(self, kept: Kept) -> bool:

@@ -211,13 +211,20 @@ class Store(SweepEvidence):
         flags = iter(self.values(sweep, detector, [sample for samples in read for sample in samples]))
         return [[sample for sample in samples if not next(flags)] for samples in read]
 
-    def _tally(self, need: Need, cells: Mapping[int, list[Sample]], origin: Origin, known: _Measured) -> None:
-        kept = self.measured_samples(need.sweep, need.metric, list(cells.values()))
-        values = iter(self.values(need.sweep, need.metric, [each for samples in kept for each in samples]))
-        is_rate = need.claim.registry[need.metric].is_rate
-        for (key, samples), own in zip(cells.items(), kept, strict=True):
+    def tallies(self, sweep: Sweep, metric: str, cells: Sequence[list[Sample]], origin: Origin) -> list[Tally | None]:
+        """None for an empty cell."""
+        values = iter(self.values(sweep, metric, [each for samples in cells for each in samples]))
+        is_rate, tallies = sweep.registry[metric].is_rate, []
+        for own in cells:
             measured = [next(values) for _ in own]
             independent = origin.independent(told_apart_by(own, measured)) if len(own) > 1 else 1
-            known.tallies[key] = Tally.of(measured, independent, is_rate) if own else None
+            tallies.append(Tally.of(measured, independent, is_rate) if own else None)
+        return tallies
+
+    def _tally(self, need: Need, cells: Mapping[int, list[Sample]], origin: Origin, known: _Measured) -> None:
+        kept = self.measured_samples(need.sweep, need.metric, list(cells.values()))
+        tallies = self.tallies(need.sweep, need.metric, kept, origin)
+        for (key, samples), own, tally in zip(cells.items(), kept, tallies, strict=True):
+            known.tallies[key] = tally
             if blanks := blank_count(samples, own, need.size):
                 known.dropped[key] = blanks

@@ -12,10 +12,10 @@ import numpy as np
 from pydantic import BaseModel
 
 from octopus_check.checks.base import Conditions, Picked, Power, RankingQuery, Selection
-from octopus_check.checks.fairness import fair_differences
 from octopus_check.checks.guard import (
     BROKEN,
     can_show_damage,
+    damage_side,
     guarded_arms,
     guarded_doses,
     guarded_reads,
@@ -27,13 +27,12 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.revisions import raised
 from octopus_check.datatypes.samples import Point, Sample
-from octopus_check.evidence.answers import require_fair_answers
-from octopus_check.evidence.arms import Doses, arm_of, padded, values_by_cell
+from octopus_check.evidence.arms import Doses, arm_of, padded, unbroken_arm, values_by_cell
 from octopus_check.evidence.blanks import require_completions
-from octopus_check.evidence.choices import Choice, choice_for
+from octopus_check.evidence.choices import Candidate, Choice, best_of
 from octopus_check.evidence.conditions import measured_conditions
 from octopus_check.evidence.features import SaeFeatures
-from octopus_check.evidence.flagged import are_flags_unknown, flags_of
+from octopus_check.evidence.flagged import are_flags_unknown, flags_of, remains_of
 from octopus_check.evidence.inputs import File
 from octopus_check.evidence.live import local_folders, setups_of
 from octopus_check.evidence.lock import LockedFact
@@ -42,7 +41,7 @@ from octopus_check.evidence.origin import untidy_prompts
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.revisions import ranking_revision
 from octopus_check.evidence.sae_measures import SaeMeasures
-from octopus_check.evidence.searching import search_power, searched
+from octopus_check.evidence.searching import Search
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.evidence.units import Unit, Units
@@ -79,7 +78,7 @@ class View:
         self.choices: dict[Selection, Choice] = {}  # empty until `choose_doses`
         self._is_computing_a_fact = False
         self.growth: dict[Lever, int] = {}  # for advice; see `projected`
-        self._differences: dict[str, str] | None = None
+        self.differences: dict[str, str] | None = None  # between its arms, once they have been found fair
 
     @property
     def registry(self) -> MetricRegistry:
@@ -173,7 +172,26 @@ class View:
             self.store.fetch(needs)
             check = self.bound.check
             choosing = [each for each in check.selections().values() if each.choose]
-            self.choices.update({each: choice_for(self, each) for each in choosing})
+            self.choices.update({each: self._choice(each) for each in choosing})
+
+    def _choice(self, selection: Selection) -> Choice:
+        assert selection.choose is not None
+        doses, metric = sorted(self.pick(selection).coefficients, key=abs), self.bound.check.choice_metric(selection)
+        sign = -1 if selection.choose.best == "lowest" else 1
+        return best_of({at: self._candidate(selection.candidates.only(at), metric, sign) for at in doses}, sign)
+
+    def _candidate(self, candidate: Selection, metric: str, sign: int) -> Candidate:
+        check, whole = self.bound.check, self.any_arm(candidate, metric)
+        side, present = damage_side(self.registry, metric, float(whole.estimate)), whole.seen
+        seeks_damage = side == sign and can_show_damage(check, self, candidate)
+        if seeks_damage or not guarded_doses(check, self, candidate):
+            return Candidate([whole] * 2, present, np.zeros(whole.directions, bool))
+        ends, broken = [whole] * 2, self.broken_directions(candidate)
+        if needs_guard(check, self, candidate, metric) and not broken.all():
+            remains = remains_of(self.store, self.need(candidate, metric), check.coherence)
+            for end, tallies in enumerate(remains.extremes or [remains.tallies] * 2):
+                ends[end], present = unbroken_arm(whole, tallies, self.units.read(candidate), self.doses(candidate))
+        return Candidate(ends, present, broken | ~np.asarray(present.any(0)))
 
     def reported(self) -> list[tuple[Selection, str]]:
         """What the verdict rests on, one coefficient at a time: for a chosen one, its candidates and then itself."""
@@ -193,13 +211,6 @@ class View:
         found = self.store.once(("found", self._key(selection), metric), find)
         self.sources.add("lock" if found.locked else found.origin.evidence)
         return found
-
-    def differences(self) -> dict[str, str]:
-        """How its arms differ, now that their models and recordings can tell. An unfair comparison is refused."""
-        if self._differences is None:
-            require_fair_answers(self)
-            self._differences = fair_differences(self.bound.check, self, self.conditions)
-        return self._differences
 
     def _require_declared(self, selection: Selection, metric: str | None = None) -> None:
         """The guard and the lock cover only what a check says that it reads."""
@@ -376,11 +387,11 @@ class View:
 
     def aside(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
         """A fact about the evidence, which is not itself evidence."""
-        sources, before = set(self.sources), set(self.facts)
-        value = View._fact(self, parts, setups, recorded, compute)
-        self.sources.intersection_update(sources)
-        self.asides.update(self.facts.keys() - before)
-        return value
+        key = self._key_of_fact(parts)
+        if key not in self.facts:
+            self._look_up(key, setups, recorded, compute)
+            self.asides.add(key)
+        return copy.deepcopy(self.facts[key].value)
 
     @property
     def rests_on_facts(self) -> bool:
@@ -388,13 +399,21 @@ class View:
 
     def _fact(self, parts: tuple[object, ...], setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> Any:
         """`parts` are all that the answer depends on, beside the local models and SAEs of `setups`."""
-        key = digest(*parts, *provenance(type(self.bound.check)))
+        key = self._key_of_fact(parts)
         if key not in self.facts:
-            wanted = LockedFact(fingerprint=key, folders=local_folders(setups, self.store.runtime), value=None)
-            locked = self.store.locked_fact(self.bound, wanted, recorded)
-            self.facts[key] = locked or wanted.model_copy(update={"value": self._computed(compute)})
-            self.sources.add("lock" if locked else "live" if setups else "recorded")
+            is_locked = self._look_up(key, setups, recorded, compute)
+            self.sources.add("lock" if is_locked else "live" if setups else "recorded")
         return copy.deepcopy(self.facts[key].value)  # the lock keeps what was computed, whatever a check does to it
+
+    def _key_of_fact(self, parts: tuple[object, ...]) -> str:
+        return digest(*parts, *provenance(type(self.bound.check)))
+
+    def _look_up(self, key: str, setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> bool:
+        """Adds a fact, and says whether it came from the lock."""
+        wanted = LockedFact(fingerprint=key, folders=local_folders(setups, self.store.runtime), value=None)
+        locked = self.store.locked_fact(self.bound, wanted, recorded)
+        self.facts[key] = locked or wanted.model_copy(update={"value": self._computed(compute)})
+        return locked is not None
 
     def _computed(self, compute: Callable[[], Any]) -> Any:
         before, self._is_computing_a_fact = self._is_computing_a_fact, True
@@ -414,10 +433,14 @@ class View:
         return SaeMeasures(self.claim, self.store, self._fact)
 
     def searched(self, alpha: float) -> SearchRecord:
-        return searched(self, alpha)
+        return Search(self.store, self.bound, self).record(alpha)
 
     def search_power(self, alpha: float) -> Power:
-        return search_power(self, alpha)
+        return Search(self.store, self.bound, self).power(alpha)
+
+    def search_needs(self, alpha: float) -> list[Need]:
+        """For a plan: the most that the check's search runs, if it has one."""
+        return Search(self.store, self.bound, self).needs(alpha) if self.bound.check.judges_each_prompt else []
 
     def cosines(self, features: Sequence[int]) -> list[float]:
         setup = Setup().model_copy(update={"sae": self.claim.setup.sae})

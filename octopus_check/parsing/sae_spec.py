@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError, model_validator
 
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import Local
-from octopus_check.parsing.values import Index, Text
+from octopus_check.parsing.values import Text
 
 WAIVERS = {"other_model": "is used on another model", "allow_unfit": "is used even if it fails its test"}
 
@@ -38,21 +38,17 @@ class SaeSpec(Closed):
     """Why it is used although it fails [the test of an SAE](saes.md#the-test-of-an-sae). Reports print it."""
     other_model: Text | None = None
     """Why an SAE that was made for another model is used on this one. Reports print it."""
-    layer: Index | None = None
-    """Alone: no SAE, only the block to steer after."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.given("path", "release", "id", "layer") not in (["path"], ["release", "id"], ["layer"]):
-            raise Invalid("give either `path`, or `release` and `id`, or `layer` alone")
+        if self.given("path", "release", "id") not in (["path"], ["release", "id"]):
+            raise Invalid("give either `path`, or `release` and `id`")
         if self.revision is not None and self.release is None:
             raise Invalid("this is for an SAE on the hub, with `release` and `id`", "revision")
         return self
 
     @model_validator(mode="after")
     def _waivers_are_reasons(self) -> Self:
-        if self.layer is not None and (keys := self.given("hook", *WAIVERS)):
-            raise Invalid("with `layer` alone there is no SAE", keys[0])
         for key in self.given(*WAIVERS):
             if _is_a_boolean(getattr(self, key)):
                 raise Invalid(f"give the reason why this SAE {WAIVERS[key]}, or leave this out", key)
@@ -63,8 +59,8 @@ class SaeSpec(Closed):
         return [f"SAE {self.name} {WAIVERS[key]}: {getattr(self, key)}" for key in self.given(*WAIVERS)]
 
     @property
-    def location(self) -> str | Path | None:
-        return self.path.path if self.path else self.release
+    def location(self) -> str | Path:
+        return self.path.path if self.path else self.release or ""
 
     @property
     def name(self) -> str:

@@ -191,8 +191,4 @@ class Setup(Closed):
 
     @property
     def has_sae(self) -> bool:
-        return self.sae is not None and self.sae.layer is None
-
-    @property
-    def stated_layer(self) -> int | None:
-        return self.sae.layer if self.layer is None and self.sae else self.layer
+        return self.sae is not None

@@ -16,8 +16,9 @@ from octopus_check.plugin import overhead
 from octopus_check.plugin.items import ClaimItem
 from octopus_check.plugin.keywords import translated
 from octopus_check.report import Outputs, text
+from octopus_check.run.json_report import Report
 from octopus_check.run.page_data import PageData
-from octopus_check.run.results import Report, Result
+from octopus_check.run.results import Result
 from octopus_check.run.session import Session
 from octopus_check.studies.claims import Claim, ClaimCheck
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from octopus_check.common.files import write_text
 from octopus_check.report.markdown import markdown
+from octopus_check.run.json_report import Report
 from octopus_check.run.page_data import PageData
-from octopus_check.run.results import Report
 
 
 @dataclass(frozen=True)

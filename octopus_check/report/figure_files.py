@@ -12,8 +12,8 @@ from octopus_check.common.files import replacing
 from octopus_check.report.charts import draw
 from octopus_check.report.scene import COLOURS, FONT_SIZE, WIDTH, Label, Line, Marker, Scene, Shape, Tile, svg
 from octopus_check.report.sections import ClaimBlock, blocks
+from octopus_check.run.json_report import Report
 from octopus_check.run.page_data import PageData
-from octopus_check.run.results import Report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

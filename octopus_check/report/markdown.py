@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from octopus_check.report.text import LIMITS_NOTE, check_details, evidence_text, one_line, sae_lines
 from octopus_check.run.findings import Finding
+from octopus_check.run.json_report import Report
 from octopus_check.run.outlines import StudyOutline
-from octopus_check.run.results import Report, Result
+from octopus_check.run.results import Result
 
 # A pull request's comment is cut at 65,536 characters. These parts leave room for the headings.
 FINDINGS_ROOM, MEANINGS_ROOM, FAILURES_ROOM, ROOM = 30_000, 4_000, 20_000, 62_000

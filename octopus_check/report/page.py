@@ -15,8 +15,9 @@ from octopus_check.report import scene, text
 from octopus_check.report.charts import draw
 from octopus_check.report.labels import told_apart
 from octopus_check.report.sections import ClaimBlock, blocks
+from octopus_check.run.json_report import SEVERITY, Report
 from octopus_check.run.page_data import Chart, ClaimSection, PageData, ShownSample
-from octopus_check.run.results import SEVERITY, Report, cell_rows
+from octopus_check.run.results import cell_rows
 
 ASSETS = Path(__file__).parent / "assets"
 SCRIPTS = ("common.js", "saving.js", "reader.js", "figures.js", "filters.js")

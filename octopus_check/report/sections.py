@@ -6,8 +6,9 @@ from pathlib import Path
 
 from octopus_check.report.effect_charts import effect_charts
 from octopus_check.run.findings import Finding
+from octopus_check.run.json_report import Report
 from octopus_check.run.page_data import Chart, ClaimSection, PageData
-from octopus_check.run.results import Report, Result
+from octopus_check.run.results import Result
 
 
 @dataclass

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from octopus_check.common.display import printable
 from octopus_check.common.files import shown
-from octopus_check.run.results import Report, Result, cell_rows
+from octopus_check.run.json_report import Report
+from octopus_check.run.results import Result, cell_rows
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
 

@@ -21,7 +21,8 @@ from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.store import Store
 from octopus_check.parsing.records import parse_json
 from octopus_check.run.auditing import has_moved
-from octopus_check.run.results import FORMAT, CellResult, Report
+from octopus_check.run.json_report import FORMAT, Report
+from octopus_check.run.results import CellResult
 from octopus_check.run.runner import CheckRunner
 from octopus_check.stats.arms import Tally
 from octopus_check.studies.claims import Claim, ClaimCheck

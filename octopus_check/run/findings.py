@@ -2,14 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
 from octopus_check.run.outlines import ClaimOutline
-
-if TYPE_CHECKING:
-    from octopus_check.run.results import Result
+from octopus_check.run.results import Result
 
 Outcome = Literal[
     "error",
@@ -102,7 +100,7 @@ class Finding(BaseModel):
         return (misprints + reasons if self.outcome == "misprinted" else reasons + misprints) + self.caveats
 
 
-def findings_of(claims: Sequence[ClaimOutline], results: Sequence["Result"]) -> list[Finding]:
+def findings_of(claims: Sequence[ClaimOutline], results: Sequence[Result]) -> list[Finding]:
     """Worst first. Results with no outline, as in a report of format 1, are taken to be their whole claim."""
     by_file: dict[str, list[Result]] = {claim.file: [] for claim in claims}
     for result in results:
@@ -112,12 +110,12 @@ def findings_of(claims: Sequence[ClaimOutline], results: Sequence["Result"]) -> 
     return sorted(findings, key=lambda finding: RANKS[finding.outcome])
 
 
-def _outline_from(results: Sequence["Result"]) -> ClaimOutline:
+def _outline_from(results: Sequence[Result]) -> ClaimOutline:
     first = results[0]
     return ClaimOutline(file=first.file, claim=first.claim or first.file, source=first.source, checks=len(results))
 
 
-def _finding(claim: ClaimOutline, results: Sequence["Result"]) -> Finding:
+def _finding(claim: ClaimOutline, results: Sequence[Result]) -> Finding:
     unjudged = claim.checks - len(results)
     against = [(cause, result) for result in results if (cause := _against(result, results, unjudged))]
     against.sort(key=lambda pair: (RANKS[pair[0]], not pair[1].broken_arms))
@@ -147,16 +145,16 @@ def _label(outcome: Outcome, causes: Sequence[Outcome]) -> str:
     return f"{misprinted}, and {other}" if outcome == "misprinted" else f"{other.removeprefix('is ')}, and {misprinted}"
 
 
-def _is_correction(result: "Result") -> bool:
+def _is_correction(result: Result) -> bool:
     """A figure that the study recomputed. That it matches the data says nothing for the claim."""
     return result.role == "errata" and result.expect == "holds"
 
 
-def _supports(result: "Result") -> bool:
+def _supports(result: Result) -> bool:
     return result.verdict == "holds" and result.role in (None, "published", "stricter")
 
 
-def _against(result: "Result", results: Sequence["Result"], unjudged: int) -> Outcome | None:
+def _against(result: Result, results: Sequence[Result], unjudged: int) -> Outcome | None:
     """What one check makes of its claim, unless it has nothing to say against it."""
     if result.verdict == "error":
         return "error"
@@ -170,7 +168,7 @@ def _against(result: "Result", results: Sequence["Result"], unjudged: int) -> Ou
     return "stricter_undecided" if result.role == "stricter" and has_reproduced else "inconclusive"
 
 
-def _if_refuted(result: "Result") -> Outcome:
+def _if_refuted(result: Result) -> Outcome:
     if result.role == "errata" or _misprints(result):
         return "misprinted"
     if result.role == "stricter":
@@ -178,7 +176,7 @@ def _if_refuted(result: "Result") -> Outcome:
     return "not_reproduced" if result.role == "published" else "refuted"
 
 
-def _in_favour(results: Sequence["Result"], unjudged: int) -> Outcome:
+def _in_favour(results: Sequence[Result], unjudged: int) -> Outcome:
     roles = {result.role for result in results if _supports(result)}
     if not roles:
         return "not_checked"
@@ -189,7 +187,7 @@ def _in_favour(results: Sequence["Result"], unjudged: int) -> Outcome:
     return "survives" if "stricter" in roles else "holds"
 
 
-def _misprints(result: "Result") -> list[Misprint]:
+def _misprints(result: Result) -> list[Misprint]:
     named = f"{result.name}, at " * (result.check == "reported")  # a path in a summary file says little by itself
     return [
         Misprint(check=result.id, label=named + effect.label, printed=effect.printed, recomputed=effect.recomputed)
@@ -198,14 +196,14 @@ def _misprints(result: "Result") -> list[Misprint]:
     ]
 
 
-def _reasons(against: Sequence[tuple[Outcome, "Result"]]) -> list[Reason]:
+def _reasons(against: Sequence[tuple[Outcome, Result]]) -> list[Reason]:
     """Misprinted figures are listed on their own, so the reasons are those of the worst that is left."""
     others = [(cause, result) for cause, result in against if not (cause == "misprinted" and _misprints(result))]
     telling = [result for cause, result in others if cause == others[0][0] or not result.passed]
     return [Reason(check=result.id, text=_why(result)) for result in telling]
 
 
-def _why(result: "Result") -> str:
+def _why(result: Result) -> str:
     measured = next(iter(result.evidence_lines), "")
     if not result.claim:
         return measured
@@ -216,20 +214,20 @@ def _why(result: "Result") -> str:
     return f"{name} {verdict}{surprise}: {explanation}"
 
 
-def _counted(results: Iterable["Result"]) -> str:
+def _counted(results: Iterable[Result]) -> str:
     counts = Counter(result.verdict for result in results)
     return ", ".join(
         f"{count} {'hold' if verdict == 'holds' and count > 1 else verdict}" for verdict, count in counts.items()
     )
 
 
-def _tally(results: Sequence["Result"]) -> str:
+def _tally(results: Sequence[Result]) -> str:
     counted = [result for result in results if not _is_correction(result)]
     groups = {words: _counted(each for each in counted if each.role == role) for role, words in GROUPS.items()}
     return "; ".join(words + counts for words, counts in groups.items() if counts)
 
 
-def _left_out(claim: ClaimOutline, results: Sequence["Result"]) -> list[str]:
+def _left_out(claim: ClaimOutline, results: Sequence[Result]) -> list[str]:
     counts = {
         "not selected, or the run stopped first": claim.checks - len(results) - claim.live_only - claim.unseeded,
         "live only (--claims-evidence=live)": claim.live_only,
@@ -238,7 +236,7 @@ def _left_out(claim: ClaimOutline, results: Sequence["Result"]) -> list[str]:
     return [f"{count} of {_several(claim.checks, 'check')} left out: {why}" for why, count in counts.items() if count]
 
 
-def _qualifications(outcome: Outcome, results: Sequence["Result"]) -> list[str]:
+def _qualifications(outcome: Outcome, results: Sequence[Result]) -> list[str]:
     """A check that passes is shown nowhere else in a short report. Its scope matters if the claim seems to stand."""
     supporting = [] if WORDINGS[outcome].tone == "bad" else list(filter(_supports, results))
     others = [result for result in results if result.passed and not any(result is each for each in supporting)]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from octopus_check.checks.fairness import reasons_of
+from octopus_check.evidence.answers import differences
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.unbroken import flagged_candidates
 from octopus_check.evidence.view import View
@@ -22,7 +23,7 @@ def notes_on(view: View, schedule: Schedule, result: Result) -> list[str]:
     bound, check, cells = view.bound, view.bound.check, result.cells
     notes = [*template_notes(bound), *check.notes(view), *_choice_notes(view), *_population_notes(view)]
     if reasons_of(check):
-        notes += [f"The arms differ in {key} ({how})." for key, how in view.differences().items()]
+        notes += [f"The arms differ in {key} ({how})." for key, how in differences(view).items()]
     if (seed := view.claim.variation.rerun) is not None:
         notes.append(f"Judged on new samples, with --claims-seed {seed}.")
     spellings = unit_notes(bound) or _spelling_notes(view)

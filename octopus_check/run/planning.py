@@ -13,8 +13,8 @@ from octopus_check.backend.texts import Texts
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.requests import Cell
 from octopus_check.datatypes.samples import Point
+from octopus_check.evidence.answers import differences
 from octopus_check.evidence.needs import Need
-from octopus_check.evidence.searching import search_needs
 from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
@@ -122,7 +122,7 @@ def _later_work(store: Store, need: Need) -> _Work:
 def _is_verified(view: View) -> bool:
     """An unfair comparison is refused, if that can be told yet."""
     try:
-        view.differences()
+        differences(view)
     except NeedsModel:
         return False
     return True
@@ -132,7 +132,7 @@ def _planned(store: Store, bound: ClaimCheck, alpha: float) -> tuple[Planned, _W
     view, work, stored, sources = View(store, bound, LAST_LOOK), _Work(), set(), set()
     is_verified = _is_verified(view)
     require_distinct_cells(view)
-    for need in view.needs() + search_needs(view, alpha):
+    for need in view.needs() + view.search_needs(alpha):
         if store.is_recorded(need.sweep) or store.mode == "lock":
             stored |= {(need.sweep, point) for point in need.points}
             sources.add("lock" if store.locked(need) else "recorded")

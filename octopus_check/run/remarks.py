@@ -8,6 +8,7 @@ from octopus_check.checks.base import Check
 from octopus_check.checks.fairness import assumptions, reasons_of
 from octopus_check.checks.guard import doses_to_guard, guarded_arms, guarded_doses, is_a_default_detector
 from octopus_check.datatypes.remarks import Remark, RemarkKind
+from octopus_check.evidence.answers import differences
 from octopus_check.evidence.live import setups_of
 from octopus_check.evidence.missed_words import missed_words
 from octopus_check.evidence.sae_fit import encoding_setups
@@ -99,7 +100,7 @@ def _waivers(view: View) -> Iterator[str]:
     if differs := reasons_of(check):
         yield from (f"the arms may differ in {key}: {reason}" for key, reason in differs if reason)
     else:
-        yield from (f"the arms differ in {key} ({how})" for key, how in view.differences().items())
+        yield from (f"the arms differ in {key} ({how})" for key, how in differences(view).items())
     for sweep in sweeps:
         if reason := sweep.spec.allow_biased:
             yield f"sweep {sweep.name!r} may be judged on the column that chose its rows, which is biased: {reason}"

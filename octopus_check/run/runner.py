@@ -9,6 +9,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.options import RERUN_IN_LOCK
 from octopus_check.common.tracing import contained, traceback_text, without_key
+from octopus_check.evidence.answers import differences
 from octopus_check.evidence.missed_words import require_first_word_measured, require_first_word_reached
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.read_effect import require_no_reading_back
@@ -90,7 +91,7 @@ class CheckRunner:
     def _next_look(self, round_number: int, needs: list[Need], bound: ClaimCheck) -> None:
         view = View(self.store, bound, self.schedule(bound).looks[round_number])
         self.views.setdefault(bound, []).append(view)
-        view.differences()  # refuses an unfair comparison before anything is generated for it
+        differences(view)  # refuses an unfair comparison before anything is generated for it
         require_no_reading_back(self.store, bound)
         require_first_word_reached(view)
         require_distinct_cells(view)

@@ -25,10 +25,11 @@ from octopus_check.parsing.providers import provider_versions
 from octopus_check.parsing.python_values import plain
 from octopus_check.run import judging, planning
 from octopus_check.run.export import write_recording
+from octopus_check.run.json_report import Report
 from octopus_check.run.outlines import claim_outline, study_outlines
 from octopus_check.run.page_builder import build_page_data
 from octopus_check.run.page_data import PageData
-from octopus_check.run.results import Report, Result
+from octopus_check.run.results import Result
 from octopus_check.run.runner import CheckRunner
 from octopus_check.run.sweep_rows import MetricChoice, SweepResult, sweep_result
 from octopus_check.run.validation import verify_comparisons

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from octopus_check.common.errors import ClaimError
+from octopus_check.evidence.answers import differences
 from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
@@ -25,7 +26,7 @@ def _verify(view: View) -> None:
     recordings = [file for sweep in sweeps for file in sweep.spec.files]
     try:
         if all(map(view.store.is_recorded, sweeps)) and all(isinstance(file, LocalFile) for file in recordings):
-            view.differences()  # a recording's rows can state its model, sampling and norms
+            differences(view)  # a recording's rows can state its model, sampling and norms
         require_distinct_cells(view)
     except ClaimError as error:
         raise Invalid(str(error)) from error  # so that it gets the check's file and line

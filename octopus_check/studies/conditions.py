@@ -37,7 +37,6 @@ def applied(sweep: "Sweep", coefficients: Sequence[float]) -> Applied:
         sae=sae.name if sae else None,
         steering=_steering(sweep, coefficients) if edits else "",
         system=sweep.system,
-        revision=sweep.setup.model.revision if sweep.setup.model else None,
         hooks=sweep.stated_hooks,
     )
 

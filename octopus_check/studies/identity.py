@@ -14,7 +14,7 @@ from octopus_check.studies.interventions import Intervention
 from octopus_check.studies.resolved_sweeps import Sweep
 
 Content = Callable[[LocalFile | PublishedFile], str]
-KEYS = {*Intervention.model_fields, "system", "random_features", "each_feature"}
+INTERVENTION_KEYS = {*Intervention.model_fields, "system", "random_features", "each_feature"}
 
 
 def sae_that_may_open(setup: Setup) -> SaeSpec | None:
@@ -36,7 +36,7 @@ def interventions_of(sweep: Sweep, content: Content) -> list[dict[str, Any]]:
 
 
 def _intervention(intervention: Intervention, sweep: Sweep, content: Content) -> dict[str, Any]:
-    stated = intervention.model_dump(mode="json", include=KEYS, exclude_defaults=True)
+    stated = intervention.model_dump(mode="json", include=INTERVENTION_KEYS, exclude_defaults=True)
     if code := provenance(type(intervention.how)):
         stated["provider"] = code
     vector = intervention.vector

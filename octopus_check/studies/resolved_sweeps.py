@@ -142,7 +142,7 @@ class Sweep:
     @property
     def stated_layers(self) -> tuple[int, ...]:
         """Empty where only the SAE can tell."""
-        layer = self.steering_setup.stated_layer
+        layer = self.steering_setup.layer
         if self.steering.hook:
             return tuple(hook.layer for hook in self.steering.stated_hooks(layer))
         return tuple(sorted(self.steering.layers or (() if layer is None else (layer,))))
@@ -150,7 +150,7 @@ class Sweep:
     @property
     def stated_hooks(self) -> tuple[str, ...]:
         """Their names. Empty where only an SAE can tell."""
-        hooks = () if self.steering.also else self.steering.stated_hooks(self.steering_setup.stated_layer)
+        hooks = () if self.steering.also else self.steering.stated_hooks(self.steering_setup.layer)
         return tuple(hook.name for hook in hooks)
 
     @property
@@ -223,7 +223,7 @@ class Sweep:
                 raise Invalid("`features` needs an `sae`, here or in octopus.yaml")
             if intervention.how.encodes and not setup.has_sae:
                 raise Invalid(f"`mode: {intervention.mode}` needs an `sae`, here or in octopus.yaml")
-            is_stated = bool(intervention.stated_hooks(setup.stated_layer))
+            is_stated = bool(intervention.stated_hooks(setup.layer))
             if intervention.hook and not is_stated:
                 raise Invalid(f"say in which block `hook: {intervention.hook}` is, with `layer` or `layers`")
             if not (setup.has_sae or is_stated):

@@ -18,6 +18,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Exchange
+from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.discovery.discover import discover
 from octopus_check.engine.reconstruction import measured, variance_explained
 from tests.support import reference, tiny_coders, tiny_models
@@ -245,7 +246,7 @@ def test_activations_that_an_earlier_version_cached_are_not_served(runtime, tiny
 def test_a_ranking_that_was_locked_under_another_encoding_is_stale(piloted, monkeypatch):
     piloted.claim({"pilot": PILOT}, RANKS)
     with monkeypatch.context() as patch:
-        patch.setattr("octopus_check.evidence.revisions.ENCODING_REVISION", 0)
+        patch.setitem(REVISIONS, "encoding", 0)
         piloted.run(update_lock=True)
         assert piloted.result(evidence="lock").verdict != "error"
     assert "is stale" in piloted.error(evidence="lock")

@@ -183,11 +183,10 @@ def test_a_reason_that_is_given_for_a_prompt_never_excuses_another_model(study):
     swapped = prompted | {"model": "other/model"}
     with pytest.raises(ClaimError, match=r"`differs: {model: REASON}`"):
         load(study, STEERED, swapped, differs={"prompt_format": "It is prompted."})
-    for second in (prompted, STEERED | {"system": "Say sea."}):
-        with pytest.raises(ClaimError, match=r"differs.model: the arms have the same model.*prompt_format: REASON"):
+    for second in (prompted, swapped):
+        with pytest.raises(ClaimError, match=r"`differs: {prompt_format: REASON}`"):
             load(study, STEERED, second, differs={"model": "It is prompted."})
-    for second in (swapped, prompted | {"model": {"id": "absent/model", "revision": "step1000"}}):
-        assert load(study, STEERED, second, differs={"model": "The claim compares the models."}).checks
+    assert load(study, STEERED, swapped, differs={"model": "It is tuned.", "prompt_format": "It is prompted."}).checks
 
 
 @pytest.mark.parametrize(
@@ -201,7 +200,8 @@ def test_a_reason_that_is_given_for_a_prompt_never_excuses_another_model(study):
         (STEERED, STEERED | {"scale": "activation", "also": [{"vector": MEANS}]}, "a `scale` of its own"),
         (STEERED, STEERED | {"random_features": 3}, "`random_features` does not go with `features`"),
         (STEERED, DOSE | {"random_features": 3, "coefficients": [0, 1]}, "at 0 all directions are one cell"),
-        (STEERED, DOSE | {"random_features": 3, "sae": {"layer": 1}}, "`random_features` needs an `sae`"),
+        (STEERED, DOSE | {"random": 3, "sae": {"layer": 1}}, "unknown key 'layer'"),
+        (STEERED, STEERED | {"mode": "ablat"}, "unknown mode 'ablat'. Did you mean 'ablate'"),
         (STEERED, CELLS | {"each_feature": [1, 2], "mode": "ablate"}, "give `coefficients`"),
         (STEERED, DOSE | {"each_feature": [1, "#1"]}, "listed twice"),
         (STEERED, DOSE | {"each_feature": {"sample": 2, "features": [1]}}, "a list of features, or"),

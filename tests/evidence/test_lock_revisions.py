@@ -1,15 +1,11 @@
-"""Raising a REVISION makes stale the lock entries that rest on it, and no others."""
-
-import importlib
-import re
-import sys
+"""Raising a revision makes stale the lock entries that rest on it, and no others."""
 
 import numpy as np
 
 from octopus_check.backend import fit
-from octopus_check.datatypes.models import SaeFacts
+from octopus_check.datatypes.revisions import REVISIONS
 from tests.support import tiny_models
-from tests.support.studies import PROMPTS, ROOT, rows
+from tests.support.studies import PROMPTS, rows
 
 WRITES = {"prompts": "one", "samples": 1}
 DOSE = WRITES | {"coefficients": [1]}
@@ -53,38 +49,23 @@ CHECKS = {name: {"rate": {"sweep": name, "metric": "never", **ANYWAY}} for name 
 READ, ON_A_CORPUS = {"geometry", "search"}, {"scaled", "drawn", "fit", "losses"}
 ENCODED = ON_A_CORPUS | {"clamp", "activation", "ranking"}
 RESTING_ON = {
-    "backend.answers.REVISION": set(SWEEPS),
-    "backend.cached.ENCODING_REVISION": ENCODED,
-    "backend.corpus.REVISION": ON_A_CORPUS,
-    "backend.decoders.REVISION": {"lens", "counterpart"},
-    "backend.judges.REVISION": set(),  # it needs a server, which tests/backend/test_judges.py has
-    "backend.readings.REVISION": READ | {"fitted", "activation", "losses"},
-    "backend.texts.REVISION": READ | ON_A_CORPUS | {"fitted", "activation"},
-    "datatypes.models.REVISION": ENCODED | {"feature", "placed", "also", "cosines", "lens", "counterpart"},
-    "evidence.mean_difference.REVISION": {"fitted"},
-    "evidence.searching.REVISION": {"search"},
-    "evidence.vectors.REVISION": {"vector", "also", "matched"},
-    "metrics.fluency.REVISION": {"detector", "search", "activation", "ranking"},  # a search names its guard
+    "answers": set(SWEEPS),
+    "encoding": ENCODED,
+    "corpus": ON_A_CORPUS,
+    "decoders": {"lens", "counterpart"},
+    "judges": set(),  # it needs a server, which tests/backend/test_judges.py has
+    "readings": READ | {"fitted", "activation", "losses"},
+    "texts": READ | ON_A_CORPUS | {"fitted", "activation"},
+    "sae": ENCODED | {"feature", "placed", "also", "cosines", "lens", "counterpart"},
+    "mean difference": {"fitted"},
+    "search": {"search"},
+    "vectors": {"vector", "also", "matched"},
+    "detectors": {"detector", "search", "activation", "ranking"},  # a search names its guard
 }
 
 
 def test_every_revision_is_listed():
-    package = ROOT / "octopus_check"
-    found = [
-        ".".join([*path.relative_to(package).with_suffix("").parts, name])
-        for path in package.rglob("*.py")
-        for name in re.findall(r"^\s*(\w*REVISION\w*)(?::[^=\n]+)? = ", path.read_text(), re.MULTILINE)
-    ]
-    assert sorted(found) == sorted(RESTING_ON)
-
-
-def raise_revision(patch, revision):
-    module, _, name = revision.rpartition(".")
-    owners = [SaeFacts if module == "datatypes.models" else importlib.import_module(f"octopus_check.{module}")]
-    if name != "REVISION":  # it is imported by name
-        owners = [each for key, each in sys.modules.items() if key.startswith("octopus_check") and name in vars(each)]
-    for owner in owners:
-        patch.setattr(owner, name, getattr(owner, name) + 1)
+    assert REVISIONS.keys() == RESTING_ON.keys()
 
 
 def test_each_revision_reaches_the_entries_that_rest_on_it(live, monkeypatch):
@@ -106,7 +87,7 @@ def test_each_revision_reaches_the_entries_that_rest_on_it(live, monkeypatch):
     stale = {}
     for revision in RESTING_ON:
         with monkeypatch.context() as patch:
-            raise_revision(patch, revision)
+            patch.setitem(REVISIONS, revision, REVISIONS[revision] + 1)
             stale[revision] = errors(evidence="lock")
     assert {revision: set(own) for revision, own in stale.items()} == RESTING_ON
     assert all("is stale" in ground for own in stale.values() for ground in own.values())

@@ -11,7 +11,7 @@ from octopus_check.backend.cache import Cache
 from octopus_check.discovery.pilot import Record
 from octopus_check.evidence.lock_file import read_lock
 from octopus_check.run.diff import difference
-from octopus_check.run.results import Report
+from octopus_check.run.json_report import Report
 from tests.support.studies import SMOLLM_SAE
 
 

@@ -101,7 +101,7 @@ def test_what_a_check_inherits_counts(study, claim, tmp_path):
 
 
 def test_cosmetic_changes_are_not_listed(study, claim):
-    edit(claim, "by: 10%", "by: 0.1, confidence: 95%, unit: direction, reason: why not")
+    edit(claim, "by: 10%", "by: 0.1, confidence: 95%, unit: prompt, reason: why not")
     edit(claim, "at: [0, 250]", "sweep: strength, at: [250, 0]")
     edit(claim, "  dose:", "  # the only one\n  strength:")
     edit(claim, "prompts: all", "prompts: every")

@@ -133,7 +133,7 @@ def test_every_key_of_a_check_a_sweep_and_a_file_reaches_the_terms(study, monkey
         changed = replace(bound, check=bound.check.model_copy(update={key: value}))
         assert own.of(changed) != before, key
     for key in set(SweepSpec.model_fields) - COSMETIC - terms.RESOLVED_IN_A_SWEEP:
-        assert in_sweep(spec=sweep.spec.model_copy(update={key: "other"})), key
+        assert in_sweep(spec=sweep.spec.model_copy(update={key: "ablate" if key == "mode" else "other"})), key
     for key in Setup.model_fields:
         assert in_sweep(setup=sweep.setup.model_copy(update={key: "other"})), key
     for key in set(ClaimFile.model_fields) - COSMETIC - terms.RESOLVED_IN_A_FILE:

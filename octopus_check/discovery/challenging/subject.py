@@ -12,7 +12,6 @@ from octopus_check.discovery.challenging.conditions import Change
 from octopus_check.discovery.challenging.documents import Rewriter, Rewriting
 from octopus_check.discovery.challenging.groups import Member, Split
 from octopus_check.discovery.findings import Document
-from octopus_check.evidence.searching import search_needs
 from octopus_check.evidence.unbroken import broken_arms
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
@@ -133,7 +132,7 @@ class ChallengedCheck:
             document = self._document(members[:count], self.split.held_out, region.settings, fresh=True)
             document["checks"][0][self.bound.check.key] |= {"confidence": 1 - alpha}
             view = self._view(document)
-            price = self.budget.price(view.needs() + search_needs(view, alpha))
+            price = self.budget.price(view.needs() + view.search_needs(alpha))
             if (owed := self.budget.owed(price)) <= allowance and self.budget.pay(price):
                 return document, view, count
             count = 0 if is_about_these else min(count - 1, count * allowance // owed)

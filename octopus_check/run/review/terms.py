@@ -76,7 +76,7 @@ class Terms:
     def _check(self, bound: ClaimCheck) -> Tree:
         check = bound.check
         tree: Tree = self._trees.of(_without(fields_of(check), {*COSMETIC_IN_A_CHECK, "tags"}))
-        tree["unit"] = CENSUS if check.is_census else "prompt" if check.unit == "direction" else check.unit
+        tree["unit"] = CENSUS if check.is_census else check.unit
         for role, selection in check.selections().items():
             own = tree.setdefault(role, {}) if role else tree
             own.update(self._selection(bound, selection))
