@@ -4,10 +4,11 @@ import typing
 from importlib import import_module
 
 if typing.TYPE_CHECKING:
-    from octopus_check.checks.base import Check, Evidence, MetricCheck, OneSelection, Scope, Selection, each_dose
+    from octopus_check.checks.base import Check, Evidence, MetricCheck, OneSelection, Plot, Scope, Selection, each_dose
     from octopus_check.checks.comparisons import Comparison
     from octopus_check.common.errors import ClaimError
     from octopus_check.common.options import Options
+    from octopus_check.datatypes.requests import Edit
     from octopus_check.datatypes.samples import Sample
     from octopus_check.discovery.challenge import challenge
     from octopus_check.discovery.discover import discover
@@ -16,28 +17,70 @@ if typing.TYPE_CHECKING:
     from octopus_check.discovery.relabel import relabel
     from octopus_check.discovery.screen import screen
     from octopus_check.metrics.base import Meter, Metric
+    from octopus_check.modes.base import Mode
     from octopus_check.parsing.closed import Invalid
     from octopus_check.parsing.values import Amount, Count, Number, Several, Share, Text
     from octopus_check.run.json_report import Report
     from octopus_check.run.results import Result
     from octopus_check.run.session import Session
     from octopus_check.run.sweep_rows import SweepResult
+    from octopus_check.stats.effects import Effect
     from octopus_check.stats.estimates import Gap, Level
     from octopus_check.stats.logic import All, Any, Beyond, Fact, Statement
 
 # fmt: off
 __all__ = [
-    "All", "Amount", "Any", "Beyond", "Check", "ClaimError", "Comparison", "Count", "Evidence", "Fact", "Gap",
-    "Invalid", "Level", "Meter", "Metric", "MetricCheck", "Number", "OneSelection", "Options", "Report", "Result",
-    "Sample", "Scope", "Selection", "Session", "Several", "Share", "Statement", "SweepResult", "Text",
-    "challenge", "discover", "each_dose", "inspect", "matrix", "relabel", "screen",
+    "All",
+    "Amount",
+    "Any",
+    "Beyond",
+    "Check",
+    "ClaimError",
+    "Comparison",
+    "Count",
+    "Edit",
+    "Effect",
+    "Evidence",
+    "Fact",
+    "Gap",
+    "Invalid",
+    "Level",
+    "Meter",
+    "Metric",
+    "MetricCheck",
+    "Mode",
+    "Number",
+    "OneSelection",
+    "Options",
+    "Plot",
+    "Report",
+    "Result",
+    "Sample",
+    "Scope",
+    "Selection",
+    "Session",
+    "Several",
+    "Share",
+    "Statement",
+    "SweepResult",
+    "Text",
+    "challenge",
+    "discover",
+    "each_dose",
+    "inspect",
+    "matrix",
+    "relabel",
+    "screen",
 ]
 # fmt: on
 _NAMES_BY_MODULE = {
-    "checks.base": ("Check", "Evidence", "MetricCheck", "OneSelection", "Scope", "Selection", "each_dose"),
+    "checks.base": ("Check", "Evidence", "MetricCheck", "OneSelection", "Plot", "Scope", "Selection", "each_dose"),
     "checks.comparisons": ("Comparison",),
     "common.errors": ("ClaimError",),
     "common.options": ("Options",),
+    "datatypes.requests": ("Edit",),
+    "modes.base": ("Mode",),
+    "stats.effects": ("Effect",),
     "datatypes.samples": ("Sample",),
     "discovery.challenge": ("challenge",),
     "discovery.discover": ("discover",),

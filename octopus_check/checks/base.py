@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self, get_args
 
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
@@ -431,11 +431,15 @@ class Check(Closed):
         return Level(evidence.arm(selection, metric), self.pooled, f"{metric} {evidence.pick(selection).label}")
 
 
-def _lacks_statement(kind: type[Check], key: str) -> str | None:
+def _fault(kind: type[Check], key: str) -> str | None:
+    if taken := [name for name in kind.model_fields if name in vars(Check) and name not in Check.model_fields]:
+        return f"has a field `{taken[0]}`, which is a name of `Check`; rename it, and keep the key with `alias`"
+    if unknown := set(kind.stricter.values()) - set(get_args(Stricter)):
+        return f"has {min(unknown)!r} in `stricter`. Valid choices: {', '.join(get_args(Stricter))}"
     return "must define `statement`" if kind.statement is Check.statement else None
 
 
-CHECKS = Registry("check", Check, "key", _lacks_statement)
+CHECKS = Registry("check", Check, "key", _fault)
 
 
 class MetricCheck(Check):

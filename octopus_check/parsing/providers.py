@@ -1,4 +1,4 @@
-"""Providers: the installed packages that add checks and metrics through the entry point group `octopus_check`."""
+"""Providers: the installed packages that add checks, metrics and modes through the entry point group `octopus_check`."""
 
 import hashlib
 import inspect
@@ -60,7 +60,7 @@ def _has_own_key(candidate: object) -> bool:
 
 
 def keyed_classes(module: ModuleType) -> list[type[Closed]]:
-    """The checks and metrics in a module, without those that it imports from other packages."""
+    """The checks, metrics and modes in a module, without those that it imports from other packages."""
     package = module.__name__.partition(".")[0]
     return [each for each in vars(module).values() if _has_own_key(each) and package_of(each) == package]
 
@@ -98,7 +98,7 @@ def _load(entry: metadata.EntryPoint, distribution: metadata.Distribution) -> Pr
         target = entry.load()
     classes = keyed_classes(target) if inspect.ismodule(target) else list(filter(_has_own_key, [target]))
     if not classes:
-        raise ClaimError(f"{subject} must name a `Check` or `Metric` subclass that sets `key`, or a module with some")
+        raise ClaimError(f"{subject} must name a `Check`, `Metric` or `Mode` that sets `key`, or a module with some")
     with explained(f"cannot read the files of {distribution.name}"):
         sources = {package: _source_digest(package) for package in set(map(package_of, classes)) - {OWN_PACKAGE}}
     return Provider(distribution.name, distribution.version, tuple(classes), sources)
@@ -135,7 +135,7 @@ def credit(kind: type) -> str:
 
 
 def provider_notes(*used: Closed) -> list[str]:
-    """A line for the report on each check or metric that another package provides."""
+    """A line for the report on each check, metric or mode that another package provides."""
     notes = []
     for kind in dict.fromkeys(map(type, used)):
         if providers_of(kind):

@@ -1,4 +1,4 @@
-"""The classes of checks or metrics by key: our own, then those of providers."""
+"""The classes of checks, metrics or modes by key: our own, then those of providers."""
 
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping

@@ -248,7 +248,6 @@ def test_steering_that_cannot_have_changed_the_values_is_refused(cloze, tmp_path
         ({"a": WRITTEN, "b": READ}, between("correct"), "cannot be compared"),
         ({"a": READ, "b": READ | {"prompts": "bare"}}, between("answer_logprob"), "different answers"),
         ({"a": READ, "b": READ | {"sae": "other"}}, between("seven"), "have different SAEs"),
-        ({"a": READ, "b": READ | {"sae": {"layer": 1}}}, between("seven"), "needs an `sae`"),
     ],
 )
 def test_what_a_sweep_cannot_give_is_refused_on_loading(study, sweeps, check, cause):

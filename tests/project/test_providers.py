@@ -1,4 +1,4 @@
-"""Other packages add checks and metrics. The provider of docs/extending.md is built, installed and used by pytest."""
+"""Other packages add checks, metrics and modes. The provider of docs/extending.md is installed and used by pytest."""
 
 import json
 import os
@@ -11,7 +11,8 @@ import pytest
 import yaml
 
 import octopus_check
-from tests.support.studies import ROOT, cli, command, rows
+from tests.support.repositories import commit, edit
+from tests.support.studies import GIBBERISH, PROMPTS, ROOT, cli, command, rows
 
 pytestmark = pytest.mark.slow
 
@@ -375,3 +376,127 @@ def test_the_public_names_are_listed_and_load_on_first_use():
     assert not hasattr(octopus_check, "absent")
     loaded = command("-c", "import sys, octopus_check; dir(octopus_check); print(*sys.modules)").stdout.split()
     assert [name for name in loaded if name.startswith(("octopus_check", "pydantic", "numpy"))] == ["octopus_check"]
+
+
+AMPLIFIED = {"features": [7], "mode": "amplify_last", "coefficients": [0, 30], "prompts": "all", "samples": 8}
+
+
+def test_a_new_check_and_a_new_mode_work_with_the_lock_plan_diff_and_every_report(wordy, live, tmp_path):
+    live.configure(metrics={"never": {"regex": "zzz"}, "always": {"not": "never"}})
+    rare = {"sweep": "dose", "at": 30, "under": 0.4, "unit": "sample"} | GIBBERISH
+    checks = [{"rare": rare | {"name": metric, "metric": metric}} for metric in ("never", "always")]
+    claim = live.claim(
+        {"dose": AMPLIFIED, "control": {"random": 2, "match": "dose", "prompts": "all", "samples": 1}}, *checks
+    )
+    expected, remedy = {"never": "holds", "always": "refuted"}, "of the samples. Steer less."
+
+    planned = " ".join(cli("plan", live.folder).text.split())
+    assert re.search(r"a rate of [\d.]+% or less", planned), planned
+
+    found = results(live, "--claims-update-lock", "--claims-html=report.html", "--claims-markdown=report.md")
+    assert {name: result["verdict"] for name, result in found.items()} == expected
+    assert "`amplify_last` is provided by octopus-wordy 1.0." in found["never"]["notes"]
+    page, summary = ((tmp_path / name).read_text(encoding="utf-8") for name in ("report.html", "report.md"))
+    for report in (found["always"]["advice"], page, summary, live.pytest(LOCKED).text):
+        assert remedy in " ".join(report.split())
+    assert "never on each prompt" in page
+    assert verdicts(live, LOCKED) == expected
+
+    def reviewed():
+        return " ".join(cli("diff", "--base", "HEAD", live.folder, cwd=tmp_path).text.split())
+
+    live.write("../.gitignore", "site\nreport.*\n.*_cache\n")
+    commit(tmp_path)
+    edit(claim, "under: 0.4", "under: 0.3")
+    assert "under" not in reviewed()
+    edit(claim, "under: 0.3", "under: 0.5")
+    assert re.search("under.*raised", reviewed())
+    edit(claim, "amplify_last", "ablate")
+    assert re.search("amplify_last.*ablate", reviewed())
+
+    edit(claim, "ablate", "amplify_last")
+    edit(wordy.module, "size * (states", "0 * size * (states")
+    assert set(verdicts(live, LOCKED).values()) == {"error"}
+    assert all("did not take effect" in result["grounds"][0] for result in results(live).values())
+
+
+AT_THE_NOUN = """
+    class AtTheNoun(Mode):
+        key = "at_the_noun"
+        takes_scale = True
+
+        def change(self, states, vectors, size):
+            return size * vectors.sum(0) - states
+
+        def on_prompt(self, edit, prompt, tokens):
+            return replace(edit, tokens=[at + 1 for at, text in enumerate(tokens) if text.strip() == "the"])
+"""
+SWEEPING = """
+import json, sys
+from octopus_check import Options, Session
+with Session(Options(engine=sys.argv[1], cache=sys.argv[2])) as session:
+    keys = {"vector": "vector.npy", "layers": [0], "mode": "at_the_noun", "coefficients": [1, 2], "prompts": "asked"}
+    read = session.sweep("study", generate=False, metrics=["answer_logprob"], **keys)
+    written = session.sweep("study", samples=1, sampling={"temperature": 0, "max_new_tokens": 6}, **keys)
+    tokens = [sample.exchange.completion for at in (1, 2) for sample in written[at]]
+    texts = [(sample.exchange.prompt, sample.prompt, at) for at in (1, 2) for sample in written[at]]
+    values = {f"{row['prompt']} {row['coefficient']:g}": row["answer_logprob"] for row in read}
+    print(json.dumps([texts, tokens, values]))
+"""
+
+
+@pytest.mark.parametrize("engine", ["fast", "plain"])
+def test_a_mode_that_names_each_prompts_own_tokens_equals_a_plain_hook(engine, wordy, live, tiny, tmp_path):
+    import numpy as np
+    import torch
+
+    from tests.support import reference, tiny_models
+
+    wordy.add(AT_THE_NOUN)
+    vector = np.random.default_rng(0).standard_normal(tiny_models.WIDTH).astype(np.float32)
+    np.save(live.folder / "vector.npy", vector)
+    asked = [f"{PROMPTS[0]} and you", f"{PROMPTS[0]} and the dog", "you and the soup is good", f"{PROMPTS[1]} today"]
+    live.configure(chat=False, prompts={"asked": [{"user": text, "answer": " cat"} for text in asked]})
+    done = command("-c", SWEEPING, engine, tmp_path / "cache", cwd=tmp_path)
+    assert done.returncode == 0, done.text
+    texts, completions, values = json.loads(done.stdout)
+    network, the, cat = reference.load(tiny / "model"), *map(tiny_models.VOCABULARY.index, ("the", "cat"))
+    assert len(texts) == len(values) == 8
+    for (prompt, text, dose), completion in zip(texts, completions, strict=True):
+
+        def change(states, prompt=prompt, dose=dose):
+            states = states.clone()
+            if states.shape[1] > 1:
+                states[0, [at + 1 for at, token in enumerate(prompt) if token == the]] = dose * torch.tensor(vector)
+            return states
+
+        tokens, logits = reference.greedy(network, prompt, len(completion), {0: change})
+        assert list(tokens) == completion
+        assert values[f"{text} {dose}"] == pytest.approx(logits[0].log_softmax(-1)[cat].item(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"prompts": "none"}, "names the tokens []"),
+        ({"prompts": "last"}, "It must name some of the prompt's"),
+        ({"positions": "completion"}, "cannot with `positions: completion`"),
+        ({"also": [{"features": [3], "mode": "ablate"}]}, "the sum of their changes would be neither"),
+    ],
+    ids=str,
+)
+def test_an_edit_that_cannot_do_what_its_mode_says_is_an_error(keys, cause, wordy, live):
+    wordy.add(AT_THE_NOUN)
+    live.configure(chat=False, prompts={"all": PROMPTS, "none": ["a cat"], "last": ["tell me the"]})
+    live.claim({"dose": AMPLIFIED | {"mode": "at_the_noun"} | keys}, {"rate": {"metric": "disclaimer", "below": 0.9}})
+    [result] = results(live).values()
+    assert (result["verdict"], cause in result["grounds"][0]) == ("error", True), result["grounds"]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [("power: Count = 1", "has a field `power`"), ("stricter = {'under': 'less'}", "has 'less' in `stricter`")],
+)
+def test_a_check_that_misdescribes_itself_is_refused(body, cause, wordy, study):
+    wordy.add(f"class Odd(Rare):\n    key = 'odd'\n    {body}\n")
+    assert cause in refusal(study)
