@@ -51,7 +51,7 @@ def _unread(view: View) -> Iterator[tuple[Selection, Unread]]:
 
 
 def _counted(view: View, need: Need) -> list[int]:
-    return list(unread_tokens(view.store, need))
+    return list(view.store.once(("unread", need), partial(unread_tokens, view.store, need)))
 
 
 def _reconstructs_without_bos(view: View) -> bool:

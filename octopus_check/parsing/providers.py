@@ -1,4 +1,4 @@
-"""Providers: the installed packages that add checks, metrics and modes through the entry point group `octopus_check`."""
+"""Providers: installed packages that add checks, metrics and modes through the entry point group `octopus_check`."""
 
 import hashlib
 import inspect

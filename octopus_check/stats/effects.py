@@ -38,15 +38,18 @@ def effects_of(statement: Statement, alpha: float, on_broken_text: bool = False)
     for part, own_alpha in statement.basis(alpha):
         key = (id(part.quantity), own_alpha) if isinstance(part, Beyond) else id(part)
         groups.setdefault(key, []).append((part, own_alpha))
-    effects = [effect for group in groups.values() for effect in _effects(group, on_broken_text)]
     # A shape may test one quantity against one threshold at several error rates.
-    return list({_question(effect): effect for effect in effects}.values())
+    by_question = {
+        _question(group, effect): effect for group in groups.values() for effect in _effects(group, on_broken_text)
+    }
+    return list(by_question.values())
 
 
-def _question(effect: Effect) -> object:
+def _question(group: list[tuple[Statement, float]], effect: Effect) -> object:
     if effect.alpha is None:
         return effect.text
-    return effect.label, effect.estimate, effect.above, effect.below, effect.text.rpartition("]")[2]
+    outcomes = (bool(part.shown(alpha)) for part, alpha in group)
+    return effect.label, effect.estimate, effect.above, effect.below, *outcomes
 
 
 def _effects(group: list[tuple[Statement, float]], on_broken_text: bool) -> list[Effect]:

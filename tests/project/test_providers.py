@@ -435,7 +435,7 @@ SWEEPING = """
 import json, sys
 from octopus_check import Options, Session
 with Session(Options(engine=sys.argv[1], cache=sys.argv[2])) as session:
-    keys = {"vector": "vector.npy", "layers": [0], "mode": "at_the_noun", "coefficients": [1, 2], "prompts": "asked"}
+    keys = dict(vector="vector.npy", layers=[0], mode="at_the_noun", coefficients=[1, 2], prompts="asked")
     read = session.sweep("study", generate=False, metrics=["answer_logprob"], **keys)
     written = session.sweep("study", samples=1, sampling={"temperature": 0, "max_new_tokens": 6}, **keys)
     tokens = [sample.exchange.completion for at in (1, 2) for sample in written[at]]
