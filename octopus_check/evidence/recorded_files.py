@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import Any, Protocol
 
 from octopus_check.common.errors import ClaimError
-from octopus_check.evidence.json_rows import NoRows
 from octopus_check.evidence.problems import Problems, no_column
 from octopus_check.evidence.rows import Layout, Row, as_name, as_number, column_names, is_blank
+from octopus_check.parsing.json_rows import NoRows
 from octopus_check.parsing.records import column_name
 from octopus_check.studies.recordings import File, RecordedFile, RecordingKeys
 

@@ -1,34 +1,31 @@
-"""Rows of a JSON, JSON Lines, CSV or Parquet file."""
+"""A recording's file as rows, with what exports and spreadsheets do to values undone."""
 
-import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import IO, Any
 
-from octopus_check.common import limits
-from octopus_check.common.errors import ClaimError, explained
+from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import text_stream
-from octopus_check.evidence.json_rows import JsonStream, NoRows, Record, records
-from octopus_check.evidence.row_paths import row_paths
+from octopus_check.evidence.column_roles import COMPLETION_NAME
 from octopus_check.evidence.rows import Layout, Row
-from octopus_check.parsing.records import column_name, csv_delimiter, numbered_csv_lines, parse_json
+from octopus_check.parsing.json_rows import EVERY, JsonObject, NoRows, is_columns
+from octopus_check.parsing.records import FORMATS, FileFormat, Records, column_name, open_records, parse_json
 
 EXPORT_FORMAT, FORMAT_COLUMN = 2, "octopus_format"
 # A spreadsheet runs text that starts so. An export guards it with an apostrophe, and the guard itself with another.
 FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n']")
 DECIMAL_COMMA = re.compile(r"[+\-−]?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))(?:[eE][+-]?\d+)?")  # 1,000 stays ambiguous
 TEXT_COLUMNS = ("prompt", "completion", "thinking", "feature", "features")
-FORMATS = {".json": "json", ".jsonl": "lines", ".ndjson": "lines", ".csv": "csv", ".tsv": "csv", ".parquet": "parquet"}
 GZIP = ".gz"
 SHARED_TEXTS = 2**16  # so many recent values are kept once, however many rows repeat them
-PARQUET_BATCH = 4096
+MOST_CONDITIONS = 12  # an object with more keys, all of one shape, is keyed by unit
+DEEPEST = 6
 
 
-def format_of(name: str) -> str | None:
+def format_of(name: str) -> FileFormat | None:
     return FORMATS.get(Path(name.lower().removesuffix(GZIP)).suffix)
 
 
@@ -54,12 +51,12 @@ class _RowMaker:
             raise ClaimError(f"{row.where}: has export format {row[FORMAT_COLUMN]}; upgrade octopus-check to read it")
         return row
 
-    def of_record(self, record: Record, number: int) -> Row:
+    def of_record(self, record: JsonObject, number: int) -> Row:
         flat = record | dict(_inner_fields(record)) if dict in map(type, record.values()) else record
         return self.of_fields(self.layout(tuple(flat), number, len(record)), list(flat.values()), number)
 
 
-def _inner_fields(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _inner_fields(record: JsonObject, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """{"judge": {"score": 3}} gives the column `judge.score`."""
     for name, value in record.items():
         if isinstance(value, dict):
@@ -68,40 +65,23 @@ def _inner_fields(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]
             yield f"{prefix}{name}", value
 
 
-def _json_rows(text: TextIO, name: str, path: str | None) -> Iterator[Row]:
-    maker = _RowMaker(f"{name}, {path}, row " if path else f"{name}, row ")
-    for number, record in enumerate(records(JsonStream(text, name), path), 1):
+def _rows(records: Records) -> Iterator[Row]:
+    maker = _RowMaker(records.place)
+    for number, record in records.numbered:
+        if not isinstance(record, dict):
+            raise ClaimError(f"{records.place}{number}: expected each line to be an object")
         yield maker.of_record(record, number)
 
 
-def _json_lines_rows(text: TextIO, name: str, path: str | None) -> Iterator[Row]:
-    if path:
-        lines = (JsonStream(io.StringIO(line), f"{name}:{at}") for at, line in enumerate(text, 1) if line.strip())
-        nested = chain.from_iterable(records(line, path, is_line=True) for line in lines)
-        maker = _RowMaker(f"{name}, {path}, row ")
-        yield from (maker.of_record(record, number) for number, record in enumerate(nested, 1))
-        return
-    maker = _RowMaker(f"{name}:")
-    for number, line in enumerate(text, 1):
-        if line.strip():
-            record = parse_json(line, f"{name}:{number}", allow_nan=True)
-            if not isinstance(record, dict):
-                raise ClaimError(f"{name}:{number}: expected each line to be an object")
-            yield maker.of_record(record, number)
-
-
-def _csv_rows(text: TextIO, name: str) -> Iterator[Row]:
-    delimiter = csv_delimiter(next(filter(str.strip, text), ""))
-    text.seek(0)
-    lines, maker = numbered_csv_lines(text, name, delimiter), _RowMaker(f"{name}:")
-    first_line, header = next(lines, (1, []))
-    layout = maker.layout(tuple(header), first_line, len(header))
-    for number, fields in lines:
+def _csv_rows(records: Records) -> Iterator[Row]:
+    maker, header, delimiter = _RowMaker(records.place), records.header, records.delimiter
+    layout = maker.layout(header, records.header_line, len(header))
+    for number, fields in records.numbered:
         if len(fields) != len(header):
             first = f"the first line, which must be the header, has {len(header)}: {', '.join(header)[:80]}"
-            raise ClaimError(f"{name}:{number}: {len(fields)} fields, where {first}")
+            raise ClaimError(f"{records.place}{number}: {len(fields)} fields, where {first}")
         if "" in layout.columns:
-            _require_named(header, fields, f"{name}:{first_line}")
+            _require_named(header, fields, records.header_place)
         if delimiter != "," or FORMAT_COLUMN in layout.columns:
             _undo_spreadsheet_forms(fields, layout, delimiter)
         yield maker.of_fields(layout, fields, number)
@@ -126,65 +106,67 @@ def _undo_spreadsheet_forms(fields: list[str], layout: Layout, delimiter: str) -
             fields[position] = value.replace(",", ".")
 
 
-def _parquet_rows(content: IO[bytes], name: str) -> Iterator[Row]:
-    import pyarrow.parquet
-
-    maker = _RowMaker(f"{name}, row ")
-    with explained(f"{name}: not valid Parquet"):
-        file = pyarrow.parquet.ParquetFile(content)
-        size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-        if size > limits.DATA_FILE_BYTES or file.metadata.num_rows > limits.SWEEP_SAMPLES:
-            most = f"{limits.DATA_FILE_BYTES // limits.MIB} MiB or {limits.SWEEP_SAMPLES:,} rows"
-            raise ClaimError(f"{name}: unpacked, it is larger than the limit of {most}")
-        batches = map(_as_typed, file.iter_batches(PARQUET_BATCH, use_threads=False))
-        for number, record in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
-            yield maker.of_record(record, number)
-
-
-def _as_typed(batch: Any) -> Any:
-    """A 32-bit 0.4 would widen to 0.4000000059, which is no coefficient of the sweep. Its text is 0.4."""
-    import pyarrow
-
-    for position, column in enumerate(batch.schema):
-        if pyarrow.types.is_float32(column.type) or pyarrow.types.is_decimal(column.type):
-            widened = batch.column(position).cast(pyarrow.string()).cast(pyarrow.float64())
-            batch = batch.set_column(position, column.name, widened)
-    return batch
-
-
 def read_rows(content: IO[bytes], name: str, path: str | None = None) -> list[Row]:
     """`content` is already unpacked. `path` leads to the rows within JSON."""
-    kind = format_of(name)
-    if kind is None:
+    file_format = format_of(name)
+    if file_format is None:
         raise ClaimError(f"{name}: a recording's name ends in one of {', '.join(FORMATS)}, with {GZIP} if it is packed")
-    if path and kind not in ("json", "lines"):
-        raise ClaimError(f"{name}: `rows` is a path within JSON, and this is a table")
-    if kind == "parquet":
-        return list(_parquet_rows(content, name))
-    with text_stream(content, name) as text:
-        if kind == "csv":
-            return list(_csv_rows(text, name))
-        return _rows_at(_json_rows if kind == "json" else _json_lines_rows, text, name, path)
-
-
-def _rows_at(
-    read: Callable[[TextIO, str, str | None], Iterator[Row]], text: TextIO, name: str, path: str | None
-) -> list[Row]:
-    """Dots separate steps too, unless a key has them, as a coefficient may."""
     try:
-        return list(read(text, name, path))
+        with open_records(content, name, file_format, path) as records:
+            return list(_csv_rows(records) if records.header else _rows(records))
     except NoRows:
         if not path or "." not in path or "/" in path:
             raise
-    text.seek(0)
-    return list(read(text, name, path.replace(".", "/")))
+    content.seek(0)
+    return read_rows(content, name, path.replace(".", "/"))  # dots separate steps too, unless a key has them
 
 
 def paths_to_rows(content: IO[bytes], name: str) -> list[str]:
     """The values of `rows` that the file's shape suggests, where empty text stands for none."""
-    kind = format_of(name)
-    if kind not in ("json", "lines"):
+    file_format = format_of(name)
+    if file_format not in ("json", "jsonl"):
         return [""]
     with text_stream(content, name) as text:
-        first = text.read() if kind == "json" else next(filter(str.strip, text), "{}")
-    return row_paths(parse_json(first, name, allow_nan=True), is_line=kind == "lines")
+        first = text.read() if file_format == "json" else next(filter(str.strip, text), "{}")
+    value = parse_json(first, name, allow_nan=True)
+    return ["/".join(path) for path in (_paths(value, 0) if file_format == "json" else _below_item(value, 0))]
+
+
+def _is_rows(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def _is_conversation(value: Any) -> bool:
+    return _is_rows(value) and all("role" in item for item in value)
+
+
+def _paths(value: Any, depth: int) -> Iterator[tuple[str, ...]]:
+    if depth > DEEPEST:
+        return
+    if _is_rows(value):
+        yield from ((EVERY, *path) if path else () for path in _below_item(value[0], depth))
+    elif is_columns(value):
+        yield ()
+    elif isinstance(value, list) and value and all(map(_is_rows, value)):
+        yield (EVERY,)
+    elif _is_keyed_by_unit(value):
+        yield from ((EVERY, *path) for path in _below_item(next(iter(value.values())), depth))
+    elif isinstance(value, dict):
+        yield from ((key, *path) for key, item in value.items() if "/" not in key for path in _paths(item, depth + 1))
+
+
+def _is_keyed_by_unit(value: Any) -> bool:
+    is_large = isinstance(value, dict) and len(value) > MOST_CONDITIONS
+    return is_large and len({type(item) for item in value.values()}) == 1
+
+
+def _below_item(item: Any, depth: int) -> list[tuple[str, ...]]:
+    """The paths to the samples within an item. The empty path says that it is itself a row."""
+    paths: list[tuple[str, ...]] = []
+    for key, value in item.items() if isinstance(item, dict) else ():
+        is_texts = isinstance(value, list) and bool(value) and all(isinstance(each, str) for each in value)
+        if is_texts and COMPLETION_NAME.search(key.lower()):
+            paths.append((key,))
+        elif _is_rows(value) and not _is_conversation(value):
+            paths += [(key, *path) for path in _paths(value, depth + 1)]
+    return paths or [()]

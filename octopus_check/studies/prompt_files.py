@@ -2,30 +2,33 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
-from octopus_check.common.files import read_text, shown
+from octopus_check.common.files import shown
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.parsing.closed import Invalid, describe
-from octopus_check.parsing.records import column_name, csv_delimiter, csv_lines, json_lines, parse_json
+from octopus_check.parsing.json_rows import NoRows
+from octopus_check.parsing.records import column_name, open_handwritten, parse_json
 from octopus_check.studies.prompt_keys import TEXT_KEYS, as_prompt, first_repeat
 
 FOIL_COLUMN = re.compile(r"foils?_?\d*")
-NO_TITLE = "The first line of a CSV file must be its header"
-Placed = Iterator[tuple[str, Any]]  # each prompt as it was written, after the place where it stands
 
 
 def read_prompts(path: Path, name: str | None = None) -> tuple[Prompt, ...]:
     """`name` tells the format, where the path is only that of a download."""
-    reader = READERS.get(Path(name or path).suffix.lower(), _lines)
-    placed = list(reader(read_text(path, limits.PROMPT_FILE_BYTES), name or shown(path)))
+    try:
+        with open_handwritten(path, name) as records:
+            if records.header:
+                _verify_header(records.header, records.header_place)
+            placed = [(where, _as_keys(where, record)) for where, record in records.placed()]
+    except NoRows as error:
+        raise ClaimError(f"{name or shown(path)}: a JSON file of prompts is a list") from error
     prompts = tuple(_prompt(where, written) for where, written in placed)
     if not prompts:
         raise ClaimError(f"{name or shown(path)}: holds no prompts")
@@ -45,61 +48,24 @@ def _prompt(where: str, written: Any) -> Prompt:
     raise ClaimError(": ".join([where, *map(str, keys[:1]), problem.partition(". (YAML")[0]]))
 
 
-def _lines(text: str, name: str) -> Placed:
-    return ((f"{name}:{number}", line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip())
-
-
-def _json(text: str, name: str) -> Placed:
-    if not isinstance(rows := parse_json(text, name), list):
-        raise ClaimError(f"{name}: a JSON file of prompts is a list")
-    return (_row(f"{name}, row {number}", row) for number, row in enumerate(rows, 1))
-
-
-def _json_lines(text: str, name: str) -> Placed:
-    return (_row(where, row) for where, row in json_lines(text, name))
-
-
-def _csv(text: str, name: str) -> Placed:
-    lines = csv_lines(text, name, csv_delimiter(text))
-    where, header = next(lines, (name, ["user"]))
-    columns = [column_name(each) for each in header]
-    _require_header(where, columns)
-    if "answer" in columns and any(each.startswith(" ") and each.strip() for each in header):
-        raise ClaimError(
-            f"{where}: the header has spaces after its separators, so an answer's leading space could be either its "
-            "own or the file's layout. Remove those spaces, in the rows too"
-        )
-    return (_row(*placed) for placed in named_fields(where, columns, lines))
-
-
-def named_fields(
-    header_place: str, columns: list[str], lines: Iterable[tuple[str, list[str]]]
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """The rows of a CSV file that people type, below its header."""
-    if repeated := sorted(column for column in columns if column and columns.count(column) > 1):
-        raise ClaimError(f"{header_place}: column {repeated[0]!r} occurs twice")
-    for where, fields in lines:
-        if any(map(str.strip, fields[len(columns) :])):
-            raise ClaimError(
-                f"{where}: {len(fields)} fields, where the header has {len(columns)}; "
-                f"text with a comma or a semicolon in it needs quotes. {NO_TITLE}"
-            )
-        padded = fields + [""] * len(columns)  # a row may leave off its last blanks
-        yield where, {column: value for column, value in zip(columns, padded, strict=False) if column}
-
-
-def _require_header(where: str, columns: list[str]) -> None:
+def _verify_header(header: Sequence[str], where: str) -> None:
+    columns = list(map(column_name, header))
     if not {*TEXT_KEYS, "messages"} & set(columns):
         raise ClaimError(
             f"{where}: the first row must be a header with a column `user`, `prompt` or `text`, and it has "
             f"{', '.join(columns)[:80]!r}. A file with one prompt on each line and no header ends in .txt"
         )
+    if "answer" in columns and any(each.startswith(" ") and each.strip() for each in header):
+        raise ClaimError(
+            f"{where}: the header has spaces after its separators, so an answer's leading space could be either its "
+            "own or the file's layout. Remove those spaces, in the rows too"
+        )
 
 
-def _row(where: str, row: Any) -> tuple[str, Any]:
+def _as_keys(where: str, row: Any) -> Any:
     """With its columns as the keys of an inline prompt."""
     if not isinstance(row, dict):
-        return where, row
+        return row
     values = {column_name(column): value for column, value in row.items()}
     text_key = next((key for key in TEXT_KEYS if key in values), None)
     keys = {key: values.pop(key) for key in (text_key, "answer") if key in values}
@@ -110,7 +76,7 @@ def _row(where: str, row: Any) -> tuple[str, Any]:
         foils = list(_foils({column: values.pop(column) for column in list(values) if FOIL_COLUMN.fullmatch(column)}))
     except Invalid as error:
         raise ClaimError(f"{where}: {error}") from error
-    return where, keys | ({"foils": foils} if foils else {}) | {"fields": values}
+    return keys | ({"foils": foils} if foils else {}) | {"fields": values}
 
 
 def _foils(columns: Mapping[str, Any]) -> Iterator[Any]:
@@ -138,6 +104,3 @@ def _list_in(value: Any) -> list[Any] | None:
         with suppress(ValueError, SyntaxError, RecursionError):
             value = ast.literal_eval(value.strip())
     return value if isinstance(value, list) else None
-
-
-READERS = {".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines, ".csv": _csv, ".tsv": _csv}

@@ -1,20 +1,19 @@
 """The values of a template's slots, as they are written: in a list, or in a file."""
 
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import PlainValidator, ValidationInfo
 
-from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError, unknown
-from octopus_check.common.files import read_text, shown
 from octopus_check.parsing.closed import Closed, Invalid
-from octopus_check.parsing.records import column_name, csv_delimiter, csv_lines, json_lines, parse_json
+from octopus_check.parsing.json_rows import NoRows
+from octopus_check.parsing.records import NO_TITLE, column_name, open_handwritten
 from octopus_check.parsing.references import Local
 from octopus_check.parsing.values import prose
-from octopus_check.studies.prompt_files import NO_TITLE, named_fields
 from octopus_check.studies.templates import SlotValue, value_label
 
 
@@ -37,24 +36,11 @@ def _value(written: Any) -> SlotValue:
     return _text(written)
 
 
-def _csv_rows(text: str, name: str) -> Iterator[dict[str, str]]:
-    lines = csv_lines(text, name, csv_delimiter(text))
-    where, header = next(lines, (name, []))
-    for _, row in named_fields(where, list(map(column_name, header)), lines):
-        yield {column: field.strip() for column, field in row.items()}
-
-
-def _read(path: Path) -> Any:
-    text, name = read_text(path, limits.PROMPT_FILE_BYTES), shown(path)
-    match path.suffix.lower():
-        case ".csv" | ".tsv":
-            return list(_csv_rows(text, name))
-        case ".jsonl" | ".ndjson":
-            return [row for _, row in json_lines(text, name)]
-        case ".json":
-            return parse_json(text, name)
-        case _:
-            return [line.strip() for line in text.split("\n") if line.strip()]
+def _read(path: Path) -> list[Any]:
+    with suppress(NoRows), open_handwritten(path) as records:
+        values = [value for _, value in records.placed()]
+        return [{column: text.strip() for column, text in row.items()} for row in values] if records.header else values
+    return []
 
 
 def _values(written: Any, info: ValidationInfo) -> tuple[SlotValue, ...]:

@@ -9,8 +9,8 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.evidence.column_roles import COMPLETION_NAME, DESIGN_NAME, STEERED_WORD, like_completions
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.recorded_files import with_renamed
-from octopus_check.evidence.row_paths import MOST_CONDITIONS
 from octopus_check.evidence.rows import Row, as_name, column_names
+from octopus_check.evidence.tables import MOST_CONDITIONS
 from octopus_check.parsing.references import LocalFile
 from octopus_check.run.importing.columns import dose_column, values_of
 

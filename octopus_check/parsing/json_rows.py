@@ -16,7 +16,7 @@ CHUNK_CHARACTERS = 2**20
 LONGEST_NUMBER = 64  # a value that ends nearer than this to the end of a chunk may be a number that was cut
 SPACE = re.compile(r"[ \t\n\r]*")
 DECODER = json.JSONDecoder()
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 class NoRows(ClaimError):
@@ -108,7 +108,7 @@ class JsonStream:
             raise self._invalid("more follows the first value; the name of JSON Lines ends in .jsonl", self._position)
 
 
-def records(stream: JsonStream, path: str | None, is_line: bool = False) -> Iterator[Record]:
+def records(stream: JsonStream, path: str | None, is_line: bool = False) -> Iterator[JsonObject]:
     """`is_line` is for one line of JSON Lines, which is itself an item of a list."""
     steps = path.strip("/").split("/") if path else []
     try:
@@ -118,7 +118,7 @@ def records(stream: JsonStream, path: str | None, is_line: bool = False) -> Iter
     stream.require_end()
 
 
-def _walk(stream: JsonStream, steps: Sequence[str], name: str, keys: int, is_nested: bool) -> Iterator[Record]:
+def _walk(stream: JsonStream, steps: Sequence[str], name: str, keys: int, is_nested: bool) -> Iterator[JsonObject]:
     """`name` is the last key on the path. `keys` counts the keys that `*` has stood for so far."""
     if not steps:
         yield from _rows_here(stream, name, is_nested)
@@ -130,7 +130,7 @@ def _walk(stream: JsonStream, steps: Sequence[str], name: str, keys: int, is_nes
         yield from _in_one_member(stream, steps, keys, is_nested)
 
 
-def _in_every_member(stream: JsonStream, steps: Sequence[str], name: str, keys: int) -> Iterator[Record]:
+def _in_every_member(stream: JsonStream, steps: Sequence[str], name: str, keys: int) -> Iterator[JsonObject]:
     column = f"{KEY_COLUMN}_{keys + 1}" if keys else KEY_COLUMN
     for key in stream.members():
         own = {column: key} if isinstance(key, str) else {}
@@ -138,11 +138,11 @@ def _in_every_member(stream: JsonStream, steps: Sequence[str], name: str, keys: 
             yield own | record
 
 
-def _in_one_member(stream: JsonStream, steps: Sequence[str], keys: int, is_nested: bool) -> Iterator[Record]:
+def _in_one_member(stream: JsonStream, steps: Sequence[str], keys: int, is_nested: bool) -> Iterator[JsonObject]:
     """Within an item of a list, the item's other fields are columns of each row, such as the prompt of its samples."""
     seen: list[str] = []
-    beside: Record = {}
-    nested: list[Record] = []
+    beside: JsonObject = {}
+    nested: list[JsonObject] = []
     for key in map(str, stream.members()):
         seen.append(key)
         if key == steps[0] and is_nested:
@@ -158,7 +158,7 @@ def _in_one_member(stream: JsonStream, steps: Sequence[str], keys: int, is_neste
     yield from (beside | record for record in nested)
 
 
-def _rows_here(stream: JsonStream, name: str, is_nested: bool) -> Iterator[Record]:
+def _rows_here(stream: JsonStream, name: str, is_nested: bool) -> Iterator[JsonObject]:
     if stream.peek() == "[":
         for _ in stream.members():
             yield _record(stream.value(), name, is_nested, stream.name)
@@ -168,7 +168,7 @@ def _rows_here(stream: JsonStream, name: str, is_nested: bool) -> Iterator[Recor
         yield from _from_columns(stream.value(), stream.name)
 
 
-def _record(value: Any, name: str, is_nested: bool, file: str) -> Record:
+def _record(value: Any, name: str, is_nested: bool, file: str) -> JsonObject:
     if isinstance(value, dict):
         return value
     if not is_nested or isinstance(value, list):
@@ -184,7 +184,7 @@ def is_columns(value: Any) -> bool:
     return is_flat and len(set(map(len, value.values()))) == 1
 
 
-def _from_columns(value: Any, file: str) -> Iterator[Record]:
+def _from_columns(value: Any, file: str) -> Iterator[JsonObject]:
     if not is_columns(value):
         raise NoRows(f"{file}: a JSON recording is a list of rows, or has one at the path that `rows` gives")
     return (dict(zip(value, fields, strict=True)) for fields in zip(*value.values(), strict=True))
