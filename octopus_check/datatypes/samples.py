@@ -32,6 +32,10 @@ class Prompt:
     answer: str | None = None
     foils: tuple[str, ...] = ()
     fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    template: str | None = field(default=None, kw_only=True)  # the one that it fills, with its `fields` in the slots
+    # A reworded prompt has its own samples, but is one unit of evidence with its original.
+    rewording: str | None = field(default=None, kw_only=True)
+    original: "Prompt | None" = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, text: str) -> "Prompt":
@@ -43,6 +47,10 @@ class Prompt:
         if len(self.messages) == 1:
             return self.messages[0][1]
         return json.dumps([{"role": role, "content": content} for role, content in self.messages], ensure_ascii=False)
+
+    @property
+    def as_written(self) -> "Prompt":
+        return self.original or self
 
     @cached_property
     def id(self) -> str:

@@ -19,9 +19,8 @@ from octopus_check.evidence.tables import GZIP, format_of, paths_to_rows, read_r
 from octopus_check.parsing.records import parse_json
 from octopus_check.parsing.references import LocalFile, MemoryFile, PublishedFile
 from octopus_check.studies.prompt_files import read_prompts
-from octopus_check.studies.prompt_resolving import DerivedFile
-from octopus_check.studies.recordings import RecordedUnits
-from octopus_check.studies.resolved_sweeps import Prompts, Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.spaces import PromptSet
 
 File = LocalFile | PublishedFile
 
@@ -60,17 +59,15 @@ class Inputs:
 
     def is_at_hand(self, file: File) -> bool:
         """Whether it can be read with no download, and with the packages that are installed."""
-        if isinstance(file, DerivedFile):
-            return self.is_at_hand(file.source)
         if format_of(file.name) == "parquet" and not find_spec("pyarrow"):  # as in the light install
             return False
         return isinstance(file, LocalFile) or has_copy(file, self.cache)
 
-    def has_texts(self, prompts: Prompts) -> bool:
+    def has_texts(self, prompts: PromptSet) -> bool:
         """Whether the files that list these prompts, if any do, are at hand."""
-        if isinstance(prompts, RecordedUnits):
-            return all(map(self.is_at_hand, prompts.sweep.spec.files))
-        return isinstance(prompts, tuple) or self.is_at_hand(prompts)
+        if prompts.recording:
+            return all(map(self.is_at_hand, prompts.recording.spec.files))
+        return not prompts.published or self.is_at_hand(prompts.published.file)
 
     def text_digest(self, file: File) -> str:
         """A local file's is of its text, so that a checkout with other line endings matches the lock."""
@@ -99,19 +96,24 @@ class Inputs:
         own = prompts if sweep.spec.prompts else None
         return self._recordings.of(sweep, partial(RecordedSweep, sweep, self, own))
 
-    def prompts(self, prompts: Prompts) -> tuple[Prompt, ...]:
-        if isinstance(prompts, RecordedUnits):
-            return tuple(self.recording(prompts.sweep).units.values())
-        if not isinstance(prompts, PublishedFile):
-            return prompts
-        if isinstance(prompts, DerivedFile):
-            return prompts.derived(self.prompts(prompts.source))
-        if prompts not in self._prompts:
-            path = fetch(prompts, self.cache)
-            listed = read_prompts(path, prompts.name)
-            require_pinned(prompts, path, file_sha256(path))
-            self._prompts[prompts] = listed
-        return self._prompts[prompts]
+    def prompts(self, prompts: PromptSet) -> tuple[Prompt, ...]:
+        return self.fetched(prompts).listed
+
+    def fetched(self, prompts: PromptSet) -> PromptSet:
+        """The set with its prompts listed, wherever they are kept."""
+        if prompts.recording:
+            return PromptSet.of(self.recording(prompts.recording).units.values())
+        return (
+            prompts.published.taken_from(self._file_prompts(prompts.published.file)) if prompts.published else prompts
+        )
+
+    def _file_prompts(self, file: PublishedFile) -> tuple[Prompt, ...]:
+        if file not in self._prompts:
+            path = fetch(file, self.cache)
+            listed = read_prompts(path, file.name)
+            require_pinned(file, path, file_sha256(path))
+            self._prompts[file] = listed
+        return self._prompts[file]
 
     def figures(self, file: File, paths: list[str]) -> list[float]:
         document = parse_json(self._unpacked(file).text(), file.name)

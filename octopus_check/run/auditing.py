@@ -26,6 +26,7 @@ from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import Any as AnyOf
 from octopus_check.stats.logic import Beyond
 from octopus_check.studies.rounds import sweeps_of
+from octopus_check.studies.spaces import PromptSet
 
 # Another processor rounds differently, so a few of a model's samples or labels differ. Only more than that counts.
 NOISE_ALPHA = 1e-4  # for each metric at each coefficient, on each side
@@ -61,10 +62,10 @@ def _known_differences(store: Store, need: Need) -> list[str]:
 
 def _prompt_differences(view: View) -> Iterator[str]:
     store = view.store
-    for file in filter(store.inputs.is_at_hand, published_sets(view.bound)):
-        locked = store.locks.lock(view.claim).prompt_files.get(file.sha256)
-        if locked and locked != [prompt.id for prompt in store.inputs.prompts(file)]:
-            yield f"it lists other prompts for {file.name} than the file has"
+    for published in (each for each in published_sets(view.bound) if store.inputs.is_at_hand(each.file)):
+        locked = store.locks.lock(view.claim).prompt_files.get(published.sha256)
+        if locked and locked != [prompt.id for prompt in store.inputs.prompts(PromptSet(published=published))]:
+            yield f"it lists other prompts for {published.file.name} than the file has"
     for sweep in filter(store.is_at_hand, sweeps_of(view.bound)):
         with suppress(Stale):
             listed = store.locks.fresh_entry(view.claim, sweep).units

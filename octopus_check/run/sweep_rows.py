@@ -29,8 +29,6 @@ from octopus_check.parsing.records import column_name
 from octopus_check.run.examples import shortened
 from octopus_check.run.judging import cause_of
 from octopus_check.studies.resolved_sweeps import Sweep
-from octopus_check.studies.rewordings import Reworded, original_of
-from octopus_check.studies.templates import Filling
 
 Row = dict[str, Any]
 MetricChoice = Sequence[str] | str | bool | None  # names, all or none; None is those that need only the text
@@ -202,9 +200,7 @@ def _details(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> Row:
     prompt = evidence.services_of(sweep).prompt(sample)
     row: Row = {"feature": sample.feature, "expected_answer": prompt.answer, "foils": list(prompt.foils) or None}
     row |= {f"field_{name}": value for name, value in prompt.fields.items()}
-    original = original_of(prompt)
-    row["template"] = original.template if isinstance(original, Filling) else None
-    row["rewording"] = prompt.rewording if isinstance(prompt, Reworded) else None
+    row |= {"template": prompt.as_written.template, "rewording": prompt.rewording}
     return {name: value for name, value in row.items() if value is not None}
 
 

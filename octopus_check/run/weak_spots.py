@@ -4,7 +4,7 @@ It needs only the tallies, so the lock gives the same. A spot must stand out fro
 among all that were looked at. It is a description, and changes no verdict.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -12,7 +12,6 @@ from typing import Any, cast
 import numpy as np
 
 from octopus_check.checks.base import Evidence, Selection
-from octopus_check.datatypes.samples import Prompt
 from octopus_check.datatypes.weak_spots import SpotKind, WeakSpot
 from octopus_check.evidence.arms import arm_of
 from octopus_check.evidence.units import Unit
@@ -24,9 +23,7 @@ from octopus_check.stats.estimates import Gap
 from octopus_check.stats.logic import Statement, format_value
 from octopus_check.stats.profiles import Profile, profiles
 from octopus_check.stats.weak_spots import concentration_p, sign_p
-from octopus_check.studies.measurable import listed
-from octopus_check.studies.rewordings import Reworded, original_of
-from octopus_check.studies.templates import Filling, value_label
+from octopus_check.studies.templates import slot_labels
 
 ALPHA = 0.05  # the chance of any spot where all prompts are alike: half for groups, and half for single prompts
 MOST_SPOTS = 3
@@ -97,7 +94,7 @@ class _Prompts:
         }
         self._by_set = {name: view.store.prompt_units(claim, own) for name, own in sets.items()}
         self._units = {prompt: unit for own in self._by_set.values() for prompt, unit in own.items()}
-        self._listed = {name: list(listed({name: own})) for name, own in sets.items()}
+        self._listed = {name: own.listed for name, own in sets.items()}
         self._known = {prompt.id: prompt for own in self._listed.values() for prompt in own}
 
     def text(self, prompt: str) -> str:
@@ -113,7 +110,7 @@ class _Prompts:
         by_value: dict[str, set[str]] = {}
         for name, own in self._listed.items():
             for prompt in own:
-                for slot, value in _slots(prompt).items():
+                for slot, value in slot_labels(prompt).items():
                     by_value.setdefault(f"{name} with {{{slot}}} = {value!r}", set()).add(prompt.id)
         return groups + [Group("slot", where, frozenset(own)) for where, own in by_value.items()]
 
@@ -122,8 +119,8 @@ class _Prompts:
         """For each rewording, its prompts' ids with those of their originals."""
         pairs: dict[str, dict[str, str]] = {}
         for prompt in self._known.values():
-            if isinstance(prompt, Reworded):
-                pairs.setdefault(prompt.rewording, {})[prompt.id] = prompt.original.id
+            if prompt.rewording:
+                pairs.setdefault(prompt.rewording, {})[prompt.id] = prompt.as_written.id
         return pairs
 
     def candidates(self, profile: Profile) -> Iterator[Candidate]:
@@ -158,11 +155,6 @@ class _Prompts:
                 p = sign_p(int((now & ~before).sum()), int((before & ~now).sum()))
                 group = Group("rewording", f"the rewording {name}", frozenset(originals))
                 yield Candidate(p, group, profile, reworded, written)
-
-
-def _slots(prompt: Prompt) -> Mapping[str, str]:
-    is_filling = isinstance(original_of(prompt), Filling)
-    return {slot: value_label(value) for slot, value in prompt.fields.items()} if is_filling else {}
 
 
 def _group_spot(candidate: Candidate, prompts: _Prompts) -> WeakSpot:

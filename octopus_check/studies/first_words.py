@@ -6,25 +6,28 @@ from collections.abc import Iterable, Mapping
 import regex
 
 from octopus_check.datatypes.samples import Prompt
-from octopus_check.studies.spaces import DrawnSet
-from octopus_check.studies.templates import PLACEHOLDER
+from octopus_check.studies.spaces import PromptSet
+from octopus_check.studies.templates import PLACEHOLDER, Template
 
 # In a script that is written without spaces, each character stands for a word.
 WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]|\S+")
 REMEDY = "Put words before it with `prompt_template`, or for raw prompts set `bos: true` if the model has a BOS"
 
 
-def varying_the_first_word(sets: Mapping[str, tuple[Prompt, ...]]) -> list[str]:
+def varying_the_first_word(sets: Mapping[str, PromptSet]) -> list[str]:
     """The names of the sets that do, alone or together."""
-    alone = [name for name, prompts in sets.items() if _starts_with_a_slot(prompts) or _are_minimal_pairs(prompts)]
-    if not alone and _are_minimal_pairs(prompt for prompts in sets.values() for prompt in prompts):
+    alone = [
+        name
+        for name, each in sets.items()
+        if _starts_with_a_slot(each.space.template) or _are_minimal_pairs(each.listed)
+    ]
+    if not alone and _are_minimal_pairs(prompt for each in sets.values() for prompt in each.listed):
         return list(sets)
     return alone
 
 
-def _starts_with_a_slot(prompts: tuple[Prompt, ...]) -> bool:
+def _starts_with_a_slot(template: Template | None) -> bool:
     """One whose values are single words, in a template of which a sweep may run too little to show any pair."""
-    template = prompts.space.template if isinstance(prompts, DrawnSet) else None
     found = PLACEHOLDER.match(template.pattern.messages[0][1]) if template else None
     if not (template and found and found["slot"]):
         return False

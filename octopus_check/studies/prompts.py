@@ -1,25 +1,27 @@
-"""Prompt sets as they are written: inline, in a file, built in, as a template, or as another set reworded."""
+"""Prompt sets as they are written: inline, in a file, built in, as a template, or as another set reworded.
 
-from functools import cache
+Each kind resolves itself to a `PromptSet`, given the sets that are `known` above it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
 
 from octopus_check.common import limits
-from octopus_check.common.errors import unknown
+from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.datatypes.samples import Prompt
-from octopus_check.parsing.closed import Closed, Invalid
-from octopus_check.parsing.references import AnyFile
+from octopus_check.parsing.closed import Closed, Invalid, located
+from octopus_check.parsing.references import AnyFile, PublishedFile
 from octopus_check.parsing.values import Count, Several, Text
-from octopus_check.studies.prompt_files import read_prompts as read_prompts
-from octopus_check.studies.prompt_keys import Answer, as_prompt, first_repeat
-from octopus_check.studies.prompt_keys import Conversation as Conversation
-from octopus_check.studies.prompt_keys import Message as Message
+from octopus_check.parsing.yaml_file import YamlFile
+from octopus_check.studies.prompt_files import AnswerText, Conversation, as_prompt, first_repeat, read_prompts
 from octopus_check.studies.rewordings import REWORDINGS, RewordingName
-from octopus_check.studies.slots import Slot, as_used
-from octopus_check.studies.spaces import REWORDING, SAMPLE
-from octopus_check.studies.templates import Template, placeholders
+from octopus_check.studies.spaces import REWORDING, SAMPLE, PromptSet, PromptSpace, PublishedPrompts, first_of
+from octopus_check.studies.templates import Slot, Template, as_used, placeholders
 
 BuiltInName = Literal["neutral"]
 BUILT_IN_SETS = get_args(BuiltInName)
@@ -53,6 +55,16 @@ class PromptFile(Rewordable):
     first: Count | None = None
     """Take only this many."""
 
+    def resolved(self, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
+        try:
+            if isinstance(self.file, PublishedFile):
+                plain = PromptSet(published=PublishedPrompts(self.file, self.first))
+            else:
+                plain = PromptSet.of(first_of(read_prompts(self.file.path), self.first, self.file.name))
+            return plain.reworded(self.rewordings, seed)
+        except ClaimError as error:
+            raise Invalid(str(error), "file") from error
+
 
 class BuiltInSet(Rewordable):
     """A built-in prompt set, or the start of one. A sweep can also name a whole one without defining it."""
@@ -69,14 +81,24 @@ class BuiltInSet(Rewordable):
             raise Invalid(f"{self.builtin!r} has only {size} prompts", "first")
         return self
 
-    @property
-    def prompts(self) -> tuple[Prompt, ...]:
-        return built_in_prompts(self.builtin)[: self.first]
+    def resolved(self, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
+        return PromptSet.of(built_in_prompts(self.builtin)[: self.first]).reworded(self.rewordings, seed)
+
+
+def built_in_prompts(name: str) -> tuple[Prompt, ...]:
+    return _built_in_set(name).listed
 
 
 @cache
-def built_in_prompts(name: str) -> tuple[Prompt, ...]:
-    return read_prompts(Path(__file__).parent / "prompt_sets" / f"{name}.txt")
+def _built_in_set(name: str) -> PromptSet:
+    return PromptSet.of(read_prompts(Path(__file__).parent / "prompt_sets" / f"{name}.txt"))
+
+
+def named_set(name: str, known: Mapping[str, PromptSet], key: str) -> PromptSet:
+    """`key` is where the name is written."""
+    if name not in known and name not in BUILT_IN_SETS:
+        raise Invalid(f"{unknown('prompt set', name, known)}. Built in: {', '.join(BUILT_IN_SETS)}", key)
+    return known[name] if name in known else _built_in_set(name)
 
 
 class TemplateSet(Rewordable):
@@ -88,9 +110,9 @@ class TemplateSet(Rewordable):
     """Each slot's values: a list, or `{file: NAME}`. A value is a text, or a row of texts that belong together."""
     system: Text | None = None
     """The system message, which may hold slots."""
-    answer: Answer | None = None
+    answer: AnswerText | None = None
     """The right continuation, which may hold slots."""
-    foils: Several[Answer] = ()
+    foils: Several[AnswerText] = ()
     """Wrong continuations, which may hold slots."""
     sample: Annotated[Count, Field(le=limits.SWEEP_CELLS)] = SAMPLE
     """If there are more fillings than this, a sweep runs this many, drawn with the claim's `seed`."""
@@ -117,27 +139,36 @@ class TemplateSet(Rewordable):
         texts = [text for key in keys for text in (self.foils if key == "foils" else [getattr(self, key)])]
         return [found for text in texts if text for found in placeholders(text)]
 
-    def resolved(self) -> Template:
+    def resolved(self, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
         named = self._placeholders("template", "system", "answer", "foils")
         slots = {
             name: as_used(name, self.slots[name], {column for slot, column in named if slot == name})
             for name in dict.fromkeys(slot for slot, _ in named)
         }
         turns = tuple((role, str(text)) for role, text in (("system", self.system), ("user", self.template)) if text)
-        return Template(Prompt(turns, self.answer, self.foils), slots)
+        template = Template(Prompt(turns, self.answer, self.foils), slots)
+        return PromptSpace(template, self.rewordings, self.sample).drawn(seed)
+
+
+@dataclass(frozen=True)
+class InlineSet:
+    prompts: tuple[Prompt, ...]
+
+    def resolved(self, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
+        return PromptSet.of(self.prompts)
 
 
 _INLINE = TypeAdapter(Annotated[tuple[Annotated[Prompt, PlainValidator(as_prompt)], ...], Field(min_length=1)])
 
 
-def _inline(value: list[Any]) -> tuple[Prompt, ...]:
+def _inline(value: list[Any]) -> InlineSet:
     prompts: tuple[Prompt, ...] = _INLINE.validate_python(value)
     if (repeat := first_repeat(prompts)) is not None:
         raise Invalid("this prompt is listed twice, and would count as two", repeat)
-    return prompts
+    return InlineSet(prompts)
 
 
-def _name_or_prompts(value: Any) -> str | tuple[Prompt, ...]:
+def _name_or_prompts(value: Any) -> str | InlineSet:
     if not isinstance(value, str | list):
         raise Invalid("give the name of a prompt set, or a list of prompts")
     return str(value) if isinstance(value, str) else _inline(value)
@@ -146,16 +177,17 @@ def _name_or_prompts(value: Any) -> str | tuple[Prompt, ...]:
 class RewordedSet(Closed):
     """Some prompts, each also reworded."""
 
-    set: Annotated[
-        str | tuple[Prompt, ...], PlainValidator(_name_or_prompts, json_schema_input_type=str | WrittenPrompts)
-    ]
+    set: Annotated[str | InlineSet, PlainValidator(_name_or_prompts, json_schema_input_type=str | WrittenPrompts)]
     """The name of a set that is defined above this one or built in, or a list of prompts."""
     rewordings: Rewordings
     """`all`, or some of `lowercase`, `uppercase`, `typo`, `polite` and `distraction`."""
 
+    def resolved(self, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
+        plain = named_set(self.set, known, "set") if isinstance(self.set, str) else self.set.resolved(known, seed)
+        return plain.reworded(self.rewordings, seed)
+
 
 KeyedSet = PromptFile | BuiltInSet | TemplateSet | RewordedSet
-WrittenSet = tuple[Prompt, ...] | KeyedSet
 KINDS: dict[str, type[KeyedSet]] = {  # by a key that only that kind has
     "file": PromptFile,
     "builtin": BuiltInSet,
@@ -168,7 +200,7 @@ FORMS = (
 )
 
 
-def _prompt_set(value: Any, info: ValidationInfo) -> WrittenSet:
+def _prompt_set(value: Any, info: ValidationInfo) -> InlineSet | KeyedSet:
     if isinstance(value, dict):
         kind = next((KINDS[key] for key in KINDS if key in value), PromptFile)
         return kind.model_validate(value, context=info.context)
@@ -177,4 +209,23 @@ def _prompt_set(value: Any, info: ValidationInfo) -> WrittenSet:
     return _inline(value)
 
 
-PromptSet = Annotated[WrittenSet, PlainValidator(_prompt_set, json_schema_input_type=WrittenPrompts | KeyedSet)]
+WrittenSet = Annotated[
+    InlineSet | KeyedSet, PlainValidator(_prompt_set, json_schema_input_type=WrittenPrompts | KeyedSet)
+]
+
+
+def resolved_sets(
+    file: YamlFile, written: Mapping[str, WrittenSet], inherited: Mapping[str, PromptSet], seed: int
+) -> dict[str, PromptSet]:
+    """A file's sets, over those of its study."""
+    sets = dict(inherited)
+    for name, each in written.items():
+        sets[name] = located(file, ("prompts", name), partial(_resolved, each, sets, seed))
+    return sets
+
+
+def _resolved(written: WrittenSet, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
+    try:
+        return written.resolved(known, seed)
+    except ClaimError as error:
+        raise Invalid(str(error)) from error

@@ -1,7 +1,11 @@
-"""Built-in ways to reword any prompt. They are pinned: a change here would make users' locks stale."""
+"""The wordings of one prompt, which are one unit of evidence: its built-in rewordings, and its spellings.
 
+Both are pinned: a change here would make users' locks stale.
+"""
+
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, TypeVar
 
 import regex
@@ -9,7 +13,7 @@ import regex
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Prompt
 
-Item = TypeVar("Item")
+Choice = TypeVar("Choice")
 RewordingName = Literal["lowercase", "uppercase", "typo", "polite", "distraction"]
 AS_WRITTEN = "as written"
 CASES = {"lowercase": str.lower, "uppercase": str.upper}
@@ -30,20 +34,25 @@ DISTRACTIONS = (
     "There was a long queue at the post office.",
 )
 
+INVISIBLE = regex.compile(r"[\p{Cf}\p{Variation_Selector}]")
+DASH = regex.compile(r"[\p{Pd}−]")
+# Unicode's compatibility form would turn 2² into 22.
+FOLDABLE = regex.compile(r"\P{No}+")
+SEPARATOR = r"[\s\p{P}`]"
+VARIABLE = r"(?<!\p{L}['’]?)[a-z](?!\p{L})"
+# Punctuation is dropped, except where it is notation.
+NOTATION = (
+    rf"(?<=\d){SEPARATOR}++(?=\d)",  # 2-2, 2.2 and 2 2 are not 22
+    r"(?<![\p{L}\p{N}.-])[-.](?=\d)",  # -5 and .5
+    r"(?<=\d\s?)[%‰]",
+    rf"(?<={VARIABLE})#",  # C#
+    rf"(?<=(?:{VARIABLE}|\d)\s?)[-*/&](?=\s?(?:{VARIABLE}|\d))",  # a-b and x/2
+    r"!(?==)",
+)
+PIECE = regex.compile(rf"(?P<notation>{'|'.join(NOTATION)})|{SEPARATOR}")
 
-@dataclass(frozen=True)
-class Reworded(Prompt):
-    """It has its own samples, but is one unit of evidence with its original."""
 
-    original: Prompt = field(kw_only=True)
-    rewording: str = field(kw_only=True)
-
-
-def original_of(prompt: Prompt) -> Prompt:
-    return prompt.original if isinstance(prompt, Reworded) else prompt
-
-
-def _chosen(choices: Sequence[Item], text: str) -> Item:
+def _chosen(choices: Sequence[Choice], text: str) -> Choice:
     """The same for a text on every machine, whatever set it is in."""
     return choices[int(digest(text), 16) % len(choices)]
 
@@ -90,6 +99,25 @@ def reworded(prompt: Prompt, rewording: str) -> Prompt:
     if changed == text or len({answer, *foils}) < len(set(answers)):  # case may be all that tells them apart
         return prompt
     messages = (*prompt.messages[:-1], (role, changed))
-    return Reworded(
-        messages, answer or None, tuple(foils), prompt.fields, original=original_of(prompt), rewording=rewording
+    return Prompt(
+        messages, answer or None, tuple(foils), prompt.fields, rewording=rewording, original=prompt.as_written
     )
+
+
+def _kept(piece: "regex.Match[str]") -> str:
+    if piece["notation"] is None:
+        return ""
+    return "".join(piece["notation"].split()) or " "
+
+
+def wording(text: str) -> str:
+    """The text without its case, spacing and punctuation."""
+    visible = INVISIBLE.sub("", text.replace("´", "'"))
+    folded = FOLDABLE.sub(lambda run: unicodedata.normalize("NFKC", run[0]), visible).casefold()
+    return PIECE.sub(_kept, " ".join(DASH.sub("-", folded).split()))
+
+
+@lru_cache(maxsize=4096)
+def unit_id(prompt: Prompt) -> str:
+    """Equal for the spellings and rewordings of one prompt. Each keeps its own `Prompt.id`, and its own samples."""
+    return digest([(role, wording(content)) for role, content in prompt.as_written.messages])[:12]

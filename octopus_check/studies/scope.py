@@ -5,20 +5,13 @@ from collections.abc import Iterable, Mapping
 from octopus_check.common import limits
 from octopus_check.common.digests import digest
 from octopus_check.studies.claims import ClaimCheck, could_be_census
-from octopus_check.studies.prompt_resolving import DerivedFile
 from octopus_check.studies.reach import sets_read
-from octopus_check.studies.resolved_sweeps import Prompts
 from octopus_check.studies.rounds import UnitsOf
-from octopus_check.studies.spaces import DrawnSet, PromptSpace
-from octopus_check.studies.templates import Template
+from octopus_check.studies.spaces import PromptSet, PromptSpace
 
 
-def _template_of(prompts: Prompts) -> Template | None:
-    return prompts.space.template if isinstance(prompts, DrawnSet) else None
-
-
-def _is_mixed(sets: Iterable[Prompts]) -> bool:
-    return len({_template_of(prompts) is None for prompts in sets}) > 1
+def _is_mixed(sets: Iterable[PromptSet]) -> bool:
+    return len({prompts.space.template is None for prompts in sets}) > 1
 
 
 def counts_templates_once(bound: ClaimCheck) -> bool:
@@ -31,8 +24,8 @@ def counts_templates_once(bound: ClaimCheck) -> bool:
 def units_for(bound: ClaimCheck, units_of: UnitsOf) -> UnitsOf:
     """The units of a set in this check."""
 
-    def with_a_template_as_one(prompts: Prompts) -> Mapping[str, str]:
-        template = _template_of(prompts)
+    def with_a_template_as_one(prompts: PromptSet) -> Mapping[str, str]:
+        template = prompts.space.template
         return dict.fromkeys(units_of(prompts), digest(template.text)[:12]) if template else units_of(prompts)
 
     return with_a_template_as_one if counts_templates_once(bound) else units_of
@@ -44,11 +37,11 @@ def templates_of(bound: ClaimCheck) -> list[str]:
         alone = [sets for sets in sets_read(bound) if not _is_mixed(sets.values())]
     else:
         alone = sets_read(bound)
-    found = (_template_of(prompts) for sets in alone for prompts in sets.values())
+    found = (prompts.space.template for sets in alone for prompts in sets.values())
     return list(dict.fromkeys(template.text for template in found if template))
 
 
-def _named_sets(bound: ClaimCheck) -> dict[str, Prompts]:
+def _named_sets(bound: ClaimCheck) -> dict[str, PromptSet]:
     return {name: prompts for sets in sets_read(bound) for name, prompts in sets.items()}
 
 
@@ -59,14 +52,14 @@ def template_scopes(bound: ClaimCheck) -> list[str]:
     fillings: dict[str, set[str]] = {}
     for space in _spaces(bound):
         assert space.template
-        fillings.setdefault(space.template.text, set()).update(prompt.id for prompt in space.as_written.drawn(0))
+        fillings.setdefault(space.template.text, set()).update(prompt.id for prompt in space.as_written.drawn(0).listed)
     return [f'these {len(own):,} fillings of the template "{text}"' for text, own in fillings.items()]
 
 
 def _spaces(bound: ClaimCheck) -> list[PromptSpace]:
     """Those of a check that reads nothing but templates."""
     sets = _named_sets(bound).values()
-    spaces = [each.space for each in sets if isinstance(each, DrawnSet) and each.space.template]
+    spaces = [each.space for each in sets if each.space.template]
     return spaces if len(spaces) == len(sets) else []
 
 
@@ -107,7 +100,7 @@ def _extent(bound: ClaimCheck, space: PromptSpace) -> str:
 def template_notes(bound: ClaimCheck) -> list[str]:
     notes, about = [], templates_of(bound)
     for name, prompts in _named_sets(bound).items():
-        if isinstance(prompts, DrawnSet) and prompts.space.template and prompts.space.template.text in about:
+        if prompts.space.template and prompts.space.template.text in about:
             size = f" {_extent(bound, prompts.space.as_written)}" if bound.check.judges_features else ""
             notes.append(
                 f"On {name}, this verdict is about the template {prompts.space.template.text!r} with the listed "
@@ -120,14 +113,8 @@ def unit_notes(bound: ClaimCheck) -> list[str]:
     """Where several prompts count as one."""
     notes = []
     for name, prompts in _named_sets(bound).items():
-        if _template_of(prompts) and counts_templates_once(bound):
+        if prompts.space.template and counts_templates_once(bound):
             notes.append(f"Beside other prompts, all fillings of the template of {name} count as one prompt.")
-        elif rewordings := _rewordings_of(prompts):
+        elif rewordings := prompts.rewordings:
             notes.append(f"Each prompt of {name} counts as one with its rewordings ({', '.join(rewordings)}).")
     return notes
-
-
-def _rewordings_of(prompts: Prompts) -> tuple[str, ...]:
-    if isinstance(prompts, DerivedFile):
-        return prompts.rewordings
-    return prompts.space.rewordings if isinstance(prompts, DrawnSet) else ()

@@ -1,18 +1,22 @@
-"""Any prompt set as a product of named dimensions. A prompt is made only when it is asked for."""
+"""A prompt set after loading, and its space: a product of named dimensions, whose prompts are made on demand."""
 
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 from octopus_check.common import limits
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Prompt
+from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.rewordings import AS_WRITTEN, reworded
-from octopus_check.studies.templates import Template, value_label
+from octopus_check.studies.templates import Template
+
+if TYPE_CHECKING:
+    from octopus_check.studies.resolved_sweeps import Sweep
 
 Choices = tuple[int, ...]  # one for each dimension
 PROMPT, REWORDING = "prompt", "rewording"  # the dimensions that are not slots
@@ -27,10 +31,24 @@ class Dimension(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class ListedPrompts:
+    """Stands where a template would, with one dimension."""
+
+    prompts: tuple[Prompt, ...]
+
+    @cached_property
+    def labels(self) -> dict[str, list[str]]:
+        return {PROMPT: [prompt.text for prompt in self.prompts]}
+
+    def prompt(self, choices: Sequence[int]) -> Prompt:
+        return self.prompts[choices[0]]
+
+
+@dataclass(frozen=True, eq=False)
 class PromptSpace:
     """A template's slots, or the members of a list, times the rewordings, which are then the last dimension."""
 
-    source: Template | tuple[Prompt, ...]
+    source: Template | ListedPrompts
     rewordings: tuple[str, ...] = ()
     sample: int = SAMPLE  # the most fillings that a sweep takes. A list is always taken whole
 
@@ -40,10 +58,7 @@ class PromptSpace:
 
     @cached_property
     def dimensions(self) -> tuple[Dimension, ...]:
-        if isinstance(self.source, Template):
-            own = [Dimension(name, len(values)) for name, values in self.source.slots.items()]
-        else:
-            own = [Dimension(PROMPT, len(self.source))]
+        own = [Dimension(name, len(labels)) for name, labels in self.source.labels.items()]
         if self.rewordings:
             own.append(Dimension(REWORDING, 1 + len(self.rewordings)))
         return tuple(own)
@@ -70,17 +85,13 @@ class PromptSpace:
 
     def prompt(self, choices: Sequence[int]) -> Prompt:
         own, rewording = self._split(choices)
-        prompt = self.source.filled(own) if isinstance(self.source, Template) else self.source[own[0]]
+        prompt = self.source.prompt(own)
         return reworded(prompt, rewording) if rewording else prompt
 
     def labels(self, choices: Sequence[int]) -> dict[str, str]:
         """Each dimension's choice in words."""
         own, rewording = self._split(choices)
-        if isinstance(self.source, Template):
-            slots = zip(self.source.slots.items(), own, strict=True)
-            labels = {name: value_label(values[choice]) for (name, values), choice in slots}
-        else:
-            labels = {PROMPT: self.source[own[0]].text}
+        labels = {name: words[choice] for (name, words), choice in zip(self.source.labels.items(), own, strict=True)}
         return labels | {REWORDING: rewording or AS_WRITTEN} if self.rewordings else labels
 
     def _split(self, choices: Sequence[int]) -> tuple[Sequence[int], str | None]:
@@ -92,23 +103,23 @@ class PromptSpace:
         """Different choices, drawn uniformly. `count` must not exceed the size."""
         return _sampled(self.dimensions, count, seed)
 
-    def drawn(self, seed: int) -> "DrawnSet":
+    def drawn(self, seed: int) -> "PromptSet":
         """What a sweep runs: all of a small space or a uniform sample of a large one, each with its rewordings."""
         if seed not in self._drawn:
             self._drawn[seed] = self._draw(seed)
         return self._drawn[seed]
 
     @cached_property
-    def _drawn(self) -> dict[int, "DrawnSet"]:
+    def _drawn(self) -> dict[int, "PromptSet"]:
         return {}
 
-    def _draw(self, seed: int) -> "DrawnSet":
+    def _draw(self, seed: int) -> "PromptSet":
         self._verify_size()
         written = self.as_written
         chosen = written.sampled(self.sample, seed) if self.is_sampled else written.all_choices()
         originals = [written.prompt(choices) for choices in chosen]
         others = [reworded(prompt, rewording) for prompt in originals for rewording in self.rewordings]
-        return DrawnSet.of(_distinct(originals, others), self, seed)
+        return PromptSet(_distinct(originals, others), self, seed)
 
     def _verify_size(self) -> None:
         """Before any prompt is made, which for so many would be slow."""
@@ -121,17 +132,56 @@ class PromptSpace:
             )
 
 
-class DrawnSet(tuple[Prompt, ...]):
-    """A prompt set that knows the space that it was drawn from."""
+@dataclass(frozen=True)
+class PublishedPrompts:
+    """A file of prompts on the web, perhaps cut short or reworded."""
 
-    space: PromptSpace
-    seed: int
+    file: PublishedFile
+    first: int | None = None
+    rewordings: tuple[str, ...] = ()
+
+    @property
+    def is_derived(self) -> bool:
+        return bool(self.first or self.rewordings)
+
+    @cached_property
+    def sha256(self) -> str:
+        """Names it in fingerprints and locks."""
+        pin = self.file.sha256
+        return pin[:32] + digest(pin, self.rewordings, *filter(None, [self.first])) if self.is_derived else pin
+
+    def taken_from(self, prompts: tuple[Prompt, ...]) -> "PromptSet":
+        """`prompts` are all that the file has."""
+        listed = PromptSet.of(first_of(prompts, self.first, self.file.name))
+        return listed.space.with_rewordings(self.rewordings).drawn(0) if self.is_derived else listed
+
+
+@dataclass(frozen=True)
+class PromptSet:
+    """The prompts that a sweep runs, and the space that they were drawn from.
+
+    Judging from the lock needs no texts. So a set that is published, or is a recording's own, lists no prompts and has
+    an empty space: `Inputs.fetched` gives it with both.
+    """
+
+    listed: tuple[Prompt, ...] = ()
+    space: PromptSpace = field(default=PromptSpace(ListedPrompts(())), compare=False)
+    seed: int | None = field(default=None, compare=False)  # with which it was drawn, unless it is a plain list
+    published: PublishedPrompts | None = None
+    recording: "Sweep | None" = None  # whose prompts, or other units, it stands for
 
     @classmethod
-    def of(cls, prompts: Iterable[Prompt], space: PromptSpace, seed: int) -> Self:
-        drawn = cls(prompts)
-        drawn.space, drawn.seed = space, seed
-        return drawn
+    def of(cls, prompts: Iterable[Prompt]) -> "PromptSet":
+        listed = tuple(prompts)
+        return cls(listed, PromptSpace(ListedPrompts(listed)))
+
+    @property
+    def is_listed(self) -> bool:
+        return not (self.published or self.recording)
+
+    @property
+    def rewordings(self) -> tuple[str, ...]:
+        return (self.published or self.space).rewordings
 
     @cached_property
     def is_whole_template(self) -> bool:
@@ -139,15 +189,24 @@ class DrawnSet(tuple[Prompt, ...]):
         template = self.space.template
         if template is None or not template.has_own_words or self.space.is_sampled:
             return False
-        return len(self.space.as_written.drawn(self.seed)) > 1
+        return len(self.space.as_written.drawn(0).listed) > 1
 
-    def at_seed(self, seed: int) -> "DrawnSet":
+    def at_seed(self, seed: int) -> "PromptSet":
         return self.space.drawn(seed) if self.space.is_sampled and seed != self.seed else self
 
+    def reworded(self, rewordings: tuple[str, ...], seed: int) -> "PromptSet":
+        if not rewordings:
+            return self
+        if self.published:
+            names = tuple(sorted({*self.rewordings, *rewordings}))
+            return PromptSet(published=replace(self.published, rewordings=names))
+        return self.space.with_rewordings(rewordings).drawn(seed)
 
-def space_of(prompts: tuple[Prompt, ...]) -> PromptSpace:
-    """The whole space of a set, which for a large template is more than its sweeps run."""
-    return prompts.space if isinstance(prompts, DrawnSet) else PromptSpace(prompts)
+
+def first_of(prompts: tuple[Prompt, ...], first: int | None, name: str) -> tuple[Prompt, ...]:
+    if first and first > len(prompts):
+        raise ClaimError(f"`first` is {first}, but {name} has only {len(prompts)} prompts")
+    return prompts[:first]
 
 
 def _sampled(dimensions: Sequence[Dimension], count: int, seed: int) -> list[Choices]:
@@ -160,7 +219,7 @@ def _sampled(dimensions: Sequence[Dimension], count: int, seed: int) -> list[Cho
     return list(chosen)
 
 
-def _distinct(originals: Sequence[Prompt], others: Sequence[Prompt]) -> list[Prompt]:
+def _distinct(originals: Sequence[Prompt], others: Sequence[Prompt]) -> tuple[Prompt, ...]:
     by_id: dict[str, Prompt] = {}
     for prompt in originals:
         first = by_id.setdefault(prompt.id, prompt)
@@ -168,4 +227,4 @@ def _distinct(originals: Sequence[Prompt], others: Sequence[Prompt]) -> list[Pro
             raise ClaimError(f"two fillings give {prompt.text[:80]!r}, with different answers or foils")
     for prompt in others:
         by_id.setdefault(prompt.id, prompt)
-    return list(by_id.values())
+    return tuple(by_id.values())

@@ -17,6 +17,7 @@ from octopus_check.datatypes.samples import Prompt
 from octopus_check.metrics.program import Function
 from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.parsing.values import Printed
+from octopus_check.studies.spaces import PublishedPrompts
 
 Tree = dict[Any, Any]
 Keys = tuple[Any, ...]
@@ -84,6 +85,8 @@ class Trees:
             return value
         if type(value) is PublishedFile:  # a subclass has more to it than its hash
             return Pinned(value.sha256, value.name)
+        if isinstance(value, PublishedPrompts):
+            return self.of(_derivation(value) if value.is_derived else value.file)
         if isinstance(value, LocalFile):
             return self.file(value.name, value.path)
         if isinstance(value, Path):
@@ -131,6 +134,11 @@ class Trees:
             return tree
         beside = self._folder(function.path.parent).items()
         return tree | {"beside it": {name: each for name, each in beside if _may_be_used(each.path, function)}}
+
+
+def _derivation(prompts: PublishedPrompts) -> Tree:
+    file, first = prompts.file, prompts.first or 0
+    return {"url": file.url, "sha256": prompts.sha256, "source": file, "rewordings": prompts.rewordings, "first": first}
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
