@@ -124,7 +124,9 @@ def _tally_differences(store: Store, need: Need) -> Iterator[str]:
     for coefficient, points in by_coefficient.items():
         before, now = [locked[point] for point in points], [fresh.tallies[point] for point in points]
         differing = sum(one != other and not _are_equal(one, other) for one, other in zip(before, now, strict=True))
-        if differing and (is_exact or _is_beyond_rounding(Tally.pooled(before), Tally.pooled(now))):
+        if differing and (
+            is_exact or has_moved(Tally.pooled(before), Tally.pooled(now), alpha=NOISE_ALPHA, allows_rounding=True)
+        ):
             yield (
                 f"{need.metric} in sweep {need.sweep.name!r} at {coefficient:g} is {_shown(before)} in the lock "
                 f"and {_shown(now)} as measured, and {differing} of {len(points)} cells differ"
@@ -137,14 +139,15 @@ def _are_equal(one: Tally, other: Tally) -> bool:
     return are_close and (one.k, one.n, one.independent) == (other.k, other.n, other.independent)
 
 
-def _is_beyond_rounding(before: Tally, now: Tally) -> bool:
-    is_close = math.isclose(before.mean, now.mean, rel_tol=MODEL_ROUNDING, abs_tol=EXACT_ROUNDING)
-    return not is_close and has_moved(before, now, NOISE_ALPHA)
+def is_within_rounding(before: float, after: float) -> bool:
+    return math.isclose(before, after, rel_tol=MODEL_ROUNDING, abs_tol=EXACT_ROUNDING)
 
 
-def has_moved(before: Tally, after: Tally, alpha: float) -> bool:
-    """The prompts are the same on both sides, so only sampling is noise."""
-    if (before.k is None) != (after.k is None):
+def has_moved(before: Tally, after: Tally, *, alpha: float | None, allows_rounding: bool) -> bool:
+    """Whether two tallies of the same prompts differ by more than noise. With no `alpha`, nothing was sampled."""
+    if before == after or (allows_rounding and is_within_rounding(before.mean, after.mean)):
+        return False
+    if alpha is None or (before.k is None) != (after.k is None):
         return True
     first, second = (Level(Arm.of([[tally]], ("",), random=False), pooled=True) for tally in (before, after))
     return bool(AnyOf(Beyond(Gap(first, second), side, 0.0) for side in (1, -1)).shown(alpha))

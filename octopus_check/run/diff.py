@@ -144,6 +144,8 @@ def difference(old: Path, new: Path, study: Path | None, options: Options) -> Di
     ]
     changes = [(key, verdicts[0].get(key, ABSENT), verdicts[1].get(key, ABSENT)) for key in verdicts[0] | verdicts[1]]
     moved = [
-        (name, one, other) for name, one, other in pairs if one != other and has_moved(one, other, ALPHA / len(pairs))
+        (name, one, other)
+        for name, one, other in pairs
+        if has_moved(one, other, alpha=ALPHA / len(pairs), allows_rounding=False)
     ]
     return Difference([change for change in changes if change[1] != change[2]], moved, len(pairs), judged)

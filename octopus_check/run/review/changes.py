@@ -1,12 +1,11 @@
 """What a review found, as plain data, and how it is read off a pair of checks."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from octopus_check.run.auditing import EXACT_ROUNDING, MODEL_ROUNDING, has_moved
+from octopus_check.run.auditing import has_moved, is_within_rounding
 from octopus_check.run.diff import ALPHA, tally_of
 from octopus_check.run.results import CellResult
 from octopus_check.run.results import value_text as cell_text
@@ -127,12 +126,11 @@ def _cell_pairs(old: Judged, new: Judged) -> Iterator[tuple[str, CellResult, Cel
 
 
 def _has_moved(check: Judged, before: CellResult, after: CellResult, alpha: float) -> bool:
-    if tally_of(before) == tally_of(after):
-        return False
     sweep = next(each for each in sweeps_of(check.bound) if each.name == after.sweep)
-    if not sweep.generates or sweep.spec.id:  # a value that is read, or that a table gives, has no sampling noise
-        return _is_beyond_rounding(before.mean, after.mean)
-    return has_moved(tally_of(before), tally_of(after), alpha)
+    is_sampled = sweep.generates and not sweep.spec.id  # not a value that is read, or that a table gives
+    return has_moved(
+        tally_of(before), tally_of(after), alpha=alpha if is_sampled else None, allows_rounding=not is_sampled
+    )
 
 
 def moved_effects(pairs: Sequence[Pair]) -> Iterator[tuple[Change, str]]:
@@ -156,10 +154,6 @@ def _moved_facts(old: Judged, new: Judged) -> Iterator[Change]:
         if before.estimate is None or after.estimate is None or before.label != after.label:
             has_changed = before.text != after.text
         else:
-            has_changed = _is_beyond_rounding(before.estimate, after.estimate)
+            has_changed = not is_within_rounding(before.estimate, after.estimate)
         if has_changed:
             yield Change("moved", "", before.text, after.text)
-
-
-def _is_beyond_rounding(before: float, after: float) -> bool:
-    return not math.isclose(before, after, rel_tol=MODEL_ROUNDING, abs_tol=EXACT_ROUNDING)
