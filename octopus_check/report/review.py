@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from octopus_check.report.markdown import literal
 from octopus_check.report.text import one_line
-from octopus_check.run.review.changes import Change, Kind, Review
+from octopus_check.run.review.changes import Change, ChangeKind, Review
 
 # In the order in which a reviewer needs them, each with its words in the headline.
-HEADINGS: dict[Kind, tuple[str, str]] = {
+HEADINGS: dict[ChangeKind, tuple[str, str]] = {
     "invalid": ("Invalid claim files", "invalid"),
     "removed": ("Removed checks", "removed"),
     "easier": ("Easier to pass", "easier"),

@@ -31,7 +31,7 @@ MOST_PROMPTS = 3
 
 
 @dataclass(frozen=True)
-class Group:
+class PromptGroup:
     kind: SpotKind
     where: str
     members: frozenset[str]  # prompt ids
@@ -40,7 +40,7 @@ class Group:
 @dataclass(frozen=True)
 class Candidate:
     p: float
-    group: Group
+    group: PromptGroup
     profile: Profile
     inside: Array  # the value of each unit
     outside: Array
@@ -76,7 +76,7 @@ def weak_spots(view: View, statement: Statement) -> list[WeakSpot]:
         for each in sorted(candidates, key=lambda each: each.p)
         if each.p <= ALPHA / 2 / len(candidates) and each.profile.is_weak(float(each.inside.mean()))
     ]
-    by_group: dict[Group, Candidate] = {}
+    by_group: dict[PromptGroup, Candidate] = {}
     for candidate in standing_out:
         by_group.setdefault(candidate.group, candidate)
     spots = [_group_spot(each, prompts) for each in list(by_group.values())[:MOST_SPOTS]]
@@ -105,14 +105,14 @@ class _Prompts:
         return texts_at_hand(self._view)
 
     @cached_property
-    def _groups(self) -> list[Group]:
-        groups = [Group("set", f"the prompt set {name}", frozenset(own)) for name, own in self._by_set.items()]
+    def _groups(self) -> list[PromptGroup]:
+        groups = [PromptGroup("set", f"the prompt set {name}", frozenset(own)) for name, own in self._by_set.items()]
         by_value: dict[str, set[str]] = {}
         for name, own in self._listed.items():
             for prompt in own:
                 for slot, value in slot_labels(prompt).items():
                     by_value.setdefault(f"{name} with {{{slot}}} = {value!r}", set()).add(prompt.id)
-        return groups + [Group("slot", where, frozenset(own)) for where, own in by_value.items()]
+        return groups + [PromptGroup("slot", where, frozenset(own)) for where, own in by_value.items()]
 
     @cached_property
     def _rewordings(self) -> dict[str, dict[str, str]]:
@@ -153,7 +153,7 @@ class _Prompts:
                 reworded, written = np.array(list(pairs.values())).T
                 now, before = profile.is_weak(reworded), profile.is_weak(written)
                 p = sign_p(int((now & ~before).sum()), int((before & ~now).sum()))
-                group = Group("rewording", f"the rewording {name}", frozenset(originals))
+                group = PromptGroup("rewording", f"the rewording {name}", frozenset(originals))
                 yield Candidate(p, group, profile, reworded, written)
 
 

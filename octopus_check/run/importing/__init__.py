@@ -14,7 +14,7 @@ from octopus_check.evidence.recording import RecordedSweep
 from octopus_check.evidence.rows import Row
 from octopus_check.evidence.tables import format_of
 from octopus_check.parsing.references import LocalFile, safe_name, web_address
-from octopus_check.run.importing.arms import Arm, arms_of, experiments
+from octopus_check.run.importing.arms import FileArm, arms_of, experiments
 from octopus_check.run.importing.study_text import claim_text, metric_names, study_text
 from octopus_check.run.importing.sweeps import GuessedSweep, guessed_sweep
 from octopus_check.studies.loading import Loader
@@ -77,7 +77,7 @@ def _local_name(path: Path, study: Path) -> str:
 
 
 def _sweeps(files: Sequence[LocalFile], inputs: Inputs, skipped: list[str]) -> list[GuessedSweep]:
-    arms: list[Arm] = []
+    arms: list[FileArm] = []
     for file in files:
         try:
             arms += arms_of(file, inputs)

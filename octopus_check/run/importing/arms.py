@@ -25,7 +25,7 @@ DOSE_IN_NAME = re.compile(
 
 
 @dataclass(frozen=True, eq=False)
-class Arm:
+class FileArm:
     """Some rows of a file, with the keys that select them."""
 
     file: LocalFile
@@ -36,7 +36,7 @@ class Arm:
     where: dict[str, str] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
 
-    def part(self, condition: str, **changes: object) -> "Arm":
+    def part(self, condition: str, **changes: object) -> "FileArm":
         return replace(self, label=f"{self.label} {condition}", condition=condition, **changes)  # type: ignore[arg-type]
 
     @property
@@ -59,18 +59,18 @@ class Arm:
 
 
 # Arms with the coefficient that each is given. It is None where the rows have their own, or are unsteered.
-Experiment = list[tuple[Arm, float | None]]
+Experiment = list[tuple[FileArm, float | None]]
 
 
 def _names_a_baseline(name: str) -> bool:
     return bool(BASELINE_WORD.search(name.lower())) and not STEERED_WORD.search(name.lower())
 
 
-def arms_of(file: LocalFile, inputs: Inputs) -> list[Arm]:
+def arms_of(file: LocalFile, inputs: Inputs) -> list[FileArm]:
     stem, arms = _stem(file.path), []
     paths = inputs.paths_to_rows(file) or [""]
     for path in paths[:MOST_CONDITIONS]:
-        whole = Arm(file, stem, stem, inputs.rows(file, path or None), path)
+        whole = FileArm(file, stem, stem, inputs.rows(file, path or None), path)
         if not whole.rows:
             raise ClaimError(f"{file.name} has no rows")
         arms.append(whole.part(path) if len(paths) > 1 else whole)
@@ -84,7 +84,7 @@ def _stem(path: Path) -> str:
     return f"{path.parent.name} {stem}" if is_generic else stem
 
 
-def _by_condition(arm: Arm) -> list[Arm]:
+def _by_condition(arm: FileArm) -> list[FileArm]:
     """A column such as `condition`, where one of its values is a baseline's."""
     if dose_column(arm.rows):
         return []
@@ -98,7 +98,7 @@ def _by_condition(arm: Arm) -> list[Arm]:
     return []
 
 
-def _by_column_pair(arm: Arm) -> list[Arm]:
+def _by_column_pair(arm: FileArm) -> list[FileArm]:
     """A row with a text for each condition, such as `baseline_response` and `steered_response`."""
     texts = like_completions(arm.rows)
     conditions = [COMPLETION_NAME.sub("", text) or text for text in texts]
@@ -113,24 +113,24 @@ def _by_column_pair(arm: Arm) -> list[Arm]:
     return arms
 
 
-def experiments(arms: Sequence[Arm]) -> Iterator[Experiment]:
+def experiments(arms: Sequence[FileArm]) -> Iterator[Experiment]:
     """Arms with the same columns and model, and no doses of their own, are taken for conditions of one experiment."""
-    alike: dict[object, list[Arm]] = {}
+    alike: dict[object, list[FileArm]] = {}
     for arm in arms:
         has_doses = not arm.columns and dose_column(arm.rows)
         alike.setdefault(arm if has_doses else _kind(arm), []).append(arm)
     for key, group in alike.items():
-        if isinstance(key, Arm):
+        if isinstance(key, FileArm):
             yield [(key, None)]
         else:
             yield from _joined(group)
 
 
-def _kind(arm: Arm) -> object:
+def _kind(arm: FileArm) -> object:
     return frozenset(column_names(arm.rows)), tuple(values_of(arm.rows, "model"))
 
 
-def _joined(arms: list[Arm]) -> Iterator[Experiment]:
+def _joined(arms: list[FileArm]) -> Iterator[Experiment]:
     baselines = [arm for arm in arms if arm.is_baseline]
     others = [arm for arm in arms if not arm.is_baseline]
     doses = [arm.dose_in_name for arm in others]

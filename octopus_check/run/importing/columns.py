@@ -20,7 +20,7 @@ from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.studies.interventions import Intervention
 
-Kind = Literal["rate", "number"]
+MetricKind = Literal["rate", "number"]
 SCORE_NAME = with_words(
     "scores?|acc[a-z]*|auc|auroc|f1|loss|rating|grade|ppl|perplexity|success|correct|prob[a-z]*|logits?|reward|kl|rate"
 )
@@ -53,7 +53,7 @@ def dose_column(rows: Sequence[Row]) -> str | None:
     return None
 
 
-def metric_kind(rows: Sequence[Row], column: str) -> Kind | None:
+def metric_kind(rows: Sequence[Row], column: str) -> MetricKind | None:
     values = [value for value in values_of(rows, column) if not is_blank_number(value)]
     if not values or not column or column in OURS or ROW_NUMBER_NAME.fullmatch(column):
         return None

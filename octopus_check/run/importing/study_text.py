@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from octopus_check.evidence.recording import NUMERIC_COLUMNS
 from octopus_check.metrics.base import BUILT_IN
-from octopus_check.run.importing.columns import Kind
+from octopus_check.run.importing.columns import MetricKind
 from octopus_check.run.importing.sweeps import GuessedSweep
 from octopus_check.run.importing.yaml_text import commented, flow
 
@@ -24,7 +24,7 @@ checks:
 REASON = "The figure is a placeholder"
 # Counts that no sweep can have, and a mean that no metric has.
 PLACEHOLDERS = {"rate": "0/999999999", "number": "-999999999"}
-Metrics = dict[tuple[str, Kind], str]  # the name of the metric for each column
+Metrics = dict[tuple[str, MetricKind], str]  # the name of the metric for each column
 
 
 def _unused_name(text: str, taken: Collection[str]) -> str:

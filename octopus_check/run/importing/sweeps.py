@@ -9,8 +9,8 @@ from octopus_check.evidence.rows import Row, as_name, as_number, column_names, i
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.modes.base import MODES
 from octopus_check.run.importing import columns as guess
-from octopus_check.run.importing.arms import Arm, Experiment
-from octopus_check.run.importing.columns import Kind, values_of
+from octopus_check.run.importing.arms import Experiment, FileArm
+from octopus_check.run.importing.columns import MetricKind, values_of
 from octopus_check.run.importing.yaml_text import flow
 
 UNKNOWN_INTERVENTION = "not yet described"
@@ -23,7 +23,7 @@ class GuessedSweep:
     label: str
     keys: dict[str, Any] = field(default_factory=dict)
     comments: dict[str, str] = field(default_factory=dict)  # by key
-    metrics: dict[str, Kind] = field(default_factory=dict)  # by column, as it is written
+    metrics: dict[str, MetricKind] = field(default_factory=dict)  # by column, as it is written
     doubt: str = ""  # what only the user can settle
 
     def add(self, key: str, value: Any, comment: str = "") -> None:
@@ -77,7 +77,7 @@ class _Guesser:
             if theirs and theirs != ours:
                 self.renamed[ours] = self.written[theirs]
 
-    def _metrics(self) -> dict[str, Kind]:
+    def _metrics(self) -> dict[str, MetricKind]:
         columns = [column for column in column_names(self.rows) if column != self.dose and column not in self.paired]
         metrics = {column: kind for column in columns if (kind := guess.metric_kind(self.rows, column))}
         if not metrics and not self.completion:
@@ -100,7 +100,7 @@ class _Guesser:
     def _tells_apart(self, units: list[str], column: str) -> bool:
         return len(guess.group_sizes(self.rows, [*units, column])) > len(guess.group_sizes(self.rows, units))
 
-    def _conditions(self, units: list[str], labels: list[str], metrics: dict[str, Kind]) -> None:
+    def _conditions(self, units: list[str], labels: list[str], metrics: dict[str, MetricKind]) -> None:
         """Pooling a unit's conditions would mix them, so the study starts from one, or from the best."""
         split = {column for arm, _ in self.experiment for column in arm.where}
         place = [*units, *filter(None, [self.dose])]
@@ -136,7 +136,7 @@ class _Guesser:
         is_in_every_arm = all(guess.is_crossed(self._own(arm), place, column) for arm, _ in self.experiment)
         return is_in_every_arm and len(values_of(self.rows, column)) <= MOST_CONDITION_VALUES
 
-    def _own(self, arm: Arm) -> list[Row]:
+    def _own(self, arm: FileArm) -> list[Row]:
         kept = set(map(id, self.rows))
         return [row for row in arm.rows if id(row) in kept]
 
@@ -182,7 +182,7 @@ class _Guesser:
         except ValueError:
             return []
 
-    def _cells(self, units: list[str], metrics: dict[str, Kind]) -> None:
+    def _cells(self, units: list[str], metrics: dict[str, MetricKind]) -> None:
         place = [*units, *filter(None, [self.dose]), "direction_idx"]
         sizes = [size for arm, _ in self.experiment for size in guess.group_sizes(self._own(arm), place).values()]
         if "best" not in self.sweep.keys:

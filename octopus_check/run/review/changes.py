@@ -15,14 +15,14 @@ from octopus_check.run.review.sides import Judged, Side
 from octopus_check.run.review.values import FileContent, Keys, Pinned, PromptList, differences, value_text
 from octopus_check.studies.rounds import sweeps_of
 
-Kind = Literal["invalid", "removed", "easier", "unknown", "verdict", "moved", "added", "stricter", "renamed"]
-HARMLESS: tuple[Kind, ...] = ("added", "stricter", "renamed")
+ChangeKind = Literal["invalid", "removed", "easier", "unknown", "verdict", "moved", "added", "stricter", "renamed"]
+HARMLESS: tuple[ChangeKind, ...] = ("added", "stricter", "renamed")
 UNNAMED_SECTIONS = ("check", "settings", "files")  # their keys are shown as files write them
 
 
 @dataclass(frozen=True)
 class Change:
-    kind: Kind
+    kind: ChangeKind
     what: str = ""
     before: str = ""
     after: str = ""
@@ -44,7 +44,7 @@ class Review:
         if check not in checks[-1:]:
             checks.append(check)
 
-    def of_kind(self, kind: Kind) -> dict[Change, list[str]]:
+    def of_kind(self, kind: ChangeKind) -> dict[Change, list[str]]:
         return {change: checks for change, checks in self.changes.items() if change.kind == kind}
 
     @property
