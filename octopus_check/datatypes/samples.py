@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from pydantic.json_schema import SkipJsonSchema
+
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.datatypes.models import Messages, ModelSource
@@ -32,10 +34,11 @@ class Prompt:
     answer: str | None = None
     foils: tuple[str, ...] = ()
     fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    template: str | None = field(default=None, kw_only=True)  # the one that it fills, with its `fields` in the slots
+    # No file can set these three. The template is the one that it fills, with its `fields` in the slots.
+    template: SkipJsonSchema[str | None] = field(default=None, kw_only=True)
     # A reworded prompt has its own samples, but is one unit of evidence with its original.
-    rewording: str | None = field(default=None, kw_only=True)
-    original: "Prompt | None" = field(default=None, kw_only=True)
+    rewording: SkipJsonSchema[str | None] = field(default=None, kw_only=True)
+    original: SkipJsonSchema["Prompt | None"] = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, text: str) -> "Prompt":

@@ -4,7 +4,6 @@ Each kind resolves itself to a `PromptSet`, given the sets that are `known` abov
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -150,9 +149,9 @@ class TemplateSet(Rewordable):
         return PromptSpace(template, self.rewordings, self.sample).drawn(seed)
 
 
-@dataclass(frozen=True)
 class InlineSet:
-    prompts: tuple[Prompt, ...]
+    def __init__(self, prompts: tuple[Prompt, ...]) -> None:
+        self.prompts = prompts
 
     def resolved(self, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
         return PromptSet.of(self.prompts)
@@ -161,14 +160,14 @@ class InlineSet:
 _INLINE = TypeAdapter(Annotated[tuple[Annotated[Prompt, PlainValidator(as_prompt)], ...], Field(min_length=1)])
 
 
-def _inline(value: list[Any]) -> InlineSet:
+def _inline(value: list[Any]) -> tuple[Prompt, ...]:
     prompts: tuple[Prompt, ...] = _INLINE.validate_python(value)
     if (repeat := first_repeat(prompts)) is not None:
         raise Invalid("this prompt is listed twice, and would count as two", repeat)
-    return InlineSet(prompts)
+    return prompts
 
 
-def _name_or_prompts(value: Any) -> str | InlineSet:
+def _name_or_prompts(value: Any) -> str | tuple[Prompt, ...]:
     if not isinstance(value, str | list):
         raise Invalid("give the name of a prompt set, or a list of prompts")
     return str(value) if isinstance(value, str) else _inline(value)
@@ -177,13 +176,15 @@ def _name_or_prompts(value: Any) -> str | InlineSet:
 class RewordedSet(Closed):
     """Some prompts, each also reworded."""
 
-    set: Annotated[str | InlineSet, PlainValidator(_name_or_prompts, json_schema_input_type=str | WrittenPrompts)]
+    set: Annotated[
+        str | tuple[Prompt, ...], PlainValidator(_name_or_prompts, json_schema_input_type=str | WrittenPrompts)
+    ]
     """The name of a set that is defined above this one or built in, or a list of prompts."""
     rewordings: Rewordings
     """`all`, or some of `lowercase`, `uppercase`, `typo`, `polite` and `distraction`."""
 
     def resolved(self, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
-        plain = named_set(self.set, known, "set") if isinstance(self.set, str) else self.set.resolved(known, seed)
+        plain = named_set(self.set, known, "set") if isinstance(self.set, str) else PromptSet.of(self.set)
         return plain.reworded(self.rewordings, seed)
 
 
@@ -206,7 +207,7 @@ def _prompt_set(value: Any, info: ValidationInfo) -> InlineSet | KeyedSet:
         return kind.model_validate(value, context=info.context)
     if not isinstance(value, list):
         raise Invalid(f"a prompt set is {FORMS}")
-    return _inline(value)
+    return InlineSet(_inline(value))
 
 
 WrittenSet = Annotated[
