@@ -14,7 +14,7 @@ from octopus_check.parsing.python_values import takes_python_values
 from octopus_check.run.session import Session
 from octopus_check.studies.claims import named_sets
 from octopus_check.studies.prompt_files import read_prompts
-from octopus_check.studies.resolved_sweeps import Prompts
+from octopus_check.studies.spaces import PromptSet
 
 REFERENCE = "the reference text"
 
@@ -50,7 +50,7 @@ def inspect(
     return text_profile(given, corpora, top, features.description())
 
 
-def _sets(session: Session, study: Where, names: Sequence[str]) -> dict[str, Prompts]:
+def _sets(session: Session, study: Where, names: Sequence[str]) -> dict[str, PromptSet]:
     try:
         return named_sets(names, session.study(study).prompts)
     except Invalid as error:

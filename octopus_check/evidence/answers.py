@@ -5,9 +5,9 @@ from functools import partial
 
 from octopus_check.checks.fairness import fair_differences
 from octopus_check.evidence.view import View
-from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.measurable import may_differ_in_prompts, require_same_answers
-from octopus_check.studies.resolved_sweeps import Prompts, Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.spaces import PromptSet
 
 
 def differences(view: View) -> dict[str, str]:
@@ -25,7 +25,7 @@ def _require_fair_answers(view: View) -> None:
         return
     for one, other in itertools.combinations(check.selections().values(), 2):
         sweeps = claim.sweep_of(one), claim.sweep_of(other)
-        if not any(isinstance(prompts, PublishedFile) for sweep in sweeps for prompts in sweep.prompts.values()):
+        if not any(prompts.published for sweep in sweeps for prompts in sweep.prompts.values()):
             continue
         first, second = (_sets_by_prompt(view, sweep) for sweep in sweeps)
         selected = [{each for unit in view.units.listed(own) for each in unit.spellings} for own in (one, other)]
@@ -33,7 +33,7 @@ def _require_fair_answers(view: View) -> None:
             view.require(("same answers", doubtful), sweeps, partial(_compare, view, sweeps, doubtful))
 
 
-def _sets_by_prompt(view: View, sweep: Sweep) -> dict[str, Prompts]:
+def _sets_by_prompt(view: View, sweep: Sweep) -> dict[str, PromptSet]:
     return {each: prompts for prompts in sweep.prompts.values() for each in view.store.prompt_ids(view.claim, prompts)}
 
 

@@ -19,7 +19,7 @@ from octopus_check.evidence.edits import sae_of
 from octopus_check.evidence.pools import Pooled
 from octopus_check.parsing.settings import Setup
 from octopus_check.stats.ranking import Pools
-from octopus_check.studies.spellings import unit_id
+from octopus_check.studies.rewordings import unit_id
 
 
 @dataclass(frozen=True)

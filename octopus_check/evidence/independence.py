@@ -12,7 +12,7 @@ from octopus_check.evidence.rows import Row
 from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.metrics.numeric import columns_read
 from octopus_check.studies.resolved_sweeps import Sweep
-from octopus_check.studies.spellings import unit_id
+from octopus_check.studies.rewordings import unit_id
 
 SENTENCE = 50  # characters
 LONG_NUMBER = 6  # digits

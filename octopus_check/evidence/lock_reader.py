@@ -25,10 +25,10 @@ from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.revisions import decoding_change, sweep_revision
 from octopus_check.evidence.sweeps import SweepEvidence
 from octopus_check.metrics.base import Dependencies
-from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.measurable import listed
 from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.spaces import PublishedPrompts
 
 
 def cells_for(need: Need, cells: Cells, origin: Origin) -> Found:
@@ -54,15 +54,15 @@ class LockReader:
         path = claim.study / LOCK_FILE
         return self._locks.of(path, lambda: read_lock(path) if path.exists() else Lock(format=FORMAT))
 
-    def prompt_units(self, claim: Claim, file: PublishedFile) -> dict[str, str]:
-        return self._units.of((claim.study, file.sha256), partial(self._trusted_units, claim, file))
+    def prompt_units(self, claim: Claim, published: PublishedPrompts) -> dict[str, str]:
+        return self._units.of((claim.study, published.sha256), partial(self._trusted_units, claim, published))
 
-    def _trusted_units(self, claim: Claim, file: PublishedFile) -> dict[str, str]:
-        lock, pin = self.lock(claim), file.sha256
+    def _trusted_units(self, claim: Claim, published: PublishedPrompts) -> dict[str, str]:
+        lock, pin = self.lock(claim), published.sha256
         if not lock.prompt_files.get(pin):
-            raise Stale(claim, f"has no entry for the prompts of {file.name}")
+            raise Stale(claim, f"has no entry for the prompts of {published.file.name}")
         if lock.prompt_checksums.get(pin) != lock.checksum_of_prompts(pin):
-            raise Stale(claim, f"was edited: the list of the prompts of {file.name} fails its checksum")
+            raise Stale(claim, f"was edited: the list of the prompts of {published.file.name} fails its checksum")
         units = lock.prompt_units.get(pin, {})  # format 1 has none
         return {each: units.get(each, each) for each in lock.prompt_files[pin]}
 
@@ -129,7 +129,7 @@ class LockReader:
 
     def _require_listed(self, need: Need, metric: LockedMetric) -> None:
         """Up to format 3 a file's prompts had no checksum, so only the tallies show that one was taken out."""
-        if not (files := [each for each in need.sweep.prompts.values() if isinstance(each, PublishedFile)]):
+        if not (files := [each.published for each in need.sweep.prompts.values() if each.published]):
             return
         ids = {prompt.id for prompt in listed(need.sweep.prompts)}
         ids.update(*(self.prompt_units(need.claim, file) for file in files))

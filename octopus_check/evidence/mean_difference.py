@@ -31,12 +31,14 @@ class FittedDirection:
         self, fit: MeanDifference, sweep: Sweep, model: ModelSource, backend: CachedBackend, inputs: Inputs
     ) -> None:
         self.fit, self.model, self.backend = fit, model, backend
-        sets = {name: inputs.prompts(sweep.fitting_sets[name]) for name in (*fit.of, *fit.over)}
+        sets = {name: inputs.fetched(sweep.fitting_sets[name]) for name in (*fit.of, *fit.over)}
         judged = [prompt for prompts in sweep.prompts.values() for prompt in inputs.prompts(prompts)]
         for name, prompts in sets.items():  # loading cannot see into published files
-            require_held_out(name, prompts, judged)
+            require_held_out(name, prompts.listed, judged)
         texts = Texts(backend, model, sweep.setup)
-        self.sides = [[text for name in names for text in texts.encoded(sets[name])] for names in (fit.of, fit.over)]
+        self.sides = [
+            [text for name in names for text in texts.encoded(sets[name].listed)] for names in (fit.of, fit.over)
+        ]
         self._contrasted = ", ".join(varying_the_first_word(sets)) if fit.pool == "mean" else ""
         if self._contrasted and any(text.starts_with_own_word for side in self.sides for text in side):
             raise self._misses_first_word(f"no BOS stands before it. {REMEDY}")

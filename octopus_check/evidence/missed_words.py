@@ -108,5 +108,5 @@ def require_first_word_measured(view: View) -> None:
 def _varying_sets(view: View, selections: list[Selection]) -> str:
     inputs = view.store.inputs
     sets = {name: prompts for each in selections for name, prompts in view.claim.sets_of(each).items()}
-    listed = {name: inputs.prompts(prompts) for name, prompts in sets.items() if inputs.has_texts(prompts)}
+    listed = {name: inputs.fetched(prompts) for name, prompts in sets.items() if inputs.has_texts(prompts)}
     return ", ".join(varying_the_first_word(listed))

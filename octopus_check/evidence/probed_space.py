@@ -22,8 +22,7 @@ from octopus_check.studies.reach import Decoding
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rewordings import AS_WRITTEN
 from octopus_check.studies.rounds import LAST_LOOK, size_at
-from octopus_check.studies.spaces import PROMPT, REWORDING, PromptSpace
-from octopus_check.studies.templates import value_label
+from octopus_check.studies.spaces import REWORDING, PromptSet, PromptSpace
 
 FRESH_SAMPLES, FRESH_FACTOR = 32, 4  # a confirmation has at least this many, and this many times the sweep's
 
@@ -67,11 +66,7 @@ class ProbedSpace:
     @cached_property
     def _numbers(self) -> dict[str, dict[str, int]]:
         """Of each axis's choices, by their labels."""
-        source, labels = self.space.source, {REWORDING: [AS_WRITTEN, *self.space.rewordings]}
-        if isinstance(source, tuple):
-            labels[PROMPT] = [prompt.text for prompt in source]
-        else:
-            labels |= {name: list(map(value_label, values)) for name, values in source.slots.items()}
+        labels = {REWORDING: [AS_WRITTEN, *self.space.rewordings]} | self.space.source.labels
         return {axis: {label: number for number, label in enumerate(own)} for axis, own in labels.items()}
 
     def draws(self, alpha: float) -> int | None:
@@ -104,7 +99,8 @@ class ProbedSpace:
 
     def need(self, cases: Sequence[Case], size: int | None) -> Need:
         prompts = {prompt.id: prompt for prompt in map(self.prompt, cases)}
-        sweep = self.sweep if self.is_recorded else replace(self.sweep, prompts={"searched": tuple(prompts.values())})
+        searched = {"searched": PromptSet.of(prompts.values())}
+        sweep = self.sweep if self.is_recorded else replace(self.sweep, prompts=searched)
         return Need(self.claim, sweep, self.check.metric, tuple(self._points(list(prompts))), size)
 
     def _points(self, prompts: Sequence[str]) -> list[Point]:

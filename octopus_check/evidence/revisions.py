@@ -102,4 +102,4 @@ def _raw_prompts(sweep: Sweep) -> Iterator[str]:
     if setup.add_special_tokens is None and setup.bos is None and setup.prompt_format.chat is not True:
         yield setup.templated("")
         for prompts in sweep.prompts.values():
-            yield from (setup.templated(prompt.text) for prompt in (prompts if isinstance(prompts, tuple) else ()))
+            yield from (setup.templated(prompt.text) for prompt in prompts.listed)

@@ -20,11 +20,10 @@ from octopus_check.datatypes.samples import Prompt
 from octopus_check.evidence.edits import sae_of
 from octopus_check.evidence.places import require_fit
 from octopus_check.evidence.store import Store
-from octopus_check.parsing.references import PublishedFile
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import FORMAT_KEYS, Setup
 from octopus_check.studies.claims import Claim, named_sets
-from octopus_check.studies.spellings import unit_id
+from octopus_check.studies.rewordings import unit_id
 
 DIGITS = 7  # float32's
 SHOWN_TOKENS = 10
@@ -91,8 +90,8 @@ class SaeMeasures:
             return reference_text.identity()
         found = set()
         for prompts in named_sets(names, self.claim.prompt_sets).values():
-            if isinstance(prompts, PublishedFile):  # it is not fetched to judge from the lock
-                found.add(prompts.sha256)
+            if prompts.published:  # it is not fetched to judge from the lock
+                found.add(prompts.published.sha256)
             else:
                 found.update(map(_content, self.store.inputs.prompts(prompts)))
         return sorted(found), self._stated(*FORMAT_KEYS)

@@ -19,7 +19,7 @@ from octopus_check.stats.logic import format_value
 from octopus_check.stats.search.falsifying import SUSPECTS, Failure, Outcome, falsify
 from octopus_check.stats.search.observations import Observation, Seen
 from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.spaces import DrawnSet, PromptSpace, space_of
+from octopus_check.studies.spaces import PromptSet, PromptSpace
 
 
 class Search:
@@ -32,7 +32,7 @@ class Search:
     def record(self, alpha: float) -> SearchRecord:
         check, evidence = self.check, self.evidence
         sets = self.sets.values()
-        spaces = [_identity(each.space) for each in sets if isinstance(each, DrawnSet) and each.space.is_sampled]
+        spaces = [_identity(each.space) for each in sets if each.space.is_sampled]
         key = f"search {REVISIONS['search']} at {alpha:.6g} of {digest(spaces)}"
         if guarded_arms(check, evidence) and not isinstance(evidence.registry[check.coherence], Damage):
             key += ", also on the unbroken samples"  # which retires only the searches that this rule can change
@@ -45,14 +45,14 @@ class Search:
         claim, store = self.bound.claim, self.store
         sweep, spaces = claim.sweep_of(self.check.selection), {}
         for name, written in self.sets.items():
-            prompts = store.inputs.prompts(written)
-            space, seed = space_of(prompts), prompts.seed if isinstance(prompts, DrawnSet) else sweep.setup.seed
+            prompts = store.inputs.fetched(written)
+            space, seed = prompts.space, sweep.setup.seed if prompts.seed is None else prompts.seed
             if space.is_sampled and store.is_recorded(sweep):
                 raise ClaimError(
                     f"a recording has only a sample of the template {name!r}, and cannot be searched for more"
                 )
             if not space.template and not space.rewordings:  # the sweep's own copy has the answers and fields
-                space = PromptSpace(tuple(store.prompts(sweep)[prompt.id] for prompt in prompts))
+                space = PromptSet.of(store.prompts(sweep)[prompt.id] for prompt in prompts.listed).space
             spaces[name] = ProbedSpace(store, claim, self.evidence, self.check, space, seed)
         return spaces
 

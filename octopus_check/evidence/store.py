@@ -25,12 +25,11 @@ from octopus_check.metrics.activations import OfFeature
 from octopus_check.metrics.base import Metric
 from octopus_check.metrics.coherence import Unbroken
 from octopus_check.metrics.damage import Damage
-from octopus_check.parsing.references import PublishedFile
 from octopus_check.stats.arms import Tally
 from octopus_check.studies.claims import Claim, ClaimCheck
-from octopus_check.studies.recordings import RecordedUnits
-from octopus_check.studies.resolved_sweeps import Prompts, Sweep
-from octopus_check.studies.spellings import unit_id
+from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.rewordings import unit_id
+from octopus_check.studies.spaces import PromptSet
 
 logger = logging.getLogger(__name__)
 Entry = TypeVar("Entry")
@@ -55,7 +54,7 @@ class Store(SweepEvidence):
         super().__init__(runtime)
         self._only_guides = only_guides
         self.locks = LockReader(self)
-        self._units: dict[int, tuple[Prompts, dict[str, str]]] = {}
+        self._units: dict[int, tuple[PromptSet, dict[str, str]]] = {}
         self._effective: set[Need] = set()
         self._numbered_cells: dict[object, int] = {}
         self._numbered_points: dict[tuple[Sweep, bool], dict[Point, int]] = {}
@@ -68,24 +67,24 @@ class Store(SweepEvidence):
             self._built[key] = build()
         return cast("Entry", self._built[key])
 
-    def prompt_ids(self, claim: Claim, prompts: Prompts) -> tuple[str, ...]:
+    def prompt_ids(self, claim: Claim, prompts: PromptSet) -> tuple[str, ...]:
         return tuple(self.prompt_units(claim, prompts))
 
-    def prompt_units(self, claim: Claim, prompts: Prompts) -> dict[str, str]:
+    def prompt_units(self, claim: Claim, prompts: PromptSet) -> dict[str, str]:
         """The unit of each prompt id. In a lock that was written without units, each id is its own."""
-        if isinstance(prompts, RecordedUnits) and (entry := self._entry(claim, prompts.sweep)):
+        if prompts.recording and (entry := self._entry(claim, prompts.recording)):
             return entry.units
-        if isinstance(prompts, PublishedFile) and (
-            units := self._from_lock(True, partial(self.locks.prompt_units, claim, prompts))
+        if prompts.published and (
+            units := self._from_lock(True, partial(self.locks.prompt_units, claim, prompts.published))
         ):
             return units
         if id(prompts) not in self._units:
             self._units[id(prompts)] = prompts, self._read_units(prompts)
         return self._units[id(prompts)][1]
 
-    def _read_units(self, prompts: Prompts) -> dict[str, str]:
+    def _read_units(self, prompts: PromptSet) -> dict[str, str]:
         """The names that `id` gives are exact: they have no other spellings."""
-        are_names = isinstance(prompts, RecordedUnits) and prompts.sweep.spec.id
+        are_names = prompts.recording and prompts.recording.spec.id
         return {prompt.id: prompt.id if are_names else unit_id(prompt) for prompt in self.inputs.prompts(prompts)}
 
     def _entry(self, claim: Claim, sweep: Sweep) -> LockedSweep | None:

@@ -20,7 +20,6 @@ from octopus_check.evidence.services import SweepServices
 from octopus_check.evidence.source import Source
 from octopus_check.metrics.base import Meter, Metric
 from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.measurable import require_measurable, traits_of
 from octopus_check.studies.resolved_sweeps import Sweep
@@ -113,7 +112,7 @@ class SweepEvidence:
 
     def is_at_hand(self, sweep: Sweep) -> bool:
         """Whether it is a recording that can be read with no download."""
-        published = [prompts for prompts in sweep.prompts.values() if isinstance(prompts, PublishedFile)]
+        published = [prompts.published.file for prompts in sweep.prompts.values() if prompts.published]
         files = [*sweep.spec.files, *published]
         return self.is_recorded(sweep) and all(map(self.inputs.is_at_hand, files))
 

@@ -9,7 +9,7 @@ from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.studies.first_words import WORD
-from octopus_check.studies.templates import Filling
+from octopus_check.studies.templates import slot_spans
 
 
 class Unread(NamedTuple):
@@ -48,12 +48,12 @@ def unread_tokens(store: Store, need: Need) -> Unread:
 
 def _require_no_slot(sample: Sample, start: int, end: int) -> None:
     """A rewording has no slots, but a set that has one also has the filling as written."""
-    if not isinstance(filling := sample.asked, Filling):
+    if (filling := sample.asked) is None or not filling.template:
         return
     message, sink = filling.messages[-1][1], sample.text[start:end]
     shift = sample.text.rfind(message.strip()) - (len(message) - len(message.lstrip()))
     start = end - len(sink.lstrip(" "))  # a space joins the next word, whatever slot it ends
-    if any(first + shift < end and start < last + shift for first, last in filling.slot_spans()):
+    if any(first + shift < end and start < last + shift for first, last in slot_spans(filling)):
         raise ClaimError(
             f"in {sample.text[:80]!r} the model makes the slot's token {sink!r} an attention sink, on which no feature "
             'is measured. Put words before it, as with `prompt_template: "Read this. {prompt}"`'

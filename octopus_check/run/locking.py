@@ -26,11 +26,11 @@ from octopus_check.evidence.needs import Found, Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
-from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.loading import Loader
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import sweeps_of
+from octopus_check.studies.spaces import PromptSet, PublishedPrompts
 
 # Kept beside whatever a check reads, where they can be had, so that a report from the lock shows them too.
 COMPANIONS = ("degenerate", "norm_ratio", "cosine")
@@ -88,18 +88,18 @@ def _facts(looks: Sequence[View]) -> Lock:
     return Lock(format=FORMAT, facts=numbered)
 
 
-def published_sets(bound: ClaimCheck) -> list[PublishedFile]:
+def published_sets(bound: ClaimCheck) -> list[PublishedPrompts]:
     sets = [each for sweep in sweeps_of(bound) for each in sweep.prompts.values()]
     sets += [
         each for selection in bound.check.selections().values() for each in bound.claim.sets_of(selection).values()
     ]
-    return [each for each in sets if isinstance(each, PublishedFile)]
+    return [each.published for each in sets if each.published]
 
 
 def _designs(view: View) -> Iterator[Lock]:
     """What a check needs beside tallies and facts."""
     claim, store = view.claim, view.store
-    units = {each.sha256: store.prompt_units(claim, each) for each in published_sets(view.bound)}
+    units = {each.sha256: store.prompt_units(claim, PromptSet(published=each)) for each in published_sets(view.bound)}
     yield Lock(format=FORMAT, prompt_files={pin: list(own) for pin, own in units.items()}, prompt_units=units)
     if not view.bound.check.metrics():  # it has no tallies, but its report says how the samples were made
         for sweep in sweeps_of(view.bound):
@@ -118,7 +118,7 @@ def _tallies(store: Store, need: Need, found: Found) -> Lock:
 def _sweep_entry(store: Store, claim: Claim, sweep: Sweep, origin: Origin, metrics: dict[str, LockedMetric]) -> Lock:
     units: dict[str, str] = {}
     for prompts in sweep.prompts.values():
-        if not isinstance(prompts, tuple | PublishedFile):  # only the recording tells them
+        if prompts.recording:  # only the recording tells them
             units |= store.prompt_units(claim, prompts)
     fingerprint = store.fingerprint(sweep)
     entry = LockedSweep(fingerprint=fingerprint, origin=origin, listed_units=listed_units(units), metrics=metrics)

@@ -70,7 +70,7 @@ class ClaimCells:
         fresh = {need.sweep for need in self.fresh}
         for sweep in dict.fromkeys(need.sweep for view in self.views for need in view.needs()):
             for name, prompts in sweep.prompts.items():
-                if isinstance(prompts, tuple) or sweep in fresh:
+                if prompts.is_listed or sweep in fresh:
                     labels |= {each.id: each.text for each in self.store.inputs.prompts(prompts)}
                 else:
                     ids = self.store.prompt_ids(self.claim, prompts)

@@ -36,8 +36,9 @@ from octopus_check.run.validation import verify_comparisons
 from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.inline import inline_sweep
 from octopus_check.studies.loading import Loader, Study
-from octopus_check.studies.resolved_sweeps import Prompts, Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import Schedule
+from octopus_check.studies.spaces import PromptSet, PromptSpace
 
 PACKAGES = ("octopus-check", "torch", "transformers", "sae-lens", "spacy", "numpy", "scipy")
 
@@ -175,9 +176,13 @@ class Session:
         """A sweep that has not been run. `settings` are keys of an octopus.yaml, over the study's."""
         return self.loader.sweep(absolute(study), keys, **settings)
 
-    def prompts(self, prompts: Prompts) -> tuple[Prompt, ...]:
+    def prompts(self, prompts: PromptSet) -> tuple[Prompt, ...]:
         """The prompts of one of a study's sets. A published one is fetched."""
         return self.store.inputs.prompts(prompts)
+
+    def space_of(self, prompts: PromptSet) -> PromptSpace:
+        """For a large template, that is more than its sweeps run."""
+        return self.store.inputs.fetched(prompts).space
 
     def prompts_of(self, sweep: Sweep) -> dict[str, Prompt]:
         """All that a sweep runs, by their ids."""

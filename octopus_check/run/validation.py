@@ -9,7 +9,7 @@ from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid, located
-from octopus_check.parsing.references import LocalFile, PublishedFile
+from octopus_check.parsing.references import LocalFile
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.rounds import LAST_LOOK, sweeps_of
 
@@ -18,7 +18,7 @@ def _compares_local_prompts(bound: ClaimCheck) -> bool:
     selections = bound.check.selections().values()
     sets = [prompts for each in selections for prompts in bound.claim.sets_of(each).values()]
     sets += [prompts for sweep in sweeps_of(bound) for prompts in sweep.prompts.values()]
-    return len(selections) > 1 and not any(isinstance(prompts, PublishedFile) for prompts in sets)
+    return len(selections) > 1 and not any(prompts.published for prompts in sets)
 
 
 def _verify(view: View) -> None:

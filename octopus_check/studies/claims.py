@@ -12,18 +12,17 @@ from octopus_check.common.errors import unknown
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.metrics.coherence import Unbroken
 from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.references import PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.values import NUMBER
 from octopus_check.parsing.yaml_file import KeyPath, YamlFile
 from octopus_check.studies.conditions import stated_conditions
 from octopus_check.studies.description import Description
 from octopus_check.studies.documents import ClaimFile
-from octopus_check.studies.prompts import BUILT_IN_SETS, built_in_prompts
-from octopus_check.studies.recordings import RECORDED_SET, RecordedUnits
-from octopus_check.studies.resolved_sweeps import Prompts, Sweep
-from octopus_check.studies.spaces import DrawnSet
-from octopus_check.studies.spellings import unit_id
+from octopus_check.studies.prompts import named_set
+from octopus_check.studies.recordings import RECORDED_SET
+from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.rewordings import unit_id
+from octopus_check.studies.spaces import PromptSet
 from octopus_check.studies.variation import Variation
 
 
@@ -34,7 +33,7 @@ class Claim:
     study: Path  # the folder of the nearest octopus.yaml, which holds the lock
     setup: Setup
     registry: MetricRegistry
-    prompt_sets: Mapping[str, Prompts]
+    prompt_sets: Mapping[str, PromptSet]
     tags: tuple[str, ...]
     family: Path | None  # the file or folder over whose checks error rates are corrected
     sweeps: dict[str, Sweep] = field(default_factory=dict)  # by the names in the file
@@ -68,7 +67,7 @@ class Claim:
             raise Invalid(unknown("sweep", selection.sweep, self.sweeps) + hint, "sweep")
         return self.sweeps[selection.sweep]
 
-    def sets_of(self, selection: Selection) -> dict[str, Prompts]:
+    def sets_of(self, selection: Selection) -> dict[str, PromptSet]:
         return (
             named_sets(selection.prompts, self.prompt_sets) if selection.prompts else self.sweep_of(selection).prompts
         )
@@ -107,22 +106,19 @@ class Claim:
         return stated_conditions(sweep, self.pick(selection).coefficients, sets)
 
 
-def named_sets(names: Sequence[str], defined: Mapping[str, Prompts]) -> dict[str, Prompts]:
-    for name in names:
-        if name not in defined and name not in BUILT_IN_SETS:
-            raise Invalid(f"{unknown('prompt set', name, defined)}. Built in: {', '.join(BUILT_IN_SETS)}", "prompts")
-    return {name: defined[name] if name in defined else built_in_prompts(name) for name in names}
+def named_sets(names: Sequence[str], defined: Mapping[str, PromptSet]) -> dict[str, PromptSet]:
+    return {name: named_set(name, defined, "prompts") for name in names}
 
 
-def members(sets: Mapping[str, Prompts]) -> set[str]:
+def members(sets: Mapping[str, PromptSet]) -> set[str]:
     """The ids of inline prompts, and the hashes of published sets."""
     return {member for prompts in sets.values() for member in _members(prompts)}
 
 
-def _members(prompts: Prompts) -> list[str]:
-    if isinstance(prompts, RecordedUnits):
+def _members(prompts: PromptSet) -> list[str]:
+    if prompts.recording:
         return [RECORDED_SET]
-    return [prompts.sha256] if isinstance(prompts, PublishedFile) else [prompt.id for prompt in prompts]
+    return [prompts.published.sha256] if prompts.published else [prompt.id for prompt in prompts.listed]
 
 
 def could_be_census(check: Check, claim: Claim) -> bool:
@@ -142,14 +138,14 @@ def _is_census(check: Check, claim: Claim) -> bool:
     read = [claim.sets_of(selection) for selection in check.selections().values()]
     if check.prompt_sets:
         read = [named_sets(check.prompt_sets, claim.prompt_sets)]
-    are_whole = [isinstance(each, DrawnSet) and each.is_whole_template for sets in read for each in sets.values()]
+    are_whole = [each.is_whole_template for sets in read for each in sets.values()]
     return bool(are_whole) and all(are_whole) and all(map(_are_units, read)) and could_be_census(check, claim)
 
 
-def _are_units(sets: Mapping[str, Prompts]) -> bool:
+def _are_units(sets: Mapping[str, PromptSet]) -> bool:
     """Fillings that are spellings of each other count as one, and so would not weigh as much as the rest."""
-    spaces = (each.space.as_written for each in sets.values() if isinstance(each, DrawnSet))
-    fillings = [prompt for space in spaces for prompt in space.drawn(0)]
+    spaces = (each.space.as_written for each in sets.values())
+    fillings = [prompt for space in spaces for prompt in space.drawn(0).listed]
     return len(set(map(unit_id, fillings))) == len({prompt.id for prompt in fillings})
 
 

@@ -11,10 +11,11 @@ from octopus_check.studies.interventions import Intervention
 from octopus_check.studies.sweeps import NEW_TOKENS
 
 if TYPE_CHECKING:
-    from octopus_check.studies.resolved_sweeps import Prompts, Sweep
+    from octopus_check.studies.resolved_sweeps import Sweep
+    from octopus_check.studies.spaces import PromptSet
 
 
-def stated_conditions(sweep: "Sweep", coefficients: Sequence[float], sets: Mapping[str, "Prompts"]) -> Conditions:
+def stated_conditions(sweep: "Sweep", coefficients: Sequence[float], sets: Mapping[str, "PromptSet"]) -> Conditions:
     length, unit = _length(sweep)
     return Conditions(
         prompts=_prompt_ids(sets),
@@ -73,13 +74,13 @@ def settings_by_excuse(
     }
 
 
-def _prompt_ids(sets: Mapping[str, "Prompts"]) -> tuple[str, ...]:
+def _prompt_ids(sets: Mapping[str, "PromptSet"]) -> tuple[str, ...]:
     """Empty if a set is published or recorded, since reading it may take the network."""
     ids: list[str] = []
     for prompts in sets.values():
-        if not isinstance(prompts, tuple):
+        if not prompts.is_listed:
             return ()
-        ids += [prompt.id for prompt in prompts]
+        ids += [prompt.id for prompt in prompts.listed]
     return tuple(sorted(set(ids)))
 
 

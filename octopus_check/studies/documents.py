@@ -13,7 +13,7 @@ from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.values import Several, Text
 from octopus_check.parsing.variations import Vary
 from octopus_check.studies.description import Meanings
-from octopus_check.studies.prompts import PromptSet
+from octopus_check.studies.prompts import WrittenSet
 from octopus_check.studies.sweeps import SweepSpec
 
 # The published schema replaces this marker with the union of all checks.
@@ -35,7 +35,7 @@ def _entry(value: Any, info: ValidationInfo) -> Check:
 class StudyFile(Setup):
     """An octopus.yaml. A claim, or an octopus.yaml in a subfolder, may override any of its keys."""
 
-    prompts: dict[str, PromptSet] = Field(default_factory=dict)
+    prompts: dict[str, WrittenSet] = Field(default_factory=dict)
     """Prompt sets by name: a list, `{file: NAME}`, `{builtin: neutral, first: N}`, `{template: TEXT, slots: ...}` or
     `{set: NAME, rewordings: ...}`."""
     metrics: dict[str, Definition] = Field(default_factory=dict)

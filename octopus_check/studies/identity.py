@@ -51,10 +51,9 @@ def _contents(names: Sequence[str], sweep: Sweep) -> list[str]:
     """Of some prompt sets, whatever their names and their order."""
     found = []
     for prompts in (sweep.fitting_sets[name] for name in names):
-        if isinstance(prompts, PublishedFile):
-            found.append(prompts.sha256)
-        elif isinstance(prompts, tuple):
-            found += [digest(prompt.messages, prompt.answer) for prompt in prompts]
+        if prompts.published:
+            found.append(prompts.published.sha256)
+        found += [digest(prompt.messages, prompt.answer) for prompt in prompts.listed]
     return sorted(found)
 
 

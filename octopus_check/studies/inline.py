@@ -12,7 +12,7 @@ import numpy as np
 from octopus_check.common.errors import ClaimError, explained, unknown
 from octopus_check.parsing.python_values import listed, plain
 from octopus_check.parsing.references import MemoryFile
-from octopus_check.studies.prompt_keys import Conversation
+from octopus_check.studies.prompt_files import Conversation
 from octopus_check.studies.prompts import BUILT_IN_SETS
 
 INLINE = "inline"  # the name of a prompt set that was given without one

@@ -30,10 +30,11 @@ from octopus_check.studies.description import Description
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.guarding import with_reading_guarded, with_thinking_guarded, without_self_guarding
 from octopus_check.studies.measurable import verify_measurable
-from octopus_check.studies.prompt_resolving import resolved_sets
-from octopus_check.studies.resolved_sweeps import Prompts, Sweep
+from octopus_check.studies.prompts import resolved_sets
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.resolving import SweepResolver
 from octopus_check.studies.search_size import verify_search_size
+from octopus_check.studies.spaces import PromptSet
 from octopus_check.studies.sweeps import SweepSpec
 from octopus_check.studies.variant_claims import VariantClaims
 from octopus_check.studies.variation import Variation
@@ -49,7 +50,7 @@ class Study:
     """The settings in force in a folder."""
 
     setup: Setup = field(default_factory=Setup)
-    prompts: dict[str, Prompts] = field(default_factory=dict)
+    prompts: dict[str, PromptSet] = field(default_factory=dict)
     metrics: dict[str, Metric] = field(default_factory=dict)
     published: dict[str, PublishedFile] = field(default_factory=dict)
     tags: tuple[str, ...] = ()
@@ -239,7 +240,7 @@ def _name(claim: Claim, check: Check, earlier: Iterable[str]) -> str:
 def _verify_selection(claim: Claim, selection: Selection) -> None:
     claim.pick(selection)
     sweep, sets = claim.sweep_of(selection), claim.sets_of(selection)
-    if all(isinstance(prompts, tuple) for prompts in (*sets.values(), *sweep.prompts.values())):
+    if all(prompts.is_listed for prompts in (*sets.values(), *sweep.prompts.values())):
         for name, prompts in sets.items():
             if not members({name: prompts}) <= members(sweep.prompts):
                 raise Invalid(outside_the_sweep(name, sweep), "prompts")

@@ -14,7 +14,8 @@ from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import providers_of
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.studies.claims import Claim
-from octopus_check.studies.resolved_sweeps import Prompts, Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.spaces import PromptSet
 
 READ_METRICS = "`activation`, `fires`, `answer_logprob`, `answer_margin`, `correct`, `loss`, `kl` and the geometry"
 
@@ -57,9 +58,9 @@ def _unmet_by_reading(sweep: Sweep, metric: Metric | str) -> str | None:
     )
 
 
-def listed(sets: Mapping[str, Prompts]) -> Iterator[Prompt]:
+def listed(sets: Mapping[str, PromptSet]) -> Iterator[Prompt]:
     """The prompts that are known with no download."""
-    return (prompt for prompts in sets.values() if isinstance(prompts, tuple) for prompt in prompts)
+    return (prompt for prompts in sets.values() for prompt in prompts.listed)
 
 
 def neutral_prompts_serve(claim: Claim, check: Check) -> bool:

@@ -9,8 +9,8 @@ from octopus_check.common.digests import digest
 from octopus_check.metrics.activations import OfFeature
 from octopus_check.parsing.settings import FORMAT_KEYS, SAMPLING_NUMBERS, Setup
 from octopus_check.studies.claims import Claim, ClaimCheck, members, named_sets
-from octopus_check.studies.resolved_sweeps import Prompts, ResolvedIntervention, Sweep
-from octopus_check.studies.spaces import DrawnSet
+from octopus_check.studies.resolved_sweeps import ResolvedIntervention, Sweep
+from octopus_check.studies.spaces import PromptSet
 
 GREEDY_KEYS = ("max_new_tokens", "repetition_penalty")  # the sampling settings that change greedy text
 
@@ -63,17 +63,17 @@ def _edits(claim: Claim, selection: Selection) -> bool:
     return any(map(claim.sweep_of(selection).edits_at, claim.pick(selection).coefficients))
 
 
-def _sets(bound: ClaimCheck, selection: Selection) -> dict[str, Prompts]:
+def _sets(bound: ClaimCheck, selection: Selection) -> dict[str, PromptSet]:
     """Those whose sample matters. `for_all` is about a whole template, and may cover it whatever was drawn."""
     claim = bound.claim
     judged = {name: own for name, own in claim.sets_of(selection).items() if not _is_covered(bound.check, own)}
     return judged | (claim.sweep_of(selection).fitting_sets if _edits(claim, selection) else {})
 
 
-def _is_covered(check: object, prompts: Prompts) -> bool:
+def _is_covered(check: object, prompts: PromptSet) -> bool:
     if not isinstance(check, ForAll):
         return False
-    if not isinstance(prompts, DrawnSet) or not (space := prompts.space).is_sampled:
+    if not (space := prompts.space).is_sampled:
         return True
     wordings = 1 + len(space.rewordings)
     return check.draws(space.as_written.size, wordings, space.sample, 1 - check.confidence, exact=True) is None
@@ -102,11 +102,11 @@ def _depends_on_the_sae(intervention: ResolvedIntervention) -> bool:
     return spec.uses_sae or not spec.stated_hooks(setup.layer)
 
 
-def _own_sets(bound: ClaimCheck) -> dict[str, Prompts]:
+def _own_sets(bound: ClaimCheck) -> dict[str, PromptSet]:
     return named_sets(bound.check.prompt_sets, bound.claim.prompt_sets)
 
 
-def sets_read(bound: ClaimCheck) -> list[dict[str, Prompts]]:
+def sets_read(bound: ClaimCheck) -> list[dict[str, PromptSet]]:
     """The prompt sets of each selection, or of a check that reads texts with no sweep."""
     return [bound.claim.sets_of(each) for each in bound.check.selections().values()] or [_own_sets(bound)]
 
@@ -120,8 +120,8 @@ def _of_the_sae(bound: ClaimCheck) -> object:
     return _dump(setup, *check.needs, *formats), sorted(members(_own_sets(bound)))
 
 
-def _is_redrawn(claim: Claim, sets: Mapping[str, Prompts]) -> bool:
-    drawn = [each for each in sets.values() if isinstance(each, DrawnSet) and each.space.is_sampled]
+def _is_redrawn(claim: Claim, sets: Mapping[str, PromptSet]) -> bool:
+    drawn = [each for each in sets.values() if each.space.is_sampled]
     return any(each.seed == claim.setup.seed for each in drawn)
 
 

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
@@ -11,9 +10,6 @@ from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.records import column_name
 from octopus_check.parsing.references import AnyFile, LocalFile, PublishedFile
 from octopus_check.parsing.values import Positive, Several, Text
-
-if TYPE_CHECKING:
-    from octopus_check.studies.resolved_sweeps import Sweep
 
 File = LocalFile | PublishedFile
 RECORDED_SET = "recording"  # the one prompt set of a sweep that names none
@@ -81,13 +77,6 @@ class Best(Closed):
     @property
     def column(self) -> str:
         return self.highest or self.lowest or ""
-
-
-@dataclass(frozen=True, eq=False)
-class RecordedUnits:
-    """Stands for a prompt set: whatever prompts, or other units, a sweep's recording has."""
-
-    sweep: "Sweep"
 
 
 class RecordingKeys(Closed):

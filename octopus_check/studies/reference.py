@@ -19,7 +19,7 @@ from octopus_check.studies.description import Meaning
 from octopus_check.studies.documents import ClaimFile, StudyFile
 from octopus_check.studies.interventions import Intervention, MeanDifference, Vector
 from octopus_check.studies.key_meanings import key_meanings
-from octopus_check.studies.prompt_keys import Conversation, Message
+from octopus_check.studies.prompt_files import Conversation, Message
 from octopus_check.studies.prompts import BuiltInSet, PromptFile, RewordedSet, TemplateSet
 from octopus_check.studies.recordings import Best, RecordedFile
 from octopus_check.studies.sweeps import EachFeature, Samples, SweepSpec

@@ -7,17 +7,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from octopus_check.common import limits
-from octopus_check.datatypes.samples import Point, Prompt
+from octopus_check.datatypes.samples import Point
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.references import PublishedFile
 from octopus_check.parsing.settings import FORMAT_KEYS, Setup
 from octopus_check.studies.interventions import DIRECTION_KEYS, Intervention
-from octopus_check.studies.recordings import RECORDED_SET, RecordedUnits
+from octopus_check.studies.recordings import RECORDED_SET
+from octopus_check.studies.spaces import PromptSet
 from octopus_check.studies.sweeps import DirectionKind, SweepSpec
-
-# A published set is fetched only when its text is needed, which judging from the lock is not.
-Prompts = tuple[Prompt, ...] | PublishedFile | RecordedUnits
 
 
 class ResolvedIntervention(NamedTuple):
@@ -39,16 +36,16 @@ class Sweep:
     name: str  # in a variant of its claim, as in `steered[seed=1]`
     spec: SweepSpec
     setup: Setup
-    prompts: dict[str, Prompts]
+    prompts: dict[str, PromptSet]
     registry: MetricRegistry  # the metrics that can be named for it
     matched: "Sweep | None" = None
-    fitting_sets: dict[str, Prompts] = field(default_factory=dict)  # those that its mean differences name
+    fitting_sets: dict[str, PromptSet] = field(default_factory=dict)  # those that its mean differences name
     steered_features: SteeredFeatures = field(default_factory=SteeredFeatures)
     measured: list[str] = field(default_factory=list)  # the metrics of its checks, to tell a recording's faults at once
 
     def __post_init__(self) -> None:
         if not self.prompts:
-            self.prompts[RECORDED_SET] = RecordedUnits(self)
+            self.prompts[RECORDED_SET] = PromptSet(recording=self)
 
     @cached_property
     def coefficients(self) -> tuple[float, ...]:

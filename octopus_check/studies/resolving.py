@@ -10,10 +10,11 @@ from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import KeyPath
 from octopus_check.studies.claims import members, named_sets
-from octopus_check.studies.resolved_sweeps import Prompts, SteeredFeatures, Sweep
-from octopus_check.studies.spellings import unit_id
+from octopus_check.studies.resolved_sweeps import SteeredFeatures, Sweep
+from octopus_check.studies.rewordings import unit_id
+from octopus_check.studies.spaces import PromptSet
 from octopus_check.studies.sweeps import SweepSpec
-from octopus_check.studies.variation import Variation, drawn_with, is_sample
+from octopus_check.studies.variation import Variation
 
 
 class SweepResolver:
@@ -21,14 +22,17 @@ class SweepResolver:
         self,
         specs: Mapping[str, SweepSpec],
         setup: Setup,
-        sets: Mapping[str, Prompts],
+        sets: Mapping[str, PromptSet],
         registry: MetricRegistry,
         variation: Variation,
     ) -> None:
         self.specs, self.setup, self.registry, self.variation = specs, setup, registry, variation
         recorded = [name for spec in specs.values() if not variation.reaches(spec) for name in spec.prompts or ()]
-        keeps_samples = any(is_sample(sets.get(name)) for name in recorded)  # a recording has no other fillings
-        self.sets = drawn_with(sets, (setup if keeps_samples else variation.setup(setup)).seed)
+        # A recording has no other fillings.
+        keeps_samples = any(sets[name].space.is_sampled for name in recorded if name in sets)
+        seed = (setup if keeps_samples else variation.setup(setup)).seed
+        # A claim's sweeps all run one sample of a large template, so that their prompts pair up.
+        self.sets = {name: each.at_seed(seed) for name, each in sets.items()}
         self._sweeps: dict[str, Sweep] = {}
 
     def sweep(self, name: str) -> Sweep:
@@ -53,8 +57,8 @@ class SweepResolver:
             raise Invalid(unknown("steered sweep", name, choices), "match")
         return self.sweep(name)
 
-    def _fitting_sets(self, spec: SweepSpec) -> dict[str, Prompts]:
-        sets: dict[str, Prompts] = {}
+    def _fitting_sets(self, spec: SweepSpec) -> dict[str, PromptSet]:
+        sets: dict[str, PromptSet] = {}
         for place, each in enumerate((spec, *spec.also)):
             if each.vector and (fit := each.vector.mean_difference):
                 try:
@@ -80,11 +84,11 @@ class SweepResolver:
 def _verified(sweep: Sweep) -> Sweep:
     if sweep.matched:
         _verify_match(sweep, sweep.matched)
-    count = sum(len(prompts) if isinstance(prompts, tuple) else 1 for prompts in sweep.prompts.values())
+    count = sum(len(prompts.listed) if prompts.is_listed else 1 for prompts in sweep.prompts.values())
     if len(members(sweep.prompts)) < count:
         raise Invalid("these sets share a prompt, which would count as two", "prompts")
     for name, prompts in sweep.fitting_sets.items():
-        require_held_out(name, _inline([prompts]), _inline(sweep.prompts.values()))
+        require_held_out(name, prompts.listed, _inline(sweep.prompts.values()))
     sweep.verify_size(count)
     sweep.verify_budget()
     if not sweep.spec.recorded:
@@ -109,8 +113,8 @@ def _verify_match(sweep: Sweep, matched: Sweep) -> None:
         raise Invalid(f"sweep {matched.name!r} has `mode: {mode.key}`, which takes no weights", "features")
 
 
-def _inline(sets: Iterable[Prompts]) -> list[Prompt]:
-    return [prompt for prompts in sets if isinstance(prompts, tuple) for prompt in prompts]
+def _inline(sets: Iterable[PromptSet]) -> list[Prompt]:
+    return [prompt for prompts in sets for prompt in prompts.listed]
 
 
 def require_held_out(name: str, fitted: Iterable[Prompt], judged: Iterable[Prompt]) -> None:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.resolved_sweeps import Prompts, Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.spaces import PromptSet
 from octopus_check.studies.sweeps import LOOKS
 
 FIRST_LOOK, LAST_LOOK = -2, LOOKS - 1
@@ -17,7 +18,7 @@ MOST_ROUNDS = LAST_LOOK - FIRST_LOOK + 1
 FEWEST_PROMPTS = 16  # an arm with fewer would seldom decide, and so would waste its look's share of the error rate
 FEWEST_OF_A_SET = 8  # with fewer, rounding would change how much each set weighs
 
-UnitsOf = Callable[[Prompts], Mapping[str, str]]  # a set's prompt ids, each with the unit that its spellings share
+UnitsOf = Callable[[PromptSet], Mapping[str, str]]  # a set's prompt ids, each with the unit that its spellings share
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,11 @@
 """How one reading of a claim differs from its file: by options of `vary`, and by a run's new seed."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 from octopus_check.common.digests import digest
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.variations import Option
-from octopus_check.studies.spaces import DrawnSet
 from octopus_check.studies.sweeps import SweepSpec
-
-AnySet = TypeVar("AnySet")
 
 
 @dataclass(frozen=True)
@@ -45,12 +40,3 @@ class Variation:
 def new_seed(seed: int, rerun: int) -> int:
     """Not `rerun` itself, which may be a seed of the study. Seeds that were equal stay equal, and others differ."""
     return int(digest("rerun", seed, rerun)[:12], 16)
-
-
-def drawn_with(sets: Mapping[str, AnySet], seed: int) -> dict[str, AnySet | DrawnSet]:
-    """A claim's sweeps all run one sample of a large template, so that their prompts pair up."""
-    return {name: each.at_seed(seed) if isinstance(each, DrawnSet) else each for name, each in sets.items()}
-
-
-def is_sample(prompts: object) -> bool:
-    return isinstance(prompts, DrawnSet) and prompts.space.is_sampled

@@ -127,7 +127,7 @@ def test_the_lock_judges_with_no_model_and_no_hypothesis_and_knows_the_whole_spa
     )
     assert json.loads(command("-c", program, planted.folder).stdout) == ["holds", grounds, []]
     with Session() as session:
-        drawn = session.claims(planted.folder)[0][0].prompt_sets["space"]
+        drawn = session.claims(planted.folder)[0][0].prompt_sets["space"].listed
     unseen = next(number for number, noun in enumerate(NOUNS) if all(each.fields["a"] != noun for each in drawn))
     others = [*NOUNS[:unseen], "you", *NOUNS[unseen + 1 :]]
     claim(planted, LARGE | {"slots": LARGE["slots"] | {"a": others}}, below=29, failing_below="20%", search=4)

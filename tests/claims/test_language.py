@@ -151,7 +151,7 @@ def test_ordinary_ways_of_writing_give_the_same_result(change, study):
 
 def prompts_of(study, written):
     study.write("octopus.yaml", f"prompts:\n  set: {written}\n".encode())
-    return [prompt.text for prompt in Loader().study(study.folder).prompts["set"]]
+    return [prompt.text for prompt in Loader().study(study.folder).prompts["set"].listed]
 
 
 @pytest.mark.parametrize(

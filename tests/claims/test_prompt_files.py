@@ -41,7 +41,7 @@ FILES = {
 def loaded(study, written):
     study.configure(prompts={"mine": written})
     with Session() as session:
-        return session.study(study.folder).prompts["mine"]
+        return session.study(study.folder).prompts["mine"].listed
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -12,7 +12,7 @@ from octopus_check import Options, Session
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.studies.prompts import built_in_prompts
-from octopus_check.studies.spellings import unit_id, wording
+from octopus_check.studies.rewordings import unit_id, wording
 from tests.support.designs import UP, recorded
 from tests.support.studies import GIBBERISH, PROMPTS, mirrored, rows
 

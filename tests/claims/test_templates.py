@@ -6,15 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from octopus_check import ClaimError
+from octopus_check import ClaimError, Session
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.report.markdown import markdown
 from octopus_check.report.text import summary
 from octopus_check.studies.prompts import built_in_prompts
-from octopus_check.studies.rewordings import CASES, REWORDINGS, reworded
-from octopus_check.studies.spaces import PromptSpace, space_of
-from octopus_check.studies.spellings import unit_id
+from octopus_check.studies.rewordings import CASES, REWORDINGS, reworded, unit_id
+from octopus_check.studies.spaces import PromptSet, PromptSpace
 from tests.support.studies import PROMPTS, rows
 from tests.support.templates import LOOKED, NUMBERS, OFTEN, judged_on_texts, prompts_of, texts_of
 
@@ -64,8 +63,10 @@ def test_other_braces_and_the_values_stay_text(study):
 def test_a_huge_space_gives_a_seeded_sample_that_grows_by_appending(study):
     written = {"template": "{a} {b} {c} {d}", "slots": dict.fromkeys("abcd", NUMBERS)}
     prompts = prompts_of(study, written)
-    assert (len(prompts), space_of(prompts).size) == (256, 10**12)
-    assert space_of(prompts).prompt((1, 2, 3, 999)).text == "1 2 3 999"
+    with Session() as session:
+        space = session.space_of(session.study(study.folder).prompts["own"])
+    assert (len(prompts), space.size) == (256, 10**12)
+    assert space.prompt((1, 2, 3, 999)).text == "1 2 3 999"
     assert prompts[0].text == "839 79 117 981"
     assert prompts_of(study, written | {"sample": 10}) == prompts[:10]
     assert 400 < sum(int(prompt["d"]) for prompt in prompts) / 256 < 600
@@ -132,7 +133,7 @@ def test_rewordings_are_pinned():
         "Could you please help me with this? Name the Capital of France.",
         "The meeting has been moved to Thursday. Name the Capital of France.",
     ]
-    everything = PromptSpace(built_in_prompts("neutral"), tuple(REWORDINGS)).drawn(0)
+    everything = PromptSet.of(built_in_prompts("neutral")).reworded(tuple(REWORDINGS), 0).listed
     assert digest([prompt.text for prompt in everything]) == "cac57f7b260c3e060bbcb0dba7a2454a"
 
 

@@ -151,7 +151,7 @@ def test_seeds_at_temperature_zero_are_one_item(stated):
 def test_the_seed_varies_a_read_sweep_that_draws_directions_or_prompts(stated):
     slots = {"a": list("abcdefgh"), "b": list("stuvwxyz")}
     stated.claim(READ, loss(vary=SEEDS), prompts={"all": {"template": "{a} {b}", "slots": slots, "sample": 9}})
-    one, other = (bound.claim.sweeps["read"].prompts["all"] for bound in loaded(stated).checks)
+    one, other = (bound.claim.sweeps["read"].prompts["all"].listed for bound in loaded(stated).checks)
     assert len(one) == len(other) == 9
     assert set(one) != set(other)
     stated.claim({"read": READ["read"] | {"random": 3, "coefficients": [1]}}, loss(vary=SEEDS))

@@ -14,8 +14,9 @@ from octopus_check import Session
 from octopus_check.common import files
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
-from octopus_check.evidence import json_rows, snapshots
+from octopus_check.evidence import snapshots
 from octopus_check.evidence.tables import read_rows
+from octopus_check.parsing import json_rows
 from tests.support.recordings import ARMS, ITEMS, TABLE, WITH_BLANKS, as_csv, condition, counts, json_lines, nested
 from tests.support.studies import PROMPTS
 

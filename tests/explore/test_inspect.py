@@ -65,7 +65,7 @@ def test_statistics_equal_sae_lens_and_honour_bos(sparse, tiny, tmp_path, bos):
     texts = AutoTokenizer.from_pretrained(tiny / "model")(MANY, add_special_tokens=bos is None)["input_ids"]
     expected = plain_activations(tiny, sae, texts)
     with Session() as session:
-        corpus = session.features(sparse.folder).corpus(session.study(sparse.folder).prompts["many"])
+        corpus = session.features(sparse.folder).corpus(session.study(sparse.folder).prompts["many"].listed)
         found = Features(corpus.backend).statistics_on(corpus)
     joined, peaks = np.concatenate(expected), np.array([own[:, SPARSE].max() for own in expected])
     assert found.tokens == len(joined)

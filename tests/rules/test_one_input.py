@@ -17,6 +17,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.studies.first_words import varying_the_first_word
+from octopus_check.studies.spaces import PromptSet
 from tests.support import reference, tiny_coders, tiny_models
 from tests.support.studies import Study, cli
 
@@ -341,7 +342,7 @@ def test_a_mean_difference_is_not_fitted_without_the_word_that_it_contrasts(raw)
     ],
 )
 def test_a_word_needs_no_spaces_around_it(texts, varies):
-    assert varying_the_first_word({"all": tuple(map(Prompt.of, texts))}) == ["all"] * varies
+    assert varying_the_first_word({"all": PromptSet.of(map(Prompt.of, texts))}) == ["all"] * varies
 
 
 def test_a_model_that_is_named_for_chat_and_has_no_template_must_be_told_so(study, parts):

@@ -19,7 +19,7 @@ def prepared(study, sets, low, high, check=RISES, samples=12):
     """`low` and `high` give a prompt's hits from its text."""
     study.configure(prompts=sets)
     with Session() as session:
-        texts = [prompt.text for own in session.study(study.folder).prompts.values() for prompt in own]
+        texts = [prompt.text for own in session.study(study.folder).prompts.values() for prompt in own.listed]
     hits = {0: list(map(low, texts)), 500: list(map(high, texts))}
     study.write("rows.json", rows(hits, samples=samples, prompts=texts))
     sweep = {"features": [7], "coefficients": [0, 500], "prompts": list(sets), "recorded": "rows.json"}

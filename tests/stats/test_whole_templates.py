@@ -10,7 +10,7 @@ from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import Beyond
-from octopus_check.studies.spaces import DrawnSet
+from octopus_check.studies.spaces import PromptSet
 from tests.support import tiny_models
 from tests.support.repositories import commit, reviewed_changes
 from tests.support.studies import cli, rows
@@ -152,7 +152,7 @@ def test_a_lock_of_a_partial_round_does_not_stand_for_every_filling(live, monkey
     rare = {"metric": "disclaimer", "below": 0.5, "allow_incoherent": "a random model"}
     live.claim({"plain": {"prompts": "own", "samples": {"max": 4}}}, {"rate": rare})
     with monkeypatch.context() as patch:
-        patch.setattr(DrawnSet, "is_whole_template", False)
+        patch.setattr(PromptSet, "is_whole_template", False)
         assert live.result(update_lock=True).cells[0].n < 48
     assert "--claims-update-lock" in live.error(evidence="lock")
     assert live.result(update_lock=True).verdict == live.result(evidence="lock").verdict == "holds"

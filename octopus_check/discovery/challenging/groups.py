@@ -8,10 +8,8 @@ from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.run.session import Session
 from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.rewordings import WORD
-from octopus_check.studies.spaces import space_of
-from octopus_check.studies.spellings import unit_id
-from octopus_check.studies.templates import Filling, value_label
+from octopus_check.studies.rewordings import WORD, unit_id
+from octopus_check.studies.templates import value_label
 
 MOST_PROMPTS = 1024
 FEWEST_EXPLORED, FEWEST_HELD_OUT = 2, 6  # members of a group; fewer could seldom refute anything
@@ -50,7 +48,7 @@ def members_of(session: Session, bound: ClaimCheck, seed: int) -> list[Member]:
     for selection in bound.check.selections().values():
         side, run = side_of(bound, selection), session.prompts_of(bound.claim.sweep_of(selection))
         for name, prompts in bound.claim.sets_of(selection).items():
-            for drawn in replace(space_of(session.prompts(prompts)).as_written, sample=MOST_PROMPTS).drawn(seed):
+            for drawn in replace(session.space_of(prompts).as_written, sample=MOST_PROMPTS).drawn(seed).listed:
                 known = members.get(unit_id(drawn), Member(run.get(drawn.id, drawn), frozenset(), ()))
                 sets = tuple(dict.fromkeys((*known.sets, name)))
                 members[unit_id(drawn)] = Member(known.prompt, known.sides | {side}, sets)
@@ -104,7 +102,7 @@ def _descriptions(member: Member, cuts: tuple[int, int], has_sides: bool) -> Ite
 
 
 def _traits(prompt: Prompt, cuts: tuple[int, int]) -> Iterator[str]:
-    if isinstance(prompt, Filling):
+    if prompt.template:
         yield from (f"whose {slot} is {value_label(value)!r}" for slot, value in prompt.fields.items())
         return
     yield from (f"whose {name} is {value!r}" for name, value in prompt.fields.items() if isinstance(value, str | int))

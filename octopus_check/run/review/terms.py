@@ -24,10 +24,9 @@ from octopus_check.run.review.values import PromptList, Tree, Trees, fields_of
 from octopus_check.studies.claims import Claim, ClaimCheck, named_sets
 from octopus_check.studies.documents import StudyFile
 from octopus_check.studies.loading import Loader, Study
-from octopus_check.studies.recordings import RecordedUnits
-from octopus_check.studies.resolved_sweeps import Prompts, Sweep
+from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import sweeps_of
-from octopus_check.studies.spaces import space_of
+from octopus_check.studies.spaces import PromptSet
 
 COSMETIC_IN_A_CHECK = {"name", "reason"}
 COSMETIC_IN_A_SWEEP = {"unit_name"}
@@ -49,7 +48,7 @@ class Terms:
         self._loader, self._root, self._changed = loader, root, changed
         self._trees = Trees(root / path for path in changed)
         self._documents: dict[Path, tuple[StudyFile, Study]] = {}
-        self._prompt_sets: dict[tuple[int, ...], tuple[list[Prompts], Any]] = {}
+        self._prompt_sets: dict[tuple[int, ...], tuple[list[PromptSet], Any]] = {}
         self._pytest: dict[Path, Tree] = {}
 
     def of(self, bound: ClaimCheck) -> Tree:
@@ -116,19 +115,18 @@ class Terms:
     def _named_prompts(self, claim: Claim, names: Iterable[str]) -> Any:
         return self._prompts(named_sets(list(names), claim.prompt_sets).values())
 
-    def _prompts(self, sets: Iterable[Prompts]) -> Any:
+    def _prompts(self, sets: Iterable[PromptSet]) -> Any:
         listed = list(sets)
         if (key := tuple(map(id, listed))) not in self._prompt_sets:
             self._prompt_sets[key] = listed, self._read_prompts(listed)  # holding the sets keeps their ids unique
         return self._prompt_sets[key][1]
 
-    def _read_prompts(self, sets: list[Prompts]) -> Tree:
+    def _read_prompts(self, sets: list[PromptSet]) -> Tree:
         """A search reads a set's whole space, which may be more than the prompts that were drawn from it."""
-        inline = [each for each in sets if isinstance(each, tuple)]
-        templates = [space for space in map(space_of, inline) if space.template]
+        templates = [each.space for each in sets if each.space.template]
         return {
-            "": PromptList.of(prompt for each in inline for prompt in each),
-            "published": self._trees.of([each for each in sets if not isinstance(each, tuple | RecordedUnits)]),
+            "": PromptList.of(prompt for each in sets for prompt in each.listed),
+            "published": self._trees.of([each.published for each in sets if each.published]),
             "templates": dict(enumerate(map(self._trees.of, templates), 1)),
         }
 
