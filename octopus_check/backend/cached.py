@@ -1,8 +1,11 @@
 """A back end behind the cache. Whatever is cached is answered with no torch and no model."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
+from functools import reduce
+from statistics import median_low
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +21,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import Window, windows
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Messages, ModelFacts, ModelSource, PromptFormat, SaeFacts, SaeSource, Tokens
-from octopus_check.datatypes.readings import OUTSIZED, Sinks
+from octopus_check.datatypes.readings import OUTSIZED, Passage, Probe, Sinks
 from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.datatypes.revisions import REVISIONS
@@ -33,7 +36,7 @@ class CachedBackend:
     def __init__(self, inner: Callable[[], Backend], memo: Memo, sae_of: Callable[[SaeSpec], SaeSource]) -> None:
         """`inner` is called only for what the cache lacks."""
         self._inner, self.memo, self._sae_of = inner, memo, sae_of
-        self.readings = Readings(self)
+        self.readings = Readings(inner, memo, self)
 
     @property
     def inner(self) -> Backend:
@@ -92,7 +95,7 @@ class CachedBackend:
         stored = self.memo.each(model.name, "tokenising", texts, lambda text: ("tokens", model.files, text), compute)
         return [tuple(json.loads(value)) for value in stored]
 
-    def _passages(self, model: ModelSource, texts: Sequence[str], bos: bool | None = None) -> list[Tokens]:
+    def _tokens(self, model: ModelSource, texts: Sequence[str], bos: bool | None = None) -> list[Tokens]:
         tokenizer, raw = self.inner.tokenizer(model), PromptFormat(chat=False, bos=bos)
         return [tokenizer.prompt((("user", text),), raw)[: self.facts(model).context] for text in texts]
 
@@ -104,7 +107,10 @@ class CachedBackend:
         """The typical token's norm at `hook`, to three digits so that it is the same on every processor."""
 
         def compute() -> float:
-            return float(f"{self.inner.typical_norm(model, self._passages(model, REFERENCE_TEXTS), hook):.3g}")
+            passages = [Passage(model, tokens, len(tokens), 0) for tokens in self._tokens(model, REFERENCE_TEXTS)]
+            # The first position's norm is many times any other's, so it is left out, and the median is taken.
+            norms = np.concatenate([own[1:] for _, own in self.inner.read(model, passages, Probe("norm", hook))])
+            return float(f"{median_low(norms.tolist()):.3g}")
 
         return float(self.memo.value(model.name, ("residual norm", model.weights, model.dtype, hook.key), compute))
 
@@ -139,8 +145,9 @@ class CachedBackend:
 
         def compute() -> dict[str, object]:
             layers = reconstruction.nearby_layers(facts.hook.layer, self.facts(model).layers)
-            texts = self._passages(model, reconstruction.texts(), self.bos_in_training(model, sae))
-            return asdict(self.inner.reconstruction(model, sae, [each[: facts.context_size] for each in texts], layers))
+            texts = self._tokens(model, reconstruction.texts(), self.bos_in_training(model, sae))
+            texts = [each[: facts.context_size] for each in texts]
+            return asdict(self.inner.features.reconstruction(model, sae, texts, layers))
 
         parts = ("reconstruction", REVISIONS["encoding"], model.weights, model.dtype, facts.weights, facts.hook.key)
         details = facts.prepend_bos, facts.context_size, sae.hook is None
@@ -185,13 +192,15 @@ class CachedBackend:
         ]
 
     def mean_nll(self, model: ModelSource, exchanges: Sequence[Exchange]) -> list[float]:
-        stored = self.memo.each(
-            model.name,
-            "scoring NLL",
-            exchanges,
-            lambda each: ("nll", model.weights, model.dtype, each.prompt, each.completion),
-            lambda missing: ((index, repr(nll).encode()) for index, nll in self.inner.mean_nll(model, missing)),
-        )
+        def compute(missing: list[Exchange]) -> Iterator[tuple[int, bytes]]:
+            passages = [Passage.of_completion(model, each) for each in missing]
+            for index, values in self.inner.read(model, passages, Probe("log_probability")):
+                yield index, repr(float((-values).mean())).encode()
+
+        def key(each: Exchange) -> tuple[object, ...]:
+            return "nll", model.weights, model.dtype, each.prompt, each.completion
+
+        stored = self.memo.each(model.name, "scoring NLL", exchanges, key, compute)
         return [float(value) for value in stored]
 
     def mean_activations(
@@ -201,19 +210,34 @@ class CachedBackend:
         facts, weights = self.sae_facts(sae), self.encoder_weights(model, sae)
         encoder = REVISIONS["encoding"], model.weights, model.dtype, weights, facts.hook.key, facts.context_size
 
-        def windows_of(each: Exchange) -> list[Window]:
+        def windows_of(each: Exchange) -> list[Passage]:
             tokens = each.prompt + each.completion
             found = self.windows(model, tokens, range(len(each.prompt), len(tokens)), facts.context_size)
-            return [window for _, window in found]
+            return [Passage.of_window(model, window) for _, window in found]
 
         def compute(missing: list[Exchange]) -> Iterator[tuple[int, bytes]]:
-            texts, sinks = list(map(windows_of, missing)), self.sinks(model, facts.hook)
-            return ((index, _sparse(means)) for index, means in self.inner.mean_activations(model, sae, texts, sinks))
+            probe = Probe("activation_sum", facts.hook, sae, sinks=self.sinks(model, facts.hook))
+            return _sparse_means(list(map(windows_of, missing)), lambda own: self.inner.read(model, own, probe))
 
         stored = self.memo.each(
             model.name, "encoding", exchanges, lambda e: ("activations", *encoder, e.prompt, e.completion), compute
         )
         return [np.frombuffer(value, SPARSE_ENTRY) for value in stored]
+
+
+def _sparse_means(
+    texts: list[list[Passage]], read: Callable[[list[Passage]], Iterator[tuple[int, NDArray[np.float32]]]]
+) -> Iterator[tuple[int, bytes]]:
+    """Each text's mean activations, as soon as `read` has given the `activation_sum` of all its windows."""
+    yield from ((index, b"") for index, own in enumerate(texts) if not own)
+    owners = [index for index, own in enumerate(texts) for _ in own]
+    begun: defaultdict[int, list[NDArray[np.float32]]] = defaultdict(list)
+    for window, sums in read([passage for own in texts for passage in own]):
+        index = owners[window]
+        begun[index].append(sums.copy())  # a view would keep its whole batch in memory
+        if len(begun[index]) == len(texts[index]):
+            totals = reduce(np.add, begun.pop(index))
+            yield index, _sparse(totals[:-1] / max(totals[-1], 1))
 
 
 def _sparse(means: NDArray[np.float32]) -> bytes:

@@ -56,17 +56,14 @@ def losses(corpus: Corpus) -> Table:
     splice = Edit(facts.output_hook, "reconstruct", levels=(1.0,), sae=corpus.sae, sae_weights=facts.weights)
     conditions = (), (splice,), (Edit(facts.output_hook, "ablate", levels=(1.0,)),)
     _require_encodable(corpus)
-    found = readings.log_probabilities([_passage(corpus, each, *own) for each in corpus.windows for own in conditions])
+    passages = [Passage.of_window(corpus.model, window, *own) for window in corpus.windows for own in conditions]
+    found = readings.log_probabilities(passages)
     plain, spliced, zeroed = (found[first :: len(conditions)] for first in range(len(conditions)))
     rows = [
         [len(window.read), *(-each[np.subtract(window.read, window.read[0])].sum(dtype=float) for each in own)]
         for window, *own in zip(corpus.windows, plain, spliced, zeroed, strict=True)
     ]
     return _by_text(corpus, np.array(rows))
-
-
-def _passage(corpus: Corpus, window: Window, *edits: Edit) -> Passage:
-    return Passage(corpus.model, window.tokens, len(window.tokens), window.read[0], edits)
 
 
 def _require_encodable(corpus: Corpus) -> None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from octopus_check.backend.cache import Cache
-from octopus_check.backend.protocol import Backend
+from octopus_check.backend.protocol import GenerationBackend
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.options import Options
@@ -37,7 +37,7 @@ class Spent:
 
 
 class Generation:
-    def __init__(self, options: Options, cache: Cache, backend: Callable[[], Backend]) -> None:
+    def __init__(self, options: Options, cache: Cache, backend: Callable[[], GenerationBackend]) -> None:
         self.options, self.cache, self.backend = options, cache, backend
         self.spent = Spent()
         self.refresh()

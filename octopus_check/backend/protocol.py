@@ -1,13 +1,12 @@
 """All that is asked of whatever runs models. `engine.Engine` does it with torch and transformers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.backend.feature_protocol import FeatureBackend
-from octopus_check.datatypes.features import Window
+from octopus_check.datatypes.features import FeatureStatistics, LensEnds, Scored, Window
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import (
     HubSae,
@@ -21,10 +20,8 @@ from octopus_check.datatypes.models import (
 )
 from octopus_check.datatypes.readings import Passage, Probe, Sinks
 from octopus_check.datatypes.reconstruction import Reconstruction
-from octopus_check.datatypes.requests import Exchange, Request, Tick
+from octopus_check.datatypes.requests import Request, Tick
 from octopus_check.datatypes.texts import Span
-
-Indexed = Iterator[tuple[int, NDArray[np.float32]]]  # each with the index of its exchange, in any order
 
 
 class Tokenizer(Protocol):
@@ -47,11 +44,20 @@ class Tokenizer(Protocol):
     def text(self, tokens: Sequence[int], keep_special: bool = False) -> str: ...
 
 
-class Backend(Protocol):
-    """It computes what it is asked, and knows nothing of the cache, claims or consent."""
+class GenerationBackend(Protocol):
+    def generate(self, source: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
+        """The model is loaded by the time this returns, so that loading is not timed as sampling."""
 
-    @property
-    def features(self) -> FeatureBackend: ...
+
+class ReadingBackend(Protocol):
+    def read(
+        self, source: ModelSource, passages: Sequence[Passage], probe: Probe, as_reference: bool = False
+    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """(index, the passage's values), in any order. A reference model is held apart, so the study's stays loaded."""
+
+
+class LoadingBackend(Protocol):
+    """What the files of models and SAEs hold."""
 
     def facts(self, source: ModelSource) -> ModelFacts: ...
 
@@ -60,19 +66,8 @@ class Backend(Protocol):
     def verify(self, source: ModelSource) -> None:
         """Loads the model, and so refuses what only its weights show."""
 
-    def generate(self, source: ModelSource, requests: Sequence[Request]) -> Iterator[Tick]:
-        """The model is loaded by the time this returns, so that loading is not timed as sampling."""
-
-    def read(self, source: ModelSource, passages: Sequence[Passage], probe: Probe) -> Indexed: ...
-
-    def mean_nll(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, float]]: ...
-
-    def surprisals(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Indexed: ...
-
     def width_at(self, source: ModelSource, hook: HookPoint) -> int:
         """From the model's configuration. A hook point that the model lacks is refused."""
-
-    def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], hook: HookPoint) -> float: ...
 
     def sae_repository(self, release: str, sae_id: str) -> HubSae: ...
 
@@ -84,10 +79,49 @@ class Backend(Protocol):
 
     def decoder_norms(self, sae: SaeSource, features: Sequence[int], typical_norm: float) -> Iterator[float]: ...
 
-    def mean_activations(
-        self, source: ModelSource, sae: SaeSource, texts: Sequence[Sequence[Window]], sinks: Sinks
-    ) -> Indexed: ...
+
+class FeatureBackend(Protocol):
+    """Work on all of an SAE's features. Tokens that are `sinks` are left out, and indices come in any order."""
 
     def reconstruction(
         self, source: ModelSource, sae: SaeSource, sequences: Sequence[Tokens], layers: Sequence[int]
     ) -> Reconstruction: ...
+
+    def statistics(
+        self,
+        source: ModelSource,
+        sae: SaeSource,
+        windows: Sequence[Window],
+        sinks: Sinks,
+        advance: Callable[[], object],
+    ) -> FeatureStatistics:
+        """`advance` is called after each window."""
+
+    def active(
+        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sinks: Sinks
+    ) -> Iterator[tuple[int, NDArray[np.void]]]:
+        """An ACTIVE_ENTRY for each feature on each token that it fires on."""
+
+    def errors(
+        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sinks: Sinks
+    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """A window's tokens, squared error, squared deviation from its mean, and active features; then that mean."""
+
+    def lens_ends(self, source: ModelSource, sae: SaeSource, features: Sequence[int], count: int) -> Iterator[LensEnds]:
+        """For each feature in turn."""
+
+    def lens_ranks(
+        self, source: ModelSource, sae: SaeSource, feature: int, texts: Sequence[str]
+    ) -> tuple[dict[str, int], int]:
+        """The rank of each text that is one token, and the size of the vocabulary."""
+
+    def nearest(self, sae: SaeSource, direction: NDArray[np.float64], count: int) -> list[Scored[int]]: ...
+
+    def share_directions(self, sae: SaeSource, other: SaeSource) -> bool: ...
+
+
+class Backend(GenerationBackend, ReadingBackend, LoadingBackend, Protocol):
+    """It computes what it is asked, and knows nothing of the cache, claims or consent."""
+
+    @property
+    def features(self) -> FeatureBackend: ...

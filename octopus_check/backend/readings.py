@@ -1,31 +1,44 @@
 """Exact values of texts under interventions, from the cache or from shared passes of the model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from octopus_check.backend.memo import Memo
+from octopus_check.backend.protocol import ReadingBackend
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelSource, SaeSource
-from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.models import ModelFacts, ModelSource, SaeFacts, SaeSource
+from octopus_check.datatypes.readings import Passage, Probe, Sinks
 from octopus_check.datatypes.revisions import REVISIONS
 
-if TYPE_CHECKING:
-    from octopus_check.backend.cached import CachedBackend
-
 Values = NDArray[np.float32]
+
+
+class KnownFacts(Protocol):
+    """What `Readings` needs to know of models and SAEs. `CachedBackend` knows it."""
+
+    def facts(self, model: ModelSource) -> ModelFacts: ...
+
+    def sinks(self, model: ModelSource, hook: HookPoint) -> Sinks: ...
+
+    def sae_facts(self, sae: SaeSource) -> SaeFacts: ...
+
+    def encoder_weights(self, model: ModelSource, sae: SaeSource) -> str: ...
+
+    def require_feature(self, sae: SaeSource, feature: int) -> None: ...
 
 
 class Readings:
     """Each method gives an array for each passage, whose first axis is its tokens from `start` on."""
 
-    def __init__(self, backend: "CachedBackend") -> None:
-        self.backend = backend
+    def __init__(self, inner: Callable[[], ReadingBackend], memo: Memo, known: KnownFacts) -> None:
+        self._inner, self.memo, self.known = inner, memo, known
 
     def log_probabilities(self, passages: Sequence[Passage]) -> list[Values]:
         return self._read(passages, Probe("log_probability"))
@@ -58,26 +71,26 @@ class Readings:
     def missing(self, passages: Sequence[Passage], probe: Probe) -> list[Passage]:
         """Those that the model would have to read for a probe of its output, each once."""
         by_key = {digest(*self._key(probe, passage)): passage for passage in passages}
-        known = self.backend.memo.cache.memos(by_key)
-        return [passage for key, passage in by_key.items() if key not in known]
+        stored = self.memo.cache.memos(by_key)
+        return [passage for key, passage in by_key.items() if key not in stored]
 
     def _encoded(self, passages: Sequence[Passage], sae: SaeSource, features: Sequence[int]) -> list[Values]:
         for feature in features:
-            self.backend.require_feature(sae, feature)
+            self.known.require_feature(sae, feature)
         for model in _by_model(passages):
-            self.backend.encoder_weights(model, sae)
-        found = self._at(self.backend.sae_facts(sae).hook, passages, Probe("activation", None, sae, tuple(features)))
+            self.known.encoder_weights(model, sae)
+        found = self._at(self.known.sae_facts(sae).hook, passages, Probe("activation", None, sae, tuple(features)))
         return [values.reshape(-1, len(features) + 1) for values in found]
 
     def _at(self, hook: HookPoint, passages: Sequence[Passage], probe: Probe) -> list[Values]:
         found: dict[Passage, Values] = {}
         for model, own in _by_model(passages).items():
-            placed = replace(probe, hook=hook, sinks=self.backend.sinks(model, hook))
+            placed = replace(probe, hook=hook, sinks=self.known.sinks(model, hook))
             found |= zip(own, self._read([_up_to(hook, each) for each in own], placed), strict=True)
         return [found[passage] for passage in passages]
 
     def _key(self, probe: Probe, passage: Passage) -> tuple[object, ...]:
-        encoder = probe.sae and self.backend.sae_facts(probe.sae).weights
+        encoder = probe.sae and self.known.sae_facts(probe.sae).weights
         hook = probe.hook and probe.hook.key
         sinks = probe.sinks and [(place.key, largest) for place, largest in probe.sinks]
         return "reading", REVISIONS["readings"], passage.key, probe.kind, hook, encoder, probe.features, sinks
@@ -86,16 +99,16 @@ class Readings:
         found: dict[Passage, bytes] = {}
         for model, own in _by_model(passages).items():
             compute = partial(self._compute, model, probe)
-            stored = self.backend.memo.each(model.name, "reading", own, partial(self._key, probe), compute)
+            stored = self.memo.each(model.name, "reading", own, partial(self._key, probe), compute)
             found |= zip(own, stored, strict=True)
         return [np.frombuffer(found[passage], "<f4") for passage in passages]
 
     def _compute(self, model: ModelSource, probe: Probe, passages: list[Passage]) -> Iterator[tuple[int, bytes]]:
-        longest, context = max(len(each.tokens) for each in passages), self.backend.facts(model).context
+        longest, context = max(len(each.tokens) for each in passages), self.known.facts(model).context
         if longest > context:
             raise ClaimError(f"a text of {longest} tokens exceeds the context length of {model.name}, {context} tokens")
         with explained(f"reading with model {model.name} failed"):
-            for index, values in self.backend.inner.read(model, passages, probe):
+            for index, values in self._inner().read(model, passages, probe):
                 yield index, values.astype("<f4").tobytes()
 
 

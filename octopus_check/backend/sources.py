@@ -6,7 +6,7 @@ from pathlib import Path
 
 from octopus_check.backend import model_files, sae_files
 from octopus_check.backend.memo import Memo
-from octopus_check.backend.protocol import Backend
+from octopus_check.backend.protocol import LoadingBackend
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, Outcomes, explained
 from octopus_check.common.options import Options
@@ -16,7 +16,7 @@ from octopus_check.parsing.settings import ModelSpec
 
 
 class Sources:
-    def __init__(self, options: Options, memo: Memo, backend: Callable[[], Backend]) -> None:
+    def __init__(self, options: Options, memo: Memo, backend: Callable[[], LoadingBackend]) -> None:
         self.options, self.memo, self._backend = options, memo, backend
         self._models = Outcomes[object, ModelSource]()
         self._saes = Outcomes[object, SaeSource]()

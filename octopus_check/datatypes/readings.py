@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Literal
 
 from octopus_check.common.digests import digest
+from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource, SaeSource, Tokens
-from octopus_check.datatypes.requests import Edit
+from octopus_check.datatypes.requests import Edit, Exchange
 from octopus_check.datatypes.revisions import Recipe
 
 OUTSIZED = 5  # times the typical norm. Such a token is an attention sink, on which an SAE's features fire wildly
@@ -23,6 +24,16 @@ class Passage:
     prompt_length: int  # later tokens are steered as `completion` positions
     start: int  # values are for the tokens from here on
     edits: tuple[Edit, ...] = ()
+
+    @classmethod
+    def of_completion(cls, model: ModelSource, exchange: Exchange) -> "Passage":
+        """Unsteered, with values for the completion's tokens."""
+        return cls(model, exchange.prompt + exchange.completion, len(exchange.prompt), len(exchange.prompt))
+
+    @classmethod
+    def of_window(cls, model: ModelSource, window: Window, *edits: Edit) -> "Passage":
+        """All of it counts as a prompt. Values are for its tokens from the first that is read."""
+        return cls(model, window.tokens, len(window.tokens), window.read[0], edits)
 
     @cached_property
     def condition(self) -> tuple[str, ...]:
@@ -41,17 +52,27 @@ class Passage:
         return digest(model.weights, model.dtype, self.tokens, self.boundary, self.start, self.condition, revision)
 
 
+# Each is in cache keys, and has its method in `engine.probes.KINDS`.
+ProbeKind = Literal[
+    # A row for each token:
+    "log_probability",
+    "surprisal",  # and the entropy of its prediction, in nats
+    "divergence",  # the KL of its steered prediction from the unsteered one
+    "geometry",  # the norm ratio and the cosine of the edits
+    "rounding",  # the squared lengths of the edits' change and of its error
+    "norm",  # of the activations at `hook`
+    "activation",  # `features` of `sae`, then whether the token is one of the `sinks`
+    # One row for the passage, without the `sinks`:
+    "mean_state",  # the mean activations at `hook`
+    "activation_sum",  # of every feature of `sae`, then the number of tokens
+]
+
+
 @dataclass(frozen=True)
 class Probe:
-    """What to read. Each kind gives a row of values for each token, but `mean_state`, which gives one in all.
+    """What to read."""
 
-    log_probability: the token's. divergence: the KL of its steered prediction from the unsteered one.
-    geometry: the norm ratio and the cosine of the edits. rounding: the squared lengths of their change and its error.
-    activation: `features` of `sae`, then whether the token is one of the `sinks`.
-    mean_state: the mean activations at `hook`, without the `sinks`.
-    """
-
-    kind: Literal["log_probability", "divergence", "geometry", "rounding", "activation", "mean_state"]
+    kind: ProbeKind
     hook: HookPoint | None = None
     sae: SaeSource | None = None
     features: tuple[int, ...] = ()

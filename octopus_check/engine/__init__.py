@@ -2,20 +2,18 @@
 
 import gc
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from octopus_check.common.options import EnginePath
-from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelFacts, ModelSource, SaeFacts, SaeSource, Tokens
-from octopus_check.datatypes.readings import Passage, Probe, Sinks
-from octopus_check.datatypes.reconstruction import Reconstruction
-from octopus_check.datatypes.requests import Exchange, Request, Tick
-from octopus_check.engine import layouts, reading, reconstruction, surprisal
+from octopus_check.datatypes.models import ModelFacts, ModelSource, SaeFacts, SaeSource
+from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.requests import Edit, Request, Tick
+from octopus_check.engine import layouts, reading
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.decoder_norms import decoder_norms
 from octopus_check.engine.features import FeatureEngine
@@ -52,7 +50,7 @@ class Engine:
 
     @property
     def features(self) -> FeatureEngine:
-        return FeatureEngine(self)
+        return FeatureEngine(self.model, self.sae)
 
     def _verified(self, source: ModelSource | SaeSource, loaded: Loaded) -> Loaded:
         self._verify(source)
@@ -99,45 +97,29 @@ class Engine:
         return self._decode(self.model(source), requests)
 
     def _decode(self, model: Model, requests: Sequence[Request]) -> Iterator[Tick]:
-        for hook in {edit.hook for request in requests for edit in request.cell.edits}:
-            reading.verify_hook_point(model, hook)
+        _verify_hook_points(model, (edit for request in requests for edit in request.cell.edits))
         ordered = sorted(requests, key=lambda request: repr(request.cell.sampling))
         for _, alike in itertools.groupby(ordered, key=lambda request: request.cell.sampling):
             yield from Decoder(model, list(alike), self.sae, self.path).run()
 
     def read(
-        self, source: ModelSource, passages: Sequence[Passage], probe: Probe
+        self, source: ModelSource, passages: Sequence[Passage], probe: Probe, as_reference: bool = False
     ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        model = self.model(source)
-        for hook in {edit.hook for passage in passages for edit in passage.edits}:
-            reading.verify_hook_point(model, hook)
+        model = self._reference_model(source) if as_reference else self.model(source)
+        _verify_hook_points(model, (edit for passage in passages for edit in passage.edits))
         return Reader(model, passages, probe, self.sae).read()
 
-    def mean_nll(self, source: ModelSource, exchanges: Sequence[Exchange]) -> Iterator[tuple[int, float]]:
-        return surprisal.mean_nll(self.model(source), exchanges)
-
-    def surprisals(
-        self, source: ModelSource, exchanges: Sequence[Exchange]
-    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        """From the reference model, which is kept apart so that the study's own model stays loaded."""
+    def _reference_model(self, source: ModelSource) -> Model:
         if self._model is not None and self._model.source == source:
-            return surprisal.surprisals(self._model, exchanges)
+            return self._model
         if self._reference is None or self._reference.source != source:
             self._reference = self._load(source)
-        return surprisal.surprisals(self._reference, exchanges)
+        return self._reference
 
     def width_at(self, source: ModelSource, hook: HookPoint) -> int:
         return self._verified(source, layouts.width_at(read_config(source).get_text_config(), hook))
 
-    def typical_norm(self, source: ModelSource, sequences: Sequence[Tokens], hook: HookPoint) -> float:
-        return reading.typical_norm(self.model(source), sequences, hook)
 
-    def mean_activations(
-        self, source: ModelSource, sae: SaeSource, texts: Sequence[Sequence[Window]], sinks: Sinks
-    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        return reading.mean_activations(self.model(source), self.sae(sae), texts, sinks)
-
-    def reconstruction(
-        self, source: ModelSource, sae: SaeSource, sequences: Sequence[Tokens], layers: Sequence[int]
-    ) -> Reconstruction:
-        return reconstruction.reconstruction(self.model(source), self.sae(sae), sequences, layers, sae.hook is not None)
+def _verify_hook_points(model: Model, edits: Iterable[Edit]) -> None:
+    for hook in {edit.hook for edit in edits}:
+        reading.verify_hook_point(model, hook)

@@ -1,6 +1,5 @@
 """What all of an SAE's features do on many texts, in memory that does not grow with the texts."""
 
-import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
@@ -11,14 +10,21 @@ from torch import Tensor
 from octopus_check.datatypes.features import ACTIVE_ENTRY, FEATURE_RECORD, TOP_WINDOWS, FeatureStatistics, Window
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Sinks
+from octopus_check.engine import passes
 from octopus_check.engine.model import Model
 from octopus_check.engine.parts import finite, in_parts
-from octopus_check.engine.reading import Counted, counted
+from octopus_check.engine.reading import States, Taps
 from octopus_check.engine.saes import Sae
 
 
-def _counted(model: Model, windows: Sequence[Window], hooks: Collection[HookPoint], sinks: Sinks) -> Iterator[Counted]:
-    return itertools.chain.from_iterable(counted(model, windows, hooks, sinks))
+def _counted(
+    model: Model, windows: Sequence[Window], hooks: Collection[HookPoint], sinks: Sinks
+) -> Iterator[tuple[int, Tensor, States]]:
+    """In any order: a window's index, the places in its `read` that are no attention sinks, and their activations."""
+    taps = Taps(model, hooks, sinks)
+    for index, joined in passes.read(model, [window.tokens for window in windows], taps):
+        states, ordinary = taps.apart(joined[list(windows[index].read)])
+        yield index, ordinary.nonzero()[:, 0], {hook: states[hook][ordinary] for hook in hooks}
 
 
 class _Running:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from itertools import chain
 from typing import Any, TypeVar
 
 import torch
@@ -17,7 +18,7 @@ MOST_TEXTS = 128  # in a batch, however much they share
 MOST_PADDING = 1.15
 
 Tap = Callable[[Callable[[Tensor], Tensor]], AbstractContextManager[None]]
-Read = TypeVar("Read")
+BatchResult = TypeVar("BatchResult")
 
 
 class _Reached(Exception):
@@ -95,9 +96,9 @@ def can_share(model: Model, texts: Sequence[Tokens]) -> bool:
 def in_batches(
     model: Model,
     texts: Sequence[Tokens],
-    work: Callable[[list[int], Layout], Read],
+    work: Callable[[list[int], Layout], BatchResult],
     boundaries: Sequence[int] | None = None,
-) -> Iterator[Read]:
+) -> Iterator[BatchResult]:
     """What `work` makes of each batch, given its texts' indices. A batch that exhausts the memory is halved."""
     layout = Shared if can_share(model, texts) else Padded
     order = sorted(range(len(texts)), key=lambda index: layout.rank(texts[index]))
@@ -119,12 +120,11 @@ def in_batches(
         done += count
 
 
-def read(model: Model, texts: Sequence[Tokens], starts: Sequence[int], tap: Tap) -> Iterator[list[tuple[int, Tensor]]]:
-    """Batches of (index, states [positions from the text's start on, width] at `tap`). Nothing later is computed."""
+def read(model: Model, texts: Sequence[Tokens], tap: Tap) -> Iterator[tuple[int, Tensor]]:
+    """(index, the unsteered states [length, width] at `tap`), in any order. Nothing later is computed."""
 
     def tapped(batch: list[int], layout: Layout) -> list[tuple[int, Tensor]]:
         nodes = layout.nodes(tap)
-        paths = (path[starts[index] :].to(nodes.device) for index, path in zip(batch, layout.paths, strict=True))
-        return [(index, nodes.index_select(0, path)) for index, path in zip(batch, paths, strict=True)]
+        return [(index, nodes[path]) for index, path in zip(batch, layout.paths, strict=True)]
 
-    return in_batches(model, texts, tapped)
+    return chain.from_iterable(in_batches(model, texts, tapped))

@@ -1,19 +1,14 @@
-"""What is read from the unsteered model: residuals and SAE activations."""
+"""Taps on a model's hook points, and the test that a change at one reaches the output."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Tokens
 from octopus_check.datatypes.readings import Sinks
@@ -21,8 +16,7 @@ from octopus_check.engine import passes
 from octopus_check.engine.hooks import attached
 from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
-from octopus_check.engine.parts import finite, in_parts
-from octopus_check.engine.saes import Sae
+from octopus_check.engine.parts import finite
 
 States = dict[HookPoint, Tensor]
 _VERIFIED: WeakKeyDictionary[Model, set[HookPoint]] = WeakKeyDictionary()
@@ -54,75 +48,27 @@ class Taps:
         """The activations [tokens, width] at each hook point, and which tokens are no attention sinks."""
         widths = [width_at(self.model.config, hook) for hook in self.hooks]
         states = dict(zip(self.hooks, finite(joined.float(), self.model).split(widths, -1), strict=True))
-        ordinary = torch.ones(len(joined), dtype=torch.bool, device=joined.device)
-        for hook, largest in self.sinks:
-            ordinary &= states[hook].norm(dim=-1) <= largest
-        return states, ordinary
+        return states, ordinary_tokens(states, self.sinks)
+
+
+def ordinary_tokens(states: States, sinks: Sinks) -> Tensor:
+    """Which tokens are no attention sinks."""
+    ordinary = torch.ones_like(next(iter(states.values()))[:, 0], dtype=torch.bool)
+    for hook, largest in sinks:
+        ordinary &= states[hook].norm(dim=-1) <= largest
+    return ordinary
 
 
 def states_at(model: Model, texts: Sequence[Tokens], hooks: Iterable[HookPoint]) -> Iterator[tuple[int, States]]:
     """(index, the activations [length, width] at each hook point), in any order."""
     taps = Taps(model, hooks)
-    for batch in passes.read(model, texts, [0] * len(texts), taps):
-        yield from ((index, taps.apart(joined)[0]) for index, joined in batch)
+    return ((index, taps.apart(joined)[0]) for index, joined in passes.read(model, texts, taps))
 
 
 @torch.inference_mode()
 def residuals(model: Model, texts: Sequence[Tokens], hook: HookPoint) -> Iterator[tuple[int, Tensor]]:
     """(index, the activations [length, width] at `hook`), in any order."""
     yield from ((index, states[hook]) for index, states in states_at(model, texts, [hook]))
-
-
-def typical_norm(model: Model, texts: Sequence[Tokens], hook: HookPoint) -> float:
-    # The first position's norm is many times any other's, so it is left out, and the median is taken.
-    return float(torch.cat([states[1:].norm(dim=-1) for _, states in residuals(model, texts, hook)]).median())
-
-
-class Counted(NamedTuple):
-    """The tokens of a window that are read and are no attention sinks."""
-
-    window: int
-    places: Tensor  # in its `read`
-    states: States
-
-
-def counted(
-    model: Model, windows: Sequence[Window], hooks: Collection[HookPoint], sinks: Sinks
-) -> Iterator[list[Counted]]:
-    """In batches, in any order."""
-    taps = Taps(model, hooks, sinks)
-
-    def of(index: int, joined: Tensor) -> Counted:
-        states, ordinary = taps.apart(joined[list(windows[index].read)])
-        return Counted(index, ordinary.nonzero()[:, 0], {hook: states[hook][ordinary] for hook in hooks})
-
-    for batch in passes.read(model, [window.tokens for window in windows], [0] * len(windows), taps):
-        yield [of(*each) for each in batch]
-
-
-@torch.inference_mode()
-def mean_activations(
-    model: Model, sae: Sae, texts: Sequence[Sequence[Window]], sinks: Sinks
-) -> Iterator[tuple[int, NDArray[np.float32]]]:
-    """(index, each feature's mean activation over the tokens that count in a text's windows), in any order."""
-    features = sae.network.cfg.d_sae
-    yield from ((index, np.zeros(features, np.float32)) for index, own in enumerate(texts) if not own)
-    owners = [index for index, own in enumerate(texts) for _ in own]
-    begun: defaultdict[int, list[Tensor]] = defaultdict(list)
-    for batch in counted(model, [window for own in texts for window in own], [sae.hook], sinks):
-        for each in batch:
-            begun[owners[each.window]].append(each.states[sae.hook])
-        if done := [index for index, own in begun.items() if len(own) == len(texts[index])]:
-            yield from zip(done, _means(sae, [torch.cat(begun.pop(index)) for index in done]), strict=True)
-
-
-def _means(sae: Sae, texts: list[Tensor]) -> NDArray[np.float32]:
-    features, device = sae.network.cfg.d_sae, texts[0].device
-    lengths = torch.tensor([len(states) for states in texts], device=device)
-    totals = torch.zeros(len(texts), features, device=device)
-    for states, owners in in_parts(features, torch.cat(texts), torch.repeat_interleave(lengths)):
-        totals.index_add_(0, owners, sae.encode(states))
-    return (totals / lengths.clamp(min=1)[:, None]).cpu().numpy()
 
 
 @torch.inference_mode()

@@ -15,7 +15,7 @@ from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
 from octopus_check.engine.parts import in_parts
-from octopus_check.engine.reading import States, states_at
+from octopus_check.engine.reading import States, ordinary_tokens, states_at
 from octopus_check.engine.saes import Sae
 
 Estimate = Callable[[Sae, Tensor], Tensor]
@@ -58,11 +58,9 @@ def _hooks(sae: Sae, layer: int) -> tuple[HookPoint, ...]:
 
 
 def _ordinary(states: States, streams: Sequence[HookPoint]) -> Tensor:
-    """Which tokens are no attention sinks."""
-    ordinary = torch.ones_like(next(iter(states.values()))[:, 0], dtype=torch.bool)
-    for norms in (states[stream].norm(dim=-1) for stream in streams):
-        ordinary &= norms <= OUTSIZED * norms.median()
-    return ordinary
+    """Which tokens are no attention sinks, by the typical norm of these very tokens."""
+    limits = tuple((stream, OUTSIZED * float(states[stream].norm(dim=-1).median())) for stream in streams)
+    return ordinary_tokens(states, limits)
 
 
 def ordinary_pair(sae: Sae, states: States, layer: int) -> tuple[Tensor, Tensor]:
