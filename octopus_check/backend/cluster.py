@@ -1,19 +1,17 @@
 """Model work on a Dask cluster. Workers keep their model loaded, and all results come back to the one cache."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import dask.config
 import psutil
 from distributed import Client, LocalCluster, as_completed, get_worker
 
-from octopus_check.backend.runtime import Runtime
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.options import Options
 from octopus_check.datatypes.models import ModelSource
@@ -24,7 +22,16 @@ TASKS_PER_WORKER = 2  # so that a faster worker takes more, and a lost one loses
 CONNECT_SECONDS, WORKER_SECONDS = 30, 1800
 
 
-def _worker_runtime(options: Options) -> Runtime:
+class WorkerRuntime(Protocol):
+    options: Options
+
+    def serve(self, method: str, arguments: dict[str, Any]) -> Any: ...
+
+
+NewRuntime = Callable[[Options], WorkerRuntime]
+
+
+def _worker_runtime(new_runtime: NewRuntime, options: Options) -> WorkerRuntime:
     worker: Any = get_worker()
     options = replace(options, cache=Path(worker.local_directory) / "octopus-check")
     if options.workers:
@@ -33,31 +40,17 @@ def _worker_runtime(options: Options) -> Runtime:
         options = replace(options, device=join_workers(int(worker.name), options.workers, options.device))
     options = replace(options, workers=0, scheduler=None)
     if getattr(worker, "octopus_runtime", None) is None or worker.octopus_runtime.options != options:
-        worker.octopus_runtime = Runtime(options)
-    runtime: Runtime = worker.octopus_runtime
+        worker.octopus_runtime = new_runtime(options)
+    runtime: WorkerRuntime = worker.octopus_runtime
     return runtime
 
 
-def _own_model(runtime: Runtime, model: ModelSource) -> ModelSource:
-    """The worker's copy. It outlives the run, so it looks at its files again before it refuses them."""
-    location = model.name if model.commit else Path(model.name)
-    for _ in range(2):
-        own = runtime.sources.model(location, model.commit, model.dtype, model.trust_remote_code)
-        if own.weights == model.weights:
-            return own
-        runtime.refresh()
-    raise ClaimError(f"a worker has other weights for {model.name} than this machine")
-
-
-def _run(options: Options, method: str, arguments: dict[str, Any]) -> Any:
-    """One call of the worker's back end, which checks an SAE's files against this machine's as it loads them."""
+def _run(new_runtime: NewRuntime, options: Options, method: str, arguments: dict[str, Any]) -> Any:
     if get_worker().state.nthreads != 1:
         raise ClaimError(
             "start each Dask worker with one thread (--nthreads 1), since a model runs one batch at a time"
         )
-    runtime = _worker_runtime(options)
-    own = {key: _own_model(runtime, value) for key, value in arguments.items() if isinstance(value, ModelSource)}
-    result = attrgetter(method)(runtime.engine)(**arguments | own)
+    result = _worker_runtime(new_runtime, options).serve(method, arguments)
     return list(result) if isinstance(result, Iterator) else result
 
 
@@ -93,7 +86,9 @@ def _local_cluster(workers: int) -> LocalCluster:
 
 
 class DaskCluster:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, new_runtime: NewRuntime) -> None:
+        """`new_runtime` is sent to the workers, and each makes its own with it."""
+        self._new_runtime = new_runtime
         self.options = replace(options, progress=None, allow=tuple(sorted(options.consents)))
         self._resources = ExitStack()
 
@@ -134,7 +129,7 @@ class DaskCluster:
         # Dask runs a lost worker's task again. Each result is taken once, and is the same wherever it was made.
         # The arguments are bound here, or Dask would search every token of them for futures.
         numbers = {
-            self.client.submit(partial(_run, self.options, method, task), pure=False): number
+            self.client.submit(partial(_run, self._new_runtime, self.options, method, task), pure=False): number
             for number, task in enumerate(tasks)
         }
         failure = None

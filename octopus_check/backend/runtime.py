@@ -3,7 +3,9 @@
 import os
 from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from octopus_check.backend.cache import Cache
 from octopus_check.backend.cached import CachedBackend
@@ -12,9 +14,10 @@ from octopus_check.backend.generation import Generation
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.protocol import Backend
 from octopus_check.backend.sources import Sources
-from octopus_check.common.errors import explained
+from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.garbage import uncollected
 from octopus_check.common.options import Options
+from octopus_check.datatypes.models import ModelSource
 
 if TYPE_CHECKING:
     from octopus_check.backend.cluster import DaskCluster
@@ -56,4 +59,19 @@ class Runtime:
         with explained("cannot use a Dask cluster (it needs octopus-check's `cluster` extra)"):
             from octopus_check.backend.cluster import DaskCluster
 
-        return self._resources.enter_context(DaskCluster(self.options))
+        return self._resources.enter_context(DaskCluster(self.options, Runtime))
+
+    def serve(self, method: str, arguments: dict[str, Any]) -> Any:
+        """One call of a worker's back end, which checks an SAE's files against the caller's as it loads them."""
+        own = {key: self._own_model(value) for key, value in arguments.items() if isinstance(value, ModelSource)}
+        return attrgetter(method)(self.engine)(**arguments | own)
+
+    def _own_model(self, model: ModelSource) -> ModelSource:
+        """A worker's copy. It outlives the run, so it looks at its files again before it refuses them."""
+        location = model.name if model.commit else Path(model.name)
+        for _ in range(2):
+            own = self.sources.model(location, model.commit, model.dtype, model.trust_remote_code)
+            if own.weights == model.weights:
+                return own
+            self.refresh()
+        raise ClaimError(f"a worker has other weights for {model.name} than this machine")
