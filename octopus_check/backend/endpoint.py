@@ -78,10 +78,9 @@ class Endpoint:
         while True:
             completion = self._ask(client, question)
             is_final = completion.finished or completion.finish_reason in LASTING
-            if is_final or retries >= FAULT_RETRIES or self.stopped.wait(pause(retries)):
+            if is_final or not self._waits_to_retry(retries, FAULT_RETRIES, completion.fault):
                 return completion
             retries += 1
-            logger.info("asking the judge at %s again, as %s (retry %d)", self.address, completion.fault, retries)
 
     def _ask(self, client: httpx2.Client, question: str) -> Completion:
         while True:
@@ -102,13 +101,22 @@ class Endpoint:
             try:
                 response = client.post(f"{self.address}/chat/completions", content=json.dumps(body))
             except httpx2.HTTPError as error:
-                if retries >= FAULT_RETRIES or self.stopped.wait(pause(retries)):
+                if not self._waits_to_retry(retries, FAULT_RETRIES, type(error).__name__):
                     raise self._failure(f"{type(error).__name__}: {error}") from None
             else:
-                if retries >= _retries_for(response) or self.stopped.wait(pause(retries, response)):
+                status = f"status {response.status_code}"
+                if not self._waits_to_retry(retries, _retries_for(response), status, response):
                     return response
             retries += 1
-            logger.info("asking the judge at %s again (retry %d)", self.address, retries)
+
+    def _waits_to_retry(
+        self, retries: int, most: int, cause: str | None, response: httpx2.Response | None = None
+    ) -> bool:
+        """Pauses before another try. False if none is left, or if the caller has stopped reading."""
+        if retries >= most or self.stopped.wait(pause(retries, response)):
+            return False
+        logger.info("asking the judge at %s again (retry %d): %s", self.address, retries + 1, cause)
+        return True
 
     def _read(self, response: httpx2.Response) -> Completion:
         try:

@@ -8,13 +8,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from octopus_check.backend.cached import CachedBackend
-from octopus_check.backend.readings import Values
+from octopus_check.backend.readings import Readings, Values
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.revisions import REVISIONS
 
 Kind = Literal["log_probability", "divergence", "geometry", "activation"]
+WITHOUT_SAE = {
+    "log_probability": Readings.log_probabilities,
+    "divergence": Readings.divergences,
+    "geometry": Readings.geometry,
+}
 
 
 class Query(NamedTuple):
@@ -42,23 +47,18 @@ class Reader:
         """Whether each can be answered with no model."""
         found: dict[int, bool] = {}
         for (kind, _), own in _grouped(queries).items():
-            if kind == "activation":
+            if kind in WITHOUT_SAE:
+                missing = {each.key for each in self.readings.missing([q.passage for q in own.values()], Probe(kind))}
+                found |= {index: query.passage.key not in missing for index, query in own.items()}
+            else:
                 keys = {index: digest(*self._feature_key(query)) for index, query in own.items()}
                 known = self.backend.memo.cache.memos(set(keys.values()))
                 found |= {index: key in known for index, key in keys.items()}
-            else:
-                missing = {each.key for each in self.readings.missing([q.passage for q in own.values()], Probe(kind))}
-                found |= {index: query.passage.key not in missing for index, query in own.items()}
         return [found[index] for index in range(len(queries))]
 
     def _read(self, kind: Kind, model: ModelSource, queries: list[Query]) -> list[Values]:
-        passages = [query.passage for query in queries]
-        if kind == "log_probability":
-            return self.readings.log_probabilities(passages)
-        if kind == "divergence":
-            return self.readings.divergences(passages)
-        if kind == "geometry":
-            return self.readings.geometry(passages)
+        if kind in WITHOUT_SAE:
+            return WITHOUT_SAE[kind](self.readings, [query.passage for query in queries])
         # Each feature is cached on its own, so that it is found again whichever others a run asks for.
         stored = self.backend.memo.each(model.name, "encoding", queries, self._feature_key, self._encode)
         return [np.frombuffer(values, "<f4") for values in stored]

@@ -1,6 +1,5 @@
 """dictionary_learning's SAEs, as sae-lens's settings and weights. They encode as its `load_dictionary` would."""
 
-import pickle
 import re
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import LENS_NAME, HookPoint
 from octopus_check.datatypes.sae_folders import DICTIONARY_WEIGHTS, TRAINING_SETTINGS, SaeFolder
 from octopus_check.engine import sae_hooks
+from octopus_check.engine.pickles import load_restricted
 
 
 class Kind(NamedTuple):
@@ -79,16 +79,10 @@ def _with_unit_decoder(found: dict[str, Tensor]) -> dict[str, Tensor]:
     return found | {"W_dec": decoder, "W_enc": found["W_enc"] * norms, "b_enc": found["b_enc"] * norms}
 
 
-def _stored(folder: SaeFolder) -> dict[str, Tensor]:
-    try:
-        return dict(torch.load(folder.file(DICTIONARY_WEIGHTS), map_location="cpu", weights_only=True))
-    except pickle.UnpicklingError as error:  # torch's own message advises turning the restriction off
-        raise ClaimError(f"its {DICTIONARY_WEIGHTS} is not plain tensors, and loading it could run code") from error
-
-
 def weights(folder: SaeFolder) -> dict[str, Tensor]:
     trainer = folder.settings(TRAINING_SETTINGS)["trainer"]
-    stored, names = _stored(folder), KINDS[trainer["dict_class"]].tensors
+    file, names = folder.file(DICTIONARY_WEIGHTS), KINDS[trainer["dict_class"]].tensors
+    stored = dict(load_restricted(file, f"its {DICTIONARY_WEIGHTS}", "Save its state_dict alone"))
     if lacking := sorted(set(names.values()) - set(stored)):
         raise ClaimError(f"its {DICTIONARY_WEIGHTS} lacks the {', '.join(lacking)} of a {trainer['dict_class']}")
     if "k" in stored and stored["k"] != trainer["k"]:

@@ -4,6 +4,7 @@ import io
 import pickle
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,13 +28,17 @@ def _named_tensors(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str
             yield from _named_tensors(dict(enumerate(value)), path)
 
 
-def pickled_tensors(name: str, content: bytes) -> dict[str, NDArray[np.float64]]:
-    """By their keys, joined with slashes. A list of like tensors is stacked. A bare tensor's name is empty."""
+def load_restricted(file: Path | io.BytesIO, name: str, remedy: str) -> Any:
     try:
-        stored = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        return torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         # torch's own message advises turning the restriction off.
         found = re.search(r"GLOBAL (\S+)", str(error))
         held = f"holds a {found[1]}, and loading that could run code" if found else "is not plain tensors from torch"
-        raise ClaimError(f"{name} {held}. Save the tensors alone, with torch.save or as .safetensors") from error
-    return dict(_named_tensors(stored))
+        raise ClaimError(f"{name} {held}. {remedy}") from error
+
+
+def pickled_tensors(name: str, content: bytes) -> dict[str, NDArray[np.float64]]:
+    """By their keys, joined with slashes. A list of like tensors is stacked. A bare tensor's name is empty."""
+    remedy = "Save the tensors alone, with torch.save or as .safetensors"
+    return dict(_named_tensors(load_restricted(io.BytesIO(content), name, remedy)))

@@ -16,6 +16,7 @@ from octopus_check.engine.kv_cache import KVCache
 from octopus_check.engine.model import Model
 from octopus_check.engine.paged_cache import PagedKVCache
 from octopus_check.engine.passes import Shared, can_share
+from octopus_check.engine.prefixes import PrefixTree
 from octopus_check.engine.steering import PromptPlaces, Steering
 
 PREFILL_TOKENS = {"cpu": 1024}  # beyond this, a CPU's activations leave its cache
@@ -23,6 +24,7 @@ DEVICE_PREFILL_TOKENS = 16384
 SHARED_CELLS = 3  # fewer do not repay a pass of their own
 SHARED_CONDITIONS = 8  # a tree leaves room for so many, which share the blocks before the steered one
 AnyKVCache = KVCache | PagedKVCache
+Grid = list[list[int]]  # of cells
 
 
 def most_prefill_tokens(device: torch.device) -> int:
@@ -43,9 +45,9 @@ class PromptPasses:
         """Each cell's logits and steering measures, and a cache that holds the prompts."""
         order, logits, measures, kv_cache = [], [], [], None
         longest = max(map(len, self.prompts))
-        for grid in self._grids():
+        for grid, tree in self._grids():
             cells = torch.tensor(grid, device=self.model.device).flatten()
-            output, measured, (rows, paths) = self._read(grid)
+            output, measured, (rows, paths) = self._read(grid, tree)
             layers, places = output.past_key_values.layers, (rows[:, None], pad(paths, (0, longest - paths.shape[1])))
             kv_cache = kv_cache or new_cache(len(layers), layers[0].keys)
             for index, layer in enumerate(layers):
@@ -58,18 +60,18 @@ class PromptPasses:
         back = torch.cat(order).argsort()
         return torch.cat(logits)[back], torch.cat(measures)[back], kv_cache
 
-    def _grids(self) -> Iterator[list[list[int]]]:
-        alone = []
-        for by_prompt in self._alike():
-            # A GPU reads the repeats in less time than it takes to launch another pass.
-            if self.model.device.type == "cpu" and sum(map(len, by_prompt)) >= SHARED_CELLS:
+    def _grids(self) -> Iterator[tuple[Grid, PrefixTree | None]]:
+        """Each with the tree of a row's prompts, if it has several."""
+        alone = set(range(len(self.prompts)))
+        # A GPU reads the repeats in less time than it takes to launch another pass.
+        for by_prompt in self._alike() if self.model.device.type == "cpu" else []:
+            if sum(map(len, by_prompt)) >= SHARED_CELLS:
                 yield from self._shared_grids(by_prompt)
-            else:
-                alone += [cell for cells in by_prompt for cell in cells]
-        alone.sort()
+                alone.difference_update(*by_prompt)
+        rows = [[cell] for cell in sorted(alone)]
         together = max(1, self.budget // max((len(self.prompts[cell]) for cell in alone), default=1))
-        for first in range(0, len(alone), together):
-            yield [[cell] for cell in alone[first : first + together]]
+        for first in range(0, len(rows), together):
+            yield rows[first : first + together], None
 
     def _alike(self) -> list[list[list[int]]]:
         """Groups of prompts that have the same conditions. Each prompt is its cells, in the conditions' order."""
@@ -84,7 +86,7 @@ class PromptPasses:
             groups.setdefault(tuple(conditions[cell] for cell in cells) if shares else prompt, []).append(cells)
         return list(groups.values())
 
-    def _shared_grids(self, by_prompt: list[list[int]]) -> Iterator[list[list[int]]]:
+    def _shared_grids(self, by_prompt: list[list[int]]) -> Iterator[tuple[Grid, PrefixTree | None]]:
         has_room = self.budget == most_prefill_tokens(self.model.device)  # or else the memory set the budget
         while by_prompt:
             texts = [self.prompts[cells[0]] for cells in by_prompt]
@@ -93,17 +95,17 @@ class PromptPasses:
             together = max(SHARED_CELLS * has_room, 1, self.budget // prefixes.node_count(texts[:count]))
             rows = [list(row) for row in zip(*by_prompt[:count], strict=True)]
             passes = -(-len(rows) // together)
-            yield from (rows[first::passes] for first in range(passes))
+            tree = PrefixTree(texts[:count]) if count > 1 else None
+            yield from ((rows[first::passes], tree) for first in range(passes))
             by_prompt = by_prompt[count:]
 
-    def _read(self, grid: list[list[int]]) -> tuple[Any, Tensor, tuple[Tensor, Tensor]]:
+    def _read(self, grid: Grid, tree: PrefixTree | None) -> tuple[Any, Tensor, tuple[Tensor, Tensor]]:
         """The model's output and the steering's measures for each cell, with its row and its places in that row."""
         model, device = self.model, self.model.device
         prompts = [self.prompts[cell] for row in grid for cell in row]
         rows = torch.arange(len(grid), device=device).repeat_interleave(len(grid[0]))
         options: dict[str, Any] = {}
-        if len(grid[0]) > 1:
-            tree = prefixes.PrefixTree(prompts[: len(grid[0])])
+        if tree:
             tokens, paths = tree.tokens, pad_sequence(tree.paths, batch_first=True).repeat(len(grid), 1)
             # The model's own cache would keep only a sliding window of the row, which is longer than any prompt.
             options = {"position_ids": tree.positions, "tree": tree, "past_key_values": DynamicCache()}
