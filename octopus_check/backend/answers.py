@@ -14,7 +14,7 @@ from octopus_check.datatypes.requests import Cell, Generated
 from octopus_check.datatypes.revisions import REVISIONS
 
 TOKENIZER_FILES = ("tokenizer*", "chat_template.*", "*_tokens*.json", "tekken.json")
-Split = tuple[Reply, int]  # with the index of the answer's first token
+SplitReply = tuple[Reply, int]  # with the index of the answer's first token
 
 
 def has_thinking_tags(folder: Path) -> bool:
@@ -39,7 +39,7 @@ class Replies:
     def of(self, cell: Cell, sample: Generated) -> Reply:
         return self.splits(cell, [sample])[0][0]
 
-    def splits(self, cell: Cell, samples: Sequence[Generated]) -> list[Split]:
+    def splits(self, cell: Cell, samples: Sequence[Generated]) -> list[SplitReply]:
         opened = self.reasons and self._opened(cell.prompt)
         thinking = {
             sample.index: sample.tokens[:-1] if sample.tokens[-1] in cell.sampling.stop else sample.tokens
@@ -74,7 +74,7 @@ class Replies:
         parts = ("opens thinking", REVISIONS["answers"], self.model.files, prompt)
         return bool(self.runtime.memo.value(self.model.name, parts, lambda: opens_thinking(self._text(prompt))))
 
-    def _stored_splits(self, completions: list[Tokens], opened: bool) -> list[Split]:
+    def _stored_splits(self, completions: list[Tokens], opened: bool) -> list[SplitReply]:
         def parts(tokens: Tokens) -> tuple[object, ...]:
             return "split", REVISIONS["answers"], self.model.files, opened, tokens
 
@@ -86,7 +86,7 @@ class Replies:
         stored = self.runtime.memo.each(self.model.name, "finding answers", completions, parts, compute)
         return [(Reply(*reply), start) for reply, start in map(json.loads, stored)]
 
-    def _split(self, tokens: Tokens, opened: bool) -> Split:
+    def _split(self, tokens: Tokens, opened: bool) -> SplitReply:
         whole = split_thinking(self._text(tokens), opened)
         if whole.thinking is None:
             return whole, 0

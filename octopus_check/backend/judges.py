@@ -36,7 +36,7 @@ class JudgeSpec(Closed):
     """The token budget of a reply, thinking included. Unset, it is the server's own, or 2,048 for a local judge."""
 
 
-class Answer(NamedTuple):
+class JudgeReply(NamedTuple):
     question: str
     text: str  # without the thinking
     finished: bool  # False if it was cut off
@@ -58,7 +58,7 @@ def without_thinking(reply: str) -> str:
 def ask_whole(judge: JudgeSpec, questions: Sequence[str], runtime: Runtime) -> list[str]:
     """The judge's greedy answer to each question. The first that is empty or cut off is an error."""
 
-    def refuse(reply: Answer) -> None:
+    def refuse(reply: JudgeReply) -> None:
         name = judge.model.id.name
         if reply.finished:
             raise ClaimError(f"the judge {name} gave no answer")
@@ -80,7 +80,7 @@ def ask(judge: JudgeSpec, questions: Sequence[str], runtime: Runtime) -> list[st
 
 
 def _cached(
-    judge: JudgeSpec, questions: Sequence[str], runtime: Runtime, on_incomplete: Callable[[Answer], None]
+    judge: JudgeSpec, questions: Sequence[str], runtime: Runtime, on_incomplete: Callable[[JudgeReply], None]
 ) -> list[str]:
     """Whole replies, from the cache or else from the judge."""
     name = judge.model.id.name
@@ -114,7 +114,7 @@ def _cached(
 
 def _served_replies(
     judge: JudgeSpec, address: str, runtime: Runtime, questions: list[str]
-) -> Generator[Answer, None, None]:
+) -> Generator[JudgeReply, None, None]:
     from octopus_check.backend.endpoint import Endpoint
 
     runtime.options.require(address, f"sending completions and ${KEY_VARIABLE} to {address}")
@@ -122,7 +122,7 @@ def _served_replies(
     with closing(completions):
         for question, completion in zip(questions, completions, strict=True):
             reply = split_thinking(completion.text)
-            yield Answer(question, reply.answer, reply.finished and completion.finished, completion.fault)
+            yield JudgeReply(question, reply.answer, reply.finished and completion.finished, completion.fault)
 
 
 def _setup(model: ModelSource) -> Setup:
@@ -130,7 +130,7 @@ def _setup(model: ModelSource) -> Setup:
     return Setup(chat=True) if checkpoint_of(model).has_chat_template else Setup()
 
 
-def _local_replies(judge: JudgeSpec, runtime: Runtime, questions: list[str]) -> Generator[Answer, None, None]:
+def _local_replies(judge: JudgeSpec, runtime: Runtime, questions: list[str]) -> Generator[JudgeReply, None, None]:
     model = runtime.sources.model_of(judge.model)
     longest = max(len(tokens_of(runtime.backend, model, _setup(model), Prompt.of(question))) for question in questions)
     room = max(1, runtime.backend.facts(model).context - longest)
@@ -145,7 +145,7 @@ def _local_replies(judge: JudgeSpec, runtime: Runtime, questions: list[str]) -> 
         yield from _generated(judge, runtime, unfinished, budget)
 
 
-def _generated(judge: JudgeSpec, runtime: Runtime, questions: list[str], budget: int) -> Iterator[Answer]:
+def _generated(judge: JudgeSpec, runtime: Runtime, questions: list[str], budget: int) -> Iterator[JudgeReply]:
     """Greedy replies, made past the cache of samples, which would keep those that are cut off."""
     model = runtime.sources.model_of(judge.model)
     sampling = decoding.greedy(model, runtime.backend, budget)
@@ -165,4 +165,4 @@ def _generated(judge: JudgeSpec, runtime: Runtime, questions: list[str], budget:
                 runtime.generation.spent.tokens += len(made.tokens)
                 reply = replies.of(requests[made.cell].cell, made)
                 finished = reply.finished and made.tokens[-1] in sampling.stop
-                yield from (Answer(question, reply.answer, finished) for question in asked[made.cell])
+                yield from (JudgeReply(question, reply.answer, finished) for question in asked[made.cell])

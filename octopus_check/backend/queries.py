@@ -14,7 +14,7 @@ from octopus_check.datatypes.models import ModelSource, SaeSource
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.revisions import REVISIONS
 
-Kind = Literal["log_probability", "divergence", "geometry", "activation"]
+QueryKind = Literal["log_probability", "divergence", "geometry", "activation"]
 WITHOUT_SAE = {
     "log_probability": Readings.log_probabilities,
     "divergence": Readings.divergences,
@@ -25,7 +25,7 @@ WITHOUT_SAE = {
 class Query(NamedTuple):
     """One kind of value, at some positions of a passage. An activation is NaN at an attention sink."""
 
-    kind: Kind
+    kind: QueryKind
     passage: Passage
     positions: Sequence[int]
     sae: SaeSource | None = None
@@ -56,7 +56,7 @@ class Reader:
                 found |= {index: key in known for index, key in keys.items()}
         return [found[index] for index in range(len(queries))]
 
-    def _read(self, kind: Kind, model: ModelSource, queries: list[Query]) -> list[Values]:
+    def _read(self, kind: QueryKind, model: ModelSource, queries: list[Query]) -> list[Values]:
         if kind in WITHOUT_SAE:
             return WITHOUT_SAE[kind](self.readings, [query.passage for query in queries])
         # Each feature is cached on its own, so that it is found again whichever others a run asks for.
@@ -90,9 +90,11 @@ class Reader:
                 yield index, np.where(is_sink, np.nan, activations[:, own.index(query.feature)]).astype("<f4").tobytes()
 
 
-def _grouped(queries: Sequence[Query]) -> dict[tuple[Kind, ModelSource], dict[int, Query]]:
+def _grouped(queries: Sequence[Query]) -> dict[tuple[QueryKind, ModelSource], dict[int, Query]]:
     """By model first, so that each is loaded once."""
-    by_model: defaultdict[ModelSource, defaultdict[Kind, dict[int, Query]]] = defaultdict(lambda: defaultdict(dict))
+    by_model: defaultdict[ModelSource, defaultdict[QueryKind, dict[int, Query]]] = defaultdict(
+        lambda: defaultdict(dict)
+    )
     for index, query in enumerate(queries):
         by_model[query.passage.model][query.kind][index] = query
     return {(kind, model): own for model, kinds in by_model.items() for kind, own in kinds.items()}

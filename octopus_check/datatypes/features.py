@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from octopus_check.datatypes.models import Tokens
 from octopus_check.datatypes.texts import EncodedText
 
-Item = TypeVar("Item")
-Scored = tuple[Item, float]
+Ranked = TypeVar("Ranked")
+Scored = tuple[Ranked, float]
 
 ACTIVE_ENTRY = np.dtype([("token", "<i4"), ("feature", "<i4"), ("value", "<f4")])
 LEAST_WINDOW = 4  # BOS, the first position, and a token to read

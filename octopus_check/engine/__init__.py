@@ -21,7 +21,7 @@ from octopus_check.engine.loading import read_config, read_facts
 from octopus_check.engine.model import Model, pick_device
 from octopus_check.engine.pickles import pickled_tensors
 from octopus_check.engine.probes import Reader
-from octopus_check.engine.prompts import Tokenizer
+from octopus_check.engine.prompts import TransformersTokenizer
 from octopus_check.engine.sae_registry import find_usable
 from octopus_check.engine.saes import Sae
 
@@ -45,7 +45,7 @@ class Engine:
         self._any_gpu = device in (None, "auto", "cuda")
         self._model: Model | None = None
         self._reference: Model | None = None
-        self._tokenizers: dict[ModelSource, Tokenizer] = {}
+        self._tokenizers: dict[ModelSource, TransformersTokenizer] = {}
         self._saes: dict[SaeSource, Sae] = {}
 
     @property
@@ -56,9 +56,9 @@ class Engine:
         self._verify(source)
         return loaded
 
-    def tokenizer(self, source: ModelSource) -> Tokenizer:
+    def tokenizer(self, source: ModelSource) -> TransformersTokenizer:
         if source not in self._tokenizers:
-            self._tokenizers[source] = self._verified(source, Tokenizer(source))
+            self._tokenizers[source] = self._verified(source, TransformersTokenizer(source))
         return self._tokenizers[source]
 
     def facts(self, source: ModelSource) -> ModelFacts:

@@ -53,7 +53,7 @@ class Decoder:
 
     def _divide_memory(self, usable: int, longest: int) -> None:
         """Between rows, and the fast path's passes over prompts. One sample is tried even if it seems not to fit."""
-        estimate, prompt = memory.Estimate(self.model, self.sampling), longest - self.sampling.max_new_tokens
+        estimate, prompt = memory.MemoryEstimate(self.model, self.sampling), longest - self.sampling.max_new_tokens
         per_token = estimate.prefill(self.fast).of(prompt) // prompt
         self.prefill_tokens = min(usable // WORK_SHARE // per_token, most_prefill_tokens(self.model.device))
         reserved = max(self.prefill_tokens, prompt) * per_token if self.fast else 0

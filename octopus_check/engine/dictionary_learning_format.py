@@ -13,7 +13,7 @@ from octopus_check.engine import sae_hooks
 from octopus_check.engine.pickles import load_restricted
 
 
-class Kind(NamedTuple):
+class DictionaryClass(NamedTuple):
     architecture: str
     subtracts_bias: bool  # the decoder's, from the input
     tensors: dict[str, str]  # its name for each of sae-lens's
@@ -24,13 +24,14 @@ BIASED = LINEAR | {"b_enc": "encoder.bias"}
 GATES = {"b_gate": "gate_bias", "b_mag": "mag_bias", "r_mag": "r_mag"}
 PLAIN = {name: name for name in ("W_enc", "W_dec", "b_enc", "b_dec", "threshold")}
 KINDS = {
-    "AutoEncoder": Kind("standard", True, BIASED | {"b_dec": "bias"}),
-    "AutoEncoderNew": Kind("standard", False, BIASED | {"b_dec": "decoder.bias"}),
-    "GatedAutoEncoder": Kind("gated", True, LINEAR | GATES | {"b_dec": "decoder_bias"}),
-    "JumpReluAutoEncoder": Kind("jumprelu", False, PLAIN),
-    "AutoEncoderTopK": Kind("topk", True, BIASED | {"b_dec": "b_dec"}),  # it saves a threshold, and does not use it
-    "BatchTopKSAE": Kind("jumprelu", True, PLAIN | BIASED),
-    "MatryoshkaBatchTopKSAE": Kind("jumprelu", True, PLAIN),  # every group is active once it is loaded
+    "AutoEncoder": DictionaryClass("standard", True, BIASED | {"b_dec": "bias"}),
+    "AutoEncoderNew": DictionaryClass("standard", False, BIASED | {"b_dec": "decoder.bias"}),
+    "GatedAutoEncoder": DictionaryClass("gated", True, LINEAR | GATES | {"b_dec": "decoder_bias"}),
+    "JumpReluAutoEncoder": DictionaryClass("jumprelu", False, PLAIN),
+    # It saves a threshold, and does not use it.
+    "AutoEncoderTopK": DictionaryClass("topk", True, BIASED | {"b_dec": "b_dec"}),
+    "BatchTopKSAE": DictionaryClass("jumprelu", True, PLAIN | BIASED),
+    "MatryoshkaBatchTopKSAE": DictionaryClass("jumprelu", True, PLAIN),  # every group is active once it is loaded
 }
 
 

@@ -11,7 +11,7 @@ from torch.nn.functional import layer_norm, rms_norm
 
 from octopus_check.datatypes.hook_points import READ_ONLY, HookPoint
 from octopus_check.engine.fused import FusedBlock
-from octopus_check.engine.layouts import Layout, head_width, layout_of
+from octopus_check.engine.layouts import BlockLayout, head_width, layout_of
 from octopus_check.engine.model import Model
 
 Change = Callable[[Tensor], Tensor]
@@ -46,7 +46,7 @@ def _attach(model: Model, hook: HookPoint, change: Change) -> AbstractContextMan
     return _inside(block, layout_of(model.config, hook), hook.place, change)
 
 
-def _inside(block: nn.Module, layout: Layout, place: str, change: Change) -> AbstractContextManager[object]:
+def _inside(block: nn.Module, layout: BlockLayout, place: str, change: Change) -> AbstractContextManager[object]:
     outputs = {
         "attn_raw": layout.attention,
         "attn_out": layout.attention_post_norm or layout.attention,

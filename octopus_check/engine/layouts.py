@@ -8,7 +8,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 
 
 @dataclass(frozen=True)
-class Layout:
+class BlockLayout:
     """Names of modules within a block. The defaults are Llama's."""
 
     attention: str = "self_attn"
@@ -19,8 +19,8 @@ class Layout:
     parallel: bool = False  # the MLP reads the block's input, not the attention's result
 
 
-LLAMA = Layout()
-OLMO_2 = Layout(
+LLAMA = BlockLayout()
+OLMO_2 = BlockLayout(
     attention_post_norm="post_attention_layernorm", mlp_norm=None, mlp_post_norm="post_feedforward_layernorm"
 )
 GEMMA_2 = replace(OLMO_2, mlp_norm="pre_feedforward_layernorm")
@@ -31,14 +31,14 @@ LAYOUTS = {
     "gemma2": GEMMA_2,
     "gemma3_text": GEMMA_2,
     "olmo2": OLMO_2,
-    "gpt2": Layout("attn", "attn.c_proj", mlp_norm="ln_2"),
-    "gpt_neox": Layout("attention", "attention.dense"),
-    "gptj": Layout("attn", "attn.out_proj", mlp_norm="ln_1", parallel=True),
-    "cohere": Layout(mlp_norm="input_layernorm", parallel=True),
+    "gpt2": BlockLayout("attn", "attn.c_proj", mlp_norm="ln_2"),
+    "gpt_neox": BlockLayout("attention", "attention.dense"),
+    "gptj": BlockLayout("attn", "attn.out_proj", mlp_norm="ln_1", parallel=True),
+    "cohere": BlockLayout(mlp_norm="input_layernorm", parallel=True),
 }
 
 
-def layout_of(config: Any, hook: HookPoint) -> Layout:
+def layout_of(config: Any, hook: HookPoint) -> BlockLayout:
     """Of a model with this text configuration, which must have the hook point inside its blocks."""
     # Code that comes with a model can call itself `llama`, and compute anything.
     built_in = type(config).__module__.startswith("transformers.models.")

@@ -22,7 +22,7 @@ from transformers.utils import logging
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.models import ModelFacts, ModelSource
 from octopus_check.engine import devices, packing
-from octopus_check.engine.prompts import Tokenizer
+from octopus_check.engine.prompts import TransformersTokenizer
 
 UNSTATED_CONTEXT = 2048
 # transformers lists them only as models of images and text, but on text alone they are plain decoders.
@@ -45,7 +45,7 @@ def read_config(source: ModelSource) -> Any:
     return config
 
 
-def read_facts(source: ModelSource, tokenizer: Tokenizer) -> ModelFacts:
+def read_facts(source: ModelSource, tokenizer: TransformersTokenizer) -> ModelFacts:
     """The model's shape and EOS tokens, without loading its weights."""
     config = read_config(source)
     with explained(f"cannot read the configuration of model {source.name}"):
@@ -79,7 +79,7 @@ def _auto_class(config: Any) -> Any:
     return AutoModelForImageTextToText if config.model_type in VISION_WRAPPERS else AutoModelForCausalLM
 
 
-class Loader:
+class ModelLoader:
     def __init__(self, source: ModelSource, device: torch.device, any_gpu: bool) -> None:
         """With `any_gpu`, a model that is too large for `device` may take the other GPUs too."""
         self.source, self.device, self.any_gpu = source, device, any_gpu

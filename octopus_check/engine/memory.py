@@ -50,7 +50,7 @@ def bytes_per_position(model: Model) -> int:
     return int(2 * sum(widths) * model.dtype.itemsize)
 
 
-class Estimate:
+class MemoryEstimate:
     def __init__(self, model: Model, sampling: Sampling) -> None:
         self.model, self.sampling, layers = model, sampling, _layers(model)
         self.cached = bytes_per_position(model)

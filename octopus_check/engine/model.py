@@ -14,9 +14,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.models import ModelSource, Tokens
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, fuse_blocks
-from octopus_check.engine.loading import Loader, is_spread
+from octopus_check.engine.loading import ModelLoader, is_spread
 from octopus_check.engine.packing import can_pack, is_large, pack_linear_layers
-from octopus_check.engine.prompts import Tokenizer
+from octopus_check.engine.prompts import TransformersTokenizer
 
 # Not cuDNN's, which plans anew for each length that it meets, and a step of decoding always brings a new one.
 SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -41,7 +41,7 @@ def _architecture(config: Any) -> str:
     return str(decoder if PLAIN_WRAPPERS.get(config.model_type) == decoder else config.model_type)
 
 
-def _load(loader: Loader, packs: bool) -> Any:
+def _load(loader: ModelLoader, packs: bool) -> Any:
     is_tested = _architecture(loader.config) in FAST_ARCHITECTURES
     return loader.load_for_packing() if packs and is_tested else loader.load()
 
@@ -54,7 +54,7 @@ class Model:
     def __init__(
         self,
         source: ModelSource,
-        tokenizer: Tokenizer,
+        tokenizer: TransformersTokenizer,
         device: torch.device,
         network: Any = None,
         *,
@@ -65,7 +65,7 @@ class Model:
         self.source, self.tokenizer, self.device = source, tokenizer, device
         packs = not stock and can_pack(device, getattr(torch, source.dtype))
         with explained(f"cannot load model {source.name}"):
-            network = _load(Loader(source, device, any_gpu), packs) if network is None else network.to(device)
+            network = _load(ModelLoader(source, device, any_gpu), packs) if network is None else network.to(device)
         self.network: Any = network.eval().requires_grad_(False)
         self.path_faults: dict[str, str | None] = {}  # what each path's trial found
         self.config = self.network.config.get_text_config()

@@ -28,7 +28,7 @@ Condition = tuple[str, ...]
 ModelInput = tuple[Tokens, int]  # what the model is given, and where its completion starts
 
 
-class Selection:
+class ProbedTokens:
     """The tokens to read from one batch under one condition. Tokens that share a node are computed once."""
 
     def __init__(
@@ -78,12 +78,12 @@ class Selection:
         return self.by_passage(by_node[self.places.to(by_node.device)])
 
 
-def _scored(selection: Selection, score: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Sequence[Tensor]:
+def _scored(probed: ProbedTokens, score: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Sequence[Tensor]:
     """`score` gets the log-probabilities [positions, vocabulary] of a few nodes, and each token's row and column."""
-    model = selection.model
-    places, order = selection.places.sort()
-    tokens = places.new_tensor([token for each in selection.passages for token in each.tokens[each.start :]])[order]
-    parts = [part for (part,) in in_parts(model.config.vocab_size, selection.at_output())]
+    model = probed.model
+    places, order = probed.places.sort()
+    tokens = places.new_tensor([token for each in probed.passages for token in each.tokens[each.start :]])[order]
+    parts = [part for (part,) in in_parts(model.config.vocab_size, probed.at_output())]
     firsts = list(accumulate(map(len, parts[:-1]), initial=0))
     cuts = torch.searchsorted(places, places.new_tensor(firsts[1:])).tolist()  # a GPU is waited for only once
     by_part = zip(parts, firsts, places.tensor_split(cuts), tokens.tensor_split(cuts), strict=True)
@@ -91,70 +91,70 @@ def _scored(selection: Selection, score: Callable[[Tensor, Tensor, Tensor], Tens
         score(model.log_probabilities(part).to(places.device), own - first, targets)
         for part, first, own, targets in by_part
     ]
-    return selection.by_passage(torch.cat(scores)[order.argsort()])
+    return probed.by_passage(torch.cat(scores)[order.argsort()])
 
 
-def _log_probability(selection: Selection) -> Sequence[Tensor]:
-    return _scored(selection, lambda predicted, rows, tokens: predicted[rows, tokens])
+def _log_probability(probed: ProbedTokens) -> Sequence[Tensor]:
+    return _scored(probed, lambda predicted, rows, tokens: predicted[rows, tokens])
 
 
-def _surprisal(selection: Selection) -> Sequence[Tensor]:
+def _surprisal(probed: ProbedTokens) -> Sequence[Tensor]:
     def with_entropy(predicted: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
         parts = predicted.split(CACHED_POSITIONS) if predicted.is_cpu else [predicted]
         entropy = -torch.cat([part.softmax(-1).mul_(part).sum(-1) for part in parts])
         return torch.stack([-predicted[rows, tokens], entropy[rows]], 1)
 
-    return _scored(selection, with_entropy)
+    return _scored(probed, with_entropy)
 
 
-def _divergence(selection: Selection) -> Sequence[Tensor]:
-    assert selection.unsteered is not None
-    model, found = selection.model, []
-    for pair in in_parts(2 * model.config.vocab_size, selection.unsteered[selection.nodes], selection.at_output()):
+def _divergence(probed: ProbedTokens) -> Sequence[Tensor]:
+    assert probed.unsteered is not None
+    model, found = probed.model, []
+    for pair in in_parts(2 * model.config.vocab_size, probed.unsteered[probed.nodes], probed.at_output()):
         before, after = map(model.log_probabilities, pair)
         found.append(torch.linalg.vecdot(before.exp(), before - after))
-    return selection.spread(torch.cat(found).clamp(min=0))  # rounding can take it just below
+    return probed.spread(torch.cat(found).clamp(min=0))  # rounding can take it just below
 
 
-def _geometry(selection: Selection) -> Sequence[Tensor]:
-    measured = selection.steering_measures()
+def _geometry(probed: ProbedTokens) -> Sequence[Tensor]:
+    measured = probed.steering_measures()
     edited = measured[:, EDITED, None]
-    return selection.spread(torch.where(edited > 0, measured[:, [RATIO, COSINE]] / edited, 1))
+    return probed.spread(torch.where(edited > 0, measured[:, [RATIO, COSINE]] / edited, 1))
 
 
-def _rounding(selection: Selection) -> Sequence[Tensor]:
-    return selection.spread(selection.steering_measures()[:, [INTENDED, LOST]])
+def _rounding(probed: ProbedTokens) -> Sequence[Tensor]:
+    return probed.spread(probed.steering_measures()[:, [INTENDED, LOST]])
 
 
-def _norm(selection: Selection) -> Sequence[Tensor]:
-    states, _ = selection.at_hook()
-    return selection.spread(states.norm(dim=-1))
+def _norm(probed: ProbedTokens) -> Sequence[Tensor]:
+    states, _ = probed.at_hook()
+    return probed.spread(states.norm(dim=-1))
 
 
-def _activation(selection: Selection) -> Sequence[Tensor]:
-    (states, ordinary), sae, features = selection.at_hook(), selection.sae, list(selection.probe.features)
+def _activation(probed: ProbedTokens) -> Sequence[Tensor]:
+    (states, ordinary), sae, features = probed.at_hook(), probed.sae, list(probed.probe.features)
     activations = torch.cat([sae.encode(part)[:, features] for (part,) in in_parts(sae.network.cfg.d_sae, states)])
-    return selection.spread(torch.cat([activations, ~ordinary[:, None]], dim=1))
+    return probed.spread(torch.cat([activations, ~ordinary[:, None]], dim=1))
 
 
-def _mean_state(selection: Selection) -> Sequence[Tensor]:
-    states, ordinary = map(selection.spread, selection.at_hook())
+def _mean_state(probed: ProbedTokens) -> Sequence[Tensor]:
+    states, ordinary = map(probed.spread, probed.at_hook())
     counted = [own[mask] for own, mask in zip(states, ordinary, strict=True)]
     return [own.mean(0) if len(own) else own for own in counted]
 
 
-def _activation_sum(selection: Selection) -> Sequence[Tensor]:
-    (states, ordinary), sae, places = selection.at_hook(), selection.sae, selection.places
+def _activation_sum(probed: ProbedTokens) -> Sequence[Tensor]:
+    (states, ordinary), sae, places = probed.at_hook(), probed.sae, probed.places
     features, is_counted = sae.network.cfg.d_sae, ordinary[places]
-    owners = torch.repeat_interleave(places.new_tensor(selection.lengths))[is_counted]
-    totals = states.new_zeros(len(selection.passages), features)
+    owners = torch.repeat_interleave(places.new_tensor(probed.lengths))[is_counted]
+    totals = states.new_zeros(len(probed.passages), features)
     for part, own in in_parts(features, states[places[is_counted]], owners):
         totals.index_add_(0, own, sae.encode(part))
     return torch.cat([totals, owners.bincount(minlength=len(totals))[:, None]], dim=1).cpu().unbind()
 
 
 class ProbeMethod(NamedTuple):
-    values: Callable[[Selection], Sequence[Tensor]]  # of each passage, on the CPU
+    values: Callable[[ProbedTokens], Sequence[Tensor]]  # of each passage, on the CPU
     lag: int = 0  # 1 where a token is predicted, at the one before it
     needs_unsteered: bool = False
 
@@ -218,6 +218,6 @@ class Reader:
                 for index in self.wanted[text][condition]
             }
             passages = [self.passages[index] for index in paths]
-            selection = Selection(self.probe, batch, self.edits[condition], passages, list(paths.values()), unsteered)
-            found |= zip(paths, self.method.values(selection), strict=True)
+            probed = ProbedTokens(self.probe, batch, self.edits[condition], passages, list(paths.values()), unsteered)
+            found |= zip(paths, self.method.values(probed), strict=True)
         return found

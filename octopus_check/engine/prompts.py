@@ -7,7 +7,7 @@ from octopus_check.datatypes.models import ModelSource
 from octopus_check.datatypes.tokenizer import PromptTokenizer
 
 
-class Tokenizer(PromptTokenizer):
+class TransformersTokenizer(PromptTokenizer):
     def __init__(self, source: ModelSource) -> None:
         with explained(f"cannot load the tokenizer of model {source.name}"):
             backend = AutoTokenizer.from_pretrained(source.folder, trust_remote_code=source.trust_remote_code)

@@ -18,12 +18,12 @@ from octopus_check.engine.parts import in_parts
 from octopus_check.engine.reading import States, ordinary_tokens, states_at
 from octopus_check.engine.saes import Sae
 
-Estimate = Callable[[Sae, Tensor], Tensor]
+Estimator = Callable[[Sae, Tensor], Tensor]
 STREAM_PLACES = ("attn_out", "resid_mid", "mlp_out", "resid_post")
 NEAREST = 0.95  # the share of the tokens that their centre is the mean of
 
 
-def _errors(sae: Sae, inputs: Tensor, target: Tensor, estimate: Estimate = Sae.reconstruct) -> Tensor:
+def _errors(sae: Sae, inputs: Tensor, target: Tensor, estimate: Estimator = Sae.reconstruct) -> Tensor:
     parts = in_parts(sae.network.cfg.d_sae, inputs, target)
     return torch.cat([(estimate(sae, part) - wanted).square().sum(-1) for part, wanted in parts])
 
@@ -40,7 +40,7 @@ def _centre(states: Tensor) -> Tensor:
     return states[distances.topk(max(1, int(NEAREST * len(states))), largest=False).indices].mean(0)
 
 
-def typical_share(sae: Sae, inputs: Tensor, outputs: Tensor, estimate: Estimate = Sae.reconstruct) -> float:
+def typical_share(sae: Sae, inputs: Tensor, outputs: Tensor, estimate: Estimator = Sae.reconstruct) -> float:
     """The median, over the tokens, of the share of a token's squared deviation that is explained."""
     target = sae.target(outputs)
     return float(1 - (_errors(sae, inputs, target, estimate) / (target - _centre(target)).square().sum(-1)).median())

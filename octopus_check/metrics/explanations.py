@@ -8,7 +8,7 @@ from octopus_check.metrics.base import Meter, Metric, MetricRegistry
 from octopus_check.metrics.coherence import Detector, Incoherent, Loops
 from octopus_check.metrics.logic import AllOf, AnyOf, Not, Threshold
 from octopus_check.metrics.loops import loops, loops_as_published
-from octopus_check.metrics.prose import Layout
+from octopus_check.metrics.prose import TextLayout
 
 LEVELS = 3  # of members. Where each level names the next twice, a full account would double with each
 
@@ -64,9 +64,9 @@ def _in_text(text: str, reason: str, published: bool) -> str:
             return f"{len(stretch.split())} times in a row"
         return f"{len(stretch)} characters"
     if reason in fluency.TEXT_ALONE.by_reason:
-        return _score(fluency.TEXT_ALONE, symptoms.in_text(Layout.of(text)))
+        return _score(fluency.TEXT_ALONE, symptoms.in_text(TextLayout.of(text)))
     if reason == "few distinct words":
-        words = text.lower().split() if published else Layout.of(text).words
+        words = text.lower().split() if published else TextLayout.of(text).words
         return f"{len(set(words))} of {len(words)}"
     if reason == "runs words together":
         return f"{max(map(len, text.split()))} characters with no space"
@@ -76,7 +76,7 @@ def _in_text(text: str, reason: str, published: bool) -> str:
 def _in_reading(text: str, tokens: Sequence[Token]) -> str:
     if surprises.is_noise(tokens):
         return f"{sum(token.surprisal for token in tokens[1:]) / (len(tokens) - 1):.1f} nats a token"
-    layout = Layout.of(text)
+    layout = TextLayout.of(text)
     return _score(fluency.WITH_REFERENCE, symptoms.in_text(layout) | surprises.in_reading(layout, tokens))
 
 

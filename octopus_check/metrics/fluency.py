@@ -10,7 +10,7 @@ import regex
 from octopus_check.backend.reference_model import Token
 from octopus_check.metrics import surprises, symptoms
 from octopus_check.metrics.loops import REMEMBERED_TEXTS, few_distinct, loops
-from octopus_check.metrics.prose import Layout
+from octopus_check.metrics.prose import TextLayout
 
 LEAST_DISTINCT = 0.35
 STRETCH, FEWEST_FOUR_GRAMS = 100, 33  # characters, and the distinct runs of four among them
@@ -71,7 +71,7 @@ WITH_REFERENCE = Weights(
 )
 
 
-def _has_monotonous_line(layout: Layout) -> bool:
+def _has_monotonous_line(layout: TextLayout) -> bool:
     """A loop whose string varies. Rows of a table are alike from line to line, so each line is taken alone."""
     lines = (PADDING.sub(r"\1", line) for line in layout.lines if len(line) >= STRETCH and "|" not in line)
     for line in lines:
@@ -86,7 +86,7 @@ def _is_monotonous(text: str) -> bool:
     return len(set(zip(text, text[1:], text[2:], text[3:], strict=False))) < FEWEST_FOUR_GRAMS
 
 
-def broken_rule(text: str, layout: Layout) -> str | None:
+def broken_rule(text: str, layout: TextLayout) -> str | None:
     """A fault that flags the text by itself, however healthy the rest is."""
     if found := loops(text):
         return found[0].reason
@@ -102,7 +102,7 @@ def broken_rule(text: str, layout: Layout) -> str | None:
 
 @lru_cache(REMEMBERED_TEXTS)
 def why_degenerate(text: str) -> str | None:
-    layout = Layout.of(text)
+    layout = TextLayout.of(text)
     return broken_rule(text, layout) or TEXT_ALONE.reason(symptoms.in_text(layout))
 
 
@@ -110,5 +110,5 @@ def why_incoherent(text: str, tokens: Sequence[Token]) -> str | None:
     """For a text that is not degenerate, given the reference model's surprisal at each token."""
     if surprises.is_noise(tokens):
         return "random tokens"
-    layout = Layout.of(text)
+    layout = TextLayout.of(text)
     return WITH_REFERENCE.reason(symptoms.in_text(layout) | surprises.in_reading(layout, tokens))

@@ -45,7 +45,7 @@ def _member(value: Any, info: ValidationInfo) -> Metric | str:
 # The published schema replaces this marker with the union of all metrics.
 METRIC_SCHEMA = {"$comment": "metric"}
 Definition = Annotated[Metric, PlainValidator(_definition), WithJsonSchema(METRIC_SCHEMA)]
-Member = Annotated[
+MetricOrName = Annotated[
     Metric | str, PlainValidator(_member), WithJsonSchema({"anyOf": [{"type": "string"}, METRIC_SCHEMA]})
 ]
 
@@ -56,7 +56,7 @@ class Threshold(Metric):
     key = "above"
     above: Number
     """The threshold."""
-    metric: Member
+    metric: MetricOrName
     """A metric's name or definition."""
 
     def members(self) -> Sequence[Metric | str]:
@@ -69,7 +69,7 @@ class Threshold(Metric):
         return [value > self.above for value in meter.values(self.metric)]
 
 
-class Combination(Metric):
+class LogicalMetric(Metric):
     members_are_rates = True
 
     def identity(self) -> object:
@@ -82,11 +82,11 @@ class Combination(Metric):
         return [self.combine(values) for values in zip(*map(meter.values, self.members()), strict=True)]
 
 
-class AllOf(Combination):
+class AllOf(LogicalMetric):
     """Every one of several yes/no metrics says yes."""
 
     key = "all"
-    of: tuple[Member, ...] = Field(alias="all", min_length=1)
+    of: tuple[MetricOrName, ...] = Field(alias="all", min_length=1)
     """The metrics' names or definitions."""
 
     def members(self) -> Sequence[Metric | str]:
@@ -96,11 +96,11 @@ class AllOf(Combination):
         return all(values)
 
 
-class AnyOf(Combination):
+class AnyOf(LogicalMetric):
     """At least one of several yes/no metrics says yes."""
 
     key = "any"
-    of: tuple[Member, ...] = Field(alias="any", min_length=1)
+    of: tuple[MetricOrName, ...] = Field(alias="any", min_length=1)
     """The metrics' names or definitions."""
 
     def members(self) -> Sequence[Metric | str]:
@@ -110,11 +110,11 @@ class AnyOf(Combination):
         return any(values)
 
 
-class Not(Combination):
+class Not(LogicalMetric):
     """A yes/no metric says no."""
 
     key = "not"
-    of: Member = Field(alias="not")
+    of: MetricOrName = Field(alias="not")
     """A metric's name or definition."""
 
     def members(self) -> Sequence[Metric | str]:
@@ -128,7 +128,7 @@ class HarmonicMean(Metric):
     """The harmonic mean of each sample's scores, as in AxBench. It is 0 if any of them is."""
 
     key = "harmonic_mean"
-    harmonic_mean: tuple[Member, ...] = Field(min_length=1)
+    harmonic_mean: tuple[MetricOrName, ...] = Field(min_length=1)
     """The names or definitions of numeric metrics that are never negative, such as judges with `score: [0, 2]`."""
 
     @property

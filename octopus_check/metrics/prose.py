@@ -52,14 +52,14 @@ def words_of(text: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """A text's lines, each of them prose or not."""
 
     lines: list[str]
     code_lines: frozenset[int]
 
     @classmethod
-    def of(cls, text: str) -> "Layout":
+    def of(cls, text: str) -> "TextLayout":
         lines = [line.rstrip() for line in text.split("\n")]
         doubtful = {number: line for number, line in enumerate(lines) if line and not PLAIN_WORDS.search(line)}
         code = {n for n, line in doubtful.items() if START_OF_CODE.match(line) or CODE_WITHIN_A_LINE.search(line)}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
-from octopus_check.backend.queries import Kind, Query
+from octopus_check.backend.queries import Query, QueryKind
 from octopus_check.backend.readings import Values
 from octopus_check.backend.services import MetricServices, SweepTraits
 from octopus_check.common.errors import ClaimError
@@ -73,7 +73,7 @@ def no_tokens(sample: Sample) -> ClaimError:
     )
 
 
-def own_tokens(kind: Kind, sample: Sample) -> Query:
+def own_tokens(kind: QueryKind, sample: Sample) -> Query:
     """The text's own tokens, but for one in the first position, which nothing predicts."""
     assert sample.model is not None
     assert sample.encoded is not None

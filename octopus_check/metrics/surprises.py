@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import regex
 
 from octopus_check.backend.reference_model import Token
-from octopus_check.metrics.prose import Layout, words_of
+from octopus_check.metrics.prose import TextLayout, words_of
 
 UNLIKELY, IMPROBABLE, ABSURD, UNSURE = 4, 7, 12, 3.5  # in nats; only the excess over each counts
 NOISE, NOISE_PRIOR_TOKENS = 7.5, 5  # a mean surprisal that no language reaches, however little the model knows it
@@ -45,7 +45,7 @@ def _is_other_language(line: str, tokens: int) -> bool:
     return tokens - len(WHOLE_TOKEN.findall(line)) >= needed
 
 
-def _english_and_code(layout: Layout, tokens: Sequence[Token]) -> tuple[list[Token], list[Token]]:
+def _english_and_code(layout: TextLayout, tokens: Sequence[Token]) -> tuple[list[Token], list[Token]]:
     by_line: list[list[Token]] = [[] for _ in layout.lines]
     number = 0
     for token in tokens:
@@ -109,7 +109,7 @@ def is_noise(tokens: Sequence[Token]) -> bool:
     return sum(token.surprisal for token in tokens[1:]) > NOISE * (len(tokens) + NOISE_PRIOR_TOKENS)
 
 
-def in_reading(layout: Layout, tokens: Sequence[Token]) -> dict[str, float]:
+def in_reading(layout: TextLayout, tokens: Sequence[Token]) -> dict[str, float]:
     english, code = _english_and_code(layout, _without_wrapping(tokens) if len(tokens) >= FEWEST_TOKENS else [])
     return {
         "improbable grammar": _density(_excess(_of_grammar(english), UNLIKELY), english),

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from itertools import pairwise
 
-from octopus_check.metrics.prose import Layout, words_of
+from octopus_check.metrics.prose import TextLayout, words_of
 
 # Added to a text's length, so that one oddity in a few words is not a high density.
 PRIOR_WORDS = 16
@@ -93,7 +93,7 @@ def _stutters_in(word: str) -> int:
     return len(STUTTER.findall(word)) if len(word) >= SHORTEST_STUTTER and word.isalpha() else 0
 
 
-def _in_prose(layout: Layout) -> dict[str, int]:
+def _in_prose(layout: TextLayout) -> dict[str, int]:
     stemmed = [[word[:STEM_LETTERS] for word in sentence] for sentence in layout.sentences]
     # Items of a list are alike by design, so most repeats count only within a sentence.
     repeating = [stems for stems in stemmed if len(set(stems)) < len(stems)]
@@ -113,7 +113,7 @@ def _in_prose(layout: Layout) -> dict[str, int]:
     }
 
 
-def in_text(layout: Layout) -> dict[str, float]:
+def in_text(layout: TextLayout) -> dict[str, float]:
     densities = {reason: _density(count, len(layout.words)) for reason, count in _in_prose(layout).items()}
     code, code_words = layout.code, words_of(layout.code)
     faults = len(DOUBLED_IN_CODE.findall(code)) + _stutters(code_words) + code.count("\n\n\n\n")
