@@ -7,7 +7,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from octopus_check.datatypes.models import ModelSource
 from octopus_check.engine.model import Model, pick_device
-from octopus_check.engine.prompts import Tokenizer
+from octopus_check.engine.prompts import TransformersTokenizer
 
 DEVICE = pick_device(None)
 FULL_SIZE = DEVICE.type == "cuda"
@@ -79,7 +79,7 @@ def engine_model(network, folder):
     save_tokenizer(folder, network.config.vocab_size)
     name, dtype = network.config.model_type, str(network.dtype).removeprefix("torch.")
     source = ModelSource(name, str(folder), dtype, weights="random", files="random")
-    return Model(source, Tokenizer(source), DEVICE, network)
+    return Model(source, TransformersTokenizer(source), DEVICE, network)
 
 
 def fits(shape, bytes_per_weight):

@@ -22,7 +22,7 @@ from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import fluency, surprises, symptoms
 from octopus_check.metrics.base import Meter, MetricRegistry
 from octopus_check.metrics.coherence import Degenerate
-from octopus_check.metrics.prose import Layout
+from octopus_check.metrics.prose import TextLayout
 
 FOLDS, RIDGE = 5, 0.2
 LONG_ANSWERS = 100  # of each part, for the reference model
@@ -71,7 +71,7 @@ def fit_one(name, chosen, found, by_rule, flagged):
 
 def fit(chosen, runtime):
     chosen = texts.thinned(chosen, "long answers", LONG_ANSWERS)
-    layouts = {text: Layout.of(text.text) for text in chosen}
+    layouts = {text: TextLayout.of(text.text) for text in chosen}
     by_rule = np.array([fluency.broken_rule(text.text, layouts[text]) is not None for text in chosen])
     undecided = [text for text, ruled in zip(chosen, by_rule, strict=True) if not ruled]
     found = {text: symptoms.in_text(layouts[text]) for text in undecided}

@@ -18,19 +18,14 @@ from benchmarks.common import SAE, SMOLLM, evenly, row, timed
 from octopus_check import Options
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.services import MetricServices
-from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.models import PromptFormat
+from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.engine.packing import PackedLinear, can_pack
 from octopus_check.metrics.lemmas import NOUNS, PIPELINE, nouns
 
 SCORED, SHORT, SHORT_TOKENS, PARSED, ROUNDS, PRODUCTS = 24, 72, 24, 300, 3, 200
 CLUSTER = {"consciousness", "emotion", "existence", "experience", "meaning", "philosophy", "reality", "understanding"}
-
-
-def in_one_window(exchange):
-    tokens = exchange.prompt + exchange.completion
-    return [Window(tokens, tuple(range(len(exchange.prompt), len(tokens))))]
 
 
 def matmul_rates():
@@ -93,11 +88,14 @@ def model_passes(runtime, rows):
         states = network.model(torch.tensor([each.prompt + each.completion]), output_hidden_states=True).hidden_states
         return encoder.encode(states[encoder.hook.layer + 1][0, len(each.prompt) :]).mean(0)
 
-    # The engine is called past the cache, which would answer every round but the first.
+    def read(probe, exchanges):
+        """Past the cache, which would answer every round but the first."""
+        return runtime.engine.read(source, [Passage.of_completion(source, each) for each in exchanges], probe)
+
     work = {
-        "NLL": (partial(runtime.engine.mean_nll, source), nll, len(network.model.layers), network.lm_head.weight),
+        "NLL": (partial(read, Probe("log_probability")), nll, len(network.model.layers), network.lm_head.weight),
         "SAE encoding": (
-            lambda own: runtime.engine.mean_activations(source, sae, list(map(in_one_window, own)), ()),
+            partial(read, Probe("activation_sum", encoder.hook, sae)),
             encoded,
             encoder.hook.layer + 1,
             encoder.network.W_enc,

@@ -15,7 +15,8 @@ from octopus_check import Options, Session
 from octopus_check.backend import cluster
 from octopus_check.backend.corpus import Corpus
 from octopus_check.backend.features import Features
-from octopus_check.datatypes.readings import Passage
+from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Exchange, Request
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.engine import Engine
@@ -94,11 +95,13 @@ def model_work(runtime, tiny):
     backend = runtime.backend
     corpus = Corpus.of(backend, model, sae, Setup(chat=False), [Prompt.of("the cat is a very good cat")])
     statistics = Features(backend).statistics_on(corpus)
+    surprisals = dict(runtime.engine.read(model, passages, Probe("surprisal"), as_reference=True))
     return [
         *backend.mean_nll(model, exchanges),
         *(entries["value"].sum() for entries in backend.mean_activations(model, sae, exchanges)),
         *(values.sum() for values in backend.readings.log_probabilities(passages)),
-        *(values.sum() for _, values in sorted(runtime.engine.surprisals(model, exchanges), key=lambda each: each[0])),
+        *(values.sum() for _, values in sorted(surprisals.items())),
+        backend.residual_norm(model, HookPoint(0)),
         statistics.tokens,
     ]
 

@@ -1,5 +1,6 @@
 """The seams around model work: another back end, the stock model, and private operators that are missing."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,6 +11,7 @@ from octopus_check.datatypes.requests import Cell, Exchange, Sampling
 from octopus_check.engine import Engine, packing
 from tests.support import reference
 from tests.support.decoding import TINY_PROMPTS, generate
+from tests.support.reading import mean_nll
 from tests.support.reference import own_loss
 from tests.support.tiny_models import save_trained_looking
 
@@ -20,9 +22,9 @@ EXCHANGES = [Exchange(prompt, (7, 8, 9)) for prompt in TINY_PROMPTS]
 
 def test_the_cache_wraps_any_back_end_and_asks_it_only_for_what_is_missing(runtime, tiny):
     class Lengths:
-        def mean_nll(self, _source, exchanges):
-            asked.append(len(exchanges))
-            return enumerate(float(len(each.prompt)) for each in exchanges)
+        def read(self, _source, passages, _probe):
+            asked.append(len(passages))
+            return enumerate(np.array([-each.start], np.float32) for each in passages)
 
     asked, model = [], runtime.sources.model(tiny / "model")
     backend = CachedBackend(Lengths, Memo(runtime.cache, None), runtime.sources.sae_of)
@@ -38,7 +40,7 @@ def assert_runs_as_transformers_does(engine, source):
     assert [found[cell.key, 0].tokens for cell in cells] == [
         reference.greedy(network, c.prompt, 8, {})[0] for c in cells
     ]
-    losses = dict(engine.mean_nll(source, EXCHANGES))
+    losses = mean_nll(engine.model(source), EXCHANGES)
     assert losses == pytest.approx({at: own_loss(network, each) for at, each in enumerate(EXCHANGES)}, abs=1e-4)
 
 

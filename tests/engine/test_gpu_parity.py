@@ -14,12 +14,11 @@ from sae_lens.saes.sae import SAEMetadata
 
 from benchmarks.engine import random_models
 from benchmarks.engine.random_models import DEVICE, FULL_SIZE, SHAPES
-from benchmarks.metrics.measuring import in_one_window
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated, Request, Sampling
-from octopus_check.engine import reading, surprisal, trial
+from octopus_check.engine import trial
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.paths import runner_for
@@ -27,6 +26,7 @@ from octopus_check.engine.probes import Reader
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.trial import relative_error
 from tests.support import reference
+from tests.support.reading import mean_nll, read_completions
 
 pytestmark = pytest.mark.slow
 
@@ -193,8 +193,10 @@ def test_read_sweeps_equal_a_plain_hook(rig):
 
 def test_reading_equals_one_text_at_a_time(rig):
     exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in PROMPTS for length in (9, 10, 40)]
-    losses = dict(surprisal.mean_nll(rig.model, exchanges))
-    activations = dict(reading.mean_activations(rig.model, rig.sae, list(map(in_one_window, exchanges)), ()))
+    losses = mean_nll(rig.model, exchanges)
+    sums = read_completions(
+        rig.model, exchanges, Probe("activation_sum", rig.sae.hook, SaeSource("rig", None, "")), rig.sae
+    )
     tolerance = 1e-4 if rig.model.dtype == torch.float32 else 0.05
     for index, each in enumerate(exchanges):
         labels = torch.tensor([(-100,) * len(each.prompt) + each.completion], device=DEVICE)
@@ -203,7 +205,7 @@ def test_reading_equals_one_text_at_a_time(rig):
         assert losses[index] == pytest.approx(loss, abs=tolerance)
         states = reference.residual(rig.exact, text, rig.layer)[len(each.prompt) :]
         expected = rig.sae.network.encode(states).mean(0)
-        assert relative_error(torch.tensor(activations[index], device=DEVICE), expected) < tolerance
+        assert relative_error(torch.tensor(sums[index][:-1] / sums[index][-1], device=DEVICE), expected) < tolerance
 
 
 # In 16 bits, the size of a batch changes too many draws to compare them.

@@ -245,7 +245,7 @@ def test_other_gpus_are_taken_only_if_needed_and_allowed(size, any_gpu, device_m
 
 
 def test_running_out_of_memory_while_loading_suggests_a_dtype(runtime, tiny, monkeypatch):
-    monkeypatch.setattr(loading.Loader, "_from_pretrained", lambda *_: torch.empty(2**50))
+    monkeypatch.setattr(loading.ModelLoader, "_from_pretrained", lambda *_: torch.empty(2**50))
     with pytest.raises(ClaimError, match=r"too little memory for the weights .*`dtype: bfloat16`"):
         runtime.engine.model(runtime.sources.model(tiny / "model"))
 

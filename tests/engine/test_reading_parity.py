@@ -1,17 +1,20 @@
 """What the engine reads equals a plain hook's and sae-lens's values, in a batch and alone."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 import torch
 
 from octopus_check import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.readings import Passage, Probe
+from octopus_check.datatypes.readings import Passage, Probe, ProbeKind
 from octopus_check.datatypes.requests import Edit
-from octopus_check.engine import passes
+from octopus_check.engine import passes, probes
 from tests.support import reference, tiny_models
 from tests.support.decoding import vector
 from tests.support.reading import (
+    EXCHANGES,
     assert_reading_parity,
     clamp_edit,
     edit_sets,
@@ -103,3 +106,21 @@ def test_steering_that_the_dtype_cannot_hold_is_an_error(dtype, length, message,
     source = runtime.sources.model(tiny / "model", dtype=dtype)
     with pytest.raises(ClaimError, match=message):
         runtime.backend.readings.log_probabilities(passages_of(source, edit_sets(tiny_models.WIDTH, 1, length)[1:2]))
+
+
+def test_every_kind_of_probe_has_a_method():
+    assert set(probes.KINDS) == set(get_args(ProbeKind))
+
+
+def test_surprisals_entropies_and_norms_equal_the_plain_models(runtime, tiny):
+    source = runtime.sources.model(tiny / "model")
+    network, passages = reference.load(source.folder), [Passage.of_completion(source, each) for each in EXCHANGES]
+    surprisals = read(runtime.engine, passages, Probe("surprisal"))
+    norms = read(runtime.engine, passages, Probe("norm", HookPoint(1)))
+    for index, passage in enumerate(passages):
+        predicted = predictions(network, passage, {})
+        own = predicted[range(len(predicted)), passage.tokens[passage.start :]]
+        expected = -torch.stack([own, (predicted.exp() * predicted).sum(-1)], 1)
+        np.testing.assert_allclose(surprisals[index], expected, atol=2e-4)
+        states = reference.residual(network, passage.tokens, 1)[passage.start :]
+        np.testing.assert_allclose(norms[index], states.norm(dim=-1), rtol=1e-4)

@@ -159,7 +159,7 @@ def test_the_registrys_dictionaries_open_texts_as_the_tokenizer_does(runtime, hu
 def test_a_pickle_of_other_objects_is_not_loaded(runtime, tmp_path):
     folder = dictionary(tmp_path)
     torch.save(torch.load(folder / "ae.pt") | {"note": Fraction(1, 2)}, folder / "ae.pt")
-    with pytest.raises(ClaimError, match="is not plain tensors"):
+    with pytest.raises(ClaimError, match=r"holds a fractions\.Fraction, and loading that could run code"):
         facts_of(runtime, folder)
 
 

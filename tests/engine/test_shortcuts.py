@@ -12,7 +12,7 @@ from octopus_check import Options
 from octopus_check.backend.runtime import Runtime
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Cell, Edit, Exchange, Sampling
-from octopus_check.engine import Engine, passes, prefixes, surprisal
+from octopus_check.engine import Engine, passes, prefixes
 from octopus_check.engine.duplicates import LEAST_SAVING
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, FusedBlock
 from octopus_check.engine.model import FAST_ARCHITECTURES
@@ -20,7 +20,7 @@ from octopus_check.engine.packing import can_pack
 from octopus_check.engine.runners import FastRunner
 from tests.support import reference, tiny_models
 from tests.support.decoding import TINY_PROMPTS, assert_parity, generate, tokens_of, vector
-from tests.support.reading import LONG_COMPLETION, assert_read_alike
+from tests.support.reading import LONG_COMPLETION, assert_read_alike, mean_nll
 from tests.support.tiny_models import save_trained_looking
 
 pytestmark = pytest.mark.slow
@@ -92,24 +92,23 @@ def test_a_tree_holds_each_text_and_attends_within_it(texts, ordered):
 def test_a_prompt_is_read_once_for_its_samples(runtime, tiny):
     model, positions = runtime.engine.model(runtime.sources.model(tiny / "model")), []
     model.blocks[0].register_forward_pre_hook(lambda _module, inputs: positions.append(inputs[0].shape[:2].numel()))
-    list(surprisal.mean_nll(model, [Exchange(LONG_COMPLETION, (first, 5, 6)) for first in range(10, 22)]))
+    mean_nll(model, [Exchange(LONG_COMPLETION, (first, 5, 6)) for first in range(10, 22)])
     assert positions == [len(LONG_COMPLETION) + 12 * 2]
 
 
-def test_a_shared_prompts_states_are_not_copied_for_each_sample(runtime, tiny):
-    model, texts = (
-        runtime.engine.model(runtime.sources.model(tiny / "model")),
-        [(*LONG_COMPLETION, first, 5) for first in range(10, 22)],
-    )
-    [batch] = passes.read(model, texts, [len(LONG_COMPLETION)] * 12, model.head_input)
-    assert [states.untyped_storage().nbytes() for _, states in batch] == [2 * tiny_models.WIDTH * 4] * 12
+def test_a_shared_prediction_is_computed_once_for_its_samples(runtime, tiny):
+    model, positions = runtime.engine.model(runtime.sources.model(tiny / "model")), []
+    head = model.network.get_output_embeddings()
+    head.register_forward_hook(lambda _module, _inputs, logits: positions.append(logits.shape[1]))
+    mean_nll(model, [Exchange(LONG_COMPLETION, (first, 5, 6)) for first in range(10, 22)])
+    assert positions == [1 + 12 * 2]
 
 
 @pytest.mark.parametrize(("architecture", "layout"), [("llama", passes.Shared), ("bloom", passes.Padded)])
 def test_reading_shrinks_on_out_of_memory(architecture, layout, runtime, tmp_path, monkeypatch):
     model = runtime.engine.model(runtime.sources.model(tiny_models.save_model(tmp_path, architecture)))
     exchanges = [Exchange((1, 5), (first, 6, 7)) for first in range(10, 30)]
-    expected, original, sizes = dict(surprisal.mean_nll(model, exchanges)), layout.nodes, []
+    expected, original, sizes = mean_nll(model, exchanges), layout.nodes, []
 
     def small(batch, tap):
         sizes.append(len(batch.paths))
@@ -118,7 +117,7 @@ def test_reading_shrinks_on_out_of_memory(architecture, layout, runtime, tmp_pat
         return original(batch, tap)
 
     monkeypatch.setattr(layout, "nodes", small)
-    assert dict(surprisal.mean_nll(model, exchanges)) == pytest.approx(expected, abs=1e-5)
+    assert mean_nll(model, exchanges) == pytest.approx(expected, abs=1e-5)
     assert sizes == [20, 10, 5, 5, 5, 5]
 
 

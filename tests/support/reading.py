@@ -7,7 +7,8 @@ import torch
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Edit, Exchange
-from octopus_check.engine import reading, surprisal
+from octopus_check.engine import reading
+from octopus_check.engine.probes import Reader
 from tests.support import reference
 from tests.support.decoding import TINY_PROMPTS, vector
 from tests.support.reference import own_loss
@@ -28,8 +29,18 @@ EXCHANGES = [
 TEXTS = [((1, 5, 6), (7,)), ((1, 5, 6), (8, 9, 10)), ((1, 5, 6, 8), (9, 11)), ((1, 12), (13, 5)), ((9, 4, 4, 7), (6,))]
 
 
+def read_completions(model, exchanges, probe, sae=None):
+    passages = [Passage.of_completion(model.source, each) for each in exchanges]
+    return dict(Reader(model, passages, probe, lambda _: sae).read())
+
+
+def mean_nll(model, exchanges):
+    found = read_completions(model, exchanges, Probe("log_probability"))
+    return {index: -float(values.mean()) for index, values in found.items()}
+
+
 def assert_read_alike(model, network):
-    losses = dict(surprisal.mean_nll(model, EXCHANGES))
+    losses = mean_nll(model, EXCHANGES)
     assert losses == pytest.approx({at: own_loss(network, each) for at, each in enumerate(EXCHANGES)}, abs=1e-4)
     texts = [each.prompt + each.completion for each in EXCHANGES]
     residuals = dict(reading.residuals(model, texts, HookPoint(1)))
