@@ -1,6 +1,5 @@
 """dictionary_learning's SAEs, as sae-lens's settings and weights. They encode as its `load_dictionary` would."""
 
-import pickle
 import re
 from typing import Any, NamedTuple
 
@@ -11,9 +10,10 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import LENS_NAME, HookPoint
 from octopus_check.datatypes.sae_folders import DICTIONARY_WEIGHTS, TRAINING_SETTINGS, SaeFolder
 from octopus_check.engine import sae_hooks
+from octopus_check.engine.pickles import load_restricted
 
 
-class Kind(NamedTuple):
+class DictionaryClass(NamedTuple):
     architecture: str
     subtracts_bias: bool  # the decoder's, from the input
     tensors: dict[str, str]  # its name for each of sae-lens's
@@ -24,13 +24,14 @@ BIASED = LINEAR | {"b_enc": "encoder.bias"}
 GATES = {"b_gate": "gate_bias", "b_mag": "mag_bias", "r_mag": "r_mag"}
 PLAIN = {name: name for name in ("W_enc", "W_dec", "b_enc", "b_dec", "threshold")}
 KINDS = {
-    "AutoEncoder": Kind("standard", True, BIASED | {"b_dec": "bias"}),
-    "AutoEncoderNew": Kind("standard", False, BIASED | {"b_dec": "decoder.bias"}),
-    "GatedAutoEncoder": Kind("gated", True, LINEAR | GATES | {"b_dec": "decoder_bias"}),
-    "JumpReluAutoEncoder": Kind("jumprelu", False, PLAIN),
-    "AutoEncoderTopK": Kind("topk", True, BIASED | {"b_dec": "b_dec"}),  # it saves a threshold, and does not use it
-    "BatchTopKSAE": Kind("jumprelu", True, PLAIN | BIASED),
-    "MatryoshkaBatchTopKSAE": Kind("jumprelu", True, PLAIN),  # every group is active once it is loaded
+    "AutoEncoder": DictionaryClass("standard", True, BIASED | {"b_dec": "bias"}),
+    "AutoEncoderNew": DictionaryClass("standard", False, BIASED | {"b_dec": "decoder.bias"}),
+    "GatedAutoEncoder": DictionaryClass("gated", True, LINEAR | GATES | {"b_dec": "decoder_bias"}),
+    "JumpReluAutoEncoder": DictionaryClass("jumprelu", False, PLAIN),
+    # It saves a threshold, and does not use it.
+    "AutoEncoderTopK": DictionaryClass("topk", True, BIASED | {"b_dec": "b_dec"}),
+    "BatchTopKSAE": DictionaryClass("jumprelu", True, PLAIN | BIASED),
+    "MatryoshkaBatchTopKSAE": DictionaryClass("jumprelu", True, PLAIN),  # every group is active once it is loaded
 }
 
 
@@ -79,16 +80,10 @@ def _with_unit_decoder(found: dict[str, Tensor]) -> dict[str, Tensor]:
     return found | {"W_dec": decoder, "W_enc": found["W_enc"] * norms, "b_enc": found["b_enc"] * norms}
 
 
-def _stored(folder: SaeFolder) -> dict[str, Tensor]:
-    try:
-        return dict(torch.load(folder.file(DICTIONARY_WEIGHTS), map_location="cpu", weights_only=True))
-    except pickle.UnpicklingError as error:  # torch's own message advises turning the restriction off
-        raise ClaimError(f"its {DICTIONARY_WEIGHTS} is not plain tensors, and loading it could run code") from error
-
-
 def weights(folder: SaeFolder) -> dict[str, Tensor]:
     trainer = folder.settings(TRAINING_SETTINGS)["trainer"]
-    stored, names = _stored(folder), KINDS[trainer["dict_class"]].tensors
+    file, names = folder.file(DICTIONARY_WEIGHTS), KINDS[trainer["dict_class"]].tensors
+    stored = dict(load_restricted(file, f"its {DICTIONARY_WEIGHTS}", "Save its state_dict alone"))
     if lacking := sorted(set(names.values()) - set(stored)):
         raise ClaimError(f"its {DICTIONARY_WEIGHTS} lacks the {', '.join(lacking)} of a {trainer['dict_class']}")
     if "k" in stored and stored["k"] != trainer["k"]:
