@@ -7,7 +7,7 @@ from octopus_check.backend.reference_text import reference_text
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.reconstruction import Reconstruction
 
-# Shares of the median token's variance. benchmarks/reconstruction.py measures the errors that they give.
+# Shares of the median token's variance. benchmarks/backend/reconstruction.py measures the errors that they give.
 LEAST_LEAD = 0.1  # over the mean alone, and over shuffled coordinates
 LAYER_MARGIN = 0.02  # another block may be reconstructed this much better by chance
 NEARLY_EXACT = 0.9  # such a code reconstructs anything, so shuffling says nothing about it

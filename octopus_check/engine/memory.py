@@ -1,4 +1,4 @@
-"""How much memory a batch takes, and how much it may take. `benchmarks.memory` measures these estimates."""
+"""How much memory a batch takes, and how much it may take. `benchmarks.engine.memory` measures these estimates."""
 
 from typing import Any
 

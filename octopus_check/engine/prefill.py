@@ -120,8 +120,9 @@ class PromptPasses:
         ordinary = torch.ones(len(grid), tokens.shape[1], dtype=torch.bool, device=device)
         ordinary[rows[cell], paths[cell, opening]] = False
         condition = self.condition[[row[0] for row in grid]]
+        places = PromptPlaces(ordinary, rows, last, tree.positions if tree else paths[:1])
         with (
-            self.steering.applied(condition, PromptPlaces(ordinary, rows, last)) as measured,
+            self.steering.applied(condition, places) as measured,
             model.head_input(lambda states: states.expand(len(grid), -1, -1)[rows, last, None]),
             model.attention(prefixes.ATTENTION if options else model.config._attn_implementation),
         ):

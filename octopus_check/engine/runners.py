@@ -135,9 +135,10 @@ class PlainRunner:
         self.cache, self.mask = None, mask.long()
         openings = torch.tensor([[self.model.opening_length(prompt)] for prompt in prompts], device=tokens.device)
         rows = torch.arange(len(prompts), device=tokens.device)
-        places = PromptPlaces(self.mask.cumsum(1) > openings, rows, torch.full_like(rows, tokens.shape[1] - 1))
+        indices = self.mask.cumsum(1) - 1
+        places = PromptPlaces(indices >= openings, rows, torch.full_like(rows, tokens.shape[1] - 1), indices)
         with self.steering.applied(condition, places) as measured, self.model.head_input(lambda h: h[:, -1:]):
-            logits = self._forward(tokens, (self.mask.cumsum(1) - 1).clamp(min=0))
+            logits = self._forward(tokens, indices.clamp(min=0))
         self._select(np.repeat(np.arange(len(counts)), counts))
         return logits, measured
 

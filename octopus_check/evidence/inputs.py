@@ -19,7 +19,7 @@ from octopus_check.evidence.tables import GZIP, format_of, paths_to_rows, read_r
 from octopus_check.parsing.records import parse_json
 from octopus_check.parsing.references import LocalFile, MemoryFile, PublishedFile
 from octopus_check.studies.prompt_files import read_prompts
-from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep, recording_of
 from octopus_check.studies.spaces import PromptSet
 
 File = LocalFile | PublishedFile
@@ -65,8 +65,8 @@ class Inputs:
 
     def has_texts(self, prompts: PromptSet) -> bool:
         """Whether the files that list these prompts, if any do, are at hand."""
-        if prompts.recording:
-            return all(map(self.is_at_hand, prompts.recording.spec.files))
+        if sweep := recording_of(prompts):
+            return all(map(self.is_at_hand, sweep.spec.files))
         return not prompts.published or self.is_at_hand(prompts.published.file)
 
     def text_digest(self, file: File) -> str:
@@ -101,8 +101,8 @@ class Inputs:
 
     def fetched(self, prompts: PromptSet) -> PromptSet:
         """The set with its prompts listed, wherever they are kept."""
-        if prompts.recording:
-            return PromptSet.of(self.recording(prompts.recording).units.values())
+        if sweep := recording_of(prompts):
+            return PromptSet.of(self.recording(sweep).units.values())
         return (
             prompts.published.taken_from(self._file_prompts(prompts.published.file)) if prompts.published else prompts
         )

@@ -27,7 +27,7 @@ from octopus_check.metrics.coherence import Unbroken
 from octopus_check.metrics.damage import Damage
 from octopus_check.stats.arms import Tally
 from octopus_check.studies.claims import Claim, ClaimCheck
-from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep, recording_of
 from octopus_check.studies.rewordings import unit_id
 from octopus_check.studies.spaces import PromptSet
 
@@ -72,7 +72,7 @@ class Store(SweepEvidence):
 
     def prompt_units(self, claim: Claim, prompts: PromptSet) -> dict[str, str]:
         """The unit of each prompt id. In a lock that was written without units, each id is its own."""
-        if prompts.recording and (entry := self._entry(claim, prompts.recording)):
+        if (sweep := recording_of(prompts)) and (entry := self._entry(claim, sweep)):
             return entry.units
         if prompts.published and (
             units := self._from_lock(True, partial(self.locks.prompt_units, claim, prompts.published))
@@ -84,7 +84,7 @@ class Store(SweepEvidence):
 
     def _read_units(self, prompts: PromptSet) -> dict[str, str]:
         """The names that `id` gives are exact: they have no other spellings."""
-        are_names = prompts.recording and prompts.recording.spec.id
+        are_names = (sweep := recording_of(prompts)) and sweep.spec.id
         return {prompt.id: prompt.id if are_names else unit_id(prompt) for prompt in self.inputs.prompts(prompts)}
 
     def _entry(self, claim: Claim, sweep: Sweep) -> LockedSweep | None:

@@ -4,10 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from octopus_check.checks.features import RankingCheck
-from octopus_check.checks.for_all import ForAll
-from octopus_check.checks.saes import SaeCheck
-from octopus_check.checks.search_record import SearchRecord
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import shown
 from octopus_check.common.study_files import LOCK_FILE
@@ -79,12 +75,10 @@ def _fact_differences(view: View, fact: LockedFact) -> Iterator[str]:
         agree = locked.value == fact.value
     elif fact.fingerprint in view.asides:  # whether a feature fires at all moves with rounding
         agree = True
-    elif isinstance(view.bound.check, ForAll):
-        agree = SearchRecord.model_validate(locked.value).decides_as(SearchRecord.model_validate(fact.value))
-    else:  # a ranking's last places and single samples move with rounding, so the checksum alone vouches for them
-        check = view.bound.check
-        rounding = MODEL_ROUNDING if isinstance(check, SaeCheck) and "model" in check.needs else 0
-        agree = isinstance(check, RankingCheck) or check.needs_values or _are_close(locked.value, fact.value, rounding)
+    elif (own := view.bound.check.facts_agree(locked.value, fact.value)) is not None:
+        agree = own
+    else:
+        agree = _are_close(locked.value, fact.value, MODEL_ROUNDING if "model" in view.bound.check.needs else 0)
     if not agree:
         yield f"it has other figures for check {view.bound.name!r}"
 

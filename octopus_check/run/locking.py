@@ -28,7 +28,7 @@ from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.loading import Loader
-from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep, recording_of
 from octopus_check.studies.rounds import sweeps_of
 from octopus_check.studies.spaces import PromptSet, PublishedPrompts
 
@@ -118,7 +118,7 @@ def _tallies(store: Store, need: Need, found: Found) -> Lock:
 def _sweep_entry(store: Store, claim: Claim, sweep: Sweep, origin: Origin, metrics: dict[str, LockedMetric]) -> Lock:
     units: dict[str, str] = {}
     for prompts in sweep.prompts.values():
-        if prompts.recording:  # only the recording tells them
+        if recording_of(prompts):  # only the recording tells them
             units |= store.prompt_units(claim, prompts)
     fingerprint = store.fingerprint(sweep)
     entry = LockedSweep(fingerprint=fingerprint, origin=origin, listed_units=listed_units(units), metrics=metrics)

@@ -20,7 +20,7 @@ from octopus_check.studies.description import Description
 from octopus_check.studies.documents import ClaimFile
 from octopus_check.studies.prompts import named_set
 from octopus_check.studies.recordings import RECORDED_SET
-from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.resolved_sweeps import Sweep, recording_of
 from octopus_check.studies.rewordings import unit_id
 from octopus_check.studies.spaces import PromptSet
 from octopus_check.studies.variation import Variation
@@ -116,7 +116,7 @@ def members(sets: Mapping[str, PromptSet]) -> set[str]:
 
 
 def _members(prompts: PromptSet) -> list[str]:
-    if prompts.recording:
+    if recording_of(prompts):
         return [RECORDED_SET]
     return [prompts.published.sha256] if prompts.published else [prompt.id for prompt in prompts.listed]
 

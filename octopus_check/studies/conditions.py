@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from octopus_check.checks.applied import Applied
 from octopus_check.checks.base import Conditions
 from octopus_check.common.digests import digest
 from octopus_check.studies.interventions import Intervention
+from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.studies.spaces import PromptSet
 from octopus_check.studies.sweeps import NEW_TOKENS
 
-if TYPE_CHECKING:
-    from octopus_check.studies.resolved_sweeps import Sweep
-    from octopus_check.studies.spaces import PromptSet
 
-
-def stated_conditions(sweep: "Sweep", coefficients: Sequence[float], sets: Mapping[str, "PromptSet"]) -> Conditions:
+def stated_conditions(sweep: Sweep, coefficients: Sequence[float], sets: Mapping[str, PromptSet]) -> Conditions:
     length, unit = _length(sweep)
     return Conditions(
         prompts=_prompt_ids(sets),
@@ -29,7 +26,7 @@ def stated_conditions(sweep: "Sweep", coefficients: Sequence[float], sets: Mappi
     )
 
 
-def applied(sweep: "Sweep", coefficients: Sequence[float]) -> Applied:
+def applied(sweep: Sweep, coefficients: Sequence[float]) -> Applied:
     edits, sae = any(map(sweep.edits_at, coefficients)), sweep.steering_setup.sae
     return Applied(
         edits=edits,
@@ -42,14 +39,14 @@ def applied(sweep: "Sweep", coefficients: Sequence[float]) -> Applied:
     )
 
 
-def _steering(sweep: "Sweep", coefficients: Sequence[float]) -> str:
+def _steering(sweep: Sweep, coefficients: Sequence[float]) -> str:
     keys = {*Intervention.model_fields, "also", "intervention", "each_feature", "random_features", "random"}
     specs = [each.model_dump(mode="json", include=keys - {"coefficients"}) for each in (sweep.spec, sweep.steering)]
     place = sweep.steering_setup.model_dump(mode="json", include={"sae", "layer"})
     return digest(specs, place, list(coefficients), sweep.directions and sweep.setup.seed)
 
 
-def _directions(sweep: "Sweep") -> Iterator[object]:
+def _directions(sweep: Sweep) -> Iterator[object]:
     spec = sweep.spec
     yield from spec.given("random", "random_features")
     if spec.each_feature:
@@ -74,7 +71,7 @@ def settings_by_excuse(
     }
 
 
-def _prompt_ids(sets: Mapping[str, "PromptSet"]) -> tuple[str, ...]:
+def _prompt_ids(sets: Mapping[str, PromptSet]) -> tuple[str, ...]:
     """Empty if a set is published or recorded, since reading it may take the network."""
     ids: list[str] = []
     for prompts in sets.values():
@@ -84,7 +81,7 @@ def _prompt_ids(sets: Mapping[str, "PromptSet"]) -> tuple[str, ...]:
     return tuple(sorted(set(ids)))
 
 
-def _settings(sweep: "Sweep") -> dict[str, Mapping[str, object]]:
+def _settings(sweep: Sweep) -> dict[str, Mapping[str, object]]:
     model, sampling = sweep.stated_model, sweep.setup.sampling.stated() | sweep.setup.sampling.rules()
     if not sweep.spec.recorded:
         sampling = {"max_new_tokens": NEW_TOKENS} | sampling
@@ -94,7 +91,7 @@ def _settings(sweep: "Sweep") -> dict[str, Mapping[str, object]]:
     return settings_by_excuse(model, sampling, sweep.generates)
 
 
-def _length(sweep: "Sweep") -> tuple[float, object]:
+def _length(sweep: Sweep) -> tuple[float, object]:
     """The added vector's length at coefficient 1, and what that is a multiple of."""
     spec = sweep.steering
     if sweep.spec.recorded or not spec.how.adds or spec.also or sweep.size_varies:

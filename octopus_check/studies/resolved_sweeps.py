@@ -31,6 +31,22 @@ class SteeredFeatures(NamedTuple):
     sampled: tuple[tuple[int, int], ...] = ()  # the size and the seed of each `each_feature: {sample: N}`
 
 
+@dataclass(frozen=True, kw_only=True)
+class RecordedSet(PromptSet):
+    """Whatever prompts, or other units, a sweep's recording has."""
+
+    sweep: "Sweep"
+
+    @property
+    def is_listed(self) -> bool:
+        return False
+
+
+def recording_of(prompts: PromptSet) -> "Sweep | None":
+    """The sweep whose recording alone can list the set."""
+    return prompts.sweep if isinstance(prompts, RecordedSet) else None
+
+
 @dataclass(frozen=True, eq=False)
 class Sweep:
     name: str  # in a variant of its claim, as in `steered[seed=1]`
@@ -45,7 +61,7 @@ class Sweep:
 
     def __post_init__(self) -> None:
         if not self.prompts:
-            self.prompts[RECORDED_SET] = PromptSet(recording=self)
+            self.prompts[RECORDED_SET] = RecordedSet(sweep=self)
 
     @cached_property
     def coefficients(self) -> tuple[float, ...]:

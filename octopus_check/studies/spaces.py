@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from octopus_check.common import limits
 from octopus_check.common.digests import digest
@@ -14,9 +14,6 @@ from octopus_check.datatypes.samples import Prompt
 from octopus_check.parsing.references import PublishedFile
 from octopus_check.studies.rewordings import AS_WRITTEN, reworded
 from octopus_check.studies.templates import Template
-
-if TYPE_CHECKING:
-    from octopus_check.studies.resolved_sweeps import Sweep
 
 Choices = tuple[int, ...]  # one for each dimension
 PROMPT, REWORDING = "prompt", "rewording"  # the dimensions that are not slots
@@ -168,7 +165,6 @@ class PromptSet:
     space: PromptSpace = field(default=PromptSpace(ListedPrompts(())), compare=False)
     seed: int | None = field(default=None, compare=False)  # with which it was drawn, unless it is a plain list
     published: PublishedPrompts | None = None
-    recording: "Sweep | None" = None  # whose prompts, or other units, it stands for
 
     @classmethod
     def of(cls, prompts: Iterable[Prompt]) -> "PromptSet":
@@ -177,7 +173,7 @@ class PromptSet:
 
     @property
     def is_listed(self) -> bool:
-        return not (self.published or self.recording)
+        return not self.published
 
     @property
     def rewordings(self) -> tuple[str, ...]:

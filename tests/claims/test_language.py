@@ -62,7 +62,7 @@ def checking(text):
         (CHECK, "  - exceeds", "a check is written"),
         (CHECK, CHECK + "\n---\nclaim: Another", "a second YAML document"),
         ("}}", "}, expect: refuted}", "needs a `reason`"),
-        ("}}", "}, unit: prompts}", "unknown value 'prompts'. Valid choices: 'prompt', 'direction' or 'sample'"),
+        ("}}", "}, unit: prompts}", "unknown value 'prompts'. Valid choices: 'prompt' or 'sample'"),
         ("}}", "}, confidence: 95}", "confidence: must be less than 1"),
         ("}}", "}, confidence: 0.05}", "confidence: must be greater than or equal to 0.8"),
         ("}}", "}, by: 30}", "write 30%"),
