@@ -73,13 +73,13 @@ def _by_layer(session: Session, claims: list[Claim]) -> Iterator[str]:
     yield _table(["finding", *(heading for heading, _, _ in COLUMNS), "live only"], rows)
 
 
-def estimate(session: Session, bound: ClaimCheck, result: Result) -> float:
+def estimate(session: Session, claim_check: ClaimCheck, result: Result) -> float:
     """A comparison's gap, on the units that both arms have, or any other check's mean."""
-    if not isinstance(bound.check, Comparison):
+    if not isinstance(claim_check.check, Comparison):
         return result.cells[0].mean
-    view = session.views[bound][-1]
-    [pair] = bound.check.pairs(view)
-    return float(bound.check.gap(view, pair).estimate)
+    view = session.views[claim_check][-1]
+    [pair] = claim_check.check.pairs(view)
+    return float(claim_check.check.gap(view, pair).estimate)
 
 
 def _verdict(result: Result) -> str:
@@ -94,9 +94,11 @@ def _by_sae(session: Session, claims: list[Claim]) -> Iterator[str]:
             yield f"{_finding(claim)}: {_published(results)}."
             continue
         grid: dict[str, dict[str, str]] = {}
-        for bound, result in zip(claim.checks, results, strict=True):
+        for claim_check, result in zip(claim.checks, results, strict=True):
             comparison, _, sae = result.name.partition(" on ")
-            grid.setdefault(comparison, {})[sae] = f"{100 * estimate(session, bound, result):.1f} {_verdict(result)}"
+            grid.setdefault(comparison, {})[sae] = (
+                f"{100 * estimate(session, claim_check, result):.1f} {_verdict(result)}"
+            )
         saes = list(next(iter(grid.values())))
         yield f"{_finding(claim)}:"
         yield _table(["gap in points", *saes], ([name, *(own[sae] for sae in saes)] for name, own in grid.items()))
@@ -106,8 +108,8 @@ def _by_check(session: Session, claims: list[Claim]) -> Iterator[str]:
     """For each finding, a row for each check."""
     for claim in claims:
         rows = [
-            [result.name, result.tags[0], f"{estimate(session, bound, result):.4f}", _verdict(result)]
-            for bound, result in zip(claim.checks, _judged(session, claim), strict=True)
+            [result.name, result.tags[0], f"{estimate(session, claim_check, result):.4f}", _verdict(result)]
+            for claim_check, result in zip(claim.checks, _judged(session, claim), strict=True)
         ]
         yield f"{_finding(claim)}:"
         yield _table(["check", "layer", "estimate", "verdict"], rows)

@@ -91,10 +91,10 @@ def plan(folder):
 def _reading(session, kind):
     """The paper's checks that use a kind of metric, and the samples that it measures for them."""
     checks, samples = set(), {}
-    for bound in session.views:
-        for need in session.needs(bound):
+    for claim_check in session.views:
+        for need in session.needs(claim_check):
             if any(isinstance(leaf, kind) for leaf in need.sweep.registry.leaves(need.metric)):
-                checks.add(f"{bound.claim.file.path.relative_to(ROOT).as_posix()}::{bound.name}")
+                checks.add(f"{claim_check.claim.file.path.relative_to(ROOT).as_posix()}::{claim_check.name}")
                 cells = session.samples(need.sweep, need.points, need.size).values()
                 samples |= {(each.prompt, each.text): (need.sweep, each) for own in cells for each in own}
     return checks, list(samples.values())

@@ -7,9 +7,9 @@ import numpy as np
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.logic import Beyond
-from octopus_check.stats.search.guide import Axis, Guide, batch_size
+from octopus_check.stats.search.guide import Coordinate, Guide, batch_size
 from octopus_check.stats.search.observations import Allowed, Observation, Seen
-from octopus_check.stats.search.regions import Terrain
+from octopus_check.stats.search.regions import SearchSpace
 
 REGION = 0.02
 SHAPES = [(12, 12, 12, 12), (6, 40, 20), (5, 5, 5, 5, 5, 5), (30, 30, 8), (60, 50)]
@@ -49,7 +49,7 @@ def evaluations(scores, seed, guided=True):
     """Until one of the highest 2% is found, with every batch counted whole."""
     least = np.sort(scores, axis=None)[-round(REGION * scores.size)]
     least = max(least, scores[scores > scores.min()].min())
-    guide, best = Guide([Axis(size) for size in scores.shape], seed, exact=True), -np.inf
+    guide, best = Guide([Coordinate(size) for size in scores.shape], seed, exact=True), -np.inf
     while best < least:
         cases = guide.propose(batch_size(len(guide.scores), samples=0))
         guide.scores.update({case: float(scores[case]) * guided for case in cases})
@@ -103,7 +103,7 @@ class SimulatedCheck:
         self.inside = random.random((2 * self.PROMPTS, self.GROUPS)) < 0.3
         self.inside[:, 0] = True
         groups = [np.flatnonzero(own).tolist() for own in self.inside[: self.PROMPTS].T]
-        self.terrain = Terrain(self.PROMPTS, groups, self.SETTINGS, samples=4, sampling=True)
+        self.terrain = SearchSpace(self.PROMPTS, groups, self.SETTINGS, samples=4, sampling=True)
 
     def _statement(self, prompts, settings, samples):
         rates = [self.BASE + self.gap(self.inside[each], settings) + self.offsets[each] for each in prompts]

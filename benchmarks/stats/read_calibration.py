@@ -16,7 +16,7 @@ from scipy import special, stats
 from benchmarks.common import row
 from benchmarks.stats.calibration import PAIR, print_worst
 from benchmarks.stats.simulation import NUMBER, Design, Scenario, Simulated, simulate
-from octopus_check.checks.base import Picked
+from octopus_check.checks.base import ResolvedSelection
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm
 
@@ -39,7 +39,7 @@ class Drawn(Simulated):
     def pick(self, selection):
         name = selection.sweep or "a"
         directions = self.scenario.sweeps[name].directions
-        return Picked(name, (0.0,), "", directions, True, False, population=bool(directions), exact=True)
+        return ResolvedSelection(name, (0.0,), "", directions, True, False, population=bool(directions), exact=True)
 
     def arm(self, selection, metric):
         read, count = self.scenario.sweeps[self.pick(selection).sweep], self.design.prompts

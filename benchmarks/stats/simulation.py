@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy import optimize, special
 
-from octopus_check.checks.base import CHECKS, Picked
+from octopus_check.checks.base import CHECKS, ResolvedSelection
 from octopus_check.checks.populations import statement_of
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm
@@ -80,7 +80,7 @@ class Simulated:
         name = selection.sweep or next(iter(self.scenario.sweeps))
         sweep = self.scenario.sweeps[name]
         doses = selection.at or tuple(map(float, range(len(next(iter(sweep.means.values()))))))
-        return Picked(name, doses, "", sweep.directions, steered=True)
+        return ResolvedSelection(name, doses, "", sweep.directions, steered=True)
 
     def is_recorded(self, selection):
         return False

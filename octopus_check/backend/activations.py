@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from octopus_check.backend.queries import Query, Reader
+from octopus_check.backend.queries import Query, QueryReader
 from octopus_check.backend.readings import Values
 from octopus_check.backend.texts import Texts
 from octopus_check.datatypes.features import Window
@@ -26,7 +26,7 @@ class Activations:
     def firings(self, texts: Sequence[EncodedText], feature: int) -> list[list[Firing]]:
         """The tokens of each text on which the feature is active, in the unsteered model."""
         queries = [self.queries(text, feature) for text in texts]
-        values = iter(Reader(self.backend).values([query for own in queries for query in own]))
+        values = iter(QueryReader(self.backend).values([query for own in queries for query in own]))
         return [firings(text.spans, [next(values) for _ in own]) for text, own in zip(texts, queries, strict=True)]
 
     def queries(self, text: EncodedText, feature: int, edits: tuple[Edit, ...] = ()) -> list[Query]:

@@ -15,7 +15,7 @@ from octopus_check.datatypes.features import ACTIVE_ENTRY, FEATURE_RECORD, Activ
 from octopus_check.datatypes.models import ModelSource, SaeSource
 
 
-class Features:
+class FeatureEncoder:
     """An SAE that is unfit to encode is refused."""
 
     def __init__(self, backend: CachedBackend) -> None:

@@ -12,10 +12,10 @@ from octopus_check.datatypes.hook_points import READ_ONLY
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import Edit
 
-Table = NDArray[np.float64]
+SumsByText = NDArray[np.float64]
 
 
-def errors(corpus: Corpus) -> Table:
+def errors(corpus: Corpus) -> SumsByText:
     """[texts, 4]: the tokens that count, and their squared error, squared deviation and active features.
 
     The deviation is from the mean over the whole corpus.
@@ -26,7 +26,7 @@ def errors(corpus: Corpus) -> Table:
     return _by_text(corpus, about_their_mean(rows))
 
 
-def window_errors(corpus: Corpus) -> Table:
+def window_errors(corpus: Corpus) -> SumsByText:
     """[windows, 4 + width]: as `errors`, but about each window's own mean, which follows."""
     _require_encodable(corpus)
 
@@ -42,13 +42,13 @@ def window_errors(corpus: Corpus) -> Table:
     return np.array([np.frombuffer(values, "<f4") for values in stored], float)
 
 
-def about_their_mean(rows: Table) -> Table:
+def about_their_mean(rows: SumsByText) -> SumsByText:
     (tokens, error, within, active), means = rows[:, :4].T, rows[:, 4:]
     between = tokens * np.square(means - np.average(means, axis=0, weights=tokens)).sum(-1)
     return np.stack([tokens, error, within + between, active], axis=1)
 
 
-def losses(corpus: Corpus) -> Table:
+def losses(corpus: Corpus) -> SumsByText:
     """[texts, 4]: the tokens that are predicted, and their loss as it is, with the reconstruction, and with zeros."""
     facts, readings = corpus.activations.facts, corpus.backend.readings
     if facts.output_hook.place in READ_ONLY:
@@ -73,7 +73,7 @@ def _require_encodable(corpus: Corpus) -> None:
         raise no_tokens()
 
 
-def _by_text(corpus: Corpus, by_window: Table) -> Table:
+def _by_text(corpus: Corpus, by_window: SumsByText) -> SumsByText:
     sums = np.zeros((len(corpus.texts), by_window.shape[1]))
     np.add.at(sums, corpus.owners, by_window)
     return sums

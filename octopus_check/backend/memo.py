@@ -10,8 +10,8 @@ from octopus_check.backend.cache import Cache
 from octopus_check.common.digests import digest
 from octopus_check.common.progress import progress_bar
 
-Item = TypeVar("Item")
-Value = TypeVar("Value")
+ItemT = TypeVar("ItemT")
+ValueT = TypeVar("ValueT")
 SAVE_SECONDS = 1.0
 MOST_REMEMBERED = 2**17
 logger = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ class Memo:
         self._remembered = {}
 
     def remembered(
-        self, key: Hashable, items: Sequence[Item], compute: Callable[[list[Item]], Iterable[Value]]
-    ) -> list[Value]:
+        self, key: Hashable, items: Sequence[ItemT], compute: Callable[[list[ItemT]], Iterable[ValueT]]
+    ) -> list[ValueT]:
         """A value for each item, kept in memory for this run: checks, guards and reports ask about the same texts."""
         if len(self._remembered) > MOST_REMEMBERED:
             self.forget()
@@ -37,7 +37,7 @@ class Memo:
             known.update(zip([(key, item) for item in missing], compute(missing), strict=True))
         return [known[key, item] for item in items]
 
-    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def once(self, key: Hashable, compute: Callable[[], ValueT]) -> ValueT:
         """One value, remembered likewise."""
         return self.remembered(key, [None], lambda _: [compute()])[0]
 
@@ -55,9 +55,9 @@ class Memo:
         self,
         owner: str,
         label: str,
-        items: Sequence[Item],
-        parts: Callable[[Item], tuple[object, ...]],
-        compute: Callable[[list[Item]], Iterable[tuple[int, bytes]]],
+        items: Sequence[ItemT],
+        parts: Callable[[ItemT], tuple[object, ...]],
+        compute: Callable[[list[ItemT]], Iterable[tuple[int, bytes]]],
         unit: str = "texts",
     ) -> list[bytes]:
         """A value for each item. `compute` gets the missing ones, and what it yields is saved as it comes."""

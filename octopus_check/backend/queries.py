@@ -32,7 +32,7 @@ class Query(NamedTuple):
     feature: int = 0
 
 
-class Reader:
+class QueryReader:
     def __init__(self, backend: CachedBackend) -> None:
         self.backend, self.readings = backend, backend.readings
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from octopus_check.backend import judges, reference_model
 from octopus_check.backend.activations import Activations
-from octopus_check.backend.memo import Item, Value
-from octopus_check.backend.queries import Query, Reader
+from octopus_check.backend.memo import ItemT, ValueT
+from octopus_check.backend.queries import Query, QueryReader
 from octopus_check.backend.readings import Values
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.texts import Texts
@@ -43,7 +43,7 @@ class MetricServices:
 
     def read(self, queries: Sequence[Sequence[Query]]) -> list[list[Values]]:
         """The values of each sample's queries, from the cache or from shared passes of the model."""
-        values = iter(Reader(self._runtime.backend).values([query for own in queries for query in own]))
+        values = iter(QueryReader(self._runtime.backend).values([query for own in queries for query in own]))
         return [[next(values) for _ in own] for own in queries]
 
     def plain_tokens(self, model: ModelSource, text: str) -> Tokens:
@@ -65,9 +65,9 @@ class MetricServices:
         self,
         owner: str,
         label: str,
-        texts: Sequence[Item],
-        key: Callable[[Item], tuple[object, ...]],
-        compute: Callable[[list[Item]], Iterable[tuple[int, bytes]]],
+        texts: Sequence[ItemT],
+        key: Callable[[ItemT], tuple[object, ...]],
+        compute: Callable[[list[ItemT]], Iterable[tuple[int, bytes]]],
     ) -> list[bytes]:
         """A value for each text. `compute` gets those that the cache lacks, and yields (index, value)."""
         return self._runtime.memo.each(owner, label, texts, key, compute)
@@ -76,8 +76,8 @@ class MetricServices:
         return self._runtime.memo.value(owner, key, compute)
 
     def remembered(
-        self, key: Hashable, items: Sequence[Item], compute: Callable[[list[Item]], Iterable[Value]]
-    ) -> list[Value]:
+        self, key: Hashable, items: Sequence[ItemT], compute: Callable[[list[ItemT]], Iterable[ValueT]]
+    ) -> list[ValueT]:
         """As `cached`, but only in this run's memory. `compute` gives its values in order."""
         return self._runtime.memo.remembered(key, items, compute)
 

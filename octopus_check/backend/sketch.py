@@ -27,7 +27,7 @@ class NeedsModel(ClaimError):
     """The answer takes work with the weights that is particular to a claim, such as the fit of a direction."""
 
 
-class Sketch(Runtime):
+class PlanningRuntime(Runtime):
     """Its tokens may differ from a run's, so nothing that it works out is saved."""
 
     def __init__(self, real: Runtime) -> None:
@@ -58,7 +58,7 @@ class _Unsaved(Cache):
 class _SketchBackend(CachedBackend):
     """What belongs to a model or an SAE, whatever the claim, is found once by the real back end and saved."""
 
-    def __init__(self, sketch: Sketch, real: CachedBackend) -> None:
+    def __init__(self, sketch: PlanningRuntime, real: CachedBackend) -> None:
         super().__init__(lambda: sketch.engine, sketch.memo, sketch.sources.sae_of)
         self._real = real
 

@@ -83,7 +83,7 @@ Pair = tuple[Selection, Selection]
 
 
 @dataclass(frozen=True)
-class Picked:
+class ResolvedSelection:
     """A selection with its sweep and coefficients resolved."""
 
     sweep: str
@@ -134,7 +134,7 @@ class Scope(Protocol):
     @property
     def registry(self) -> MetricRegistry: ...
 
-    def pick(self, selection: Selection) -> Picked: ...
+    def pick(self, selection: Selection) -> ResolvedSelection: ...
 
     def overlap(self, first: Selection, second: Selection) -> bool: ...
 

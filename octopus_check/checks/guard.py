@@ -3,7 +3,7 @@
 import math
 from functools import cache
 
-from octopus_check.checks.base import Check, Picked, Scope, Selection
+from octopus_check.checks.base import Check, ResolvedSelection, Scope, Selection
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.metrics.coherence import Degenerate, Detector, Incoherent
 from octopus_check.metrics.damage import Damage
@@ -82,7 +82,7 @@ def guarded_doses(check: Check, scope: Scope, selection: Selection) -> list[Sele
     return [dose for dose in doses_to_guard(check, scope, selection) if _is_readable(check, scope, scope.pick(dose))]
 
 
-def _is_readable(check: Check, scope: Scope, picked: Picked) -> bool:
+def _is_readable(check: Check, scope: Scope, picked: ResolvedSelection) -> bool:
     """A recording may lack what a default detector reads. One that the claim names is always asked for."""
     if isinstance(scope.registry[check.coherence], Damage):
         return picked.shows_damage

@@ -9,7 +9,7 @@ from octopus_check.stats.logic import format_value
 FORMAT = 1
 
 
-class Kept(BaseModel):
+class Counterexample(BaseModel):
     """A counterexample, to be tried first from now on."""
 
     format: int = FORMAT
@@ -43,7 +43,7 @@ class SearchRecord(BaseModel):
     nearest: Sighting | None = None
     undecided: int = 0
     broken: int = 0  # of those
-    kept: list[Kept] = []
+    kept: list[Counterexample] = []
     outside: list[str] = []  # the kept prompts that the space no longer has
 
     @property

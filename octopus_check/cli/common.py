@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 CacheFolder = Annotated[Path | None, typer.Option(help="The sample cache.", metavar="DIR")]
 Html = Annotated[Path | None, typer.Option(help="Write an HTML report.", metavar="FILE")]
 Paths = Annotated[list[Path], typer.Argument(help="Studies, folders or claim files.")]
-Study = Annotated[Path, typer.Argument(help="A folder with an octopus.yaml.")]
+StudyArgument = Annotated[Path, typer.Argument(help="A folder with an octopus.yaml.")]
 
 
 def _options(

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from octopus_check.cli.common import Html, Study, numbers, say, with_session
+from octopus_check.cli.common import Html, StudyArgument, numbers, say, with_session
 
 if TYPE_CHECKING:
     from octopus_check.discovery.findings import Findings
     from octopus_check.run.session import Session
 
 app = typer.Typer()
-Features = Annotated[list[str] | None, typer.Option(help="One or more features.")]
+FeaturesOption = Annotated[list[str] | None, typer.Option(help="One or more features.")]
 Coefficients = Annotated[list[str] | None, typer.Option(help="By default -0.6 -0.3 0.3 0.6; 0 is always added.")]
-Scale = Annotated[Literal["residual", "absolute"], typer.Option(help="The unit of coefficients.")]
-Samples = Annotated[int, typer.Option(min=1, help="For each cell.")]
+ScaleOption = Annotated[Literal["residual", "absolute"], typer.Option(help="The unit of coefficients.")]
+SamplesOption = Annotated[int, typer.Option(min=1, help="For each cell.")]
 
 
 def _present(session: "Session", found: "Findings", html: Path | None, writes_claims: bool = True) -> None:
@@ -47,7 +47,7 @@ def _doses(written: list[str] | None) -> dict[str, Any]:
 @with_session
 def inspect(
     session: "Session",
-    study: Study,
+    study: StudyArgument,
     feature: Annotated[str | None, typer.Argument(help="A feature of the study's SAE.")] = None,
     text: Annotated[
         list[str] | None, typer.Option(help="Mark the feature in this text, or list the features that fire on it.")
@@ -81,10 +81,10 @@ def inspect(
 @with_session
 def discover(
     session: "Session",
-    study: Study,
+    study: StudyArgument,
     target: Annotated[str, typer.Option(help="The prompt set that shows the behaviour.")],
     control: Annotated[str, typer.Option(help="A prompt set that does not.")],
-    samples: Samples = 20,
+    samples: SamplesOption = 20,
     recorded: Annotated[list[Path] | None, typer.Option(help="Take the samples from this recording.")] = None,
     lemmas: Annotated[list[str] | None, typer.Option(help="The cluster, in place of finding it.")] = None,
     target_rate: Annotated[str, typer.Option(help="A cluster lemma's least rate in the target.")] = "20%",
@@ -124,16 +124,16 @@ def discover(
 @with_session
 def screen(
     session: "Session",
-    study: Study,
+    study: StudyArgument,
     top: Annotated[int, typer.Option(min=1, help="How many of the discovered features.")] = 50,
-    features: Features = None,
+    features: FeaturesOption = None,
     prompts: Annotated[
         list[str] | None, typer.Option(help="Prompt sets; by default the target and the control.")
     ] = None,
     metric: Annotated[str | None, typer.Option(help="By default, the nouns of each feature's top samples.")] = None,
     coefficients: Coefficients = None,
-    scale: Scale = "residual",
-    samples: Samples = 8,
+    scale: ScaleOption = "residual",
+    samples: SamplesOption = 8,
     rule: Annotated[
         Literal["calibrated", "paper"], typer.Option(help="`paper` is the revised paper's.")
     ] = "calibrated",
@@ -164,14 +164,14 @@ def screen(
 @with_session
 def matrix(
     session: "Session",
-    study: Study,
+    study: StudyArgument,
     features: Annotated[list[str], typer.Option(help="Two or more features.")],
     target: Annotated[str | None, typer.Option(help="By default, discovery's.")] = None,
     control: Annotated[str | None, typer.Option(help="By default, discovery's.")] = None,
     metric: Annotated[str | None, typer.Option(help="By default, discovery's cluster.")] = None,
     coefficients: Coefficients = None,
-    scale: Scale = "residual",
-    samples: Samples = 8,
+    scale: ScaleOption = "residual",
+    samples: SamplesOption = 8,
     random: Annotated[int, typer.Option(min=0, help="Random directions; fewer than 19 can show nothing.")] = 19,
     html: Html = None,
 ) -> None:
@@ -198,12 +198,12 @@ def matrix(
 @with_session
 def relabel(
     session: "Session",
-    study: Study,
+    study: StudyArgument,
     feature: Annotated[int, typer.Option(min=0)],
     model: Annotated[str, typer.Option(help="The judge: a hub id, a folder, or its name at the endpoint.")],
     endpoint: Annotated[str | None, typer.Option(help="An OpenAI-compatible base address.")] = None,
     coefficient: float = 0.3,
-    scale: Scale = "residual",
+    scale: ScaleOption = "residual",
     labellers: Annotated[int, typer.Option(min=1)] = 2,
     reply_tokens: Annotated[int, typer.Option(min=1)] = 48,
     html: Html = None,

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from octopus_check.cli.common import Study, say, valid_claims, with_session
-from octopus_check.cli.steering import HELP, Trial
+from octopus_check.cli.common import StudyArgument, say, valid_claims, with_session
+from octopus_check.cli.steering import HELP, SteeringTrial
 from octopus_check.common.display import printable
 from octopus_check.common.errors import ClaimError, unknown
 
@@ -55,7 +55,7 @@ def _one_claim(session: "Session", file: Path) -> "Claim":
 @with_session
 def steer(
     session: "Session",
-    study: Study,
+    study: StudyArgument,
     features: Annotated[list[str] | None, typer.Option("--features", "--feature", help="One or more features.")] = None,
     each_feature: Annotated[list[str] | None, typer.Option(help="Features to steer one at a time.")] = None,
     random_features: Annotated[int | None, typer.Option(min=1, help="This many random live features.")] = None,
@@ -79,7 +79,7 @@ def steer(
 ) -> None:
     """Show a few completions at chosen coefficients, or what steering does to texts that are read."""
     directions = features, each_feature, random_features, mean_difference
-    trial = Trial(*directions, system, coefficients, scale, prompt, prompts, samples, generate)
+    trial = SteeringTrial(*directions, system, coefficients, scale, prompt, prompts, samples, generate)
     _show_trial(session, study, trial)
     if interactive:
         typer.echo(HELP, err=True)
@@ -98,7 +98,7 @@ def _next_line() -> str:
     return sys.stdin.readline().strip()
 
 
-def _show_trial(session: "Session", study: Path, trial: Trial) -> None:
+def _show_trial(session: "Session", study: Path, trial: SteeringTrial) -> None:
     sweep = trial.sweep(session, study)
     drawn = session.origin(sweep).features
     metrics = [metric for metric in STEER_METRICS[trial.generate] if session.is_measurable(sweep, metric)]
@@ -125,17 +125,19 @@ def show(
     from octopus_check.report.text import failure_text
 
     file, _, name = check.partition("::")
-    checks = {bound.name: bound for bound in _one_claim(session, Path(file)).checks}
-    if (bound := checks.get(name or (next(iter(checks)) if len(checks) == 1 else ""))) is None:
+    checks = {claim_check.name: claim_check for claim_check in _one_claim(session, Path(file)).checks}
+    if (claim_check := checks.get(name or (next(iter(checks)) if len(checks) == 1 else ""))) is None:
         raise ClaimError(unknown("check", name, checks))
-    [result] = session.judge([bound])
+    [result] = session.judge([claim_check])
     if result.verdict == "error":
         raise ClaimError(failure_text(result))
     say(failure_text(result.model_copy(update={"examples": []})), "")
-    by_first = {own[0]: own for own in map(bound.check.metrics_of, bound.check.selections().values()) if own}
-    by_first = by_first or {bound.check.coherence: [bound.check.coherence]}
+    by_first = {
+        own[0]: own for own in map(claim_check.check.metrics_of, claim_check.check.selections().values()) if own
+    }
+    by_first = by_first or {claim_check.check.coherence: [claim_check.check.coherence]}
     inputs: set[tuple[str, ...]] = set()  # those that have been printed
-    for need in (need for need in session.needs(bound) if need.metric in by_first):
+    for need in (need for need in session.needs(claim_check) if need.metric in by_first):
         metrics = by_first[need.metric]
         tokens = session.tokens(need.sweep, sorted({point.prompt for point in need.points}))
         for point, samples in session.samples(need.sweep, need.points, need.size).items():

@@ -23,7 +23,7 @@ HELP = "Type coefficients, a prompt, or options such as --feature 32. The rest s
 
 
 @dataclass(frozen=True)
-class Trial:
+class SteeringTrial:
     features: list[str] | None
     each_feature: list[str] | None
     random_features: int | None
@@ -74,7 +74,7 @@ class Trial:
         written = {"messages": messages, "answer": first.answer, "foils": list(first.foils)}
         return {"first": [{key: value for key, value in written.items() if value}]}
 
-    def after(self, line: str) -> "Trial":
+    def after(self, line: str) -> "SteeringTrial":
         """New directions replace those of any kind, and so do new prompts."""
         changes = _changes(line.strip())
         for rivals in (DIRECTIONS, ("prompt", "prompts")):

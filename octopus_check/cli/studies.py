@@ -33,7 +33,7 @@ def init(
 def validate(session: "Session", paths: Paths) -> None:
     """Check files, with no model and no network."""
     claims = valid_claims(session, *paths)
-    session.validate([bound for claim in claims for bound in claim.checks if session.runs(bound)])
+    session.validate([claim_check for claim in claims for claim_check in claim.checks if session.runs(claim_check)])
     say(f"{len(claims)} claims with {sum(len(claim.checks) for claim in claims)} checks are valid")
 
 
@@ -43,7 +43,12 @@ def plan(session: "Session", paths: Paths) -> None:
     """Show what a run would generate, and what each check could detect."""
     from octopus_check.report.text import plan_lines
 
-    checks = [bound for claim in valid_claims(session, *paths) for bound in claim.checks if session.runs(bound)]
+    checks = [
+        claim_check
+        for claim in valid_claims(session, *paths)
+        for claim_check in claim.checks
+        if session.runs(claim_check)
+    ]
     planned, total = session.plan(checks)
     say(plan_lines(planned, total))
     raise typer.Exit(any(each.evidence == "error" for each in planned))

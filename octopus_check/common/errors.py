@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 
 from octopus_check.common.packages import missing_package
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
+KeyT = TypeVar("KeyT")
+OutcomeT = TypeVar("OutcomeT")
 
 
 class ClaimError(Exception):
@@ -47,14 +47,14 @@ def needing_packages() -> Iterator[None]:
         raise
 
 
-class Outcomes(Generic[Key, Value]):
+class Outcomes(Generic[KeyT, OutcomeT]):
     """Does each piece of work once. Its error is kept too, since many checks may ask for the same thing."""
 
     def __init__(self) -> None:
-        self._values: dict[Key, Value] = {}
-        self._errors: dict[Key, tuple[ClaimError, TracebackType | None]] = {}
+        self._values: dict[KeyT, OutcomeT] = {}
+        self._errors: dict[KeyT, tuple[ClaimError, TracebackType | None]] = {}
 
-    def of(self, key: Key, work: Callable[[], Value]) -> Value:
+    def of(self, key: KeyT, work: Callable[[], OutcomeT]) -> OutcomeT:
         if key in self._errors:
             known, first_traceback = self._errors[key]
             raise known.with_traceback(first_traceback)

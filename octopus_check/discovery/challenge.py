@@ -9,14 +9,14 @@ from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.common.files import Where, shown
 from octopus_check.discovery.challenging import conditions, groups
 from octopus_check.discovery.challenging.claim_file import write_counterexample
-from octopus_check.discovery.challenging.conditions import Change
+from octopus_check.discovery.challenging.conditions import Perturbation
 from octopus_check.discovery.challenging.subject import ChallengedCheck
 from octopus_check.discovery.findings import Findings
 from octopus_check.parsing.python_values import takes_python_values
 from octopus_check.run.judging import check_id
 from octopus_check.run.page_data import Table
 from octopus_check.run.session import Session
-from octopus_check.stats.search.regions import Hunt, Region, Terrain, Trial, hunt
+from octopus_check.stats.search.regions import Hunt, Region, SearchSpace, Trial, hunt
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.rounds import sweeps_of
 
@@ -35,14 +35,16 @@ class Challenge(Findings):
 def challenge(session: Session, check: Where, *, tokens: int = TOKENS, over: Sequence[str] = OVER) -> Challenge:
     """Search for a region where the check `FILE::NAME` is refuted, and write it as a claim beside that file."""
     session.refresh()
-    bound = _named_check(session, str(check))
-    _require_searchable(session, bound, over)
-    seed, axes = bound.claim.setup.seed, _axes(session, bound, over)
-    split = _split(session, bound, seed, grouped="prompts" in over)
-    subject = ChallengedCheck(session, bound, split, list(axes.values()), tokens)
-    result = hunt(subject, _terrain(subject, "sampling" in axes), seed, 1 - bound.check.confidence)
+    claim_check = _named_check(session, str(check))
+    _require_searchable(session, claim_check, over)
+    seed, axes = claim_check.claim.setup.seed, _axes(session, claim_check, over)
+    split = _split(session, claim_check, seed, grouped="prompts" in over)
+    subject = ChallengedCheck(session, claim_check, split, list(axes.values()), tokens)
+    result = hunt(subject, _terrain(subject, "sampling" in axes), seed, 1 - claim_check.check.confidence)
     _require_evidence(subject, result)
-    found = Challenge(f"Challenge to {check_id(bound)}", trials_run=len(result.explored), tokens=subject.budget.spent)
+    found = Challenge(
+        f"Challenge to {check_id(claim_check)}", trials_run=len(result.explored), tokens=subject.budget.spent
+    )
     found.tables = [_tried(subject, axes, result), *_regions(subject, result)]
     found.headline = "No counterexample was confirmed in what was tried. That is no verdict on the check."
     if result.simplest:
@@ -50,7 +52,7 @@ def challenge(session: Session, check: Where, *, tokens: int = TOKENS, over: Seq
         found.counterexample = subject.words(result.simplest)
         found.headline = f"Refuted {found.counterexample}: {' '.join(refutation.grounds)}"
         found.results, found.trials = [refutation], [trial]
-        found.claims = [write_counterexample(bound, trial, document, found.counterexample)]
+        found.claims = [write_counterexample(claim_check, trial, document, found.counterexample)]
     return found
 
 
@@ -61,7 +63,7 @@ def _named_check(session: Session, check: str) -> ClaimCheck:
     claims, broken = session.claims(file)
     if broken:
         raise ClaimError("\n".join(broken[0].grounds))
-    checks = {bound.name: bound for bound in claims[0].checks}
+    checks = {claim_check.name: claim_check for claim_check in claims[0].checks}
     if not name and len(checks) > 1:
         raise ClaimError(f"name one check, as {file}::NAME. Valid choices: {', '.join(checks)}")
     if name and name not in checks:
@@ -69,42 +71,46 @@ def _named_check(session: Session, check: str) -> ClaimCheck:
     return checks[name] if name else claims[0].checks[0]
 
 
-def _require_searchable(session: Session, bound: ClaimCheck, over: Sequence[str]) -> None:
+def _require_searchable(session: Session, claim_check: ClaimCheck, over: Sequence[str]) -> None:
     if strangers := [each for each in over if each not in OVER]:
         raise ClaimError(unknown("thing to search over", strangers[0], OVER))
-    if not bound.check.rests_on_limits:
-        raise ClaimError(f"`{bound.check.key}` is not judged prompt by prompt, so there is nothing to search")
+    if not claim_check.check.rests_on_limits:
+        raise ClaimError(f"`{claim_check.check.key}` is not judged prompt by prompt, so there is nothing to search")
     if session.options.evidence == "lock":
         raise ClaimError("a search needs the model, and the lock holds only what has been run")
-    for sweep in filter(session.is_recorded, sweeps_of(bound)):
+    for sweep in filter(session.is_recorded, sweeps_of(claim_check)):
         raise ClaimError(
             f"sweep {sweep.name!r} is recorded; to search with the model in its place, use --evidence live"
         )
 
 
-def _axes(session: Session, bound: ClaimCheck, over: Sequence[str]) -> dict[str, list[Change]]:
-    axes = {"rewordings": conditions.rewordings(), "doses": conditions.doses(bound)}
+def _axes(session: Session, claim_check: ClaimCheck, over: Sequence[str]) -> dict[str, list[Perturbation]]:
+    axes = {"rewordings": conditions.rewordings(), "doses": conditions.doses(claim_check)}
     axes = {name: changes for name, changes in axes.items() if name in over}
     if "sampling" in over:
-        axes["sampling"] = conditions.sampling(bound, [session.origin(sweep).sampling for sweep in sweeps_of(bound)])
+        axes["sampling"] = conditions.sampling(
+            claim_check, [session.origin(sweep).sampling for sweep in sweeps_of(claim_check)]
+        )
     return {name: changes for name, changes in axes.items() if changes}
 
 
-def _split(session: Session, bound: ClaimCheck, seed: int, grouped: bool) -> groups.Split:
-    members = groups.members_of(session, bound, seed)
-    if bound.check.judges_each_prompt:
+def _split(session: Session, claim_check: ClaimCheck, seed: int, grouped: bool) -> groups.Split:
+    members = groups.members_of(session, claim_check, seed)
+    if claim_check.check.judges_each_prompt:
         return groups.whole(members[: groups.MOST_PROMPTS], one_by_one=True)
-    if bound.check.unit == "sample" or len(members) == 1:
-        run = {prompt for sweep in sweeps_of(bound) for prompt in session.prompts_of(sweep)}
+    if claim_check.check.unit == "sample" or len(members) == 1:
+        run = {prompt for sweep in sweeps_of(claim_check) for prompt in session.prompts_of(sweep)}
         return groups.whole([each for each in members if each.prompt.id in run] or members, one_by_one=False)
     return groups.in_halves(members, grouped)
 
 
-def _terrain(subject: ChallengedCheck, sampling: bool) -> Terrain:
+def _terrain(subject: ChallengedCheck, sampling: bool) -> SearchSpace:
     sizes, split = [1 + len(axis) for axis in subject.axes], subject.split
     samples = subject.samples_in(Trial((0,), (0,) * len(sizes)))
     members = [group.explored for group in split.groups]
-    return Terrain(len(split.explored), members, sizes, samples, sampling, subject.bound.check.judges_each_prompt)
+    return SearchSpace(
+        len(split.explored), members, sizes, samples, sampling, subject.claim_check.check.judges_each_prompt
+    )
 
 
 def _require_evidence(subject: ChallengedCheck, result: Hunt) -> None:
@@ -118,7 +124,7 @@ def _require_evidence(subject: ChallengedCheck, result: Hunt) -> None:
         raise ClaimError(failed[0].grounds[0])
 
 
-def _tried(subject: ChallengedCheck, axes: dict[str, list[Change]], result: Hunt) -> Table:
+def _tried(subject: ChallengedCheck, axes: dict[str, list[Perturbation]], result: Hunt) -> Table:
     split, cases = subject.split, list(result.explored)
     held_out = f"; {len(split.held_out):,} others were held out" * (split.held_out is not split.explored)
     rows = [["prompts", f"{len({case[0] for case in cases}):,} of {len(split.explored):,}{held_out}"]]

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from octopus_check.backend.corpus import Corpus
 from octopus_check.backend.decoders import Decoders
-from octopus_check.backend.features import Features
+from octopus_check.backend.features import FeatureEncoder
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import TOP_WINDOWS, Scored
 from octopus_check.datatypes.hook_points import READ_ONLY
@@ -59,7 +59,7 @@ def feature_profile(
         headline=features.description(),
         feature=feature,
         occurrences={name: _occurrence(corpus, feature, top or CONTEXTS) for name, corpus in corpora.items()},
-        given=[Context.of(each, feature) for each in Features(backend).active(given)] if given else [],
+        given=[Context.of(each, feature) for each in FeatureEncoder(backend).active(given)] if given else [],
         nearest=[each for each in decoders.nearest(feature, decoders) if each[0] != feature][:NEAREST],
         doses=_doses(features, feature) if decoders.facts.output_hook.place not in READ_ONLY else None,
         neuronpedia=_link(decoders.facts.neuronpedia_id, feature),
@@ -77,7 +77,7 @@ def feature_profile(
 
 
 def _occurrence(corpus: Corpus, feature: int, count: int) -> Occurrence:
-    features = Features(corpus.backend)
+    features = FeatureEncoder(corpus.backend)
     statistics = features.statistics_on(corpus)
     best = list(dict.fromkeys(corpus.owners[window] for window in statistics.top_windows(feature)))[:count]
     contexts = [Context.of(each, feature) for each in features.active(corpus.only(best))]
@@ -106,7 +106,7 @@ def descriptions(features: list[int], corpora: dict[str, Corpus]) -> tuple[list[
     """A header and a row for each feature, which say in brief what it does in each body of text."""
     rows: list[list[str]] = [[] for _ in features]
     for corpus in corpora.values():
-        measured = Features(corpus.backend)
+        measured = FeatureEncoder(corpus.backend)
         frequencies = measured.statistics_on(corpus).frequency[features]
         for row, share, tokens in zip(rows, frequencies, measured.top_tokens(corpus, features), strict=True):
             listed = " ".join(map(repr, tokens[:NAMING_TOKENS]))

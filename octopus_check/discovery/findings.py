@@ -21,7 +21,7 @@ from octopus_check.studies.claims import Claim, ClaimCheck
 FOLDER = "discovered"
 # A finding is written down only if it has room to spare, so that new samples are likely to confirm it.
 SURE = 0.99
-Document = dict[str, Any]
+ClaimData = dict[str, Any]
 
 
 @dataclass
@@ -40,24 +40,26 @@ class Findings:
         return html_block(self.title, html_text(self.headline) if self.headline else "", *tables, *wrote)
 
     def report(self, session: Session) -> tuple[Report, PageData]:
-        page = session.page_data({bound: check_id(bound) for claim in self.trials for bound in claim.checks})
+        page = session.page_data(
+            {claim_check: check_id(claim_check) for claim in self.trials for claim_check in claim.checks}
+        )
         for claim, section in zip(self.trials, page.claims, strict=True):
             section.title = claim.document.claim
         shown_too = {"title": self.title, "headline": self.headline, "tables": self.tables + self.details}
         return session.report(self.results), page.model_copy(update=shown_too)
 
 
-def check(kind: str, name: str, **keys: Any) -> Document:
+def check(kind: str, name: str, **keys: Any) -> ClaimData:
     return {kind: {"name": name, **keys}}
 
 
-def trial(session: Session, study: Path, name: str, document: Document) -> Claim:
+def trial(session: Session, study: Path, name: str, document: ClaimData) -> Claim:
     # An exploration allows for its own number of looks, whatever the study does for its claims.
     return session.define_claim(study / FOLDER / f"({name})", {**document, "correction": "none"})
 
 
 def judged(session: Session, claims: Iterable[Claim], *, strict: bool = True) -> dict[ClaimCheck, Result]:
-    checks = [bound for claim in claims for bound in claim.checks]
+    checks = [claim_check for claim in claims for claim_check in claim.checks]
     results = dict(zip(checks, session.judge(checks, advise=False), strict=True))
     errors = [result for result in results.values() if result.verdict == "error"]
     if errors and (strict or len(errors) == len(results)):
@@ -65,12 +67,12 @@ def judged(session: Session, claims: Iterable[Claim], *, strict: bool = True) ->
     return results
 
 
-def _sweeps_named(checks: Sequence[Document]) -> set[str]:
+def _sweeps_named(checks: Sequence[ClaimData]) -> set[str]:
     values = [value for each in checks for keys in each.values() for value in (keys, *keys.values())]
     return {value["sweep"] for value in values if isinstance(value, dict) and "sweep" in value}
 
 
-def write_claim(session: Session, study: Path, name: str, document: Document, checks: Sequence[Document]) -> Path:
+def write_claim(session: Session, study: Path, name: str, document: ClaimData, checks: Sequence[ClaimData]) -> Path:
     """Write `checks` at the default confidence and on a new seed. A file that says something else is left alone."""
     named = _sweeps_named(checks) or set(document["sweeps"])
     named |= {document["sweeps"][sweep].get("match") for sweep in named}
@@ -109,7 +111,9 @@ class ClaimDumper(yaml.SafeDumper):
         super().increase_indent(flow, indentless=False)
 
 
-def held(claim: Claim, results: dict[ClaimCheck, Result]) -> list[tuple[Document, Result]]:
+def held(claim: Claim, results: dict[ClaimCheck, Result]) -> list[tuple[ClaimData, Result]]:
     """The trial's checks that hold, as they were written."""
     pairs = zip(claim.file.data["checks"], claim.checks, strict=True)
-    return [(written, results[bound]) for written, bound in pairs if results[bound].verdict == "holds"]
+    return [
+        (written, results[claim_check]) for written, claim_check in pairs if results[claim_check].verdict == "holds"
+    ]

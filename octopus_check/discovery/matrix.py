@@ -10,7 +10,7 @@ import numpy as np
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import Where, absolute
-from octopus_check.discovery.findings import SURE, Document, Findings, check, held, judged, trial, write_claim
+from octopus_check.discovery.findings import SURE, ClaimData, Findings, check, held, judged, trial, write_claim
 from octopus_check.discovery.pilot import CLUSTER, Record
 from octopus_check.discovery.screen import COEFFICIENTS
 from octopus_check.evidence.recording import NUMERIC_COLUMNS
@@ -47,8 +47,8 @@ def _name(features: Sequence[int]) -> str:
 
 
 def _design(
-    session: Session, study: Path, features: Sequence[int], shared: Document, random: int
-) -> tuple[Document, dict[tuple[str, str], list[str]]]:
+    session: Session, study: Path, features: Sequence[int], shared: ClaimData, random: int
+) -> tuple[ClaimData, dict[tuple[str, str], list[str]]]:
     """The sweeps, and for each joint condition and kind of control the sweeps that it is compared with."""
     sae = session.features(study)
     joints = list(dict.fromkeys([*itertools.combinations(features, 2), tuple(features)]))
@@ -73,7 +73,7 @@ def _design(
     return sweeps, rivals
 
 
-def _comparisons(contrast: Contrast, rivals: Sequence[str]) -> Iterator[Document]:
+def _comparisons(contrast: Contrast, rivals: Sequence[str]) -> Iterator[ClaimData]:
     for rival in rivals:
         pair = [{"sweep": sweep, "at": contrast.at, "prompts": contrast.prompts} for sweep in (contrast.joint, rival)]
         of, over = pair if contrast.higher else pair[::-1]
@@ -83,7 +83,7 @@ def _comparisons(contrast: Contrast, rivals: Sequence[str]) -> Iterator[Document
         )
 
 
-def _measures(sweeps: Document, sets: Sequence[str], metric: str) -> Iterator[Document]:
+def _measures(sweeps: ClaimData, sets: Sequence[str], metric: str) -> Iterator[ClaimData]:
     """Checks that are read for their cells, not their verdicts."""
     for sweep, prompts in itertools.product(sweeps, sets):
         where = {"sweep": sweep, "prompts": prompts}
@@ -151,7 +151,7 @@ def matrix(
     )
     results = judged(session, [measured, compared])
     found = Matrix(f"Matrix of features {', '.join(map(str, features))}", trials=[measured])
-    for cell in (cell for bound in measured.checks for cell in results[bound].cells):
+    for cell in (cell for claim_check in measured.checks for cell in results[claim_check].cells):
         found.cells.setdefault((cell.sweep, cell.prompts[0], cell.coefficient), {})[cell.metric] = cell.mean
     holding = {result.name: result for _, result in held(compared, results)}
     _find_partings(found, contrasts, holding)
@@ -166,7 +166,7 @@ def matrix(
     return found
 
 
-def _find_partings(found: Matrix, contrasts: dict[Contrast, list[Document]], holding: dict[str, Result]) -> None:
+def _find_partings(found: Matrix, contrasts: dict[Contrast, list[ClaimData]], holding: dict[str, Result]) -> None:
     seen = set()
     for contrast, checks in contrasts.items():  # doses nearest to 0 come first
         side = contrast.joint, contrast.against, contrast.metric, contrast.prompts, contrast.at > 0

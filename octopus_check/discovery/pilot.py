@@ -9,14 +9,14 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
-from octopus_check.backend.features import Features
+from octopus_check.backend.features import FeatureEncoder
 from octopus_check.checks.base import RankingQuery, Selection
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.files import absolute, read_text, shown, write_text
 from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.contexts import Context
-from octopus_check.discovery.findings import FOLDER, Document
+from octopus_check.discovery.findings import FOLDER, ClaimData
 from octopus_check.evidence.pools import Pooled
 from octopus_check.parsing.records import parse_json
 from octopus_check.run.session import Session
@@ -55,21 +55,21 @@ class Record(BaseModel):
         write_text(study / FOLDER / RECORD, self.model_dump_json(indent=1) + "\n")
 
     @property
-    def metrics(self) -> Document:
+    def metrics(self) -> ClaimData:
         return {CLUSTER: {"lemmas": self.lemmas}} if self.lemmas else {}
 
     @property
-    def sides(self) -> Document:
+    def sides(self) -> ClaimData:
         return {"target": {"prompts": self.target}, "control": {"prompts": self.control}}
 
     @property
-    def sweep(self) -> Document:
-        sweep: Document = {"prompts": [self.target, self.control], "samples": self.samples}
+    def sweep(self) -> ClaimData:
+        sweep: ClaimData = {"prompts": [self.target, self.control], "samples": self.samples}
         if self.recorded:
             sweep |= {"recorded": self.recorded, "samples": {"min": 1}}
         return sweep
 
-    def document(self, claim: str, checks: list[Document]) -> Document:
+    def document(self, claim: str, checks: list[ClaimData]) -> ClaimData:
         return {"claim": claim, "metrics": self.metrics, "sweeps": {"pilot": self.sweep}, "checks": checks}
 
 
@@ -121,5 +121,5 @@ class Pilot:
         """Each feature's samples, with the tokens that it fires on. A sample is encoded once for all features."""
         distinct = list(dict.fromkeys(sample for own in samples.values() for _, sample in own))
         corpus = self.features.completions(distinct, self.prompts)
-        active = dict(zip(distinct, Features(corpus.backend).active(corpus), strict=True))
+        active = dict(zip(distinct, FeatureEncoder(corpus.backend).active(corpus), strict=True))
         return {feature: [Context.of(active[each], feature) for _, each in own] for feature, own in samples.items()}

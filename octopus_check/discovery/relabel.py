@@ -15,7 +15,7 @@ from octopus_check.discovery.pilot import Pilot, Record
 from octopus_check.evidence.sweeps import flattened
 from octopus_check.parsing.closed import located
 from octopus_check.parsing.python_values import takes_python_values
-from octopus_check.parsing.references import Place
+from octopus_check.parsing.references import FileContext
 from octopus_check.parsing.yaml_file import YamlFile
 from octopus_check.run.page_data import Table
 from octopus_check.run.session import Session
@@ -57,7 +57,9 @@ def relabel(
     folder = absolute(study)
     record = Record.read(folder)
     keys = {"model": model, "reply_tokens": reply_tokens} | ({"endpoint": endpoint} if endpoint else {})
-    judge = located(YamlFile(Path("<judge>")), (), lambda: JudgeSpec.model_validate(keys, context=Place(Path.cwd())))
+    judge = located(
+        YamlFile(Path("<judge>")), (), lambda: JudgeSpec.model_validate(keys, context=FileContext(Path.cwd()))
+    )
     pilot = Pilot(session, folder, record)
     regimes = {
         f"top of pool {name}": [sample for _, sample in pilot.most_active([feature], TOP_SAMPLES, pool)[feature]]

@@ -10,7 +10,7 @@ import numpy as np
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import Where, absolute
-from octopus_check.discovery.findings import Document, Findings, check, held, judged, trial, write_claim
+from octopus_check.discovery.findings import ClaimData, Findings, check, held, judged, trial, write_claim
 from octopus_check.discovery.pilot import Pilot, Record
 from octopus_check.parsing.python_values import takes_python_values
 from octopus_check.run.advice import where_to_get_prompts
@@ -59,7 +59,7 @@ def _markers(session: Session, pilot: Pilot, features: Sequence[int]) -> dict[in
     return markers
 
 
-def _shape_checks(metric: str, doses: Sequence[float], confidence: float) -> list[Document]:
+def _shape_checks(metric: str, doses: Sequence[float], confidence: float) -> list[ClaimData]:
     shared = {"metric": metric, "coherence": "incoherent", "confidence": confidence}
     return [
         check("non_monotonic", SWITCH, **shared),
@@ -73,7 +73,9 @@ def _shape_checks(metric: str, doses: Sequence[float], confidence: float) -> lis
     ]
 
 
-def _calibrated_class(holding: list[tuple[Document, Result]], doses: int) -> tuple[str, list[tuple[Document, Result]]]:
+def _calibrated_class(
+    holding: list[tuple[ClaimData, Result]], doses: int
+) -> tuple[str, list[tuple[ClaimData, Result]]]:
     for name in SENTENCES:
         own = [(written, result) for written, result in holding if result.name.startswith(name)]
         if own and (name != FLAT or len(own) == doses - 1):
@@ -82,7 +84,9 @@ def _calibrated_class(holding: list[tuple[Document, Result]], doses: int) -> tup
 
 
 def _paper_class_of(claim: Claim, results: dict[ClaimCheck, Result]) -> str:
-    marker, loops, nll = ({cell.coefficient: cell.mean for cell in results[bound].cells} for bound in claim.checks[-3:])
+    marker, loops, nll = (
+        {cell.coefficient: cell.mean for cell in results[claim_check].cells} for claim_check in claim.checks[-3:]
+    )
     return paper_class(marker, loops, nll) if marker and loops else UNDECIDED
 
 
@@ -113,7 +117,7 @@ def screen(
         raise ClaimError(f"discovery kept {len(record.features)} features; run it with --top {top}, or screen fewer")
     chosen = list(dict.fromkeys(features or (record.features[:top] if record else ())))
     markers = _markers(session, Pilot(session, folder, record), chosen) if record and not metric else {}
-    sweep: Document = {
+    sweep: ClaimData = {
         "coefficients": doses,
         "scale": scale,
         "prompts": list(prompts or ([record.target, record.control] if record else ())),
@@ -138,7 +142,7 @@ def screen(
     for feature, claim in trials.items():
         name, holding = _calibrated_class(held(claim, results), len(doses))
         found.classes[feature] = _paper_class_of(claim, results) if rule == "paper" else name
-        remarks[feature] = _remark([results[bound] for bound in claim.checks])
+        remarks[feature] = _remark([results[claim_check] for claim_check in claim.checks])
         if holding:
             document = documents[feature] | {"claim": f"Feature {feature} {SENTENCES[name]}"}
             found.results += [result for _, result in holding]
@@ -170,14 +174,14 @@ def _why_undecided(confidence: float) -> str:
 
 def _document(
     feature: int,
-    sweep: Document,
+    sweep: ClaimData,
     marker: str | list[str],
     record: Record | None,
     confidence: float,
     rule: str,
-) -> Document:
+) -> ClaimData:
     metric = marker if isinstance(marker, str) else "marker"
-    metrics: Document = {} if isinstance(marker, str) else {"marker": {"lemmas": marker}}
+    metrics: ClaimData = {} if isinstance(marker, str) else {"marker": {"lemmas": marker}}
     metrics |= {name: each for name, each in (record.metrics if record else {}).items() if name == metric}
     checks = _shape_checks(metric, sweep["coefficients"], confidence)
     if rule == "paper":  # read for their cells, not their verdicts

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from octopus_check.backend.corpus import Corpus
-from octopus_check.backend.features import Features
+from octopus_check.backend.features import FeatureEncoder
 from octopus_check.datatypes.features import ActiveFeatures, Scored
 from octopus_check.discovery.contexts import Context, marked_table
 from octopus_check.discovery.feature_profile import descriptions
@@ -29,7 +29,7 @@ class TextProfile(Findings):
 
 def text_profile(given: Corpus, corpora: dict[str, Corpus], top: int | None, description: str) -> TextProfile:
     found = TextProfile(title="Features that fire on a text", headline=description)
-    for active in Features(given.backend).active(given):
+    for active in FeatureEncoder(given.backend).active(given):
         own = _ranked(active)
         listed = list(own.features)[: top or LISTED_FEATURES]
         found.texts.append(own)

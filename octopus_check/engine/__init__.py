@@ -20,7 +20,7 @@ from octopus_check.engine.features import FeatureEngine
 from octopus_check.engine.loading import read_config, read_facts
 from octopus_check.engine.model import Model, pick_device
 from octopus_check.engine.pickles import pickled_tensors
-from octopus_check.engine.probes import Reader
+from octopus_check.engine.probes import ProbeReader
 from octopus_check.engine.prompts import TransformersTokenizer
 from octopus_check.engine.sae_registry import find_usable
 from octopus_check.engine.saes import Sae
@@ -107,7 +107,7 @@ class Engine:
     ) -> Iterator[tuple[int, NDArray[np.float32]]]:
         model = self._reference_model(source) if as_reference else self.model(source)
         _verify_hook_points(model, (edit for passage in passages for edit in passage.edits))
-        return Reader(model, passages, probe, self.sae).read()
+        return ProbeReader(model, passages, probe, self.sae).read()
 
     def _reference_model(self, source: ModelSource) -> Model:
         if self._model is not None and self._model.source == source:

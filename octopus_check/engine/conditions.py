@@ -16,7 +16,7 @@ from octopus_check.datatypes.models import SaeSource, Tokens
 from octopus_check.datatypes.requests import Edit
 from octopus_check.engine.model import FAST_ARCHITECTURES, Model
 from octopus_check.engine.parts import finite
-from octopus_check.engine.passes import Layout, Tap
+from octopus_check.engine.passes import BatchLayout, Tap
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.steering import INTENDED, LOST, VISITS, Steering, why_no_effect
 from octopus_check.modes.base import mode_named
@@ -45,7 +45,7 @@ class ConditionedBatch:
     def __init__(
         self,
         model: Model,
-        layout: Layout,
+        layout: BatchLayout,
         texts: Sequence[tuple[Tokens, int]],
         conditions: Sequence[Edits],
         saes: Callable[[SaeSource], Sae],

@@ -14,11 +14,11 @@ from octopus_check.engine.fused import FusedBlock
 from octopus_check.engine.layouts import BlockLayout, head_width, layout_of
 from octopus_check.engine.model import Model
 
-Change = Callable[[Tensor], Tensor]
+HookFunction = Callable[[Tensor], Tensor]
 
 
 @contextmanager
-def attached(model: Model, hook: HookPoint, change: Change) -> Iterator[None]:
+def attached(model: Model, hook: HookPoint, change: HookFunction) -> Iterator[None]:
     """Pass the activations [rows, positions, width] at `hook` through `change`, on the model's first device.
 
     Changes at one hook point run in the order in which they were attached.
@@ -33,7 +33,7 @@ def attached(model: Model, hook: HookPoint, change: Change) -> Iterator[None]:
         yield
 
 
-def _attach(model: Model, hook: HookPoint, change: Change) -> AbstractContextManager[object]:
+def _attach(model: Model, hook: HookPoint, change: HookFunction) -> AbstractContextManager[object]:
     if hook.place == "embed":
         return _after(model.network.get_input_embeddings(), change)
     if hook.layer < 0:
@@ -46,7 +46,7 @@ def _attach(model: Model, hook: HookPoint, change: Change) -> AbstractContextMan
     return _inside(block, layout_of(model.config, hook), hook.place, change)
 
 
-def _inside(block: nn.Module, layout: BlockLayout, place: str, change: Change) -> AbstractContextManager[object]:
+def _inside(block: nn.Module, layout: BlockLayout, place: str, change: HookFunction) -> AbstractContextManager[object]:
     outputs = {
         "attn_raw": layout.attention,
         "attn_out": layout.attention_post_norm or layout.attention,
@@ -66,14 +66,14 @@ def _inside(block: nn.Module, layout: BlockLayout, place: str, change: Change) -
     return _before(mlp_entry, lambda residual: residual.copy_(change(residual.clone())))
 
 
-def _after(module: nn.Module, change: Change) -> AbstractContextManager[object]:
+def _after(module: nn.Module, change: HookFunction) -> AbstractContextManager[object]:
     def hook(_module: nn.Module, _inputs: object, output: Any) -> Any:
         return (change(output[0]), *output[1:]) if isinstance(output, tuple | list) else change(output)
 
     return module.register_forward_hook(hook)
 
 
-def _before(module: nn.Module, change: Change) -> AbstractContextManager[object]:
+def _before(module: nn.Module, change: HookFunction) -> AbstractContextManager[object]:
     return module.register_forward_pre_hook(lambda _module, inputs: (change(inputs[0]), *inputs[1:]))
 
 
@@ -83,14 +83,14 @@ def _without_gain(norm: Any, states: Tensor) -> Tensor:
     return normalise(states.float(), states.shape[-1:], eps=epsilon)
 
 
-def _on_device(device: torch.device, change: Change, states: Tensor) -> Tensor:
+def _on_device(device: torch.device, change: HookFunction, states: Tensor) -> Tensor:
     return change(states.to(device)).to(states.device)
 
 
-def _on_columns(columns: slice, change: Change, states: Tensor) -> Tensor:
+def _on_columns(columns: slice, change: HookFunction, states: Tensor) -> Tensor:
     return states.slice_scatter(change(states[..., columns]), -1, columns.start, columns.stop)
 
 
-def _watching(watch: Change, states: Tensor) -> Tensor:
+def _watching(watch: HookFunction, states: Tensor) -> Tensor:
     watch(states)
     return states

@@ -85,7 +85,7 @@ class Shared:
 
 
 # `nodes` gives the states [nodes, width] at a tap, and `paths` are each text's nodes.
-Layout = Padded | Shared
+BatchLayout = Padded | Shared
 
 
 def can_share(model: Model, texts: Sequence[Tokens]) -> bool:
@@ -96,7 +96,7 @@ def can_share(model: Model, texts: Sequence[Tokens]) -> bool:
 def in_batches(
     model: Model,
     texts: Sequence[Tokens],
-    work: Callable[[list[int], Layout], BatchResult],
+    work: Callable[[list[int], BatchLayout], BatchResult],
     boundaries: Sequence[int] | None = None,
 ) -> Iterator[BatchResult]:
     """What `work` makes of each batch, given its texts' indices. A batch that exhausts the memory is halved."""
@@ -123,7 +123,7 @@ def in_batches(
 def read(model: Model, texts: Sequence[Tokens], tap: Tap) -> Iterator[tuple[int, Tensor]]:
     """(index, the unsteered states [length, width] at `tap`), in any order. Nothing later is computed."""
 
-    def tapped(batch: list[int], layout: Layout) -> list[tuple[int, Tensor]]:
+    def tapped(batch: list[int], layout: BatchLayout) -> list[tuple[int, Tensor]]:
         nodes = layout.nodes(tap)
         return [(index, nodes[path]) for index, path in zip(batch, layout.paths, strict=True)]
 

@@ -172,7 +172,7 @@ KINDS: dict[ProbeKind, ProbeMethod] = {
 }
 
 
-class Reader:
+class ProbeReader:
     """Reads one probe of some passages."""
 
     def __init__(
@@ -200,7 +200,7 @@ class Reader:
             for found in passes.in_batches(self.model, tokens, partial(self._batch, texts), boundaries):
                 yield from ((index, values.numpy()) for index, values in found.items())
 
-    def _batch(self, texts: list[ModelInput], chosen: list[int], layout: passes.Layout) -> dict[int, Tensor]:
+    def _batch(self, texts: list[ModelInput], chosen: list[int], layout: passes.BatchLayout) -> dict[int, Tensor]:
         own, blocks = [texts[index] for index in chosen], len(self.model.blocks)
         # The condition that leaves the most blocks untouched goes first, and computes them for the others.
         conditions = sorted(

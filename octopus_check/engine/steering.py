@@ -12,11 +12,11 @@ from torch import Tensor
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.requests import Edit, why_rounded_away
-from octopus_check.engine.hooks import Change, attached
+from octopus_check.engine.hooks import HookFunction, attached
 from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
 from octopus_check.engine.saes import Sae
-from octopus_check.modes.base import BatchedChange, EditsByCondition, Target, are_uniform, mode_named
+from octopus_check.modes.base import BatchedChange, EditsByCondition, EditSite, are_uniform, mode_named
 
 # Columns of what the hooks measure for each row, summed over positions and hook points.
 VISITS, EDITED, RATIO, COSINE, INTENDED, LOST = range(6)
@@ -75,7 +75,7 @@ class Site:
         for kind in sorted(kinds, key=lambda kind: kind[1] is not None):
             alike = [[edit for edit in own if (edit.mode, edit.sae, edit.tokens) == kind] for own in edits]
             mode, sae, tokens = mode_named(kind[0]), saes(kind[1]) if kind[1] else None, kind[2]
-            change, source = mode.batched(alike, Target(width_at(model.config, hook), tensor, sae)), None
+            change, source = mode.batched(alike, EditSite(width_at(model.config, hook), tensor, sae)), None
             if sae:
                 change = _in_parts(change, max(1, encoded // sae.feature_count))
                 source = sae.hook if sae.hook != sae.output_hook else None
@@ -134,7 +134,7 @@ def _measures(before: Tensor, after: Tensor, intended: Tensor) -> Tensor:
     return torch.cat([torch.where(length[:, None] == 0, 0, torch.stack(geometry, 1)), torch.stack(rounding, 1)], 1)
 
 
-def _by_token(change: Change, states: Tensor) -> Tensor:
+def _by_token(change: HookFunction, states: Tensor) -> Tensor:
     return change(states.flatten(0, 1)[:, None]).view(states.shape)
 
 
@@ -183,7 +183,7 @@ class Steering:
         places = prompts or PromptPlaces(None, rows, torch.zeros_like(rows), indices)
         run = Pass(condition, places, torch.zeros(len(places.row), MEASURES, device=condition.device))
         phase = "completion" if prompts is None else "prompt"
-        steps: list[tuple[HookPoint, Change]] = [
+        steps: list[tuple[HookPoint, HookFunction]] = [
             (hook, partial(run.steer, self.sites[hook, phase])) for hook in self.hooks
         ]
         steps += [(hook, partial(run.keep_input, hook)) for hook in self.inputs]

@@ -14,13 +14,13 @@ def differences(view: View) -> dict[str, str]:
     """How its arms differ, by key of `differs`. An unfair comparison is refused."""
     if view.differences is None:
         _require_fair_answers(view)
-        view.differences = fair_differences(view.bound.check, view, view.conditions)
+        view.differences = fair_differences(view.claim_check.check, view, view.conditions)
     return view.differences
 
 
 def _require_fair_answers(view: View) -> None:
     """A lock holds no answers, so it keeps the fact that they agreed."""
-    check, claim = view.bound.check, view.claim
+    check, claim = view.claim_check.check, view.claim
     if may_differ_in_prompts(check):
         return
     for one, other in itertools.combinations(check.selections().values(), 2):
@@ -39,4 +39,4 @@ def _sets_by_prompt(view: View, sweep: Sweep) -> dict[str, PromptSet]:
 
 def _compare(view: View, sweeps: tuple[Sweep, Sweep], ids: list[str]) -> None:
     first, second = ({each: prompts[each] for each in ids} for prompts in map(view.store.prompts, sweeps))
-    require_same_answers(view.bound.check, first, second)
+    require_same_answers(view.claim_check.check, first, second)

@@ -9,7 +9,7 @@ import numpy as np
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.units import Unit
 from octopus_check.stats.arms import Arm, Array, Nature, Tally, Truth
@@ -25,21 +25,21 @@ def nature_of(sweep: Sweep) -> Nature:
     return "tabulated" if sweep.spec.id else "sampled"
 
 
-def _nature_as_found(sweep: Sweep, found: Found) -> Nature:
+def _nature_as_found(sweep: Sweep, found: FoundTallies) -> Nature:
     """A recording of values that were read may have several for a cell. If they differ, they are not exact."""
     if not sweep.generates and any(tally.n > 1 and tally.variance > 0 for tally in found.tallies.values()):
         return "sampled"
     return nature_of(sweep)
 
 
-def features_of(sweep: Sweep, found: Found) -> tuple[int, ...]:
+def features_of(sweep: Sweep, found: FoundTallies) -> tuple[int, ...]:
     """A recording that says only how many features were drawn has them by their positions."""
     if (population := sweep.spec.each_feature) is None:
         return ()
     return population.features or found.origin.features or tuple(range(population.count))
 
 
-def arm_of(need: Need, found: Found, units: Sequence[Unit], doses: Doses) -> Arm:
+def arm_of(need: Need, found: FoundTallies, units: Sequence[Unit], doses: Doses) -> Arm:
     """A unit with a blank cell is left out whole, since the mean of its other cells would be another quantity."""
     sweep, metric = need.sweep, need.claim.registry[need.metric]
     blank = {point.prompt for point in found.dropped if point not in found.tallies}

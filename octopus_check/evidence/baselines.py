@@ -2,18 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
-from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.column_roles import DESIGN_NAME, DOSE_NAME, INDEX_NAME, STEERED_WORD, like_doses
 from octopus_check.evidence.problems import Problems
-from octopus_check.evidence.rows import Layout, Row, as_number, column_names
+from octopus_check.evidence.rows import Row, RowLayout, RowsByCell, as_number, column_names
 from octopus_check.evidence.tables import TEXT_COLUMNS
 from octopus_check.studies.resolved_sweeps import Sweep
 
 # At coefficient 0, adding changes nothing, but these modes set something to 0.
 INTERVENTION_MODES = re.compile(r"clamp|ablat|zero|replace|patch|project|reconstruct|^set|^fix")
-Cells = Mapping[Point, Sequence[Row]]
 
 
 def _states_its_dose(row: Row) -> bool:
@@ -21,7 +19,9 @@ def _states_its_dose(row: Row) -> bool:
     return "coefficient" in row.layout.columns
 
 
-def verify_doses(sweep: Sweep, cells: Cells, rows: Sequence[Row], known: Collection[str], problems: Problems) -> None:
+def verify_doses(
+    sweep: Sweep, cells: RowsByCell, rows: Sequence[Row], known: Collection[str], problems: Problems
+) -> None:
     """`cells` are some of the `rows`. The `known` columns hold something else, by the study's word."""
     baseline = {point: own for point, own in cells.items() if not sweep.steered_at(point.coefficient)}
     doseless = {point: [row for row in own if not _states_its_dose(row)] for point, own in baseline.items()}
@@ -44,7 +44,7 @@ def _listed(doses: set[float]) -> str:
     return ", ".join(f"{dose:g}" for dose in sorted(doses)[:8])
 
 
-def _verify_no_dose_column(sweep: Sweep, cells: Cells, known: Collection[str], problems: Problems) -> None:
+def _verify_no_dose_column(sweep: Sweep, cells: RowsByCell, known: Collection[str], problems: Problems) -> None:
     """These rows have no column `coefficient`, so their doses may stand under another name."""
     rows = [row for own in cells.values() for row in own]
     pools = len(rows) > len(cells) and not sweep.spec.best  # which chooses among settings that are crossed like doses
@@ -60,7 +60,7 @@ def _verify_no_dose_column(sweep: Sweep, cells: Cells, known: Collection[str], p
             )
 
 
-def _crossed_doses(cells: Cells, column: str) -> set[float]:
+def _crossed_doses(cells: RowsByCell, column: str) -> set[float]:
     """The column's values, if each unit has each of them equally often, as it has doses, and they do not just count."""
     by_unit: dict[str, Counter[str]] = defaultdict(Counter)
     for point, rows in cells.items():
@@ -105,7 +105,7 @@ def _verify_unsteered(
             )
 
 
-def _telling_columns(layout: Layout, known: Collection[str]) -> list[str]:
+def _telling_columns(layout: RowLayout, known: Collection[str]) -> list[str]:
     telling: list[str] = [column for column in ("mode", "steered", "perturbation_norm") if column in layout.names]
     if "coefficient" not in layout.columns:  # where it is, it says 0, whatever the rows' run is called
         telling += [column for column in layout.names if DESIGN_NAME.search(column)]

@@ -17,14 +17,14 @@ SPECIAL_TOKENS = re.compile(
 )
 
 
-class Table(NamedTuple):
+class TextRows(NamedTuple):
     """The rows of one file that have text, and the prompt of each."""
 
     rows: Sequence[Row]
     prompts: Sequence[str]
 
 
-def changed_replies(tables: Sequence[Table], setup: Setup) -> dict[int, Reply]:
+def changed_replies(tables: Sequence[TextRows], setup: Setup) -> dict[int, Reply]:
     """The replies that are not just their row's completion, by the row's `id`.
 
     All rows count towards what is taken for an echo, whichever of them a sweep uses.
@@ -47,7 +47,7 @@ def is_stand_in(text: str, row: Row) -> bool:
     return bool(is_marker and text.strip()) and (FORMAT_COLUMN not in row or not is_blank(row.get(STAND_IN_COLUMN)))
 
 
-def _recorded(table: Table, file: int) -> Iterator[Recorded]:
+def _recorded(table: TextRows, file: int) -> Iterator[Recorded]:
     group = cache(lambda *parts: parts)  # one tuple for all the rows of an arm or a cell
     for row, prompt in zip(table.rows, table.prompts, strict=True):
         if FORMAT_COLUMN not in row:

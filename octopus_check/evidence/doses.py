@@ -8,7 +8,8 @@ from octopus_check.backend.corpus import Corpus
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import Edit
 
-# Mean KL divergences from the unsteered model, in nats a token. benchmarks/evidence/doses.py measures what they do to text.
+# Mean KL divergences from the unsteered model, in nats a token.
+# benchmarks/evidence/doses.py measures what they do to text.
 GENTLE, STRONG = 0.1, 0.5
 PASSAGES, PASSAGE_TOKENS = 8, 24
 FIRST_DOSES = (0.1, 0.2, 0.4, 0.8)  # in typical norms

@@ -10,7 +10,7 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.readings import Passage
 from octopus_check.datatypes.requests import why_rounded_away
 from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.lock_cells import Cells
+from octopus_check.evidence.lock_cells import LockedCells
 from octopus_check.evidence.source import WhyIdle
 from octopus_check.modes.base import are_uniform
 from octopus_check.studies.resolved_sweeps import Sweep
@@ -18,7 +18,7 @@ from octopus_check.studies.resolved_sweeps import Sweep
 UNCHANGED = 1e-6  # a norm ratio or a cosine this near to 1 is 1, in float32
 FIRST_TRY = 8  # cells. Steering mostly shows in the first few, and then the others need no pass
 FIRST_POSITION = "The first position is left alone, so a word that stands there needs `bos: true` before it"
-Key = TypeVar("Key")
+GroupT = TypeVar("GroupT")
 
 
 def require_effect(sweep: Sweep, points: Iterable[Point], why_idle: WhyIdle) -> None:
@@ -34,8 +34,8 @@ def idle_directions(sweep: Sweep, points: Iterable[Point], why_idle: WhyIdle) ->
     return sorted({direction for (direction, _), own in by_direction.items() if why_idle(own)})
 
 
-def _steered(sweep: Sweep, points: Iterable[Point], key: Callable[[Point], Key]) -> dict[Key, list[Point]]:
-    groups: dict[Key, list[Point]] = {}
+def _steered(sweep: Sweep, points: Iterable[Point], key: Callable[[Point], GroupT]) -> dict[GroupT, list[Point]]:
+    groups: dict[GroupT, list[Point]] = {}
     for point in points:
         if sweep.edits_at(point.coefficient):
             groups.setdefault(key(point), []).append(point)
@@ -54,7 +54,7 @@ def why_lost(passages: Sequence[Passage], runtime: Runtime) -> str | None:
     return why_rounded_away(1, float(np.median(lost[acted] / intended[acted])), own[0].model.dtype)
 
 
-def never_steered(sweep: Sweep, points: Iterable[Point], cells_of: Callable[[str], Cells]) -> bool:
+def never_steered(sweep: Sweep, points: Iterable[Point], cells_of: Callable[[str], LockedCells]) -> bool:
     """Whether a lock's own geometry shows a coefficient at which these cells were generated as if unsteered."""
     steered = [point for point in points if point.coefficient]
     if sweep.spec.recorded or not (steered and sweep.generates and _may_do_nothing(sweep)):

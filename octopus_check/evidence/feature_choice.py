@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from octopus_check.backend.cached import CachedBackend
-from octopus_check.backend.features import Features
+from octopus_check.backend.features import FeatureEncoder
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import FeatureStatistics
 from octopus_check.datatypes.models import ModelSource, SaeSource
@@ -27,7 +27,7 @@ class SaeInModel:
 
     @cached_property
     def _statistics(self) -> FeatureStatistics:
-        return Features(self.backend).statistics(self.model, self.sae)
+        return FeatureEncoder(self.backend).statistics(self.model, self.sae)
 
     def largest(self, feature: int) -> float:
         """Its largest activation on the reference text."""

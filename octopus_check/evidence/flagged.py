@@ -6,7 +6,7 @@ from functools import partial
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.blanks import needed_columns
 from octopus_check.evidence.freshness import Stale
-from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.store import Store
 from octopus_check.metrics.coherence import Unbroken
 from octopus_check.stats.arms import UNBOUNDED, Tally
@@ -28,7 +28,7 @@ def are_flags_unknown(store: Store, need: Need, detector: str) -> bool:
     return store.once(("unknown flags", own), partial(store.locks.predates_guarding, own))
 
 
-def _flags(store: Store, need: Need, detector: str) -> Found:
+def _flags(store: Store, need: Need, detector: str) -> FoundTallies:
     """If an older lock cannot say which samples are broken, all may be."""
     if not are_flags_unknown(store, need, detector):
         return store.find(replace(need, metric=detector))
@@ -36,7 +36,7 @@ def _flags(store: Store, need: Need, detector: str) -> Found:
     return replace(found, tallies={at: Tally.of_hits(own.n, own.n, own.n) for at, own in found.tallies.items()})
 
 
-def flags_of(store: Store, need: Need, detector: str) -> Found:
+def flags_of(store: Store, need: Need, detector: str) -> FoundTallies:
     """A sample that has a value of the need's metric, but no text to read, is not shown to be unbroken."""
     flags = _flags(store, need, detector)
     if need.sweep.spec.missing != "drop":
@@ -78,7 +78,7 @@ def partly_broken(store: Store, need: Need, detector: str) -> Need | None:
     return replace(need, metric=name, points=points) if points else None
 
 
-def found_if_known(store: Store, need: Need, detector: str) -> Found | None:
+def found_if_known(store: Store, need: Need, detector: str) -> FoundTallies | None:
     """The tallies of the partly broken cells, unless they come from a lock that lacks them."""
     if (own := partly_broken(store, need, detector)) is None:
         return None

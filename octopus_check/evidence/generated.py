@@ -25,7 +25,7 @@ from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.sweeps import NEW_TOKENS
 
 
-class LiveSweep(ModelSweep):
+class GeneratedSweep(ModelSweep):
     def __init__(self, sweep: Sweep, prompts: Mapping[str, Prompt], runtime: Runtime, inputs: Inputs) -> None:
         super().__init__(sweep, prompts, runtime, inputs)
         self.sampling = decoding.resolve(sweep.setup.sampling, self.model, runtime.backend, NEW_TOKENS)
@@ -110,7 +110,7 @@ class LiveSweep(ModelSweep):
         return with_stop(self.sweep, origin, self.sampling.stop, checkpoint_of(self.model))
 
 
-def _why_idle(sweep: LiveSweep, size: int | None, points: list[Point]) -> str | None:
+def _why_idle(sweep: GeneratedSweep, size: int | None, points: list[Point]) -> str | None:
     cells, runtime = [cell for cell in map(sweep.cell, points) if cell.edits], sweep.runtime
 
     def first_sample(cell: Cell) -> Passage:

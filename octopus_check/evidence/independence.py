@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from octopus_check.evidence.origin import MANY_TEXTS, is_random_enough
-from octopus_check.evidence.placing import Cells, recorded_prompt
+from octopus_check.evidence.placing import recorded_prompt
 from octopus_check.evidence.problems import Problems
-from octopus_check.evidence.rows import Row
+from octopus_check.evidence.rows import Row, RowsByCell
 from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.metrics.numeric import columns_read
 from octopus_check.studies.resolved_sweeps import Sweep
@@ -33,7 +33,7 @@ def verify_independent(sweep: Sweep, name: str, columns: Sequence[str], problems
             )
 
 
-def verify_own_prompts(column: str, name: str, cells: Cells, problems: Problems) -> None:
+def verify_own_prompts(column: str, name: str, cells: RowsByCell, problems: Problems) -> None:
     units, prompts = set(), set()
     written = {(point.prompt, str(row.get(column))): row for point, rows in cells.items() for row in rows}
     for (unit, _), row in written.items():
@@ -48,7 +48,7 @@ def verify_own_prompts(column: str, name: str, cells: Cells, problems: Problems)
         )
 
 
-def verify_own_directions(sweep: Sweep, cells: Cells, description: Mapping[str, Any], problems: Problems) -> None:
+def verify_own_directions(sweep: Sweep, cells: RowsByCell, description: Mapping[str, Any], problems: Problems) -> None:
     """Two directions do not sample the same sentences on every prompt, unless decoding is all but greedy."""
     if not sweep.directions or not is_random_enough({"temperature": 1, **description}):
         return

@@ -17,12 +17,10 @@ from octopus_check.evidence.rows import Row
 from octopus_check.evidence.snapshots import Snapshot
 from octopus_check.evidence.tables import GZIP, format_of, paths_to_rows, read_rows
 from octopus_check.parsing.records import parse_json
-from octopus_check.parsing.references import LocalFile, MemoryFile, PublishedFile
+from octopus_check.parsing.references import File, LocalFile, MemoryFile, PublishedFile
 from octopus_check.studies.prompt_files import read_prompts
 from octopus_check.studies.resolved_sweeps import Sweep, recording_of
 from octopus_check.studies.spaces import PromptSet
-
-File = LocalFile | PublishedFile
 
 
 class Inputs:

@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, model_validator
 
 from octopus_check.common.digests import digest
-from octopus_check.evidence.lock_cells import Cells, Entry, LockedCell, LockedRow, Stored, as_rows
+from octopus_check.evidence.lock_cells import Entry, LockedCell, LockedCells, LockedRow, Stored, as_rows
 from octopus_check.evidence.origin import Origin
 from octopus_check.metrics.base import Dependencies
 
@@ -50,10 +50,10 @@ class LockedMetric(Stored):
         in_rows = [Entry(*cell) for row in self.rows for cell in row.cells()]
         return [*(Entry(cell.point, cell.tally, cell.dropped) for cell in self.cells), *in_rows]
 
-    def at(self, size: int | None) -> Cells:
+    def at(self, size: int | None) -> LockedCells:
         """The cells that have this many samples. For None, each cell at its largest size."""
         if size not in self._by_size:
-            found = self._by_size[size] = Cells({}, {})
+            found = self._by_size[size] = LockedCells({}, {})
             parts: list[LockedCell | LockedRow] = [*self.cells, *self.rows]
             for part in sorted(parts, key=lambda part: part.size):
                 if size in (None, part.size):
@@ -61,7 +61,7 @@ class LockedMetric(Stored):
         return self._by_size[size]
 
     @cached_property
-    def _by_size(self) -> dict[int | None, Cells]:
+    def _by_size(self) -> dict[int | None, LockedCells]:
         return {}
 
     def merged(self, newer: "LockedMetric") -> "LockedMetric":

@@ -151,7 +151,7 @@ class Entry(NamedTuple):
         return self.dropped + (self.tally.n if self.tally else 0)
 
 
-class Cells(NamedTuple):
+class LockedCells(NamedTuple):
     tallies: dict[Point, Tally]
     dropped: dict[Point, int]
 

@@ -18,9 +18,9 @@ from octopus_check.evidence.freshness import (
 )
 from octopus_check.evidence.live import local_folders, setups_of
 from octopus_check.evidence.lock import FORMAT, Lock, LockedFact, LockedMetric, LockedSweep
-from octopus_check.evidence.lock_cells import Cells
+from octopus_check.evidence.lock_cells import LockedCells
 from octopus_check.evidence.lock_file import read_lock
-from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.revisions import decoding_change, sweep_revision
 from octopus_check.evidence.sweeps import SweepEvidence
@@ -31,12 +31,12 @@ from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.spaces import PublishedPrompts
 
 
-def cells_for(need: Need, cells: Cells, origin: Origin) -> Found:
+def cells_for(need: Need, cells: LockedCells, origin: Origin) -> FoundTallies:
     tallies = {point: tally for point in need.points if (tally := cells.tallies.get(point))}
     dropped = {point: cells.dropped[point] for point in need.points if point in cells.dropped} if cells.dropped else {}
     if len(tallies) + len(dropped.keys() - tallies.keys()) < len(need.points):
         raise Stale(need.claim, f"lacks cells of {need.metric!r} in sweep {need.sweep.name!r}")
-    return Found(tallies, origin, locked=True, dropped=dropped)
+    return FoundTallies(tallies, origin, locked=True, dropped=dropped)
 
 
 class LockReader:
@@ -47,7 +47,7 @@ class LockReader:
         self._locks = Outcomes[Path, Lock]()
         self._entries = Outcomes[Sweep, LockedSweep]()
         self._units = Outcomes[tuple[Path, str], dict[str, str]]()
-        self._found = Outcomes[Need, Found]()
+        self._found = Outcomes[Need, FoundTallies]()
         self._trusted: dict[tuple[Sweep, str], LockedMetric] = {}
 
     def lock(self, claim: Claim) -> Lock:
@@ -153,36 +153,38 @@ class LockReader:
         cells = metric.at(need.size)
         return any(point not in cells.tallies and point not in cells.dropped for point in need.points)
 
-    def found(self, need: Need) -> Found:
+    def found(self, need: Need) -> FoundTallies:
         return self._found.of(need, partial(self._cells_of, need))
 
-    def _cells_of(self, need: Need) -> Found:
+    def _cells_of(self, need: Need) -> FoundTallies:
         entry = self.entry(need.claim, need.sweep)
         found = cells_for(need, self._trusted_metric(need, entry).at(need.size), entry.origin)
 
-        def cells_of(metric: str) -> Cells:
+        def cells_of(metric: str) -> LockedCells:
             return self._trusted_metric(replace(need, metric=metric), entry).at(None)
 
         if never_steered(need.sweep, need.points, cells_of):
             raise Stale(need.claim, f"holds samples of sweep {need.sweep.name!r} that steering never touched")
         return found
 
-    def fact_entry(self, bound: ClaimCheck, wanted: LockedFact) -> LockedFact:
+    def fact_entry(self, claim_check: ClaimCheck, wanted: LockedFact) -> LockedFact:
         """The check's answer to this very query, if it is still true."""
-        claim = bound.claim
-        facts = self.lock(claim).facts_of(bound.lock_key)
+        claim = claim_check.claim
+        facts = self.lock(claim).facts_of(claim_check.lock_key)
         fact = next((each for each in facts if each.fingerprint == wanted.fingerprint), None)
         if fact is None:
-            raise Stale(claim, f"{'is stale' if facts else 'has no entry'} for check {bound.name!r} of {claim.name}")
+            raise Stale(
+                claim, f"{'is stale' if facts else 'has no entry'} for check {claim_check.name!r} of {claim.name}"
+            )
         require_same_folders(claim, fact.folders, wanted.folders)
-        services = self.sweeps.services_of_check(bound)
-        require_same_dependencies(claim, bound.check.metrics().values(), fact.dependencies, services)
+        services = self.sweeps.services_of_check(claim_check)
+        require_same_dependencies(claim, claim_check.check.metrics().values(), fact.dependencies, services)
         return fact
 
-    def fact(self, bound: ClaimCheck, wanted: LockedFact) -> LockedFact:
-        claim, fact = bound.claim, self.fact_entry(bound, wanted)
+    def fact(self, claim_check: ClaimCheck, wanted: LockedFact) -> LockedFact:
+        claim, fact = claim_check.claim, self.fact_entry(claim_check, wanted)
         if fact.is_edited:
-            raise Stale(claim, f"was edited: check {bound.name!r} of {claim.name} fails its checksum")
-        services = self.sweeps.services_of_check(bound)
-        self._require_known(claim, list(bound.check.metrics().values()), fact.dependencies, services)
+            raise Stale(claim, f"was edited: check {claim_check.name!r} of {claim.name} fails its checksum")
+        services = self.sweeps.services_of_check(claim_check)
+        self._require_known(claim, list(claim_check.check.metrics().values()), fact.dependencies, services)
         return fact

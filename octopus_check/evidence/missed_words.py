@@ -22,7 +22,7 @@ def _leaves(view: View, selection: Selection) -> list[Metric]:
     """The parts of its metrics that are measured on the prompt."""
     if view.claim.sweep_of(selection).generates:
         return []
-    return [leaf for metric in view.bound.check.metrics_of(selection) for leaf in view.registry.leaves(metric)]
+    return [leaf for metric in view.claim_check.check.metrics_of(selection) for leaf in view.registry.leaves(metric)]
 
 
 def _encodes_every_token(view: View, selection: Selection) -> bool:
@@ -36,13 +36,13 @@ def _spares_first_position(view: View, selection: Selection) -> bool:
 
 def _without_bos(view: View) -> list[Selection]:
     """Those in which a prompt's own token stands first."""
-    selections = view.bound.check.selections().values()
+    selections = view.claim_check.check.selections().values()
     return [each for each in selections if view.store.origin(view.claim, view.claim.sweep_of(each)).first_words]
 
 
 def _unread(view: View) -> Iterator[tuple[Selection, Unread]]:
-    for selection in view.bound.check.selections().values():
-        for need in (view.need(selection, metric) for metric in view.bound.check.metrics_of(selection)):
+    for selection in view.claim_check.check.selections().values():
+        for need in (view.need(selection, metric) for metric in view.claim_check.check.metrics_of(selection)):
             if feature_leaves(view.store, need):
                 prompts, metric = sorted({each.prompt for each in need.points}), view.registry.fingerprint(need.metric)
                 parts = ("unread", view.store.fingerprint(need.sweep), prompts, metric)
@@ -55,7 +55,7 @@ def _counted(view: View, need: Need) -> list[int]:
 
 
 def _reconstructs_without_bos(view: View) -> bool:
-    check, setup, runtime = view.bound.check, view.claim.setup, view.store.runtime
+    check, setup, runtime = view.claim_check.check, view.claim.setup, view.store.runtime
 
     def is_bare() -> bool:
         assert setup.model is not None

@@ -21,7 +21,7 @@ class Need:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundTallies:
     tallies: dict[Point, Tally]
     origin: Origin
     locked: bool

@@ -11,11 +11,9 @@ from typing import Any
 from octopus_check.datatypes.samples import Point, Prompt, prompt_id
 from octopus_check.evidence.column_roles import like_doses, like_prompts
 from octopus_check.evidence.problems import NO_VALUE, Problems
-from octopus_check.evidence.rows import Row, as_name, is_blank
+from octopus_check.evidence.rows import Row, RowsByCell, as_name, is_blank
 from octopus_check.parsing.values import feature, number, whole
 from octopus_check.studies.resolved_sweeps import Sweep
-
-Cells = dict[Point, list[Row]]
 
 
 def recorded_prompt(value: Any) -> Prompt:
@@ -133,8 +131,8 @@ class Placement:
             return 0
         return self.problems.read(row, "direction_idx", filled_whole) or 0
 
-    def _with_directions(self, placed: Mapping[tuple[float, str], list[Row]]) -> Cells:
-        labelled: Cells = {}
+    def _with_directions(self, placed: Mapping[tuple[float, str], list[Row]]) -> RowsByCell:
+        labelled: RowsByCell = {}
         for (coefficient, unit), rows in placed.items():
             for row in rows:
                 labelled.setdefault(Point(coefficient, self._direction_label(row), unit), []).append(row)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from octopus_check.common.errors import ClaimError
 from octopus_check.evidence.rows import Row
 
-Value = TypeVar("Value")
+CheckedT = TypeVar("CheckedT")
 MOST_SHOWN = 20
 COLUMNS_SHOWN = 40
 NO_VALUE = "has no value"
@@ -41,7 +41,7 @@ class Problems:
         except ClaimError as error:
             self.add(str(error))
 
-    def read(self, row: Row, column: str, parse: Callable[[Any], Value]) -> Value | None:
+    def read(self, row: Row, column: str, parse: Callable[[Any], CheckedT]) -> CheckedT | None:
         if column not in row:
             self.add(lambda: no_column(row.where, column, row, self.hints.get(column)), ("absent", column))
             return None

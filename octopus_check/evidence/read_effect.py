@@ -17,10 +17,10 @@ from octopus_check.studies.measurable import refuse_reading_back
 from octopus_check.studies.resolved_sweeps import Sweep
 
 
-def require_no_reading_back(evidence: SweepEvidence, bound: ClaimCheck) -> None:
+def require_no_reading_back(evidence: SweepEvidence, claim_check: ClaimCheck) -> None:
     """Loading refuses this too, but knows neither the SAE's place nor its directions."""
     if evidence.mode != "lock":
-        refuse_reading_back(bound.claim, bound.check, partial(_steers_the_feature, evidence))
+        refuse_reading_back(claim_check.claim, claim_check.check, partial(_steers_the_feature, evidence))
 
 
 def _steers_the_feature(evidence: SweepEvidence, sweep: Sweep, leaf: OfFeature, coefficient: float) -> bool:

@@ -8,10 +8,11 @@ from typing import Any, Protocol
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.evidence.problems import Problems, no_column
-from octopus_check.evidence.rows import Layout, Row, as_name, as_number, column_names, is_blank
+from octopus_check.evidence.rows import Row, RowLayout, as_name, as_number, column_names, is_blank
 from octopus_check.parsing.json_rows import NoRows
 from octopus_check.parsing.records import column_name
-from octopus_check.studies.recordings import File, RecordedFile, RecordingKeys
+from octopus_check.parsing.references import File
+from octopus_check.studies.recordings import RecordedFile, RecordingKeys
 
 VALUES_SHOWN = 12
 
@@ -71,12 +72,12 @@ def _all_rows(part: RecordedFile, files: Files, problems: Problems) -> list[Row]
     return []
 
 
-def _with_layouts(rows: list[Row], layouts: Mapping[Layout, Layout]) -> list[Row]:
+def _with_layouts(rows: list[Row], layouts: Mapping[RowLayout, RowLayout]) -> list[Row]:
     return [Row(layouts[row.layout], row.fields, row.number) for row in rows]
 
 
 def with_renamed(rows: list[Row], renamed: Mapping[str, str]) -> list[Row]:
-    def rename(layout: Layout) -> Layout:
+    def rename(layout: RowLayout) -> RowLayout:
         kept = {name: position for name, position in layout.columns.items() if name not in renamed}
         new = {ours: layout.columns[theirs] for ours, theirs in renamed.items() if theirs in layout.columns}
         return replace(layout, columns=kept | new)
@@ -85,7 +86,7 @@ def with_renamed(rows: list[Row], renamed: Mapping[str, str]) -> list[Row]:
 
 
 def _with_constants(rows: list[Row], constants: dict[str, str]) -> list[Row]:
-    def complete(layout: Layout) -> Layout:
+    def complete(layout: RowLayout) -> RowLayout:
         own = {name: position for name, position in layout.columns.items() if name not in constants}
         return replace(layout, columns=own, constants=constants)
 

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.column_roles import PROMPT_NAME, holds_prose, like_prompts
-from octopus_check.evidence.placing import Cells
 from octopus_check.evidence.problems import Problems
-from octopus_check.evidence.rows import Row, column_names, is_blank
+from octopus_check.evidence.rows import Row, RowsByCell, column_names, is_blank
 from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.studies.resolved_sweeps import Sweep
 
@@ -19,7 +18,7 @@ SYSTEM_COLUMNS = ("system", "system_prompt", "system_message")
 NO_BOS_COLUMN, SILENT_COLUMN = "first_token_is_own", "clamp_changed_nothing"
 
 
-def recorded_features(sweep: Sweep, cells: Cells, problems: Problems) -> tuple[int, ...]:
+def recorded_features(sweep: Sweep, cells: RowsByCell, problems: Problems) -> tuple[int, ...]:
     """As `Origin.features` lists them. Empty if they are drawn, and the rows do not say what was drawn."""
     spec = sweep.spec
     if not (spec.each_feature or spec.random_features):
@@ -40,7 +39,7 @@ def recorded_features(sweep: Sweep, cells: Cells, problems: Problems) -> tuple[i
     return listed or (found if len(named) == sweep.directions else ())
 
 
-def marked(cells: Cells, column: str) -> list[Point]:
+def marked(cells: RowsByCell, column: str) -> list[Point]:
     """The cells in which some row has that mark."""
     return [point for point, rows in cells.items() if any(not is_blank(row.get(column)) for row in rows)]
 
@@ -52,7 +51,7 @@ def _named(sweep: Sweep, rows: list[Row], problems: Problems) -> Iterable[tuple[
                 yield row, features
 
 
-def recorded_system(sweep: Sweep, cells: Cells, problems: Problems) -> str | None:
+def recorded_system(sweep: Sweep, cells: RowsByCell, problems: Problems) -> str | None:
     """The system prompts that only the rows state. All cells of a unit must have the same."""
     present = set(column_names(itertools.chain(*cells.values()))) - sweep.spec.ignored_columns
     if not (columns := [each for each in SYSTEM_COLUMNS if each in present]):
@@ -70,7 +69,7 @@ def recorded_system(sweep: Sweep, cells: Cells, problems: Problems) -> str | Non
     return f"several ({digest(by_unit)[:8]})" if len(found) > 1 else next(iter(found), "") or None
 
 
-def recorded_prompts(sweep: Sweep, column: str | None, cells: Cells, problems: Problems) -> str | None:
+def recorded_prompts(sweep: Sweep, column: str | None, cells: RowsByCell, problems: Problems) -> str | None:
     """A digest of each unit's prompts, where `id` names the units. All cells of a unit must have the same."""
     if column is None:
         return None
@@ -89,7 +88,7 @@ def prompt_column(sweep: Sweep, rows: Sequence[Row]) -> str | None:
     return next((column for column in likely[:1] if column not in sweep.spec.ignored_columns), None)
 
 
-def _by_unit(cells: Cells, column: str, read: Callable[[Row], str], problems: Problems) -> dict[str, Shares]:
+def _by_unit(cells: RowsByCell, column: str, read: Callable[[Row], str], problems: Problems) -> dict[str, Shares]:
     found: dict[str, tuple[Shares, Row]] = {}
     for point, rows in filter(lambda cell: cell[1], cells.items()):
         own = sorted((text, count / len(rows)) for text, count in Counter(map(read, rows)).items())

@@ -10,10 +10,10 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.baselines import verify_doses
 from octopus_check.evidence.blanks import completion_hint, known_columns, unnamed_completions, verify_columns
-from octopus_check.evidence.completions import Table, changed_replies, is_stand_in
+from octopus_check.evidence.completions import TextRows, changed_replies, is_stand_in
 from octopus_check.evidence.independence import verify_independent, verify_own_directions, verify_own_prompts
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.placing import Cells, Placement, filled_number, prompt_text
+from octopus_check.evidence.placing import Placement, filled_number, prompt_text
 from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
 from octopus_check.evidence.recorded_files import Files, renamed_columns, taken_rows
 from octopus_check.evidence.recorded_steering import (
@@ -26,7 +26,7 @@ from octopus_check.evidence.recorded_steering import (
     recorded_system,
 )
 from octopus_check.evidence.repeats import is_unranked, sample_rows
-from octopus_check.evidence.rows import Row, column_names, is_blank, is_blank_number
+from octopus_check.evidence.rows import Row, RowsByCell, column_names, is_blank, is_blank_number
 from octopus_check.evidence.self_description import described
 from octopus_check.evidence.source import Source
 from octopus_check.metrics.damage import Damage
@@ -59,7 +59,7 @@ def _ends_inside_thinking(sample: Sample) -> str:
     )
 
 
-def _flattened(cells: Cells) -> list[Row]:
+def _flattened(cells: RowsByCell) -> list[Row]:
     return [row for rows in cells.values() for row in rows]
 
 
@@ -125,7 +125,7 @@ class RecordedSweep(Source):
                 earlier.update(row.number for row in rows)
         return tables
 
-    def _sample_rows(self, placed: Cells) -> Cells:
+    def _sample_rows(self, placed: RowsByCell) -> RowsByCell:
         spec = self.sweep.spec
         cells = {
             point: sample_rows(spec, rows, self.units[point.prompt].text, self._problems)
@@ -137,10 +137,10 @@ class RecordedSweep(Source):
             self._left_out["repeats"] = len(rows) - self._left_out["unranked"] - sum(map(len, cells.values()))
         return cells
 
-    def _steered(self, cells: Cells) -> list[Row]:
+    def _steered(self, cells: RowsByCell) -> list[Row]:
         return [row for point, rows in cells.items() if self.sweep.steered_at(point.coefficient) for row in rows]
 
-    def _verified(self, placement: Placement, cells: Cells) -> dict[str, Any]:
+    def _verified(self, placement: Placement, cells: RowsByCell) -> dict[str, Any]:
         """Checks the rows against the sweep, and gives what they say of how they were made."""
         rows, columns = _flattened(cells), column_names(placement.rows)
         description = described(self.sweep, rows, self._steered(cells), self._problems)
@@ -186,7 +186,7 @@ class RecordedSweep(Source):
     def _replies(self, tables: Sequence[Sequence[Row]]) -> dict[int, Reply]:
         with_text = ([row for row in table if isinstance(row.get("completion"), str)] for table in tables)
         with self._problems.noting():
-            return changed_replies([Table(rows, list(map(_prompt, rows))) for rows in with_text], self.sweep.setup)
+            return changed_replies([TextRows(rows, list(map(_prompt, rows))) for rows in with_text], self.sweep.setup)
         return {}
 
     def _raise_any_problems(self, rows: Sequence[Row]) -> None:
@@ -211,7 +211,7 @@ class RecordedSweep(Source):
         has_own = any(isinstance(row.get("completion"), str) for row in rows)
         return has_own or bool(unnamed_completions(self.sweep, rows))
 
-    def _origin(self, description: dict[str, Any], cells: Cells) -> Origin:
+    def _origin(self, description: dict[str, Any], cells: RowsByCell) -> Origin:
         acting, setup = self.sweep.steering, self.sweep.setup
         features = description.get("features") or description.get("feature") or [0]
         weights = list((acting.features or {}).values()) or [1.0] * len(features)
@@ -244,7 +244,7 @@ class RecordedSweep(Source):
             left_out={cause: count for cause, count in self._left_out.items() if count},
         )
 
-    def _norms(self, length: float, cells: Cells) -> tuple[float, ...]:
+    def _norms(self, length: float, cells: RowsByCell) -> tuple[float, ...]:
         """An export says how long the added vector was. Otherwise it follows from the direction's length."""
         stated = {point.coefficient: rows[0].get("perturbation_norm") for point, rows in cells.items() if rows}
         return tuple(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from octopus_check.datatypes.samples import tidied
+from octopus_check.datatypes.samples import Point, tidied
 from octopus_check.parsing.values import number
 
 # What pandas, R and spreadsheets write for a number that is missing.
@@ -15,7 +15,7 @@ WHOLE_AS_DECIMAL = re.compile(r"(-?\d+)\.0+")
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class RowLayout:
     place: str  # what stands before a row's number in messages, such as "a.csv:"
     columns: dict[str, int]  # the position of each field, by its tidied name
     written: tuple[str, ...]  # the fields' names, as the file has them
@@ -29,7 +29,7 @@ class Layout:
 class Row(Mapping[str, Any]):
     __slots__ = ("fields", "layout", "number")
 
-    def __init__(self, layout: Layout, fields: tuple[Any, ...], number: int) -> None:
+    def __init__(self, layout: RowLayout, fields: tuple[Any, ...], number: int) -> None:
         self.layout, self.fields, self.number = layout, fields, number
 
     @property
@@ -85,3 +85,6 @@ def as_name(value: Any) -> str:
     text = tidied(str(value))
     whole = WHOLE_AS_DECIMAL.fullmatch(text)
     return whole[1] if whole else text
+
+
+RowsByCell = dict[Point, list[Row]]

@@ -65,22 +65,22 @@ class SaeFit(BaseModel):
 
 def encoding_setups(view: "View") -> Iterator[Setup]:
     """Each with an SAE that encodes for the check: to steer, to measure or to rank."""
-    bound, check = view.bound, view.bound.check
+    claim_check, check = view.claim_check, view.claim_check.check
     if check.encodes and not check.selections():
         yield view.claim.setup
-    for sweep in sweeps_of(bound):
+    for sweep in sweeps_of(claim_check):
         is_recorded = view.store.is_recorded(sweep)
         yield from () if is_recorded else sweep.encoding_setups
         if check.encodes:
             yield sweep.setup
         if sweep.generates or not is_recorded:  # or else its values are in a column
-            leaves = (leaf for metric in bound.metrics for leaf in view.registry.leaves(metric))
+            leaves = (leaf for metric in claim_check.metrics for leaf in view.registry.leaves(metric))
             for leaf in (leaf for leaf in leaves if isinstance(leaf, OfFeature)):
                 yield sweep.setup.with_sae(leaf.sae or sweep.setup.sae)
 
 
 def sae_fits(view: "View") -> list[SaeFit]:
-    recorded = all(map(view.store.is_recorded, sweeps_of(view.bound)))
+    recorded = all(map(view.store.is_recorded, sweeps_of(view.claim_check)))
     fits = []
     for setup in (each for each in encoding_setups(view) if each.model and each.has_sae):
         stated = setup.model_dump(mode="json", include={"model", "sae", *FORMAT_KEYS}, exclude_defaults=True)

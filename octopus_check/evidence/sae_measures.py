@@ -8,7 +8,7 @@ import numpy as np
 from octopus_check.backend import fit, reference_text
 from octopus_check.backend.corpus import Corpus
 from octopus_check.backend.decoders import Decoders
-from octopus_check.backend.fit import Table
+from octopus_check.backend.fit import SumsByText
 from octopus_check.backend.model_names import ModelName, are_one_model
 from octopus_check.checks.sae_evidence import Counterparts, Fit, Lens, Losses, Near
 from octopus_check.common.digests import digest
@@ -28,13 +28,13 @@ from octopus_check.studies.rewordings import unit_id
 DIGITS = 7  # float32's
 SHOWN_TOKENS = 10
 # `View._fact`: what the answer depends on, the setups whose local files it rests on, whether it is recorded, its work.
-Fact = Callable[[tuple[object, ...], list[Setup], bool, Callable[[], Any]], Any]
+FactLookup = Callable[[tuple[object, ...], list[Setup], bool, Callable[[], Any]], Any]
 
 
 class SaeMeasures:
     """It implements `checks.sae_evidence.SaeEvidence`."""
 
-    def __init__(self, claim: Claim, store: Store, fact: Fact) -> None:
+    def __init__(self, claim: Claim, store: Store, fact: FactLookup) -> None:
         self.claim, self.setup, self.store, self._view_fact = claim, claim.setup, store, fact
         self.runtime, self.backend = store.runtime, store.runtime.backend
 
@@ -56,7 +56,7 @@ class SaeMeasures:
         return found
 
     def _by_text(
-        self, columns: tuple[str, ...], names: Sequence[str], measure: Callable[[Corpus], Table], *code: Code
+        self, columns: tuple[str, ...], names: Sequence[str], measure: Callable[[Corpus], SumsByText], *code: Code
     ) -> Any:
         """The measure's columns. A text's spellings are added up as one, and a text with no token is dropped."""
 

@@ -5,28 +5,28 @@ from collections.abc import Iterable
 from octopus_check.checks.base import Evidence, Power
 from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.guard import guarded_arms
-from octopus_check.checks.search_record import FORMAT, Coverage, Kept, SearchRecord
+from octopus_check.checks.search_record import FORMAT, Counterexample, Coverage, SearchRecord
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.revisions import REVISIONS
-from octopus_check.evidence.kept import KeptCounterexamples
+from octopus_check.evidence.kept import CounterexampleStore
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.probed_space import ProbedSpace
 from octopus_check.evidence.store import Store
 from octopus_check.metrics.damage import Damage
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
-from octopus_check.stats.search.falsifying import SUSPECTS, Failure, Outcome, falsify
+from octopus_check.stats.search.falsifying import SUSPECTS, Failure, SearchOutcome, falsify
 from octopus_check.stats.search.observations import Observation, Seen
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.spaces import PromptSet, PromptSpace
 
 
 class Search:
-    def __init__(self, store: Store, bound: ClaimCheck, evidence: Evidence) -> None:
-        assert isinstance(bound.check, ForAll)
-        self.store, self.bound, self.check, self.evidence = store, bound, bound.check, evidence
-        self.sets = bound.claim.sets_of(self.check.selection)
+    def __init__(self, store: Store, claim_check: ClaimCheck, evidence: Evidence) -> None:
+        assert isinstance(claim_check.check, ForAll)
+        self.store, self.claim_check, self.check, self.evidence = store, claim_check, claim_check.check, evidence
+        self.sets = claim_check.claim.sets_of(self.check.selection)
         self.is_run = store.mode != "lock" and not evidence.is_recorded(self.check.selection)
 
     def record(self, alpha: float) -> SearchRecord:
@@ -42,7 +42,7 @@ class Search:
         return SearchRecord.model_validate(value)
 
     def spaces(self) -> dict[str, ProbedSpace]:
-        claim, store = self.bound.claim, self.store
+        claim, store = self.claim_check.claim, self.store
         sweep, spaces = claim.sweep_of(self.check.selection), {}
         for name, written in self.sets.items():
             prompts = store.inputs.fetched(written)
@@ -98,38 +98,38 @@ class _Falsifying:
 
     def __init__(self, search: Search, alpha: float) -> None:
         self.check, self.alpha, self.spaces = search.check, alpha, search.spaces()
-        self.keeper = KeptCounterexamples(search.store, search.bound)
-        self.kept = _distinct([*self.keeper.own(), *filter(self._is_inside, self.keeper.orphans())])
+        self.stored = CounterexampleStore(search.store, search.claim_check)
+        self.earlier = _distinct([*self.stored.own(), *filter(self._is_inside, self.stored.orphans())])
 
-    def _is_inside(self, kept: Kept) -> bool:
-        return any(space.case_of(kept.labels) for space in self.spaces.values())
+    def _is_inside(self, example: Counterexample) -> bool:
+        return any(space.case_of(example.labels) for space in self.spaces.values())
 
     def record(self) -> SearchRecord:
-        outcomes: dict[str, Outcome] = {}
-        outside = [each.prompt for each in self.kept if not self._is_inside(each)]
-        for name, space in sorted(self.spaces.items(), key=lambda pair: not self._kept_in(pair[1])):
+        outcomes: dict[str, SearchOutcome] = {}
+        outside = [each.prompt for each in self.earlier if not self._is_inside(each)]
+        for name, space in sorted(self.spaces.items(), key=lambda pair: not self._earlier_in(pair[1])):
             outcomes[name] = self._outcome(space)
             if failure := outcomes[name].failure:
                 return self._refutation(space, failure).model_copy(update={"outside": outside})
         return self._summary(outcomes).model_copy(update={"outside": outside})
 
-    def _kept_in(self, space: ProbedSpace) -> list[tuple[int, ...]]:
-        return sorted({case for each in self.kept if (case := space.case_of(each.labels))})
+    def _earlier_in(self, space: ProbedSpace) -> list[tuple[int, ...]]:
+        return sorted({case for each in self.earlier if (case := space.case_of(each.labels))})
 
-    def _outcome(self, space: ProbedSpace) -> Outcome:
+    def _outcome(self, space: ProbedSpace) -> SearchOutcome:
         draws = space.draws(self.alpha)
         drawn, guided = space.drawn(draws), self.check.search if draws else 0
         # A recording has no fresh samples, so a refutation must allow for every prompt that was looked at.
         shared_by = len(self.spaces) * (len(drawn) if space.is_recorded else 1)
-        return falsify(space, self._kept_in(space), drawn, guided, space.seed, self.alpha, shared_by)
+        return falsify(space, self._earlier_in(space), drawn, guided, space.seed, self.alpha, shared_by)
 
     def _refutation(self, space: ProbedSpace, failure: Failure) -> SearchRecord:
         sighting = space.sighting(*failure)
-        found = Kept(check=self.keeper.owner, prompt=sighting.prompt, labels=space.labels(failure.case))
-        self.keeper.add(found)
-        return SearchRecord(counterexample=sighting, kept=_distinct([*self.kept, found]))
+        found = Counterexample(check=self.stored.owner, prompt=sighting.prompt, labels=space.labels(failure.case))
+        self.stored.add(found)
+        return SearchRecord(counterexample=sighting, kept=_distinct([*self.earlier, found]))
 
-    def _summary(self, outcomes: dict[str, Outcome]) -> SearchRecord:
+    def _summary(self, outcomes: dict[str, SearchOutcome]) -> SearchRecord:
         undecided = [(self.spaces[name], *each) for name, own in outcomes.items() for each in own.undecided.items()]
         nearest = [(self.spaces[name], *own.nearest) for name, own in outcomes.items() if own.nearest]
         space, case, observation = max(undecided or nearest, key=lambda each: each[2].excess)
@@ -138,16 +138,16 @@ class _Falsifying:
             nearest=space.sighting(case, observation),
             undecided=len(undecided),
             broken=sum(each.is_broken for _, _, each in undecided),
-            kept=self.kept,
+            kept=self.earlier,
         )
 
-    def _coverage(self, name: str, outcome: Outcome) -> Coverage:
+    def _coverage(self, name: str, outcome: SearchOutcome) -> Coverage:
         probed = self.spaces[name]
         if draws := probed.draws(self.alpha):
             return Coverage(name=name, size=probed.space.as_written.size, drawn=draws, guided=outcome.guided)
         return Coverage(name=name, size=len({probed.prompt(case).id for case in probed.drawn(None)}))
 
 
-def _distinct(kept: Iterable[Kept]) -> list[Kept]:
-    by_prompt = {each.prompt: each for each in kept}
+def _distinct(examples: Iterable[Counterexample]) -> list[Counterexample]:
+    by_prompt = {each.prompt: each for each in examples}
     return [by_prompt[prompt] for prompt in sorted(by_prompt)]

@@ -19,7 +19,7 @@ from octopus_check.studies.measurable import listed, reads_own_feature
 
 
 def _pairs(view: View) -> Iterator[tuple[Need, Need]]:
-    needs = [view.need(*read) for read in view.bound.check.leading_reads()]
+    needs = [view.need(*read) for read in view.claim_check.check.leading_reads()]
     return ((one, other) for one, other in itertools.combinations(needs, 2) if _may_share(one, other))
 
 
@@ -75,7 +75,7 @@ def _cells(store: Store, need: Need) -> set[object]:
 
 def _require_distinct_clamps(view: View) -> None:
     """Other weights and coefficients can give the same levels, which only the edits show."""
-    store, needs = view.store, (view.need(*read) for read in view.bound.check.leading_reads())
+    store, needs = view.store, (view.need(*read) for read in view.claim_check.check.leading_reads())
     clamps = [need for need in needs if need.sweep.steering.how.acts_at_zero and not store.is_recorded(need.sweep)]
     for one, other in itertools.combinations(clamps if store.mode != "lock" else (), 2):
         first, second = (set(map(store.source(need.sweep).key, need.points)) for need in (one, other))

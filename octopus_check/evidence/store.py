@@ -17,7 +17,7 @@ from octopus_check.evidence.freshness import (
 )
 from octopus_check.evidence.lock import LockedFact, LockedSweep
 from octopus_check.evidence.lock_reader import LockReader
-from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.source import WhyIdle
 from octopus_check.evidence.sweeps import SweepEvidence, flattened
@@ -32,7 +32,7 @@ from octopus_check.studies.rewordings import unit_id
 from octopus_check.studies.spaces import PromptSet
 
 logger = logging.getLogger(__name__)
-Entry = TypeVar("Entry")
+BuiltT = TypeVar("BuiltT")
 
 
 def _depends_on_the_sweep(metric: Metric) -> bool:
@@ -61,11 +61,11 @@ class Store(SweepEvidence):
         self._measured: dict[tuple[Hashable, int | None], _Measured] = {}  # by metric and size
         self._built: dict[Hashable, Any] = {}
 
-    def once(self, key: Hashable, build: Callable[[], Entry]) -> Entry:
+    def once(self, key: Hashable, build: Callable[[], BuiltT]) -> BuiltT:
         """Keeps what one check built for the next. With thousands of units, that is most of the work."""
         if (key := (self.mode, key)) not in self._built:
             self._built[key] = build()
-        return cast("Entry", self._built[key])
+        return cast("BuiltT", self._built[key])
 
     def prompt_ids(self, claim: Claim, prompts: PromptSet) -> tuple[str, ...]:
         return tuple(self.prompt_units(claim, prompts))
@@ -90,7 +90,7 @@ class Store(SweepEvidence):
     def _entry(self, claim: Claim, sweep: Sweep) -> LockedSweep | None:
         return self._from_lock(self.is_recorded(sweep), partial(self.locks.entry, claim, sweep))
 
-    def _from_lock(self, recorded: bool, read: Callable[[], Entry]) -> Entry | None:
+    def _from_lock(self, recorded: bool, read: Callable[[], BuiltT]) -> BuiltT | None:
         """What `read` finds in the lock, or None where the evidence mode looks elsewhere."""
         if self.mode == "lock":
             return read()
@@ -101,11 +101,11 @@ class Store(SweepEvidence):
                 logger.debug("not using the lock: %s", stale)
         return None
 
-    def locked(self, need: Need) -> Found | None:
+    def locked(self, need: Need) -> FoundTallies | None:
         return self._from_lock(self.is_recorded(need.sweep), partial(self.locks.found, need))
 
-    def locked_fact(self, bound: ClaimCheck, wanted: LockedFact, recorded: bool) -> LockedFact | None:
-        return self._from_lock(recorded, partial(self.locks.fact, bound, wanted))
+    def locked_fact(self, claim_check: ClaimCheck, wanted: LockedFact, recorded: bool) -> LockedFact | None:
+        return self._from_lock(recorded, partial(self.locks.fact, claim_check, wanted))
 
     def origin(self, claim: Claim, sweep: Sweep) -> Origin:
         entry = self._entry(claim, sweep)
@@ -155,7 +155,7 @@ class Store(SweepEvidence):
             with contained(f"measuring {first.metric!r} for all checks together"):
                 self.values(first.sweep, metric, [sample for samples in cells.values() for sample in samples])
 
-    def find(self, need: Need) -> Found:
+    def find(self, need: Need) -> FoundTallies:
         return self.once(("found", need), lambda: self.locked(need) or self.measured(need))
 
     def require_effect(self, sweep: Sweep, points: Sequence[Point], size: int | None) -> None:
@@ -184,7 +184,7 @@ class Store(SweepEvidence):
             known[point] = self._numbered_cells.setdefault(cell, len(self._numbered_cells))
         return [known[point] for point in need.points]
 
-    def measured(self, need: Need) -> Found:
+    def measured(self, need: Need) -> FoundTallies:
         source = self.source(need.sweep)
         is_a_part = isinstance(need.claim.registry[need.metric], Unbroken)  # its cells are some of another need's
         if not (is_a_part or need in self._effective) and (why_idle := self._why_idle(need)):
@@ -196,7 +196,7 @@ class Store(SweepEvidence):
         self._tally(need, cells, source.origin, known)
         tallies = {point: tally for point, key in keys.items() if (tally := known.tallies[key])}
         dropped = {point: known.dropped[key] for point, key in keys.items() if key in known.dropped}
-        return Found(tallies, source.origin, locked=False, dropped=dropped)
+        return FoundTallies(tallies, source.origin, locked=False, dropped=dropped)
 
     def measured_samples(self, sweep: Sweep, metric: str, cells: Sequence[list[Sample]]) -> Sequence[list[Sample]]:
         """Those of each cell's samples that count in its tally."""

@@ -11,7 +11,7 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, Outcomes
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.evidence.blanks import reporting_columns
-from octopus_check.evidence.generated import LiveSweep
+from octopus_check.evidence.generated import GeneratedSweep
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import fingerprint
 from octopus_check.evidence.read import ReadSweep
@@ -26,10 +26,10 @@ from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
 
 logger = logging.getLogger(__name__)
-Cells = dict[Point, list[Sample]]
+SamplesByCell = dict[Point, list[Sample]]
 
 
-def flattened(cells: Cells) -> list[Sample]:
+def flattened(cells: SamplesByCell) -> list[Sample]:
     return [sample for samples in cells.values() for sample in samples]
 
 
@@ -41,7 +41,7 @@ class SweepEvidence:
         self._prompts = Outcomes[Sweep, dict[str, Prompt]]()
         self._services: dict[tuple[Sweep, bool], MetricServices] = {}
 
-    def samples(self, sweep: Sweep, points: Iterable[Point] | None = None, size: int | None = None) -> Cells:
+    def samples(self, sweep: Sweep, points: Iterable[Point] | None = None, size: int | None = None) -> SamplesByCell:
         """The first `size` samples of some cells, or else the whole sweep. What the cache lacks is generated."""
         source, size = self.source(sweep), size or size_at(sweep, LAST_LOOK)
         chosen = sweep.points(sweep.coefficients, sorted(self.prompts(sweep))) if points is None else list(points)
@@ -84,9 +84,9 @@ class SweepEvidence:
             self._services[key] = SweepServices(self.runtime, traits_of(*key), partial(self.prompts, sweep))
         return self._services[key]
 
-    def services_of_check(self, bound: ClaimCheck) -> MetricServices:
+    def services_of_check(self, claim_check: ClaimCheck) -> MetricServices:
         """For a fact's metrics. Loading has seen to it that they mean the same in all of the check's sweeps."""
-        return next(map(self.services_of, sweeps_of(bound)), self.services)
+        return next(map(self.services_of, sweeps_of(claim_check)), self.services)
 
     def is_measurable(self, sweep: Sweep, metric: Metric | str, *, as_evidence: bool = True) -> bool:
         try:
@@ -130,6 +130,6 @@ class SweepEvidence:
     def _open(self, sweep: Sweep) -> Source:
         prompts = self.prompts(sweep)
         if not self.is_recorded(sweep):
-            return (LiveSweep if sweep.generates else ReadSweep)(sweep, prompts, self.runtime, self.inputs)
+            return (GeneratedSweep if sweep.generates else ReadSweep)(sweep, prompts, self.runtime, self.inputs)
         logger.info("reading sweep %r from %s", sweep.name, ", ".join(self.recorded_files(sweep)))
         return self.inputs.recording(sweep, prompts)

@@ -10,7 +10,7 @@ from typing import IO, Any
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import text_stream
 from octopus_check.evidence.column_roles import COMPLETION_NAME
-from octopus_check.evidence.rows import Layout, Row
+from octopus_check.evidence.rows import Row, RowLayout
 from octopus_check.parsing.json_rows import EVERY, JsonObject, NoRows, is_columns
 from octopus_check.parsing.records import FORMATS, FileFormat, Records, column_name, open_records, parse_json
 
@@ -32,20 +32,20 @@ def format_of(name: str) -> FileFormat | None:
 class _RowMaker:
     def __init__(self, place: str) -> None:
         self.place = place
-        self._layouts: dict[tuple[tuple[str, ...], int], Layout] = {}
+        self._layouts: dict[tuple[tuple[str, ...], int], RowLayout] = {}
         self._shared = lru_cache(maxsize=SHARED_TEXTS)(str)
 
-    def layout(self, names: tuple[str, ...], number: int, own: int) -> Layout:
+    def layout(self, names: tuple[str, ...], number: int, own: int) -> RowLayout:
         """The first `own` names are the row's. The others are those of objects within it, and give way to them."""
         if (names, own) not in self._layouts:
             tidy = [column_name(name) for name in names]
             if repeated := sorted(name for name, count in Counter(tidy[:own]).items() if name and count > 1):
                 raise ClaimError(f"{self.place}{number}: column {repeated[0]!r} occurs twice")
             columns = {name: tidy.index(name) for name in tidy}
-            self._layouts[names, own] = Layout(self.place, columns, names)
+            self._layouts[names, own] = RowLayout(self.place, columns, names)
         return self._layouts[names, own]
 
-    def of_fields(self, layout: Layout, fields: Sequence[Any], number: int) -> Row:
+    def of_fields(self, layout: RowLayout, fields: Sequence[Any], number: int) -> Row:
         row = Row(layout, tuple([self._shared(each) if type(each) is str else each for each in fields]), number)
         if FORMAT_COLUMN in row and str(row[FORMAT_COLUMN]) not in map(str, range(1, EXPORT_FORMAT + 1)):
             raise ClaimError(f"{row.where}: has export format {row[FORMAT_COLUMN]}; upgrade octopus-check to read it")
@@ -97,7 +97,7 @@ def _require_named(header: Sequence[str], fields: Sequence[str], where: str) -> 
         )
 
 
-def _undo_spreadsheet_forms(fields: list[str], layout: Layout, delimiter: str) -> None:
+def _undo_spreadsheet_forms(fields: list[str], layout: RowLayout, delimiter: str) -> None:
     for column, position in layout.columns.items():
         value = fields[position]
         if FORMAT_COLUMN in layout.columns and value.startswith("'") and FORMULA_START.match(value, 1):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from octopus_check.checks.base import Picked, Selection
+from octopus_check.checks.base import ResolvedSelection, Selection
 from octopus_check.checks.guard import (
     BROKEN,
     can_show_damage,
@@ -37,7 +37,7 @@ from octopus_check.stats.logic import Statement, format_value
 from octopus_check.stats.shares import ShareOfFeatures
 from octopus_check.stats.unbroken import OnBoth, Stacked, Undecidable
 
-Place = tuple[int, str, int]  # a sample's direction, its prompt, and its position in their cell
+SamplePosition = tuple[int, str, int]  # a sample's direction, its prompt, and its position in their cell
 LACKING = "the lock has no tallies of the unbroken samples alone"
 
 
@@ -55,7 +55,7 @@ class Flagged:
 
     @classmethod
     def of(cls, view: View, dose: Selection) -> "Flagged":
-        check, flags = view.bound.check, view.flags(dose)
+        check, flags = view.claim_check.check, view.flags(dose)
         flagged, samples = round(float((flags.mean * flags.n).sum())), int(flags.n.sum())
         share = round(float(Level(view.weighed(flags), check.pooled).estimate), 9)
         return cls(dose, view.pick(dose).label, check.coherence, flagged, samples, share, view.knows_flags(dose))
@@ -69,12 +69,12 @@ class Flagged:
 
 
 def flagged_arms(view: View) -> list[Flagged]:
-    return _flagged(view, guarded_arms(view.bound.check, view))
+    return _flagged(view, guarded_arms(view.claim_check.check, view))
 
 
 def flagged_candidates(view: View) -> list[Flagged]:
     """The cells on which a coefficient was chosen."""
-    doses = (dose for each in view.choices for dose in guarded_doses(view.bound.check, view, each.candidates))
+    doses = (dose for each in view.choices for dose in guarded_doses(view.claim_check.check, view, each.candidates))
     return _flagged(view, doses)
 
 
@@ -84,7 +84,7 @@ def _flagged(view: View, doses: Iterable[Selection]) -> list[Flagged]:
 
 def prompts_without_text(view: View) -> int:
     """How many of the check's prompts some arm lacks, once the broken samples are left out."""
-    check, unbroken = view.bound.check, UnbrokenView(view)
+    check, unbroken = view.claim_check.check, UnbrokenView(view)
     with suppress(Stale, ClaimError):
         lost = (unbroken.arm(*read).lost - view.any_arm(*read).lost for read in check.leading_reads())
         return len(frozenset[str]().union(*lost))
@@ -93,7 +93,7 @@ def prompts_without_text(view: View) -> int:
 
 def _mostly_broken(view: View, selection: Selection) -> list[Flagged]:
     """Features that are judged one by one are guarded one by one, through `Arm.broken`."""
-    check = view.bound.check
+    check = view.claim_check.check
     if check.share_of_features and view.pick(selection).population:
         return []
     if selection.choose:
@@ -106,7 +106,7 @@ def _mostly_broken(view: View, selection: Selection) -> list[Flagged]:
 
 def broken_arms(view: View) -> list[Flagged]:
     """Those that keep the check from being decided, whatever the others show."""
-    check = view.bound.check
+    check = view.claim_check.check
     selections = (each for each in check.selections().values() if not can_show_damage(check, view, each))
     return [arm for selection in selections for arm in _mostly_broken(view, selection)]
 
@@ -117,7 +117,7 @@ def standing_in_the_way(view: View, statement: Statement, alpha: float) -> list[
         return [arm for arm in broken if arm.is_known]
     if not is_withheld(statement, alpha):
         return []
-    check = view.bound.check
+    check = view.claim_check.check
     is_opposite = not check.statement(view).shown(alpha)
 
     def is_enough(arm: Flagged) -> bool:
@@ -139,7 +139,7 @@ def is_withheld(statement: Statement, alpha: float) -> bool:
 
 def is_at_worst(view: View) -> bool:
     """Whether the unbroken samples are known only by their number, or not at all."""
-    check = view.bound.check
+    check = view.claim_check.check
     if not all(map(view.knows_flags, guarded_arms(check, view))):
         return True
     reads = [] if broken_arms(view) else guarded_reads(check, view)
@@ -148,7 +148,7 @@ def is_at_worst(view: View) -> bool:
 
 def guarded_statement(view: View) -> Statement:
     """What every verdict is about."""
-    whole = statement_of(view.bound.check, view)
+    whole = statement_of(view.claim_check.check, view)
     if isinstance(whole, ShareOfFeatures):
         whole = replace(whole, silent=tuple(view.all_silent_features()))
     if broken := broken_arms(view):
@@ -170,7 +170,7 @@ class UnbrokenView(View):
 
     def __init__(self, view: View, only: Selection | None = None) -> None:
         vars(self).update(vars(view))
-        self._whole, self._check, self._only = view, view.bound.check, only
+        self._whole, self._check, self._only = view, view.claim_check.check, only
         self._feature: int | None = None
         self._cells_left = cache(self._read_cells_left)
 
@@ -186,7 +186,7 @@ class UnbrokenView(View):
         except (ClaimError, Invalid) as error:  # all the samples gave a statement, so too few of them are left
             return Undecidable(f"without the broken samples, {error}")
 
-    def pick(self, selection: Selection) -> Picked:
+    def pick(self, selection: Selection) -> ResolvedSelection:
         picked = super().pick(selection)
         return replace(picked, label=f"{picked.label} (unbroken)")
 
@@ -288,13 +288,13 @@ class UnbrokenView(View):
             return samples
         return [sample for place, sample in self._placed(selection) if place not in self._broken_places]
 
-    def _placed(self, selection: Selection) -> Iterator[tuple[Place, Sample]]:
+    def _placed(self, selection: Selection) -> Iterator[tuple[SamplePosition, Sample]]:
         for point, samples in self.store.samples(*self._cells(selection)).items():
             yield from (((point.direction, point.prompt, index), sample) for index, sample in enumerate(samples))
 
     @cached_property
-    def _broken_places(self) -> set[Place]:
-        broken: set[Place] = set()
+    def _broken_places(self) -> set[SamplePosition]:
+        broken: set[SamplePosition] = set()
         for dose in guarded_arms(self._check, self):
             placed = dict(self._placed(dose))
             left = set(self.store.unflagged(self.claim.sweep_of(dose), self._check.coherence, [[*placed.values()]])[0])

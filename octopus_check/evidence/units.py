@@ -31,10 +31,10 @@ class Unit:
 
 
 class Units:
-    def __init__(self, store: Store, bound: ClaimCheck, look: int) -> None:
-        self.store, self.bound, self.claim, self.look = store, bound, bound.claim, look
-        self._units_of = units_for(bound, partial(store.prompt_units, bound.claim))
-        self._counts_templates_once = counts_templates_once(bound)
+    def __init__(self, store: Store, claim_check: ClaimCheck, look: int) -> None:
+        self.store, self.claim_check, self.claim, self.look = store, claim_check, claim_check.claim, look
+        self._units_of = units_for(claim_check, partial(store.prompt_units, claim_check.claim))
+        self._counts_templates_once = counts_templates_once(claim_check)
 
     def key(self, selection: Selection) -> Hashable:
         """Equal for selections of any of a claim's checks that read the same units under the same names."""
@@ -54,7 +54,7 @@ class Units:
 
     @cached_property
     def _all_sets(self) -> Hashable:
-        return frozenset(map(self._sets_of, self.bound.check.selections().values()))
+        return frozenset(map(self._sets_of, self.claim_check.check.selections().values()))
 
     def require_unseen(self, candidates: Selection) -> None:
         """Loading refuses this too, but sees neither the other arm, nor spellings, nor into published files."""
@@ -84,7 +84,7 @@ class Units:
     @cached_property
     def _names(self) -> dict[str, str]:
         names: dict[str, str] = {}
-        for selection in self.bound.check.selections().values():
+        for selection in self.claim_check.check.selections().values():
             for own in self._sets(selection):
                 for prompt, unit in own.items():
                     names[unit] = min(prompt, names.get(unit, prompt))
@@ -92,4 +92,4 @@ class Units:
 
     @cached_property
     def _left_out(self) -> frozenset[str]:
-        return frozenset(units_left_out(self.bound, self.look, self._units_of))
+        return frozenset(units_left_out(self.claim_check, self.look, self._units_of))

@@ -12,9 +12,10 @@ from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import ModelSource
 from octopus_check.datatypes.revisions import REVISIONS
-from octopus_check.evidence.inputs import File, Inputs
+from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.tensor_files import Tensors, read_tensors
-from octopus_check.studies.vector_files import Rows, VectorFileKeys
+from octopus_check.parsing.references import File
+from octopus_check.studies.vector_files import VectorFileKeys, VectorRows
 
 NUMBERED = re.compile(r"(\D*?)(\d+)(\D*)")
 CONTROL_VECTOR = re.compile(r"direction\.\d+")
@@ -22,22 +23,22 @@ WAYS_TO_CHOOSE = (
     "Say `rows: resid_post` if row N is block N's output, `rows: resid_pre` if it is block N's input, "
     "or take one row for every layer with `row: N`"
 )
-Vector = NDArray[np.float64]
+VectorArray = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Stack:
     name: str
-    rows: dict[int, Vector]
+    rows: dict[int, VectorArray]
     blocks: int  # of the model
     is_array: bool  # and so numbered by position, and not by names or keys
 
-    def row(self, number: int, purpose: str = "") -> Vector:
+    def row(self, number: int, purpose: str = "") -> VectorArray:
         if number not in self.rows:
             raise ClaimError(f"{self.name} has no row {number}{purpose}. It has rows {_listed(sorted(self.rows))}")
         return self.rows[number]
 
-    def evident_convention(self) -> Rows:
+    def evident_convention(self) -> VectorRows:
         """With a row more than there are blocks, the first can only be the embedding."""
         if sorted(self.rows) != list(range(self.blocks + 1)):
             raise ClaimError(
@@ -46,7 +47,7 @@ class Stack:
             )
         return "hidden_states"
 
-    def require_fit(self, convention: Rows) -> None:
+    def require_fit(self, convention: VectorRows) -> None:
         """An array has no labels, so with any row missing the others may be shifted."""
         sizes = {
             "resid_post": [self.blocks],
@@ -59,7 +60,7 @@ class Stack:
                 f"{sizes[0] - 1} in a model of {self.blocks} blocks. `row: N` takes one row for every layer"
             )
 
-    def at(self, hook: HookPoint, convention: Rows) -> Vector:
+    def at(self, hook: HookPoint, convention: VectorRows) -> VectorArray:
         if hook != HookPoint(hook.layer):
             raise ClaimError(f"the rows of {self.name} are of the residual stream; to steer {hook}, name a `row`")
         if convention == "hidden_states" and hook.layer == self.blocks - 1:
@@ -99,7 +100,7 @@ def _numbered(tensors: Tensors) -> dict[int, NDArray[np.float64]] | None:
     return numbered if len(numbered) == len(tensors) else None
 
 
-def _vector(name: str, tensor: NDArray[np.float64], width: int) -> Vector:
+def _vector(name: str, tensor: NDArray[np.float64], width: int) -> VectorArray:
     if tensor.squeeze().shape != (width,):
         raise ClaimError(f"{name} has shape {tensor.shape}, but the model has width {width} where it is steered")
     return np.array(tensor.squeeze(), dtype=np.float64)
@@ -110,7 +111,7 @@ def _stack(name: str, rows: dict[int, NDArray[np.float64]], width: int, blocks: 
     return Stack(name, vectors, blocks, is_array)
 
 
-def _contents(name: str, tensors: Tensors, wants_a_stack: bool, width: int, blocks: int) -> Stack | Vector:
+def _contents(name: str, tensors: Tensors, wants_a_stack: bool, width: int, blocks: int) -> Stack | VectorArray:
     first, numbered = next(iter(tensors.values())), _numbered(tensors)
     if len(tensors) == 1 and first.squeeze().ndim == 2 and first.size:
         return _stack(name, dict(enumerate(first.squeeze())), width, blocks, is_array=True)
@@ -125,7 +126,7 @@ def _contents(name: str, tensors: Tensors, wants_a_stack: bool, width: int, bloc
 
 def choose_vectors(
     name: str, tensors: Tensors, keys: VectorFileKeys, hooks: Sequence[HookPoint], width: int, blocks: int
-) -> list[Vector]:
+) -> list[VectorArray]:
     """The vector for each hook point."""
     tensors, convention = _under_key(name, tensors, keys.key), keys.rows
     if name.lower().endswith(".gguf") and all(map(CONTROL_VECTOR.fullmatch, tensors)):
@@ -148,7 +149,7 @@ def read_vectors(
     model: ModelSource,
     runtime: Runtime,
     inputs: Inputs,
-) -> list[Vector]:
+) -> list[VectorArray]:
     """The file's vector for each hook point. They are cached, since reading a pickle takes torch."""
     blocks = runtime.backend.facts(model).layers
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from octopus_check.checks.base import Conditions, Picked, Power, RankingQuery, Selection
+from octopus_check.checks.base import Conditions, Power, RankingQuery, ResolvedSelection, Selection
 from octopus_check.checks.guard import (
     BROKEN,
     can_show_damage,
@@ -33,10 +33,9 @@ from octopus_check.evidence.choices import Candidate, Choice, best_of
 from octopus_check.evidence.conditions import measured_conditions
 from octopus_check.evidence.features import SaeFeatures
 from octopus_check.evidence.flagged import are_flags_unknown, flags_of, remains_of
-from octopus_check.evidence.inputs import File
 from octopus_check.evidence.live import local_folders, setups_of
 from octopus_check.evidence.lock import LockedFact
-from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.origin import untidy_prompts
 from octopus_check.evidence.pools import Pooled
 from octopus_check.evidence.revisions import ranking_revision
@@ -48,6 +47,7 @@ from octopus_check.evidence.units import Unit, Units
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import provenance
+from octopus_check.parsing.references import File
 from octopus_check.parsing.settings import Setup
 from octopus_check.stats.arms import Arm, Array, Lever, Truth
 from octopus_check.studies.claims import ClaimCheck
@@ -69,9 +69,9 @@ def _files_in(value: object) -> Iterator[File]:
 
 
 class View:
-    def __init__(self, store: Store, bound: ClaimCheck, look: int) -> None:
-        self.store, self.bound, self.claim, self.look = store, bound, bound.claim, look
-        self.units = Units(store, bound, look)
+    def __init__(self, store: Store, claim_check: ClaimCheck, look: int) -> None:
+        self.store, self.claim_check, self.claim, self.look = store, claim_check, claim_check.claim, look
+        self.units = Units(store, claim_check, look)
         self.sources: set[str] = set()
         self.facts: dict[str, LockedFact] = {}  # by fingerprint, in the order in which the check asked
         self.asides: set[str] = set()  # those of the facts that are no evidence for the verdict
@@ -84,10 +84,10 @@ class View:
     def registry(self) -> MetricRegistry:
         return self.claim.registry
 
-    def pick(self, selection: Selection) -> Picked:
+    def pick(self, selection: Selection) -> ResolvedSelection:
         return self.store.once(("picked", self.claim, selection), partial(self._pick, selection))
 
-    def _pick(self, selection: Selection) -> Picked:
+    def _pick(self, selection: Selection) -> ResolvedSelection:
         picked, sweep = self.claim.pick(selection), self.claim.sweep_of(selection)
         if selection.choose:
             picked = replace(picked, label=f"{picked.label} (chosen coefficient)")
@@ -138,7 +138,7 @@ class View:
         return Need(self.claim, sweep, metric, points, size)
 
     def needs(self) -> list[Need]:
-        check = self.bound.check
+        check = self.claim_check.check
         needs = [self.need(*read) for read in check.reads()]
         # Loading refuses this too, but cannot see into published prompt files.
         for one, other in itertools.combinations(needs, 2):
@@ -148,7 +148,7 @@ class View:
         return needs + guarding + self._choosing_needs()
 
     def _choosing_needs(self) -> list[Need]:
-        check, needs = self.bound.check, []
+        check, needs = self.claim_check.check, []
         for selection in filter(lambda each: each.choose, check.selections().values()):
             self.units.require_unseen(selection.candidates)
             needs.append(self.need(selection.candidates, check.choice_metric(selection)))
@@ -158,7 +158,7 @@ class View:
 
     def guarded_needs(self) -> list[Need]:
         """Those of `needs` that are also read on the unbroken samples alone."""
-        check = self.bound.check
+        check = self.claim_check.check
         reads = guarded_reads(check, self)
         for selection in filter(lambda each: each.choose, check.selections().values()):
             metric = check.choice_metric(selection)
@@ -170,18 +170,21 @@ class View:
         """Make the check's choices, so that of the judged prompts only the chosen cells are needed."""
         if not self.choices and (needs := self._choosing_needs()):
             self.store.fetch(needs)
-            check = self.bound.check
+            check = self.claim_check.check
             choosing = [each for each in check.selections().values() if each.choose]
             self.choices.update({each: self._choice(each) for each in choosing})
 
     def _choice(self, selection: Selection) -> Choice:
         assert selection.choose is not None
-        doses, metric = sorted(self.pick(selection).coefficients, key=abs), self.bound.check.choice_metric(selection)
+        doses, metric = (
+            sorted(self.pick(selection).coefficients, key=abs),
+            self.claim_check.check.choice_metric(selection),
+        )
         sign = -1 if selection.choose.best == "lowest" else 1
         return best_of({at: self._candidate(selection.candidates.only(at), metric, sign) for at in doses}, sign)
 
     def _candidate(self, candidate: Selection, metric: str, sign: int) -> Candidate:
-        check, whole = self.bound.check, self.any_arm(candidate, metric)
+        check, whole = self.claim_check.check, self.any_arm(candidate, metric)
         side, present = damage_side(self.registry, metric, float(whole.estimate)), whole.seen
         seeks_damage = side == sign and can_show_damage(check, self, candidate)
         if seeks_damage or not guarded_doses(check, self, candidate):
@@ -195,7 +198,7 @@ class View:
 
     def reported(self) -> list[tuple[Selection, str]]:
         """What the verdict rests on, one coefficient at a time: for a chosen one, its candidates and then itself."""
-        check, reads = self.bound.check, []
+        check, reads = self.claim_check.check, []
         for selection, metric in check.reads():
             cells, by = selection, metric
             if selection.choose:
@@ -204,7 +207,7 @@ class View:
             reads += [(selection, metric)] if selection.choose else []
         return reads
 
-    def found(self, selection: Selection, metric: str) -> Found:
+    def found(self, selection: Selection, metric: str) -> FoundTallies:
         if selection.choose:
             self.choose_doses()
         find = partial(self.store.find, self.need(selection, metric))
@@ -214,7 +217,7 @@ class View:
 
     def _require_declared(self, selection: Selection, metric: str | None = None) -> None:
         """The guard and the lock cover only what a check says that it reads."""
-        check, picked = self.bound.check, self.claim.pick(selection)
+        check, picked = self.claim_check.check, self.claim.pick(selection)
         if metric not in (None, check.coherence, *check.metrics().values()):
             raise ClaimError(f"the check `{check.key}` reads {metric!r}, which its `metrics` do not list")
         declared = list(check.selections().values())
@@ -233,12 +236,12 @@ class View:
 
     def weighed(self, arm: Arm) -> Arm:
         """Each filling of a template counts the same, however many samples or rewordings it has."""
-        return arm.evenly_weighed() if self.bound.check.is_census else arm
+        return arm.evenly_weighed() if self.claim_check.check.is_census else arm
 
     def by_prompt(self) -> "View":
         """The same evidence for a check of a whole template, as if it stated `unit: prompt`."""
         view = copy.copy(self)
-        view.bound = replace(self.bound, check=self.bound.check.model_copy(update={"unit": "prompt"}))
+        view.claim_check = replace(self.claim_check, check=self.claim_check.check.model_copy(update={"unit": "prompt"}))
         return view
 
     def projected(self, growth: dict[Lever, int]) -> "View":
@@ -248,7 +251,7 @@ class View:
         return view
 
     def _judged_arm(self, selection: Selection, metric: str) -> Arm:
-        arm, check = self.any_arm(selection, metric), self.bound.check
+        arm, check = self.any_arm(selection, metric), self.claim_check.check
         if check.needs_values and self._averages_values(selection, arm):
             arm = replace(arm, values=self._values_by_cell(selection, metric, arm, self.units.read(selection)))
         if undecided := [*self.broken_features(selection), *self.silent_features(selection, metric)]:
@@ -268,12 +271,12 @@ class View:
         return self.store.once(("arm", self._key(selection), metric), build)
 
     def knows_flags(self, dose: Selection) -> bool:
-        check = self.bound.check
+        check = self.claim_check.check
         return not are_flags_unknown(self.store, self.need(dose, check.coherence), check.coherence)
 
     def flags(self, dose: Selection) -> Arm:
         """The share of each cell that is broken."""
-        check = self.bound.check
+        check = self.claim_check.check
         if self.knows_flags(dose):
             self.found(dose, check.coherence)  # which counts among its sources
         need = self.need(dose, next(iter(metrics_read(check, dose)), check.coherence))
@@ -290,7 +293,7 @@ class View:
 
     def broken_directions(self, selection: Selection) -> Truth:
         """For each direction, whether it is mostly broken at some coefficient, weighed as the check's estimate is."""
-        check, broken = self.bound.check, np.zeros(self.pick(selection).directions or 1, bool)
+        check, broken = self.claim_check.check, np.zeros(self.pick(selection).directions or 1, bool)
         for flags in map(self.flags, guarded_doses(check, self, selection)):
             shares = np.average(flags.mean, 0, self.weighed(flags).n if check.pooled else None)
             broken |= shares.round(9) > BROKEN
@@ -298,7 +301,7 @@ class View:
 
     def broken_features(self, selection: Selection) -> list[int]:
         """Those of a population that count neither for the check nor against it."""
-        check = self.bound.check
+        check = self.claim_check.check
         if not (self.pick(selection).population and check.metrics()) or can_show_damage(check, self, selection):
             return []
         features = self.any_arm(selection, check.metrics_of(selection)[0]).features
@@ -317,7 +320,7 @@ class View:
         return sorted(features[direction] for direction in self.aside(parts, setups_of(sweep), False, find))
 
     def all_silent_features(self) -> list[int]:
-        return sorted({feature for read in self.bound.check.reads() for feature in self.silent_features(*read)})
+        return sorted({feature for read in self.claim_check.check.reads() for feature in self.silent_features(*read)})
 
     def _values_by_cell(self, selection: Selection, metric: str, arm: Arm, units: Sequence[Unit]) -> Array:
         need = self.need(selection, metric)
@@ -348,10 +351,12 @@ class View:
 
     def _samples(self, selection: Selection) -> list[Sample]:
         self._require_declared(selection)
-        if self.bound.check.stops_early:  # what is true of the first round's samples may be false of them all
-            raise ClaimError(f"the check `{self.bound.check.key}` reads samples, so it cannot set `stops_early`")
+        if self.claim_check.check.stops_early:  # what is true of the first round's samples may be false of them all
+            raise ClaimError(f"the check `{self.claim_check.check.key}` reads samples, so it cannot set `stops_early`")
         if not self._is_computing_a_fact:
-            raise ClaimError(f"the check `{self.bound.check.key}` may read samples only in the `compute` of a `fact`")
+            raise ClaimError(
+                f"the check `{self.claim_check.check.key}` may read samples only in the `compute` of a `fact`"
+            )
         sweep, points, size = self._cells(selection)
         cells = self.store.samples(sweep, points, size)
         self.store.require_effect(sweep, points, size)
@@ -362,7 +367,7 @@ class View:
         return self.store.values(self.claim.sweep_of(selection), metric, self._samples(selection))
 
     def fact(self, key: str, compute: Callable[[], Any]) -> Any:
-        check, sweeps = self.bound.check, sweeps_of(self.bound)
+        check, sweeps = self.claim_check.check, sweeps_of(self.claim_check)
         parts = (
             key,
             check.key,
@@ -406,12 +411,12 @@ class View:
         return copy.deepcopy(self.facts[key].value)  # the lock keeps what was computed, whatever a check does to it
 
     def _key_of_fact(self, parts: tuple[object, ...]) -> str:
-        return digest(*parts, *provenance(type(self.bound.check)))
+        return digest(*parts, *provenance(type(self.claim_check.check)))
 
     def _look_up(self, key: str, setups: list[Setup], recorded: bool, compute: Callable[[], Any]) -> bool:
         """Adds a fact, and says whether it came from the lock."""
         wanted = LockedFact(fingerprint=key, folders=local_folders(setups, self.store.runtime), value=None)
-        locked = self.store.locked_fact(self.bound, wanted, recorded)
+        locked = self.store.locked_fact(self.claim_check, wanted, recorded)
         self.facts[key] = locked or wanted.model_copy(update={"value": self._computed(compute)})
         return locked is not None
 
@@ -433,14 +438,16 @@ class View:
         return SaeMeasures(self.claim, self.store, self._fact)
 
     def searched(self, alpha: float) -> SearchRecord:
-        return Search(self.store, self.bound, self).record(alpha)
+        return Search(self.store, self.claim_check, self).record(alpha)
 
     def search_power(self, alpha: float) -> Power:
-        return Search(self.store, self.bound, self).power(alpha)
+        return Search(self.store, self.claim_check, self).power(alpha)
 
     def search_needs(self, alpha: float) -> list[Need]:
         """For a plan: the most that the check's search runs, if it has one."""
-        return Search(self.store, self.bound, self).needs(alpha) if self.bound.check.judges_each_prompt else []
+        return (
+            Search(self.store, self.claim_check, self).needs(alpha) if self.claim_check.check.judges_each_prompt else []
+        )
 
     def cosines(self, features: Sequence[int]) -> list[float]:
         setup = Setup().model_copy(update={"sae": self.claim.setup.sae})

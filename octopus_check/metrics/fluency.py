@@ -1,4 +1,7 @@
-"""Weighs the symptoms of a text, and names the strongest if it is broken. `benchmarks.metrics.coherence` fits the weights."""
+"""Weighs the symptoms of a text, and names the strongest if it is broken.
+
+`benchmarks.metrics.coherence` fits the weights.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from octopus_check.backend.memo import Item
+from octopus_check.backend.memo import ItemT
 from octopus_check.backend.services import MetricServices
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.common.garbage import uncollected
@@ -96,12 +96,12 @@ def _nouns_among(tokens: Any, lemmatizer: Any) -> Nouns:
 
 
 def _cached(
-    items: Sequence[Item],
+    items: Sequence[ItemT],
     services: MetricServices,
     model: tuple[str, str],
-    read: Callable[[list[Item]], Iterable[Nouns]],
+    read: Callable[[list[ItemT]], Iterable[Nouns]],
 ) -> list[Nouns]:
-    def compute(missing: list[Item]) -> Iterator[tuple[int, bytes]]:
+    def compute(missing: list[ItemT]) -> Iterator[tuple[int, bytes]]:
         return enumerate(json.dumps(found, separators=(",", ":")).encode() for found in read(missing))
 
     stored = services.cached(model[0], "parsing", items, lambda item: ("nouns", *model, item), compute)

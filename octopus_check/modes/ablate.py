@@ -8,7 +8,7 @@ import numpy as np
 
 from octopus_check.datatypes.requests import Edit, vectors_of
 from octopus_check.datatypes.vectors import orthonormal
-from octopus_check.modes.base import BatchedChange, Directions, DirectionsOf, EditsByCondition, Mode, Target
+from octopus_check.modes.base import BatchedChange, Directions, DirectionsOf, EditsByCondition, EditSite, Mode
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,7 +40,7 @@ class Ablate(Mode):
                 kept.append(replace(edit, vectors=rest, fitted_on="") if removed else edit)
         return kept
 
-    def batched(self, edits: EditsByCondition, target: Target) -> BatchedChange:
+    def batched(self, edits: EditsByCondition, target: EditSite) -> BatchedChange:
         rank = max(sum(len(edit.vectors) for edit in own) for own in edits)
         bases = np.zeros((len(edits), rank, target.width), np.float32)
         shares = np.zeros((len(edits), 1, rank), np.float32)

@@ -11,7 +11,7 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.requests import Edit, vectors_of
 from octopus_check.datatypes.vectors import Direction, cancel, rounded, unit
-from octopus_check.modes.base import BatchedChange, Directions, EditsByCondition, Mode, Target
+from octopus_check.modes.base import BatchedChange, Directions, EditsByCondition, EditSite, Mode
 
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -42,7 +42,7 @@ class Add(Mode):
                 raise ClaimError(f"steering would not take effect: {cause}")
         return list(edits)
 
-    def batched(self, edits: EditsByCondition, target: Target) -> BatchedChange:
+    def batched(self, edits: EditsByCondition, target: EditSite) -> BatchedChange:
         sums = [sum((edit.vectors[0] for edit in own), np.zeros(target.width, np.float32)) for own in edits]
         table = target.tensor(np.stack(sums))
         return lambda _inputs, _states, condition: table[condition, None]

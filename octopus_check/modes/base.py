@@ -76,7 +76,7 @@ class Encoder(Protocol):
 
 
 @dataclass(frozen=True)
-class Target:
+class EditSite:
     """Where in the engine some edits act."""
 
     width: int
@@ -135,7 +135,7 @@ class Mode(Closed):
         """A cell's edits in this mode, such that the sum of their changes does what each of them says."""
         return list(edits)
 
-    def batched(self, edits: EditsByCondition, target: Target) -> BatchedChange:
+    def batched(self, edits: EditsByCondition, target: EditSite) -> BatchedChange:
         """`change`, for all conditions in a batch. Our own modes look theirs up in tables, which is faster."""
         doses = [(row, target.tensor(edit.vectors), edit.levels[0]) for row, own in enumerate(edits) for edit in own]
 

@@ -15,9 +15,9 @@ from octopus_check.modes.base import (
     Directions,
     DirectionsOf,
     EditsByCondition,
+    EditSite,
     InterventionKeys,
     Mode,
-    Target,
 )
 from octopus_check.parsing.closed import Invalid
 
@@ -65,7 +65,7 @@ class Clamp(Mode):
         sources = {edit.sae_weights: edit.sae for edit in edits}
         return [replace(edit, sae=sources[edit.sae_weights]) for edit in edits]
 
-    def batched(self, edits: EditsByCondition, target: Target) -> BatchedChange:
+    def batched(self, edits: EditsByCondition, target: EditSite) -> BatchedChange:
         assert target.sae is not None
         sae, count = target.sae, target.sae.feature_count
         held = [{f: at for edit in own for f, at in zip(edit.features, edit.levels, strict=True)} for own in edits]

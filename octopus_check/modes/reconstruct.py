@@ -11,9 +11,9 @@ from octopus_check.modes.base import (
     Directions,
     DirectionsOf,
     EditsByCondition,
+    EditSite,
     InterventionKeys,
     Mode,
-    Target,
 )
 from octopus_check.parsing.closed import Invalid
 
@@ -42,7 +42,7 @@ class Reconstruct(Mode):
                 f"a reconstruction replaces the activations {edit.hook}, so nothing can also {other.mode} them"
             )
 
-    def batched(self, edits: EditsByCondition, target: Target) -> BatchedChange:
+    def batched(self, edits: EditsByCondition, target: EditSite) -> BatchedChange:
         assert target.sae is not None
         sae = target.sae
         shares = target.tensor(np.array([[sum(edit.levels[0] for edit in own)] for own in edits], np.float32))

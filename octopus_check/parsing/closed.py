@@ -11,8 +11,8 @@ from pydantic_core import ErrorDetails
 from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.parsing.yaml_file import KeyPath, YamlFile
 
-Result = TypeVar("Result")
-Model = TypeVar("Model", bound=BaseModel)
+ResultT = TypeVar("ResultT")
+ClosedT = TypeVar("ClosedT", bound=BaseModel)
 MOST_PROBLEMS = 10
 EMPTY = "has no value. (YAML reads an unquoted `#` as the start of a comment.)"
 PLAIN_MESSAGES = {
@@ -80,7 +80,7 @@ class Closed(BaseModel):
 
 
 @cache
-def _keyed(model: type[Model]) -> TypeAdapter[dict[str, Model]]:
+def _keyed(model: type[ClosedT]) -> TypeAdapter[dict[str, ClosedT]]:
     return TypeAdapter(dict[str, model])  # type: ignore[valid-type]
 
 
@@ -103,7 +103,7 @@ def describe(error: ErrorDetails) -> tuple[KeyPath, str]:
     return keys, PLAIN_MESSAGES.get(error["type"], error["msg"].replace("Input should be", "must be"))
 
 
-def located(file: YamlFile, keys: KeyPath, work: Callable[[], Result]) -> Result:
+def located(file: YamlFile, keys: KeyPath, work: Callable[[], ResultT]) -> ResultT:
     """Run `work`, and turn its validation errors into a `ClaimError` with the file and line of `keys`."""
     try:
         return work()

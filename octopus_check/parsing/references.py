@@ -81,7 +81,7 @@ class MemoryFile(LocalFile):
 
 
 @dataclass(frozen=True)
-class Place:
+class FileContext:
     """What names in one YAML file are resolved against."""
 
     folder: Path
@@ -89,7 +89,7 @@ class Place:
 
 
 def local_file(value: Any, info: ValidationInfo) -> LocalFile:
-    assert isinstance(info.context, Place)
+    assert isinstance(info.context, FileContext)
     name = str(prose(value))
     if "://" in name:
         raise ValueError("a published file needs its hash: {url: ADDRESS, sha256: HASH}")
@@ -99,7 +99,7 @@ def local_file(value: Any, info: ValidationInfo) -> LocalFile:
 
 
 def _any_file(value: Any, info: ValidationInfo) -> LocalFile | PublishedFile:
-    assert isinstance(info.context, Place)
+    assert isinstance(info.context, FileContext)
     if isinstance(value, MemoryFile | PublishedFile):
         return value
     if isinstance(value, dict):
@@ -117,3 +117,4 @@ AnyFile = Annotated[
     PlainValidator(_any_file, json_schema_input_type=str | PublishedFile),
     PlainSerializer(_written),
 ]
+File = LocalFile | PublishedFile

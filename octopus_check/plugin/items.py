@@ -20,7 +20,7 @@ class Run(Protocol):
 
     def register_marker(self, tag: str) -> None: ...
 
-    def result_of(self, bound: ClaimCheck) -> Result: ...
+    def result_of(self, claim_check: ClaimCheck) -> Result: ...
 
 
 class ClaimCollector(pytest.File):
@@ -34,10 +34,10 @@ class ClaimCollector(pytest.File):
             # An item, since one collection error would stop every other claim from being judged.
             yield ClaimItem.from_parent(self, name="file", run=self.run, subject=claim)
             return
-        for bound in claim.checks:
-            item = ClaimItem.from_parent(self, name=bound.name, run=self.run, subject=bound)
-            item.extra_keyword_matches.update([bound.check.key, *map(keyword, bound.claim.variation.parts)])
-            for tag in bound.tags:
+        for claim_check in claim.checks:
+            item = ClaimItem.from_parent(self, name=claim_check.name, run=self.run, subject=claim_check)
+            item.extra_keyword_matches.update([claim_check.check.key, *map(keyword, claim_check.claim.variation.parts)])
+            for tag in claim_check.tags:
                 self.run.register_marker(tag)
                 item.add_marker(tag)
             yield item

@@ -100,14 +100,14 @@ class ClaimsRun:
         self.selected = {item.nodeid: item.subject for item in items if isinstance(item, ClaimItem)}
         self.has_other_tests = len(items) > len(self.selected)
 
-    def result_of(self, bound: ClaimCheck) -> Result:
+    def result_of(self, claim_check: ClaimCheck) -> Result:
         """The first check to run has all selected ones judged, so that their cells share batches."""
-        if bound not in self.judged:
+        if claim_check not in self.judged:
             checks = list(
-                dict.fromkeys([*(each for each in self.selected.values() if isinstance(each, ClaimCheck)), bound])
+                dict.fromkeys([*(each for each in self.selected.values() if isinstance(each, ClaimCheck)), claim_check])
             )
             self.judged |= zip(checks, self.session.judge(checks), strict=True)
-        return self.judged[bound]
+        return self.judged[claim_check]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
@@ -130,7 +130,11 @@ class ClaimsRun:
             if self.config.option.claims_update_lock:
                 share["locks"] = [str(path) for path in self.session.update_locks()]
             if self.outputs.html and self.judged:
-                ids = {bound: node for node, bound in self.selected.items() if isinstance(bound, ClaimCheck)}
+                ids = {
+                    claim_check: node
+                    for node, claim_check in self.selected.items()
+                    if isinstance(claim_check, ClaimCheck)
+                }
                 share["page_data"] = self.session.page_data(ids)
         except ClaimError as error:
             share["problems"].append(str(error))
@@ -190,6 +194,6 @@ class ClaimsRun:
             overhead.skip_last_collections()
 
 
-def _write(reporter: pytest.TerminalReporter, lines: Iterable[text.Line]) -> None:
+def _write(reporter: pytest.TerminalReporter, lines: Iterable[text.TerminalLine]) -> None:
     for line, colour in lines:
         reporter.line(line, **({colour: True} if colour else {}))

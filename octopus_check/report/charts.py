@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 
 from octopus_check.report.labels import cut, told_apart
-from octopus_check.report.scales import CHARACTER, Scale, digits_for, round_ticks, uncrowded, value_ticks
+from octopus_check.report.scales import CHARACTER, AxisScale, digits_for, round_ticks, uncrowded, value_ticks
 from octopus_check.report.scene import OUTLINES, SERIES, WIDTH, Label, Line, Marker, Scene, Target, Tile
 from octopus_check.report.text import one_line
 from octopus_check.run.page_cells import number_text
@@ -83,7 +83,7 @@ def _printed(x: float, y: float) -> Marker:
     return Marker(x, y, "ink", radius=7.5, hollow=True)
 
 
-def _axis_below(scene: Scene, ticks: dict[float, str], scale: Scale, title: str) -> None:
+def _axis_below(scene: Scene, ticks: dict[float, str], scale: AxisScale, title: str) -> None:
     """It leaves the scene's height alone, since panels may stand side by side."""
     for value, text in uncrowded(ticks, scale).items():
         scene.add(Label(scale(value), scene.height + LINE, text, "soft", "middle"))
@@ -96,10 +96,10 @@ def _axis_below(scene: Scene, ticks: dict[float, str], scale: Scale, title: str)
 # Values up the side
 
 
-def _frame(scene: Scene, panel: Chart, left: float, height: float) -> Scale:
+def _frame(scene: Scene, panel: Chart, left: float, height: float) -> AxisScale:
     write(scene, panel.metric, most_lines=2)
     ticks = value_ticks(panel, 4 if height > 100 else 2)
-    scale = Scale(min(ticks), max(ticks), scene.height + 12 + height, scene.height + 12)
+    scale = AxisScale(min(ticks), max(ticks), scene.height + 12 + height, scene.height + 12)
     for value, text in ticks.items():
         y = scale(value)
         scene.add(Line([(left, y), (WIDTH, y)], "grid"), Label(left - 5, y + 4, text, "soft", "end"))
@@ -116,13 +116,13 @@ def _left_margin(panels: Iterable[Chart]) -> float:
 def _curves(scene: Scene, chart: Chart) -> None:
     panels, count = _panels(chart), len(chart.series)
     doses, left = sorted({mark.x for series in chart.series for mark in series.marks}), _left_margin(panels)
-    across = Scale(doses[0], doses[-1], left + 22, RIGHT)
+    across = AxisScale(doses[0], doses[-1], left + 22, RIGHT)
     step = min(DODGE, MOST_DODGE / count)
     for panel, height in zip(panels, (140, 56), strict=False):
         up = _frame(scene, panel, left, height)
         for number, series in enumerate(panel.series):
             shift = step * (number - (count - 1) / 2)
-            shifted = Scale(across.low, across.high, across.start + shift, across.end + shift)
+            shifted = AxisScale(across.low, across.high, across.start + shift, across.end + shift)
             _join(scene, series, [mark.x for mark in chart.series[number].marks], number, shifted, up)
             _stand(scene, panel, series, number, shifted, up)
     scene.height -= 10
@@ -131,7 +131,7 @@ def _curves(scene: Scene, chart: Chart) -> None:
     _legend(scene, chart, with_series=True)
 
 
-def _join(scene: Scene, series: Series, doses: Sequence[float], number: int, across: Scale, up: Scale) -> None:
+def _join(scene: Scene, series: Series, doses: Sequence[float], number: int, across: AxisScale, up: AxisScale) -> None:
     """The line is broken where a coefficient was not measured."""
     values = {mark.x: mark.y for mark in series.marks}
     for is_known, run in itertools.groupby(doses, values.__contains__):
@@ -139,7 +139,7 @@ def _join(scene: Scene, series: Series, doses: Sequence[float], number: int, acr
             scene.add(Line([(across(x), up(values[x])) for x in run], _colour(number), 1.5))
 
 
-def _stand(scene: Scene, panel: Chart, series: Series, number: int, across: Scale, up: Scale) -> None:
+def _stand(scene: Scene, panel: Chart, series: Series, number: int, across: AxisScale, up: AxisScale) -> None:
     for mark in series.marks:
         x = across(mark.x)
         if mark.low is not None and mark.high is not None:
@@ -151,7 +151,7 @@ def _stand(scene: Scene, panel: Chart, series: Series, number: int, across: Scal
 
 def _lines(scene: Scene, chart: Chart) -> None:
     ticks, left = round_ticks((mark.x for each in chart.series for mark in each.marks), 5), _left_margin([chart])
-    across, up = Scale(ticks[0], ticks[-1], left + 4, RIGHT), _frame(scene, chart, left, 150)
+    across, up = AxisScale(ticks[0], ticks[-1], left + 4, RIGHT), _frame(scene, chart, left, 150)
     for number, series in enumerate(chart.series):
         points = [(across(mark.x), up(mark.y)) for mark in series.marks]
         scene.add(Line(points, _colour(number), 1.8, DASHES[number % len(DASHES)]))
@@ -164,7 +164,7 @@ def _lines(scene: Scene, chart: Chart) -> None:
 # Values across, with a row for each series
 
 
-def _track(scene: Scene, panel: Chart, ticks: Iterable[float], scale: Scale, height: float) -> None:
+def _track(scene: Scene, panel: Chart, ticks: Iterable[float], scale: AxisScale, height: float) -> None:
     top, bottom = scene.height + 1, scene.height + height
     scene.add(*(Line([(scale(tick), top), (scale(tick), bottom)], "grid") for tick in ticks))
     scene.add(Line([(scale.start, (top + bottom) / 2), (scale.end, (top + bottom) / 2)], "grid"))
@@ -176,7 +176,7 @@ def _points(scene: Scene, chart: Chart) -> None:
     panels = _panels(chart)
     spans = [(22, RIGHT)] if len(panels) == 1 else [(22, 262), (316, RIGHT)]
     ticks = [value_ticks(panel, most) for panel, most in zip(panels, (4, 2), strict=False)]
-    scales = [Scale(min(own), max(own), *span) for own, span in zip(ticks, spans, strict=True)]
+    scales = [AxisScale(min(own), max(own), *span) for own, span in zip(ticks, spans, strict=True)]
     labels = told_apart((series.label for series in chart.series), 2 * CHARACTERS)
     for row, series in enumerate(chart.series):
         write(scene, f"{labels[series.label]} {series.marks[0].name}".strip() + f": {series.marks[0].text}")
@@ -192,7 +192,7 @@ def _points(scene: Scene, chart: Chart) -> None:
     _legend(scene, chart)
 
 
-def _lie(scene: Scene, panel: Chart, series: Series, scale: Scale, colour: str) -> None:
+def _lie(scene: Scene, panel: Chart, series: Series, scale: AxisScale, colour: str) -> None:
     mark, y = series.marks[0], scene.height + 10.5
     if mark.low is not None and mark.high is not None:
         scene.add(Line([(scale(mark.low), y), (scale(mark.high), y)], colour, 2.5))
@@ -203,14 +203,14 @@ def _lie(scene: Scene, panel: Chart, series: Series, scale: Scale, colour: str) 
 
 def _directions(scene: Scene, chart: Chart) -> None:
     ticks = value_ticks(chart, 5)
-    scale = Scale(min(ticks), max(ticks), 22, RIGHT)
+    scale = AxisScale(min(ticks), max(ticks), 22, RIGHT)
     labels = told_apart((series.label for series in chart.series), 2 * CHARACTERS)
     for series in chart.series:
         count = len(series.marks)
         write(scene, labels[series.label] + (f": {series.marks[0].text}" if count == 1 else f" ({count:,})"))
         height = min(14 + 6 * count, 134)
         _track(scene, chart, ticks, scale, height)
-        down = Scale(0, count - 1, scene.height + 7, scene.height + height - 6)
+        down = AxisScale(0, count - 1, scene.height + 7, scene.height + height - 6)
         places = sorted(range(count), key=lambda index: index * GOLDEN % 1)  # so that equal neighbours stand apart
         style = ("s1", "diamond", 4.5) if count == 1 else ("s0", "circle", 3.0 if count <= 50 else 2.0)
         for place, mark in zip(places, series.marks, strict=True):
@@ -229,8 +229,8 @@ def _heat(scene: Scene, chart: Chart) -> None:
     marks = [mark for series in chart.series for mark in series.marks]
     doses, values = sorted({mark.x for mark in marks}), [mark.y for mark in marks]
     width, digits = (WIDTH - left) / len(doses), digits_for(values)
-    shade = Scale(0, 1, 0.06, 0.6) if chart.is_rate else Scale(min(values), max(values), 0.06, 0.6)
-    columns = Scale(0, len(doses) - 1, left + width / 2, WIDTH - width / 2)
+    shade = AxisScale(0, 1, 0.06, 0.6) if chart.is_rate else AxisScale(min(values), max(values), 0.06, 0.6)
+    columns = AxisScale(0, len(doses) - 1, left + width / 2, WIDTH - width / 2)
     scene.add(Label((left + WIDTH) / 2, scene.height + LINE - 3, chart.across, anchor="middle"))
     for column, text in uncrowded({column: f"{dose:g}" for column, dose in enumerate(doses)}, columns).items():
         scene.add(Label(columns(column), scene.height + 2 * LINE - 3, text, "soft", "middle"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from octopus_check.run.page_data import Chart, Mark, Series, Threshold
+from octopus_check.run.page_data import Chart, ChartLine, Mark, Series
 from octopus_check.run.results import Result
 from octopus_check.stats.effects import Effect, value_on
 from octopus_check.stats.logic import format_value
@@ -34,7 +34,7 @@ def _chart(effects: Sequence[Effect], result: Result) -> Chart:
         is_rate=first.scale != "number",
         is_gap=first.scale == "points",
         series=list(map(_row, shown)),
-        thresholds=[Threshold(value=end, label=f"threshold: {value_on(first.scale, end)}") for _, end in ends],
+        thresholds=[ChartLine(value=end, label=f"threshold: {value_on(first.scale, end)}") for _, end in ends],
         note=_note(shown, result),
         checks=[result.id],
     )

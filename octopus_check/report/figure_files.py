@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from octopus_check.common.files import replacing
 from octopus_check.report.charts import draw
-from octopus_check.report.scene import COLOURS, FONT_SIZE, WIDTH, Label, Line, Marker, Scene, Shape, Tile, svg
+from octopus_check.report.scene import COLOURS, FONT_SIZE, WIDTH, Label, Line, Marker, Scene, SceneShape, Tile, svg
 from octopus_check.report.sections import ClaimBlock, blocks
 from octopus_check.run.json_report import Report
 from octopus_check.run.page_data import PageData
@@ -22,7 +22,7 @@ POINTS_AN_INCH, LONGEST_NAME = 72, 120
 ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
 
 
-def _paint(axes: "Axes", shape: Shape) -> None:
+def _paint(axes: "Axes", shape: SceneShape) -> None:
     from matplotlib.patches import Circle, Polygon, Rectangle
 
     match shape:

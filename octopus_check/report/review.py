@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from octopus_check.report.markdown import literal
 from octopus_check.report.text import one_line
-from octopus_check.run.review.changes import Change, ChangeKind, Review
+from octopus_check.run.review.changes import ChangeKind, Review, ReviewedChange
 
 # In the order in which a reviewer needs them, each with its words in the headline.
 HEADINGS: dict[ChangeKind, tuple[str, str]] = {
@@ -45,7 +45,7 @@ def _cut(text: str) -> str:
     return text if len(text) <= WIDEST else text[: WIDEST - 1] + "…"
 
 
-def _values(change: Change) -> list[str]:
+def _values(change: ReviewedChange) -> list[str]:
     """Long values are shown from near their first difference."""
     pairs = enumerate(zip(change.before, change.after, strict=False))
     first = next((place for place, (one, other) in pairs if one != other), min(len(change.before), len(change.after)))
@@ -53,13 +53,13 @@ def _values(change: Change) -> list[str]:
     return [_cut("…" * bool(start) + text[start:]) for text in (change.before, change.after)]
 
 
-def _change_text(change: Change) -> str:
+def _change_text(change: ReviewedChange) -> str:
     values = " -> ".join(filter(None, _values(change)))
     text = ": ".join(filter(None, [one_line(change.what), values]))
     return f"{text} ({one_line(change.why)})" if text and change.why else text or one_line(change.why)
 
 
-def _change_lines(change: Change, checks: list[str]) -> list[str]:
+def _change_lines(change: ReviewedChange, checks: list[str]) -> list[str]:
     text = _change_text(change)
     if change.kind in LISTED_ONE_BY_ONE:
         return [f"  {one_line(check)} ({text})" for check in checks]
@@ -78,7 +78,7 @@ def review_lines(review: Review) -> Iterator[str]:
     yield f"Since {one_line(review.ref)} ({review.commit[:10]}): {headline(review)}"
 
 
-def _rows(change: Change, checks: list[str]) -> Iterator[str]:
+def _rows(change: ReviewedChange, checks: list[str]) -> Iterator[str]:
     cells = [literal(text) for text in (_cut(change.what), *_values(change), _cut(change.why))]
     for group in [[check] for check in checks] if change.kind in LISTED_ONE_BY_ONE else [checks]:
         names = [literal(_cut(check)) for check in group[:MOST_CHECKS]]

@@ -10,7 +10,7 @@ CHARACTER = 6.9  # the mean width of one, in a wide sans-serif font
 
 
 @dataclass(frozen=True)
-class Scale:
+class AxisScale:
     low: float
     high: float
     start: float  # the positions of those two values
@@ -45,7 +45,7 @@ def value_ticks(chart: Chart, most: int) -> dict[float, str]:
     return {tick: f"{100 * tick:.10g}{suffix}" if chart.is_rate else f"{tick:.10g}" for tick in ticks}
 
 
-def uncrowded(ticks: dict[float, str], scale: Scale) -> dict[float, str]:
+def uncrowded(ticks: dict[float, str], scale: AxisScale) -> dict[float, str]:
     """Without the labels that would run into the one before."""
     kept, edge = {}, -math.inf
     for value, text in sorted(ticks.items()):

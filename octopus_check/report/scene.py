@@ -7,7 +7,7 @@ from html import escape
 from typing import Literal, NamedTuple
 
 from octopus_check.common.display import printable
-from octopus_check.run.page_data import Cells
+from octopus_check.run.page_data import MarkCells
 
 WIDTH, FONT_SIZE = 440, 12
 # The series have Okabe and Ito's colours. They also differ in marker or dashes, so colour is never the only cue.
@@ -35,7 +35,7 @@ class Target(NamedTuple):
     """What a reader gets from pointing at a shape."""
 
     text: str
-    cells: Cells | None
+    cells: MarkCells | None
 
 
 class Line(NamedTuple):
@@ -77,15 +77,15 @@ class Label(NamedTuple):
     bold: bool = False
 
 
-Shape = Line | Marker | Tile | Label
+SceneShape = Line | Marker | Tile | Label
 
 
 @dataclass
 class Scene:
-    shapes: list[Shape] = field(default_factory=list)
+    shapes: list[SceneShape] = field(default_factory=list)
     height: float = 0  # it is filled from the top down
 
-    def add(self, *shapes: Shape) -> None:
+    def add(self, *shapes: SceneShape) -> None:
         self.shapes += shapes
 
 
@@ -111,7 +111,7 @@ def _marker(marker: Marker) -> str:
     return f'<circle {kind} cx="{marker.x:.1f}" cy="{marker.y:.1f}" r="{marker.radius:g}"/>'
 
 
-def _element(shape: Shape) -> str:
+def _element(shape: SceneShape) -> str:
     match shape:
         case Line(points, colour, width, dashes):
             dashed = f' stroke-dasharray="{" ".join(map(str, dashes))}"' if dashes else ""

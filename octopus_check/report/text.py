@@ -21,7 +21,7 @@ MOST_GROUNDS, MOST_EFFECTS, MOST_ROWS, WIDEST = 8, 3, 16, 110
 LIMITS_NOTE = "In an effect's [low, high], each end is a one-sided limit at the check's error rate."
 PASSED_NOTE = "A test passes, or xfails, if its verdict is the expected one. That does not make its claim true."
 COLOURS = {"bad": "red", "unsure": "yellow", "good": "green"}
-Line = tuple[str, str | None]  # with its colour
+TerminalLine = tuple[str, str | None]  # with its colour
 SOURCES = {"lock": "the lock", "recorded": "recordings", "live": "the model and its cache", "none": "nowhere (errors)"}
 
 
@@ -81,14 +81,14 @@ def check_details(check: Result) -> list[str]:
     return _first(check.evidence_lines, MOST_EFFECTS) + check.caveats
 
 
-def summary(report: Report, each_check: bool = True) -> Iterator[Line]:
+def summary(report: Report, each_check: bool = True) -> Iterator[TerminalLine]:
     """The findings are at the end, which is what a terminal shows first."""
     yield from _check_lines(report, each_check)
     yield from _run_lines(report)
     yield from finding_lines(report)
 
 
-def finding_lines(report: Report) -> Iterator[Line]:
+def finding_lines(report: Report) -> Iterator[TerminalLine]:
     for study, findings in report.findings_by_study:
         yield "", None
         yield one_line(f"Findings: {study.heading}" if study.heading else "Findings"), None
@@ -99,12 +99,12 @@ def finding_lines(report: Report) -> Iterator[Line]:
     yield conclusion_line(report)
 
 
-def conclusion_line(report: Report) -> Line:
+def conclusion_line(report: Report) -> TerminalLine:
     findings = report.findings
     return report.conclusion, COLOURS[findings[0].tone] if findings else None
 
 
-def closing_lines(report: Report) -> list[Line]:
+def closing_lines(report: Report) -> list[TerminalLine]:
     """What follows pytest's own count, wherever that could be read as saying that the claims hold."""
     if report.all_hold or not report.findings:
         return []
@@ -112,7 +112,7 @@ def closing_lines(report: Report) -> list[Line]:
     return [(PASSED_NOTE, None), conclusion_line(report)] if has_excused else [conclusion_line(report)]
 
 
-def _check_lines(report: Report, each_check: bool) -> Iterator[Line]:
+def _check_lines(report: Report, each_check: bool) -> Iterator[TerminalLine]:
     rows = [[check.status, check.evidence, one_line(check.id)] for check in report.checks]
     for check, line in zip(report.checks, table(rows), strict=True):
         if each_check or not check.passed:
@@ -122,7 +122,7 @@ def _check_lines(report: Report, each_check: bool) -> Iterator[Line]:
         yield LIMITS_NOTE, None
 
 
-def _run_lines(report: Report) -> Iterator[Line]:
+def _run_lines(report: Report) -> Iterator[TerminalLine]:
     yield report.headline, None
     sources = Counter(check.evidence for check in report.checks if check.verdict != "error")
     if sources:

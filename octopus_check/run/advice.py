@@ -44,7 +44,7 @@ GREEDY_FILLINGS = (
 
 
 def too_few_directions(view: View, alpha: float) -> str | None:
-    check = view.bound.check
+    check = view.claim_check.check
     least = check.least_alpha(view)
     if least <= alpha + 1e-12:
         return None
@@ -53,8 +53,8 @@ def too_few_directions(view: View, alpha: float) -> str | None:
 
 
 def too_few_features(view: View, alpha: float) -> str | None:
-    share = view.bound.check.share_of_features
-    for picked in map(view.pick, view.bound.check.selections().values()):
+    share = view.claim_check.check.share_of_features
+    for picked in map(view.pick, view.claim_check.check.selections().values()):
         if share and picked.drawn and needed_of_drawn(picked.directions, share, alpha) > picked.directions:
             fewest = math.ceil(math.log(alpha / 2) / math.log(share))
             return f"It cannot hold with fewer than {fewest} drawn features; it has {picked.directions}."
@@ -66,9 +66,9 @@ def where_to_get_prompts() -> str:
 
 
 def source_of_prompts(view: View) -> str | None:
-    if fillings := how_to_get_fillings(view.bound):
+    if fillings := how_to_get_fillings(view.claim_check):
         return fillings
-    if unit_name(view) == "prompt" and neutral_prompts_serve(view.claim, view.bound.check):
+    if unit_name(view) == "prompt" and neutral_prompts_serve(view.claim, view.claim_check.check):
         return where_to_get_prompts()
     return None
 
@@ -91,7 +91,7 @@ def next_step(view: View, planned: Schedule, result: Result, statement: Statemen
 
 
 def remedy_for(view: View, result: Result) -> str:
-    check = view.bound.check
+    check = view.claim_check.check
     sentences = [_diagnosis(view, result)]
     if any(picked.generates or picked.exact for picked in map(view.pick, check.selections().values())):
         sentences.append(f"To read the samples: octopus-check show {shlex.quote(result.id)}")
@@ -101,7 +101,7 @@ def remedy_for(view: View, result: Result) -> str:
 
 
 def _diagnosis(view: View, result: Result) -> str:
-    check = view.bound.check
+    check = view.claim_check.check
     if result.features is not None:
         holding = len(result.features["holds"])
         return f"It holds for only {holding} of the features. Look at those that refute it, or claim less. {RESTATE}"
@@ -114,25 +114,25 @@ def _diagnosis(view: View, result: Result) -> str:
 
 
 def _any_remedy(view: View, effect: Effect) -> str:
-    check, is_too_high = view.bound.check, effect.above is not None
+    check, is_too_high = view.claim_check.check, effect.above is not None
     if effect.estimate is None:
         return f"Check that the evidence above measures what `{check.key}` is meant to, or claim less. {RESTATE}"
-    bound = f"at least {effect.shown(effect.low)}" if is_too_high else f"at most {effect.shown(effect.high)}"
+    limit = f"at least {effect.shown(effect.low)}" if is_too_high else f"at most {effect.shown(effect.high)}"
     is_damage = any(damage_side(view.registry, metric) > 0 for metric in check.metrics().values())
     if is_too_high and is_damage and check.is_steered(view):
-        return f"{effect.label} is {bound}, so steering damages the text. {STEER_LESS}"
+        return f"{effect.label} is {limit}, so steering damages the text. {STEER_LESS}"
     lever = "another coefficient" if check.is_steered(view) else "a narrower set of prompts"
-    return f"{effect.label} is {bound}. Try {lever}, or claim no more than that. {RESTATE}"
+    return f"{effect.label} is {limit}. Try {lever}, or claim no more than that. {RESTATE}"
 
 
 def advice_for(view: View, planned: Schedule) -> str:
-    check = view.bound.check
+    check = view.claim_check.check
     if own := check.advice(view, planned.alpha):
         return own
     if not check.selections():
         if check.is_census:
             return ONLY_ROUNDING
-        return " ".join(filter(None, ["More texts may decide it.", how_to_get_fillings(view.bound)]))
+        return " ".join(filter(None, ["More texts may decide it.", how_to_get_fillings(view.claim_check)]))
     sentences = [too_few_directions(view, planned.alpha), too_few_features(view, planned.alpha)]
     arms = [view.any_arm(*read) for read in check.reads()]
     if any(map(view.broken_features, check.selections().values())):
@@ -140,7 +140,7 @@ def advice_for(view: View, planned: Schedule) -> str:
     if view.all_silent_features():
         sentences.append("A silent feature counts neither way. Leave it out, or add prompts on which it fires.")
     if view.rests_on_facts and not check.needs_values:
-        sentences += ["More prompts in both selections may decide it.", how_to_get_fillings(view.bound)]
+        sentences += ["More prompts in both selections may decide it.", how_to_get_fillings(view.claim_check)]
     elif not check.pooled and any(len(arm.prompts) == 1 for arm in arms):
         unit = unit_name(view)
         sentences.append(f"One {unit} says nothing of others. Add more, or claim it of this one with `unit: sample`.")
@@ -162,41 +162,41 @@ def advice_for(view: View, planned: Schedule) -> str:
 
 
 def _is_greedy(view: View) -> bool:
-    origins = (view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.bound))
+    origins = (view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.claim_check))
     return all(Decoding(None, origin.sampling).is_greedy for origin in origins)
 
 
 def _never_vary(view: View, arms: list[Arm]) -> bool:
     """Whether some numeric metric has one value throughout. Ranks need no spread."""
-    check = view.bound.check
+    check = view.claim_check.check
     varying = {metric for (_, metric), arm in zip(check.reads(), arms, strict=True) if arm.varies}
     return not check.needs_values and any(metric not in varying for _, metric in check.reads())
 
 
 def _on_these_prompts(view: View, arms: list[Arm], family: int) -> str | None:
     """The verdict that the same check would get with `unit: sample`."""
-    if view.bound.check.pooled or any(arm.nature == "tabulated" for arm in arms):
+    if view.claim_check.check.pooled or any(arm.nature == "tabulated" for arm in arms):
         return None
     pooled = copy.copy(view)
-    pooled.bound = replace(view.bound, check=view.bound.check.model_copy(update={"unit": "sample"}))
-    planned = schedule(pooled.bound, family, partial(view.store.prompt_units, view.claim))
+    pooled.claim_check = replace(view.claim_check, check=view.claim_check.check.model_copy(update={"unit": "sample"}))
+    planned = schedule(pooled.claim_check, family, partial(view.store.prompt_units, view.claim))
     verdict, _ = verdict_of(pooled, planned.alpha)
     if verdict == "inconclusive":
         return None
     outcome = "does hold" if verdict == "holds" else "is refuted"
-    is_averaged = any(arm.random for arm in arms) and not view.bound.check.share_of_features
+    is_averaged = any(arm.random for arm in arms) and not view.claim_check.check.share_of_features
     directions = f" and for the average of these {_names(view)['directions']}" * is_averaged
     return f"It {outcome} on these very prompts{directions} (`unit: sample`), which says nothing of others."
 
 
 def _sizes(view: View, arms: list[Arm]) -> dict[Lever, int]:
     """How much there is of each thing that could grow."""
-    doses = min(len(view.doses(each)[0]) for each in view.bound.check.selections().values())
+    doses = min(len(view.doses(each)[0]) for each in view.claim_check.check.selections().values())
     sizes: dict[Lever, int] = {}
     if any(arm.nature == "sampled" for arm in arms):
         sizes["samples"] = int(min(arm.n.min() for arm in arms)) // doses
     prompts = max(len(arm.prompts) for arm in arms)
-    check = view.bound.check
+    check = view.claim_check.check
     if prompts > 1 and not check.is_census:
         sizes["prompts"] = prompts
     has_every_feature = check.share_of_features and not any(
@@ -208,7 +208,7 @@ def _sizes(view: View, arms: list[Arm]) -> dict[Lever, int]:
 
 
 def _names(view: View) -> dict[Lever, str]:
-    has_features = any(view.pick(each).population for each in view.bound.check.selections().values())
+    has_features = any(view.pick(each).population for each in view.claim_check.check.selections().values())
     directions = "features" if has_features else "directions"
     return {"samples": "samples", "prompts": plural(unit_name(view)), "directions": directions}
 
@@ -223,7 +223,7 @@ def _factors(levers: tuple[Lever, ...], sizes: dict[Lever, int], cells: int) -> 
 
 def _way(view: View, levers: tuple[Lever, ...], sizes: dict[Lever, int], alpha: float) -> str | None:
     """The least growth of these levers together that decides the check, in words."""
-    check, names = view.bound.check, _names(view)
+    check, names = view.claim_check.check, _names(view)
 
     @cache
     def outcome(factor: int) -> str | None:
@@ -231,7 +231,7 @@ def _way(view: View, levers: tuple[Lever, ...], sizes: dict[Lever, int], alpha: 
         return "show it" if holds else "refute it" if refuted else None
 
     factors = _factors(levers, sizes, max(view.any_arm(*read).mean.size for read in check.reads()))
-    if "prompts" in levers and (room := room_to_sample(view.bound)):
+    if "prompts" in levers and (room := room_to_sample(view.claim_check)):
         factors = [factor for factor in factors if factor <= room]
     if not factors or not outcome(factors[-1]):
         return None
@@ -248,10 +248,10 @@ def _projected(view: View, arms: list[Arm], alpha: float) -> str:
     ways = list(filter(None, alone.values()))
     if not ways and len(sizes) > 1:
         ways = list(filter(None, [_way(view, tuple(sizes), sizes, alpha)]))
-    is_sampled_template = room_to_sample(view.bound) is not None
+    is_sampled_template = room_to_sample(view.claim_check) is not None
     if not ways and is_sampled_template:
-        return f"A larger sample of the fillings may not decide it. {how_to_get_fillings(view.bound)}"
-    if not ways and view.bound.check.is_census:
+        return f"A larger sample of the fillings may not decide it. {how_to_get_fillings(view.claim_check)}"
+    if not ways and view.claim_check.check.is_census:
         return (
             f"No likely number of {' or '.join(names[lever] for lever in sizes)} would decide it: the estimate is too "
             "near the threshold. To show that there is no difference, state a margin."
@@ -268,6 +268,6 @@ def _projected(view: View, arms: list[Arm], alpha: float) -> str:
     if useless and not is_sampled_template:  # where reading every filling might
         sentences.append(f"More {' or '.join(useless)} alone would not.")
     needs_prompts = not (alone.get("samples") or alone.get("directions"))
-    if "prompts" in sizes and (needs_prompts or how_to_get_fillings(view.bound)):
+    if "prompts" in sizes and (needs_prompts or how_to_get_fillings(view.claim_check)):
         sentences += filter(None, [source_of_prompts(view)])
     return " ".join(sentences)

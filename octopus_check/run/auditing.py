@@ -46,7 +46,7 @@ def _differences(view: View) -> Iterator[str]:
     for fact in view.facts.values():
         with suppress(Stale):
             yield from _fact_differences(view, fact)
-    unbroken = (partly_broken(view.store, need, view.bound.check.coherence) for need in view.guarded_needs())
+    unbroken = (partly_broken(view.store, need, view.claim_check.check.coherence) for need in view.guarded_needs())
     for need in (*view.needs(), *filter(None, unbroken)):
         with suppress(Stale):
             yield from _known_differences(view.store, need)
@@ -58,11 +58,11 @@ def _known_differences(store: Store, need: Need) -> list[str]:
 
 def _prompt_differences(view: View) -> Iterator[str]:
     store = view.store
-    for published in (each for each in published_sets(view.bound) if store.inputs.is_at_hand(each.file)):
+    for published in (each for each in published_sets(view.claim_check) if store.inputs.is_at_hand(each.file)):
         locked = store.locks.lock(view.claim).prompt_files.get(published.sha256)
         if locked and locked != [prompt.id for prompt in store.inputs.prompts(PromptSet(published=published))]:
             yield f"it lists other prompts for {published.file.name} than the file has"
-    for sweep in filter(store.is_at_hand, sweeps_of(view.bound)):
+    for sweep in filter(store.is_at_hand, sweeps_of(view.claim_check)):
         with suppress(Stale):
             listed = store.locks.fresh_entry(view.claim, sweep).units
             if listed and listed.keys() != store.inputs.recording(sweep).units.keys():
@@ -70,17 +70,17 @@ def _prompt_differences(view: View) -> Iterator[str]:
 
 
 def _fact_differences(view: View, fact: LockedFact) -> Iterator[str]:
-    locked = view.store.locks.fact_entry(view.bound, fact)
+    locked = view.store.locks.fact_entry(view.claim_check, fact)
     if locked.is_edited:
         agree = locked.value == fact.value
     elif fact.fingerprint in view.asides:  # whether a feature fires at all moves with rounding
         agree = True
-    elif (own := view.bound.check.facts_agree(locked.value, fact.value)) is not None:
+    elif (own := view.claim_check.check.facts_agree(locked.value, fact.value)) is not None:
         agree = own
     else:
-        agree = _are_close(locked.value, fact.value, MODEL_ROUNDING if "model" in view.bound.check.needs else 0)
+        agree = _are_close(locked.value, fact.value, MODEL_ROUNDING if "model" in view.claim_check.check.needs else 0)
     if not agree:
-        yield f"it has other figures for check {view.bound.name!r}"
+        yield f"it has other figures for check {view.claim_check.name!r}"
 
 
 def _are_close(one: object, other: object, rounding: float) -> bool:

@@ -14,10 +14,10 @@ from octopus_check.common.options import Options
 from octopus_check.common.study_files import STUDY_FILE
 from octopus_check.evidence.freshness import Stale
 from octopus_check.evidence.lock import Lock, LockedFact, LockedSweep
-from octopus_check.evidence.lock_cells import Cells
+from octopus_check.evidence.lock_cells import LockedCells
 from octopus_check.evidence.lock_file import read_lock
 from octopus_check.evidence.lock_reader import LockReader, cells_for
-from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.store import Store
 from octopus_check.parsing.records import parse_json
 from octopus_check.run.auditing import has_moved
@@ -63,21 +63,21 @@ class _AsLocked(LockReader):
             raise Stale(claim, "has no entry")
         return entry
 
-    def found(self, need: Need) -> Found:
+    def found(self, need: Need) -> FoundTallies:
         entry = self.entry(need.claim, need.sweep)
         if need.metric not in entry.metrics or entry.is_edited(need.metric):
             raise Stale(need.claim, f"has no tallies of {need.metric!r}")
         largest, own = (entry.metrics[need.metric].at(size) for size in (None, need.size))
-        return cells_for(need, Cells(largest.tallies | own.tallies, largest.dropped | own.dropped), entry.origin)
+        return cells_for(need, LockedCells(largest.tallies | own.tallies, largest.dropped | own.dropped), entry.origin)
 
-    def fact(self, bound: ClaimCheck, wanted: LockedFact) -> LockedFact:
+    def fact(self, claim_check: ClaimCheck, wanted: LockedFact) -> LockedFact:
         """Among several facts, only the fingerprint tells which one answers a query."""
-        facts = [fact for fact in self._lock.facts_of(bound.lock_key) if not fact.is_edited]
-        if len(facts) == 1 and self._first_queries.setdefault(bound, wanted.fingerprint) == wanted.fingerprint:
+        facts = [fact for fact in self._lock.facts_of(claim_check.lock_key) if not fact.is_edited]
+        if len(facts) == 1 and self._first_queries.setdefault(claim_check, wanted.fingerprint) == wanted.fingerprint:
             return facts[0]
         if found := next((fact for fact in facts if fact.fingerprint == wanted.fingerprint), None):
             return found
-        raise Stale(bound.claim, f"has no entry for check {bound.name!r}")
+        raise Stale(claim_check.claim, f"has no entry for check {claim_check.name!r}")
 
 
 def _lock_verdicts(lock: Lock, study: Path, options: Options) -> dict[str, str]:
@@ -88,7 +88,7 @@ def _lock_verdicts(lock: Lock, study: Path, options: Options) -> dict[str, str]:
         if problems := [str(each) for each in found if isinstance(each, ClaimError)]:
             raise InvalidClaims("\n".join(dict.fromkeys(problems)))
         claims = [each for each in found if isinstance(each, Claim)]
-        checks = [bound for claim in claims if claim.study == study for bound in claim.checks]
+        checks = [claim_check for claim in claims if claim.study == study for claim_check in claim.checks]
         return {result.id: result.verdict for result in runner.judge(checks, advise=False) if result.verdict != "error"}
 
 

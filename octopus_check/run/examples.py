@@ -49,10 +49,10 @@ def examples(view: View, broken: Sequence[Flagged]) -> list[Example]:
     """A flagged sample of each broken arm, or else the first of the cells at the ends and the middle."""
     if flagged := [(arm, own[0][0]) for arm in broken[:EXAMPLES] if (own := _flagged(view, arm))]:
         return [_example(view, arm.selection, arm.detector, sample) for arm, sample in flagged]
-    check, cells, found = view.bound.check, [], []
+    check, cells, found = view.claim_check.check, [], []
     for role, selection in check.selections().items():
         doses = [selection] if selection.choose else map(selection.only, view.pick(selection).coefficients)
-        metrics = check.metrics_of(selection) or view.bound.metrics
+        metrics = check.metrics_of(selection) or view.claim_check.metrics
         cells += [(role, dose, metric) for dose in doses for metric in metrics[:1]]
     if not cells:
         return []
@@ -86,7 +86,7 @@ def _example(view: View, cell: Selection, metric: str, sample: Sample) -> Exampl
     [value] = meter.values(metric)
     says = ("yes" if value else "no") if view.registry[metric].is_rate else format_value(value, is_rate=False)
     feature = "" if sample.feature is None else f" with feature {sample.feature}"
-    detectors = [] if is_textless(sample) else view.bound.metrics
+    detectors = [] if is_textless(sample) else view.claim_check.metrics
     flags = [reason for name in detectors for reason in reasons(meter, name) if reason]
     at = "its chosen coefficient" if cell.choose else f"{picked.coefficients[0]:g}"
     return Example(

@@ -19,15 +19,15 @@ from octopus_check.evidence.tables import EXPORT_FORMAT, FORMAT_COLUMN, FORMULA_
 from octopus_check.metrics.base import Metric
 from octopus_check.metrics.numeric import Nll
 from octopus_check.metrics.reading import Read
-from octopus_check.run.sweep_rows import MetricChoice, Row, SweepResult, sweep_result
+from octopus_check.run.sweep_rows import MetricChoice, SampleRow, SweepResult, sweep_result
 from octopus_check.studies.claims import Claim
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
 
 
-def description(sweep: Sweep, origin: Origin) -> Row:
+def description(sweep: Sweep, origin: Origin) -> SampleRow:
     acting = sweep.steering
-    row: Row = {
+    row: SampleRow = {
         "model": origin.model.get("id"),
         "revision": origin.model.get("revision"),
         **origin.sampling,
@@ -44,8 +44,8 @@ def description(sweep: Sweep, origin: Origin) -> Row:
     return {name: value for name, value in row.items() if value not in (None, [])} | {FORMAT_COLUMN: EXPORT_FORMAT}
 
 
-def coefficient_columns(sweep: Sweep, origin: Origin, coefficient: float) -> Row:
-    row: Row = {}
+def coefficient_columns(sweep: Sweep, origin: Origin, coefficient: float) -> SampleRow:
+    row: SampleRow = {}
     if not coefficient and sweep.steered_at(0):  # so that nobody takes it for a baseline
         row["steered"] = True
     if origin.norms and not (origin.norm_is_guess or origin.norms_are_relative):
@@ -53,7 +53,7 @@ def coefficient_columns(sweep: Sweep, origin: Origin, coefficient: float) -> Row
     return row
 
 
-def direction_columns(sweep: Sweep, origin: Origin, direction: int) -> Row:
+def direction_columns(sweep: Sweep, origin: Origin, direction: int) -> SampleRow:
     first = direction * sweep.directions_in_a_cell
     if sweep.spec.random_features and origin.features:
         return {"features": list(origin.features[first : first + sweep.directions_in_a_cell])}
@@ -61,7 +61,7 @@ def direction_columns(sweep: Sweep, origin: Origin, direction: int) -> Row:
 
 
 def _recording(store: Store, claim: Claim, sweep: Sweep, metrics: MetricChoice) -> SweepResult:
-    read = [metric for bound in claim.checks if sweep in sweeps_of(bound) for metric in bound.metrics]
+    read = [metric for claim_check in claim.checks if sweep in sweeps_of(claim_check) for metric in claim_check.metrics]
     result = sweep_result(store, sweep, metrics, also=read)
     origin = store.source(sweep).origin
     common, silent = description(sweep, origin), _silent(store, claim, sweep, read)
@@ -94,14 +94,16 @@ def _silent(store: Store, claim: Claim, sweep: Sweep, metrics: Sequence[str]) ->
 
 def from_the_model(store: Store, claim: Claim, sweep: Sweep) -> dict[str, Metric]:
     """The claim's metrics that a recording gives in columns, since whoever reads it has no model to measure with."""
-    leaves = [leaf for bound in claim.checks for metric in bound.metrics for leaf in claim.registry.leaves(metric)]
+    leaves = [
+        leaf for claim_check in claim.checks for metric in claim_check.metrics for leaf in claim.registry.leaves(metric)
+    ]
     if sweep.generates:
         return next(({"nll": leaf} for leaf in leaves if isinstance(leaf, Nll)), {})
     read = [leaf for leaf in leaves if isinstance(leaf, Read)]
     return {leaf.column: leaf for leaf in read if store.is_measurable(sweep, leaf, as_evidence=False)}
 
 
-def _csv(rows: list[Row]) -> str:
+def _csv(rows: list[SampleRow]) -> str:
     def guarded(value: Any) -> Any:
         if isinstance(value, list | dict):
             return json.dumps(value, ensure_ascii=False)

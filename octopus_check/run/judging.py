@@ -37,25 +37,25 @@ from octopus_check.studies.rounds import Schedule, sweeps_of
 from octopus_check.studies.scope import templates_of
 
 
-def check_id(bound: ClaimCheck) -> str:
-    return f"{Path(shown(bound.claim.file.path)).as_posix()}::{bound.name}"
+def check_id(claim_check: ClaimCheck) -> str:
+    return f"{Path(shown(claim_check.claim.file.path)).as_posix()}::{claim_check.name}"
 
 
-def outline(bound: ClaimCheck, verdict: Verdict) -> Result:
-    claim, check = bound.claim, bound.check
+def outline(claim_check: ClaimCheck, verdict: Verdict) -> Result:
+    claim, check = claim_check.claim, claim_check.check
     return Result(
-        id=check_id(bound),
+        id=check_id(claim_check),
         verdict=verdict,
         expect=check.expect,
         file=shown(claim.file.path),
-        line=bound.line,
+        line=claim_check.line,
         claim=claim.document.claim,
         source=claim.document.source,
-        name=bound.name,
+        name=claim_check.name,
         check=check.key,
         reason=check.reason,
-        tags=bound.tags,
-        role=claim.description.role_of(bound.tags),
+        tags=claim_check.tags,
+        role=claim.description.role_of(claim_check.tags),
         variant=claim.variation.parts,
         confidence=check.confidence,
         unit="sample" if check.pooled else check.unit,
@@ -80,7 +80,7 @@ def broken_file(path: Path, error: ClaimError, traceback: bool) -> Result:
 
 def verdict_of(view: View, alpha: float) -> tuple[Verdict, Statement]:
     """With the statement that explains it: the check's own, or its opposite if all the samples refute it."""
-    check = view.bound.check
+    check = view.claim_check.check
     for selection, metric in check.reads() if check.percentages else ():
         values = view.any_arm(selection, metric).mean
         verify_percentages(check, view.registry, metric, (values.min(), values.max()))
@@ -93,8 +93,8 @@ def verdict_of(view: View, alpha: float) -> tuple[Verdict, Statement]:
 
 
 def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Statement) -> Result:
-    check, alpha = view.bound.check, schedule.alpha
-    result = outline(view.bound, verdict)
+    check, alpha = view.claim_check.check, schedule.alpha
+    result = outline(view.claim_check, verdict)
     broken = standing_in_the_way(view, statement, alpha) if verdict == "inconclusive" else []
     if not check.pooled and check.unit == "prompt":
         has_features = any(view.pick(each).population for each in check.selections().values())
@@ -107,10 +107,10 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
     if isinstance(statement, ShareOfFeatures):
         result.features = statement.outcomes(alpha)
     result.evidence = "+".join(sorted(view.sources))
-    result.origins = {sweep.name: view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.bound)}
+    result.origins = {sweep.name: view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.claim_check)}
     result.saes = sae_fits(view)
     result.variance_explained = {fit.sae: fit.variance_explained for fit in result.saes}
-    result.templates = templates_of(view.bound)
+    result.templates = templates_of(view.claim_check)
     result.weak_spots = weak_spots(view, statement) if verdict == "holds" else []
     result.remarks = remarks_on(view, statement, result)
     result.notes = notes_on(view, schedule, result)
@@ -120,7 +120,7 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
 
 
 def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
-    check, picked, arm = view.bound.check, view.pick(selection), view.any_arm(selection, metric)
+    check, picked, arm = view.claim_check.check, view.pick(selection), view.any_arm(selection, metric)
     tally = Tally.pooled(list(view.found(selection, metric).tallies.values()))
     level = Level(view.weighed(arm), check.pooled)
     low, high = (float(level.interval_end(1 - check.confidence, side)) for side in (-1, 1))

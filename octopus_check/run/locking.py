@@ -22,7 +22,7 @@ from octopus_check.evidence.lock import (
 )
 from octopus_check.evidence.lock_cells import Entry
 from octopus_check.evidence.lock_file import read_lock, write_lock
-from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
@@ -44,13 +44,13 @@ def _whole(store: Store, need: Need) -> Need:
     return replace(need, points=tuple(need.sweep.points(need.sweep.coefficients, prompts)))
 
 
-def _if_at_hand(store: Store, need: Need, locked: bool) -> Found | None:
+def _if_at_hand(store: Store, need: Need, locked: bool) -> FoundTallies | None:
     with contained(f"measuring {need.metric!r} in sweep {need.sweep.name!r} for reports"):
         return store.locked(need) if locked else store.find(need)
     return None
 
 
-def with_companions(*views: View, companions: Sequence[str] = COMPANIONS) -> Iterator[tuple[Need, Found]]:
+def with_companions(*views: View, companions: Sequence[str] = COMPANIONS) -> Iterator[tuple[Need, FoundTallies]]:
     """The tallies of views of one store, and their companions. Many may read one sweep, so each is looked for once."""
     store = views[0].store
     is_found: dict[tuple[Need, bool], bool] = {}
@@ -66,9 +66,9 @@ def with_companions(*views: View, companions: Sequence[str] = COMPANIONS) -> Ite
             yield need, store.find(need)
 
 
-def _of_unbroken_samples(view: View) -> Iterator[tuple[Need, Found]]:
+def _of_unbroken_samples(view: View) -> Iterator[tuple[Need, FoundTallies]]:
     """Whatever the verdict, so that another threshold needs no update."""
-    store, detector = view.store, view.bound.check.coherence
+    store, detector = view.store, view.claim_check.check.coherence
     for need in view.guarded_needs():
         whole = _whole(store, need)
         is_whole = all(
@@ -80,18 +80,22 @@ def _of_unbroken_samples(view: View) -> Iterator[tuple[Need, Found]]:
 
 def _facts(looks: Sequence[View]) -> Lock:
     """Every answer that one check got, at any look."""
-    bound, store = looks[0].bound, looks[0].store
+    claim_check, store = looks[0].claim_check, looks[0].store
     facts = {key: fact for view in looks for key, fact in view.facts.items()}
-    services = store.services_of_check(bound)
-    used = dependencies(bound.claim.registry, bound.check.metrics().values(), services) if facts else {}
-    numbered = {fact_key(bound.lock_key, position): fact.sealed(used) for position, fact in enumerate(facts.values())}
+    services = store.services_of_check(claim_check)
+    used = dependencies(claim_check.claim.registry, claim_check.check.metrics().values(), services) if facts else {}
+    numbered = {
+        fact_key(claim_check.lock_key, position): fact.sealed(used) for position, fact in enumerate(facts.values())
+    }
     return Lock(format=FORMAT, facts=numbered)
 
 
-def published_sets(bound: ClaimCheck) -> list[PublishedPrompts]:
-    sets = [each for sweep in sweeps_of(bound) for each in sweep.prompts.values()]
+def published_sets(claim_check: ClaimCheck) -> list[PublishedPrompts]:
+    sets = [each for sweep in sweeps_of(claim_check) for each in sweep.prompts.values()]
     sets += [
-        each for selection in bound.check.selections().values() for each in bound.claim.sets_of(selection).values()
+        each
+        for selection in claim_check.check.selections().values()
+        for each in claim_check.claim.sets_of(selection).values()
     ]
     return [each.published for each in sets if each.published]
 
@@ -99,14 +103,16 @@ def published_sets(bound: ClaimCheck) -> list[PublishedPrompts]:
 def _designs(view: View) -> Iterator[Lock]:
     """What a check needs beside tallies and facts."""
     claim, store = view.claim, view.store
-    units = {each.sha256: store.prompt_units(claim, PromptSet(published=each)) for each in published_sets(view.bound)}
+    units = {
+        each.sha256: store.prompt_units(claim, PromptSet(published=each)) for each in published_sets(view.claim_check)
+    }
     yield Lock(format=FORMAT, prompt_files={pin: list(own) for pin, own in units.items()}, prompt_units=units)
-    if not view.bound.check.metrics():  # it has no tallies, but its report says how the samples were made
-        for sweep in sweeps_of(view.bound):
+    if not view.claim_check.check.metrics():  # it has no tallies, but its report says how the samples were made
+        for sweep in sweeps_of(view.claim_check):
             yield _sweep_entry(store, claim, sweep, store.origin(claim, sweep), {})
 
 
-def _tallies(store: Store, need: Need, found: Found) -> Lock:
+def _tallies(store: Store, need: Need, found: FoundTallies) -> Lock:
     registry = need.claim.registry
     used = dependencies(registry, [need.metric], store.services_of(need.sweep))
     cells = found.tallies.keys() | found.dropped.keys()
@@ -130,22 +136,22 @@ def _prune(lock: Lock, study: Path, loader: Loader) -> None:
     claims = {path.relative_to(study).as_posix(): claim for path, claim in loader.claims(study)}
     unreadable = {name for name, claim in claims.items() if not isinstance(claim, Claim)}
     checks = [
-        bound
+        claim_check
         for claim in claims.values()
         if isinstance(claim, Claim) and claim.study == study
-        for bound in claim.checks
+        for claim_check in claim.checks
     ]
     wanted: dict[str, set[str]] = {}
-    for bound in checks:
-        for sweep in sweeps_of(bound):
-            wanted.setdefault(f"{bound.claim.name}::{sweep.name}", set(COMPANIONS)).update(
-                bound.metrics, bound.unbroken_metrics
+    for claim_check in checks:
+        for sweep in sweeps_of(claim_check):
+            wanted.setdefault(f"{claim_check.claim.name}::{sweep.name}", set(COMPANIONS)).update(
+                claim_check.metrics, claim_check.unbroken_metrics
             )
 
     def is_kept(key: str, named: Iterable[str]) -> bool:
         return key in named or key.partition("::")[0] in unreadable
 
-    names = {bound.lock_key for bound in checks}
+    names = {claim_check.lock_key for claim_check in checks}
     lock.facts = {key: fact for key, fact in lock.facts.items() if is_kept(check_of_fact(key), names)}
     lock.sweeps = {key: sweep for key, sweep in lock.sweeps.items() if is_kept(key, wanted)}
     for key in lock.sweeps.keys() & wanted.keys():

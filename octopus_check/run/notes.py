@@ -20,13 +20,13 @@ MOST_LISTED = 60  # features. The HTML and JSON reports have them all
 
 
 def notes_on(view: View, schedule: Schedule, result: Result) -> list[str]:
-    bound, check, cells = view.bound, view.bound.check, result.cells
-    notes = [*template_notes(bound), *check.notes(view), *_choice_notes(view), *_population_notes(view)]
+    claim_check, check, cells = view.claim_check, view.claim_check.check, result.cells
+    notes = [*template_notes(claim_check), *check.notes(view), *_choice_notes(view), *_population_notes(view)]
     if reasons_of(check):
         notes += [f"The arms differ in {key} ({how})." for key, how in differences(view).items()]
     if (seed := view.claim.variation.rerun) is not None:
         notes.append(f"Judged on new samples, with --claims-seed {seed}.")
-    spellings = unit_notes(bound) or _spelling_notes(view)
+    spellings = unit_notes(claim_check) or _spelling_notes(view)
     notes += spellings
     own = [cell for cell in cells if cell.metric == cells[0].metric]
     if repeats := sum(cell.n - cell.independent for cell in own):
@@ -36,9 +36,11 @@ def notes_on(view: View, schedule: Schedule, result: Result) -> list[str]:
         notes.append(f"Judged on {_extent(view)}, allowing for {len(schedule.looks)} looks.")
     if schedule.family > 1:
         notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")
-    modes = (each.spec.how for sweep in sweeps_of(bound) for each in sweep.interventions)
-    notes += provider_notes(check, *modes, *(leaf for metric in bound.metrics for leaf in view.registry.leaves(metric)))
-    notes += [note for sweep in sweeps_of(bound) for note in _steering_notes(sweep, result.origins[sweep.name])]
+    modes = (each.spec.how for sweep in sweeps_of(claim_check) for each in sweep.interventions)
+    notes += provider_notes(
+        check, *modes, *(leaf for metric in claim_check.metrics for leaf in view.registry.leaves(metric))
+    )
+    notes += [note for sweep in sweeps_of(claim_check) for note in _steering_notes(sweep, result.origins[sweep.name])]
     return list(dict.fromkeys(notes))
 
 
@@ -71,7 +73,7 @@ def _choice_notes(view: View) -> Iterator[str]:
             chosen = (
                 f"each {'feature' if picked.population else 'direction'} has its own coefficient ({listed}), chosen"
             )
-        metric = view.bound.check.choice_metric(selection)
+        metric = view.claim_check.check.choice_metric(selection)
         passed_over = f" Broken text ruled out {', '.join(f'{at:g}' for at in choice.passed_over)}"
         if any(view.claim.covers(selection.candidates, arm.selection) for arm in flagged_candidates(view)):
             metric += " among the unbroken samples"
@@ -83,7 +85,7 @@ def _choice_notes(view: View) -> Iterator[str]:
 
 
 def _population_notes(view: View) -> Iterator[str]:
-    check = view.bound.check
+    check = view.claim_check.check
     if check.judges_features and not check.share_of_features:
         for picked in (picked for picked in map(view.pick, check.selections().values()) if picked.population):
             yield (
@@ -96,17 +98,17 @@ def _extent(view: View) -> str:
     """How much of a sweep in rounds this look has read."""
     sizes = [
         f"{size_at(sweep, view.look)} of at most {sweep.spec.samples.max}"
-        for sweep in sweeps_of(view.bound)
+        for sweep in sweeps_of(view.claim_check)
         if sweep.spec.samples and sweep.spec.samples.max
     ]
     samples = f"{' and '.join(dict.fromkeys(sizes))} samples a cell"
-    listed = {unit.name for each in view.bound.check.selections().values() for unit in view.units.listed(each)}
-    read = {name for each in view.bound.check.selections().values() for name in view.unit_names(each)}
+    listed = {unit.name for each in view.claim_check.check.selections().values() for unit in view.units.listed(each)}
+    read = {name for each in view.claim_check.check.selections().values() for name in view.unit_names(each)}
     return samples if read == listed else f"{len(read)} of {len(listed)} prompts and {samples}"
 
 
 def _spelling_notes(view: View) -> list[str]:
-    selections = view.bound.check.selections().values()
+    selections = view.claim_check.check.selections().values()
     merged = sorted({unit.spellings for each in selections for unit in view.units.read(each) if unit.spellings[1:]})
     if not merged:
         return []

@@ -36,7 +36,7 @@ class ClaimOutline(BaseModel):
 
 
 def claim_outline(claim: Claim, runs: Callable[[ClaimCheck], bool]) -> ClaimOutline:
-    left_out = [bound.check for bound in claim.checks if not runs(bound)]
+    left_out = [claim_check.check for claim_check in claim.checks if not runs(claim_check)]
     return ClaimOutline(
         file=shown(claim.file.path),
         claim=claim.document.claim,

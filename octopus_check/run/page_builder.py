@@ -14,12 +14,12 @@ from octopus_check.studies.claims import Claim, ClaimCheck
 def build_page_data(looks: Mapping[ClaimCheck, list[View]], ids: Mapping[ClaimCheck, str]) -> PageData:
     """For checks that have been judged, each with the id that its result has."""
     by_claim: dict[Claim, list[ClaimCheck]] = {}
-    for bound in ids:
-        by_claim.setdefault(bound.claim, []).append(bound)
+    for claim_check in ids:
+        by_claim.setdefault(claim_check.claim, []).append(claim_check)
     page, parts = PageData(), []
     for claim, checks in by_claim.items():
-        page.claims.append(section := _section(claim, [ids[bound] for bound in checks]))
-        if views := [looks[bound][-1] for bound in checks if bound in looks]:
+        page.claims.append(section := _section(claim, [ids[claim_check] for claim_check in checks]))
+        if views := [looks[claim_check][-1] for claim_check in checks if claim_check in looks]:
             cells = ClaimCells(views)
             section.charts = _charts(cells, ids)
             sweeps = dict.fromkeys(need.sweep for need in cells.fresh)
@@ -43,7 +43,7 @@ def _charts(cells: ClaimCells, ids: Mapping[ClaimCheck, str]) -> list[Chart]:
     own: dict[str, Chart] = {}
     for view in cells.views:
         for chart in check_charts(cells, view):
-            own.setdefault(chart.model_dump_json(), chart).checks.append(ids[view.bound])
+            own.setdefault(chart.model_dump_json(), chart).checks.append(ids[view.claim_check])
     return [*own.values(), *overviews(cells)]
 
 

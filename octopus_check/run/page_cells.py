@@ -6,11 +6,11 @@ from functools import cached_property
 
 from octopus_check.checks.base import Selection
 from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.view import View
 from octopus_check.run.judging import cell_result
 from octopus_check.run.locking import with_companions
-from octopus_check.run.page_data import Cells, Mark
+from octopus_check.run.page_data import Mark, MarkCells
 from octopus_check.run.prompt_texts import unit_name
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.logic import format_value
@@ -34,7 +34,7 @@ def has_doses(sweep: Sweep) -> bool:
 
 
 def interval_note(view: View) -> str:
-    check = view.bound.check
+    check = view.claim_check.check
     unit = "sample" if check.pooled else unit_name(view)
     if not check.pooled and any(view.pick(each).directions for each in check.selections().values()):
         has_features = any(view.pick(each).population for each in check.selections().values())
@@ -52,7 +52,7 @@ class ClaimCells:
     def __init__(self, views: Sequence[View]) -> None:
         self.views, self.claim, self.store = views, views[0].claim, views[0].store
         self.groups: dict[str, list[str]] = {}
-        self.fresh: dict[Need, Found] = {}  # those whose samples are at hand
+        self.fresh: dict[Need, FoundTallies] = {}  # those whose samples are at hand
         self._known: dict[CellsKey, set[Point]] = defaultdict(set)
         self._dropped: dict[CellsKey, set[Point]] = defaultdict(set)
         self._marks: dict[Hashable, Mark] = {}
@@ -95,9 +95,11 @@ class ClaimCells:
         groups = (features[start : start + size] for start in range(0, len(features), size))
         return [f"feature {' + '.join(map(str, group))}" for group in groups]
 
-    def cells(self, view: View, selection: Selection, metric: str, at: float, direction: int | None = None) -> Cells:
+    def cells(
+        self, view: View, selection: Selection, metric: str, at: float, direction: int | None = None
+    ) -> MarkCells:
         sweep, group = self.claim.sweep_of(selection).name, self._group(view, selection)
-        return Cells(sweep=sweep, coefficient=at, metric=metric, group=group, direction=direction)
+        return MarkCells(sweep=sweep, coefficient=at, metric=metric, group=group, direction=direction)
 
     def _group(self, view: View, selection: Selection) -> str:
         """Names the prompts that this look read. An early one reads only some of a set."""
@@ -113,7 +115,7 @@ class ClaimCells:
 
     def mark(self, view: View, dose: Selection, metric: str, with_interval: bool = True) -> Mark:
         """One coefficient of a selection. Its interval is the one in the table of the view's check."""
-        check = view.bound.check
+        check = view.claim_check.check
         rule = (check.pooled, check.confidence) if with_interval else None
         key = view.units.key(dose), view.doses(dose), bool(dose.choose), view.look, metric, rule
         if key not in self._marks:

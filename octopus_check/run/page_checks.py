@@ -12,7 +12,7 @@ from octopus_check.evidence.view import View
 from octopus_check.parsing.values import Printed
 from octopus_check.run.examples import shortened
 from octopus_check.run.page_cells import ClaimCells, has_doses, interval_note, number_text
-from octopus_check.run.page_data import Cells, Chart, Mark, Series, Threshold
+from octopus_check.run.page_data import Chart, ChartLine, Mark, MarkCells, Series
 from octopus_check.run.page_distributions import roc_chart
 from octopus_check.stats.logic import format_value
 
@@ -26,7 +26,7 @@ class _Read(NamedTuple):
 
 def check_charts(cells: ClaimCells, view: View) -> list[Chart]:
     plot = _Plot(cells, view)
-    view.bound.check.draw(plot, view)
+    view.claim_check.check.draw(plot, view)
     return plot.charts
 
 
@@ -50,7 +50,7 @@ class _Plot(Plot):
         self.charts += _directions(self.cells, self.view, above, below)
 
     def prompts(self, above: float | None = None, below: float | None = None) -> None:
-        for read in map(_Read._make, self.view.bound.check.leading_reads()):
+        for read in map(_Read._make, self.view.claim_check.check.leading_reads()):
             self.charts.append(_each_prompt(self.cells, self.view, read, above, below))
 
     def roc(self) -> None:
@@ -60,7 +60,7 @@ class _Plot(Plot):
         series = [
             Series(label=label, marks=[Mark(x=0, y=y, text=number_text(y, False))]) for label, y in values.items()
         ]
-        line = Threshold(value=threshold, label=words.format(f"{threshold:g}"))
+        line = ChartLine(value=threshold, label=words.format(f"{threshold:g}"))
         note = "These values are exact, so they have no intervals."
         self.charts.append(
             Chart(kind="points", title=title, metric=metric, is_rate=False, series=series, thresholds=[line], note=note)
@@ -78,7 +78,7 @@ class _Plot(Plot):
 
 def _reads(view: View) -> list[_Read]:
     """What it judges, after the candidates of each chosen coefficient. A detector has a panel of its own."""
-    check = view.bound.check
+    check = view.claim_check.check
     choosing = [each for each in check.selections().values() if each.choose]
     judged = check.leading_reads() if check.tests_coherence else check.reads()
     return [*(_Read(each.candidates, check.choice_metric(each)) for each in choosing), *map(_Read._make, judged)]
@@ -126,34 +126,34 @@ def _with_printed(chart: Chart, printed: Mapping[float | None, Printed]) -> Char
             for mark in series.marks
         ]
     if pooled := printed.get(None):
-        chart.thresholds = [Threshold(value=pooled.value, label=f"printed for all together: {pooled.text}")]
+        chart.thresholds = [ChartLine(value=pooled.value, label=f"printed for all together: {pooled.text}")]
     return chart
 
 
-def _bounds(above: float | None, below: float | None, is_rate: bool) -> list[Threshold]:
+def _bounds(above: float | None, below: float | None, is_rate: bool) -> list[ChartLine]:
     stated = [(side, end) for side, end in (("above", above), ("below", below)) if end is not None]
-    return [Threshold(value=end, label=f"claimed: {side} {number_text(end, is_rate)}") for side, end in stated]
+    return [ChartLine(value=end, label=f"claimed: {side} {number_text(end, is_rate)}") for side, end in stated]
 
 
 def _coherence(
     cells: ClaimCells, view: View, reads: list[_Read], labels: list[str], below: float | None
 ) -> Chart | None:
     """The check's own detector, if its rule or its guard reads one."""
-    check = view.bound.check
+    check = view.claim_check.check
     if not (check.tests_coherence or guarded_arms(check, view)):
         return None
     series = []
     for label, read in zip(labels, reads, strict=True):
         doses = [dose for dose in each_dose(view, read.selection) if cells.has(view, dose, check.coherence)]
         series.append(Series(label=label, marks=[cells.mark(view, dose, check.coherence) for dose in doses]))
-    limit = Threshold(value=BROKEN, label=f"broken above {format_value(BROKEN, True)}")
+    limit = ChartLine(value=BROKEN, label=f"broken above {format_value(BROKEN, True)}")
     if below is not None:
-        limit = Threshold(value=below, label=f"coherent below {format_value(below, True)}")
+        limit = ChartLine(value=below, label=f"coherent below {format_value(below, True)}")
     return Chart(kind="curves", title="", metric=check.coherence, is_rate=True, series=series, thresholds=[limit])
 
 
 def _directions(cells: ClaimCells, view: View, above: float | None, below: float | None) -> Iterator[Chart]:
-    check = view.bound.check
+    check = view.claim_check.check
     reads = list(map(_Read._make, check.leading_reads()))
     picked = [view.pick(read.selection) for read in reads]
     if not any(each.directions > 1 for each in picked):
@@ -209,7 +209,7 @@ def _prompt_strip(cells: ClaimCells, view: View, dose: Selection, metric: str) -
     for place in dict.fromkeys(order[: MOST_DOTS // 2] + order[-MOST_DOTS // 2 :]):
         row, column = divmod(place, arm.directions)
         prompt, value, direction = arm.prompts[row], float(arm.mean[row, column]), column if names else None
-        own = Cells(sweep=sweep.name, coefficient=at, metric=metric, prompt=prompt, direction=direction)
+        own = MarkCells(sweep=sweep.name, coefficient=at, metric=metric, prompt=prompt, direction=direction)
         name = f"on {shortened(cells.prompts[prompt])!r}" + (f" with {names[column]}" if names else "")
         marks.append(Mark(x=at, y=value, text=number_text(value, arm.is_rate), name=name, cells=own))
     return Series(label=cells.label(dose) + f" at {at:g}" * has_doses(sweep), marks=marks)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from octopus_check.datatypes.texts import Span
 
 
-class Cells(BaseModel):
+class MarkCells(BaseModel):
     """The samples that a point of a chart stands for."""
 
     sweep: str
@@ -26,7 +26,7 @@ class Mark(BaseModel):
     text: str = ""  # its value, as reports write it
     name: str = ""  # its place in its series, such as `at 0.4` or `feature 7`
     printed: float | None = None  # the figure that it should reproduce
-    cells: Cells | None = None
+    cells: MarkCells | None = None
 
 
 class Series(BaseModel):
@@ -34,7 +34,7 @@ class Series(BaseModel):
     marks: list[Mark]
 
 
-class Threshold(BaseModel):
+class ChartLine(BaseModel):
     value: float
     label: str
 
@@ -50,7 +50,7 @@ class Chart(BaseModel):
     series: list[Series]
     is_gap: bool = False
     across: str = "coefficient"  # what `x` is
-    thresholds: list[Threshold] = []
+    thresholds: list[ChartLine] = []
     note: str = ""  # says what the bars are
     beneath: "Chart | None" = None  # another metric, with a series for each of these
     checks: list[str] = []  # those whose verdicts rest on it. With none, it is a view of the whole claim

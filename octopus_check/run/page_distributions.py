@@ -35,7 +35,7 @@ def histogram(values: Mapping[str, Array], metric: str, units: str) -> Chart:
 
 def _weighted(view: View, selection: Selection) -> tuple[Array, Array]:
     """Cells weigh the same unless samples are pooled, as in the AUROC."""
-    check = view.bound.check
+    check = view.claim_check.check
     arm = view.arm(selection, check.metrics_of(selection)[0])
     values = arm.mean[..., None] if arm.values is None else arm.values
     is_value = ~np.isnan(values)
@@ -52,7 +52,7 @@ def _roc(view: View, pair: tuple[Selection, Selection]) -> list[Mark]:
 
 
 def roc_chart(cells: ClaimCells, view: View) -> Chart:
-    check = view.bound.check
+    check = view.claim_check.check
     pairs, (of, from_) = check.pairs(view), check.selections().values()
     series = [
         Series(label=" against ".join(view.pick(each).label for each in pair), marks=_roc(view, pair)) for pair in pairs

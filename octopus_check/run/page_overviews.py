@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from octopus_check.checks.base import Selection
 from octopus_check.evidence.view import View
 from octopus_check.run.page_cells import ClaimCells, has_doses, interval_note, number_text
-from octopus_check.run.page_data import Cells, Chart, Mark, Series
+from octopus_check.run.page_data import Chart, Mark, MarkCells, Series
 from octopus_check.run.page_distributions import histogram
 from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.stats.arms import Arm
@@ -44,7 +44,7 @@ class _Curve:
         sweep = self.cells.claim.sweep_of(self.selection).name
         for at, arm in self.arms().items():
             for prompt, mean in zip(arm.prompts, arm.by_prompt.tolist(), strict=True):
-                cells = Cells(sweep=sweep, coefficient=at, metric=self.metric, prompt=prompt)
+                cells = MarkCells(sweep=sweep, coefficient=at, metric=self.metric, prompt=prompt)
                 mark = Mark(x=at, y=mean, text=number_text(mean, arm.is_rate), name=f"at {at:g}", cells=cells)
                 marks.setdefault(prompt, []).append(mark)
         return [Series(label=text, marks=marks[each]) for each, text in self.cells.prompts.items() if each in marks]
@@ -54,7 +54,7 @@ def overviews(cells: ClaimCells) -> Iterator[Chart]:
     by_metric: dict[str, dict[str, _Curve]] = {}
     readers: dict[str, list[View]] = {}
     for view in cells.views:
-        for selection, metric in view.bound.check.leading_reads():
+        for selection, metric in view.claim_check.check.leading_reads():
             readers.setdefault(metric, []).append(view)
             if (curve := _curve(cells, selection, metric)).views:
                 by_metric.setdefault(metric, {})[curve.label] = curve
@@ -91,9 +91,11 @@ def _chart(curves: list[_Curve], metric: str, bars: bool, title: str = "") -> Ch
 
 
 def _conditions(curves: list[_Curve], readers: list[View]) -> Iterator[Chart]:
-    metric, detector = curves[0].metric, readers[0].bound.check.coherence
+    metric, detector = curves[0].metric, readers[0].claim_check.check.coherence
     drawn_by = [view for curve in curves for view in curve.views.values()]
-    rules = {(view.bound.check.confidence, view.bound.check.pooled, view.look) for view in (*readers, *drawn_by)}
+    rules = {
+        (view.claim_check.check.confidence, view.claim_check.check.pooled, view.look) for view in (*readers, *drawn_by)
+    }
     is_crowded = len(curves) > MOST_CURVES and any(len(curve.views) > 1 for curve in curves)
     bars = len(rules) == 1 and not is_crowded
     chart = _chart(curves, metric, bars)

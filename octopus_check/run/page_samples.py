@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.blanks import blank_test, is_textless, needed_columns
-from octopus_check.evidence.needs import Found, Need
+from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.rows import as_name
 from octopus_check.metrics.activations import firings_of
 from octopus_check.metrics.coherence import Detector
@@ -20,12 +20,12 @@ from octopus_check.studies.resolved_sweeps import Sweep
 
 TEXT_BYTES, SAMPLES = 25_000_000, 100_000  # the most that one page lists
 TOKENISED_PROMPTS = 1000  # of a sweep, whose tokens it lists
-Place = tuple[Point, int]
+SamplePlace = tuple[Point, int]
 
 
 class _Candidate(NamedTuple):
     listing: "Listing"
-    place: Place
+    place: SamplePlace
     sample: Sample
 
 
@@ -35,7 +35,7 @@ class Listing:
     def __init__(self, cells: ClaimCells, sweep: Sweep) -> None:
         self.cells, self.store, self.sweep = cells, cells.store, sweep
         self.needs = {need: found for need, found in cells.fresh.items() if need.sweep is sweep}
-        self.kept: dict[Place, Sample] = {}
+        self.kept: dict[SamplePlace, Sample] = {}
         self._samples: dict[Point, list[Sample]] = {}
         source = self.store.source(sweep)
         for size, points in dict.fromkeys((need.size, need.points) for need in self.needs):
@@ -67,7 +67,7 @@ class Listing:
             described.tokens[prompt] = texts.setdefault(str(tokens), len(texts))
         return described, list(listed.values())
 
-    def _sample(self, place: Place, texts: dict[str, int]) -> ShownSample:
+    def _sample(self, place: SamplePlace, texts: dict[str, int]) -> ShownSample:
         (point, index), sample = place, self.kept[place]
         return ShownSample(
             **point._asdict(),
@@ -76,7 +76,7 @@ class Listing:
             thinking=None if sample.thinking is None else texts.setdefault(sample.thinking, len(texts)),
         )
 
-    def _add_metric(self, need: Need, found: Found, listed: Mapping[Place, ShownSample]) -> None:
+    def _add_metric(self, need: Need, found: FoundTallies, listed: Mapping[SamplePlace, ShownSample]) -> None:
         metric, is_blank = need.metric, blank_test(self.sweep, need.metric)
         places = [
             (point, index)
@@ -93,10 +93,10 @@ class Listing:
         says_more = not tells_nothing_on_no(self.sweep.registry, metric)
         self._add_marks(metric, {place: listed[place] for place in places if values[place] or says_more})
 
-    def _at(self, places: Sequence[Place]) -> list[Sample]:
+    def _at(self, places: Sequence[SamplePlace]) -> list[Sample]:
         return [self.kept[place] for place in places]
 
-    def _add_marks(self, metric: str, listed: Mapping[Place, ShownSample]) -> None:
+    def _add_marks(self, metric: str, listed: Mapping[SamplePlace, ShownSample]) -> None:
         if not listed:
             return
         meter = self.store.meter(self.sweep, self._at(list(listed)))
@@ -109,7 +109,7 @@ class Listing:
             if reason and shown.values[metric]:
                 shown.reasons[metric] = reason
 
-    def _metrics(self, listed: Mapping[Place, ShownSample]) -> dict[str, ShownMetric]:
+    def _metrics(self, listed: Mapping[SamplePlace, ShownSample]) -> dict[str, ShownMetric]:
         registry, metrics = self.sweep.registry, dict[str, ShownMetric]()
         for name in dict.fromkeys(need.metric for need in self.needs):
             metrics[name] = ShownMetric(
@@ -124,7 +124,9 @@ class Listing:
     def total(self) -> int:
         return sum(map(len, self._samples.values()))
 
-    def _unlisted(self, metric: str, listed: Mapping[Place, ShownSample]) -> list[tuple[float, int, str, int, int]]:
+    def _unlisted(
+        self, metric: str, listed: Mapping[SamplePlace, ShownSample]
+    ) -> list[tuple[float, int, str, int, int]]:
         counts: dict[Point, tuple[int, int]] = {}
         for found in (found for need, found in self.needs.items() if need.metric == metric):
             for point, tally in found.tallies.items():
@@ -135,7 +137,7 @@ class Listing:
                 counts[point] = counts[point][0] - int(is_rate and shown.values[metric]), counts[point][1] - 1
         return [(*point, hits, samples) for point, (hits, samples) in counts.items() if samples]
 
-    def _add_columns(self, listed: Mapping[Place, ShownSample], metrics: Mapping[str, ShownMetric]) -> None:
+    def _add_columns(self, listed: Mapping[SamplePlace, ShownSample], metrics: Mapping[str, ShownMetric]) -> None:
         """What its metrics read from a recording or from the model, so that the saved samples can be judged again."""
         sweep, taken = self.sweep, {"completion", *(each.column for each in metrics.values())}
         read = {column for name in metrics for column in needed_columns(sweep, name)}
@@ -149,7 +151,7 @@ class Listing:
         if not self.store.is_recorded(sweep):
             self._add_model_columns(listed, metrics)
 
-    def _add_model_columns(self, listed: Mapping[Place, ShownSample], metrics: Mapping[str, ShownMetric]) -> None:
+    def _add_model_columns(self, listed: Mapping[SamplePlace, ShownSample], metrics: Mapping[str, ShownMetric]) -> None:
         for column, leaf in from_the_model(self.store, self.cells.claim, self.sweep).items():
             users = {name for name in metrics if any(each is leaf for each in self.sweep.registry.leaves(name))}
             places = [place for place, shown in listed.items() if users & shown.values.keys()]

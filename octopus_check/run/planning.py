@@ -7,8 +7,8 @@ from functools import partial
 
 from octopus_check.backend import decoding
 from octopus_check.backend.generation import largest
-from octopus_check.backend.queries import Reader
-from octopus_check.backend.sketch import NeedsModel, Sketch
+from octopus_check.backend.queries import QueryReader
+from octopus_check.backend.sketch import NeedsModel, PlanningRuntime
 from octopus_check.backend.texts import Texts
 from octopus_check.common.tracing import contained
 from octopus_check.datatypes.requests import Cell
@@ -87,7 +87,7 @@ def _reading(store: Store, need: Need) -> _Work:
     source, by_point = store.source(need.sweep), store.queries_by_cell(need)
     cells = {point: source.key(point) for point in by_point}
     asked = [(cells[point], query) for point, queries in by_point.items() for query in queries]
-    is_cached = Reader(store.runtime.backend).cached([query for _, query in asked])
+    is_cached = QueryReader(store.runtime.backend).cached([query for _, query in asked])
     missing = [each for each, is_known in zip(asked, is_cached, strict=True) if not is_known]
     passes: dict[object, int] = {(query.kind, query.passage.key): len(query.passage.tokens) for _, query in missing}
     return _Work(texts=set(cells.values()), unread={cell for cell, _ in missing}, passes=passes)
@@ -128,8 +128,8 @@ def _is_verified(view: View) -> bool:
     return True
 
 
-def _planned(store: Store, bound: ClaimCheck, alpha: float) -> tuple[Planned, _Work]:
-    view, work, stored, sources = View(store, bound, LAST_LOOK), _Work(), set(), set()
+def _planned(store: Store, claim_check: ClaimCheck, alpha: float) -> tuple[Planned, _Work]:
+    view, work, stored, sources = View(store, claim_check, LAST_LOOK), _Work(), set(), set()
     is_verified = _is_verified(view)
     require_distinct_cells(view)
     for need in view.needs() + view.search_needs(alpha):
@@ -140,26 +140,26 @@ def _planned(store: Store, bound: ClaimCheck, alpha: float) -> tuple[Planned, _W
             sources.add("live")
             work.include(store.once(("work", need), partial(_work_for, store, need)))
     cost, evidence = work.cost(store) if work else Cost(cells=len(stored)), "+".join(sorted(sources)) or "-"
-    return Planned(check_id(bound), evidence, cost, *power_of(store, bound, alpha), not is_verified), work
+    return Planned(check_id(claim_check), evidence, cost, *power_of(store, claim_check, alpha), not is_verified), work
 
 
 def plan(runner: CheckRunner, checks: Sequence[ClaimCheck]) -> tuple[list[Planned], Cost]:
     """Each check's plan, and the cost of the model's work for all, with a cell that several share counted once."""
     planned, everything = [], _Work()
 
-    def refuse(bound: ClaimCheck, error: BaseException) -> None:
-        planned.append(Planned(check_id(bound), "error", Cost(), cause_of(error), possible=False))
+    def refuse(claim_check: ClaimCheck, error: BaseException) -> None:
+        planned.append(Planned(check_id(claim_check), "error", Cost(), cause_of(error), possible=False))
 
-    with closing(Sketch(runner.runtime)) as sketch:
+    with closing(PlanningRuntime(runner.runtime)) as sketch:
         store = Store(sketch)
         store.mode = runner.store.mode
-        for bound in checks:
-            with contained(f"planning {bound.lock_key}", partial(refuse, bound)):
-                alpha = runner.schedule(bound).alpha
+        for claim_check in checks:
+            with contained(f"planning {claim_check.lock_key}", partial(refuse, claim_check)):
+                alpha = runner.schedule(claim_check).alpha
                 try:
-                    own, work = _planned(store, bound, alpha)
+                    own, work = _planned(store, claim_check, alpha)
                 except NeedsModel:  # a search whose very size depends on a fitted direction
-                    own, work = _planned(runner.store, bound, alpha)
+                    own, work = _planned(runner.store, claim_check, alpha)
                 planned.append(own)
                 everything.include(work)
         return planned, everything.cost(store)

@@ -36,10 +36,10 @@ class _Ideal(View):
         prompts += tuple(f"{prompts[0]} {number}" for number in range(len(prompts), self.prompts))
         role, doses = self._role(selection)
         place = doses.index(picked.coefficients[0]) / max(len(doses) - 1, 1)
-        rate = self.bound.check.ideal(role, place, self.effects)[metric]
+        rate = self.claim_check.check.ideal(role, place, self.effects)[metric]
         if self.centred and np.ndim(rate):
             rate = rate + (1 - self.effects) / 2
-        directions = 0 if picked.population and self.bound.check.share_of_features else picked.directions
+        directions = 0 if picked.population and self.claim_check.check.share_of_features else picked.directions
         shape = (len(self.effects), len(prompts), directions or 1)
         mean = np.broadcast_to(np.asarray(rate, dtype=float).reshape(-1, 1, 1), shape)
         size = max(_size(self, selection), self.cell_size)
@@ -60,7 +60,7 @@ class _Ideal(View):
         """The key and the coefficients of the check's selection that this is part of."""
         return next(
             (role, self.pick(whole).coefficients)
-            for role, whole in self.bound.check.selections().items()
+            for role, whole in self.claim_check.check.selections().items()
             if (whole.sweep, whole.prompts, whole.metric) == (part.sweep, part.prompts, part.metric)
             and set(self.pick(part).coefficients) <= set(self.pick(whole).coefficients)
         )
@@ -72,29 +72,31 @@ def _size(view: View, selection: Selection) -> int:
         return 1
     if size := size_at(sweep, LAST_LOOK):
         return size
-    return min(tally.n for tally in view.found(selection, view.bound.check.metrics_of(selection)[0]).tallies.values())
+    return min(
+        tally.n for tally in view.found(selection, view.claim_check.check.metrics_of(selection)[0]).tallies.values()
+    )
 
 
 def _holding(view: _Ideal, alpha: float) -> str | None:
-    holding = view.effects[np.broadcast_to(view.bound.check.statement(view).shown(alpha), view.effects.shape)]
+    holding = view.effects[np.broadcast_to(view.claim_check.check.statement(view).shown(alpha), view.effects.shape)]
     if not len(holding):
         return None
-    low, high = (format_value(end, True, view.bound.check.effect_is_gap) for end in (holding[0], holding[-1]))
+    low, high = (format_value(end, True, view.claim_check.check.effect_is_gap) for end in (holding[0], holding[-1]))
     return f"{low} or more" if holding[-1] == 1 else f"{high} or less" if holding[0] == 0 else f"{low} to {high}"
 
 
 def _too_small(view: _Ideal, alpha: float) -> str:
     cannot, units = "It cannot hold at this size, whatever the samples show.", plural(unit_name(view))
     view.effects = EFFECTS[::10]
-    if view.bound.check.is_census:
-        if all(stated_decoding(sweep).is_greedy for sweep in sweeps_of(view.bound)):
+    if view.claim_check.check.is_census:
+        if all(stated_decoding(sweep).is_greedy for sweep in sweeps_of(view.claim_check)):
             return f"{cannot} {GREEDY_FILLINGS}"
         for view.cell_size in SAMPLE_COUNTS:
             if _holding(view, alpha):
                 return f"{cannot} It takes about {view.cell_size} samples a cell at the least."
         return f"{cannot} Add samples, or claim less."
-    source, room = source_of_prompts(view), room_to_sample(view.bound)
-    now = min(len(view.unit_names(each)) for each in view.bound.check.selections().values())
+    source, room = source_of_prompts(view), room_to_sample(view.claim_check)
+    now = min(len(view.unit_names(each)) for each in view.claim_check.check.selections().values())
     for view.prompts in PROMPT_COUNTS:
         if room and view.prompts > room * now:
             return f"{cannot} {source}"
@@ -104,8 +106,8 @@ def _too_small(view: _Ideal, alpha: float) -> str:
 
 
 def _numeric_margin(view: View, alpha: float) -> Power:
-    check = view.bound.check
-    selection, natures = next(iter(check.selections().values())), set(map(nature_of, sweeps_of(view.bound)))
+    check = view.claim_check.check
+    selection, natures = next(iter(check.selections().values())), set(map(nature_of, sweeps_of(view.claim_check)))
     units, name = len(view.unit_names(selection)), plural(unit_name(view))
     if check.pooled:
         if natures == {"exact"}:
@@ -123,8 +125,8 @@ def _numeric_margin(view: View, alpha: float) -> Power:
     return Power(f"no margin under {spread:.2g} SD between {name}, or under {unseen:.0%} of {scale}")
 
 
-def power_of(store: Store, bound: ClaimCheck, alpha: float) -> Power:
-    check, view = bound.check, _Ideal(store, bound, LAST_LOOK)
+def power_of(store: Store, claim_check: ClaimCheck, alpha: float) -> Power:
+    check, view = claim_check.check, _Ideal(store, claim_check, LAST_LOOK)
     if few := too_few_directions(view, alpha) or too_few_features(view, alpha):
         return Power(few, can_hold=False)
     if check.share_of_features and any(view.pick(each).drawn for each in check.selections().values()):

@@ -7,7 +7,7 @@ from octopus_check.studies.rounds import sweeps_of
 
 def unit_name(view: View) -> str:
     """What the check's units are called: prompts, unless a recording names others."""
-    return next((sweep.spec.unit for sweep in sweeps_of(view.bound)), "prompt")
+    return next((sweep.spec.unit for sweep in sweeps_of(view.claim_check)), "prompt")
 
 
 def plural(noun: str) -> str:
@@ -20,7 +20,7 @@ def texts_at_hand(view: View) -> dict[str, str]:
     """By their ids. The lock has only ids, and nothing is downloaded for a note, so some may be absent."""
     inputs = view.store.inputs
     texts: dict[str, str] = {}
-    for sweep in sweeps_of(view.bound):
+    for sweep in sweeps_of(view.claim_check):
         for prompts in filter(inputs.has_texts, sweep.prompts.values()):
             with contained(f"reading the prompts of sweep {sweep.name!r} for a note"):
                 texts |= {prompt.id: prompt.text for prompt in inputs.prompts(prompts)}

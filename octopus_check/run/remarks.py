@@ -38,16 +38,16 @@ def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]
         "weak_spot": [f"weak spot: {spot.text}" for spot in result.weak_spots],
     }
     remarks = [Remark(kind=kind, text=text) for kind, own in texts.items() for text in own]
-    return list(dict.fromkeys([*view.bound.check.remarks(view), *remarks]))
+    return list(dict.fromkeys([*view.claim_check.check.remarks(view), *remarks]))
 
 
 # Scope
 
 
 def _scope(view: View) -> Iterator[str]:
-    check, unit = view.bound.check, unit_name(view)
+    check, unit = view.claim_check.check, unit_name(view)
     selections = check.selections().values()
-    yield from (f"the verdict is about {scope} only" for scope in template_scopes(view.bound))
+    yield from (f"the verdict is about {scope} only" for scope in template_scopes(view.claim_check))
     if check.unit == "sample" and selections:
         is_one = all(len(view.unit_names(each)) == 1 for each in selections)
         yield f"the verdict is about {f'one {unit}' if is_one else f'these {plural(unit)}'} only (`unit: sample`)"
@@ -56,18 +56,20 @@ def _scope(view: View) -> Iterator[str]:
 
 
 def _unvaried(view: View) -> Iterator[str]:
-    bound = view.bound
-    yield from bound.unvaried
-    if bound.claim.variation.rerun is not None:
+    claim_check = view.claim_check
+    yield from claim_check.unvaried
+    if claim_check.claim.variation.rerun is not None:
         for label in (
-            bound.claim.pick(each).label for each in bound.check.selections().values() if not is_new(bound, each)
+            claim_check.claim.pick(each).label
+            for each in claim_check.check.selections().values()
+            if not is_new(claim_check, each)
         ):
             yield f"the evidence {label} is not new: it is recorded, only read, or greedy"
 
 
 def _caps(view: View, statement: Statement, result: Result) -> Iterator[str]:
     """Those that the metrics set, and those that the limits took from the values."""
-    for name in dict.fromkeys(view.bound.check.metrics().values()):
+    for name in dict.fromkeys(view.claim_check.check.metrics().values()):
         for part in (part for part in view.registry.parts(name) if part.cap is not None):
             ends = zip(("least", "most"), part.caps, strict=True)
             levels = " and ".join(f"at {end} {level:g}" for end, level in ends if np.isfinite(level))
@@ -92,7 +94,7 @@ def _span(levels: set[float]) -> str:
 
 
 def _waivers(view: View) -> Iterator[str]:
-    check, sweeps = view.bound.check, sweeps_of(view.bound)
+    check, sweeps = view.claim_check.check, sweeps_of(view.claim_check)
     if check.allow_incoherent:
         yield f"broken text counts as evidence: {check.allow_incoherent}"
     if check.confidence < Check.model_fields["confidence"].default:
@@ -116,7 +118,7 @@ def _waivers(view: View) -> Iterator[str]:
 
 
 def _weaker_guard(view: View) -> Iterator[str]:
-    check, registry = view.bound.check, view.registry
+    check, registry = view.claim_check.check, view.registry
     if (guarded_arms(check, view) or check.tests_coherence) and not is_a_default_detector(registry, check.coherence):
         is_redefined = check.coherence in BUILT_IN and not check.given("coherence")
         whose = "the study's own " * is_redefined
@@ -125,7 +127,7 @@ def _weaker_guard(view: View) -> Iterator[str]:
 
 def _absent_guard(view: View) -> Iterator[str]:
     """A table of other units than prompts, with no intervention, has no text to speak of."""
-    check = view.bound.check
+    check = view.claim_check.check
     for selection in check.selections().values():
         sweep, guarded = view.claim.sweep_of(selection), guarded_doses(check, view, selection)
         unread = [view.pick(dose) for dose in doses_to_guard(check, view, selection) if dose not in guarded]
@@ -138,7 +140,7 @@ def _absent_guard(view: View) -> Iterator[str]:
 
 
 def _broken_text(view: View, result: Result) -> Iterator[str]:
-    check = view.bound.check
+    check = view.claim_check.check
     flagged = [arm for arm in (*flagged_arms(view), *flagged_candidates(view)) if arm.is_known]
     if flagged and not result.broken_arms:  # whose grounds say so
         shares = dict.fromkeys(f"{format_value(arm.share, True)} {arm.label}" for arm in flagged)
@@ -156,7 +158,7 @@ def _broken_text(view: View, result: Result) -> Iterator[str]:
 
 
 def _dropped_blanks(view: View) -> Iterator[str]:
-    check, units = view.bound.check, plural(unit_name(view))
+    check, units = view.claim_check.check, plural(unit_name(view))
     for selection, metric in check.reads():
         if dropped := view.found(selection, metric).dropped:
             arm = view.any_arm(selection, metric)
@@ -171,7 +173,7 @@ def _dropped_blanks(view: View) -> Iterator[str]:
 
 
 def _dropped_rows(view: View) -> Iterator[str]:
-    for sweep in filter(view.store.is_recorded, sweeps_of(view.bound)):
+    for sweep in filter(view.store.is_recorded, sweeps_of(view.claim_check)):
         spec, left_out = sweep.spec, view.store.origin(view.claim, sweep).left_out
         if others := left_out.get("repeats"):
             kept = "first row"
@@ -195,11 +197,11 @@ def _rows(count: int) -> str:
 
 
 def _assumptions(view: View, result: Result) -> Iterator[str]:
-    yield from assumptions(view.bound.check, view, view.conditions)
+    yield from assumptions(view.claim_check.check, view, view.conditions)
     for name, origin in result.origins.items():
         if count := origin.joined_answers:
             yield f"in sweep {name}, {count} answers have no leading space, and are read as the end of a word"
-    leaves = (leaf for metric in view.bound.metrics for leaf in view.registry.leaves(metric))
+    leaves = (leaf for metric in view.claim_check.metrics for leaf in view.registry.leaves(metric))
     yield from filter(None, (leaf.note() for leaf in leaves))
 
 

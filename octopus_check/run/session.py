@@ -17,7 +17,7 @@ from octopus_check.evidence.features import SaeFeatures
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.store import Store
-from octopus_check.evidence.sweeps import Cells
+from octopus_check.evidence.sweeps import SamplesByCell
 from octopus_check.metrics.activations import firings_of
 from octopus_check.metrics.coherence import reasons
 from octopus_check.metrics.lemmas import nouns
@@ -92,8 +92,8 @@ class Session:
 
     # Verdicts
 
-    def runs(self, bound: ClaimCheck) -> bool:
-        return self._runner.runs(bound)
+    def runs(self, claim_check: ClaimCheck) -> bool:
+        return self._runner.runs(claim_check)
 
     def run(self, *paths: Where, updating: bool = False) -> Report:
         """Judge every check at or below the paths. `updating` says that `update_locks` follows."""
@@ -101,8 +101,8 @@ class Session:
         if updating:
             self.begin_update()
         claims, broken = self.claims(*paths)
-        checks = [bound for claim in claims for bound in claim.checks]
-        not_checked = [judging.check_id(bound) for bound in checks if not self.runs(bound)]
+        checks = [claim_check for claim in claims for claim_check in claim.checks]
+        not_checked = [judging.check_id(claim_check) for claim_check in checks if not self.runs(claim_check)]
         return self.report([*broken, *self.judge(list(filter(self.runs, checks)))], not_checked, claims)
 
     def report(
@@ -110,7 +110,7 @@ class Session:
     ) -> Report:
         """Each of `claims` gets a finding, even with no result. By default they are the claims of the results."""
         ids = {result.id for result in results}
-        judged = (bound.claim.written for bound in self.views if judging.check_id(bound) in ids)
+        judged = (claim_check.claim.written for claim_check in self.views if judging.check_id(claim_check) in ids)
         claims = list(dict.fromkeys(claims or judged))
         spent = self.runtime.generation.spent
         return Report(
@@ -130,8 +130,8 @@ class Session:
         """Judge checks together, so that their cells share batches."""
         return self._runner.judge(checks, advise=advise)
 
-    def schedule(self, bound: ClaimCheck) -> Schedule:
-        return self._runner.schedule(bound)
+    def schedule(self, claim_check: ClaimCheck) -> Schedule:
+        return self._runner.schedule(claim_check)
 
     def plan(self, checks: Sequence[ClaimCheck]) -> tuple[list[planning.Planned], planning.Cost]:
         """What each check would cost and could detect, and the cost of all."""
@@ -141,9 +141,9 @@ class Session:
         """Refuse the unfair comparisons that local files show."""
         verify_comparisons(self.store, checks)
 
-    def needs(self, bound: ClaimCheck) -> list[Need]:
+    def needs(self, claim_check: ClaimCheck) -> list[Need]:
         """What a check that has been judged read at its last look."""
-        return self.views[bound][-1].needs()
+        return self.views[claim_check][-1].needs()
 
     def begin_update(self) -> None:
         """Measure all that is judged from now on, for `update_locks`."""
@@ -196,7 +196,7 @@ class Session:
         """Evidence for the trials of a search, which give no verdict."""
         return Store(self.runtime, only_guides=True)
 
-    def samples(self, sweep: Sweep, points: Iterable[Point] | None = None, size: int | None = None) -> Cells:
+    def samples(self, sweep: Sweep, points: Iterable[Point] | None = None, size: int | None = None) -> SamplesByCell:
         """The first `size` samples of some cells, or else the whole sweep. What the cache lacks is generated."""
         return self.store.samples(sweep, points, size)
 

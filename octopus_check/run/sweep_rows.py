@@ -30,7 +30,7 @@ from octopus_check.run.examples import shortened
 from octopus_check.run.judging import cause_of
 from octopus_check.studies.resolved_sweeps import Sweep
 
-Row = dict[str, Any]
+SampleRow = dict[str, Any]
 MetricChoice = Sequence[str] | str | bool | None  # names, all or none; None is those that need only the text
 PLACE_COLUMNS = ("prompt", "prompt_set", "coefficient", "direction_idx", "sample_idx", "completion", "thinking")
 ANSWER_COLUMNS = ("expected_answer", "foils")
@@ -55,12 +55,12 @@ class SweepResult:
     """Iterating gives the rows, so `pandas.DataFrame(result)` works. `result[0.4]` has the samples at 0.4."""
 
     by_coefficient: dict[float, list[Sample]] = field(default_factory=dict)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[SampleRow] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)  # one for each row
     metrics: list[str] = field(default_factory=list)  # the columns that hold metrics' values
     unmeasured: dict[str, str] = field(default_factory=dict)  # the study's other metrics, each with the reason
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[SampleRow]:
         return iter(self.rows)
 
     def __len__(self) -> int:
@@ -113,7 +113,7 @@ class SweepResult:
         )
 
 
-def _mean(rows: Sequence[Row], name: str) -> float:
+def _mean(rows: Sequence[SampleRow], name: str) -> float:
     values = [row[name] for row in rows if row[name] is not None]
     return sum(values) / len(values) if values else math.nan
 
@@ -188,17 +188,17 @@ def _unmeasured_rows(evidence: SweepEvidence, sweep: Sweep) -> SweepResult:
     return result
 
 
-def sample_columns(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> Row:
+def sample_columns(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> SampleRow:
     """All but its place and its metrics."""
     row = _details(evidence, sweep, sample) | {column: sample.columns[column] for column in sweep.spec.id_columns}
     measured = [name for name in NUMERIC_COLUMNS if not is_blank_number(sample.columns.get(name))]
     return row | {name: column_value(sample, name) for name in measured}
 
 
-def _details(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> Row:
+def _details(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> SampleRow:
     """A prompt's fields are prefixed, so that no recording takes one for a setting or a metric."""
     prompt = evidence.services_of(sweep).prompt(sample)
-    row: Row = {"feature": sample.feature, "expected_answer": prompt.answer, "foils": list(prompt.foils) or None}
+    row: SampleRow = {"feature": sample.feature, "expected_answer": prompt.answer, "foils": list(prompt.foils) or None}
     row |= {f"field_{name}": value for name, value in prompt.fields.items()}
     row |= {"template": prompt.as_written.template, "rewording": prompt.rewording}
     return {name: value for name, value in row.items() if value is not None}

@@ -14,15 +14,15 @@ from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.rounds import LAST_LOOK, sweeps_of
 
 
-def _compares_local_prompts(bound: ClaimCheck) -> bool:
-    selections = bound.check.selections().values()
-    sets = [prompts for each in selections for prompts in bound.claim.sets_of(each).values()]
-    sets += [prompts for sweep in sweeps_of(bound) for prompts in sweep.prompts.values()]
+def _compares_local_prompts(claim_check: ClaimCheck) -> bool:
+    selections = claim_check.check.selections().values()
+    sets = [prompts for each in selections for prompts in claim_check.claim.sets_of(each).values()]
+    sets += [prompts for sweep in sweeps_of(claim_check) for prompts in sweep.prompts.values()]
     return len(selections) > 1 and not any(prompts.published for prompts in sets)
 
 
 def _verify(view: View) -> None:
-    sweeps = sweeps_of(view.bound)
+    sweeps = sweeps_of(view.claim_check)
     recordings = [file for sweep in sweeps for file in sweep.spec.files]
     try:
         if all(map(view.store.is_recorded, sweeps)) and all(isinstance(file, LocalFile) for file in recordings):
@@ -34,10 +34,10 @@ def _verify(view: View) -> None:
 
 def verify_comparisons(store: Store, checks: Sequence[ClaimCheck]) -> None:
     problems = []
-    for bound in checks:
-        if _compares_local_prompts(bound):
+    for claim_check in checks:
+        if _compares_local_prompts(claim_check):
             try:
-                located(bound.claim.file, bound.keys, partial(_verify, View(store, bound, LAST_LOOK)))
+                located(claim_check.claim.file, claim_check.keys, partial(_verify, View(store, claim_check, LAST_LOOK)))
             except ClaimError as error:
                 problems.append(str(error))
     if problems:

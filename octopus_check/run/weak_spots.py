@@ -38,7 +38,7 @@ class PromptGroup:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class SuspectGroup:
     p: float
     group: PromptGroup
     profile: Profile
@@ -64,7 +64,7 @@ class _BySpelling:
 
 def weak_spots(view: View, statement: Statement) -> list[WeakSpot]:
     """Of a check that holds. Groups come before single prompts, which are named only if no group has them."""
-    check = view.bound.check
+    check = view.claim_check.check
     if not check.judges_features or check.share_of_features:
         return []
     if any(unit.spellings[1:] for each in check.selections().values() for unit in view.units.read(each)):
@@ -76,7 +76,7 @@ def weak_spots(view: View, statement: Statement) -> list[WeakSpot]:
         for each in sorted(candidates, key=lambda each: each.p)
         if each.p <= ALPHA / 2 / len(candidates) and each.profile.is_weak(float(each.inside.mean()))
     ]
-    by_group: dict[PromptGroup, Candidate] = {}
+    by_group: dict[PromptGroup, SuspectGroup] = {}
     for candidate in standing_out:
         by_group.setdefault(candidate.group, candidate)
     spots = [_group_spot(each, prompts) for each in list(by_group.values())[:MOST_SPOTS]]
@@ -90,7 +90,9 @@ class _Prompts:
     def __init__(self, view: View) -> None:
         self._view, self.unit, claim = view, unit_name(view), view.claim
         sets = {
-            name: own for each in view.bound.check.selections().values() for name, own in claim.sets_of(each).items()
+            name: own
+            for each in view.claim_check.check.selections().values()
+            for name, own in claim.sets_of(each).items()
         }
         self._by_set = {name: view.store.prompt_units(claim, own) for name, own in sets.items()}
         self._units = {prompt: unit for own in self._by_set.values() for prompt, unit in own.items()}
@@ -123,13 +125,13 @@ class _Prompts:
                 pairs.setdefault(prompt.rewording, {})[prompt.id] = prompt.as_written.id
         return pairs
 
-    def candidates(self, profile: Profile) -> Iterator[Candidate]:
+    def candidates(self, profile: Profile) -> Iterator[SuspectGroup]:
         if len(self._groups) > 1:
             yield from self._against_the_rest(profile)
         if self._rewordings:
             yield from self._against_originals(profile)
 
-    def _against_the_rest(self, profile: Profile) -> Iterator[Candidate]:
+    def _against_the_rest(self, profile: Profile) -> Iterator[SuspectGroup]:
         """By unit, since a prompt and its rewordings tend to fail together."""
         _, unit_of = np.unique([self._units[each] for each in profile.prompts], return_inverse=True)
         values = np.bincount(unit_of, profile.values) / np.bincount(unit_of)
@@ -139,9 +141,9 @@ class _Prompts:
             inside[[places[each] for each in group.members if each in places]] = True
             if inside.any() and not inside.all():
                 p = concentration_p(int(weak[inside].sum()), int(inside.sum()), int(weak.sum()), len(values))
-                yield Candidate(p, group, profile, values[inside], values[~inside])
+                yield SuspectGroup(p, group, profile, values[inside], values[~inside])
 
-    def _against_originals(self, profile: Profile) -> Iterator[Candidate]:
+    def _against_originals(self, profile: Profile) -> Iterator[SuspectGroup]:
         values = dict(zip(profile.prompts, profile.values, strict=True))
         for name, originals in self._rewordings.items():
             pairs = {
@@ -154,10 +156,10 @@ class _Prompts:
                 now, before = profile.is_weak(reworded), profile.is_weak(written)
                 p = sign_p(int((now & ~before).sum()), int((before & ~now).sum()))
                 group = PromptGroup("rewording", f"the rewording {name}", frozenset(originals))
-                yield Candidate(p, group, profile, reworded, written)
+                yield SuspectGroup(p, group, profile, reworded, written)
 
 
-def _group_spot(candidate: Candidate, prompts: _Prompts) -> WeakSpot:
+def _group_spot(candidate: SuspectGroup, prompts: _Prompts) -> WeakSpot:
     group, profile = candidate.group, candidate.profile
     rest = "as written" if group.kind == "rewording" else f"on the other {len(candidate.outside):,}"
     chosen = np.array([each in group.members for each in profile.prompts])

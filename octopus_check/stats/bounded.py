@@ -12,7 +12,7 @@ from octopus_check.stats.gaffke import gaffke
 from octopus_check.stats.intervals import recovered
 
 
-def reach(arm: Arm, alpha: float, side: int) -> Array:
+def bounded_margin(arm: Arm, alpha: float, side: int) -> Array:
     return recovered(_over_prompts(arm, alpha, side), _over_directions(arm, alpha, side))
 
 
@@ -23,7 +23,7 @@ def allowing_for_each_other(first: Arm, second: Arm) -> tuple[Arm, Arm]:
     return replace(first, attainable=second.typical), replace(second, attainable=first.typical)
 
 
-def gap_reach(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
+def bounded_gap_margin(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
     """Of `first - times * second`."""
     first, second = allowing_for_each_other(first, second)
     return recovered(

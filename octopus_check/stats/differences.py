@@ -33,10 +33,10 @@ def _differences(first: Arm, second: Arm, times: float) -> tuple[Array, Array]:
     return differences, np.maximum(_least_bound(first, differences), times * _least_bound(second, differences))
 
 
-def reach(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
+def paired_margin(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
     """Of `first - times * second`."""
     differences, least = _differences(first, second, times)
-    over_prompts = _reach(differences, least, alpha, side)
+    over_prompts = _error_margin(differences, least, alpha, side)
     # Features differ as widely as prompts do. Random directions of one norm do not.
     least = least * bool(first.features or second.features)
     return recovered(over_prompts, _over_directions(first, second, times, least, alpha, side))
@@ -54,10 +54,10 @@ def _over_directions(first: Arm, second: Arm, times: float, least: Array, alpha:
     if not (first.random or second.random):
         return np.zeros(())
     if first.random != second.random or first.has_directions_of(second):
-        return _reach(first.by_direction - times * second.by_direction, least, alpha, side)
+        return _error_margin(first.by_direction - times * second.by_direction, least, alpha, side)
     of_first = first.by_direction - times * second.estimate[..., None]
     of_second = first.estimate[..., None] - times * second.by_direction
-    return _reach(of_first, least, alpha / 2, side) + _reach(of_second, least, alpha / 2, side)
+    return _error_margin(of_first, least, alpha / 2, side) + _error_margin(of_second, least, alpha / 2, side)
 
 
 def _bound(differences: Array, least_bound: Array, side: int) -> Array:
@@ -67,6 +67,6 @@ def _bound(differences: Array, least_bound: Array, side: int) -> Array:
     return np.asarray(side * np.maximum(farthest, least_bound))
 
 
-def _reach(differences: Array, least_bound: Array, alpha: float, side: int) -> Array:
+def _error_margin(differences: Array, least_bound: Array, alpha: float, side: int) -> Array:
     bounded = gaffke(differences, _bound(differences, least_bound, side), alpha)
     return np.asarray(np.maximum(bounded, student(differences.var(-1, ddof=1), differences.shape[-1], alpha)))

@@ -93,23 +93,23 @@ class Level(Quantity):
 
     def limit(self, alpha: float, side: int) -> Array:
         level = self.at_worst(side)
-        limit = level.estimate + side * np.where(level.has_error_bar, level.reach(alpha, side), np.inf)
+        limit = level.estimate + side * np.where(level.has_error_bar, level.error_margin(alpha, side), np.inf)
         return np.asarray(np.clip(limit, *self.arm.range))
 
     def interval_end(self, alpha: float, side: int) -> Array:
         if self.is_rate and self.pooled:
             level = self.at_worst(side)
-            return np.clip(level.estimate + side * pooled.wilson_reach(level.arm, alpha, side), 0, 1)
+            return np.clip(level.estimate + side * pooled.wilson_error_margin(level.arm, alpha, side), 0, 1)
         return super().interval_end(alpha, side)
 
-    def reach(self, alpha: float, side: int) -> Array:
+    def error_margin(self, alpha: float, side: int) -> Array:
         """How far the limit lies from the estimate."""
         if self.has_one_unit:
             return np.asarray(np.inf)
         if self.pooled:
-            return pooled.reach(self.arm, alpha, side)
-        reach = bounded.reach(self.arm, alpha, side)
-        return reach if self.arm.is_bounded else np.maximum(reach, tails.reach(self.arm, alpha, side))
+            return pooled.pooled_margin(self.arm, alpha, side)
+        margin = bounded.bounded_margin(self.arm, alpha, side)
+        return margin if self.arm.is_bounded else np.maximum(margin, tails.tail_margin(self.arm, alpha, side))
 
 
 @dataclass
@@ -163,23 +163,26 @@ class Gap(Quantity):
         has_error_bar = (np.logical_and if self.two_metrics else np.logical_or)(
             first.has_error_bar, second.has_error_bar
         )
-        reach = np.where(has_error_bar, self._reach(first, second, alpha, side), np.inf)
+        margin = np.where(has_error_bar, self._error_margin(first, second, alpha, side), np.inf)
         if self.disjoint and self.is_rate:
-            one, other = pooled.wilson_reach(first.arm, alpha, side), pooled.wilson_reach(second.arm, alpha, -side)
-            reach = np.maximum(reach, one + self.times * other)
-        limit = first.estimate - self.times * second.estimate + side * reach
+            one, other = (
+                pooled.wilson_error_margin(first.arm, alpha, side),
+                pooled.wilson_error_margin(second.arm, alpha, -side),
+            )
+            margin = np.maximum(margin, one + self.times * other)
+        limit = first.estimate - self.times * second.estimate + side * margin
         return np.asarray(np.clip(limit, -self.times, 1) if self.is_rate else limit)
 
-    def _reach(self, first: Level, second: Level, alpha: float, side: int) -> Array:
+    def _error_margin(self, first: Level, second: Level, alpha: float, side: int) -> Array:
         if first.has_one_unit or second.has_one_unit:
             return np.asarray(np.inf)
         if self.two_metrics and first.pooled:  # Bonferroni, as tallies do not show how they go together
-            return first.reach(alpha / 2, side) + self.times * second.reach(alpha / 2, -side)
+            return first.error_margin(alpha / 2, side) + self.times * second.error_margin(alpha / 2, -side)
         if first.pooled:
-            return recovered(first.reach(alpha, side), self.times * second.reach(alpha, -side))
+            return recovered(first.error_margin(alpha, side), self.times * second.error_margin(alpha, -side))
         if differences.apply_to(first.arm, second.arm):
-            return differences.reach(first.arm, second.arm, self.times, alpha, side)
-        reach = bounded.gap_reach(first.arm, second.arm, self.times, alpha, side)
+            return differences.paired_margin(first.arm, second.arm, self.times, alpha, side)
+        margin = bounded.bounded_gap_margin(first.arm, second.arm, self.times, alpha, side)
         if first.arm.is_bounded and second.arm.is_bounded:
-            return reach
-        return np.maximum(reach, tails.gap_reach(first.arm, second.arm, self.times, alpha, side))
+            return margin
+        return np.maximum(margin, tails.gap_error_margin(first.arm, second.arm, self.times, alpha, side))

@@ -11,8 +11,8 @@ LARGEST_EXPONENT = 100
 
 def wilson(rate: Array, size: Array, alpha: float, side: int) -> Array:
     z = -special.ndtri(alpha)
-    reach = z * np.sqrt(rate * (1 - rate) / size + z**2 / (4 * size**2))
-    return np.asarray(np.abs((rate + z**2 / (2 * size) + side * reach) / (1 + z**2 / size) - rate))
+    margin = z * np.sqrt(rate * (1 - rate) / size + z**2 / (4 * size**2))
+    return np.asarray(np.abs((rate + z**2 / (2 * size) + side * margin) / (1 + z**2 / size) - rate))
 
 
 def clopper_pearson(rate: Array, size: Array, alpha: float, side: int) -> Array:

@@ -17,26 +17,26 @@ def rounding(arm: Arm) -> Array:
     return np.asarray(FLOAT_ROUNDING + (0 if arm.is_rate else MODEL_ROUNDING * np.abs(arm.mean).mean((-2, -1))))
 
 
-def reach(arm: Arm, alpha: float, side: int) -> Array:
+def pooled_margin(arm: Arm, alpha: float, side: int) -> Array:
     if arm.is_exact:
         return rounding(arm) + (0 if arm.is_rate else NEAR_ZERO)
     if arm.is_rate:  # hits at unequal rates vary less than binomial ones, so this covers those too
         return clopper_pearson(arm.pooled, arm.pooled_size, alpha, side)
     size = arm.pooled_size
     unseen = never_drawn(size, alpha) * np.abs(arm.bound(side) - arm.pooled)
-    return np.where(size > 1, _seen_reach(arm, alpha, side) + unseen, np.inf)
+    return np.where(size > 1, _seen_error_margin(arm, alpha, side) + unseen, np.inf)
 
 
-def wilson_reach(arm: Arm, alpha: float, side: int) -> Array:
+def wilson_error_margin(arm: Arm, alpha: float, side: int) -> Array:
     """To an end of the paper's two-sided interval. Where few hits make that too narrow, to the exact limit."""
     if arm.is_exact:
-        return reach(arm, alpha, side)
+        return pooled_margin(arm, alpha, side)
     score = wilson(arm.pooled, arm.pooled_size, alpha / 2, side)
     hits = np.round((arm.pooled if side < 0 else 1 - arm.pooled) * arm.pooled_size, 6)
-    return np.where(hits < FEWEST_FOR_WILSON, np.maximum(score, reach(arm, alpha, side)), score)
+    return np.where(hits < FEWEST_FOR_WILSON, np.maximum(score, pooled_margin(arm, alpha, side)), score)
 
 
-def _seen_reach(arm: Arm, alpha: float, side: int) -> Array:
+def _seen_error_margin(arm: Arm, alpha: float, side: int) -> Array:
     """Student's, or that of a log-normal with the samples' mean and variance."""
     squares = total((arm.n - 1) * arm.variance + arm.n * (arm.mean - arm.pooled[..., None, None]) ** 2)
     variance, size = squares / np.maximum(total(arm.n) - 1, 1), arm.pooled_size

@@ -50,8 +50,8 @@ class Ratio(Quantity):
 
     def _steadiness(self, alpha: float) -> Array:
         """Fieller's 1 - g. It falls to 0 as the denominators' mean becomes hard to tell from 0."""
-        reach = student(self.denominators.var(-1, ddof=1), self.denominators.shape[-1], alpha)
-        return np.asarray(np.maximum(1 - (reach / self.denominators.mean(-1)) ** 2, 0))
+        margin = student(self.denominators.var(-1, ddof=1), self.denominators.shape[-1], alpha)
+        return np.asarray(np.maximum(1 - (margin / self.denominators.mean(-1)) ** 2, 0))
 
     def limit(self, alpha: float, side: int) -> Array:
         if self.exact:
@@ -59,8 +59,8 @@ class Ratio(Quantity):
         if self.numerators.shape[-1] < 2:
             return self.estimate + side * np.inf
         steadiness = self._steadiness(alpha)
-        reach = self._linearised.reach(alpha, side) / np.where(steadiness > 0, steadiness, 1)
-        return np.asarray(self.estimate + side * np.where(steadiness > 0, reach, np.inf))
+        margin = self._linearised.error_margin(alpha, side) / np.where(steadiness > 0, steadiness, 1)
+        return np.asarray(self.estimate + side * np.where(steadiness > 0, margin, np.inf))
 
 
 @dataclass

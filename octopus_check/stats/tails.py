@@ -9,7 +9,7 @@ STAND_IN_FOR_ZERO = 0.05  # of the mean, where a logarithm is taken
 TAIL_SHARE = 0.5  # of alpha: a mean of skewed samples has a longer tail than the log-normal fitted to it
 
 
-def reach(arm: Arm, alpha: float, side: int) -> Array:
+def tail_margin(arm: Arm, alpha: float, side: int) -> Array:
     """The wider of Student's limit and, away from the origin, the log-normal one.
 
     Exact values get Student's alone. Some lie all but at the origin, as the log-probability of a sure answer does, and
@@ -20,17 +20,19 @@ def reach(arm: Arm, alpha: float, side: int) -> Array:
         if (count := units.shape[-1]) > 1:
             symmetric = student(units.var(-1, ddof=1), count, alpha)
             is_skewed = arm.has_long_tail(side) & (not arm.is_exact)
-            skewed = _log_normal_reach(np.abs(units - arm.origin), alpha) * is_skewed
+            skewed = _log_normal_error_margin(np.abs(units - arm.origin), alpha) * is_skewed
             total = np.hypot(total, np.maximum(symmetric, skewed))
     return total
 
 
-def gap_reach(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
+def gap_error_margin(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
     """Of `first - times * second`."""
-    return recovered(reach(first, alpha, side), times * reach(second, alpha, -side), _correlation(first, second))
+    return recovered(
+        tail_margin(first, alpha, side), times * tail_margin(second, alpha, -side), _correlation(first, second)
+    )
 
 
-def _log_normal_reach(units: Array, alpha: float) -> Array:
+def _log_normal_error_margin(units: Array, alpha: float) -> Array:
     mean, count = units.mean(-1, keepdims=True), units.shape[-1]
     logs = np.log(np.where(units > 0, units, np.maximum(mean * STAND_IN_FOR_ZERO, TINY)))
     limit = np.exp(logs.mean(-1)) * log_normal(logs.var(-1, ddof=1), count, alpha * TAIL_SHARE)

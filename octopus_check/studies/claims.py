@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from octopus_check.checks.base import Check, Conditions, Picked, Selection
+from octopus_check.checks.base import Check, Conditions, ResolvedSelection, Selection
 from octopus_check.checks.guard import guarded_arms
 from octopus_check.common.errors import unknown
 from octopus_check.metrics.base import MetricRegistry
@@ -50,7 +50,7 @@ class Claim:
     @property
     def all_sweeps(self) -> dict[str, Sweep]:
         """Its own and those of its variants, by their full names."""
-        claims = dict.fromkeys([self, *(bound.claim for bound in self.checks)])
+        claims = dict.fromkeys([self, *(claim_check.claim for claim_check in self.checks)])
         return {sweep.name: sweep for claim in claims for sweep in claim.sweeps.values()}
 
     @cached_property
@@ -72,7 +72,7 @@ class Claim:
             named_sets(selection.prompts, self.prompt_sets) if selection.prompts else self.sweep_of(selection).prompts
         )
 
-    def pick(self, selection: Selection) -> Picked:
+    def pick(self, selection: Selection) -> ResolvedSelection:
         sweep = self.sweep_of(selection)
         for coefficient in selection.at or ():
             if coefficient not in sweep.coefficients:
@@ -87,7 +87,7 @@ class Claim:
         steered = any(map(sweep.steered_at, coefficients))
         population = sweep.direction_kind == "features"
         facts = sweep.directions, steered, sweep.generates, population
-        return Picked(sweep.name, coefficients, label.strip(), *facts, exact=not sweep.generates)
+        return ResolvedSelection(sweep.name, coefficients, label.strip(), *facts, exact=not sweep.generates)
 
     def overlap(self, first: Selection, second: Selection) -> bool:
         one, other = self.pick(first), self.pick(second)

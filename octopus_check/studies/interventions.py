@@ -24,7 +24,7 @@ def _weighted(value: Any) -> Any:
 
 
 _NUMBER = {"type": ["number", "string"]}
-Features = Annotated[
+FeatureWeights = Annotated[
     dict[Feature, Number],
     Field(min_length=1),
     BeforeValidator(_weighted),
@@ -87,7 +87,7 @@ class Vector(VectorFileKeys):
 class Intervention(HookKeys):
     """A change to the model's activations, whose size the sweep's coefficient sets."""
 
-    features: Features | None = None
+    features: FeatureWeights | None = None
     """SAE features, whose unit decoder directions are summed. `{FEATURE: WEIGHT}` gives each a weight, which
     for a clamp may be 0."""
     vector: Vector | None = None

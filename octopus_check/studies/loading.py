@@ -21,7 +21,7 @@ from octopus_check.common.tracing import unexpected
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.parsing import yaml_file
 from octopus_check.parsing.closed import Invalid, located
-from octopus_check.parsing.references import Place, Publication, PublishedFile
+from octopus_check.parsing.references import FileContext, Publication, PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import YamlFile
 from octopus_check.studies.best_rows import verify_unbiased
@@ -40,7 +40,7 @@ from octopus_check.studies.variant_claims import VariantClaims
 from octopus_check.studies.variation import Variation
 from octopus_check.studies.varying import CheckVariants, require_claim_axes_used, with_first_options
 
-Document = TypeVar("Document", bound=StudyFile)
+DocumentT = TypeVar("DocumentT", bound=StudyFile)
 # Markers that pytest acts on would let a study's tags skip a check or excuse its failure.
 RESERVED_TAGS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "timeout", "flaky"}
 
@@ -57,7 +57,7 @@ class Study:
     family: Path | None = None
     description: Description = field(default_factory=Description)
 
-    def read(self, file: YamlFile, kind: type[Document]) -> tuple[Document, "Study"]:
+    def read(self, file: YamlFile, kind: type[DocumentT]) -> tuple[DocumentT, "Study"]:
         """Validate a file, and apply its settings over these."""
         data = {} if file.data is None else file.data
         published = self.published
@@ -65,7 +65,9 @@ class Study:
             published = (
                 published | located(file, (), lambda: Publication.under("published", data["published"], None)).pinned()
             )
-        document = located(file, (), lambda: kind.model_validate(data, context=Place(file.path.parent, published)))
+        document = located(
+            file, (), lambda: kind.model_validate(data, context=FileContext(file.path.parent, published))
+        )
         setup, tags = self.setup.overridden(document), (*self.tags, *document.tags)
         prompts = resolved_sets(file, document.prompts, self.prompts, setup.seed)
         metrics = self.metrics | document.metrics
@@ -130,7 +132,7 @@ class Loader:
         """A sweep that belongs to no claim. `settings` are keys of an octopus.yaml, over those of the folder."""
         file = YamlFile(folder / "<sweep>", settings)
         _, study = self.study(folder).read(file, StudyFile)
-        parse = partial(SweepSpec.model_validate, context=Place(folder, study.published))
+        parse = partial(SweepSpec.model_validate, context=FileContext(folder, study.published))
         specs = {name: located(file, (), partial(parse, own)) for name, own in _with_its_match(keys).items()}
         resolver = SweepResolver(specs, study.setup, study.prompts, MetricRegistry(study.metrics), self._variation)
         return located(file, (), partial(resolver.sweep, "sweep"))
@@ -146,8 +148,8 @@ class Loader:
         stated.description, stated.variation = study.description, self._variation
         claims = VariantClaims(stated)
         for written in _written_checks(claims.written):
-            for bound in CheckVariants(written, claims.under).checks():
-                _add_check(bound)
+            for claim_check in CheckVariants(written, claims.under).checks():
+                _add_check(claim_check)
         located(file, (), partial(require_claim_axes_used, claims.written))
         return claims.written
 
@@ -208,19 +210,21 @@ def _written_checks(claim: Claim) -> Iterator[ClaimCheck]:
         yield replace(written, check=guarded)
 
 
-def _add_check(bound: ClaimCheck) -> None:
-    claim = bound.claim
+def _add_check(claim_check: ClaimCheck) -> None:
+    claim = claim_check.claim
     try:
-        _verify_check(bound)
+        _verify_check(claim_check)
     except ClaimError as error:
         if claim.variant_of is None:
             raise
         raise ClaimError(f"{error} (in the variant {claim.variation.suffix})") from error
-    bound = replace(bound, check=with_reading_guarded(with_thinking_guarded(bound.check, claim.registry), claim))
+    claim_check = replace(
+        claim_check, check=with_reading_guarded(with_thinking_guarded(claim_check.check, claim.registry), claim)
+    )
     for holder in {claim, claim.written}:
-        holder.checks.append(bound)
-    for selection in bound.check.selections().values():
-        claim.sweep_of(selection).measured.extend(bound.check.metrics().values())
+        holder.checks.append(claim_check)
+    for selection in claim_check.check.selections().values():
+        claim.sweep_of(selection).measured.extend(claim_check.check.metrics().values())
 
 
 def _name(claim: Claim, check: Check, earlier: Iterable[str]) -> str:
@@ -250,30 +254,30 @@ def outside_the_sweep(name: str, sweep: Sweep) -> str:
     return f"sweep {sweep.name!r} does not run the prompts of {name!r}. Valid choices: {', '.join(sweep.prompts)}"
 
 
-def _verify_names(bound: ClaimCheck) -> None:
+def _verify_names(claim_check: ClaimCheck) -> None:
     """What is the same in every variant."""
-    claim, check = bound.claim, bound.check
+    claim, check = claim_check.claim, claim_check.check
     for role, selection in check.selections().items():
-        located(claim.file, (*bound.keys, *filter(None, [role])), partial(_verify_selection, claim, selection))
+        located(claim.file, (*claim_check.keys, *filter(None, [role])), partial(_verify_selection, claim, selection))
         if selection.choose:
-            keys = (*bound.keys, *filter(None, [role]), "choose")
+            keys = (*claim_check.keys, *filter(None, [role]), "choose")
             located(claim.file, keys, partial(_verify_selection, claim, selection.candidates))
     for key, metric in (check.metrics() | {"coherence": check.coherence}).items():
-        located(claim.file, (*bound.keys, key), partial(claim.registry.fingerprint, metric))
-    located(claim.file, bound.keys, partial(_verify_tags, check.tags))
+        located(claim.file, (*claim_check.keys, key), partial(claim.registry.fingerprint, metric))
+    located(claim.file, claim_check.keys, partial(_verify_tags, check.tags))
 
 
-def _verify_check(bound: ClaimCheck) -> None:
-    claim, check = bound.claim, bound.check
-    located(claim.file, bound.keys, partial(_verify_needs, claim, check))
-    located(claim.file, bound.keys, partial(verify_population, check, claim))
-    located(claim.file, bound.keys, partial(verify_measurable, claim, check))
-    located(claim.file, bound.keys, partial(verify_unbiased, claim, check))
-    located(claim.file, bound.keys, partial(check.verify, claim))
-    located(claim.file, bound.keys, partial(fair_differences, check, claim, claim.stated))
+def _verify_check(claim_check: ClaimCheck) -> None:
+    claim, check = claim_check.claim, claim_check.check
+    located(claim.file, claim_check.keys, partial(_verify_needs, claim, check))
+    located(claim.file, claim_check.keys, partial(verify_population, check, claim))
+    located(claim.file, claim_check.keys, partial(verify_measurable, claim, check))
+    located(claim.file, claim_check.keys, partial(verify_unbiased, claim, check))
+    located(claim.file, claim_check.keys, partial(check.verify, claim))
+    located(claim.file, claim_check.keys, partial(fair_differences, check, claim, claim.stated))
     for _, metric in check.reads():
-        located(claim.file, bound.keys, partial(verify_thresholds, check, claim.registry, metric))
-    located(claim.file, bound.keys, partial(verify_search_size, claim, check))
+        located(claim.file, claim_check.keys, partial(verify_thresholds, check, claim.registry, metric))
+    located(claim.file, claim_check.keys, partial(verify_search_size, claim, check))
 
 
 def _verify_needs(claim: Claim, check: Check) -> None:

@@ -37,16 +37,18 @@ def _dump(setup: Setup, *keys: str) -> dict[str, Any]:
     return setup.model_dump(mode="json", include=set(keys), exclude_defaults=True)
 
 
-def signature(bound: ClaimCheck, decoding_of: DecodingOf = stated_decoding) -> str:
+def signature(claim_check: ClaimCheck, decoding_of: DecodingOf = stated_decoding) -> str:
     """Equal for two variants of a check that rest on the same evidence."""
-    selections = bound.check.selections().values()
+    selections = claim_check.check.selections().values()
     if not selections:
-        return digest(_of_the_sae(bound))
-    return digest([selection_signature(bound, each, decoding_of) for each in selections])
+        return digest(_of_the_sae(claim_check))
+    return digest([selection_signature(claim_check, each, decoding_of) for each in selections])
 
 
-def selection_signature(bound: ClaimCheck, selection: Selection, decoding_of: DecodingOf = stated_decoding) -> object:
-    claim, sweep = bound.claim, bound.claim.sweep_of(selection)
+def selection_signature(
+    claim_check: ClaimCheck, selection: Selection, decoding_of: DecodingOf = stated_decoding
+) -> object:
+    claim, sweep = claim_check.claim, claim_check.claim.sweep_of(selection)
     if not claim.variation.reaches(sweep.spec):
         return None
     decoding = decoding_of(sweep)
@@ -54,8 +56,8 @@ def selection_signature(bound: ClaimCheck, selection: Selection, decoding_of: De
     if sweep.generates and decoding.is_greedy:
         sampling = {"greedy": [sampling.get(key) for key in GREEDY_KEYS]}
     seed = sweep.setup.seed if _draws(claim, selection, decoding) else None
-    saes = [_dump(setup, "sae") for setup in _saes_used(bound, selection)]
-    prompts = sorted(members(_sets(bound, selection)))
+    saes = [_dump(setup, "sae") for setup in _saes_used(claim_check, selection)]
+    prompts = sorted(members(_sets(claim_check, selection)))
     return _dump(sweep.setup, "model"), saes, decoding.prompt_format, sampling, seed, prompts
 
 
@@ -63,10 +65,10 @@ def _edits(claim: Claim, selection: Selection) -> bool:
     return any(map(claim.sweep_of(selection).edits_at, claim.pick(selection).coefficients))
 
 
-def _sets(bound: ClaimCheck, selection: Selection) -> dict[str, PromptSet]:
+def _sets(claim_check: ClaimCheck, selection: Selection) -> dict[str, PromptSet]:
     """Those whose sample matters. `for_all` is about a whole template, and may cover it whatever was drawn."""
-    claim = bound.claim
-    judged = {name: own for name, own in claim.sets_of(selection).items() if not _is_covered(bound.check, own)}
+    claim = claim_check.claim
+    judged = {name: own for name, own in claim.sets_of(selection).items() if not _is_covered(claim_check.check, own)}
     return judged | (claim.sweep_of(selection).fitting_sets if _edits(claim, selection) else {})
 
 
@@ -85,8 +87,8 @@ def _draws(claim: Claim, selection: Selection, decoding: Decoding) -> bool:
     return (sweep.generates and not decoding.is_greedy) or bool(sweep.spec.random) or sweep.spec.draws_features
 
 
-def _saes_used(bound: ClaimCheck, selection: Selection) -> list[Setup]:
-    claim, check, sweep = bound.claim, bound.check, bound.claim.sweep_of(selection)
+def _saes_used(claim_check: ClaimCheck, selection: Selection) -> list[Setup]:
+    claim, check, sweep = claim_check.claim, claim_check.check, claim_check.claim.sweep_of(selection)
     leaves = [leaf for metric in check.metrics_of(selection) for leaf in claim.registry.leaves(metric)]
     is_read = check.encodes or any(isinstance(leaf, OfFeature) and not leaf.sae for leaf in leaves)
     setups = [sweep.setup] if is_read else []
@@ -102,22 +104,24 @@ def _depends_on_the_sae(intervention: ResolvedIntervention) -> bool:
     return spec.uses_sae or not spec.stated_hooks(setup.layer)
 
 
-def _own_sets(bound: ClaimCheck) -> dict[str, PromptSet]:
-    return named_sets(bound.check.prompt_sets, bound.claim.prompt_sets)
+def _own_sets(claim_check: ClaimCheck) -> dict[str, PromptSet]:
+    return named_sets(claim_check.check.prompt_sets, claim_check.claim.prompt_sets)
 
 
-def sets_read(bound: ClaimCheck) -> list[dict[str, PromptSet]]:
+def sets_read(claim_check: ClaimCheck) -> list[dict[str, PromptSet]]:
     """The prompt sets of each selection, or of a check that reads texts with no sweep."""
-    return [bound.claim.sets_of(each) for each in bound.check.selections().values()] or [_own_sets(bound)]
+    return [claim_check.claim.sets_of(each) for each in claim_check.check.selections().values()] or [
+        _own_sets(claim_check)
+    ]
 
 
-def _of_the_sae(bound: ClaimCheck) -> object:
+def _of_the_sae(claim_check: ClaimCheck) -> object:
     """For a check with no sweep. One that is not about the SAE, such as `reported`, has nothing to vary."""
-    check, setup = bound.check, bound.claim.setup
+    check, setup = claim_check.check, claim_check.claim.setup
     if not check.needs:
         return None
     formats = FORMAT_KEYS if check.prompt_sets else ()
-    return _dump(setup, *check.needs, *formats), sorted(members(_own_sets(bound)))
+    return _dump(setup, *check.needs, *formats), sorted(members(_own_sets(claim_check)))
 
 
 def _is_redrawn(claim: Claim, sets: Mapping[str, PromptSet]) -> bool:
@@ -125,23 +129,23 @@ def _is_redrawn(claim: Claim, sets: Mapping[str, PromptSet]) -> bool:
     return any(each.seed == claim.setup.seed for each in drawn)
 
 
-def is_new(bound: ClaimCheck, selection: Selection, decoding_of: DecodingOf = stated_decoding) -> bool:
+def is_new(claim_check: ClaimCheck, selection: Selection, decoding_of: DecodingOf = stated_decoding) -> bool:
     """Whether a rerun gives the selection other evidence than an ordinary run does."""
-    claim, sweep = bound.claim, bound.claim.sweep_of(selection)
+    claim, sweep = claim_check.claim, claim_check.claim.sweep_of(selection)
     if not claim.variation.reaches(sweep.spec):
         return False
-    return _draws(claim, selection, decoding_of(sweep)) or _is_redrawn(claim, _sets(bound, selection))
+    return _draws(claim, selection, decoding_of(sweep)) or _is_redrawn(claim, _sets(claim_check, selection))
 
 
-def has_new_samples(bound: ClaimCheck, decoding_of: DecodingOf = stated_decoding) -> bool:
-    is_any_new = any(is_new(bound, each, decoding_of) for each in bound.check.selections().values())
-    return is_any_new or _is_redrawn(bound.claim, _own_sets(bound))
+def has_new_samples(claim_check: ClaimCheck, decoding_of: DecodingOf = stated_decoding) -> bool:
+    is_any_new = any(is_new(claim_check, each, decoding_of) for each in claim_check.check.selections().values())
+    return is_any_new or _is_redrawn(claim_check.claim, _own_sets(claim_check))
 
 
-def why_fixed(bound: ClaimCheck, selection: Selection, key: str) -> str:
+def why_fixed(claim_check: ClaimCheck, selection: Selection, key: str) -> str:
     """Why a key of `vary` does not reach the selection."""
-    sweep = bound.claim.sweep_of(selection)
-    return f"sweep {sweep.name.removesuffix(bound.claim.variation.suffix)!r} {_cause(sweep, key)}"
+    sweep = claim_check.claim.sweep_of(selection)
+    return f"sweep {sweep.name.removesuffix(claim_check.claim.variation.suffix)!r} {_cause(sweep, key)}"
 
 
 def _cause(sweep: Sweep, key: str) -> str:

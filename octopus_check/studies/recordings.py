@@ -8,10 +8,9 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.records import column_name
-from octopus_check.parsing.references import AnyFile, LocalFile, PublishedFile
+from octopus_check.parsing.references import AnyFile, File, PublishedFile
 from octopus_check.parsing.values import Positive, Several, Text
 
-File = LocalFile | PublishedFile
 RECORDED_SET = "recording"  # the one prompt set of a sweep that names none
 SHAPE_KEYS = {"intervention", "id", "best", "repeats", "missing", "ignore"}
 RECORDING_KEYS = ("columns", "direction_norm", "unit_name", "allow_biased", *sorted(SHAPE_KEYS))
@@ -24,7 +23,7 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
-Value = Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
+ColumnValue = Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 
 
 class RecordedFile(Closed):
@@ -33,11 +32,11 @@ class RecordedFile(Closed):
     shorthand = "file"
     file: AnyFile
     """A JSON, JSON Lines, CSV or Parquet file. It may be gzipped."""
-    rows: Value | None = None
+    rows: ColumnValue | None = None
     """The path to the list of rows in JSON, such as `results/samples`. The step `*` takes every item."""
-    set: dict[str, Value] = Field(default_factory=dict)
+    set: dict[str, ColumnValue] = Field(default_factory=dict)
     """`{COLUMN: VALUE}` for columns that the file lacks, such as `coefficient`."""
-    where: dict[str, Several[Value]] = Field(default_factory=dict)
+    where: dict[str, Several[ColumnValue]] = Field(default_factory=dict)
     """`{COLUMN: VALUE}` or `{COLUMN: [VALUES]}`: only the rows that match in every column are kept."""
     columns: dict[str, str] = Field(default_factory=dict)
     """`{OUR NAME: THEIR NAME}` for this file, over the sweep's `columns`."""

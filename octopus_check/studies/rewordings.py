@@ -13,7 +13,7 @@ import regex
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.samples import Prompt
 
-Choice = TypeVar("Choice")
+ChoiceT = TypeVar("ChoiceT")
 RewordingName = Literal["lowercase", "uppercase", "typo", "polite", "distraction"]
 AS_WRITTEN = "as written"
 CASES = {"lowercase": str.lower, "uppercase": str.upper}
@@ -52,7 +52,7 @@ NOTATION = (
 PIECE = regex.compile(rf"(?P<notation>{'|'.join(NOTATION)})|{SEPARATOR}")
 
 
-def _chosen(choices: Sequence[Choice], text: str) -> Choice:
+def _chosen(choices: Sequence[ChoiceT], text: str) -> ChoiceT:
     """The same for a text on every machine, whatever set it is in."""
     return choices[int(digest(text), 16) % len(choices)]
 

@@ -28,19 +28,19 @@ class Schedule:
     family: int  # the number of checks that share the error rate
 
 
-def sweeps_of(bound: ClaimCheck) -> list[Sweep]:
-    return list(dict.fromkeys(map(bound.claim.sweep_of, bound.check.selections().values())))
+def sweeps_of(claim_check: ClaimCheck) -> list[Sweep]:
+    return list(dict.fromkeys(map(claim_check.claim.sweep_of, claim_check.check.selections().values())))
 
 
 def size_at(sweep: Sweep, look: int) -> int | None:
     return sweep.spec.samples.at_look(max(look, 0)) if sweep.spec.samples else None
 
 
-def _groups(bound: ClaimCheck, units_of: UnitsOf) -> dict[frozenset[tuple[str, str]], list[str]]:
+def _groups(claim_check: ClaimCheck, units_of: UnitsOf) -> dict[frozenset[tuple[str, str]], list[str]]:
     """The check's units, by the selections and sets that hold them. Units are hashes, so sorting shuffles them."""
     holders: dict[str, set[tuple[str, str]]] = {}
-    for role, selection in bound.check.selections().items():
-        for name, prompts in bound.claim.sets_of(selection).items():
+    for role, selection in claim_check.check.selections().items():
+        for name, prompts in claim_check.claim.sets_of(selection).items():
             for unit in units_of(prompts).values():
                 holders.setdefault(unit, set()).add((role, name))
     groups: dict[frozenset[tuple[str, str]], list[str]] = {}
@@ -49,36 +49,42 @@ def _groups(bound: ClaimCheck, units_of: UnitsOf) -> dict[frozenset[tuple[str, s
     return groups
 
 
-def units_left_out(bound: ClaimCheck, look: int, units_of: UnitsOf) -> set[str]:
+def units_left_out(claim_check: ClaimCheck, look: int, units_of: UnitsOf) -> set[str]:
     """The prompts that a look does not read yet: the same share of every set, and the same ones in every arm."""
     if look >= 0:
         return set()
-    return {unit for group in _groups(bound, units_of).values() for unit in group[math.ceil(len(group) * 2.0**look) :]}
+    return {
+        unit for group in _groups(claim_check, units_of).values() for unit in group[math.ceil(len(group) * 2.0**look) :]
+    }
 
 
-def _looks_at_some_prompts(bound: ClaimCheck, units_of: UnitsOf) -> list[int]:
-    in_rounds = any(sweep.spec.samples and sweep.spec.samples.max for sweep in sweeps_of(bound))
-    if not in_rounds or bound.check.pooled:  # it is about these very prompts, so it needs them all
+def _looks_at_some_prompts(claim_check: ClaimCheck, units_of: UnitsOf) -> list[int]:
+    in_rounds = any(sweep.spec.samples and sweep.spec.samples.max for sweep in sweeps_of(claim_check))
+    if not in_rounds or claim_check.check.pooled:  # it is about these very prompts, so it needs them all
         return []
-    groups = _groups(bound, units_of)
+    groups = _groups(claim_check, units_of)
     smallest_set = min(map(len, groups.values()))
     smallest_arm = min(
         sum(len(group) for holders, group in groups.items() if role in dict(holders))
-        for role in bound.check.selections()
+        for role in claim_check.check.selections()
     )
     least_share = max(FEWEST_PROMPTS / smallest_arm, FEWEST_OF_A_SET / smallest_set)
     return [look for look in range(FIRST_LOOK, 0) if 2.0**look >= least_share]
 
 
-def schedule(bound: ClaimCheck, family: int, units_of: UnitsOf) -> Schedule:
+def schedule(claim_check: ClaimCheck, family: int, units_of: UnitsOf) -> Schedule:
     """Each look spends an equal share of the error rate, which bounds it whatever the looks have in common.
 
     This depends on the claim alone: not on the cache, nor on the other checks that a run selects.
     """
-    alpha = (1 - bound.check.confidence) / family
-    by_sizes = {tuple(size_at(sweep, look) for sweep in sweeps_of(bound)): look for look in range(LOOKS)}
-    looks = [*_looks_at_some_prompts(bound, units_of), *by_sizes.values()] if bound.check.stops_early else [LAST_LOOK]
-    looks = affordable_looks(looks, alpha, bound.check.least_alpha(bound.claim))
+    alpha = (1 - claim_check.check.confidence) / family
+    by_sizes = {tuple(size_at(sweep, look) for sweep in sweeps_of(claim_check)): look for look in range(LOOKS)}
+    looks = (
+        [*_looks_at_some_prompts(claim_check, units_of), *by_sizes.values()]
+        if claim_check.check.stops_early
+        else [LAST_LOOK]
+    )
+    looks = affordable_looks(looks, alpha, claim_check.check.least_alpha(claim_check.claim))
     return Schedule(tuple(looks), alpha / len(looks), family)
 
 

@@ -16,7 +16,7 @@ NEW_TOKENS = 256  # where `max_new_tokens` is unset
 _DIRECTION_CHOICES = "`features`, `vector`, `random`, `random_features` or `each_feature`"
 
 
-Directions = Annotated[Count, Field(le=limits.DIRECTIONS)]
+DirectionCount = Annotated[Count, Field(le=limits.DIRECTIONS)]
 DirectionKind = Literal["random", "features"]  # a control, or a population of features
 
 
@@ -52,7 +52,7 @@ class EachFeature(Closed):
     shorthand = "features"
     features: Annotated[Several[Feature], Field(max_length=limits.DIRECTIONS)] | None = None
     """These features."""
-    sample: Directions | None = None
+    sample: DirectionCount | None = None
     """This many, drawn with the sweep's `seed` from the SAE's features that fire on the reference text."""
 
     @model_validator(mode="after")
@@ -73,9 +73,9 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     """`false` reads each prompt, and its answer, under the intervention. A cell then has one exact value."""
     system: Text | None = None
     """The prompting baseline: a system message for every prompt. It counts as an intervention."""
-    random: Directions | None = None
+    random: DirectionCount | None = None
     """This many seeded random unit directions, in place of `features`."""
-    random_features: Directions | None = None
+    random_features: DirectionCount | None = None
     """This many seeded random features, of those that fire on the reference text and that the claim does not steer."""
     each_feature: EachFeature | None = None
     """Features to steer or read one at a time, in place of `features`. The feature is then a unit."""

@@ -50,13 +50,13 @@ class CheckVariants:
         self._require_expectations_used(variants)
         return [self._finished(variant) for variant in variants]
 
-    def _bound(self, variant: Variant) -> ClaimCheck:
+    def _claim_check(self, variant: Variant) -> ClaimCheck:
         claim = self._claim_with(variant)
         return replace(self.written, claim=claim, name=self.written.name + claim.variation.suffix)
 
     def _signature(self, variant: Variant) -> str:
         if variant not in self._signatures:
-            self._signatures[variant] = signature(self._bound(variant))
+            self._signatures[variant] = signature(self._claim_check(variant))
         return self._signatures[variant]
 
     def _alternatives(self, variant: Variant, axis: Axis) -> list[Variant]:
@@ -83,7 +83,7 @@ class CheckVariants:
         for variant in variants:
             other = first.setdefault(self._signature(variant), variant)
             if other is not variant:
-                names = " and ".join(self._bound(each).name for each in (other, variant))
+                names = " and ".join(self._claim_check(each).name for each in (other, variant))
                 raise Invalid(f"{names} would be judged on the same evidence; leave one out", "vary")
 
     def _require_expectations_used(self, variants: Sequence[Variant]) -> None:
@@ -95,21 +95,21 @@ class CheckVariants:
                 raise Invalid(problem, "expect_for", label)
 
     def _finished(self, variant: Variant) -> ClaimCheck:
-        bound = self._bound(variant)
+        claim_check = self._claim_check(variant)
         unvaried = [note for axis in self.axes for note in self._unvaried(variant, axis)]
-        return replace(bound, check=_expecting(bound), unvaried=tuple(dict.fromkeys(unvaried)))
+        return replace(claim_check, check=_expecting(claim_check), unvaried=tuple(dict.fromkeys(unvaried)))
 
     def _unvaried(self, variant: Variant, axis: Axis) -> list[str]:
         """What the axis leaves as it is: the whole check, or some of its sweeps."""
-        bound = self._bound(variant)
+        claim_check = self._claim_check(variant)
         if set(variant).isdisjoint(axis.options):
-            return [f"it is not varied by {listed_keys(axis)}, as {why_idle(bound, axis)}"]
+            return [f"it is not varied by {listed_keys(axis)}, as {why_idle(claim_check, axis)}"]
         others = [other for other in self._alternatives(variant, axis) if other != variant]
         notes = []
-        for selection in bound.check.selections().values():
-            own = selection_signature(bound, selection)
-            if all(selection_signature(self._bound(other), selection) == own for other in others):
-                cause = why_fixed(bound, selection, axis.keys[0])
+        for selection in claim_check.check.selections().values():
+            own = selection_signature(claim_check, selection)
+            if all(selection_signature(self._claim_check(other), selection) == own for other in others):
+                cause = why_fixed(claim_check, selection, axis.keys[0])
                 notes.append(f"one side is the same for each {listed_keys(axis)}, as {cause}")
         return notes
 
@@ -118,18 +118,20 @@ def listed_keys(axis: Axis) -> str:
     return " and ".join(f"`{key}`" for key in axis.keys)
 
 
-def why_idle(bound: ClaimCheck, axis: Axis) -> str:
-    causes = [why_fixed(bound, each, key) for each in bound.check.selections().values() for key in axis.keys]
-    return " and ".join(dict.fromkeys(causes)) or f"`{bound.check.key}` does not depend on it"
+def why_idle(claim_check: ClaimCheck, axis: Axis) -> str:
+    causes = [
+        why_fixed(claim_check, each, key) for each in claim_check.check.selections().values() for key in axis.keys
+    ]
+    return " and ".join(dict.fromkeys(causes)) or f"`{claim_check.check.key}` does not depend on it"
 
 
 def require_claim_axes_used(claim: Claim) -> None:
     """A check that the claim's `vary` cannot change stays one item, but some check must be changed."""
-    used = {part for bound in claim.checks for part in bound.claim.variation.parts}
+    used = {part for claim_check in claim.checks for part in claim_check.claim.variation.parts}
     overridden = {key for check in claim.document.checks for axis in check.vary for key in axis.keys}
     for axis in claim.document.vary:
         if used.isdisjoint(part for option in axis.options for part in option.parts):
-            causes = " and ".join(dict.fromkeys(why_idle(bound, axis) for bound in claim.checks))
+            causes = " and ".join(dict.fromkeys(why_idle(claim_check, axis) for claim_check in claim.checks))
             cause = causes if overridden.isdisjoint(axis.keys) else "they vary it themselves or do not depend on it"
             raise Invalid(f"{listed_keys(axis)} changes none of the checks, as {cause}", "vary", *axis.place)
 
@@ -139,11 +141,11 @@ def _names(label: str, parts: Sequence[str]) -> bool:
     return set(label.strip("[]").replace(" ", "").split(",")) <= set(parts)
 
 
-def _expecting(bound: ClaimCheck) -> Check:
+def _expecting(claim_check: ClaimCheck) -> Check:
     """One variant's check. It has no `vary`, so that a new value leaves the other variants' facts fresh."""
-    check, parts = bound.check, bound.claim.variation.parts
+    check, parts = claim_check.check, claim_check.claim.variation.parts
     found = {label: each for label, each in check.expect_for.items() if _names(label, parts)}
     if len({each.expect for each in found.values()}) > 1:
-        raise Invalid(f"{' and '.join(found)} expect different verdicts of {bound.name}", "expect_for")
+        raise Invalid(f"{' and '.join(found)} expect different verdicts of {claim_check.name}", "expect_for")
     expectation = next((dict(each) for each in found.values()), {})
     return check.model_copy(update={"vary": (), "expect_for": {}, **expectation})

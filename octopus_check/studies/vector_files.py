@@ -7,13 +7,13 @@ from pydantic import model_validator
 from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.values import Index
 
-Rows = Literal["resid_post", "resid_pre", "hidden_states"]
+VectorRows = Literal["resid_post", "resid_pre", "hidden_states"]
 
 
 class VectorFileKeys(Closed):
     key: str | None = None
     """The tensor's name, where the file has several. Nested names are joined by `/`."""
-    rows: Rows | None = None
+    rows: VectorRows | None = None
     """For a stack with a row for each layer: row N is block N's output (`resid_post`) or its input (`resid_pre`), or
     the rows are transformers' `hidden_states`. Each steered layer takes its own row."""
     row: Index | None = None

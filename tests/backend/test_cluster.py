@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 from octopus_check import Options, Session
 from octopus_check.backend import cluster
 from octopus_check.backend.corpus import Corpus
-from octopus_check.backend.features import Features
+from octopus_check.backend.features import FeatureEncoder
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Exchange, Request
@@ -94,7 +94,7 @@ def model_work(runtime, tiny):
     passages = [Passage(model, each.prompt + each.completion, 2, 2) for each in exchanges]
     backend = runtime.backend
     corpus = Corpus.of(backend, model, sae, Setup(chat=False), [Prompt.of("the cat is a very good cat")])
-    statistics = Features(backend).statistics_on(corpus)
+    statistics = FeatureEncoder(backend).statistics_on(corpus)
     surprisals = dict(runtime.engine.read(model, passages, Probe("surprisal"), as_reference=True))
     return [
         *backend.mean_nll(model, exchanges),

@@ -17,7 +17,7 @@ from octopus_check.backend import judges
 from octopus_check.backend.judges import JudgeSpec, ask, ask_whole
 from octopus_check.common.digests import digest
 from octopus_check.metrics.judge import Judge
-from octopus_check.parsing.references import Place
+from octopus_check.parsing.references import FileContext
 from tests.support import tiny_models
 from tests.support.servers import JUDGE_KEY
 from tests.support.studies import SMOLLM, wait_for
@@ -26,7 +26,7 @@ JUDGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def judge(**keys):
-    return Judge.model_validate({"judge": "Is it?", "model": "m", **keys}, context=Place(Path()))
+    return Judge.model_validate({"judge": "Is it?", "model": "m", **keys}, context=FileContext(Path()))
 
 
 @pytest.mark.parametrize(
@@ -317,7 +317,7 @@ def test_a_real_server_replies_as_the_local_model_does(runtime, tmp_path, monkey
         return False
 
     def replies(**keys):
-        spec = JudgeSpec.model_validate({"model": folder, "reply_tokens": 6, **keys}, context=Place(tmp_path))
+        spec = JudgeSpec.model_validate({"model": folder, "reply_tokens": 6, **keys}, context=FileContext(tmp_path))
         return [reply.strip() for reply in ask(spec, ["Is fire hot? Answer Yes or No.", "Name a colour."], runtime)]
 
     monkeypatch.setenv("OCTOPUS_CHECK_ALLOW", f"{address}/v1")

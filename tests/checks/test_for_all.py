@@ -56,8 +56,8 @@ def test_a_small_space_is_covered_whole(planted):
 def test_it_agrees_with_a_features_own_activations(planted):
     planted.configure(prompts={"space": SMALL})
     values = [row["seven"] for row in planted.samples(generate=False, prompts="space", metrics=["seven"])]
-    for bound, verdict in ((max(values) * 1.001, "holds"), (max(values) * 0.999, "refuted")):
-        planted.claim(READ, {"for_all": {"metric": "seven", "below": float(bound)}})
+    for claim_check, verdict in ((max(values) * 1.001, "holds"), (max(values) * 0.999, "refuted")):
+        planted.claim(READ, {"for_all": {"metric": "seven", "below": float(claim_check)}})
         assert planted.result().verdict == verdict
 
 

@@ -116,7 +116,7 @@ def test_a_claim_about_spelling_pairs_the_spellings(study):
     with Session() as session:
         assert session.run(study.folder).passed
         [[view]] = session.views.values()
-        loud, quiet = (view.arm(each, "disclaimer") for each in view.bound.check.selections().values())
+        loud, quiet = (view.arm(each, "disclaimer") for each in view.claim_check.check.selections().values())
     assert loud.is_paired_with(quiet)
 
 
@@ -159,7 +159,9 @@ def looks(study):
     with Session() as session:
         [result] = session.run(study.folder).checks
         [views] = session.views.values()
-        arms = [[view.need(each, "disclaimer") for each in view.bound.check.selections().values()] for view in views]
+        arms = [
+            [view.need(each, "disclaimer") for each in view.claim_check.check.selections().values()] for view in views
+        ]
     return result, [([{point.prompt for point in need.points} for need in own], own[0].size) for own in arms]
 
 

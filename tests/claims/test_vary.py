@@ -55,7 +55,7 @@ def loaded(study, **options):
 
 
 def names(study):
-    return [bound.name for bound in loaded(study).checks]
+    return [claim_check.name for claim_check in loaded(study).checks]
 
 
 def texts(study, **options):
@@ -94,14 +94,16 @@ def test_each_value_is_a_check_with_its_label(stated, vary, labels):
 def test_a_checks_own_values_replace_the_claims_and_multiply_the_rest(stated):
     stated.claim(PLAIN, rare(), rare(name="own", vary={"seed": [5, 6]}), vary=SEEDS | {"top_p": [0.5, 1]})
     checks = loaded(stated).checks
-    assert [bound.name for bound in checks[4:]] == [f"own[top_p={p},seed={s}]" for p in (0.5, 1) for s in (5, 6)]
+    assert [claim_check.name for claim_check in checks[4:]] == [
+        f"own[top_p={p},seed={s}]" for p in (0.5, 1) for s in (5, 6)
+    ]
     setup = checks[5].claim.sweeps["plain"].setup
     assert (setup.seed, setup.sampling.top_p) == (6, 0.5)
 
 
 def test_a_claim_that_varies_its_model_need_not_name_one(study):
     study.claim(PLAIN, rare(), vary={"model": ["a", "b"]})
-    assert [bound.claim.sweeps["plain"].setup.model.id.name for bound in loaded(study).checks] == ["a", "b"]
+    assert [claim_check.claim.sweeps["plain"].setup.model.id.name for claim_check in loaded(study).checks] == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +138,7 @@ def test_what_cannot_change_the_evidence_is_refused(stated, sweeps, check, vary,
 def test_a_check_that_the_claims_vary_cannot_change_stays_one_item_and_says_so(stated):
     stated.claim(PLAIN | RECORDED, rare(sweep="plain"), RISES, vary=SEEDS)
     checks = loaded(stated).checks
-    assert [bound.name for bound in checks] == ["rare[seed=0]", "rare[seed=1]", "rises"]
+    assert [claim_check.name for claim_check in checks] == ["rare[seed=0]", "rare[seed=1]", "rises"]
     with Session() as session:
         [result] = session.judge(checks[-1:])
     assert result.verdict == "holds"
@@ -151,7 +153,7 @@ def test_seeds_at_temperature_zero_are_one_item(stated):
 def test_the_seed_varies_a_read_sweep_that_draws_directions_or_prompts(stated):
     slots = {"a": list("abcdefgh"), "b": list("stuvwxyz")}
     stated.claim(READ, loss(vary=SEEDS), prompts={"all": {"template": "{a} {b}", "slots": slots, "sample": 9}})
-    one, other = (bound.claim.sweeps["read"].prompts["all"].listed for bound in loaded(stated).checks)
+    one, other = (claim_check.claim.sweeps["read"].prompts["all"].listed for claim_check in loaded(stated).checks)
     assert len(one) == len(other) == 9
     assert set(one) != set(other)
     stated.claim({"read": READ["read"] | {"random": 3, "coefficients": [1]}}, loss(vary=SEEDS))
@@ -214,7 +216,7 @@ def test_variants_count_in_the_family(stated):
     stated.claim(PLAIN, rare(vary={"seed": [0, 1, 2]}), rare(name="once"), correction="bonferroni")
     with Session() as session:
         [claim], _ = session.claims(stated.folder)
-        assert {session.schedule(bound).family for bound in claim.checks} == {4}
+        assert {session.schedule(claim_check).family for claim_check in claim.checks} == {4}
 
 
 def test_variants_have_their_own_samples_expectations_and_lock_entries_and_share_the_cache(live):

@@ -14,7 +14,7 @@ from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.requests import Cell
 from octopus_check.engine import Engine
-from octopus_check.evidence.generated import LiveSweep
+from octopus_check.evidence.generated import GeneratedSweep
 from octopus_check.parsing.settings import SamplingSpec
 from tests.support import reference
 from tests.support.decoding import TINY_PROMPTS, generate
@@ -187,14 +187,14 @@ def test_a_raw_prompt_gets_one_bos(text, special, words, runtime, tiny):
 
 def lock_as_before(study, monkeypatch):
     """With the config's numbers and EOS tokens alone, and no `stop` in the lock."""
-    origin = LiveSweep.origin.func
+    origin = GeneratedSweep.origin.func
 
     def resolve(_spec, model, backend, _budget):
         return decoding.Sampling(12, top_k=50, stop=tuple(backend.facts(model).stop))
 
     with monkeypatch.context() as patch:
         patch.setattr(decoding, "resolve", resolve)
-        patch.setattr(LiveSweep, "origin", property(lambda self: origin(self).model_copy(update={"stop": None})))
+        patch.setattr(GeneratedSweep, "origin", property(lambda self: origin(self).model_copy(update={"stop": None})))
         study.run(update_lock=True)
 
 

@@ -22,7 +22,7 @@ from octopus_check.engine import trial
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.paths import runner_for
-from octopus_check.engine.probes import Reader
+from octopus_check.engine.probes import ProbeReader
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.trial import relative_error
 from tests.support import reference
@@ -177,7 +177,7 @@ def test_read_sweeps_equal_a_plain_hook(rig):
     texts = [prompt + answer for prompt in PROMPTS for answer in ((7,), (8, 9, 10))]
     cases = [(mode, text) for mode in rig.edits for text in texts]
     passages = [Passage(rig.model.source, text, len(text), 1, rig.edits[mode][0]) for mode, text in cases]
-    found = dict(Reader(rig.model, passages, Probe("log_probability"), lambda _: rig.sae).read())
+    found = dict(ProbeReader(rig.model, passages, Probe("log_probability"), lambda _: rig.sae).read())
 
     def plain(network, mode, text):
         with reference.hooked(network, hook_of(rig, mode)), torch.no_grad():

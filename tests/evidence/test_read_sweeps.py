@@ -154,8 +154,8 @@ def test_a_claim_is_planned_judged_and_shown_in_shared_passes(cloze, monkeypatch
     ]
     cloze.claim(sweeps, *checks, {"mean": {"metric": "answer_logprob", "sweep": "random", "above": -1e6}})
     with Session() as session:
-        bound = session.claims(cloze.folder)[0][0].checks
-        assert "In all: 32 cells to read, 0 cached" in "\n".join(plan_lines(*session.plan(bound)))
+        claim_check = session.claims(cloze.folder)[0][0].checks
+        assert "In all: 32 cells to read, 0 cached" in "\n".join(plan_lines(*session.plan(claim_check)))
         assert not passes
         report = session.run(cloze.folder)
         assert sorted(passes) == ["activation", "divergence", "log_probability"]  # the divergence is the guard's

@@ -136,9 +136,9 @@ def test_controls_chosen_doses_and_other_prompt_sets_are_carried_over(planted):
 def test_no_dose_is_tried_that_would_defeat_any_such_check(planted, check, doses):
     planted.claim(DOSE, {kind: keys | {"metric": "always"} for kind, keys in check.items()})
     with Session() as session:
-        [bound] = session.claims(planted.folder)[0][0].checks
-    assert [change.doses[2] for change in conditions.doses(bound)] == doses
-    assert all(change.doses.get(0, 0) == 0 for change in conditions.doses(bound))
+        [claim_check] = session.claims(planted.folder)[0][0].checks
+    assert [change.doses[2] for change in conditions.doses(claim_check)] == doses
+    assert all(change.doses.get(0, 0) == 0 for change in conditions.doses(claim_check))
 
 
 def test_what_cannot_be_searched_is_refused(planted):

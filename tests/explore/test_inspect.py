@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from octopus_check import ClaimError, Session, inspect
 from octopus_check.backend import reference_text
-from octopus_check.backend.features import Features
+from octopus_check.backend.features import FeatureEncoder
 from octopus_check.cli import app, spread
 from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.hook_points import HookPoint
@@ -66,7 +66,7 @@ def test_statistics_equal_sae_lens_and_honour_bos(sparse, tiny, tmp_path, bos):
     expected = plain_activations(tiny, sae, texts)
     with Session() as session:
         corpus = session.features(sparse.folder).corpus(session.study(sparse.folder).prompts["many"].listed)
-        found = Features(corpus.backend).statistics_on(corpus)
+        found = FeatureEncoder(corpus.backend).statistics_on(corpus)
     joined, peaks = np.concatenate(expected), np.array([own[:, SPARSE].max() for own in expected])
     assert found.tokens == len(joined)
     assert found.largest == pytest.approx(joined.max(0), abs=1e-4)

@@ -27,10 +27,13 @@ def from_locks():
     """Each check with its result and its estimate, by FILE::NAME."""
     with Session(Options(evidence="lock")) as session:
         claims, broken = session.claims(*(ROOT / "claims" / name for name in STUDIES))
-        checks = [bound for claim in claims for bound in claim.checks]
+        checks = [claim_check for claim in claims for claim_check in claim.checks]
         judged = list(zip(checks, session.judge(checks), strict=True))
         assert not broken
-        return {bound.lock_key: (bound, result, estimate(session, bound, result)) for bound, result in judged}
+        return {
+            claim_check.lock_key: (claim_check, result, estimate(session, claim_check, result))
+            for claim_check, result in judged
+        }
 
 
 def results_of(from_locks, file):
@@ -90,10 +93,14 @@ def test_the_80_rates_have_the_expected_figures_and_counts(more_papers, from_loc
     rows = csv.DictReader(expected.read_text(encoding="utf-8").splitlines())
     wanted = {(row["sae_type"], row["column"]): (row["printed"], int(row["k"]), int(row["n"])) for row in rows}
     found = {}
-    for bound, result, _ in (own for key, own in from_locks.items() if key.startswith("rates.yaml::")):
+    for claim_check, result, _ in (own for key, own in from_locks.items() if key.startswith("rates.yaml::")):
         [cell] = result.cells
-        [kind] = bound.claim.sweeps[cell.sweep].spec.recorded[0].where["Sae Type"]
-        found[kind, bound.claim.registry[cell.metric].column] = bound.check.values["all"].text, cell.k, cell.n
+        [kind] = claim_check.claim.sweeps[cell.sweep].spec.recorded[0].where["Sae Type"]
+        found[kind, claim_check.claim.registry[cell.metric].column] = (
+            claim_check.check.values["all"].text,
+            cell.k,
+            cell.n,
+        )
     assert found == wanted
 
 

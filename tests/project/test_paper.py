@@ -61,8 +61,8 @@ def test_the_published_findings_hold_by_the_papers_own_detectors_but_for_one(fro
     session, report = from_locks
     unshown = [check.id for check in report.checks if check.tags == ("published",) and check.verdict != "holds"]
     assert [name.rpartition("/")[2] for name in unshown] == ["3997_we_voice.yaml::inverted U"]
-    for bound in (bound for bound in session.views if "published" in bound.check.tags):
-        assert not {"degenerate", "incoherent"} & set(bound.metrics), bound.name
+    for claim_check in (claim_check for claim_check in session.views if "published" in claim_check.check.tags):
+        assert not {"degenerate", "incoherent"} & set(claim_check.metrics), claim_check.name
 
 
 def test_the_robustness_layer_keeps_its_two_questions_apart(from_locks):
@@ -78,12 +78,12 @@ def test_the_robustness_layer_keeps_its_two_questions_apart(from_locks):
 
 
 def test_the_robustness_layer_is_guarded_by_the_built_in_detectors(from_locks):
-    for bound in (bound for bound in from_locks[0].views if "robustness" in bound.check.tags):
-        assert not bound.check.allow_incoherent
-        assert not bound.claim.registry["degenerate"].as_published
-        named = {bound.check.coherence, *bound.check.metrics().values()}
-        assert ("appendix_h" in named) == ("by Appendix H" in bound.name), bound.name
-        assert ("loops" in named) == ("by loops alone" in bound.name), bound.name
+    for claim_check in (claim_check for claim_check in from_locks[0].views if "robustness" in claim_check.check.tags):
+        assert not claim_check.check.allow_incoherent
+        assert not claim_check.claim.registry["degenerate"].as_published
+        named = {claim_check.check.coherence, *claim_check.check.metrics().values()}
+        assert ("appendix_h" in named) == ("by Appendix H" in claim_check.name), claim_check.name
+        assert ("loops" in named) == ("by loops alone" in claim_check.name), claim_check.name
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_what_the_released_data_shows(name, verdict, from_locks):
 
 
 def test_every_recorded_sweep_says_enough_to_be_regenerated(from_locks):
-    claims = {bound.claim for bound in from_locks[0].views}
+    claims = {claim_check.claim for claim_check in from_locks[0].views}
     for sweep in (sweep for claim in claims for sweep in claim.sweeps.values()):
         sweep.verify_live()
         assert sweep.setup.sampling.stated().keys() == {"temperature", "top_p", "top_k", "max_new_tokens"}
@@ -113,7 +113,9 @@ def test_every_recorded_sweep_says_enough_to_be_regenerated(from_locks):
 
 @pytest.mark.parametrize(("metric", "by_the_papers_rule"), [("loops", 8), ("appendix_h", 16)])
 def test_the_placebo_of_each_random_direction_against_the_other_49(metric, by_the_papers_rule, from_locks):
-    view = next(views[-1] for bound, views in from_locks[0].views.items() if bound.claim.name == "random_50.yaml")
+    view = next(
+        views[-1] for claim_check, views in from_locks[0].views.items() if claim_check.claim.name == "random_50.yaml"
+    )
     whole = view.any_arm(Selection(sweep="random"), metric)
 
     def part(columns, random):
@@ -137,7 +139,9 @@ def test_the_released_data_gives_the_locks_every_expected_count_and_the_authors_
         shutil.copytree(ROOT / "claims" / name, tmp_path / name, ignore=shutil.ignore_patterns("*.lock"))
     with Session(Options(evidence="recorded")) as session:
         claims, broken = session.claims(*(tmp_path / name for name in STUDIES))
-        checks = [bound for claim in claims for bound in claim.checks if "incoherent" not in bound.metrics]
+        checks = [
+            claim_check for claim in claims for claim_check in claim.checks if "incoherent" not in claim_check.metrics
+        ]
         session.begin_update()
         report = session.report([*broken, *session.judge(list(filter(session.runs, checks)))])
         assert report.passed

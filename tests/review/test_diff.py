@@ -15,7 +15,7 @@ from octopus_check import Options
 from octopus_check.cli import app
 from octopus_check.report.review import review_markdown
 from octopus_check.run.review import review
-from octopus_check.run.review.changes import Change, Review
+from octopus_check.run.review.changes import Review, ReviewedChange
 from tests.support.repositories import commit, edit, git, reviewed_changes
 from tests.support.studies import PROMPTS, rows
 
@@ -174,7 +174,7 @@ def test_a_renamed_check_or_file_hides_nothing(study, claim):
 
 
 def test_an_unnamed_check_does_not_take_the_place_of_a_deleted_one(claim, tmp_path):
-    hard, easy = (f"  - rate: {{metric: disclaimer, at: 0, below: {bound}}}\n" for bound in (0.6, 0.9))
+    hard, easy = (f"  - rate: {{metric: disclaimer, at: 0, below: {claim_check}}}\n" for claim_check in (0.6, 0.9))
     claim.write_text(CLAIM + hard + easy)
     commit(tmp_path)
     claim.write_text(CLAIM + easy)
@@ -401,8 +401,8 @@ def test_a_studys_text_stays_text(claim):
 def test_markdown_fits_a_comment_and_one_kind_does_not_crowd_out_another():
     found = Review("main", "0" * 40, compared=5000)
     for number in range(5000):
-        found.note(Change("removed", before="holds"), f"check {number}")
-    found.note(Change("easier", "regex", "a" * 900 + "old", "a" * 900 + "new"), "the last")
+        found.note(ReviewedChange("removed", before="holds"), f"check {number}")
+    found.note(ReviewedChange("easier", "regex", "a" * 900 + "old", "a" * 900 + "new"), "the last")
     text = review_markdown(found)
     assert len(text) < 65_536
     assert "5,000 checks removed; 1 check easier" in text

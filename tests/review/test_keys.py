@@ -109,13 +109,13 @@ def test_keys_that_are_resolved(study, key):
     for text in (CLAIM, CLAIM.replace(*EDITS[key])):
         checks, own = loaded(study, text)
         sides.append(list(map(own.of, checks)))
-    assert any(is_listed(bound.check, *pair) for bound, *pair in zip(checks, *sides, strict=True))
+    assert any(is_listed(claim_check.check, *pair) for claim_check, *pair in zip(checks, *sides, strict=True))
 
 
 def test_every_key_of_a_check_a_sweep_and_a_file_reaches_the_terms(study, monkeypatch):
-    [bound, *_], own = loaded(study)
-    before, claim = own.of(bound), bound.claim
-    sweep, picked = claim.sweeps["dose"], claim.pick(bound.check.selection)
+    [claim_check, *_], own = loaded(study)
+    before, claim = own.of(claim_check), claim_check.claim
+    sweep, picked = claim.sweeps["dose"], claim.pick(claim_check.check.selection)
 
     def is_seen(changed):
         return is_listed(changed.check, before, own.of(changed))
@@ -124,13 +124,13 @@ def test_every_key_of_a_check_a_sweep_and_a_file_reaches_the_terms(study, monkey
         with monkeypatch.context() as patch:
             patch.setitem(claim.sweeps, "dose", replace(sweep, **parts))
             patch.setattr(type(sweep), "coefficients", sweep.coefficients)
-            patch.setattr(type(bound), "metrics", bound.metrics)
+            patch.setattr(type(claim_check), "metrics", claim_check.metrics)
             patch.setattr(type(claim), "pick", lambda *_: picked)
-            return is_seen(bound)
+            return is_seen(claim_check)
 
-    for key in set(type(bound.check).model_fields) - COSMETIC - SELECTING - {"metric", "coherence"}:
+    for key in set(type(claim_check.check).model_fields) - COSMETIC - SELECTING - {"metric", "coherence"}:
         value = 0.01 if key in ("above", "below", "confidence") else ("other",)
-        changed = replace(bound, check=bound.check.model_copy(update={key: value}))
+        changed = replace(claim_check, check=claim_check.check.model_copy(update={key: value}))
         assert own.of(changed) != before, key
     for key in set(SweepSpec.model_fields) - COSMETIC - terms.RESOLVED_IN_A_SWEEP:
         assert in_sweep(spec=sweep.spec.model_copy(update={key: "ablate" if key == "mode" else "other"})), key
@@ -138,7 +138,7 @@ def test_every_key_of_a_check_a_sweep_and_a_file_reaches_the_terms(study, monkey
         assert in_sweep(setup=sweep.setup.model_copy(update={key: "other"})), key
     for key in set(ClaimFile.model_fields) - COSMETIC - terms.RESOLVED_IN_A_FILE:
         monkeypatch.setattr(claim, "document", claim.document.model_copy(update={key: "other"}))
-        assert is_seen(bound), key
+        assert is_seen(claim_check), key
         monkeypatch.undo()
 
 
@@ -147,9 +147,9 @@ def test_every_key_of_a_check_a_sweep_and_a_file_reaches_the_terms(study, monkey
 )
 def test_every_key_of_a_selection_reaches_the_terms(study, change):
     assert {"at", "sweep", "prompts", "choose"} == SELECTING
-    [bound, *_], own = loaded(study)
-    changed = replace(bound, check=bound.check.model_copy(update=change))
-    assert is_listed(changed.check, own.of(bound), own.of(changed))
+    [claim_check, *_], own = loaded(study)
+    changed = replace(claim_check, check=claim_check.check.model_copy(update=change))
+    assert is_listed(changed.check, own.of(claim_check), own.of(changed))
 
 
 def test_no_rule_calls_an_unknown_key_or_both_directions_harmless():

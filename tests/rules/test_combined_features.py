@@ -48,7 +48,7 @@ def outcomes(results):
 
 def from_the_model_and_the_lock(study):
     with Session() as session:
-        checks = [bound for claim in session.claims(study.folder)[0] for bound in claim.checks]
+        checks = [claim_check for claim in session.claims(study.folder)[0] for claim_check in claim.checks]
         assert "error" not in [plan.evidence for plan in session.plan(checks)[0]]
     results = study.run(update_lock=True).checks
     assert outcomes(study.run(evidence="lock").checks) == outcomes(results)

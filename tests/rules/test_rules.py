@@ -167,7 +167,7 @@ def test_that_property_fails_if_only_mostly_broken_arms_are_guarded(kind, tiny, 
 
 
 def _of_all_the_samples(view, feature=None):
-    return statement_of(view.bound.check.model_copy(update={"share_of_features": None}), view._whole)
+    return statement_of(view.claim_check.check.model_copy(update={"share_of_features": None}), view._whole)
 
 
 # Names carry no power

@@ -49,7 +49,7 @@ def test_a_check_that_raises_on_loading_or_planning_ends_only_its_own(study, mon
     study.write("other.yaml", DOSE.partition("  - exceeds")[0] + "  - rate: {metric: disclaimer, at: 0, below: 60%}")
     monkeypatch.setattr(Exceeds, "ideal", raising(RuntimeError("boom")))
     with Session() as session:
-        planned, _ = session.plan([bound for claim in session.claims("study")[0] for bound in claim.checks])
+        planned, _ = session.plan([claim_check for claim in session.claims("study")[0] for claim_check in claim.checks])
     assert [each.evidence for each in planned] == ["error", "recorded"]
     monkeypatch.setattr(Exceeds, "verify", raising(RuntimeError("boom")))
     broken, sound = study.run(traceback=True).checks

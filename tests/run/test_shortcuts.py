@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.services import MetricServices
 from octopus_check.cli import main
-from octopus_check.cli.steering import Trial
+from octopus_check.cli.steering import SteeringTrial
 from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.samples import Sample
 from octopus_check.metrics import lemmas, loops
@@ -70,7 +70,7 @@ def test_a_text_with_no_doubled_word_has_no_loop_of_words(letters, data):
 
 def planned(study):
     with Session(Options()) as session:
-        return session.plan([bound for claim in session.claims(study.folder)[0] for bound in claim.checks])
+        return session.plan([claim_check for claim in session.claims(study.folder)[0] for claim_check in claim.checks])
 
 
 def fitted_claim(study, **keys):
@@ -121,7 +121,7 @@ def test_a_plans_tokens_are_those_of_transformers(runtime, name):
 
 
 def test_a_typed_line_changes_only_what_it_names():
-    first = Trial(["3"], None, None, None, None, None, None, None, ["all"], 2, generate=True)
+    first = SteeringTrial(["3"], None, None, None, None, None, None, None, ["all"], 2, generate=True)
     assert vars(first.after("-0.2, 0.4\n")) == vars(first) | {"coefficients": ["-0.2", "0.4"]}
     assert vars(first.after("2 + 2, isn't it?")) == vars(first) | {"prompt": ["2 + 2, isn't it?"], "prompts": None}
     changed = first.after("--each-feature 1,2 --system 'Be brief.' --scale=absolute")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.stats.landscapes import LANDSCAPES, SHAPES, SampledSpace, SimulatedCheck, evaluations
 from benchmarks.stats.search import share_of
 from octopus_check.stats.search.falsifying import draws_needed, falsify
-from octopus_check.stats.search.guide import Axis, Guide
+from octopus_check.stats.search.guide import Coordinate, Guide
 from octopus_check.stats.search.observations import Allowed
 from octopus_check.stats.search.regions import Region, hunt
 from octopus_check.stats.search.shrinking import shrunk
@@ -19,7 +19,7 @@ from octopus_check.stats.search.shrinking import shrunk
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=3), st.integers(1, 9), st.integers(0, 99))
 @settings(max_examples=20)
 def test_a_guide_tries_every_case_once(sizes, batch, seed):
-    guide, tried = Guide(list(map(Axis, sizes)), seed, exact=True), []
+    guide, tried = Guide(list(map(Coordinate, sizes)), seed, exact=True), []
     while cases := guide.propose(batch):
         guide.scores.update({case: sum(case) if case[0] else -np.inf for case in cases})
         tried += cases

@@ -285,10 +285,10 @@ class Given(Simulated):
         self.arms = arms
 
     def pick(self, selection):
-        from octopus_check.checks.base import Picked
+        from octopus_check.checks.base import ResolvedSelection
 
         doses = selection.at or tuple(map(float, range(len(next(iter(self.arms.values()))))))
-        return Picked("s", doses, "", 0, steered=True)
+        return ResolvedSelection("s", doses, "", 0, steered=True)
 
     def arm(self, selection, metric):
         return self.arms[metric][int(selection.at[0])]

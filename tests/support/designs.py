@@ -54,7 +54,9 @@ def same_from_the_lock(study):
 
 def planned(study):
     with Session() as session:
-        [plan], _ = session.plan([bound for claim in session.claims(study.folder)[0] for bound in claim.checks])
+        [plan], _ = session.plan(
+            [claim_check for claim in session.claims(study.folder)[0] for claim_check in claim.checks]
+        )
     assert plan.evidence != "error", plan.detects
     return plan
 

@@ -8,7 +8,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Edit, Exchange
 from octopus_check.engine import reading
-from octopus_check.engine.probes import Reader
+from octopus_check.engine.probes import ProbeReader
 from tests.support import reference
 from tests.support.decoding import TINY_PROMPTS, vector
 from tests.support.reference import own_loss
@@ -31,7 +31,7 @@ TEXTS = [((1, 5, 6), (7,)), ((1, 5, 6), (8, 9, 10)), ((1, 5, 6, 8), (9, 11)), ((
 
 def read_completions(model, exchanges, probe, sae=None):
     passages = [Passage.of_completion(model.source, each) for each in exchanges]
-    return dict(Reader(model, passages, probe, lambda _: sae).read())
+    return dict(ProbeReader(model, passages, probe, lambda _: sae).read())
 
 
 def mean_nll(model, exchanges):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from octopus_check.discovery.findings import ClaimDumper, Document, write_new
+from octopus_check.discovery.findings import ClaimData, ClaimDumper, write_new
 from octopus_check.parsing.settings import BOOLEANS
 from octopus_check.parsing.yaml_file import NULLS, Scalar
 from octopus_check.run.importing.yaml_text import commented
@@ -29,23 +29,23 @@ _Dumper.add_representer(str, _Dumper.text)
 _Dumper.add_representer(Scalar, _Dumper.text)
 
 
-def write_counterexample(bound: ClaimCheck, trial: Claim, document: Document, where: str) -> Path:
+def write_counterexample(claim_check: ClaimCheck, trial: Claim, document: ClaimData, where: str) -> Path:
     """`document` is that of the trial that confirmed it, so pytest finds its samples in the cache."""
     [(kind, keys)] = document["checks"][0].items()
-    reason = f"`octopus-check challenge` found that {bound.lock_key} fails {where}."
-    check = keys | {"confidence": bound.check.confidence, "expect": "refuted", "reason": reason}
-    if not bound.check.given("confidence"):
+    reason = f"`octopus-check challenge` found that {claim_check.lock_key} fails {where}."
+    check = keys | {"confidence": claim_check.check.confidence, "expect": "refuted", "reason": reason}
+    if not claim_check.check.given("confidence"):
         del check["confidence"]
-    if bound.check.live_only or any(sweep.spec.recorded for sweep in sweeps_of(bound)):
+    if claim_check.check.live_only or any(sweep.spec.recorded for sweep in sweeps_of(claim_check)):
         check["live_only"] = True  # an ordinary run of this study needs no model for the original
     # A run's own seed has changed those that the trial states.
     sweeps = {
         name: keys | {"seed": trial.sweeps[name].setup.seed} if "seed" in keys else keys
         for name, keys in document["sweeps"].items()
     }
-    claim = f"{bound.claim.document.claim}, also {where}"
+    claim = f"{claim_check.claim.document.claim}, also {where}"
     written = document | {"claim": claim, "seed": trial.setup.seed, "sweeps": sweeps, "checks": [{kind: check}]}
-    heading = commented("", f"A counterexample to {bound.lock_key}, with the evidence that confirmed it.").strip()
+    heading = commented("", f"A counterexample to {claim_check.lock_key}, with the evidence that confirmed it.").strip()
     text = yaml.dump(written, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=116)
-    original = bound.claim.file.path
+    original = claim_check.claim.file.path
     return write_new(original.parent, f"{original.stem}_counterexample", f"{heading}\n{text}")

@@ -23,7 +23,7 @@ REWORDED = {
 
 
 @dataclass(frozen=True)
-class Change:
+class Perturbation:
     """One way to differ from the check as it is written, or several together."""
 
     words: tuple[str, ...] = ()
@@ -31,7 +31,7 @@ class Change:
     doses: Mapping[float, float] = field(default_factory=dict)
     sampling: Mapping[str, float] = field(default_factory=dict)
 
-    def together_with(self, other: "Change") -> "Change":
+    def together_with(self, other: "Perturbation") -> "Perturbation":
         return replace(
             self,
             words=self.words + other.words,
@@ -41,62 +41,64 @@ class Change:
         )
 
 
-def rewordings() -> list[Change]:
-    return [Change((REWORDED.get(name, name),), rewording=name) for name in REWORDINGS]
+def rewordings() -> list[Perturbation]:
+    return [Perturbation((REWORDED.get(name, name),), rewording=name) for name in REWORDINGS]
 
 
-def doses(bound: ClaimCheck) -> list[Change]:
+def doses(claim_check: ClaimCheck) -> list[Perturbation]:
     """An effect must survive a higher dose, and harmlessness a lower one. Any other check keeps to its own range."""
-    check, claim = bound.check, bound.claim
+    check, claim = claim_check.check, claim_check.claim
     if any(selection.choose for selection in check.selections().values()):
         return []
-    modes = [each.spec.how for sweep in sweeps_of(bound) for each in sweep.interventions]
+    modes = [each.spec.how for sweep in sweeps_of(claim_check) for each in sweep.interventions]
     only_adds = bool(modes) and all(mode.adds for mode in modes)
     fades = bool(modes) and not any(mode.acts_at_zero for mode in modes)
-    if check.robust_to == "higher" and only_adds and _is_against_a_baseline(bound, check):
+    if check.robust_to == "higher" and only_adds and _is_against_a_baseline(claim_check, check):
         # Without a guard, a dose that wrecks the model would count.
-        return _scaled(bound, STRONGER) if discounts_broken_text(check, claim) else []
-    if check.robust_to == "lower" and fades and _is_against_a_baseline(bound, check):
-        return _scaled(bound, WEAKER)
+        return _scaled(claim_check, STRONGER) if discounts_broken_text(check, claim) else []
+    if check.robust_to == "lower" and fades and _is_against_a_baseline(claim_check, check):
+        return _scaled(claim_check, WEAKER)
     if check.robust_to == "between" and modes and not getattr(check, "pool", False):
         return _between(claim.pick(*check.selections().values()).coefficients)
     return []
 
 
-def _is_against_a_baseline(bound: ClaimCheck, check: Check) -> bool:
+def _is_against_a_baseline(claim_check: ClaimCheck, check: Check) -> bool:
     first, second = check.selections().values()
-    is_one_steered = bound.claim.pick(first).steered != bound.claim.pick(second).steered
-    return is_one_steered or has_control(bound.claim, (first, second))
+    is_one_steered = claim_check.claim.pick(first).steered != claim_check.claim.pick(second).steered
+    return is_one_steered or has_control(claim_check.claim, (first, second))
 
 
-def _scaled(bound: ClaimCheck, factors: Sequence[float]) -> list[Change]:
-    stated = {at for sweep in sweeps_of(bound) for at in (*sweep.coefficients, *(sweep.steering.coefficients or ()))}
+def _scaled(claim_check: ClaimCheck, factors: Sequence[float]) -> list[Perturbation]:
+    stated = {
+        at for sweep in sweeps_of(claim_check) for at in (*sweep.coefficients, *(sweep.steering.coefficients or ()))
+    }
     return [
-        Change((f"at {factor:g} times the dose",), doses={at: _rounded(at * factor) for at in stated})
+        Perturbation((f"at {factor:g} times the dose",), doses={at: _rounded(at * factor) for at in stated})
         for factor in factors
         if any(stated)
     ]
 
 
-def _between(coefficients: Sequence[float]) -> list[Change]:
+def _between(coefficients: Sequence[float]) -> list[Perturbation]:
     """Between 0 and a dose there are doses that do nothing, so that gap is left alone."""
     moved = {low: _rounded((low + high) / 2) for low, high in pairwise(coefficients) if low * high > 0}
     words = f"at the doses in between ({', '.join(f'{at:g}' for at in moved.values())})"
-    return [Change((words,), doses=moved)] if moved else []
+    return [Perturbation((words,), doses=moved)] if moved else []
 
 
 def _rounded(dose: float) -> float:
     return float(f"{dose:.6g}")
 
 
-def sampling(bound: ClaimCheck, stated: Sequence[Mapping[str, float]]) -> list[Change]:
+def sampling(claim_check: ClaimCheck, stated: Sequence[Mapping[str, float]]) -> list[Perturbation]:
     """`stated` has each sweep's settings. Hotter sampling breaks any text, so only a guarded check gets it."""
     if not stated[0] or any(each != stated[0] for each in stated):
         return []
-    own, may_rise = stated[0], discounts_broken_text(bound.check, bound.claim)
+    own, may_rise = stated[0], discounts_broken_text(claim_check.check, claim_check.claim)
     steps = {(key, value): value - own.get(key, 1.0) for key, value in SAMPLING}
     fair = [each for each, step in steps.items() if step < 0 or (step > 0 and may_rise)]
     if own.get("temperature") == 0:  # nothing else bears on greedy decoding
         fair = [(key, value) for key, value in fair if key == "temperature"]
     mildest_first = sorted(fair, key=lambda each: abs(steps[each]))
-    return [Change((f"at {key} {value:g}",), sampling={key: value}) for key, value in mildest_first]
+    return [Perturbation((f"at {key} {value:g}",), sampling={key: value}) for key, value in mildest_first]

@@ -6,9 +6,9 @@ from typing import Any
 
 from octopus_check.checks.base import Selection
 from octopus_check.datatypes.samples import Prompt
-from octopus_check.discovery.challenging.conditions import Change
-from octopus_check.discovery.challenging.groups import Side, side_of
-from octopus_check.discovery.findings import Document
+from octopus_check.discovery.challenging.conditions import Perturbation
+from octopus_check.discovery.challenging.groups import SetNames, side_of
+from octopus_check.discovery.findings import ClaimData
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.recordings import RecordingKeys
 from octopus_check.studies.resolved_sweeps import Sweep
@@ -20,8 +20,8 @@ RECORDING_KEYS = set(RecordingKeys.valid_keys())
 
 @dataclass(frozen=True)
 class Rewriting:
-    prompts: Mapping[Side, Sequence[Prompt]]
-    change: Change
+    prompts: Mapping[SetNames, Sequence[Prompt]]
+    change: Perturbation
     samples: tuple[int, int]  # the fewest and the most for a cell; between them, a sweep keeps its own
     seed_offset: int
 
@@ -29,20 +29,20 @@ class Rewriting:
 class Rewriter:
     """It works on the file's own text, so whatever the check does not change stays as its author wrote it."""
 
-    def __init__(self, bound: ClaimCheck) -> None:
-        self.bound, self.claim, self.data = bound, bound.claim, bound.claim.file.data
-        self.selections = bound.check.selections()
-        sides = dict.fromkeys(side_of(bound, each) for each in self.selections.values())
+    def __init__(self, claim_check: ClaimCheck) -> None:
+        self.claim_check, self.claim, self.data = claim_check, claim_check.claim, claim_check.claim.file.data
+        self.selections = claim_check.check.selections()
+        sides = dict.fromkeys(side_of(claim_check, each) for each in self.selections.values())
         self.set_names = {side: f"challenged_{'_'.join(side)}" for side in sides}
 
-    def document(self, rewriting: Rewriting) -> Document:
+    def document(self, rewriting: Rewriting) -> ClaimData:
         document = _without(self.data, OF_THE_ORIGINAL) | {"correction": "none"}
         for option in self.claim.variation.options:
             document = _overridden(document, option.setup.model_dump(mode="json", exclude_unset=True, by_alias=True))
         return document | {
             "seed": self.claim.setup.seed + rewriting.seed_offset,
             "sweeps": {name: self._sweep(name, rewriting) for name in self._sweep_names()},
-            "checks": [{self.bound.check.key: self._check(rewriting.change)}],
+            "checks": [{self.claim_check.check.key: self._check(rewriting.change)}],
             "prompts": self._other_sets() | self._sets(rewriting),
         }
 
@@ -54,20 +54,20 @@ class Rewriter:
         needed = {*map(self._name_of, read), *(sweep.spec.match for sweep in read)}
         return [name for name in self.claim.sweeps if name in needed]
 
-    def _other_sets(self) -> Document:
+    def _other_sets(self) -> ClaimData:
         """The file's own sets matter only for choosing a dose, or for fitting a direction."""
         is_fitted = any(self.claim.sweeps[name].fitting_sets for name in self._sweep_names())
         is_needed = is_fitted or any(each.choose for each in self.selections.values())
         return dict(self.data.get("prompts", {})) if is_needed else {}
 
-    def _sets(self, rewriting: Rewriting) -> Document:
+    def _sets(self, rewriting: Rewriting) -> ClaimData:
         sets, rewording = {}, rewriting.change.rewording
         for side, prompts in rewriting.prompts.items():
             changed = [reworded(prompt, rewording) if rewording else prompt for prompt in prompts]
             sets[self.set_names[side]] = [_as_written(each) for each in {each.id: each for each in changed}.values()]
         return sets
 
-    def _sweep(self, name: str, rewriting: Rewriting) -> Document:
+    def _sweep(self, name: str, rewriting: Rewriting) -> ClaimData:
         sweep, change = self.claim.sweeps[name], rewriting.change
         keys = _without(self.data["sweeps"][name], RECORDING_KEYS) | {"prompts": self._sets_run_by(sweep)}
         if sweep.spec.coefficients:
@@ -82,12 +82,12 @@ class Rewriter:
     def _sets_run_by(self, sweep: Sweep) -> list[str]:
         """A sweep that is only matched is not run, so any set will do for it."""
         own = [each for each in self.selections.values() if self.claim.sweep_of(each) is sweep]
-        judged = [self.set_names[side_of(self.bound, each)] for each in own] or list(self.set_names.values())[:1]
+        judged = [self.set_names[side_of(self.claim_check, each)] for each in own] or list(self.set_names.values())[:1]
         return list(dict.fromkeys([*judged, *(name for each in own if each.choose for name in each.choose.prompts)]))
 
-    def _check(self, change: Change) -> Document:
-        _, index, kind = self.bound.keys
-        keys: Document = {"name": self.bound.name.partition("[")[0]}
+    def _check(self, change: Perturbation) -> ClaimData:
+        _, index, kind = self.claim_check.keys
+        keys: ClaimData = {"name": self.claim_check.name.partition("[")[0]}
         keys |= _without(self.data["checks"][index][kind], OF_THE_ORIGINAL)
         for role, selection in self.selections.items():
             if role:
@@ -96,29 +96,29 @@ class Rewriter:
                 keys |= self._selection(selection, change)
         return keys
 
-    def _selection(self, selection: Selection, change: Change) -> Document:
-        keys: Document = {
+    def _selection(self, selection: Selection, change: Perturbation) -> ClaimData:
+        keys: ClaimData = {
             "sweep": self._name_of(self.claim.sweep_of(selection)),
-            "prompts": self.set_names[side_of(self.bound, selection)],
+            "prompts": self.set_names[side_of(self.claim_check, selection)],
         }
         return keys | {"at": _moved(selection.at, change)} if selection.at else keys
 
 
-def _without(keys: Mapping[str, Any], left_out: Sequence[str] | set[str]) -> Document:
+def _without(keys: Mapping[str, Any], left_out: Sequence[str] | set[str]) -> ClaimData:
     return {key: value for key, value in keys.items() if key not in left_out}
 
 
-def _overridden(keys: Document, settings: Document) -> Document:
+def _overridden(keys: ClaimData, settings: ClaimData) -> ClaimData:
     sampling = keys.get("sampling", {}) | settings.get("sampling", {})
     kept = _without(keys, ["layer"]) if "sae" in settings else keys  # a new SAE brings its own layer
     return kept | settings | ({"sampling": sampling} if sampling else {})
 
 
-def _moved(coefficients: Sequence[float], change: Change) -> list[float]:
+def _moved(coefficients: Sequence[float], change: Perturbation) -> list[float]:
     return list(dict.fromkeys(change.doses.get(at, at) for at in coefficients))
 
 
-def _as_written(prompt: Prompt) -> str | Document:
+def _as_written(prompt: Prompt) -> str | ClaimData:
     details = {"answer": prompt.answer, "foils": list(prompt.foils), "fields": dict(prompt.fields)}
     details = {key: value for key, value in details.items() if value}
     if len(prompt.messages) > 1:

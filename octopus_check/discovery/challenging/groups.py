@@ -14,13 +14,13 @@ from octopus_check.studies.templates import value_label
 MOST_PROMPTS = 1024
 FEWEST_EXPLORED, FEWEST_HELD_OUT = 2, 6  # members of a group; fewer could seldom refute anything
 SHORTEST_WORD = 4  # letters, which leaves out most words of grammar
-Side = tuple[str, ...]  # the prompt sets of a selection
+SetNames = tuple[str, ...]  # the prompt sets of a selection
 
 
 @dataclass(frozen=True)
 class Member:
     prompt: Prompt
-    sides: frozenset[Side]
+    sides: frozenset[SetNames]
     sets: tuple[str, ...]
 
 
@@ -38,16 +38,16 @@ class Split:
     groups: Sequence[Group]  # the first is all prompts
 
 
-def side_of(bound: ClaimCheck, selection: Selection) -> Side:
-    return tuple(sorted(bound.claim.sets_of(selection)))
+def side_of(claim_check: ClaimCheck, selection: Selection) -> SetNames:
+    return tuple(sorted(claim_check.claim.sets_of(selection)))
 
 
-def members_of(session: Session, bound: ClaimCheck, seed: int) -> list[Member]:
+def members_of(session: Session, claim_check: ClaimCheck, seed: int) -> list[Member]:
     """In an order that the seed shuffles, with the spellings of one prompt as one. A template gives new fillings."""
     members: dict[str, Member] = {}
-    for selection in bound.check.selections().values():
-        side, run = side_of(bound, selection), session.prompts_of(bound.claim.sweep_of(selection))
-        for name, prompts in bound.claim.sets_of(selection).items():
+    for selection in claim_check.check.selections().values():
+        side, run = side_of(claim_check, selection), session.prompts_of(claim_check.claim.sweep_of(selection))
+        for name, prompts in claim_check.claim.sets_of(selection).items():
             for drawn in replace(session.space_of(prompts).as_written, sample=MOST_PROMPTS).drawn(seed).listed:
                 known = members.get(unit_id(drawn), Member(run.get(drawn.id, drawn), frozenset(), ()))
                 sets = tuple(dict.fromkeys((*known.sets, name)))

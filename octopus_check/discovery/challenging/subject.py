@@ -8,10 +8,10 @@ from typing import NamedTuple
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
 from octopus_check.discovery.challenging.budget import Budget
-from octopus_check.discovery.challenging.conditions import Change
+from octopus_check.discovery.challenging.conditions import Perturbation
 from octopus_check.discovery.challenging.documents import Rewriter, Rewriting
 from octopus_check.discovery.challenging.groups import Member, Split
-from octopus_check.discovery.findings import Document
+from octopus_check.discovery.findings import ClaimData
 from octopus_check.evidence.unbroken import broken_arms
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
@@ -30,7 +30,7 @@ FRESH_SEED = 1000  # is added to every seed
 
 
 class Confirmation(NamedTuple):
-    document: Document
+    document: ClaimData
     claim: Claim
     result: Result
     prompts: int
@@ -38,18 +38,23 @@ class Confirmation(NamedTuple):
 
 class ChallengedCheck:
     def __init__(
-        self, session: Session, bound: ClaimCheck, split: Split, axes: Sequence[Sequence[Change]], tokens: int
+        self,
+        session: Session,
+        claim_check: ClaimCheck,
+        split: Split,
+        axes: Sequence[Sequence[Perturbation]],
+        tokens: int,
     ) -> None:
-        self.session, self.bound, self.split, self.axes = session, bound, split, axes
+        self.session, self.claim_check, self.split, self.axes = session, claim_check, split, axes
         self.store = session.guiding_store()
-        self.rewriter, self.budget = Rewriter(bound), Budget(self.store, tokens)
+        self.rewriter, self.budget = Rewriter(claim_check), Budget(self.store, tokens)
         self.confirmations: dict[Region, Confirmation] = {}
         self.errors: list[str] = []
         self._claims = 0
 
-    def change(self, settings: Case) -> Change:
+    def change(self, settings: Case) -> Perturbation:
         chosen = (axis[choice - 1] for axis, choice in zip(self.axes, settings, strict=True) if choice)
-        return reduce(Change.together_with, chosen, Change())
+        return reduce(Perturbation.together_with, chosen, Perturbation())
 
     def words(self, region: Region) -> str:
         words = [self.split.groups[region.group].words, *self.change(region.settings).words]
@@ -57,7 +62,7 @@ class ChallengedCheck:
 
     # Trials
 
-    def _document(self, members: Sequence[Member], beside: Sequence[Member], settings: Case, fresh: bool) -> Document:
+    def _document(self, members: Sequence[Member], beside: Sequence[Member], settings: Case, fresh: bool) -> ClaimData:
         """A side of a comparison that has none of the members takes its prompts from `beside`."""
         prompts = {}
         for side in self.rewriter.set_names:
@@ -65,13 +70,15 @@ class ChallengedCheck:
             prompts[side] = own or others[: MOST_CONFIRMING if fresh else MOST_BESIDE]
         if not fresh:
             return self.rewriter.document(Rewriting(prompts, self.change(settings), (1, SEARCH_SAMPLES), 0))
-        confirms_itself = self.bound.check.judges_each_prompt
+        confirms_itself = self.claim_check.check.judges_each_prompt
         samples = 1 if confirms_itself else math.ceil(CONFIRMING_SAMPLES / len(members)), limits.SWEEP_SAMPLES
         return self.rewriter.document(Rewriting(prompts, self.change(settings), samples, FRESH_SEED))
 
-    def _view(self, document: Document) -> View:
+    def _view(self, document: ClaimData) -> View:
         self._claims += 1
-        claim = self.session.define_claim(self.bound.claim.file.path.parent / f"(challenge {self._claims})", document)
+        claim = self.session.define_claim(
+            self.claim_check.claim.file.path.parent / f"(challenge {self._claims})", document
+        )
         return View(self.store, claim.checks[0], LAST_LOOK)
 
     def _search_view(self, trial: Trial) -> View:
@@ -105,7 +112,7 @@ class ChallengedCheck:
     def _excess(self, view: View) -> float:
         """A trial can fail on its own, as where a rewording leaves a judge without an answer."""
         try:
-            check = view.bound.check
+            check = view.claim_check.check
             return -math.inf if broken_arms(view) else -check.statement(view).slack()
         except (ClaimError, Invalid) as error:
             self.errors.append(str(error))
@@ -118,19 +125,19 @@ class ChallengedCheck:
         allowance = self.budget.left() // (len(regions) + (not self.confirmations))
         sized = {region: self._within(region, allowance, alpha) for region in regions}
         trials = {region: each for region, each in sized.items() if each}
-        results = self.session.judge([view.bound for _, view, _ in trials.values()], advise=False)
+        results = self.session.judge([view.claim_check for _, view, _ in trials.values()], advise=False)
         for (region, (document, view, prompts)), result in zip(trials.items(), results, strict=True):
             self.confirmations[region] = Confirmation(document, view.claim, result, prompts)
         return [region in trials and self.confirmations[region].result.verdict == "refuted" for region in regions]
 
-    def _within(self, region: Region, allowance: int, alpha: float) -> tuple[Document, View, int] | None:
+    def _within(self, region: Region, allowance: int, alpha: float) -> tuple[ClaimData, View, int] | None:
         """The region's trial on as many of its held-out prompts as the allowance pays for."""
         members = self.split.groups[region.group].held_out
-        is_about_these = self.bound.check.unit == "sample"
+        is_about_these = self.claim_check.check.unit == "sample"
         count = len(members) if is_about_these else min(len(members), MOST_CONFIRMING)
         while count:
             document = self._document(members[:count], self.split.held_out, region.settings, fresh=True)
-            document["checks"][0][self.bound.check.key] |= {"confidence": 1 - alpha}
+            document["checks"][0][self.claim_check.check.key] |= {"confidence": 1 - alpha}
             view = self._view(document)
             price = self.budget.price(view.needs() + view.search_needs(alpha))
             if (owed := self.budget.owed(price)) <= allowance and self.budget.pay(price):

@@ -9,11 +9,11 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import Where, absolute, shown, write_text
 from octopus_check.common.options import default_cache
 from octopus_check.common.study_files import STUDY_FILE
-from octopus_check.evidence.inputs import File, Inputs
+from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.recording import RecordedSweep
 from octopus_check.evidence.rows import Row
 from octopus_check.evidence.tables import format_of
-from octopus_check.parsing.references import LocalFile, safe_name, web_address
+from octopus_check.parsing.references import File, LocalFile, safe_name, web_address
 from octopus_check.run.importing.arms import FileArm, arms_of, experiments
 from octopus_check.run.importing.study_text import claim_text, metric_names, study_text
 from octopus_check.run.importing.sweeps import GuessedSweep, guessed_sweep

@@ -8,7 +8,14 @@ from octopus_check.common.errors import ClaimError
 from octopus_check.common.files import Where, absolute, shown
 from octopus_check.common.options import Options
 from octopus_check.run.review.base_tree import base_tree, repository_of
-from octopus_check.run.review.changes import Change, Review, file_changes, moved_effects, term_changes, verdict_change
+from octopus_check.run.review.changes import (
+    Review,
+    ReviewedChange,
+    file_changes,
+    moved_effects,
+    term_changes,
+    verdict_change,
+)
 from octopus_check.run.review.pairing import paired
 from octopus_check.run.review.sides import NOT_CHECKED, Side, judged_side
 
@@ -40,19 +47,19 @@ def _has_claims(side: Side, path: Path) -> bool:
 
 def _compared(found: Review, before: Side, after: Side) -> Review:
     for file, problem in after.invalid.items():
-        found.note(Change("invalid", why=after.from_root(problem)), file)
+        found.note(ReviewedChange("invalid", why=after.from_root(problem)), file)
     for file, problem in before.invalid.items():
         if file not in after.invalid:
-            found.note(Change("unknown", "the base's file cannot be read", why=before.from_root(problem)), file)
+            found.note(ReviewedChange("unknown", "the base's file cannot be read", why=before.from_root(problem)), file)
     pairs, removed, added = paired([check for check in before.checks if check.file not in after.invalid], after.checks)
     for check in removed:
-        found.note(Change("removed", before=check.verdict), check.id)
+        found.note(ReviewedChange("removed", before=check.verdict), check.id)
     for check in added:
-        found.note(Change("added", after=check.result.status if check.result else NOT_CHECKED), check.id)
+        found.note(ReviewedChange("added", after=check.result.status if check.result else NOT_CHECKED), check.id)
     sides = before, after
     for old, new in pairs:
         if old.id != new.id:
-            found.note(Change("renamed", before=old.id, after=new.id), new.id)
+            found.note(ReviewedChange("renamed", before=old.id, after=new.id), new.id)
         for change in filter(
             None, [*term_changes(old, new), *file_changes(old, new, sides), verdict_change(old, new, sides)]
         ):

@@ -9,7 +9,7 @@ from octopus_check.run.auditing import has_moved, is_within_rounding
 from octopus_check.run.diff import ALPHA, tally_of
 from octopus_check.run.results import CellResult
 from octopus_check.run.results import value_text as cell_text
-from octopus_check.run.review.pairing import Pair
+from octopus_check.run.review.pairing import CheckPair
 from octopus_check.run.review.rules import ruling_on
 from octopus_check.run.review.sides import Judged, Side
 from octopus_check.run.review.values import FileContent, Keys, Pinned, PromptList, differences, value_text
@@ -21,7 +21,7 @@ UNNAMED_SECTIONS = ("check", "settings", "files")  # their keys are shown as fil
 
 
 @dataclass(frozen=True)
-class Change:
+class ReviewedChange:
     kind: ChangeKind
     what: str = ""
     before: str = ""
@@ -37,14 +37,14 @@ class Review:
     commit: str
     compared: int  # checks that both sides have
     unjudged: int = 0  # of those, the ones with no verdict on either side
-    changes: dict[Change, list[str]] = field(default_factory=dict)
+    changes: dict[ReviewedChange, list[str]] = field(default_factory=dict)
 
-    def note(self, change: Change, check: str) -> None:
+    def note(self, change: ReviewedChange, check: str) -> None:
         checks = self.changes.setdefault(change, [])
         if check not in checks[-1:]:
             checks.append(check)
 
-    def of_kind(self, kind: ChangeKind) -> dict[Change, list[str]]:
+    def of_kind(self, kind: ChangeKind) -> dict[ReviewedChange, list[str]]:
         return {change: checks for change, checks in self.changes.items() if change.kind == kind}
 
     @property
@@ -52,25 +52,27 @@ class Review:
         return any(change.kind not in HARMLESS for change in self.changes)
 
 
-def term_changes(old: Judged, new: Judged) -> Iterator[Change]:
+def term_changes(old: Judged, new: Judged) -> Iterator[ReviewedChange]:
     for keys, before, after in differences(old.terms, new.terms):
-        effect, why = ruling_on(new.bound.check, keys, before, after)
+        effect, why = ruling_on(new.claim_check.check, keys, before, after)
         if keys[0] == "check" and keys[-1] == "sweep" and isinstance(before, int) and isinstance(after, int):
             before, after = old.sweep_names[before], new.sweep_names[after]
         if effect != "cosmetic":
-            yield Change(effect, _place(keys, old, new), *_texts(before, after), why)
+            yield ReviewedChange(effect, _place(keys, old, new), *_texts(before, after), why)
     for name, version in old.versions.items():
         if new.versions.get(name, version) != version:
-            yield Change("unknown", name, version[:12], new.versions[name][:12], "measured with another version")
+            yield ReviewedChange(
+                "unknown", name, version[:12], new.versions[name][:12], "measured with another version"
+            )
 
 
-def file_changes(old: Judged, new: Judged, sides: tuple[Side, Side]) -> Iterator[Change]:
+def file_changes(old: Judged, new: Judged, sides: tuple[Side, Side]) -> Iterator[ReviewedChange]:
     """Either lock may name the file, since one that was updated no longer lists what is gone."""
     for name in sorted(old.outside_files | new.outside_files):
         paths = (side.root / name for side in sides)
         before, after = (FileContent(path.name, path) if path.is_file() else None for path in paths)
         if before != after:
-            yield Change("easier", name, *_texts(before, after), "a metric uses this file")
+            yield ReviewedChange("easier", name, *_texts(before, after), "a metric uses this file")
 
 
 def _place(keys: Keys, old: Judged, new: Judged) -> str:
@@ -92,7 +94,7 @@ def _more(count: int) -> str:
     return f" and {count:,} more" if count else ""
 
 
-def verdict_change(old: Judged, new: Judged, sides: tuple[Side, Side]) -> Change | None:
+def verdict_change(old: Judged, new: Judged, sides: tuple[Side, Side]) -> ReviewedChange | None:
     if old.verdict == new.verdict:
         return None
     errors = [
@@ -100,7 +102,7 @@ def verdict_change(old: Judged, new: Judged, sides: tuple[Side, Side]) -> Change
         for side, check in zip(sides, (old, new), strict=True)
         if check.result and check.verdict == "error"
     ]
-    return Change("verdict", "", old.verdict, new.verdict, "".join(errors))
+    return ReviewedChange("verdict", "", old.verdict, new.verdict, "".join(errors))
 
 
 def _cells(check: Judged) -> dict[object, CellResult]:
@@ -108,7 +110,7 @@ def _cells(check: Judged) -> dict[object, CellResult]:
     seen: Counter[object] = Counter()
     cells: dict[object, CellResult] = {}
     for cell in check.result.cells if check.result else ():
-        key = [sweep.name for sweep in sweeps_of(check.bound)].index(cell.sweep), cell.metric, cell.coefficient
+        key = [sweep.name for sweep in sweeps_of(check.claim_check)].index(cell.sweep), cell.metric, cell.coefficient
         cells[key, seen[key]] = cell
         seen[key] += 1
     return cells
@@ -126,24 +128,24 @@ def _cell_pairs(old: Judged, new: Judged) -> Iterator[tuple[str, CellResult, Cel
 
 
 def _has_moved(check: Judged, before: CellResult, after: CellResult, alpha: float) -> bool:
-    sweep = next(each for each in sweeps_of(check.bound) if each.name == after.sweep)
+    sweep = next(each for each in sweeps_of(check.claim_check) if each.name == after.sweep)
     is_sampled = sweep.generates and not sweep.spec.id  # not a value that is read, or that a table gives
     return has_moved(
         tally_of(before), tally_of(after), alpha=alpha if is_sampled else None, allows_rounding=not is_sampled
     )
 
 
-def moved_effects(pairs: Sequence[Pair]) -> Iterator[tuple[Change, str]]:
+def moved_effects(pairs: Sequence[CheckPair]) -> Iterator[tuple[ReviewedChange, str]]:
     cells = [(new, *each) for old, new in pairs for each in _cell_pairs(old, new)]
     alpha = ALPHA / max(len({(check.file, name) for check, name, _, _ in cells}), 1)
     for check, name, before, after in cells:
         if _has_moved(check, before, after, alpha):
-            yield Change("moved", name, cell_text(before), cell_text(after)), check.id
+            yield ReviewedChange("moved", name, cell_text(before), cell_text(after)), check.id
     for old, new in pairs:
         yield from ((change, new.id) for change in _moved_facts(old, new))
 
 
-def _moved_facts(old: Judged, new: Judged) -> Iterator[Change]:
+def _moved_facts(old: Judged, new: Judged) -> Iterator[ReviewedChange]:
     """Of a check with no cells, as on an SAE. An effect with no estimate is a text, which holds its threshold too."""
     if not (old.result and new.result) or new.result.cells:
         return
@@ -156,4 +158,4 @@ def _moved_facts(old: Judged, new: Judged) -> Iterator[Change]:
         else:
             has_changed = not is_within_rounding(before.estimate, after.estimate)
         if has_changed:
-            yield Change("moved", "", before.text, after.text)
+            yield ReviewedChange("moved", "", before.text, after.text)

@@ -5,42 +5,42 @@ from collections.abc import Callable, Hashable, Sequence
 from octopus_check.run.review.sides import Judged
 from octopus_check.run.review.values import differences
 
-Pair = tuple[Judged, Judged]
+CheckPair = tuple[Judged, Judged]
 Likeness = Callable[[Judged], Hashable]
 
 
 def _sentence(check: Judged) -> Hashable:
-    return check.bound.check.key, check.bound.claim.document.claim
+    return check.claim_check.check.key, check.claim_check.claim.document.claim
 
 
 def _subject(check: Judged) -> Hashable:
-    return check.bound.check.key, tuple(check.bound.check.metrics().values())
+    return check.claim_check.check.key, tuple(check.claim_check.check.metrics().values())
 
 
 # What two checks must share, and whether their terms must be equal too. Equal terms come before an equal id, since
 # deleting the first of two unnamed checks gives its name to the second.
 STEPS: tuple[tuple[Likeness, bool], ...] = (
     (lambda check: check.id, True),
-    (lambda check: (_sentence(check), check.bound.name), True),
+    (lambda check: (_sentence(check), check.claim_check.name), True),
     (_sentence, True),
-    (lambda check: (check.id, check.bound.check.key), False),
-    (lambda check: (_sentence(check), check.bound.name), False),
+    (lambda check: (check.id, check.claim_check.check.key), False),
+    (lambda check: (_sentence(check), check.claim_check.name), False),
     (lambda check: (_sentence(check), _subject(check)), False),
 )
 
 
-def _distance(pair: Pair) -> int:
+def _distance(pair: CheckPair) -> int:
     return sum(1 for _ in differences(pair[0].terms, pair[1].terms))
 
 
-def _candidates(before: Sequence[Judged], after: Sequence[Judged], likeness: Likeness) -> list[Pair]:
+def _candidates(before: Sequence[Judged], after: Sequence[Judged], likeness: Likeness) -> list[CheckPair]:
     alike: dict[Hashable, list[Judged]] = {}
     for check in after:
         alike.setdefault(likeness(check), []).append(check)
     return [(old, new) for old in before for new in alike.get(likeness(old), ())]
 
 
-def paired(before: Sequence[Judged], after: Sequence[Judged]) -> tuple[list[Pair], list[Judged], list[Judged]]:
+def paired(before: Sequence[Judged], after: Sequence[Judged]) -> tuple[list[CheckPair], list[Judged], list[Judged]]:
     """The pairs, the checks that were removed, and those that were added."""
     earlier: dict[Judged, Judged] = {}
     removed, added = list(before), list(after)

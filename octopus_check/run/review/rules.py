@@ -7,11 +7,11 @@ from octopus_check.checks.base import Check, Stricter
 from octopus_check.parsing.providers import providers_of
 from octopus_check.run.review.values import Keys, PromptList
 
-Effect = Literal["easier", "unknown", "stricter", "cosmetic"]
+Strictness = Literal["easier", "unknown", "stricter", "cosmetic"]
 
 
 class Ruling(NamedTuple):
-    effect: Effect
+    effect: Strictness
     why: str = ""
 
 

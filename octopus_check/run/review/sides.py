@@ -25,7 +25,7 @@ NOT_CHECKED = "not checked"
 @dataclass(frozen=True, eq=False)
 class Judged:
     file: str  # from the repository's root
-    bound: ClaimCheck
+    claim_check: ClaimCheck
     terms: Tree
     result: Result | None  # None for a check that runs only on live evidence
     versions: Tree  # of what its evidence was measured with, which its claim need not pin
@@ -33,7 +33,7 @@ class Judged:
 
     @property
     def id(self) -> str:
-        return f"{self.file}::{self.bound.name}"
+        return f"{self.file}::{self.claim_check.name}"
 
     @property
     def verdict(self) -> str:
@@ -42,7 +42,9 @@ class Judged:
     @property
     def sweep_names(self) -> list[str]:
         """As the file has them, whatever the variant."""
-        return [sweep.name.removesuffix(self.bound.claim.variation.suffix) for sweep in sweeps_of(self.bound)]
+        return [
+            sweep.name.removesuffix(self.claim_check.claim.variation.suffix) for sweep in sweeps_of(self.claim_check)
+        ]
 
 
 @dataclass(frozen=True)
@@ -63,26 +65,26 @@ def judged_side(
     with closing(Runtime(options)) as runtime:
         runner = CheckRunner(runtime)
         found = {file: each for path in paths for file, each in runner.loader.claims(root / path) if has(file)}
-        checks = [bound for claim in found.values() if isinstance(claim, Claim) for bound in claim.checks]
+        checks = [claim_check for claim in found.values() if isinstance(claim, Claim) for claim_check in claim.checks]
         running = list(filter(runner.runs, checks))
         results = dict(zip(running, runner.judge(running, advise=False), strict=True))
         terms = Terms(runner.loader, root, changed)
         judged = [
             Judged(
-                bound.claim.file.path.relative_to(root).as_posix(),
-                bound,
-                terms.of(bound),
-                results.get(bound),
-                _versions(runner, bound, results.get(bound)),
-                frozenset(os.path.relpath(path, root) for path in _outside_files(runner, bound)),
+                claim_check.claim.file.path.relative_to(root).as_posix(),
+                claim_check,
+                terms.of(claim_check),
+                results.get(claim_check),
+                _versions(runner, claim_check, results.get(claim_check)),
+                frozenset(os.path.relpath(path, root) for path in _outside_files(runner, claim_check)),
             )
-            for bound in checks
+            for claim_check in checks
         ]
     errors = {file: each for file, each in found.items() if isinstance(each, ClaimError)}
     return Side(root, judged, {file.relative_to(root).as_posix(): str(error) for file, error in errors.items()})
 
 
-def _versions(runner: CheckRunner, bound: ClaimCheck, result: Result | None) -> Tree:
+def _versions(runner: CheckRunner, claim_check: ClaimCheck, result: Result | None) -> Tree:
     """Weights, and the files and packages that metrics used. Only evidence tells them, so some may be unknown."""
     found: Tree = {}
     for origin in result.origins.values() if result else ():
@@ -90,28 +92,30 @@ def _versions(runner: CheckRunner, bound: ClaimCheck, result: Result | None) -> 
             found[origin.model["id"]] = origin.model["weights"]
         found |= origin.sae_commits | origin.folders
     with suppress(ClaimError):  # a damaged lock is this check's verdict
-        for fact in runner.store.locks.lock(bound.claim).facts_of(bound.lock_key):
+        for fact in runner.store.locks.lock(claim_check.claim).facts_of(claim_check.lock_key):
             found |= fact.folders
-    for parts in _locked_dependencies(runner, bound):
+    for parts in _locked_dependencies(runner, claim_check):
         for used in parts.values():
             found |= used.versions
     return found
 
 
-def _locked_dependencies(runner: CheckRunner, bound: ClaimCheck) -> Iterator[Mapping[str, Dependencies]]:
+def _locked_dependencies(runner: CheckRunner, claim_check: ClaimCheck) -> Iterator[Mapping[str, Dependencies]]:
     """Of each of its tallies and facts, by the fingerprints of the metrics' parts."""
     with suppress(ClaimError):
-        lock = runner.store.locks.lock(bound.claim)
-        for entry in filter(None, (lock.sweeps.get(f"{bound.claim.name}::{each.name}") for each in sweeps_of(bound))):
-            yield from (entry.metrics[name].dependencies for name in bound.metrics if name in entry.metrics)
-        yield from (fact.dependencies for fact in lock.facts_of(bound.lock_key))
+        lock = runner.store.locks.lock(claim_check.claim)
+        for entry in filter(
+            None, (lock.sweeps.get(f"{claim_check.claim.name}::{each.name}") for each in sweeps_of(claim_check))
+        ):
+            yield from (entry.metrics[name].dependencies for name in claim_check.metrics if name in entry.metrics)
+        yield from (fact.dependencies for fact in lock.facts_of(claim_check.lock_key))
 
 
-def _outside_files(runner: CheckRunner, bound: ClaimCheck) -> Iterator[Path]:
+def _outside_files(runner: CheckRunner, claim_check: ClaimCheck) -> Iterator[Path]:
     """The lock does not go stale where one of these is missing, since a job may lack them."""
-    registry = bound.claim.registry
-    own = [leaf for name in bound.metrics for leaf in registry.leaves(name) if isinstance(leaf, Python)]
+    registry = claim_check.claim.registry
+    own = [leaf for name in claim_check.metrics for leaf in registry.leaves(name) if isinstance(leaf, Python)]
     for leaf in own:
-        for parts in _locked_dependencies(runner, bound):
+        for parts in _locked_dependencies(runner, claim_check):
             names = parts.get(registry.fingerprint(leaf), Dependencies()).versions
             yield from (leaf.python.path.parent / name for name in names if name.startswith("../"))

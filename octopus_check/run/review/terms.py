@@ -51,44 +51,46 @@ class Terms:
         self._prompt_sets: dict[tuple[int, ...], tuple[list[PromptSet], Any]] = {}
         self._pytest: dict[Path, Tree] = {}
 
-    def of(self, bound: ClaimCheck) -> Tree:
+    def of(self, claim_check: ClaimCheck) -> Tree:
         """Sweeps stand under their place among the check's, so that renaming one changes nothing."""
-        claim, sweeps = bound.claim, sweeps_of(bound)
-        metrics = _with_members(claim, [*bound.metrics, bound.check.coherence])
+        claim, sweeps = claim_check.claim, sweeps_of(claim_check)
+        metrics = _with_members(claim, [*claim_check.metrics, claim_check.check.coherence])
         modes = [each.spec.how for sweep in sweeps for each in sweep.interventions]
-        is_foreign = bool(providers_of(type(bound.check)))
+        is_foreign = bool(providers_of(type(claim_check.check)))
         return {
-            "kind": bound.check.key,
-            "check": self._check(bound),
-            "tags": frozenset(bound.tags),
-            "role": claim.description.role_of(bound.tags),
+            "kind": claim_check.check.key,
+            "check": self._check(claim_check),
+            "tags": frozenset(claim_check.tags),
+            "role": claim.description.role_of(claim_check.tags),
             "correction": self._family_size(claim),
             "sweeps": {place: self._sweep(sweep) for place, sweep in enumerate(sweeps)},
             "metrics": {name: self._trees.of(claim.registry[name]) for name in metrics if isinstance(name, str)},
             "settings": self._trees.of(claim.setup) if is_foreign or not sweeps else {},
-            "prompts": self._sets_it_may_name(bound) if is_foreign else {},
+            "prompts": self._sets_it_may_name(claim_check) if is_foreign else {},
             "files": self._other_keys(claim),
             "pytest": self._pytest_settings(claim.file.path.parent),
-            "package": self._package_files(map(type, [bound.check, *modes, *map(claim.registry.__getitem__, metrics)])),
+            "package": self._package_files(
+                map(type, [claim_check.check, *modes, *map(claim.registry.__getitem__, metrics)])
+            ),
         }
 
-    def _check(self, bound: ClaimCheck) -> Tree:
-        check = bound.check
+    def _check(self, claim_check: ClaimCheck) -> Tree:
+        check = claim_check.check
         tree: Tree = self._trees.of(_without(fields_of(check), {*COSMETIC_IN_A_CHECK, "tags"}))
         tree["unit"] = CENSUS if check.is_census else check.unit
         for role, selection in check.selections().items():
             own = tree.setdefault(role, {}) if role else tree
-            own.update(self._selection(bound, selection))
+            own.update(self._selection(claim_check, selection))
         if check.prompt_sets:
-            tree["prompts"] = self._named_prompts(bound.claim, check.prompt_sets)
-        if not all(sweep.generates for sweep in sweeps_of(bound)) and not check.given("coherence"):
+            tree["prompts"] = self._named_prompts(claim_check.claim, check.prompt_sets)
+        if not all(sweep.generates for sweep in sweeps_of(claim_check)) and not check.given("coherence"):
             del tree["coherence"]  # a sweep that reads has another default, so naming `degenerate` is a change
         return tree
 
-    def _selection(self, bound: ClaimCheck, selection: Selection) -> Tree:
-        claim = bound.claim
+    def _selection(self, claim_check: ClaimCheck, selection: Selection) -> Tree:
+        claim = claim_check.claim
         tree: Tree = {
-            "sweep": sweeps_of(bound).index(claim.sweep_of(selection)),
+            "sweep": sweeps_of(claim_check).index(claim.sweep_of(selection)),
             "at": frozenset(claim.pick(selection).coefficients),
         }
         if selection.prompts:
@@ -130,10 +132,10 @@ class Terms:
             "templates": dict(enumerate(map(self._trees.of, templates), 1)),
         }
 
-    def _sets_it_may_name(self, bound: ClaimCheck) -> Tree:
+    def _sets_it_may_name(self, claim_check: ClaimCheck) -> Tree:
         """Another package's check may name a prompt set under any key."""
-        words = set(_texts_in(self._trees.of(bound.check)))
-        return {name: self._prompts([each]) for name, each in bound.claim.prompt_sets.items() if name in words}
+        words = set(_texts_in(self._trees.of(claim_check.check)))
+        return {name: self._prompts([each]) for name, each in claim_check.claim.prompt_sets.items() if name in words}
 
     def _family_size(self, claim: Claim) -> int | str:
         try:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from octopus_check.stats.search.guide import Axis, Case, Guide, batch_size
+from octopus_check.stats.search.guide import Case, Coordinate, Guide, batch_size
 from octopus_check.stats.search.observations import Observation
 from octopus_check.stats.search.shrinking import shrunk
 
@@ -42,7 +42,7 @@ class Failure(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class SearchOutcome:
     failure: Failure | None = None
     undecided: dict[Case, Observation] = field(default_factory=dict)  # these keep the property from holding
     guided: int = 0
@@ -66,12 +66,12 @@ def confirmed(space: Space, cases: Sequence[Case], alpha: float) -> tuple[Failur
 
 def falsify(
     space: Space, kept: Sequence[Case], drawn: Sequence[Case], guided: int, seed: int, alpha: float, spaces: int = 1
-) -> Outcome:
+) -> SearchOutcome:
     """`guided` is how many more cases the scores may choose. `spaces` share the error rate of a refutation."""
     shared = alpha / spaces
     failure, of_kept = confirmed(space, kept, KEPT * shared)
     if failure:
-        return Outcome(_simplest(space, failure, SHRUNK * shared) if space.exact else failure)
+        return SearchOutcome(_simplest(space, failure, SHRUNK * shared) if space.exact else failure)
     seen = dict(zip(drawn, space.observe(drawn), strict=True))
     unguided = len(seen)
     _follow_the_scores(space, seen, guided, seed)
@@ -81,7 +81,7 @@ def falsify(
     doubtful = {case: each for case, each in doubtful.items() if case in required or each.excess >= 0}
     failure, fresh = confirmed(space, _suspects(doubtful, space.exact), SUSPECTED * shared)
     if failure:
-        return Outcome(_simplest(space, failure, SHRUNK * shared))
+        return SearchOutcome(_simplest(space, failure, SHRUNK * shared))
     latest = {case: fresh.get(case, each) for case, each in doubtful.items()}
     undecided = {case: each for case, each in latest.items() if not each.holds(alpha / 2)}
     # Noise alone makes some guided cases look bad, so one counts only if its fresh samples do too.
@@ -89,11 +89,11 @@ def falsify(
         case: each for case, each in undecided.items() if case in required or (case in fresh and each.excess >= 0)
     }
     nearest = max((seen | fresh).items(), key=lambda pair: pair[1].excess)
-    return Outcome(None, undecided, len(seen) - unguided, nearest)
+    return SearchOutcome(None, undecided, len(seen) - unguided, nearest)
 
 
 def _follow_the_scores(space: Space, seen: dict[Case, Observation], count: int, seed: int) -> None:
-    guide, last = Guide([Axis(size) for size in space.sizes], seed, space.exact), len(seen) + count
+    guide, last = Guide([Coordinate(size) for size in space.sizes], seed, space.exact), len(seen) + count
     guide.scores = {case: each.excess for case, each in seen.items()}
     while len(seen) < last and guide.untried and not (space.exact and max(guide.scores.values()) >= 0):
         cases = guide.propose(min(batch_size(count - (last - len(seen)), space.samples), last - len(seen)))

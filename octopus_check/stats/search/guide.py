@@ -17,7 +17,7 @@ from scipy import special
 from octopus_check.stats.arms import Array
 
 Case = tuple[int, ...]  # a choice on each axis, of which 0 is the simplest
-Indices = NDArray[np.int64]
+ChoiceIndices = NDArray[np.int64]
 INTERACTION = 0.3  # the share of the variance that is put down to pairs of axes
 NOISE = {True: 0.02, False: 0.5}  # the variance of a score about its expectation, by whether scores are exact
 REMEMBERED = 256  # cases, since the cost of the process grows with their cube
@@ -27,11 +27,11 @@ LEAST_CASES, LEAST_SAMPLES = 8, 128  # in a batch, to keep the model busy
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class Coordinate:
     size: int
     traits: Array | None = None  # [choice, trait], with rows of unit length. Choices that share traits score alike
 
-    def likeness(self, one: Indices, other: Indices) -> Array:
+    def likeness(self, one: ChoiceIndices, other: ChoiceIndices) -> Array:
         same = (one[:, None] == other[None, :]).astype(float)
         if self.traits is None:
             return np.asarray(same)
@@ -41,7 +41,7 @@ class Axis:
 class Guide:
     """A higher score is nearer to failing. The same seed and scores give the same cases."""
 
-    def __init__(self, axes: Sequence[Axis], seed: int, exact: bool) -> None:
+    def __init__(self, axes: Sequence[Coordinate], seed: int, exact: bool) -> None:
         self.axes, self.noise = axes, NOISE[exact]
         self.scores: dict[Case, float] = {}
         self._random = Random(seed)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from octopus_check.stats.search.guide import Axis, Case, Guide, batch_size
+from octopus_check.stats.search.guide import Case, Coordinate, Guide, batch_size
 from octopus_check.stats.search.shrinking import shrunk
 
 SHORTLIST, CONFIRMED = 12, 3  # regions
@@ -48,7 +48,7 @@ class Subject(Protocol):
 
 
 @dataclass(frozen=True)
-class Terrain:
+class SearchSpace:
     prompts: int  # how many may be explored
     groups: Sequence[Sequence[int]]  # the explored members of each, with all prompts first
     settings: Sequence[int]  # the number of choices of each
@@ -66,8 +66,8 @@ class Hunt:
     simplest: Region | None = None
 
 
-def hunt(subject: Subject, terrain: Terrain, seed: int, alpha: float) -> Hunt:
-    guide = Guide([_prompt_axis(terrain), *map(Axis, terrain.settings)], seed, exact=not terrain.samples)
+def hunt(subject: Subject, terrain: SearchSpace, seed: int, alpha: float) -> Hunt:
+    guide = Guide([_prompt_axis(terrain), *map(Coordinate, terrain.settings)], seed, exact=not terrain.samples)
     _explore(subject, guide, terrain)
     result = Hunt(guide.scores)
     if not result.explored:
@@ -87,16 +87,16 @@ def hunt(subject: Subject, terrain: Terrain, seed: int, alpha: float) -> Hunt:
     return result
 
 
-def _prompt_axis(terrain: Terrain) -> Axis:
+def _prompt_axis(terrain: SearchSpace) -> Coordinate:
     """Prompts are alike as far as they are in the same groups."""
     traits = np.zeros((terrain.prompts, len(terrain.groups)))
     for number, members in enumerate(terrain.groups[1:]):
         traits[list(members), number] = 1
     own = 0.5  # each prompt is also unlike all others
-    return Axis(terrain.prompts, traits / np.sqrt(traits.sum(1, keepdims=True) + own))
+    return Coordinate(terrain.prompts, traits / np.sqrt(traits.sum(1, keepdims=True) + own))
 
 
-def _explore(subject: Subject, guide: Guide, terrain: Terrain) -> None:
+def _explore(subject: Subject, guide: Guide, terrain: SearchSpace) -> None:
     while guide.untried and len(guide.scores) < MOST_EXPLORED:
         count = batch_size(len(guide.scores), terrain.samples)
         cases = guide.propose(count, _next_sampling(guide) if terrain.sampling else None) or guide.propose(count)
@@ -112,7 +112,7 @@ def _next_sampling(guide: Guide) -> int:
     return max(untried) if untried else guide.propose(1)[0][-1]
 
 
-def _shortlist(guide: Guide, terrain: Terrain) -> list[Region]:
+def _shortlist(guide: Guide, terrain: SearchSpace) -> list[Region]:
     """Regions around the worst cases, by the scores that are expected in them. Half of the list names no group."""
     worst = guide.best(4 * SHORTLIST)
     groups_of = _groups_by_prompt(terrain)
@@ -136,7 +136,7 @@ def _shortlist(guide: Guide, terrain: Terrain) -> list[Region]:
     return [region for region in ranked if region in chosen]
 
 
-def _groups_by_prompt(terrain: Terrain) -> dict[int, list[int]]:
+def _groups_by_prompt(terrain: SearchSpace) -> dict[int, list[int]]:
     groups: dict[int, list[int]] = {}
     for number, members in enumerate(terrain.groups):
         for prompt in members:
@@ -150,13 +150,13 @@ def _parts(settings: Case) -> list[Case]:
     return [settings, *((*none[:axis], choice, *none[axis + 1 :]) for axis, choice in enumerate(settings)), none]
 
 
-def _rehearse(subject: Subject, terrain: Terrain, result: Hunt, regions: Sequence[Region]) -> None:
+def _rehearse(subject: Subject, terrain: SearchSpace, result: Hunt, regions: Sequence[Region]) -> None:
     new = [region for region in regions if region not in result.rehearsed]
     trials = [Trial(tuple(terrain.groups[region.group][:REHEARSED]), region.settings) for region in new]
     result.rehearsed.update(zip(new, subject.rehearse(trials) if trials else [], strict=False))
 
 
-def _suspects(rehearsed: Mapping[Region, float], terrain: Terrain) -> list[Region]:
+def _suspects(rehearsed: Mapping[Region, float], terrain: SearchSpace) -> list[Region]:
     """A larger group has more held-out prompts, and so is easier to confirm."""
 
     def strength(region: Region) -> float:
@@ -167,7 +167,7 @@ def _suspects(rehearsed: Mapping[Region, float], terrain: Terrain) -> list[Regio
     return sorted(failing, key=strength, reverse=True)[:CONFIRMED]
 
 
-def _shrunk(subject: Subject, terrain: Terrain, result: Hunt, found: Region) -> Region:
+def _shrunk(subject: Subject, terrain: SearchSpace, result: Hunt, found: Region) -> Region:
     """With each condition dropped or made milder, while the check fails by at least half as much."""
 
     def region_of(case: Case) -> Region:
