@@ -11,7 +11,7 @@ from octopus_check.datatypes.requests import Cell, Failed, Generated, Request, S
 from octopus_check.engine.duplicates import DuplicateRows
 from octopus_check.engine.graphs import captured
 from octopus_check.engine.model import Model
-from octopus_check.engine.rows import Rows
+from octopus_check.engine.rows import BatchRows
 from octopus_check.engine.runners import Runner
 from octopus_check.engine.sampler import TokenRules
 from octopus_check.engine.steering import COSINE, EDITED, INTENDED, LOST, RATIO, VISITS, Steering, why_no_effect
@@ -24,7 +24,7 @@ class Batch:
         self.model, self.runner, self.steering, self.sampling = model, runner, steering, sampling
         self.rules = TokenRules(sampling, model.config.vocab_size, model.device)
         self.samples: list[tuple[Cell, int]] = []
-        self.rows: Rows
+        self.rows: BatchRows
         self.counted = 0  # tokens of the present rows that earlier ticks reported
         self.replay: Callable[[], Tensor] | None = None  # the captured step, until rows join or leave
 
@@ -34,7 +34,7 @@ class Batch:
         condition = torch.tensor(conditions, device=self.model.device)
         logits, measured = self.runner.prefill([request.cell.prompt for request in requests], condition, counts)
         cell = torch.tensor(np.repeat(np.arange(len(counts)), counts), device=self.model.device)
-        rows = Rows.start(requests, condition[cell], logits.shape[1])
+        rows = BatchRows.start(requests, condition[cell], logits.shape[1])
         rows.advance(logits[cell], measured[cell], self.sampling, self.rules)
         self.rows = self.rows.joined(rows) if self.samples else rows
         self.samples += [(request.cell, index) for request in requests for index in request.indices]

@@ -13,7 +13,7 @@ from octopus_check.engine.steering import MEASURES
 
 
 @dataclass
-class Rows:
+class BatchRows:
     condition: Tensor  # [rows], into the steering tables
     prompt_length: Tensor  # [rows, 1]
     length: Tensor  # [rows, 1], tokens drawn so far
@@ -25,7 +25,7 @@ class Rows:
     alive: Tensor  # [rows]
 
     @classmethod
-    def start(cls, requests: Sequence[Request], condition: Tensor, vocabulary: int) -> "Rows":
+    def start(cls, requests: Sequence[Request], condition: Tensor, vocabulary: int) -> "BatchRows":
         sampling, device = requests[0].cell.sampling, condition.device
         samples = [(request.cell, index) for request in requests for index in request.indices]
         count = len(samples)
@@ -45,11 +45,11 @@ class Rows:
             alive=torch.ones(count, dtype=torch.bool, device=device),
         )
 
-    def joined(self, other: "Rows") -> "Rows":
-        return Rows(*(torch.cat([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+    def joined(self, other: "BatchRows") -> "BatchRows":
+        return BatchRows(*(torch.cat([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
 
-    def selected(self, index: Tensor) -> "Rows":
-        return Rows(*(getattr(self, f.name)[index] for f in fields(self)))
+    def selected(self, index: Tensor) -> "BatchRows":
+        return BatchRows(*(getattr(self, f.name)[index] for f in fields(self)))
 
     def last_tokens(self) -> tuple[Tensor, Tensor]:
         """Each row's newest token and its position, both [rows, 1]."""

@@ -64,12 +64,12 @@ def are_copied_tables(one: Need, other: Need, cells: Iterable[tuple[list[Sample]
             return False
         for own, theirs in zip(first, second, strict=True):
             columns = sorted((own.columns.keys() & theirs.columns.keys()) - naming)
-            contents = _contents(own, columns)
-            if contents != _contents(theirs, columns):
+            contents = _content_of(own, columns)
+            if contents != _content_of(theirs, columns):
                 return False
             distinct.add(contents)
     return len(distinct) >= MANY_ROWS
 
 
-def _contents(sample: Sample, columns: Sequence[str]) -> tuple[str, ...]:
+def _content_of(sample: Sample, columns: Sequence[str]) -> tuple[str, ...]:
     return tuple(as_name(sample.columns[column]) for column in columns)

@@ -15,7 +15,7 @@ from octopus_check.metrics.base import Meter, Metric
 from octopus_check.metrics.numeric import column_value
 
 
-class Read(Metric):
+class ReadMetric(Metric):
     """A built-in value of the model's pass. A recording gives it in the column of the same name."""
 
     sees_the_intervention = True
@@ -51,7 +51,7 @@ class Read(Metric):
         return [self.value(sample, own) for sample, own in zip(samples, found, strict=True)]
 
 
-class Exact(Read):
+class Exact(ReadMetric):
     """It follows from how a text is tokenised and read, so a fix to either makes its lock entries stale."""
 
     def identity(self) -> object:
@@ -129,7 +129,7 @@ class Kl(Exact):
         return max(0.0, float(found[0].mean(dtype=float)))  # rounding can take it just below 0
 
 
-class Geometry(Read):
+class Geometry(ReadMetric):
     origin, measures_damage = 1.0, True
     part: ClassVar[int]  # of the two values that each token has
 

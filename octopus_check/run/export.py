@@ -18,7 +18,7 @@ from octopus_check.evidence.store import Store
 from octopus_check.evidence.tables import EXPORT_FORMAT, FORMAT_COLUMN, FORMULA_START
 from octopus_check.metrics.base import Metric
 from octopus_check.metrics.numeric import Nll
-from octopus_check.metrics.reading import Read
+from octopus_check.metrics.reading import ReadMetric
 from octopus_check.run.sweep_rows import MetricChoice, SampleRow, SweepResult, sweep_result
 from octopus_check.studies.claims import Claim
 from octopus_check.studies.resolved_sweeps import Sweep
@@ -99,7 +99,7 @@ def from_the_model(store: Store, claim: Claim, sweep: Sweep) -> dict[str, Metric
     ]
     if sweep.generates:
         return next(({"nll": leaf} for leaf in leaves if isinstance(leaf, Nll)), {})
-    read = [leaf for leaf in leaves if isinstance(leaf, Read)]
+    read = [leaf for leaf in leaves if isinstance(leaf, ReadMetric)]
     return {leaf.column: leaf for leaf in read if store.is_measurable(sweep, leaf, as_evidence=False)}
 
 

@@ -39,7 +39,7 @@ def paired_margin(first: Arm, second: Arm, times: float, alpha: float, side: int
     over_prompts = _error_margin(differences, least, alpha, side)
     # Features differ as widely as prompts do. Random directions of one norm do not.
     least = least * bool(first.features or second.features)
-    return recovered(over_prompts, _over_directions(first, second, times, least, alpha, side))
+    return recovered(over_prompts, _paired_over_directions(first, second, times, least, alpha, side))
 
 
 def _least_bound(arm: Arm, differences: Array) -> Array:
@@ -50,7 +50,7 @@ def _least_bound(arm: Arm, differences: Array) -> Array:
     return np.asarray(np.maximum(share * spread, (arm.sparseness - 1) * farthest))
 
 
-def _over_directions(first: Arm, second: Arm, times: float, least: Array, alpha: float, side: int) -> Array:
+def _paired_over_directions(first: Arm, second: Arm, times: float, least: Array, alpha: float, side: int) -> Array:
     if not (first.random or second.random):
         return np.zeros(())
     if first.random != second.random or first.has_directions_of(second):

@@ -12,7 +12,7 @@ from tests.support.decoding import TINY_PROMPTS, vector
 @pytest.fixture
 def logits_by_stream(monkeypatch):
     """Each row's logits at each step, by the first number of its random stream."""
-    seen, advance = {}, rows.Rows.advance
+    seen, advance = {}, rows.BatchRows.advance
 
     def watched(self, logits, *rest):
         for stream, alive, own in zip(self.uniforms[:, 0].tolist(), self.alive, logits, strict=True):
@@ -20,7 +20,7 @@ def logits_by_stream(monkeypatch):
                 seen.setdefault(stream, []).append(own.cpu().clone())
         advance(self, logits, *rest)
 
-    monkeypatch.setattr(rows.Rows, "advance", watched)
+    monkeypatch.setattr(rows.BatchRows, "advance", watched)
     return seen
 
 

@@ -136,7 +136,7 @@ def test_vectors_from_files(same_as, live):
     same_as(
         {0: lambda h: h + 2 * STORED.bfloat16().float()},
         vector={"file": "v.safetensors", "key": "a"},
-        sae={"layer": 0},
+        layers=[0],
         coefficients=[2],
     )
     same_as(

@@ -158,7 +158,8 @@ def test_a_claim_is_planned_judged_and_shown_in_shared_passes(cloze, monkeypatch
         assert "In all: 32 cells to read, 0 cached" in "\n".join(plan_lines(*session.plan(claim_check)))
         assert not passes
         report = session.run(cloze.folder)
-        assert sorted(passes) == ["activation", "divergence", "log_probability"]  # the divergence is the guard's
+        # The divergence is the guard's, and the norm is of fixed text.
+        assert sorted(passes) == ["activation", "divergence", "log_probability", "norm"]
         assert session.plan(session.claims(cloze.folder)[0][0].checks)[1].texts_cached == 32
         data = session.page_data()
         assert "none: the texts are read" in page(report, data)

@@ -94,7 +94,8 @@ def inputs_of(study, **keys):
     seen, read, generate = [], Engine.read, Engine.generate
 
     def reading(engine, source, passages, probe):
-        seen.extend(each.tokens for each in passages)
+        if probe.kind != "norm":  # that is of fixed text
+            seen.extend(each.tokens for each in passages)
         return read(engine, source, passages, probe)
 
     def generating(engine, source, requests):
