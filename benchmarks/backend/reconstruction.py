@@ -22,8 +22,8 @@ from benchmarks.engine.trainers import GPT2, PYTHIA
 from octopus_check import Options
 from octopus_check.backend.reconstruction import fault, has_learnt, nearby_layers, texts
 from octopus_check.backend.runtime import Runtime
+from octopus_check.datatypes.features import Reconstruction
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.engine import reconstruction
 from octopus_check.engine.saes import Sae
 

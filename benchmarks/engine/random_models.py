@@ -6,8 +6,8 @@ from tokenizers import models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from octopus_check.datatypes.models import ModelSource
+from octopus_check.engine.loading import TransformersTokenizer
 from octopus_check.engine.model import Model, pick_device
-from octopus_check.engine.prompts import TransformersTokenizer
 
 DEVICE = pick_device(None)
 FULL_SIZE = DEVICE.type == "cuda"

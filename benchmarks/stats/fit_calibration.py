@@ -12,8 +12,7 @@ import numpy as np
 from benchmarks.common import SAE, SMOLLM, row
 from octopus_check import Options
 from octopus_check.backend import fit
-from octopus_check.backend.corpus import Corpus
-from octopus_check.backend.features import FeatureEncoder
+from octopus_check.backend.corpus import Corpus, FeatureEncoder
 from octopus_check.backend.runtime import Runtime
 from octopus_check.parsing.settings import Setup
 from octopus_check.stats.ratios import Ratio

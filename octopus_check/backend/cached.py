@@ -14,15 +14,14 @@ from octopus_check.backend import reconstruction, sae_files
 from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.model_names import says_base, says_tuned
-from octopus_check.backend.passages import REFERENCE_TEXTS
 from octopus_check.backend.protocol import Backend
 from octopus_check.backend.readings import Readings
+from octopus_check.backend.reference_text import REFERENCE_TEXTS
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.features import Window, windows
+from octopus_check.datatypes.features import Reconstruction, Window, windows
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Messages, ModelFacts, ModelSource, PromptFormat, SaeFacts, SaeSource, Tokens
 from octopus_check.datatypes.readings import OUTSIZED, Passage, Probe, Sinks
-from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Exchange
 from octopus_check.datatypes.revisions import REVISIONS
 from octopus_check.datatypes.vectors import unit

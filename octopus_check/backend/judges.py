@@ -11,8 +11,7 @@ from octopus_check.backend.cells import make_cell, tokens_of
 from octopus_check.backend.checkpoint import checkpoint_of
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.thinking import split_thinking
-from octopus_check.common.errors import ClaimError, explained
-from octopus_check.common.tracing import KEY_VARIABLE
+from octopus_check.common.errors import KEY_VARIABLE, ClaimError, explained
 from octopus_check.datatypes.models import ModelSource
 from octopus_check.datatypes.requests import Failed, Request
 from octopus_check.datatypes.revisions import REVISIONS

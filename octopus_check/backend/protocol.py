@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.datatypes.features import FeatureStatistics, LensEnds, Scored, Window
+from octopus_check.datatypes.features import FeatureStatistics, LensEnds, Reconstruction, Scored, Window
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import (
     HubSae,
@@ -19,7 +19,6 @@ from octopus_check.datatypes.models import (
     Tokens,
 )
 from octopus_check.datatypes.readings import Passage, Probe, Sinks
-from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.datatypes.requests import Request, Tick
 from octopus_check.datatypes.texts import Span
 

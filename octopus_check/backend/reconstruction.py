@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from octopus_check.backend.passages import RECONSTRUCTION_TEXTS
-from octopus_check.backend.reference_text import reference_text
+from octopus_check.backend.reference_text import RECONSTRUCTION_TEXTS, reference_text
+from octopus_check.datatypes.features import Reconstruction
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.reconstruction import Reconstruction
 
 # Shares of the median token's variance. benchmarks/backend/reconstruction.py measures the errors that they give.
 LEAST_LEAD = 0.1  # over the mean alone, and over shuffled coordinates

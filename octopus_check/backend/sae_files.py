@@ -10,8 +10,7 @@ from octopus_check.backend import model_files
 from octopus_check.backend.memo import Memo
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.decoders import StoredDecoder
-from octopus_check.datatypes.models import HubSae, SaeSource
+from octopus_check.datatypes.models import HubSae, SaeSource, StoredDecoder
 from octopus_check.datatypes.sae_folders import (
     DICTIONARY_WEIGHTS,
     SETTINGS,

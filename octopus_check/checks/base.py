@@ -7,7 +7,6 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from octopus_check.checks.applied import Applied
 from octopus_check.checks.sae_evidence import SaeEvidence
 from octopus_check.datatypes.remarks import Remark
 from octopus_check.datatypes.samples import Sample
@@ -34,6 +33,17 @@ CHOSEN_UNSTEERED = (
     "coefficient 0 steers nothing, so if it were chosen, the unsteered model would pass for the method. "
     "List the other coefficients with `at`"
 )
+
+
+@dataclass(frozen=True)
+class Applied:
+    edits: bool = True  # False if it leaves the activations alone, as a baseline or a system prompt does
+    directions: frozenset[object] = frozenset()  # each feature or vector that it steers along; empty if unknown
+    is_control: bool = False  # whether those are drawn at random
+    sae: str | None = None  # the name of the SAE that gives its layer
+    steering: str = ""  # equal for arms whose edits are the same, dose and all
+    system: str | None = None
+    hooks: tuple[str, ...] = ()  # the names of the hook points that it steers; empty if unknown
 
 
 class SelectionKeys(Closed):

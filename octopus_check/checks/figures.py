@@ -13,8 +13,8 @@ from octopus_check.parsing.references import AnyFile
 from octopus_check.parsing.values import NUMBER, Figure, Positive, Printed, number
 from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Gap, Level
+from octopus_check.stats.intervals import rounding
 from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Fact, FigureMatch, NotShown, Statement, format_value
-from octopus_check.stats.pooled import rounding
 
 POOLED = "all"
 WITHIN = 0.3

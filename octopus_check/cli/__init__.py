@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import typer
 
 from octopus_check.cli import cache, exploring, importing, samples, studies
-from octopus_check.common.display import printable
+from octopus_check.common.display import printable, tolerate_any_text
 from octopus_check.common.errors import ClaimError
 from octopus_check.common.garbage import collect_seldom
-from octopus_check.common.streams import tolerate_any_text
 
 app = typer.Typer(
     help="Check claims about sparse-autoencoder features.",

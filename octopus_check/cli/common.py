@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from octopus_check.common.display import printable
-from octopus_check.common.errors import ClaimError, needing_packages
+from octopus_check.common.errors import ClaimError, needing_packages, traceback_text
 from octopus_check.common.options import EnginePath, EvidenceMode, Options, default_cache
-from octopus_check.common.tracing import traceback_text
 
 if TYPE_CHECKING:
     from octopus_check.run.session import Session

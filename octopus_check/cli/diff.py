@@ -7,10 +7,9 @@ import typer
 
 from octopus_check.cli.common import say, with_session
 from octopus_check.common.display import printable
-from octopus_check.common.errors import ClaimError, explained
+from octopus_check.common.errors import ClaimError, explained, traceback_text
 from octopus_check.common.files import write_text
 from octopus_check.common.options import Options
-from octopus_check.common.tracing import traceback_text
 
 if TYPE_CHECKING:
     from octopus_check.run.session import Session

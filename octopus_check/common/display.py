@@ -1,10 +1,15 @@
-"""Text from models and studies, made safe for a terminal or a notebook."""
+"""Text from models and studies, made safe for a terminal or a page, in any encoding."""
 
+import codecs
 import html
+import io
 import re
 from collections.abc import Sequence
+from typing import TextIO
 
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+HANDLER = "octopus_check.spell_out"
+SPELLINGS = {"→": "->", "←": "<-", "≥": ">=", "≤": "<=", "−": "-", "≈": "~", "≠": "!=", "∞": "inf"}
 
 
 def printable(text: str) -> str:
@@ -33,3 +38,19 @@ def html_table(rows: Sequence[Sequence[str]], title: str = "", note: str = "") -
 def html_block(title: str, *parts: str) -> str:
     """Without these classes, Jupyter would typeset the text between two dollar signs as mathematics."""
     return f'<div class="tex2jax_ignore mathjax_ignore"><h4>{_escaped(title)}</h4>{"".join(parts)}</div>'
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return "".join(SPELLINGS.get(character) or ascii(character)[1:-1] for character in lacking), error.end
+
+
+codecs.register_error(HANDLER, _spell_out)
+
+
+def tolerate_any_text(*streams: TextIO | None) -> None:
+    """Characters that a stream cannot encode are spelt in ASCII, or escaped."""
+    for stream in streams:
+        if isinstance(stream, io.TextIOWrapper) and codecs.lookup(stream.encoding).name != "utf-8":
+            stream.reconfigure(errors=HANDLER)

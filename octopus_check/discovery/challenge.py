@@ -8,8 +8,8 @@ from pathlib import Path
 from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.common.files import Where, shown
 from octopus_check.discovery.challenging import conditions, groups
-from octopus_check.discovery.challenging.claim_file import write_counterexample
 from octopus_check.discovery.challenging.conditions import Perturbation
+from octopus_check.discovery.challenging.documents import write_counterexample
 from octopus_check.discovery.challenging.subject import ChallengedCheck
 from octopus_check.discovery.findings import Findings
 from octopus_check.parsing.python_values import takes_python_values

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from octopus_check.backend.corpus import Corpus
+from octopus_check.backend.corpus import Corpus, FeatureEncoder
 from octopus_check.backend.decoders import Decoders
-from octopus_check.backend.features import FeatureEncoder
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import TOP_WINDOWS, Scored
 from octopus_check.datatypes.hook_points import READ_ONLY

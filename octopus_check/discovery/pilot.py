@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
-from octopus_check.backend.features import FeatureEncoder
+from octopus_check.backend.corpus import FeatureEncoder
 from octopus_check.checks.base import RankingQuery, Selection
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError, explained
@@ -17,7 +17,7 @@ from octopus_check.common.files import absolute, read_text, shown, write_text
 from octopus_check.datatypes.samples import Sample
 from octopus_check.discovery.contexts import Context
 from octopus_check.discovery.findings import FOLDER, ClaimData
-from octopus_check.evidence.pools import Pooled
+from octopus_check.evidence.features import Pooled
 from octopus_check.parsing.records import parse_json
 from octopus_check.run.session import Session
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from octopus_check.backend.corpus import Corpus
-from octopus_check.backend.features import FeatureEncoder
+from octopus_check.backend.corpus import Corpus, FeatureEncoder
 from octopus_check.datatypes.features import ActiveFeatures, Scored
 from octopus_check.discovery.contexts import Context, marked_table
 from octopus_check.discovery.feature_profile import descriptions

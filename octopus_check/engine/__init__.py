@@ -15,15 +15,13 @@ from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Edit, Request, Tick
 from octopus_check.engine import layouts, reading
 from octopus_check.engine.decode import Decoder
-from octopus_check.engine.decoder_norms import decoder_norms
 from octopus_check.engine.features import FeatureEngine
-from octopus_check.engine.loading import read_config, read_facts
+from octopus_check.engine.loading import TransformersTokenizer, read_config, read_facts
 from octopus_check.engine.model import Model, pick_device
 from octopus_check.engine.pickles import pickled_tensors
 from octopus_check.engine.probes import ProbeReader
-from octopus_check.engine.prompts import TransformersTokenizer
 from octopus_check.engine.sae_registry import find_usable
-from octopus_check.engine.saes import Sae
+from octopus_check.engine.saes import Sae, decoder_norms
 
 Loaded = TypeVar("Loaded")
 

@@ -15,8 +15,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource, Tokens
 from octopus_check.datatypes.requests import Edit
 from octopus_check.engine.model import FAST_ARCHITECTURES, Model
-from octopus_check.engine.parts import finite
-from octopus_check.engine.passes import BatchLayout, Tap
+from octopus_check.engine.passes import BatchLayout, Tap, finite
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.steering import INTENDED, LOST, VISITS, Steering, why_no_effect
 from octopus_check.modes.base import mode_named

@@ -12,11 +12,10 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, rms_norm
 
 from octopus_check.engine import kernels
-from octopus_check.engine.duplicates import DuplicateRows
 from octopus_check.engine.fused import FUSED_ARCHITECTURES
 from octopus_check.engine.kv_cache import KVCache
 from octopus_check.engine.model import Model
-from octopus_check.engine.runners import FastRunner, kv_cache_attention
+from octopus_check.engine.runners import DuplicateRows, FastRunner, kv_cache_attention
 
 
 class KernelKVCache(KVCache):

@@ -14,7 +14,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.engine import passes
 from octopus_check.engine.hooks import attached
 from octopus_check.engine.model import Model
-from octopus_check.engine.parts import finite, in_parts
+from octopus_check.engine.passes import finite, in_parts
 from octopus_check.engine.saes import Sae
 
 # What a sublayer adds to the residual stream, for the places from which a projection or a norm still leads there.

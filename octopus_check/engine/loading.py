@@ -15,20 +15,28 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForImageTextToText,
+    AutoTokenizer,
     GenerationConfig,
 )
 from transformers.utils import logging
 
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.models import ModelFacts, ModelSource
+from octopus_check.datatypes.tokenizer import PromptTokenizer
 from octopus_check.engine import devices, packing
-from octopus_check.engine.prompts import TransformersTokenizer
 
 UNSTATED_CONTEXT = 2048
 # transformers lists them only as models of images and text, but on text alone they are plain decoders.
 VISION_WRAPPERS = frozenset({"mistral3"})
 SEVERAL_STREAMS = frozenset({"gemma3n", "gemma3n_text"})
 HALVES = {"BF16": torch.bfloat16, "F16": torch.float16}
+
+
+class TransformersTokenizer(PromptTokenizer):
+    def __init__(self, source: ModelSource) -> None:
+        with explained(f"cannot load the tokenizer of model {source.name}"):
+            backend = AutoTokenizer.from_pretrained(source.folder, trust_remote_code=source.trust_remote_code)
+        super().__init__(source.name, backend)
 
 
 def read_config(source: ModelSource) -> Any:

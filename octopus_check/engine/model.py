@@ -14,9 +14,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.models import ModelSource, Tokens
 from octopus_check.engine.fused import FUSED_ARCHITECTURES, fuse_blocks
-from octopus_check.engine.loading import ModelLoader, is_spread
+from octopus_check.engine.loading import ModelLoader, TransformersTokenizer, is_spread
 from octopus_check.engine.packing import can_pack, is_large, pack_linear_layers
-from octopus_check.engine.prompts import TransformersTokenizer
 
 # Not cuDNN's, which plans anew for each length that it meets, and a step of decoding always brings a new one.
 SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]

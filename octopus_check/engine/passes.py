@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.models import Tokens
 from octopus_check.engine import devices, prefixes
 from octopus_check.engine.model import Model
@@ -19,6 +20,8 @@ MOST_PADDING = 1.15
 
 Tap = Callable[[Callable[[Tensor], Tensor]], AbstractContextManager[None]]
 BatchResult = TypeVar("BatchResult")
+WIDE_VALUES = 2**25  # held at a time
+WIDE_POSITIONS = 160  # fill a matrix product; more would only ask the system for fresh pages
 
 
 class _Reached(Exception):
@@ -128,3 +131,16 @@ def read(model: Model, texts: Sequence[Tokens], tap: Tap) -> Iterator[tuple[int,
         return [(index, nodes[path]) for index, path in zip(batch, layout.paths, strict=True)]
 
     return chain.from_iterable(in_batches(model, texts, tapped))
+
+
+def in_parts(width: int, *columns: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Even parts of the columns' positions, few enough that `width` values for each can be held."""
+    most = max(1, min(WIDE_POSITIONS, WIDE_VALUES // width))
+    parts = max(1, -(-len(columns[0]) // most))
+    return zip(*(column.tensor_split(parts) for column in columns), strict=True)
+
+
+def finite(values: Tensor, model: Model) -> Tensor:
+    if not values.isfinite().all():
+        raise ClaimError(f"model {model.source.name} gives non-finite activations in {model.source.dtype}")
+    return values

@@ -17,7 +17,7 @@ from octopus_check.engine import passes
 from octopus_check.engine.conditions import ConditionedBatch, Edits, last_untouched_block
 from octopus_check.engine.hooks import attached
 from octopus_check.engine.model import Model
-from octopus_check.engine.parts import finite, in_parts
+from octopus_check.engine.passes import finite, in_parts
 from octopus_check.engine.reading import Taps
 from octopus_check.engine.saes import Sae
 from octopus_check.engine.steering import COSINE, EDITED, INTENDED, LOST, MEASURES, RATIO

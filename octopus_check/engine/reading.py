@@ -16,7 +16,7 @@ from octopus_check.engine import passes
 from octopus_check.engine.hooks import attached
 from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
-from octopus_check.engine.parts import finite
+from octopus_check.engine.passes import finite
 
 States = dict[HookPoint, Tensor]
 _VERIFIED: WeakKeyDictionary[Model, set[HookPoint]] = WeakKeyDictionary()

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from octopus_check.common.errors import ClaimError
+from octopus_check.datatypes.features import Reconstruction
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import Tokens
 from octopus_check.datatypes.readings import OUTSIZED
-from octopus_check.datatypes.reconstruction import Reconstruction
 from octopus_check.engine.layouts import width_at
 from octopus_check.engine.model import Model
-from octopus_check.engine.parts import in_parts
+from octopus_check.engine.passes import in_parts
 from octopus_check.engine.reading import States, ordinary_tokens, states_at
 from octopus_check.engine.saes import Sae
 

@@ -1,6 +1,7 @@
 """Two ways to run a model step by step: with our attention over kv_caches, or with its own attention and cache."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
@@ -11,14 +12,36 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from octopus_check.datatypes.models import Tokens
-from octopus_check.engine.duplicates import DuplicateRows
 from octopus_check.engine.kv_cache import KVCache
 from octopus_check.engine.model import Model
 from octopus_check.engine.paged_cache import PagedKVCache, is_paged
 from octopus_check.engine.prefill import AnyKVCache, PromptPasses, most_prefill_tokens
 from octopus_check.engine.steering import PromptPlaces, Steering
 
+LEAST_SAVING = 1 / 32  # of the rows; below it, copying to the duplicates costs more than it saves
 ATTENTION = "octopus_kv_caches"
+
+
+@dataclass(frozen=True)
+class DuplicateRows:
+    """With no indices, every row stands for itself."""
+
+    first: Tensor | None = None  # [distinct rows], the first row with each text
+    group: Tensor | None = None  # [rows], which distinct row stands for each
+
+    @classmethod
+    def among(cls, texts: Sequence[Hashable]) -> "DuplicateRows":
+        earliest: dict[Hashable, int] = {}
+        leaders = [earliest.setdefault(text, row) for row, text in enumerate(texts)]
+        if len(earliest) > len(texts) * (1 - LEAST_SAVING):
+            return cls()
+        return cls(*torch.tensor(leaders).unique(return_inverse=True))
+
+    def distinct(self, by_row: Tensor) -> Tensor:
+        return by_row if self.first is None else by_row.index_select(0, self.first)
+
+    def spread(self, by_distinct_row: Tensor) -> Tensor:
+        return by_distinct_row if self.group is None else by_distinct_row.index_select(0, self.group)
 
 
 class Runner(Protocol):

@@ -1,6 +1,12 @@
 """SAEs in every format, reduced to a hook point, a decoder and an encoder."""
 
 import hashlib
+import itertools
+import json
+import struct
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,10 +14,66 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from octopus_check.common.floats import STORED_AS
 from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import SaeFacts, SaeSource
+from octopus_check.datatypes.models import SaeFacts, SaeSource, StoredDecoder
 from octopus_check.engine import sae_hooks, sae_loading, sae_registry
-from octopus_check.engine.decoder_files import find_decoder
+
+BLOCK_ROWS = 1024
+ZIP_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the name and the extra field, which follow it
+BATCH = 64
+
+
+def _safetensors_spans(path: Path) -> list[range]:
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        data_start = file.tell()
+    offsets = (tensor["data_offsets"] for name, tensor in header.items() if name != "__metadata__")
+    return [range(data_start + start, data_start + stop) for start, stop in offsets]
+
+
+def _zip_spans(path: Path) -> Iterator[range]:
+    """`torch.save` and `numpy.savez` both write a zip file, with an uncompressed member for each tensor."""
+    with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+        for member in archive.infolist():
+            if member.compress_type == zipfile.ZIP_STORED:
+                file.seek(member.header_offset)
+                start = member.header_offset + ZIP_HEADER.size + sum(ZIP_HEADER.unpack(file.read(ZIP_HEADER.size)))
+                yield range(start, start + member.file_size)
+
+
+def _spans(name: str, path: Path) -> list[range]:
+    """The bytes of each tensor, perhaps after a header of its own."""
+    if name.endswith(".safetensors"):
+        return _safetensors_spans(path)
+    return list(_zip_spans(path)) if zipfile.is_zipfile(path) else []
+
+
+def _candidates(name: str, path: Path, features: int, width: int, divisor: float) -> Iterator[StoredDecoder]:
+    for span, dtype, transposed in itertools.product(_spans(name, path), STORED_AS, (False, True)):
+        offset = span.stop - features * width * np.dtype(STORED_AS[dtype]).itemsize
+        if offset >= span.start:
+            yield StoredDecoder(name, offset, dtype, features, width, transposed, divisor)
+
+
+def _holds(candidate: StoredDecoder, path: Path, decoder: NDArray[np.float32]) -> bool:
+    """Every value is compared, since directions go into cache keys. The first row rules most candidates out."""
+    edges = [0, *range(1, len(decoder), BLOCK_ROWS), len(decoder)]
+    with np.errstate(all="ignore"):  # bytes that are read as the wrong dtype overflow
+        return all(
+            np.array_equal(candidate.rows(path, start, stop), decoder[start:stop])
+            for start, stop in itertools.pairwise(edges)
+        )
+
+
+def find_decoder(decoder: NDArray[np.float32], files: Mapping[str, Path], divisor: float) -> StoredDecoder | None:
+    """None if the files are compressed, or if the loader computes the decoder from them."""
+    features, width = decoder.shape
+    for name, path in files.items():
+        for candidate in _candidates(name, path, features, width, divisor):
+            if _holds(candidate, path, decoder):
+                return candidate
+    return None
 
 
 def _encoding_fault(config: Any, hook: HookPoint) -> str | None:
@@ -102,3 +164,17 @@ class Sae:
         clamped: Tensor = self.network.decode(torch.where(held, levels, self.encode(residual)))
         unclamped: Tensor = self.network.decode(self.encode(residual))
         return clamped - unclamped
+
+
+def decoder_norms(sae: Sae, features: Sequence[int], typical_norm: float) -> Iterator[float]:
+    """Decoded, and not read from the decoder's rows: some SAEs rescale their rows, or each token by its norm."""
+    width = sae.network.cfg.d_in
+    token = torch.linspace(-1, 1, width)
+    token *= typical_norm / token.norm()
+    for start in range(0, len(features), BATCH):
+        own = list(features[start : start + BATCH])
+        # A decode undoes the scaling of the encode before it. The last row stays 0, and decodes to the bias.
+        activations = torch.zeros_like(sae.encode(token.expand(len(own) + 1, width)))
+        activations[range(len(own)), own] = 1
+        decoded = sae.network.decode(activations)
+        yield from (decoded[:-1] - decoded[-1]).norm(dim=-1).tolist()

@@ -17,8 +17,7 @@ from octopus_check.datatypes.vectors import Direction, rounded
 from octopus_check.evidence.directions import DirectionSource, drawn_features
 from octopus_check.evidence.feature_choice import SaeInModel
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.evidence.places import require_fit, steered_hooks, width_at
-from octopus_check.evidence.sae_models import require_made_for
+from octopus_check.evidence.places import require_fit, require_made_for, steered_hooks, width_at
 from octopus_check.modes.base import Directions, Mode, combined, mode_named
 from octopus_check.parsing.providers import foreign_code, provenance
 from octopus_check.parsing.settings import Setup

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from octopus_check.backend.cached import CachedBackend
-from octopus_check.backend.features import FeatureEncoder
+from octopus_check.backend.corpus import FeatureEncoder
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.features import FeatureStatistics
 from octopus_check.datatypes.models import ModelSource, SaeSource

@@ -16,10 +16,45 @@ from octopus_check.datatypes.requests import Exchange
 from octopus_check.datatypes.samples import Prompt, Sample, prompt_id
 from octopus_check.datatypes.vectors import Direction
 from octopus_check.evidence.edits import sae_of
-from octopus_check.evidence.pools import Pooled
 from octopus_check.parsing.settings import Setup
 from octopus_check.stats.ranking import Pools
 from octopus_check.studies.rewordings import unit_id
+
+EMPTY_POOL = (
+    "pool A is empty: no target sample has the cluster. Choose lemmas that occur in the target samples",
+    "pool B is empty: every target sample has the cluster. Use fewer lemmas, fewer new tokens or more samples",
+    "pool C is empty: every control sample has the cluster. Choose control prompts on other subjects",
+)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """Target samples with the cluster (A) and without (B), and controls without it (C)."""
+
+    a: list[Sample]
+    b: list[Sample]
+    c: list[Sample]
+    dropped: int  # controls with the cluster
+
+    @classmethod
+    def of(
+        cls,
+        target: Sequence[Sample],
+        target_hits: Sequence[float],
+        control: Sequence[Sample],
+        control_hits: Sequence[float],
+    ) -> "Pooled":
+        a = [sample for sample, hit in zip(target, target_hits, strict=True) if hit]
+        b = [sample for sample, hit in zip(target, target_hits, strict=True) if not hit]
+        c = [sample for sample, hit in zip(control, control_hits, strict=True) if not hit]
+        for pool, advice in zip((a, b, c), EMPTY_POOL, strict=True):
+            if not pool:
+                raise ClaimError(advice)
+        return cls(a, b, c, len(control) - len(c))
+
+    @property
+    def samples(self) -> list[Sample]:
+        return self.a + self.b + self.c
 
 
 @dataclass(frozen=True)

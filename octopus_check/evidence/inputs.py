@@ -1,26 +1,69 @@
 """The files that claims name, each fetched and read once in a run."""
 
+import gzip
+import hashlib
 import io
-from functools import partial
+import json
+import tempfile
+import weakref
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from octopus_check.common import limits
 from octopus_check.common.digests import file_sha256
-from octopus_check.common.errors import ClaimError, Outcomes
-from octopus_check.common.files import opened, shown
+from octopus_check.common.errors import ClaimError, Outcomes, explained
+from octopus_check.common.files import opened, shown, text_chunks
 from octopus_check.datatypes.samples import Prompt
 from octopus_check.evidence.published import fetch, has_copy, require_pinned
 from octopus_check.evidence.recording import RecordedSweep
 from octopus_check.evidence.rows import Row
-from octopus_check.evidence.snapshots import Snapshot
 from octopus_check.evidence.tables import GZIP, format_of, paths_to_rows, read_rows
 from octopus_check.parsing.records import parse_json
 from octopus_check.parsing.references import File, LocalFile, MemoryFile, PublishedFile
 from octopus_check.studies.prompt_files import read_prompts
 from octopus_check.studies.resolved_sweeps import Sweep, recording_of
 from octopus_check.studies.spaces import PromptSet
+
+IN_MEMORY_BYTES = 16 * limits.MIB
+
+
+class Snapshot:
+    def __init__(self, content: IO[bytes] | gzip.GzipFile, name: str) -> None:
+        self.name = name
+        self._copy = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._copy.close)
+        while chunk := content.read(limits.MIB):
+            self._copy.write(chunk)
+            if self._copy.tell() > limits.DATA_FILE_BYTES:
+                raise ClaimError(f"{name}: larger than the limit of {limits.DATA_FILE_BYTES // limits.MIB} MiB")
+
+    def rewound(self) -> IO[bytes]:
+        self._copy.seek(0)
+        return self._copy
+
+    def text(self) -> str:
+        return "".join(text_chunks(self.rewound(), self.name))
+
+    @cached_property
+    def unpacked(self) -> "Snapshot":
+        with explained(f"{self.name}: not a whole gzip file"), gzip.GzipFile(fileobj=self.rewound(), mode="rb") as file:
+            return Snapshot(file, f"{self.name}, unpacked")
+
+    @cached_property
+    def sha256(self) -> str:
+        self.rewound()
+        return hashlib.file_digest(self._copy, "sha256").hexdigest()
+
+    @cached_property
+    def text_digest(self) -> str:
+        """Equal to `digest(self.text())`, which locks hold, with no need for the whole text at once."""
+        hashed = hashlib.sha256(b'["')
+        for chunk in text_chunks(self.rewound(), self.name):
+            hashed.update(json.dumps(chunk)[1:-1].encode())
+        hashed.update(b'"]')
+        return hashed.hexdigest()[:32]
 
 
 class Inputs:

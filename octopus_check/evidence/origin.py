@@ -1,16 +1,19 @@
-"""How a sweep's samples were made, and the fingerprint of how they were asked for."""
+"""How a sweep's samples were made, the conditions that this tells, and the fingerprint of what was asked for."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
+from octopus_check.checks.base import Conditions
 from octopus_check.common.digests import digest
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.samples import tidied
 from octopus_check.parsing.references import LocalFile, PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.studies.claims import members
+from octopus_check.studies.conditions import applied, settings_by_excuse
 from octopus_check.studies.identity import INTERVENTION_KEYS, interventions_of
 from octopus_check.studies.measurable import listed
 from octopus_check.studies.recordings import SHAPE_KEYS
@@ -95,3 +98,18 @@ def fingerprint(sweep: Sweep, content: Callable[[LocalFile | PublishedFile], str
 def untidy_prompts(sweep: Sweep) -> list[str]:
     """The prompts that their ids do not tell exactly. A model sees a trailing space, though an id leaves it out."""
     return sorted(prompt.text for prompt in listed(sweep.prompts) if prompt.text != tidied(prompt.text))
+
+
+def measured_conditions(
+    sweep: Sweep, coefficients: Sequence[float], prompts: tuple[str, ...], origin: Origin
+) -> Conditions:
+    stated = applied(sweep, coefficients)
+    return Conditions(
+        prompts=prompts,
+        settings=settings_by_excuse(origin.model, origin.sampling, sweep.generates, origin.prompts),
+        norms=origin.norms and tuple(origin.norms[sweep.coefficients.index(at)] for at in coefficients),
+        norm_is_guess=origin.norm_is_guess,
+        site=sweep.site(coefficients) + ", in residual norms" * origin.norms_are_relative,
+        layers=origin.layers,
+        applied=replace(stated, hooks=origin.hook_names, system=stated.system or origin.system),
+    )

@@ -13,21 +13,20 @@ from octopus_check.evidence.blanks import completion_hint, known_columns, unname
 from octopus_check.evidence.completions import TextRows, changed_replies, is_stand_in
 from octopus_check.evidence.independence import verify_independent, verify_own_directions, verify_own_prompts
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.placing import Placement, filled_number, prompt_text
+from octopus_check.evidence.placing import Placement, filled_number, is_unranked, prompt_text, sample_rows
 from octopus_check.evidence.problems import CAN_BE_DROPPED, Problems, no_column
 from octopus_check.evidence.recorded_files import Files, renamed_columns, taken_rows
 from octopus_check.evidence.recorded_steering import (
     NO_BOS_COLUMN,
     SILENT_COLUMN,
+    described,
     marked,
     prompt_column,
     recorded_features,
     recorded_prompts,
     recorded_system,
 )
-from octopus_check.evidence.repeats import is_unranked, sample_rows
 from octopus_check.evidence.rows import Row, RowsByCell, column_names, is_blank, is_blank_number
-from octopus_check.evidence.self_description import described
 from octopus_check.evidence.source import Source
 from octopus_check.metrics.damage import Damage
 from octopus_check.parsing.records import column_name

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from octopus_check.backend.queries import Query
 from octopus_check.backend.runtime import Runtime
-from octopus_check.common.tracing import contained
+from octopus_check.common.errors import contained
 from octopus_check.datatypes.samples import Point, Sample
 from octopus_check.evidence.blanks import blank_count, told_apart_by, without_blanks
 from octopus_check.evidence.effect import idle_directions, require_effect

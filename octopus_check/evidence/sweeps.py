@@ -1,25 +1,28 @@
 """A sweep's samples and their values, from its recording or from the model."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
+from octopus_check.backend.activations import Activations
 from octopus_check.backend.queries import Query
 from octopus_check.backend.runtime import Runtime
-from octopus_check.backend.services import MetricServices
+from octopus_check.backend.services import MetricServices, SweepTraits
+from octopus_check.backend.texts import Texts
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, Outcomes
-from octopus_check.datatypes.samples import Point, Prompt, Sample
+from octopus_check.datatypes.samples import Point, Prompt, Sample, prompt_id
 from octopus_check.evidence.blanks import reporting_columns
+from octopus_check.evidence.edits import sae_of
 from octopus_check.evidence.generated import GeneratedSweep
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import fingerprint
 from octopus_check.evidence.read import ReadSweep
 from octopus_check.evidence.revisions import raised_for
-from octopus_check.evidence.services import SweepServices
 from octopus_check.evidence.source import Source
 from octopus_check.metrics.base import Meter, Metric
 from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.studies.claims import ClaimCheck
 from octopus_check.studies.measurable import require_measurable, traits_of
 from octopus_check.studies.resolved_sweeps import Sweep
@@ -27,6 +30,27 @@ from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
 
 logger = logging.getLogger(__name__)
 SamplesByCell = dict[Point, list[Sample]]
+
+
+class SweepServices(MetricServices):
+    def __init__(self, runtime: Runtime, sweep: SweepTraits, prompts: Callable[[], Mapping[str, Prompt]]) -> None:
+        """`prompts` is called only to measure, since a published set is not at hand when the lock is read."""
+        super().__init__(runtime)
+        self.sweep, self._prompts = sweep, prompts
+        self._activations: dict[SaeSpec | None, Activations] = {}
+
+    def prompt(self, sample: Sample) -> Prompt:
+        return sample.asked or self._prompts().get(prompt_id(sample.prompt)) or super().prompt(sample)
+
+    def activations(self, sae: SaeSpec | None) -> Activations:
+        if sae not in self._activations:
+            runtime, setup = self._runtime, self.sweep.setup
+            assert setup.model is not None
+            model = runtime.sources.model_of(setup.model)
+            # A sweep's `layer` says where it steers, which need not be where the SAE reads.
+            source = sae_of(setup.with_sae(sae or setup.sae), runtime, model)
+            self._activations[sae] = Activations(Texts(runtime.backend, model, setup, self.sweep.system), source)
+        return self._activations[sae]
 
 
 def flattened(cells: SamplesByCell) -> list[Sample]:

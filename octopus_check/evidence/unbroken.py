@@ -22,10 +22,9 @@ from octopus_check.checks.populations import statement_of
 from octopus_check.checks.search_record import SearchRecord
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.samples import Sample
-from octopus_check.evidence.arms import unbroken_arm
+from octopus_check.evidence.arms import Unit, unbroken_arm
 from octopus_check.evidence.flagged import Remains, Tallies, remains_of
 from octopus_check.evidence.freshness import Stale
-from octopus_check.evidence.units import Unit
 from octopus_check.evidence.view import View
 from octopus_check.metrics.coherence import Unbroken
 from octopus_check.parsing.closed import Invalid

@@ -6,8 +6,7 @@ argument.
 
 from functools import partial
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.common.tracing import contained
+from octopus_check.common.errors import ClaimError, contained
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.store import Store
 from octopus_check.studies.claims import Claim, ClaimCheck

@@ -27,23 +27,20 @@ from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError, explained
 from octopus_check.datatypes.revisions import raised
 from octopus_check.datatypes.samples import Point, Sample
-from octopus_check.evidence.arms import Doses, arm_of, padded, unbroken_arm, values_by_cell
+from octopus_check.evidence.arms import Doses, Unit, Units, arm_of, padded, unbroken_arm, values_by_cell
 from octopus_check.evidence.blanks import require_completions
 from octopus_check.evidence.choices import Candidate, Choice, best_of
-from octopus_check.evidence.conditions import measured_conditions
-from octopus_check.evidence.features import SaeFeatures
+from octopus_check.evidence.features import Pooled, SaeFeatures
 from octopus_check.evidence.flagged import are_flags_unknown, flags_of, remains_of
 from octopus_check.evidence.live import local_folders, setups_of
 from octopus_check.evidence.lock import LockedFact
 from octopus_check.evidence.needs import FoundTallies, Need
-from octopus_check.evidence.origin import untidy_prompts
-from octopus_check.evidence.pools import Pooled
+from octopus_check.evidence.origin import measured_conditions, untidy_prompts
 from octopus_check.evidence.revisions import ranking_revision
 from octopus_check.evidence.sae_measures import SaeMeasures
 from octopus_check.evidence.searching import Search
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import flattened
-from octopus_check.evidence.units import Unit, Units
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.parsing.closed import Invalid
 from octopus_check.parsing.providers import provenance

@@ -1,15 +1,31 @@
 """Claim files as pytest collectors, and checks as pytest items."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
 import pytest
 
-from octopus_check.plugin.keywords import keyword
 from octopus_check.report.text import failure_text
 from octopus_check.run.results import Result
 from octopus_check.studies.claims import Claim, ClaimCheck
+
+PART = r"\w+=[\w.+/-]+"
+VARIANT = re.compile(rf"(?P<name>[\w.:+/-]*)\[(?P<parts>{PART}(?:,{PART})*)\]|(?P<bare>{PART}(?:,{PART})*)")
+
+
+def keyword(part: str) -> str:
+    """In brackets, so that `seed=1` does not also match `seed=10`."""
+    return f"[{part.replace('=', ':')}]"
+
+
+def translated(expression: str) -> str:
+    def all_of(found: re.Match[str]) -> str:
+        words = [found["name"], *map(keyword, (found["parts"] or found["bare"]).split(","))]
+        return f"({' and '.join(filter(None, words))})"
+
+    return VARIANT.sub(all_of, expression)
 
 
 class Run(Protocol):

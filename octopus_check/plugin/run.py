@@ -8,13 +8,12 @@ from typing import Any
 
 import pytest
 
+from octopus_check.common.display import tolerate_any_text
 from octopus_check.common.errors import ClaimError, needing_packages
 from octopus_check.common.garbage import collect_seldom
 from octopus_check.common.options import RERUN_IN_LOCK, Options, default_cache
-from octopus_check.common.streams import tolerate_any_text
 from octopus_check.plugin import overhead
-from octopus_check.plugin.items import ClaimItem
-from octopus_check.plugin.keywords import translated
+from octopus_check.plugin.items import ClaimItem, translated
 from octopus_check.report import Outputs, text
 from octopus_check.run.json_report import Report
 from octopus_check.run.page_data import PageData

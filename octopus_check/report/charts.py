@@ -2,9 +2,10 @@
 
 import itertools
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
-from octopus_check.report.labels import cut, told_apart
 from octopus_check.report.scales import CHARACTER, AxisScale, digits_for, round_ticks, uncrowded, value_ticks
 from octopus_check.report.scene import OUTLINES, SERIES, WIDTH, Label, Line, Marker, Scene, Target, Tile
 from octopus_check.report.text import one_line
@@ -18,6 +19,35 @@ GOLDEN = 0.618034
 THRESHOLD_DASHES = (4, 3)
 DASHES = ((), (7, 3), (2, 2), (7, 3, 2, 3), (11, 3), (2, 5))
 MOST_DODGE, DODGE = 32, 7  # series stand a little apart at each coefficient, so that equal values do not hide
+
+
+def cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def told_apart(texts: Iterable[str], width: int) -> dict[str, str]:
+    """Texts with the same opening keep the part where they first differ. Any that are still alike get a number."""
+    lines = {text: one_line(text) for text in texts}
+    ordered = sorted(set(lines.values()))
+    shared = dict.fromkeys(ordered, 0)
+    for one, other in pairwise(ordered):
+        length = next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(one))
+        shared[one], shared[other] = max(shared[one], length), length
+    labels = {text: _from_difference(line, shared[line], width) for text, line in lines.items()}
+    counts = Counter(labels.values())
+    alike = [text for text, label in labels.items() if counts[label] > 1]
+    for number, text in enumerate(alike, 1):
+        labels[text] = cut(labels[text], width - len(f" ({number})")) + f" ({number})"
+    return labels
+
+
+def _from_difference(line: str, shared: int, width: int) -> str:
+    head = width // 3
+    if len(line) <= width or shared < width - head:
+        return cut(line, width)
+    word = max(line.rfind(" ", 0, shared + 1) + 1, shared - head)
+    start = min(word, len(line) - (width - head - 1))
+    return cut(f"{line[:head]}…{line[start:]}", width)
 
 
 def _colour(number: int) -> str:

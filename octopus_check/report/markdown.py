@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from octopus_check.report.text import LIMITS_NOTE, check_details, evidence_text, one_line, sae_lines
-from octopus_check.run.findings import Finding
+from octopus_check.run.findings import Finding, StudyOutline
 from octopus_check.run.json_report import Report
-from octopus_check.run.outlines import StudyOutline
 from octopus_check.run.results import Result
 
 # A pull request's comment is cut at 65,536 characters. These parts leave room for the headings.

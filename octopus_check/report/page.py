@@ -12,8 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from octopus_check.report import scene, text
-from octopus_check.report.charts import draw
-from octopus_check.report.labels import told_apart
+from octopus_check.report.charts import draw, told_apart
 from octopus_check.report.sections import ClaimBlock, blocks
 from octopus_check.run.json_report import SEVERITY, Report
 from octopus_check.run.page_data import Chart, ClaimSection, PageData, ShownSample

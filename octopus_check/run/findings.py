@@ -1,13 +1,15 @@
 """What came of each claim, from its checks' verdicts. `expect` decides whether a test passes, and never a finding."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from octopus_check.run.outlines import ClaimOutline
+from octopus_check.common.files import shown
 from octopus_check.run.results import Result
+from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.studies.documents import Role
 
 Outcome = Literal[
     "error",
@@ -25,6 +27,54 @@ Outcome = Literal[
     "holds",
 ]
 Tone = Literal["bad", "unsure", "good"]
+
+
+class TagOutline(BaseModel):
+    text: str
+    role: Role | None = None
+
+
+class StudyOutline(BaseModel):
+    folder: str
+    title: str | None = None
+    source: str | None = None
+    meanings: dict[str, TagOutline] = {}
+
+    @property
+    def heading(self) -> str:
+        return (self.title or self.folder) + (f" ({self.source})" if self.source else "")
+
+
+class ClaimOutline(BaseModel):
+    file: str
+    claim: str
+    source: str | None = None
+    study: str = ""  # its folder. An invalid file has none
+    checks: int  # all that the file has
+    live_only: int = 0  # those of them that this run leaves to --claims-evidence=live
+    unseeded: int = 0  # those that --claims-seed leaves out
+
+
+def claim_outline(claim: Claim, runs: Callable[[ClaimCheck], bool]) -> ClaimOutline:
+    left_out = [claim_check.check for claim_check in claim.checks if not runs(claim_check)]
+    return ClaimOutline(
+        file=shown(claim.file.path),
+        claim=claim.document.claim,
+        source=claim.document.source,
+        study=shown(claim.study),
+        checks=len(claim.checks),
+        live_only=sum(check.live_only for check in left_out),
+        unseeded=sum(not check.live_only for check in left_out),
+    )
+
+
+def study_outlines(claims: Iterable[Claim]) -> list[StudyOutline]:
+    studies: dict[str, StudyOutline] = {}
+    for claim in claims:
+        folder, own = shown(claim.study), claim.description
+        study = studies.setdefault(folder, StudyOutline(folder=folder, title=own.title, source=own.source))
+        study.meanings |= {tag: TagOutline(text=each.text, role=each.role) for tag, each in own.meanings.items()}
+    return list(studies.values())
 
 
 class Wording(NamedTuple):

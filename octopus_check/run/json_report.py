@@ -6,8 +6,7 @@ from typing import Any
 from pydantic import BaseModel, computed_field
 
 from octopus_check.common.display import html_block, html_table
-from octopus_check.run.findings import Finding, conclusion, findings_of
-from octopus_check.run.outlines import ClaimOutline, StudyOutline
+from octopus_check.run.findings import ClaimOutline, Finding, StudyOutline, conclusion, findings_of
 from octopus_check.run.results import Result
 
 FORMAT = 4  # format 1 has no findings, outlines, effects, roles or remarks, and opens without them

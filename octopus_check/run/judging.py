@@ -7,9 +7,8 @@ from pathlib import Path
 
 from octopus_check.checks.base import Selection, Verdict
 from octopus_check.checks.thresholds import verify_percentages
-from octopus_check.common.errors import ClaimError
+from octopus_check.common.errors import ClaimError, traceback_text, unexpected
 from octopus_check.common.files import shown
-from octopus_check.common.tracing import traceback_text, unexpected
 from octopus_check.evidence.sae_fit import sae_fits
 from octopus_check.evidence.unbroken import (
     broken_arms,

@@ -6,9 +6,8 @@ from itertools import groupby
 from pathlib import Path
 
 from octopus_check.common.digests import digest
-from octopus_check.common.errors import explained
+from octopus_check.common.errors import contained, explained
 from octopus_check.common.study_files import LOCK_FILE
-from octopus_check.common.tracing import contained
 from octopus_check.evidence.flagged import partly_broken
 from octopus_check.evidence.freshness import dependencies
 from octopus_check.evidence.lock import (

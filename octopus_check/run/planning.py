@@ -10,7 +10,7 @@ from octopus_check.backend.generation import largest
 from octopus_check.backend.queries import QueryReader
 from octopus_check.backend.sketch import NeedsModel, PlanningRuntime
 from octopus_check.backend.texts import Texts
-from octopus_check.common.tracing import contained
+from octopus_check.common.errors import contained
 from octopus_check.datatypes.requests import Cell
 from octopus_check.datatypes.samples import Point
 from octopus_check.evidence.answers import differences

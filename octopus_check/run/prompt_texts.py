@@ -1,6 +1,6 @@
 """The words by which reports name and quote a check's prompts, or its other units."""
 
-from octopus_check.common.tracing import contained
+from octopus_check.common.errors import contained
 from octopus_check.evidence.view import View
 from octopus_check.studies.rounds import sweeps_of
 

@@ -7,13 +7,12 @@ from pydantic import BaseModel, computed_field, model_validator
 
 from octopus_check.checks.base import Verdict
 from octopus_check.common.display import html_block, html_table, html_text
-from octopus_check.datatypes.remarks import Remark
-from octopus_check.datatypes.weak_spots import WeakSpot
+from octopus_check.datatypes.remarks import Remark, WeakSpot
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.sae_fit import SaeFit
 from octopus_check.stats.effects import Effect
 from octopus_check.stats.logic import format_value
-from octopus_check.studies.description import Role
+from octopus_check.studies.documents import Role
 
 
 class CellResult(BaseModel):

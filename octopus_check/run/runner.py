@@ -6,13 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from octopus_check.backend.runtime import Runtime
-from octopus_check.common.errors import ClaimError
+from octopus_check.common.errors import ClaimError, contained, traceback_text, without_key
 from octopus_check.common.options import RERUN_IN_LOCK
-from octopus_check.common.tracing import contained, traceback_text, without_key
-from octopus_check.evidence.answers import differences
+from octopus_check.evidence.answers import differences, require_no_reading_back
 from octopus_check.evidence.missed_words import require_first_word_measured, require_first_word_reached
 from octopus_check.evidence.needs import Need
-from octopus_check.evidence.read_effect import require_no_reading_back
 from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.variants import require_own_samples

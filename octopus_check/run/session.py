@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
@@ -13,34 +14,68 @@ from octopus_check.common.files import Where, absolute
 from octopus_check.common.options import Options
 from octopus_check.datatypes.samples import Point, Prompt, Sample
 from octopus_check.datatypes.texts import marked
+from octopus_check.evidence.answers import differences
 from octopus_check.evidence.features import SaeFeatures
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import Origin
+from octopus_check.evidence.sharing import require_distinct_cells
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweeps import SamplesByCell
+from octopus_check.evidence.view import View
 from octopus_check.metrics.activations import firings_of
 from octopus_check.metrics.coherence import reasons
 from octopus_check.metrics.lemmas import nouns
+from octopus_check.parsing.closed import Invalid, located
 from octopus_check.parsing.providers import provider_versions
 from octopus_check.parsing.python_values import plain
+from octopus_check.parsing.references import LocalFile
 from octopus_check.run import judging, planning
 from octopus_check.run.export import write_recording
+from octopus_check.run.findings import claim_outline, study_outlines
 from octopus_check.run.json_report import Report
-from octopus_check.run.outlines import claim_outline, study_outlines
 from octopus_check.run.page_builder import build_page_data
 from octopus_check.run.page_data import PageData
 from octopus_check.run.results import Result
 from octopus_check.run.runner import CheckRunner
 from octopus_check.run.sweep_rows import MetricChoice, SweepResult, sweep_result
-from octopus_check.run.validation import verify_comparisons
 from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.inline import inline_sweep
 from octopus_check.studies.loading import Loader, Study
 from octopus_check.studies.resolved_sweeps import Sweep
-from octopus_check.studies.rounds import Schedule
+from octopus_check.studies.rounds import LAST_LOOK, Schedule, sweeps_of
 from octopus_check.studies.spaces import PromptSet, PromptSpace
 
 PACKAGES = ("octopus-check", "torch", "transformers", "sae-lens", "spacy", "numpy", "scipy")
+
+
+def _compares_local_prompts(claim_check: ClaimCheck) -> bool:
+    selections = claim_check.check.selections().values()
+    sets = [prompts for each in selections for prompts in claim_check.claim.sets_of(each).values()]
+    sets += [prompts for sweep in sweeps_of(claim_check) for prompts in sweep.prompts.values()]
+    return len(selections) > 1 and not any(prompts.published for prompts in sets)
+
+
+def _verify(view: View) -> None:
+    sweeps = sweeps_of(view.claim_check)
+    recordings = [file for sweep in sweeps for file in sweep.spec.files]
+    try:
+        if all(map(view.store.is_recorded, sweeps)) and all(isinstance(file, LocalFile) for file in recordings):
+            differences(view)  # a recording's rows can state its model, sampling and norms
+        require_distinct_cells(view)
+    except ClaimError as error:
+        raise Invalid(str(error)) from error  # so that it gets the check's file and line
+
+
+def verify_comparisons(store: Store, checks: Sequence[ClaimCheck]) -> None:
+    problems = []
+    for claim_check in checks:
+        if _compares_local_prompts(claim_check):
+            try:
+                located(claim_check.claim.file, claim_check.keys, partial(_verify, View(store, claim_check, LAST_LOOK)))
+            except ClaimError as error:
+                problems.append(str(error))
+    if problems:
+        raise ClaimError("\n".join(problems))
 
 
 class Session:

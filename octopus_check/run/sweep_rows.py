@@ -8,16 +8,14 @@ from numbers import Real
 from typing import Any
 
 from octopus_check.common.display import html_block, html_table, html_text
-from octopus_check.common.errors import ClaimError
-from octopus_check.common.tracing import contained
+from octopus_check.common.errors import ClaimError, contained
 from octopus_check.datatypes.samples import Sample
 from octopus_check.evidence.blanks import blank_test, is_textless, without_blanks
 from octopus_check.evidence.completions import STAND_IN_COLUMN
 from octopus_check.evidence.independence import DERIVED_PROMPTS
-from octopus_check.evidence.recorded_steering import NO_BOS_COLUMN, SILENT_COLUMN
+from octopus_check.evidence.recorded_steering import NO_BOS_COLUMN, SELF_DESCRIPTION, SILENT_COLUMN
 from octopus_check.evidence.recording import NUMERIC_COLUMNS
 from octopus_check.evidence.rows import is_blank_number
-from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.evidence.sweeps import SweepEvidence
 from octopus_check.evidence.tables import FORMAT_COLUMN, FORMULA_START
 from octopus_check.metrics.base import MetricRegistry

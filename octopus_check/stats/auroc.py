@@ -13,7 +13,7 @@ import numpy as np
 
 from octopus_check.stats.arms import Arm, Array
 from octopus_check.stats.estimates import Gap, Quantity
-from octopus_check.stats.pooled import MODEL_ROUNDING, NEAR_ZERO
+from octopus_check.stats.intervals import MODEL_ROUNDING, NEAR_ZERO
 
 
 @dataclass

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from octopus_check.common.errors import ClaimError
-from octopus_check.stats import bounded, differences, pooled, tails
+from octopus_check.stats import intervals
 from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.stats.gaps import on_common_cells
 from octopus_check.stats.intervals import recovered
@@ -99,7 +99,7 @@ class Level(Quantity):
     def interval_end(self, alpha: float, side: int) -> Array:
         if self.is_rate and self.pooled:
             level = self.at_worst(side)
-            return np.clip(level.estimate + side * pooled.wilson_error_margin(level.arm, alpha, side), 0, 1)
+            return np.clip(level.estimate + side * intervals.wilson_error_margin(level.arm, alpha, side), 0, 1)
         return super().interval_end(alpha, side)
 
     def error_margin(self, alpha: float, side: int) -> Array:
@@ -107,9 +107,9 @@ class Level(Quantity):
         if self.has_one_unit:
             return np.asarray(np.inf)
         if self.pooled:
-            return pooled.pooled_margin(self.arm, alpha, side)
-        margin = bounded.bounded_margin(self.arm, alpha, side)
-        return margin if self.arm.is_bounded else np.maximum(margin, tails.tail_margin(self.arm, alpha, side))
+            return intervals.pooled_margin(self.arm, alpha, side)
+        margin = intervals.bounded_margin(self.arm, alpha, side)
+        return margin if self.arm.is_bounded else np.maximum(margin, intervals.tail_margin(self.arm, alpha, side))
 
 
 @dataclass
@@ -150,10 +150,10 @@ class Gap(Quantity):
     def caps(self, side: int) -> list[Cap]:
         first, second = self.first, self.second
         if not first.pooled:
-            if differences.apply_to(first.arm, second.arm):
-                bound = differences.bound(first.arm, second.arm, self.times, side)
+            if intervals.apply_to(first.arm, second.arm):
+                bound = intervals.bound(first.arm, second.arm, self.times, side)
                 return [Cap(self.label, side, bound.ravel().tolist())]
-            one, other = bounded.allowing_for_each_other(first.arm, second.arm)
+            one, other = intervals.allowing_for_each_other(first.arm, second.arm)
             first, second = replace(first, arm=one), replace(second, arm=other)
         return first.caps(side) + second.caps(-side)
 
@@ -166,8 +166,8 @@ class Gap(Quantity):
         margin = np.where(has_error_bar, self._error_margin(first, second, alpha, side), np.inf)
         if self.disjoint and self.is_rate:
             one, other = (
-                pooled.wilson_error_margin(first.arm, alpha, side),
-                pooled.wilson_error_margin(second.arm, alpha, -side),
+                intervals.wilson_error_margin(first.arm, alpha, side),
+                intervals.wilson_error_margin(second.arm, alpha, -side),
             )
             margin = np.maximum(margin, one + self.times * other)
         limit = first.estimate - self.times * second.estimate + side * margin
@@ -180,9 +180,9 @@ class Gap(Quantity):
             return first.error_margin(alpha / 2, side) + self.times * second.error_margin(alpha / 2, -side)
         if first.pooled:
             return recovered(first.error_margin(alpha, side), self.times * second.error_margin(alpha, -side))
-        if differences.apply_to(first.arm, second.arm):
-            return differences.paired_margin(first.arm, second.arm, self.times, alpha, side)
-        margin = bounded.bounded_gap_margin(first.arm, second.arm, self.times, alpha, side)
+        if intervals.apply_to(first.arm, second.arm):
+            return intervals.paired_margin(first.arm, second.arm, self.times, alpha, side)
+        margin = intervals.bounded_gap_margin(first.arm, second.arm, self.times, alpha, side)
         if first.arm.is_bounded and second.arm.is_bounded:
             return margin
-        return np.maximum(margin, tails.gap_error_margin(first.arm, second.arm, self.times, alpha, side))
+        return np.maximum(margin, intervals.gap_error_margin(first.arm, second.arm, self.times, alpha, side))

@@ -16,8 +16,7 @@ from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.values import NUMBER
 from octopus_check.parsing.yaml_file import KeyPath, YamlFile
 from octopus_check.studies.conditions import stated_conditions
-from octopus_check.studies.description import Description
-from octopus_check.studies.documents import ClaimFile
+from octopus_check.studies.documents import ClaimFile, Description
 from octopus_check.studies.prompts import named_set
 from octopus_check.studies.recordings import RECORDED_SET
 from octopus_check.studies.resolved_sweeps import Sweep, recording_of

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from octopus_check.checks.applied import Applied
-from octopus_check.checks.base import Conditions
+from octopus_check.checks.base import Applied, Conditions
 from octopus_check.common.digests import digest
 from octopus_check.studies.interventions import Intervention
 from octopus_check.studies.resolved_sweeps import Sweep

@@ -1,23 +1,54 @@
 """The keys of an octopus.yaml and of a claim file."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema
 
 from octopus_check.checks.base import CHECKS, Check, Tag
 from octopus_check.common.errors import unknown
 from octopus_check.metrics.logic import Definition
-from octopus_check.parsing.closed import Invalid
+from octopus_check.parsing.closed import Closed, Invalid
 from octopus_check.parsing.references import Publication
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.values import Several, Text
 from octopus_check.parsing.variations import Vary
-from octopus_check.studies.description import Meanings
 from octopus_check.studies.prompts import WrittenSet
 from octopus_check.studies.sweeps import SweepSpec
 
+# A check with several roles takes the first of them here.
+Role = Literal["rival", "aside", "errata", "stricter", "published"]
 # The published schema replaces this marker with the union of all checks.
 CHECK_SCHEMA = {"$comment": "check"}
+
+
+class Meaning(Closed):
+    """What a tag means. A bare value is `text`."""
+
+    shorthand = "text"
+    text: Text
+    """What the checks with this tag ask, for readers of the reports."""
+    role: Role | None = None
+    """How they count in [their claim's finding](reports.md#roles): `published`, `stricter`, `errata`, `rival` or
+    `aside`."""
+
+
+Meanings = dict[Tag, Meaning]
+
+
+@dataclass(frozen=True)
+class Description:
+    title: str | None = None
+    source: str | None = None
+    meanings: Mapping[str, Meaning] = field(default_factory=dict)
+
+    def overridden(self, title: str | None, source: str | None, meanings: Meanings) -> "Description":
+        return Description(title or self.title, source or self.source, {**self.meanings, **meanings})
+
+    def role_of(self, tags: Iterable[str]) -> Role | None:
+        roles = {self.meanings[tag].role for tag in tags if tag in self.meanings}
+        return next((role for role in get_args(Role) if role in roles), None)
 
 
 def _entry(value: Any, info: ValidationInfo) -> Check:

@@ -10,39 +10,55 @@ from typing import Any, TypeVar
 
 from octopus_check.checks.base import Check, Selection, require_rate
 from octopus_check.checks.fairness import fair_differences
+from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.populations import verify_population
 from octopus_check.checks.thresholds import verify_thresholds
 from octopus_check.common import limits
-from octopus_check.common.errors import ClaimError
+from octopus_check.common.errors import ClaimError, unexpected
 from octopus_check.common.files import read_text, shown
 from octopus_check.common.options import Options
 from octopus_check.common.study_files import STUDY_FILE, claim_files, study_files
-from octopus_check.common.tracing import unexpected
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.parsing import yaml_file
 from octopus_check.parsing.closed import Invalid, located
 from octopus_check.parsing.references import FileContext, Publication, PublishedFile
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.yaml_file import YamlFile
-from octopus_check.studies.best_rows import verify_unbiased
 from octopus_check.studies.claims import Claim, ClaimCheck, members, named_sets
-from octopus_check.studies.description import Description
-from octopus_check.studies.documents import ClaimFile, StudyFile
+from octopus_check.studies.documents import ClaimFile, Description, StudyFile
 from octopus_check.studies.guarding import with_reading_guarded, with_thinking_guarded, without_self_guarding
-from octopus_check.studies.measurable import verify_measurable
+from octopus_check.studies.measurable import verify_measurable, verify_unbiased
 from octopus_check.studies.prompts import resolved_sets
 from octopus_check.studies.resolved_sweeps import Sweep
 from octopus_check.studies.resolving import SweepResolver
-from octopus_check.studies.search_size import verify_search_size
 from octopus_check.studies.spaces import PromptSet
 from octopus_check.studies.sweeps import SweepSpec
-from octopus_check.studies.variant_claims import VariantClaims
 from octopus_check.studies.variation import Variation
-from octopus_check.studies.varying import CheckVariants, require_claim_axes_used, with_first_options
+from octopus_check.studies.varying import CheckVariants, VariantClaims, require_claim_axes_used, with_first_options
 
 DocumentT = TypeVar("DocumentT", bound=StudyFile)
 # Markers that pytest acts on would let a study's tags skip a check or excuse its failure.
 RESERVED_TAGS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "timeout", "flaky"}
+
+
+def verify_search_size(claim: Claim, check: Check) -> None:
+    if not isinstance(check, ForAll):
+        return
+    sweep, sets = claim.sweep_of(check.selection), claim.sets_of(check.selection).values()
+    prompts = sum(_searched(check, each, exact=not sweep.generates) for each in sets)
+    if excess := sweep.excess(prompts, len(claim.pick(check.selection).coefficients)):
+        raise Invalid(
+            f"its search would run {excess}. Raise `failing_below`, lower `search`, or make the sweep smaller"
+        )
+
+
+def _searched(check: ForAll, prompts: PromptSet, exact: bool) -> int:
+    space = prompts.space
+    if not space.is_sampled:
+        return len(prompts.listed)
+    wordings = 1 + len(space.rewordings)
+    draws = check.draws(space.as_written.size, wordings, space.sample, 1 - check.confidence, exact)
+    return space.size if draws is None else draws * wordings + check.search
 
 
 @dataclass(frozen=True)

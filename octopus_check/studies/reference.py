@@ -15,13 +15,12 @@ from octopus_check.parsing.references import Publication, PublishedFile
 from octopus_check.parsing.sae_spec import SaeSpec
 from octopus_check.parsing.settings import ModelSpec, SamplingSpec, Setup
 from octopus_check.parsing.variations import Expectation
-from octopus_check.studies.description import Meaning
-from octopus_check.studies.documents import ClaimFile, StudyFile
+from octopus_check.studies.documents import ClaimFile, Meaning, StudyFile
 from octopus_check.studies.interventions import Intervention, MeanDifference, Vector
-from octopus_check.studies.key_meanings import key_meanings
 from octopus_check.studies.prompt_files import Conversation, Message
 from octopus_check.studies.prompts import BuiltInSet, PromptFile, RewordedSet, TemplateSet
 from octopus_check.studies.recordings import Best, RecordedFile
+from octopus_check.studies.schema import key_meanings
 from octopus_check.studies.sweeps import EachFeature, Samples, SweepSpec
 
 INTRODUCTION = """# Reference

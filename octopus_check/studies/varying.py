@@ -1,18 +1,21 @@
-"""Turns a check into one for each variant that `vary` asks for, and that has evidence of its own."""
+"""Turns a claim and its checks into one for each variant that `vary` asks for."""
 
 import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from octopus_check.checks.base import Check
 from octopus_check.common import limits
-from octopus_check.common.errors import unknown
+from octopus_check.common.errors import ClaimError, unknown
 from octopus_check.parsing.closed import Invalid, located
 from octopus_check.parsing.settings import Setup
 from octopus_check.parsing.variations import Axis, Option
 from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.reach import selection_signature, signature, why_fixed
+from octopus_check.studies.resolving import SweepResolver
+from octopus_check.studies.variation import Variation
 
 Variant = tuple[Option, ...]
 
@@ -149,3 +152,44 @@ def _expecting(claim_check: ClaimCheck) -> Check:
         raise Invalid(f"{' and '.join(found)} expect different verdicts of {claim_check.name}", "expect_for")
     expectation = next((dict(each) for each in found.values()), {})
     return check.model_copy(update={"vary": (), "expect_for": {}, **expectation})
+
+
+class VariantClaims:
+    """`stated` has the file's own settings and prompt sets, and as yet no sweeps."""
+
+    def __init__(self, stated: Claim) -> None:
+        self._stated = stated
+        self.written = self._resolved(stated.variation, None)
+        self._by_suffix = {"": self.written}
+
+    def under(self, options: tuple[Option, ...]) -> Claim:
+        """Checks that vary alike share a variant, and so its sweeps and their lock entries."""
+        variation = replace(self._stated.variation, options=options)
+        if variation.suffix not in self._by_suffix:
+            try:
+                self._by_suffix[variation.suffix] = self._resolved(variation, self.written)
+            except ClaimError as error:
+                raise ClaimError(f"{error} (in the variant {variation.suffix})") from error
+        claim = self._by_suffix[variation.suffix]
+        if [each.setup for each in claim.variation.options] != [each.setup for each in options]:
+            raise Invalid(f"{variation.suffix} stands for other settings in another check; name them apart", "vary")
+        return claim
+
+    def _resolved(self, variation: Variation, written: Claim | None) -> Claim:
+        stated, specs = self._stated, self._stated.document.sweeps
+        resolver = SweepResolver(specs, stated.setup, stated.prompt_sets, stated.registry, variation)
+        sweeps = {}
+        for name in sorted(specs, key=lambda name: bool(specs[name].match)):
+            if written and not variation.reaches(specs[name]):
+                sweeps[name] = written.sweeps[name]
+            else:
+                sweeps[name] = located(stated.file, ("sweeps", name), partial(resolver.sweep, name))
+        return replace(
+            stated,
+            setup=variation.setup(stated.setup),
+            prompt_sets=resolver.sets,
+            sweeps=sweeps,
+            checks=[],
+            variation=variation,
+            variant_of=written,
+        )

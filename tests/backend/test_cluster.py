@@ -13,8 +13,7 @@ from distributed import Client, LocalCluster
 
 from octopus_check import Options, Session
 from octopus_check.backend import cluster
-from octopus_check.backend.corpus import Corpus
-from octopus_check.backend.features import FeatureEncoder
+from octopus_check.backend.corpus import Corpus, FeatureEncoder
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Exchange, Request

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from octopus_check import ClaimError, Options, Session
 from octopus_check.cli import app
-from octopus_check.plugin.keywords import translated
+from octopus_check.plugin.items import translated
 from octopus_check.report.markdown import markdown
 from octopus_check.report.text import summary
 from tests.support.studies import GIBBERISH, rows

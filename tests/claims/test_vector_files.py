@@ -13,7 +13,7 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.vectors import read_vectors
 from octopus_check.parsing.references import LocalFile
-from octopus_check.studies.vector_files import VectorFileKeys
+from octopus_check.studies.interventions import VectorFileKeys
 from tests.support.tiny_models import LAYERS, WIDTH
 
 ROWS = torch.randn(LAYERS + 1, WIDTH, generator=torch.Generator().manual_seed(0)).bfloat16().float()

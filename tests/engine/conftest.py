@@ -4,7 +4,7 @@ import pytest
 
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Cell, Edit, Sampling
-from octopus_check.engine import rows
+from octopus_check.engine import batch
 from tests.support import tiny_models
 from tests.support.decoding import TINY_PROMPTS, vector
 
@@ -12,7 +12,7 @@ from tests.support.decoding import TINY_PROMPTS, vector
 @pytest.fixture
 def logits_by_stream(monkeypatch):
     """Each row's logits at each step, by the first number of its random stream."""
-    seen, advance = {}, rows.BatchRows.advance
+    seen, advance = {}, batch.BatchRows.advance
 
     def watched(self, logits, *rest):
         for stream, alive, own in zip(self.uniforms[:, 0].tolist(), self.alive, logits, strict=True):
@@ -20,7 +20,7 @@ def logits_by_stream(monkeypatch):
                 seen.setdefault(stream, []).append(own.cpu().clone())
         advance(self, logits, *rest)
 
-    monkeypatch.setattr(rows.BatchRows, "advance", watched)
+    monkeypatch.setattr(batch.BatchRows, "advance", watched)
     return seen
 
 

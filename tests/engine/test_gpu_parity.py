@@ -18,13 +18,12 @@ from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import SaeSource
 from octopus_check.datatypes.readings import Passage, Probe
 from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated, Request, Sampling
-from octopus_check.engine import trial
+from octopus_check.engine import paths
 from octopus_check.engine.batch import Batch
 from octopus_check.engine.decode import Decoder
-from octopus_check.engine.paths import runner_for
+from octopus_check.engine.paths import relative_error, runner_for
 from octopus_check.engine.probes import ProbeReader
 from octopus_check.engine.saes import Sae
-from octopus_check.engine.trial import relative_error
 from tests.support import reference
 from tests.support.reading import mean_nll, read_completions
 
@@ -168,9 +167,9 @@ def test_adding_ablating_and_clamping_equal_generate(path, rig, by_generate, mon
 
 @pytest.mark.parametrize("path", PATHS[1:])
 def test_a_sound_path_passes_its_trial_with_room_to_spare(path, rig):
-    errors = trial.errors(rig.model, partial(runner_for, path), PROMPTS)
+    errors = paths.errors(rig.model, partial(runner_for, path), PROMPTS)
     print("trial errors", errors)
-    assert trial.fault(rig.model, {place: 2 * error for place, error in errors.items()}) is None
+    assert paths.fault(rig.model, {place: 2 * error for place, error in errors.items()}) is None
 
 
 def test_read_sweeps_equal_a_plain_hook(rig):

@@ -12,7 +12,7 @@ import torch
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Cell, Edit, Request, Sampling
-from octopus_check.engine import Engine, batch, memory, paths, trial
+from octopus_check.engine import Engine, batch, memory, paths
 from octopus_check.engine.decode import Decoder
 from octopus_check.engine.model import FAST_ARCHITECTURES
 from octopus_check.engine.runners import FastRunner
@@ -62,7 +62,7 @@ if CUDA or INTERPRETED:
         monkeypatch.setattr("octopus_check.engine.model.can_pack", lambda *_: False)
         architecture, changes = MODELS[name]
         model = Engine(DEVICE).model(runtime.sources.model(save_trained_looking(tmp_path, architecture, **changes)))
-        assert max(trial.errors(model, partial(paths.runner_for, "graphs"), TINY_PROMPTS[::3]).values()) < 1e-4
+        assert max(paths.errors(model, partial(paths.runner_for, "graphs"), TINY_PROMPTS[::3]).values()) < 1e-4
         assert type(paths.runner_for("graphs", model, None, 2)).__name__ == "KernelRunner"
 
     def test_kernels_give_the_plain_paths_samples_when_steered_inside_a_qwen3_block(runtime, tmp_path, monkeypatch):
@@ -114,8 +114,8 @@ def test_samples_are_the_cpus_as_rows_join_and_leave(settings, runtime, tiny, mo
 
 
 def test_the_default_is_graphs_and_is_tried_once_for_a_model(trials, requests, monkeypatch):
-    engine, tried, errors = Engine(DEVICE), [], trial.errors
-    monkeypatch.setattr(trial, "errors", lambda *given: tried.extend(given[1].args) or errors(*given))
+    engine, tried, errors = Engine(DEVICE), [], paths.errors
+    monkeypatch.setattr(paths, "errors", lambda *given: tried.extend(given[1].args) or errors(*given))
     assert [decoder_of(requests, "auto", engine).path for _ in range(2)] == ["graphs", "graphs"]
     assert tried == ["graphs"]
 

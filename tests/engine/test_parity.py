@@ -136,7 +136,7 @@ def test_nll_equals_the_models_own_loss_and_is_scored_in_parts(architecture, run
     source = runtime.sources.model(tiny_models.save_model(tmp_path, architecture))
     network, positions = reference.load(tmp_path), []
     exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in TINY_PROMPTS for length in (1, 9, 10)]
-    monkeypatch.setattr("octopus_check.engine.parts.WIDE_VALUES", 8 * len(tiny_models.VOCABULARY))
+    monkeypatch.setattr("octopus_check.engine.passes.WIDE_VALUES", 8 * len(tiny_models.VOCABULARY))
     head = runtime.engine.model(source).network.get_output_embeddings()
     head.register_forward_hook(lambda _module, _inputs, logits: positions.append(logits.shape[1]))
     for each, nll in zip(exchanges, runtime.backend.mean_nll(source, exchanges), strict=True):

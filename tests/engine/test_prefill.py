@@ -10,8 +10,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.requests import Edit
 from octopus_check.engine import Engine
-from octopus_check.engine.duplicates import DuplicateRows
-from octopus_check.engine.runners import FastRunner, PlainRunner
+from octopus_check.engine.runners import DuplicateRows, FastRunner, PlainRunner
 from octopus_check.engine.steering import Steering
 from tests.support import tiny_models
 from tests.support.decoding import assert_parity, vector

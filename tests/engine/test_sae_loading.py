@@ -15,7 +15,7 @@ from octopus_check.backend.model_names import ModelName, are_one_model
 from octopus_check.backend.runtime import Runtime
 from octopus_check.common.digests import digest
 from octopus_check.engine import sae_registry
-from octopus_check.engine.decoder_files import find_decoder
+from octopus_check.engine.saes import find_decoder
 from octopus_check.report.markdown import markdown
 from octopus_check.report.page import page
 from octopus_check.report.text import summary

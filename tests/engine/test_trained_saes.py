@@ -9,8 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.engine import trainers
 from octopus_check import Options, Session
-from octopus_check.backend.passages import RECONSTRUCTION_TEXTS
-from octopus_check.backend.reference_text import reference_text
+from octopus_check.backend.reference_text import RECONSTRUCTION_TEXTS, reference_text
 from octopus_check.evidence.view import View
 from tests.support import reference
 from tests.support.studies import Study

@@ -9,8 +9,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from octopus_check import ClaimError, Options, Session
-from octopus_check.backend.features import FeatureEncoder
-from octopus_check.backend.instructions import instructed
+from octopus_check.backend.cells import instructed
+from octopus_check.backend.corpus import FeatureEncoder
 from octopus_check.cli import main
 from octopus_check.datatypes.models import PromptFormat
 from octopus_check.datatypes.samples import Point
@@ -240,7 +240,7 @@ def test_scale_activation_is_each_features_largest_on_the_reference_text(opened,
 
 def test_a_decoder_norm_undoes_an_saes_own_scaling(tmp_path):
     from octopus_check.datatypes.models import SaeSource
-    from octopus_check.engine.decoder_norms import decoder_norms
+    from octopus_check.engine.saes import decoder_norms
 
     folder = tiny_models.save_sae(tmp_path, normalize_activations="constant_norm_rescale")
     sae = Sae(SaeSource(str(folder), None, "version"))

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from octopus_check import Session
-from octopus_check.backend.passages import REFERENCE_TEXTS
+from octopus_check.backend.reference_text import REFERENCE_TEXTS
 from octopus_check.common.errors import ClaimError
 from octopus_check.datatypes.hook_points import HookPoint
 from octopus_check.datatypes.models import PromptFormat

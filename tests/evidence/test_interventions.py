@@ -7,7 +7,7 @@ from sae_lens import SAE
 from safetensors.torch import save_file
 
 from octopus_check import ClaimError, Options, Session
-from octopus_check.backend.passages import REFERENCE_TEXTS
+from octopus_check.backend.reference_text import REFERENCE_TEXTS
 from octopus_check.engine.steering import Steering
 from octopus_check.evidence.directions import random_direction
 from tests.support import reference, tiny_models

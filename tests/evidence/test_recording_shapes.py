@@ -14,7 +14,7 @@ from octopus_check import Session
 from octopus_check.common import files
 from octopus_check.common.digests import digest
 from octopus_check.common.errors import ClaimError
-from octopus_check.evidence import snapshots
+from octopus_check.evidence import inputs
 from octopus_check.evidence.tables import read_rows
 from octopus_check.parsing import json_rows
 from tests.support.recordings import ARMS, ITEMS, TABLE, WITH_BLANKS, as_csv, condition, counts, json_lines, nested
@@ -411,7 +411,7 @@ def test_keys_and_files_that_do_not_fit_are_refused(keys, message, study):
 
 
 def test_a_packed_file_is_held_to_the_limit_once_unpacked(study, monkeypatch):
-    monkeypatch.setattr(snapshots.limits, "DATA_FILE_BYTES", 5000)
+    monkeypatch.setattr(inputs.limits, "DATA_FILE_BYTES", 5000)
     study.write("t.csv.gz", gzip.compress(b"a" * 6000))
     study.claim({"s": {"recorded": "t.csv.gz"}}, RATES[0], metrics=COLUMNS)
     assert "unpacked: larger than the limit" in study.error()
@@ -440,5 +440,5 @@ def test_streamed_json_is_read_as_json_reads_it(values, other, chunk, indent, da
 def test_a_streamed_digest_is_the_one_that_earlier_locks_hold(text, chunk):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "MIB", chunk)
-        found = snapshots.Snapshot(io.BytesIO(text.encode()), "a").text_digest
+        found = inputs.Snapshot(io.BytesIO(text.encode()), "a").text_digest
     assert found == digest(text.replace("\r\n", "\n").replace("\r", "\n"))

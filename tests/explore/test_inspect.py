@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from octopus_check import ClaimError, Session, inspect
 from octopus_check.backend import reference_text
-from octopus_check.backend.features import FeatureEncoder
+from octopus_check.backend.corpus import FeatureEncoder
 from octopus_check.cli import app, spread
 from octopus_check.datatypes.features import Window
 from octopus_check.datatypes.hook_points import HookPoint

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from octopus_check.common import cgroups
+from octopus_check.engine import devices
 from tests.support.studies import HIT, cli, rows
 
 UNLIMITED_V1 = 2**63 - 4096
@@ -47,9 +47,9 @@ def test_the_tightest_limit_on_memory_is_found(membership, files, left, tmp_path
     for name, content in (files | ({"membership": membership} if membership else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
-    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
-    assert min(cgroups.headroom(), default=None) == left
+    monkeypatch.setattr(devices, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(devices, "MOUNT", tmp_path)
+    assert min(devices.headroom(), default=None) == left
 
 
 @pytest.mark.slow

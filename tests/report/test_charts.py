@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octopus_check import Session
-from octopus_check.report.charts import draw
-from octopus_check.report.labels import told_apart
+from octopus_check.report.charts import draw, told_apart
 from octopus_check.report.page import page
 from octopus_check.report.scales import round_ticks
 from octopus_check.report.scene import WIDTH, Marker, svg

@@ -146,7 +146,7 @@ def test_every_metric_in_a_row_saw_the_same_tokens(
 
 def test_the_property_fails_if_a_metrics_own_sae_decides(tmp_path, parts):
     from octopus_check.backend.texts import Texts
-    from octopus_check.evidence import services
+    from octopus_check.evidence import sweeps
 
     def by_its_own(backend, model, setup, system):
         return Texts(backend, model, setup.model_copy(update={"bos": False}), system)
@@ -156,7 +156,7 @@ def test_the_property_fails_if_a_metrics_own_sae_decides(tmp_path, parts):
         return [activations.queries(text, 3, sample.edits) for sample, text in zip(samples, own, strict=True)]
 
     with (
-        patch.object(services, "Texts", by_its_own),
+        patch.object(sweeps, "Texts", by_its_own),
         patch("octopus_check.metrics.activations.OfFeature._queries", queries),
         pytest.raises(AssertionError),
     ):

@@ -9,7 +9,7 @@ from scipy import stats
 from octopus_check import Session
 from octopus_check.report.markdown import markdown
 from octopus_check.report.text import summary
-from octopus_check.stats.weak_spots import concentration_p, sign_p
+from octopus_check.stats.profiles import concentration_p, sign_p
 from tests.support.studies import MANY, PROMPTS, rows
 
 RISES = {"exceeds": {"metric": "disclaimer", "of": {"at": 500}, "over": {"at": 0}}}

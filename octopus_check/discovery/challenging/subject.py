@@ -1,17 +1,18 @@
 """A check as the search for regions sees it. Each trial is a claim in memory, and a batch of them is run together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from octopus_check.common import limits
 from octopus_check.common.errors import ClaimError
-from octopus_check.discovery.challenging.budget import Budget
 from octopus_check.discovery.challenging.conditions import Perturbation
 from octopus_check.discovery.challenging.documents import Rewriter, Rewriting
 from octopus_check.discovery.challenging.groups import Member, Split
 from octopus_check.discovery.findings import ClaimData
+from octopus_check.evidence.needs import Need
+from octopus_check.evidence.store import Store
 from octopus_check.evidence.unbroken import broken_arms
 from octopus_check.evidence.view import View
 from octopus_check.parsing.closed import Invalid
@@ -22,11 +23,41 @@ from octopus_check.stats.search.regions import Region, Trial
 from octopus_check.studies.claims import Claim, ClaimCheck
 from octopus_check.studies.rounds import LAST_LOOK
 
+Price = dict[object, int]  # tokens, by cell
 EXPLORING, REHEARSING, SHRINKING = 0.3, 0.5, 0.9  # the share of the budget that may be gone after each
 SEARCH_SAMPLES = 2  # a cell. More prompts tell more than more samples
 CONFIRMING_SAMPLES = 48  # an arm, at the least
 MOST_CONFIRMING, MOST_BESIDE = 96, 32  # prompts of the region; those of a comparison's other side in a search
 FRESH_SEED = 1000  # is added to every seed
+
+
+class Budget:
+    def __init__(self, store: Store, tokens: int) -> None:
+        self.store, self.tokens, self.spent = store, tokens, 0
+        self._paid: Price = {}
+
+    def price(self, needs: Iterable[Need]) -> Price:
+        """The most tokens that each cell generates, or those that it reads."""
+        price: Price = {}
+        for need in needs:
+            source = self.store.source(need.sweep)
+            price |= {source.key(point): source.cost(point, need.size) for point in need.points}
+        return price
+
+    def owed(self, price: Price) -> int:
+        """Trials share cells, such as an unsteered one at every dose."""
+        return sum(max(tokens - self._paid.get(cell, 0), 0) for cell, tokens in price.items())
+
+    def left(self, share: float = 1.0) -> int:
+        return int(share * self.tokens) - self.spent
+
+    def pay(self, price: Price, share: float = 1.0) -> bool:
+        """If that keeps all that has been spent within this share of the budget."""
+        if (owed := self.owed(price)) > self.left(share):
+            return False
+        self.spent += owed
+        self._paid |= {cell: max(tokens, self._paid.get(cell, 0)) for cell, tokens in price.items()}
+        return True
 
 
 class Confirmation(NamedTuple):

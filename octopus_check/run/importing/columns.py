@@ -15,8 +15,8 @@ from octopus_check.evidence.column_roles import (
     like_doses,
     with_words,
 )
+from octopus_check.evidence.recorded_steering import SELF_DESCRIPTION
 from octopus_check.evidence.rows import Row, as_name, as_number, column_names, is_blank, is_blank_number
-from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.evidence.tables import FORMAT_COLUMN
 from octopus_check.studies.interventions import Intervention
 

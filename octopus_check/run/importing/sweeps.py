@@ -5,8 +5,8 @@ from typing import Any
 
 from octopus_check.common.errors import ClaimError
 from octopus_check.evidence.column_roles import COMPLETION_NAME, INDEX_NAME, like_completions, like_prompts, some_values
+from octopus_check.evidence.recorded_steering import SELF_DESCRIPTION
 from octopus_check.evidence.rows import Row, as_name, as_number, column_names, is_blank_number
-from octopus_check.evidence.self_description import SELF_DESCRIPTION
 from octopus_check.modes.base import MODES
 from octopus_check.run.importing import columns as guess
 from octopus_check.run.importing.arms import Experiment, FileArm
