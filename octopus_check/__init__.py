@@ -6,27 +6,27 @@ from importlib import import_module
 if typing.TYPE_CHECKING:
     from octopus_check.checks.base import Check, Evidence, MetricCheck, OneSelection, Plot, Scope, Selection, each_dose
     from octopus_check.checks.comparisons import Comparison
-    from octopus_check.common.errors import ClaimError
-    from octopus_check.common.options import Options
-    from octopus_check.datatypes.requests import Edit
-    from octopus_check.datatypes.samples import Sample
-    from octopus_check.discovery.challenge import challenge
-    from octopus_check.discovery.discover import discover
-    from octopus_check.discovery.inspection import inspect
-    from octopus_check.discovery.matrix import matrix
-    from octopus_check.discovery.relabel import relabel
-    from octopus_check.discovery.screen import screen
+    from octopus_check.core.data.requests import Edit
+    from octopus_check.core.data.samples import Sample
+    from octopus_check.core.errors import ClaimError
+    from octopus_check.core.options import Options
+    from octopus_check.core.parsing.closed import Invalid
+    from octopus_check.core.parsing.values import Amount, Count, Number, Several, Share, Text
+    from octopus_check.explore.challenge import challenge
+    from octopus_check.explore.discover import discover
+    from octopus_check.explore.inspection import inspect
+    from octopus_check.explore.matrix import matrix
+    from octopus_check.explore.relabel import relabel
+    from octopus_check.explore.screen import screen
     from octopus_check.metrics.base import Meter, Metric
     from octopus_check.modes.base import Mode
-    from octopus_check.parsing.closed import Invalid
-    from octopus_check.parsing.values import Amount, Count, Number, Several, Share, Text
     from octopus_check.run.json_report import Report
     from octopus_check.run.results import Result
-    from octopus_check.run.session import Session
     from octopus_check.run.sweep_rows import SweepResult
+    from octopus_check.session import Session
     from octopus_check.stats.effects import Effect
     from octopus_check.stats.estimates import Gap, Level
-    from octopus_check.stats.logic import All, Any, Beyond, Fact, Statement
+    from octopus_check.stats.statements import All, Any, Beyond, Fact, Statement
 
 # fmt: off
 __all__ = [
@@ -76,27 +76,27 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "checks.base": ("Check", "Evidence", "MetricCheck", "OneSelection", "Plot", "Scope", "Selection", "each_dose"),
     "checks.comparisons": ("Comparison",),
-    "common.errors": ("ClaimError",),
-    "common.options": ("Options",),
-    "datatypes.requests": ("Edit",),
+    "core.errors": ("ClaimError",),
+    "core.options": ("Options",),
+    "core.data.requests": ("Edit",),
     "modes.base": ("Mode",),
     "stats.effects": ("Effect",),
-    "datatypes.samples": ("Sample",),
-    "discovery.challenge": ("challenge",),
-    "discovery.discover": ("discover",),
-    "discovery.inspection": ("inspect",),
-    "discovery.matrix": ("matrix",),
-    "discovery.relabel": ("relabel",),
-    "discovery.screen": ("screen",),
+    "core.data.samples": ("Sample",),
+    "explore.challenge": ("challenge",),
+    "explore.discover": ("discover",),
+    "explore.inspection": ("inspect",),
+    "explore.matrix": ("matrix",),
+    "explore.relabel": ("relabel",),
+    "explore.screen": ("screen",),
     "metrics.base": ("Meter", "Metric"),
-    "parsing.closed": ("Invalid",),
-    "parsing.values": ("Amount", "Count", "Number", "Several", "Share", "Text"),
+    "core.parsing.closed": ("Invalid",),
+    "core.parsing.values": ("Amount", "Count", "Number", "Several", "Share", "Text"),
     "run.json_report": ("Report",),
     "run.results": ("Result",),
-    "run.session": ("Session",),
+    "session": ("Session",),
     "run.sweep_rows": ("SweepResult",),
     "stats.estimates": ("Gap", "Level"),
-    "stats.logic": ("All", "Any", "Beyond", "Fact", "Statement"),
+    "stats.statements": ("All", "Any", "Beyond", "Fact", "Statement"),
 }
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from rattler import Client, Gateway
 from rattler.package_streaming import download_and_extract
 
-from octopus_check.metrics.lemmas import PIPELINE, VERSION
+from octopus_check.metrics.text.lemmas import PIPELINE, VERSION
 
 
 async def unpack(prefix: Path) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from octopus_check import Options, Session
 from octopus_check.checks.comparisons import Comparison
+from octopus_check.claims.claim import Claim, ClaimCheck
 from octopus_check.run.results import Result
-from octopus_check.studies.claims import Claim, ClaimCheck
 
 ROOT = Path(__file__).parent.parent
 MARKER = "<!-- `make reference` writes the rest of this page. -->"

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from sae_lens.loading.pretrained_saes_directory import get_pretrained_saes_directory
 from transformers import AutoConfig
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.hook_points import READ_ONLY, HookPoint
-from octopus_check.datatypes.models import HubSae
-from octopus_check.engine import layouts, sae_registry
+from octopus_check.core.data.hook_points import READ_ONLY, HookPoint
+from octopus_check.core.data.models import HubSae
+from octopus_check.core.errors import ClaimError
+from octopus_check.engine.model import layouts
+from octopus_check.engine.saes import hub_registry
 
 # The registry names models, and not their architectures. Each of these has a test on a tiny model.
 ARCHITECTURES = {
@@ -69,22 +70,22 @@ def architecture_of(model: str) -> str | None:
 
 
 def _why_it_cannot_encode(sae: HubSae, hook: HookPoint) -> str | None:
-    processing = sae_registry.overrides(sae).get("model_from_pretrained_kwargs", {})
+    processing = hub_registry.overrides(sae).get("model_from_pretrained_kwargs", {})
     if sae.loader == "temporal":
         return "temporal"
     if hook.place == "z" and processing.get("fold_value_biases"):
         return "heads without their value biases"
-    if sae.loader in SCALING_LOADERS and sae_registry.input_scale(sae) is None:
+    if sae.loader in SCALING_LOADERS and hub_registry.input_scale(sae) is None:
         return "unknown input scale"
     return None
 
 
 def _judged(release: str, sae_id: str, config: object | None) -> tuple[str, str]:
-    if reason := sae_registry.refusal(release, sae_id):
+    if reason := hub_registry.refusal(release, sae_id):
         return REFUSED, re.split(r"[,.] ", reason)[0]
     if config is None:
         return UNHANDLED, "an untested architecture"
-    sae = sae_registry.find(release, sae_id)
+    sae = hub_registry.find(release, sae_id)
     try:
         hooks = hook_points(sae)
         for hook in hooks:

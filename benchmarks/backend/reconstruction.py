@@ -20,12 +20,12 @@ from benchmarks.backend.sae_population import BASE, BLOCKS, CONTEXT
 from benchmarks.common import SMOLLM, row
 from benchmarks.engine.trainers import GPT2, PYTHIA
 from octopus_check import Options
-from octopus_check.backend.reconstruction import fault, has_learnt, nearby_layers, texts
 from octopus_check.backend.runtime import Runtime
-from octopus_check.datatypes.features import Reconstruction
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.engine import reconstruction
-from octopus_check.engine.saes import Sae
+from octopus_check.backend.saes.sae_test import fault, has_learnt, nearby_layers, texts
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.sae_measurements import Reconstruction
+from octopus_check.engine.reading import reconstruction
+from octopus_check.engine.saes.sae import Sae
 
 OWN = "its own place"
 RELATIVES = {

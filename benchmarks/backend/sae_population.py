@@ -9,11 +9,11 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.engine import trainers
 from benchmarks.engine.trainers import GPT2, PYTHIA
-from octopus_check.backend.reconstruction import texts
 from octopus_check.backend.reference_text import reference_text
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.readings import OUTSIZED
-from octopus_check.engine.reading import states_at
+from octopus_check.backend.saes.sae_test import texts
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.passages import OUTSIZED
+from octopus_check.engine.model.taps import states_at
 
 BASE = "HuggingFaceTB/SmolLM2-135M"
 FEATURES, CONTEXT = 512, 64

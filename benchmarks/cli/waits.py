@@ -17,9 +17,9 @@ from benchmarks.common import PROMPTS, ROOT, SAE, SMOLLM, evenly, row, run_pytes
 from benchmarks.engine import large_model
 from octopus_check import Options, Session
 from octopus_check.backend import reference_model
-from octopus_check.metrics.coherence import Incoherent
-from octopus_check.metrics.fluency import why_degenerate
-from octopus_check.metrics.lemmas import PIPELINE, Lemmas
+from octopus_check.metrics.detectors.coherence import Incoherent
+from octopus_check.metrics.detectors.fluency import why_degenerate
+from octopus_check.metrics.text.lemmas import PIPELINE, Lemmas
 
 CLI = (sys.executable, "-m", "octopus_check")
 STUDY = ROOT / "claims" / "smollm"

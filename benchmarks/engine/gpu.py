@@ -16,9 +16,9 @@ from benchmarks.common import evenly, row, run_pytest, timed, write
 from benchmarks.engine import random_models
 from benchmarks.engine.generation import LOOP_BATCH, generate
 from benchmarks.engine.random_models import DEVICE, FULL_SIZE
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Cell, Edit, Generated, Request, Sampling
-from octopus_check.engine.decode import Decoder
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.requests import Cell, Edit, Generated, Request, Sampling
+from octopus_check.engine.decoding.decoder import Decoder
 
 ENGINE_PATHS = ("graphs", "fast", "plain")
 COLUMNS = (*ENGINE_PATHS, "wide", "loop")

@@ -74,11 +74,11 @@ def parity(folder):
     import torch
 
     from octopus_check import Options
-    from octopus_check.backend import decoding
+    from octopus_check.backend import generation_config
     from octopus_check.backend.runtime import Runtime
-    from octopus_check.datatypes.hook_points import HookPoint
-    from octopus_check.datatypes.models import PromptFormat
-    from octopus_check.datatypes.requests import Cell, Edit, Exchange
+    from octopus_check.core.data.hook_points import HookPoint
+    from octopus_check.core.data.models import PromptFormat
+    from octopus_check.core.data.requests import Cell, Edit, Exchange
     from tests.support import reference
     from tests.support.decoding import generate, vector
     from tests.support.reference import own_loss
@@ -86,7 +86,7 @@ def parity(folder):
     runtime = Runtime(Options(cache=folder / "cache", device="cpu"))
     source, added = runtime.sources.model(LARGE), vector(2048, 300)
     prompt = runtime.backend.prompt_tokens(source, (("user", "Describe a fruit."),), PromptFormat())
-    sampling = decoding.greedy(source, runtime.backend, 8)
+    sampling = generation_config.greedy(source, runtime.backend, 8)
     cells = [Cell(source, prompt, edits, sampling, 0) for edits in ((), (Edit(HookPoint(LAYER), vectors=added),))]
     samples = generate(runtime.engine, cells)
     found = [samples[cell.key, 0].tokens for cell in cells]

@@ -11,9 +11,10 @@ from torch.profiler import ProfilerActivity, profile
 from benchmarks.common import SMOLLM, row
 from octopus_check import Options
 from octopus_check.backend.runtime import Runtime
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Cell, Edit, Request, Sampling
-from octopus_check.engine import Engine, memory
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.requests import Cell, Edit, Request, Sampling
+from octopus_check.engine import Engine
+from octopus_check.engine.decoding import memory
 
 MB = 10**6
 WIDE_FEATURES = 32_768

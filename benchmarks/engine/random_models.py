@@ -5,9 +5,9 @@ from tokenizers import Tokenizer as Backend
 from tokenizers import models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from octopus_check.datatypes.models import ModelSource
-from octopus_check.engine.loading import TransformersTokenizer
-from octopus_check.engine.model import Model, pick_device
+from octopus_check.core.data.models import ModelSource
+from octopus_check.engine.loading.checkpoints import TransformersTokenizer
+from octopus_check.engine.model.network import Model, pick_device
 
 DEVICE = pick_device(None)
 FULL_SIZE = DEVICE.type == "cuda"

@@ -13,7 +13,7 @@ from transformers import AutoTokenizer
 
 from benchmarks.common import SAE, SMOLLM, evenly, row, run_pytest, timed, write
 from octopus_check import Options, Session
-from octopus_check.studies.prompts import built_in_prompts
+from octopus_check.claims.prompts.written import built_in_prompts
 from tests.support import reference
 
 DOSES = [0.1, 0.2, 0.3, 0.4, 0.5]

@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks.common import SAE, SMOLLM, row, write
 from octopus_check import Session
-from octopus_check.backend.corpus import FeatureEncoder
-from octopus_check.evidence.doses import GENTLE, STRONG, DoseResponse
+from octopus_check.backend.saes.corpus import FeatureEncoder
+from octopus_check.explore.doses import GENTLE, STRONG, DoseResponse
 
 FITTED, HELD_OUT = [32, 526, 1118], 12
 STUDY = {

@@ -18,11 +18,11 @@ from benchmarks.metrics import coherence_texts as texts
 from octopus_check import Options, Session
 from octopus_check.backend import reference_model as reference
 from octopus_check.backend.services import MetricServices
-from octopus_check.datatypes.samples import Sample
-from octopus_check.metrics import fluency, surprises, symptoms
+from octopus_check.core.data.samples import Sample
 from octopus_check.metrics.base import Meter, MetricRegistry
-from octopus_check.metrics.coherence import Degenerate
-from octopus_check.metrics.prose import TextLayout
+from octopus_check.metrics.detectors import fluency, surprises, symptoms
+from octopus_check.metrics.detectors.coherence import Degenerate
+from octopus_check.metrics.detectors.prose import TextLayout
 
 FOLDS, RIDGE = 5, 0.2
 LONG_ANSWERS = 100  # of each part, for the reference model

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.common import SAE, SMOLLM, row, write
 from octopus_check import Session
 from octopus_check.backend.services import MetricServices
-from octopus_check.metrics import damage
+from octopus_check.metrics.model import damage
 
 FEATURES, DOSES = [32, 526, 1118, 7, 1500], [0.3, 0.6, 0.9, 1.3, 2]
 BANDS = [0, 1, damage.LIMIT, 4, np.inf]

@@ -18,11 +18,11 @@ from benchmarks.common import SAE, SMOLLM, evenly, row, timed
 from octopus_check import Options
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.services import MetricServices
-from octopus_check.datatypes.models import PromptFormat
-from octopus_check.datatypes.readings import Passage, Probe
-from octopus_check.datatypes.requests import Exchange
-from octopus_check.engine.packing import PackedLinear, can_pack
-from octopus_check.metrics.lemmas import NOUNS, PIPELINE, nouns
+from octopus_check.core.data.models import PromptFormat
+from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.requests import Exchange
+from octopus_check.engine.model.packing import PackedLinear, can_pack
+from octopus_check.metrics.text.lemmas import NOUNS, PIPELINE, nouns
 
 SCORED, SHORT, SHORT_TOKENS, PARSED, ROUNDS, PRODUCTS = 24, 72, 24, 300, 3, 200
 CLUSTER = {"consciousness", "emotion", "existence", "experience", "meaning", "philosophy", "reality", "understanding"}

@@ -16,7 +16,7 @@ from unittest import mock
 from benchmarks.common import ROOT, row, write
 from benchmarks.evidence.recordings import samples, write_recording
 from octopus_check import Options, Session
-from octopus_check.report.page import page
+from octopus_check.report.page.html import page
 
 PAPER = [ROOT / "claims" / name for name in ("qwen", "gemma", "llama")]
 SWEEP = {"intervention": "simulated", "coefficients": [0, 1], "recorded": "rows.jsonl"}

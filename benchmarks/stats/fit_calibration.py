@@ -11,12 +11,12 @@ import numpy as np
 
 from benchmarks.common import SAE, SMOLLM, row
 from octopus_check import Options
-from octopus_check.backend import fit
-from octopus_check.backend.corpus import Corpus, FeatureEncoder
 from octopus_check.backend.runtime import Runtime
-from octopus_check.parsing.settings import Setup
+from octopus_check.backend.saes import fit
+from octopus_check.backend.saes.corpus import Corpus, FeatureEncoder
+from octopus_check.claims.prompts.written import built_in_prompts
+from octopus_check.core.parsing.settings import Setup
 from octopus_check.stats.ratios import Ratio
-from octopus_check.studies.prompts import built_in_prompts
 
 SIZES, TRIALS, ALPHA = (3, 10, 30, 100, 300), 1000, 0.05
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.estimates import Gap, Level
-from octopus_check.stats.logic import Beyond
 from octopus_check.stats.search.guide import Coordinate, Guide, batch_size
 from octopus_check.stats.search.observations import Allowed, Observation, Seen
 from octopus_check.stats.search.regions import SearchSpace
+from octopus_check.stats.statements import Beyond
 
 REGION = 0.02
 SHAPES = [(12, 12, 12, 12), (6, 40, 20), (5, 5, 5, 5, 5, 5), (30, 30, 8), (60, 50)]

@@ -16,8 +16,8 @@ from scipy import sparse
 from benchmarks.common import row
 from benchmarks.stats.real_calibration import released_rows
 from octopus_check.checks.base import CHECKS
-from octopus_check.stats.logic import decide
 from octopus_check.stats.ranking import Pools, scores, summarise
+from octopus_check.stats.statements import decide
 
 WORDS, DRAWS = 400, 99
 SIZES = ((2, 40), (6, 12), (12, 12), (24, 8))  # prompts on each side, and samples of each

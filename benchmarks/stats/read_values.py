@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.common import SAE, SMOLLM, write
 from octopus_check import Session
-from octopus_check.studies.prompts import built_in_prompts
+from octopus_check.claims.prompts.written import built_in_prompts
 
 PROMPTS, FEATURES, STEERED = 200, 96, 4
 METRICS = ("answer_logprob", "answer_margin", "loss", "kl")

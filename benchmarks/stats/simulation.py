@@ -9,11 +9,11 @@ from scipy import optimize, special
 
 from octopus_check.checks.base import CHECKS, ResolvedSelection
 from octopus_check.checks.populations import statement_of
+from octopus_check.claims.rounds import FEWEST_PROMPTS, FIRST_LOOK, LAST_LOOK, affordable_looks
+from octopus_check.claims.sweeps.spec import LOOKS, Samples
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm
-from octopus_check.stats.logic import decide
-from octopus_check.studies.rounds import FEWEST_PROMPTS, FIRST_LOOK, LAST_LOOK, affordable_looks
-from octopus_check.studies.sweeps import LOOKS, Samples
+from octopus_check.stats.statements import decide
 
 UNEQUAL = "unequal"
 NUMBER = "nll"  # any numeric metric; all others here are rates

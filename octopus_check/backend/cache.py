@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.requests import Generated
+from octopus_check.core.data.requests import Generated
+from octopus_check.core.errors import ClaimError
 
 FORMAT = 1
 SCHEMA = f"""

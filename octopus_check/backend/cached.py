@@ -10,23 +10,24 @@ from statistics import median_low
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.backend import reconstruction, sae_files
-from octopus_check.backend.checkpoint import checkpoint_of
+from octopus_check.backend.files import sae_files
+from octopus_check.backend.files.checkpoint import checkpoint_of
+from octopus_check.backend.files.model_names import says_base, says_tuned
 from octopus_check.backend.memo import Memo
-from octopus_check.backend.model_names import says_base, says_tuned
 from octopus_check.backend.protocol import Backend
 from octopus_check.backend.readings import Readings
 from octopus_check.backend.reference_text import REFERENCE_TEXTS
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.features import Reconstruction, Window, windows
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import Messages, ModelFacts, ModelSource, PromptFormat, SaeFacts, SaeSource, Tokens
-from octopus_check.datatypes.readings import OUTSIZED, Passage, Probe, Sinks
-from octopus_check.datatypes.requests import Exchange
-from octopus_check.datatypes.revisions import REVISIONS
-from octopus_check.datatypes.vectors import unit
-from octopus_check.parsing.sae_spec import SaeSpec
-from octopus_check.parsing.settings import Setup
+from octopus_check.backend.saes import sae_test
+from octopus_check.core.data.geometry import unit
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import Messages, ModelFacts, ModelSource, PromptFormat, SaeFacts, SaeSource, Tokens
+from octopus_check.core.data.passages import OUTSIZED, Passage, Probe, Sinks
+from octopus_check.core.data.requests import Exchange
+from octopus_check.core.data.revisions import REVISIONS
+from octopus_check.core.data.sae_measurements import Reconstruction, Window, windows
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.sae_spec import SaeSpec
+from octopus_check.core.parsing.settings import Setup
 
 SPARSE_ENTRY = np.dtype([("feature", "<i4"), ("value", "<f4")])
 
@@ -143,8 +144,8 @@ class CachedBackend:
         facts = self.sae_facts(sae)
 
         def compute() -> dict[str, object]:
-            layers = reconstruction.nearby_layers(facts.hook.layer, self.facts(model).layers)
-            texts = self._tokens(model, reconstruction.texts(), self.bos_in_training(model, sae))
+            layers = sae_test.nearby_layers(facts.hook.layer, self.facts(model).layers)
+            texts = self._tokens(model, sae_test.texts(), self.bos_in_training(model, sae))
             texts = [each[: facts.context_size] for each in texts]
             return asdict(self.inner.features.reconstruction(model, sae, texts, layers))
 
@@ -159,7 +160,7 @@ class CachedBackend:
     def _tested_weights(self, model: ModelSource, sae: SaeSource) -> str:
         if not (facts := self.sae_facts(sae)).encodes:
             raise ClaimError(f"SAE {sae.name} {facts.encoding_fault}. Its directions can still be added or ablated")
-        if not sae.allow_unfit and (fault := reconstruction.fault(self.reconstruction(model, sae))):
+        if not sae.allow_unfit and (fault := sae_test.fault(self.reconstruction(model, sae))):
             raise ClaimError(
                 f"SAE {sae.name} does not reconstruct model {model.name}, so it cannot encode its activations: "
                 f"{fault}. To use it all the same, say why with `allow_unfit: REASON` under `sae`"

@@ -1,11 +1,11 @@
 """A prompt and its settings, as the tokens and the cell that a back end takes."""
 
 from octopus_check.backend.cached import CachedBackend
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.models import Messages, ModelSource, PromptFormat, Tokens
-from octopus_check.datatypes.requests import Cell, Edit, Sampling
-from octopus_check.datatypes.samples import Prompt
-from octopus_check.parsing.settings import Setup
+from octopus_check.core.data.models import Messages, ModelSource, PromptFormat, Tokens
+from octopus_check.core.data.requests import Cell, Edit, Sampling
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.settings import Setup
 
 PARAGRAPH = "\n\n"
 

@@ -12,10 +12,10 @@ import dask.config
 import psutil
 from distributed import Client, LocalCluster, as_completed, get_worker
 
-from octopus_check.common.errors import ClaimError, explained
-from octopus_check.common.options import Options
-from octopus_check.datatypes.models import ModelSource
-from octopus_check.datatypes.requests import Request, Tick
+from octopus_check.core.data.models import ModelSource
+from octopus_check.core.data.requests import Request, Tick
+from octopus_check.core.errors import ClaimError, explained
+from octopus_check.core.options import Options
 
 MOST_TASK_ROWS = 2048
 TASKS_PER_WORKER = 2  # so that a faster worker takes more, and a lost one loses less
@@ -35,7 +35,7 @@ def _worker_runtime(new_runtime: NewRuntime, options: Options) -> WorkerRuntime:
     worker: Any = get_worker()
     options = replace(options, cache=Path(worker.local_directory) / "octopus-check")
     if options.workers:
-        from octopus_check.engine.devices import join_workers
+        from octopus_check.engine.loading.devices import join_workers
 
         options = replace(options, device=join_workers(int(worker.name), options.workers, options.device))
     options = replace(options, workers=0, scheduler=None)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
 
-from octopus_check.datatypes.models import ModelSource
+from octopus_check.core.data.models import ModelSource
 
 if TYPE_CHECKING:
     from octopus_check.backend.cluster import DaskCluster

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from octopus_check.common.errors import KEY_VARIABLE, ClaimError, without_key
+from octopus_check.core.errors import KEY_VARIABLE, ClaimError, without_key
 
 logger = logging.getLogger(__name__)
 PARALLEL_REQUESTS = 8

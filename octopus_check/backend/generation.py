@@ -9,12 +9,12 @@ from pathlib import Path
 
 from octopus_check.backend.cache import Cache
 from octopus_check.backend.protocol import GenerationBackend
-from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError, explained
-from octopus_check.common.options import Options
-from octopus_check.common.progress import progress_bar
-from octopus_check.datatypes.models import ModelSource
-from octopus_check.datatypes.requests import Cell, Failed, Generated, Request, Tick
+from octopus_check.core.data.models import ModelSource
+from octopus_check.core.data.requests import Cell, Failed, Generated, Request, Tick
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError, explained
+from octopus_check.core.options import Options
+from octopus_check.core.progress import progress_bar
 
 REMEMBERED_CELLS = 256  # many claims read the same cells, and reading checks every sample
 logger = logging.getLogger(__name__)

@@ -5,21 +5,21 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple
 
-from octopus_check.backend import decoding
-from octopus_check.backend.answers import Replies
+from octopus_check.backend import generation_config
 from octopus_check.backend.cells import make_cell, tokens_of
-from octopus_check.backend.checkpoint import checkpoint_of
+from octopus_check.backend.files.checkpoint import checkpoint_of
+from octopus_check.backend.replies import Replies
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.thinking import split_thinking
-from octopus_check.common.errors import KEY_VARIABLE, ClaimError, explained
-from octopus_check.datatypes.models import ModelSource
-from octopus_check.datatypes.requests import Failed, Request
-from octopus_check.datatypes.revisions import REVISIONS
-from octopus_check.datatypes.samples import Prompt
-from octopus_check.parsing.closed import Closed
-from octopus_check.parsing.references import Address
-from octopus_check.parsing.settings import ModelSpec, Setup
-from octopus_check.parsing.values import Count
+from octopus_check.core.data.models import ModelSource
+from octopus_check.core.data.requests import Failed, Request
+from octopus_check.core.data.revisions import REVISIONS
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.errors import KEY_VARIABLE, ClaimError, explained
+from octopus_check.core.parsing.closed import Closed
+from octopus_check.core.parsing.references import Address
+from octopus_check.core.parsing.settings import ModelSpec, Setup
+from octopus_check.core.parsing.values import Count
 
 LOCAL_REPLY_TOKENS = 2048
 # A row holds memory for its whole budget, so only the replies that outgrow a small one are made with the full one.
@@ -87,7 +87,7 @@ def _cached(
     if judge.endpoint is None:
         model = runtime.sources.model_of(judge.model)
         identity, replies = (model.files, model.dtype), partial(_local_replies, judge, runtime)
-        if decoding.eos_is_unlisted(checkpoint_of(model)):
+        if generation_config.eos_is_unlisted(checkpoint_of(model)):
             identity += ("ends its turn",)  # older caches hold replies that ran on
     else:
         address = judge.endpoint.rstrip("/")
@@ -147,7 +147,7 @@ def _local_replies(judge: JudgeSpec, runtime: Runtime, questions: list[str]) -> 
 def _generated(judge: JudgeSpec, runtime: Runtime, questions: list[str], budget: int) -> Iterator[JudgeReply]:
     """Greedy replies, made past the cache of samples, which would keep those that are cut off."""
     model = runtime.sources.model_of(judge.model)
-    sampling = decoding.greedy(model, runtime.backend, budget)
+    sampling = generation_config.greedy(model, runtime.backend, budget)
     requests: dict[str, Request] = {}
     asked: dict[str, list[str]] = {}  # two questions can have the same tokens
     for question in questions:

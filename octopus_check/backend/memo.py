@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TextIO, TypeVar
 
 from octopus_check.backend.cache import Cache
-from octopus_check.common.digests import digest
-from octopus_check.common.progress import progress_bar
+from octopus_check.core.digests import digest
+from octopus_check.core.progress import progress_bar
 
 ItemT = TypeVar("ItemT")
 ValueT = TypeVar("ValueT")

@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.datatypes.features import FeatureStatistics, LensEnds, Reconstruction, Scored, Window
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import (
+from octopus_check.core.data.encoded_text import Span
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import (
     HubSae,
     Messages,
     ModelFacts,
@@ -18,9 +18,9 @@ from octopus_check.datatypes.models import (
     SaeSource,
     Tokens,
 )
-from octopus_check.datatypes.readings import Passage, Probe, Sinks
-from octopus_check.datatypes.requests import Request, Tick
-from octopus_check.datatypes.texts import Span
+from octopus_check.core.data.passages import Passage, Probe, Sinks
+from octopus_check.core.data.requests import Request, Tick
+from octopus_check.core.data.sae_measurements import FeatureStatistics, LensEnds, Reconstruction, Scored, Window
 
 
 class Tokenizer(Protocol):

@@ -9,10 +9,10 @@ import numpy as np
 
 from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.readings import Readings, Values
-from octopus_check.common.digests import digest
-from octopus_check.datatypes.models import ModelSource, SaeSource
-from octopus_check.datatypes.readings import Passage, Probe
-from octopus_check.datatypes.revisions import REVISIONS
+from octopus_check.core.data.models import ModelSource, SaeSource
+from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.revisions import REVISIONS
+from octopus_check.core.digests import digest
 
 QueryKind = Literal["log_probability", "divergence", "geometry", "activation"]
 WITHOUT_SAE = {

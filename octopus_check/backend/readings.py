@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.protocol import ReadingBackend
-from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError, explained
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelFacts, ModelSource, SaeFacts, SaeSource
-from octopus_check.datatypes.readings import Passage, Probe, Sinks
-from octopus_check.datatypes.revisions import REVISIONS
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import ModelFacts, ModelSource, SaeFacts, SaeSource
+from octopus_check.core.data.passages import Passage, Probe, Sinks
+from octopus_check.core.data.revisions import REVISIONS
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError, explained
 
 Values = NDArray[np.float32]
 

@@ -6,9 +6,9 @@ from functools import cache
 from typing import NamedTuple
 
 from octopus_check.backend.runtime import Runtime
-from octopus_check.datatypes.readings import Passage, Probe
-from octopus_check.datatypes.requests import Exchange
-from octopus_check.datatypes.samples import Sample
+from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.requests import Exchange
+from octopus_check.core.data.samples import Sample
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 COMMIT = "12fd25f77366fa6b3b4b768ec3050bf629380bac"

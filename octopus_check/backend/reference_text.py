@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from octopus_check.common.digests import digest
+from octopus_check.core.digests import digest
 
 SEPARATOR = "\n%%\n"
 # `scale: residual` is measured on these. Changing them changes what every such coefficient means.

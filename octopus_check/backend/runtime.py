@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, cast
 from octopus_check.backend.cache import Cache
 from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.delegation import Delegating
+from octopus_check.backend.files.finder import Sources
 from octopus_check.backend.generation import Generation
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.protocol import Backend
-from octopus_check.backend.sources import Sources
-from octopus_check.common.errors import ClaimError, explained
-from octopus_check.common.garbage import uncollected
-from octopus_check.common.options import Options
-from octopus_check.datatypes.models import ModelSource
+from octopus_check.core.data.models import ModelSource
+from octopus_check.core.errors import ClaimError, explained
+from octopus_check.core.garbage import uncollected
+from octopus_check.core.options import Options
 
 if TYPE_CHECKING:
     from octopus_check.backend.cluster import DaskCluster

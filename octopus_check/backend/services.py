@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from octopus_check.backend import judges, reference_model
-from octopus_check.backend.activations import Activations
 from octopus_check.backend.memo import ItemT, ValueT
 from octopus_check.backend.queries import Query, QueryReader
 from octopus_check.backend.readings import Values
 from octopus_check.backend.runtime import Runtime
+from octopus_check.backend.saes.activations import Activations
 from octopus_check.backend.texts import Texts
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.models import ModelSource, Tokens
-from octopus_check.datatypes.requests import Edit, Exchange
-from octopus_check.datatypes.samples import Prompt, Sample
-from octopus_check.parsing.sae_spec import SaeSpec
-from octopus_check.parsing.settings import ModelSpec, Setup
+from octopus_check.core.data.models import ModelSource, Tokens
+from octopus_check.core.data.requests import Edit, Exchange
+from octopus_check.core.data.samples import Prompt, Sample
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.sae_spec import SaeSpec
+from octopus_check.core.parsing.settings import ModelSpec, Setup
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.cells import messages_of
 from octopus_check.backend.protocol import Tokenizer
 from octopus_check.backend.thinking import TAGS
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.models import Messages, ModelSource, Tokens
-from octopus_check.datatypes.revisions import REVISIONS
-from octopus_check.datatypes.samples import Prompt
-from octopus_check.datatypes.texts import EncodedText, Span
-from octopus_check.parsing.settings import Setup
+from octopus_check.core.data.encoded_text import EncodedText, Span
+from octopus_check.core.data.models import Messages, ModelSource, Tokens
+from octopus_check.core.data.revisions import REVISIONS
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.settings import Setup
 
 # These stand for a message while a template is rendered, to show where the template puts it.
 MARKER, MARKERS, ANSWER_MARKER = "OCTOPUSTEXT{}END", re.compile(r"OCTOPUSTEXT(\d+)END"), "OCTOPUSANSWER"

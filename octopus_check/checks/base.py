@@ -8,19 +8,19 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from octopus_check.checks.sae_evidence import SaeEvidence
-from octopus_check.datatypes.remarks import Remark
-from octopus_check.datatypes.samples import Sample
+from octopus_check.core.data.remark import Remark
+from octopus_check.core.data.samples import Sample
+from octopus_check.core.parsing.closed import Closed, Invalid
+from octopus_check.core.parsing.references import LocalFile, PublishedFile
+from octopus_check.core.parsing.registry import Registry
+from octopus_check.core.parsing.settings import BOOLEANS
+from octopus_check.core.parsing.values import NUMERIC, Number, Printed, Several, Share, Text, amount, is_percentage
+from octopus_check.core.parsing.variations import Expectation, Vary
 from octopus_check.metrics.base import Metric, MetricRegistry
-from octopus_check.parsing.closed import Closed, Invalid
-from octopus_check.parsing.references import LocalFile, PublishedFile
-from octopus_check.parsing.registry import Registry
-from octopus_check.parsing.settings import BOOLEANS
-from octopus_check.parsing.values import NUMERIC, Number, Printed, Several, Share, Text, amount, is_percentage
-from octopus_check.parsing.variations import Expectation, Vary
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Level
-from octopus_check.stats.logic import Statement
+from octopus_check.stats.statements import Statement
 
 Verdict = Literal["holds", "refuted", "inconclusive", "error"]
 Tag = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")]

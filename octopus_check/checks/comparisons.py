@@ -20,13 +20,13 @@ from octopus_check.checks.base import (
     verify_choices,
 )
 from octopus_check.checks.fairness import Differs, has_control
-from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.values import Amount, Positive, Share
+from octopus_check.core.parsing.closed import Invalid
+from octopus_check.core.parsing.values import Amount, Positive, Share
 from octopus_check.stats.auroc import Auroc
-from octopus_check.stats.directions import as_extreme, rank_p
 from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Gap
-from octopus_check.stats.logic import All, Beyond, Outranks, Statement
+from octopus_check.stats.rank_test import as_extreme, rank_p
+from octopus_check.stats.statements import All, Beyond, Outranks, Statement
 
 
 class Comparison(Check):

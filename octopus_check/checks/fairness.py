@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from octopus_check.checks.base import Check, Conditions, Pair, Scope, Selection
-from octopus_check.parsing.closed import Closed, Invalid
-from octopus_check.parsing.values import Text
+from octopus_check.core.parsing.closed import Closed, Invalid
+from octopus_check.core.parsing.values import Text
 
 NORM_TOLERANCE = 0.10
 GUESSED_NORM_TOLERANCE = 0.25

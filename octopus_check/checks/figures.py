@@ -7,14 +7,24 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from octopus_check.checks.base import Check, Evidence, OneSelection, Plot, Scope, Selection
-from octopus_check.datatypes.remarks import Remark
-from octopus_check.parsing.closed import Invalid, refuse_repeats
-from octopus_check.parsing.references import AnyFile
-from octopus_check.parsing.values import NUMBER, Figure, Positive, Printed, number
+from octopus_check.core.data.remark import Remark
+from octopus_check.core.parsing.closed import Invalid, refuse_repeats
+from octopus_check.core.parsing.references import AnyFile
+from octopus_check.core.parsing.values import NUMBER, Figure, Positive, Printed, number
 from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Gap, Level
 from octopus_check.stats.intervals import rounding
-from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Fact, FigureMatch, NotShown, Statement, format_value
+from octopus_check.stats.statements import (
+    All,
+    Any,
+    Asymmetric,
+    Beyond,
+    Fact,
+    FigureMatch,
+    NotShown,
+    Statement,
+    format_value,
+)
 
 POOLED = "all"
 WITHIN = 0.3

@@ -12,14 +12,14 @@ from pydantic import Field, model_validator
 from octopus_check.checks.base import Design, Evidence, OneSelection, Plot, Power, Scope, each_dose, require_share
 from octopus_check.checks.ranges import BOUNDS
 from octopus_check.checks.search_record import SearchRecord
-from octopus_check.datatypes.remarks import Remark
-from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.values import Amount, Index, Share
+from octopus_check.core.data.remark import Remark
+from octopus_check.core.parsing.closed import Invalid
+from octopus_check.core.parsing.values import Amount, Index, Share
 from octopus_check.stats.arms import HEADROOM, Truth
 from octopus_check.stats.effects import Effect
-from octopus_check.stats.logic import Statement, format_value
 from octopus_check.stats.search.falsifying import draws_needed
 from octopus_check.stats.search.observations import Allowed
+from octopus_check.stats.statements import Statement, format_value
 
 MOST_GUIDED = 100_000
 LEAST_SHARE = 1e-4  # which takes 30,000 draws

@@ -5,9 +5,9 @@ from functools import cache
 
 from octopus_check.checks.base import Check, ResolvedSelection, Scope, Selection
 from octopus_check.metrics.base import Metric, MetricRegistry
-from octopus_check.metrics.coherence import Degenerate, Detector, Incoherent
-from octopus_check.metrics.damage import Damage
+from octopus_check.metrics.detectors.coherence import Degenerate, Detector, Incoherent
 from octopus_check.metrics.logic import AllOf, AnyOf, Not, Threshold
+from octopus_check.metrics.model.damage import Damage
 
 BROKEN = 0.5  # an arm has broken down when more than this share of it is flagged
 

@@ -5,10 +5,10 @@ from typing import Any, cast
 import numpy as np
 
 from octopus_check.checks.base import Check, Evidence, Scope, Selection
-from octopus_check.parsing.closed import Invalid
+from octopus_check.core.parsing.closed import Invalid
 from octopus_check.stats.arms import Arm, Truth
-from octopus_check.stats.logic import Statement
 from octopus_check.stats.shares import ShareOfFeatures
+from octopus_check.stats.statements import Statement
 
 KEY = "share_of_features"
 

@@ -17,9 +17,9 @@ from octopus_check.checks.base import (
     require_share,
     verify_choices,
 )
-from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.values import Amount
-from octopus_check.stats.logic import All, Beyond, Statement
+from octopus_check.core.parsing.closed import Invalid
+from octopus_check.core.parsing.values import Amount
+from octopus_check.stats.statements import All, Beyond, Statement
 
 BOUNDS: Mapping[str, Stricter] = {"above": "higher or added", "below": "lower or added"}
 

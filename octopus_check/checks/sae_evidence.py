@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol, TypedDict
 
-from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.core.parsing.sae_spec import SaeSpec
 
 
 class Fit(TypedDict):

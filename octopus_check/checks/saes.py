@@ -9,18 +9,18 @@ from pydantic import Field, model_validator
 from octopus_check.checks.base import Check, Design, Evidence, Plot, Power, Scope
 from octopus_check.checks.ranges import BOUNDS, require_range
 from octopus_check.checks.sae_evidence import Fit, Lens, Losses
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.features import respaced
-from octopus_check.datatypes.remarks import Remark
-from octopus_check.parsing.closed import Closed, Invalid
-from octopus_check.parsing.sae_spec import SaeSpec
-from octopus_check.parsing.settings import BOOLEANS
-from octopus_check.parsing.values import Amount, Count, Feature, Several, Share, Text
+from octopus_check.core.data.remark import Remark
+from octopus_check.core.data.sae_measurements import respaced
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.closed import Closed, Invalid
+from octopus_check.core.parsing.sae_spec import SaeSpec
+from octopus_check.core.parsing.settings import BOOLEANS
+from octopus_check.core.parsing.values import Amount, Count, Feature, Several, Share, Text
 from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Quantity
 from octopus_check.stats.intervals import never_drawn
-from octopus_check.stats.logic import All, Beyond, Fact, Statement
 from octopus_check.stats.ratios import HEAVIEST, Ratio, Remainder, text_weights
+from octopus_check.stats.statements import All, Beyond, Fact, Statement
 
 MEASURES = ("variance_explained", "l0", "loss_recovered")
 

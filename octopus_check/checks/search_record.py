@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from octopus_check.stats.logic import format_value
+from octopus_check.stats.statements import format_value
 
 FORMAT = 1
 

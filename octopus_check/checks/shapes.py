@@ -8,11 +8,11 @@ from typing import ClassVar, Literal
 
 from octopus_check.checks.base import RESTATE, Evidence, OneSelection, Plot, Scope, require_share
 from octopus_check.checks.guard import BROKEN
-from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.values import Positive, Share
+from octopus_check.core.parsing.closed import Invalid
+from octopus_check.core.parsing.values import Positive, Share
 from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Gap, Level
-from octopus_check.stats.logic import All, Any, Beyond, Statement
+from octopus_check.stats.statements import All, Any, Beyond, Statement
 
 NO_PEAK = "No coefficient is a peak with a drop on each side. Widen the coefficients, or test it with `monotonic`."
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 
 from octopus_check.checks.base import Check
+from octopus_check.core.parsing.closed import Invalid
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.metrics.logic import Threshold
-from octopus_check.parsing.closed import Invalid
 
 
 def verify_thresholds(check: Check, registry: MetricRegistry, metric: str) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import typer
 
 from octopus_check.cli import cache, exploring, importing, samples, studies
-from octopus_check.common.display import printable, tolerate_any_text
-from octopus_check.common.errors import ClaimError
-from octopus_check.common.garbage import collect_seldom
+from octopus_check.core.display import printable, tolerate_any_text
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.garbage import collect_seldom
 
 app = typer.Typer(
     help="Check claims about sparse-autoencoder features.",

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from octopus_check.cli.common import CacheFolder, say
-from octopus_check.common.errors import ClaimError, unknown
-from octopus_check.common.limits import MIB
-from octopus_check.common.options import default_cache
+from octopus_check.core.errors import ClaimError, unknown
+from octopus_check.core.limits import MIB
+from octopus_check.core.options import default_cache
 
 app = typer.Typer(help="List and prune the sample cache.", invoke_without_command=True)
 

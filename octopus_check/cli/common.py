@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from octopus_check.common.display import printable
-from octopus_check.common.errors import ClaimError, needing_packages, traceback_text
-from octopus_check.common.options import EnginePath, EvidenceMode, Options, default_cache
+from octopus_check.core.display import printable
+from octopus_check.core.errors import ClaimError, needing_packages, traceback_text
+from octopus_check.core.options import EnginePath, EvidenceMode, Options, default_cache
 
 if TYPE_CHECKING:
-    from octopus_check.run.session import Session
-    from octopus_check.studies.claims import Claim
+    from octopus_check.claims.claim import Claim
+    from octopus_check.session import Session
 
 CacheFolder = Annotated[Path | None, typer.Option(help="The sample cache.", metavar="DIR")]
 Html = Annotated[Path | None, typer.Option(help="Write an HTML report.", metavar="FILE")]
@@ -53,7 +53,7 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
-        from octopus_check.run.session import Session
+        from octopus_check.session import Session
 
         with Session(_options(**{name: arguments.pop(name) for name in shared})) as session:
             try:

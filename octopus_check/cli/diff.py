@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from octopus_check.cli.common import say, with_session
-from octopus_check.common.display import printable
-from octopus_check.common.errors import ClaimError, explained, traceback_text
-from octopus_check.common.files import write_text
-from octopus_check.common.options import Options
+from octopus_check.core.display import printable
+from octopus_check.core.errors import ClaimError, explained, traceback_text
+from octopus_check.core.files import write_text
+from octopus_check.core.options import Options
 
 if TYPE_CHECKING:
-    from octopus_check.run.session import Session
+    from octopus_check.session import Session
 
 FailOn = Literal["change", "loosening", "never"]
 SAME, CHANGED, NOT_COMPARED, INVALID = range(4)  # exit statuses
@@ -38,7 +38,7 @@ def diff(
 
     Exits 1 on a change, 2 if nothing could be compared, and 3 if a claim is invalid.
     """
-    from octopus_check.run.diff import InvalidClaims
+    from octopus_check.review.between_files import InvalidClaims
 
     try:
         with explained("cannot compare"):  # a crash would exit with 1 too, and pass for a change
@@ -55,8 +55,8 @@ def diff(
 
 
 def _since(base: str, paths: list[Path], markdown: Path | None, fail_on: FailOn, options: Options) -> int:
-    from octopus_check.report.review import review_lines, review_markdown
-    from octopus_check.run.review import review
+    from octopus_check.review.rendering import review_lines, review_markdown
+    from octopus_check.review.since_commit import review
 
     found = review(base, paths, options)
     say(review_lines(found))
@@ -70,7 +70,7 @@ def _since(base: str, paths: list[Path], markdown: Path | None, fail_on: FailOn,
 
 def _between(old: Path, new: Path, study: Path | None, options: Options) -> int:
     from octopus_check.report.text import difference_lines
-    from octopus_check.run.diff import difference
+    from octopus_check.review.between_files import difference
 
     found = difference(old, new, study, options)
     say(difference_lines(found), "This compares evidence alone. For changes to the claims, use --base.")

@@ -8,8 +8,8 @@ import typer
 from octopus_check.cli.common import Html, StudyArgument, numbers, say, with_session
 
 if TYPE_CHECKING:
-    from octopus_check.discovery.findings import Findings
-    from octopus_check.run.session import Session
+    from octopus_check.explore.trials import Findings
+    from octopus_check.session import Session
 
 app = typer.Typer()
 FeaturesOption = Annotated[list[str] | None, typer.Option(help="One or more features.")]
@@ -19,7 +19,7 @@ SamplesOption = Annotated[int, typer.Option(min=1, help="For each cell.")]
 
 
 def _present(session: "Session", found: "Findings", html: Path | None, writes_claims: bool = True) -> None:
-    from octopus_check.common.files import shown
+    from octopus_check.core.files import shown
     from octopus_check.report import text
 
     say(*map(text.table_lines, found.tables), map(text.wrote, found.claims))
@@ -31,14 +31,15 @@ def _present(session: "Session", found: "Findings", html: Path | None, writes_cl
 
 
 def _write_page(session: "Session", found: "Findings", html: Path | None) -> None:
-    from octopus_check.report import Outputs, text
+    from octopus_check.report import text
+    from octopus_check.report.outputs import Outputs
 
     if html:
         say(map(text.wrote, Outputs(html=html).write(*found.report(session))))
 
 
 def _doses(written: list[str] | None) -> dict[str, Any]:
-    from octopus_check.parsing.values import number
+    from octopus_check.core.parsing.values import number
 
     return {"coefficients": numbers(written, number)} if written else {}
 
@@ -59,8 +60,8 @@ def inspect(
     html: Html = None,
 ) -> None:
     """Show what a feature fires on and points at, or which features fire on a text."""
-    from octopus_check.discovery.inspection import inspect as find
-    from octopus_check.parsing.values import feature as read_feature
+    from octopus_check.core.parsing.values import feature as read_feature
+    from octopus_check.explore.inspection import inspect as find
     from octopus_check.report import text as report_text
 
     found = find(
@@ -98,8 +99,8 @@ def discover(
     html: Html = None,
 ) -> None:
     """Find the nouns that mark a behaviour, and the features that go with them."""
-    from octopus_check.discovery.discover import discover as find
-    from octopus_check.parsing.values import amount
+    from octopus_check.core.parsing.values import amount
+    from octopus_check.explore.discover import discover as find
 
     least, most = numbers([target_rate, control_rate], amount)
     found = find(
@@ -141,8 +142,8 @@ def screen(
     html: Html = None,
 ) -> None:
     """Class the dose-response of many features."""
-    from octopus_check.discovery.screen import screen as find
-    from octopus_check.parsing.values import feature
+    from octopus_check.core.parsing.values import feature
+    from octopus_check.explore.screen import screen as find
 
     found = find(
         session,
@@ -176,8 +177,8 @@ def matrix(
     html: Html = None,
 ) -> None:
     """Steer features alone, in pairs and together, against fair controls."""
-    from octopus_check.discovery.matrix import matrix as find
-    from octopus_check.parsing.values import feature
+    from octopus_check.core.parsing.values import feature
+    from octopus_check.explore.matrix import matrix as find
 
     found = find(
         session,
@@ -209,7 +210,7 @@ def relabel(
     html: Html = None,
 ) -> None:
     """Have a judge model label a feature blindly, from unsteered and from steered samples."""
-    from octopus_check.discovery.relabel import relabel as find
+    from octopus_check.explore.relabel import relabel as find
 
     found = find(
         session,
@@ -237,8 +238,8 @@ def challenge(
     html: Html = None,
 ) -> None:
     """Search for prompts and settings under which a check is refuted, and write them as a claim."""
-    from octopus_check.discovery.challenge import OVER
-    from octopus_check.discovery.challenge import challenge as find
+    from octopus_check.explore.challenge import OVER
+    from octopus_check.explore.challenge import challenge as find
     from octopus_check.report import text
 
     found = find(session, check, tokens=tokens, over=over or OVER)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from octopus_check.cli.common import say
-from octopus_check.common.files import shown
+from octopus_check.core.files import shown
 
 app = typer.Typer()
 
@@ -21,7 +21,7 @@ def import_files(
     ] = None,
 ) -> None:
     """Write a study that reads released results, with its guesses as comments."""
-    from octopus_check.run.importing import import_study
+    from octopus_check.explore.importing import import_study
 
     imported = import_study(files, into, url)
     say(f"skipped: {cause}" for cause in imported.skipped)

@@ -9,14 +9,14 @@ import typer
 
 from octopus_check.cli.common import StudyArgument, say, valid_claims, with_session
 from octopus_check.cli.steering import HELP, SteeringTrial
-from octopus_check.common.display import printable
-from octopus_check.common.errors import ClaimError, unknown
+from octopus_check.core.display import printable
+from octopus_check.core.errors import ClaimError, unknown
 
 if TYPE_CHECKING:
-    from octopus_check.datatypes.samples import Sample
-    from octopus_check.run.session import Session
-    from octopus_check.studies.claims import Claim
-    from octopus_check.studies.resolved_sweeps import Sweep
+    from octopus_check.claims.claim import Claim
+    from octopus_check.claims.sweeps.sweep import Sweep
+    from octopus_check.core.data.samples import Sample
+    from octopus_check.session import Session
 
 app = typer.Typer()
 STEER_METRICS = {True: ("correct",), False: ("answer_logprob", "answer_margin", "loss", "kl")}  # by `generate`
@@ -166,7 +166,7 @@ def export(
     metrics: Annotated[list[str] | None, typer.Option(help="By default, those that need only the text.")] = None,
 ) -> None:
     """Write a sweep's samples and metric values as a recording to publish."""
-    from octopus_check.common.digests import file_sha256
+    from octopus_check.core.digests import file_sha256
 
     found = _one_claim(session, claim)
     sweeps = found.all_sweeps

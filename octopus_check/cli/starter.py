@@ -6,8 +6,8 @@ import shutil
 from importlib import resources
 from pathlib import Path
 
-from octopus_check.common.errors import ClaimError, explained
-from octopus_check.common.files import write_text
+from octopus_check.core.errors import ClaimError, explained
+from octopus_check.core.files import write_text
 
 MODEL = "{id: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac}"
 STUDY = """\

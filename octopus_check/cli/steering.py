@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from octopus_check.cli.common import numbers
-from octopus_check.common.errors import ClaimError, explained, unknown
+from octopus_check.core.errors import ClaimError, explained, unknown
 
 if TYPE_CHECKING:
-    from octopus_check.run.session import Session
-    from octopus_check.studies.resolved_sweeps import Sweep
+    from octopus_check.claims.sweeps.sweep import Sweep
+    from octopus_check.session import Session
 
 DIRECTIONS = ("features", "each_feature", "random_features", "mean_difference")
 # The options of a line, with the number of values that each takes; None is for a list.
@@ -53,7 +53,7 @@ class SteeringTrial:
         return keys if self.system is None else keys | {"system": self.system}
 
     def _doses(self) -> list[float]:
-        from octopus_check.parsing.values import number
+        from octopus_check.core.parsing.values import number
 
         usual = ["0", "1", "2"] if self.scale == "activation" else ["0", "0.3", "0.6"]
         # A control has no unsteered cells.
@@ -84,7 +84,7 @@ class SteeringTrial:
 
 
 def _changes(line: str) -> dict[str, Any]:
-    from octopus_check.parsing.values import NUMBER
+    from octopus_check.core.parsing.values import NUMBER
 
     if line.startswith("--"):
         return dict(_option(name, values) for name, values in _by_option(line).items())

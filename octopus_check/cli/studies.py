@@ -10,7 +10,7 @@ from octopus_check.cli import diff
 from octopus_check.cli.common import Html, Paths, say, valid_claims, with_session
 
 if TYPE_CHECKING:
-    from octopus_check.run.session import Session
+    from octopus_check.session import Session
 
 app = typer.Typer()
 app.add_typer(diff.app)
@@ -65,8 +65,9 @@ def run(
     update_lock: Annotated[bool, typer.Option("--update-lock", help="Write the tallies to octopus.lock.")] = False,
 ) -> None:
     """Judge claims without pytest, which also leaves a study's conftest.py and pytest.ini unread."""
-    from octopus_check.report import Outputs, text
-    from octopus_check.run.page_data import PageData
+    from octopus_check.report import text
+    from octopus_check.report.outputs import Outputs
+    from octopus_check.report.page.data import PageData
 
     report = session.run(*paths, updating=update_lock)
     say(
@@ -88,8 +89,8 @@ def figures(
     kind: Annotated[Literal["svg", "pdf"], typer.Option("--format")] = "svg",
 ) -> None:
     """Write the report's figures as files."""
-    from octopus_check.common.errors import ClaimError
-    from octopus_check.report.figure_files import write_charts
+    from octopus_check.core.errors import ClaimError
+    from octopus_check.report.page.figure_files import write_charts
     from octopus_check.report.text import failure_text, wrote
 
     report = session.run(path)
@@ -104,7 +105,7 @@ def schema(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page instead.")] = False,
 ) -> None:
     """Print the JSON Schema of study and claim files, for editors."""
-    from octopus_check.studies.reference import reference
-    from octopus_check.studies.schema import json_schema
+    from octopus_check.claims.reference import reference
+    from octopus_check.claims.schema import json_schema
 
     say(reference().rstrip() if markdown else json.dumps(json_schema(), indent=1))

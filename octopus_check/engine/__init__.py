@@ -1,4 +1,4 @@
-"""The only importer of torch, transformers and sae-lens. It takes and returns the plain data of `datatypes`."""
+"""The only importer of torch, transformers and sae-lens. It takes and returns the plain data of `core.data`."""
 
 import gc
 import itertools
@@ -8,20 +8,20 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.common.options import EnginePath
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelFacts, ModelSource, SaeFacts, SaeSource
-from octopus_check.datatypes.readings import Passage, Probe
-from octopus_check.datatypes.requests import Edit, Request, Tick
-from octopus_check.engine import layouts, reading
-from octopus_check.engine.decode import Decoder
-from octopus_check.engine.features import FeatureEngine
-from octopus_check.engine.loading import TransformersTokenizer, read_config, read_facts
-from octopus_check.engine.model import Model, pick_device
-from octopus_check.engine.pickles import pickled_tensors
-from octopus_check.engine.probes import ProbeReader
-from octopus_check.engine.sae_registry import find_usable
-from octopus_check.engine.saes import Sae, decoder_norms
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import ModelFacts, ModelSource, SaeFacts, SaeSource
+from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.requests import Edit, Request, Tick
+from octopus_check.core.options import EnginePath
+from octopus_check.engine.decoding.decoder import Decoder
+from octopus_check.engine.loading.checkpoints import TransformersTokenizer, read_config, read_facts
+from octopus_check.engine.loading.pickles import pickled_tensors
+from octopus_check.engine.model import layouts, taps
+from octopus_check.engine.model.network import Model, pick_device
+from octopus_check.engine.reading.dictionaries import FeatureEngine
+from octopus_check.engine.reading.probes import ProbeReader
+from octopus_check.engine.saes.hub_registry import find_usable
+from octopus_check.engine.saes.sae import Sae, decoder_norms
 
 Loaded = TypeVar("Loaded")
 
@@ -120,4 +120,4 @@ class Engine:
 
 def _verify_hook_points(model: Model, edits: Iterable[Edit]) -> None:
     for hook in {edit.hook for edit in edits}:
-        reading.verify_hook_point(model, hook)
+        taps.verify_hook_point(model, hook)

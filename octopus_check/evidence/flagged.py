@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.blanks import needed_columns
-from octopus_check.evidence.freshness import Stale
+from octopus_check.core.data.samples import Point
+from octopus_check.evidence.lock.freshness import Stale
 from octopus_check.evidence.needs import FoundTallies, Need
+from octopus_check.evidence.recordings.blanks import needed_columns
 from octopus_check.evidence.store import Store
-from octopus_check.metrics.coherence import Unbroken
+from octopus_check.metrics.detectors.coherence import Unbroken
 from octopus_check.stats.arms import UNBOUNDED, Tally
 from octopus_check.stats.unbroken import at_most, weighed_as
 

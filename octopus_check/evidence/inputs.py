@@ -11,20 +11,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
-from octopus_check.common import limits
-from octopus_check.common.digests import file_sha256
-from octopus_check.common.errors import ClaimError, Outcomes, explained
-from octopus_check.common.files import opened, shown, text_chunks
-from octopus_check.datatypes.samples import Prompt
+from octopus_check.claims.prompts.prompt_files import read_prompts
+from octopus_check.claims.prompts.spaces import PromptSet
+from octopus_check.claims.sweeps.sweep import Sweep, recording_of
+from octopus_check.core import limits
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.digests import file_sha256
+from octopus_check.core.errors import ClaimError, Outcomes, explained
+from octopus_check.core.files import opened, shown, text_chunks
+from octopus_check.core.parsing.records import parse_json
+from octopus_check.core.parsing.references import File, LocalFile, MemoryFile, PublishedFile
 from octopus_check.evidence.published import fetch, has_copy, require_pinned
-from octopus_check.evidence.recording import RecordedSweep
-from octopus_check.evidence.rows import Row
-from octopus_check.evidence.tables import GZIP, format_of, paths_to_rows, read_rows
-from octopus_check.parsing.records import parse_json
-from octopus_check.parsing.references import File, LocalFile, MemoryFile, PublishedFile
-from octopus_check.studies.prompt_files import read_prompts
-from octopus_check.studies.resolved_sweeps import Sweep, recording_of
-from octopus_check.studies.spaces import PromptSet
+from octopus_check.evidence.recordings.recording import RecordedSweep
+from octopus_check.evidence.recordings.rows import Row
+from octopus_check.evidence.recordings.tables import GZIP, format_of, paths_to_rows, read_rows
 
 IN_MEMORY_BYTES = 16 * limits.MIB
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from octopus_check.datatypes.samples import Point
+from octopus_check.claims.claim import Claim
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.samples import Point
 from octopus_check.evidence.origin import Origin
 from octopus_check.stats.arms import Tally
-from octopus_check.studies.claims import Claim
-from octopus_check.studies.resolved_sweeps import Sweep
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from octopus_check.checks.base import Conditions
-from octopus_check.common.digests import digest
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.samples import tidied
-from octopus_check.parsing.references import LocalFile, PublishedFile
-from octopus_check.parsing.settings import Setup
-from octopus_check.studies.claims import members
-from octopus_check.studies.conditions import applied, settings_by_excuse
-from octopus_check.studies.identity import INTERVENTION_KEYS, interventions_of
-from octopus_check.studies.measurable import listed
-from octopus_check.studies.recordings import SHAPE_KEYS
-from octopus_check.studies.resolved_sweeps import Sweep
+from octopus_check.claims.claim import members
+from octopus_check.claims.measurable import listed
+from octopus_check.claims.sweeps.identity import INTERVENTION_KEYS, interventions_of
+from octopus_check.claims.sweeps.recording_keys import SHAPE_KEYS
+from octopus_check.claims.sweeps.stated_conditions import applied, settings_by_excuse
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.samples import tidied
+from octopus_check.core.digests import digest
+from octopus_check.core.parsing.references import LocalFile, PublishedFile
+from octopus_check.core.parsing.settings import Setup
 
 REPEAT_CHARACTERS = 100  # a text this long does not come up twice by chance
 MANY_TEXTS = 4  # two runs do not give the same set of this many different texts by chance

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from octopus_check.common import limits
-from octopus_check.common.digests import file_sha256
-from octopus_check.common.errors import ClaimError, explained
-from octopus_check.common.files import require_file
-from octopus_check.parsing.references import LocalFile, PublishedFile
+from octopus_check.core import limits
+from octopus_check.core.digests import file_sha256
+from octopus_check.core.errors import ClaimError, explained
+from octopus_check.core.files import require_file
+from octopus_check.core.parsing.references import LocalFile, PublishedFile
 
 MIRROR_VARIABLE = "OCTOPUS_CHECK_MIRROR"
 DOWNLOADS = "published"  # a folder of the cache

@@ -8,28 +8,26 @@ from typing import Any, TypeVar, cast
 
 from octopus_check.backend.queries import Query
 from octopus_check.backend.runtime import Runtime
-from octopus_check.common.errors import contained
-from octopus_check.datatypes.samples import Point, Sample
-from octopus_check.evidence.blanks import blank_count, told_apart_by, without_blanks
-from octopus_check.evidence.effect import idle_directions, require_effect
-from octopus_check.evidence.freshness import (
-    Stale,
-)
-from octopus_check.evidence.lock import LockedFact, LockedSweep
-from octopus_check.evidence.lock_reader import LockReader
+from octopus_check.claims.claim import Claim, ClaimCheck
+from octopus_check.claims.prompts.rewordings import unit_id
+from octopus_check.claims.prompts.spaces import PromptSet
+from octopus_check.claims.sweeps.sweep import Sweep, recording_of
+from octopus_check.core.data.samples import Point, Sample
+from octopus_check.core.errors import contained
+from octopus_check.evidence.lock.entries import LockedFact, LockedSweep
+from octopus_check.evidence.lock.freshness import Stale
+from octopus_check.evidence.lock.reader import LockReader
 from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.source import WhyIdle
-from octopus_check.evidence.sweeps import SweepEvidence, flattened
-from octopus_check.metrics.activations import OfFeature
+from octopus_check.evidence.recordings.blanks import blank_count, told_apart_by, without_blanks
+from octopus_check.evidence.sources.base import WhyIdle
+from octopus_check.evidence.sources.idle import idle_directions, require_effect
+from octopus_check.evidence.sweep_evidence import SweepEvidence, flattened
 from octopus_check.metrics.base import Metric
-from octopus_check.metrics.coherence import Unbroken
-from octopus_check.metrics.damage import Damage
+from octopus_check.metrics.detectors.coherence import Unbroken
+from octopus_check.metrics.model.activations import OfFeature
+from octopus_check.metrics.model.damage import Damage
 from octopus_check.stats.arms import Tally
-from octopus_check.studies.claims import Claim, ClaimCheck
-from octopus_check.studies.resolved_sweeps import Sweep, recording_of
-from octopus_check.studies.rewordings import unit_id
-from octopus_check.studies.spaces import PromptSet
 
 logger = logging.getLogger(__name__)
 BuiltT = TypeVar("BuiltT")

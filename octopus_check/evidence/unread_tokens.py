@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.samples import Sample
+from octopus_check.claims.prompts.first_words import WORD
+from octopus_check.claims.prompts.templates import slot_spans
+from octopus_check.core.data.samples import Sample
+from octopus_check.core.errors import ClaimError
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.store import Store
-from octopus_check.evidence.sweeps import flattened
-from octopus_check.metrics.activations import OfFeature
-from octopus_check.studies.first_words import WORD
-from octopus_check.studies.templates import slot_spans
+from octopus_check.evidence.sweep_evidence import flattened
+from octopus_check.metrics.model.activations import OfFeature
 
 
 class Unread(NamedTuple):

@@ -23,33 +23,33 @@ from octopus_check.checks.guard import (
     needs_guard,
 )
 from octopus_check.checks.search_record import SearchRecord
-from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError, explained
-from octopus_check.datatypes.revisions import raised
-from octopus_check.datatypes.samples import Point, Sample
-from octopus_check.evidence.arms import Doses, Unit, Units, arm_of, padded, unbroken_arm, values_by_cell
-from octopus_check.evidence.blanks import require_completions
+from octopus_check.claims.claim import ClaimCheck
+from octopus_check.claims.rounds import size_at, sweeps_of
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.revisions import raised
+from octopus_check.core.data.samples import Point, Sample
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError, explained
+from octopus_check.core.parsing.closed import Invalid
+from octopus_check.core.parsing.providers import provenance
+from octopus_check.core.parsing.references import File
+from octopus_check.core.parsing.settings import Setup
 from octopus_check.evidence.choices import Candidate, Choice, best_of
-from octopus_check.evidence.features import Pooled, SaeFeatures
 from octopus_check.evidence.flagged import are_flags_unknown, flags_of, remains_of
-from octopus_check.evidence.live import local_folders, setups_of
-from octopus_check.evidence.lock import LockedFact
+from octopus_check.evidence.lock.entries import LockedFact
 from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.origin import measured_conditions, untidy_prompts
-from octopus_check.evidence.revisions import ranking_revision
-from octopus_check.evidence.sae_measures import SaeMeasures
-from octopus_check.evidence.searching import Search
+from octopus_check.evidence.recordings.blanks import require_completions
+from octopus_check.evidence.saes.sae_features import Pooled, SaeFeatures
+from octopus_check.evidence.saes.sae_measures import SaeMeasures
+from octopus_check.evidence.search.searching import Search
+from octopus_check.evidence.sources.model_sweep import local_folders, setups_of
+from octopus_check.evidence.staleness import ranking_revision
 from octopus_check.evidence.store import Store
-from octopus_check.evidence.sweeps import flattened
+from octopus_check.evidence.sweep_evidence import flattened
+from octopus_check.evidence.units import Doses, Unit, Units, arm_of, padded, unbroken_arm, values_by_cell
 from octopus_check.metrics.base import MetricRegistry
-from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.providers import provenance
-from octopus_check.parsing.references import File
-from octopus_check.parsing.settings import Setup
 from octopus_check.stats.arms import Arm, Array, Lever, Truth
-from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.resolved_sweeps import Sweep
-from octopus_check.studies.rounds import size_at, sweeps_of
 
 LABELS = {"name", "tags", "expect", "reason", "live_only"}  # keys of a check that change none of its facts
 

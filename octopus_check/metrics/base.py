@@ -13,16 +13,16 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from octopus_check.backend.queries import Query
 from octopus_check.backend.services import MetricServices, SweepTraits
-from octopus_check.common import limits
-from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError, unknown
-from octopus_check.datatypes.samples import Prompt, Sample
-from octopus_check.datatypes.texts import Span as Span
-from octopus_check.parsing.closed import Closed, Invalid
-from octopus_check.parsing.providers import credit, foreign_code, key_of, provenance, providers_of
-from octopus_check.parsing.registry import Registry
-from octopus_check.parsing.settings import ModelSpec
-from octopus_check.parsing.values import Number
+from octopus_check.core import limits
+from octopus_check.core.data.encoded_text import Span as Span
+from octopus_check.core.data.samples import Prompt, Sample
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError, unknown
+from octopus_check.core.parsing.closed import Closed, Invalid
+from octopus_check.core.parsing.providers import credit, foreign_code, key_of, provenance, providers_of
+from octopus_check.core.parsing.registry import Registry
+from octopus_check.core.parsing.settings import ModelSpec
+from octopus_check.core.parsing.values import Number
 
 
 class Dependencies(BaseModel):

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema
 
-from octopus_check.common.errors import ClaimError, unknown
-from octopus_check.datatypes.samples import Sample
+from octopus_check.core.data.samples import Sample
+from octopus_check.core.errors import ClaimError, unknown
+from octopus_check.core.parsing.closed import Invalid
+from octopus_check.core.parsing.providers import credit
+from octopus_check.core.parsing.values import Number
 from octopus_check.metrics.base import BUILT_IN, KINDS, Meter, Metric
-from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.providers import credit
-from octopus_check.parsing.values import Number
 
 
 def _definition(value: Any, info: ValidationInfo) -> Metric:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from octopus_check.datatypes.requests import Edit, vectors_of
-from octopus_check.datatypes.vectors import orthonormal
+from octopus_check.core.data.geometry import orthonormal
+from octopus_check.core.data.requests import Edit, vectors_of
 from octopus_check.modes.base import BatchedChange, Directions, DirectionsOf, EditsByCondition, EditSite, Mode
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.requests import Edit, vectors_of
-from octopus_check.datatypes.vectors import Direction, cancel, rounded, unit
+from octopus_check.core.data.geometry import Direction, cancel, rounded, unit
+from octopus_check.core.data.requests import Edit, vectors_of
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError
 from octopus_check.modes.base import BatchedChange, Directions, EditsByCondition, EditSite, Mode
 
 LARGEST = float(np.finfo(np.float32).max)

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.requests import Edit
-from octopus_check.datatypes.samples import Prompt
-from octopus_check.datatypes.vectors import Direction, cancel, rounded
-from octopus_check.parsing.closed import Closed, Invalid
-from octopus_check.parsing.providers import foreign_code
-from octopus_check.parsing.registry import Registry
+from octopus_check.core.data.geometry import Direction, cancel, rounded
+from octopus_check.core.data.requests import Edit
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.closed import Closed, Invalid
+from octopus_check.core.parsing.providers import foreign_code
+from octopus_check.core.parsing.registry import Registry
 
 if TYPE_CHECKING:
     from torch import Tensor

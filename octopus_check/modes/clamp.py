@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.requests import Edit
-from octopus_check.datatypes.vectors import MOST_OVERLAP, orthonormal
+from octopus_check.core.data.geometry import MOST_OVERLAP, orthonormal
+from octopus_check.core.data.requests import Edit
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.closed import Invalid
 from octopus_check.modes.base import (
     BatchedChange,
     Directions,
@@ -19,7 +20,6 @@ from octopus_check.modes.base import (
     InterventionKeys,
     Mode,
 )
-from octopus_check.parsing.closed import Invalid
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.requests import Edit
+from octopus_check.core.data.requests import Edit
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.closed import Invalid
 from octopus_check.modes.base import (
     BatchedChange,
     Directions,
@@ -15,7 +16,6 @@ from octopus_check.modes.base import (
     InterventionKeys,
     Mode,
 )
-from octopus_check.parsing.closed import Invalid
 
 NOT_TAKEN = ("features", "vector", "random", "random_features", "each_feature", "scale", "layers", "hook")
 

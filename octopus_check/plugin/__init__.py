@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from octopus_check.common.study_files import is_claim, is_searched, looks_like_claim, study_files
+from octopus_check.core.study_files import is_claim, is_searched, looks_like_claim, study_files
 from octopus_check.plugin import overhead
 
 if TYPE_CHECKING:
     from octopus_check.plugin.run import ClaimsRun
-    from octopus_check.run.session import Session
+    from octopus_check.session import Session
 
 RUN = "octopus_check.plugin.run"
 TERMINAL = pytest.StashKey[int]()
@@ -53,8 +53,8 @@ def consents(config: pytest.Config) -> tuple[str, ...]:
 def _refuse_code(config: pytest.Config, path: Path) -> None:
     if not path.is_file() or not (studies := study_files(path.parent)):
         return
-    from octopus_check.common.errors import ClaimError
-    from octopus_check.common.options import Options
+    from octopus_check.core.errors import ClaimError
+    from octopus_check.core.options import Options
 
     try:
         action = f"{path} is Python code inside the study {studies[0].parent}, and letting pytest run it"

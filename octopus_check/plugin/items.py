@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 import pytest
 
+from octopus_check.claims.claim import Claim, ClaimCheck
 from octopus_check.report.text import failure_text
 from octopus_check.run.results import Result
-from octopus_check.studies.claims import Claim, ClaimCheck
 
 PART = r"\w+=[\w.+/-]+"
 VARIANT = re.compile(rf"(?P<name>[\w.:+/-]*)\[(?P<parts>{PART}(?:,{PART})*)\]|(?P<bare>{PART}(?:,{PART})*)")

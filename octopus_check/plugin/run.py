@@ -8,18 +8,19 @@ from typing import Any
 
 import pytest
 
-from octopus_check.common.display import tolerate_any_text
-from octopus_check.common.errors import ClaimError, needing_packages
-from octopus_check.common.garbage import collect_seldom
-from octopus_check.common.options import RERUN_IN_LOCK, Options, default_cache
+from octopus_check.claims.claim import Claim, ClaimCheck
+from octopus_check.core.display import tolerate_any_text
+from octopus_check.core.errors import ClaimError, needing_packages
+from octopus_check.core.garbage import collect_seldom
+from octopus_check.core.options import RERUN_IN_LOCK, Options, default_cache
 from octopus_check.plugin import overhead
 from octopus_check.plugin.items import ClaimItem, translated
-from octopus_check.report import Outputs, text
+from octopus_check.report import text
+from octopus_check.report.outputs import Outputs
+from octopus_check.report.page.data import PageData
 from octopus_check.run.json_report import Report
-from octopus_check.run.page_data import PageData
 from octopus_check.run.results import Result
-from octopus_check.run.session import Session
-from octopus_check.studies.claims import Claim, ClaimCheck
+from octopus_check.session import Session
 
 
 class ClaimsRun:

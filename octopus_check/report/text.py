@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from octopus_check.common.display import printable
-from octopus_check.common.files import shown
+from octopus_check.core.display import printable
+from octopus_check.core.files import shown
 from octopus_check.run.json_report import Report
 from octopus_check.run.results import Result, cell_rows
 from octopus_check.stats.arms import Tally
-from octopus_check.stats.logic import format_value
+from octopus_check.stats.statements import format_value
 
 if TYPE_CHECKING:
-    from octopus_check.run.diff import Difference
-    from octopus_check.run.page_data import Table
+    from octopus_check.report.page.data import Table
+    from octopus_check.review.between_files import Difference
     from octopus_check.run.planning import Cost, Planned
 
 MOST_GROUNDS, MOST_EFFECTS, MOST_ROWS, WIDEST = 8, 3, 16, 110

@@ -8,21 +8,21 @@ from functools import cache, partial
 
 from octopus_check.checks.base import RESTATE
 from octopus_check.checks.guard import damage_side
-from octopus_check.evidence.lock_file import mending_command
-from octopus_check.evidence.unbroken import guarded_statement, is_at_worst, is_withheld
+from octopus_check.claims.measurable import neutral_prompts_serve
+from octopus_check.claims.prompts.written import built_in_prompts
+from octopus_check.claims.rounds import Schedule, schedule, sweeps_of
+from octopus_check.claims.scope import how_to_get_fillings, room_to_sample
+from octopus_check.claims.signatures import Decoding
+from octopus_check.evidence.lock.file_format import mending_command
+from octopus_check.evidence.rules.broken_text import guarded_statement, is_at_worst, is_withheld
 from octopus_check.evidence.view import View
 from octopus_check.run.judging import verdict_of
 from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.run.results import Result
 from octopus_check.stats.arms import Arm, Lever
 from octopus_check.stats.effects import Effect
-from octopus_check.stats.logic import Statement, decide
 from octopus_check.stats.shares import needed_of_drawn
-from octopus_check.studies.measurable import neutral_prompts_serve
-from octopus_check.studies.prompts import built_in_prompts
-from octopus_check.studies.reach import Decoding
-from octopus_check.studies.rounds import Schedule, schedule, sweeps_of
-from octopus_check.studies.scope import how_to_get_fillings, room_to_sample
+from octopus_check.stats.statements import Statement, decide
 
 FACTORS = (2, 3, 4, 6, 8, 16, 32)
 PROMPT_FACTORS = (*FACTORS, 64, 128, 256)  # a rate of 1% takes hundreds of prompts, however few there are now

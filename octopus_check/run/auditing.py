@@ -4,25 +4,25 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.common.files import shown
-from octopus_check.common.study_files import LOCK_FILE
-from octopus_check.datatypes.samples import Point
+from octopus_check.claims.prompts.spaces import PromptSet
+from octopus_check.claims.rounds import sweeps_of
+from octopus_check.core.data.samples import Point
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.files import shown
+from octopus_check.core.study_files import LOCK_FILE
 from octopus_check.evidence.flagged import partly_broken
-from octopus_check.evidence.freshness import Stale
-from octopus_check.evidence.lock import LockedFact
-from octopus_check.evidence.lock_file import mending_command
+from octopus_check.evidence.lock.entries import LockedFact
+from octopus_check.evidence.lock.file_format import mending_command
+from octopus_check.evidence.lock.freshness import Stale
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
-from octopus_check.metrics.user_code import Python
+from octopus_check.metrics.text.user_code import Python
 from octopus_check.run.locking import published_sets
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.estimates import Gap, Level
-from octopus_check.stats.logic import Any as AnyOf
-from octopus_check.stats.logic import Beyond
-from octopus_check.studies.rounds import sweeps_of
-from octopus_check.studies.spaces import PromptSet
+from octopus_check.stats.statements import Any as AnyOf
+from octopus_check.stats.statements import Beyond
 
 # Another processor rounds differently, so a few of a model's samples or labels differ. Only more than that counts.
 NOISE_ALPHA = 1e-4  # for each metric at each coefficient, on each side

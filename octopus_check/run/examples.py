@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from octopus_check.checks.base import Selection
-from octopus_check.datatypes.samples import Sample
-from octopus_check.datatypes.texts import Firing, marked
-from octopus_check.evidence.blanks import blank_test, is_textless
+from octopus_check.core.data.encoded_text import Firing, marked
+from octopus_check.core.data.samples import Sample
 from octopus_check.evidence.needs import Need
-from octopus_check.evidence.unbroken import Flagged
+from octopus_check.evidence.recordings.blanks import blank_test, is_textless
+from octopus_check.evidence.rules.broken_text import Flagged
 from octopus_check.evidence.view import View
-from octopus_check.metrics.activations import firings_of
-from octopus_check.metrics.coherence import reasons
+from octopus_check.metrics.detectors.coherence import reasons
+from octopus_check.metrics.model.activations import firings_of
 from octopus_check.run.results import Example
-from octopus_check.stats.logic import format_value
+from octopus_check.stats.statements import format_value
 
 EXAMPLES, EXAMPLE_CHARACTERS = 3, 240
 

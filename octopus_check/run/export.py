@@ -8,21 +8,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.common.files import write_text
-from octopus_check.evidence.completions import STAND_IN_COLUMN
+from octopus_check.claims.claim import Claim
+from octopus_check.claims.rounds import LAST_LOOK, size_at, sweeps_of
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.files import write_text
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.recorded_steering import NO_BOS_COLUMN, SILENT_COLUMN
+from octopus_check.evidence.recordings.completions import STAND_IN_COLUMN
+from octopus_check.evidence.recordings.recorded_steering import NO_BOS_COLUMN, SILENT_COLUMN
+from octopus_check.evidence.recordings.tables import EXPORT_FORMAT, FORMAT_COLUMN, FORMULA_START
 from octopus_check.evidence.store import Store
-from octopus_check.evidence.tables import EXPORT_FORMAT, FORMAT_COLUMN, FORMULA_START
 from octopus_check.metrics.base import Metric
-from octopus_check.metrics.numeric import Nll
-from octopus_check.metrics.reading import ReadMetric
+from octopus_check.metrics.model.exact import ReadMetric
+from octopus_check.metrics.model.numeric import Nll
 from octopus_check.run.sweep_rows import MetricChoice, SampleRow, SweepResult, sweep_result
-from octopus_check.studies.claims import Claim
-from octopus_check.studies.resolved_sweeps import Sweep
-from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
 
 
 def description(sweep: Sweep, origin: Origin) -> SampleRow:

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from octopus_check.common.files import shown
+from octopus_check.claims.claim import Claim, ClaimCheck
+from octopus_check.claims.documents import Role
+from octopus_check.core.files import shown
 from octopus_check.run.results import Result
-from octopus_check.studies.claims import Claim, ClaimCheck
-from octopus_check.studies.documents import Role
 
 Outcome = Literal[
     "error",

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, computed_field
 
-from octopus_check.common.display import html_block, html_table
+from octopus_check.core.display import html_block, html_table
 from octopus_check.run.findings import ClaimOutline, Finding, StudyOutline, conclusion, findings_of
 from octopus_check.run.results import Result
 

@@ -7,18 +7,21 @@ from pathlib import Path
 
 from octopus_check.checks.base import Selection, Verdict
 from octopus_check.checks.thresholds import verify_percentages
-from octopus_check.common.errors import ClaimError, traceback_text, unexpected
-from octopus_check.common.files import shown
-from octopus_check.evidence.sae_fit import sae_fits
-from octopus_check.evidence.unbroken import (
+from octopus_check.claims.claim import ClaimCheck
+from octopus_check.claims.rounds import Schedule, sweeps_of
+from octopus_check.claims.scope import templates_of
+from octopus_check.core.errors import ClaimError, traceback_text, unexpected
+from octopus_check.core.files import shown
+from octopus_check.core.parsing.closed import Invalid
+from octopus_check.evidence.rules.broken_text import (
     broken_arms,
     flagged_arms,
     guarded_statement,
     is_withheld,
     standing_in_the_way,
 )
+from octopus_check.evidence.saes.sae_fit import sae_fits
 from octopus_check.evidence.view import View
-from octopus_check.parsing.closed import Invalid
 from octopus_check.run.examples import examples, why_broken
 from octopus_check.run.notes import notes_on
 from octopus_check.run.prompt_texts import unit_name
@@ -28,12 +31,9 @@ from octopus_check.run.weak_spots import weak_spots
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.effects import effects_of
 from octopus_check.stats.estimates import Level
-from octopus_check.stats.logic import Statement, decide
 from octopus_check.stats.shares import ShareOfFeatures
+from octopus_check.stats.statements import Statement, decide
 from octopus_check.stats.unbroken import OnBoth
-from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.rounds import Schedule, sweeps_of
-from octopus_check.studies.scope import templates_of
 
 
 def check_id(claim_check: ClaimCheck) -> str:

@@ -5,12 +5,16 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from octopus_check.common.digests import digest
-from octopus_check.common.errors import contained, explained
-from octopus_check.common.study_files import LOCK_FILE
+from octopus_check.claims.claim import Claim, ClaimCheck
+from octopus_check.claims.loading import Loader
+from octopus_check.claims.prompts.spaces import PromptSet, PublishedPrompts
+from octopus_check.claims.rounds import sweeps_of
+from octopus_check.claims.sweeps.sweep import Sweep, recording_of
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import contained, explained
+from octopus_check.core.study_files import LOCK_FILE
 from octopus_check.evidence.flagged import partly_broken
-from octopus_check.evidence.freshness import dependencies
-from octopus_check.evidence.lock import (
+from octopus_check.evidence.lock.entries import (
     FORMAT,
     Lock,
     LockedMetric,
@@ -19,17 +23,13 @@ from octopus_check.evidence.lock import (
     fact_key,
     listed_units,
 )
-from octopus_check.evidence.lock_cells import Entry
-from octopus_check.evidence.lock_file import read_lock, write_lock
+from octopus_check.evidence.lock.file_format import read_lock, write_lock
+from octopus_check.evidence.lock.freshness import dependencies
+from octopus_check.evidence.lock.tallies import Entry
 from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
-from octopus_check.studies.claims import Claim, ClaimCheck
-from octopus_check.studies.loading import Loader
-from octopus_check.studies.resolved_sweeps import Sweep, recording_of
-from octopus_check.studies.rounds import sweeps_of
-from octopus_check.studies.spaces import PromptSet, PublishedPrompts
 
 # Kept beside whatever a check reads, where they can be had, so that a report from the lock shows them too.
 COMPANIONS = ("degenerate", "norm_ratio", "cosine")

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 
 from octopus_check.checks.fairness import reasons_of
-from octopus_check.evidence.answers import differences
+from octopus_check.claims.rounds import Schedule, size_at, sweeps_of
+from octopus_check.claims.scope import template_notes, unit_notes
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.parsing.providers import provider_notes
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.unbroken import flagged_candidates
+from octopus_check.evidence.rules.broken_text import flagged_candidates
+from octopus_check.evidence.rules.one_difference import differences
 from octopus_check.evidence.view import View
-from octopus_check.parsing.providers import provider_notes
 from octopus_check.run.examples import EXAMPLES, shortened
 from octopus_check.run.prompt_texts import texts_at_hand
 from octopus_check.run.results import Result
-from octopus_check.studies.resolved_sweeps import Sweep
-from octopus_check.studies.rounds import Schedule, size_at, sweeps_of
-from octopus_check.studies.scope import template_notes, unit_notes
 
 MOST_LISTED = 60  # features. The HTML and JSON reports have them all
 

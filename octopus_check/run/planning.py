@@ -5,26 +5,26 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
-from octopus_check.backend import decoding
+from octopus_check.backend import generation_config
 from octopus_check.backend.generation import largest
+from octopus_check.backend.planning_runtime import NeedsModel, PlanningRuntime
 from octopus_check.backend.queries import QueryReader
-from octopus_check.backend.sketch import NeedsModel, PlanningRuntime
 from octopus_check.backend.texts import Texts
-from octopus_check.common.errors import contained
-from octopus_check.datatypes.requests import Cell
-from octopus_check.datatypes.samples import Point
-from octopus_check.evidence.answers import differences
+from octopus_check.claims.claim import ClaimCheck
+from octopus_check.claims.rounds import LAST_LOOK
+from octopus_check.claims.sweeps.spec import NEW_TOKENS
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.requests import Cell
+from octopus_check.core.data.samples import Point
+from octopus_check.core.errors import contained
 from octopus_check.evidence.needs import Need
-from octopus_check.evidence.sharing import require_distinct_cells
+from octopus_check.evidence.rules.one_difference import differences
+from octopus_check.evidence.rules.shared_samples import require_distinct_cells
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.run.judging import cause_of, check_id
 from octopus_check.run.power import power_of
 from octopus_check.run.runner import CheckRunner
-from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.resolved_sweeps import Sweep
-from octopus_check.studies.rounds import LAST_LOOK
-from octopus_check.studies.sweeps import NEW_TOKENS
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _later_work(store: Store, need: Need) -> _Work:
     model, prompts = store.runtime.sources.model_of(sweep.setup.model), store.prompts(sweep)
     if sweep.spec.samples:
         samples = need.size or sweep.spec.samples.most
-        tokens = samples * decoding.resolve(sweep.setup.sampling, model, backend, NEW_TOKENS).max_new_tokens
+        tokens = samples * generation_config.resolve(sweep.setup.sampling, model, backend, NEW_TOKENS).max_new_tokens
         return _Work(later_samples={(sweep, point): (samples, tokens) for point in need.points})
     texts = Texts(backend, model, sweep.setup, sweep.system).encoded(list(prompts.values()))
     lengths = {

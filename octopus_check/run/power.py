@@ -5,18 +5,18 @@ import copy
 import numpy as np
 
 from octopus_check.checks.base import Power, Selection
-from octopus_check.evidence.arms import nature_of
+from octopus_check.claims.claim import ClaimCheck
+from octopus_check.claims.rounds import LAST_LOOK, size_at, sweeps_of
+from octopus_check.claims.scope import room_to_sample
+from octopus_check.claims.signatures import stated_decoding
 from octopus_check.evidence.store import Store
+from octopus_check.evidence.units import nature_of
 from octopus_check.evidence.view import View
 from octopus_check.run.advice import GREEDY_FILLINGS, source_of_prompts, too_few_directions, too_few_features
 from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.intervals import never_drawn, student
-from octopus_check.stats.logic import format_value
-from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.reach import stated_decoding
-from octopus_check.studies.rounds import LAST_LOOK, size_at, sweeps_of
-from octopus_check.studies.scope import room_to_sample
+from octopus_check.stats.statements import format_value
 
 EFFECTS = np.linspace(0, 1, 401)
 PROMPT_COUNTS = (5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 80, 100, 160, 240, 320, 500, 1000)

@@ -1,8 +1,8 @@
 """The words by which reports name and quote a check's prompts, or its other units."""
 
-from octopus_check.common.errors import contained
+from octopus_check.claims.rounds import sweeps_of
+from octopus_check.core.errors import contained
 from octopus_check.evidence.view import View
-from octopus_check.studies.rounds import sweeps_of
 
 
 def unit_name(view: View) -> str:

@@ -7,22 +7,28 @@ import numpy as np
 from octopus_check.checks.base import Check
 from octopus_check.checks.fairness import assumptions, reasons_of
 from octopus_check.checks.guard import doses_to_guard, guarded_arms, guarded_doses, is_a_default_detector
-from octopus_check.datatypes.remarks import Remark, RemarkKind
-from octopus_check.evidence.answers import differences
-from octopus_check.evidence.live import setups_of
-from octopus_check.evidence.missed_words import missed_words
-from octopus_check.evidence.sae_fit import encoding_setups
-from octopus_check.evidence.unbroken import LACKING, flagged_arms, flagged_candidates, is_at_worst, prompts_without_text
+from octopus_check.claims.rounds import sweeps_of
+from octopus_check.claims.scope import template_scopes
+from octopus_check.claims.signatures import is_new
+from octopus_check.core.data.remark import Remark, RemarkKind
+from octopus_check.evidence.rules.broken_text import (
+    LACKING,
+    flagged_arms,
+    flagged_candidates,
+    is_at_worst,
+    prompts_without_text,
+)
+from octopus_check.evidence.rules.one_difference import differences
+from octopus_check.evidence.rules.one_input import missed_words
+from octopus_check.evidence.saes.sae_fit import encoding_setups
+from octopus_check.evidence.sources.model_sweep import setups_of
 from octopus_check.evidence.view import View
 from octopus_check.metrics.base import BUILT_IN
-from octopus_check.metrics.damage import Damage
+from octopus_check.metrics.model.damage import Damage
 from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.run.results import Result
-from octopus_check.stats.logic import Statement, format_value
 from octopus_check.stats.shares import named
-from octopus_check.studies.reach import is_new
-from octopus_check.studies.rounds import sweeps_of
-from octopus_check.studies.scope import template_scopes
+from octopus_check.stats.statements import Statement, format_value
 
 # An SAE below any of these is weak, though it may be the model's own.
 WEAK_EXPLAINED, FEW_LIVE, LITTLE_BEYOND_SKIP = 0.5, 0.1, 0.1

@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import BaseModel, computed_field, model_validator
 
 from octopus_check.checks.base import Verdict
-from octopus_check.common.display import html_block, html_table, html_text
-from octopus_check.datatypes.remarks import Remark, WeakSpot
+from octopus_check.claims.documents import Role
+from octopus_check.core.data.remark import Remark, WeakSpot
+from octopus_check.core.display import html_block, html_table, html_text
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.sae_fit import SaeFit
+from octopus_check.evidence.saes.sae_fit import SaeFit
 from octopus_check.stats.effects import Effect
-from octopus_check.stats.logic import format_value
-from octopus_check.studies.documents import Role
+from octopus_check.stats.statements import format_value
 
 
 class CellResult(BaseModel):

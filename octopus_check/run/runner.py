@@ -6,24 +6,24 @@ from functools import partial
 from pathlib import Path
 
 from octopus_check.backend.runtime import Runtime
-from octopus_check.common.errors import ClaimError, contained, traceback_text, without_key
-from octopus_check.common.options import RERUN_IN_LOCK
-from octopus_check.evidence.answers import differences, require_no_reading_back
-from octopus_check.evidence.missed_words import require_first_word_measured, require_first_word_reached
+from octopus_check.claims.claim import ClaimCheck
+from octopus_check.claims.loading import Loader
+from octopus_check.claims.rounds import MOST_ROUNDS, Schedule, schedule, sweeps_of
+from octopus_check.claims.scope import units_for
+from octopus_check.claims.signatures import has_new_samples
+from octopus_check.core.errors import ClaimError, contained, traceback_text, without_key
+from octopus_check.core.options import RERUN_IN_LOCK
 from octopus_check.evidence.needs import Need
-from octopus_check.evidence.sharing import require_distinct_cells, require_distinct_samples
+from octopus_check.evidence.rules.new_samples import require_own_samples
+from octopus_check.evidence.rules.one_difference import differences, require_no_reading_back
+from octopus_check.evidence.rules.one_input import require_first_word_measured, require_first_word_reached
+from octopus_check.evidence.rules.shared_samples import require_distinct_cells, require_distinct_samples
 from octopus_check.evidence.store import Store
-from octopus_check.evidence.variants import require_own_samples
 from octopus_check.evidence.view import View
 from octopus_check.run import judging, locking
 from octopus_check.run.advice import next_step
 from octopus_check.run.auditing import audit
 from octopus_check.run.results import Result
-from octopus_check.studies.claims import ClaimCheck
-from octopus_check.studies.loading import Loader
-from octopus_check.studies.reach import has_new_samples
-from octopus_check.studies.rounds import MOST_ROUNDS, Schedule, schedule, sweeps_of
-from octopus_check.studies.scope import units_for
 
 logger = logging.getLogger(__name__)
 

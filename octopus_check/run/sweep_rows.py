@@ -7,26 +7,26 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
-from octopus_check.common.display import html_block, html_table, html_text
-from octopus_check.common.errors import ClaimError, contained
-from octopus_check.datatypes.samples import Sample
-from octopus_check.evidence.blanks import blank_test, is_textless, without_blanks
-from octopus_check.evidence.completions import STAND_IN_COLUMN
-from octopus_check.evidence.independence import DERIVED_PROMPTS
-from octopus_check.evidence.recorded_steering import NO_BOS_COLUMN, SELF_DESCRIPTION, SILENT_COLUMN
-from octopus_check.evidence.recording import NUMERIC_COLUMNS
-from octopus_check.evidence.rows import is_blank_number
-from octopus_check.evidence.sweeps import SweepEvidence
-from octopus_check.evidence.tables import FORMAT_COLUMN, FORMULA_START
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.samples import Sample
+from octopus_check.core.display import html_block, html_table, html_text
+from octopus_check.core.errors import ClaimError, contained
+from octopus_check.core.parsing.closed import Invalid
+from octopus_check.core.parsing.python_values import listed
+from octopus_check.core.parsing.records import column_name
+from octopus_check.evidence.recordings.blanks import blank_test, is_textless, without_blanks
+from octopus_check.evidence.recordings.completions import STAND_IN_COLUMN
+from octopus_check.evidence.recordings.independence import DERIVED_PROMPTS
+from octopus_check.evidence.recordings.recorded_steering import NO_BOS_COLUMN, SELF_DESCRIPTION, SILENT_COLUMN
+from octopus_check.evidence.recordings.recording import NUMERIC_COLUMNS
+from octopus_check.evidence.recordings.rows import is_blank_number
+from octopus_check.evidence.recordings.tables import FORMAT_COLUMN, FORMULA_START
+from octopus_check.evidence.sweep_evidence import SweepEvidence
 from octopus_check.metrics.base import MetricRegistry
-from octopus_check.metrics.numeric import Column, column_value, columns_read
-from octopus_check.metrics.user_code import Python
-from octopus_check.parsing.closed import Invalid
-from octopus_check.parsing.python_values import listed
-from octopus_check.parsing.records import column_name
+from octopus_check.metrics.model.numeric import Column, column_value, columns_read
+from octopus_check.metrics.text.user_code import Python
 from octopus_check.run.examples import shortened
 from octopus_check.run.judging import cause_of
-from octopus_check.studies.resolved_sweeps import Sweep
 
 SampleRow = dict[str, Any]
 MetricChoice = Sequence[str] | str | bool | None  # names, all or none; None is those that need only the text

@@ -12,16 +12,16 @@ from typing import Any, cast
 import numpy as np
 
 from octopus_check.checks.base import Evidence, Selection
-from octopus_check.datatypes.remarks import SpotKind, WeakSpot
-from octopus_check.evidence.arms import Unit, arm_of
+from octopus_check.claims.prompts.templates import slot_labels
+from octopus_check.core.data.remark import SpotKind, WeakSpot
+from octopus_check.evidence.units import Unit, arm_of
 from octopus_check.evidence.view import View
 from octopus_check.run.examples import shortened
 from octopus_check.run.prompt_texts import plural, texts_at_hand, unit_name
 from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.stats.estimates import Gap
-from octopus_check.stats.logic import Statement, format_value
 from octopus_check.stats.profiles import Profile, concentration_p, profiles, sign_p
-from octopus_check.studies.templates import slot_labels
+from octopus_check.stats.statements import Statement, format_value
 
 ALPHA = 0.05  # the chance of any spot where all prompts are alike: half for groups, and half for single prompts
 MOST_SPOTS = 3

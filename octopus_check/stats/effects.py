@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from octopus_check.stats.estimates import Gap
-from octopus_check.stats.logic import Beyond, FigureMatch, Statement, format_value
 from octopus_check.stats.shares import ShareOfFeatures
+from octopus_check.stats.statements import Beyond, FigureMatch, Statement, format_value
 
 Scale = Literal["rate", "points", "number"]
 

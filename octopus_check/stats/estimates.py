@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from octopus_check.common.errors import ClaimError
+from octopus_check.core.errors import ClaimError
 from octopus_check.stats import intervals
 from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.stats.gaps import on_common_cells

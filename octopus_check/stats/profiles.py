@@ -10,7 +10,7 @@ import numpy as np
 from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.estimates import Gap, Level, Quantity
-from octopus_check.stats.logic import All, Any, Asymmetric, Beyond, Outranks, Statement
+from octopus_check.stats.statements import All, Any, Asymmetric, Beyond, Outranks, Statement
 from octopus_check.stats.unbroken import OnBoth
 
 NEARLY_NONE = 0.25  # an effect of at most this share of the average one counts as absent

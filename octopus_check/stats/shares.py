@@ -12,7 +12,7 @@ from scipy import special
 
 from octopus_check.stats.arms import Truth
 from octopus_check.stats.estimates import Cap
-from octopus_check.stats.logic import Statement, decide, format_value
+from octopus_check.stats.statements import Statement, decide, format_value
 
 MOST_LEVELS = 8  # of the m in Simes's rule. Leaving some out only makes it stricter
 MOST_NAMED = 60

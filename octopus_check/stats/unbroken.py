@@ -8,7 +8,7 @@ import numpy as np
 
 from octopus_check.stats.arms import Tally, Truth
 from octopus_check.stats.estimates import Cap
-from octopus_check.stats.logic import Basis, Statement, grounds_of
+from octopus_check.stats.statements import Basis, Statement, grounds_of
 
 
 @dataclass

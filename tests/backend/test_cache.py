@@ -20,9 +20,9 @@ from hypothesis import strategies as st
 
 from octopus_check import ClaimError, Options
 from octopus_check.backend.cache import Cache
-from octopus_check.common import files
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Sampling
+from octopus_check.core import files
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.requests import Sampling
 from tests.support import tiny_models
 from tests.support.caches import CELL, EDIT, LOOSE_CHECK, MODEL, assert_same_but_for_rounding, stored_samples
 from tests.support.studies import SMOLLM, wait_for
@@ -88,7 +88,7 @@ def test_only_what_changes_a_sample_generates(live, tiny):
 
 
 def test_changed_files_under_the_same_name_never_reuse_samples(live, monkeypatch):
-    monkeypatch.setattr("octopus_check.backend.model_files.SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr("octopus_check.backend.files.model_files.SMALL_FILE_BYTES", 0)
     model, sae = tiny_models.save_model(live.folder / "model", "llama"), tiny_models.save_sae(live.folder / "sae")
     live.claim({"s": SWEEP}, LOOSE_CHECK, model="model", sae="sae")
     assert live.run().generated_samples == 24

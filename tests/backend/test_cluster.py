@@ -13,13 +13,13 @@ from distributed import Client, LocalCluster
 
 from octopus_check import Options, Session
 from octopus_check.backend import cluster
-from octopus_check.backend.corpus import Corpus, FeatureEncoder
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.readings import Passage, Probe
-from octopus_check.datatypes.requests import Exchange, Request
-from octopus_check.datatypes.samples import Prompt
+from octopus_check.backend.saes.corpus import Corpus, FeatureEncoder
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.requests import Exchange, Request
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.parsing.settings import Setup
 from octopus_check.engine import Engine
-from octopus_check.parsing.settings import Setup
 from tests.support.caches import CELL, assert_same_but_for_rounding, stored_samples
 
 pytestmark = pytest.mark.slow

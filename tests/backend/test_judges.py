@@ -15,9 +15,9 @@ from octopus_check import ClaimError, Options
 from octopus_check.backend import endpoint as client
 from octopus_check.backend import judges
 from octopus_check.backend.judges import JudgeSpec, ask, ask_whole
-from octopus_check.common.digests import digest
-from octopus_check.metrics.judge import Judge
-from octopus_check.parsing.references import FileContext
+from octopus_check.core.digests import digest
+from octopus_check.core.parsing.references import FileContext
+from octopus_check.metrics.model.judge import Judge
 from tests.support import tiny_models
 from tests.support.servers import JUDGE_KEY
 from tests.support.studies import SMOLLM, wait_for

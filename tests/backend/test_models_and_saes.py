@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from octopus_check import ClaimError
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import PromptFormat
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import PromptFormat
 from tests.support import tiny_models
 from tests.support.studies import SMOLLM, SMOLLM_SAE
 from tests.support.tiny_models import VOCABULARY, WIDTH

@@ -13,14 +13,14 @@ from benchmarks.backend.reconstruction import states_of, untrained
 from benchmarks.backend.sae_population import BASE
 from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.cached import SPARSE_ENTRY
-from octopus_check.backend.reconstruction import fault
 from octopus_check.backend.runtime import Runtime
-from octopus_check.common.digests import digest
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Exchange
-from octopus_check.datatypes.revisions import REVISIONS
-from octopus_check.discovery.discover import discover
-from octopus_check.engine.reconstruction import measured, variance_explained
+from octopus_check.backend.saes.sae_test import fault
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.requests import Exchange
+from octopus_check.core.data.revisions import REVISIONS
+from octopus_check.core.digests import digest
+from octopus_check.engine.reading.reconstruction import measured, variance_explained
+from octopus_check.explore.discover import discover
 from tests.support import reference, tiny_coders, tiny_models
 from tests.support.studies import PROMPTS, SMOLLM, SMOLLM_SAE
 from tests.support.tiny_models import LAYER, VOCABULARY, WIDTH

@@ -8,8 +8,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from octopus_check.backend.reconstruction import fault
-from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.backend.saes.sae_test import fault
+from octopus_check.core.data.hook_points import HookPoint
 from tests.support import reference, tiny_coders, tiny_models
 
 pytestmark = pytest.mark.slow

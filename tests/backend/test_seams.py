@@ -7,8 +7,9 @@ import torch
 from octopus_check import Options, Session
 from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.memo import Memo
-from octopus_check.datatypes.requests import Cell, Exchange, Sampling
-from octopus_check.engine import Engine, packing
+from octopus_check.core.data.requests import Cell, Exchange, Sampling
+from octopus_check.engine import Engine
+from octopus_check.engine.model import packing
 from tests.support import reference
 from tests.support.decoding import TINY_PROMPTS, generate
 from tests.support.reading import mean_nll
@@ -51,7 +52,7 @@ def own_modules(engine, source):
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])
 def test_the_plain_engine_is_the_stock_model(architecture, tmp_path, monkeypatch):
-    monkeypatch.delattr("octopus_check.engine.model.Model.attention")
+    monkeypatch.delattr("octopus_check.engine.model.network.Model.attention")
     with Session(Options(engine="plain", device="cpu")) as session:
         source = session.runtime.sources.model(save_trained_looking(tmp_path, architecture))
         assert_runs_as_transformers_does(session.runtime.engine, source)

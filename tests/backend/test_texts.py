@@ -5,8 +5,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
 from octopus_check.backend.texts import Texts
-from octopus_check.datatypes.samples import Prompt
-from octopus_check.parsing.settings import Setup
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.parsing.settings import Setup
 from tests.support import tiny_models
 from tests.support.studies import SMOLLM
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from octopus_check import Options, Session
-from octopus_check.report.page import page
+from octopus_check.report.page.html import page
 from tests.support.studies import DOSE, PROMPTS, command, rows
 
 NOUNS = ["cat", "dog", "soup", "star", "river", "engine", "garden", "music"]

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from octopus_check.stats.logic import Statement
 from octopus_check.stats.shares import ShareOfFeatures, needed_of_drawn
+from octopus_check.stats.statements import Statement
 from tests.support.designs import (
     POPULATION,
     RISES,

@@ -14,9 +14,9 @@ from transformers import AutoTokenizer
 from benchmarks.stats.fit_calibration import active, false_verdicts
 from octopus_check import ClaimError, Session
 from octopus_check.checks.saes import loss_recovered
-from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.evidence.view import View
-from octopus_check.report import Outputs
+from octopus_check.report.outputs import Outputs
 from octopus_check.stats.ratios import Ratio
 from tests.support import reference, tiny_coders, tiny_models
 from tests.support.studies import MANY, SMOLLM, SMOLLM_SAE, command

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from octopus_check import ClaimError
-from octopus_check.evidence.lock import FORMAT
-from octopus_check.evidence.lock_file import read_lock
-from octopus_check.parsing import yaml_file
-from octopus_check.studies.documents import ClaimFile
-from octopus_check.studies.loading import Loader
-from octopus_check.studies.schema import json_schema
+from octopus_check.claims.documents import ClaimFile
+from octopus_check.claims.loading import Loader
+from octopus_check.claims.schema import json_schema
+from octopus_check.core.parsing import yaml_file
+from octopus_check.evidence.lock.entries import FORMAT
+from octopus_check.evidence.lock.file_format import read_lock
 from tests.support.recordings import as_csv
 from tests.support.studies import DOSE, PROMPTS, rows
 

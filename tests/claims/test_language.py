@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octopus_check import ClaimError, Session
-from octopus_check.parsing import values, yaml_file
-from octopus_check.studies.loading import Loader
+from octopus_check.claims.loading import Loader
+from octopus_check.core.parsing import values, yaml_file
 from tests.support.studies import DOSE, PROMPTS, rows
 
 CHECK = "  - exceeds: {metric: disclaimer, of: {at: 500}, over: {at: 0}}"

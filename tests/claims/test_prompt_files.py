@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octopus_check import ClaimError, Session
-from octopus_check.datatypes.samples import Prompt
-from octopus_check.metrics.answers import of_answer
+from octopus_check.core.data.samples import Prompt
+from octopus_check.metrics.model.answers import of_answer
 from tests.support.servers import serving
 from tests.support.studies import PROMPTS, rows
 

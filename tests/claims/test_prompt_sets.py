@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octopus_check import Options, Session
-from octopus_check.common.digests import digest
-from octopus_check.datatypes.samples import Prompt
-from octopus_check.studies.prompts import built_in_prompts
-from octopus_check.studies.rewordings import unit_id, wording
+from octopus_check.claims.prompts.rewordings import unit_id, wording
+from octopus_check.claims.prompts.written import built_in_prompts
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.digests import digest
 from tests.support.designs import UP, recorded
 from tests.support.studies import GIBBERISH, PROMPTS, mirrored, rows
 

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octopus_check import ClaimError, Session
-from octopus_check.common.digests import digest
-from octopus_check.datatypes.samples import Prompt
+from octopus_check.claims.prompts.rewordings import CASES, REWORDINGS, reworded, unit_id
+from octopus_check.claims.prompts.spaces import PromptSet, PromptSpace
+from octopus_check.claims.prompts.written import built_in_prompts
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.digests import digest
 from octopus_check.report.markdown import markdown
 from octopus_check.report.text import summary
-from octopus_check.studies.prompts import built_in_prompts
-from octopus_check.studies.rewordings import CASES, REWORDINGS, reworded, unit_id
-from octopus_check.studies.spaces import PromptSet, PromptSpace
 from tests.support.studies import PROMPTS, rows
 from tests.support.templates import LOOKED, NUMBERS, OFTEN, judged_on_texts, prompts_of, texts_of
 

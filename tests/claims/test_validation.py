@@ -3,7 +3,7 @@
 import pytest
 
 from octopus_check import ClaimError, Session
-from octopus_check.studies.loading import Loader
+from octopus_check.claims.loading import Loader
 from tests.support.designs import VERSUS, recorded
 from tests.support.studies import cli, rows
 

@@ -9,11 +9,11 @@ from transformers import AutoModelForCausalLM
 
 from octopus_check import ClaimError
 from octopus_check.backend.runtime import Runtime
-from octopus_check.datatypes.hook_points import HookPoint
+from octopus_check.claims.sweeps.interventions import VectorFileKeys
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.parsing.references import LocalFile
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.evidence.vectors import read_vectors
-from octopus_check.parsing.references import LocalFile
-from octopus_check.studies.interventions import VectorFileKeys
+from octopus_check.evidence.steering.vector_files import read_vectors
 from tests.support.tiny_models import LAYERS, WIDTH
 
 ROWS = torch.randn(LAYERS + 1, WIDTH, generator=torch.Generator().manual_seed(0)).bfloat16().float()

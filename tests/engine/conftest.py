@@ -2,9 +2,9 @@
 
 import pytest
 
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Cell, Edit, Sampling
-from octopus_check.engine import batch
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.requests import Cell, Edit, Sampling
+from octopus_check.engine.decoding import batch
 from tests.support import tiny_models
 from tests.support.decoding import TINY_PROMPTS, vector
 

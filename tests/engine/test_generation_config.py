@@ -9,13 +9,13 @@ import torch
 from transformers import GenerationConfig
 
 from octopus_check import Session
-from octopus_check.backend import decoding
-from octopus_check.backend.checkpoint import checkpoint_of
-from octopus_check.datatypes.models import PromptFormat
-from octopus_check.datatypes.requests import Cell
+from octopus_check.backend import generation_config
+from octopus_check.backend.files.checkpoint import checkpoint_of
+from octopus_check.core.data.models import PromptFormat
+from octopus_check.core.data.requests import Cell
+from octopus_check.core.parsing.settings import SamplingSpec
 from octopus_check.engine import Engine
-from octopus_check.evidence.generated import GeneratedSweep
-from octopus_check.parsing.settings import SamplingSpec
+from octopus_check.evidence.sources.generated import GeneratedSweep
 from tests.support import reference
 from tests.support.decoding import TINY_PROMPTS, generate
 from tests.support.studies import SMOLLM
@@ -125,7 +125,7 @@ def test_suppression_equals_generate(rule, configured, runtime, tiny):
         "min_new_tokens": {rule: 3, "eos_token_id": [EOS, *favourites]},
     }.get(rule, {rule: [*favourites, 10**6]})
     source = runtime.sources.model(configured(do_sample=False, **settings))
-    sampling = decoding.resolve(SamplingSpec(), source, runtime.backend, 8)
+    sampling = generation_config.resolve(SamplingSpec(), source, runtime.backend, 8)
     cells = [Cell(source, prompt, (), sampling, 0) for prompt in TINY_PROMPTS]
     expected = [reference.greedy(reference.load(source.folder), prompt, 8, {})[0] for prompt in TINY_PROMPTS]
     assert expected != usual
@@ -168,8 +168,8 @@ def test_every_setting_of_generate_has_been_considered():
         prompt_lookup_num_tokens max_matching_ngram_size assistant_early_exit assistant_lookbehind target_lookbehind
         assistant_ensemble_weight speculation_type transformers_version
     """.split()  # noqa: SIM905
-    honoured = {"do_sample", "eos_token_id", *decoding.LIBRARY_SAMPLING, *decoding.TOKEN_RULES}
-    known = {*change_no_token, *honoured, *decoding.UNSUPPORTED, *decoding.UNSUPPORTED_IN_SAMPLING}
+    honoured = {"do_sample", "eos_token_id", *generation_config.LIBRARY_SAMPLING, *generation_config.TOKEN_RULES}
+    known = {*change_no_token, *honoured, *generation_config.UNSUPPORTED, *generation_config.UNSUPPORTED_IN_SAMPLING}
     assert {name for name in vars(GenerationConfig()) if not name.startswith("_")} == known
 
 
@@ -190,7 +190,7 @@ def lock_as_before(study, monkeypatch):
     origin = GeneratedSweep.origin.func
 
     def resolve(_spec, model, backend, _budget):
-        return decoding.Sampling(12, top_k=50, stop=tuple(backend.facts(model).stop))
+        return generation_config.Sampling(12, top_k=50, stop=tuple(backend.facts(model).stop))
 
     with monkeypatch.context() as patch:
         patch.setattr(decoding, "resolve", resolve)
@@ -235,7 +235,7 @@ def test_float16_scores_do_not_overflow_on_pythia():
         source = session.runtime.sources.model("EleutherAI/pythia-70m-deduped", dtype="float16")
         backend = session.runtime.backend
         prompt = backend.prompt_tokens(source, (("user", "The capital of France is"),), PromptFormat())
-        cell = Cell(source, prompt, (), decoding.greedy(source, backend, 4), 0)
+        cell = Cell(source, prompt, (), generation_config.greedy(source, backend, 4), 0)
         network = reference.AutoModelForCausalLM.from_pretrained(source.folder, dtype=torch.float16)
         found = generate(Engine("cpu", "fast"), [cell])[cell.key, 0]
     assert found.tokens == reference.greedy(network, prompt, 4, {})[0]

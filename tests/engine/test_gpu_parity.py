@@ -14,16 +14,16 @@ from sae_lens.saes.sae import SAEMetadata
 
 from benchmarks.engine import random_models
 from benchmarks.engine.random_models import DEVICE, FULL_SIZE, SHAPES
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import SaeSource
-from octopus_check.datatypes.readings import Passage, Probe
-from octopus_check.datatypes.requests import Cell, Edit, Exchange, Generated, Request, Sampling
-from octopus_check.engine import paths
-from octopus_check.engine.batch import Batch
-from octopus_check.engine.decode import Decoder
-from octopus_check.engine.paths import relative_error, runner_for
-from octopus_check.engine.probes import ProbeReader
-from octopus_check.engine.saes import Sae
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import SaeSource
+from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.requests import Cell, Edit, Exchange, Generated, Request, Sampling
+from octopus_check.engine.decoding import paths
+from octopus_check.engine.decoding.batch import Batch
+from octopus_check.engine.decoding.decoder import Decoder
+from octopus_check.engine.decoding.paths import relative_error, runner_for
+from octopus_check.engine.reading.probes import ProbeReader
+from octopus_check.engine.saes.sae import Sae
 from tests.support import reference
 from tests.support.reading import mean_nll, read_completions
 

@@ -9,13 +9,14 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Cell, Edit, Request, Sampling
-from octopus_check.engine import Engine, batch, memory, paths
-from octopus_check.engine.decode import Decoder
-from octopus_check.engine.model import FAST_ARCHITECTURES
-from octopus_check.engine.runners import FastRunner
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.requests import Cell, Edit, Request, Sampling
+from octopus_check.core.errors import ClaimError
+from octopus_check.engine import Engine
+from octopus_check.engine.decoding import batch, memory, paths
+from octopus_check.engine.decoding.decoder import Decoder
+from octopus_check.engine.decoding.runners import FastRunner
+from octopus_check.engine.model.network import FAST_ARCHITECTURES
 from tests.support import tiny_models
 from tests.support.decoding import TINY_PROMPTS, assert_parity, generate, tokens_of, vector
 from tests.support.tiny_models import save_trained_looking
@@ -59,7 +60,7 @@ if CUDA or INTERPRETED:
     @pytest.mark.parametrize("name", MODELS)
     def test_kernels_give_the_plain_paths_logits(name, runtime, tmp_path, monkeypatch):
         monkeypatch.setattr(paths, "KERNEL_DEVICES", (DEVICE,))
-        monkeypatch.setattr("octopus_check.engine.model.can_pack", lambda *_: False)
+        monkeypatch.setattr("octopus_check.engine.model.network.can_pack", lambda *_: False)
         architecture, changes = MODELS[name]
         model = Engine(DEVICE).model(runtime.sources.model(save_trained_looking(tmp_path, architecture, **changes)))
         assert max(paths.errors(model, partial(paths.runner_for, "graphs"), TINY_PROMPTS[::3]).values()) < 1e-4
@@ -67,7 +68,7 @@ if CUDA or INTERPRETED:
 
     def test_kernels_give_the_plain_paths_samples_when_steered_inside_a_qwen3_block(runtime, tmp_path, monkeypatch):
         monkeypatch.setattr(paths, "KERNEL_DEVICES", (DEVICE,))
-        monkeypatch.setattr("octopus_check.engine.model.can_pack", lambda *_: False)
+        monkeypatch.setattr("octopus_check.engine.model.network.can_pack", lambda *_: False)
         source = runtime.sources.model(save_trained_looking(tmp_path, "qwen3"))
         hooks = [HookPoint.at(1, place) for place in ("embed", "z", "attn_out", "resid_mid", "mlp_out")]
         edits = tuple(Edit(hook, vectors=vector(runtime.backend.width_at(source, hook), 3)) for hook in hooks)

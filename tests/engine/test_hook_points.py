@@ -8,15 +8,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.hook_points import PLACES, HookPoint
-from octopus_check.datatypes.readings import Passage, Probe
-from octopus_check.datatypes.requests import Cell, Edit, Sampling
-from octopus_check.engine import Engine, reading
-from octopus_check.engine.fused import FusedBlock
-from octopus_check.engine.layouts import LAYOUTS
-from octopus_check.engine.packing import can_pack
-from octopus_check.engine.steering import Steering
+from octopus_check.core.data.hook_points import PLACES, HookPoint
+from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.requests import Cell, Edit, Sampling
+from octopus_check.core.errors import ClaimError
+from octopus_check.engine import Engine
+from octopus_check.engine.model import taps
+from octopus_check.engine.model.fused import FusedBlock
+from octopus_check.engine.model.layouts import LAYOUTS
+from octopus_check.engine.model.packing import can_pack
+from octopus_check.engine.model.steering import Steering
 from tests.support import reference, tiny_coders, tiny_models
 from tests.support.decoding import HOOK_PROMPTS, assert_steers_as, close, generate, vector
 from tests.support.tiny_coders import plain_hook, points_of, states_at
@@ -67,7 +68,7 @@ def test_what_is_read_is_a_plain_hooks_and_sums_to_the_blocks_output(architectur
     model, network = runtime.engine.model(source), reference.load(source.folder)
 
     def read(hook):
-        return dict(reading.residuals(model, HOOK_PROMPTS, hook))[0]
+        return dict(taps.residuals(model, HOOK_PROMPTS, hook))[0]
 
     for hook in [*points_of(architecture), HookPoint(LAYER, "mlp_in")]:
         close(read(hook), states_at(network, hook, HOOK_PROMPTS[:1])[0])
@@ -85,7 +86,7 @@ def test_a_neox_model_that_is_not_parallel_has_a_resid_mid(runtime, tmp_path, lo
 @pytest.mark.skipif(not can_pack(torch.device("cpu"), torch.float32), reason="this processor runs no fused blocks")
 def test_hook_points_inside_a_block_keep_it_fused(folders, runtime):
     model = runtime.engine.model(runtime.sources.model(folders("qwen3")))
-    reading.verify_hook_point(model, HookPoint(LAYER, "z"))
+    taps.verify_hook_point(model, HookPoint(LAYER, "z"))
     assert all(isinstance(block, FusedBlock) and not block.changes for block in model.blocks)
 
 
@@ -110,7 +111,7 @@ def test_names_mean_what_they_do_in_transformer_lens(architecture, folders, runt
     names = [name for name in LENS_NAMES if name in cached]
     assert len(names) >= 12, set(LENS_NAMES) - set(names)
     for name in names:
-        [(_, found)] = reading.residuals(model, HOOK_PROMPTS[:1], HookPoint.named(name))
+        [(_, found)] = taps.residuals(model, HOOK_PROMPTS[:1], HookPoint.named(name))
         close(found, cached[name][0].flatten(1), msg=name)
 
 
@@ -182,7 +183,7 @@ def test_an_sae_encodes_a_bounded_number_of_tokens_at_a_time(tiny, runtime, monk
     sizes = []
     runtime.engine.sae(sae).network.hook_sae_acts_post.register_forward_hook(lambda *call: sizes.append(len(call[2])))
     bounded = partial(Steering, encoded_values=8 * tiny_models.FEATURES)
-    monkeypatch.setattr("octopus_check.engine.conditions.Steering", bounded)
+    monkeypatch.setattr("octopus_check.engine.reading.conditioned_batch.Steering", bounded)
     [(_, in_parts)] = runtime.engine.read(source, passages, Probe("log_probability"))
     assert max(sizes) == 8
     np.testing.assert_allclose(in_parts, whole, atol=1e-4)

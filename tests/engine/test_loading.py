@@ -9,10 +9,12 @@ from peft import IA3Config, LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from octopus_check.backend import model_files
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.models import PromptFormat
-from octopus_check.engine import Engine, devices, loading, packing
+from octopus_check.backend.files import model_files
+from octopus_check.core.data.models import PromptFormat
+from octopus_check.core.errors import ClaimError
+from octopus_check.engine import Engine
+from octopus_check.engine.loading import checkpoints, devices
+from octopus_check.engine.model import packing
 from tests.support import reference, tiny_models
 from tests.support.decoding import TINY_PROMPTS, assert_parity
 from tests.support.reading import assert_read_alike
@@ -138,7 +140,7 @@ def test_only_an_idle_adapter_loses_the_samples_of_an_older_cache(live, tiny, mo
         live.claim({"s": SWEEP}, CHECK, model=name, name=f"{name}.yaml")
     with monkeypatch.context() as patch:
         patch.setattr("octopus_check.backend.cached.CachedBackend.require_adapted", lambda *_: None)
-        patch.setattr("octopus_check.engine.adapters.attach", lambda *_: None)
+        patch.setattr("octopus_check.engine.loading.adapters.attach", lambda *_: None)
         before = live.run()
     after = live.run()
     assert (before.generated_samples, after.generated_samples) == (32, 0)
@@ -245,7 +247,7 @@ def test_other_gpus_are_taken_only_if_needed_and_allowed(size, any_gpu, device_m
 
 
 def test_running_out_of_memory_while_loading_suggests_a_dtype(runtime, tiny, monkeypatch):
-    monkeypatch.setattr(loading.ModelLoader, "_from_pretrained", lambda *_: torch.empty(2**50))
+    monkeypatch.setattr(checkpoints.ModelLoader, "_from_pretrained", lambda *_: torch.empty(2**50))
     with pytest.raises(ClaimError, match=r"too little memory for the weights .*`dtype: bfloat16`"):
         runtime.engine.model(runtime.sources.model(tiny / "model"))
 

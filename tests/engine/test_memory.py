@@ -4,10 +4,13 @@ import pytest
 import torch
 
 from benchmarks.engine.memory import MB, peak_bytes, requests_of, save_wide_sae
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.requests import Exchange, Sampling
-from octopus_check.engine import Engine, devices, memory, passes
-from octopus_check.engine.runners import FastRunner, PlainRunner
+from octopus_check.core.data.requests import Exchange, Sampling
+from octopus_check.core.errors import ClaimError
+from octopus_check.engine import Engine
+from octopus_check.engine.decoding import memory
+from octopus_check.engine.decoding.runners import FastRunner, PlainRunner
+from octopus_check.engine.loading import devices
+from octopus_check.engine.model import passes
 from tests.support import tiny_models
 from tests.support.decoding import generate, tokens_of
 

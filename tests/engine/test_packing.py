@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from octopus_check.engine.packing import PackedLinear, can_pack
+from octopus_check.engine.model.packing import PackedLinear, can_pack
 
 pytestmark = [
     pytest.mark.slow,

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from octopus_check.engine.kv_cache import KVCache
-from octopus_check.engine.paged_cache import PagedKVCache
+from octopus_check.engine.decoding.kv_cache import KVCache
+from octopus_check.engine.decoding.paged_cache import PagedKVCache
 
 pytestmark = pytest.mark.slow
 LAYERS, HEADS, WIDTH = 2, 2, 8

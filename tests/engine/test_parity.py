@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 import torch
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import PromptFormat
-from octopus_check.datatypes.requests import Cell, Edit, Exchange, Request, Sampling
-from octopus_check.engine import Engine, memory
-from octopus_check.engine.decode import Decoder
-from octopus_check.engine.model import FAST_ARCHITECTURES
-from octopus_check.engine.runners import FastRunner
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import PromptFormat
+from octopus_check.core.data.requests import Cell, Edit, Exchange, Request, Sampling
+from octopus_check.core.errors import ClaimError
+from octopus_check.engine import Engine
+from octopus_check.engine.decoding import memory
+from octopus_check.engine.decoding.decoder import Decoder
+from octopus_check.engine.decoding.runners import FastRunner
+from octopus_check.engine.model.network import FAST_ARCHITECTURES
 from tests.support import reference, tiny_models
 from tests.support.decoding import TINY_PROMPTS, assert_parity, generate, tokens_of
 from tests.support.studies import SMOLLM
@@ -136,7 +137,7 @@ def test_nll_equals_the_models_own_loss_and_is_scored_in_parts(architecture, run
     source = runtime.sources.model(tiny_models.save_model(tmp_path, architecture))
     network, positions = reference.load(tmp_path), []
     exchanges = [Exchange(prompt, tuple(range(7, 7 + length))) for prompt in TINY_PROMPTS for length in (1, 9, 10)]
-    monkeypatch.setattr("octopus_check.engine.passes.WIDE_VALUES", 8 * len(tiny_models.VOCABULARY))
+    monkeypatch.setattr("octopus_check.engine.model.passes.WIDE_VALUES", 8 * len(tiny_models.VOCABULARY))
     head = runtime.engine.model(source).network.get_output_embeddings()
     head.register_forward_hook(lambda _module, _inputs, logits: positions.append(logits.shape[1]))
     for each, nll in zip(exchanges, runtime.backend.mean_nll(source, exchanges), strict=True):

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from octopus_check import Options
 from octopus_check.backend.runtime import Runtime
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Edit
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.requests import Edit
 from octopus_check.engine import Engine
-from octopus_check.engine.runners import DuplicateRows, FastRunner, PlainRunner
-from octopus_check.engine.steering import Steering
+from octopus_check.engine.decoding.runners import DuplicateRows, FastRunner, PlainRunner
+from octopus_check.engine.model.steering import Steering
 from tests.support import tiny_models
 from tests.support.decoding import assert_parity, vector
 

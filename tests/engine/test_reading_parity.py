@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from octopus_check import ClaimError
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.readings import Passage, Probe, ProbeKind
-from octopus_check.datatypes.requests import Edit
-from octopus_check.engine import passes, probes
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.passages import Passage, Probe, ProbeKind
+from octopus_check.core.data.requests import Edit
+from octopus_check.engine.model import passes
+from octopus_check.engine.reading import probes
 from tests.support import reference, tiny_models
 from tests.support.decoding import vector
 from tests.support.reading import (

@@ -6,11 +6,12 @@ import pytest
 import torch
 from transformers import AutoConfig
 
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Edit
-from octopus_check.engine import Engine, sae_registry
-from octopus_check.engine.layouts import LAYOUTS
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.requests import Edit
+from octopus_check.core.errors import ClaimError
+from octopus_check.engine import Engine
+from octopus_check.engine.model.layouts import LAYOUTS
+from octopus_check.engine.saes import hub_registry
 from scripts import registry_coverage
 from tests.support import tiny_coders, tiny_models
 from tests.support.decoding import HOOK_PROMPTS, assert_steers_as, vector
@@ -70,7 +71,7 @@ def test_the_walk_gives_the_hook_points_that_sae_lens_does(loader, entries, monk
 
     monkeypatch.setattr(loaders, "hf_hub_download", no_file)
     monkeypatch.setattr(loaders, "get_safetensors_tensor_shapes", lambda *_: {"w_enc": [4, 8], "w_dec": [8, 4]})
-    saes = [sae for sae in (sae_registry.find(each.release, each.id) for each in entries) if sae.loader == loader]
+    saes = [sae for sae in (hub_registry.find(each.release, each.id) for each in entries) if sae.loader == loader]
     assert saes
     for sae in saes:
         config = loaders.NAMED_PRETRAINED_SAE_CONFIG_GETTERS[loader](sae.repository, sae.path, "cpu", False, None)

@@ -10,11 +10,11 @@ import torch
 
 from benchmarks.engine import trainers
 from octopus_check import ClaimError
-from octopus_check.backend import model_files
-from octopus_check.common.digests import digest
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.parsing.references import LocalFile
-from octopus_check.parsing.sae_spec import SaeSpec
+from octopus_check.backend.files import model_files
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.digests import digest
+from octopus_check.core.parsing.references import LocalFile
+from octopus_check.core.parsing.sae_spec import SaeSpec
 from tests.support import sae_formats, tiny_models
 from tests.support.sae_formats import write
 from tests.support.tiny_models import FEATURES, WIDTH

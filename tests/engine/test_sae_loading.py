@@ -11,13 +11,13 @@ import pytest
 import torch
 
 from octopus_check import ClaimError, Options, Session
-from octopus_check.backend.model_names import ModelName, are_one_model
+from octopus_check.backend.files.model_names import ModelName, are_one_model
 from octopus_check.backend.runtime import Runtime
-from octopus_check.common.digests import digest
-from octopus_check.engine import sae_registry
-from octopus_check.engine.saes import find_decoder
+from octopus_check.core.digests import digest
+from octopus_check.engine.saes import hub_registry
+from octopus_check.engine.saes.sae import find_decoder
 from octopus_check.report.markdown import markdown
-from octopus_check.report.page import page
+from octopus_check.report.page.html import page
 from octopus_check.report.text import summary
 from tests.support import sae_formats, tiny_models
 from tests.support.sae_formats import DECODER
@@ -295,7 +295,7 @@ def test_a_temporal_sae_steers_but_does_not_encode(live, tmp_path):
     ],
 )
 def test_which_names_mean_one_model(trained_on, used, expected):
-    assert are_one_model(ModelName.parse(sae_registry.hub_name(trained_on)), ModelName.parse(used)) is expected
+    assert are_one_model(ModelName.parse(hub_registry.hub_name(trained_on)), ModelName.parse(used)) is expected
 
 
 def made_for(folder, model_name, **keys):

@@ -7,9 +7,9 @@ from transformers import (
     TopPLogitsWarper,
 )
 
-from octopus_check.datatypes.requests import Cell, Sampling
+from octopus_check.core.data.requests import Cell, Sampling
 from octopus_check.engine import Engine
-from octopus_check.engine.sampler import draw
+from octopus_check.engine.decoding.sampler import draw
 from tests.support import reference
 from tests.support.decoding import generate
 

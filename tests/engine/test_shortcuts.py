@@ -10,13 +10,14 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from octopus_check import Options
 from octopus_check.backend.runtime import Runtime
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Cell, Edit, Exchange, Sampling
-from octopus_check.engine import Engine, passes, prefixes
-from octopus_check.engine.fused import FUSED_ARCHITECTURES, FusedBlock
-from octopus_check.engine.model import FAST_ARCHITECTURES
-from octopus_check.engine.packing import can_pack
-from octopus_check.engine.runners import LEAST_SAVING, FastRunner
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.requests import Cell, Edit, Exchange, Sampling
+from octopus_check.engine import Engine
+from octopus_check.engine.decoding.runners import LEAST_SAVING, FastRunner
+from octopus_check.engine.model import passes, prefixes
+from octopus_check.engine.model.fused import FUSED_ARCHITECTURES, FusedBlock
+from octopus_check.engine.model.network import FAST_ARCHITECTURES
+from octopus_check.engine.model.packing import can_pack
 from tests.support import reference, tiny_models
 from tests.support.decoding import TINY_PROMPTS, assert_parity, generate, tokens_of, vector
 from tests.support.reading import LONG_COMPLETION, assert_read_alike, mean_nll

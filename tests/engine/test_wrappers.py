@@ -4,8 +4,9 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForImageTextToText
 
-from octopus_check.engine import Engine, packing, passes
-from octopus_check.engine.paths import choose_path
+from octopus_check.engine import Engine
+from octopus_check.engine.decoding.paths import choose_path
+from octopus_check.engine.model import packing, passes
 from tests.support import reference, tiny_models
 from tests.support.decoding import TINY_PROMPTS, assert_parity
 from tests.support.reading import assert_read_alike, assert_reading_parity, clamp_edit, edit_sets

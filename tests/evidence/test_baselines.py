@@ -10,12 +10,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.cells import instructed
-from octopus_check.backend.corpus import FeatureEncoder
+from octopus_check.backend.saes.corpus import FeatureEncoder
 from octopus_check.cli import main
-from octopus_check.datatypes.models import PromptFormat
-from octopus_check.datatypes.samples import Point
-from octopus_check.engine.saes import Sae
-from octopus_check.parsing.closed import Invalid
+from octopus_check.core.data.models import PromptFormat
+from octopus_check.core.data.samples import Point
+from octopus_check.core.parsing.closed import Invalid
+from octopus_check.engine.saes.sae import Sae
 from tests.support import tiny_models
 from tests.support.studies import PROMPTS, mirrored, rows
 
@@ -239,8 +239,8 @@ def test_scale_activation_is_each_features_largest_on_the_reference_text(opened,
 
 
 def test_a_decoder_norm_undoes_an_saes_own_scaling(tmp_path):
-    from octopus_check.datatypes.models import SaeSource
-    from octopus_check.engine.saes import decoder_norms
+    from octopus_check.core.data.models import SaeSource
+    from octopus_check.engine.saes.sae import decoder_norms
 
     folder = tiny_models.save_sae(tmp_path, normalize_activations="constant_norm_rescale")
     sae = Sae(SaeSource(str(folder), None, "version"))

@@ -9,12 +9,12 @@ import torch
 
 from octopus_check import Session
 from octopus_check.backend.reference_text import REFERENCE_TEXTS
-from octopus_check.common.errors import ClaimError
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import PromptFormat
-from octopus_check.datatypes.requests import Exchange
-from octopus_check.engine import reading
-from octopus_check.studies.loading import Loader
+from octopus_check.claims.loading import Loader
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import PromptFormat
+from octopus_check.core.data.requests import Exchange
+from octopus_check.core.errors import ClaimError
+from octopus_check.engine.model import taps
 from tests.support import reference, tiny_coders, tiny_models
 from tests.support.studies import MANY, PROMPTS
 from tests.support.tiny_coders import plain_hook, states_at
@@ -132,7 +132,7 @@ def test_a_transcoder_is_read_at_its_input(qwen, runtime):
     [row] = runtime.backend.mean_activations(model, sae, [Exchange(text[:2], text[2:])])
     expected = coder.network.encode(inputs[2:]).mean(0)
     np.testing.assert_allclose(row["value"], expected[row["feature"].copy()], atol=1e-4)
-    [(_, found)] = reading.states_at(runtime.engine.model(model), [text], [coder.hook, coder.output_hook])
+    [(_, found)] = taps.states_at(runtime.engine.model(model), [text], [coder.hook, coder.output_hook])
     torch.testing.assert_close(list(found.values()), [inputs, outputs], atol=1e-4, rtol=1e-4)
 
 

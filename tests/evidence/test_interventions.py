@@ -8,8 +8,8 @@ from safetensors.torch import save_file
 
 from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.reference_text import REFERENCE_TEXTS
-from octopus_check.engine.steering import Steering
-from octopus_check.evidence.directions import random_direction
+from octopus_check.engine.model.steering import Steering
+from octopus_check.evidence.steering.directions import random_direction
 from tests.support import reference, tiny_models
 from tests.support.studies import GIBBERISH
 from tests.support.tiny_models import LAYER, WIDTH
@@ -247,6 +247,6 @@ def test_a_change_that_the_model_ignores_is_noticed(live, monkeypatch):
     def only_watching(module, change):
         return module.register_forward_hook(lambda _module, _inputs, states: (change(states), None)[1])
 
-    monkeypatch.setattr("octopus_check.engine.hooks._after", only_watching)
+    monkeypatch.setattr("octopus_check.engine.model.hooks._after", only_watching)
     with pytest.raises(ClaimError, match="never reaches the output"):
         live.samples(**GREEDY, features=[3], coefficients=[1])

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from octopus_check import Options, Session
-from octopus_check.run.diff import difference
+from octopus_check.review.between_files import difference
 from tests.support.studies import DOSE, PROMPTS, rows
 
 RATE = {"rate": {"metric": "disclaimer", "at": 500, "above": 0.5}}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from octopus_check import ClaimError, Options, Session
-from octopus_check.evidence.lock_file import read_lock
+from octopus_check.evidence.lock.file_format import read_lock
 from octopus_check.evidence.store import Store
 from tests.support import tiny_models
 from tests.support.designs import edit_lock

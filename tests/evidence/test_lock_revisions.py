@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from octopus_check.backend import fit
-from octopus_check.datatypes.revisions import REVISIONS
+from octopus_check.backend.saes import fit
+from octopus_check.core.data.revisions import REVISIONS
 from tests.support import tiny_models
 from tests.support.studies import PROMPTS, rows
 

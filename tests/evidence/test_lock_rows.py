@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from octopus_check import ClaimError
-from octopus_check.datatypes.samples import Point, prompt_id
-from octopus_check.evidence.lock import FORMAT, MOST_CELLS, Lock, LockedMetric, LockedSweep
-from octopus_check.evidence.lock_cells import Entry
-from octopus_check.evidence.lock_file import read_lock, write_lock
+from octopus_check.core.data.samples import Point, prompt_id
+from octopus_check.evidence.lock.entries import FORMAT, MOST_CELLS, Lock, LockedMetric, LockedSweep
+from octopus_check.evidence.lock.file_format import read_lock, write_lock
+from octopus_check.evidence.lock.tallies import Entry
 from octopus_check.evidence.origin import Origin
 from octopus_check.stats.arms import Tally
 

@@ -9,7 +9,7 @@ from sae_lens import SAE
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from octopus_check import ClaimError, Options, Session
-from octopus_check.report.page import page
+from octopus_check.report.page.html import page
 from octopus_check.report.text import failure_text, plan_lines, summary
 from tests.support import tiny_models
 from tests.support.reference import but_first

@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from octopus_check import Session
-from octopus_check.common import files
-from octopus_check.common.digests import digest
-from octopus_check.common.errors import ClaimError
+from octopus_check.core import files
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing import json_rows
 from octopus_check.evidence import inputs
-from octopus_check.evidence.tables import read_rows
-from octopus_check.parsing import json_rows
+from octopus_check.evidence.recordings.tables import read_rows
 from tests.support.recordings import ARMS, ITEMS, TABLE, WITH_BLANKS, as_csv, condition, counts, json_lines, nested
 from tests.support.studies import PROMPTS
 

@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler
 
 import pytest
 
-from octopus_check.common import limits
+from octopus_check.core import limits
 from tests.support.recordings import as_csv, export_all
 from tests.support.servers import serving
 from tests.support.studies import DOSE, PROMPTS, rows

@@ -3,8 +3,8 @@
 import pytest
 
 from octopus_check import Session
-from octopus_check.common.digests import digest
-from octopus_check.datatypes import revisions
+from octopus_check.core.data import revisions
+from octopus_check.core.digests import digest
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from octopus_check import ClaimError, Options, Session, challenge
 from octopus_check.cli import app
-from octopus_check.discovery.challenging import conditions
+from octopus_check.explore.challenging import perturbations
 from tests.support.studies import MANY
 
 NOUNS = ["cat", "dog", "soup", "star", "river", "engine"]
@@ -137,8 +137,8 @@ def test_no_dose_is_tried_that_would_defeat_any_such_check(planted, check, doses
     planted.claim(DOSE, {kind: keys | {"metric": "always"} for kind, keys in check.items()})
     with Session() as session:
         [claim_check] = session.claims(planted.folder)[0][0].checks
-    assert [change.doses[2] for change in conditions.doses(claim_check)] == doses
-    assert all(change.doses.get(0, 0) == 0 for change in conditions.doses(claim_check))
+    assert [change.doses[2] for change in perturbations.doses(claim_check)] == doses
+    assert all(change.doses.get(0, 0) == 0 for change in perturbations.doses(claim_check))
 
 
 def test_what_cannot_be_searched_is_refused(planted):

@@ -6,7 +6,7 @@ import yaml
 from scipy import sparse
 
 from octopus_check import ClaimError, discover, matrix, relabel, screen
-from octopus_check.discovery.screen import BREAKDOWN, EITHER, FLAT, MONOTONIC, SWITCH, UNDECIDED, paper_class
+from octopus_check.explore.screen import BREAKDOWN, EITHER, FLAT, MONOTONIC, SWITCH, UNDECIDED, paper_class
 from octopus_check.stats import ranking
 from tests.support import tiny_models
 from tests.support.studies import cli, run_pytest

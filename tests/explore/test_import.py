@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from octopus_check import Session
-from octopus_check.common.errors import ClaimError
-from octopus_check.run.importing import import_study
+from octopus_check.core.errors import ClaimError
+from octopus_check.explore.importing import import_study
 from tests.support.recordings import ITEMS, TABLE, WITH_BLANKS, as_csv, condition, counts, json_lines
 from tests.support.studies import cli, rows
 

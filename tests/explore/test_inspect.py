@@ -16,14 +16,14 @@ from typer.testing import CliRunner
 
 from octopus_check import ClaimError, Session, inspect
 from octopus_check.backend import reference_text
-from octopus_check.backend.corpus import FeatureEncoder
+from octopus_check.backend.saes.corpus import FeatureEncoder
 from octopus_check.cli import app, spread
-from octopus_check.datatypes.features import Window
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.texts import Firing
-from octopus_check.discovery.contexts import Context
-from octopus_check.engine import sae_registry
-from octopus_check.evidence import doses
+from octopus_check.core.data.encoded_text import Firing
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.sae_measurements import Window
+from octopus_check.engine.saes import hub_registry
+from octopus_check.explore import doses
+from octopus_check.explore.contexts import Context
 from tests.support import reference, sae_formats, tiny_models
 from tests.support.studies import MANY, SMOLLM, SMOLLM_SAE, command
 from tests.support.tiny_models import FEATURES, LAYER, SPECIAL, WIDTH
@@ -147,7 +147,7 @@ def test_a_features_profile_equals_plain_values(sparse, tiny, tmp_path):
 
 @pytest.mark.parametrize("publish", [sae_formats.old_sae_lens, sae_formats.llama_scope])
 def test_the_registrys_neuronpedia_id_reaches_the_saes_facts(publish, hub, runtime):
-    listed = sae_registry.find(*(name := publish(hub)))
+    listed = hub_registry.find(*(name := publish(hub)))
     expected = get_pretrained_saes_directory()[listed.release].neuronpedia_id[listed.id]
     assert expected
     assert runtime.backend.sae_facts(runtime.sources.sae(*name)).neuronpedia_id == expected

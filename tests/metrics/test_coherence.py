@@ -12,11 +12,11 @@ from benchmarks.metrics import coherence_texts
 from octopus_check import Options, Session
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.services import MetricServices
-from octopus_check.common.digests import digest
-from octopus_check.datatypes.samples import Sample
-from octopus_check.metrics import fluency
+from octopus_check.core.data.samples import Sample
+from octopus_check.core.digests import digest
 from octopus_check.metrics.base import Meter, MetricRegistry
-from octopus_check.metrics.coherence import Degenerate, Loops, reasons
+from octopus_check.metrics.detectors import fluency
+from octopus_check.metrics.detectors.coherence import Degenerate, Loops, reasons
 from tests.support.studies import ROOT, cli, rows
 
 SENTENCE = "Here is a perfectly ordinary opening sentence. "

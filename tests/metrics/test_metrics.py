@@ -2,10 +2,10 @@ import pytest
 
 from octopus_check import ClaimError
 from octopus_check.backend.services import MetricServices
-from octopus_check.common import limits
-from octopus_check.datatypes.samples import Sample
-from octopus_check.metrics import lemmas
+from octopus_check.core import limits
+from octopus_check.core.data.samples import Sample
 from octopus_check.metrics.base import Meter, MetricRegistry
+from octopus_check.metrics.text import lemmas
 from tests.support.studies import DOSE, rows
 
 
@@ -108,7 +108,7 @@ def test_a_slow_regex_is_stopped(study, monkeypatch):
 
 
 def test_the_regex_limit_raises_a_claim_error_not_a_no():
-    from octopus_check.metrics.phrases import Regex
+    from octopus_check.metrics.text.phrases import Regex
 
     with pytest.raises(ClaimError):
         Regex(regex="(?:(a|aa)+)+(?<!a)b").find("a" * 5000 + "b")

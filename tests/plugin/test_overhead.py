@@ -8,7 +8,7 @@ HOST = """
 import gc, sys, pytest
 frozen = gc.get_freeze_count()
 status = pytest.main(sys.argv[1:])
-loader = type(sys.modules["octopus_check.run.session"].__loader__).__name__
+loader = type(sys.modules["octopus_check.session"].__loader__).__name__
 print(int(status), loader, gc.get_freeze_count() > frozen, [each for each in sys.meta_path if "octopus" in repr(each)])
 """
 LEAK = """

@@ -173,9 +173,9 @@ def test_an_unrelated_run_imports_nothing_heavy(study, tmp_path):
     assert extra - sys.stdlib_module_names == {
         "octopus_check",
         "octopus_check.plugin",
-        "octopus_check.common",
-        "octopus_check.common.limits",
-        "octopus_check.common.study_files",
+        "octopus_check.core",
+        "octopus_check.core.limits",
+        "octopus_check.core.study_files",
         "octopus_check.plugin.overhead",
     }
 

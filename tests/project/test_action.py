@@ -13,7 +13,7 @@ import pyarrow.parquet
 import pytest
 import yaml
 
-from octopus_check.common.errors import HEAVY, ClaimError, explained
+from octopus_check.core.errors import HEAVY, ClaimError, explained
 from tests.support import tiny_models
 from tests.support.repositories import commit, edit, git
 from tests.support.studies import MANY, PROMPTS, ROOT, Study, rows

@@ -7,9 +7,9 @@ import pytest
 import typer.main
 import yaml
 
+from octopus_check.claims.loading import Loader
+from octopus_check.claims.reference import reference
 from octopus_check.cli import app, spread
-from octopus_check.studies.loading import Loader
-from octopus_check.studies.reference import reference
 from tests.support.docs import code_blocks
 from tests.support.studies import ROOT
 

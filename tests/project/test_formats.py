@@ -8,9 +8,9 @@ import pytest
 
 from octopus_check import Options, Session
 from octopus_check.backend.cache import Cache
-from octopus_check.discovery.pilot import Record
-from octopus_check.evidence.lock_file import read_lock
-from octopus_check.run.diff import difference
+from octopus_check.evidence.lock.file_format import read_lock
+from octopus_check.explore.pilot import Record
+from octopus_check.review.between_files import difference
 from octopus_check.run.json_report import Report
 from tests.support.studies import SMOLLM_SAE
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from octopus_check.engine import devices
+from octopus_check.engine.loading import devices
 from tests.support.studies import HIT, cli, rows
 
 UNLIMITED_V1 = 2**63 - 4096

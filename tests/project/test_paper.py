@@ -10,13 +10,13 @@ import pytest
 from octopus_check import Options, Session
 from octopus_check.backend.services import MetricServices
 from octopus_check.checks.base import Selection
-from octopus_check.datatypes.samples import Sample
-from octopus_check.discovery.pilot import Pilot, Record
-from octopus_check.evidence.lock_file import read_lock
+from octopus_check.core.data.samples import Sample
+from octopus_check.evidence.lock.file_format import read_lock
+from octopus_check.explore.pilot import Pilot, Record
 from octopus_check.metrics.base import Meter
 from octopus_check.stats.arms import Arm
-from octopus_check.stats.directions import as_extreme, rank_p
 from octopus_check.stats.estimates import Gap, Level
+from octopus_check.stats.rank_test import as_extreme, rank_p
 from tests.support.studies import PYTEST_LISTING_IMPORTS, ROOT, command
 
 STUDIES = ("qwen", "gemma", "llama")

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from octopus_check import Options, Report, Session
-from octopus_check.common.digests import digest
-from octopus_check.evidence.lock_file import read_lock, write_lock
+from octopus_check.core.digests import digest
+from octopus_check.evidence.lock.file_format import read_lock, write_lock
 
 SAMPLES = Path(__file__).parents[1] / "formats" / "3" / "search"
 LOCK = Path("study/octopus.lock")

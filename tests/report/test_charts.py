@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octopus_check import Session
-from octopus_check.report.charts import draw, told_apart
-from octopus_check.report.page import page
-from octopus_check.report.scales import round_ticks
-from octopus_check.report.scene import WIDTH, Marker, svg
-from octopus_check.report.sections import blocks
-from octopus_check.run.page_data import Chart, Mark, Series
+from octopus_check.report.page.charts import draw, told_apart
+from octopus_check.report.page.data import Chart, Mark, Series
+from octopus_check.report.page.html import page
+from octopus_check.report.page.scales import round_ticks
+from octopus_check.report.page.scene import WIDTH, Marker, svg
+from octopus_check.report.page.sections import blocks
 from tests.support import tiny_models
 from tests.support.designs import claim_chosen_rate, claim_separation, claim_share
 from tests.support.recordings import as_csv

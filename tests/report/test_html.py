@@ -11,8 +11,8 @@ import pytest
 
 from octopus_check import Session, challenge, discover, inspect, matrix, screen
 from octopus_check.report.markdown import literal
-from octopus_check.report.page import page as page_html
-from octopus_check.run import page_samples
+from octopus_check.report.page.gathering import listings
+from octopus_check.report.page.html import page as page_html
 from tests.support.pages import choose, headings, points, read, saved, titles
 from tests.support.studies import DOSE, MANY, PROMPTS, Study, rows
 
@@ -251,7 +251,7 @@ def test_a_report_from_the_lock_has_figures_and_says_why_it_has_no_samples(shape
 
 
 def test_over_the_cap_the_counts_stay_whole(study, opened, monkeypatch):
-    monkeypatch.setattr(page_samples, "TEXT_BYTES", 20_000)
+    monkeypatch.setattr(listings, "TEXT_BYTES", 20_000)
     table = rows({0: 10, 500: 80}, samples=100)
     study.write("rows.json", [row | {"completion": f"{row['completion']} {at:0>60}"} for at, row in enumerate(table)])
     study.claim({"s": RECORDED}, {"exceeds": RISES["exceeds"] | {"allow_incoherent": "They are padded."}})

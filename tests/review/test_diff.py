@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 
 from octopus_check import Options
 from octopus_check.cli import app
-from octopus_check.report.review import review_markdown
-from octopus_check.run.review import review
-from octopus_check.run.review.changes import Review, ReviewedChange
+from octopus_check.review.changes import Review, ReviewedChange
+from octopus_check.review.rendering import review_markdown
+from octopus_check.review.since_commit import review
 from tests.support.repositories import commit, edit, git, reviewed_changes
 from tests.support.studies import PROMPTS, rows
 

@@ -10,15 +10,15 @@ from pydantic import BaseModel
 
 from octopus_check import Options, Session
 from octopus_check.checks.base import CHECKS, Choose, Selection
+from octopus_check.claims.documents import ClaimFile
+from octopus_check.claims.sweeps.spec import SweepSpec
+from octopus_check.core.parsing.references import LocalFile, PublishedFile
+from octopus_check.core.parsing.settings import Setup
 from octopus_check.metrics.base import BUILT_IN, KINDS
-from octopus_check.parsing.references import LocalFile, PublishedFile
-from octopus_check.parsing.settings import Setup
-from octopus_check.run.review import terms
-from octopus_check.run.review.rules import ruling_on
-from octopus_check.run.review.terms import Terms
-from octopus_check.run.review.values import Trees, differences
-from octopus_check.studies.documents import ClaimFile
-from octopus_check.studies.sweeps import SweepSpec
+from octopus_check.review import terms
+from octopus_check.review.strictness import ruling_on
+from octopus_check.review.terms import Terms
+from octopus_check.review.trees import Trees, differences
 from tests.support.repositories import commit, edit
 from tests.support.studies import cli
 

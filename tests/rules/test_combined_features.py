@@ -6,7 +6,7 @@ from hashlib import sha256
 import pytest
 
 from octopus_check import Session
-from octopus_check.metrics import damage
+from octopus_check.metrics.model import damage
 from tests.support import reference, tiny_coders, tiny_models
 from tests.support.designs import text
 from tests.support.studies import MANY

@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from octopus_check import Options, Session
-from octopus_check.backend.model_names import says_base
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.requests import Exchange
-from octopus_check.datatypes.samples import Prompt
-from octopus_check.studies.first_words import varying_the_first_word
-from octopus_check.studies.spaces import PromptSet
+from octopus_check.backend.files.model_names import says_base
+from octopus_check.claims.prompts.first_words import varying_the_first_word
+from octopus_check.claims.prompts.spaces import PromptSet
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.requests import Exchange
+from octopus_check.core.data.samples import Prompt
 from tests.support import reference, tiny_coders, tiny_models
 from tests.support.studies import Study, cli
 
@@ -146,7 +146,7 @@ def test_every_metric_in_a_row_saw_the_same_tokens(
 
 def test_the_property_fails_if_a_metrics_own_sae_decides(tmp_path, parts):
     from octopus_check.backend.texts import Texts
-    from octopus_check.evidence import sweeps
+    from octopus_check.evidence import sweep_evidence
 
     def by_its_own(backend, model, setup, system):
         return Texts(backend, model, setup.model_copy(update={"bos": False}), system)
@@ -156,8 +156,8 @@ def test_the_property_fails_if_a_metrics_own_sae_decides(tmp_path, parts):
         return [activations.queries(text, 3, sample.edits) for sample, text in zip(samples, own, strict=True)]
 
     with (
-        patch.object(sweeps, "Texts", by_its_own),
-        patch("octopus_check.metrics.activations.OfFeature._queries", queries),
+        patch.object(sweep_evidence, "Texts", by_its_own),
+        patch("octopus_check.metrics.model.activations.OfFeature._queries", queries),
         pytest.raises(AssertionError),
     ):
         require_one_input(tmp_path, parts, HOOKS[-1], "add", "raw", "has", None, True, False, False)

@@ -17,9 +17,9 @@ from octopus_check.checks import guard
 from octopus_check.checks.base import CHECKS
 from octopus_check.checks.comparisons import Comparison
 from octopus_check.checks.populations import statement_of
-from octopus_check.common.digests import file_sha256
-from octopus_check.evidence.lock import LockedSweep
-from octopus_check.metrics import damage
+from octopus_check.core.digests import file_sha256
+from octopus_check.evidence.lock.entries import LockedSweep
+from octopus_check.metrics.model import damage
 from tests.support.designs import edit_lock, without_unbroken_tallies
 from tests.support.designs import judged as judged_result
 from tests.support.generated_studies import DIRECTIONS, FEATURES, JUDGED, OF_SWEEPS, OTHER, designs
@@ -161,7 +161,7 @@ def test_only_printed_figures_and_breakdown_itself_are_unguarded():
 
 @pytest.mark.parametrize("kind", ["exceeds", "rate", "equivalent"])
 def test_that_property_fails_if_only_mostly_broken_arms_are_guarded(kind, tiny, monkeypatch):
-    monkeypatch.setattr("octopus_check.evidence.unbroken.UnbrokenView.statement", _of_all_the_samples)
+    monkeypatch.setattr("octopus_check.evidence.rules.broken_text.UnbrokenView.statement", _of_all_the_samples)
     with pytest.raises(AssertionError, match="issuperset"):
         broken_text_shows_no_difference(kind, tiny, count=200)
 

@@ -6,7 +6,7 @@ import resource
 
 import pytest
 
-from octopus_check.common import limits
+from octopus_check.core import limits
 from tests.support import tiny_models
 from tests.support.studies import DOSE, cli, command, run_pytest
 

@@ -7,8 +7,8 @@ import pytest
 from octopus_check import Fact, Options, Selection, Session
 from octopus_check.checks.figures import Reported
 from octopus_check.checks.ranges import Rate
-from octopus_check.evidence.lock_file import read_lock
-from octopus_check.run.diff import difference
+from octopus_check.evidence.lock.file_format import read_lock
+from octopus_check.review.between_files import difference
 from tests.support.studies import LOOP, rows
 
 SWEEP = {"features": [7], "coefficients": [0, 500], "prompts": "all", "recorded": "rows.json"}

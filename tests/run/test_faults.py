@@ -9,7 +9,7 @@ import pytest
 from octopus_check import Session
 from octopus_check.checks.comparisons import Exceeds
 from octopus_check.evidence import inputs
-from octopus_check.metrics.lemmas import Lemmas
+from octopus_check.metrics.text.lemmas import Lemmas
 from tests.support.servers import JUDGE_KEY
 from tests.support.studies import DOSE, cli
 

@@ -12,10 +12,11 @@ from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.services import MetricServices
 from octopus_check.cli import main
 from octopus_check.cli.steering import SteeringTrial
-from octopus_check.datatypes.models import PromptFormat
-from octopus_check.datatypes.samples import Sample
-from octopus_check.metrics import lemmas, loops
+from octopus_check.core.data.models import PromptFormat
+from octopus_check.core.data.samples import Sample
 from octopus_check.metrics.base import Meter, MetricRegistry
+from octopus_check.metrics.detectors import loops
+from octopus_check.metrics.text import lemmas
 from tests.support.studies import PROMPTS, SMOLLM, command
 
 FILLER = "It was rather late when they finally arrived, and so they decided to wait until it stopped raining. " * 4
@@ -109,8 +110,8 @@ def test_a_plan_of_a_new_claim_imports_no_torch_once_the_model_has_been_seen(liv
 
 @pytest.mark.parametrize("name", [SMOLLM, "openai-community/gpt2"])
 def test_a_plans_tokens_are_those_of_transformers(runtime, name):
-    from octopus_check.backend.sketch import FileTokenizer
-    from octopus_check.datatypes.tokenizer import PromptTokenizer
+    from octopus_check.backend.planning_runtime import FileTokenizer
+    from octopus_check.core.data.tokenizer import PromptTokenizer
 
     model = runtime.sources.model(name)
     own, theirs = PromptTokenizer(name, FileTokenizer(model)), runtime.engine.tokenizer(model)

@@ -12,10 +12,10 @@ from scipy import stats
 from benchmarks.stats.simulation import NUMBER, Simulated
 from octopus_check.checks.base import CHECKS
 from octopus_check.stats.arms import Arm, Tally
-from octopus_check.stats.directions import as_extreme
 from octopus_check.stats.estimates import Gap, Level, Quantity
 from octopus_check.stats.gaffke import gaffke
-from octopus_check.stats.logic import All, Any, Beyond, Fact, decide, format_value
+from octopus_check.stats.rank_test import as_extreme
+from octopus_check.stats.statements import All, Any, Beyond, Fact, decide, format_value
 
 N = 12
 

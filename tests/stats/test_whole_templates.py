@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from octopus_check import Session
+from octopus_check.claims.prompts.spaces import PromptSet
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.auroc import Auroc
 from octopus_check.stats.estimates import Gap, Level
-from octopus_check.stats.logic import Beyond
-from octopus_check.studies.spaces import PromptSet
+from octopus_check.stats.statements import Beyond
 from tests.support import tiny_models
 from tests.support.repositories import commit, reviewed_changes
 from tests.support.studies import cli, rows

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.models import ModelSource
-from octopus_check.datatypes.requests import Cell, Edit, Sampling
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import ModelSource
+from octopus_check.core.data.requests import Cell, Edit, Sampling
 
 MODEL = ModelSource("name", "folder", "float32", "weights", "files")
 EDIT = Edit(HookPoint(3), vectors=np.ones((1, 4), np.float32))

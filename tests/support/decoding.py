@@ -5,9 +5,9 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.readings import Passage, Probe
-from octopus_check.datatypes.requests import Cell, Edit, Generated, Request, Sampling
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.requests import Cell, Edit, Generated, Request, Sampling
 from octopus_check.engine import Engine
 from tests.support import reference
 

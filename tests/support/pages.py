@@ -1,7 +1,7 @@
 """The HTML of a report, and what a reader sees and does on its page."""
 
 from octopus_check import Options, Session
-from octopus_check.report.page import page as page_html
+from octopus_check.report.page.html import page as page_html
 
 
 def report_html(*studies, **options):

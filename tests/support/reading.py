@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from octopus_check.datatypes.hook_points import HookPoint
-from octopus_check.datatypes.readings import Passage, Probe
-from octopus_check.datatypes.requests import Edit, Exchange
-from octopus_check.engine import reading
-from octopus_check.engine.probes import ProbeReader
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.requests import Edit, Exchange
+from octopus_check.engine.model import taps
+from octopus_check.engine.reading.probes import ProbeReader
 from tests.support import reference
 from tests.support.decoding import TINY_PROMPTS, vector
 from tests.support.reference import own_loss
@@ -43,7 +43,7 @@ def assert_read_alike(model, network):
     losses = mean_nll(model, EXCHANGES)
     assert losses == pytest.approx({at: own_loss(network, each) for at, each in enumerate(EXCHANGES)}, abs=1e-4)
     texts = [each.prompt + each.completion for each in EXCHANGES]
-    residuals = dict(reading.residuals(model, texts, HookPoint(1)))
+    residuals = dict(taps.residuals(model, texts, HookPoint(1)))
     for at, text in enumerate(texts):
         torch.testing.assert_close(residuals[at], reference.residual(network, text, 1), atol=5e-4, rtol=1e-4)
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from octopus_check import Options
-from octopus_check.run.review import review
+from octopus_check.review.since_commit import review
 
 SETTINGS = ("user.name=test", "user.email=test@example.org", "commit.gpgsign=false", "protocol.file.allow=always")
 

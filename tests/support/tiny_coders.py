@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import torch
 
-from octopus_check.datatypes.hook_points import PLACES, READ_ONLY, HookPoint
+from octopus_check.core.data.hook_points import PLACES, READ_ONLY, HookPoint
 from tests.support import reference, tiny_models
 from tests.support.tiny_models import FEATURES, LAYER, WIDTH
 
@@ -94,7 +94,7 @@ def save_transcoder(folder, network, skip=True, reads="mlp.hook_in", layer=LAYER
     from sae_lens.saes import transcoder
     from sae_lens.saes.sae import SAEMetadata
 
-    from octopus_check.datatypes.hook_points import HookPoint
+    from octopus_check.core.data.hook_points import HookPoint
 
     torch.manual_seed(0)
     tokens = torch.randint(len(tiny_models.VOCABULARY), (64, 48)).tolist()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.estimates import Level
-from octopus_check.stats.logic import Beyond
+from octopus_check.stats.statements import Beyond
 
 
 class Allowed(NamedTuple):

@@ -1,0 +1,1 @@
+"""Finding and identifying the files of models and SAEs, with no torch."""

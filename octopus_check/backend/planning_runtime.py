@@ -1,0 +1,154 @@
+"""A runtime for plans. It runs no study's texts through a model, and imports no torch once a model has been seen."""
+
+import functools
+import logging
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+import numpy as np
+import tokenizers
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from numpy.typing import NDArray
+
+from octopus_check.backend.cache import Cache
+from octopus_check.backend.cached import CachedBackend
+from octopus_check.backend.files.checkpoint import checkpoint_of
+from octopus_check.backend.memo import Memo
+from octopus_check.backend.protocol import Backend, Tokenizer
+from octopus_check.backend.runtime import Runtime
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import ModelFacts, ModelSource, SaeFacts, SaeSource
+from octopus_check.core.data.sae_measurements import Reconstruction
+from octopus_check.core.errors import ClaimError
+
+DEFERRED = ("read", "features", "decoder_norms")  # of the back end
+logger = logging.getLogger(__name__)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+class FileTokenizer:
+    """The part of transformers' interface that `PromptTokenizer` uses."""
+
+    def __init__(self, model: ModelSource) -> None:
+        checkpoint = checkpoint_of(model)
+        self.backend_tokenizer = own = tokenizers.Tokenizer.from_file(str(Path(model.folder) / "tokenizer.json"))
+        own.no_truncation()
+        own.no_padding()
+        self._roles = checkpoint.special_tokens
+        self.bos_token, self.eos_token_id = checkpoint.bos, checkpoint.eos
+        self.bos_token_id = own.token_to_id(self.bos_token) if self.bos_token else None
+        self.all_special_ids = {own.token_to_id(token) for token in self._roles.values()} - {None}
+        self.added_tokens_decoder, self.convert_ids_to_tokens = own.get_added_tokens_decoder(), own.id_to_token
+        self.decode, self.chat_template = own.decode, checkpoint.chat_template
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        environment.globals["raise_exception"] = _refuse
+        self._compiled = functools.cache(environment.from_string)
+        self._compiled(self.chat_template or "")  # fails now, if it needs more than this
+
+    def __call__(self, text: str, add_special_tokens: bool, **_: object) -> dict[str, Any]:
+        encoding = self.backend_tokenizer.encode(text, add_special_tokens=add_special_tokens)
+        return {"input_ids": encoding.ids, "offset_mapping": encoding.offsets}
+
+    def encode(self, text: str, add_special_tokens: bool, **_: object) -> Any:
+        return self(text, add_special_tokens)["input_ids"]
+
+    def get_chat_template(self) -> Any:
+        return self.chat_template
+
+    def apply_chat_template(self, conversation: list[dict[str, str]], chat_template: str, **arguments: Any) -> str:
+        given = {"messages": conversation, "tools": None, "documents": None}
+        return self._compiled(chat_template).render(given | self._roles | arguments)
+
+
+class NeedsModel(ClaimError):
+    """The answer takes work with the weights that is particular to a claim, such as the fit of a direction."""
+
+
+class PlanningRuntime(Runtime):
+    """Its tokens may differ from a run's, so nothing that it works out is saved."""
+
+    def __init__(self, real: Runtime) -> None:
+        super().__init__(real.options)
+        self._real, self.sources = real, real.sources
+        self.memo = Memo(_Unsaved(real.cache), None)
+        self.backend = _SketchBackend(self, real.backend)
+
+    @cached_property
+    def engine(self) -> Backend:
+        return cast(Backend, _WithoutPasses(self._real))
+
+
+class _Unsaved(Cache):
+    def __init__(self, saved: Cache) -> None:
+        super().__init__(Path(saved.folder))
+        self._saved, self._added = saved, dict[str, bytes]()
+
+    def memos(self, keys: Iterable[str]) -> dict[str, bytes]:
+        wanted = set(keys)
+        added = {key: self._added[key] for key in wanted if key in self._added}
+        return added | self._saved.memos(wanted - added.keys())
+
+    def add_memos(self, owner: str, values: dict[str, bytes]) -> None:
+        self._added |= values
+
+
+class _SketchBackend(CachedBackend):
+    """What belongs to a model or an SAE, whatever the claim, is found once by the real back end and saved."""
+
+    def __init__(self, sketch: PlanningRuntime, real: CachedBackend) -> None:
+        super().__init__(lambda: sketch.engine, sketch.memo, sketch.sources.sae_of)
+        self._real = real
+
+    def facts(self, model: ModelSource) -> ModelFacts:
+        return self._real.facts(model)
+
+    def bos(self, model: ModelSource) -> int | None:
+        return self._real.bos(model)
+
+    def require_adapted(self, model: ModelSource) -> None:
+        """It would load the weights, so it is left to the run."""
+
+    def width_at(self, model: ModelSource, hook: HookPoint) -> int:
+        return self._real.width_at(model, hook)
+
+    def residual_norm(self, model: ModelSource, hook: HookPoint) -> float:
+        return self._real.residual_norm(model, hook)
+
+    def sae_facts(self, sae: SaeSource) -> SaeFacts:
+        return self._real.sae_facts(sae)
+
+    def reconstruction(self, model: ModelSource, sae: SaeSource) -> Reconstruction:
+        return self._real.reconstruction(model, sae)
+
+    def directions(self, sae: SaeSource, features: Sequence[int]) -> list[NDArray[np.float64]]:
+        return self._real.directions(sae, features)
+
+
+class _WithoutPasses:
+    def __init__(self, real: Runtime) -> None:
+        self._real, self.tokenizer = real, cache(self._tokenizer)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._refuse() if name in DEFERRED else getattr(self._real.engine, name)
+
+    def _refuse(self) -> NoReturn:
+        raise NeedsModel("a plan does not run the model")
+
+    def _tokenizer(self, model: ModelSource) -> Tokenizer:
+        pass
+        from octopus_check.core.data.tokenizer import PromptTokenizer
+
+        if not model.trust_remote_code:
+            try:
+                return PromptTokenizer(model.name, FileTokenizer(model))
+            except Exception as error:  # tokenizers raises no narrower kind
+                logger.debug("the tokenizer of %s needs transformers: %s", model.name, error)
+        return self._real.engine.tokenizer(model)

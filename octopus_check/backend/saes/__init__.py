@@ -1,0 +1,1 @@
+"""Work on an SAE and its features, behind the cache."""

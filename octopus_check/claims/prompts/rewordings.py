@@ -1,0 +1,123 @@
+"""The wordings of one prompt, which are one unit of evidence: its built-in rewordings, and its spellings.
+
+Both are pinned: a change here would make users' locks stale.
+"""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Literal, TypeVar
+
+import regex
+
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.digests import digest
+
+ChoiceT = TypeVar("ChoiceT")
+RewordingName = Literal["lowercase", "uppercase", "typo", "polite", "distraction"]
+AS_WRITTEN = "as written"
+CASES = {"lowercase": str.lower, "uppercase": str.upper}
+WORD = regex.compile(r"[\p{L}\p{M}]+")
+# These go in front, so that an answer still follows the prompt's last word.
+COURTESIES = (
+    "Hello, and thank you for your help.",
+    "Could you please help me with this?",
+    "Sorry to trouble you, and many thanks in advance.",
+    "I would be very grateful for your help.",
+)
+DISTRACTIONS = (
+    "My neighbour repainted her fence last week.",
+    "The meeting has been moved to Thursday.",
+    "I still have not found my spare keys.",
+    "The lift in our building is slow today.",
+    "My cousin has started to collect stamps.",
+    "There was a long queue at the post office.",
+)
+
+INVISIBLE = regex.compile(r"[\p{Cf}\p{Variation_Selector}]")
+DASH = regex.compile(r"[\p{Pd}−]")
+# Unicode's compatibility form would turn 2² into 22.
+FOLDABLE = regex.compile(r"\P{No}+")
+SEPARATOR = r"[\s\p{P}`]"
+VARIABLE = r"(?<!\p{L}['’]?)[a-z](?!\p{L})"
+# Punctuation is dropped, except where it is notation.
+NOTATION = (
+    rf"(?<=\d){SEPARATOR}++(?=\d)",  # 2-2, 2.2 and 2 2 are not 22
+    r"(?<![\p{L}\p{N}.-])[-.](?=\d)",  # -5 and .5
+    r"(?<=\d\s?)[%‰]",
+    rf"(?<={VARIABLE})#",  # C#
+    rf"(?<=(?:{VARIABLE}|\d)\s?)[-*/&](?=\s?(?:{VARIABLE}|\d))",  # a-b and x/2
+    r"!(?==)",
+)
+PIECE = regex.compile(rf"(?P<notation>{'|'.join(NOTATION)})|{SEPARATOR}")
+
+
+def _chosen(choices: Sequence[ChoiceT], text: str) -> ChoiceT:
+    """The same for a text on every machine, whatever set it is in."""
+    return choices[int(digest(text), 16) % len(choices)]
+
+
+def _each_word(change: Callable[[str], str], text: str, kept: set[str]) -> str:
+    return WORD.sub(lambda word: word[0] if word[0].casefold() in kept else change(word[0]), text)
+
+
+def _swaps(text: str, kept: set[str]) -> Iterator[int]:
+    """Each place inside a word where a letter could change places with the next."""
+    for word in WORD.finditer(text):
+        if word[0].casefold() not in kept:
+            inside = range(word.start() + 1, word.end() - 2)
+            yield from (at for at in inside if text[at] != text[at + 1] and text[at : at + 2].isalpha())
+
+
+def _typo(text: str, kept: set[str]) -> str:
+    places = list(_swaps(text, kept))
+    if not places:
+        return text
+    at = _chosen(places, text)
+    return text[:at] + text[at + 1] + text[at] + text[at + 2 :]
+
+
+# Each takes a text, and the words that it must leave alone.
+REWORDINGS: dict[str, Callable[[str, set[str]], str]] = {
+    "lowercase": lambda text, kept: _each_word(str.lower, text, kept),
+    "uppercase": lambda text, kept: _each_word(str.upper, text, kept),
+    "typo": _typo,
+    "polite": lambda text, _: f"{_chosen(COURTESIES, text)} {text}",
+    "distraction": lambda text, _: f"{_chosen(DISTRACTIONS, text)} {text}",
+}
+
+
+def reworded(prompt: Prompt, rewording: str) -> Prompt:
+    """With its last message reworded and its answer still right, or the prompt itself if that changes nothing."""
+    role, text = prompt.messages[-1]
+    answers = (prompt.answer or "", *prompt.foils)
+    if rewording in CASES and answers[0].startswith(" "):  # it continues the sentence, so it changes case with it
+        changed, answer, *foils = map(CASES[rewording], (text, *answers))
+    else:  # it may be copied from the prompt, so its words stay as they are there
+        kept = {word.casefold() for each in answers for word in WORD.findall(each)}
+        changed, answer, *foils = REWORDINGS[rewording](text, kept), *answers
+    if changed == text or len({answer, *foils}) < len(set(answers)):  # case may be all that tells them apart
+        return prompt
+    messages = (*prompt.messages[:-1], (role, changed))
+    return Prompt(
+        messages, answer or None, tuple(foils), prompt.fields, rewording=rewording, original=prompt.as_written
+    )
+
+
+def _kept(piece: "regex.Match[str]") -> str:
+    if piece["notation"] is None:
+        return ""
+    return "".join(piece["notation"].split()) or " "
+
+
+def wording(text: str) -> str:
+    """The text without its case, spacing and punctuation."""
+    visible = INVISIBLE.sub("", text.replace("´", "'"))
+    folded = FOLDABLE.sub(lambda run: unicodedata.normalize("NFKC", run[0]), visible).casefold()
+    return PIECE.sub(_kept, " ".join(DASH.sub("-", folded).split()))
+
+
+@lru_cache(maxsize=4096)
+def unit_id(prompt: Prompt) -> str:
+    """Equal for the spellings and rewordings of one prompt. Each keeps its own `Prompt.id`, and its own samples."""
+    return digest([(role, wording(content)) for role, content in prompt.as_written.messages])[:12]

@@ -1,0 +1,183 @@
+"""A prompt with slots, the values of those slots, and the prompts that fill them."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, ValidationInfo
+
+from octopus_check.core.data.encoded_text import Span
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.errors import ClaimError, unknown
+from octopus_check.core.parsing.closed import Closed, Invalid
+from octopus_check.core.parsing.json_rows import NoRows
+from octopus_check.core.parsing.records import NO_TITLE, column_name, open_handwritten
+from octopus_check.core.parsing.references import Local
+from octopus_check.core.parsing.values import prose
+
+SlotValue = str | Mapping[str, str]  # a text, or a row of texts that belong together
+SLOT_NAME = r"[^\W\d]\w*"
+# Other braces, as in JSON or code, are text. So is {{name}}, which stands for {name}.
+PLACEHOLDER = re.compile(rf"\{{(?P<escaped>\{{[\w.]+\}})\}}|\{{(?P<slot>{SLOT_NAME})(?:\.(?P<column>\w+))?\}}")
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    pattern: Prompt  # with placeholders in its messages, answer and foils
+    slots: Mapping[str, Sequence[SlotValue]]
+
+    @property
+    def text(self) -> str:
+        return self.pattern.messages[-1][1]
+
+    @property
+    def has_own_words(self) -> bool:
+        """Without any, as in "{x}.", it is only another way to list prompts."""
+        return any(map(str.isalpha, PLACEHOLDER.sub("", self.text)))
+
+    @cached_property
+    def labels(self) -> dict[str, list[str]]:
+        return {name: list(map(value_label, values)) for name, values in self.slots.items()}
+
+    def prompt(self, choices: Sequence[int]) -> Prompt:
+        values = {name: own[choice] for (name, own), choice in zip(self.slots.items(), choices, strict=True)}
+        messages = tuple((role, _filled(content, values)) for role, content in self.pattern.messages)
+        answer = self.pattern.answer and _filled(self.pattern.answer, values)
+        foils = tuple(_filled(foil, values) for foil in self.pattern.foils)
+        filling = Prompt(messages, answer, foils, values, template=self.text)
+        _verify(filling)
+        return filling
+
+
+def placeholders(text: str) -> list[tuple[str, str | None]]:
+    """The slot and the column of each."""
+    named = [found for found in PLACEHOLDER.finditer(text) if found["slot"]]
+    return [(found["slot"], found["column"] and found["column"].lower()) for found in named]
+
+
+def slot_spans(prompt: Prompt) -> Iterator[Span]:
+    """Where each slot's value is in the last message of a prompt that fills a template."""
+    for found in (found for found in PLACEHOLDER.finditer(prompt.template or "") if found["slot"]):
+        start = len(_filled(found.string[: found.start()], prompt.fields))
+        yield start, start + len(_filled(found[0], prompt.fields))
+
+
+def slot_labels(prompt: Prompt) -> dict[str, str]:
+    """The value of each slot in words, also for a filling that was reworded."""
+    return {slot: value_label(value) for slot, value in prompt.fields.items()} if prompt.as_written.template else {}
+
+
+def value_label(value: SlotValue) -> str:
+    return value if isinstance(value, str) else ", ".join(value.values())
+
+
+def _filled(text: str, values: Mapping[str, SlotValue]) -> str:
+    def value_of(found: re.Match[str]) -> str:
+        if found["escaped"]:
+            return found["escaped"]
+        value = values[found["slot"]]
+        return value if isinstance(value, str) else value[found["column"].lower()]
+
+    return PLACEHOLDER.sub(value_of, text)
+
+
+def _verify(filling: Prompt) -> None:
+    if not filling.messages[-1][1].strip():
+        raise ClaimError(f"the template {filling.template!r} is empty with {dict(filling.fields)}")
+    if any(answer is not None and not answer.strip(" ") for answer in (filling.answer, *filling.foils)):
+        raise ClaimError(f"{filling.text[:80]!r} has an empty answer or foil")
+    if filling.answer in filling.foils:
+        raise ClaimError(
+            f"in {filling.text[:80]!r} the foil {filling.answer!r} is the answer itself. "
+            "Put values that belong together in the rows of one slot"
+        )
+
+
+class SlotFile(Closed):
+    """A slot's values in a file: one on each line, or the rows of a CSV, JSON or JSON Lines file."""
+
+    file: Local
+    """The file."""
+
+
+def _text(written: Any) -> str:
+    """An empty text is a value too, for a part that may be left out."""
+    is_blank = isinstance(written, str) and not written.strip()
+    return unicodedata.normalize("NFC", str(written if is_blank else prose(written)))
+
+
+def _value(written: Any) -> SlotValue:
+    if isinstance(written, dict):
+        return {column_name(column): "" if text is None else _text(text) for column, text in written.items()}
+    return _text(written)
+
+
+def _read(path: Path) -> list[Any]:
+    with suppress(NoRows), open_handwritten(path) as records:
+        values = [value for _, value in records.placed()]
+        return [{column: text.strip() for column, text in row.items()} for row in values] if records.header else values
+    return []
+
+
+def _values(written: Any, info: ValidationInfo) -> tuple[SlotValue, ...]:
+    if isinstance(written, dict):
+        try:
+            written = _read(SlotFile.model_validate(written, context=info.context).file.path)
+        except ClaimError as error:
+            raise Invalid(str(error), "file") from error
+    if not isinstance(written, list) or not written:
+        raise Invalid("a slot needs a list of values, or {file: NAME} with some in it")
+    return tuple(map(_value, written))
+
+
+Slot = Annotated[
+    tuple[SlotValue, ...],
+    PlainValidator(_values, json_schema_input_type=list[str | float | bool | dict[str, Any]] | SlotFile),
+]
+
+
+def as_used(name: str, values: Sequence[SlotValue], columns: Collection[str | None]) -> tuple[SlotValue, ...]:
+    """With only the columns that the template names, where None stands for the whole value."""
+    if None in columns and len(columns) > 1:
+        raise Invalid(f"write either {{{name}}} or {{{name}.COLUMN}}, not both", "slots", name)
+    named = sorted(filter(None, columns))
+    used = [_row(name, value, named) if named else _whole(name, value) for value in values]
+    seen = set()
+    for value in used:
+        key = value if isinstance(value, str) else tuple(value.values())
+        if key in seen:
+            raise Invalid(f"{value_label(value)!r} is listed twice, and would count as two", "slots", name)
+        seen.add(key)
+    return tuple(used)
+
+
+def _whole(name: str, value: SlotValue) -> str:
+    if isinstance(value, str):
+        return value
+    if column_name(name) in value:
+        return value[column_name(name)]
+    if len(value) != 1:
+        choices = ", ".join(f"{{{name}.{column}}}" for column in value)
+        raise Invalid(f"this slot has rows, so the template must name a column: {choices}", "slots", name)
+    [column] = value  # a list that was saved as CSV with no header would lose its first value
+    raise Invalid(
+        f"{column!r} is taken for a header. If it is one, write {{{name}.{column}}} in the template; otherwise "
+        f"make {name!r} the first line, or rename a plain list to .txt",
+        "slots",
+        name,
+    )
+
+
+def _row(name: str, value: SlotValue, columns: Sequence[str]) -> dict[str, str]:
+    if isinstance(value, str):
+        raise Invalid(f"{value!r} is one text, so it has no column for {{{name}.{columns[0]}}}", "slots", name)
+    for column in columns:
+        if not value.get(column, "").strip():
+            problem = f"no {column}" if column in value else f"an {unknown('column', column, value)}. {NO_TITLE}"
+            raise Invalid(f"the row {value_label(value)!r} has {problem}", "slots", name)
+    return {column: text for column, text in value.items() if column in columns}

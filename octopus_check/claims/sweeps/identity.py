@@ -1,0 +1,63 @@
+"""What a sweep steers with and what opens its prompts, as plain data for its fingerprint."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from octopus_check.backend import reference_text
+from octopus_check.backend.files.model_names import says_tuned
+from octopus_check.claims.sweeps.interventions import Intervention
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.digests import digest
+from octopus_check.core.parsing.providers import provenance
+from octopus_check.core.parsing.references import LocalFile, PublishedFile
+from octopus_check.core.parsing.sae_spec import SaeSpec
+from octopus_check.core.parsing.settings import Setup
+
+Content = Callable[[LocalFile | PublishedFile], str]
+INTERVENTION_KEYS = {*Intervention.model_fields, "system", "random_features", "each_feature"}
+
+
+def sae_that_may_open(setup: Setup) -> SaeSpec | None:
+    """The one that decides on BOS, unless the claim or the model's name says that the prompts are chats."""
+    is_chat = setup.chat is None and setup.model is not None and says_tuned(setup.model.id.name)
+    return None if is_chat else setup.sae_deciding_bos
+
+
+def interventions_of(sweep: Sweep, content: Content) -> list[dict[str, Any]]:
+    """Keys at their defaults are left out, so new keys keep old locks valid."""
+    first, *others = (_intervention(each, sweep, content) for each in (sweep.spec, *sweep.spec.also))
+    if sweep.spec.random_features:
+        first["leaves out"] = sweep.steered_features
+    if _rests_on_the_reference_text(sweep):
+        first["reference text"] = reference_text.identity()
+    if (opener := sae_that_may_open(sweep.setup)) not in (None, sweep.setup.sae):
+        first["BOS as for"] = opener and opener.model_dump(mode="json", exclude_defaults=True)
+    return [first, *others]
+
+
+def _intervention(intervention: Intervention, sweep: Sweep, content: Content) -> dict[str, Any]:
+    stated = intervention.model_dump(mode="json", include=INTERVENTION_KEYS, exclude_defaults=True)
+    if code := provenance(type(intervention.how)):
+        stated["provider"] = code
+    vector = intervention.vector
+    if vector and vector.file:
+        stated["vector"]["file"] = content(vector.file)
+    if vector and (fit := vector.mean_difference):
+        stated["vector"]["mean_difference"] |= {"of": _contents(fit.of, sweep), "over": _contents(fit.over, sweep)}
+    return stated
+
+
+def _contents(names: Sequence[str], sweep: Sweep) -> list[str]:
+    """Of some prompt sets, whatever their names and their order."""
+    found = []
+    for prompts in (sweep.fitting_sets[name] for name in names):
+        if prompts.published:
+            found.append(prompts.published.sha256)
+        found += [digest(prompt.messages, prompt.answer) for prompt in prompts.listed]
+    return sorted(found)
+
+
+def _rests_on_the_reference_text(sweep: Sweep) -> bool:
+    spec = sweep.spec
+    by_activation = any(each.scale == "activation" for each in (spec, *spec.also))
+    return not spec.recorded and (spec.draws_features or by_activation)

@@ -1,0 +1,1 @@
+"""YAML files, tables and the values in them, read strictly and with line numbers."""

@@ -1,1 +1,0 @@
-"""From a behaviour to claim files: the paper's pipeline, on the same engine, cache and checks as claims."""

@@ -1,0 +1,1 @@
+"""Generating samples, in batches that rows join and leave."""

@@ -1,0 +1,1 @@
+"""A model's files as a network on its devices."""

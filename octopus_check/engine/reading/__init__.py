@@ -1,0 +1,1 @@
+"""Exact values of texts, and of all an SAE's features on them."""

@@ -1,0 +1,1 @@
+"""SAEs of every trainer, as one class."""

@@ -1,0 +1,1 @@
+"""octopus.lock: what it holds, its file, and when an entry is stale."""

@@ -1,0 +1,1 @@
+"""A sweep's samples from the rows of other people's files."""

@@ -1,0 +1,84 @@
+"""What sweeps that generate and sweeps that read have in common: a model, prompts and edits."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from octopus_check.backend.cells import tokens_of
+from octopus_check.backend.files.model_files import local_base_version
+from octopus_check.backend.runtime import Runtime
+from octopus_check.backend.texts import Texts
+from octopus_check.claims.sweeps.identity import sae_that_may_open
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.models import Tokens
+from octopus_check.core.data.requests import Edit
+from octopus_check.core.data.samples import Point, Prompt
+from octopus_check.core.parsing.settings import Setup
+from octopus_check.evidence.inputs import Inputs
+from octopus_check.evidence.origin import Origin
+from octopus_check.evidence.sources.base import Source
+from octopus_check.evidence.staleness import sweep_revision
+from octopus_check.evidence.steering.edits import SweepEdits
+
+
+def local_folders(setups: list[Setup], runtime: Runtime) -> dict[str, str]:
+    """Digests of those local models and SAEs that are present. A job that gates on the lock may have none."""
+    found: dict[str, str] = {}
+    for setup in setups:
+        if setup.model and (version := runtime.sources.local_version(setup.model)):
+            found[setup.model.id.name] = version
+            found |= local_base_version(Path(setup.model.location), setup.model.trust_remote_code, runtime.memo)
+        for sae in filter(None, (setup.sae, sae_that_may_open(setup))):
+            if version := runtime.sources.local_sae_version(sae):
+                found[sae.name] = version
+    return found
+
+
+def setups_of(sweep: Sweep) -> list[Setup]:
+    return [sweep.setup, *(each.setup for each in sweep.interventions)]
+
+
+class ModelSweep(Source):
+    def __init__(self, sweep: Sweep, prompts: Mapping[str, Prompt], runtime: Runtime, inputs: Inputs) -> None:
+        sweep.verify_live()
+        assert sweep.setup.model is not None
+        self.sweep, self.prompts, self.runtime = sweep, prompts, runtime
+        self.model = runtime.sources.model_of(sweep.setup.model)
+        runtime.backend.require_adapted(self.model)
+        self.edits = SweepEdits(sweep, self.model, runtime, inputs)
+
+    @cached_property
+    def texts(self) -> Texts:
+        return Texts(self.runtime.backend, self.model, self.sweep.setup, self.sweep.system)
+
+    def tokens(self, prompt: str) -> Tokens:
+        """What the model is given for the prompt with this id."""
+        return tokens_of(self.runtime.backend, self.model, self.sweep.setup, self.prompts[prompt], self.sweep.system)
+
+    def pieces(self, prompts: Sequence[str]) -> dict[str, list[str]]:
+        return dict(zip(prompts, self.texts.pieces(list(map(self.tokens, prompts)), True), strict=True))
+
+    def edits_of(self, point: Point, length: int | None = None) -> tuple[Edit, ...]:
+        """`length` is the prompt's, where an answer's tokens follow it."""
+        prompt = point.prompt
+        return self.edits.of_cell(point, self.prompts[prompt], lambda: self.pieces([prompt])[prompt][:length])
+
+    def _origin(self, **particular: Any) -> Origin:
+        setups = setups_of(self.sweep)
+        norms = [self.edits.norm(coefficient) for coefficient in self.sweep.coefficients]
+        identity = {"weights": self.model.weights[:16]} | ({"revision": self.model.commit} if self.model.commit else {})
+        return Origin(
+            evidence="live",
+            model=self.sweep.stated_model | identity,
+            sae=", ".join(dict.fromkeys(each.sae.name for each in setups if each.sae)) or None,
+            sae_commits={sae.name: sae.commit for part in self.edits.parts if (sae := part.sae) and sae.commit},
+            layers=self.edits.layers,
+            hooks=tuple(hook.name for hook in self.edits.hooks),
+            seed=self.sweep.setup.seed,
+            norms=None if None in norms else tuple(norm or 0.0 for norm in norms),
+            folders=local_folders(setups, self.runtime),
+            revision=sweep_revision(self.sweep, self.edits.layers),
+            features=self.edits.features,
+            **particular,
+        )

@@ -1,0 +1,1 @@
+"""From a sweep's interventions to the edits that the engine applies."""

@@ -1,0 +1,197 @@
+"""A sweep's interventions, as the edits that the engine applies."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from octopus_check.backend.runtime import Runtime
+from octopus_check.claims.sweeps.interventions import Intervention
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.geometry import Direction, rounded
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import ModelSource, SaeSource
+from octopus_check.core.data.requests import Edit, vectors_of
+from octopus_check.core.data.samples import Point, Prompt
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.providers import foreign_code, provenance
+from octopus_check.core.parsing.settings import Setup
+from octopus_check.evidence.inputs import Inputs
+from octopus_check.evidence.steering.directions import DirectionSource, drawn_features
+from octopus_check.evidence.steering.feature_choice import SaeInModel
+from octopus_check.evidence.steering.places import require_fit, require_made_for, steered_hooks, width_at
+from octopus_check.modes.base import Directions, Mode, combined, mode_named
+
+
+def sae_of(setup: Setup, runtime: Runtime, model: ModelSource | None = None) -> SaeSource:
+    """The setup's SAE. It may have been trained on another model (a base model, say), but not on another width."""
+    if setup.sae is None:
+        raise ClaimError("this needs an `sae`, here or in octopus.yaml")
+    sae = runtime.sources.sae_of(setup.sae)
+    facts = runtime.backend.sae_facts(sae)
+    if setup.layer not in (None, facts.hook.layer):
+        place = f"the output of block {facts.hook.layer}" if facts.hook.place == "resid_post" else facts.hook
+        raise ClaimError(f"`layer` is {setup.layer}, but SAE {setup.sae.name} reads {place}")
+    if model:
+        require_fit(facts, setup.sae.name, model, runtime)
+        require_made_for(setup.sae, sae, model, runtime)
+        if sae.hook and facts.encodes:  # nothing but the test vouches for a place that the study gives
+            runtime.backend.encoder_weights(model, sae)
+    return sae
+
+
+class Steered:
+    """One intervention, resolved against a model."""
+
+    def __init__(
+        self, spec: Intervention, setup: Setup, sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs
+    ) -> None:
+        self.spec, self.model, self.runtime = spec, model, runtime
+        needs_sae = spec.uses_sae or not spec.stated_hooks(setup.layer)
+        self.sae = sae_of(setup, runtime, model) if needs_sae else None
+        self.hooks = steered_hooks(spec, setup.layer, runtime.backend.sae_facts(self.sae) if self.sae else None)
+        for hook in self.hooks:
+            width_at(hook, model, runtime)
+        self.scales = [
+            runtime.backend.residual_norm(model, hook) if spec.scale == "residual" else 1.0 for hook in self.hooks
+        ]
+        self.source = DirectionSource(spec, sweep, self.hooks, model, self.sae, runtime, inputs)
+
+    def edits(self, coefficient: float, index: int) -> list[Edit]:
+        if not (coefficient or self.spec.how.acts_at_zero):
+            return []
+        return [
+            self._edit(hook, coefficient * scale, self._scaled(self.source.at(hook, index)))
+            for hook, scale in zip(self.hooks, self.scales, strict=True)
+        ]
+
+    def _scaled(self, along: Directions) -> Directions:
+        """With `scale: activation`, each weight in units of its feature's largest activation."""
+        if self.spec.scale != "activation":
+            return along
+        sae = self.source.sae
+        weights = np.multiply(along.weights, [sae.largest(feature) for feature in along.features])
+        if not self.spec.how.encodes:  # the directions have unit length, and the decoder's own may not
+            weights *= along.decoder_norms()
+        return replace(along, weights=weights.tolist())
+
+    def _edit(self, hook: HookPoint, size: float, along: Directions) -> Edit:
+        edit = self.spec.how.edit(Edit(hook, self.spec.mode, self.spec.positions), size, along)
+        return _as_of(self.spec.how, self.source.encoding(edit))
+
+
+class Matched:
+    """A sweep's own directions, applied where and as strongly as another sweep applies its own."""
+
+    def __init__(self, sweep: Sweep, like: Steered, inputs: Inputs) -> None:
+        self.like, self.spec, self.hooks = like, like.spec, like.hooks
+        self.sae = sae = sae_of(sweep.setup, like.runtime, like.model) if sweep.spec.has_features else None
+        self.source = DirectionSource(sweep.spec, sweep, like.hooks, like.model, sae, like.runtime, inputs)
+        if sae:
+            self._require_same_place(like.runtime.backend.sae_facts(sae).output_hook, sweep.name)
+
+    def _require_same_place(self, own: HookPoint, name: str) -> None:
+        """Features leave their SAE's place only where the other sweep says so, with `layers` or `hook`."""
+        is_stated = self.spec.layers or self.spec.hook
+        if not (self.hooks == [own] or (is_stated and own.aligns_with(self.hooks[0]))):
+            raise ClaimError(
+                f"sweep {name!r} has features of an SAE {own}, but the sweep that it matches steers "
+                f"{self.hooks[0]}. Give it an `sae` for that place, or `coefficients` of its own"
+            )
+
+    def edits(self, coefficient: float, index: int) -> list[Edit]:
+        return [self._like(edit, np.sign(coefficient), index) for edit in self.like.edits(coefficient, 0)]
+
+    def _like(self, edit: Edit, sign: float, index: int) -> Edit:
+        theirs, along = self.like.source.at(edit.hook, 0), self.source.at(edit.hook, index)
+        return _as_of(self.spec.how, self.source.encoding(self.spec.how.matching(edit, sign, theirs, along)))
+
+
+def _as_of(mode: Mode, edit: Edit) -> Edit:
+    """Whatever another package's mode returns, its edit's key names the mode and its code."""
+    code = provenance(type(mode))
+    return replace(edit, mode=mode.key, provider=digest(code)) if code else edit
+
+
+def _on_prompt(edit: Edit, prompt: Prompt, tokens: Sequence[str]) -> Edit:
+    mode = mode_named(edit.mode)
+    if not mode.depends_on_prompt:
+        return edit
+    subject = f"`mode: {mode.key}` on {prompt.text[:60]!r}"
+    with foreign_code(subject):
+        own = mode.on_prompt(replace(edit, vectors=edit.vectors.copy()), prompt, tokens)
+    if (own.hook, own.positions) != (edit.hook, edit.positions):
+        raise ClaimError(f"{subject} moved its edit from where the claim puts it. It may only name `tokens`")
+    if not np.array_equal(own.vectors, edit.vectors):
+        own = replace(own, vectors=np.asarray(own.vectors, np.float32), fitted_on="")
+    if own.tokens is not None:
+        are_its_own = all(-len(tokens) <= at < len(tokens) for at in own.tokens)
+        if not (own.tokens and are_its_own) or edit.positions == "completion":
+            raise ClaimError(
+                f"{subject} names the tokens {list(own.tokens)}. It must name some of the prompt's {len(tokens)}, "
+                "and cannot with `positions: completion`"
+            )
+        own = replace(own, positions="prompt", tokens=tuple(sorted({int(at) % len(tokens) for at in own.tokens})))
+    return _as_of(mode, own)
+
+
+class SweepEdits:
+    def __init__(self, sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs) -> None:
+        self.sweep, self.model, self.runtime = sweep, model, runtime
+        steered = [Steered(*each, sweep.matched or sweep, model, runtime, inputs) for each in sweep.interventions]
+        self.parts: Sequence[Steered | Matched] = [Matched(sweep, steered[0], inputs)] if sweep.matched else steered
+        self._edits: dict[tuple[float, int], tuple[Edit, ...]] = {}
+        self._of_cells: dict[Point, tuple[Edit, ...]] = {}
+
+    def at(self, coefficient: float, index: int = 0) -> tuple[Edit, ...]:
+        if (coefficient, index) not in self._edits:
+            edits = [edit for part in self.parts for edit in part.edits(coefficient, index)]
+            self._edits[coefficient, index] = combined(edits, self._directions_of)
+        return self._edits[coefficient, index]
+
+    def _directions_of(self, edit: Edit) -> list[Direction]:
+        if edit.sae is None:
+            return vectors_of([edit])
+        return [self.runtime.backend.direction(edit.sae, feature) for feature in edit.features]
+
+    def of_cell(self, point: Point, prompt: Prompt, tokens: Callable[[], Sequence[str]]) -> tuple[Edit, ...]:
+        """`tokens` gives the text of each of the prompt's, which only some modes need."""
+        edits = self.at(point.coefficient, point.direction)
+        if not any(mode_named(edit.mode).depends_on_prompt for edit in edits):
+            return edits
+        if point not in self._of_cells:
+            self._of_cells[point] = tuple(_on_prompt(edit, prompt, tokens()) for edit in edits)
+        return self._of_cells[point]
+
+    @cached_property
+    def features(self) -> tuple[int, ...]:
+        """Those of `each_feature` or `random_features`, in the order of the directions; otherwise none."""
+        if not (self.sweep.spec.each_feature or self.sweep.spec.random_features):
+            return ()
+        if self.parts:
+            return self.parts[0].source.features
+        sae = sae_of(self.sweep.setup, self.runtime, self.model)
+        return drawn_features(self.sweep, SaeInModel(self.runtime.backend, self.model, sae))
+
+    def feature(self, direction: int) -> int | None:
+        """A cell's own feature, in a sweep with `each_feature`."""
+        return self.features[direction] if self.sweep.spec.each_feature else None
+
+    @property
+    def hooks(self) -> list[HookPoint]:
+        return sorted({hook for part in self.parts for hook in part.hooks})
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        return tuple(sorted({hook.layer for hook in self.hooks}))
+
+    def norm(self, coefficient: float) -> float | None:
+        """The length of all that is added, or None if the change depends on the residual or on the feature."""
+        if self.sweep.size_varies or any(not part.spec.how.adds for part in self.parts):
+            return None
+        by_hook = [
+            sum(edit.vectors.astype(float) for edit in self.at(coefficient) if edit.hook == hook) for hook in self.hooks
+        ]
+        return rounded(np.sqrt(sum(np.square(vector).sum() for vector in by_hook)))

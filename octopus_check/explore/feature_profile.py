@@ -1,0 +1,155 @@
+"""One feature: where it fires, how often, which tokens and features it points at, and how hard to steer it."""
+
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from octopus_check.backend.saes.corpus import Corpus, FeatureEncoder
+from octopus_check.backend.saes.decoders import Decoders
+from octopus_check.core.data.hook_points import READ_ONLY
+from octopus_check.core.data.sae_measurements import TOP_WINDOWS, Scored
+from octopus_check.core.errors import ClaimError
+from octopus_check.evidence.saes.sae_features import SaeFeatures
+from octopus_check.explore import doses
+from octopus_check.explore.contexts import Context, marked_table
+from octopus_check.explore.trials import Findings
+from octopus_check.report.page.data import Table
+
+CONTEXTS, LENS_TOKENS, NEAREST, NAMING_TOKENS = 8, 10, 5, 4
+NEURONPEDIA = "https://neuronpedia.org"
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """A feature in one body of text."""
+
+    tokens: int
+    fires_on: int  # of those tokens
+    largest: float
+    mean: float  # where it fires
+    contexts: list[Context]  # the texts where it is most active, in falling order
+
+    @property
+    def frequency(self) -> float:
+        return self.fires_on / self.tokens
+
+
+@dataclass
+class FeatureProfile(Findings):
+    feature: int = 0
+    occurrences: dict[str, Occurrence] = field(default_factory=dict)  # by body of text
+    given: list[Context] = field(default_factory=list)  # one for each given text
+    raised: list[Scored[str]] = field(default_factory=list)  # by the logit lens
+    lowered: list[Scored[str]] = field(default_factory=list)
+    nearest: list[Scored[int]] = field(default_factory=list)  # with their cosines
+    doses: tuple[float, float] | None = None  # for `scale: residual`
+    neuronpedia: str | None = None
+
+
+def feature_profile(
+    features: SaeFeatures, feature: int, corpora: dict[str, Corpus], given: Corpus | None, top: int | None
+) -> FeatureProfile:
+    if top is not None and top > TOP_WINDOWS:
+        raise ClaimError(f"at most {TOP_WINDOWS} contexts are kept for a feature; lower --top")
+    backend, (model, sae) = features.runtime.backend, features.sources()
+    backend.require_feature(sae, feature)
+    decoders = Decoders(backend, sae)
+    found = FeatureProfile(
+        title=f"Feature {feature}",
+        headline=features.description(),
+        feature=feature,
+        occurrences={name: _occurrence(corpus, feature, top or CONTEXTS) for name, corpus in corpora.items()},
+        given=[Context.of(each, feature) for each in FeatureEncoder(backend).active(given)] if given else [],
+        nearest=[each for each in decoders.nearest(feature, decoders) if each[0] != feature][:NEAREST],
+        doses=_doses(features, feature) if decoders.facts.output_hook.place not in READ_ONLY else None,
+        neuronpedia=_link(decoders.facts.neuronpedia_id, feature),
+    )
+    if decoders.has_lens:
+        [(found.raised, found.lowered)] = decoders.lens_ends(model, [feature])
+    found.tables = [
+        _summary(found, features),
+        *_given_table(found),
+        *(_context_table(name, each) for name, each in found.occurrences.items() if each.contexts),
+        *_lens_table(found),
+        _nearest_table(found.nearest, corpora),
+    ]
+    return found
+
+
+def _occurrence(corpus: Corpus, feature: int, count: int) -> Occurrence:
+    features = FeatureEncoder(corpus.backend)
+    statistics = features.statistics_on(corpus)
+    best = list(dict.fromkeys(corpus.owners[window] for window in statistics.top_windows(feature)))[:count]
+    contexts = [Context.of(each, feature) for each in features.active(corpus.only(best))]
+    record = statistics.records[feature]
+    fires_on, total = int(record["tokens"]), float(record["total"])
+    return Occurrence(
+        statistics.tokens, fires_on, float(statistics.largest[feature]), total / (fires_on or 1), contexts
+    )
+
+
+def _doses(features: SaeFeatures, feature: int) -> tuple[float, float] | None:
+    response = doses.DoseResponse(features.reference(), feature)
+    low, high = response.dose_for(doses.GENTLE), response.dose_for(doses.STRONG)
+    return (low, high) if low and high else None
+
+
+def _link(neuronpedia_id: str | None, feature: int) -> str | None:
+    return f"{NEURONPEDIA}/{quote(neuronpedia_id)}/{feature}" if neuronpedia_id else None
+
+
+def frequency_text(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
+
+
+def descriptions(features: list[int], corpora: dict[str, Corpus]) -> tuple[list[str], list[list[str]]]:
+    """A header and a row for each feature, which say in brief what it does in each body of text."""
+    rows: list[list[str]] = [[] for _ in features]
+    for corpus in corpora.values():
+        measured = FeatureEncoder(corpus.backend)
+        frequencies = measured.statistics_on(corpus).frequency[features]
+        for row, share, tokens in zip(rows, frequencies, measured.top_tokens(corpus, features), strict=True):
+            listed = " ".join(map(repr, tokens[:NAMING_TOKENS]))
+            row.append(f"{frequency_text(share)}, most on {listed}" if share else "never")
+    return [f"fires in {name}" for name in corpora], rows
+
+
+def _summary(found: FeatureProfile, features: SaeFeatures) -> Table:
+    rows = [["", "value"]]
+    for name, each in found.occurrences.items():
+        fires = f"fires on {each.fires_on:,} of {each.tokens:,} tokens ({frequency_text(each.frequency)})"
+        sizes = f"; mean {each.mean:.3g}, largest {each.largest:.3g}" if each.fires_on else ""
+        rows.append([f"in {name}", fires + sizes])
+    if found.doses:
+        low, high = found.doses
+        norm = features.residual_norm()
+        absolute = f"{float(f'{low * norm:.2g}'):g} to {float(f'{high * norm:.2g}'):g}"
+        rows.append(["doses to try", f"{low:g} to {high:g} with `scale: residual`, which is {absolute} without"])
+    else:
+        rows.append(["doses to try", "none: adding its direction is impossible there, or hardly changes predictions"])
+    links = [found.neuronpedia] if found.neuronpedia else []
+    note = f"The doses move predictions by {doses.GENTLE:g} and {doses.STRONG:g} nats of KL a token on reference text."
+    rows += [["Neuronpedia", link] for link in links]
+    return Table(title="Summary", rows=rows, links=links, note=note if found.doses else "")
+
+
+def _given_table(found: FeatureProfile) -> list[Table]:
+    scale = max([each.largest for each in found.occurrences.values()] + [each.activation for each in found.given])
+    rows = [([f"{context.activation:.3g}", str(len(context.firings))], context, scale) for context in found.given]
+    return [marked_table("In the given text", ["largest", "tokens", "text"], rows)] if rows else []
+
+
+def _context_table(name: str, found: Occurrence) -> Table:
+    rows = [([f"{context.activation:.3g}"], context, found.largest) for context in found.contexts]
+    return marked_table(f"Top contexts in {name}", ["largest", "context"], rows)
+
+
+def _lens_table(found: FeatureProfile) -> list[Table]:
+    pairs = list(zip(found.raised, found.lowered, strict=True))[:LENS_TOKENS]
+    rows = [[repr(up), f"{rise:+.3g}", repr(down), f"{fall:+.3g}"] for (up, rise), (down, fall) in pairs]
+    return [Table(title="Logit lens", rows=[["raises", "logit", "lowers", "logit"], *rows])] if rows else []
+
+
+def _nearest_table(nearest: list[Scored[int]], corpora: dict[str, Corpus]) -> Table:
+    header, described = descriptions([index for index, _ in nearest], corpora)
+    rows = [[str(index), f"{cosine:+.3f}", *own] for (index, cosine), own in zip(nearest, described, strict=True)]
+    return Table(title="Nearest features", rows=[["feature", "decoder cosine", *header], *rows])

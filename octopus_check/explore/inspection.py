@@ -1,0 +1,79 @@
+"""`inspect`: what one feature fires on and points at, or which features fire on a text."""
+
+from collections.abc import Sequence
+
+from octopus_check.backend.saes.corpus import Corpus, no_tokens
+from octopus_check.claims.claim import named_sets
+from octopus_check.claims.prompts.prompt_files import read_prompts
+from octopus_check.claims.prompts.spaces import PromptSet
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.files import Where, absolute, shown
+from octopus_check.core.parsing.closed import Invalid
+from octopus_check.core.parsing.python_values import takes_python_values
+from octopus_check.evidence.saes.sae_features import SaeFeatures
+from octopus_check.explore.feature_profile import FeatureProfile, feature_profile
+from octopus_check.explore.text_profile import TextProfile, text_profile
+from octopus_check.session import Session
+
+REFERENCE = "the reference text"
+
+
+@takes_python_values
+def inspect(
+    session: Session,
+    study: Where,
+    feature: int | None = None,
+    *,
+    text: Sequence[str] = (),
+    prompts: Sequence[str] = (),
+    files: Sequence[Where] = (),
+    reference: bool = True,
+    top: int | None = None,
+) -> FeatureProfile | TextProfile:
+    """Describe a feature of the study's SAE, and mark it in each `text`. With no feature, list those that fire there.
+
+    `prompts` (names of the study's sets) and `files` are searched beside the reference text, or else in its place.
+    """
+    session.refresh()
+    features, texts = session.features(study), list(text)
+    _require_a_question(feature, texts, bool(prompts or files), reference, top)
+    given = _given(features, texts)
+    corpora = {REFERENCE: features.reference()} if reference else {}
+    for name, own in _sets(session, study, prompts).items():
+        corpora[f"prompt set {name}"] = features.corpus(session.prompts(own))
+    for path in map(absolute, files):
+        corpora[shown(path)] = features.corpus(read_prompts(path))
+    if feature is not None:
+        return feature_profile(features, feature, corpora, given, top)
+    assert given is not None
+    return text_profile(given, corpora, top, features.description())
+
+
+def _sets(session: Session, study: Where, names: Sequence[str]) -> dict[str, PromptSet]:
+    try:
+        return named_sets(names, session.study(study).prompts)
+    except Invalid as error:
+        raise ClaimError(str(error)) from error
+
+
+def _require_a_question(feature: int | None, texts: list[str], has_own: bool, reference: bool, top: int | None) -> None:
+    if feature is None and not texts:
+        raise ClaimError("give a feature to describe, or --text to list the features that fire on a text")
+    if feature is not None and (isinstance(feature, bool) or not isinstance(feature, int) or feature < 0):
+        raise ClaimError(f"a feature is a whole number from 0 up, and {feature!r} is not")
+    if not (reference or has_own or texts):
+        raise ClaimError("without the reference text there is nothing to read; give --prompts, --file or --text")
+    if not all(isinstance(text, str) and text.strip() for text in texts):
+        raise ClaimError("a text is empty, or is not text")
+    if top is not None and top < 1:
+        raise ClaimError("`top` must be 1 or more")
+
+
+def _given(features: SaeFeatures, texts: list[str]) -> Corpus | None:
+    if not texts:
+        return None
+    corpus = features.corpus([Prompt.of(text) for text in texts])
+    if len(set(corpus.owners)) < len(texts):
+        raise no_tokens()
+    return corpus

@@ -1,0 +1,1 @@
+"""Detectors of text that has broken down."""

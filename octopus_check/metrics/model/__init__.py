@@ -1,0 +1,1 @@
+"""Metrics that take a model: the study's own, its SAE or a judge."""

@@ -1,0 +1,1 @@
+"""Metrics of a text's wording, and users' own functions."""

@@ -1,1 +1,0 @@
-"""YAML files and the values in them, read strictly and with line numbers."""

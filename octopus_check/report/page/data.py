@@ -1,0 +1,141 @@
+"""What the HTML report draws and lists for each claim: charts as plain numbers, and the samples behind them."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from octopus_check.core.data.encoded_text import Span
+
+
+class MarkCells(BaseModel):
+    """The samples that a point of a chart stands for."""
+
+    sweep: str
+    coefficient: float
+    metric: str
+    group: str | None = None  # of prompts, in `ClaimSection.groups`
+    prompt: str | None = None
+    direction: int | None = None
+
+
+class Mark(BaseModel):
+    x: float
+    y: float
+    low: float | None = None
+    high: float | None = None
+    text: str = ""  # its value, as reports write it
+    name: str = ""  # its place in its series, such as `at 0.4` or `feature 7`
+    printed: float | None = None  # the figure that it should reproduce
+    cells: MarkCells | None = None
+
+
+class Series(BaseModel):
+    label: str
+    marks: list[Mark]
+
+
+class ChartLine(BaseModel):
+    value: float
+    label: str
+
+
+ChartKind = Literal["curves", "points", "directions", "heat", "lines"]
+
+
+class Chart(BaseModel):
+    kind: ChartKind
+    title: str
+    metric: str
+    is_rate: bool
+    series: list[Series]
+    is_gap: bool = False
+    across: str = "coefficient"  # what `x` is
+    thresholds: list[ChartLine] = []
+    note: str = ""  # says what the bars are
+    beneath: "Chart | None" = None  # another metric, with a series for each of these
+    checks: list[str] = []  # those whose verdicts rest on it. With none, it is a view of the whole claim
+
+
+class ShownSample(BaseModel):
+    coefficient: float
+    direction: int
+    prompt: str
+    index: int
+    text: int | None  # into `PageData.texts`, since many claims show the same samples
+    thinking: int | None = None
+    values: dict[str, float] = Field(default_factory=dict)
+    spans: dict[str, list[Span]] = Field(default_factory=dict)
+    # Each span on which a feature is active, with its value.
+    firings: dict[str, list[tuple[int, int, float]]] = Field(default_factory=dict)
+    reasons: dict[str, str] = Field(default_factory=dict)  # the rule that fired and its value, by metric
+    columns: dict[str, Any] = Field(default_factory=dict)  # what else a recording of it needs
+
+
+class ShownMetric(BaseModel):
+    is_rate: bool
+    is_detector: bool
+    column: str  # in a saved recording
+    # The coefficient, direction and prompt of each cell that the cap cut, with the hits and the samples left out.
+    unlisted: list[tuple[float, int, str, int, int]] = []
+
+
+class ShownSweep(BaseModel):
+    generates: bool
+    has_doses: bool
+    coefficients: list[float]
+    unsteered: list[float]  # those of its coefficients
+    directions: list[str]  # their names, if it takes several one at a time
+    settings: dict[str, str]  # of the model, the prompt format and sampling
+    tokens: dict[str, int] = {}  # what the model was given for each prompt, into `PageData.texts`
+    baseline: str | None = None  # a sweep that is unsteered at 0, with the same settings
+    metrics: dict[str, ShownMetric] = {}
+    total: int = 0  # of its samples, listed or not
+    # Columns of a saved recording: for all rows, by coefficient and by direction.
+    columns: dict[str, Any] = {}
+    coefficient_columns: list[dict[str, Any]] = []
+    direction_columns: list[dict[str, Any]] = []
+
+
+class ClaimSection(BaseModel):
+    title: str | None = None  # set where it is to be shown even with no verdict
+    name: str = ""  # which saved files start with
+    variant: str = ""
+    checks: list[str]
+    charts: list[Chart] = []
+    prompts: dict[str, str] = {}  # the text of each that has a sample here
+    groups: dict[str, list[str]] = {}
+    sweeps: dict[str, ShownSweep] = {}
+    samples: dict[str, list[ShownSample]] = {}  # by sweep
+
+    @property
+    def listed(self) -> int:
+        return sum(map(len, self.samples.values()))
+
+    @property
+    def total(self) -> int:
+        return sum(sweep.total for sweep in self.sweeps.values())
+
+
+class Piece(BaseModel):
+    """Part of a text. With a value, it is a token on which a feature is active."""
+
+    text: str
+    value: float = 0
+    strength: float = 0  # from 0 to 1
+
+
+class Table(BaseModel):
+    title: str
+    rows: list[list[str]]  # the first is the header
+    note: str = ""
+    marked: list[list[Piece]] = []  # what a page shows in place of the last cell of each row after the header
+    links: list[str] = []  # the cells that are web addresses
+
+
+class PageData(BaseModel):
+    title: str = ""  # of an exploration, whose trial claims are not findings
+    headline: str = ""
+    tables: list[Table] = []
+    claims: list[ClaimSection] = []
+    texts: list[str] = []
+    cap: str = ""  # what the page holds at most, if that left samples out

@@ -1,0 +1,1 @@
+"""Gathers a page's charts and samples from the evidence that its checks read."""

@@ -1,0 +1,60 @@
+"""Gathers each claim's charts and samples."""
+
+from collections.abc import Mapping, Sequence
+
+from octopus_check.claims.claim import Claim, ClaimCheck
+from octopus_check.evidence.view import View
+from octopus_check.report.page.data import Chart, ClaimSection, PageData
+from octopus_check.report.page.gathering.check_charts import check_charts
+from octopus_check.report.page.gathering.claim_cells import ClaimCells
+from octopus_check.report.page.gathering.listings import Listing, baseline_of, cap_text, keep_within_cap
+from octopus_check.report.page.gathering.overviews import overviews
+
+
+def build_page_data(looks: Mapping[ClaimCheck, list[View]], ids: Mapping[ClaimCheck, str]) -> PageData:
+    """For checks that have been judged, each with the id that its result has."""
+    by_claim: dict[Claim, list[ClaimCheck]] = {}
+    for claim_check in ids:
+        by_claim.setdefault(claim_check.claim, []).append(claim_check)
+    page, parts = PageData(), []
+    for claim, checks in by_claim.items():
+        page.claims.append(section := _section(claim, [ids[claim_check] for claim_check in checks]))
+        if views := [looks[claim_check][-1] for claim_check in checks if claim_check in looks]:
+            cells = ClaimCells(views)
+            section.charts = _charts(cells, ids)
+            sweeps = dict.fromkeys(need.sweep for need in cells.fresh)
+            parts += [(section, [Listing(cells, sweep) for sweep in sweeps])] if sweeps else []
+    keep_within_cap([listing for _, listings in parts for listing in listings])
+    texts: dict[str, int] = {}
+    for section, listings in parts:
+        _add_samples(section, listings, texts)
+    page.texts = list(texts)
+    page.cap = cap_text() if any(section.listed < section.total for section in page.claims) else ""
+    return page
+
+
+def _section(claim: Claim, checks: list[str]) -> ClaimSection:
+    variant = claim.variation.suffix
+    return ClaimSection(name=f"{claim.study.name} {claim.file.path.stem}{variant}", variant=variant, checks=checks)
+
+
+def _charts(cells: ClaimCells, ids: Mapping[ClaimCheck, str]) -> list[Chart]:
+    """Checks that rest on the same chart share it."""
+    own: dict[str, Chart] = {}
+    for view in cells.views:
+        for chart in check_charts(cells, view):
+            own.setdefault(chart.model_dump_json(), chart).checks.append(ids[view.claim_check])
+    return [*own.values(), *overviews(cells)]
+
+
+def _add_samples(section: ClaimSection, listings: Sequence[Listing], texts: dict[str, int]) -> None:
+    cells = listings[0].cells
+    for listing in listings:
+        name = listing.sweep.name
+        section.sweeps[name], section.samples[name] = listing.shown(texts)
+    prompts = {listing.sweep.name: set(cells.store.prompts(listing.sweep)) for listing in listings}
+    for name, sweep in section.sweeps.items():
+        sweep.baseline = baseline_of(name, section.sweeps, prompts)
+    listed = {sample.prompt for samples in section.samples.values() for sample in samples}
+    section.prompts = {prompt: text for prompt, text in cells.prompts.items() if prompt in listed}
+    section.groups = cells.groups

@@ -1,0 +1,1 @@
+"""`diff`: what changed since a commit, or between two locks or reports."""
