@@ -1,4 +1,4 @@
-"""Broken text decides nothing: which arms of a check that rule covers. `evidence.unbroken` applies it."""
+"""Broken text decides nothing: which arms of a check that rule covers. `evidence.rules.broken_text` applies it."""
 
 import math
 from functools import cache

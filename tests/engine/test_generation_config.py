@@ -193,7 +193,7 @@ def lock_as_before(study, monkeypatch):
         return generation_config.Sampling(12, top_k=50, stop=tuple(backend.facts(model).stop))
 
     with monkeypatch.context() as patch:
-        patch.setattr(decoding, "resolve", resolve)
+        patch.setattr(generation_config, "resolve", resolve)
         patch.setattr(GeneratedSweep, "origin", property(lambda self: origin(self).model_copy(update={"stop": None})))
         study.run(update_lock=True)
 

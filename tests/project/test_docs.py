@@ -1,5 +1,6 @@
 """The docs' examples are valid, and their generated parts are current."""
 
+import pkgutil
 import re
 import shlex
 
@@ -65,3 +66,19 @@ def test_commands_and_links_exist(page):
         assert found.make_context("octopus-check", words)
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["architecture.md", "trace.md", "glossary.md"])
+def test_the_code_that_a_page_names_exists(name):
+    text = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    dotted = [
+        each
+        for each in re.findall(r"`([a-z]+(?:\.\w+)+)`", text)
+        if not each.endswith((".yaml", ".lock", ".txt", ".py", ".json"))
+    ]
+    assert len(dotted) > 30
+    for each in dotted:
+        assert pkgutil.resolve_name(f"octopus_check.{each}") is not None
+    for path in re.findall(r"`((?:tests|benchmarks|requirements)/[\w./]*)`", text):
+        assert (ROOT / path).exists(), path

@@ -63,3 +63,13 @@ def test_an_installed_copy_runs_the_starter_study(source, checkout, tmp_path, mo
         python, "-m", "pytest", "demo", "--claims-json=r.json", "--claims-html=r.html", cwd=tmp_path
     )
     assert json.loads((tmp_path / "r.json").read_text())["generated_samples"] == 2 * 24 * 4
+
+
+def test_no_modules_import_each_other_in_a_circle_even_for_types():
+    import graphlib
+
+    import grimp
+
+    graph = grimp.build_graph("octopus_check", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports) > 100

@@ -52,7 +52,7 @@ class Passage:
         return digest(model.weights, model.dtype, self.tokens, self.boundary, self.start, self.condition, revision)
 
 
-# Each is in cache keys, and has its method in `engine.probes.KINDS`.
+# Each is in cache keys, and has its method in `engine.reading.probes.KINDS`.
 ProbeKind = Literal[
     # A row for each token:
     "log_probability",

@@ -62,4 +62,4 @@ class Registry(Mapping[str, type[Kind]]):
             if fault := self._fault(kind, key):
                 raise ClaimError(f"the {self._noun} {key!r} of {owner} {fault}")
             classes[key], owners[key] = kind, owner
-        return classes
+        return dict(sorted(classes.items()))
