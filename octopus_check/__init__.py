@@ -4,8 +4,10 @@ import typing
 from importlib import import_module
 
 if typing.TYPE_CHECKING:
-    from octopus_check.checks.base import Check, Evidence, MetricCheck, OneSelection, Plot, Scope, Selection, each_dose
+    from octopus_check.checks.base import Check, MetricCheck, OneSelection, each_dose
     from octopus_check.checks.comparisons import Comparison
+    from octopus_check.checks.protocols import Evidence, Plot, Scope
+    from octopus_check.checks.selections import Selection
     from octopus_check.core.data.requests import Edit
     from octopus_check.core.data.samples import Sample
     from octopus_check.core.errors import ClaimError
@@ -30,51 +32,16 @@ if typing.TYPE_CHECKING:
 
 # fmt: off
 __all__ = [
-    "All",
-    "Amount",
-    "Any",
-    "Beyond",
-    "Check",
-    "ClaimError",
-    "Comparison",
-    "Count",
-    "Edit",
-    "Effect",
-    "Evidence",
-    "Fact",
-    "Gap",
-    "Invalid",
-    "Level",
-    "Meter",
-    "Metric",
-    "MetricCheck",
-    "Mode",
-    "Number",
-    "OneSelection",
-    "Options",
-    "Plot",
-    "Report",
-    "Result",
-    "Sample",
-    "Scope",
-    "Selection",
-    "Session",
-    "Several",
-    "Share",
-    "Statement",
-    "SweepResult",
-    "Text",
-    "challenge",
-    "discover",
-    "each_dose",
-    "inspect",
-    "matrix",
-    "relabel",
-    "screen",
+    "All", "Amount", "Any", "Beyond", "Check", "ClaimError", "Comparison", "Count", "Edit", "Effect", "Evidence",
+    "Fact", "Gap", "Invalid", "Level", "Meter", "Metric", "MetricCheck", "Mode", "Number", "OneSelection", "Options",
+    "Plot", "Report", "Result", "Sample", "Scope", "Selection", "Session", "Several", "Share", "Statement",
+    "SweepResult", "Text", "challenge", "discover", "each_dose", "inspect", "matrix", "relabel", "screen",
 ]
 # fmt: on
 _NAMES_BY_MODULE = {
-    "checks.base": ("Check", "Evidence", "MetricCheck", "OneSelection", "Plot", "Scope", "Selection", "each_dose"),
+    "checks.base": ("Check", "MetricCheck", "OneSelection", "each_dose"),
+    "checks.protocols": ("Evidence", "Plot", "Scope"),
+    "checks.selections": ("Selection",),
     "checks.comparisons": ("Comparison",),
     "core.errors": ("ClaimError",),
     "core.options": ("Options",),

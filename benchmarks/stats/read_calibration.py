@@ -16,7 +16,7 @@ from scipy import special, stats
 from benchmarks.common import row
 from benchmarks.stats.calibration import PAIR, print_worst
 from benchmarks.stats.simulation import NUMBER, Design, Scenario, Simulated, simulate
-from octopus_check.checks.base import ResolvedSelection
+from octopus_check.checks.selections import ResolvedSelection
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm
 

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 from scipy import optimize, special
 
-from octopus_check.checks.base import CHECKS, ResolvedSelection
+from octopus_check.checks.base import CHECKS
 from octopus_check.checks.populations import statement_of
+from octopus_check.checks.selections import ResolvedSelection
 from octopus_check.claims.rounds import FEWEST_PROMPTS, FIRST_LOOK, LAST_LOOK, affordable_looks
 from octopus_check.claims.sweeps.spec import LOOKS, Samples
 from octopus_check.metrics.base import MetricRegistry

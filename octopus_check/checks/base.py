@@ -1,23 +1,20 @@
-"""What a check is, and what it may ask of the evidence."""
+"""What a check is, and how it describes itself to the run, `plan`, `diff` and the reports."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self, get_args
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from octopus_check.checks.sae_evidence import SaeEvidence
+from octopus_check.checks.protocols import Design, Evidence, Plot, Power, Scope
+from octopus_check.checks.selections import Pair, Selection, SelectionKeys
 from octopus_check.core.data.remark import Remark
-from octopus_check.core.data.samples import Sample
 from octopus_check.core.parsing.closed import Closed, Invalid
-from octopus_check.core.parsing.references import LocalFile, PublishedFile
 from octopus_check.core.parsing.registry import Registry
 from octopus_check.core.parsing.settings import BOOLEANS
-from octopus_check.core.parsing.values import NUMERIC, Number, Printed, Several, Share, Text, amount, is_percentage
+from octopus_check.core.parsing.values import NUMERIC, Several, Share, Text, amount, is_percentage
 from octopus_check.core.parsing.variations import Expectation, Vary
-from octopus_check.metrics.base import Metric, MetricRegistry
-from octopus_check.stats.arms import Arm
+from octopus_check.metrics.base import Metric
 from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Level
 from octopus_check.stats.statements import Statement
@@ -26,202 +23,12 @@ Verdict = Literal["holds", "refuted", "inconclusive", "error"]
 Tag = Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")]
 # The change to a key that makes a check harder to pass: to its value, to whether it is given, or to its list.
 Stricter = Literal["higher", "lower", "higher or added", "lower or added", "added", "longer", "unpooled", "neither"]
-PrintedByDose = Mapping[float | None, Printed]  # the figure under None is of all coefficients together
 RESTATE = "Test any restated claim on new data."
 CHOSEN_ON_JUDGED = "a coefficient must be chosen on other prompts than those on which the check is judged"
 CHOSEN_UNSTEERED = (
     "coefficient 0 steers nothing, so if it were chosen, the unsteered model would pass for the method. "
     "List the other coefficients with `at`"
 )
-
-
-@dataclass(frozen=True)
-class Applied:
-    edits: bool = True  # False if it leaves the activations alone, as a baseline or a system prompt does
-    directions: frozenset[object] = frozenset()  # each feature or vector that it steers along; empty if unknown
-    is_control: bool = False  # whether those are drawn at random
-    sae: str | None = None  # the name of the SAE that gives its layer
-    steering: str = ""  # equal for arms whose edits are the same, dose and all
-    system: str | None = None
-    hooks: tuple[str, ...] = ()  # the names of the hook points that it steers; empty if unknown
-
-
-class SelectionKeys(Closed):
-    sweep: str | None = None
-    """The sweep's name. It is optional if the claim has only one sweep."""
-    at: Several[Number] | None = None
-    """The coefficients to use. By default, all of the sweep's."""
-    prompts: Several[str] | None = None
-    """The prompt sets to use. By default, all of the sweep's."""
-
-
-class Choose(Closed):
-    """Choose one of a selection's coefficients on other prompts than those it is judged on. A bare value is `prompts`.
-
-    Each feature of `each_feature`, and each random direction, gets its own. A broken coefficient is never chosen.
-    """
-
-    shorthand = "prompts"
-    prompts: Several[str]
-    """The prompt sets to choose on. The sweep must run them, and the check must not be judged on them."""
-    metric: str | None = None
-    """The metric to choose by. By default, the one that is judged."""
-    best: Literal["highest", "lowest"] | None = None
-    """Which value is best. By default `highest`, but `lowest` for a `rate` or `mean` with only `below`."""
-
-
-class Selection(SelectionKeys):
-    """Some coefficients and prompts of one sweep. A sweep's name alone selects all of it."""
-
-    shorthand = "sweep"
-    metric: str | None = None
-    """In a comparison: this side's metric, in place of the check's. The two sides may then be the same cells."""
-    choose: Choose | None = None
-    """In a comparison: judge only the coefficient that does best on these other prompts."""
-
-    def only(self, coefficient: float) -> "Selection":
-        return self.model_copy(update={"at": (coefficient,), "choose": None})
-
-    @property
-    def candidates(self) -> "Selection":
-        """The cells on which its coefficient is chosen."""
-        assert self.choose is not None
-        return self.model_copy(update={"prompts": self.choose.prompts, "choose": None})
-
-
-Pair = tuple[Selection, Selection]
-
-
-@dataclass(frozen=True)
-class ResolvedSelection:
-    """A selection with its sweep and coefficients resolved."""
-
-    sweep: str
-    coefficients: tuple[float, ...]  # in rising order
-    label: str
-    directions: int  # how many random directions, or features one at a time, the sweep has; otherwise 0
-    steered: bool
-    generates: bool = True  # whether there are completions: a sweep that reads has none, nor has every recording
-    population: bool = False  # True if the directions are features that the claim is about, and not a control
-    drawn: bool = False  # True if those features are a random sample of the SAE's
-    exact: bool = False  # True if the sweep only reads, so that each cell has one exact value
-    shows_damage: bool = True  # False for a recording of a sweep that reads, if it lacks the guard's column
-
-    @property
-    def is_control(self) -> bool:
-        return bool(self.directions) and not self.population
-
-
-@dataclass(frozen=True)
-class Conditions:
-    """What must agree between two arms for a comparison to be fair."""
-
-    prompts: tuple[str, ...]  # empty if unknown
-    settings: Mapping[str, Mapping[str, object]]  # the known ones, grouped by their key in `differs`
-    norms: tuple[float, ...] | None  # of the perturbation at each coefficient, if it is a fixed vector
-    norm_is_guess: bool
-    site: str
-    layers: tuple[int, ...]  # empty if unknown
-    norm_unit: object = 1.0  # what `norms` are multiples of, or None if that is unknown
-    applied: Applied = field(default_factory=Applied)
-
-
-@dataclass(frozen=True)
-class RankingQuery:
-    target: Selection
-    control: Selection
-    metric: str
-    by_sample: bool
-    top: int
-    also: tuple[int, ...]
-    resamples: int
-    permutations: int
-
-
-class Scope(Protocol):
-    """What is known of a claim before any evidence."""
-
-    @property
-    def registry(self) -> MetricRegistry: ...
-
-    def pick(self, selection: Selection) -> ResolvedSelection: ...
-
-    def overlap(self, first: Selection, second: Selection) -> bool: ...
-
-    def stated(self, selection: Selection) -> Conditions:
-        """A selection's conditions, as far as the claim file states them."""
-
-
-class Evidence(Scope, Protocol):
-    """What a check can read, whether it comes from a model, a recording or the lock."""
-
-    def arm(self, selection: Selection, metric: str) -> Arm:
-        """The metric's tallies for each prompt and random direction of the selection."""
-
-    def fact(self, key: str, compute: Callable[[], Any]) -> Any:
-        """A JSON value that is computed once and kept in the lock. Each `key` of a check has its own."""
-
-    def samples(self, selection: Selection) -> list[Sample]:
-        """For use in a fact's `compute`, since the lock holds no samples."""
-
-    def values(self, selection: Selection, metric: str) -> list[float]:
-        """The metric's value for each of `samples(selection)`."""
-
-    def is_recorded(self, selection: Selection) -> bool: ...
-
-    def conditions(self, selection: Selection) -> Conditions: ...
-
-    @property
-    def sae(self) -> SaeEvidence:
-        """What is measured of the claim's SAE itself."""
-
-    def cosines(self, features: Sequence[int]) -> list[float]:
-        """The cosine of each pair of decoder directions, in the order of `itertools.combinations`."""
-
-    def figures(self, summary: LocalFile | PublishedFile, paths: Sequence[str]) -> list[float]: ...
-
-    def ranking(self, query: RankingQuery) -> dict[str, Any]: ...
-
-
-class Power(NamedTuple):
-    """What a check could show at its planned size."""
-
-    text: str
-    can_hold: bool = True
-
-
-class Design(Evidence, Protocol):
-    """The evidence that a check would get if its claim were true, as its `ideal` describes that."""
-
-    def at_best(self) -> "Design":
-        """With the largest effect."""
-
-    def why_too_small(self, alpha: float) -> str | None:
-        """If the check could not hold on it, what it would take."""
-
-
-class Plot(Protocol):
-    """The charts of the HTML report. Each call adds one for the check, with the check's own intervals."""
-
-    def levels(
-        self, printed: Mapping[float | None, Printed] | None = None, coherent_below: float | None = None
-    ) -> None:
-        """Its metrics by coefficient or condition."""
-
-    def directions(self, above: float | None = None, below: float | None = None) -> None:
-        """A dot for each random direction or feature, if it has several."""
-
-    def prompts(self, above: float | None = None, below: float | None = None) -> None:
-        """A dot for each prompt."""
-
-    def roc(self) -> None:
-        """The ROC curve of each of its `pairs`."""
-
-    def values(self, title: str, metric: str, values: Mapping[str, float], threshold: float, words: str) -> None:
-        """Exact values by their labels. `words` say how they must stand to the threshold, which fills their `{}`."""
-
-    def figures(self, label: str, metric: str, figures: Mapping[str, tuple[float, Printed]]) -> None:
-        """Other people's values by coefficient, each beside its printed figure."""
 
 
 class Check(Closed):

@@ -5,21 +5,10 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from octopus_check.checks.base import (
-    RESTATE,
-    Check,
-    Design,
-    Evidence,
-    Pair,
-    Plot,
-    Power,
-    Scope,
-    Selection,
-    each_dose,
-    require_share,
-    verify_choices,
-)
+from octopus_check.checks.base import RESTATE, Check, each_dose, require_share, verify_choices
 from octopus_check.checks.fairness import Differs, has_control
+from octopus_check.checks.protocols import Design, Evidence, Plot, Power, Scope
+from octopus_check.checks.selections import Pair, Selection
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.values import Amount, Positive, Share
 from octopus_check.stats.auroc import Auroc

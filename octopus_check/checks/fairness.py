@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from octopus_check.checks.base import Check, Conditions, Pair, Scope, Selection
+from octopus_check.checks.base import Check
+from octopus_check.checks.protocols import Scope
+from octopus_check.checks.selections import Conditions, Pair, Selection
 from octopus_check.core.parsing.closed import Closed, Invalid
 from octopus_check.core.parsing.values import Text
 

@@ -6,7 +6,9 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from octopus_check.checks.base import Check, Evidence, OneSelection, Plot, Scope, Selection
+from octopus_check.checks.base import Check, OneSelection
+from octopus_check.checks.protocols import Evidence, Plot, Scope
+from octopus_check.checks.selections import Selection
 from octopus_check.core.data.remark import Remark
 from octopus_check.core.parsing.closed import Invalid, refuse_repeats
 from octopus_check.core.parsing.references import AnyFile

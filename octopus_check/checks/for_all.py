@@ -9,7 +9,8 @@ from typing import Annotated, Any, Protocol, Self, cast
 import numpy as np
 from pydantic import Field, model_validator
 
-from octopus_check.checks.base import Design, Evidence, OneSelection, Plot, Power, Scope, each_dose, require_share
+from octopus_check.checks.base import OneSelection, each_dose, require_share
+from octopus_check.checks.protocols import Design, Evidence, Plot, Power, Scope
 from octopus_check.checks.ranges import BOUNDS
 from octopus_check.checks.search_record import SearchRecord
 from octopus_check.core.data.remark import Remark

@@ -3,7 +3,9 @@
 import math
 from functools import cache
 
-from octopus_check.checks.base import Check, ResolvedSelection, Scope, Selection
+from octopus_check.checks.base import Check
+from octopus_check.checks.protocols import Scope
+from octopus_check.checks.selections import ResolvedSelection, Selection
 from octopus_check.metrics.base import Metric, MetricRegistry
 from octopus_check.metrics.detectors.coherence import Degenerate, Detector, Incoherent
 from octopus_check.metrics.logic import AllOf, AnyOf, Not, Threshold

@@ -7,20 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from octopus_check.checks.base import (
-    RESTATE,
-    Check,
-    Evidence,
-    MetricCheck,
-    Pair,
-    Plot,
-    RankingQuery,
-    Scope,
-    Selection,
-    each_dose,
-    require_rate,
-)
+from octopus_check.checks.base import RESTATE, Check, MetricCheck, each_dose, require_rate
 from octopus_check.checks.fairness import Differs
+from octopus_check.checks.protocols import Evidence, Plot, RankingQuery, Scope
+from octopus_check.checks.selections import Pair, Selection
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.values import Count, Feature, Several, Share
 from octopus_check.metrics.base import Metric

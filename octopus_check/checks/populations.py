@@ -4,7 +4,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from octopus_check.checks.base import Check, Evidence, Scope, Selection
+from octopus_check.checks.base import Check
+from octopus_check.checks.protocols import Evidence, Scope
+from octopus_check.checks.selections import Selection
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.stats.arms import Arm, Truth
 from octopus_check.stats.shares import ShareOfFeatures

@@ -5,18 +5,9 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from octopus_check.checks.base import (
-    Choose,
-    Evidence,
-    OneSelection,
-    Plot,
-    Scope,
-    Selection,
-    Stricter,
-    each_dose,
-    require_share,
-    verify_choices,
-)
+from octopus_check.checks.base import OneSelection, Stricter, each_dose, require_share, verify_choices
+from octopus_check.checks.protocols import Evidence, Plot, Scope
+from octopus_check.checks.selections import Choose, Selection
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.values import Amount
 from octopus_check.stats.statements import All, Beyond, Statement

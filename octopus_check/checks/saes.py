@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from octopus_check.checks.base import Check, Design, Evidence, Plot, Power, Scope
+from octopus_check.checks.base import Check
+from octopus_check.checks.protocols import Design, Evidence, Fit, Lens, Losses, Plot, Power, Scope
 from octopus_check.checks.ranges import BOUNDS, require_range
-from octopus_check.checks.sae_evidence import Fit, Lens, Losses
 from octopus_check.core.data.remark import Remark
 from octopus_check.core.data.sae_measurements import respaced
 from octopus_check.core.errors import ClaimError

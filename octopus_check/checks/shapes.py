@@ -6,8 +6,9 @@ from functools import cache
 from typing import Any as Anything
 from typing import ClassVar, Literal
 
-from octopus_check.checks.base import RESTATE, Evidence, OneSelection, Plot, Scope, require_share
+from octopus_check.checks.base import RESTATE, OneSelection, require_share
 from octopus_check.checks.guard import BROKEN
+from octopus_check.checks.protocols import Evidence, Plot, Scope
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.values import Positive, Share
 from octopus_check.stats.effects import Effect

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from octopus_check.checks.base import Check, Conditions, ResolvedSelection, Selection
+from octopus_check.checks.base import Check
 from octopus_check.checks.guard import guarded_arms
+from octopus_check.checks.selections import Conditions, ResolvedSelection, Selection
 from octopus_check.claims.documents import ClaimFile, Description
 from octopus_check.claims.prompts.rewordings import unit_id
 from octopus_check.claims.prompts.spaces import PromptSet

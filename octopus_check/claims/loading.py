@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from octopus_check.checks.base import Check, Selection, require_rate
+from octopus_check.checks.base import Check, require_rate
 from octopus_check.checks.fairness import fair_differences
 from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.populations import verify_population
+from octopus_check.checks.selections import Selection
 from octopus_check.checks.thresholds import verify_thresholds
 from octopus_check.claims.claim import Claim, ClaimCheck, members, named_sets
 from octopus_check.claims.documents import ClaimFile, Description, StudyFile

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from octopus_check.backend.services import SweepTraits
-from octopus_check.checks.base import Check, Selection
+from octopus_check.checks.base import Check
+from octopus_check.checks.selections import Selection
 from octopus_check.claims.claim import Claim
 from octopus_check.claims.prompts.spaces import PromptSet
 from octopus_check.claims.sweeps.sweep import Sweep

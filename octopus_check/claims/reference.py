@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from pydantic.fields import FieldInfo
 
-from octopus_check.checks.base import CHECKS, Check, Choose, Selection
+from octopus_check.checks.base import CHECKS, Check
 from octopus_check.checks.fairness import Differs
 from octopus_check.checks.saes import CountBounds, ShareBounds
+from octopus_check.checks.selections import Choose, Selection
 from octopus_check.claims.documents import ClaimFile, Meaning, StudyFile
 from octopus_check.claims.prompts.prompt_files import Conversation, Message
 from octopus_check.claims.prompts.written import BuiltInSet, PromptFile, RewordedSet, TemplateSet

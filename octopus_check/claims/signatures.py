@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from octopus_check.checks.base import Selection
 from octopus_check.checks.for_all import ForAll
+from octopus_check.checks.selections import Selection
 from octopus_check.claims.claim import Claim, ClaimCheck, members, named_sets
 from octopus_check.claims.prompts.spaces import PromptSet
 from octopus_check.claims.sweeps.sweep import ResolvedIntervention, Sweep

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
-from octopus_check.checks.base import Conditions
+from octopus_check.checks.selections import Conditions
 from octopus_check.claims.claim import members
 from octopus_check.claims.measurable import listed
 from octopus_check.claims.sweeps.identity import INTERVENTION_KEYS, interventions_of

@@ -8,7 +8,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from octopus_check.checks.base import CHOSEN_ON_JUDGED, Selection
+from octopus_check.checks.base import CHOSEN_ON_JUDGED
+from octopus_check.checks.selections import Selection
 from octopus_check.claims.claim import ClaimCheck
 from octopus_check.claims.loading import outside_the_sweep
 from octopus_check.claims.rounds import units_left_out

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from octopus_check.checks.base import Conditions, Power, RankingQuery, ResolvedSelection, Selection
 from octopus_check.checks.guard import (
     BROKEN,
     can_show_damage,
@@ -22,7 +21,9 @@ from octopus_check.checks.guard import (
     metrics_read,
     needs_guard,
 )
+from octopus_check.checks.protocols import Power, RankingQuery
 from octopus_check.checks.search_record import SearchRecord
+from octopus_check.checks.selections import Conditions, ResolvedSelection, Selection
 from octopus_check.claims.claim import ClaimCheck
 from octopus_check.claims.rounds import size_at, sweeps_of
 from octopus_check.claims.sweeps.sweep import Sweep

@@ -10,7 +10,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from octopus_check.backend.saes.corpus import FeatureEncoder
-from octopus_check.checks.base import RankingQuery, Selection
+from octopus_check.checks.protocols import RankingQuery
+from octopus_check.checks.selections import Selection
 from octopus_check.core import limits
 from octopus_check.core.data.samples import Sample
 from octopus_check.core.errors import ClaimError, explained

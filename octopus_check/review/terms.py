@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from octopus_check.checks.base import Selection
+from octopus_check.checks.selections import Selection
 from octopus_check.claims.claim import Claim, ClaimCheck, named_sets
 from octopus_check.claims.documents import StudyFile
 from octopus_check.claims.loading import Loader, Study

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from octopus_check.checks.base import Selection
+from octopus_check.checks.selections import Selection
 from octopus_check.core.data.encoded_text import Firing, marked
 from octopus_check.core.data.samples import Sample
 from octopus_check.evidence.needs import Need

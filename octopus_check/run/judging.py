@@ -5,7 +5,8 @@ import re
 import statistics
 from pathlib import Path
 
-from octopus_check.checks.base import Selection, Verdict
+from octopus_check.checks.base import Verdict
+from octopus_check.checks.selections import Selection
 from octopus_check.checks.thresholds import verify_percentages
 from octopus_check.claims.claim import ClaimCheck
 from octopus_check.claims.rounds import Schedule, sweeps_of

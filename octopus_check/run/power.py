@@ -4,7 +4,8 @@ import copy
 
 import numpy as np
 
-from octopus_check.checks.base import Power, Selection
+from octopus_check.checks.protocols import Power
+from octopus_check.checks.selections import Selection
 from octopus_check.claims.claim import ClaimCheck
 from octopus_check.claims.rounds import LAST_LOOK, size_at, sweeps_of
 from octopus_check.claims.scope import room_to_sample

@@ -11,7 +11,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from octopus_check.checks.base import Evidence, Selection
+from octopus_check.checks.protocols import Evidence
+from octopus_check.checks.selections import Selection
 from octopus_check.claims.prompts.templates import slot_labels
 from octopus_check.core.data.remark import SpotKind, WeakSpot
 from octopus_check.evidence.units import Unit, arm_of

@@ -9,7 +9,7 @@ import pytest
 
 from octopus_check import Options, Session
 from octopus_check.backend.services import MetricServices
-from octopus_check.checks.base import Selection
+from octopus_check.checks.selections import Selection
 from octopus_check.core.data.samples import Sample
 from octopus_check.evidence.lock.file_format import read_lock
 from octopus_check.explore.pilot import Pilot, Record

@@ -9,7 +9,8 @@ import pytest
 from pydantic import BaseModel
 
 from octopus_check import Options, Session
-from octopus_check.checks.base import CHECKS, Choose, Selection
+from octopus_check.checks.base import CHECKS
+from octopus_check.checks.selections import Choose, Selection
 from octopus_check.claims.documents import ClaimFile
 from octopus_check.claims.sweeps.spec import SweepSpec
 from octopus_check.core.parsing.references import LocalFile, PublishedFile

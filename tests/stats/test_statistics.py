@@ -285,7 +285,7 @@ class Given(Simulated):
         self.arms = arms
 
     def pick(self, selection):
-        from octopus_check.checks.base import ResolvedSelection
+        from octopus_check.checks.selections import ResolvedSelection
 
         doses = selection.at or tuple(map(float, range(len(next(iter(self.arms.values()))))))
         return ResolvedSelection("s", doses, "", 0, steered=True)

@@ -7,8 +7,9 @@ from types import NoneType
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from octopus_check.checks.base import CHECKS, Check, Selection, SelectionKeys
+from octopus_check.checks.base import CHECKS, Check
 from octopus_check.checks.comparisons import Comparison
+from octopus_check.checks.selections import Selection, SelectionKeys
 from tests.support.studies import MANY
 
 JUDGED, OTHER = MANY[:16], MANY[16:32]

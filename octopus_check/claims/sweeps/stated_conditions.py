@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from octopus_check.checks.base import Applied, Conditions
+from octopus_check.checks.selections import Applied, Conditions
 from octopus_check.claims.prompts.spaces import PromptSet
 from octopus_check.claims.sweeps.interventions import Intervention
 from octopus_check.claims.sweeps.spec import NEW_TOKENS

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from octopus_check.checks.base import ResolvedSelection, Selection
 from octopus_check.checks.guard import (
     BROKEN,
     can_show_damage,
@@ -20,6 +19,7 @@ from octopus_check.checks.guard import (
 )
 from octopus_check.checks.populations import statement_of
 from octopus_check.checks.search_record import SearchRecord
+from octopus_check.checks.selections import ResolvedSelection, Selection
 from octopus_check.core.data.samples import Sample
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.closed import Invalid

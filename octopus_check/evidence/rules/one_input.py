@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from octopus_check.backend.texts import Texts
-from octopus_check.checks.base import Selection
+from octopus_check.checks.selections import Selection
 from octopus_check.claims.prompts.first_words import REMEDY, varying_the_first_word
 from octopus_check.core.data.samples import Prompt
 from octopus_check.core.errors import ClaimError

@@ -9,7 +9,7 @@ import numpy as np
 from octopus_check.backend.cells import require_room, tokens_of
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.saes.corpus import Corpus
-from octopus_check.checks.base import RankingQuery
+from octopus_check.checks.protocols import RankingQuery
 from octopus_check.claims.prompts.rewordings import unit_id
 from octopus_check.core.data.geometry import Direction
 from octopus_check.core.data.models import ModelSource, SaeSource

@@ -11,7 +11,7 @@ from octopus_check.backend.saes import fit
 from octopus_check.backend.saes.corpus import Corpus
 from octopus_check.backend.saes.decoders import Decoders
 from octopus_check.backend.saes.fit import SumsByText
-from octopus_check.checks.sae_evidence import Counterparts, Fit, Lens, Losses, Near
+from octopus_check.checks.protocols import Counterparts, Fit, Lens, Losses, Near
 from octopus_check.claims.claim import Claim, named_sets
 from octopus_check.claims.prompts.rewordings import unit_id
 from octopus_check.core.data.models import ModelSource, SaeFacts, SaeSource
@@ -33,7 +33,7 @@ FactLookup = Callable[[tuple[object, ...], list[Setup], bool, Callable[[], Any]]
 
 
 class SaeMeasures:
-    """It implements `checks.sae_evidence.SaeEvidence`."""
+    """It implements `checks.protocols.SaeEvidence`."""
 
     def __init__(self, claim: Claim, store: Store, fact: FactLookup) -> None:
         self.claim, self.setup, self.store, self._view_fact = claim, claim.setup, store, fact

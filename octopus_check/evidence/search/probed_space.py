@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from octopus_check.checks.base import Scope
 from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.guard import BROKEN, damage_side, guarded_doses
+from octopus_check.checks.protocols import Scope
 from octopus_check.checks.search_record import Sighting
 from octopus_check.claims.claim import Claim
 from octopus_check.claims.prompts.rewordings import AS_WRITTEN

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from octopus_check.checks.base import Evidence, Power
 from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.guard import guarded_arms
+from octopus_check.checks.protocols import Evidence, Power
 from octopus_check.checks.search_record import FORMAT, Counterexample, Coverage, SearchRecord
 from octopus_check.claims.claim import ClaimCheck
 from octopus_check.claims.prompts.spaces import PromptSet, PromptSpace

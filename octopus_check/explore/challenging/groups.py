@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from octopus_check.checks.base import Selection
+from octopus_check.checks.selections import Selection
 from octopus_check.claims.claim import ClaimCheck
 from octopus_check.claims.prompts.rewordings import WORD, unit_id
 from octopus_check.claims.prompts.templates import value_label

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from octopus_check.checks.base import Selection
+from octopus_check.checks.selections import Selection
 from octopus_check.claims.claim import Claim, ClaimCheck
 from octopus_check.claims.prompts.rewordings import reworded
 from octopus_check.claims.rounds import sweeps_of

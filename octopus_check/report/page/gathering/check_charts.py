@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from octopus_check.checks.base import Plot, Selection, each_dose
+from octopus_check.checks.base import each_dose
 from octopus_check.checks.guard import BROKEN, guarded_arms
+from octopus_check.checks.protocols import Plot, PrintedByDose
+from octopus_check.checks.selections import Selection
 from octopus_check.core.parsing.values import Printed
 from octopus_check.evidence.view import View
 from octopus_check.report.page.data import Chart, ChartLine, Mark, MarkCells, Series
@@ -36,9 +38,7 @@ class _Plot(Plot):
     view: View
     charts: list[Chart] = field(default_factory=list)
 
-    def levels(
-        self, printed: Mapping[float | None, Printed] | None = None, coherent_below: float | None = None
-    ) -> None:
+    def levels(self, printed: PrintedByDose | None = None, coherent_below: float | None = None) -> None:
         reads, registry = _reads(self.view), self.view.registry
         for is_rate in dict.fromkeys(registry[read.metric].is_rate for read in reads):
             own = [read for read in reads if registry[read.metric].is_rate == is_rate]
@@ -119,7 +119,7 @@ def _marks(cells: ClaimCells, view: View, read: _Read) -> list[Mark]:
     return [cells.mark(view, dose, read.metric) for dose in each_dose(view, read.selection)]
 
 
-def _with_printed(chart: Chart, printed: Mapping[float | None, Printed]) -> Chart:
+def _with_printed(chart: Chart, printed: PrintedByDose) -> Chart:
     for series in chart.series:  # other charts share the marks
         series.marks = [
             mark.model_copy(update={"printed": printed[mark.x].value}) if mark.x in printed else mark

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
-from octopus_check.checks.base import Selection
+from octopus_check.checks.selections import Selection
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.samples import Point
 from octopus_check.evidence.needs import FoundTallies, Need

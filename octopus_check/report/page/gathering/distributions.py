@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from octopus_check.checks.base import Selection
+from octopus_check.checks.selections import Selection
 from octopus_check.evidence.view import View
 from octopus_check.report.page.data import Chart, Mark, Series
 from octopus_check.report.page.gathering.claim_cells import ClaimCells

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from octopus_check.checks.base import Selection
+from octopus_check.checks.selections import Selection
 from octopus_check.evidence.view import View
 from octopus_check.report.page.data import Chart, Mark, MarkCells, Series
 from octopus_check.report.page.gathering.claim_cells import ClaimCells, has_doses, interval_note, number_text
