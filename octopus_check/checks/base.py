@@ -45,7 +45,7 @@ class Check(Closed):
     selection_keys: ClassVar[tuple[str, ...]] = ()  # which of `metric` and `choose` its selections may have
     needs_values: ClassVar[bool] = False  # whether its arms of sampled numbers hold each sample's value
     stricter: ClassVar[Mapping[str, Stricter]] = {}  # for `diff --base`. It is not inherited, as a key's meaning is not
-    needs: ClassVar[tuple[str, ...]] = ()  # which of `sae` and `model` the claim must have, apart from any sweep
+    rests_on: ClassVar[tuple[str, ...]] = ()  # which of the claim's `sae` and `model` it is about, with no sweep
     encodes: ClassVar[bool] = False  # whether the SAE encodes its selections' completions, or else its `prompt_sets`
     compares_figures: ClassVar[bool] = False  # whether it is about printed figures, and not about the model
     judges_each_prompt: ClassVar[bool] = False  # whether one prompt can refute it

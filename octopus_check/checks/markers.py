@@ -29,7 +29,7 @@ class Orthogonal(Check):
     """The pairwise cosines of decoder directions are small. It needs the SAE, and no model."""
 
     key = "orthogonal"
-    needs = ("sae",)
+    rests_on = ("sae",)
     stricter = {"below": "lower", "features": "longer"}
     features: Annotated[Several[Feature], Field(min_length=2, max_length=256)]
     """Two or more features."""

@@ -8,6 +8,7 @@ from octopus_check.checks.selections import Conditions, ResolvedSelection, Selec
 from octopus_check.core.data.samples import Sample
 from octopus_check.core.parsing.references import LocalFile, PublishedFile
 from octopus_check.core.parsing.sae_spec import SaeSpec
+from octopus_check.core.parsing.settings import Setup
 from octopus_check.core.parsing.values import Printed
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm
@@ -82,6 +83,10 @@ class Scope(Protocol):
 
     @property
     def registry(self) -> MetricRegistry: ...
+
+    @property
+    def setup(self) -> Setup:
+        """The claim's own model, SAE and other settings."""
 
     def pick(self, selection: Selection) -> ResolvedSelection: ...
 

@@ -26,7 +26,13 @@ MEASURES = ("variance_explained", "l0", "loss_recovered")
 
 
 class SaeCheck(Check):
-    needs: ClassVar[tuple[str, ...]] = ("sae", "model")
+    rests_on: ClassVar[tuple[str, ...]] = ("sae", "model")
+
+    def verify(self, scope: Scope) -> None:
+        if not scope.setup.has_sae:
+            raise Invalid("this check needs an `sae`, in the claim or in octopus.yaml")
+        if "model" in self.rests_on and scope.setup.model is None:
+            raise Invalid("this check needs a `model`, in the claim or in octopus.yaml")
 
     def power(self, design: Design, alpha: float) -> Power:
         return Power("an exact value, from the weights alone")
@@ -204,7 +210,7 @@ class Matches(SaeCheck):
     """A feature has a counterpart in another SAE, by the cosine of their decoder directions. It needs no model."""
 
     key = "matches"
-    needs = ("sae",)
+    rests_on = ("sae",)
     stricter = {"above": "higher"}
     feature: Feature
     """The feature, of the claim's own SAE."""

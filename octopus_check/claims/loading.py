@@ -286,7 +286,7 @@ def _verify_names(claim_check: ClaimCheck) -> None:
 
 def _verify_check(claim_check: ClaimCheck) -> None:
     claim, check = claim_check.claim, claim_check.check
-    located(claim.file, claim_check.keys, partial(_verify_needs, claim, check))
+    located(claim.file, claim_check.keys, partial(_verify_texts, claim, check))
     located(claim.file, claim_check.keys, partial(verify_population, check, claim))
     located(claim.file, claim_check.keys, partial(verify_measurable, claim, check))
     located(claim.file, claim_check.keys, partial(verify_unbiased, claim, check))
@@ -297,11 +297,8 @@ def _verify_check(claim_check: ClaimCheck) -> None:
     located(claim.file, claim_check.keys, partial(verify_search_size, claim, check))
 
 
-def _verify_needs(claim: Claim, check: Check) -> None:
-    if "sae" in check.needs and not claim.setup.has_sae:
-        raise Invalid("this check needs an `sae`, in the claim or in octopus.yaml")
-    if "model" in check.needs and claim.setup.model is None:
-        raise Invalid("this check needs a `model`, in the claim or in octopus.yaml")
+def _verify_texts(claim: Claim, check: Check) -> None:
+    """Those that it reads with no sweep, or has the SAE encode."""
     named_sets(check.prompt_sets, claim.prompt_sets)
     for (one, first), (other, second) in itertools.pairwise(check.selections().items() if check.encodes else ()):
         if claim.sweep_of(first).setup != claim.sweep_of(second).setup:

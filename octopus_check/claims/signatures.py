@@ -118,10 +118,10 @@ def sets_read(claim_check: ClaimCheck) -> list[dict[str, PromptSet]]:
 def _of_the_sae(claim_check: ClaimCheck) -> object:
     """For a check with no sweep. One that is not about the SAE, such as `reported`, has nothing to vary."""
     check, setup = claim_check.check, claim_check.claim.setup
-    if not check.needs:
+    if not check.rests_on:
         return None
     formats = FORMAT_KEYS if check.prompt_sets else ()
-    return _dump(setup, *check.needs, *formats), sorted(members(_own_sets(claim_check)))
+    return _dump(setup, *check.rests_on, *formats), sorted(members(_own_sets(claim_check)))
 
 
 def _is_redrawn(claim: Claim, sets: Mapping[str, PromptSet]) -> bool:

@@ -82,6 +82,10 @@ class View:
     def registry(self) -> MetricRegistry:
         return self.claim.registry
 
+    @property
+    def setup(self) -> Setup:
+        return self.claim.setup
+
     def pick(self, selection: Selection) -> ResolvedSelection:
         return self.store.once(("picked", self.claim, selection), partial(self._pick, selection))
 

@@ -78,7 +78,9 @@ def _fact_differences(view: View, fact: LockedFact) -> Iterator[str]:
     elif (own := view.claim_check.check.facts_agree(locked.value, fact.value)) is not None:
         agree = own
     else:
-        agree = _are_close(locked.value, fact.value, MODEL_ROUNDING if "model" in view.claim_check.check.needs else 0)
+        agree = _are_close(
+            locked.value, fact.value, MODEL_ROUNDING if "model" in view.claim_check.check.rests_on else 0
+        )
     if not agree:
         yield f"it has other figures for check {view.claim_check.name!r}"
 

@@ -225,7 +225,6 @@ def test_promotes_is_the_logit_lens_with_the_final_gain(study, tmp_path, archite
         ({"reconstructs": {"prompts": "all"}}, "give `variance_explained`"),
         ({"reconstructs": {"variance_explained": 60}}, "write 60%"),
         ({"reconstructs": {"prompts": "al", "l0": 9}}, "Did you mean 'all'"),
-        ({"matches": {"feature": 1, "other": {"layer": 1}, "above": 0.5}}, "not only a layer"),
     ],
 )
 def test_a_check_that_cannot_be_judged_names_the_cause(live, check, cause):

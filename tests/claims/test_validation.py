@@ -208,7 +208,7 @@ def test_a_reason_that_is_given_for_a_prompt_never_excuses_another_model(study):
         (STEERED, CELLS | {"system": " "}, "system: has no value"),
         (STEERED, CELLS | {"generate": False}, "nothing is sampled"),
         (STEERED, CELLS | {"match": "a"}, "say what is steered"),
-        (CLAMPED, MATCHED, "clamps, which takes features"),
+        (CLAMPED, MATCHED, "has `mode: clamp`, so use `random_features`"),
         (DOSE | {"each_feature": [1, 2], "scale": "activation"}, MATCHED, "has its own norm"),
         (STEERED | {"mode": "ablate"}, CELLS | {"features": {4: 2}, "match": "a"}, "takes no weights"),
     ],

@@ -187,7 +187,6 @@ def test_the_commit_is_in_the_origin_and_another_revision_makes_the_lock_stale(l
     [
         ({"path": "sae", "revision": "v1"}, "this is for an SAE on the hub"),
         ({"path": "sae", "other_model": True}, "give the reason"),
-        ({"layer": 1, "other_model": "it transfers"}, "there is no SAE"),
     ],
 )
 def test_keys_that_make_no_sense(sae, message, live):

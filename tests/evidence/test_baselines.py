@@ -180,7 +180,7 @@ def test_matched_features_keep_their_own_directions_and_weights(opened, decoder)
 
 def test_features_of_an_sae_elsewhere_cannot_match(opened):
     with pytest.raises(ClaimError, match=r"has features of an SAE after block 1, but .* steers after block 0"):
-        opened(a={"random": 1, "layers": [0], "coefficients": [1]}, b={"features": [5], "match": "a"})
+        opened(a={"random": 1, "layer": 0, "coefficients": [1]}, b={"features": [5], "match": "a"})
 
 
 def test_random_features_are_live_seeded_and_never_steered_in_the_claim(opened, decoder):

@@ -207,7 +207,7 @@ def test_an_entry_point_may_name_one_class_but_nothing_else(wordy, study):
     use(study, {"majority": {"metric": "disclaimer"}}, {"mean": {"metric": "words", "above": 1}})
     assert "unknown metric 'words'" in refusal(study)
     wordy.edit_metadata("entry_points.txt", "wordy:Majority", "wordy:each_dose")
-    assert "must name a `Check` or `Metric` subclass" in refusal(study)
+    assert "must name a `Check`, `Metric` or `Mode`" in refusal(study)
 
 
 def test_a_subclass_alone_registers_nothing(study):
@@ -383,7 +383,7 @@ AMPLIFIED = {"features": [7], "mode": "amplify_last", "coefficients": [0, 30], "
 
 def test_a_new_check_and_a_new_mode_work_with_the_lock_plan_diff_and_every_report(wordy, live, tmp_path):
     live.configure(metrics={"never": {"regex": "zzz"}, "always": {"not": "never"}})
-    rare = {"sweep": "dose", "at": 30, "under": 0.4, "unit": "sample"} | GIBBERISH
+    rare = {"sweep": "dose", "at": 30, "at_most": 0.4, "unit": "sample"} | GIBBERISH
     checks = [{"rare": rare | {"name": metric, "metric": metric}} for metric in ("never", "always")]
     claim = live.claim(
         {"dose": AMPLIFIED, "control": {"random": 2, "match": "dose", "prompts": "all", "samples": 1}}, *checks
@@ -407,10 +407,10 @@ def test_a_new_check_and_a_new_mode_work_with_the_lock_plan_diff_and_every_repor
 
     live.write("../.gitignore", "site\nreport.*\n.*_cache\n")
     commit(tmp_path)
-    edit(claim, "under: 0.4", "under: 0.3")
-    assert "under" not in reviewed()
-    edit(claim, "under: 0.3", "under: 0.5")
-    assert re.search("under.*raised", reviewed())
+    edit(claim, "at_most: 0.4", "at_most: 0.3")
+    assert re.search("Stricter.*at_most", reviewed())
+    edit(claim, "at_most: 0.3", "at_most: 0.5")
+    assert re.search("at_most.*raised", reviewed())
     edit(claim, "amplify_last", "ablate")
     assert re.search("amplify_last.*ablate", reviewed())
 
@@ -495,7 +495,7 @@ def test_an_edit_that_cannot_do_what_its_mode_says_is_an_error(keys, cause, word
 
 @pytest.mark.parametrize(
     ("body", "cause"),
-    [("power: Count = 1", "has a field `power`"), ("stricter = {'under': 'less'}", "has 'less' in `stricter`")],
+    [("power: Count = 1", "has a field `power`"), ("stricter = {'at_most': 'less'}", "has 'less' in `stricter`")],
 )
 def test_a_check_that_misdescribes_itself_is_refused(body, cause, wordy, study):
     wordy.add(f"class Odd(Rare):\n    key = 'odd'\n    {body}\n")

@@ -12,6 +12,7 @@ from octopus_check import Options, Session
 from octopus_check.checks.base import CHECKS
 from octopus_check.checks.selections import Choose, Selection
 from octopus_check.claims.documents import ClaimFile
+from octopus_check.claims.sweeps.interventions import Intervention
 from octopus_check.claims.sweeps.spec import SweepSpec
 from octopus_check.core.parsing.references import LocalFile, PublishedFile
 from octopus_check.core.parsing.settings import Setup
@@ -133,8 +134,9 @@ def test_every_key_of_a_check_a_sweep_and_a_file_reaches_the_terms(study, monkey
         value = 0.01 if key in ("above", "below", "confidence") else ("other",)
         changed = replace(claim_check, check=claim_check.check.model_copy(update={key: value}))
         assert own.of(changed) != before, key
+    resolved = {"mode": "ablate", "also": (Intervention(features=[3]),)}
     for key in set(SweepSpec.model_fields) - COSMETIC - terms.RESOLVED_IN_A_SWEEP:
-        assert in_sweep(spec=sweep.spec.model_copy(update={key: "ablate" if key == "mode" else "other"})), key
+        assert in_sweep(spec=sweep.spec.model_copy(update={key: resolved.get(key, "other")})), key
     for key in Setup.model_fields:
         assert in_sweep(setup=sweep.setup.model_copy(update={key: "other"})), key
     for key in set(ClaimFile.model_fields) - COSMETIC - terms.RESOLVED_IN_A_FILE:
