@@ -178,9 +178,11 @@ def test_matched_features_keep_their_own_directions_and_weights(opened, decoder)
     assert edit(matched, 3).vectors[0] == pytest.approx(3 * unit(unit(decoder[6]) - 2 * unit(decoder[5])), abs=1e-5)
 
 
-def test_features_of_an_sae_elsewhere_cannot_match(opened):
+def test_features_of_an_sae_elsewhere_cannot_match(opened, live, shared):
+    tiny_models.save_sae(live.folder / "earlier", "blocks.0.hook_resid_post")
+    other = {"features": [5], "match": "a", "sae": str(shared / "sae")}
     with pytest.raises(ClaimError, match=r"has features of an SAE after block 1, but .* steers after block 0"):
-        opened(a={"random": 1, "layer": 0, "coefficients": [1]}, b={"features": [5], "match": "a"})
+        opened(a={"random": 1, "sae": "earlier", "coefficients": [1]}, b=other)
 
 
 def test_random_features_are_live_seeded_and_never_steered_in_the_claim(opened, decoder):
