@@ -103,8 +103,8 @@ class _Unsaved(Cache):
 class _SketchBackend(CachedBackend):
     """What belongs to a model or an SAE, whatever the claim, is found once by the real back end and saved."""
 
-    def __init__(self, sketch: PlanningRuntime, real: CachedBackend) -> None:
-        super().__init__(lambda: sketch.engine, sketch.memo, sketch.sources.sae_of)
+    def __init__(self, runtime: PlanningRuntime, real: CachedBackend) -> None:
+        super().__init__(lambda: runtime.engine, runtime.memo, runtime.sources.sae_of)
         self._real = real
 
     def facts(self, model: ModelSource) -> ModelFacts:

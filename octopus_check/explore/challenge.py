@@ -40,7 +40,7 @@ def challenge(session: Session, check: Where, *, tokens: int = TOKENS, over: Seq
     seed, axes = claim_check.claim.setup.seed, _axes(session, claim_check, over)
     split = _split(session, claim_check, seed, grouped="prompts" in over)
     subject = ChallengedCheck(session, claim_check, split, list(axes.values()), tokens)
-    result = hunt(subject, _terrain(subject, "sampling" in axes), seed, 1 - claim_check.check.confidence)
+    result = hunt(subject, _search_space(subject, "sampling" in axes), seed, 1 - claim_check.check.confidence)
     _require_evidence(subject, result)
     found = Challenge(
         f"Challenge to {check_id(claim_check)}", trials_run=len(result.explored), tokens=subject.budget.spent
@@ -104,7 +104,7 @@ def _split(session: Session, claim_check: ClaimCheck, seed: int, grouped: bool) 
     return groups.in_halves(members, grouped)
 
 
-def _terrain(subject: ChallengedCheck, sampling: bool) -> SearchSpace:
+def _search_space(subject: ChallengedCheck, sampling: bool) -> SearchSpace:
     sizes, split = [1 + len(axis) for axis in subject.axes], subject.split
     samples = subject.samples_in(Trial((0,), (0,) * len(sizes)))
     members = [group.explored for group in split.groups]

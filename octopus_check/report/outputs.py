@@ -1,4 +1,4 @@
-"""Results as text, JSON, Markdown and HTML. Reports compute nothing."""
+"""The report files that a run was asked to write."""
 
 import json
 from dataclasses import dataclass

@@ -150,8 +150,8 @@ def plan(runner: CheckRunner, checks: Sequence[ClaimCheck]) -> tuple[list[Planne
     def refuse(claim_check: ClaimCheck, error: BaseException) -> None:
         planned.append(Planned(check_id(claim_check), "error", Cost(), cause_of(error), possible=False))
 
-    with closing(PlanningRuntime(runner.runtime)) as sketch:
-        store = Store(sketch)
+    with closing(PlanningRuntime(runner.runtime)) as runtime:
+        store = Store(runtime)
         store.mode = runner.store.mode
         for claim_check in checks:
             with contained(f"planning {claim_check.lock_key}", partial(refuse, claim_check)):

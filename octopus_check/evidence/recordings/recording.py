@@ -12,7 +12,6 @@ from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.records import column_name
 from octopus_check.core.parsing.settings import SAMPLING_NUMBERS
 from octopus_check.evidence.origin import Origin
-from octopus_check.evidence.recordings.baselines import verify_doses
 from octopus_check.evidence.recordings.blanks import completion_hint, known_columns, unnamed_completions, verify_columns
 from octopus_check.evidence.recordings.completions import TextRows, changed_replies, is_stand_in
 from octopus_check.evidence.recordings.independence import verify_independent, verify_own_directions, verify_own_prompts
@@ -30,6 +29,7 @@ from octopus_check.evidence.recordings.recorded_steering import (
     recorded_system,
 )
 from octopus_check.evidence.recordings.rows import Row, RowsByCell, column_names, is_blank, is_blank_number
+from octopus_check.evidence.recordings.undeclared_steering import verify_doses
 from octopus_check.evidence.sources.base import Source
 from octopus_check.metrics.model.damage import Damage
 
