@@ -310,9 +310,9 @@ class View:
         return sorted(itertools.compress(features, self.broken_directions(selection)))
 
     def silent_features(self, selection: Selection, metric: str) -> list[int]:
-        """Those of a population whose clamp changed nothing. They too count neither for the check nor against it."""
+        """Those of a population whose edit changed nothing. They too count neither for the check nor against it."""
         sweep = self.claim.sweep_of(selection)
-        if not sweep.clamps_each_feature:
+        if not sweep.may_have_silent_features:
             return []
         need, features = self.need(selection, metric), self.any_arm(selection, metric).features
         if self.store.is_recorded(sweep):

@@ -18,6 +18,7 @@ class Ablate(Mode):
     """`levels[0]` is removed of the part in the span of the orthonormal `vectors`, or with none, of the whole."""
 
     key = "ablate"
+    may_be_silent = False
     idle = "the residual stream has nothing along the ablated directions"
 
     def edit(self, blank: Edit, size: float, along: Directions) -> Edit:

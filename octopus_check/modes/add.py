@@ -21,6 +21,7 @@ class Add(Mode):
 
     key = "add"
     adds = takes_scale = True
+    may_be_silent = False
 
     def edit(self, blank: Edit, size: float, along: Directions) -> Edit:
         return _adding(blank, size * along.total(), along)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.core.data.geometry import Direction, cancel, rounded
-from octopus_check.core.data.requests import Edit
+from octopus_check.core.data.geometry import Direction, cancel, orthonormal, rounded, unit
+from octopus_check.core.data.requests import Edit, vectors_of
 from octopus_check.core.data.samples import Prompt
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError
@@ -93,6 +93,7 @@ class Mode(Closed):
     encodes: ClassVar[bool] = False  # whether the SAE encodes each token for it
     has_direction: ClassVar[bool] = True
     takes_scale: ClassVar[bool] = False  # whether `scale` and features' weights may multiply its dose
+    may_be_silent: ClassVar[bool] = True  # whether it can act along one feature, and do nothing along another
     idle: ClassVar[str] = "it left the activations as they were"  # what it means if it changed nothing
 
     def change(self, states: "Tensor", vectors: "Tensor", size: float) -> "Tensor":
@@ -113,16 +114,25 @@ class Mode(Closed):
             raise Invalid(f"with `{self.key}` the coefficient is a share, so it takes no scale or weights", "mode")
 
     def edit(self, blank: Edit, size: float, along: Directions) -> Edit:
-        """The edit of one dose. `blank` has only its place."""
-        vectors = np.multiply(along.vectors, np.array(along.weights)[:, None]).astype(np.float32)
-        fitted_on = along.fitted_on and digest(along.fitted_on, rounded(float(np.linalg.norm(vectors))))
-        return replace(blank, vectors=vectors, levels=(size,), fitted_on=fitted_on)
+        """The edit of one dose. `blank` has only its place.
+
+        A file's vector loses its length, which no norm would compare between arms.
+        """
+        rows = [weight * unit(each, "a direction") for weight, each in zip(along.weights, along.vectors, strict=True)]
+        return _along(replace(blank, levels=(size,)), np.array(rows), along)
 
     def matching(self, other: Edit, sign: float, theirs: Directions, along: Directions) -> Edit:
-        """For `match`: as strong as the `other` edit, which is along `theirs` at a coefficient of this sign."""
-        length = rounded(float(np.linalg.norm(other.vectors.astype(float))))
-        weights = np.multiply(along.weights, length / np.linalg.norm(along.weights))
-        return self.edit(other, other.levels[0], replace(along, weights=weights.tolist()))
+        """For `match`: as strong as the `other` edit, which is along `theirs` at a coefficient of this sign.
+
+        How the mode combines directions is unknown, so the control's must have the same lengths and angles.
+        """
+        rows = vectors_of([other])
+        if len(along.vectors) != len(rows) or (len(rows) > 1 and along.features):
+            raise ClaimError(f"in `mode: {self.key}`, only `random` can match several directions, and one only one")
+        basis = orthonormal(rows)
+        coordinates = np.vectorize(rounded)((np.array(rows)[:, None] * basis).sum(-1).round(9))
+        own = np.sign(along.weights[0]) * orthonormal(along.vectors)[: len(basis)]
+        return _along(other, (coordinates[..., None] * own).sum(1), along)
 
     def verify_beside(self, edit: Edit, other: Edit, directions_of: DirectionsOf) -> None:
         """For two edits on the same tokens at one hook point, of which neither `adds`. Their changes are summed."""
@@ -139,16 +149,37 @@ class Mode(Closed):
         """`change`, for all conditions in a batch. Our own modes look theirs up in tables, which is faster."""
         doses = [(row, target.tensor(edit.vectors), edit.levels[0]) for row, own in enumerate(edits) for edit in own]
 
+        self._verify_by_row(*doses[0][1:], target)
+
         def change(_inputs: "Tensor", states: "Tensor", condition: "Tensor") -> "Tensor":
             total = states.new_zeros(states.shape)
             for row, vectors, size in doses:
-                with foreign_code(f"`mode: {self.key}`"):
-                    own = self.change(states.flatten(0, 1).clone(), vectors.clone(), size)
-                    own = own.expand(states.shape[:2].numel(), target.width).reshape(states.shape)
+                own = self._changed(states.flatten(0, 1), vectors, size).reshape(states.shape)
                 total += own.where((condition == row)[:, None, None], 0)
             return total
 
         return change
+
+    def _changed(self, states: "Tensor", vectors: "Tensor", size: float) -> "Tensor":
+        with foreign_code(f"`mode: {self.key}`"):
+            return self.change(states.clone(), vectors.clone(), size).expand(states.shape)
+
+    def _verify_by_row(self, vectors: "Tensor", size: float, site: EditSite) -> None:
+        """A value that depended on what shares its batch would differ from run to run, and be cached all the same."""
+        noise = np.random.default_rng(0).standard_normal((6, site.width)) * np.logspace(-1, 3, 6)[:, None]
+        states = site.tensor(noise.astype(np.float32))
+        for row, together in zip(states, self._changed(states, vectors, size), strict=True):
+            alone = self._changed(row[None], vectors, size)[0]
+            if (alone - together).norm() > 0.01 * max(alone.norm(), 0.01 * row.norm()):
+                raise ClaimError(
+                    f"the `change` of `mode: {self.key}` gives a token another result alone than among others. "
+                    "Each row must depend on its own alone, as with `norm(dim=-1, keepdim=True)`, and not be random"
+                )
+
+
+def _along(edit: Edit, rows: Direction, along: Directions) -> Edit:
+    fitted_on = along.fitted_on and digest(along.fitted_on, rounded(float(np.linalg.norm(rows))))
+    return replace(edit, vectors=rows.astype(np.float32), fitted_on=fitted_on)
 
 
 def _lacks_change(kind: type[Mode], key: str) -> str | None:

@@ -1,6 +1,6 @@
 """Which way a change to a check's terms goes. What no rule here knows to be stricter or cosmetic is listed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
 from octopus_check.checks.base import Check, Stricter
@@ -49,6 +49,8 @@ def _optional(rule: Rule) -> Rule:
 
 
 def _each_must_hold(before: Any, after: Any) -> Ruling:
+    if not all(isinstance(each, Collection) and not isinstance(each, str) for each in (before, after)):
+        return UNKNOWN
     if set(before) - set(after):
         return Ruling("easier", "some are dropped")
     return STRICTER if set(after) - set(before) else COSMETIC

@@ -81,7 +81,7 @@ def _recording(store: Store, claim: Claim, sweep: Sweep, metrics: MetricChoice) 
 
 def _silent(store: Store, claim: Claim, sweep: Sweep, metrics: Sequence[str]) -> set[tuple[float, int]]:
     """The coefficients and directions at which a clamp changed nothing for one of the metrics."""
-    if not sweep.clamps_each_feature or store.is_recorded(sweep):
+    if not sweep.may_have_silent_features or store.is_recorded(sweep):
         return {(at, direction) for at in sweep.coefficients for direction in store.source(sweep).origin.silent}
     found = set()
     for at, metric in itertools.product(sweep.coefficients, set(metrics)):

@@ -192,7 +192,7 @@ def _dropped_rows(view: View) -> Iterator[str]:
 
 def _silent_features(view: View) -> Iterator[str]:
     if silent := view.all_silent_features():
-        yield f"clamping changed nothing for {len(silent)} of the features, which count neither way: {named(silent)}"
+        yield f"steering changed nothing for {len(silent)} of the features, which count neither way: {named(silent)}"
 
 
 def _rows(count: int) -> str:

@@ -21,7 +21,7 @@ OUTCOMES = {
     "refuted": "it is refuted for",
     "inconclusive": "it is inconclusive for",
     "broken": "the text is broken for",
-    "silent": "the clamp changes nothing for",
+    "silent": "steering changes nothing for",
 }
 
 

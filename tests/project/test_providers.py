@@ -430,6 +430,30 @@ AT_THE_NOUN = """
 
         def on_prompt(self, edit, prompt, tokens):
             return replace(edit, tokens=[at + 1 for at, text in enumerate(tokens) if text.strip() == "the"])
+
+    class Masking(AtTheNoun):
+        key = "masking"
+
+        def on_prompt(self, edit, prompt, tokens):
+            return replace(edit, tokens=[text.strip() == "the" for text in tokens])
+
+    class ByBatch(Mode):
+        key = "by_batch"
+
+        def change(self, states, vectors, size):
+            return size * states.norm() * vectors.sum(0)
+
+    class Summing(Mode):
+        key = "project_sum"
+
+        def change(self, states, vectors, size):
+            return size * vectors.sum(0)
+
+    class Picky(Mode):
+        key = "picky"
+
+        def change(self, states, vectors, size):
+            return size * vectors.sum(0) * (vectors[0, 0] > 0)
 """
 SWEEPING = """
 import json, sys
@@ -455,6 +479,7 @@ def test_a_mode_that_names_each_prompts_own_tokens_equals_a_plain_hook(engine, w
     wordy.add(AT_THE_NOUN)
     vector = np.random.default_rng(0).standard_normal(tiny_models.WIDTH).astype(np.float32)
     np.save(live.folder / "vector.npy", vector)
+    vector /= np.linalg.norm(vector)  # a mode gets directions, since no norm would compare a file's length
     asked = [f"{PROMPTS[0]} and you", f"{PROMPTS[0]} and the dog", "you and the soup is good", f"{PROMPTS[1]} today"]
     live.configure(chat=False, prompts={"asked": [{"user": text, "answer": " cat"} for text in asked]})
     done = command("-c", SWEEPING, engine, tmp_path / "cache", cwd=tmp_path)
@@ -480,6 +505,8 @@ def test_a_mode_that_names_each_prompts_own_tokens_equals_a_plain_hook(engine, w
     [
         ({"prompts": "none"}, "names the tokens []"),
         ({"prompts": "last"}, "It must name some of the prompt's"),
+        ({"mode": "masking"}, "by their index"),
+        ({"mode": "by_batch"}, "another result alone than among others"),
         ({"positions": "completion"}, "cannot with `positions: completion`"),
         ({"also": [{"features": [3], "mode": "ablate"}]}, "the sum of their changes would be neither"),
     ],
@@ -500,3 +527,70 @@ def test_an_edit_that_cannot_do_what_its_mode_says_is_an_error(keys, cause, word
 def test_a_check_that_misdescribes_itself_is_refused(body, cause, wordy, study):
     wordy.add(f"class Odd(Rare):\n    key = 'odd'\n    {body}\n")
     assert cause in refusal(study)
+
+
+def test_a_mode_is_held_to_the_rules_for_controls_silent_features_geometry_and_exports(wordy, live):
+    wordy.add(AT_THE_NOUN)
+    live.configure(chat=False)
+    reads = {"generate": False, "prompts": "all"}
+    sweeps = {
+        "three": reads | {"features": [3, 5, 7], "mode": "project_sum", "coefficients": [2]},
+        "random": reads | {"random": 3, "match": "three"},
+        "rival": reads | {"features": [1, 2, 4], "match": "three"},
+        "each": reads | {"each_feature": list(range(12)), "mode": "picky", "coefficients": [0, 2]},
+        "early": AMPLIFIED | {"mode": "at_the_noun", "coefficients": [0, 1000], "prompts": "longer", "samples": 2},
+    }
+    harmless = {"metric": "kl", "of": {"sweep": "each", "at": 2}, "to": {"sweep": "each", "at": 0}, "within": 50}
+    checks = [
+        {"mean": {"name": "rival", "metric": "kl", "sweep": "rival", "below": 9}},
+        {"equivalent": harmless | {"name": "each", "share_of_features": 0.9, "unit": "sample"}},
+        {"mean": {"name": "early", "metric": "cosine", "sweep": "early", "at": 1000, "above": 0.99} | GIBBERISH},
+    ]
+    live.claim(sweeps, *checks, prompts={"longer": [f"{prompt} today" for prompt in PROMPTS]})
+    found = results(live)
+    assert "only `random` can match several directions" in found["rival"]["grounds"][0]
+    assert (found["each"]["verdict"], bool(found["each"]["features"]["silent"])) == ("inconclusive", True)
+    assert found["early"]["verdict"] != "holds"
+    assert found["early"]["cells"][0]["mean"] < 0.9
+
+    angles = """
+import numpy as np
+from octopus_check import Session
+with Session() as session:
+    [claim], _ = session.claims("study")
+    theirs, own = (session.store.source(claim.sweeps[name]).edits.at(2, 0)[0].vectors for name in ("three", "random"))
+    assert np.allclose(theirs @ theirs.T, own @ own.T, atol=1e-4) and not np.allclose(theirs, own, atol=0.1)
+    keys = dict(features=[3], mode="project_sum", coefficients=[0, 2], prompts="all", samples=2)
+    session.export(claim, session.define_sweep("study", keys), "study/saved.jsonl")
+"""
+    done = command("-c", angles, cwd=live.folder.parent)
+    assert done.returncode == 0, done.text
+    saved = {"features": [3], "mode": "project_sum", "coefficients": [0, 2], "recorded": "saved.jsonl"}
+    live.claim({"saved": saved}, {"rate": {"metric": "disclaimer", "below": 0.9} | GIBBERISH})
+    assert list(verdicts(live).values()) == ["holds"]
+
+
+def test_an_edit_to_another_package_of_the_provider_makes_its_entries_stale(wordy, study):
+    (helper := wordy.site / "wordy_helper.py").write_text("FACTOR = 1")
+    wordy.edit_metadata("top_level.txt", "wordy", "wordy\nwordy_helper")
+    assert verdicts(study, "--claims-update-lock")["majority-long"] == "holds"
+    helper.write_text("FACTOR = 0")
+    assert verdicts(study, LOCKED)["majority-long"] == "error"
+
+
+def test_a_chart_that_fails_loses_no_report_and_no_failure(wordy, study, tmp_path):
+    wordy.add("""
+        class Leaving(Majority):
+            key = "leaving"
+            stricter = {"prompts": "longer"}
+
+            def draw(self, plot, evidence):
+                raise SystemExit(0)
+    """)
+    use(study, {"leaving": {"metric": "disclaimer", "at": 0}})
+    assert list(verdicts(study, "--claims-update-lock", "--claims-html=report.html").values()) == ["refuted"]
+    assert "could not be drawn" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    commit(tmp_path)
+    use(study, {"leaving": {"metric": "disclaimer", "at": 0, "prompts": ["all"]}})
+    done = cli("diff", "--base", "HEAD", study.folder, cwd=tmp_path)
+    assert (done.returncode, "TypeError" in done.text) == (1, False), done.text

@@ -142,8 +142,8 @@ class Sweep:
         return any(not spec.how.adds and spec.positions != "completion" for spec, _ in self.interventions)
 
     @property
-    def clamps_each_feature(self) -> bool:
-        return bool(self.spec.each_feature) and self.steering.how.encodes
+    def may_have_silent_features(self) -> bool:
+        return bool(self.spec.each_feature) and self.steering.how.may_be_silent
 
     @property
     def encoding_setups(self) -> list[Setup]:

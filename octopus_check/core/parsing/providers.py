@@ -2,12 +2,12 @@
 
 import hashlib
 import inspect
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -27,7 +27,7 @@ class Provider:
     name: str
     version: str
     classes: tuple[type[Closed], ...]
-    sources: dict[str, str]  # a digest of each top-level package that defines those classes
+    sources: dict[str, str]  # a digest of each of its top-level packages
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -65,12 +65,14 @@ def keyed_classes(module: ModuleType) -> list[type[Closed]]:
     return [each for each in vars(module).values() if _has_own_key(each) and package_of(each) == package]
 
 
-def _portable_files(module: ModuleType) -> dict[str, Path]:
+def _portable_files(package: str) -> dict[str, Path]:
     """A package's code and data by name, without the hidden and compiled files that differ between machines."""
-    if not hasattr(module, "__path__"):
-        return {module.__name__: Path(inspect.getfile(module))}
+    spec = find_spec(package)
+    assert spec is not None
+    if spec.submodule_search_locations is None:
+        return {package: Path(spec.origin or "")}
     files = {}
-    for folder in map(Path, module.__path__):
+    for folder in map(Path, spec.submodule_search_locations):
         for file in folder.rglob("*"):
             name = file.relative_to(folder)
             is_hidden = any(part.startswith((".", "__pycache__")) for part in name.parts)
@@ -82,8 +84,14 @@ def _portable_files(module: ModuleType) -> dict[str, Path]:
 @cache
 def _source_digest(package: str) -> str:
     """It changes with an edit that leaves the version alone, as in an editable install."""
-    files = _portable_files(sys.modules[package])
+    files = _portable_files(package)
     return digest({name: content_version(file.read_bytes()) for name, file in files.items()})
+
+
+def _packages_of(distribution: str) -> list[str]:
+    """A class may call any of them. The loader of an editable install is none of its code."""
+    own = (package for package, owners in metadata.packages_distributions().items() if distribution in owners)
+    return [package for package in own if package.isidentifier() and "_editable_" not in package and find_spec(package)]
 
 
 def _entry_points() -> Iterator[tuple[metadata.EntryPoint, metadata.Distribution]]:
@@ -100,7 +108,8 @@ def _load(entry: metadata.EntryPoint, distribution: metadata.Distribution) -> Pr
     if not classes:
         raise ClaimError(f"{subject} must name a `Check`, `Metric` or `Mode` that sets `key`, or a module with some")
     with explained(f"cannot read the files of {distribution.name}"):
-        sources = {package: _source_digest(package) for package in set(map(package_of, classes)) - {OWN_PACKAGE}}
+        packages = {*map(package_of, classes), *_packages_of(distribution.name)} - {OWN_PACKAGE}
+        sources = {package: _source_digest(package) for package in packages}
     return Provider(distribution.name, distribution.version, tuple(classes), sources)
 
 

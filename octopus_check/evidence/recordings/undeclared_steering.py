@@ -90,12 +90,12 @@ def _verify_unsteered(
     sweep: Sweep, baseline: Sequence[Row], rows: Sequence[Row], known: Collection[str], problems: Problems
 ) -> None:
     # Where the coefficient is the share that is ablated, 0 is the baseline. Elsewhere "ablate at 0" means set to 0.
-    ablates = sweep.spec.mode == "ablate" or any(
-        row.get("mode") == "ablate" and _states_its_dose(row) and as_number(row["coefficient"]) for row in rows
-    )
+    idle_at_zero = set() if sweep.spec.how.acts_at_zero or sweep.spec.how.adds else {sweep.spec.mode.lower()}
+    if any(row.get("mode") == "ablate" and _states_its_dose(row) and as_number(row["coefficient"]) for row in rows):
+        idle_at_zero.add("ablate")
     telling = {layout: _telling_columns(layout, known) for layout in {row.layout for row in baseline}}
     for row in baseline:
-        column = next((each for each in telling[row.layout] if _says_steered(row, each, ablates)), None)
+        column = next((each for each in telling[row.layout] if _says_steered(row, each, idle_at_zero)), None)
         if column:
             problems.add(
                 f"{row.where}: its {column} is {row[column]}, but sweep {sweep.name!r} takes it for unsteered. "
@@ -112,12 +112,12 @@ def _telling_columns(layout: RowLayout, known: Collection[str]) -> list[str]:
     return [column for column in telling if column not in known]
 
 
-def _says_steered(row: Row, column: str, ablates: bool) -> bool:
+def _says_steered(row: Row, column: str, idle_at_zero: Collection[str]) -> bool:
     value = str(row[column]).strip().lower()
     if column == "steered":
         return value in ("true", "yes", "1")
     if column == "perturbation_norm":
         return bool(as_number(value))
-    if column == "mode" and INTERVENTION_MODES.search(value) and not (value == "ablate" and ablates):
+    if column == "mode" and INTERVENTION_MODES.search(value) and value not in idle_at_zero:
         return True
     return not _states_its_dose(row) and bool(STEERED_WORD.search(value))

@@ -61,7 +61,7 @@ class GeneratedSweep(ModelSweep):
     def samples(self, point: Point, size: int | None) -> list[Sample]:
         cell, prompt = self.cell(point), self.prompts[point.prompt]
         generated = self.runtime.generation.samples(cell.key, self.count(size))
-        samples = []
+        samples, early = [], self._geometry_of_named_tokens(cell)
         for each, (reply, start) in zip(generated, self._replies.splits(cell, generated), strict=True):
             is_cut_off = each.tokens[-1] not in cell.sampling.stop
             if is_cut_off and reply.thinking is not None and not reply.answer.strip():
@@ -71,7 +71,7 @@ class GeneratedSweep(ModelSweep):
                 Sample(
                     prompt.text,
                     reply.answer,
-                    {"norm_ratio": each.norm_ratio, "cosine": each.cosine},
+                    {"norm_ratio": _further(each.norm_ratio, early[0]), "cosine": _further(each.cosine, early[1])},
                     model=self.model,
                     exchange=Exchange(cell.prompt + each.tokens[:start], each.tokens[start:]),
                     thinking=reply.thinking,
@@ -81,6 +81,13 @@ class GeneratedSweep(ModelSweep):
                 )
             )
         return samples
+
+    def _geometry_of_named_tokens(self, cell: Cell) -> list[float]:
+        """A sample's own starts at its prompt's last token, and so would show an earlier edit as no change."""
+        if not (named := sorted({at for edit in cell.edits for at in edit.tokens or ()})):
+            return [1.0, 1.0]
+        prompt = Passage(cell.model, cell.prompt, len(cell.prompt), 0, cell.edits)
+        return list(map(float, self.runtime.backend.readings.geometry([prompt])[0][named].mean(0)))
 
     @cached_property
     def _replies(self) -> Replies:
@@ -146,6 +153,11 @@ def _why_unsteered(cells: Sequence[Cell], count: int, runtime: Runtime) -> str |
     if features := sorted({feature for clamp in clamps for feature in clamp.features}):
         return idle_clamp(features, "the output")
     return f"{mode_named(edits[-1].mode).idle}. {FIRST_POSITION}"
+
+
+def _further(one: float, other: float) -> float:
+    """Of two norm ratios or cosines, the one that shows more change."""
+    return max(one, other, key=lambda each: abs(each - 1))
 
 
 def _moved(sample: Generated) -> bool:

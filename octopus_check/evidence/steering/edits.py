@@ -127,13 +127,14 @@ def _on_prompt(edit: Edit, prompt: Prompt, tokens: Sequence[str]) -> Edit:
     if not np.array_equal(own.vectors, edit.vectors):
         own = replace(own, vectors=np.asarray(own.vectors, np.float32), fitted_on="")
     if own.tokens is not None:
-        are_its_own = all(-len(tokens) <= at < len(tokens) for at in own.tokens)
-        if not (own.tokens and are_its_own) or edit.positions == "completion":
+        named = np.array(list(own.tokens))  # a mask is no list of indices
+        are_its_own = named.dtype.kind == "i" and all(-len(tokens) <= at < len(tokens) for at in named)
+        if not are_its_own or edit.positions == "completion":
             raise ClaimError(
-                f"{subject} names the tokens {list(own.tokens)}. It must name some of the prompt's {len(tokens)}, "
-                "and cannot with `positions: completion`"
+                f"{subject} names the tokens {named.tolist()}. It must name some of the prompt's {len(tokens)} by "
+                "their index, and cannot with `positions: completion`"
             )
-        own = replace(own, positions="prompt", tokens=tuple(sorted({int(at) % len(tokens) for at in own.tokens})))
+        own = replace(own, positions="prompt", tokens=tuple(sorted({int(at) % len(tokens) for at in named})))
     return _as_of(mode, own)
 
 

@@ -138,4 +138,5 @@ class PageData(BaseModel):
     tables: list[Table] = []
     claims: list[ClaimSection] = []
     texts: list[str] = []
+    undrawn: list[str] = []  # why some checks lack their charts
     cap: str = ""  # what the page holds at most, if that left samples out

@@ -1,14 +1,17 @@
 """Gathers each claim's charts and samples."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from octopus_check.claims.claim import Claim, ClaimCheck
+from octopus_check.core.errors import contained
 from octopus_check.evidence.view import View
 from octopus_check.report.page.data import Chart, ClaimSection, PageData
 from octopus_check.report.page.gathering.check_charts import check_charts
 from octopus_check.report.page.gathering.claim_cells import ClaimCells
 from octopus_check.report.page.gathering.listings import Listing, baseline_of, cap_text, keep_within_cap
 from octopus_check.report.page.gathering.overviews import overviews
+from octopus_check.run.judging import cause_of
 
 
 def build_page_data(looks: Mapping[ClaimCheck, list[View]], ids: Mapping[ClaimCheck, str]) -> PageData:
@@ -21,7 +24,7 @@ def build_page_data(looks: Mapping[ClaimCheck, list[View]], ids: Mapping[ClaimCh
         page.claims.append(section := _section(claim, [ids[claim_check] for claim_check in checks]))
         if views := [looks[claim_check][-1] for claim_check in checks if claim_check in looks]:
             cells = ClaimCells(views)
-            section.charts = _charts(cells, ids)
+            section.charts = _charts(cells, ids, page.undrawn)
             sweeps = dict.fromkeys(need.sweep for need in cells.fresh)
             parts += [(section, [Listing(cells, sweep) for sweep in sweeps])] if sweeps else []
     keep_within_cap([listing for _, listings in parts for listing in listings])
@@ -38,12 +41,18 @@ def _section(claim: Claim, checks: list[str]) -> ClaimSection:
     return ClaimSection(name=f"{claim.study.name} {claim.file.path.stem}{variant}", variant=variant, checks=checks)
 
 
-def _charts(cells: ClaimCells, ids: Mapping[ClaimCheck, str]) -> list[Chart]:
+def _charts(cells: ClaimCells, ids: Mapping[ClaimCheck, str], undrawn: list[str]) -> list[Chart]:
     """Checks that rest on the same chart share it."""
     own: dict[str, Chart] = {}
+
+    def note(name: str, error: BaseException) -> None:
+        undrawn.append(f"The charts of {name} could not be drawn: {cause_of(error)}")
+
     for view in cells.views:
-        for chart in check_charts(cells, view):
-            own.setdefault(chart.model_dump_json(), chart).checks.append(ids[view.claim_check])
+        name = ids[view.claim_check]
+        with contained(f"drawing {name}", partial(note, name)):  # another package's check draws with its own code
+            for chart in check_charts(cells, view):
+                own.setdefault(chart.model_dump_json(), chart).checks.append(name)
     return [*own.values(), *overviews(cells)]
 
 
