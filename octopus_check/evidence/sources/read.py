@@ -173,6 +173,8 @@ def _why_out_of_reach(query: Query, place: HookPoint) -> str:
         return f"the metric's SAE reads {place}, and the steering acts later, {first}"
     if first.block == place.block and first != place and all(edit.positions == "all" for edit in query.passage.edits):
         return f"the metric's SAE reads {place}, which the steering {first} does not change"
+    if any(edit.tokens for edit in query.passage.edits):
+        return f"the tokens that its mode names, {first}, bear on nothing that the metric reads"
     return (
         "no steered position comes before what the metric reads. `positions: completion` steers only an answer's "
         "tokens, each of which bears on those after it; steer `all` positions"
