@@ -1,6 +1,5 @@
 """A runtime for plans. It runs no study's texts through a model, and imports no torch once a model has been seen."""
 
-import functools
 import logging
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
@@ -8,14 +7,10 @@ from pathlib import Path
 from typing import Any, NoReturn, cast
 
 import numpy as np
-import tokenizers
-from jinja2 import TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from numpy.typing import NDArray
 
 from octopus_check.backend.cache import Cache
 from octopus_check.backend.cached import CachedBackend
-from octopus_check.backend.files.checkpoint import checkpoint_of
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.protocol import Backend, Tokenizer
 from octopus_check.backend.runtime import Runtime
@@ -26,46 +21,6 @@ from octopus_check.core.errors import ClaimError
 
 DEFERRED = ("read", "features", "decoder_norms")  # of the back end
 logger = logging.getLogger(__name__)
-
-
-def _refuse(message: str) -> NoReturn:
-    raise TemplateError(message)
-
-
-class FileTokenizer:
-    """The part of transformers' interface that `PromptTokenizer` uses."""
-
-    def __init__(self, model: ModelSource) -> None:
-        checkpoint = checkpoint_of(model)
-        self.backend_tokenizer = own = tokenizers.Tokenizer.from_file(str(Path(model.folder) / "tokenizer.json"))
-        own.no_truncation()
-        own.no_padding()
-        self._roles = checkpoint.special_tokens
-        self.bos_token, self.eos_token_id = checkpoint.bos, checkpoint.eos
-        self.bos_token_id = own.token_to_id(self.bos_token) if self.bos_token else None
-        self.all_special_ids = {own.token_to_id(token) for token in self._roles.values()} - {None}
-        self.added_tokens_decoder, self.convert_ids_to_tokens = own.get_added_tokens_decoder(), own.id_to_token
-        self.decode, self.chat_template = own.decode, checkpoint.chat_template
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        environment.globals["raise_exception"] = _refuse
-        self._compiled = functools.cache(environment.from_string)
-        self._compiled(self.chat_template or "")  # fails now, if it needs more than this
-
-    def __call__(self, text: str, add_special_tokens: bool, **_: object) -> dict[str, Any]:
-        encoding = self.backend_tokenizer.encode(text, add_special_tokens=add_special_tokens)
-        return {"input_ids": encoding.ids, "offset_mapping": encoding.offsets}
-
-    def encode(self, text: str, add_special_tokens: bool, **_: object) -> Any:
-        return self(text, add_special_tokens)["input_ids"]
-
-    def get_chat_template(self) -> Any:
-        return self.chat_template
-
-    def apply_chat_template(self, conversation: list[dict[str, str]], chat_template: str, **arguments: Any) -> str:
-        given = {"messages": conversation, "tools": None, "documents": None}
-        return self._compiled(chat_template).render(given | self._roles | arguments)
 
 
 class NeedsModel(ClaimError):
@@ -79,7 +34,7 @@ class PlanningRuntime(Runtime):
         super().__init__(real.options)
         self._real, self.sources = real, real.sources
         self.memo = Memo(_Unsaved(real.cache), None)
-        self.backend = _SketchBackend(self, real.backend)
+        self.backend = _PlanningBackend(self, real.backend)
 
     @cached_property
     def engine(self) -> Backend:
@@ -100,7 +55,7 @@ class _Unsaved(Cache):
         self._added |= values
 
 
-class _SketchBackend(CachedBackend):
+class _PlanningBackend(CachedBackend):
     """What belongs to a model or an SAE, whatever the claim, is found once by the real back end and saved."""
 
     def __init__(self, runtime: PlanningRuntime, real: CachedBackend) -> None:
@@ -144,6 +99,7 @@ class _WithoutPasses:
 
     def _tokenizer(self, model: ModelSource) -> Tokenizer:
         pass
+        from octopus_check.backend.file_tokenizer import FileTokenizer
         from octopus_check.core.data.tokenizer import PromptTokenizer
 
         if not model.trust_remote_code:

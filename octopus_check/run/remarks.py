@@ -192,7 +192,8 @@ def _dropped_rows(view: View) -> Iterator[str]:
 
 def _silent_features(view: View) -> Iterator[str]:
     if silent := view.all_silent_features():
-        yield f"steering changed nothing for {len(silent)} of the features, which count neither way: {named(silent)}"
+        how = "clamping" if any(sweep.steering.how.encodes for sweep in sweeps_of(view.claim_check)) else "steering"
+        yield f"{how} changed nothing for {len(silent)} of the features, which count neither way: {named(silent)}"
 
 
 def _rows(count: int) -> str:

@@ -245,7 +245,7 @@ def test_a_silent_feature_counts_neither_way(half_silent, keys):
     moves = {"metric": "cosine", "below": 0.99, "share_of_features": 0.5}
     found = clamped(half_silent, [3, 4, 5, 10], moves, **keys)
     assert (found.verdict, found.features["holds"], found.features["silent"]) == ("holds", [3, 4, 5], [10])
-    assert "steering changed nothing for 1 of the features, which count neither way: 10" in found.caveats
+    assert "clamping changed nothing for 1 of the features, which count neither way: 10" in found.caveats
     locked = half_silent.result(evidence="lock")
     assert (locked.verdict, locked.features, locked.caveats) == (found.verdict, found.features, found.caveats)
 

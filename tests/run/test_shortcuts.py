@@ -110,7 +110,7 @@ def test_a_plan_of_a_new_claim_imports_no_torch_once_the_model_has_been_seen(liv
 
 @pytest.mark.parametrize("name", [SMOLLM, "openai-community/gpt2"])
 def test_a_plans_tokens_are_those_of_transformers(runtime, name):
-    from octopus_check.backend.planning_runtime import FileTokenizer
+    from octopus_check.backend.file_tokenizer import FileTokenizer
     from octopus_check.core.data.tokenizer import PromptTokenizer
 
     model = runtime.sources.model(name)
