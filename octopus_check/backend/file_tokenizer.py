@@ -1,4 +1,4 @@
-"""A tokenizer straight from a checkpoint's files, since transformers takes seconds to import."""
+"""A tokenizer straight from a checkpoint's files, since transformers takes seconds to import. Only plans use it."""
 
 import functools
 from pathlib import Path

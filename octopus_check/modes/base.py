@@ -128,7 +128,10 @@ class Mode(Closed):
         """
         rows = vectors_of([other])
         if len(along.vectors) != len(rows) or (len(rows) > 1 and along.features):
-            raise ClaimError(f"in `mode: {self.key}`, only `random` can match several directions, and one only one")
+            raise ClaimError(
+                f"in `mode: {self.key}`, only `random` can match several directions. Any other sweep with `match` "
+                "must steer one direction, as must the sweep that it matches"
+            )
         basis = orthonormal(rows)
         coordinates = np.vectorize(rounded)((np.array(rows)[:, None] * basis).sum(-1).round(9))
         own = np.sign(along.weights[0]) * orthonormal(along.vectors)[: len(basis)]
@@ -148,7 +151,6 @@ class Mode(Closed):
     def batched(self, edits: EditsByCondition, target: EditSite) -> BatchedChange:
         """`change`, for all conditions in a batch. Our own modes look theirs up in tables, which is faster."""
         doses = [(row, target.tensor(edit.vectors), edit.levels[0]) for row, own in enumerate(edits) for edit in own]
-
         self._verify_by_row(*doses[0][1:], target)
 
         def change(_inputs: "Tensor", states: "Tensor", condition: "Tensor") -> "Tensor":
