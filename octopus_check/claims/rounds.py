@@ -12,6 +12,7 @@ from octopus_check.claims.claim import ClaimCheck
 from octopus_check.claims.prompts.spaces import PromptSet
 from octopus_check.claims.sweeps.spec import LOOKS
 from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.modes.base import Mode
 
 FIRST_LOOK, LAST_LOOK = -2, LOOKS - 1
 MOST_ROUNDS = LAST_LOOK - FIRST_LOOK + 1
@@ -30,6 +31,10 @@ class Schedule:
 
 def sweeps_of(claim_check: ClaimCheck) -> list[Sweep]:
     return list(dict.fromkeys(map(claim_check.claim.sweep_of, claim_check.check.selections().values())))
+
+
+def modes_of(claim_check: ClaimCheck) -> list[Mode]:
+    return [each.spec.how for sweep in sweeps_of(claim_check) for each in sweep.interventions]
 
 
 def size_at(sweep: Sweep, look: int) -> int | None:

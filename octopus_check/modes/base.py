@@ -21,6 +21,7 @@ from octopus_check.core.parsing.registry import Registry
 if TYPE_CHECKING:
     from torch import Tensor
 
+DIRECTION_KEYS = ("features", "vector", "random", "random_features", "each_feature")
 EditsByCondition = Sequence[Sequence[Edit]]
 # What to add, from what an SAE would encode, the activations, and each row's condition. For a mode that encodes, the
 # first two are [tokens, width], and otherwise [rows, positions, width].

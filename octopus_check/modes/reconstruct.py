@@ -8,6 +8,7 @@ from octopus_check.core.data.requests import Edit
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.modes.base import (
+    DIRECTION_KEYS,
     BatchedChange,
     Directions,
     DirectionsOf,
@@ -16,8 +17,6 @@ from octopus_check.modes.base import (
     InterventionKeys,
     Mode,
 )
-
-NOT_TAKEN = ("features", "vector", "random", "random_features", "each_feature", "scale", "layers", "hook")
 
 
 class Reconstruct(Mode):
@@ -28,7 +27,7 @@ class Reconstruct(Mode):
     idle = "the reconstruction equals the activations wherever it is spliced in"
 
     def verify(self, keys: InterventionKeys) -> None:
-        if others := keys.given(*NOT_TAKEN):
+        if others := keys.given(*DIRECTION_KEYS, "scale", "layers", "hook"):
             raise Invalid(
                 f"`reconstruct` splices in the whole SAE at its own place, so it takes no `{others[0]}`", "mode"
             )

@@ -14,7 +14,7 @@ from octopus_check.claims.claim import Claim, ClaimCheck, named_sets
 from octopus_check.claims.documents import StudyFile
 from octopus_check.claims.loading import Loader, Study
 from octopus_check.claims.prompts.spaces import PromptSet
-from octopus_check.claims.rounds import sweeps_of
+from octopus_check.claims.rounds import modes_of, sweeps_of
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core import limits
 from octopus_check.core.digests import digest
@@ -55,7 +55,7 @@ class Terms:
         """Sweeps stand under their place among the check's, so that renaming one changes nothing."""
         claim, sweeps = claim_check.claim, sweeps_of(claim_check)
         metrics = _with_members(claim, [*claim_check.metrics, claim_check.check.coherence])
-        modes = [each.spec.how for sweep in sweeps for each in sweep.interventions]
+        modes = modes_of(claim_check)
         is_foreign = bool(providers_of(type(claim_check.check)))
         return {
             "kind": claim_check.check.key,

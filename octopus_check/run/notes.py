@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from octopus_check.checks.fairness import reasons_of
-from octopus_check.claims.rounds import Schedule, size_at, sweeps_of
+from octopus_check.claims.rounds import Schedule, modes_of, size_at, sweeps_of
 from octopus_check.claims.scope import template_notes, unit_notes
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.parsing.providers import provider_notes
@@ -36,7 +36,7 @@ def notes_on(view: View, schedule: Schedule, result: Result) -> list[str]:
         notes.append(f"Judged on {_extent(view)}, allowing for {len(schedule.looks)} looks.")
     if schedule.family > 1:
         notes.append(f"The error rate is shared among {schedule.family} checks (Bonferroni).")
-    modes = (each.spec.how for sweep in sweeps_of(claim_check) for each in sweep.interventions)
+    modes = modes_of(claim_check)
     notes += provider_notes(
         check, *modes, *(leaf for metric in claim_check.metrics for leaf in view.registry.leaves(metric))
     )

@@ -102,9 +102,8 @@ class CheckRunner:
         require_distinct_samples(view)
         require_first_word_measured(view)
         verdict, statement = judging.verdict_of(view, planned.alpha)
-        if (
-            verdict == "inconclusive" and claim_check.check.is_census
-        ):  # limits that pair the prompts may be the narrower
+        if verdict == "inconclusive" and claim_check.check.is_census:
+            # Limits that pair the prompts may be the narrower.
             paired = judging.verdict_of(by_prompt := view.by_prompt(), planned.alpha)
             if paired[0] != "inconclusive":
                 view, (verdict, statement) = by_prompt, paired

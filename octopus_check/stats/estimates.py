@@ -150,8 +150,8 @@ class Gap(Quantity):
     def caps(self, side: int) -> list[Cap]:
         first, second = self.first, self.second
         if not first.pooled:
-            if intervals.apply_to(first.arm, second.arm):
-                bound = intervals.bound(first.arm, second.arm, self.times, side)
+            if intervals.paired_margin_applies(first.arm, second.arm):
+                bound = intervals.difference_bound(first.arm, second.arm, self.times, side)
                 return [Cap(self.label, side, bound.ravel().tolist())]
             one, other = intervals.allowing_for_each_other(first.arm, second.arm)
             first, second = replace(first, arm=one), replace(second, arm=other)
@@ -180,9 +180,9 @@ class Gap(Quantity):
             return first.error_margin(alpha / 2, side) + self.times * second.error_margin(alpha / 2, -side)
         if first.pooled:
             return recovered(first.error_margin(alpha, side), self.times * second.error_margin(alpha, -side))
-        if intervals.apply_to(first.arm, second.arm):
+        if intervals.paired_margin_applies(first.arm, second.arm):
             return intervals.paired_margin(first.arm, second.arm, self.times, alpha, side)
         margin = intervals.bounded_gap_margin(first.arm, second.arm, self.times, alpha, side)
         if first.arm.is_bounded and second.arm.is_bounded:
             return margin
-        return np.maximum(margin, intervals.gap_error_margin(first.arm, second.arm, self.times, alpha, side))
+        return np.maximum(margin, intervals.tail_gap_margin(first.arm, second.arm, self.times, alpha, side))

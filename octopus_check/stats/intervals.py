@@ -155,7 +155,7 @@ def tail_margin(arm: Arm, alpha: float, side: int) -> Array:
     return total
 
 
-def gap_error_margin(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
+def tail_gap_margin(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
     """Of `first - times * second`."""
     return recovered(
         tail_margin(first, alpha, side), times * tail_margin(second, alpha, -side), _correlation(first, second)
@@ -183,13 +183,13 @@ def _direction_variance(arm: Arm) -> Array:
     return np.asarray(arm.by_direction.var(-1) * len(arm.prompts) / arm.directions)
 
 
-def apply_to(first: Arm, second: Arm) -> bool:
+def paired_margin_applies(first: Arm, second: Arm) -> bool:
     is_sampled = "sampled" in (first.nature, second.nature)
     is_bounded = first.is_bounded and second.is_bounded
     return not is_sampled and not is_bounded and first.is_paired_with(second)
 
 
-def bound(first: Arm, second: Arm, times: float, side: int) -> Array:
+def difference_bound(first: Arm, second: Arm, times: float, side: int) -> Array:
     """What the difference on an unseen prompt is taken not to pass."""
     return _bound(*_differences(first, second, times), side)
 
@@ -203,7 +203,7 @@ def _differences(first: Arm, second: Arm, times: float) -> tuple[Array, Array]:
 def paired_margin(first: Arm, second: Arm, times: float, alpha: float, side: int) -> Array:
     """Of `first - times * second`."""
     differences, least = _differences(first, second, times)
-    over_prompts = _error_margin(differences, least, alpha, side)
+    over_prompts = _margin_of_differences(differences, least, alpha, side)
     # Features differ as widely as prompts do. Random directions of one norm do not.
     least = least * bool(first.features or second.features)
     return recovered(over_prompts, _paired_over_directions(first, second, times, least, alpha, side))
@@ -221,10 +221,12 @@ def _paired_over_directions(first: Arm, second: Arm, times: float, least: Array,
     if not (first.random or second.random):
         return np.zeros(())
     if first.random != second.random or first.has_directions_of(second):
-        return _error_margin(first.by_direction - times * second.by_direction, least, alpha, side)
+        return _margin_of_differences(first.by_direction - times * second.by_direction, least, alpha, side)
     of_first = first.by_direction - times * second.estimate[..., None]
     of_second = first.estimate[..., None] - times * second.by_direction
-    return _error_margin(of_first, least, alpha / 2, side) + _error_margin(of_second, least, alpha / 2, side)
+    return _margin_of_differences(of_first, least, alpha / 2, side) + _margin_of_differences(
+        of_second, least, alpha / 2, side
+    )
 
 
 def _bound(differences: Array, least_bound: Array, side: int) -> Array:
@@ -234,6 +236,6 @@ def _bound(differences: Array, least_bound: Array, side: int) -> Array:
     return np.asarray(side * np.maximum(farthest, least_bound))
 
 
-def _error_margin(differences: Array, least_bound: Array, alpha: float, side: int) -> Array:
+def _margin_of_differences(differences: Array, least_bound: Array, alpha: float, side: int) -> Array:
     bounded = gaffke(differences, _bound(differences, least_bound, side), alpha)
     return np.asarray(np.maximum(bounded, student(differences.var(-1, ddof=1), differences.shape[-1], alpha)))

@@ -15,7 +15,6 @@ from octopus_check.modes.base import MODES, Mode, mode_named
 
 WITHIN_LAYER = ("resid_pre", *(place for place in PLACES if place not in ("embed", *READ_ONLY)))
 VectorRows = Literal["resid_post", "resid_pre", "hidden_states"]
-DIRECTION_KEYS = ("features", "vector", "random", "random_features", "each_feature")
 
 
 def _hook_name(written: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from octopus_check.claims.claim import members, named_sets
+from octopus_check.claims.measurable import listed
 from octopus_check.claims.prompts.rewordings import unit_id
 from octopus_check.claims.prompts.spaces import PromptSet
 from octopus_check.claims.sweeps.spec import SweepSpec
@@ -88,7 +89,7 @@ def _verified(sweep: Sweep) -> Sweep:
     if len(members(sweep.prompts)) < count:
         raise Invalid("these sets share a prompt, which would count as two", "prompts")
     for name, prompts in sweep.fitting_sets.items():
-        require_held_out(name, prompts.listed, _inline(sweep.prompts.values()))
+        require_held_out(name, prompts.listed, listed(sweep.prompts))
     sweep.verify_size(count)
     sweep.verify_budget()
     if not sweep.spec.recorded:
@@ -111,10 +112,6 @@ def _verify_match(sweep: Sweep, matched: Sweep) -> None:
         raise Invalid(f"sweep {matched.name!r} has `mode: {mode.key}`, so use `random_features`", "match")
     if not mode.takes_scale and set((spec.features or {}).values()) - {1}:
         raise Invalid(f"sweep {matched.name!r} has `mode: {mode.key}`, which takes no weights", "features")
-
-
-def _inline(sets: Iterable[PromptSet]) -> list[Prompt]:
-    return [prompt for prompts in sets for prompt in prompts.listed]
 
 
 def require_held_out(name: str, fitted: Iterable[Prompt], judged: Iterable[Prompt]) -> None:

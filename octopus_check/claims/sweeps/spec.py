@@ -4,12 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from octopus_check.claims.sweeps.interventions import DIRECTION_KEYS, Intervention
+from octopus_check.claims.sweeps.interventions import Intervention
 from octopus_check.claims.sweeps.recording_keys import RecordingKeys
 from octopus_check.core import limits
 from octopus_check.core.parsing.closed import Closed, Invalid
 from octopus_check.core.parsing.settings import Setup
 from octopus_check.core.parsing.values import Count, Feature, Number, Several, Text
+from octopus_check.modes.base import DIRECTION_KEYS
 
 LOOKS = 3
 NEW_TOKENS = 256  # where `max_new_tokens` is unset

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from octopus_check.claims.prompts.spaces import PromptSet
-from octopus_check.claims.sweeps.interventions import DIRECTION_KEYS, Intervention
+from octopus_check.claims.sweeps.interventions import Intervention
 from octopus_check.claims.sweeps.recording_keys import RECORDED_SET
 from octopus_check.claims.sweeps.spec import DirectionKind, SweepSpec
 from octopus_check.core import limits
@@ -15,6 +15,7 @@ from octopus_check.core.data.samples import Point
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.settings import FORMAT_KEYS, Setup
 from octopus_check.metrics.base import MetricRegistry
+from octopus_check.modes.base import DIRECTION_KEYS
 
 
 class ResolvedIntervention(NamedTuple):

@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -88,9 +88,14 @@ def _source_digest(package: str) -> str:
     return digest({name: content_version(file.read_bytes()) for name, file in files.items()})
 
 
+@cache
+def _distributions_by_package() -> Mapping[str, list[str]]:
+    return metadata.packages_distributions()  # which reads the records of all that is installed
+
+
 def _packages_of(distribution: str) -> list[str]:
     """A class may call any of them. The loader of an editable install is none of its code."""
-    own = (package for package, owners in metadata.packages_distributions().items() if distribution in owners)
+    own = (package for package, owners in _distributions_by_package().items() if distribution in owners)
     return [package for package in own if package.isidentifier() and "_editable_" not in package and find_spec(package)]
 
 

@@ -49,6 +49,7 @@ class Padded:
         self.tokens, _ = model.padded(texts)  # padding on the right needs no mask
         nodes = torch.arange(self.tokens.numel(), device=model.device).view_as(self.tokens)
         self.paths = [row[: len(text)] for row, text in zip(nodes, texts, strict=True)]
+        self.indices = nodes.flatten() % self.tokens.shape[1]
 
     @staticmethod
     def rank(text: Tokens) -> Tokens:
@@ -68,7 +69,7 @@ class Shared:
 
     def __init__(self, model: Model, texts: Sequence[Tokens], boundaries: Sequence[int] | None = None) -> None:
         self.model, self.tree = model, prefixes.PrefixTree(texts, boundaries)
-        self.tokens, self.paths = self.tree.tokens, self.tree.paths
+        self.tokens, self.paths, self.indices = self.tree.tokens, self.tree.paths, self.tree.positions[0]
 
     @staticmethod
     def rank(text: Tokens) -> Tokens:
@@ -88,7 +89,8 @@ class Shared:
             return _tapped(self.model, tap, self.tokens, position_ids=self.tree.positions, tree=self.tree)
 
 
-# `nodes` gives the states [nodes, width] at a tap, and `paths` are each text's nodes.
+# `nodes` gives the states [nodes, width] at a tap, `paths` are each text's nodes, and `indices` each node's
+# place in its text.
 BatchLayout = Padded | Shared
 
 

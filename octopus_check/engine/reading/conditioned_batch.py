@@ -68,21 +68,13 @@ class ConditionedBatch:
             roles[path[: min(boundary, self.model.opening_length(text))]] = OPENING
         return roles
 
-    @cached_property
-    def _indices(self) -> Tensor:
-        """Of each node in its text."""
-        indices = torch.full_like(self._roles, -1)
-        counted = torch.cat([torch.arange(len(path)) for path in self.layout.paths])
-        indices[torch.cat(self.layout.paths)] = counted.to(indices)
-        return indices
-
     def run(self, edits: Edits, tap: Tap) -> tuple[Tensor, Tensor | None]:
         """The states [nodes, width] at `tap`, which is after every edit, and the steering's measures of each node."""
         with self._sharing(self._last_untouched(edits)):
             if not edits:
                 return self.layout.nodes(tap), None
             steering = Steering(self.model, _by_role(edits), self.saes)
-            with steering.over_tokens(self._roles, self._indices) as measured:
+            with steering.over_tokens(self._roles, self.layout.indices) as measured:
                 states = self.layout.nodes(tap)
         self._require_effect(edits, finite(measured, self.model), len(steering.hooks))
         return states, measured

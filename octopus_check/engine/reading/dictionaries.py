@@ -80,7 +80,7 @@ class _Running:
 def statistics(
     model: Model, sae: Sae, windows: Sequence[Window], sinks: Sinks, advance: Callable[[], object]
 ) -> FeatureStatistics:
-    running = _Running(sae.network.cfg.d_sae)
+    running = _Running(sae.feature_count)
     for index, places, states in _counted(model, windows, [sae.hook], sinks):
         if len(places):
             tokens = torch.tensor(windows[index].tokens, dtype=torch.int32)[list(windows[index].read)]
@@ -92,7 +92,7 @@ def statistics(
 @torch.inference_mode()
 def active(model: Model, sae: Sae, windows: Sequence[Window], sinks: Sinks) -> Iterator[tuple[int, NDArray[np.void]]]:
     for index, places, states in _counted(model, windows, [sae.hook], sinks):
-        parts = in_parts(sae.network.cfg.d_sae, states[sae.hook], places)
+        parts = in_parts(sae.feature_count, states[sae.hook], places)
         yield index, np.concatenate([_entries(sae.encode(inputs), own) for inputs, own in parts])
 
 
@@ -111,7 +111,7 @@ def errors(
     for index, _, states in _counted(model, windows, [sae.hook, sae.output_hook], sinks):
         target = sae.target(states[sae.output_hook])
         error = fired = target.new_zeros(())
-        for part, wanted in in_parts(sae.network.cfg.d_sae, states[sae.hook], target):
+        for part, wanted in in_parts(sae.feature_count, states[sae.hook], target):
             error = error + (sae.reconstruct(part) - wanted).square().sum()
             fired = fired + sae.encode(part).count_nonzero()
         mean = target.sum(0) / max(len(target), 1)

@@ -133,7 +133,7 @@ def _norm(probed: ProbedTokens) -> Sequence[Tensor]:
 
 def _activation(probed: ProbedTokens) -> Sequence[Tensor]:
     (states, ordinary), sae, features = probed.at_hook(), probed.sae, list(probed.probe.features)
-    activations = torch.cat([sae.encode(part)[:, features] for (part,) in in_parts(sae.network.cfg.d_sae, states)])
+    activations = torch.cat([sae.encode(part)[:, features] for (part,) in in_parts(sae.feature_count, states)])
     return probed.spread(torch.cat([activations, ~ordinary[:, None]], dim=1))
 
 
@@ -145,7 +145,7 @@ def _mean_state(probed: ProbedTokens) -> Sequence[Tensor]:
 
 def _activation_sum(probed: ProbedTokens) -> Sequence[Tensor]:
     (states, ordinary), sae, places = probed.at_hook(), probed.sae, probed.places
-    features, is_counted = sae.network.cfg.d_sae, ordinary[places]
+    features, is_counted = sae.feature_count, ordinary[places]
     owners = torch.repeat_interleave(places.new_tensor(probed.lengths))[is_counted]
     totals = states.new_zeros(len(probed.passages), features)
     for part, own in in_parts(features, states[places[is_counted]], owners):

@@ -24,7 +24,7 @@ NEAREST = 0.95  # the share of the tokens that their centre is the mean of
 
 
 def _errors(sae: Sae, inputs: Tensor, target: Tensor, estimate: Estimator = Sae.reconstruct) -> Tensor:
-    parts = in_parts(sae.network.cfg.d_sae, inputs, target)
+    parts = in_parts(sae.feature_count, inputs, target)
     return torch.cat([(estimate(sae, part) - wanted).square().sum(-1) for part, wanted in parts])
 
 
@@ -78,7 +78,7 @@ def later_states(model: Model, texts: Sequence[Tokens], hooks: Collection[HookPo
 
 def measured(sae: Sae, states: States, layers: Sequence[int]) -> Reconstruction:
     inputs, outputs = ordinary_pair(sae, states, sae.hook.layer)
-    features = sae.network.cfg.d_sae
+    features = sae.feature_count
     firings = torch.stack([sae.encode(part).count_nonzero(0) for (part,) in in_parts(features, inputs)]).sum(0)
     others = [layer for layer in layers if layer != sae.hook.layer]
     return Reconstruction(

@@ -223,7 +223,7 @@ class RecordedSweep(Source):
         return Origin(
             evidence="recorded",
             model=self.sweep.stated_model | ({"id": description["model"]} if "model" in description else {}),
-            sae=setup.sae.name if setup.sae and setup.has_sae else description.get("release"),
+            sae=setup.sae.name if setup.sae else description.get("release"),
             layers=tuple(description.get("layer", ())),
             hooks=tuple(description.get("hook_points", ())),
             sampling={key: description[key] for key in SAMPLING_NUMBERS if key in description},

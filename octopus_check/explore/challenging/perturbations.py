@@ -9,7 +9,7 @@ from octopus_check.checks.fairness import has_control
 from octopus_check.checks.guard import discounts_broken_text
 from octopus_check.claims.claim import ClaimCheck
 from octopus_check.claims.prompts.rewordings import REWORDINGS
-from octopus_check.claims.rounds import sweeps_of
+from octopus_check.claims.rounds import modes_of, sweeps_of
 
 STRONGER, WEAKER = (1.25, 1.5), (0.75, 0.5)  # times the stated dose, mildest first
 SAMPLING = (("temperature", 0.3), ("temperature", 0.6), ("temperature", 1.2), ("top_p", 1.0))
@@ -50,7 +50,7 @@ def doses(claim_check: ClaimCheck) -> list[Perturbation]:
     check, claim = claim_check.check, claim_check.claim
     if any(selection.choose for selection in check.selections().values()):
         return []
-    modes = [each.spec.how for sweep in sweeps_of(claim_check) for each in sweep.interventions]
+    modes = modes_of(claim_check)
     only_adds = bool(modes) and all(mode.adds for mode in modes)
     fades = bool(modes) and not any(mode.acts_at_zero for mode in modes)
     if check.robust_to == "higher" and only_adds and _is_against_a_baseline(claim_check, check):
