@@ -19,9 +19,9 @@ from octopus_check.backend.readings import Readings
 from octopus_check.backend.reference_text import REFERENCE_TEXTS
 from octopus_check.backend.saes import sae_test
 from octopus_check.core.data.geometry import unit
-from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.hook_points import HookPoint, Sinks
 from octopus_check.core.data.models import Messages, ModelFacts, ModelSource, PromptFormat, SaeFacts, SaeSource, Tokens
-from octopus_check.core.data.passages import OUTSIZED, Passage, Probe, Sinks
+from octopus_check.core.data.passages import OUTSIZED, Passage, Probe
 from octopus_check.core.data.requests import Exchange
 from octopus_check.core.data.revisions import REVISIONS
 from octopus_check.core.data.sae_measurements import Reconstruction, Window, windows

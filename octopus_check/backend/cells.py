@@ -82,6 +82,7 @@ def require_context(
     for edit in edits:
         if edit.sae:
             acts = f"`mode: {edit.mode}` on {prompt.text[:60]!r} reaches"
-            backend.require_context(edit.sae, length, acts, "Shorten the prompt")
+            longest = max(length, *map(len, edit.donors.texts)) if edit.donors else length
+            backend.require_context(edit.sae, longest, acts, "Shorten the prompt")
             if edit.positions != "prompt":
                 backend.require_context(edit.sae, length + later, acts, f"{remedy}, or set `positions: prompt`")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octopus_check.core.data.encoded_text import Span
-from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.hook_points import HookPoint, Sinks
 from octopus_check.core.data.models import (
     HubSae,
     Messages,
@@ -18,7 +18,7 @@ from octopus_check.core.data.models import (
     SaeSource,
     Tokens,
 )
-from octopus_check.core.data.passages import Passage, Probe, Sinks
+from octopus_check.core.data.passages import Passage, Probe
 from octopus_check.core.data.requests import Request, Tick
 from octopus_check.core.data.sae_measurements import FeatureStatistics, LensEnds, Reconstruction, Scored, Window
 

@@ -14,9 +14,10 @@ from octopus_check.core.data.passages import Passage, Probe
 from octopus_check.core.data.revisions import REVISIONS
 from octopus_check.core.digests import digest
 
-QueryKind = Literal["log_probability", "divergence", "geometry", "activation"]
+QueryKind = Literal["log_probability", "is_top", "divergence", "geometry", "activation"]
 WITHOUT_SAE = {
     "log_probability": Readings.log_probabilities,
+    "is_top": Readings.are_top,
     "divergence": Readings.divergences,
     "geometry": Readings.geometry,
 }

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from octopus_check.backend.memo import Memo
 from octopus_check.backend.protocol import ReadingBackend
-from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.hook_points import HookPoint, Sinks
 from octopus_check.core.data.models import ModelFacts, ModelSource, SaeFacts, SaeSource
-from octopus_check.core.data.passages import Passage, Probe, Sinks
+from octopus_check.core.data.passages import Passage, Probe
 from octopus_check.core.data.revisions import REVISIONS
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError, explained
@@ -42,6 +42,10 @@ class Readings:
 
     def log_probabilities(self, passages: Sequence[Passage]) -> list[Values]:
         return self._read(passages, Probe("log_probability"))
+
+    def are_top(self, passages: Sequence[Passage]) -> list[Values]:
+        """1 for each token that is the most probable one, and otherwise 0."""
+        return self._read(passages, Probe("is_top"))
 
     def divergences(self, passages: Sequence[Passage]) -> list[Values]:
         """KL(unsteered || steered) of the prediction of each token, in nats."""

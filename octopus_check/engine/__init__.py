@@ -18,12 +18,14 @@ from octopus_check.engine.loading.checkpoints import TransformersTokenizer, read
 from octopus_check.engine.loading.pickles import pickled_tensors
 from octopus_check.engine.model import layouts, taps
 from octopus_check.engine.model.network import Model, pick_device
+from octopus_check.engine.model.passes import within_budget
 from octopus_check.engine.reading.dictionaries import FeatureEngine
 from octopus_check.engine.reading.probes import ProbeReader
 from octopus_check.engine.saes.hub_registry import find_usable
 from octopus_check.engine.saes.sae import Sae, decoder_norms
 
 Loaded = TypeVar("Loaded")
+DONATED_TOKENS = 2**15  # a decoder holds the values of all its patches, so it takes only so many at a time
 
 
 class Engine:
@@ -98,7 +100,10 @@ class Engine:
         _verify_hook_points(model, (edit for request in requests for edit in request.cell.edits))
         ordered = sorted(requests, key=lambda request: repr(request.cell.sampling))
         for _, alike in itertools.groupby(ordered, key=lambda request: request.cell.sampling):
-            yield from Decoder(model, list(alike), self.sae, self.path).run()
+            own = list(alike)
+            patched = [len(each.cell.prompt) * sum(bool(edit.donors) for edit in each.cell.edits) for each in own]
+            for run in within_budget(patched, DONATED_TOKENS):
+                yield from Decoder(model, [own[index] for index in run], self.sae, self.path).run()
 
     def read(
         self, source: ModelSource, passages: Sequence[Passage], probe: Probe, as_reference: bool = False

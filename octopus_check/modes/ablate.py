@@ -1,5 +1,6 @@
 """`mode: ablate`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ import numpy as np
 
 from octopus_check.core.data.geometry import orthonormal
 from octopus_check.core.data.requests import Edit, vectors_of
+from octopus_check.core.errors import ClaimError
 from octopus_check.modes.base import BatchedChange, Directions, DirectionsOf, EditsByCondition, EditSite, Mode
 
 if TYPE_CHECKING:
@@ -34,8 +36,13 @@ class Ablate(Mode):
     def together(self, edits: Sequence[Edit]) -> list[Edit]:
         """Each without what an earlier one removes. Removing a direction twice would reflect it."""
         kept: list[Edit] = []
-        for edit in sorted(edits, key=lambda edit: edit.positions != "all"):
-            removed = vectors_of(filter(edit.meets, kept))
+        for edit in sorted(edits, key=lambda edit: (edit.positions != "all", -len(edit.tokens or ()) or -math.inf)):
+            earlier = list(filter(edit.meets, kept))
+            if not all(other.covers(edit) for other in earlier):
+                raise ClaimError(
+                    f"two ablations {edit.hook} share some of their tokens. Give them all the same, or none"
+                )
+            removed = vectors_of(earlier)
             rest = orthonormal(vectors_of([edit]), removed).astype(np.float32) if removed else edit.vectors
             if len(rest):
                 kept.append(replace(edit, vectors=rest, fitted_on="") if removed else edit)

@@ -20,7 +20,7 @@ class Add(Mode):
     """The edit's one vector is added."""
 
     key = "add"
-    adds = takes_scale = True
+    adds = takes_scale = takes_neurons = True
     may_be_silent = False
 
     def edit(self, blank: Edit, size: float, along: Directions) -> Edit:
@@ -33,8 +33,10 @@ class Add(Mode):
         return _adding(other, sign * heading * (rounded(length) if other.fitted_on else length), along)
 
     def together(self, edits: Sequence[Edit]) -> list[Edit]:
-        for hook, phase in itertools.product(sorted({edit.hook for edit in edits}), ("prompt", "completion")):
-            acting = [edit for edit in edits if edit.positions in ("all", phase)]
+        named = sorted({at for edit in edits for at in edit.tokens or ()})
+        places = [("prompt", None), ("completion", None), *(("prompt", at) for at in named)]
+        for hook, (phase, at) in itertools.product(sorted({edit.hook for edit in edits}), places):
+            acting = [edit for edit in edits if edit.positions in ("all", phase) and at in (edit.tokens or [at])]
             here = [edit for edit in acting if edit.hook == hook]
             # What is added to the MLP's output and to the block's, say, ends up in one sum.
             in_block = [edit for edit in acting if edit.hook.block == hook.block and edit.hook.aligns_with(hook)]

@@ -21,7 +21,8 @@ from octopus_check.core.parsing.registry import Registry
 if TYPE_CHECKING:
     from torch import Tensor
 
-DIRECTION_KEYS = ("features", "vector", "random", "random_features", "each_feature")
+ONE_AT_A_TIME = ("random", "random_features", "each_feature", "random_components", "each_component")
+DIRECTION_KEYS = ("features", "vector", "components", "all_features", "error_term", *ONE_AT_A_TIME)
 EditsByCondition = Sequence[Sequence[Edit]]
 # What to add, from what an SAE would encode, the activations, and each row's condition. For a mode that encodes, the
 # first two are [tokens, width], and otherwise [rows, positions, width].
@@ -58,6 +59,9 @@ class InterventionKeys(Protocol):
     def has_features(self) -> bool: ...
 
     @property
+    def has_components(self) -> bool: ...
+
+    @property
     def scale(self) -> str: ...
 
     def given(self, *names: str) -> list[str]: ...
@@ -72,6 +76,8 @@ class Encoder(Protocol):
     def reconstruct(self, inputs: "Tensor") -> "Tensor": ...
 
     def target(self, outputs: "Tensor") -> "Tensor": ...
+
+    def contribution(self, inputs: "Tensor", weights: "Tensor") -> "Tensor": ...
 
     def clamping_change(self, residual: "Tensor", held: "Tensor", levels: "Tensor") -> "Tensor": ...
 
@@ -92,6 +98,8 @@ class Mode(Closed):
     adds: ClassVar[bool] = False  # whether its change is a fixed vector, which has a norm and reaches every token
     acts_at_zero: ClassVar[bool] = False  # whether a dose of 0 is an intervention, and not the baseline
     encodes: ClassVar[bool] = False  # whether the SAE encodes each token for it
+    replaces: ClassVar[bool] = False  # whether it gives any part of the activations other values
+    takes_neurons: ClassVar[bool] = False  # whether it means something for neurons, if for no other components
     has_direction: ClassVar[bool] = True
     takes_scale: ClassVar[bool] = False  # whether `scale` and features' weights may multiply its dose
     may_be_silent: ClassVar[bool] = True  # whether it can act along one feature, and do nothing along another

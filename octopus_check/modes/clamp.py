@@ -20,22 +20,25 @@ from octopus_check.modes.base import (
     InterventionKeys,
     Mode,
 )
+from octopus_check.modes.replace import require_apart, unit_table
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
 class Clamp(Mode):
-    """The edit's `features` are held at its `levels`."""
+    """The edit's `features` are held at its `levels`, or the neurons of its `part` at its one level."""
 
     key = "clamp"
-    acts_at_zero = encodes = takes_scale = True
+    acts_at_zero = encodes = takes_scale = takes_neurons = True
 
     def verify(self, keys: InterventionKeys) -> None:
-        if not keys.has_features or keys.given("layers", "hook"):
+        if not keys.has_components and (not keys.has_features or keys.given("layers", "hook")):
             raise Invalid("`clamp` needs `features`, and acts at the SAE's own layer", "mode")
 
     def edit(self, blank: Edit, size: float, along: Directions) -> Edit:
+        if blank.part:
+            return replace(blank, levels=(size,))
         return replace(blank, features=along.features, levels=tuple(size * weight for weight in along.weights))
 
     def matching(self, other: Edit, sign: float, theirs: Directions, along: Directions) -> Edit:
@@ -46,7 +49,9 @@ class Clamp(Mode):
         return replace(other, features=along.features, levels=tuple(map(float, written / along.decoder_norms())))
 
     def verify_beside(self, edit: Edit, other: Edit, directions_of: DirectionsOf) -> None:
-        if other.sae_weights == edit.sae_weights:
+        if edit.part or other.part:
+            require_apart(edit, other)
+        elif other.sae_weights == edit.sae_weights:
             levels = dict(zip(other.features, other.levels, strict=False))  # a reconstruction has no features
             for feature, level in zip(edit.features, edit.levels, strict=True):
                 if levels.get(feature, level) != level:
@@ -66,7 +71,8 @@ class Clamp(Mode):
         return [replace(edit, sae=sources[edit.sae_weights]) for edit in edits]
 
     def batched(self, edits: EditsByCondition, target: EditSite) -> BatchedChange:
-        assert target.sae is not None
+        if target.sae is None:
+            return _holding_neurons(edits, target)
         sae, count = target.sae, target.sae.feature_count
         held = [{f: at for edit in own for f, at in zip(edit.features, edit.levels, strict=True)} for own in edits]
         # Short rows are padded with a feature past the last, which is then cut off.
@@ -80,3 +86,9 @@ class Clamp(Mode):
             return sae.clamping_change(inputs, ~wanted.isnan(), wanted)
 
         return change
+
+
+def _holding_neurons(edits: EditsByCondition, target: EditSite) -> BatchedChange:
+    held = target.tensor(unit_table(edits, target.width, lambda edit: 1))
+    levels = target.tensor(unit_table(edits, target.width, lambda edit: edit.levels[0]))
+    return lambda _inputs, states, condition: levels[condition, None] - held[condition, None] * states

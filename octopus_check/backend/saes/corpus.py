@@ -13,8 +13,8 @@ from octopus_check.backend.reference_text import reference_text
 from octopus_check.backend.saes.activations import Activations
 from octopus_check.backend.texts import Texts
 from octopus_check.core.data.encoded_text import EncodedText
+from octopus_check.core.data.hook_points import Sinks
 from octopus_check.core.data.models import ModelSource, SaeSource
-from octopus_check.core.data.passages import Sinks
 from octopus_check.core.data.revisions import REVISIONS
 from octopus_check.core.data.sae_measurements import (
     ACTIVE_ENTRY,

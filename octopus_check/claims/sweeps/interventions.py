@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from octopus_check.core.data.hook_points import PLACES, READ_ONLY, HookPoint
+from octopus_check.core.data.hook_points import READ_ONLY, WITHIN_LAYER, HookPoint
 from octopus_check.core.data.requests import Positions
 from octopus_check.core.errors import ClaimError, unknown
 from octopus_check.core.parsing.closed import Closed, Invalid, refuse_repeats
@@ -13,7 +13,6 @@ from octopus_check.core.parsing.sae_spec import SaeSpec
 from octopus_check.core.parsing.values import Feature, Index, Number, Several, Text, feature
 from octopus_check.modes.base import MODES, Mode, mode_named
 
-WITHIN_LAYER = ("resid_pre", *(place for place in PLACES if place not in ("embed", *READ_ONLY)))
 VectorRows = Literal["resid_post", "resid_pre", "hidden_states"]
 
 

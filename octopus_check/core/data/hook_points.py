@@ -24,11 +24,13 @@ PLACES = {
     "resid_mid": Place("hook_resid_mid", "between the attention and the MLP of block {}"),
     "mlp_normalized": Place("ln2.hook_normalized", "at the MLP's input in block {}, before its norm's gain"),
     "mlp_in": Place("mlp.hook_in", "at the MLP's input in block {}"),
+    "mlp_post": Place("mlp.hook_post", "at the MLP's neurons in block {}"),
     "mlp_raw": Place("mlp.hook_out", "at the MLP module's output in block {}"),
     "mlp_out": Place("hook_mlp_out", "at the MLP output of block {}"),
     "resid_post": Place("hook_resid_post", "after block {}"),
 }
 READ_ONLY = ("mlp_normalized", "mlp_in")  # transcoders read there
+WITHIN_LAYER = ("resid_pre", *(place for place in PLACES if place not in ("embed", *READ_ONLY)))
 RANKS = {place: rank for rank, place in enumerate(PLACES)}
 
 LENS_NAME = re.compile(r"blocks\.([0-9]+)\.(.+)")
@@ -89,8 +91,9 @@ class HookPoint:
                 return cls.at(int(match[1]), "mlp_normalized" if folded and place == "mlp_in" else place, head)
         raise ClaimError(
             f"the hook point {name!r} is not supported. Those that are: hook_embed; blocks.N.hook_resid_pre, "
-            "hook_resid_mid, hook_resid_post, attn.hook_z, hook_attn_out and hook_mlp_out; a transcoder's mlp.hook_in "
-            "or ln2.hook_normalized; and the module path of a block, its attention or its MLP, such as model.layers.N"
+            "hook_resid_mid, hook_resid_post, attn.hook_z, hook_attn_out, mlp.hook_post and hook_mlp_out; a "
+            "transcoder's mlp.hook_in or ln2.hook_normalized; and the module path of a block, its attention or its "
+            "MLP, such as model.layers.N"
         )
 
     @property
@@ -105,7 +108,7 @@ class HookPoint:
     @property
     def in_stream(self) -> bool:
         """Whether its activations are the residual stream, or are added to it."""
-        return self.place != "z" and self.place not in READ_ONLY
+        return self.place not in ("z", "mlp_post", *READ_ONLY)
 
     @property
     def streams(self) -> tuple["HookPoint", ...]:
@@ -115,7 +118,7 @@ class HookPoint:
         return (HookPoint(self.layer - 1), HookPoint(self.layer)) if self.inside_block else (self,)
 
     def aligns_with(self, other: "HookPoint") -> bool:
-        """Whether a direction here is one there too. Heads have coordinates of their own."""
+        """Whether a direction here is one there too. Heads and neurons have coordinates of their own."""
         return (self.in_stream and other.in_stream) or (self.place, self.head) == (other.place, other.head)
 
     @property
@@ -141,3 +144,6 @@ class HookPoint:
         if self.head is not None:
             return f"at the output of head {self.head} in block {self.layer}"
         return "before block 0" if self == HookPoint(-1) else PLACES[self.place].words.format(self.layer)
+
+
+Sinks = tuple[tuple[HookPoint, float], ...]  # places in the residual stream, each with the largest ordinary norm

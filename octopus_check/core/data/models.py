@@ -15,6 +15,11 @@ Tokens = tuple[int, ...]
 Messages = tuple[tuple[str, str], ...]  # (role, content)
 
 
+def shared_length(earlier: Tokens, later: Tokens) -> int:
+    differing = (at for at, (one, other) in enumerate(zip(earlier, later, strict=False)) if one != other)
+    return next(differing, min(len(earlier), len(later)))
+
+
 @dataclass(frozen=True)
 class StoredDecoder:
     file: str  # within the SAE's folder or repository

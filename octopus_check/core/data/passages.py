@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.hook_points import HookPoint, Sinks
 from octopus_check.core.data.models import ModelSource, SaeSource, Tokens
 from octopus_check.core.data.requests import Edit, Exchange
 from octopus_check.core.data.revisions import Recipe
@@ -12,7 +12,6 @@ from octopus_check.core.data.sae_measurements import Window
 from octopus_check.core.digests import digest
 
 OUTSIZED = 5  # times the typical norm. Such a token is an attention sink, on which an SAE's features fire wildly
-Sinks = tuple[tuple[HookPoint, float], ...]  # places in the residual stream, each with the largest ordinary norm
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +55,7 @@ class Passage:
 ProbeKind = Literal[
     # A row for each token:
     "log_probability",
+    "is_top",  # whether it is the most probable token
     "surprisal",  # and the entropy of its prediction, in nats
     "divergence",  # the KL of its steered prediction from the unsteered one
     "geometry",  # the norm ratio and the cosine of the edits

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from octopus_check.core.data.geometry import Direction
-from octopus_check.core.data.hook_points import HookPoint
-from octopus_check.core.data.models import ModelSource, SaeSource, Tokens
+from octopus_check.core.data.hook_points import HookPoint, Sinks
+from octopus_check.core.data.models import ModelSource, SaeSource, Tokens, shared_length
 from octopus_check.core.data.revisions import Recipe
 from octopus_check.core.digests import digest
 
@@ -31,6 +31,37 @@ class Sampling:
     repetition_penalty: float = 1.0
     stop: Tokens = ()
     suppressed: tuple[tuple[int, int], ...] = ()  # (token, at how many of a completion's first positions)
+
+
+class EditedPart(NamedTuple):
+    """Which part of the activations an edit takes, with its `vectors` or its `features`."""
+
+    units: tuple[int, ...] = ()  # heads or neurons
+    unit_width: int = 1
+    complement: bool = False  # all but what is listed. With nothing listed, that is the whole
+    of_sae: bool = False  # whether it is what the SAE's features write, and not their directions
+    error_term: bool = False  # also what the SAE misses
+
+
+@dataclass(frozen=True, eq=False)
+class Donors:
+    """Texts whose unsteered activations an edit takes: a prompt's source, or the prompts of a mean.
+
+    They are averaged position by position, or with `pooled` over those tokens of each that are not `sinks`.
+    """
+
+    texts: tuple[Tokens, ...]
+    pooled: tuple[tuple[int, ...], ...] = ()
+    sinks: Sinks = ()
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.texts, self.pooled, [(hook.key, largest) for hook, largest in self.sinks])
+
+    @cached_property
+    def as_pooled(self) -> "Donors":
+        """For a text with which they do not line up."""
+        return self if self.pooled else Donors(self.texts, tuple(tuple(range(1, len(text))) for text in self.texts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +84,35 @@ class Edit:
     fitted_on: str = ""
     tokens: tuple[int, ...] | None = None  # it acts on only these of the prompt's, by their index, counting any BOS
     provider: str = ""  # a digest of the code of another package's mode
+    part: EditedPart | None = None
+    donors: Donors | None = None
+    shift: int = 0  # from each of its `tokens` to the donors' token
 
     @cached_property
     def key(self) -> str:
         vectors = hashlib.sha256((self.vectors + np.float32(0)).tobytes()).hexdigest()  # adding 0 turns -0.0 into 0.0
         values = self.fitted_on or vectors, self.levels, self.features, self.sae_weights
-        further = [self.tokens, self.provider] if self.tokens or self.provider else []
+        further: list[object] = [self.tokens, self.provider] if self.tokens or self.provider else []
+        further += [self.part, self.donors and self.donors.key, self.shift] if self.part else []
         return digest(self.hook.key, self.mode, self.positions, *values, *further)
 
     def meets(self, other: "Edit") -> bool:
         """Whether the two may act on the same activations."""
-        return self.hook == other.hook and {self.positions, other.positions} != {"prompt", "completion"}
+        if self.hook != other.hook or {self.positions, other.positions} == {"prompt", "completion"}:
+            return False
+        return not (self.tokens and other.tokens and set(self.tokens).isdisjoint(other.tokens))
+
+    def covers(self, other: "Edit") -> bool:
+        """Whether it acts on all the tokens that the other does."""
+        if self.tokens:
+            return bool(other.tokens) and set(self.tokens).issuperset(other.tokens or ())
+        return self.positions in ("all", other.positions)
+
+    def changed_tokens(self, text: Tokens) -> list[int]:
+        """Those of its named `tokens` that it could change by itself. Up to where a source differs, it gives nothing new."""
+        has_one_source = self.donors and len(self.donors.texts) == 1 and not (self.donors.pooled or self.shift)
+        alike = shared_length(text, self.donors.texts[0]) if self.donors and has_one_source else 0
+        return [at for at in self.tokens or () if at >= alike]
 
 
 def vectors_of(edits: Iterable[Edit]) -> list[Direction]:

@@ -118,7 +118,8 @@ class FusedBlock(nn.Module):
         unit = self.mlp_norm.forward(residual)
         self._through(unit * math.sqrt(unit.shape[-1]), "mlp_normalized")
         self._through(unit * self.mlp_norm.gain, "mlp_in")
-        return residual + self._through(self.down.forward(self._gated(unit)), "mlp_raw", "mlp_out")
+        neurons = self._through(self._gated(unit), "mlp_post")
+        return residual + self._through(self.down.forward(neurons), "mlp_raw", "mlp_out")
 
     def _through(self, states: Tensor, *places: str) -> Tensor:
         for place, change in self.changes:

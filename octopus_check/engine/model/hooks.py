@@ -57,6 +57,8 @@ def _inside(block: nn.Module, layout: BlockLayout, place: str, change: HookFunct
         return _after(block.get_submodule(outputs[place]), change)
     if place == "z":
         return _before(block.get_submodule(layout.projection), change)
+    if place == "mlp_post":
+        return _before(block.get_submodule(str(layout.down)), change)
     if place == "mlp_in":
         return _before(block.get_submodule("mlp"), change)
     mlp_entry = block.get_submodule(layout.mlp_norm or "mlp")

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
-from octopus_check.core.data.models import Tokens
+from octopus_check.core.data.models import Tokens, shared_length
 from octopus_check.core.errors import ClaimError
 from octopus_check.engine.loading import devices
 from octopus_check.engine.model import prefixes
@@ -29,7 +29,7 @@ class _Reached(Exception):
     """Ends a forward pass at the tapped point."""
 
 
-def _tapped(model: Model, tap: Tap, tokens: Tensor, **inputs: Any) -> Tensor:
+def tapped(model: Model, tap: Tap, tokens: Tensor, **inputs: Any) -> Tensor:
     caught = []
 
     def catch(states: Tensor) -> Tensor:
@@ -49,7 +49,6 @@ class Padded:
         self.tokens, _ = model.padded(texts)  # padding on the right needs no mask
         nodes = torch.arange(self.tokens.numel(), device=model.device).view_as(self.tokens)
         self.paths = [row[: len(text)] for row, text in zip(nodes, texts, strict=True)]
-        self.indices = nodes.flatten() % self.tokens.shape[1]
 
     @staticmethod
     def rank(text: Tokens) -> Tokens:
@@ -61,7 +60,7 @@ class Padded:
         return sum(len(text) * MOST_PADDING >= longest for text in texts[: max(1, budget // longest)])
 
     def nodes(self, tap: Tap) -> Tensor:
-        return _tapped(self.model, tap, self.tokens, attention_mask=torch.ones_like(self.tokens))
+        return tapped(self.model, tap, self.tokens, attention_mask=torch.ones_like(self.tokens))
 
 
 class Shared:
@@ -69,7 +68,7 @@ class Shared:
 
     def __init__(self, model: Model, texts: Sequence[Tokens], boundaries: Sequence[int] | None = None) -> None:
         self.model, self.tree = model, prefixes.PrefixTree(texts, boundaries)
-        self.tokens, self.paths, self.indices = self.tree.tokens, self.tree.paths, self.tree.positions[0]
+        self.tokens, self.paths = self.tree.tokens, self.tree.paths
 
     @staticmethod
     def rank(text: Tokens) -> Tokens:
@@ -79,24 +78,47 @@ class Shared:
     def fitting(texts: Sequence[Tokens], budget: int) -> int:
         # The first text is free, so that a prompt longer than the budget is still shared.
         for count in range(1, len(texts)):
-            budget -= len(texts[count]) - prefixes.shared_length(texts[count - 1], texts[count])
+            budget -= len(texts[count]) - shared_length(texts[count - 1], texts[count])
             if budget < 0:
                 return count
         return len(texts)
 
     def nodes(self, tap: Tap) -> Tensor:
         with self.model.attention(prefixes.ATTENTION):
-            return _tapped(self.model, tap, self.tokens, position_ids=self.tree.positions, tree=self.tree)
+            return tapped(self.model, tap, self.tokens, position_ids=self.tree.positions, tree=self.tree)
 
 
-# `nodes` gives the states [nodes, width] at a tap, `paths` are each text's nodes, and `indices` each node's
-# place in its text.
-BatchLayout = Padded | Shared
+class BatchLayout(Protocol):
+    """How the texts of a batch lie in the model's input. Each token that is computed is a node."""
+
+    tokens: Tensor
+    paths: list[Tensor]  # each text's nodes
+
+    def __init__(self, model: Model, texts: Sequence[Tokens], boundaries: Sequence[int] | None = None) -> None: ...
+
+    @staticmethod
+    def rank(text: Tokens) -> Tokens:
+        """The order in which texts are batched."""
+
+    @staticmethod
+    def fitting(texts: Sequence[Tokens], budget: int) -> int:
+        """How many of the first texts make a batch."""
+
+    def nodes(self, tap: Tap) -> Tensor:
+        """The states [nodes, width] at a tap."""
+
+
+def batch_tokens(model: Model) -> int:
+    return BATCH_TOKENS.get(model.device.type, DEVICE_BATCH_TOKENS)
+
+
+def takes_our_attention(model: Model, texts: Sequence[Tokens]) -> bool:
+    capped = getattr(model.config, "attn_logit_softcapping", None) is not None
+    return not capped and model.attends_plainly(max(map(len, texts), default=0))
 
 
 def can_share(model: Model, texts: Sequence[Tokens]) -> bool:
-    capped = getattr(model.config, "attn_logit_softcapping", None) is not None
-    return model.device.type == "cpu" and not capped and model.attends_plainly(max(map(len, texts), default=0))
+    return model.device.type == "cpu" and takes_our_attention(model, texts)
 
 
 def in_batches(
@@ -104,11 +126,12 @@ def in_batches(
     texts: Sequence[Tokens],
     work: Callable[[list[int], BatchLayout], BatchResult],
     boundaries: Sequence[int] | None = None,
+    layout: type[BatchLayout] | None = None,
 ) -> Iterator[BatchResult]:
     """What `work` makes of each batch, given its texts' indices. A batch that exhausts the memory is halved."""
-    layout = Shared if can_share(model, texts) else Padded
+    layout = layout or (Shared if can_share(model, texts) else Padded)
     order = sorted(range(len(texts)), key=lambda index: layout.rank(texts[index]))
-    budget, most, done = BATCH_TOKENS.get(model.device.type, DEVICE_BATCH_TOKENS), MOST_TEXTS, 0
+    budget, most, done = batch_tokens(model), MOST_TEXTS, 0
     while done < len(order):
         count = layout.fitting([texts[index] for index in order[done : done + most]], budget)
         batch = order[done : done + count]
@@ -129,11 +152,25 @@ def in_batches(
 def read(model: Model, texts: Sequence[Tokens], tap: Tap) -> Iterator[tuple[int, Tensor]]:
     """(index, the unsteered states [length, width] at `tap`), in any order. Nothing later is computed."""
 
-    def tapped(batch: list[int], layout: BatchLayout) -> list[tuple[int, Tensor]]:
+    def by_text(batch: list[int], layout: BatchLayout) -> list[tuple[int, Tensor]]:
         nodes = layout.nodes(tap)
         return [(index, nodes[path]) for index, path in zip(batch, layout.paths, strict=True)]
 
-    return chain.from_iterable(in_batches(model, texts, tapped))
+    return chain.from_iterable(in_batches(model, texts, by_text))
+
+
+def within_budget(sizes: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """The indices of runs of consecutive items whose sizes add up to at most `budget`, or of one that is larger."""
+    run: list[int] = []
+    used = 0
+    for index, size in enumerate(sizes):
+        if run and used + size > budget:
+            yield run
+            run, used = [], 0
+        run.append(index)
+        used += size
+    if run:
+        yield run
 
 
 def in_parts(width: int, *columns: Tensor) -> Iterator[tuple[Tensor, ...]]:

@@ -9,15 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from octopus_check.core.data.models import Tokens
+from octopus_check.core.data.models import Tokens, shared_length
 
 ATTENTION = "octopus_prefixes"
 QUERIES = 64  # attended at a time, which skips most keys that a causal mask would hide
-
-
-def shared_length(earlier: Tokens, later: Tokens) -> int:
-    differing = (at for at, (one, other) in enumerate(zip(earlier, later, strict=False)) if one != other)
-    return next(differing, min(len(earlier), len(later)))
 
 
 def node_count(texts: Sequence[Tokens]) -> int:

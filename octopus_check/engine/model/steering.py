@@ -1,5 +1,6 @@
 """Applies each row's edits at their hook points during a forward pass, and measures what they did."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -12,15 +13,17 @@ from torch import Tensor
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import SaeSource
 from octopus_check.core.data.requests import Edit, why_rounded_away
+from octopus_check.engine.model.donors import DonorStates
 from octopus_check.engine.model.hooks import HookFunction, attached
-from octopus_check.engine.model.layouts import width_at
 from octopus_check.engine.model.network import Model
+from octopus_check.engine.model.sites import ModeChange, Site
 from octopus_check.engine.saes.sae import Sae
-from octopus_check.modes.base import BatchedChange, EditsByCondition, EditSite, are_uniform, mode_named
+from octopus_check.modes.base import are_uniform
 
 # Columns of what the hooks measure for each row, summed over positions and hook points.
 VISITS, EDITED, RATIO, COSINE, INTENDED, LOST = range(6)
 MEASURES = 6
+PHASES = ("prompt", "completion")
 ENCODED_VALUES = 2**24  # SAE activations at a time, if memory allows; a clamp holds a few copies of them
 
 
@@ -40,47 +43,6 @@ class PromptPlaces(NamedTuple):
     row: Tensor  # [prompts]
     last: Tensor  # [prompts], the position of each one's last token
     indices: Tensor | None = None  # [rows or 1, positions], of each token in its prompt
-
-
-class ModeChange(NamedTuple):
-    """What one mode adds, with one SAE and at the same tokens."""
-
-    change: BatchedChange
-    source: HookPoint | None  # a transcoder's input
-    tokens: Tensor | None
-
-
-def _in_parts(change: BatchedChange, tokens: int) -> BatchedChange:
-    """An SAE takes so many tokens at a time."""
-
-    def bounded(inputs: Tensor, states: Tensor, condition: Tensor) -> Tensor:
-        columns = inputs.flatten(0, 1), states.flatten(0, 1), condition[:, None].expand(states.shape[:2]).flatten()
-        parts = zip(*(each.split(tokens) for each in columns), strict=True)
-        return torch.cat([change(*part) for part in parts]).view(states.shape)
-
-    return bounded
-
-
-class Site:
-    """All conditions' edits at one hook point, for either prompt or completion positions."""
-
-    def __init__(
-        self, hook: HookPoint, edits: EditsByCondition, model: Model, saes: Callable[[SaeSource], Sae], encoded: int
-    ) -> None:
-        tensor = partial(torch.tensor, device=model.device)
-        self.edited = tensor([bool(own) for own in edits], dtype=torch.float32)
-        self.adding: list[ModeChange] = []
-        self.following: list[ModeChange] = []  # those that depend on the activations
-        kinds = dict.fromkeys((edit.mode, edit.sae, edit.tokens) for own in edits for edit in own)
-        for kind in sorted(kinds, key=lambda kind: kind[1] is not None):
-            alike = [[edit for edit in own if (edit.mode, edit.sae, edit.tokens) == kind] for own in edits]
-            mode, sae, tokens = mode_named(kind[0]), saes(kind[1]) if kind[1] else None, kind[2]
-            change, source = mode.batched(alike, EditSite(width_at(model.config, hook), tensor, sae)), None
-            if sae:
-                change = _in_parts(change, max(1, encoded // sae.feature_count))
-                source = sae.hook if sae.hook != sae.output_hook else None
-            own = ModeChange(change, source, None if tokens is None else tensor(tokens))
-            (self.adding if mode.adds else self.following).append(own)
 
 
 @dataclass
@@ -119,11 +81,8 @@ class Pass:
         return steered
 
     def _change(self, own: ModeChange, states: Tensor) -> Tensor:
-        change = own.change(states if own.source is None else self.inputs[own.source], states, self.condition)
-        if own.tokens is None:
-            return change
-        assert self.places.indices is not None
-        return torch.where(torch.isin(self.places.indices, own.tokens)[..., None], change, 0)
+        inputs = states if own.source is None else self.inputs[own.source]
+        return own.of(inputs, states, self.condition, self.places.indices)
 
 
 def _measures(before: Tensor, after: Tensor, intended: Tensor) -> Tensor:
@@ -145,20 +104,20 @@ class Steering:
         conditions: Sequence[tuple[Edit, ...]],
         saes: Callable[[SaeSource], Sae],
         encoded_values: int = ENCODED_VALUES,
+        donors: DonorStates | None = None,
     ) -> None:
+        """It reads the edits' donors unless it is given them, so no other pass's hooks may be attached."""
         self.model = model
         self.hooks = sorted({edit.hook for edits in conditions for edit in edits})
-        self.sites = {
-            (hook, phase): Site(
-                hook,
-                [[e for e in edits if e.hook == hook and e.positions in ("all", phase)] for edits in conditions],
-                model,
-                saes,
-                encoded_values,
-            )
-            for hook in self.hooks
-            for phase in ("prompt", "completion")
+        donors = donors or DonorStates(model, itertools.chain(*conditions), saes)
+        placed: dict[tuple[HookPoint, str], list[list[Edit]]] = {
+            (hook, phase): [[] for _ in conditions] for hook in self.hooks for phase in PHASES
         }
+        for row, edits in enumerate(conditions):
+            for edit in edits:
+                for phase in PHASES if edit.positions == "all" else (edit.positions,):
+                    placed[edit.hook, phase][row].append(edit)
+        self.sites = {key: Site(key[0], edits, donors, encoded_values) for key, edits in placed.items()}
         self.inputs = sorted({each.source for site in self.sites.values() for each in site.following if each.source})
 
     @property
@@ -171,23 +130,27 @@ class Steering:
 
         Yields [prompts or rows, MEASURES], which the pass fills at each one's last position.
         """
-        return self._steered(condition, prompts, None)
+        rows = torch.arange(len(condition), device=condition.device)
+        places = prompts or PromptPlaces(None, rows, torch.zeros_like(rows))
+        return self._steered(condition, places, "prompt" if prompts else "completion", by_token=False)
 
-    def over_tokens(self, condition: Tensor, indices: Tensor) -> AbstractContextManager[Tensor]:
-        """Steer one pass over whole texts, in which each token counts as a row with one new token."""
-        return self._steered(condition, None, indices[:, None])
+    def over_tokens(
+        self, condition: Tensor, indices: Tensor | None = None, ordinary: Tensor | None = None
+    ) -> AbstractContextManager[Tensor]:
+        """Steer one pass over whole texts, in which each token counts as a prompt of its own. Each is [tokens]."""
+        rows = torch.arange(len(condition), device=condition.device)
+        indices, ordinary = (None if each is None else each[:, None] for each in (indices, ordinary))
+        places = PromptPlaces(ordinary, rows, torch.zeros_like(rows), indices)
+        return self._steered(condition, places, "prompt", by_token=True)
 
     @contextmanager
-    def _steered(self, condition: Tensor, prompts: PromptPlaces | None, indices: Tensor | None) -> Iterator[Tensor]:
-        rows, by_token = torch.arange(len(condition), device=condition.device), indices is not None
-        places = prompts or PromptPlaces(None, rows, torch.zeros_like(rows), indices)
+    def _steered(self, condition: Tensor, places: PromptPlaces, phase: str, *, by_token: bool) -> Iterator[Tensor]:
         run = Pass(condition, places, torch.zeros(len(places.row), MEASURES, device=condition.device))
-        phase = "completion" if prompts is None else "prompt"
         steps: list[tuple[HookPoint, HookFunction]] = [
             (hook, partial(run.steer, self.sites[hook, phase])) for hook in self.hooks
         ]
         steps += [(hook, partial(run.keep_input, hook)) for hook in self.inputs]
-        if prompts is not None:
+        if phase == "prompt" and not by_token:
             # A block cannot gain rows halfway, so they come before it.
             opened = sorted({hook.block for hook in self.hooks if hook.inside_block})
             steps += [(HookPoint(block - 1), run.fan_out) for block in opened]

@@ -8,9 +8,8 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.hook_points import HookPoint, Sinks
 from octopus_check.core.data.models import Tokens
-from octopus_check.core.data.passages import Sinks
 from octopus_check.core.errors import ClaimError
 from octopus_check.engine.model import passes
 from octopus_check.engine.model.hooks import attached

@@ -1,10 +1,10 @@
 """One batch of texts under one condition after another. The blocks below their edits run once for all."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import torch
@@ -24,12 +24,44 @@ Edits = tuple[Edit, ...]
 PROMPT, COMPLETION, OPENING, PADDING = range(4)  # what a token is, which decides the edits that it gets
 
 
-def _by_role(edits: Edits) -> list[Edits]:
-    def acting(phase: str) -> Edits:
-        return tuple(replace(edit, positions="all") for edit in edits if edit.positions in ("all", phase))
+class SteeredPass(NamedTuple):
+    """A pass of a batch under its edits, which runs as far as it is asked."""
 
-    opening = tuple(edit for edit in acting("prompt") if mode_named(edit.mode).adds)  # it is an attention sink
-    return [acting("prompt"), acting("completion"), opening, ()]
+    # The states [nodes, width] at a tap after every edit, and the steering's measures of each node.
+    run: Callable[[Tap], tuple[Tensor, Tensor | None]]
+    last_block: int | None  # that has an edit
+    unsteered: Tensor | None  # the output layer's input with no edits, where a probe needs it
+
+
+def acting(edits: Edits, phase: str) -> Edits:
+    """For a pass in which each token has a condition of its own, and counts as a prompt."""
+    own = (edit for edit in edits if edit.positions in ("all", phase))
+    return tuple(replace(edit, positions="all") if edit.positions == "completion" else edit for edit in own)
+
+
+def _by_role(edits: Edits) -> list[Edits]:
+    opening = tuple(edit for edit in acting(edits, "prompt") if mode_named(edit.mode).adds)  # it is an attention sink
+    return [acting(edits, "prompt"), acting(edits, "completion"), opening, ()]
+
+
+def last_edited_block(edits: Iterable[Edit]) -> int | None:
+    return max((edit.hook.block for edit in edits), default=None)
+
+
+def require_steered(model: Model, edits: Edits, measured: Tensor, hooks: int) -> None:
+    intended, lost = finite(measured, model)[:, [INTENDED, LOST]].sum(0).tolist()
+    ran_everywhere = bool((measured[:, VISITS] == hooks).all())
+    if cause := why_no_effect(edits, ran_everywhere, intended, lost, model.source.dtype):
+        raise ClaimError(cause)
+
+
+@contextmanager
+def resuming(model: Model, block: int, output: Callable[[], Any]) -> Iterator[None]:
+    """Skip the blocks up to this one, whose output is known. Their hooks still run."""
+    with ExitStack() as changes:
+        for skipped in model.blocks[: block + 1]:
+            changes.enter_context(patch.object(skipped, "forward", lambda *_, **__: output()))
+        yield
 
 
 def last_untouched_block(edits: Edits, blocks: int) -> int:
@@ -69,29 +101,20 @@ class ConditionedBatch:
         return roles
 
     def run(self, edits: Edits, tap: Tap) -> tuple[Tensor, Tensor | None]:
-        """The states [nodes, width] at `tap`, which is after every edit, and the steering's measures of each node."""
+        steering = Steering(self.model, _by_role(edits), self.saes) if edits else None
         with self._sharing(self._last_untouched(edits)):
-            if not edits:
+            if steering is None:
                 return self.layout.nodes(tap), None
-            steering = Steering(self.model, _by_role(edits), self.saes)
-            with steering.over_tokens(self._roles, self.layout.indices) as measured:
+            with steering.over_tokens(self._roles) as measured:
                 states = self.layout.nodes(tap)
-        self._require_effect(edits, finite(measured, self.model), len(steering.hooks))
+        require_steered(self.model, edits, measured, len(steering.hooks))
         return states, measured
-
-    def _require_effect(self, edits: Edits, measured: Tensor, hooks: int) -> None:
-        intended, lost = measured[:, [INTENDED, LOST]].sum(0).tolist()
-        ran_everywhere = bool((measured[:, VISITS] == hooks).all())
-        if cause := why_no_effect(edits, ran_everywhere, intended, lost, self.model.source.dtype):
-            raise ClaimError(cause)
 
     @contextmanager
     def _sharing(self, untouched: int) -> Iterator[None]:
         """Resume from the latest kept output up to block `untouched`, and keep those that other conditions can use."""
         done = max((block for block in self._outputs if block <= untouched), default=-1)
-        with ExitStack() as changes:
-            for block in self.model.blocks[: done + 1]:  # their hooks still run
-                changes.enter_context(patch.object(block, "forward", lambda *_, **__: self._outputs[done]))
+        with resuming(self.model, done, lambda: self._outputs[done]), ExitStack() as changes:
             for index in self._resumes_after:
                 if done < index <= untouched:
                     keep = partial(self._keep, index)

@@ -7,9 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.hook_points import HookPoint, Sinks
 from octopus_check.core.data.models import ModelSource, SaeSource, Tokens
-from octopus_check.core.data.passages import Sinks
 from octopus_check.core.data.sae_measurements import (
     ACTIVE_ENTRY,
     FEATURE_RECORD,

@@ -18,7 +18,7 @@ from octopus_check.engine.model.passes import finite, in_parts
 from octopus_check.engine.saes.sae import Sae
 
 # What a sublayer adds to the residual stream, for the places from which a projection or a norm still leads there.
-ADDED_AT = {"z": "attn_out", "attn_raw": "attn_out", "mlp_raw": "mlp_out"}
+ADDED_AT = {"z": "attn_out", "attn_raw": "attn_out", "mlp_post": "mlp_out", "mlp_raw": "mlp_out"}
 
 
 def _responses(model: Model, hook: HookPoint, directions: Tensor, tap: passes.Tap) -> Tensor:

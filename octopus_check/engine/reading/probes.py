@@ -1,8 +1,8 @@
 """Exact values of whole texts under interventions. A kind of probe is one function here, and its row in `KINDS`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,14 @@ from octopus_check.engine.model.network import Model
 from octopus_check.engine.model.passes import finite, in_parts
 from octopus_check.engine.model.steering import COSINE, EDITED, INTENDED, LOST, MEASURES, RATIO
 from octopus_check.engine.model.taps import Taps
-from octopus_check.engine.reading.conditioned_batch import ConditionedBatch, Edits, last_untouched_block
+from octopus_check.engine.reading.conditioned_batch import (
+    ConditionedBatch,
+    Edits,
+    SteeredPass,
+    last_edited_block,
+    last_untouched_block,
+)
+from octopus_check.engine.reading.named_tokens import EditedText, NamedTokenReader
 from octopus_check.engine.saes.sae import Sae
 
 NO_BOUNDARY = 2**62
@@ -29,44 +36,35 @@ ModelInput = tuple[Tokens, int]  # what the model is given, and where its comple
 
 
 class ProbedTokens:
-    """The tokens to read from one batch under one condition. Tokens that share a node are computed once."""
+    """The tokens to read from one pass. Tokens that share a node are computed once."""
 
-    def __init__(
-        self,
-        probe: Probe,
-        batch: ConditionedBatch,
-        edits: Edits,
-        passages: list[Passage],
-        paths: list[Tensor],
-        unsteered: Tensor | None,
-    ) -> None:
-        """`paths` are the nodes to read of each passage. `unsteered` is the output layer's input with no edits."""
-        self.probe, self.batch, self.edits, self.unsteered = probe, batch, edits, unsteered
-        self.model, self.passages, self.lengths = batch.model, passages, list(map(len, paths))
-        self.nodes, self.places = torch.cat(paths).unique(return_inverse=True)  # each token's place among the nodes
+    def __init__(self, reader: "ProbeReader", steered: SteeredPass, paths: dict[int, Tensor]) -> None:
+        """`paths` are the nodes to read, by the index of each passage."""
+        self.model, self.probe, self.saes, self.steered = reader.model, reader.probe, reader.saes, steered
+        self.passages, self.lengths = [reader.passages[index] for index in paths], list(map(len, paths.values()))
+        self.nodes, self.places = torch.cat([*paths.values()]).unique(return_inverse=True)  # of each token
 
     @property
     def sae(self) -> Sae:
         assert self.probe.sae is not None
-        return self.batch.saes(self.probe.sae)
+        return self.saes(self.probe.sae)
 
     def at_output(self) -> Tensor:
         """[nodes, width], what the output layer is given."""
-        return self.batch.run(self.edits, self.model.head_input)[0][self.nodes]
+        return self.steered.run(self.model.head_input)[0][self.nodes]
 
     def at_hook(self) -> tuple[Tensor, Tensor]:
         """The activations [nodes, width] at the probe's hook point, and which nodes are no attention sinks."""
         assert self.probe.hook is not None
         taps = Taps(self.model, [self.probe.hook], self.probe.sinks or ())
-        states, ordinary = taps.apart(self.batch.run(self.edits, taps)[0][self.nodes])
+        states, ordinary = taps.apart(self.steered.run(taps)[0][self.nodes])
         return states[self.probe.hook], ordinary
 
     def steering_measures(self) -> Tensor:
         """[nodes, MEASURES], of what the edits did."""
-        if not self.edits:
+        if self.steered.last_block is None:
             return torch.zeros(len(self.nodes), MEASURES, device=self.model.device)
-        after_edits = HookPoint(max(edit.hook.block for edit in self.edits))
-        measured = self.batch.run(self.edits, partial(attached, self.model, after_edits))[1]
+        measured = self.steered.run(partial(attached, self.model, HookPoint(self.steered.last_block)))[1]
         assert measured is not None
         return measured[self.nodes]
 
@@ -98,6 +96,10 @@ def _log_probability(probed: ProbedTokens) -> Sequence[Tensor]:
     return _scored(probed, lambda predicted, rows, tokens: predicted[rows, tokens])
 
 
+def _is_top(probed: ProbedTokens) -> Sequence[Tensor]:
+    return _scored(probed, lambda predicted, rows, tokens: (predicted.argmax(-1)[rows] == tokens).float())
+
+
 def _surprisal(probed: ProbedTokens) -> Sequence[Tensor]:
     def with_entropy(predicted: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
         parts = predicted.split(CACHED_POSITIONS) if predicted.is_cpu else [predicted]
@@ -108,9 +110,9 @@ def _surprisal(probed: ProbedTokens) -> Sequence[Tensor]:
 
 
 def _divergence(probed: ProbedTokens) -> Sequence[Tensor]:
-    assert probed.unsteered is not None
+    assert probed.steered.unsteered is not None
     model, found = probed.model, []
-    for pair in in_parts(2 * model.config.vocab_size, probed.unsteered[probed.nodes], probed.at_output()):
+    for pair in in_parts(2 * model.config.vocab_size, probed.steered.unsteered[probed.nodes], probed.at_output()):
         before, after = map(model.log_probabilities, pair)
         found.append(torch.linalg.vecdot(before.exp(), before - after))
     return probed.spread(torch.cat(found).clamp(min=0))  # rounding can take it just below
@@ -161,6 +163,7 @@ class ProbeMethod(NamedTuple):
 
 KINDS: dict[ProbeKind, ProbeMethod] = {
     "log_probability": ProbeMethod(_log_probability, lag=1),
+    "is_top": ProbeMethod(_is_top, lag=1),
     "surprisal": ProbeMethod(_surprisal, lag=1),
     "divergence": ProbeMethod(_divergence, lag=1, needs_unsteered=True),
     "geometry": ProbeMethod(_geometry),
@@ -191,33 +194,58 @@ class ProbeReader:
 
     @torch.inference_mode()
     def read(self) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        """(index, the passage's values), in any order. Texts share a batch if they have the same conditions."""
+        """(index, the passage's values), in any order."""
+        for found in chain(self._by_condition(), self._by_text()):
+            yield from ((index, values.numpy()) for index, values in found.items())
+
+    def _names_tokens(self, condition: Condition) -> bool:
+        return any(edit.tokens for edit in self.edits[condition])
+
+    def _by_condition(self) -> Iterator[dict[int, Tensor]]:
+        """Texts share a batch if they have the same conditions."""
         alike: dict[frozenset[Condition], list[ModelInput]] = {}
         for text, conditions in self.wanted.items():
-            alike.setdefault(frozenset(conditions), []).append(text)
-        for texts in alike.values():
+            if own := frozenset(filterfalse(self._names_tokens, conditions)):
+                alike.setdefault(own, []).append(text)
+        for own, texts in alike.items():
             tokens, boundaries = zip(*texts, strict=True)
-            for found in passes.in_batches(self.model, tokens, partial(self._batch, texts), boundaries):
-                yield from ((index, values.numpy()) for index, values in found.items())
+            yield from passes.in_batches(self.model, tokens, partial(self._batch, texts, own), boundaries)
 
-    def _batch(self, texts: list[ModelInput], chosen: list[int], layout: passes.BatchLayout) -> dict[int, Tensor]:
+    def _by_text(self) -> Iterator[dict[int, Tensor]]:
+        texts, passages = [], []
+        for text, conditions in self.wanted.items():
+            for condition in filter(self._names_tokens, conditions):
+                passages.append(own := conditions[condition])
+                first_read = min(self.passages[index].start for index in own) - self.method.lag
+                texts.append(EditedText(*text, self.edits[condition], min(first_read, len(text[0]) - 1)))
+
+        def work(steered: SteeredPass, chosen: list[int], paths: list[Tensor]) -> dict[int, Tensor]:
+            return self._values(steered, zip((passages[number] for number in chosen), paths, strict=True))
+
+        return NamedTokenReader(self.model, texts, self.saes, work, self.method.needs_unsteered).read()
+
+    def _values(self, steered: SteeredPass, texts: Iterable[tuple[list[int], Tensor]]) -> dict[int, Tensor]:
+        """Each of `texts` is the indices of its passages, and the nodes of its last tokens or of all."""
+        paths = {
+            index: path[len(path) - (len(self.passages[index].tokens) - self.passages[index].start) :]
+            for indices, path in texts
+            for index in indices
+        }
+        return dict(zip(paths, self.method.values(ProbedTokens(self, steered, paths)), strict=True))
+
+    def _batch(
+        self, texts: list[ModelInput], shared: frozenset[Condition], chosen: list[int], layout: passes.BatchLayout
+    ) -> dict[int, Tensor]:
         own, blocks = [texts[index] for index in chosen], len(self.model.blocks)
         # The condition that leaves the most blocks untouched goes first, and computes them for the others.
-        conditions = sorted(
-            self.wanted[own[0]], key=lambda each: (-last_untouched_block(self.edits[each], blocks), each)
-        )
+        conditions = sorted(shared, key=lambda each: (-last_untouched_block(self.edits[each], blocks), each))
         compares = self.method.needs_unsteered
         edits = [self.edits[each] for each in conditions]
         batch = ConditionedBatch(self.model, layout, own, [*edits, *[()] * compares], self.saes)
         unsteered = batch.run((), self.model.head_input)[0] if compares else None
         found: dict[int, Tensor] = {}
-        for condition in conditions:
-            paths = {
-                index: path[self.passages[index].start - self.method.lag :]
-                for text, path in zip(own, layout.paths, strict=True)
-                for index in self.wanted[text][condition]
-            }
-            passages = [self.passages[index] for index in paths]
-            probed = ProbedTokens(self.probe, batch, self.edits[condition], passages, list(paths.values()), unsteered)
-            found |= zip(paths, self.method.values(probed), strict=True)
+        for condition, own_edits in zip(conditions, edits, strict=True):
+            steered = SteeredPass(partial(batch.run, own_edits), last_edited_block(own_edits), unsteered)
+            passages = (self.wanted[text][condition] for text in own)
+            found |= self._values(steered, zip(passages, layout.paths, strict=True))
         return found

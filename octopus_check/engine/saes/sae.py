@@ -158,6 +158,13 @@ class Sae:
         """The activations at `output_hook`, as it was trained to give them."""
         return self._as_trained(outputs, self.output_hook)
 
+    def contribution(self, inputs: Tensor, weights: Tensor) -> Tensor:
+        """What the features write, each times its weight [..., features]."""
+        whole: Tensor = self.network.decode(self.encode(inputs))
+        # Each decode undoes the input scaling of the encode before it, so they come in pairs.
+        rest: Tensor = self.network.decode(self.encode(inputs) * (1 - weights))
+        return whole - rest
+
     def clamping_change(self, residual: Tensor, held: Tensor, levels: Tensor) -> Tensor:
         """What to add so that the `held` features decode at `levels`. The SAE's error term cancels, so it is kept."""
         # Each decode undoes the input scaling of the encode before it, so they come in pairs.
