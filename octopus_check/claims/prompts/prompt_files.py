@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -141,7 +142,7 @@ def read_prompts(path: Path, name: str | None = None) -> tuple[Prompt, ...]:
 
 def _prompt(where: str, written: Any) -> Prompt:
     try:
-        return as_prompt(written)
+        return replace(as_prompt(written), where=where)
     except ValidationError as error:
         keys, problem = describe(error.errors()[0])
     except ValueError as error:

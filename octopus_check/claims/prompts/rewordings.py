@@ -5,12 +5,13 @@ Both are pinned: a change here would make users' locks stale.
 
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Literal, TypeVar
 
 import regex
 
-from octopus_check.core.data.samples import Prompt
+from octopus_check.core.data.samples import Prompt, token_id
 from octopus_check.core.digests import digest
 
 ChoiceT = TypeVar("ChoiceT")
@@ -87,21 +88,59 @@ REWORDINGS: dict[str, Callable[[str, set[str]], str]] = {
 }
 
 
+def _continues_the_sentence(prompt: Prompt) -> bool:
+    """Then its answers change case with it. A token's id cannot."""
+    has_ids = any(token_id(each) is not None for each in (*prompt.answers, *prompt.foils))
+    return (prompt.answer or "").startswith(" ") and not has_ids
+
+
+def _changed(text: str, prompt: Prompt, rewording: str) -> str:
+    if rewording in CASES and _continues_the_sentence(prompt):
+        return CASES[rewording](text)
+    options = (*prompt.answers, *prompt.foils)
+    # An answer may be copied from the prompt, so its words stay as they are there. An id could be any of them.
+    copied = [text] if any(token_id(each) is not None for each in options) else options
+    return REWORDINGS[rewording](text, {word.casefold() for each in copied for word in WORD.findall(each)})
+
+
 def reworded(prompt: Prompt, rewording: str) -> Prompt:
     """With its last message reworded and its answer still right, or the prompt itself if that changes nothing."""
     role, text = prompt.messages[-1]
-    answers = (prompt.answer or "", *prompt.foils)
-    if rewording in CASES and answers[0].startswith(" "):  # it continues the sentence, so it changes case with it
-        changed, answer, *foils = map(CASES[rewording], (text, *answers))
-    else:  # it may be copied from the prompt, so its words stay as they are there
-        kept = {word.casefold() for each in answers for word in WORD.findall(each)}
-        changed, answer, *foils = REWORDINGS[rewording](text, kept), *answers
-    if changed == text or len({answer, *foils}) < len(set(answers)):  # case may be all that tells them apart
+    changed, answers, foils = _changed(text, prompt, rewording), prompt.answers, prompt.foils
+    if rewording in CASES and _continues_the_sentence(prompt):
+        answers, foils = (tuple(map(CASES[rewording], each)) for each in (answers, foils))
+    # Case may be all that tells them apart.
+    if changed == text or len({*answers, *foils}) < len({*prompt.answers, *prompt.foils}):
         return prompt
-    messages = (*prompt.messages[:-1], (role, changed))
-    return Prompt(
-        messages, answer or None, tuple(foils), prompt.fields, rewording=rewording, original=prompt.as_written
+    return replace(
+        prompt,
+        messages=(*prompt.messages[:-1], (role, changed)),
+        answer=answers[0] if answers else None,
+        other_answers=answers[1:],
+        foils=foils,
+        template=None,
+        rewording=rewording,
+        original=prompt.as_written,
     )
+
+
+def reworded_alike(source: str, prompt: Prompt) -> str:
+    """With the very change that `prompt` has. Reworded on its own, it would get another sentence or another slip."""
+    if prompt.rewording is None:
+        return source
+    before, after = prompt.as_written.messages[-1][1], prompt.messages[-1][1]
+    if prompt.rewording in CASES:
+        return _changed(source, prompt.as_written, prompt.rewording)
+    return after.removesuffix(before) + source if after.endswith(before) else _same_typo(source, before, after)
+
+
+def _same_typo(source: str, before: str, after: str) -> str:
+    """In the same mention of the same word, if the source has it."""
+    words = zip(WORD.finditer(before), WORD.findall(after), strict=True)
+    right, wrong = next((word, typed) for word, typed in words if word[0] != typed)
+    earlier = WORD.findall(before[: right.start()]).count(right[0])
+    mentions = [word for word in WORD.finditer(source) if word[0] == right[0]][earlier:]
+    return f"{source[: mentions[0].start()]}{wrong}{source[mentions[0].end() :]}" if mentions else source
 
 
 def _kept(piece: "regex.Match[str]") -> str:

@@ -60,11 +60,16 @@ def placeholders(text: str) -> list[tuple[str, str | None]]:
     return [(found["slot"], found["column"] and found["column"].lower()) for found in named]
 
 
-def slot_spans(prompt: Prompt) -> Iterator[Span]:
-    """Where each slot's value is in the last message of a prompt that fills a template."""
+def placed_slots(prompt: Prompt) -> Iterator[tuple[str, Span]]:
+    """Each `slot` or `slot.column` in the last message of a prompt that fills a template, and where its value is."""
     for found in (found for found in PLACEHOLDER.finditer(prompt.template or "") if found["slot"]):
         start = len(_filled(found.string[: found.start()], prompt.fields))
-        yield start, start + len(_filled(found[0], prompt.fields))
+        name = f"{found['slot']}.{found['column'].lower()}" if found["column"] else found["slot"]
+        yield name, (start, start + len(_filled(found[0], prompt.fields)))
+
+
+def slot_spans(prompt: Prompt) -> list[Span]:
+    return [span for _, span in placed_slots(prompt)]
 
 
 def slot_labels(prompt: Prompt) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Prompts and samples, wherever they came from."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,17 @@ from octopus_check.core.data.models import Messages, ModelSource
 from octopus_check.core.data.requests import Edit, Exchange
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError, unknown
+
+TOKEN_ID = re.compile(r"<token ([0-9]{1,9})>")
+
+
+def token_answer(token: int) -> str:
+    """An answer or a foil that is given by its id, which only a tokenizer can resolve."""
+    return f"<token {token}>"
+
+
+def token_id(answer: str) -> int | None:
+    return int(found[1]) if (found := TOKEN_ID.fullmatch(answer)) else None
 
 
 def tidied(prompt: str) -> str:
@@ -34,8 +46,11 @@ class Prompt:
     answer: str | None = None
     foils: tuple[str, ...] = ()
     fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    # No file can set these three. The template is the one that it fills, with its `fields` in the slots.
+    other_answers: SkipJsonSchema[tuple[str, ...]] = field(default=(), kw_only=True)  # as right as `answer`
+    # No file can set the rest. The template is the one that it fills, with its `fields` in the slots.
     template: SkipJsonSchema[str | None] = field(default=None, kw_only=True)
+    source: SkipJsonSchema[str | None] = field(default=None, kw_only=True)  # a template's; a row's is a field
+    where: SkipJsonSchema[str | None] = field(default=None, kw_only=True, compare=False, repr=False)  # file and line
     # A reworded prompt has its own samples, but is one unit of evidence with its original.
     rewording: SkipJsonSchema[str | None] = field(default=None, kw_only=True)
     original: SkipJsonSchema["Prompt | None"] = field(default=None, kw_only=True)
@@ -52,6 +67,10 @@ class Prompt:
         return json.dumps([{"role": role, "content": content} for role, content in self.messages], ensure_ascii=False)
 
     @property
+    def answers(self) -> tuple[str, ...]:
+        return () if self.answer is None else (self.answer, *self.other_answers)
+
+    @property
     def as_written(self) -> "Prompt":
         return self.original or self
 
@@ -64,7 +83,8 @@ class Prompt:
         """A digest of its answer, foils and fields, which its id leaves out. It is empty if it has none."""
         if self.answer is None and not self.fields:
             return ""
-        return digest(self.answer, sorted(self.foils), sorted(self.fields.items()))
+        more = [sorted(self.other_answers), self.source] if self.other_answers or self.source else []
+        return digest(self.answer, sorted(self.foils), sorted(self.fields.items()), *more)
 
     def __getitem__(self, name: str) -> Any:
         known = {"text": self.text, "answer": self.answer, "foils": self.foils, **self.fields}
