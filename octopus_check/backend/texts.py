@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.cells import messages_of
@@ -12,7 +13,7 @@ from octopus_check.backend.thinking import TAGS
 from octopus_check.core.data.encoded_text import EncodedText, Span
 from octopus_check.core.data.models import Messages, ModelSource, Tokens
 from octopus_check.core.data.revisions import REVISIONS
-from octopus_check.core.data.samples import Prompt
+from octopus_check.core.data.samples import Prompt, token_id
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.settings import Setup
 
@@ -35,7 +36,8 @@ class Texts:
         form = REVISIONS["texts"], self.model.files, self.form.key, self.setup.prompt_template, self.system
 
         def key(prompt: Prompt) -> tuple[object, ...]:
-            return "encoded text", *form, prompt.messages, prompt.answer, prompt.foils
+            more = [prompt.other_answers] if prompt.other_answers else []
+            return "encoded text", *form, prompt.messages, prompt.answer, prompt.foils, *more
 
         def compute(missing: list[Prompt]) -> Iterator[tuple[int, bytes]]:
             return enumerate(json.dumps(vars(self._encode(prompt))).encode() for prompt in missing)
@@ -80,17 +82,35 @@ class Texts:
         parts = list(self._own_parts(prompt, rendered))
         if prompt.answer is None:
             tokens, spans = self._tokenizer.located(rendered, self.form)
-            return self._located(rendered, parts, tokens, spans, len(tokens), ())
+            return self._located(rendered, parts, tokens, spans, len(tokens))
         before = self._before_the_answer(messages, rendered)
         # Tokenizers join a space to the word after it, so the spaces that end a prompt belong to its answer.
-        context = before.rstrip(" ")
-        answer, *foils = (_after(before[len(context) :], each) for each in (prompt.answer, *prompt.foils))
+        # A token that is given by its id cannot take them.
+        context = before if prompt.has_token_ids else before.rstrip(" ")
         head, spans = self._tokenizer.located(context, self.form)
-        tail, later = self._continuation(context, answer)
+        following = partial(self._following, prompt, context, head, before[len(context) :])
+        answer, tail, later = following(prompt.answer)
         parts = [(start, min(end, len(context))) for start, end in parts] + [(len(context), len(context + answer))]
         spans += [(len(context) + start, len(context) + end) for start, end in later]
-        others = tuple(self._continuation(context, foil)[0] for foil in foils)
-        return self._located(context + answer, parts, head + tail, spans, len(head), others)
+        foils, others = (tuple(following(each)[1] for each in own) for own in (prompt.foils, prompt.other_answers))
+        text = self._located(context + answer, parts, head + tail, spans, len(head))
+        return replace(text, foils=foils, other_answers=others)
+
+    def _following(
+        self, prompt: Prompt, context: str, head: Tokens, spaces: str, written: str
+    ) -> tuple[str, Tokens, list[Span]]:
+        """An answer or a foil after `context`, whose tokens are `head`: its text, its tokens and their spans."""
+        if (token := token_id(written)) is None:
+            text = _after(spaces, written)
+            return text, *self._continuation(context, head, text)
+        # Part of a character adds no text, and on its own SentencePiece's space has none.
+        text = self._tokenizer.pieces((*head, token), True)[-1] or self._tokenizer.text([token], True)
+        if not text:
+            raise ClaimError(
+                f"the tokenizer of model {self.model.name} has no token {token}, which {prompt.row} gives as an answer "
+                "or a foil. Ids belong to one tokenizer"
+            )
+        return text, (token,), [(0, len(text))]
 
     def _own_parts(self, prompt: Prompt, rendered: str) -> Iterator[Span]:
         """Where the prompt's turns are. Its system message is context, like a template's words."""
@@ -117,10 +137,10 @@ class Texts:
         before, found, _ = replied.rpartition(ANSWER_MARKER)
         return _with_thinking_closed(before if found and before.startswith(rendered) else rendered)
 
-    def _continuation(self, context: str, text: str) -> tuple[Tokens, list[Span]]:
+    def _continuation(self, context: str, known: Tokens, text: str) -> tuple[Tokens, list[Span]]:
         """The tokens of `text` after those of `context`, which stay as the model would get them to generate from."""
         for before in (context, *ANCHORS):
-            head, _ = self._tokenizer.located(before, self.form)
+            head = known if before == context else self._tokenizer.located(before, self.form)[0]
             tokens, spans = self._tokenizer.located(before + text, self.form)
             own = [(max(start - len(before), 0), end - len(before)) for start, end in spans[len(head) :]]
             if own and tokens[: len(head)] == head:
@@ -130,13 +150,7 @@ class Texts:
         return tokens, [(0, len(text))] * len(tokens)
 
     def _located(
-        self,
-        rendered: str,
-        parts: list[Span],
-        tokens: Tokens,
-        spans: list[Span],
-        prompt_length: int,
-        foils: tuple[Tokens, ...],
+        self, rendered: str, parts: list[Span], tokens: Tokens, spans: list[Span], prompt_length: int
     ) -> EncodedText:
         """The `parts` of the rendered text are joined as its own text, with a line break where a template was."""
         text, own, last_end = "", {}, None
@@ -147,7 +161,7 @@ class Texts:
                 if first < end and last > start and tokens[position] not in self.special_tokens:
                     own[position] = max(first, start) + shift, min(last, end) + shift
             text, last_end = text + rendered[start:end], end
-        return EncodedText(text, tokens, prompt_length, tuple(own), tuple(own.values()), foils)
+        return EncodedText(text, tokens, prompt_length, tuple(own), tuple(own.values()))
 
 
 def _after(spaces: str, answer: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from octopus_check.claims.prompts.columns import TEXT_KEYS
 from octopus_check.claims.prompts.prompt_files import Conversation
 from octopus_check.claims.prompts.written import BUILT_IN_SETS
 from octopus_check.core.errors import ClaimError, explained, unknown
@@ -89,4 +90,6 @@ def _prompt_sets(prompts: Any, known: set[str]) -> dict[str, Any]:
 
 
 def _is_conversation(value: dict[str, Any]) -> bool:
+    if "answer" in value and any(isinstance(value.get(key), str) for key in TEXT_KEYS):
+        return True
     return "messages" in value or any(isinstance(value.get(key), str) for key in Conversation.model_fields)

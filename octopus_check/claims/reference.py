@@ -10,6 +10,8 @@ from octopus_check.checks.fairness import Differs
 from octopus_check.checks.saes import CountBounds, ShareBounds
 from octopus_check.checks.selections import Choose, Selection
 from octopus_check.claims.documents import ClaimFile, Meaning, StudyFile
+from octopus_check.claims.prompts.answers import TokenId
+from octopus_check.claims.prompts.columns import NumberRange, TokenColumns
 from octopus_check.claims.prompts.prompt_files import Conversation, Message
 from octopus_check.claims.prompts.written import BuiltInSet, PromptFile, RewordedSet, TemplateSet
 from octopus_check.claims.schema import key_meanings
@@ -39,10 +41,13 @@ FIXED_PARTS: dict[str, list[Section]] = {
         ("`sae`", SaeSpec, None),
         ("`sampling`", SamplingSpec, None),
         ("Prompt file", PromptFile, None),
+        ("Token ids in `columns`", TokenColumns, None),
+        ("A range in `columns`", NumberRange, None),
         ("Built-in prompts", BuiltInSet, None),
         ("Template", TemplateSet, None),
         ("Reworded prompts", RewordedSet, None),
         ("Conversation", Conversation, None),
+        ("Token id", TokenId, None),
         ("Message", Message, None),
         ("Published file", PublishedFile, None),
         ("`published`", Publication, None),

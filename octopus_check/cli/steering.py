@@ -71,8 +71,7 @@ class SteeringTrial:
             raise ClaimError("the study has no prompts; give --prompt TEXT")
         first = session.prompts(next(iter(sets.values())))[0]
         messages = [{"role": role, "content": content} for role, content in first.messages]
-        written = {"messages": messages, "answer": first.answer, "foils": list(first.foils)}
-        return {"first": [{key: value for key, value in written.items() if value}]}
+        return {"first": [{"messages": messages, **written_details(first)}]}
 
     def after(self, line: str) -> "SteeringTrial":
         """New directions replace those of any kind, and so do new prompts."""

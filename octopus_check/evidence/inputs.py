@@ -11,8 +11,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
+from octopus_check.claims.prompts.columns import Columns
 from octopus_check.claims.prompts.prompt_files import read_prompts
-from octopus_check.claims.prompts.spaces import PromptSet
+from octopus_check.claims.prompts.spaces import PromptSet, PublishedPrompts
 from octopus_check.claims.sweeps.sweep import Sweep, recording_of
 from octopus_check.core import limits
 from octopus_check.core.data.samples import Prompt
@@ -74,7 +75,7 @@ class Inputs:
         self._snapshots: dict[File, Snapshot] = {}
         self._labelled: dict[str, PublishedFile] = {}
         self._rows = Outcomes[tuple[File, str | None], list[Row]]()
-        self._prompts: dict[File, tuple[Prompt, ...]] = {}
+        self._prompts: dict[tuple[File, Columns | None], tuple[Prompt, ...]] = {}
         self._recordings = Outcomes[Sweep, RecordedSweep]()
 
     def _snapshot(self, file: File) -> Snapshot:
@@ -144,17 +145,16 @@ class Inputs:
         """The set with its prompts listed, wherever they are kept."""
         if sweep := recording_of(prompts):
             return PromptSet.of(self.recording(sweep).units.values())
-        return (
-            prompts.published.taken_from(self._file_prompts(prompts.published.file)) if prompts.published else prompts
-        )
+        return prompts.published.taken_from(self._file_prompts(prompts.published)) if prompts.published else prompts
 
-    def _file_prompts(self, file: PublishedFile) -> tuple[Prompt, ...]:
-        if file not in self._prompts:
+    def _file_prompts(self, published: PublishedPrompts) -> tuple[Prompt, ...]:
+        file, columns = key = published.file, published.columns
+        if key not in self._prompts:
             path = fetch(file, self.cache)
-            listed = read_prompts(path, file.name)
+            listed = read_prompts(path, file.name, columns)
             require_pinned(file, path, file_sha256(path))
-            self._prompts[file] = listed
-        return self._prompts[file]
+            self._prompts[key] = listed
+        return self._prompts[key]
 
     def figures(self, file: File, paths: list[str]) -> list[float]:
         document = parse_json(self._unpacked(file).text(), file.name)

@@ -138,7 +138,8 @@ class Trees:
 
 def _derivation(prompts: PublishedPrompts) -> Tree:
     file, first = prompts.file, prompts.first or 0
-    return {"url": file.url, "sha256": prompts.sha256, "source": file, "rewordings": prompts.rewordings, "first": first}
+    tree = {"url": file.url, "sha256": prompts.sha256, "source": file, "rewordings": prompts.rewordings, "first": first}
+    return tree | {"columns": prompts.columns and prompts.columns.identity}
 
 
 def _files_in(folder: Path) -> Iterator[Path]:

@@ -111,7 +111,7 @@ def _later_work(store: Store, need: Need) -> _Work:
         return _Work(later_samples={(sweep, point): (samples, tokens) for point in need.points})
     texts = Texts(backend, model, sweep.setup, sweep.system).encoded(list(prompts.values()))
     lengths = {
-        prompt: len(text.tokens) + sum(text.prompt_length + len(foil) for foil in text.foils)
+        prompt: sum(text.prompt_length + len(each) for each in text.continuations)
         for prompt, text in zip(prompts, texts, strict=True)
     }
     cells: set[object] = {(sweep, point) for point in need.points}

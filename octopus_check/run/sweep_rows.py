@@ -7,6 +7,7 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+from octopus_check.claims.prompts.pairs import fields_with_source
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.samples import Sample
 from octopus_check.core.display import html_block, html_table, html_text
@@ -31,7 +32,7 @@ from octopus_check.run.judging import cause_of
 SampleRow = dict[str, Any]
 MetricChoice = Sequence[str] | str | bool | None  # names, all or none; None is those that need only the text
 PLACE_COLUMNS = ("prompt", "prompt_set", "coefficient", "direction_idx", "sample_idx", "completion", "thinking")
-ANSWER_COLUMNS = ("expected_answer", "foils")
+ANSWER_COLUMNS = ("expected_answer", "other_answers", "foils")
 READ_BY_DEFAULT = ("answer_logprob", "answer_margin", "correct", "activation", "loss")  # where a sweep can give them
 EXPORT_COLUMNS = (
     "steered",
@@ -197,7 +198,8 @@ def _details(evidence: SweepEvidence, sweep: Sweep, sample: Sample) -> SampleRow
     """A prompt's fields are prefixed, so that no recording takes one for a setting or a metric."""
     prompt = evidence.services_of(sweep).prompt(sample)
     row: SampleRow = {"feature": sample.feature, "expected_answer": prompt.answer, "foils": list(prompt.foils) or None}
-    row |= {f"field_{name}": value for name, value in prompt.fields.items()}
+    row["other_answers"] = list(prompt.other_answers) or None
+    row |= {f"field_{name}": value for name, value in fields_with_source(prompt).items()}
     row |= {"template": prompt.as_written.template, "rewording": prompt.rewording}
     return {name: value for name, value in row.items() if value is not None}
 

@@ -24,8 +24,7 @@ BOUNDARY = rf"(?:(?<!{LETTER})|(?!{LETTER}))"
 
 def row_of(prompt: Prompt) -> str:
     """Names a prompt in an error."""
-    text, where = repr(prompt.messages[-1][1][:80]), prompt.as_written.where
-    return f"{text} ({where})" if where else text
+    return prompt.row
 
 
 def _written_source(prompt: Prompt) -> Any:
@@ -49,9 +48,7 @@ def source_of(prompt: Prompt) -> Prompt:
     if tidied(text) == tidied(original.messages[-1][1]) or tidied(text := reworded_alike(text, prompt)) == tidied(own):
         raise ClaimError(f"the `source` of {row_of(prompt)} is the prompt itself, so a patch would change nothing")
     messages = (*prompt.messages[:-1], (role, str(text)))
-    return replace(
-        prompt, messages=messages, where=original.where, template=None, source=None, rewording=None, original=None
-    )
+    return replace(prompt, messages=messages, template=None, source=None, rewording=None, original=None)
 
 
 def fields_with_source(prompt: Prompt) -> dict[str, Any]:
@@ -62,6 +59,13 @@ def fields_with_source(prompt: Prompt) -> dict[str, Any]:
     if original.template:
         return fields | {SOURCE: reworded_alike(text, prompt)}
     return fields | {REWORDED_SOURCE: reworded_alike(text, prompt)} if prompt.rewording else fields
+
+
+def written_details(prompt: Prompt) -> dict[str, Any]:
+    """The keys with which a claim file gives a plain prompt this one's answers, foils, fields and source."""
+    answer = list(prompt.answers) if prompt.other_answers else prompt.answer
+    details = {"answer": answer, "foils": list(prompt.foils), "fields": fields_with_source(prompt)}
+    return {key: value for key, value in details.items() if value}
 
 
 def field_span(prompt: Prompt, name: str, occurrence: int | None) -> Span:

@@ -1,47 +1,27 @@
 """Prompts as they are written: the keys of one, and files with a line or a row for each."""
 
-import ast
 import difflib
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import ConfigDict, Field, JsonValue, ValidationError, model_validator
 
+from octopus_check.claims.prompts.answers import Answers, Foils, foil_among, is_nan, list_in, require_an_answer
+from octopus_check.claims.prompts.columns import FOIL_COLUMN, TEXT_KEYS, Columns
 from octopus_check.core.data.samples import Prompt
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import shown
 from octopus_check.core.parsing.closed import Closed, Invalid, describe
 from octopus_check.core.parsing.json_rows import NoRows
-from octopus_check.core.parsing.records import column_name, open_handwritten, parse_json
+from octopus_check.core.parsing.records import column_name, open_handwritten
 from octopus_check.core.parsing.settings import typed
-from octopus_check.core.parsing.values import Several, Text, prose
+from octopus_check.core.parsing.values import Text, prose
 
-TEXT_KEYS = ("user", "prompt", "text")  # names for the user's message; the first that is given counts
 LIKE_A_KEY = 0.75  # a name this similar to a key is taken for a slip, and not for a field
-FOIL_COLUMN = re.compile(r"foils?_?\d*")
-
-
-def _answer(value: Any) -> str:
-    if value is None or _is_nan(value) or not str(value).strip(" "):
-        raise ValueError("is empty, so there would be nothing to score or to look for")
-    if str(value).startswith("\xa0"):
-        raise ValueError("starts with a no-break space, which has other tokens; replace it with an ordinary one")
-    if isinstance(value, str) and value.isspace():  # a line break can be the next token
-        return str(value)
-    return str(prose(value))
-
-
-def _is_nan(value: Any) -> bool:
-    """As a blank in a pandas column is."""
-    return isinstance(value, float) and math.isnan(value)
-
-
-AnswerText = Annotated[str, BeforeValidator(_answer)]
 
 
 class Message(Closed):
@@ -54,7 +34,10 @@ class Message(Closed):
 
 
 class Conversation(Closed):
-    """A prompt with more than its text: a system message, several turns, an answer or fields of your own."""
+    """A prompt with more than its text: a system message, several turns, an answer or fields of your own.
+
+    The field `source` is the text that `mode: patch` takes its values from. It stands in for the last message.
+    """
 
     model_config = ConfigDict(json_schema_extra={"additionalProperties": True})
     system: Text | None = None
@@ -63,10 +46,11 @@ class Conversation(Closed):
     """The user's message, or the whole of a raw prompt. `prompt` and `text` are other names for it."""
     messages: tuple[Message, ...] = Field((), min_length=1)
     """Every turn, ending with the user's."""
-    answer: AnswerText | None = None
-    """The right continuation, exactly as it follows the prompt: a leading space counts."""
-    foils: Several[AnswerText] = ()
-    """Wrong continuations, to compare the answer with."""
+    answer: Answers = ()
+    """The right continuation, exactly as it follows the prompt: a leading space counts. `{token_id: N}` is one token,
+    and a list is a set of right answers."""
+    foils: Foils = ()
+    """Wrong continuations, to compare the answer with. Each is a text or `{token_id: N}`."""
     fields: dict[str, JsonValue] = Field(default_factory=dict)
     """Values for Python metrics to read. Any other key of the prompt is one too."""
 
@@ -97,21 +81,20 @@ class Conversation(Closed):
             )
         if self.messages and self.messages[-1].role != "user":
             raise Invalid("the last message must be the user's", "messages")
-        if self.foils and self.answer is None:
-            raise Invalid("foils need an `answer` to stand against", "foils")
-        if self.answer in self.foils:
-            raise Invalid(f"the foil {self.answer!r} is the answer itself, so the answer could never lead", "foils")
+        require_an_answer(self.answer, self.foils)
+        if foil := foil_among(self.answer, self.foils):
+            raise Invalid(f"the foil {foil!r} is the answer itself, so the answer could never lead", "foils")
         return self
 
     @property
     def prompt(self) -> Prompt:
         turns: list[tuple[str, str]] = [(message.role, message.content) for message in self.messages]
         turns += [(role, text) for role, text in (("system", self.system), ("user", self.user)) if text]
-        return Prompt(tuple(turns), self.answer, self.foils, self.fields)
+        return Prompt(tuple(turns), foils=self.foils, fields=self.fields).with_answers(self.answer)
 
 
 def as_prompt(written: Any) -> Prompt:
-    if _is_nan(written):
+    if is_nan(written):
         raise Invalid("has no value")
     if isinstance(written, dict) and (len(written) > 1 or written.keys() & Conversation.model_fields.keys()):
         return Conversation.model_validate(written).prompt
@@ -123,21 +106,29 @@ def first_repeat(prompts: Sequence[Prompt]) -> int | None:
     return next((index for index, prompt in enumerate(prompts) if first.setdefault(prompt.id, index) != index), None)
 
 
-def read_prompts(path: Path, name: str | None = None) -> tuple[Prompt, ...]:
-    """`name` tells the format, where the path is only that of a download."""
+def read_prompts(path: Path, name: str | None = None, columns: Columns | None = None) -> tuple[Prompt, ...]:
+    """`name` tells the format, where the path is only that of a download. Only with `columns` may a prompt repeat."""
     try:
         with open_handwritten(path, name) as records:
             if records.header:
-                _verify_header(records.header, records.header_place)
-            placed = [(where, _as_keys(where, record)) for where, record in records.placed()]
+                _verify_header(records.header, records.header_place, columns)
+            placed = [(where, _as_keys(where, record, columns)) for where, record in records.placed()]
     except NoRows as error:
         raise ClaimError(f"{name or shown(path)}: a JSON file of prompts is a list") from error
     prompts = tuple(_prompt(where, written) for where, written in placed)
     if not prompts:
         raise ClaimError(f"{name or shown(path)}: holds no prompts")
-    if (repeat := first_repeat(prompts)) is not None:
+    if not columns and (repeat := first_repeat(prompts)) is not None:
         raise ClaimError(f"{placed[repeat][0]}: this prompt is listed twice, and would count as two")
     return prompts
+
+
+@contextmanager
+def _at(where: str) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise ClaimError(f"{where}: {error}") from error
 
 
 def _prompt(where: str, written: Any) -> Prompt:
@@ -151,12 +142,17 @@ def _prompt(where: str, written: Any) -> Prompt:
     raise ClaimError(": ".join([where, *map(str, keys[:1]), problem.partition(". (YAML")[0]]))
 
 
-def _verify_header(header: Sequence[str], where: str) -> None:
+def _verify_header(header: Sequence[str], where: str, mapping: Columns | None) -> None:
     columns = list(map(column_name, header))
+    if mapping:
+        with _at(where):
+            mapping.require(columns)
+        columns += mapping.identity
     if not {*TEXT_KEYS, "messages"} & set(columns):
         raise ClaimError(
             f"{where}: the first row must be a header with a column `user`, `prompt` or `text`, and it has "
-            f"{', '.join(columns)[:80]!r}. A file with one prompt on each line and no header ends in .txt"
+            f"{', '.join(columns)[:80]!r}. A file with one prompt on each line and no header ends in .txt. "
+            "For other names, give `columns: {user: NAME}`"
         )
     if "answer" in columns and any(each.startswith(" ") and each.strip() for each in header):
         raise ClaimError(
@@ -165,20 +161,24 @@ def _verify_header(header: Sequence[str], where: str) -> None:
         )
 
 
-def _as_keys(where: str, row: Any) -> Any:
+def _as_keys(where: str, row: Any, columns: Columns | None) -> Any:
     """With its columns as the keys of an inline prompt."""
-    if not isinstance(row, dict):
+    with _at(where):
+        if isinstance(row, dict):
+            values = {column_name(column): value for column, value in row.items()}
+            return _keys_of(columns.renamed(values) if columns else values)
+        if columns:
+            raise Invalid("`columns` needs a CSV, JSON or JSON Lines file of rows, and this is no row")
         return row
-    values = {column_name(column): value for column, value in row.items()}
+
+
+def _keys_of(values: dict[str, Any]) -> dict[str, Any]:
     text_key = next((key for key in TEXT_KEYS if key in values), None)
     keys = {key: values.pop(key) for key in (text_key, "answer") if key in values}
     keys |= {key: value for key in ("system", "messages") if (value := values.pop(key, None))}
     if "messages" in keys:
-        keys["messages"] = _list_in(keys["messages"]) or keys["messages"]
-    try:
-        foils = list(_foils({column: values.pop(column) for column in list(values) if FOIL_COLUMN.fullmatch(column)}))
-    except Invalid as error:
-        raise ClaimError(f"{where}: {error}") from error
+        keys["messages"] = list_in(keys["messages"]) or keys["messages"]
+    foils = list(_foils({column: values.pop(column) for column in list(values) if FOIL_COLUMN.fullmatch(column)}))
     return keys | ({"foils": foils} if foils else {}) | {"fields": values}
 
 
@@ -188,7 +188,7 @@ def _foils(columns: Mapping[str, Any]) -> Iterator[Any]:
             continue
         if column != "foils":
             yield value
-        elif (listed := _list_in(value)) is not None:
+        elif (listed := list_in(value)) is not None:
             yield from listed
         elif isinstance(value, str) and re.search(r"[,;]\s|^\s*\[|\s\|", value):
             raise Invalid(
@@ -197,13 +197,3 @@ def _foils(columns: Mapping[str, Any]) -> Iterator[Any]:
             )
         else:
             yield from value.split("|") if isinstance(value, str) else [value]
-
-
-def _list_in(value: Any) -> list[Any] | None:
-    """A list, or the text of one as JSON or pandas writes it."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        with suppress(ClaimError):
-            return list(parse_json(value, ""))
-        with suppress(ValueError, SyntaxError, RecursionError):
-            value = ast.literal_eval(value.strip())
-    return value if isinstance(value, list) else None

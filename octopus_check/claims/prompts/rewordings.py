@@ -11,7 +11,7 @@ from typing import Literal, TypeVar
 
 import regex
 
-from octopus_check.core.data.samples import Prompt, token_id
+from octopus_check.core.data.samples import Prompt
 from octopus_check.core.digests import digest
 
 ChoiceT = TypeVar("ChoiceT")
@@ -90,16 +90,14 @@ REWORDINGS: dict[str, Callable[[str, set[str]], str]] = {
 
 def _continues_the_sentence(prompt: Prompt) -> bool:
     """Then its answers change case with it. A token's id cannot."""
-    has_ids = any(token_id(each) is not None for each in (*prompt.answers, *prompt.foils))
-    return (prompt.answer or "").startswith(" ") and not has_ids
+    return (prompt.answer or "").startswith(" ") and not prompt.has_token_ids
 
 
 def _changed(text: str, prompt: Prompt, rewording: str) -> str:
     if rewording in CASES and _continues_the_sentence(prompt):
         return CASES[rewording](text)
-    options = (*prompt.answers, *prompt.foils)
     # An answer may be copied from the prompt, so its words stay as they are there. An id could be any of them.
-    copied = [text] if any(token_id(each) is not None for each in options) else options
+    copied = [text] if prompt.has_token_ids else [*prompt.answers, *prompt.foils]
     return REWORDINGS[rewording](text, {word.casefold() for each in copied for word in WORD.findall(each)})
 
 
@@ -113,10 +111,8 @@ def reworded(prompt: Prompt, rewording: str) -> Prompt:
     if changed == text or len({*answers, *foils}) < len({*prompt.answers, *prompt.foils}):
         return prompt
     return replace(
-        prompt,
+        prompt.with_answers(answers),
         messages=(*prompt.messages[:-1], (role, changed)),
-        answer=answers[0] if answers else None,
-        other_answers=answers[1:],
         foils=foils,
         template=None,
         rewording=rewording,

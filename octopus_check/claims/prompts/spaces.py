@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from octopus_check.claims.prompts.columns import Columns
 from octopus_check.claims.prompts.rewordings import AS_WRITTEN, reworded
 from octopus_check.claims.prompts.templates import Template
 from octopus_check.core import limits
@@ -32,6 +33,17 @@ class ListedPrompts:
     """Stands where a template would, with one dimension."""
 
     prompts: tuple[Prompt, ...]
+    repeats: int = 0  # the rows of their file that were left out
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {PROMPT: len(self.prompts)}
+
+    def numbers(self, choices: Sequence[int]) -> dict[str, int]:
+        return {PROMPT: choices[0]}
+
+    def choices(self, numbers: Mapping[str, int]) -> Choices:
+        return (numbers[PROMPT],)
 
     @cached_property
     def labels(self) -> dict[str, list[str]]:
@@ -55,7 +67,7 @@ class PromptSpace:
 
     @cached_property
     def dimensions(self) -> tuple[Dimension, ...]:
-        own = [Dimension(name, len(labels)) for name, labels in self.source.labels.items()]
+        own = [Dimension(name, size) for name, size in self.source.sizes.items()]
         if self.rewordings:
             own.append(Dimension(REWORDING, 1 + len(self.rewordings)))
         return tuple(own)
@@ -88,7 +100,7 @@ class PromptSpace:
     def labels(self, choices: Sequence[int]) -> dict[str, str]:
         """Each dimension's choice in words."""
         own, rewording = self._split(choices)
-        labels = {name: words[choice] for (name, words), choice in zip(self.source.labels.items(), own, strict=True)}
+        labels = {name: self.source.labels[name][number] for name, number in self.source.numbers(own).items()}
         return labels | {REWORDING: rewording or AS_WRITTEN} if self.rewordings else labels
 
     def _split(self, choices: Sequence[int]) -> tuple[Sequence[int], str | None]:
@@ -131,25 +143,26 @@ class PromptSpace:
 
 @dataclass(frozen=True)
 class PublishedPrompts:
-    """A file of prompts on the web, perhaps cut short or reworded."""
+    """A file of prompts on the web, perhaps cut short, reworded or read by other columns."""
 
     file: PublishedFile
     first: int | None = None
     rewordings: tuple[str, ...] = ()
+    columns: Columns | None = None
 
     @property
     def is_derived(self) -> bool:
-        return bool(self.first or self.rewordings)
+        return bool(self.first or self.rewordings or self.columns)
 
     @cached_property
     def sha256(self) -> str:
         """Names it in fingerprints and locks."""
-        pin = self.file.sha256
-        return pin[:32] + digest(pin, self.rewordings, *filter(None, [self.first])) if self.is_derived else pin
+        pin, more = self.file.sha256, filter(None, [self.first, self.columns and self.columns.identity])
+        return pin[:32] + digest(pin, self.rewordings, *more) if self.is_derived else pin
 
     def taken_from(self, prompts: tuple[Prompt, ...]) -> "PromptSet":
         """`prompts` are all that the file has."""
-        listed = PromptSet.of(first_of(prompts, self.first, self.file.name))
+        listed = PromptSet.of_rows(prompts, self.first, self.file.name)
         return listed.space.with_rewordings(self.rewordings).drawn(0) if self.is_derived else listed
 
 
@@ -170,6 +183,19 @@ class PromptSet:
     def of(cls, prompts: Iterable[Prompt]) -> "PromptSet":
         listed = tuple(prompts)
         return cls(listed, PromptSpace(ListedPrompts(listed)))
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Prompt], first: int | None, name: str) -> "PromptSet":
+        """Those of the file with this name, each once. `first` counts what is left."""
+        prompts = _distinct((), rows)
+        if first and first > len(prompts):
+            raise ClaimError(f"`first` is {first}, but {name} has only {len(prompts)} prompts")
+        return cls(prompts[:first], PromptSpace(ListedPrompts(prompts[:first], len(rows) - len(prompts))))
+
+    @property
+    def repeats(self) -> int:
+        """How many rows of its whole file were left out, since an earlier one has their prompt."""
+        return self.space.source.repeats if isinstance(self.space.source, ListedPrompts) else 0
 
     @property
     def is_listed(self) -> bool:
@@ -199,12 +225,6 @@ class PromptSet:
         return self.space.with_rewordings(rewordings).drawn(seed)
 
 
-def first_of(prompts: tuple[Prompt, ...], first: int | None, name: str) -> tuple[Prompt, ...]:
-    if first and first > len(prompts):
-        raise ClaimError(f"`first` is {first}, but {name} has only {len(prompts)} prompts")
-    return prompts[:first]
-
-
 def _sampled(dimensions: Sequence[Dimension], count: int, seed: int) -> list[Choices]:
     """Drawn by hashing, which no library's version changes. A larger sample starts with the smaller."""
     chosen: dict[Choices, None] = {}
@@ -219,8 +239,10 @@ def _distinct(originals: Sequence[Prompt], others: Sequence[Prompt]) -> tuple[Pr
     by_id: dict[str, Prompt] = {}
     for prompt in originals:
         first = by_id.setdefault(prompt.id, prompt)
-        if (first.answer, first.foils) != (prompt.answer, prompt.foils):
+        if (first.answers, first.foils) != (prompt.answers, prompt.foils):
             raise ClaimError(f"two fillings give {prompt.text[:80]!r}, with different answers or foils")
+        if first.source != prompt.source:
+            raise ClaimError(f"two fillings give {prompt.text[:80]!r}, with different sources")
     for prompt in others:
         by_id.setdefault(prompt.id, prompt)
     return tuple(by_id.values())

@@ -4,15 +4,18 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import PlainValidator, ValidationInfo
 
+from octopus_check.claims.prompts.answers import foil_among
 from octopus_check.core.data.encoded_text import Span
-from octopus_check.core.data.samples import Prompt
+from octopus_check.core.data.models import Messages
+from octopus_check.core.data.samples import Prompt, tidied
+from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError, unknown
 from octopus_check.core.parsing.closed import Closed, Invalid
 from octopus_check.core.parsing.json_rows import NoRows
@@ -28,8 +31,11 @@ PLACEHOLDER = re.compile(rf"\{{(?P<escaped>\{{[\w.]+\}})\}}|\{{(?P<slot>{SLOT_NA
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    pattern: Prompt  # with placeholders in its messages, answer and foils
+    pattern: Prompt  # with placeholders in its messages, source, answers and foils
     slots: Mapping[str, Sequence[SlotValue]]
+    # A prompt is known by its text, so the slots that only its source has are no dimensions.
+    source_slots: Mapping[str, Sequence[SlotValue]] = field(default_factory=dict)
+    distinct: frozenset[str] = frozenset()  # these slots list the same values, in one order
 
     @property
     def text(self) -> str:
@@ -44,14 +50,75 @@ class Template:
     def labels(self) -> dict[str, list[str]]:
         return {name: list(map(value_label, values)) for name, values in self.slots.items()}
 
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """A slot that must differ from earlier ones has fewer choices, so that every choice is a filling."""
+        apart = [name for name in self.slots if name in self.distinct]
+        return {name: len(own) - (apart.index(name) if name in apart else 0) for name, own in self.slots.items()}
+
+    def numbers(self, choices: Sequence[int]) -> dict[str, int]:
+        """Of the value that each slot has."""
+        numbers: dict[str, int] = {}
+        for name, choice in zip(self.slots, choices, strict=True):
+            numbers[name] = self._stand_ins(name, numbers).get(choice, choice)
+        return numbers
+
+    def choices(self, numbers: Mapping[str, int]) -> tuple[int, ...] | None:
+        """The inverse of `numbers`, or None if slots that must differ do not."""
+        if len({numbers[name] for name in self.distinct & numbers.keys()}) < len(self.distinct & numbers.keys()):
+            return None
+        choices, earlier = [], dict[str, int]()
+        for name in self.slots:
+            stood_in_for = {spare: taken for taken, spare in self._stand_ins(name, earlier).items()}
+            choices.append(stood_in_for.get(numbers[name], numbers[name]))
+            earlier[name] = numbers[name]
+        return tuple(choices)
+
+    def _taken(self, name: str, earlier: Mapping[str, int]) -> set[int]:
+        return {earlier[other] for other in self.distinct & earlier.keys()} if name in self.distinct else set()
+
+    def _stand_ins(self, name: str, earlier: Mapping[str, int]) -> dict[int, int]:
+        """For each choice whose value is taken, one of the free values that are beyond the slot's choices."""
+        taken, size = self._taken(name, earlier), self.sizes[name]
+        spare = [number for number in range(size, size + len(taken)) if number not in taken]
+        return dict(zip(sorted(number for number in taken if number < size), spare, strict=True))
+
+    def _drawn(self, messages: Messages, numbers: Mapping[str, int]) -> dict[str, SlotValue]:
+        """The source's own values. They follow from the prompt alone, whatever the seed or the sample."""
+        known = dict(numbers)
+        for name, values in self.source_slots.items():
+            taken = sorted(self._taken(name, known))
+            known[name] = int(digest(messages, name), 16) % (len(values) - len(taken))
+            for number in taken:
+                known[name] += known[name] >= number
+        return {name: values[known[name]] for name, values in self.source_slots.items()}
+
     def prompt(self, choices: Sequence[int]) -> Prompt:
-        values = {name: own[choice] for (name, own), choice in zip(self.slots.items(), choices, strict=True)}
-        messages = tuple((role, _filled(content, values)) for role, content in self.pattern.messages)
-        answer = self.pattern.answer and _filled(self.pattern.answer, values)
-        foils = tuple(_filled(foil, values) for foil in self.pattern.foils)
-        filling = Prompt(messages, answer, foils, values, template=self.text)
+        numbers, pattern = self.numbers(choices), self.pattern
+        own = {name: self.slots[name][number] for name, number in numbers.items()}
+        messages = tuple((role, _filled(content, own)) for role, content in pattern.messages)
+        fill = partial(_filled, values=own | self._drawn(messages, numbers))
+        foils, source = tuple(map(fill, pattern.foils)), pattern.source and fill(pattern.source)
+        answers = tuple(dict.fromkeys(map(fill, pattern.answers)))
+        filling = Prompt(messages, None, foils, own, template=self.text, source=source).with_answers(answers)
         _verify(filling)
         return filling
+
+
+def require_same_values(slots: Mapping[str, Sequence[SlotValue]]) -> None:
+    """Of the slots that must differ. Only then has each the same number of choices, whatever the others took."""
+    (first, values), *others = slots.items()
+    if not others:
+        raise Invalid("name two slots or more", "distinct")
+    for name, own in others:
+        if sorted(map(_sortable, own)) != sorted(map(_sortable, values)):
+            raise Invalid(f"these slots must list the same values, and {first} and {name} do not", "distinct")
+    if len(values) < len(slots):
+        raise Invalid(f"{len(slots)} slots cannot all differ with only {len(values)} of these values", "distinct")
+
+
+def _sortable(value: SlotValue) -> list[tuple[str, str]]:
+    return [("", value)] if isinstance(value, str) else sorted(value.items())
 
 
 def placeholders(text: str) -> list[tuple[str, str | None]]:
@@ -94,12 +161,17 @@ def _filled(text: str, values: Mapping[str, SlotValue]) -> str:
 def _verify(filling: Prompt) -> None:
     if not filling.messages[-1][1].strip():
         raise ClaimError(f"the template {filling.template!r} is empty with {dict(filling.fields)}")
-    if any(answer is not None and not answer.strip(" ") for answer in (filling.answer, *filling.foils)):
+    if any(not answer.strip(" ") for answer in (*filling.answers, *filling.foils)):
         raise ClaimError(f"{filling.text[:80]!r} has an empty answer or foil")
-    if filling.answer in filling.foils:
+    if foil := foil_among(filling.answers, filling.foils):
         raise ClaimError(
-            f"in {filling.text[:80]!r} the foil {filling.answer!r} is the answer itself. "
-            "Put values that belong together in the rows of one slot"
+            f"in {filling.text[:80]!r} the foil {foil!r} is the answer itself. "
+            "Put values that belong together in the rows of one slot, or list slots that must differ in `distinct`"
+        )
+    if filling.source is not None and tidied(filling.source) in ("", tidied(filling.messages[-1][1])):
+        raise ClaimError(
+            f"the `source` of {filling.text[:80]!r} is empty or the prompt itself. "
+            "List slots that must differ in `distinct`"
         )
 
 

@@ -10,10 +10,13 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
 
-from octopus_check.claims.prompts.prompt_files import AnswerText, Conversation, as_prompt, first_repeat, read_prompts
+from octopus_check.claims.prompts.answers import Answers, Foils, require_an_answer
+from octopus_check.claims.prompts.columns import WrittenColumns
+from octopus_check.claims.prompts.pairs import SOURCE
+from octopus_check.claims.prompts.prompt_files import Conversation, as_prompt, first_repeat, read_prompts
 from octopus_check.claims.prompts.rewordings import REWORDINGS, RewordingName
-from octopus_check.claims.prompts.spaces import REWORDING, SAMPLE, PromptSet, PromptSpace, PublishedPrompts, first_of
-from octopus_check.claims.prompts.templates import Slot, Template, as_used, placeholders
+from octopus_check.claims.prompts.spaces import REWORDING, SAMPLE, PromptSet, PromptSpace, PublishedPrompts
+from octopus_check.claims.prompts.templates import Slot, SlotValue, Template, as_used, placeholders, require_same_values
 from octopus_check.core import limits
 from octopus_check.core.data.samples import Prompt
 from octopus_check.core.errors import ClaimError, unknown
@@ -24,6 +27,7 @@ from octopus_check.core.parsing.yaml_file import YamlFile
 
 BuiltInName = Literal["neutral"]
 BUILT_IN_SETS = get_args(BuiltInName)
+WITH_SLOTS = ("template", "system", "source", "answer", "foils")  # the keys of a template
 WrittenPrompts = list[str | float | bool | Conversation]
 
 
@@ -51,15 +55,21 @@ class PromptFile(Rewordable):
 
     file: AnyFile
     """The file."""
+    columns: WrittenColumns | None = None
+    """The file's column for each of a prompt's keys, as in `{user: clean, source: corrupted}`. Any other name makes a
+    field. `answer` and `foils` also take several columns, `{token_id: COLUMN}`, or a range of numbers. Of the rows
+    that have one prompt, only the first is kept."""
     first: Count | None = None
     """Take only this many."""
 
     def resolved(self, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
         try:
             if isinstance(self.file, PublishedFile):
-                plain = PromptSet(published=PublishedPrompts(self.file, self.first))
+                plain = PromptSet(published=PublishedPrompts(self.file, self.first, columns=self.columns))
             else:
-                plain = PromptSet.of(first_of(read_prompts(self.file.path), self.first, self.file.name))
+                plain = PromptSet.of_rows(
+                    read_prompts(self.file.path, columns=self.columns), self.first, self.file.name
+                )
             return plain.reworded(self.rewordings, seed)
         except ClaimError as error:
             raise Invalid(str(error), "file") from error
@@ -109,43 +119,60 @@ class TemplateSet(Rewordable):
     """Each slot's values: a list, or `{file: NAME}`. A value is a text, or a row of texts that belong together."""
     system: Text | None = None
     """The system message, which may hold slots."""
-    answer: AnswerText | None = None
-    """The right continuation, which may hold slots."""
-    foils: Several[AnswerText] = ()
+    source: Text | None = None
+    """The text that `mode: patch` takes its values from, with slots. One that only it has is drawn for each filling."""
+    distinct: Several[str] = ()
+    """Slots that must differ in each filling. They must list the same values."""
+    answer: Answers = ()
+    """The right continuation, or a list of them, which may hold slots."""
+    foils: Foils = ()
     """Wrong continuations, which may hold slots."""
     sample: Annotated[Count, Field(le=limits.SWEEP_CELLS)] = SAMPLE
     """If there are more fillings than this, a sweep runs this many, drawn with the claim's `seed`."""
 
     @model_validator(mode="after")
     def _slots_fit(self) -> Self:
-        if self.foils and self.answer is None:
-            raise Invalid("foils need an `answer` to stand against", "foils")
-        for key in ("template", "system", "answer", "foils"):
+        require_an_answer(self.answer, self.foils)
+        for key in WITH_SLOTS:
             if strangers := [slot for slot, _ in self._placeholders(key) if slot not in self.slots]:
                 hint = f"For the text itself, write {{{{{strangers[0]}}}}}"
                 raise Invalid(f"{unknown('slot', strangers[0], self.slots)}. {hint}", key)
-        in_the_prompt = {slot for slot, _ in self._placeholders("template", "system")}
+        in_the_prompt = {slot for slot, _ in self._placeholders("template", "system", "source")}
         for name in self.slots:
             if name == REWORDING:
                 raise Invalid("this name is taken by the rewordings; choose another", "slots", name)
+            if name == SOURCE and self.source:
+                raise Invalid("this name is taken by the template's `source`; choose another", "slots", name)
             if name not in in_the_prompt:
                 raise Invalid(
                     f"the template has no {{{name}}}, so these values would all give one prompt", "slots", name
                 )
         return self
 
+    @model_validator(mode="after")
+    def _can_differ(self) -> Self:
+        if strangers := [name for name in self.distinct if name not in self.slots]:
+            raise Invalid(unknown("slot", strangers[0], self.slots), "distinct")
+        if self.distinct:
+            require_same_values({name: self.slots[name] for name in self.distinct})
+        return self
+
     def _placeholders(self, *keys: str) -> list[tuple[str, str | None]]:
-        texts = [text for key in keys for text in (self.foils if key == "foils" else [getattr(self, key)])]
+        values = (getattr(self, key) for key in keys)
+        texts = [text for value in values for text in (value if isinstance(value, tuple) else [value])]
         return [found for text in texts if text for found in placeholders(text)]
 
+    def _values(self, name: str) -> tuple[SlotValue, ...]:
+        """Slots that must differ share one order, so that equal values have equal numbers."""
+        columns = {column for slot, column in self._placeholders(*WITH_SLOTS) if slot == name}
+        return as_used(name, self.slots[self.distinct[0] if name in self.distinct else name], columns)
+
     def resolved(self, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
-        named = self._placeholders("template", "system", "answer", "foils")
-        slots = {
-            name: as_used(name, self.slots[name], {column for slot, column in named if slot == name})
-            for name in dict.fromkeys(slot for slot, _ in named)
-        }
+        slots = {name: self._values(name) for name, _ in self._placeholders("template", "system")}
+        of_source = {name: self._values(name) for name in sorted(self.slots.keys() - slots.keys())}
         turns = tuple((role, str(text)) for role, text in (("system", self.system), ("user", self.template)) if text)
-        template = Template(Prompt(turns, self.answer, self.foils), slots)
+        pattern = Prompt(turns, foils=self.foils, source=self.source and str(self.source)).with_answers(self.answer)
+        template = Template(pattern, slots, of_source, frozenset(self.distinct))
         return PromptSpace(template, self.rewordings, self.sample).drawn(seed)
 
 

@@ -19,12 +19,14 @@ class EncodedText:
     own: tuple[int, ...]  # the positions of the tokens of `text`, but for special tokens
     spans: tuple[Span, ...] = ()  # of each of `own` in `text`, where they are known
     foils: tuple[Tokens, ...] = ()  # each takes the place of the tokens after the prompt
+    other_answers: tuple[Tokens, ...] = ()  # and so does each of these
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "EncodedText":
         """The inverse of `vars`."""
-        spans, foils = (tuple(map(tuple, stored[name])) for name in ("spans", "foils"))
-        return cls(stored["text"], tuple(stored["tokens"]), stored["prompt_length"], tuple(stored["own"]), spans, foils)
+        spans, foils, others = (tuple(map(tuple, stored.get(name, ()))) for name in ("spans", "foils", "other_answers"))
+        tokens, own = tuple(stored["tokens"]), tuple(stored["own"])
+        return cls(stored["text"], tokens, stored["prompt_length"], own, spans, foils, others)
 
     @property
     def prompt(self) -> Tokens:
@@ -38,6 +40,14 @@ class EncodedText:
     @property
     def answer(self) -> Tokens:
         return self.tokens[self.prompt_length :]
+
+    @property
+    def answers(self) -> tuple[Tokens, ...]:
+        return self.answer, *self.other_answers
+
+    @property
+    def continuations(self) -> tuple[Tokens, ...]:
+        return *self.answers, *self.foils
 
 
 class Firing(NamedTuple):

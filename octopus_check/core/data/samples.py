@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -70,9 +70,22 @@ class Prompt:
     def answers(self) -> tuple[str, ...]:
         return () if self.answer is None else (self.answer, *self.other_answers)
 
+    def with_answers(self, answers: Sequence[str]) -> "Prompt":
+        return replace(self, answer=answers[0] if answers else None, other_answers=tuple(answers[1:]))
+
+    @property
+    def has_token_ids(self) -> bool:
+        return any(map(TOKEN_ID.fullmatch, (*self.answers, *self.foils)))
+
     @property
     def as_written(self) -> "Prompt":
         return self.original or self
+
+    @property
+    def row(self) -> str:
+        """Names it in an error."""
+        text = repr(self.messages[-1][1][:80])
+        return f"{text} ({self.where})" if self.where else text
 
     @cached_property
     def id(self) -> str:

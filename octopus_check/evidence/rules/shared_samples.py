@@ -119,7 +119,7 @@ def _cells(store: Store, need: Need) -> set[object]:
         return stated_cells(need, store.inputs)
     # Where nothing is sampled, the seed only draws directions.
     drawn = sweep.setup.model_dump_json(exclude={"sae", "layer"} | (set() if sweep.generates else {"sampling", "seed"}))
-    answers = {} if sweep.generates else {each.id: (each.answer, each.foils) for each in listed(sweep.prompts)}
+    answers = {} if sweep.generates else {each.id: (each.answers, each.foils) for each in listed(sweep.prompts)}
     steering = digest(
         [
             (

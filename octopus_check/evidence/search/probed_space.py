@@ -61,11 +61,13 @@ class ProbedSpace:
         named = {REWORDING: AS_WRITTEN, **labels}
         if named.keys() != self._numbers.keys() or any(named[axis] not in own for axis, own in self._numbers.items()):
             return None
-        return tuple(own[named[axis]] for axis, own in self._numbers.items())
+        numbers = {axis: own[named[axis]] for axis, own in self._numbers.items()}
+        choices = self.space.source.choices(numbers)
+        return None if choices is None else (numbers[REWORDING], *choices)
 
     @cached_property
     def _numbers(self) -> dict[str, dict[str, int]]:
-        """Of each axis's choices, by their labels."""
+        """Of each axis's values, by their labels."""
         labels = {REWORDING: [AS_WRITTEN, *self.space.rewordings]} | self.space.source.labels
         return {axis: {label: number for number, label in enumerate(own)} for axis, own in labels.items()}
 

@@ -129,9 +129,12 @@ class Search:
 
 def _identity(space: PromptSpace) -> object:
     """A sweep's fingerprint covers only the fillings that it drew."""
-    assert space.template is not None
-    pattern = space.template.pattern
-    return pattern.messages, pattern.answer, pattern.foils, list(space.template.slots.items()), space.rewordings
+    template = space.template
+    assert template is not None
+    pattern = template.pattern
+    pairing = pattern.other_answers, pattern.source, dict(template.source_slots), sorted(template.distinct)
+    own = pattern.messages, pattern.answer, pattern.foils, list(template.slots.items()), space.rewordings
+    return (*own, pairing) if any(pairing) else own
 
 
 def _can_clear(space: ProbedSpace, alpha: float) -> bool:

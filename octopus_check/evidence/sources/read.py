@@ -16,7 +16,7 @@ from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import Tokens
 from octopus_check.core.data.passages import Passage
 from octopus_check.core.data.requests import Edit
-from octopus_check.core.data.samples import Point, Prompt, Sample
+from octopus_check.core.data.samples import Point, Prompt, Sample, token_id
 from octopus_check.core.errors import ClaimError
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import Origin
@@ -38,7 +38,7 @@ class ReadSweep(ModelSweep):
             self._require_distinct_foils(prompt, self._texts[key])
 
     def _require_room(self, prompt: Prompt, text: EncodedText) -> None:
-        length, context = text.prompt_length + max(map(len, (text.answer, *text.foils))), self._context
+        length, context = text.prompt_length + max(map(len, text.continuations)), self._context
         if length > context:
             raise ClaimError(
                 f"the text {prompt.text[:60]!r} of sweep {self.sweep.name!r} has {length} tokens, which exceeds the "
@@ -50,10 +50,10 @@ class ReadSweep(ModelSweep):
         return self.runtime.backend.facts(self.model).context
 
     def _require_distinct_foils(self, prompt: Prompt, text: EncodedText) -> None:
-        if text.answer in text.foils:
-            foil = prompt.foils[text.foils.index(text.answer)]
+        for shared in filter(set(text.answers).__contains__, text.foils):
+            foil, answer = prompt.foils[text.foils.index(shared)], prompt.answers[text.answers.index(shared)]
             raise ClaimError(
-                f"the foil {foil!r} of {prompt.text[:80]!r} has the same tokens as the answer {prompt.answer!r} in "
+                f"the foil {foil!r} of {prompt.text[:80]!r} has the same tokens as the answer {answer!r} in "
                 f"model {self.model.name}, so the answer could never lead"
             )
 
@@ -63,12 +63,13 @@ class ReadSweep(ModelSweep):
     def key(self, point: Point) -> object:
         text = self._texts[point.prompt]
         edits = self.edits_of(point, text.prompt_length)
-        read = text.tokens, text.prompt_length, text.own, text.foils, frozenset(edit.key for edit in edits)
+        others = text.foils, text.other_answers
+        read = text.tokens, text.prompt_length, text.own, others, frozenset(edit.key for edit in edits)
         return self.model.weights, self.model.dtype, read, self.edits.feature(point.direction), point.prompt
 
     def cost(self, point: Point, size: int | None) -> int:
         text = self._texts[point.prompt]
-        return sum(text.prompt_length + len(answer) for answer in (text.answer, *text.foils))
+        return sum(text.prompt_length + len(answer) for answer in text.continuations)
 
     def decoding(self, point: Point) -> Decoding:
         return Decoding(self.tokens(point.prompt), {})
@@ -78,7 +79,7 @@ class ReadSweep(ModelSweep):
 
     def samples(self, point: Point, size: int | None) -> list[Sample]:
         prompt, text = self.prompts[point.prompt], self._texts[point.prompt]
-        edits, later = self.edits_of(point, text.prompt_length), max(map(len, (text.answer, *text.foils)))
+        edits, later = self.edits_of(point, text.prompt_length), max(map(len, text.continuations))
         require_context(self.runtime.backend, edits, prompt, text.prompt_length, later, "Shorten the answer")
         sample = Sample(
             prompt.text,
@@ -101,7 +102,7 @@ class ReadSweep(ModelSweep):
 
 def _continues_a_word(prompt: Prompt, text: EncodedText) -> bool:
     """It may be meant, but more often a spreadsheet has dropped the answer's space. Cased scripts use spaces."""
-    if not prompt.answer:
+    if not prompt.answer or token_id(prompt.answer) is not None:
         return False
     boundary = len(text.text) - len(prompt.answer)
     last, first = text.text[boundary - 1 : boundary], prompt.answer[0]

@@ -10,6 +10,7 @@ import yaml
 
 from octopus_check.checks.selections import Selection
 from octopus_check.claims.claim import Claim, ClaimCheck
+from octopus_check.claims.prompts.pairs import written_details
 from octopus_check.claims.prompts.rewordings import reworded
 from octopus_check.claims.rounds import sweeps_of
 from octopus_check.claims.sweeps.recording_keys import RecordingKeys
@@ -128,8 +129,7 @@ def _moved(coefficients: Sequence[float], change: Perturbation) -> list[float]:
 
 
 def _as_written(prompt: Prompt) -> str | ClaimData:
-    details = {"answer": prompt.answer, "foils": list(prompt.foils), "fields": dict(prompt.fields)}
-    details = {key: value for key, value in details.items() if value}
+    details = written_details(prompt)
     if len(prompt.messages) > 1:
         return {"messages": [{"role": role, "content": content} for role, content in prompt.messages], **details}
     return {"user": prompt.text, **details} if details else prompt.text

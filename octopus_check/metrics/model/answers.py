@@ -2,10 +2,12 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Literal
 
+import numpy as np
 import regex
 
 from octopus_check.backend.queries import Query
@@ -57,16 +59,16 @@ def _pattern(words: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _options(answer: str, foils: tuple[str, ...]) -> "regex.Pattern[str]":
+def _options(answers: tuple[str, ...], foils: tuple[str, ...]) -> "regex.Pattern[str]":
     """Longer ones come first, so that New York is not also York."""
-    options = sorted({answer, *filter(None, foils)}, key=lambda words: (-len(words), words))
-    named = (f"(?P<answer>{_pattern(each)})" if each == answer else _pattern(each) for each in options)
+    options = sorted({*answers, *filter(None, foils)}, key=lambda words: (-len(words), words))
+    named = (f"(?P<answer>{_pattern(each)})" if each in answers else _pattern(each) for each in options)
     return regex.compile("|".join(named), regex.V1)
 
 
 def of_answer(text: str, prompt: Prompt) -> list[Span]:
-    """Where the text names the answer, or nothing if it names a foil too. What it denies is not named."""
-    options = _options(wording(prompt.answer or ""), tuple(map(wording, prompt.foils)))
+    """Where the text names an answer, or nothing if it names a foil too. What it denies is not named."""
+    options = _options(tuple(map(wording, prompt.answers or [""])), tuple(map(wording, prompt.foils)))
     named = [each for each in options.finditer(text) if not _is_denied(text, each.start())]
     return [each.span() for each in named] if all(each["answer"] for each in named) else []
 
@@ -83,9 +85,21 @@ def _continued(sample: Sample, continuation: Tokens) -> Query:
     return Query("log_probability", passage, range(start, len(tokens)))
 
 
+def _nested(some: Sequence[Tokens], others: Sequence[Tokens]) -> Iterator[tuple[int, int]]:
+    """The places of each of `some` and of one of `others` whose tokens begin it or equal it."""
+    places = {tokens: place for place, tokens in enumerate(others)}
+    for place, tokens in enumerate(some):
+        beginnings = (tokens[:length] for length in range(1, len(tokens) + 1))
+        yield from ((place, places[each]) for each in beginnings if each in places)
+
+
+def _totals(found: Sequence[Values]) -> list[float]:
+    return [float(each.sum(dtype=float)) for each in found]
+
+
 def _is_spaced_unevenly(prompt: Prompt) -> bool:
     """A word that lost its space is far less probable, so the other would lead whatever the model knows."""
-    words = [each for each in (prompt.answer or "", *prompt.foils) if each.lstrip(" ")[:1].isalnum()]
+    words = [each for each in (*prompt.answers, *prompt.foils) if each.lstrip(" ")[:1].isalnum()]
     is_about_the_space = len({word.lstrip(" ") for word in words}) == 1
     ends_with_one = prompt.messages[-1][1].endswith(" ")
     return len({word.startswith(" ") for word in words}) > 1 and not (is_about_the_space or ends_with_one)
@@ -104,7 +118,10 @@ class OfAnswer(Exact):
 
 
 class AnswerLogprob(OfAnswer):
-    """In a sweep that reads: the log-probability of the prompt's `answer`, summed over its tokens, in nats."""
+    """In a sweep that reads: the log-probability of the prompt's `answer`, summed over its tokens, in nats.
+
+    For a set of answers, it is the log of their total probability.
+    """
 
     built_in = "answer_logprob"
     builtin: Literal["answer_logprob"]
@@ -115,14 +132,25 @@ class AnswerLogprob(OfAnswer):
 
     def queries_of(self, sample: Sample) -> list[Query]:
         assert sample.encoded is not None
-        return [_continued(sample, sample.encoded.answer)]
+        assert sample.asked is not None
+        answers, written = sample.encoded.answers, sample.asked.answers
+        for longer, shorter in _nested(answers, answers):
+            if longer != shorter:
+                raise ClaimError(
+                    f"the tokens of the answer {written[shorter]!r} of {sample.asked.row} begin those of "
+                    f"{written[longer]!r}, whose probability would count twice. List only the first, or end both alike"
+                )
+        return [_continued(sample, tokens) for tokens in answers]
 
     def value(self, sample: Sample, found: Sequence[Values]) -> float:
-        return min(0.0, float(found[0].sum(dtype=float)))
+        return min(0.0, float(np.logaddexp.reduce(_totals(found))))
 
 
 class AnswerMargin(OfAnswer):
-    """In a sweep that reads: the `answer_logprob` of the prompt's answer, less that of its most probable foil."""
+    """In a sweep that reads: the `answer_logprob` of the prompt's answer, less that of its most probable foil.
+
+    Of a set of answers, only the most probable counts.
+    """
 
     built_in = "answer_margin"
     builtin: Literal["answer_margin"]
@@ -141,18 +169,19 @@ class AnswerMargin(OfAnswer):
     def queries_of(self, sample: Sample) -> list[Query]:
         assert sample.encoded is not None
         assert sample.asked is not None
-        answer = sample.encoded.answer
-        for written, foil in zip(sample.asked.foils, sample.encoded.foils, strict=True):
-            if foil[: len(answer)] == answer[: len(foil)]:
-                raise ClaimError(
-                    f"of the answer {sample.asked.answer!r} and the foil {written!r} of {sample.prompt[:80]!r}, the "
-                    "tokens of one begin the other, so the shorter always leads. End both alike, as with a full stop"
-                )
-        return [_continued(sample, tokens) for tokens in (answer, *sample.encoded.foils)]
+        answers, foils, asked = sample.encoded.answers, sample.encoded.foils, sample.asked
+        for answer, foil in chain(_nested(answers, foils), (pair[::-1] for pair in _nested(foils, answers))):
+            raise ClaimError(
+                f"of the answer {asked.answers[answer]!r} and the foil {asked.foils[foil]!r} of {sample.prompt[:80]!r}, "
+                "the tokens of one begin the other, so the shorter always leads. End both alike, as with a full stop"
+            )
+        return [_continued(sample, tokens) for tokens in sample.encoded.continuations]
 
     def value(self, sample: Sample, found: Sequence[Values]) -> float:
-        answer, *foils = (float(each.sum(dtype=float)) for each in found)
-        return answer - max(foils)
+        """The total of many answers would lead the best single foil by chance."""
+        assert sample.encoded is not None
+        totals, count = _totals(found), len(sample.encoded.answers)
+        return max(totals[:count]) - max(totals[count:])
 
 
 class Correct(AnswerMargin):
@@ -175,9 +204,11 @@ class Correct(AnswerMargin):
     def lacking(self, prompt: Prompt, generates: bool) -> str | None:
         if not generates or prompt.answer is None:
             return super().lacking(prompt, generates)
-        if not prompt.answer.strip():
+        if prompt.has_token_ids:
+            return "its `answer` and `foils` as text, and not as token ids,"
+        if not all(map(str.strip, prompt.answers)):
             return "an `answer` that is more than white space"
-        if wording(prompt.answer) in map(wording, prompt.foils):
+        if not set(map(wording, prompt.answers)).isdisjoint(map(wording, prompt.foils)):
             return "foils that differ from the answer in more than case, spacing and a full stop"
         return None
 
