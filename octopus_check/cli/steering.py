@@ -69,6 +69,8 @@ class SteeringTrial:
             return {"typed": self.prompt} if self.prompt else {}
         if not (sets := session.study(study).prompts):
             raise ClaimError("the study has no prompts; give --prompt TEXT")
+        from octopus_check.claims.prompts.pairs import written_details
+
         first = session.prompts(next(iter(sets.values())))[0]
         messages = [{"role": role, "content": content} for role, content in first.messages]
         return {"first": [{"messages": messages, **written_details(first)}]}

@@ -84,9 +84,14 @@ def test_the_place_of_a_row_and_the_new_keys_leave_old_digests_alone():
 def test_a_source_is_reworded_alike(rewording):
     prompt = reworded(as_prompt(PAIR), rewording)
     words = zip(prompt.text.split(), source_of(prompt).text.split(), strict=True)
-    assert [(own.lower(), other.lower()) for own, other in words if own != other] == [("john", "mary")]
+    assert [other.lower() for own, other in words if own != other] == ["mary"]
     start, word = words_at(prompt, "subject", 2)
-    assert (word.lower(), prompt.text[start - 2]) == ("john", ",")
+    assert (sorted(word.lower()), prompt.text[start - 2]) == (sorted("john"), ",")
+
+
+def test_a_source_gets_the_slip_of_its_prompt():
+    prompt = reworded(as_prompt({"user": "a boat is at sea", "source": "a big boat is in"}), "typo")
+    assert (prompt.text, source_of(prompt).text) == ("a baot is at sea", "a big baot is in")
 
 
 def test_an_added_sentence_holds_no_field():

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,12 +13,21 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from octopus_check import Session
 from octopus_check.claims.prompts.pairs import source_of
 from octopus_check.core.errors import ClaimError
+from octopus_check.explore.challenge import challenge
 from octopus_check.metrics.model.answers import of_answer
 from tests.support.studies import GIBBERISH
 
 TEXT, METRICS = "tell me about the", ["answer_logprob", "answer_margin", "correct"]
 GPT2, PYTHIA = "openai-community/gpt2", "EleutherAI/pythia-70m-deduped"
 PAIRED = {"user": "clean", "source": "corrupted"}
+ANIMALS = {
+    "template": "the {a} and the {b}",
+    "source": "the {c} and the {b}",
+    "answer": [" {a}", " {c}"],
+    "foils": [" {b}"],
+    "slots": {name: ["cat", "dog", "soup", "star"] for name in "abc"},
+    "distinct": ["a", "b", "c"],
+}
 
 
 def read(study, metrics=METRICS, **prompt):
@@ -69,23 +79,31 @@ def test_a_completion_may_name_any_answer_but_no_id(live):
     assert "not as token ids" in live.error()
 
 
+def test_a_challenge_writes_its_pairs_out(live):
+    live.configure(prompts={"own": ANIMALS}, chat=False)
+    path = live.claim(
+        {"plain": {"prompts": "own", "generate": False}}, {"mean": {"metric": "answer_logprob", "below": -1e3}}
+    )
+    with Session() as session:
+        [written] = challenge(session, path).claims
+        [claim], _ = session.claims(written)
+        fillings = {each.text: each for each in claim.prompt_sets["own"].listed}
+        prompts = claim.prompt_sets["challenged_own"].listed
+    for prompt in prompts:
+        filling = fillings[prompt.text]
+        assert (source_of(prompt).text, prompt.answers) == (source_of(filling).text, filling.answers)
+
+
 def test_pairs_are_searched_locked_and_exported(live):
-    template = {
-        "template": "the {a} and the {b}",
-        "source": "the {c} and the {b}",
-        "answer": [" {a}", " {c}"],
-        "foils": [" {b}"],
-        "slots": {name: ["cat", "dog", "soup", "star"] for name in "abc"},
-        "distinct": ["a", "b", "c"],
-    }
-    live.configure(prompts={"own": template}, chat=False)
+    live.configure(prompts={"own": ANIMALS}, chat=False)
     checks = ({"for_all": {"metric": "answer_logprob", side: -1e3, "name": side}} for side in ("above", "below"))
     live.claim({"plain": {"prompts": "own", "generate": False}}, *checks)
     assert live.verdicts(update_lock=True) == live.verdicts() == live.verdicts(evidence="lock") == ["holds", "refuted"]
     result = live.samples(prompts="own", generate=False)
     assert [row["field_source"] for row in result] == [source_of(each.asked).text for each in result.samples]
     with Session() as session:
-        session.export(live.folder / "claim.yaml", live.folder / "rows.csv")
+        [claim], _ = session.claims(live.folder)
+        session.export(claim, claim.sweeps["plain"], live.folder / "rows.csv")
     live.claim(
         {"plain": {"prompts": "own", "generate": False, "recorded": "rows.csv"}},
         {"mean": {"metric": "answer_logprob", "above": -1e3}},
@@ -96,9 +114,11 @@ def test_pairs_are_searched_locked_and_exported(live):
 def run_on(study, real_data, name, model, columns, first):
     """The sweep's result, the file's own row for each prompt, the next token's log-probabilities, and the tokenizer."""
     path = shutil.copy(real_data / "causal" / "pairs" / name, study.folder)
-    study.configure(model=model, dtype="float32", prompts={"own": {"file": name, "columns": columns, "first": first}})
+    study.configure(
+        model={"id": model, "dtype": "float32"}, prompts={"own": {"file": name, "columns": columns, "first": first}}
+    )
     result = study.samples(prompts="own", generate=False, metrics=METRICS)
-    with open(path) as file:
+    with Path(path).open() as file:
         rows = list(csv.DictReader(file) if name.endswith(".csv") else map(json.loads, file))
     by_text = {row[columns["user"]]: row for row in reversed(rows)}
     tokenizer, network = (

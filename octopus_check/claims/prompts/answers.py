@@ -2,19 +2,21 @@
 
 import ast
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainValidator
 
-from octopus_check.core.data.samples import token_answer, token_id
+from octopus_check.core.data.samples import token_answer
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.closed import Closed, Invalid, refuse_repeats
 from octopus_check.core.parsing.records import parse_json
-from octopus_check.core.parsing.values import Index, Several, prose, whole
+from octopus_check.core.parsing.values import Index, Several, prose
 
 TOKEN_KEY = "token_id"
+DIGITS = re.compile(r"\s*([0-9]{1,9})(?:\.0)?\s*")  # pandas writes 52.0 in a column with a blank
 EMPTY_ANSWER = "is empty, so there would be nothing to score or to look for"
 
 
@@ -31,10 +33,9 @@ def is_nan(value: Any) -> bool:
 
 
 def _token(written: Any) -> str:
-    with suppress(ValueError):
-        if token_id(answer := token_answer(whole(written))) is not None:
-            return answer
-    raise ValueError(f"{written!r} is not a token id")
+    if not (found := DIGITS.fullmatch(str(written))):
+        raise ValueError(f"{written!r} is not a token id")
+    return token_answer(int(found[1]))
 
 
 def _answer(value: Any) -> str:

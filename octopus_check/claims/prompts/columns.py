@@ -1,32 +1,33 @@
 """Other people's files of prompts, read as they are: which of their columns holds each of our keys."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-import regex
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
 
-from octopus_check.claims.prompts.answers import TOKEN_KEY, list_in
+from octopus_check.claims.prompts.answers import DIGITS, TOKEN_KEY, list_in
 from octopus_check.core.errors import unknown
 from octopus_check.core.parsing.closed import Closed, Invalid, refuse_repeats
-from octopus_check.core.parsing.records import column_name
+from octopus_check.core.parsing.records import NO_TITLE, column_name
 from octopus_check.core.parsing.values import Several, Text, prose
 
 TEXT_KEYS = ("user", "prompt", "text")  # names for the user's message; the first that is given counts
-FOIL_COLUMN = regex.compile(r"foils?_?\d*")
-DIGITS = regex.compile(r"\s*([0-9]{1,9})(?:\.0*)?\s*")  # pandas writes 52.0 in a column with a blank
+FOIL_COLUMN = re.compile(r"foils?_?\d*")
 MOST_IN_A_RANGE = 1000
 
 Row = Mapping[str, Any]
 ColumnName = Annotated[Text, AfterValidator(column_name)]
 
 
-def _cells(row: Row, names: Collection[str]) -> Iterator[Any]:
-    """Rows may have different numbers of answers, so a blank is skipped."""
+def _cells(row: Row, names: Collection[str], kind: type = str) -> Iterator[Any]:
+    """Rows may have different numbers of answers, so a blank is skipped. The text `[1, 2]` is one answer."""
     for value in (row[name] for name in names if row[name] not in (None, "")):
-        yield from [value] if (listed := list_in(value)) is None else listed
+        listed = list_in(value)
+        is_several = listed is value or (listed and all(isinstance(each, kind) for each in listed))
+        yield from listed or () if is_several else [value]
 
 
 class TokenColumns(Closed):
@@ -55,7 +56,7 @@ class NumberRange(Closed):
     def expand(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        if negative := [key for key, end in value.items() if regex.fullmatch(r"-[0-9]+", str(end))]:
+        if negative := [key for key, end in value.items() if re.fullmatch(r"-[0-9]+", str(end))]:
             raise Invalid("must not be negative", negative[0])
         return {key: str(end) if isinstance(end, int) else end for key, end in value.items()}
 
@@ -114,7 +115,7 @@ class Columns:
 
     def require(self, present: Collection[str]) -> None:
         if missing := [name for name in self._read if name not in present]:
-            raise Invalid(f"`columns` names an {unknown('column', missing[0], filter(None, present))}")
+            raise Invalid(f"`columns` names an {unknown('column', missing[0], filter(None, present))}. {NO_TITLE}")
 
     def renamed(self, row: Row) -> dict[str, Any]:
         """As a file of ours would have it. A column that is not named is read as usual, unless another replaces it."""
@@ -129,7 +130,7 @@ class Columns:
             width = max(len(_digits(end, row)) for each in ranges for end in each.ends)
             return [str(number).zfill(width) for number in theirs.numbers(row)]
         if isinstance(theirs, TokenColumns):
-            return [{TOKEN_KEY: each} for each in _cells(row, theirs.token_id)]
+            return [{TOKEN_KEY: each} for each in _cells(row, theirs.token_id, int)]
         return row[theirs] if isinstance(theirs, str) and key != "answer" else list(_cells(row, _names(theirs)))
 
 

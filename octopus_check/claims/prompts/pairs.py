@@ -97,7 +97,7 @@ def _named(values: Mapping[str, Any], name: str) -> Any:
 
 def _flat(fields: Mapping[str, Any]) -> dict[str, Any]:
     """With `slot.column` for each column of a row."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in fields.items():
         flat |= {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, Mapping) else {name: value}
     return flat

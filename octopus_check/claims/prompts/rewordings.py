@@ -4,7 +4,7 @@ Both are pinned: a change here would make users' locks stale.
 """
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Literal, TypeVar
@@ -13,6 +13,7 @@ import regex
 
 from octopus_check.core.data.samples import Prompt
 from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError
 
 ChoiceT = TypeVar("ChoiceT")
 RewordingName = Literal["lowercase", "uppercase", "typo", "polite", "distraction"]
@@ -118,6 +119,16 @@ def reworded(prompt: Prompt, rewording: str) -> Prompt:
         rewording=rewording,
         original=prompt.as_written,
     )
+
+
+def require_rewordable(prompts: Iterable[Prompt], rewordings: Sequence[str]) -> None:
+    """Otherwise a claim would seem to hold in wordings that were never run."""
+    if of_words := [each for each in rewordings if each in (*CASES, "typo")]:
+        for prompt in (prompt for prompt in prompts if prompt.has_token_ids):
+            raise ClaimError(
+                f"`{of_words[0]}` could change the word that a token id of {prompt.row} stands for. Give answers and "
+                "foils as text, or reword with only `polite` and `distraction`"
+            )
 
 
 def reworded_alike(source: str, prompt: Prompt) -> str:

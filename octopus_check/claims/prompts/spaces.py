@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from octopus_check.claims.prompts.columns import Columns
-from octopus_check.claims.prompts.rewordings import AS_WRITTEN, reworded
+from octopus_check.claims.prompts.rewordings import AS_WRITTEN, require_rewordable, reworded
 from octopus_check.claims.prompts.templates import Template
 from octopus_check.core import limits
 from octopus_check.core.data.samples import Prompt
@@ -127,6 +127,7 @@ class PromptSpace:
         written = self.as_written
         chosen = written.sampled(self.sample, seed) if self.is_sampled else written.all_choices()
         originals = [written.prompt(choices) for choices in chosen]
+        require_rewordable(originals, self.rewordings)
         others = [reworded(prompt, rewording) for prompt in originals for rewording in self.rewordings]
         return PromptSet(_distinct(originals, others), self, seed)
 

@@ -172,7 +172,7 @@ class AnswerMargin(OfAnswer):
         answers, foils, asked = sample.encoded.answers, sample.encoded.foils, sample.asked
         for answer, foil in chain(_nested(answers, foils), (pair[::-1] for pair in _nested(foils, answers))):
             raise ClaimError(
-                f"of the answer {asked.answers[answer]!r} and the foil {asked.foils[foil]!r} of {sample.prompt[:80]!r}, "
+                f"of the answer {asked.answers[answer]!r} and the foil {asked.foils[foil]!r} of {asked.row}, "
                 "the tokens of one begin the other, so the shorter always leads. End both alike, as with a full stop"
             )
         return [_continued(sample, tokens) for tokens in sample.encoded.continuations]
