@@ -85,7 +85,7 @@ def test_a_challenge_writes_its_pairs_out(live):
         {"plain": {"prompts": "own", "generate": False}}, {"mean": {"metric": "answer_logprob", "below": -1e3}}
     )
     with Session() as session:
-        [written] = challenge(session, path).claims
+        [written] = challenge(session, path, over="prompts").claims
         [claim], _ = session.claims(written)
         fillings = {each.text: each for each in claim.prompt_sets["own"].listed}
         prompts = claim.prompt_sets["challenged_own"].listed

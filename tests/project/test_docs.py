@@ -1,5 +1,6 @@
 """The docs' examples are valid, and their generated parts are current."""
 
+import json
 import pkgutil
 import re
 import shlex
@@ -39,6 +40,10 @@ def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
     write_study(tmp_path, None, None)
     (tmp_path / "metrics.py").write_text("def words(text): return len(text.split())")
     (tmp_path / "nautical.txt").write_text("How do waves form?")
+    for name in ("ioi.csv", "greater_than.csv"):
+        (tmp_path / name).write_text("clean,corrupted,correct_idx,incorrect_idx\na,b,1,2")
+    columns = ("clean_prefix", "patch_prefix", "clean_answer", "patch_answer")
+    (tmp_path / "agreement.jsonl").write_text(json.dumps({name: name for name in columns}))
     for number, example in enumerate(block for block in code_blocks(page, "yaml") if "jobs:" not in block):
         keys = yaml.load(example, yaml.CSafeLoader)
         if "title" in keys:  # only an octopus.yaml has one
