@@ -69,10 +69,11 @@ class SteeringTrial:
             return {"typed": self.prompt} if self.prompt else {}
         if not (sets := session.study(study).prompts):
             raise ClaimError("the study has no prompts; give --prompt TEXT")
+        from octopus_check.claims.prompts.pairs import written_details
+
         first = session.prompts(next(iter(sets.values())))[0]
         messages = [{"role": role, "content": content} for role, content in first.messages]
-        written = {"messages": messages, "answer": first.answer, "foils": list(first.foils)}
-        return {"first": [{key: value for key, value in written.items() if value}]}
+        return {"first": [{"messages": messages, **written_details(first)}]}
 
     def after(self, line: str) -> "SteeringTrial":
         """New directions replace those of any kind, and so do new prompts."""

@@ -4,7 +4,8 @@ Both are pinned: a change here would make users' locks stale.
 """
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Literal, TypeVar
 
@@ -12,6 +13,7 @@ import regex
 
 from octopus_check.core.data.samples import Prompt
 from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError
 
 ChoiceT = TypeVar("ChoiceT")
 RewordingName = Literal["lowercase", "uppercase", "typo", "polite", "distraction"]
@@ -87,21 +89,65 @@ REWORDINGS: dict[str, Callable[[str, set[str]], str]] = {
 }
 
 
+def _continues_the_sentence(prompt: Prompt) -> bool:
+    """Then its answers change case with it. A token's id cannot."""
+    return (prompt.answer or "").startswith(" ") and not prompt.has_token_ids
+
+
+def _changed(text: str, prompt: Prompt, rewording: str) -> str:
+    if rewording in CASES and _continues_the_sentence(prompt):
+        return CASES[rewording](text)
+    # An answer may be copied from the prompt, so its words stay as they are there. An id could be any of them.
+    copied = [text] if prompt.has_token_ids else [*prompt.answers, *prompt.foils]
+    return REWORDINGS[rewording](text, {word.casefold() for each in copied for word in WORD.findall(each)})
+
+
 def reworded(prompt: Prompt, rewording: str) -> Prompt:
     """With its last message reworded and its answer still right, or the prompt itself if that changes nothing."""
     role, text = prompt.messages[-1]
-    answers = (prompt.answer or "", *prompt.foils)
-    if rewording in CASES and answers[0].startswith(" "):  # it continues the sentence, so it changes case with it
-        changed, answer, *foils = map(CASES[rewording], (text, *answers))
-    else:  # it may be copied from the prompt, so its words stay as they are there
-        kept = {word.casefold() for each in answers for word in WORD.findall(each)}
-        changed, answer, *foils = REWORDINGS[rewording](text, kept), *answers
-    if changed == text or len({answer, *foils}) < len(set(answers)):  # case may be all that tells them apart
+    changed, answers, foils = _changed(text, prompt, rewording), prompt.answers, prompt.foils
+    if rewording in CASES and _continues_the_sentence(prompt):
+        answers, foils = (tuple(map(CASES[rewording], each)) for each in (answers, foils))
+    # Case may be all that tells them apart.
+    if changed == text or len({*answers, *foils}) < len({*prompt.answers, *prompt.foils}):
         return prompt
-    messages = (*prompt.messages[:-1], (role, changed))
-    return Prompt(
-        messages, answer or None, tuple(foils), prompt.fields, rewording=rewording, original=prompt.as_written
+    return replace(
+        prompt.with_answers(answers),
+        messages=(*prompt.messages[:-1], (role, changed)),
+        foils=foils,
+        template=None,
+        rewording=rewording,
+        original=prompt.as_written,
     )
+
+
+def require_rewordable(prompts: Iterable[Prompt], rewordings: Sequence[str]) -> None:
+    """Otherwise a claim would seem to hold in wordings that were never run."""
+    if of_words := [each for each in rewordings if each in (*CASES, "typo")]:
+        for prompt in (prompt for prompt in prompts if prompt.has_token_ids):
+            raise ClaimError(
+                f"`{of_words[0]}` could change the word that a token id of {prompt.row} stands for. Give answers and "
+                "foils as text, or reword with only `polite` and `distraction`"
+            )
+
+
+def reworded_alike(source: str, prompt: Prompt) -> str:
+    """With the very change that `prompt` has. Reworded on its own, it would get another sentence or another slip."""
+    if prompt.rewording is None:
+        return source
+    before, after = prompt.as_written.messages[-1][1], prompt.messages[-1][1]
+    if prompt.rewording in CASES:
+        return _changed(source, prompt.as_written, prompt.rewording)
+    return after.removesuffix(before) + source if after.endswith(before) else _same_typo(source, before, after)
+
+
+def _same_typo(source: str, before: str, after: str) -> str:
+    """In the same mention of the same word, if the source has it."""
+    words = zip(WORD.finditer(before), WORD.findall(after), strict=True)
+    right, wrong = next((word, typed) for word, typed in words if word[0] != typed)
+    earlier = WORD.findall(before[: right.start()]).count(right[0])
+    mentions = [word for word in WORD.finditer(source) if word[0] == right[0]][earlier:]
+    return f"{source[: mentions[0].start()]}{wrong}{source[mentions[0].end() :]}" if mentions else source
 
 
 def _kept(piece: "regex.Match[str]") -> str:
