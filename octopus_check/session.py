@@ -52,7 +52,8 @@ def _compares_local_prompts(claim_check: ClaimCheck) -> bool:
     selections = claim_check.check.selections().values()
     sets = [prompts for each in selections for prompts in claim_check.claim.sets_of(each).values()]
     sets += [prompts for sweep in sweeps_of(claim_check) for prompts in sweep.prompts.values()]
-    return len(selections) > 1 and not any(prompts.published for prompts in sets)
+    needs_a_model = any(sweep.is_counted_by_model for sweep in sweeps_of(claim_check))
+    return len(selections) > 1 and not needs_a_model and not any(prompts.published for prompts in sets)
 
 
 def _verify(view: View) -> None:

@@ -61,8 +61,8 @@ class Check(Closed):
     `sample` treats all samples as independent, as the paper does, so the verdict is about these prompts only.
     Unset, a check that reads [every filling of a template](varying.md#when-every-filling-is-read) is judged so too."""
     share_of_features: Share | None = None
-    """On a sweep with `each_feature`: the check must be true of more than this share of the features, one by one.
-    Without it, the check is about their average."""
+    """On a sweep with `each_feature` or `each_component`: the check must be true of more than this share of them, one by
+    one. Without it, the check is about their average."""
     coherence: str = "degenerate"
     """The yes/no metric that flags broken text. The verdict must be the same without the samples that it flags.
     On a sweep that reads, the default is [the divergence on a fixed passage](reading.md#damage)."""
@@ -184,6 +184,10 @@ class Check(Closed):
     def differences_by_design(self, scope: Scope, pair: Pair) -> set[str]:
         """The keys of `differs` for which this pair needs no reason."""
         return set()
+
+    def tests_sufficiency(self, scope: Scope) -> bool:
+        """Whether it asks how much is left when all but some parts are replaced, which is meant to do damage."""
+        return False
 
     def choice_metric(self, selection: Selection) -> str:
         assert selection.choose is not None

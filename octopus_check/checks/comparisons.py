@@ -118,6 +118,9 @@ class Ordering(Comparison):
 
     robust_to = "higher"
 
+    def tests_sufficiency(self, scope: Scope) -> bool:
+        return scope.pick(self.of).spares_few
+
     def least_alpha(self, scope: Scope) -> float:
         directions = max(self.ranked_among(scope, pair) for pair in self.pairs(scope))
         return float(rank_p(0, directions)) if directions else 0.0
@@ -253,6 +256,9 @@ class Equivalent(Comparison):
     """The second selection."""
     within: Positive
     """The margin, in the metric's own units."""
+
+    def tests_sufficiency(self, scope: Scope) -> bool:
+        return not all(scope.pick(each).steered for each in self.selections().values())
 
     def verify(self, scope: Scope) -> None:
         super().verify(scope)

@@ -75,8 +75,14 @@ def doses_to_guard(check: Check, scope: Scope, selection: Selection) -> list[Sel
         return []
     doses = [selection] if selection.choose else [selection.only(at) for at in scope.pick(selection).coefficients]
     if isinstance(scope.registry[check.coherence], Damage):  # which is measured against the unsteered model
-        return [dose for dose in doses if scope.pick(dose).steered]
+        return [dose for dose in doses if scope.pick(dose).steered and not is_beyond_the_guard(check, scope, dose)]
     return [] if scope.pick(selection).exact and not check.given("coherence") else doses
+
+
+def is_beyond_the_guard(check: Check, scope: Scope, selection: Selection) -> bool:
+    """Whether the default guard of a sweep that reads has no meaning for it. A remark says so."""
+    picked = scope.pick(selection)
+    return not picked.can_wreck or (picked.spares_few and check.tests_sufficiency(scope))
 
 
 def guarded_doses(check: Check, scope: Scope, selection: Selection) -> list[Selection]:

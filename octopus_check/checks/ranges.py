@@ -51,6 +51,9 @@ class Range(OneSelection):
     def verify(self, scope: Scope) -> None:
         verify_choices(self, scope)
 
+    def tests_sufficiency(self, scope: Scope) -> bool:
+        return self.above is not None
+
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
         require_range(self.above, self.below)

@@ -68,6 +68,8 @@ class ResolvedSelection:
     drawn: bool = False  # True if those features are a random sample of the SAE's
     exact: bool = False  # True if the sweep only reads, so that each cell has one exact value
     shows_damage: bool = True  # False for a recording of a sweep that reads, if it lacks the guard's column
+    spares_few: bool = False  # True if it replaces all the parts of a kind, or all but some
+    can_wreck: bool = True  # False for a patch that the guard of a sweep that reads has nothing to compare with
 
     @property
     def is_control(self) -> bool:

@@ -87,7 +87,9 @@ class Claim:
         steered = any(map(sweep.steered_at, coefficients))
         population = sweep.direction_kind == "features"
         facts = sweep.directions, steered, sweep.generates, population
-        return ResolvedSelection(sweep.name, coefficients, label.strip(), *facts, exact=not sweep.generates)
+        picked = ResolvedSelection(sweep.name, coefficients, label.strip(), *facts, exact=not sweep.generates)
+        can_wreck = not sweep.only_patches or sweep.has_random_guard
+        return replace(picked, spares_few=sweep.spares_few, can_wreck=can_wreck)
 
     def overlap(self, first: Selection, second: Selection) -> bool:
         one, other = self.pick(first), self.pick(second)

@@ -47,5 +47,6 @@ def with_reading_guarded(check: Check, claim: Claim) -> Check:
     sweeps = [claim.sweep_of(selection) for selection in check.selections().values()]
     if check.given("coherence") or any(sweep.generates for sweep in sweeps):
         return check
-    guarded = check.model_copy(update={"coherence": claim.registry.derived(damage.NAME, damage.Damage())})
+    detector = damage.DamageOrAnyParts() if any(sweep.has_random_guard for sweep in sweeps) else damage.Damage()
+    guarded = check.model_copy(update={"coherence": claim.registry.derived(detector.label, detector)})
     return guarded if guarded_arms(guarded, claim) else check

@@ -155,6 +155,7 @@ def _states_its_own_feature(sweep: Sweep, leaf: OfFeature, coefficient: float) -
         features, sae = (spec.features, setup.sae) if index else (sweep.spec.features, sweep.setup.sae)
         each = sweep.spec.each_feature
         is_named = leaf.feature is None or leaf.feature in (features or (each and each.features) or ())
+        is_named = is_named or spec.all_features or (spec.complement and spec.has_features)
         acts = bool(coefficient) or spec.how.acts_at_zero
         if acts and is_at_the_sae and is_named and _identity(sae) == _identity(leaf.sae or sweep.setup.sae):
             return True

@@ -58,6 +58,8 @@ FIXED_PARTS: dict[str, list[Section]] = {
         ("`vector`", Vector, None),
         ("`mean_difference`", MeanDifference, None),
         ("`each_feature`", EachFeature, None),
+        ("A group in `components`", ComponentGroup, None),
+        ("A field in `positions`", FieldTokens, None),
         ("`recorded`", RecordedFile, None),
         ("`best`", Best, None),
     ],

@@ -58,7 +58,8 @@ def selection_signature(
     seed = sweep.setup.seed if _draws(claim, selection, decoding) else None
     saes = [_dump(setup, "sae") for setup in _saes_used(claim_check, selection)]
     prompts = sorted(members(_sets(claim_check, selection)))
-    return _dump(sweep.setup, "model"), saes, decoding.prompt_format, sampling, seed, prompts
+    modes = [each.spec.how.key for each in sweep.interventions if _edits(claim, selection)]
+    return _dump(sweep.setup, "model"), saes, decoding.prompt_format, sampling, seed, prompts, modes
 
 
 def _edits(claim: Claim, selection: Selection) -> bool:
@@ -69,7 +70,7 @@ def _sets(claim_check: ClaimCheck, selection: Selection) -> dict[str, PromptSet]
     """Those whose sample matters. `for_all` is about a whole template, and may cover it whatever was drawn."""
     claim = claim_check.claim
     judged = {name: own for name, own in claim.sets_of(selection).items() if not _is_covered(claim_check.check, own)}
-    return judged | (claim.sweep_of(selection).fitting_sets if _edits(claim, selection) else {})
+    return judged | (claim.sweep_of(selection).all_fitting_sets if _edits(claim, selection) else {})
 
 
 def _is_covered(check: object, prompts: PromptSet) -> bool:
@@ -82,9 +83,9 @@ def _is_covered(check: object, prompts: PromptSet) -> bool:
 
 
 def _draws(claim: Claim, selection: Selection, decoding: Decoding) -> bool:
-    """Whether the sweep's seed picks its tokens, directions or features."""
+    """Whether the sweep's seed picks its tokens, or what it steers with."""
     sweep = claim.sweep_of(selection)
-    return (sweep.generates and not decoding.is_greedy) or bool(sweep.spec.random) or sweep.spec.draws_features
+    return (sweep.generates and not decoding.is_greedy) or bool(sweep.steering_seeds)
 
 
 def _saes_used(claim_check: ClaimCheck, selection: Selection) -> list[Setup]:
@@ -94,14 +95,8 @@ def _saes_used(claim_check: ClaimCheck, selection: Selection) -> list[Setup]:
     setups = [sweep.setup] if is_read else []
     if _edits(claim, selection):
         setups += [sweep.setup] if sweep.spec.has_features else []
-        setups += [each.setup for each in sweep.interventions if _depends_on_the_sae(each)]
+        setups += [each.setup for each in sweep.interventions if each.spec.is_placed_by_sae(each.setup.layer)]
     return setups
-
-
-def _depends_on_the_sae(intervention: ResolvedIntervention) -> bool:
-    """A vector or a random direction is added where the SAE is, unless the claim says where."""
-    spec, setup = intervention
-    return spec.uses_sae or not spec.stated_hooks(setup.layer)
 
 
 def _own_sets(claim_check: ClaimCheck) -> dict[str, PromptSet]:
@@ -153,6 +148,8 @@ def _cause(sweep: Sweep, key: str) -> str:
         return "is recorded"
     if key in sweep.spec.sampling.stated() or sweep.spec.given(key):
         return f"sets its own `{key}`"
+    if key == "ablation":
+        return "has no `mean_of` or `source_from` to ablate with" if sweep.interventions else "is not steered"
     if key == "sae":
         return "neither steers nor reads the claim's SAE in these cells"
     if key in (*SAMPLING_NUMBERS, "seed") and not sweep.generates:

@@ -27,6 +27,11 @@ class Variation:
         """A recording was made as it was made, so no other setting may be said of it."""
         return not spec.recorded or self.replaces_recordings
 
+    def sweep(self, spec: SweepSpec) -> SweepSpec:
+        for ablation in (option.ablation for option in self.options if option.ablation and self.reaches(spec)):
+            spec = spec.ablating_by(ablation)
+        return spec
+
     def setup(self, claimed: Setup, spec: SweepSpec | None = None) -> Setup:
         """That of the claim or of one of its sweeps. Options stand in for the claim's keys, under a sweep's own."""
         if spec and not self.reaches(spec):

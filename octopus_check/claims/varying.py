@@ -171,7 +171,8 @@ class VariantClaims:
             except ClaimError as error:
                 raise ClaimError(f"{error} (in the variant {variation.suffix})") from error
         claim = self._by_suffix[variation.suffix]
-        if [each.setup for each in claim.variation.options] != [each.setup for each in options]:
+        known = claim.variation.options
+        if [(each.setup, each.ablation) for each in known] != [(each.setup, each.ablation) for each in options]:
             raise Invalid(f"{variation.suffix} stands for other settings in another check; name them apart", "vary")
         return claim
 

@@ -37,7 +37,7 @@ class Origin(BaseModel):
     sae: str | None = None
     sae_commits: dict[str, str] = {}  # of each SAE from the hub that steered, by its name
     layers: tuple[int, ...] = ()
-    features: tuple[int, ...] = ()  # those that are taken one at a time, in the order of the directions
+    features: tuple[Member, ...] = ()  # or components, if taken one at a time, in the order of the directions
     hooks: tuple[str, ...] = ()  # the names of its hook points, unless all are the outputs of `layers`
     sampling: dict[str, int | float] = {}
     stop: tuple[int, ...] | None = None  # only where an entry without it would be stale; see `decoding_change`

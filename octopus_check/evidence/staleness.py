@@ -24,7 +24,7 @@ def sweep_revision(sweep: Sweep, layers: Sequence[int]) -> int:
     interventions, model = [each.spec for each in sweep.interventions], sweep.setup.model
     if model is None:
         return 0
-    modes = [each.mode for each in interventions]
+    modes = [each.how.key for each in interventions]
     # Only an SAE's files tell its layer, but with fewer layers than edits some edits share one.
     edits = sum(len(each.layers) if each.layers else 1 for each in interventions)
     stacked = modes.count("ablate") > 1 and len(layers) < edits
@@ -43,13 +43,14 @@ def raised_for(sweep: Sweep) -> list[tuple[str, int]]:
         used.add("vectors")
     if any(each.mean_difference for each in directions):
         used.add("mean difference")
-    if not sweep.generates or any(each.mean_difference for each in directions):
+    is_placed = any(spec.how.replaces or any(map(is_named, spec.all_positions)) for spec in specs)
+    if is_placed or not sweep.generates or any(each.mean_difference for each in directions):
         used |= {"texts", "readings"}
     if sweep.spec.draws_features or any(spec.scale == "activation" for spec in specs):
         used |= {"texts", "corpus", "encoding"}
-    if any(spec.how.encodes for spec in specs):
+    if any(spec.encodes for spec in specs):
         used.add("encoding")
-    is_placed_by_sae = any(not spec.stated_hooks(setup.layer) for spec, setup in sweep.interventions)
+    is_placed_by_sae = any(spec.is_placed_by_sae(setup.layer) for spec, setup in sweep.interventions)
     if is_placed_by_sae or any(spec.uses_sae for spec in specs):
         used.add("sae")
     return raised(*used)

@@ -107,7 +107,9 @@ class Store(SweepEvidence):
 
     def origin(self, claim: Claim, sweep: Sweep) -> Origin:
         entry = self._entry(claim, sweep)
-        return entry.origin if entry else self.source(sweep).origin
+        origin = entry.origin if entry else self.source(sweep).origin
+        sweep.count(origin.features)
+        return origin
 
     def fetch(self, needs: Iterable[Need]) -> None:
         """Generate and score for all needs at once. A need that fails here fails again, alone, when it is read."""

@@ -119,8 +119,10 @@ def _nature_as_found(sweep: Sweep, found: FoundTallies) -> Nature:
     return nature_of(sweep)
 
 
-def features_of(sweep: Sweep, found: FoundTallies) -> tuple[int, ...]:
+def features_of(sweep: Sweep, found: FoundTallies) -> tuple[Member, ...]:
     """A recording that says only how many features were drawn has them by their positions."""
+    if sweep.spec.each_component:
+        return found.origin.features
     if (population := sweep.spec.each_feature) is None:
         return ()
     return population.features or found.origin.features or tuple(range(population.count))

@@ -90,7 +90,9 @@ class View:
         return self.store.once(("picked", self.claim, selection), partial(self._pick, selection))
 
     def _pick(self, selection: Selection) -> ResolvedSelection:
-        picked, sweep = self.claim.pick(selection), self.claim.sweep_of(selection)
+        if (sweep := self.claim.sweep_of(selection)).is_counted_by_model:
+            self.store.origin(self.claim, sweep)
+        picked = self.claim.pick(selection)
         if selection.choose:
             picked = replace(picked, label=f"{picked.label} (chosen coefficient)")
         if self.store.is_recorded(sweep):  # with no text there is none to guard, and a remark says so
@@ -301,7 +303,7 @@ class View:
             broken |= shares.round(9) > BROKEN
         return broken | self.choices[selection].broken if selection.choose else broken
 
-    def broken_features(self, selection: Selection) -> list[int]:
+    def broken_features(self, selection: Selection) -> list[Member]:
         """Those of a population that count neither for the check nor against it."""
         check = self.claim_check.check
         if not (self.pick(selection).population and check.metrics()) or can_show_damage(check, self, selection):
@@ -309,7 +311,7 @@ class View:
         features = self.any_arm(selection, check.metrics_of(selection)[0]).features
         return sorted(itertools.compress(features, self.broken_directions(selection)))
 
-    def silent_features(self, selection: Selection, metric: str) -> list[int]:
+    def silent_features(self, selection: Selection, metric: str) -> list[Member]:
         """Those of a population whose edit changed nothing. They too count neither for the check nor against it."""
         sweep = self.claim.sweep_of(selection)
         if not sweep.may_have_silent_features:
@@ -321,7 +323,7 @@ class View:
         find = partial(self.store.once, ("silent", need), partial(self.store.idle_directions, need))
         return sorted(features[direction] for direction in self.aside(parts, setups_of(sweep), False, find))
 
-    def all_silent_features(self) -> list[int]:
+    def all_silent_features(self) -> list[Member]:
         return sorted({feature for read in self.claim_check.check.reads() for feature in self.silent_features(*read)})
 
     def _values_by_cell(self, selection: Selection, metric: str, arm: Arm, units: Sequence[Unit]) -> Array:

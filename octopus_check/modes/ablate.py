@@ -40,7 +40,7 @@ class Ablate(Mode):
             earlier = list(filter(edit.meets, kept))
             if not all(other.covers(edit) for other in earlier):
                 raise ClaimError(
-                    f"two ablations {edit.hook} share some of their tokens. Give them all the same, or none"
+                    f"two ablations {edit.hook} share only some tokens; let them share all or none"
                 )
             removed = vectors_of(earlier)
             rest = orthonormal(vectors_of([edit]), removed).astype(np.float32) if removed else edit.vectors

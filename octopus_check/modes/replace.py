@@ -39,10 +39,8 @@ class Replace(Mode):
 
     def verify(self, keys: InterventionKeys) -> None:
         super().verify(keys)
-        if (keys.has_features or keys.given("all_features", "error_term")) and keys.given("layers", "hook"):
-            raise Invalid(
-                "an SAE's features and error term exist only at its own place", *keys.given("layers", "hook")[:1]
-            )
+        if keys.takes_of_sae and (placed := keys.given("layers", "hook")):
+            raise Invalid("an SAE's features and error term exist only at its own place", placed[0])
 
     def edit(self, blank: Edit, size: float, along: Directions) -> Edit:
         assert blank.part is not None

@@ -146,7 +146,9 @@ ANYWHERE: dict[str, Rule] = {
     "samples.*": _fewer("samples"),
     "random": _fewer("directions"),
     "random_features": _fewer("directions"),
+    "random_components": _fewer("random sets"),
     "each_feature.*": _fewer("features"),
+    "each_component": _fewer("components"),
 }
 FREE_FORM = {"chat", "set", "where", "columns", "values", "fields", "slots", "fitted on"}  # users choose their keys
 SECTIONS = {

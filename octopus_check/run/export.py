@@ -36,9 +36,11 @@ def description(sweep: Sweep, origin: Origin) -> SampleRow:
         NO_BOS_COLUMN: bool(origin.first_words) or None,
     }
     if sweep.spec.steers:
-        row |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
-        row |= {"features": sorted(sweep.spec.features or ()), "layer": [] if acting.also else list(origin.layers)}
-        row["hook_points"] = None if acting.also else " ".join(origin.hooks) or None
+        row |= {"mode": acting.mode, "positions": in_words(acting.positions), "scale": acting.scale}
+        row["parts"] = acting.parts_in_words or None
+        row["features"] = sorted(sweep.spec.features or ())
+        if not (acting.also or acting.has_components):
+            row |= {"layer": list(origin.layers), "hook_points": " ".join(origin.hooks) or None}
     if (sae := sweep.setup.sae) and sae.release:
         row |= {"release": sae.release, "sae_id": sae.id}
     return {name: value for name, value in row.items() if value not in (None, [])} | {FORMAT_COLUMN: EXPORT_FORMAT}
@@ -55,6 +57,8 @@ def coefficient_columns(sweep: Sweep, origin: Origin, coefficient: float) -> Sam
 
 def direction_columns(sweep: Sweep, origin: Origin, direction: int) -> SampleRow:
     first = direction * sweep.directions_in_a_cell
+    if sweep.steering.has_components and origin.features:
+        return {"component": " ".join(map(str, origin.features[first : first + sweep.directions_in_a_cell]))}
     if sweep.spec.random_features and origin.features:
         return {"features": list(origin.features[first : first + sweep.directions_in_a_cell])}
     return {"feature": origin.features[first]} if sweep.spec.each_feature and origin.features else {}

@@ -36,9 +36,9 @@ WEAK_EXPLAINED, FEW_LIVE, LITTLE_BEYOND_SKIP = 0.5, 0.1, 0.1
 
 def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]:
     texts: dict[RemarkKind, list[str]] = {
-        "scope": [*_scope(view), *_unvaried(view), *_caps(view, statement, result)],
+        "scope": [*_scope(view), *_kept_error_terms(view), *_unvaried(view), *_caps(view, statement, result)],
         "waiver": list(_waivers(view)),
-        "guard": [*_weaker_guard(view), *_absent_guard(view), *_broken_text(view, result)],
+        "guard": [*_weaker_guard(view), *_absent_guard(view), *_unguarded_edits(view), *_broken_text(view, result)],
         "dropped": [*_dropped_blanks(view), *_dropped_rows(view), *missed_words(view), *_silent_features(view)],
         "assumption": [*_assumptions(view, result), *_doubtful_saes(result)],
         "weak_spot": [f"weak spot: {spot.text}" for spot in result.weak_spots],
@@ -59,6 +59,13 @@ def _scope(view: View) -> Iterator[str]:
         yield f"the verdict is about {f'one {unit}' if is_one else f'these {plural(unit)}'} only (`unit: sample`)"
     if getattr(check, "pool", False) and any(view.pick(each).coefficients[1:] for each in selections):
         yield "the verdict is about the average over the coefficients, and not each of them (`pool`)"
+
+
+def _kept_error_terms(view: View) -> Iterator[str]:
+    for sweep in sweeps_of(view.claim_check):
+        specs = [each.spec for each in sweep.interventions]
+        if any(spec.spares_few and spec.encodes for spec in specs) and not any(spec.error_term for spec in specs):
+            yield f"sweep {sweep.name!r} keeps the SAE's error term, which may carry the behaviour (see `error_term`)"
 
 
 def _unvaried(view: View) -> Iterator[str]:
@@ -145,6 +152,30 @@ def _absent_guard(view: View) -> Iterator[str]:
             yield f"the recording of sweep {sweep.name!r} has no {lacks}, so {what} has not been ruled out"
 
 
+def _unguarded_edits(view: View) -> Iterator[str]:
+    """A patch of the whole residual stream only gives the model its own state on the source."""
+    check = view.claim_check.check
+    for selection in () if check.given("coherence") or check.allow_incoherent else check.selections().values():
+        sweep, picked = view.claim.sweep_of(selection), view.pick(selection)
+        if not (picked.exact and picked.steered and is_beyond_the_guard(check, view, selection)):
+            continue
+        if picked.can_wreck:
+            yield f"sweep {sweep.name!r} replaces most parts of a kind, so damage to other text is not held against it"
+        elif not (sweep.directions or sweep.spares_few or _patches_the_stream(sweep) or _has_a_control(view, sweep)):
+            yield f"no check of the claim shows that the patch of sweep {sweep.name!r} does more than one of random parts"
+
+
+def _patches_the_stream(sweep: Sweep) -> bool:
+    names = [spec.component_names for spec, _ in sweep.interventions]
+    return all(own and all(is_stream(kind_of(name)) for name in own) for own in names)
+
+
+def _has_a_control(view: View, sweep: Sweep) -> bool:
+    compared = (sweeps_of(each) for each in view.claim.checks if each.check.expect == "holds")
+    controls = (other for own in compared if sweep in own for other in own if other.direction_kind == "random")
+    return any(other.matched is sweep for other in controls)
+
+
 def _broken_text(view: View, result: Result) -> Iterator[str]:
     check = view.claim_check.check
     flagged = [arm for arm in (*flagged_arms(view), *flagged_candidates(view)) if arm.is_known]
@@ -192,8 +223,9 @@ def _dropped_rows(view: View) -> Iterator[str]:
 
 def _silent_features(view: View) -> Iterator[str]:
     if silent := view.all_silent_features():
-        how = "clamping" if any(sweep.steering.how.encodes for sweep in sweeps_of(view.claim_check)) else "steering"
-        yield f"{how} changed nothing for {len(silent)} of the features, which count neither way: {named(silent)}"
+        how = "clamping" if any(sweep.steering.how.acts_at_zero for sweep in sweeps_of(view.claim_check)) else "steering"
+        kind = "components" if isinstance(silent[0], str) else "features"
+        yield f"{how} changed nothing for {len(silent)} of the {kind}, which count neither way: {named(silent)}"
 
 
 def _rows(count: int) -> str:

@@ -14,7 +14,7 @@ from octopus_check.core.parsing.sae_spec import SaeSpec
 from octopus_check.core.parsing.settings import Setup
 
 Content = Callable[[LocalFile | PublishedFile], str]
-INTERVENTION_KEYS = {*Intervention.model_fields, "system", "random_features", "each_feature"}
+INTERVENTION_KEYS = {*Intervention.model_fields, "system", *ONE_AT_A_TIME} - {"random"}
 
 
 def sae_that_may_open(setup: Setup) -> SaeSpec | None:
@@ -44,16 +44,18 @@ def _intervention(intervention: Intervention, sweep: Sweep, content: Content) ->
         stated["vector"]["file"] = content(vector.file)
     if vector and (fit := vector.mean_difference):
         stated["vector"]["mean_difference"] |= {"of": _contents(fit.of, sweep), "over": _contents(fit.over, sweep)}
+    for key in (key for key in ("mean_of", "source_from") if stated.get(key)):
+        stated[key] = _contents(stated[key], sweep, with_details=True)
     return stated
 
 
-def _contents(names: Sequence[str], sweep: Sweep) -> list[str]:
+def _contents(names: Sequence[str], sweep: Sweep, with_details: bool = False) -> list[str]:
     """Of some prompt sets, whatever their names and their order."""
     found = []
     for prompts in (sweep.fitting_sets[name] for name in names):
         if prompts.published:
             found.append(prompts.published.sha256)
-        found += [digest(prompt.messages, prompt.answer) for prompt in prompts.listed]
+        found += [digest(prompt.messages, prompt.details if with_details else prompt.answer) for prompt in prompts.listed]
     return sorted(found)
 
 

@@ -13,6 +13,7 @@ from octopus_check.core.parsing.sae_spec import SaeSpec
 from octopus_check.core.parsing.values import Feature, Index, Number, Several, Text, feature
 from octopus_check.modes.base import MODES, Mode, mode_named
 
+BY_POSITION = "position"  # in `mean_by`
 VectorRows = Literal["resid_post", "resid_pre", "hidden_states"]
 
 
@@ -37,7 +38,8 @@ def _hook_name(written: str) -> str:
 
 class HookKeys(Closed):
     layers: Several[Index] | None = None
-    """Blocks to steer, all at once, in place of the SAE's own."""
+    """Blocks to steer, all at once, in place of the SAE's own. For a kind of component, or a `complement`, the
+    blocks that it is taken from."""
     hook: Annotated[Text, AfterValidator(_hook_name)] | None = None
     """The [hook point](hooks.md) in each of `layers` or in `layer`, such as `mlp_out`, or a whole name such as
     `blocks.3.hook_mlp_out`. Unset, it is the SAE's own, or the block's output where no SAE is used."""
@@ -163,14 +165,31 @@ class Intervention(HookKeys):
     for a clamp may be 0."""
     vector: Vector | None = None
     """A direction from a file, or a difference of means."""
+    components: Components | None = None
+    """The [model's own parts](causal.md#what): heads such as `L9H9`, neurons such as `L3N1605`, whole places such as
+    `L8.mlp_out`, or all of a kind, such as `heads`. A group in the list can have its own `positions`."""
+    all_features: bool = False
+    """Every feature of the SAE, without its error term."""
+    error_term: bool = False
+    """The part of the activations that the SAE misses, alone or with `features`."""
+    complement: bool = False
+    """Everything of the same kind but what is listed, for a claim that the listed parts suffice."""
     mode: Annotated[str, AfterValidator(_known_mode), Field(json_schema_extra=_list_modes)] = "add"
     """`add` the coefficient times the direction; `ablate` that share of it (1 is all); `clamp` each feature to it;
-    `reconstruct`: go that share of the way to the SAE's reconstruction, with no `features`."""
+    `reconstruct`: go that share of the way to the SAE's reconstruction, with no `features`; go that share
+    of the way to the values on the prompt's source (`patch`), to their `mean`, or to `zero`."""
+    mean_of: Several[str] | None = None
+    """For `mode: mean`: the prompt sets to average over."""
+    mean_by: Several[Text] = ()
+    """Take [a mean for each](causal.md#means) `position`, and for each value of these fields of the prompts."""
+    source_from: Several[str] | None = None
+    """For `mode: patch`: prompt sets from which each prompt's source is drawn, for resample ablation."""
     scale: Literal["absolute", "residual", "activation"] = "absolute"
     """`residual` makes coefficients multiples of the typical token's norm at the hook point, and `activation`
     of each feature's largest activation on the reference text."""
-    positions: Positions = "all"
-    """The tokens that are steered."""
+    positions: WrittenTokens = "all"
+    """The tokens that are steered: `all`, those of the `prompt` or the `completion`, or
+    [some of the prompt's](causal.md#where): `last`, a list of indices, or `{field: NAME}`."""
     sae: SaeSpec | None = None
     """The SAE, if not the study's."""
 
@@ -179,20 +198,134 @@ class Intervention(HookKeys):
         return bool(self.features)
 
     @property
+    def component_names(self) -> list[str]:
+        return [name for name, _ in placed(self.components or ())]
+
+    @property
+    def has_components(self) -> bool:
+        return bool(self.component_names)
+
+    @property
+    def takes_of_sae(self) -> bool:
+        return self.has_features or self.all_features or self.error_term
+
+    @property
     def how(self) -> Mode:
-        return mode_named(self.mode)
+        """Only directions can be projected out. To ablate anything else is to zero it."""
+        has_no_direction = self.has_components or self.complement or self.all_features or self.error_term
+        return mode_named(Zero.key if self.mode == Ablate.key and has_no_direction else self.mode)
+
+    @property
+    def encodes(self) -> bool:
+        """Whether the SAE encodes each token for it."""
+        return self.takes_of_sae if self.how.replaces else self.how.encodes and not self.has_components
 
     @property
     def uses_sae(self) -> bool:
-        return self.has_features or self.how.encodes
+        return self.takes_of_sae or self.encodes
+
+    @property
+    def names_a_target(self) -> bool:
+        return bool(self.uses_sae or self.vector or self.has_components)
+
+    def is_placed_by_sae(self, layer: int | None) -> bool:
+        """A vector or a random direction is added where the SAE is, unless the claim says where."""
+        return self.uses_sae or not (self.has_components or self.stated_hooks(layer))
+
+    @property
+    def all_positions(self) -> list[TokenChoice]:
+        """Its own, unless all its components have theirs, and those of its groups."""
+        own = [where for _, where in placed(self.components or ())]
+        return list(dict.fromkeys([where or self.positions for where in own] + [self.positions] * (self.complement or not own)))
+
+    @property
+    def fitted_sets(self) -> tuple[str, ...]:
+        """The prompt sets that its vector is fitted on."""
+        fit = self.vector and self.vector.mean_difference
+        return (*fit.of, *fit.over) if fit else ()
+
+    @property
+    def donor_sets(self) -> tuple[str, ...]:
+        """The prompt sets that it takes activations from."""
+        return self.mean_of or self.source_from or ()
+
+    @property
+    def spares_few(self) -> bool:
+        """Whether it replaces all of some kind throughout the model, or all but some parts."""
+        has_a_whole_kind = not self.layers and any(name in KINDS for name in self.component_names)
+        return self.how.replaces and (self.complement or self.all_features or has_a_whole_kind)
+
+    @property
+    def parts_in_words(self) -> str:
+        """What it steers beyond `features` and `vector`, and what replaces that. A recording has it as `parts`."""
+        listed = [name if where is None else f"{name} at {in_words(where)}" for name, where in placed(self.components or ())]
+        listed += [key for key in ("all_features", "error_term") if getattr(self, key)]
+        words = ["the complement of"] * self.complement + [", ".join(listed)]
+        words += [f"in blocks {' '.join(map(str, sorted(self.layers)))}"] if self.layers and self.has_components else []
+        words += [f"from {', '.join(sorted(self.donor_sets))}"] * bool(self.donor_sets)
+        return " ".join(filter(None, [*words, f"by {', '.join(sorted(self.mean_by))}" * bool(self.mean_by)]))
+
+    def ablating_by(self, ablation: Ablation) -> Self:
+        """With another of the usual ablations, if it has a set of prompts that they can all use."""
+        if not (sets := self.donor_sets):
+            return self
+        keys: dict[Ablation, dict[str, Any]] = {
+            "zero": {"mode": Zero.key},
+            "mean": {"mode": Mean.key, "mean_of": sets, "mean_by": self.mean_by},
+            "resample": {"mode": Patch.key, "source_from": sets},
+        }
+        varied = self.model_copy(update={"mean_of": None, "mean_by": (), "source_from": None} | keys[ablation])
+        varied._verify_donors()
+        return varied
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.features and self.vector:
-            raise Invalid("give `features` or `vector`, not both; `also` adds a second intervention", "vector")
+        if len(both := [key for key in ("features", "vector", "components", "all_features") if getattr(self, key)]) > 1:
+            raise Invalid(f"give `{both[0]}` or `{both[1]}`, not both; `also` adds a second intervention", both[1])
         if self.features and 0 in self.features.values() and not self.how.acts_at_zero:
             raise Invalid("a weight of 0 steers nothing; leave the feature out", "features")
+        if self.has_components:
+            self._verify_components()
+        self._verify_parts()
+        self._verify_donors()
         self.how.verify(self)
         if self.scale == "activation" and not self.has_features:
             raise Invalid("only features have activations; for a vector or random directions, use `match`", "scale")
         return self
+
+    def _verify_components(self) -> None:
+        names = self.component_names
+        if self.given("match"):
+            raise Invalid("only `random_components` can take another sweep's edit; give these a `mode`", "match")
+        if others := self.given("hook", "head", "error_term"):
+            raise Invalid(f"components say where they are, so `{others[0]}` does not go with them", others[0])
+        if self.layers and not (self.complement or any(name in KINDS for name in names)):
+            raise Invalid("components say which block they are in, so leave this out", "layers")
+        are_neurons = all(kind_of(name) == "neurons" for name in names)
+        if not (self.how.replaces or (are_neurons and self.how.takes_neurons and self.given("mode"))):
+            raise Invalid(
+                "say what is done to the components, with `mode: patch`, `mean` or `ablate`. Neurons also take `add` "
+                "and `clamp`",
+                *self.given("mode"),
+            )
+        if self.complement:
+            verify_complement(names)
+
+    def _verify_parts(self) -> None:
+        for key in (key for key in ("complement", "all_features", "error_term") if getattr(self, key)):
+            if not self.how.replaces:
+                raise Invalid("this needs `mode: patch`, `mean`, `zero` or `ablate`", key)
+        if self.error_term and self.vector:
+            raise Invalid("a vector leaves no error term; only an SAE does", "error_term")
+        if self.complement and not (self.has_features or self.vector or self.has_components or self.given("random")):
+            raise Invalid("list what is spared, with `features`, `vector` or `components`", "complement")
+
+    def _verify_donors(self) -> None:
+        is_mean, is_patch = isinstance(self.how, Mean), isinstance(self.how, Patch)
+        for key, fits, mode in (("mean_of", is_mean, "mean"), ("mean_by", is_mean, "mean"), ("source_from", is_patch, "patch")):
+            if getattr(self, key) and not fits:
+                raise Invalid(f"this is for `mode: {mode}`", key)
+        if is_mean and not self.mean_of:
+            raise Invalid("name the prompt sets to average over, with `mean_of`", "mode")
+        if "completion" in self.all_positions and (is_patch or BY_POSITION in self.mean_by):
+            raise Invalid("the other texts have no completion to take values from, so only the prompt can be replaced")

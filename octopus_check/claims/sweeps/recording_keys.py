@@ -15,7 +15,7 @@ RECORDED_SET = "recording"  # the one prompt set of a sweep that names none
 SHAPE_KEYS = {"intervention", "id", "best", "repeats", "missing", "ignore"}
 RECORDING_KEYS = ("columns", "direction_norm", "unit_name", "allow_biased", *sorted(SHAPE_KEYS))
 # An `intervention` is known only to its recording, so these keys would describe something else.
-STEERING_KEYS = ("features", "vector", "also", "mode", "match", "direction_norm", "each_feature")
+STEERING_KEYS = ("features", "vector", "also", "mode", "match", "direction_norm", "each_feature", "components", "each_component")
 
 
 def _as_text(value: Any) -> Any:

@@ -42,7 +42,7 @@ class SweepResolver:
         return self._sweeps[name]
 
     def _resolved(self, name: str) -> Sweep:
-        spec = self.specs[name]
+        spec = self.variation.sweep(self.specs[name])
         matched = self._matched(spec.match) if spec.match else None
         setup = self.variation.setup(self.setup, spec)
         if matched and matched.setup.has_sae and spec.has_features and not spec.sae:
@@ -61,12 +61,15 @@ class SweepResolver:
     def _fitting_sets(self, spec: SweepSpec) -> dict[str, PromptSet]:
         sets: dict[str, PromptSet] = {}
         for place, each in enumerate((spec, *spec.also)):
-            if each.vector and (fit := each.vector.mean_difference):
+            named: dict[KeyPath, tuple[str, ...]] = {
+                ("vector", "mean_difference"): each.fitted_sets,
+                ("mean_of" if each.mean_of else "source_from",): each.donor_sets,
+            }
+            for keys, names in named.items():
                 try:
-                    sets |= named_sets((*fit.of, *fit.over), self.sets)
+                    sets |= named_sets(names, self.sets)
                 except Invalid as error:
-                    keys: KeyPath = ("also", place - 1) if place else ()
-                    raise Invalid(str(error), *keys, "vector", "mean_difference") from error
+                    raise Invalid(str(error), *(("also", place - 1) if place else ()), *keys) from error
         return sets
 
     @cached_property
@@ -88,13 +91,31 @@ def _verified(sweep: Sweep) -> Sweep:
     count = sum(len(prompts.listed) if prompts.is_listed else 1 for prompts in sweep.prompts.values())
     if len(members(sweep.prompts)) < count:
         raise Invalid("these sets share a prompt, which would count as two", "prompts")
-    for name, prompts in sweep.fitting_sets.items():
-        require_held_out(name, prompts.listed, listed(sweep.prompts))
+    for name in (name for each in (sweep.spec, *sweep.spec.also) for name in each.fitted_sets):
+        require_held_out(name, sweep.fitting_sets[name].listed, listed(sweep.prompts))
     sweep.verify_size(count)
     sweep.verify_budget()
     if not sweep.spec.recorded:
         sweep.verify_live()
+        _verify_rows(sweep)
+    elif sweep.is_counted_by_model:
+        raise Invalid("a recording has no model to count these in, so list them", "each_component")
     return sweep
+
+
+def _verify_rows(sweep: Sweep) -> None:
+    """What needs no tokenizer. A run finds the same in published files."""
+    for spec, _ in sweep.interventions:
+        fields = [where for where in spec.all_positions if isinstance(where, FieldTokens)]
+        needs_source = isinstance(spec.how, Patch) and not spec.source_from
+        try:
+            for prompt in listed(sweep.prompts) if fields or needs_source else ():
+                if needs_source:
+                    source_of(prompt)
+                for where in fields:
+                    field_span(prompt, where.field, where.occurrence)
+        except ClaimError as error:
+            raise Invalid(str(error), "prompts") from error
 
 
 def _verify_match(sweep: Sweep, matched: Sweep) -> None:
@@ -108,7 +129,11 @@ def _verify_match(sweep: Sweep, matched: Sweep) -> None:
             "Give this sweep the same `mode`, `scale` and `coefficients`",
             "match",
         )
-    if mode.encodes and not spec.has_features:
+    if matched.spec.has_components != bool(spec.random_components):
+        raise Invalid("a sweep of `components` is matched by `random_components`, and only such a sweep is", "match")
+    if matched.spec.all_features or (matched.spec.error_term and not matched.spec.has_features):
+        raise Invalid(f"sweep {matched.name!r} lists no features for others to stand for", "match")
+    if matched.spec.encodes and not spec.has_features:
         raise Invalid(f"sweep {matched.name!r} has `mode: {mode.key}`, so use `random_features`", "match")
     if not mode.takes_scale and set((spec.features or {}).values()) - {1}:
         raise Invalid(f"sweep {matched.name!r} has `mode: {mode.key}`, which takes no weights", "features")

@@ -14,7 +14,8 @@ from octopus_check.modes.base import DIRECTION_KEYS
 
 LOOKS = 3
 NEW_TOKENS = 256  # where `max_new_tokens` is unset
-_DIRECTION_CHOICES = "`features`, `vector`, `random`, `random_features` or `each_feature`"
+_DIRECTION_CHOICES = "`features`, `vector`, `components`, `random`, `random_features` or `each_feature`"
+DONOR_KEYS = ("mean_of", "mean_by", "source_from")
 
 
 DirectionCount = Annotated[Count, Field(le=limits.DIRECTIONS)]
@@ -80,11 +81,17 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     """This many seeded random features, of those that fire on the reference text and that the claim does not steer."""
     each_feature: EachFeature | None = None
     """Features to steer or read one at a time, in place of `features`. The feature is then a unit."""
+    random_components: DirectionCount | None = None
+    """With `match`: this many seeded draws of [as many random components](causal.md#random-components) as the other
+    sweep lists."""
+    each_component: Annotated[ComponentNames, Field(max_length=limits.DIRECTIONS)] | None = None
+    """Components to take one at a time: a list, or all of a kind, such as `heads`. The component is then a unit."""
     also: tuple[Intervention, ...] = ()
     """More interventions at the same coefficient, such as features of an SAE at another layer.
-    Each takes the sweep's `scale`, unless it states its own or ablates."""
+    Each takes the sweep's `scale`, unless it states its own or ablates. One with no `mode` takes the sweep's, if that
+    patches, zeroes or takes a mean."""
     coefficients: Annotated[Several[Number], Field(max_length=limits.COEFFICIENTS)] | None = None
-    """The doses."""
+    """The doses. For `patch`, `mean`, `zero` and the ablation of components, `[1]` by default."""
     match: str | None = None
     """In place of `coefficients`: another sweep, whose doses, mode, norms, layers and positions this one takes."""
     prompts: Several[str] | None = None
@@ -97,6 +104,21 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
         return bool(self.features or self.random_features or self.each_feature)
 
     @property
+    def component_names(self) -> list[str]:
+        return [*super().component_names, *(self.each_component or ())]
+
+    @property
+    def population_key(self) -> str | None:
+        """The key that lists what it takes one at a time, if the claim is about those."""
+        return "each_feature" if self.each_feature else "each_component" if self.each_component else None
+
+    @property
+    def is_seeded(self) -> bool:
+        """Whether its seed draws directions, features, components or sources."""
+        draws_sources = any(each.source_from for each in (self, *self.also))
+        return bool(self.random or self.random_components or draws_sources) or self.draws_features
+
+    @property
     def draws_features(self) -> bool:
         return bool(self.random_features or (self.each_feature and self.each_feature.sample))
 
@@ -104,7 +126,22 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     def steers(self) -> bool:
         if self.each_feature:  # with no dose, its features are only read
             return bool(self.coefficients or self.match)
-        return bool(self.uses_sae or self.vector or self.random)
+        return bool(self.names_a_target or self.random or self.random_components)
+
+    def ablating_by(self, ablation: Ablation) -> Self:
+        also = tuple(each.ablating_by(ablation) for each in self.also)
+        return super().ablating_by(ablation).model_copy(update={"also": also} if also else {})
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        """Replacing goes all the way by default, and a circuit's other parts are replaced as its first is."""
+        if not isinstance(value, dict) or not _replaces(value):
+            return value
+        defaults = {} if "match" in value else {"coefficients": [1]}
+        if not isinstance(also := value.get("also"), list):
+            return defaults | value
+        shared = {key: value[key] for key in ("mode", *DONOR_KEYS) if key in value}
+        return defaults | value | {"also": [_inheriting(each, shared) for each in also]}
 
     @field_validator("also")
     @classmethod
@@ -117,12 +154,19 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
 
     @model_validator(mode="after")
     def _one_kind_of_direction(self) -> Self:
-        for key in self.given("random", "random_features", "each_feature"):
+        for key in self.given(*ONE_AT_A_TIME):
             if others := [other for other in self.given(*DIRECTION_KEYS, "also") if other != key]:
                 raise Invalid(f"`{key}` does not go with `{others[0]}`", key)
         for index, other in enumerate(self.also):
-            if not (other.uses_sae or other.vector) or not self.steers:
-                raise Invalid("the sweep and each intervention need `features` or `vector`", "also", index)
+            if not other.names_a_target or not self.steers:
+                raise Invalid("the sweep and each intervention need `features`, `vector` or `components`", "also", index)
+            if other.has_components and self.has_components and (other.complement or self.complement):
+                raise Invalid(
+                    "a complement spares only what its own `components` list. For a circuit, list groups there: "
+                    "`components: [{components: [L9H9], positions: last}, ...]`",
+                    "also",
+                    index,
+                )
             if other.vector and other.scale == "activation":
                 raise Invalid("only features have activations; give this vector a `scale` of its own", "also", index)
         return self
@@ -130,8 +174,10 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     @model_validator(mode="after")
     def _match_stands_alone(self) -> Self:
         if not self.match:
+            if self.random_components:
+                raise Invalid("name the sweep whose components these stand for, with `match`", "random_components")
             return self
-        replaced = ("coefficients", "scale", "mode", "layers", "hook", "head", "positions", "layer", "also")
+        replaced = ("coefficients", "scale", "mode", "layers", "hook", "head", "positions", "layer", "also", "complement")
         if others := self.given(*replaced) or ([] if self.has_features else self.given("sae")):
             raise Invalid(f"`match` takes the place of `{others[0]}`", others[0])
         if not self.steers:
@@ -145,6 +191,9 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
             raise Invalid("give `coefficients`")
         if not self.steers and not self.recorded and any(self.coefficients or ()):
             raise Invalid(f"say what is steered, with {_DIRECTION_CHOICES}", "coefficients")
+        is_a_share = any(each.how.replaces for each in (self, *self.also))
+        if is_a_share and not all(0 <= at <= 1 for at in self.coefficients or ()):
+            raise Invalid("the coefficient is the share of the way, from 0 to 1", "coefficients")
         if (self.random or self.random_features) and not self.how.acts_at_zero and 0 in (self.coefficients or ()):
             raise Invalid("at 0 all directions are one cell; put the baseline in a sweep of its own", "coefficients")
         return self
@@ -156,3 +205,13 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
         if not self.recorded and self.generate and (self.samples is None or self.samples.min):
             raise Invalid("give `samples`: a number, or {max: N}", *self.given("samples"))
         return self
+
+
+def _replaces(keys: dict[str, Any]) -> bool:
+    has_no_direction = keys.keys() & {"components", "each_component", "complement", "all_features", "error_term"}
+    return keys.get("mode") in (Patch.key, Mean.key, Zero.key, *[Ablate.key] * bool(has_no_direction))
+
+
+def _inheriting(keys: Any, shared: dict[str, Any]) -> Any:
+    is_alike = isinstance(keys, dict) and keys.get("mode", shared["mode"]) == shared["mode"]
+    return shared | keys if is_alike else keys

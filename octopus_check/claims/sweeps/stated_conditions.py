@@ -39,19 +39,20 @@ def applied(sweep: Sweep, coefficients: Sequence[float]) -> Applied:
 
 
 def _steering(sweep: Sweep, coefficients: Sequence[float]) -> str:
-    keys = {*Intervention.model_fields, "also", "intervention", "each_feature", "random_features", "random"}
+    keys = {*Intervention.model_fields, "also", "intervention", *ONE_AT_A_TIME}
     specs = [each.model_dump(mode="json", include=keys - {"coefficients"}) for each in (sweep.spec, sweep.steering)]
     place = sweep.steering_setup.model_dump(mode="json", include={"sae", "layer"})
-    return digest(specs, place, list(coefficients), sweep.directions and sweep.setup.seed)
+    return digest(specs, place, list(coefficients), sweep.steering_seeds)
 
 
 def _directions(sweep: Sweep) -> Iterator[object]:
     spec = sweep.spec
-    yield from spec.given("random", "random_features")
+    yield from spec.given("random", "random_features", "random_components")
     if spec.each_feature:
         yield from ((sweep.setup.sae, feature) for feature in spec.each_feature.features or ["sample"])
     for each in (spec, *spec.also):
         yield from ((each.sae or sweep.setup.sae, feature) for feature in each.features or ())
+        yield from (*each.component_names, *each.given("all_features", "error_term"))
         if each.vector:
             yield each.vector.model_copy(update={"normalize": False})
 
@@ -93,7 +94,7 @@ def _settings(sweep: Sweep) -> dict[str, Mapping[str, object]]:
 def _length(sweep: Sweep) -> tuple[float, object]:
     """The added vector's length at coefficient 1, and what that is a multiple of."""
     spec = sweep.steering
-    if sweep.spec.recorded or not spec.how.adds or spec.also or sweep.size_varies:
+    if sweep.spec.recorded or not spec.how.adds or spec.also or sweep.size_varies or spec.has_components:
         return math.nan, None
     scale = sweep.setup.model if spec.scale == "residual" else "absolute"
     weights = list((spec.features or {}).values())

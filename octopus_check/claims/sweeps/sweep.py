@@ -56,9 +56,10 @@ class Sweep:
     prompts: dict[str, PromptSet]
     registry: MetricRegistry  # the metrics that can be named for it
     matched: "Sweep | None" = None
-    fitting_sets: dict[str, PromptSet] = field(default_factory=dict)  # those that its mean differences name
+    fitting_sets: dict[str, PromptSet] = field(default_factory=dict)  # those that its means and sources are taken from
     steered_features: SteeredFeatures = field(default_factory=SteeredFeatures)
     measured: list[str] = field(default_factory=list)  # the metrics of its checks, to tell a recording's faults at once
+    _components: list[Member] = field(default_factory=list)  # of `each_component`, once a model or a lock has told
 
     def __post_init__(self) -> None:
         if not self.prompts:
@@ -78,13 +79,26 @@ class Sweep:
 
     @property
     def directions(self) -> int:
-        """The number of directions or features that it takes one at a time, or 0."""
+        """The number of directions, features or components that it takes one at a time, or 0."""
         spec = self.spec
-        return spec.each_feature.count if spec.each_feature else spec.random or spec.random_features or 0
+        if spec.each_component:
+            return len(self._components or spec.each_component)
+        if spec.each_feature:
+            return spec.each_feature.count
+        return spec.random or spec.random_features or spec.random_components or 0
+
+    @property
+    def is_counted_by_model(self) -> bool:
+        """Whether it takes all components of a kind, so that `directions` is right only after `count`."""
+        return any(name in KINDS for name in self.spec.each_component or ())
+
+    def count(self, components: Sequence[Member]) -> None:
+        if self.is_counted_by_model:
+            self._components[:] = components
 
     @property
     def direction_kind(self) -> DirectionKind | None:
-        if self.spec.each_feature:
+        if self.spec.population_key:
             return "features"
         return "random" if self.directions else None
 
@@ -92,12 +106,21 @@ class Sweep:
     def directions_in_a_cell(self) -> int:
         """How many it steers together. A control takes as many as the sweep that it matches."""
         spec = self.steering if self.direction_kind == "random" else self.spec
-        return len(spec.features) if spec.features else 1
+        return len(spec.features or {name for name, _ in placed(spec.components or ())}) or 1
+
+    @property
+    def all_fitting_sets(self) -> dict[str, PromptSet]:
+        return self._steers_like.fitting_sets | self.fitting_sets
+
+    @property
+    def steering_seeds(self) -> list[int]:
+        """Those that draw what it steers with, its own and that of the sweep that it matches."""
+        return [each.setup.seed for each in (self, self.matched) if each and each.spec.is_seeded]
 
     @property
     def size_varies(self) -> bool:
         """Whether one coefficient gives each of its directions another norm."""
-        by_activations = self.spec.scale == "activation" or self.spec.how.encodes
+        by_activations = self.spec.scale == "activation" or self.spec.encodes
         return bool(self.directions) and by_activations
 
     @property
@@ -139,24 +162,43 @@ class Sweep:
 
     @property
     def spares_first_position(self) -> bool:
-        """Whether it steers the prompt in a mode that leaves the first token alone."""
-        return any(not spec.how.adds and spec.positions != "completion" for spec, _ in self.interventions)
+        """Whether it steers the whole prompt but its first token. A patch is refused if that would miss anything."""
+        sparing = (spec for spec, _ in self.interventions if not (spec.how.adds or isinstance(spec.how, Patch)))
+        return any(where in ("all", "prompt") for spec in sparing for where in spec.all_positions)
+
+    @property
+    def has_random_guard(self) -> bool:
+        """Whether it replaces several components, of which as many random ones might do the same."""
+        names = {name for spec, _ in self.interventions if spec.how.replaces for name in spec.component_names}
+        parts = [name for name in names if not is_stream(kind_of(name))]
+        is_plain = not (self.directions or self.spares_few)
+        return is_plain and (len(parts) > 1 or any(name in KINDS for name in parts))
+
+    @property
+    def spares_few(self) -> bool:
+        return any(spec.spares_few for spec, _ in self.interventions)
+
+    @property
+    def only_patches(self) -> bool:
+        return bool(self.interventions) and all(isinstance(spec.how, Patch) for spec, _ in self.interventions)
 
     @property
     def may_have_silent_features(self) -> bool:
-        return bool(self.spec.each_feature) and self.steering.how.may_be_silent
+        return bool(self.spec.population_key) and self.steering.how.may_be_silent
 
     @property
     def encoding_setups(self) -> list[Setup]:
         """Those whose SAE encodes for its steering, for its doses or to draw its features."""
-        setups = [setup for spec, setup in self.interventions if spec.how.encodes or spec.scale == "activation"]
-        has_own = self.spec.draws_features or (self.matched and self.steering.how.encodes)
+        setups = [setup for spec, setup in self.interventions if spec.encodes or spec.scale == "activation"]
+        has_own = self.spec.draws_features or (self.matched and self.steering.encodes)
         return [*setups, self.setup] if has_own else setups
 
     @property
     def stated_layers(self) -> tuple[int, ...]:
         """Empty where only the SAE can tell."""
         layer = self.steering_setup.layer
+        if self.steering.has_components:
+            return ()
         if self.steering.hook:
             return tuple(hook.layer for hook in self.steering.stated_hooks(layer))
         return tuple(sorted(self.steering.layers or (() if layer is None else (layer,))))
@@ -164,7 +206,7 @@ class Sweep:
     @property
     def stated_hooks(self) -> tuple[str, ...]:
         """Their names. Empty where only an SAE can tell."""
-        hooks = () if self.steering.also else self.steering.stated_hooks(self.steering_setup.layer)
+        hooks = () if self.steering.also or self.steering.has_components else self.steering.stated_hooks(self.steering_setup.layer)
         return tuple(hook.name for hook in hooks)
 
     @property
@@ -181,7 +223,11 @@ class Sweep:
         acting, doses = self.steering, ", ".join(f"{at:g}" for at in coefficients)
         if acting.intervention:
             return f"{acting.intervention}, at {doses}"
-        site = f"{acting.mode} at {acting.positions} positions"
+        site = f"{acting.how.key} at {' and '.join(map(in_words, acting.all_positions))} positions"
+        if acting.how.replaces or acting.has_components:
+            kinds = sorted({kind_of(name) for name in acting.component_names}) or ["features" if acting.encodes else "directions"]
+            donors = acting.model_copy(update={"components": None}).parts_in_words
+            return f"{site}, {doses} of {self.directions_in_a_cell} ({', '.join(filter(None, [*kinds, donors]))})"
         if (acting.how.adds and not self.size_varies) or not acting.how.has_direction:  # a norm tells a vector's size
             return site
         if not acting.how.takes_scale:
@@ -210,7 +256,7 @@ class Sweep:
             raise Invalid(f"it has {excess}")
 
     def verify_budget(self) -> None:
-        later_tokens_only = any(each.spec.positions == "completion" for each in self.interventions)
+        later_tokens_only = any("completion" in each.spec.all_positions for each in self.interventions)
         if self.generates and later_tokens_only and self.setup.sampling.max_new_tokens == 1:
             raise Invalid(
                 "`positions: completion` acts from the second new token on, so with `max_new_tokens: 1` it steers "
@@ -235,7 +281,9 @@ class Sweep:
         for intervention, setup in self.interventions:
             if intervention.features and not setup.has_sae:
                 raise Invalid("`features` needs an `sae`, here or in octopus.yaml")
-            if intervention.how.encodes and not setup.has_sae:
+            if intervention.has_components:
+                continue
+            if intervention.encodes and not setup.has_sae:
                 raise Invalid(f"`mode: {intervention.mode}` needs an `sae`, here or in octopus.yaml")
             is_stated = bool(intervention.stated_hooks(setup.layer))
             if intervention.hook and not is_stated:

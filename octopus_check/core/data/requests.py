@@ -109,7 +109,7 @@ class Edit:
         return self.positions in ("all", other.positions)
 
     def changed_tokens(self, text: Tokens) -> list[int]:
-        """Those of its named `tokens` that it could change by itself. Up to where a source differs, it gives nothing new."""
+        """Those of its `tokens` that it could change by itself. A source gives nothing new until it differs."""
         has_one_source = self.donors and len(self.donors.texts) == 1 and not (self.donors.pooled or self.shift)
         alike = shared_length(text, self.donors.texts[0]) if self.donors and has_one_source else 0
         return [at for at in self.tokens or () if at >= alike]

@@ -133,6 +133,7 @@ class Sample:
     feature: int | None = None  # the cell's own, in a sweep that takes features one at a time
     encoded: EncodedText | None = None
     edits: tuple[Edit, ...] = ()  # under which `encoded` is read
+    random_edits: Callable[[], Sequence[tuple[Edit, ...]]] = tuple  # the same, of as many random components
     is_stand_in: bool = False  # whether a recorded text, such as `nan` or `<eos>`, only stands for a missing one
 
     @property

@@ -26,7 +26,9 @@ VariedKey = Literal[
     "bos",
     "add_special_tokens",
     "prompt_template",
+    "ablation",
 ]
+Ablation = Literal["zero", "mean", "resample"]
 KEYS = get_args(VariedKey)
 NAME = "name"  # labels a whole entry of the list form
 NOT_IN_A_LABEL = re.compile(r"[^\w.+/-]+")  # pytest's -k, its ids and the lock's keys each reserve some of these
@@ -40,6 +42,7 @@ class Option:
     keys: tuple[str, ...]
     parts: tuple[str, ...]  # of its label, such as `seed=1`
     setup: Setup
+    ablation: Ablation | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,8 @@ def _short(text: object) -> str:
 
 def _label(key: str, written: Any, setup: Setup, shorten: Callable[[object], str]) -> str:
     """Of the value and not of its position, so that adding a value leaves the others' lock entries alone."""
+    if key == "ablation":
+        return str(written)
     if key == "chat" and isinstance(setup.chat, dict):
         return "+".join(shorten(f"{name}-{value}".lower()) for name, value in setup.chat.items()) or "true"
     if isinstance(written, dict):
@@ -92,7 +97,9 @@ def _label(key: str, written: Any, setup: Setup, shorten: Callable[[object], str
 
 def _setup(entry: Mapping[str, Any], context: object, *place: str | int) -> Setup:
     sampling = {key: value for key, value in entry.items() if key in SAMPLING_NUMBERS}
-    others = {key: value for key, value in entry.items() if key not in sampling}
+    others = {key: value for key, value in entry.items() if key not in (*sampling, "ablation")}
+    if "ablation" in entry and entry["ablation"] not in get_args(Ablation):
+        raise Invalid(unknown("ablation", str(entry["ablation"]), get_args(Ablation)), *place)
     try:
         return Setup.model_validate(others | ({"sampling": sampling} if sampling else {}), context=context)
     except ValidationError as error:
@@ -109,7 +116,8 @@ def _axis(entries: Sequence[Mapping[str, Any]], names: Sequence[str | None], con
             for entry, name, setup in zip(entries, names, setups, strict=True)
         ]
         if len(set(labels)) == len(labels):
-            return Axis(tuple(map(Option, map(tuple, entries), labels, setups)), place)
+            ablations = (entry.get("ablation") for entry in entries)
+            return Axis(tuple(map(Option, map(tuple, entries), labels, setups, ablations)), place)
     repeated = ",".join(next(label for label in labels if labels.count(label) > 1))
     how = "write {NAME: VALUE, ...} in place of the list" if place else "give each a `name`"
     raise Invalid(f"two of these would both be `{repeated}`. Leave one out, or if they differ, {how}", *place)

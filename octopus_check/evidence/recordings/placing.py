@@ -78,6 +78,12 @@ def _whole(value: Any) -> int:
     return whole(value)
 
 
+def _component_position(names: Sequence[str], value: object) -> int:
+    if (name := Component.named(str(value).strip()).name) not in names:
+        raise ValueError(f"{name} is not in `each_component`; the file's `where` can leave it out")
+    return names.index(name)
+
+
 def _position(features: Sequence[int], value: Any) -> int:
     if feature(value) not in features:
         raise ValueError(f"{value} is not in `each_feature`; the file's `where` can leave it out")
@@ -127,6 +133,8 @@ class Placement:
 
     def _direction_label(self, row: Row) -> int:
         spec = self.sweep.spec
+        if spec.each_component:
+            return self.problems.read(row, "component", partial(_component_position, spec.each_component)) or 0
         if spec.each_feature and spec.each_feature.features and "feature" in row:
             return self.problems.read(row, "feature", partial(_position, spec.each_feature.features)) or 0
         if (spec.each_feature or spec.random_features) and "direction_idx" not in row:

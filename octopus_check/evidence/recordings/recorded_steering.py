@@ -32,7 +32,7 @@ def _layers(value: Any) -> list[int]:
 
 # How each such column is read.
 SELF_DESCRIPTION: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("model", "release", "sae_id", "mode", "positions", "scale"), lambda value: str(value).strip()),
+    **dict.fromkeys(("model", "release", "sae_id", "mode", "positions", "scale", "parts"), lambda value: str(value).strip()),
     **dict.fromkeys(SAMPLING_NUMBERS, lambda value: int(n) if (n := number(value)).is_integer() else n),
     "feature": _features,
     "features": _features,
@@ -55,7 +55,8 @@ def _stated(sweep: Sweep) -> dict[str, Any]:
         stated["hook_points"] = list(sweep.stated_hooks)
     if spec.steers:
         acting = sweep.steering
-        stated |= {"mode": acting.mode, "positions": acting.positions, "scale": acting.scale}
+        stated |= {"mode": acting.mode, "positions": in_words(acting.positions), "scale": acting.scale}
+        stated |= {"parts": acting.parts_in_words} if acting.parts_in_words else {}
     if spec.steers and not (spec.each_feature or spec.random_features):
         stated["feature"] = stated["features"] = sorted(spec.features or ())
     return stated
@@ -65,6 +66,8 @@ def _checked_columns(sweep: Sweep, stated: dict[str, Any]) -> set[str]:
     spec = sweep.spec
     # The words of an `intervention` are not ours, and units may differ in whatever names them.
     known = set(OF_ALL_ROWS if spec.intervention else SELF_DESCRIPTION) - set(spec.id_columns)
+    if not (spec.steers and sweep.steering.how.replaces):
+        known -= {"parts"}  # other people's tables may have a column of that name
     if spec.each_feature or spec.random_features:
         known -= {"feature", "features"}
     return (known | set(stated)) - spec.ignored_columns
@@ -90,11 +93,11 @@ def described(sweep: Sweep, rows: Sequence[Row], steered: Sequence[Row], problem
     return found | stated
 
 
-def recorded_features(sweep: Sweep, cells: RowsByCell, problems: Problems) -> tuple[int, ...]:
+def recorded_features(sweep: Sweep, cells: RowsByCell, problems: Problems) -> tuple[Member, ...]:
     """As `Origin.features` lists them. Empty if they are drawn, and the rows do not say what was drawn."""
     spec = sweep.spec
     if not (spec.each_feature or spec.random_features):
-        return ()
+        return spec.each_component or ()
     named: dict[int, list[int]] = {}
     for point, rows in sorted(cells.items()):
         for row, features in _named(sweep, rows, problems):

@@ -68,7 +68,7 @@ def _steers_the_feature(evidence: SweepEvidence, sweep: Sweep, leaf: OfFeature, 
         return False
     for index in range(sweep.directions or 1):
         if spans := list(_steered_spans(source, coefficient, index, activations.facts.hook)):
-            feature = source.edits.features[index] if leaf.feature is None else leaf.feature
+            feature = int(source.edits.features[index]) if leaf.feature is None else leaf.feature
             direction = activations.backend.direction(activations.sae, feature)
             if any(np.square(span @ direction).sum() > MOST_OVERLAP for span in spans):
                 return True
@@ -80,7 +80,7 @@ def _steered_spans(sweep: ReadSweep, coefficient: float, index: int, place: Hook
     for part in sweep.edits.parts:
         if coefficient or part.spec.how.acts_at_zero:
             for hook in (hook for hook in part.hooks if _is_written_to(hook, place)):
-                yield from (orthonormal([vector]) for vector in part.source.at(hook, index).vectors)
+                yield from (orthonormal([vector]) for vector in part.vectors_at(hook, index))
     edits = [edit for edit in sweep.edits.at(coefficient, index) if _is_written_to(edit.hook, place)]
     added = [edit for edit in edits if mode_named(edit.mode).adds]
     yield from (orthonormal(vectors_of([edit])) for edit in edits if len(edit.vectors) and edit not in added)

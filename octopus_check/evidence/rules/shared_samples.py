@@ -125,7 +125,7 @@ def _cells(store: Store, need: Need) -> set[object]:
             (
                 interventions_of(each, store.inputs.bytes_digest),
                 each.setup.model_dump(mode="json", include={"sae", "layer"}),
-                each.directions and each.setup.seed,
+                each.steering_seeds,
             )
             for each in (sweep, sweep.matched)
             if each

@@ -9,7 +9,8 @@ from octopus_check.core.data.requests import Cell
 from octopus_check.core.data.samples import Point, Sample
 from octopus_check.evidence.origin import Origin
 
-WhyIdle = Callable[[list[Point]], str | None]  # why the steering did nothing in any of some cells, if it did not
+# For each group of cells, why the steering did nothing in any of them, if it did not.
+WhyIdle = Callable[[Sequence[list[Point]]], list[str | None]]
 QueriesOf = Callable[[tuple[Point, ...]], list[Query]]  # what a metric asks of the model's passes, in some cells
 
 

@@ -30,6 +30,7 @@ class GeneratedSweep(ModelSweep):
         super().__init__(sweep, prompts, runtime, inputs)
         self.sampling = generation_config.resolve(sweep.setup.sampling, self.model, runtime.backend, NEW_TOKENS)
         self._cells: dict[Point, Cell] = {}
+        self._early_geometry: dict[Cell, list[float]] = {}
 
     def cell(self, point: Point) -> Cell:
         if point not in self._cells:
@@ -38,6 +39,11 @@ class GeneratedSweep(ModelSweep):
                 self.runtime.backend, self.model, self.sweep.setup, prompt, edits, self.sampling, self.sweep.system
             )
         return self._cells[point]
+
+    def encoded(self, prompts: Sequence[Prompt]) -> list[EncodedText]:
+        bare, backend = [Prompt(prompt.messages) for prompt in prompts], self.runtime.backend
+        given = (tokens_of(backend, self.model, self.sweep.setup, prompt, self.sweep.system) for prompt in bare)
+        return [replace(text, tokens=own, prompt_length=len(own)) for text, own in zip(super().encoded(bare), given, strict=True)]
 
     def key(self, point: Point) -> object:
         return self.cell(point).key, point.prompt
@@ -56,7 +62,7 @@ class GeneratedSweep(ModelSweep):
         return Decoding(self.cell(point).prompt, vars(self.sampling))
 
     def why_idle(self, size: int | None, queries_of: QueriesOf | None) -> WhyIdle:
-        return partial(_why_idle, self, size)
+        return partial(_why_each_idle, self, size)
 
     def samples(self, point: Point, size: int | None) -> list[Sample]:
         cell, prompt = self.cell(point), self.prompts[point.prompt]
@@ -84,10 +90,14 @@ class GeneratedSweep(ModelSweep):
 
     def _geometry_of_named_tokens(self, cell: Cell) -> list[float]:
         """A sample's own starts at its prompt's last token, and so would show an earlier edit as no change."""
-        if not (named := sorted({at for edit in cell.edits for at in edit.tokens or ()})):
+        if not _named_tokens(cell):
             return [1.0, 1.0]
-        prompt = Passage(cell.model, cell.prompt, len(cell.prompt), 0, cell.edits)
-        return list(map(float, self.runtime.backend.readings.geometry([prompt])[0][named].mean(0)))
+        if cell not in self._early_geometry:  # the other cells that have been asked for share its passes
+            cells = [each for each in self._cells.values() if _named_tokens(each) and each not in self._early_geometry]
+            prompts = [Passage(each.model, each.prompt, len(each.prompt), 0, each.edits) for each in cells]
+            for each, found in zip(cells, self.runtime.backend.readings.geometry(prompts), strict=True):
+                self._early_geometry[each] = list(map(float, found[_named_tokens(each)].mean(0)))
+        return self._early_geometry[cell]
 
     @cached_property
     def _replies(self) -> Replies:
@@ -115,6 +125,14 @@ class GeneratedSweep(ModelSweep):
     def origin(self) -> Origin:
         origin = self._origin(sampling=generation_config.reported(self.sampling), first_words=self._first_words())
         return with_stop(self.sweep, origin, self.sampling.stop, checkpoint_of(self.model))
+
+
+def _named_tokens(cell: Cell) -> list[int]:
+    return sorted({at for edit in cell.edits for at in edit.tokens or ()})
+
+
+def _why_each_idle(sweep: GeneratedSweep, size: int | None, groups: Sequence[list[Point]]) -> list[str | None]:
+    return [_why_idle(sweep, size, points) for points in groups]
 
 
 def _why_idle(sweep: GeneratedSweep, size: int | None, points: list[Point]) -> str | None:
@@ -146,7 +164,7 @@ def _why_unsteered(cells: Sequence[Cell], count: int, runtime: Runtime) -> str |
         return None
     clamps: dict[Edit, list[Cell]] = {}  # they differ where features are taken one at a time
     for cell in cells:
-        for edit in (edit for edit in cell.edits if edit.features):
+        for edit in (edit for edit in cell.edits if edit.features and not (edit.part or edit.tokens)):
             clamps.setdefault(edit, []).append(cell)
     if any(_changes_a_prompt(clamp, own, runtime) for clamp, own in clamps.items()):
         return None
@@ -178,12 +196,18 @@ def _changes_a_prompt(clamp: Edit, cells: Sequence[Cell], runtime: Runtime) -> b
 
 def _moves_named_tokens(cells: Sequence[Cell], runtime: Runtime) -> bool:
     named = [
-        (Passage(cell.model, cell.prompt, len(cell.prompt), 0, (edit,)), edit.tokens)
+        (Passage(cell.model, cell.prompt, len(cell.prompt), 0, (edit,)), tokens)
         for cell in cells
         for edit in cell.edits
-        if edit.tokens and _is_read_later(edit, cell, runtime)
+        if (tokens := _early_tokens(edit, cell)) and _is_read_later(edit, cell, runtime)
     ]
-    return bool(named) and moves(named, runtime)
+    return any(moved(named[:FIRST_TRY], runtime)) or any(moved(named, runtime))
+
+
+def _early_tokens(edit: Edit, cell: Cell) -> Sequence[int]:
+    """Those of the prompt that it may change, if a sample's own geometry could miss that."""
+    is_throughout = edit.part and not edit.tokens and edit.positions != "completion"
+    return range(len(cell.prompt)) if is_throughout else edit.changed_tokens(cell.prompt)
 
 
 def _is_read_later(edit: Edit, cell: Cell, runtime: Runtime) -> bool:

@@ -23,15 +23,17 @@ GroupT = TypeVar("GroupT")
 
 def require_effect(sweep: Sweep, points: Iterable[Point], why_idle: WhyIdle) -> None:
     """At each coefficient, the steering must have acted in some of these cells."""
-    for coefficient, own in _steered(sweep, points, lambda point: point.coefficient).items():
-        if cause := why_idle(own):
+    by_dose = _steered(sweep, points, lambda point: point.coefficient)
+    for coefficient, cause in zip(by_dose, why_idle(list(by_dose.values())), strict=True):
+        if cause:
             raise ClaimError(f"steering did not take effect in sweep {sweep.name!r} at {coefficient:g}: {cause}")
 
 
 def idle_directions(sweep: Sweep, points: Iterable[Point], why_idle: WhyIdle) -> list[int]:
     """Those that did nothing at some coefficient, as a feature that is switched off does if it never fires."""
     by_direction = _steered(sweep, points, lambda point: (point.direction, point.coefficient))
-    return sorted({direction for (direction, _), own in by_direction.items() if why_idle(own)})
+    causes = zip(by_direction, why_idle(list(by_direction.values())), strict=True)
+    return sorted({direction for (direction, _), cause in causes if cause})
 
 
 def _steered(sweep: Sweep, points: Iterable[Point], key: Callable[[Point], GroupT]) -> dict[GroupT, list[Point]]:
@@ -71,17 +73,19 @@ def never_steered(sweep: Sweep, points: Iterable[Point], cells_of: Callable[[str
 def _may_do_nothing(sweep: Sweep) -> bool:
     """Geometry cannot tell a tiny dose from none, or see a clamp early in the prompt, so those are not doubted."""
     interventions = [each.spec for each in sweep.interventions]
-    if any(each.how.acts_at_zero or each.how.depends_on_prompt for each in interventions):
+    modes, places = [each.how for each in interventions], [where for each in interventions for where in each.all_positions]
+    if any(mode.acts_at_zero or mode.depends_on_prompt or mode.replaces for mode in modes) or any(map(is_named, places)):
         return False
     directions = sum(len(each.features) if each.features else 1 for each in interventions)
     follows = any(each.how.has_direction and not each.how.adds for each in interventions)
     return directions > 1 or follows or any(each.positions == "completion" for each in interventions)
 
 
-def moves(doubtful: Sequence[tuple[Passage, Sequence[int]]], runtime: Runtime) -> bool:
-    """Whether the edits of some passage change the activations at one of the positions beside it."""
-    geometry = runtime.backend.readings.geometry([passage for passage, _ in doubtful])
-    return any(np.abs(own[[*where]] - 1).max() > UNCHANGED for own, (_, where) in zip(geometry, doubtful, strict=True))
+def moved(doubtful: Sequence[tuple[Passage, Sequence[int]]], runtime: Runtime) -> list[bool]:
+    """Whether the edits of each passage change the activations at one of the positions beside it."""
+    passages = [replace(passage, start=where[0]) for passage, where in doubtful]
+    found = zip(runtime.backend.readings.geometry(passages), doubtful, strict=True)
+    return [bool(np.abs(own[np.subtract(where, where[0])] - 1).max() > UNCHANGED) for own, (_, where) in found]
 
 
 def idle_clamp(features: Sequence[int], result: str) -> str:

@@ -46,7 +46,15 @@ class ModelSweep(Source):
         self.sweep, self.prompts, self.runtime = sweep, prompts, runtime
         self.model = runtime.sources.model_of(sweep.setup.model)
         runtime.backend.require_adapted(self.model)
-        self.edits = SweepEdits(sweep, self.model, runtime, inputs)
+        sinks = partial(runtime.backend.sinks, self.model)
+        placer = Placer(sweep.matched or sweep, prompts.values(), self.encoded, inputs, sinks)
+        self.edits = SweepEdits(sweep, self.model, runtime, inputs, placer)
+        sweep.count(self.edits.features if sweep.is_counted_by_model else ())
+        sweep.verify_size(len(prompts))
+
+    def encoded(self, prompts: Sequence[Prompt]) -> list[EncodedText]:
+        """With the tokens that the sweep gives the model as each one's prompt."""
+        return self.texts.encoded(prompts)
 
     @cached_property
     def texts(self) -> Texts:
@@ -61,8 +69,10 @@ class ModelSweep(Source):
 
     def edits_of(self, point: Point, length: int | None = None) -> tuple[Edit, ...]:
         """`length` is the prompt's, where an answer's tokens follow it."""
-        prompt = point.prompt
-        return self.edits.of_cell(point, self.prompts[prompt], lambda: self.pieces([prompt])[prompt][:length])
+        return self.edits.of_cell(point, self.prompts[point.prompt], partial(self.prompt_pieces, point.prompt, length))
+
+    def prompt_pieces(self, prompt: str, length: int | None) -> list[str]:
+        return self.pieces([prompt])[prompt][:length]
 
     def _origin(self, **particular: Any) -> Origin:
         setups = setups_of(self.sweep)

@@ -90,8 +90,18 @@ class ReadSweep(ModelSweep):
             feature=self.edits.feature(point.direction),
             encoded=text,
             edits=edits,
+            random_edits=partial(self._random_edits, point) if self._has_random_guard and edits else tuple,
         )
         return [sample]
+
+    @cached_property
+    def _has_random_guard(self) -> bool:
+        return self.sweep.has_random_guard
+
+    def _random_edits(self, point: Point) -> list[tuple[Edit, ...]]:
+        (random, count), prompt = self.edits.of_random_parts, self.prompts[point.prompt]
+        pieces = partial(self.prompt_pieces, point.prompt, self._texts[point.prompt].prompt_length)
+        return [random.of_cell(point._replace(direction=index), prompt, pieces) for index in range(count)]
 
     @cached_property
     def origin(self) -> Origin:
@@ -109,24 +119,33 @@ def _continues_a_word(prompt: Prompt, text: EncodedText) -> bool:
     return all(letter.lower() != letter.upper() for letter in (last, first))
 
 
-def _why_idle(sweep: ReadSweep, queries_of: QueriesOf, points: list[Point]) -> str | None:
-    """The steering must change something that one of a metric's queries depends on."""
+def _why_idle(sweep: ReadSweep, queries_of: QueriesOf, groups: Sequence[list[Point]]) -> list[str | None]:
+    """The steering must change something that one of a metric's queries depends on. All groups share their passes."""
+    steered = [[point for point in own if sweep.edits.at(point.coefficient, point.direction)] for own in groups]
+    causes: dict[int, str | None] = dict.fromkeys(range(len(groups)), "untried")
+    for tried in (FIRST_TRY if len(groups) < FIRST_TRY else 1, None):
+        queries = {index: queries_of(tuple(steered[index][:tried])) for index, cause in causes.items() if cause}
+        doubts = {index: _doubts(sweep, own) for index, own in queries.items()}
+        are_moved = iter(moved([each for own in doubts.values() for each in own or ()], sweep.runtime))
+        for index, doubtful in doubts.items():
+            has_acted = doubtful is None or bool([True for _ in doubtful if next(are_moved)])
+            lost = why_lost([replace(query.passage, start=0) for query in queries[index]], sweep.runtime)
+            causes[index] = lost or (None if has_acted else _why_unsteered(sweep, queries[index][0], doubtful or []))
+    return list(causes.values())
 
-    def why(own: list[Point]) -> str | None:
-        queries = queries_of(tuple(own))
-        passages = [replace(query.passage, start=0) for query in queries]
-        return why_lost(passages, sweep.runtime) or _why_unsteered(sweep, queries)
 
-    steered = [point for point in points if sweep.edits.at(point.coefficient, point.direction)]
-    return why(steered[:FIRST_TRY]) and why(steered)
+Doubt = tuple[Passage, list[int]]  # with one edit, which may change these positions
 
 
-def _why_unsteered(sweep: ReadSweep, queries: Sequence[Query]) -> str | None:
-    if not queries:  # its texts have no token to measure, which the metric will say
-        return None
+def _place_of(sweep: ReadSweep, query: Query) -> HookPoint:
+    """Where its values are taken."""
     backend = sweep.runtime.backend
-    last_block = HookPoint(backend.facts(sweep.model).layers - 1)
-    places = {sae: backend.sae_facts(sae).hook if sae else last_block for sae in {query.sae for query in queries}}
+    return backend.sae_facts(query.sae).hook if query.sae else HookPoint(backend.facts(sweep.model).layers - 1)
+
+
+def _doubts(sweep: ReadSweep, queries: Sequence[Query]) -> list[Doubt] | None:
+    """None if there is no doubt, or if the texts have no token to measure, which the metric will say."""
+    places = {sae: _place_of(sweep, query) for sae, query in {query.sae: query for query in queries}.items()}
     doubtful = []
     for query in queries:
         place = places[query.sae]
@@ -136,24 +155,27 @@ def _why_unsteered(sweep: ReadSweep, queries: Sequence[Query]) -> str | None:
                     continue
                 if are_uniform([edit]):
                     return None
-                doubtful.append((replace(query.passage, start=0, edits=(edit,)), reached))
-    if not doubtful:
-        return _why_out_of_reach(queries[0], places[queries[0].sae])
-    if moves(doubtful, sweep.runtime):
-        return None
-    return _why_unmoved(edit for passage, _ in doubtful for edit in passage.edits)
+                tokens = query.passage.tokens[: reached[-1] + 1]  # an answer and its foils then share a pass
+                doubtful.append((replace(query.passage, tokens=tokens, edits=(edit,)), reached))
+    return doubtful if queries else None
+
+
+def _why_unsteered(sweep: ReadSweep, query: Query, doubtful: Sequence[Doubt]) -> str:
+    if doubtful:
+        return _why_unmoved([edit for passage, _ in doubtful for edit in passage.edits])
+    return _why_out_of_reach(query, _place_of(sweep, query))
 
 
 def _positions_that_matter(query: Query, edit: Edit, place: HookPoint) -> list[int]:
     """The steered positions on which the query's values depend. `place` is where those values are taken."""
     if edit.hook > place:
         return []
-    is_predicted = query.kind in ("log_probability", "divergence")  # from the position before
+    is_predicted = query.kind in ("log_probability", "is_top", "divergence")  # from the position before
     read = [position - is_predicted for position in query.positions]
     attends_later = edit.hook.block < place.block and query.kind != "geometry"
     relevant = range(read[-1] + 1) if attends_later else read
     if edit.tokens is not None:
-        return [each for each in relevant if each in edit.tokens]
+        return [each for each in edit.changed_tokens(query.passage.tokens) if each in relevant]
     if edit.positions == "all":
         return list(relevant)
     return [each for each in relevant if (each < query.passage.prompt_length) == (edit.positions == "prompt")]
@@ -174,6 +196,8 @@ def _why_out_of_reach(query: Query, place: HookPoint) -> str:
         return f"the metric's SAE reads {place}, and the steering acts later, {first}"
     if first.block == place.block and first != place and all(edit.positions == "all" for edit in query.passage.edits):
         return f"the metric's SAE reads {place}, which the steering {first} does not change"
+    if all(edit.tokens and not edit.changed_tokens(query.passage.tokens) for edit in query.passage.edits):
+        return "each prompt is the same as its source up to the patched tokens, so their activations are too"
     if any(edit.tokens for edit in query.passage.edits):
         return f"the tokens that its mode names, {first}, bear on nothing that the metric reads"
     return (
@@ -182,7 +206,9 @@ def _why_out_of_reach(query: Query, place: HookPoint) -> str:
     )
 
 
-def _why_unmoved(edits: Iterable[Edit]) -> str:
+def _why_unmoved(edits: Sequence[Edit]) -> str:
+    if mode_named(edits[0].mode).replaces:
+        return f"{mode_named(edits[0].mode).idle}, at every position that the metric depends on"
     if features := sorted({feature for edit in edits for feature in edit.features}):
         return idle_clamp(features, "the metric")
     return f"it left the activations as they were, at every position that the metric depends on. {FIRST_POSITION}"

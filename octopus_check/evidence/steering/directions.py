@@ -58,7 +58,7 @@ class DirectionSource:
         self._decoder = dict(zip(self.features, found, strict=True))
 
     def at(self, hook: HookPoint, index: int) -> Directions:
-        if not self.spec.how.has_direction:
+        if not self.spec.how.has_direction or (self.spec.takes_of_sae and not self.spec.has_features):
             return Directions([], [])
         if self.spec.vector:
             return self._vectors[hook]
@@ -74,9 +74,7 @@ class DirectionSource:
         )
 
     def encoding(self, edit: Edit) -> Edit:
-        """With the SAE, if its mode has that encode each token."""
-        if not mode_named(edit.mode).encodes:
-            return edit
+        """With the SAE, to encode each token."""
         identity = self.runtime.backend.encoder_weights(self.model, self.sae.sae)
         return replace(edit, sae=self.sae.sae, sae_weights=identity)
 

@@ -25,6 +25,9 @@ from octopus_check.evidence.steering.places import require_fit, require_made_for
 from octopus_check.modes.base import Directions, Mode, combined, mode_named
 
 
+GUARD_DRAWS = 3  # their median is not moved by one set that happens to hold a part that matters
+
+
 def sae_of(setup: Setup, runtime: Runtime, model: ModelSource | None = None) -> SaeSource:
     """The setup's SAE. It may have been trained on another model (a base model, say), but not on another width."""
     if setup.sae is None:
@@ -49,8 +52,7 @@ class Steered:
         self, spec: Intervention, setup: Setup, sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs
     ) -> None:
         self.spec, self.model, self.runtime = spec, model, runtime
-        needs_sae = spec.uses_sae or not spec.stated_hooks(setup.layer)
-        self.sae = sae_of(setup, runtime, model) if needs_sae else None
+        self.sae = sae_of(setup, runtime, model) if spec.is_placed_by_sae(setup.layer) else None
         self.hooks = steered_hooks(spec, setup.layer, runtime.backend.sae_facts(self.sae) if self.sae else None)
         for hook in self.hooks:
             width_at(hook, model, runtime)
@@ -58,8 +60,12 @@ class Steered:
             runtime.backend.residual_norm(model, hook) if spec.scale == "residual" else 1.0 for hook in self.hooks
         ]
         self.source = DirectionSource(spec, sweep, self.hooks, model, self.sae, runtime, inputs)
+        self.members: tuple[Member, ...] = self.source.features
 
-    def edits(self, coefficient: float, index: int) -> list[Edit]:
+    def vectors_at(self, hook: HookPoint, index: int) -> list[Direction]:
+        return self.source.at(hook, index).vectors
+
+    def edits(self, coefficient: float, index: int) -> list[PlacedEdit]:
         if not (coefficient or self.spec.how.acts_at_zero):
             return []
         return [
@@ -73,13 +79,15 @@ class Steered:
             return along
         sae = self.source.sae
         weights = np.multiply(along.weights, [sae.largest(feature) for feature in along.features])
-        if not self.spec.how.encodes:  # the directions have unit length, and the decoder's own may not
+        if not self.spec.encodes:  # the directions have unit length, and the decoder's own may not
             weights *= along.decoder_norms()
         return replace(along, weights=weights.tolist())
 
-    def _edit(self, hook: HookPoint, size: float, along: Directions) -> Edit:
-        edit = self.spec.how.edit(Edit(hook, self.spec.mode, self.spec.positions), size, along)
-        return _as_of(self.spec.how, self.source.encoding(edit))
+    def _edit(self, hook: HookPoint, size: float, along: Directions) -> PlacedEdit:
+        spec = self.spec
+        part = EditedPart(complement=spec.complement or spec.all_features, of_sae=spec.encodes, error_term=spec.error_term)
+        blank = Edit(hook, spec.how.key, span_of(spec.positions), part=part if spec.how.replaces else None)
+        return _finished(spec.how.edit(blank, size, along), spec, self.source)
 
 
 class Matched:
@@ -89,8 +97,12 @@ class Matched:
         self.like, self.spec, self.hooks = like, like.spec, like.hooks
         self.sae = sae = sae_of(sweep.setup, like.runtime, like.model) if sweep.spec.has_features else None
         self.source = DirectionSource(sweep.spec, sweep, like.hooks, like.model, sae, like.runtime, inputs)
+        self.members: tuple[Member, ...] = self.source.features
         if sae:
             self._require_same_place(like.runtime.backend.sae_facts(sae).output_hook, sweep.name)
+
+    def vectors_at(self, hook: HookPoint, index: int) -> list[Direction]:
+        return self.source.at(hook, index).vectors
 
     def _require_same_place(self, own: HookPoint, name: str) -> None:
         """Features leave their SAE's place only where the other sweep says so, with `layers` or `hook`."""
@@ -101,12 +113,19 @@ class Matched:
                 f"{self.hooks[0]}. Give it an `sae` for that place, or `coefficients` of its own"
             )
 
-    def edits(self, coefficient: float, index: int) -> list[Edit]:
-        return [self._like(edit, np.sign(coefficient), index) for edit in self.like.edits(coefficient, 0)]
+    def edits(self, coefficient: float, index: int) -> list[PlacedEdit]:
+        return [self._like(each.edit, np.sign(coefficient), index) for each in self.like.edits(coefficient, 0)]
 
-    def _like(self, edit: Edit, sign: float, index: int) -> Edit:
+    def _like(self, edit: Edit, sign: float, index: int) -> PlacedEdit:
         theirs, along = self.like.source.at(edit.hook, 0), self.source.at(edit.hook, index)
-        return _as_of(self.spec.how, self.source.encoding(self.spec.how.matching(edit, sign, theirs, along)))
+        return _finished(self.spec.how.matching(edit, sign, theirs, along), self.spec, self.source)
+
+
+Resolved = Steered | Matched | ComponentEdits
+
+
+def _finished(edit: Edit, spec: Intervention, source: DirectionSource) -> PlacedEdit:
+    return PlacedEdit(_as_of(spec.how, source.encoding(edit) if spec.encodes else edit), spec, spec.positions)
 
 
 def _as_of(mode: Mode, edit: Edit) -> Edit:
@@ -126,6 +145,8 @@ def _on_prompt(edit: Edit, prompt: Prompt, tokens: Sequence[str]) -> Edit:
         raise ClaimError(f"{subject} moved its edit from where the claim puts it. It may only name `tokens`")
     if not np.array_equal(own.vectors, edit.vectors):
         own = replace(own, vectors=np.asarray(own.vectors, np.float32), fitted_on="")
+    if edit.tokens and own.tokens != edit.tokens:
+        raise ClaimError(f"{subject} names its own tokens, so the claim cannot also name some in `positions`")
     if own.tokens is not None:
         named = np.array(list(own.tokens))  # a mask is no list of indices
         are_its_own = named.dtype.kind == "i" and all(-len(tokens) <= at < len(tokens) for at in named)
@@ -138,18 +159,54 @@ def _on_prompt(edit: Edit, prompt: Prompt, tokens: Sequence[str]) -> Edit:
     return _as_of(mode, own)
 
 
+def _resolved(sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs) -> list[Resolved]:
+    parts: list[Resolved] = [
+        ComponentEdits(spec, model, runtime) if spec.has_components else Steered(spec, setup, sweep.matched or sweep, model, runtime, inputs)
+        for spec, setup in sweep.interventions
+    ]
+    if not sweep.matched:
+        return parts
+    if isinstance(like := parts[0], Steered):
+        return [Matched(sweep, like, inputs)]
+    assert isinstance(like, ComponentEdits)
+    if len((random := like.at_random(sweep.directions, sweep.setup.seed)).listed) < sweep.directions:
+        raise ClaimError(
+            f"sweep {sweep.name!r} asks for {sweep.directions} random sets of components, and the model has only "
+            f"{len(random.listed)} others like that of sweep {sweep.matched.name!r}"
+        )
+    return [random]
+
+
 class SweepEdits:
-    def __init__(self, sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs) -> None:
-        self.sweep, self.model, self.runtime = sweep, model, runtime
-        steered = [Steered(*each, sweep.matched or sweep, model, runtime, inputs) for each in sweep.interventions]
-        self.parts: Sequence[Steered | Matched] = [Matched(sweep, steered[0], inputs)] if sweep.matched else steered
+    def __init__(self, sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs, placer: Placer) -> None:
+        self.sweep, self.model, self.runtime, self.placer = sweep, model, runtime, placer
+        self.parts = _resolved(sweep, model, runtime, inputs)
+        self._placed: dict[tuple[float, int], list[PlacedEdit]] = {}
         self._edits: dict[tuple[float, int], tuple[Edit, ...]] = {}
         self._of_cells: dict[Point, tuple[Edit, ...]] = {}
 
+    @cached_property
+    def of_random_parts(self) -> tuple["SweepEdits", int]:
+        """For the guard: the same sweep on a few random sets of components, and how many there are."""
+        random = copy.copy(self)
+        random._placed, random._edits, random._of_cells = {}, {}, {}
+        random.parts = [
+            part.at_random(GUARD_DRAWS, number) if isinstance(part, ComponentEdits) else part
+            for number, part in enumerate(self.parts)
+        ]
+        return random, min(len(part.listed) for part in random.parts if isinstance(part, ComponentEdits))
+
+    def placed(self, coefficient: float, index: int) -> list[PlacedEdit]:
+        if (coefficient, index) not in self._placed:
+            self._placed[coefficient, index] = [each for part in self.parts for each in part.edits(coefficient, index)]
+        return self._placed[coefficient, index]
+
     def at(self, coefficient: float, index: int = 0) -> tuple[Edit, ...]:
+        """Before they are placed on a prompt. Only then can it be told whether those at named tokens meet."""
         if (coefficient, index) not in self._edits:
-            edits = [edit for part in self.parts for edit in part.edits(coefficient, index)]
-            self._edits[coefficient, index] = combined(edits, self._directions_of)
+            placed = self.placed(coefficient, index)
+            edits, is_final = [each.edit for each in placed], not any(each.depends_on_prompt for each in placed)
+            self._edits[coefficient, index] = combined(edits, self._directions_of) if is_final else tuple(edits)
         return self._edits[coefficient, index]
 
     def _directions_of(self, edit: Edit) -> list[Direction]:
@@ -159,26 +216,29 @@ class SweepEdits:
 
     def of_cell(self, point: Point, prompt: Prompt, tokens: Callable[[], Sequence[str]]) -> tuple[Edit, ...]:
         """`tokens` gives the text of each of the prompt's, which only some modes need."""
-        edits = self.at(point.coefficient, point.direction)
-        if not any(mode_named(edit.mode).depends_on_prompt for edit in edits):
-            return edits
         if point not in self._of_cells:
-            self._of_cells[point] = tuple(_on_prompt(edit, prompt, tokens()) for edit in edits)
+            edits, placed = self.at(point.coefficient, point.direction), self.placed(point.coefficient, point.direction)
+            if any(each.depends_on_prompt for each in placed):
+                edits = tuple(edit for each in placed for edit in self.placer.edits(each, prompt))
+                edits = combined(edits, self._directions_of) if edits[1:] else edits
+            if any(mode_named(edit.mode).depends_on_prompt for edit in edits):
+                edits = tuple(_on_prompt(edit, prompt, tokens()) for edit in edits)
+            self._of_cells[point] = edits
         return self._of_cells[point]
 
     @cached_property
-    def features(self) -> tuple[int, ...]:
-        """Those of `each_feature` or `random_features`, in the order of the directions; otherwise none."""
-        if not (self.sweep.spec.each_feature or self.sweep.spec.random_features):
+    def features(self) -> tuple[Member, ...]:
+        """The features or components that it takes one at a time or at random, in the order of the directions."""
+        if not self.sweep.directions or self.sweep.spec.random:
             return ()
         if self.parts:
-            return self.parts[0].source.features
+            return self.parts[0].members
         sae = sae_of(self.sweep.setup, self.runtime, self.model)
         return drawn_features(self.sweep, SaeInModel(self.runtime.backend, self.model, sae))
 
     def feature(self, direction: int) -> int | None:
         """A cell's own feature, in a sweep with `each_feature`."""
-        return self.features[direction] if self.sweep.spec.each_feature else None
+        return int(self.features[direction]) if self.sweep.spec.each_feature else None
 
     @property
     def hooks(self) -> list[HookPoint]:

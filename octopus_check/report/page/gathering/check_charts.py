@@ -161,6 +161,8 @@ def _directions(cells: ClaimCells, view: View, above: float | None, below: float
     is_rate = view.registry[reads[0].metric].is_rate
     metric = " and ".join(dict.fromkeys(read.metric for read in reads))
     kind = "feature" if any(each.population for each in picked) else "random direction"
+    if any(view.claim.sweep_of(read.selection).steering.has_components for read in reads):
+        kind = "component" if kind == "feature" else "random set"
     yield Chart(
         kind="directions",
         title=f"{metric} among the {kind}s",

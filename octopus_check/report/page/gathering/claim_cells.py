@@ -93,7 +93,7 @@ class ClaimCells:
         if not features:
             return [f"direction {index}" for index in range(sweep.directions)]
         groups = (features[start : start + size] for start in range(0, len(features), size))
-        return [f"feature {' + '.join(map(str, group))}" for group in groups]
+        return ["feature " * isinstance(group[0], int) + " + ".join(map(str, group)) for group in groups]
 
     def cells(
         self, view: View, selection: Selection, metric: str, at: float, direction: int | None = None

@@ -1,0 +1,130 @@
+"""The model's own parts that an intervention takes: listed, all of a kind, one at a time, or at random."""
+
+RANDOM_COMPONENTS = 10  # keeps this stream apart from any other use of the seed
+TRIES = 100  # for each set that is drawn
+Listed = list[tuple[Component, TokenChoice | None]]  # each with its own positions, if it has any
+
+
+class Anatomy:
+    """The components that a model has."""
+
+    def __init__(self, model: ModelSource, runtime: Runtime) -> None:
+        self.model, self.runtime, self.layers = model, runtime, runtime.backend.facts(model).layers
+        self.width = cache(partial(width_at, model=model, runtime=runtime))
+
+    def unit_width(self, kind: str) -> int:
+        return self.width(HookPoint(0, "z", 0)) if kind == "heads" else 1
+
+    def units(self, kind: str) -> Sequence[int | None]:
+        """Those of one block."""
+        return range(self.width(Component(0, kind).hook) // self.unit_width(kind)) if kind in UNITS else [None]
+
+    def named(self, name: str, layers: Sequence[int] | None = None) -> list[Component]:
+        """One component, or all of a kind in these blocks."""
+        if name not in KINDS:
+            return [self._verified(Component.named(name))]
+        blocks = [self._verified(Component(layer, name)) for layer in sorted(layers or range(self.layers))]
+        return [block._replace(unit=unit) for block in blocks for unit in self.units(name)]
+
+    def _verified(self, component: Component) -> Component:
+        self.width(HookPoint(component.layer))
+        self.width(component.hook)
+        if component.unit is not None and component.unit not in (units := self.units(component.kind)):
+            raise ClaimError(
+                f"{component.name} is out of range: a block of model {self.model.name} has {component.kind} 0 to {units[-1]}"
+            )
+        return component
+
+    def random_like(self, own: Collection[Component], layers: Sequence[int] | None, rng: np.random.Generator) -> dict[Component, Component]:
+        """Another of the same kind for each. Neurons stay in their block, but a block has too few of anything else."""
+        drawn: dict[Component, Component] = {}
+        for (kind, layer), alike in itertools.groupby(sorted(own, key=_pool), _pool):
+            members, blocks = list(alike), [layer] if layer >= 0 else sorted(layers or range(self.layers))
+            units = self.units(kind)
+            for member, at in zip(members, rng.choice(len(blocks) * len(units), len(members), replace=False), strict=True):
+                drawn[member] = Component(blocks[at // len(units)], kind, units[at % len(units)])
+        return drawn
+
+
+def _pool(component: Component) -> tuple[str, int]:
+    return component.kind, component.layer if component.kind == "neurons" else -1
+
+
+class ComponentEdits:
+    """One intervention on components, resolved against a model."""
+
+    sae = None
+
+    def __init__(self, spec: Intervention, model: ModelSource, runtime: Runtime) -> None:
+        self.spec, self.anatomy = spec, Anatomy(model, runtime)
+        each = spec.each_component if isinstance(spec, SweepSpec) else None
+        named = placed(each or spec.components or ())
+        blocks = spec.layers
+        own = [(part, where) for name, where in named for part in self.anatomy.named(name, blocks)]
+        if each and len(own) > limits.DIRECTIONS:
+            raise ClaimError(
+                f"`each_component` has {len(own):,} here, over the limit of {limits.DIRECTIONS:,}. Give `layers`, or "
+                "let `octopus-check attribute` find those that matter"
+            )
+        if outside := [part.name for part, _ in own if spec.complement and blocks and part.layer not in blocks]:
+            raise ClaimError(f"{outside[0]} is not in `layers`, which the complement is taken from")
+        self.listed: list[Listed] = [[part] for part in own] if each else [own]  # for each direction
+        self.members: tuple[Member, ...] = tuple(part.name for part, _ in own) if each else ()
+        self.hooks = sorted({each.edit.hook for index in range(len(self.listed)) for each in self.edits(1, index)})
+
+    def at_random(self, count: int, seed: int) -> "ComponentEdits":
+        """The same edit on up to `count` different random sets, none of which is its own.
+
+        A set may share parts with its own. If those were left out, one strong part would let any set beat them all.
+        """
+        rng, layers = np.random.default_rng([RANDOM_COMPONENTS, seed]), self.spec.layers if self.spec.complement or self.members else None
+        seen, drawn = {frozenset(self.listed[0])} if not self.members else set(), list[Listed]()
+        for like in itertools.islice(itertools.cycle(self.listed), TRIES * count):
+            others = self.anatomy.random_like({part for part, _ in like}, layers, rng)
+            if (key := frozenset(own := [(others[part], where) for part, where in like])) not in seen:
+                seen.add(key)
+                drawn.append(own)
+            if len(drawn) == count:
+                break
+        random = copy.copy(self)
+        random.listed = drawn
+        names = (dict.fromkeys(part.name for part, _ in own) for own in drawn)
+        random.members = () if set(self.spec.component_names) & set(KINDS) and not self.members else tuple(itertools.chain(*names))
+        return random
+
+    def vectors_at(self, hook: HookPoint, index: int) -> list[Direction]:
+        return []
+
+    def edits(self, coefficient: float, index: int) -> list[PlacedEdit]:
+        if not (coefficient or self.spec.how.acts_at_zero):
+            return []
+        if self.spec.complement:
+            return self._complement(coefficient, self.listed[index])
+        groups: dict[tuple[Component, TokenChoice], list[Component]] = {}
+        for part, where in self.listed[index]:
+            groups.setdefault((part._replace(unit=None), where or self.spec.positions), []).append(part)
+        return [
+            PlacedEdit(self._edit(block, parts, where, coefficient), self.spec, where)
+            for (block, where), parts in groups.items()
+        ]
+
+    def _complement(self, coefficient: float, listed: Listed) -> list[PlacedEdit]:
+        edits, where = [], self.spec.positions
+        for kind in sorted({part.kind for part, _ in listed}):
+            for block in (Component(layer, kind) for layer in sorted(self.spec.layers or range(self.anatomy.layers))):
+                here = [(part.unit or 0, own) for part, own in listed if part._replace(unit=None) == block]
+                whole = self._edit(block, [], where, coefficient)
+                spared = tuple((unit, own or "all") for unit, own in here)
+                edits += PlacedEdit(whole, self.spec, where, spared, len(self.anatomy.units(kind))).simplified()
+        return edits
+
+    def _edit(self, block: Component, parts: Sequence[Component], where: TokenChoice, size: float) -> Edit:
+        """Of some of a block's heads or neurons, or with none of its whole place."""
+        mode, hook, units = self.spec.how, block.hook, tuple(sorted(part.unit for part in parts if part.unit is not None))
+        if self.spec.scale == "residual":
+            size *= self.anatomy.runtime.backend.residual_norm(self.anatomy.model, hook)
+        blank = Edit(hook, mode.key, span_of(where))
+        if mode.adds:
+            return mode.edit(blank, size, Directions([np.isin(np.arange(self.anatomy.width(hook)), units) * 1.0], [1.0]))
+        part = EditedPart(units, self.anatomy.unit_width(block.kind), complement=not units)
+        return mode.edit(replace(blank, part=part), size, Directions([], []))
