@@ -20,7 +20,14 @@ from octopus_check.core.data.models import (
 )
 from octopus_check.core.data.passages import Passage, Probe, Sinks
 from octopus_check.core.data.requests import Request, Tick
-from octopus_check.core.data.sae_measurements import FeatureStatistics, LensEnds, Reconstruction, Scored, Window
+from octopus_check.core.data.sae_measurements import (
+    FeatureStatistics,
+    LensEnds,
+    Neighbours,
+    Reconstruction,
+    Scored,
+    Window,
+)
 
 
 class Tokenizer(Protocol):
@@ -115,6 +122,12 @@ class FeatureBackend(Protocol):
         """The rank of each text that is one token, and the size of the vocabulary."""
 
     def nearest(self, sae: SaeSource, direction: NDArray[np.float64], count: int) -> list[Scored[int]]: ...
+
+    def neighbours(self, sae: SaeSource, direction: NDArray[np.float64], count: int) -> Neighbours:
+        """Of one direction, among the SAE's that are not zero."""
+
+    def all_neighbours(self, sae: SaeSource, other: SaeSource, count: int) -> Neighbours:
+        """Of the SAE's directions among the other's. Zeros and copies are left out of both."""
 
     def share_directions(self, sae: SaeSource, other: SaeSource) -> bool: ...
 

@@ -12,6 +12,7 @@ from octopus_check.core.parsing.settings import Setup
 from octopus_check.core.parsing.values import Printed
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm
+from octopus_check.stats.matching import Background, Recurring
 
 PrintedByDose = Mapping[float | None, Printed]  # the figure under None is of all coefficients together
 
@@ -48,7 +49,13 @@ class Near(TypedDict):
 class Counterparts(TypedDict):
     nearest: list[Near]  # in falling order
     named: float | None  # the cosine of the counterpart asked for
+    background: Background
     differences: list[str]  # in where the two SAEs were trained
+
+
+class Recurrence(TypedDict):
+    counts: Recurring
+    differences: list[str]
 
 
 class SaeEvidence(Protocol):
@@ -64,6 +71,9 @@ class SaeEvidence(Protocol):
     def lens(self, feature: int, tokens: Sequence[str]) -> Lens: ...
 
     def counterparts(self, feature: int, other: SaeSpec, named: int | None) -> Counterparts: ...
+
+    def recurrence(self, other: SaeSpec, above: float) -> Recurrence:
+        """How many features can be paired one to one with the other's, at a cosine above `above`."""
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,19 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from octopus_check.checks.base import Check
-from octopus_check.checks.protocols import Design, Evidence, Fit, Lens, Losses, Plot, Power, Scope
+from octopus_check.checks.base import RESTATE, Check
+from octopus_check.checks.protocols import (
+    Counterparts,
+    Design,
+    Evidence,
+    Fit,
+    Lens,
+    Losses,
+    Plot,
+    Power,
+    Recurrence,
+    Scope,
+)
 from octopus_check.checks.ranges import BOUNDS, require_range
 from octopus_check.core.data.remark import Remark
 from octopus_check.core.data.sae_measurements import respaced
@@ -19,6 +30,7 @@ from octopus_check.core.parsing.values import Amount, Count, Feature, Several, S
 from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Quantity
 from octopus_check.stats.intervals import never_drawn
+from octopus_check.stats.matching import Counterpart, Recurs, chance_level
 from octopus_check.stats.ratios import HEAVIEST, Ratio, Remainder, text_weights
 from octopus_check.stats.statements import All, Beyond, Fact, Statement
 
@@ -207,13 +219,18 @@ class Promotes(SaeCheck):
 
 
 class Matches(SaeCheck):
-    """A feature has a counterpart in another SAE, by the cosine of their decoder directions. It needs no model."""
+    """A feature, or a share of all features, has a counterpart in another SAE. It needs no model.
+
+    The cosine of their decoder directions must also be beyond [chance](inspect.md#the-chance-level).
+    """
 
     key = "matches"
     rests_on = ("sae",)
-    stricter = {"above": "higher"}
-    feature: Feature
-    """The feature, of the claim's own SAE."""
+    stricter = {"above": "higher", "share": "higher"}
+    feature: Feature | None = None
+    """The feature, of the claim's own SAE. Give this or `share`."""
+    share: Share | None = None
+    """More than this share of the SAE's features must each have a counterpart of their own."""
     other: SaeSpec
     """The other SAE."""
     above: Share
@@ -229,17 +246,48 @@ class Matches(SaeCheck):
             raise Invalid("give the reason why the two SAEs share a space, or leave this out", "differs")
         return self
 
+    @model_validator(mode="after")
+    def _is_of_one_feature_or_all(self) -> Self:
+        if (self.feature is None) == (self.share is None):
+            raise Invalid("give either `feature`, or the `share` of all features that must recur")
+        if self.feature is None and self.counterpart is not None:
+            raise Invalid("a `counterpart` is that of one `feature`", "counterpart")
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _share_has_its_own_key(cls, value: object) -> object:
+        if isinstance(value, dict) and value.get("share_of_features") is not None:
+            raise Invalid("for the share of features that recur, write `share`", "share_of_features")
+        return value
+
     @property
     def default_name(self) -> str:
-        return f"matches-{self.feature}"
+        return f"matches-{'share' if self.feature is None else self.feature}"
+
+    def _counterparts(self, evidence: Evidence) -> Counterparts:
+        assert self.feature is not None
+        return evidence.sae.counterparts(self.feature, self.other, self.counterpart)
+
+    def _recurrence(self, evidence: Evidence) -> Recurrence:
+        return evidence.sae.recurrence(self.other, self.above)
+
+    def _differences(self, evidence: Evidence) -> str:
+        found = self._recurrence(evidence) if self.share else self._counterparts(evidence)
+        return "; ".join(found["differences"])
 
     def statement(self, evidence: Evidence) -> Statement:
-        found = evidence.sae.counterparts(self.feature, self.other, self.counterpart)
-        if found["differences"] and not self.differs:
+        if (differences := self._differences(evidence)) and not self.differs:
             raise ClaimError(
-                f"the two SAEs may not share a space: {'; '.join(found['differences'])}. "
+                f"the two SAEs may not share a space: {differences}. "
                 "If their directions can be compared all the same, say why with `differs`"
             )
+        if self.share:
+            where = f"one to one in {self.other.name} at a cosine above {self.above:g}"
+            return Recurs(self._recurrence(evidence)["counts"], self.share, where)
+        return self._of_feature(self._counterparts(evidence))
+
+    def _of_feature(self, found: Counterparts) -> Counterpart:
         (nearest, largest), *others = ((each["feature"], each["cosine"]) for each in found["nearest"])
         if found["named"] is None:
             cosine, which = largest, f"its nearest in {self.other.name}, feature {nearest},"
@@ -248,21 +296,49 @@ class Matches(SaeCheck):
             cosine, which = found["named"], f"feature {self.counterpart} of {self.other.name}"
             aside = f"; feature {nearest} is nearer, with {largest:+.4f}" if largest > cosine else ""
         text = f"the cosine of feature {self.feature} and {which} is {cosine:+.4f}, against {self.above:g}{aside}"
-        return Fact(cosine > self.above, text)
+        return Counterpart(cosine, self.above, found["background"], text)
 
     def remarks(self, evidence: Evidence) -> list[Remark]:
-        found = evidence.sae.counterparts(self.feature, self.other, self.counterpart)["differences"]
-        how = f" ({'; '.join(found)})" * bool(found)
+        differences = self._differences(evidence)
+        how = f" ({differences})" * bool(differences)
         return [Remark(kind="waiver", text=f"the two SAEs may differ{how}: {self.differs}")] * bool(self.differs)
 
+    def notes(self, evidence: Evidence) -> list[str]:
+        if not self.share:
+            return []
+        counts = self._recurrence(evidence)["counts"]
+        idle = counts["features"] - counts["distinct"]
+        return [f"{idle:,} of the features are zero or copy another's direction, and cannot recur."] * bool(idle)
+
     def remedy(self, scope: Scope, effect: Effect) -> str:
-        return "Check that `other` is an SAE of the same layer. The feature may be split among several there."
+        return "Check that `other` is an SAE of the same layer. A feature may be split among several there."
+
+    def advice(self, evidence: Evidence, alpha: float) -> str:
+        if self.share:
+            return f"Chance may account for the rest of that share. Claim a smaller one. {RESTATE}"
+        return (
+            "A feature with no counterpart could come as near, so a lower `above` will not help. "
+            "It may have none there, or be split among many."
+        )
+
+    def power(self, design: Design, alpha: float) -> Power:
+        return Power("cosines from the weights alone, which must also be beyond chance")
 
     def draw(self, plot: Plot, evidence: Evidence) -> None:
-        found = evidence.sae.counterparts(self.feature, self.other, self.counterpart)
+        if self.share:
+            counts = self._recurrence(evidence)["counts"]
+            rows = {"beyond chance": counts["matched"], "at most, with those within chance": counts["at_most"]}
+            shares = {label: count / counts["features"] for label, count in rows.items()}
+            plot.values(f"Features that recur in {self.other.name}", "share", shares, self.share, "must be above {}")
+        else:
+            self._draw_feature(plot, self._counterparts(evidence))
+
+    def _draw_feature(self, plot: Plot, found: Counterparts) -> None:
         rows = {f"feature {each['feature']}": each["cosine"] for each in found["nearest"]}
         if found["named"] is not None:
             rows.pop(f"feature {self.counterpart}", None)
             rows = {f"feature {self.counterpart}, the one claimed": found["named"]} | rows
+        level = chance_level(1 - self.confidence, **found["background"])
+        rows[f"chance level, at {100 * self.confidence:g}% confidence"] = float(level)
         title = f"Nearest to feature {self.feature} in {self.other.name}"
         plot.values(title, "cosine", rows, self.above, "must be above {}")

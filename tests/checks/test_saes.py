@@ -254,7 +254,68 @@ def test_matches_finds_a_planted_counterpart_with_no_model(study, tiny, tmp_path
     assert facts[2]["named"] == pytest.approx(cosines[8].item(), abs=1e-5)
 
 
-def test_matches_refuses_the_same_sae_and_other_spaces(study, tiny, tmp_path):
+def test_a_cosine_within_chance_does_not_hold_even_if_its_feature_is_named(study, tiny, tmp_path):
+    other = tiny_models.save_sae(tmp_path / "other", seed=1)
+    own, theirs = (SAE.load_from_disk(each).W_dec.detach() for each in (tiny / "sae", other))
+    nearest = int(torch.cosine_similarity(theirs, own[5][None]).argmax())
+    keys = [{"feature": 5}, {"feature": 5, "counterpart": nearest}, {"share": "2%"}]
+    checks = [{"matches": {"other": str(other), "above": 0.1, **each}} for each in keys]
+    results, _ = judged(study, *checks, sae=str(tiny / "sae"))
+    assert [each.verdict for each in results] == ["inconclusive"] * 3
+    assert all("within chance" in each.grounds[1] for each in results)
+    assert results[0].grounds[1] == results[1].grounds[1]
+
+
+def test_the_share_that_recurs_is_judged_and_locked(live, tiny, tmp_path):
+    tiny_models.save_relative(live.folder / "other", tiny / "sae", range(32))
+    checks = [{"matches": {"other": "other", "above": 0.9, "share": each}} for each in ("40%", "49%", "50%")]
+    live.claim({}, *checks)
+    with Session() as session:
+        report = session.run(live.folder)
+        session.update_locks()
+        Outputs(html=tmp_path / "r.html").write(report, session.page_data())
+    assert "32 of 64 features (50%) recur" in report.checks[0].grounds[0]
+    assert "Features that recur in" in (tmp_path / "r.html").read_text()
+    assert live.verdicts(evidence="lock") == ["holds", "inconclusive", "refuted"]
+    live.claim({}, {"matches": checks[0]["matches"] | {"above": 0.95}})
+    assert live.verdicts(evidence="lock") == ["error"]
+
+
+def test_copies_and_zeros_do_not_recur(study, tiny, tmp_path):
+    planted = torch.randn(8, WIDTH, generator=torch.Generator().manual_seed(7))
+
+    def pad(sae):
+        sae.W_dec[:24], sae.W_dec[24:40] = torch.cat([planted, 2 * planted, 3 * planted]), 0
+
+    own, other = (edited(tiny_models.save_sae(tmp_path / f"{n}", seed=n), tmp_path / f"pad{n}", pad) for n in (1, 2))
+    [result], [fact] = judged(study, {"matches": {"other": other, "above": 0.9, "share": "15%"}}, sae=own)
+    assert result.verdict == "refuted"
+    assert fact["counts"] == {"features": 64, "distinct": 32, "matched": 8, "at_most": 8}
+
+
+@pytest.mark.parametrize("subject", [{"feature": 5}, {"share": 0.1}])
+def test_too_few_directions_give_no_chance_level(study, tiny, tmp_path, subject):
+    other = edited(tiny_models.save_sae(tmp_path / "full", seed=1), tmp_path / "few", lambda sae: sae.W_dec[9:].zero_())
+    [result], _ = judged(study, {"matches": {"other": other, "above": 0.1, **subject}}, sae=str(tiny / "sae"))
+    assert "a chance level takes 16 decoder directions" in result.grounds[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({}, "give either `feature`"),
+        ({"feature": 1, "share": 0.3}, "give either `feature`"),
+        ({"counterpart": 1, "share": 0.3}, "that of one `feature`"),
+        ({"share_of_features": 0.3}, "write `share`"),
+    ],
+)
+def test_matches_is_of_one_feature_or_of_a_share(study, tiny, keys, message):
+    study.claim({}, {"matches": {"other": "other", "above": 0.5, **keys}}, sae=str(tiny / "sae"))
+    assert message in study.error()
+
+
+@pytest.mark.parametrize("subject", [{"feature": 5}, {"share": 0.1}])
+def test_matches_refuses_the_same_sae_and_other_spaces(study, tiny, tmp_path, subject):
     def named(model):
         config = json.loads((tiny_models.save_sae(tmp_path / "named", seed=1) / "cfg.json").read_text())
         config["metadata"]["model_name"] = model
@@ -276,16 +337,16 @@ def test_matches_refuses_the_same_sae_and_other_spaces(study, tiny, tmp_path):
         ],
     }
     for cause, others in refused.items():
-        keys = [{"feature": 5, "other": str(each), "above": 0.01} for each in others]
+        keys = [{**subject, "other": str(each), "above": 0.01} for each in others]
         excused = [each | {"differs": "They share a residual stream."} for each in keys]
         results, _ = judged(study, *({"matches": each} for each in keys + excused), sae=str(tiny / "sae"))
         assert all(cause in each.grounds[0] for each in results[:2])
-        assert [each.verdict for each in results[2:]] == ["holds" if "differs" in cause else "error"] * 2
+        assert [each.verdict for each in results[2:]] == ["inconclusive" if "differs" in cause else "error"] * 2
     assert "They share a residual stream." in results[-1].caveats[0]
 
 
 def test_the_checks_are_planned_reported_and_judged_from_the_lock_with_no_torch(live, tiny, tmp_path):
-    other = tiny_models.save_sae(live.folder / "other", seed=1)
+    other = tiny_models.save_relative(live.folder / "other", tiny / "sae")
     checks = [
         {"reconstructs": {"prompts": "many", "variance_explained": "90%", "l0": {"above": 30}}},
         {"promotes": {"feature": 5, "tokens": " cat", "top": 90}},

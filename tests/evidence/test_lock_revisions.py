@@ -45,6 +45,7 @@ CHECKS = {name: {"rate": {"sweep": name, "metric": "never", **ANYWAY}} for name 
     "losses": {"reconstructs": {"prompts": "all", "loss_recovered": {"above": 0.1}}},
     "lens": {"promotes": {"feature": 7, "tokens": [" cat"], "top": 5}},
     "counterpart": {"matches": {"feature": 7, "other": "other", "above": 0.1}},
+    "recurrence": {"matches": {"share": 0.1, "other": "other", "above": 0.1}},
 }
 READ, ON_A_CORPUS = {"geometry", "search"}, {"scaled", "drawn", "fit", "losses"}
 ENCODED = ON_A_CORPUS | {"clamp", "activation", "ranking"}
@@ -52,11 +53,12 @@ RESTING_ON = {
     "answers": set(SWEEPS),
     "encoding": ENCODED,
     "corpus": ON_A_CORPUS,
-    "decoders": {"lens", "counterpart"},
+    "decoders": {"lens", "counterpart", "recurrence"},
+    "matching": {"counterpart", "recurrence"},
     "judges": set(),  # it needs a server, which tests/backend/test_judges.py has
     "readings": READ | {"fitted", "activation", "losses"},
     "texts": READ | ON_A_CORPUS | {"fitted", "activation"},
-    "sae": ENCODED | {"feature", "placed", "also", "cosines", "lens", "counterpart"},
+    "sae": ENCODED | {"feature", "placed", "also", "cosines", "lens", "counterpart", "recurrence"},
     "mean difference": {"fitted"},
     "search": {"search"},
     "vectors": {"vector", "also", "matched"},

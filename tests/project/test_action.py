@@ -151,7 +151,7 @@ def lock_a_study_of_the_model(folder, tiny):
     """With sweeps that read, a search, checks on the SAE and a Parquet recording."""
     study = Study(folder)
     shutil.copytree(tiny, folder, dirs_exist_ok=True)
-    tiny_models.save_sae(folder / "other", seed=1)
+    tiny_models.save_relative(folder / "other", tiny / "sae")
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows({0: 1})), folder / "rows.parquet")
     cloze = [{"user": prompt, "answer": " is good"} for prompt in PROMPTS]
     study.configure(model="model", sae="sae", prompts={"cloze": cloze, "many": MANY, "all": PROMPTS})

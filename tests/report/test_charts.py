@@ -110,6 +110,7 @@ def test_the_sae_checks_show_their_values_against_their_thresholds(live):
     ]
     live.claim({}, *checks, prompts={"many": MANY})
     assert sorted(chart.thresholds[0].value for chart in drawn(live)[0].values()) == [0.1, 0.5, 0.9, 90]
+    assert "chance level, at 95% confidence" in [each.label for own in drawn(live)[0].values() for each in own.series]
 
 
 def test_each_variant_has_its_own_charts_and_samples(live):

@@ -102,6 +102,18 @@ def save_sae(
     return folder
 
 
+def save_relative(folder, of, shared=(5,)):
+    """An SAE of another seed, whose `shared` features have the directions of the same features of the SAE `of`."""
+    from sae_lens import SAE
+
+    directions = SAE.load_from_disk(of).W_dec.detach()
+
+    def plant(sae):
+        sae.W_dec[list(shared)] = directions[list(shared)]
+
+    return save_sae(folder, seed=1, change=plant)
+
+
 def _invert_the_decoder(sae, silent):
     """The bias keeps the ReLU linear, so the SAE reconstructs any tiny model at any layer."""
     active = torch.tensor([feature not in silent for feature in range(FEATURES)])

@@ -1,12 +1,13 @@
 """Where features point: at which tokens, and near which other features."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from octopus_check.backend.cached import CachedBackend
 from octopus_check.core.data.models import ModelSource, SaeSource
 from octopus_check.core.data.revisions import REVISIONS
-from octopus_check.core.data.sae_measurements import LensEnds, Scored
+from octopus_check.core.data.sae_measurements import LensEnds, Neighbours, Scored
 from octopus_check.core.errors import ClaimError, explained
 
 KEPT = 20  # tokens at each end of the lens, and nearest features
@@ -60,6 +61,20 @@ class Decoders:
             self.sae.location, parts, lambda: self.backend.inner.features.nearest(among.sae, direction, KEPT)
         )
         return [(index, cosine) for index, cosine in found]
+
+    def from_neighbours(
+        self, feature: int | None, among: "Decoders", count: int, summary: Callable[[Neighbours], object], *key: object
+    ) -> Any:
+        """A summary of the neighbours of one feature, or of all. Only that is cached, under `key`: they are many."""
+
+        def compute() -> object:
+            features = self.backend.inner.features
+            if feature is None:
+                return summary(features.all_neighbours(self.sae, among.sae, count))
+            return summary(features.neighbours(among.sae, self.backend.direction(self.sae, feature), count))
+
+        parts = ("neighbours", REVISIONS["matching"], self.facts.weights, among.facts.weights, feature, count, *key)
+        return self.memo.value(self.sae.location, parts, compute)
 
     def has_directions_of(self, other: "Decoders") -> bool:
         """Whether the two are one dictionary, though their files, their scales or their encoders may differ."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Code = Literal[
-    "answers", "corpus", "decoders", "detectors", "encoding", "judges", "mean difference", "readings", "sae", "search",
-    "texts", "vectors",
+    "answers", "corpus", "decoders", "detectors", "encoding", "judges", "matching", "mean difference", "readings",
+    "sae", "search", "texts", "vectors",
 ]  # fmt: skip
 
 # Each is part of the cache keys and the lock's fingerprints that rest on it. Raise it when a fix changes:
@@ -17,6 +17,7 @@ REVISIONS: dict[Code, int] = {
     "detectors": 5,  # a rule, symptom or weight of the detectors of broken text
     "encoding": 2,  # activations, or the test of an SAE
     "judges": 2,  # which replies of an endpoint count as whole
+    "matching": 1,  # the chance level of a counterpart, or which features recur
     "mean difference": 2,  # the direction that the same prompts give
     "readings": 1,  # a passage's values
     "sae": 4,  # what is known of an SAE from the same files

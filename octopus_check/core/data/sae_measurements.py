@@ -58,6 +58,17 @@ class LensEnds(NamedTuple):
     lowered: list[Scored[str]]
 
 
+class Neighbours(NamedTuple):
+    """For each of some directions, its cosines with those of another dictionary."""
+
+    cosines: NDArray[np.float32]  # the largest, in falling order
+    features: NDArray[np.int32]  # their places among the other's directions
+    mean: NDArray[np.float64]  # of all its cosines
+    spread: NDArray[np.float64]  # their standard deviation
+    directions: int  # of the other
+    width: int
+
+
 def respaced(token: str) -> str:
     """The same word with or without a space in front, which is another token."""
     return token[1:] if token.startswith(" ") else f" {token}"

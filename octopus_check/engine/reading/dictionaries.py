@@ -16,6 +16,7 @@ from octopus_check.core.data.sae_measurements import (
     TOP_WINDOWS,
     FeatureStatistics,
     LensEnds,
+    Neighbours,
     Reconstruction,
     Scored,
     Window,
@@ -25,9 +26,8 @@ from octopus_check.engine.model.network import Model
 from octopus_check.engine.model.passes import finite, in_parts
 from octopus_check.engine.model.taps import States, Taps
 from octopus_check.engine.reading import lens, reconstruction
+from octopus_check.engine.reading.neighbours import SAME_DIRECTION, distinct, neighbours, units
 from octopus_check.engine.saes.sae import Sae
-
-SAME_DIRECTION = 0.9999  # a cosine that rounding the weights to bfloat16 leaves room for
 
 
 def _counted(
@@ -163,6 +163,12 @@ class FeatureEngine:
         cosines = decoder @ torch.from_numpy(direction).to(decoder) / decoder.norm(dim=-1)
         values, features = cosines.nan_to_num(0, 0, 0).topk(min(count, len(decoder)))
         return list(zip(features.tolist(), values.tolist(), strict=True))
+
+    def neighbours(self, sae: SaeSource, direction: NDArray[np.float64], count: int) -> Neighbours:
+        return neighbours(torch.from_numpy(direction)[None], units(self._decoder(sae)), count)
+
+    def all_neighbours(self, sae: SaeSource, other: SaeSource, count: int) -> Neighbours:
+        return neighbours(distinct(units(self._decoder(sae))), distinct(units(self._decoder(other))), count)
 
     def share_directions(self, sae: SaeSource, other: SaeSource) -> bool:
         first, second = self._decoder(sae).cpu(), self._decoder(other).cpu()

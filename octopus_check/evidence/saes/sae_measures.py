@@ -11,12 +11,12 @@ from octopus_check.backend.saes import fit
 from octopus_check.backend.saes.corpus import Corpus
 from octopus_check.backend.saes.decoders import Decoders
 from octopus_check.backend.saes.fit import SumsByText
-from octopus_check.checks.protocols import Counterparts, Fit, Lens, Losses, Near
+from octopus_check.checks.protocols import Counterparts, Fit, Lens, Losses, Near, Recurrence
 from octopus_check.claims.claim import Claim, named_sets
 from octopus_check.claims.prompts.rewordings import unit_id
 from octopus_check.core.data.models import ModelSource, SaeFacts, SaeSource
 from octopus_check.core.data.revisions import REVISIONS, Code, raised
-from octopus_check.core.data.sae_measurements import respaced
+from octopus_check.core.data.sae_measurements import Neighbours, respaced
 from octopus_check.core.data.samples import Prompt
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError
@@ -25,6 +25,7 @@ from octopus_check.core.parsing.settings import FORMAT_KEYS, Setup
 from octopus_check.evidence.steering.edits import sae_of
 from octopus_check.evidence.steering.places import require_fit
 from octopus_check.evidence.store import Store
+from octopus_check.stats.matching import FEWEST, NEAREST, Background, Recurring, background_of, recurring
 
 DIGITS = 7  # float32's
 SHOWN_TOKENS = 10
@@ -130,23 +131,55 @@ class SaeMeasures:
         )
 
     def counterparts(self, feature: int, other: SaeSpec, named: int | None) -> Counterparts:
-        setups = [Setup().model_copy(update={"sae": each}) for each in (self.setup.sae, other)]
+        def summary(found: Neighbours) -> Background:
+            return background_of(_enough(found, other))
 
-        def compute() -> Counterparts:
-            own, theirs = (Decoders(self.backend, sae_of(each, self.runtime)) for each in setups)
-            _require_one_space(own.sae, own.facts, theirs.sae, theirs.facts)
-            if own.has_directions_of(theirs):
-                raise ClaimError(f"{other.name} has the claim's own SAE's directions, so every feature matches itself")
+        def compute(own: Decoders, theirs: Decoders) -> Counterparts:
             nearest = [Near(feature=index, cosine=round(each, 6)) for index, each in own.nearest(feature, theirs)[:2]]
             cosine = None
             if named is not None:
                 direction = self.backend.direction
                 cosine = round(float(direction(own.sae, feature) @ direction(theirs.sae, named)), 6)
-            return Counterparts(nearest=nearest, named=cosine, differences=_differences(own.facts, theirs.facts))
+            return Counterparts(
+                nearest=nearest,
+                named=cosine,
+                background=own.from_neighbours(feature, theirs, NEAREST, summary),
+                differences=_differences(own.facts, theirs.facts),
+            )
 
-        parts = ("counterparts", REVISIONS["decoders"], [each.sae and each.sae.name for each in setups], feature, named)
-        found: Counterparts = self._fact(parts, setups, compute)
+        found: Counterparts = self._compared(other, compute, "counterparts", feature, named)
         return found
+
+    def recurrence(self, other: SaeSpec, above: float) -> Recurrence:
+        def compute(own: Decoders, theirs: Decoders) -> Recurrence:
+            def summary(found: Neighbours) -> Recurring:
+                return recurring(_enough(found, other), own.facts.features, above)
+
+            counts = own.from_neighbours(None, theirs, NEAREST, summary, above)
+            return Recurrence(counts=counts, differences=_differences(own.facts, theirs.facts))
+
+        found: Recurrence = self._compared(other, compute, "recurrence", above)
+        return found
+
+    def _compared(self, other: SaeSpec, measure: Callable[[Decoders, Decoders], object], *question: object) -> Any:
+        """A fact about the claim's SAE and another one of the same space."""
+        setups = [Setup().model_copy(update={"sae": each}) for each in (self.setup.sae, other)]
+
+        def compute() -> object:
+            own, theirs = (Decoders(self.backend, sae_of(each, self.runtime)) for each in setups)
+            _require_one_space(own.sae, own.facts, theirs.sae, theirs.facts)
+            if own.has_directions_of(theirs):
+                raise ClaimError(f"{other.name} has the claim's own SAE's directions, so every feature matches itself")
+            return measure(own, theirs)
+
+        names = [each.sae and each.sae.name for each in setups]
+        return self._fact((*question, REVISIONS["decoders"], REVISIONS["matching"], names), setups, compute)
+
+
+def _enough(found: Neighbours, other: SaeSpec) -> Neighbours:
+    if found.directions < FEWEST:
+        raise ClaimError(f"a chance level takes {FEWEST} decoder directions, and {other.name} has {found.directions}")
+    return found
 
 
 def _content(prompt: Prompt) -> str:
