@@ -90,6 +90,24 @@ def separation_scenarios():
     yield two("separates, numbers: on other prompts", "separates", sides, 1, 1, NUMBER, own_prompts=True)
 
 
+def recovery_keys(share, metric=NUMBER):
+    return {"metric": metric, "of": "a", "from": "b", "to": "c", "above": f"{100 * share:.10f}%"}
+
+
+def recovery_scenarios():
+    """benchmarks/stats/recovery_calibration.py has those on exact values. With no denominator, any verdict is wrong."""
+    rates = [(0.5, 0.1, 0.9), (0.1, 0.98, 0.002), (0.02, 0.002, 0.9), (0.9, 0.02, 0.5), (0.02, 0.3, 0.9)]
+    rates += [(0.9, 0.4, 0.5), (0.45, 0.4, 0.5), (0.9, 0.3, 0.3)]
+    numbers = [(5, 1, 9), (2, 9, 1), (9, 1, 5), (1, 3, 9), (5, 1, 1.5), (5, 1, 1)]
+    for name, metric, triples in (("recovers", RATE, rates), ("recovers, numbers", NUMBER, numbers)):
+        for of, start, end in triples:
+            keys = recovery_keys((of - start) / (end - start) if end != start else 0.5, metric)
+            sweeps = {key: sweep(mean, metric=metric) for key, mean in zip("abc", (of, start, end), strict=True)}
+            yield Scenario(f"{name}: {of} from {start} to {end}", "recovers", keys, sweeps)
+    sweeps = {"a": sweep(0.3, directions=5, direction_sd=3), "b": sweep(0.1), "c": sweep(0.9)}
+    yield Scenario("recovers: over 5 directions", "recovers", recovery_keys(0.25, RATE), sweeps)
+
+
 def random_control_scenarios():
     for rate, (directions, samples) in itertools.product((0.002, 0.1, 0.9), ((19, None), (19, 4), (30, 8))):
         random = sweep(rate, directions=directions, direction_sd=1, samples=samples)
@@ -132,6 +150,7 @@ NULLS = [
     *level_scenarios(),
     *comparison_scenarios(),
     *separation_scenarios(),
+    *recovery_scenarios(),
     *random_control_scenarios(),
     *shape_scenarios(),
 ]

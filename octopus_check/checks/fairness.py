@@ -135,7 +135,11 @@ def _differences(first: Conditions, second: Conditions, random_control: bool) ->
 def assumptions(check: Check, scope: Scope, conditions: Callable[[Selection], Conditions]) -> Iterator[str]:
     """What cannot be compared, and is therefore taken to be fair."""
     for first, second in itertools.combinations(map(conditions, check.selections().values()), 2):
-        yield from (*_unstated_settings(first, second), *_unlike_doses(first, second))
+        yield from _unstated_settings(first, second)
+        if getattr(check, "has_anchors", False):  # whose sizes and places differ by design
+            yield from _unlike_modes(first, second)
+            continue
+        yield from _unlike_doses(first, second)
         if (first.norm_is_guess or second.norm_is_guess) and any(
             has_control(scope, each) for each in check.pairs(scope)
         ):
@@ -151,6 +155,13 @@ def _unstated_settings(first: Conditions, second: Conditions) -> list[str]:
     if not unstated:
         return []
     return [f"one arm does not state its {', '.join(unstated)}, so the arms are assumed to agree in that"]
+
+
+def _unlike_modes(first: Conditions, second: Conditions) -> list[str]:
+    one, other = sorted(each.site.partition(" at ")[0].removesuffix(",") for each in (first, second))
+    if one == other or not (first.applied.edits and second.applied.edits):
+        return []
+    return [f"the arms steer in different modes, {one} and {other}, whose effects are taken to be comparable"]
 
 
 def _unlike_doses(first: Conditions, second: Conditions) -> list[str]:

@@ -78,7 +78,7 @@ def failure_text(result: Result) -> str:
 
 def check_details(check: Result) -> list[str]:
     """The lines under a check's verdict."""
-    return _first(check.evidence_lines, MOST_EFFECTS) + check.caveats
+    return _first(check.evidence_lines, MOST_EFFECTS) + check.member_notes + check.caveats
 
 
 def summary(report: Report, each_check: bool = True) -> Iterator[TerminalLine]:

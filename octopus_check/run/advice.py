@@ -8,6 +8,7 @@ from functools import cache, partial
 
 from octopus_check.checks.base import RESTATE
 from octopus_check.checks.guard import damage_side
+from octopus_check.checks.populations import has_population
 from octopus_check.claims.measurable import neutral_prompts_serve
 from octopus_check.claims.prompts.written import built_in_prompts
 from octopus_check.claims.rounds import Schedule, schedule, sweeps_of
@@ -17,6 +18,7 @@ from octopus_check.evidence.lock.file_format import mending_command
 from octopus_check.evidence.rules.broken_text import guarded_statement, is_at_worst, is_withheld
 from octopus_check.evidence.view import View
 from octopus_check.run.judging import verdict_of
+from octopus_check.run.notes import member_name
 from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.run.results import Result
 from octopus_check.stats.arms import Arm, Lever
@@ -35,7 +37,7 @@ BROKEN_ARM = (
 STEER_LESS = "Steer less, or leave the broken coefficients out with `at`."
 ONLY_ROUNDING = "Nothing is sampled, and rounding alone could put the values on either side of the threshold."
 BROKEN_FEATURES = (
-    "A feature whose text is broken counts neither way. Steer less, or let `choose` find each feature's coefficient. "
+    "A {0} whose text is broken counts neither way. Steer less, or let `choose` find each {0}'s coefficient. "
     "To count broken text as a failure, build that into the metric, and give `allow_incoherent: REASON`."
 )
 GREEDY_FILLINGS = (
@@ -103,8 +105,8 @@ def remedy_for(view: View, result: Result) -> str:
 def _diagnosis(view: View, result: Result) -> str:
     check = view.claim_check.check
     if result.features is not None:
-        holding = len(result.features["holds"])
-        return f"It holds for only {holding} of the features. Look at those that refute it, or claim less. {RESTATE}"
+        holding, noun = len(result.features["holds"]), member_name(view)
+        return f"It holds for only {holding} of the {noun}s. Look at those that refute it, or claim less. {RESTATE}"
     if check.compares_figures and result.role == "aside" and result.passed:  # as an import's placeholder is
         return "The data gives another figure, as expected. It does not count for or against the claim."
     effect = max(
@@ -136,9 +138,11 @@ def advice_for(view: View, planned: Schedule) -> str:
     sentences = [too_few_directions(view, planned.alpha), too_few_features(view, planned.alpha)]
     arms = [view.any_arm(*read) for read in check.reads()]
     if any(map(view.broken_features, check.selections().values())):
-        sentences.append(BROKEN_FEATURES)
+        sentences.append(BROKEN_FEATURES.format(member_name(view)))
     if view.all_silent_features():
-        sentences.append("A silent feature counts neither way. Leave it out, or add prompts on which it fires.")
+        noun = member_name(view)
+        acts = "fires" if noun == "feature" else "changes"
+        sentences.append(f"A silent {noun} counts neither way. Leave it out, or add prompts on which it {acts}.")
     if view.rests_on_facts and not check.needs_values:
         sentences += ["More prompts in both selections may decide it.", how_to_get_fillings(view.claim_check)]
     elif not check.pooled and any(len(arm.prompts) == 1 for arm in arms):
@@ -208,8 +212,7 @@ def _sizes(view: View, arms: list[Arm]) -> dict[Lever, int]:
 
 
 def _names(view: View) -> dict[Lever, str]:
-    has_features = any(view.pick(each).population for each in view.claim_check.check.selections().values())
-    directions = "features" if has_features else "directions"
+    directions = f"{member_name(view)}s" if has_population(view.claim_check.check, view) else "directions"
     return {"samples": "samples", "prompts": plural(unit_name(view)), "directions": directions}
 
 

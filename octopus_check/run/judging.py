@@ -6,6 +6,7 @@ import statistics
 from pathlib import Path
 
 from octopus_check.checks.base import Verdict
+from octopus_check.checks.populations import effects_in_the_average, has_population
 from octopus_check.checks.selections import Selection
 from octopus_check.checks.thresholds import verify_percentages
 from octopus_check.claims.claim import ClaimCheck
@@ -24,7 +25,7 @@ from octopus_check.evidence.rules.broken_text import (
 from octopus_check.evidence.saes.sae_fit import sae_fits
 from octopus_check.evidence.view import View
 from octopus_check.run.examples import examples, why_broken
-from octopus_check.run.notes import notes_on
+from octopus_check.run.notes import member_name, notes_on
 from octopus_check.run.prompt_texts import unit_name
 from octopus_check.run.remarks import remarks_on
 from octopus_check.run.results import CellResult, Result
@@ -97,15 +98,16 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
     result = outline(view.claim_check, verdict)
     broken = standing_in_the_way(view, statement, alpha) if verdict == "inconclusive" else []
     if not check.pooled and check.unit == "prompt":
-        has_features = any(view.pick(each).population for each in check.selections().values())
-        result.unit = unit_name(view) + " and feature" * has_features
+        result.unit = unit_name(view) + f" and {member_name(view)}" * has_population(check, view)
     result.grounds = list(dict.fromkeys(why_broken(view, arm) for arm in broken)) or statement.grounds(alpha)
     shown = statement.whole if broken and isinstance(statement, OnBoth) else statement
     result.effects = effects_of(shown, alpha, on_broken_text=bool(broken))
     result.broken_arms = [cell_result(view, arm.selection, arm.detector) for arm in broken]
     result.cells = [cell_result(view, *read) for read in view.reported()]
     if isinstance(statement, ShareOfFeatures):
-        result.features = statement.outcomes(alpha)
+        result.features, result.by_member = statement.outcomes(alpha), statement.effects(alpha)
+    elif not broken:
+        result.by_member = effects_in_the_average(check, view, alpha)
     result.evidence = "+".join(sorted(view.sources))
     result.origins = {sweep.name: view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.claim_check)}
     result.saes = sae_fits(view)

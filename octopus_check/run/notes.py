@@ -7,6 +7,7 @@ from octopus_check.checks.fairness import reasons_of
 from octopus_check.claims.rounds import Schedule, modes_of, size_at, sweeps_of
 from octopus_check.claims.scope import template_notes, unit_notes
 from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.samples import Member
 from octopus_check.core.parsing.providers import provider_notes
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.rules.broken_text import flagged_candidates
@@ -15,13 +16,19 @@ from octopus_check.evidence.view import View
 from octopus_check.run.examples import EXAMPLES, shortened
 from octopus_check.run.prompt_texts import texts_at_hand
 from octopus_check.run.results import Result
+from octopus_check.stats.members import named, noun_of
 
-MOST_LISTED = 60  # features. The HTML and JSON reports have them all
+
+def member_name(view: View) -> str:
+    """What its populations consist of: `feature` or `component`."""
+    reads = (read for read in view.claim_check.check.leading_reads() if view.pick(read[0]).population)
+    return noun_of(member for read in reads for member in view.any_arm(*read).features)
 
 
 def notes_on(view: View, schedule: Schedule, result: Result) -> list[str]:
     claim_check, check, cells = view.claim_check, view.claim_check.check, result.cells
     notes = [*template_notes(claim_check), *check.notes(view), *_choice_notes(view), *_population_notes(view)]
+    notes += result.member_notes
     if reasons_of(check):
         notes += [f"The arms differ in {key} ({how})." for key, how in differences(view).items()]
     if (seed := view.claim.variation.rerun) is not None:
@@ -54,13 +61,13 @@ def _steering_notes(sweep: Sweep, origin: Origin) -> Iterator[str]:
             of, over = ", ".join(fit.of), ", ".join(fit.over)
             yield f"Sweep {sweep.name!r} steers along the mean on {of} minus the mean on {over}."
     if origin.features:
-        yield f"Sweep {sweep.name!r} has the features {_listed(origin.features, sweep.directions_in_a_cell)}."
+        listed = _listed(origin.features, sweep.directions_in_a_cell)
+        yield f"Sweep {sweep.name!r} has the {noun_of(origin.features)}s {listed}."
 
 
-def _listed(features: tuple[int, ...], together: int) -> str:
+def _listed(features: tuple[Member, ...], together: int) -> str:
     groups = ["+".join(map(str, features[start : start + together])) for start in range(0, len(features), together)]
-    more = f" and {len(groups) - MOST_LISTED} more" if len(groups) > MOST_LISTED else ""
-    return ", ".join(groups[:MOST_LISTED]) + more
+    return named(groups)
 
 
 def _choice_notes(view: View) -> Iterator[str]:
@@ -70,9 +77,8 @@ def _choice_notes(view: View) -> Iterator[str]:
         chosen = f"coefficient {choice.doses[0]:g} was chosen"
         if picked.directions:
             listed = ", ".join(f"{at:g} for {count}" for at, count in sorted(counts.items()))
-            chosen = (
-                f"each {'feature' if picked.population else 'direction'} has its own coefficient ({listed}), chosen"
-            )
+            noun = member_name(view) if picked.population else "direction"
+            chosen = f"each {noun} has its own coefficient ({listed}), chosen"
         metric = view.claim_check.check.choice_metric(selection)
         passed_over = f" Broken text ruled out {', '.join(f'{at:g}' for at in choice.passed_over)}"
         if any(view.claim.covers(selection.candidates, arm.selection) for arm in flagged_candidates(view)):
@@ -89,8 +95,8 @@ def _population_notes(view: View) -> Iterator[str]:
     if check.judges_features and not check.share_of_features:
         for picked in (picked for picked in map(view.pick, check.selections().values()) if picked.population):
             yield (
-                f"This is about the average of {picked.directions} features, which a few of them can carry. "
-                "`share_of_features` judges them one by one."
+                f"This is about the average of {picked.directions} {member_name(view)}s, which a few of them can "
+                "carry. `share_of_features` judges them one by one."
             )
 
 

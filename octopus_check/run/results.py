@@ -8,10 +8,12 @@ from pydantic import BaseModel, computed_field, model_validator
 from octopus_check.checks.base import Verdict
 from octopus_check.claims.documents import Role
 from octopus_check.core.data.remark import Remark, WeakSpot
+from octopus_check.core.data.samples import Member
 from octopus_check.core.display import html_block, html_table, html_text
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.saes.sae_fit import SaeFit
 from octopus_check.stats.effects import Effect
+from octopus_check.stats.members import MemberEffects
 from octopus_check.stats.statements import format_value
 
 
@@ -95,7 +97,8 @@ class Result(BaseModel):
     notes: list[str] = []  # how it was judged
     cells: list[CellResult] = []
     broken_arms: list[CellResult] = []  # the guard's detector, in each arm that it mostly flags
-    features: dict[str, list[int]] | None = None  # with `share_of_features`: by own verdict, `broken` or `silent`
+    features: dict[str, list[Member]] | None = None  # with `share_of_features`: by own verdict, `broken` or `silent`
+    by_member: MemberEffects | None = None  # of a check on a population: each feature's or component's effect
     examples: list[Example] = []
     origins: dict[str, Origin] = {}
     saes: list[SaeFit] = []  # each that encoded
@@ -141,6 +144,11 @@ class Result(BaseModel):
         if self.broken_arms:
             return self.grounds + effects
         return effects + self.grounds[1:] if self.features else effects  # only the grounds name the features
+
+    @property
+    def member_notes(self) -> list[str]:
+        """The largest effects in a population's average. With `share_of_features`, the grounds have them."""
+        return [self.by_member.note] if self.by_member and self.features is None else []
 
     def _repr_html_(self) -> str:
         lines = [self.claim, *self.evidence_lines, *self.caveats, self.advice, *self.notes, self.traceback]

@@ -9,6 +9,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from octopus_check.core.data.samples import Member
+
 Array = NDArray[np.float64]
 Truth = NDArray[np.bool_]
 Lever = Literal["samples", "prompts", "directions"]
@@ -76,7 +78,7 @@ class Arm:
     carried_elsewhere: Array | float = 0.0  # the `carriers` of another arm of the same metric
     bounds: tuple[float, float] | None = None  # of a number, where they are known. An open end is infinite
     nature: Nature = "sampled"
-    features: tuple[int, ...] = ()  # of each direction, in a population of features
+    features: tuple[Member, ...] = ()  # of each direction, in a population of features or components
     shares_samples: bool = False  # whether all directions have the same samples, as features do when unsteered
     broken: Truth | None = None  # for each feature, if any is
     lost: frozenset[str] = frozenset()  # the prompts that are left out, as they have no value

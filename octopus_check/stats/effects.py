@@ -1,15 +1,11 @@
 """The effects that a verdict rests on, each with the limits that decided it."""
 
-import math
-from typing import Literal
-
 from pydantic import BaseModel
 
-from octopus_check.stats.estimates import Gap
+from octopus_check.stats.members import noun_of
 from octopus_check.stats.shares import ShareOfFeatures
-from octopus_check.stats.statements import Beyond, FigureMatch, Statement, format_value
-
-Scale = Literal["rate", "points", "number"]
+from octopus_check.stats.statements import Beyond, FigureMatch, Scale, Statement, finite, scale_of
+from octopus_check.stats.statements import value_on as value_on
 
 
 class Effect(BaseModel):
@@ -63,19 +59,10 @@ def _effects(group: list[tuple[Statement, float]], on_broken_text: bool) -> list
     return [Effect(text=line) for line in part.grounds(alpha)]
 
 
-def value_on(scale: Scale | None, value: float | None) -> str:
-    return format_value(math.nan if value is None else value, scale != "number", gap=scale == "points")
-
-
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
-
-
 def _bounded(tests: list[Beyond], alpha: float, on_broken_text: bool) -> Effect:
     first, quantity = tests[0], tests[0].quantity
-    scale: Scale = "number" if not quantity.is_rate else "points" if isinstance(quantity, Gap) else "rate"
-    estimate = _finite(float(quantity.estimate))
-    low, high = (_finite(float((first if first.side == side else first.opposite).limit(alpha))) for side in (1, -1))
+    scale, estimate = scale_of(quantity), finite(quantity.estimate)
+    low, high = map(finite, first.limits(alpha))
     limits = ", ".join(value_on(scale, end).removesuffix(" points") for end in (low, high))
     outcome = "on broken text" if on_broken_text else " and ".join(_outcome(test, alpha, scale) for test in tests)
     thresholds = {test.side: test.threshold for test in tests}
@@ -101,10 +88,10 @@ def _share(statement: ShareOfFeatures, alpha: float) -> Effect:
     outcomes, count = statement.outcomes(alpha), len(statement.features)
     holding = len(outcomes.pop("holds"))
     others = ", ".join(f"{len(features)} {outcome}" for outcome, features in outcomes.items() if features)
-    rest = f" ({others})" if others else ""
+    rest, noun = f" ({others})" if others else "", noun_of(statement.features)
     return Effect(
-        text=f"it holds for {holding} of {count} features{rest}, {statement.grounds(alpha)[0]}",
-        label="the share of features for which it holds",
+        text=f"it holds for {holding} of {count} {noun}s{rest}, {statement.grounds(alpha)[0]}",
+        label=f"the share of {noun}s for which it holds",
         estimate=holding / count,
         scale="rate",
         above=statement.share if statement.side > 0 else None,

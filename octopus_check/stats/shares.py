@@ -5,17 +5,19 @@ least m = K - u + 1 are false, and it is unlikely that, for any r, r of those ar
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
 
+from octopus_check.core.data.samples import Member
 from octopus_check.stats.arms import Truth
 from octopus_check.stats.estimates import Cap
+from octopus_check.stats.members import ByMember, MemberEffects, noun_of
+from octopus_check.stats.members import named as named
 from octopus_check.stats.statements import Statement, decide, format_value
 
 MOST_LEVELS = 8  # of the m in Simes's rule. Leaving some out only makes it stricter
-MOST_NAMED = 60
 OUTCOMES = {
     "holds": "it holds for",
     "refuted": "it is refuted for",
@@ -28,12 +30,13 @@ OUTCOMES = {
 @dataclass
 class ShareOfFeatures(Statement):
     each: Statement  # about arms whose last leading axis is the features
-    features: tuple[int, ...]
+    features: tuple[Member, ...]
     broken: Truth  # such a feature counts neither for the statement nor against it
     share: float
     drawn: bool  # whether the features are a random sample of those that the statement is about
     side: int = 1  # -1 for the opposite: it is true of at most that share
-    silent: tuple[int, ...] = ()  # those of the `broken` whose text is sound, but which were never changed
+    silent: tuple[Member, ...] = ()  # those of the `broken` whose text is sound, but which were never changed
+    _effects: dict[float, MemberEffects | None] = field(default_factory=dict, init=False)
 
     def __invert__(self) -> Statement:
         return replace(self, side=-self.side)
@@ -66,22 +69,31 @@ class ShareOfFeatures(Statement):
     def caps(self) -> list[Cap]:
         return (self.each if self.side > 0 else ~self.each).caps()
 
-    def outcomes(self, alpha: float) -> dict[str, list[int]]:
+    def outcomes(self, alpha: float) -> dict[str, list[Member]]:
         """The features by the verdict that each would get on its own."""
         holds, refuted = decide(self.each, alpha)
-        cases = np.broadcast_arrays(np.isin(self.features, self.silent), self.broken, holds, refuted)
+        cases = np.broadcast_arrays([each in self.silent for each in self.features], self.broken, holds, refuted)
         verdicts = np.select(cases, ["silent", "broken", "holds", "refuted"], "inconclusive")
         listed = [outcome for outcome in OUTCOMES if outcome != "silent" or self.silent]
         return {outcome: [self.features[index] for index in np.flatnonzero(verdicts == outcome)] for outcome in listed}
 
+    def effects(self, alpha: float) -> MemberEffects | None:
+        if alpha not in self._effects:
+            self._effects[alpha] = ByMember(self.each, self.features, self.broken).effects(alpha)
+        return self._effects[alpha]
+
     def grounds(self, alpha: float) -> list[str]:
-        count = len(self.features)
-        whom = f"the live features, of which {count} were drawn" if self.drawn else f"these {count} features"
+        count, nouns = len(self.features), f"{noun_of(self.features)}s"
+        whom = f"the live {nouns}, of which {count} were drawn" if self.drawn else f"these {count} {nouns}"
         share = f"{'more than' if self.side > 0 else 'at most'} {format_value(self.share, True)}"
         lines = [f"{'shown' if self.shown(alpha) else 'not shown'} to be true of {share} of {whom}"]
+        effects = self.effects(alpha)
         for outcome, features in self.outcomes(alpha).items():
             if features:
-                lines.append(f"judged one by one, {OUTCOMES[outcome]} {len(features)}: {named(features)}")
+                listed = (effects and effects.listed(features)) or named(features)
+                lines.append(f"judged one by one, {OUTCOMES[outcome]} {len(features)}: {listed}")
+        if effects:  # on the first of those lines, since a report may cut the others
+            lines[1] += f"; {effects.legend}"
         return lines
 
 
@@ -89,8 +101,3 @@ def needed_of_drawn(count: int, share: float, alpha: float) -> int:
     """The fewest of `count` that show more than `share` of all: an exact binomial test, at half of the error rate."""
     at_least = special.bdtrc(np.arange(count), count, share)
     return int((at_least > alpha / 2).sum()) + 1
-
-
-def named(features: list[int]) -> str:
-    more = f" and {len(features) - MOST_NAMED} more" if len(features) > MOST_NAMED else ""
-    return ", ".join(map(str, features[:MOST_NAMED])) + more

@@ -7,6 +7,7 @@ Whenever a statement is false, `shown(alpha)` is true with probability at most a
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from octopus_check.stats.arms import Array
 from octopus_check.stats.arms import Truth as Truth
 from octopus_check.stats.estimates import Cap, Gap, Quantity
 from octopus_check.stats.rank_test import rank_p
+
+Scale = Literal["rate", "points", "number"]
 
 
 def format_value(value: float, is_rate: bool, gap: bool = False) -> str:
@@ -23,6 +26,18 @@ def format_value(value: float, is_rate: bool, gap: bool = False) -> str:
         return f"{value:.4g}"
     digits = 2 if 0 < abs(value) < 0.01 else 1
     return f"{100 * value + 0.0:.{digits}f}".removesuffix(".0") + (" points" if gap else "%")
+
+
+def scale_of(quantity: Quantity) -> Scale:
+    return "number" if not quantity.is_rate else "points" if isinstance(quantity, Gap) else "rate"
+
+
+def value_on(scale: Scale | None, value: float | None) -> str:
+    return format_value(np.nan if value is None else value, scale != "number", gap=scale == "points")
+
+
+def finite(value: Array | float) -> float | None:
+    return float(value) if np.isfinite(value) else None
 
 
 class Statement:
@@ -84,7 +99,12 @@ class Beyond(Statement):
 
     @property
     def opposite(self) -> "Beyond":
-        return Beyond(self.quantity, -self.side, self.threshold, self.tails)
+        return replace(self, side=-self.side, _limits={})
+
+    def limits(self, alpha: float) -> tuple[Array, Array]:
+        """The quantity's lower one and its upper one."""
+        own, other = self.limit(alpha), self.opposite.limit(alpha)
+        return (own, other) if self.side > 0 else (other, own)
 
     def __invert__(self) -> Statement:
         return self.opposite
@@ -94,7 +114,7 @@ class Beyond(Statement):
 
     def grounds(self, alpha: float) -> list[str]:
         estimate, limit, threshold = (
-            format_value(float(value), self.quantity.is_rate, isinstance(self.quantity, Gap))
+            value_on(scale_of(self.quantity), float(value))
             for value in (self.quantity.estimate, self.limit(alpha), self.threshold)
         )
         bound, relation = ("lower", "above") if self.side > 0 else ("upper", "below")

@@ -1,13 +1,22 @@
 """Checks on a population of features: its average, and the share of it for which a check is true."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from octopus_check import Session
+from octopus_check.report.markdown import markdown
+from octopus_check.report.text import summary
+from octopus_check.run.results import Result
+from octopus_check.stats.arms import Arm, Tally
+from octopus_check.stats.effects import effects_of
+from octopus_check.stats.estimates import Level
 from octopus_check.stats.shares import ShareOfFeatures, needed_of_drawn
-from octopus_check.stats.statements import Statement
+from octopus_check.stats.statements import All, Beyond, Statement
 from tests.support.designs import (
     POPULATION,
     RISES,
@@ -29,7 +38,7 @@ def test_most_features_is_about_their_share_and_names_them(study):
     assert result.verdict == "holds"
     assert result.features["holds"] == POPULATION[:7]
     assert "more than 50% of these 10 features" in result.grounds[0]
-    assert "107, 108, 109" in text(result.grounds)
+    assert "107 (0 points), 108 (0 points), 109 (0 points)" in text(result.grounds)
     assert result.unit == "prompt and feature"
     assert "gap" in planned(study).detects
     assert any("among the features" in chart.title for chart in charts(study))
@@ -43,6 +52,42 @@ def test_a_few_strong_features_carry_a_pooled_rate_but_not_a_share(study):
     assert (pooled.verdict, share.verdict) == ("holds", "refuted")
     assert "average of 10 features" in text(pooled.notes)
     assert share.features["refuted"] == POPULATION[4:]
+
+
+@pytest.mark.parametrize("keys", [{}, {"share_of_features": "50%"}])
+def test_every_report_lists_the_features_by_their_effects(keys, study):
+    sweeps = population(study, [3, 4, 0, 4, 2, 4, 3, 3, 4, 4], broken=[9])
+    study.claim(sweeps, {"exceeds": RISES | keys})
+    result = same_from_the_lock(study)
+    members = result.by_member.members
+    assert [each.member for each in members] == [101, 103, 105, 108, 100, 106, 107, 104, 102]
+    assert all(each.low < each.estimate <= each.high for each in members)
+    with Session() as session:
+        report = session.run(study.folder)
+    for shown in (text(line for line, _ in summary(report)), markdown(report), result._repr_html_()):
+        assert "105 (100 points), 108 (100 points), 100 (75 points)" in shown
+        assert "each figure is disclaimer at 1 minus that at 0; the highest comes first" in shown
+    assert Result.model_validate_json(result.model_dump_json()).by_member == result.by_member
+    assert Result.model_validate(result.model_dump(exclude={"by_member"})).evidence_lines == result.evidence_lines
+
+
+@pytest.mark.parametrize(
+    ("ends", "order"),
+    [
+        ({1: -9}, ["L9H9", "L3N5", "L10H7"]),
+        ({-1: 9}, ["L10H7", "L3N5", "L9H9"]),
+        ({1: -9, -1: 9}, ["L10H7", "L9H9", "L3N5"]),
+    ],
+)
+def test_components_are_called_so_and_ordered_as_the_claim_points(ends, order):
+    members = ("L10H7", "L3N5", "L9H9")
+    arm = Arm.of([[Tally(1, 1, value) for value in (-2, 0.5, 1)]] * 4, "abcd", random=True)
+    level = Level(replace(arm, features=members, nature="exact").by_feature(), pooled=True, label="score")
+    each = All(Beyond(level, side, end) for side, end in ends.items())
+    statement = ShareOfFeatures(each, members, np.zeros(3, bool), 0.5, drawn=False)
+    assert [each.member for each in statement.effects(0.05).members] == order
+    assert statement.effects(0.05).note.startswith(f"By component: {order[0]} (")
+    assert "feature" not in text([*statement.grounds(0.05), effects_of(statement, 0.05)[0].text])
 
 
 def test_exactly_half_is_not_most(study):

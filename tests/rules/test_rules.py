@@ -15,14 +15,13 @@ from hypothesis import strategies as st
 from octopus_check import ClaimError, Session
 from octopus_check.checks import guard
 from octopus_check.checks.base import CHECKS
-from octopus_check.checks.comparisons import Comparison
 from octopus_check.checks.populations import statement_of
 from octopus_check.core.digests import file_sha256
 from octopus_check.evidence.lock.entries import LockedSweep
 from octopus_check.metrics.model import damage
 from tests.support.designs import edit_lock, without_unbroken_tallies
 from tests.support.designs import judged as judged_result
-from tests.support.generated_studies import DIRECTIONS, FEATURES, JUDGED, OF_SWEEPS, OTHER, designs
+from tests.support.generated_studies import DIRECTIONS, FEATURES, JUDGED, OF_SWEEPS, OTHER, PAIRED, designs
 from tests.support.studies import Study
 
 pytestmark = pytest.mark.slow
@@ -119,7 +118,7 @@ def write_recorded(study, design, has_word, breakage=None, names=None):
 @st.composite
 def broken_studies(draw, kind):
     """Prompts differ only where arms are paired by them. Elsewhere, losing some prompts changes the question."""
-    patterns = [[True], [False], *([[True, False]] * issubclass(CHECKS[kind], Comparison))]
+    patterns = [[True], [False], *([[True, False]] * (kind in PAIRED))]
     return draw(designs(kind, THRESHOLDS)), draw(st.sampled_from(patterns)), draw(breakages)
 
 
@@ -315,7 +314,7 @@ GENERATED, READ = {"word": (0.1, 0.3, 0.9), "surprise": (0.5, 2.5, 30)}, {"answe
 
 @st.composite
 def live_studies(draw, kind):
-    if draw(st.integers(0, 3)) == 3 and issubclass(CHECKS[kind], Comparison):
+    if draw(st.integers(0, 3)) == 3 and kind in PAIRED:
         design = draw(designs(kind, READ, samples=1, doses=(0.1, 0.2, 0.3)))
         for sweep in design.sweeps.values():
             del sweep["samples"]

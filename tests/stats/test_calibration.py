@@ -5,7 +5,14 @@ import itertools
 import numpy as np
 import pytest
 
-from benchmarks.stats import broken_text, ranking_calibration, read_calibration, real_calibration, share_calibration
+from benchmarks.stats import (
+    broken_text,
+    ranking_calibration,
+    read_calibration,
+    real_calibration,
+    recovery_calibration,
+    share_calibration,
+)
 from benchmarks.stats.calibration import NULLS, POOLED_NULLS, POWER, errors, simulation_error, suits
 from benchmarks.stats.ranking_calibration import Population
 from benchmarks.stats.real_calibration import Resampled
@@ -39,6 +46,12 @@ def test_false_verdicts_on_exact_values_stay_within_five_percent():
     nulls, effects = read_calibration.simulated_cases()
     assert_calibrated(nulls, [Design(30, 1)], read_calibration.Drawn)
     assert simulate(effects["a fall of 1 SD"], Design(30, 1), TRIALS, source=read_calibration.Drawn)["holds"] > 0.9
+
+
+def test_false_verdicts_on_a_recovered_share_stay_within_five_percent():
+    nulls, effects = recovery_calibration.simulated_cases()
+    assert_calibrated(nulls, [Design(30, 1)], recovery_calibration.Paired)
+    assert simulate(effects["above 50%"], Design(16, 1), TRIALS, source=recovery_calibration.Paired)["holds"] > 0.9
 
 
 def test_false_verdicts_on_a_share_of_features_stay_within_five_percent():

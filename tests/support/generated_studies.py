@@ -9,11 +9,14 @@ from pydantic import ValidationError
 
 from octopus_check.checks.base import CHECKS, Check
 from octopus_check.checks.comparisons import Comparison
+from octopus_check.checks.recovers import Recovers
 from octopus_check.checks.selections import Selection, SelectionKeys
 from tests.support.studies import MANY
 
 JUDGED, OTHER = MANY[:16], MANY[16:32]
 FEATURES, DIRECTIONS = [3, 5, 7], 19
+PAIRED = [kind for kind, own in CHECKS.items() if issubclass(own, Comparison | Recovers)]  # by prompt
+SHARES = (-0.5, 0.1, 0.5, 1.0)  # the thresholds of `recovers`, which are not in its metric's units
 # For the required keys whose types do not say what a usable value is.
 EXAMPLES = {"lemmas": ["ocean"], "values": {"all": "0.5"}, "feature": 3, "features": [3, 5]}
 SETTLED = {*Check.model_fields, *SelectionKeys.model_fields, "metric", "differs", "choose", "resamples", "permutations"}
@@ -115,12 +118,12 @@ def designs(draw, kind, metrics, samples=4, doses=(1, 2, 3)):
             sweep |= {"random": DIRECTIONS, "match": "s0", "samples": 1}
             if "choose" in selecting:
                 sweep["prompts"], selection["choose"] = ["judged", "other"], "other"
-        elif not is_first and not issubclass(own, Comparison):
+        elif not is_first and kind not in PAIRED:
             sweep["prompts"], selection["prompts"] = ["other"], "other"
         sweeps[name] = sweep
         keys |= {role: selection} if role else selection
     if len(roles) == 2 and is_steered and draw(st.booleans()):
         keys[roles[0]], keys[roles[1]] = keys[roles[1]], keys[roles[0]]
-    thresholds = metrics[metric] if metric else (0.2, 0.4)
+    thresholds = SHARES if own is Recovers else metrics[metric] if metric else (0.2, 0.4)
     keys |= draw(_own_keys(kind, thresholds).filter(lambda more: _is_valid(kind, keys | more)))
     return Design(kind, keys, sweeps, metric, selecting)

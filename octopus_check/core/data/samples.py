@@ -15,6 +15,8 @@ from octopus_check.core.data.requests import Edit, Exchange
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError, unknown
 
+Member = int | str  # of a population: a feature, or a component such as "L9H9"
+
 
 def tidied(prompt: str) -> str:
     return unicodedata.normalize("NFC", prompt.strip())

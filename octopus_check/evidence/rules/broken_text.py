@@ -20,7 +20,7 @@ from octopus_check.checks.guard import (
 from octopus_check.checks.populations import statement_of
 from octopus_check.checks.search_record import SearchRecord
 from octopus_check.checks.selections import ResolvedSelection, Selection
-from octopus_check.core.data.samples import Sample
+from octopus_check.core.data.samples import Member, Sample
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.settings import Setup
@@ -170,10 +170,10 @@ class UnbrokenView(View):
     def __init__(self, view: View, only: Selection | None = None) -> None:
         vars(self).update(vars(view))
         self._whole, self._check, self._only = view, view.claim_check.check, only
-        self._feature: int | None = None
+        self._feature: Member | None = None
         self._cells_left = cache(self._read_cells_left)
 
-    def statement(self, feature: int | None = None) -> Statement:
+    def statement(self, feature: Member | None = None) -> Statement:
         """The check's own, of one feature or of the whole arms."""
         self._feature = feature
         if not all(choice.is_certain for choice in self.choices.values()):
