@@ -82,6 +82,7 @@ def simulated_cases():
         whole = size + noise()
         parts = {f"{share}": share * whole + 0.3 * noise() for share in (-0.5, 0.5, 1.5)}
         parts |= {"steady": 1 + 0.1 * noise(), "on some prompts": whole * (random.random(SIZE) < 0.9)}
+        parts["on few prompts"] = whole * (random.random(SIZE) < 0.1)
         for name, part in parts.items():
             nulls.append(
                 case(f"{strength} denominator: {shape}, {name}", "answer_margin", (start + part, start, start + whole))

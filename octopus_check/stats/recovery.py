@@ -15,12 +15,49 @@ import numpy as np
 from octopus_check.core.errors import ClaimError
 from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.stats.estimates import Cap, Gap, Level, Quantity
+from octopus_check.stats.gaffke import gaffke
+from octopus_check.stats.intervals import RARE_SPREAD_SHARE, paired_margin_applies, recovered
 from octopus_check.stats.statements import Basis, Beyond, format_value
 from octopus_check.stats.unbroken import Undecidable
 
 SIGN_SHARE = 0.1  # of the error rate, for the denominator
 HALVINGS = 18  # in the search for a limit, which is only reported
 Term = tuple[Array, Level]  # a weight, and what it multiplies
+
+
+@dataclass
+class CautiousGap(Gap):
+    """Of paired arms. Where their range is unknown, it also allows for unseen differences as large as `reach`."""
+
+    reach: Array | float = 0.0
+
+    def _error_margin(self, first: Level, second: Level, alpha: float, side: int) -> Array:
+        margin, one, other = super()._error_margin(first, second, alpha, side), first.arm, second.arm
+        if first.pooled and one.is_exact:  # errors of rounding may add up, unlike those of sampling
+            return first.error_margin(alpha, side) + second.error_margin(alpha, -side)
+        if first.pooled or (one.is_bounded and other.is_bounded):
+            return margin
+        over_prompts = self._allowing_for_reach(one.by_prompt - other.by_prompt, alpha, side)
+        if not one.features:  # random directions of one norm differ less than prompts do
+            return np.maximum(margin, over_prompts)
+        over_features = self._allowing_for_reach(one.by_direction - other.by_direction, alpha, side)
+        return np.maximum(margin, recovered(over_prompts, over_features))
+
+    def caps(self, side: int) -> list[Cap]:
+        caps = super().caps(side)
+        if self.first.pooled or not paired_margin_applies(self.first.arm, self.second.arm):
+            return caps
+        [cap] = caps
+        farther = side * np.maximum(side * np.array(cap.levels), np.ravel(self.reach))
+        return [cap._replace(levels=farther.tolist())]
+
+    def _allowing_for_reach(self, differences: Array, alpha: float, side: int) -> Array:
+        return gaffke(differences, side * np.maximum(self.reach, (side * differences).max(-1)), alpha)
+
+
+def _unseen_move(start: Level, end: Level) -> Array:
+    """How far apart the two may be on an unseen prompt, either way, however close they were on the others."""
+    return np.asarray(RARE_SPREAD_SHARE * np.maximum(start.arm.by_prompt.std(-1), end.arm.by_prompt.std(-1)))
 
 
 @dataclass
@@ -32,14 +69,27 @@ class Contrast:
 
     def _terms(self, side: int) -> list[Term]:
         of, start, end = self.levels
-        return [(np.ones_like(self.share), of.at_worst(side)), (self.share - 1, start), (-self.share, end)]
+        of = of.at_worst(side)
+        if of.pooled:  # a sample that was not drawn may be like those of either end
+            farther = side * np.maximum(side * start.arm.typical, side * end.arm.typical)
+            of = replace(of, arm=replace(of.arm, attainable=farther))
+        return [(np.ones_like(self.share), of), (self.share - 1, start), (-self.share, end)]
+
+    def _reach(self, side: int) -> Array:
+        """On an unseen prompt `of` may be at either end, as where a circuit fails, or an end may move."""
+        _, start, end = self.levels
+        whole, share = side * (end.arm.by_prompt - start.arm.by_prompt), self.share[..., None]
+        at_an_end = np.maximum(-share * whole, (1 - share) * whole).max(-1)
+        weight = np.minimum(np.abs(self.share), np.abs(1 - self.share))
+        return np.asarray(np.maximum(at_an_end, weight * _unseen_move(start, end)))
 
     def _gap(self, side: int) -> Gap:
         """A positive multiple of it, as the gap between two averages of arms. Those keep the metric's range."""
         terms = self._terms(side)
         added = _average([(np.maximum(weight, 0), level) for weight, level in terms])
         taken = _average([(np.maximum(-weight, 0), level) for weight, level in terms[1:]])
-        return Gap(added, taken, label=f"{added.label} minus {taken.label}")
+        scale = sum(np.maximum(weight, 0) for weight, _ in terms)
+        return CautiousGap(added, taken, label=f"{added.label} minus {taken.label}", reach=self._reach(side) / scale)
 
     def has_sign(self, sign: int, alpha: float) -> Truth:
         if not self.levels[0].pooled:
@@ -180,14 +230,11 @@ class Recovery(Quantity):
 
 def _denominator(levels: Sequence[Level]) -> Gap:
     _, start, end = levels
-    return Gap(end, start, label=f"{end.label} minus {start.label}")
+    return CautiousGap(end, start, label=f"{end.label} minus {start.label}", reach=_unseen_move(start, end))
 
 
 def _sign(gap: Gap, alpha: float) -> Array:
     is_positive, is_negative = (sign * gap.limit(alpha, -sign) > 0 for sign in (1, -1))
-    if gap.first.pooled and gap.first.arm.is_exact:  # errors of rounding may add up, unlike those of sampling
-        rounding = gap.first.error_margin(alpha, 1) + gap.second.error_margin(alpha, 1)
-        is_positive, is_negative = gap.estimate > rounding, gap.estimate < -rounding
     return np.asarray(1.0 * is_positive - is_negative)
 
 

@@ -56,10 +56,17 @@ def test_a_threshold_is_shown_exactly_if_the_limit_clears_it(seed, share, thresh
 
 
 @given(SEEDS, st.floats(-0.3, 0.3))
-def test_a_share_above_nothing_is_a_gap(seed, share):
+def test_a_share_above_nothing_takes_at_least_a_gap(seed, share):
     of, start, end = map(level, drawn(seed, share))
     exceeds = Gap(of, start).limit(0.05 * (1 - SIGN_SHARE), -1) > 0
-    assert RecoveryBeyond(Recovery(of, start, end), 1, 0).shown(0.05) == exceeds
+    assert RecoveryBeyond(Recovery(of, start, end), 1, 0).shown(0.05) <= exceeds
+
+
+@given(SEEDS, st.sampled_from(["exact", "sampled"]), st.sampled_from([100, -100]))
+def test_a_perfect_recovery_allows_for_unseen_prompts_with_none(seed, nature, whole):
+    end = 1 + np.random.default_rng(seed).random(30) / 10
+    recovery = Recovery(*(level(each, nature=nature) for each in (end, end + whole, end)))
+    assert recovery.limit(0.05, -1) <= 0.05 ** (1 / 30)
 
 
 @given(SEEDS, SHARES)
@@ -224,7 +231,7 @@ def test_a_prompt_that_one_arm_lacks_is_left_out_of_all():
 STATED = {
     "part": {"features": [7], "coefficients": [1, 2], "prompts": "all", "samples": 2},
     "none": {"prompts": "all", "samples": 2},
-    "whole": {"features": [8], "coefficients": [9], "prompts": "all", "samples": 2},
+    "whole": {"coefficients": [9], "prompts": "all", "samples": 2},
 }
 
 
@@ -232,17 +239,19 @@ STATED = {
     ("keys", "whole", "message"),
     [
         ({"above": 50}, {}, "for a percentage write 50%"),
-        ({"above": None}, {}, "give `above`, `below` or both"),
+        ({"above": "60%", "below": "50%"}, {}, "greater than `above`"),
         ({"to": "none"}, {}, "share cells"),
         ({}, {"coefficients": [8, 9]}, "select one coefficient"),
-        ({}, {"features": None, "each_feature": [8, 9]}, "no directions"),
+        ({}, {"each_feature": [8, 9]}, "no directions"),
         ({}, {"prompts": "dev"}, "must have the same prompts"),
         ({"differs": {"prompts": "Why not."}}, {}, "must have the same prompts"),
         ({}, {"sampling": {"max_new_tokens": 3}}, "unfair"),
     ],
 )
 def test_what_is_refused_on_loading(keys, whole, message, study):
-    claim_rates(configured(study), STATED | {"whole": STATED["whole"] | whole}, **keys)
+    configured(study).configure(model="an/absent-model", sae={"release": "a", "id": "b"})
+    steering = {} if "each_feature" in whole else {"features": [8]}
+    claim_rates(study, STATED | {"whole": STATED["whole"] | steering | whole}, **keys)
     with Session() as session:
         assert message in text(session.claims(study.folder)[1][0].grounds)
 
