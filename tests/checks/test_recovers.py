@@ -198,6 +198,15 @@ def test_features_are_judged_on_average_or_one_by_one_and_broken_ones_count_as_t
     assert "7 (100%), 0 (75%)" in result.grounds[1]
 
 
+def test_a_weak_denominator_is_named_for_a_share_of_features_too(study):
+    sweeps = rate_sweeps(study, {1: [4] * 3}, each_feature=[1, 2, 3])
+    rows = [row for prompt in MANY for row in cell(prompt, 0, int(prompt == MANY[0]))]
+    claim_rates(study, sweeps | {"whole": recorded(study, "whole", rows)}, share_of_features="50%")
+    result = judged(study)
+    assert (result.verdict, result.features["inconclusive"]) == ("inconclusive", [1, 2, 3])
+    assert "the denominator" in result.advice
+
+
 def test_random_directions_are_averaged(study):
     claim_rates(study, rate_sweeps(study, {1: [0, 1] * 10}, random=20))
     result = judged(study)

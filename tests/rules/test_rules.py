@@ -68,14 +68,17 @@ class Breakage:
 
 
 GRAINS = [("prompt", "coefficient", "direction_idx", "sample_idx"), ("prompt",), ("prompt", "direction_idx")]
-breakages = st.builds(
-    Breakage,
-    st.dictionaries(st.sampled_from(["s0", "s1"]), st.sampled_from(WAYS), min_size=1),
-    st.sampled_from([0.45, 0.3, 0.45, 0.1, 0.9]),
-    st.sampled_from([*GRAINS, ("direction_idx", "sample_idx")]),
-    st.sampled_from([(0, 1, 2, 3), (0, 2), (1, 3), (3,), (1,)]),
-    st.integers(0, 9),
-)
+
+
+def breakages(sweeps):
+    return st.builds(
+        Breakage,
+        st.dictionaries(st.sampled_from(sweeps), st.sampled_from(WAYS), min_size=1),
+        st.sampled_from([0.45, 0.3, 0.45, 0.1, 0.9]),
+        st.sampled_from([*GRAINS, ("direction_idx", "sample_idx")]),
+        st.sampled_from([(0, 1, 2, 3), (0, 2), (1, 3), (3,), (1,)]),
+        st.integers(0, 9),
+    )
 
 
 def recorded_rows(design, name, has_word, breakage=None):
@@ -119,7 +122,8 @@ def write_recorded(study, design, has_word, breakage=None, names=None):
 def broken_studies(draw, kind):
     """Prompts differ only where arms are paired by them. Elsewhere, losing some prompts changes the question."""
     patterns = [[True], [False], *([[True, False]] * (kind in PAIRED))]
-    return draw(designs(kind, THRESHOLDS)), draw(st.sampled_from(patterns)), draw(breakages)
+    design = draw(designs(kind, THRESHOLDS))
+    return design, draw(st.sampled_from(patterns)), draw(breakages(sorted({"s0", "s1", *design.sweeps})))
 
 
 # Broken text decides nothing

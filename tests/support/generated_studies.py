@@ -118,6 +118,8 @@ def designs(draw, kind, metrics, samples=4, doses=(1, 2, 3)):
             sweep |= {"random": DIRECTIONS, "match": "s0", "samples": 1}
             if "choose" in selecting:
                 sweep["prompts"], selection["choose"] = ["judged", "other"], "other"
+        elif role == "to" and own is Recovers:  # unsteered, it would be the same cells as `from`
+            sweep |= {"features": FEATURES[1:2], "coefficients": [doses[-1]]}
         elif not is_first and kind not in PAIRED:
             sweep["prompts"], selection["prompts"] = ["other"], "other"
         sweeps[name] = sweep
