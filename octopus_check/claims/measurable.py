@@ -20,7 +20,10 @@ from octopus_check.metrics.model.activations import OfFeature
 from octopus_check.metrics.model.numeric import columns_read
 from octopus_check.metrics.text.user_code import Python
 
-READ_METRICS = "`activation`, `fires`, `answer_logprob`, `answer_margin`, `correct`, `loss`, `kl` and the geometry"
+READ_METRICS = (
+    "`activation`, `fires`, `answer_logprob`, `answer_margin`, `correct`, `top_answer`, `top_foil`, `loss`, `kl` and "
+    "the geometry"
+)
 
 
 def traits_of(sweep: Sweep, recorded: bool) -> SweepTraits:

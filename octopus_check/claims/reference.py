@@ -15,7 +15,9 @@ from octopus_check.claims.prompts.columns import NumberRange, TokenColumns
 from octopus_check.claims.prompts.prompt_files import Conversation, Message
 from octopus_check.claims.prompts.written import BuiltInSet, PromptFile, RewordedSet, TemplateSet
 from octopus_check.claims.schema import key_meanings
+from octopus_check.claims.sweeps.components import ComponentGroup
 from octopus_check.claims.sweeps.interventions import Intervention, MeanDifference, Vector
+from octopus_check.claims.sweeps.positions import FieldTokens
 from octopus_check.claims.sweeps.recording_keys import Best, RecordedFile
 from octopus_check.claims.sweeps.spec import EachFeature, Samples, SweepSpec
 from octopus_check.core.parsing.closed import Closed

@@ -7,7 +7,7 @@ from octopus_check.checks.for_all import ForAll
 from octopus_check.checks.selections import Selection
 from octopus_check.claims.claim import Claim, ClaimCheck, members, named_sets
 from octopus_check.claims.prompts.spaces import PromptSet
-from octopus_check.claims.sweeps.sweep import ResolvedIntervention, Sweep
+from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.digests import digest
 from octopus_check.core.parsing.settings import FORMAT_KEYS, SAMPLING_NUMBERS, Setup
 from octopus_check.metrics.model.activations import OfFeature

@@ -18,8 +18,10 @@ from octopus_check.core.data.samples import tidied
 from octopus_check.core.digests import digest
 from octopus_check.core.parsing.references import LocalFile, PublishedFile
 from octopus_check.core.parsing.settings import Setup
+from octopus_check.explore.challenging.groups import Member
 
 REPEAT_CHARACTERS = 100  # a text this long does not come up twice by chance
+REPEATED_PROMPTS = "repeated prompts"  # in `left_out`, for rows of a file of prompts
 MANY_TEXTS = 4  # two runs do not give the same set of this many different texts by chance
 # Any other key of a sweep, a new one too, is part of its fingerprint as it is written.
 COUNTED_ELSEWHERE = {*Setup.model_fields, *INTERVENTION_KEYS, *SHAPE_KEYS}

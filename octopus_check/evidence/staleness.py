@@ -9,6 +9,7 @@ from octopus_check.backend.files import model_files
 from octopus_check.backend.files.checkpoint import Checkpoint
 from octopus_check.backend.files.model_names import says_base
 from octopus_check.claims.sweeps.identity import sae_that_may_open
+from octopus_check.claims.sweeps.positions import is_named
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.revisions import REVISIONS, Code, Recipe, raised
 from octopus_check.core.parsing.settings import Setup

@@ -20,6 +20,7 @@ from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.store import Store
+from octopus_check.explore.challenging.groups import Member
 from octopus_check.stats.arms import Arm, Array, Nature, Tally, Truth, effective_size
 
 Doses = tuple[tuple[float, ...], ...]  # for each direction, the coefficients that are pooled

@@ -49,6 +49,7 @@ from octopus_check.evidence.staleness import ranking_revision
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweep_evidence import flattened
 from octopus_check.evidence.units import Doses, Unit, Units, arm_of, padded, unbroken_arm, values_by_cell
+from octopus_check.explore.challenging.groups import Member
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm, Array, Lever, Truth
 

@@ -39,9 +39,7 @@ class Ablate(Mode):
         for edit in sorted(edits, key=lambda edit: (edit.positions != "all", -len(edit.tokens or ()) or -math.inf)):
             earlier = list(filter(edit.meets, kept))
             if not all(other.covers(edit) for other in earlier):
-                raise ClaimError(
-                    f"two ablations {edit.hook} share only some tokens; let them share all or none"
-                )
+                raise ClaimError(f"two ablations {edit.hook} share only some tokens; let them share all or none")
             removed = vectors_of(earlier)
             rest = orthonormal(vectors_of([edit]), removed).astype(np.float32) if removed else edit.vectors
             if len(rest):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from octopus_check.core.data.requests import Edit
+from octopus_check.core.data.requests import Edit, EditedPart
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.modes.ablate import Ablate

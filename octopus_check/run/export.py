@@ -10,6 +10,7 @@ from typing import Any
 
 from octopus_check.claims.claim import Claim
 from octopus_check.claims.rounds import LAST_LOOK, size_at, sweeps_of
+from octopus_check.claims.sweeps.positions import in_words
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import write_text

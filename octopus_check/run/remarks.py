@@ -6,10 +6,18 @@ import numpy as np
 
 from octopus_check.checks.base import Check
 from octopus_check.checks.fairness import assumptions, reasons_of
-from octopus_check.checks.guard import doses_to_guard, guarded_arms, guarded_doses, is_a_default_detector
+from octopus_check.checks.guard import (
+    doses_to_guard,
+    guarded_arms,
+    guarded_doses,
+    is_a_default_detector,
+    is_beyond_the_guard,
+)
 from octopus_check.claims.rounds import sweeps_of
 from octopus_check.claims.scope import template_scopes
 from octopus_check.claims.signatures import is_new
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.components import is_stream, kind_of
 from octopus_check.core.data.remark import Remark, RemarkKind
 from octopus_check.evidence.rules.broken_text import (
     LACKING,
@@ -162,7 +170,7 @@ def _unguarded_edits(view: View) -> Iterator[str]:
         if picked.can_wreck:
             yield f"sweep {sweep.name!r} replaces most parts of a kind, so damage to other text is not held against it"
         elif not (sweep.directions or sweep.spares_few or _patches_the_stream(sweep) or _has_a_control(view, sweep)):
-            yield f"no check of the claim shows that the patch of sweep {sweep.name!r} does more than one of random parts"
+            yield f"no check shows that the patch of sweep {sweep.name!r} does more than one of random parts"
 
 
 def _patches_the_stream(sweep: Sweep) -> bool:
@@ -210,6 +218,9 @@ def _dropped_blanks(view: View) -> Iterator[str]:
 
 
 def _dropped_rows(view: View) -> Iterator[str]:
+    for sweep in sweeps_of(view.claim_check):
+        if repeats := view.store.origin(view.claim, sweep).left_out.get(REPEATED_PROMPTS):
+            yield f"a file of prompts has {_rows(repeats)} with the prompt of an earlier row, and only the first counts"
     for sweep in filter(view.store.is_recorded, sweeps_of(view.claim_check)):
         spec, left_out = sweep.spec, view.store.origin(view.claim, sweep).left_out
         if others := left_out.get("repeats"):
@@ -223,7 +234,9 @@ def _dropped_rows(view: View) -> Iterator[str]:
 
 def _silent_features(view: View) -> Iterator[str]:
     if silent := view.all_silent_features():
-        how = "clamping" if any(sweep.steering.how.acts_at_zero for sweep in sweeps_of(view.claim_check)) else "steering"
+        how = (
+            "clamping" if any(sweep.steering.how.acts_at_zero for sweep in sweeps_of(view.claim_check)) else "steering"
+        )
         kind = "components" if isinstance(silent[0], str) else "features"
         yield f"{how} changed nothing for {len(silent)} of the {kind}, which count neither way: {named(silent)}"
 
@@ -240,8 +253,11 @@ def _assumptions(view: View, result: Result) -> Iterator[str]:
     for name, origin in result.origins.items():
         if count := origin.joined_answers:
             yield f"in sweep {name}, {count} answers have no leading space, and are read as the end of a word"
-    leaves = (leaf for metric in view.claim_check.metrics for leaf in view.registry.leaves(metric))
+    leaves = [leaf for metric in view.claim_check.metrics for leaf in view.registry.leaves(metric)]
     yield from filter(None, (leaf.note() for leaf in leaves))
+    prompts = (prompt for sweep in sweeps_of(view.claim_check) for prompt in listed(sweep.prompts))
+    if any(isinstance(leaf, AnswerMargin) for leaf in leaves) and any(0 < len(each.foils) < len(each.answers) for each in prompts):
+        yield "some prompts have more answers than foils, so by chance alone an answer leads more often than not"
 
 
 def _doubtful_saes(result: Result) -> Iterator[str]:

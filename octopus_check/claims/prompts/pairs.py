@@ -70,7 +70,7 @@ def written_details(prompt: Prompt) -> dict[str, Any]:
 
 def field_span(prompt: Prompt, name: str, occurrence: int | None) -> Span:
     """The characters of a field's words in the last message. `occurrence` counts from 1."""
-    words = _words(prompt, name)
+    words = field_words(prompt, name)
     spans = _spans(prompt, name, words)
     if len(spans) >= occurrence >= 1 if occurrence is not None else len(spans) == 1:
         return spans[(occurrence or 1) - 1]
@@ -103,7 +103,7 @@ def _flat(fields: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _words(prompt: Prompt, name: str) -> str:
+def field_words(prompt: Prompt, name: str) -> str:
     fields = _flat(prompt.fields)
     if (key := _key(fields, name)) is None:
         problem = f"an {unknown('field', name, fields)}" if fields else f"no field {name!r}, nor any other"

@@ -1,5 +1,17 @@
 """A model's own parts as they are written, and which of them can stand together."""
 
+import itertools
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, PlainValidator
+
+from octopus_check.claims.sweeps.positions import TokenChoice, WrittenTokens
+from octopus_check.core.data.components import KINDS, Component, is_stream, kind_of
+from octopus_check.core.parsing.closed import Closed, Invalid
+from octopus_check.core.parsing.values import Several
+
 OF_ATTENTION = ("heads", "z", "attn_raw", "attn_out")  # the other kinds that have a complement are of the MLP
 NUMBERED = re.compile(r"[0-9]+\.[0-9]+")
 
@@ -54,7 +66,9 @@ def _sorted(listed: tuple[str | ComponentGroup, ...]) -> tuple[str | ComponentGr
 
 
 Components = Annotated[
-    Several[Annotated[str | ComponentGroup, PlainValidator(_name_or_group, json_schema_input_type=str | ComponentGroup)]],
+    Several[
+        Annotated[str | ComponentGroup, PlainValidator(_name_or_group, json_schema_input_type=str | ComponentGroup)]
+    ],
     AfterValidator(_sorted),
 ]
 

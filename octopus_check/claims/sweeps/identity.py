@@ -12,6 +12,7 @@ from octopus_check.core.parsing.providers import provenance
 from octopus_check.core.parsing.references import LocalFile, PublishedFile
 from octopus_check.core.parsing.sae_spec import SaeSpec
 from octopus_check.core.parsing.settings import Setup
+from octopus_check.modes.base import ONE_AT_A_TIME
 
 Content = Callable[[LocalFile | PublishedFile], str]
 INTERVENTION_KEYS = {*Intervention.model_fields, "system", *ONE_AT_A_TIME} - {"random"}
@@ -55,7 +56,9 @@ def _contents(names: Sequence[str], sweep: Sweep, with_details: bool = False) ->
     for prompts in (sweep.fitting_sets[name] for name in names):
         if prompts.published:
             found.append(prompts.published.sha256)
-        found += [digest(prompt.messages, prompt.details if with_details else prompt.answer) for prompt in prompts.listed]
+        found += [
+            digest(prompt.messages, prompt.details if with_details else prompt.answer) for prompt in prompts.listed
+        ]
     return sorted(found)
 
 

@@ -4,14 +4,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
+from octopus_check.claims.sweeps.components import Components, placed, verify_complement
+from octopus_check.claims.sweeps.positions import TokenChoice, WrittenTokens, in_words
+from octopus_check.core.data.components import KINDS, kind_of
 from octopus_check.core.data.hook_points import READ_ONLY, WITHIN_LAYER, HookPoint
-from octopus_check.core.data.requests import Positions
 from octopus_check.core.errors import ClaimError, unknown
 from octopus_check.core.parsing.closed import Closed, Invalid, refuse_repeats
 from octopus_check.core.parsing.references import AnyFile
 from octopus_check.core.parsing.sae_spec import SaeSpec
 from octopus_check.core.parsing.values import Feature, Index, Number, Several, Text, feature
+from octopus_check.core.parsing.variations import Ablation
+from octopus_check.modes.ablate import Ablate
 from octopus_check.modes.base import MODES, Mode, mode_named
+from octopus_check.modes.replace import Mean, Patch, Zero
 
 BY_POSITION = "position"  # in `mean_by`
 VectorRows = Literal["resid_post", "resid_pre", "hidden_states"]
@@ -236,7 +241,9 @@ class Intervention(HookKeys):
     def all_positions(self) -> list[TokenChoice]:
         """Its own, unless all its components have theirs, and those of its groups."""
         own = [where for _, where in placed(self.components or ())]
-        return list(dict.fromkeys([where or self.positions for where in own] + [self.positions] * (self.complement or not own)))
+        return list(
+            dict.fromkeys([where or self.positions for where in own] + [self.positions] * (self.complement or not own))
+        )
 
     @property
     def fitted_sets(self) -> tuple[str, ...]:
@@ -258,7 +265,9 @@ class Intervention(HookKeys):
     @property
     def parts_in_words(self) -> str:
         """What it steers beyond `features` and `vector`, and what replaces that. A recording has it as `parts`."""
-        listed = [name if where is None else f"{name} at {in_words(where)}" for name, where in placed(self.components or ())]
+        listed = [
+            name if where is None else f"{name} at {in_words(where)}" for name, where in placed(self.components or ())
+        ]
         listed += [key for key in ("all_features", "error_term") if getattr(self, key)]
         words = ["the complement of"] * self.complement + [", ".join(listed)]
         words += [f"in blocks {' '.join(map(str, sorted(self.layers)))}"] if self.layers and self.has_components else []
@@ -322,7 +331,11 @@ class Intervention(HookKeys):
 
     def _verify_donors(self) -> None:
         is_mean, is_patch = isinstance(self.how, Mean), isinstance(self.how, Patch)
-        for key, fits, mode in (("mean_of", is_mean, "mean"), ("mean_by", is_mean, "mean"), ("source_from", is_patch, "patch")):
+        for key, fits, mode in (
+            ("mean_of", is_mean, "mean"),
+            ("mean_by", is_mean, "mean"),
+            ("source_from", is_patch, "patch"),
+        ):
             if getattr(self, key) and not fits:
                 raise Invalid(f"this is for `mode: {mode}`", key)
         if is_mean and not self.mean_of:

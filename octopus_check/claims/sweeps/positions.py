@@ -1,5 +1,13 @@
 """The tokens that an intervention acts on, as they are written."""
 
+from typing import Annotated, Any, Literal, cast, get_args
+
+from pydantic import PlainSerializer, PlainValidator
+
+from octopus_check.core.data.requests import Positions
+from octopus_check.core.parsing.closed import Closed, refuse_repeats
+from octopus_check.core.parsing.values import Count, Text, whole
+
 SPANS = get_args(Positions)  # these need no knowledge of a prompt
 FORMS = "all, prompt, completion, last, indices such as [2, -3], or {field: NAME}"
 

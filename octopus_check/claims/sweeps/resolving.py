@@ -5,17 +5,20 @@ from functools import cached_property
 
 from octopus_check.claims.claim import members, named_sets
 from octopus_check.claims.measurable import listed
+from octopus_check.claims.prompts.pairs import field_span, source_of
 from octopus_check.claims.prompts.rewordings import unit_id
 from octopus_check.claims.prompts.spaces import PromptSet
+from octopus_check.claims.sweeps.positions import FieldTokens
 from octopus_check.claims.sweeps.spec import SweepSpec
 from octopus_check.claims.sweeps.sweep import SteeredFeatures, Sweep
 from octopus_check.claims.variation import Variation
 from octopus_check.core.data.samples import Prompt
-from octopus_check.core.errors import unknown
+from octopus_check.core.errors import ClaimError, unknown
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.settings import Setup
 from octopus_check.core.parsing.yaml_file import KeyPath
 from octopus_check.metrics.base import MetricRegistry
+from octopus_check.modes.replace import Patch
 
 
 class SweepResolver:

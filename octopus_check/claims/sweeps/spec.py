@@ -1,16 +1,20 @@
 """Sweeps as they are written: an intervention, its coefficients, prompts and samples."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from octopus_check.claims.sweeps.components import ComponentNames
 from octopus_check.claims.sweeps.interventions import Intervention
 from octopus_check.claims.sweeps.recording_keys import RecordingKeys
 from octopus_check.core import limits
 from octopus_check.core.parsing.closed import Closed, Invalid
 from octopus_check.core.parsing.settings import Setup
 from octopus_check.core.parsing.values import Count, Feature, Number, Several, Text
-from octopus_check.modes.base import DIRECTION_KEYS
+from octopus_check.core.parsing.variations import Ablation
+from octopus_check.modes.ablate import Ablate
+from octopus_check.modes.base import DIRECTION_KEYS, ONE_AT_A_TIME
+from octopus_check.modes.replace import Mean, Patch, Zero
 
 LOOKS = 3
 NEW_TOKENS = 256  # where `max_new_tokens` is unset
@@ -159,7 +163,9 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
                 raise Invalid(f"`{key}` does not go with `{others[0]}`", key)
         for index, other in enumerate(self.also):
             if not other.names_a_target or not self.steers:
-                raise Invalid("the sweep and each intervention need `features`, `vector` or `components`", "also", index)
+                raise Invalid(
+                    "the sweep and each intervention need `features`, `vector` or `components`", "also", index
+                )
             if other.has_components and self.has_components and (other.complement or self.complement):
                 raise Invalid(
                     "a complement spares only what its own `components` list. For a circuit, list groups there: "
@@ -177,7 +183,18 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
             if self.random_components:
                 raise Invalid("name the sweep whose components these stand for, with `match`", "random_components")
             return self
-        replaced = ("coefficients", "scale", "mode", "layers", "hook", "head", "positions", "layer", "also", "complement")
+        replaced = (
+            "coefficients",
+            "scale",
+            "mode",
+            "layers",
+            "hook",
+            "head",
+            "positions",
+            "layer",
+            "also",
+            "complement",
+        )
         if others := self.given(*replaced) or ([] if self.has_features else self.given("sae")):
             raise Invalid(f"`match` takes the place of `{others[0]}`", others[0])
         if not self.steers:

@@ -9,6 +9,7 @@ from octopus_check.claims.sweeps.interventions import Intervention
 from octopus_check.claims.sweeps.spec import NEW_TOKENS
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.digests import digest
+from octopus_check.modes.base import ONE_AT_A_TIME
 
 
 def stated_conditions(sweep: Sweep, coefficients: Sequence[float], sets: Mapping[str, PromptSet]) -> Conditions:

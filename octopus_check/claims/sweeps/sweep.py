@@ -7,15 +7,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 from octopus_check.claims.prompts.spaces import PromptSet
+from octopus_check.claims.sweeps.components import placed
 from octopus_check.claims.sweeps.interventions import Intervention
+from octopus_check.claims.sweeps.positions import in_words
 from octopus_check.claims.sweeps.recording_keys import RECORDED_SET
 from octopus_check.claims.sweeps.spec import DirectionKind, SweepSpec
 from octopus_check.core import limits
+from octopus_check.core.data.components import KINDS, is_stream, kind_of
 from octopus_check.core.data.samples import Point
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.settings import FORMAT_KEYS, Setup
+from octopus_check.explore.challenging.groups import Member
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.modes.base import DIRECTION_KEYS
+from octopus_check.modes.replace import Patch
 
 
 class ResolvedIntervention(NamedTuple):
@@ -206,7 +211,11 @@ class Sweep:
     @property
     def stated_hooks(self) -> tuple[str, ...]:
         """Their names. Empty where only an SAE can tell."""
-        hooks = () if self.steering.also or self.steering.has_components else self.steering.stated_hooks(self.steering_setup.layer)
+        hooks = (
+            ()
+            if self.steering.also or self.steering.has_components
+            else self.steering.stated_hooks(self.steering_setup.layer)
+        )
         return tuple(hook.name for hook in hooks)
 
     @property
@@ -225,7 +234,9 @@ class Sweep:
             return f"{acting.intervention}, at {doses}"
         site = f"{acting.how.key} at {' and '.join(map(in_words, acting.all_positions))} positions"
         if acting.how.replaces or acting.has_components:
-            kinds = sorted({kind_of(name) for name in acting.component_names}) or ["features" if acting.encodes else "directions"]
+            kinds = sorted({kind_of(name) for name in acting.component_names}) or [
+                "features" if acting.encodes else "directions"
+            ]
             donors = acting.model_copy(update={"components": None}).parts_in_words
             return f"{site}, {doses} of {self.directions_in_a_cell} ({', '.join(filter(None, [*kinds, donors]))})"
         if (acting.how.adds and not self.size_varies) or not acting.how.has_direction:  # a norm tells a vector's size

@@ -26,6 +26,7 @@ def token_answer(token: int) -> str:
 
 def token_id(answer: str) -> int | None:
     return int(found[1]) if (found := TOKEN_ID.fullmatch(answer)) else None
+Member = int | str  # of a population: a feature, or a component such as "L9H9"
 
 
 def tidied(prompt: str) -> str:

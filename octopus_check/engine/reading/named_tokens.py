@@ -28,6 +28,7 @@ from octopus_check.engine.reading.conditioned_batch import (
     acting,
     last_edited_block,
     last_untouched_block,
+    require_steered,
     resuming,
 )
 from octopus_check.engine.saes.sae import Sae

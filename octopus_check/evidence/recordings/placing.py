@@ -11,6 +11,7 @@ from typing import Any
 from octopus_check.claims.sweeps.recording_keys import Best
 from octopus_check.claims.sweeps.spec import SweepSpec
 from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.components import Component
 from octopus_check.core.data.samples import Point, Prompt, prompt_id
 from octopus_check.core.parsing.records import column_name
 from octopus_check.core.parsing.values import feature, number, whole

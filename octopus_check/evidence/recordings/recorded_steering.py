@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from octopus_check.claims.sweeps.positions import in_words
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.samples import Point
 from octopus_check.core.digests import digest
@@ -14,6 +15,7 @@ from octopus_check.core.parsing.values import feature, number, whole
 from octopus_check.evidence.recordings.column_roles import PROMPT_NAME, holds_prose, like_prompts
 from octopus_check.evidence.recordings.problems import Problems
 from octopus_check.evidence.recordings.rows import Row, RowsByCell, column_names, is_blank
+from octopus_check.explore.challenging.groups import Member
 
 Shares = list[tuple[str, float]]  # each text, with its share of a cell's rows
 SYSTEM_COLUMNS = ("system", "system_prompt", "system_message")
@@ -32,7 +34,9 @@ def _layers(value: Any) -> list[int]:
 
 # How each such column is read.
 SELF_DESCRIPTION: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("model", "release", "sae_id", "mode", "positions", "scale", "parts"), lambda value: str(value).strip()),
+    **dict.fromkeys(
+        ("model", "release", "sae_id", "mode", "positions", "scale", "parts"), lambda value: str(value).strip()
+    ),
     **dict.fromkeys(SAMPLING_NUMBERS, lambda value: int(n) if (n := number(value)).is_integer() else n),
     "feature": _features,
     "features": _features,

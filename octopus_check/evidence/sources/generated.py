@@ -1,10 +1,11 @@
 """A sweep that generates: its samples from the cache and the model, and the test that its steering acted."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 from octopus_check.backend import generation_config
-from octopus_check.backend.cells import make_cell
+from octopus_check.backend.cells import make_cell, tokens_of
 from octopus_check.backend.files.checkpoint import checkpoint_of
 from octopus_check.backend.replies import Replies
 from octopus_check.backend.runtime import Runtime
@@ -12,6 +13,7 @@ from octopus_check.backend.thinking import opens_thinking
 from octopus_check.claims.signatures import Decoding
 from octopus_check.claims.sweeps.spec import NEW_TOKENS
 from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.encoded_text import EncodedText
 from octopus_check.core.data.passages import Passage
 from octopus_check.core.data.requests import Cell, Edit, Exchange, Generated
 from octopus_check.core.data.samples import Point, Prompt, Sample
@@ -19,7 +21,7 @@ from octopus_check.core.errors import ClaimError
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.sources.base import QueriesOf, WhyIdle
-from octopus_check.evidence.sources.idle import FIRST_POSITION, FIRST_TRY, UNCHANGED, idle_clamp, moves, why_lost
+from octopus_check.evidence.sources.idle import FIRST_POSITION, FIRST_TRY, UNCHANGED, idle_clamp, moved, why_lost
 from octopus_check.evidence.sources.model_sweep import ModelSweep
 from octopus_check.evidence.staleness import with_stop
 from octopus_check.modes.base import are_uniform, mode_named
@@ -43,7 +45,10 @@ class GeneratedSweep(ModelSweep):
     def encoded(self, prompts: Sequence[Prompt]) -> list[EncodedText]:
         bare, backend = [Prompt(prompt.messages) for prompt in prompts], self.runtime.backend
         given = (tokens_of(backend, self.model, self.sweep.setup, prompt, self.sweep.system) for prompt in bare)
-        return [replace(text, tokens=own, prompt_length=len(own)) for text, own in zip(super().encoded(bare), given, strict=True)]
+        return [
+            replace(text, tokens=own, prompt_length=len(own))
+            for text, own in zip(super().encoded(bare), given, strict=True)
+        ]
 
     def key(self, point: Point) -> object:
         return self.cell(point).key, point.prompt

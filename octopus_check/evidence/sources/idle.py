@@ -1,11 +1,13 @@
 """Refuses values that their steering never touched, since any claim of no effect would hold on them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from octopus_check.backend.runtime import Runtime
+from octopus_check.claims.sweeps.positions import is_named
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.passages import Passage
 from octopus_check.core.data.requests import why_rounded_away
@@ -73,8 +75,13 @@ def never_steered(sweep: Sweep, points: Iterable[Point], cells_of: Callable[[str
 def _may_do_nothing(sweep: Sweep) -> bool:
     """Geometry cannot tell a tiny dose from none, or see a clamp early in the prompt, so those are not doubted."""
     interventions = [each.spec for each in sweep.interventions]
-    modes, places = [each.how for each in interventions], [where for each in interventions for where in each.all_positions]
-    if any(mode.acts_at_zero or mode.depends_on_prompt or mode.replaces for mode in modes) or any(map(is_named, places)):
+    modes, places = (
+        [each.how for each in interventions],
+        [where for each in interventions for where in each.all_positions],
+    )
+    if any(mode.acts_at_zero or mode.depends_on_prompt or mode.replaces for mode in modes) or any(
+        map(is_named, places)
+    ):
         return False
     directions = sum(len(each.features) if each.features else 1 for each in interventions)
     follows = any(each.how.has_direction and not each.how.adds for each in interventions)

@@ -1,7 +1,7 @@
 """What sweeps that generate and sweeps that read have in common: a model, prompts and edits."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.texts import Texts
 from octopus_check.claims.sweeps.identity import sae_that_may_open
 from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.encoded_text import EncodedText
 from octopus_check.core.data.models import Tokens
 from octopus_check.core.data.requests import Edit
 from octopus_check.core.data.samples import Point, Prompt
@@ -20,6 +21,7 @@ from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.sources.base import Source
 from octopus_check.evidence.staleness import sweep_revision
 from octopus_check.evidence.steering.edits import SweepEdits
+from octopus_check.evidence.steering.placing import Placer
 
 
 def local_folders(setups: list[Setup], runtime: Runtime) -> dict[str, str]:
@@ -44,6 +46,7 @@ class ModelSweep(Source):
         sweep.verify_live()
         assert sweep.setup.model is not None
         self.sweep, self.prompts, self.runtime = sweep, prompts, runtime
+        self._repeats = sum(inputs.fetched(each).repeats for each in sweep.prompts.values())
         self.model = runtime.sources.model_of(sweep.setup.model)
         runtime.backend.require_adapted(self.model)
         sinks = partial(runtime.backend.sinks, self.model)
@@ -90,5 +93,6 @@ class ModelSweep(Source):
             folders=local_folders(setups, self.runtime),
             revision=sweep_revision(self.sweep, self.edits.layers),
             features=self.edits.features,
+            left_out={REPEATED_PROMPTS: self._repeats} if self._repeats else {},
             **particular,
         )

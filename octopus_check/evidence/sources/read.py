@@ -1,6 +1,6 @@
 """A sweep that reads: each cell is one prompt's text, to be measured under the cell's intervention."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -21,9 +21,9 @@ from octopus_check.core.errors import ClaimError
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.sources.base import QueriesOf, WhyIdle
-from octopus_check.evidence.sources.idle import FIRST_POSITION, FIRST_TRY, idle_clamp, moves, why_lost
+from octopus_check.evidence.sources.idle import FIRST_POSITION, FIRST_TRY, idle_clamp, moved, why_lost
 from octopus_check.evidence.sources.model_sweep import ModelSweep
-from octopus_check.modes.base import are_uniform
+from octopus_check.modes.base import are_uniform, mode_named
 
 
 class ReadSweep(ModelSweep):

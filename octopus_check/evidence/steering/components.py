@@ -1,5 +1,30 @@
 """The model's own parts that an intervention takes: listed, all of a kind, one at a time, or at random."""
 
+import copy
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from octopus_check.backend.runtime import Runtime
+from octopus_check.claims.sweeps.components import placed
+from octopus_check.claims.sweeps.interventions import Intervention
+from octopus_check.claims.sweeps.positions import TokenChoice, span_of
+from octopus_check.claims.sweeps.spec import SweepSpec
+from octopus_check.core import limits
+from octopus_check.core.data.components import KINDS, UNITS, Component
+from octopus_check.core.data.geometry import Direction
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import ModelSource
+from octopus_check.core.data.requests import Edit, EditedPart
+from octopus_check.core.errors import ClaimError
+from octopus_check.evidence.steering.places import width_at
+from octopus_check.evidence.steering.placing import PlacedEdit
+from octopus_check.explore.challenging.groups import Member
+from octopus_check.modes.base import Directions
+
 RANDOM_COMPONENTS = 10  # keeps this stream apart from any other use of the seed
 TRIES = 100  # for each set that is drawn
 Listed = list[tuple[Component, TokenChoice | None]]  # each with its own positions, if it has any
@@ -35,13 +60,17 @@ class Anatomy:
             )
         return component
 
-    def random_like(self, own: Collection[Component], layers: Sequence[int] | None, rng: np.random.Generator) -> dict[Component, Component]:
+    def random_like(
+        self, own: Collection[Component], layers: Sequence[int] | None, rng: np.random.Generator
+    ) -> dict[Component, Component]:
         """Another of the same kind for each. Neurons stay in their block, but a block has too few of anything else."""
         drawn: dict[Component, Component] = {}
         for (kind, layer), alike in itertools.groupby(sorted(own, key=_pool), _pool):
             members, blocks = list(alike), [layer] if layer >= 0 else sorted(layers or range(self.layers))
             units = self.units(kind)
-            for member, at in zip(members, rng.choice(len(blocks) * len(units), len(members), replace=False), strict=True):
+            for member, at in zip(
+                members, rng.choice(len(blocks) * len(units), len(members), replace=False), strict=True
+            ):
                 drawn[member] = Component(blocks[at // len(units)], kind, units[at % len(units)])
         return drawn
 
@@ -77,7 +106,10 @@ class ComponentEdits:
 
         A set may share parts with its own. If those were left out, one strong part would let any set beat them all.
         """
-        rng, layers = np.random.default_rng([RANDOM_COMPONENTS, seed]), self.spec.layers if self.spec.complement or self.members else None
+        rng, layers = (
+            np.random.default_rng([RANDOM_COMPONENTS, seed]),
+            self.spec.layers if self.spec.complement or self.members else None,
+        )
         seen, drawn = {frozenset(self.listed[0])} if not self.members else set(), list[Listed]()
         for like in itertools.islice(itertools.cycle(self.listed), TRIES * count):
             others = self.anatomy.random_like({part for part, _ in like}, layers, rng)
@@ -89,7 +121,9 @@ class ComponentEdits:
         random = copy.copy(self)
         random.listed = drawn
         names = (dict.fromkeys(part.name for part, _ in own) for own in drawn)
-        random.members = () if set(self.spec.component_names) & set(KINDS) and not self.members else tuple(itertools.chain(*names))
+        random.members = (
+            () if set(self.spec.component_names) & set(KINDS) and not self.members else tuple(itertools.chain(*names))
+        )
         return random
 
     def vectors_at(self, hook: HookPoint, index: int) -> list[Direction]:
@@ -120,11 +154,17 @@ class ComponentEdits:
 
     def _edit(self, block: Component, parts: Sequence[Component], where: TokenChoice, size: float) -> Edit:
         """Of some of a block's heads or neurons, or with none of its whole place."""
-        mode, hook, units = self.spec.how, block.hook, tuple(sorted(part.unit for part in parts if part.unit is not None))
+        mode, hook, units = (
+            self.spec.how,
+            block.hook,
+            tuple(sorted(part.unit for part in parts if part.unit is not None)),
+        )
         if self.spec.scale == "residual":
             size *= self.anatomy.runtime.backend.residual_norm(self.anatomy.model, hook)
         blank = Edit(hook, mode.key, span_of(where))
         if mode.adds:
-            return mode.edit(blank, size, Directions([np.isin(np.arange(self.anatomy.width(hook)), units) * 1.0], [1.0]))
+            return mode.edit(
+                blank, size, Directions([np.isin(np.arange(self.anatomy.width(hook)), units) * 1.0], [1.0])
+            )
         part = EditedPart(units, self.anatomy.unit_width(block.kind), complement=not units)
         return mode.edit(replace(blank, part=part), size, Directions([], []))

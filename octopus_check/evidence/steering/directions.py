@@ -17,7 +17,7 @@ from octopus_check.evidence.steering.feature_choice import SaeInModel
 from octopus_check.evidence.steering.mean_difference import FittedDirection
 from octopus_check.evidence.steering.places import width_at
 from octopus_check.evidence.steering.vector_files import read_vectors
-from octopus_check.modes.base import Directions, mode_named
+from octopus_check.modes.base import Directions
 
 RANDOM_DIRECTIONS = 7  # keeps this stream apart from any other use of the seed
 

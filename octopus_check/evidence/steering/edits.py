@@ -1,5 +1,6 @@
 """A sweep's interventions, as the edits that the engine applies."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,22 +9,25 @@ import numpy as np
 
 from octopus_check.backend.runtime import Runtime
 from octopus_check.claims.sweeps.interventions import Intervention
+from octopus_check.claims.sweeps.positions import span_of
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.geometry import Direction, rounded
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import ModelSource, SaeSource
-from octopus_check.core.data.requests import Edit, vectors_of
+from octopus_check.core.data.requests import Edit, EditedPart, vectors_of
 from octopus_check.core.data.samples import Point, Prompt
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.providers import foreign_code, provenance
 from octopus_check.core.parsing.settings import Setup
 from octopus_check.evidence.inputs import Inputs
+from octopus_check.evidence.steering.components import ComponentEdits
 from octopus_check.evidence.steering.directions import DirectionSource, drawn_features
 from octopus_check.evidence.steering.feature_choice import SaeInModel
 from octopus_check.evidence.steering.places import require_fit, require_made_for, steered_hooks, width_at
+from octopus_check.evidence.steering.placing import PlacedEdit, Placer
+from octopus_check.explore.challenging.groups import Member
 from octopus_check.modes.base import Directions, Mode, combined, mode_named
-
 
 GUARD_DRAWS = 3  # their median is not moved by one set that happens to hold a part that matters
 
@@ -85,7 +89,9 @@ class Steered:
 
     def _edit(self, hook: HookPoint, size: float, along: Directions) -> PlacedEdit:
         spec = self.spec
-        part = EditedPart(complement=spec.complement or spec.all_features, of_sae=spec.encodes, error_term=spec.error_term)
+        part = EditedPart(
+            complement=spec.complement or spec.all_features, of_sae=spec.encodes, error_term=spec.error_term
+        )
         blank = Edit(hook, spec.how.key, span_of(spec.positions), part=part if spec.how.replaces else None)
         return _finished(spec.how.edit(blank, size, along), spec, self.source)
 
@@ -161,7 +167,9 @@ def _on_prompt(edit: Edit, prompt: Prompt, tokens: Sequence[str]) -> Edit:
 
 def _resolved(sweep: Sweep, model: ModelSource, runtime: Runtime, inputs: Inputs) -> list[Resolved]:
     parts: list[Resolved] = [
-        ComponentEdits(spec, model, runtime) if spec.has_components else Steered(spec, setup, sweep.matched or sweep, model, runtime, inputs)
+        ComponentEdits(spec, model, runtime)
+        if spec.has_components
+        else Steered(spec, setup, sweep.matched or sweep, model, runtime, inputs)
         for spec, setup in sweep.interventions
     ]
     if not sweep.matched:

@@ -1,5 +1,27 @@
 """Places a sweep's edits on each prompt: at its own tokens, and with its source or the prompts of a mean."""
 
+import itertools
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, cast
+
+from octopus_check.claims.prompts.first_words import REMEDY
+from octopus_check.claims.prompts.pairs import field_span, source_of
+from octopus_check.claims.prompts.rewordings import unit_id
+from octopus_check.claims.sweeps.interventions import BY_POSITION, Intervention
+from octopus_check.claims.sweeps.positions import FieldTokens, TokenChoice, in_words, is_named, span_of
+from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.encoded_text import EncodedText
+from octopus_check.core.data.hook_points import HookPoint, Sinks
+from octopus_check.core.data.models import Tokens, shared_length
+from octopus_check.core.data.requests import Donors, Edit
+from octopus_check.core.data.samples import Prompt
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError
+from octopus_check.evidence.inputs import Inputs
+from octopus_check.modes.replace import Mean, Patch
+
 FoundT = TypeVar("FoundT")
 Encoding = Callable[[Sequence[Prompt]], list[EncodedText]]  # as a sweep gives prompts to the model
 MOST_OWN = 0.1  # a prompt's share of its own mean. With more, the mean would keep what it should remove
@@ -40,7 +62,14 @@ class Place(NamedTuple):
 
 
 class Placer:
-    def __init__(self, sweep: Sweep, prompts: Collection[Prompt], encode: Encoding, inputs: Inputs, sinks: Callable[[HookPoint], Sinks]) -> None:
+    def __init__(
+        self,
+        sweep: Sweep,
+        prompts: Collection[Prompt],
+        encode: Encoding,
+        inputs: Inputs,
+        sinks: Callable[[HookPoint], Sinks],
+    ) -> None:
         self.sweep, self.prompts, self.encode, self.inputs, self.sinks = sweep, prompts, encode, inputs, sinks
         self._texts: dict[Prompt, EncodedText] = {}
         self._known: dict[Hashable, Any] = {}
@@ -60,7 +89,9 @@ class Placer:
     def _at(self, placed: PlacedEdit, prompt: Prompt, place: Place) -> Iterator[Edit]:
         def at(edit: Edit, tokens: Sequence[int] | None) -> Edit:
             span = "prompt" if tokens else edit.positions
-            return replace(edit, positions=span, tokens=tokens and tuple(tokens) or None, donors=place.donors, shift=place.shift)
+            return replace(
+                edit, positions=span, tokens=(tokens and tuple(tokens)) or None, donors=place.donors, shift=place.shift
+            )
 
         if not placed.spared:
             yield at(placed.edit, place.tokens)
@@ -96,7 +127,9 @@ class Placer:
             return [tuple(range(1, length)) * (where != "completion")]
         indices = where if isinstance(where, tuple) else (-1,)
         if not all(-length <= at < length for at in indices) or len({at % length for at in indices}) < len(indices):
-            raise ClaimError(f"the positions {list(indices)} are not different tokens of {prompt.row}, which has {length}")
+            raise ClaimError(
+                f"the positions {list(indices)} are not different tokens of {prompt.row}, which has {length}"
+            )
         return [(at % length,) for at in indices]
 
     def _places(self, placed: PlacedEdit, prompt: Prompt) -> list[Place]:
@@ -127,13 +160,17 @@ class Placer:
 
     # Patches
 
-    def _from_source(self, spec: Intervention, where: TokenChoice, prompt: Prompt, groups: list[tuple[int, ...]]) -> list[Place]:
+    def _from_source(
+        self, spec: Intervention, where: TokenChoice, prompt: Prompt, groups: list[tuple[int, ...]]
+    ) -> list[Place]:
         if not spec.source_from:
             self._once("sources", lambda: self._load(map(source_of, self.prompts)))
         source = self._drawn_source(spec, prompt) if spec.source_from else source_of(prompt)
         own, other = self._text(prompt).prompt, self._text(source).prompt
         if own == other:
-            raise ClaimError(f"the `source` of {prompt.row} has the prompt's own tokens, so a patch would change nothing")
+            raise ClaimError(
+                f"the `source` of {prompt.row} has the prompt's own tokens, so a patch would change nothing"
+            )
         if not is_named(where) and len(own) == len(other) and own[0] != other[0]:
             raise ClaimError(
                 f"{prompt.row} differs from its source in its first token, an attention sink that is not patched. {REMEDY}"

@@ -77,12 +77,12 @@ def _is_denied(text: str, start: int) -> bool:
     return DENIAL.search(text, max(start - DENIAL_CHARACTERS, 0), start) is not None
 
 
-def _continued(sample: Sample, continuation: Tokens) -> Query:
+def _continued(sample: Sample, continuation: Tokens, kind: QueryKind = "log_probability") -> Query:
     assert sample.model is not None
     assert sample.encoded is not None
     tokens, start = sample.encoded.prompt + continuation, sample.encoded.prompt_length
     passage = Passage(sample.model, tokens, start, start, sample.edits)
-    return Query("log_probability", passage, range(start, len(tokens)))
+    return Query(kind, passage, range(start, len(tokens)))
 
 
 def _nested(some: Sequence[Tokens], others: Sequence[Tokens]) -> Iterator[tuple[int, int]]:
@@ -182,6 +182,40 @@ class AnswerMargin(OfAnswer):
         assert sample.encoded is not None
         totals, count = _totals(found), len(sample.encoded.answers)
         return max(totals[:count]) - max(totals[count:])
+
+
+class TopAnswer(OfAnswer):
+    """In a sweep that reads: each token of the prompt's answer, or of one answer, is the most probable of all."""
+
+    built_in = "top_answer"
+    builtin: Literal["top_answer"]
+
+    @property
+    def is_rate(self) -> bool:
+        return True
+
+    def options(self, text: EncodedText) -> Sequence[Tokens]:
+        return text.answers
+
+    def queries_of(self, sample: Sample) -> list[Query]:
+        assert sample.encoded is not None
+        return [_continued(sample, tokens, "is_top") for tokens in self.options(sample.encoded)]
+
+    def value(self, sample: Sample, found: Sequence[Values]) -> float:
+        return float(any(each.all() for each in found))
+
+
+class TopFoil(TopAnswer):
+    """In a sweep that reads: the same of one of the prompt's foils. After a patch, it is the interchange accuracy."""
+
+    built_in = "top_foil"
+    builtin: Literal["top_foil"]  # type: ignore[assignment]
+
+    def lacking(self, prompt: Prompt, generates: bool) -> str | None:
+        return super().lacking(prompt, generates) or (None if prompt.foils else "`foils`")
+
+    def options(self, text: EncodedText) -> Sequence[Tokens]:
+        return text.foils
 
 
 class Correct(AnswerMargin):

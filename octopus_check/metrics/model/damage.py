@@ -1,8 +1,10 @@
 """The guard's default detector for sweeps that read, which write no text to find broken."""
 
-from collections.abc import Sequence
+import statistics
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import ClassVar
 
 from octopus_check.backend.queries import Query
 from octopus_check.backend.readings import Values
@@ -12,6 +14,7 @@ from octopus_check.core.data.passages import Passage
 from octopus_check.core.data.requests import Edit
 from octopus_check.core.data.samples import Sample
 from octopus_check.metrics.model.exact import Exact
+from octopus_check.modes.replace import Patch, are_apart
 
 LIMIT = 2.0  # nats a token. benchmarks/metrics/damage.py measures what such steering does to text
 # KL grows with the square of an effect, so random parts that reach this share of it have half the effect.
