@@ -14,11 +14,10 @@ from octopus_check.claims.sweeps.recording_keys import SHAPE_KEYS
 from octopus_check.claims.sweeps.stated_conditions import applied, settings_by_excuse
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.hook_points import HookPoint
-from octopus_check.core.data.samples import tidied
+from octopus_check.core.data.samples import Member, tidied
 from octopus_check.core.digests import digest
 from octopus_check.core.parsing.references import LocalFile, PublishedFile
 from octopus_check.core.parsing.settings import Setup
-from octopus_check.explore.challenging.groups import Member
 
 REPEAT_CHARACTERS = 100  # a text this long does not come up twice by chance
 REPEATED_PROMPTS = "repeated prompts"  # in `left_out`, for rows of a file of prompts

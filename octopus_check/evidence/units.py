@@ -15,12 +15,11 @@ from octopus_check.claims.loading import outside_the_sweep
 from octopus_check.claims.rounds import units_left_out
 from octopus_check.claims.scope import counts_templates_once, units_for
 from octopus_check.claims.sweeps.sweep import Sweep
-from octopus_check.core.data.samples import Point
+from octopus_check.core.data.samples import Member, Point
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.store import Store
-from octopus_check.explore.challenging.groups import Member
 from octopus_check.stats.arms import Arm, Array, Nature, Tally, Truth, effective_size
 
 Doses = tuple[tuple[float, ...], ...]  # for each direction, the coefficients that are pooled

@@ -28,7 +28,7 @@ from octopus_check.claims.claim import ClaimCheck
 from octopus_check.claims.rounds import size_at, sweeps_of
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.revisions import raised
-from octopus_check.core.data.samples import Point, Sample
+from octopus_check.core.data.samples import Member, Point, Sample
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError, explained
 from octopus_check.core.parsing.closed import Invalid
@@ -49,7 +49,6 @@ from octopus_check.evidence.staleness import ranking_revision
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweep_evidence import flattened
 from octopus_check.evidence.units import Doses, Unit, Units, arm_of, padded, unbroken_arm, values_by_cell
-from octopus_check.explore.challenging.groups import Member
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm, Array, Lever, Truth
 

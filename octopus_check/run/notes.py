@@ -56,7 +56,7 @@ def _steering_notes(sweep: Sweep, origin: Origin) -> Iterator[str]:
         yield f"The intervention of sweep {sweep.name!r} is known only by its description: {sweep.spec.intervention}"
     if sweep.system is not None:
         yield f"Sweep {sweep.name!r} has the system prompt {shortened(sweep.system)!r}."
-    for each in (sweep.spec, *sweep.spec.also):
+    for each in sweep.spec.interventions:
         if each.vector and (fit := each.vector.mean_difference):
             of, over = ", ".join(fit.of), ", ".join(fit.over)
             yield f"Sweep {sweep.name!r} steers along the mean on {of} minus the mean on {over}."

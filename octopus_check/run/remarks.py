@@ -1,5 +1,6 @@
 """Nothing is waived unseen: all that weakens a verdict, which every report shows beside it."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,12 +14,14 @@ from octopus_check.checks.guard import (
     is_a_default_detector,
     is_beyond_the_guard,
 )
+from octopus_check.claims.measurable import listed
 from octopus_check.claims.rounds import sweeps_of
 from octopus_check.claims.scope import template_scopes
 from octopus_check.claims.signatures import is_new
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.components import is_stream, kind_of
 from octopus_check.core.data.remark import Remark, RemarkKind
+from octopus_check.evidence.origin import REPEATED_PROMPTS
 from octopus_check.evidence.rules.broken_text import (
     LACKING,
     flagged_arms,
@@ -32,6 +35,7 @@ from octopus_check.evidence.saes.sae_fit import encoding_setups
 from octopus_check.evidence.sources.model_sweep import setups_of
 from octopus_check.evidence.view import View
 from octopus_check.metrics.base import BUILT_IN
+from octopus_check.metrics.model.answers import AnswerMargin
 from octopus_check.metrics.model.damage import Damage
 from octopus_check.run.prompt_texts import plural, unit_name
 from octopus_check.run.results import Result
@@ -210,11 +214,11 @@ def _dropped_blanks(view: View) -> Iterator[str]:
             lost = f", and with them {len(arm.lost):,} of {len(arm.lost) + len(arm.prompts):,} {units}" * bool(arm.lost)
             yield f"blank values of {metric} {view.pick(selection).label} were dropped: {sum(dropped.values()):,}{lost}"
     reads = check.leading_reads()
-    if len(reads) == 2 and any(view.found(*read).dropped for read in reads):
-        first, second = (view.any_arm(*read) for read in reads)
-        if first.lost & set(second.prompts) or second.lost & set(first.prompts):
-            common = len(set(first.prompts) & set(second.prompts))
-            yield f"the arms lost different {units}, so they are compared on the {common:,} that both have"
+    if reads[1:] and any(view.found(*read).dropped for read in reads):
+        arms = [view.any_arm(*read) for read in reads]
+        if any(one.lost & set(other.prompts) for one, other in itertools.permutations(arms, 2)):
+            common, whom = len(set.intersection(*(set(arm.prompts) for arm in arms))), "all" if arms[2:] else "both"
+            yield f"the arms lost different {units}, so they are compared on the {common:,} that {whom} have"
 
 
 def _dropped_rows(view: View) -> Iterator[str]:
@@ -256,7 +260,9 @@ def _assumptions(view: View, result: Result) -> Iterator[str]:
     leaves = [leaf for metric in view.claim_check.metrics for leaf in view.registry.leaves(metric)]
     yield from filter(None, (leaf.note() for leaf in leaves))
     prompts = (prompt for sweep in sweeps_of(view.claim_check) for prompt in listed(sweep.prompts))
-    if any(isinstance(leaf, AnswerMargin) for leaf in leaves) and any(0 < len(each.foils) < len(each.answers) for each in prompts):
+    if any(isinstance(leaf, AnswerMargin) for leaf in leaves) and any(
+        0 < len(each.foils) < len(each.answers) for each in prompts
+    ):
         yield "some prompts have more answers than foils, so by chance alone an answer leads more often than not"
 
 

@@ -67,6 +67,11 @@ def plain_hook(network, hook, change):
             block.post_attention_layernorm if normed else attention,
             lambda out: change(entering[-1] + out) - entering[-1],
         )
+    elif hook.place == "mlp_post":
+        names = ("down_proj", "c_proj", "dense_4h_to_h", "fc_out")
+        before(next(getattr(block.mlp, name) for name in names if hasattr(block.mlp, name)), change)
+    elif hook == HookPoint(-1):
+        before(block, change)
     elif hook.place == "mlp_in":
         before(block.mlp, change)
     else:
@@ -124,6 +129,7 @@ def save_transcoder(folder, network, skip=True, reads="mlp.hook_in", layer=LAYER
 
 
 def points_of(architecture):
-    places = [place for place in PLACES if not (place == "resid_mid" and architecture in PARALLEL)]
+    lacking = {"resid_mid": PARALLEL, "mlp_post": MORE_ARCHITECTURES}
+    places = [place for place in PLACES if architecture not in lacking.get(place, ())]
     points = [HookPoint.at(LAYER, place) for place in places if place not in READ_ONLY]
     return sorted([*points, HookPoint(LAYER, "z", head=2)])

@@ -15,7 +15,7 @@ from octopus_check.core.parsing.settings import Setup
 from octopus_check.modes.base import ONE_AT_A_TIME
 
 Content = Callable[[LocalFile | PublishedFile], str]
-INTERVENTION_KEYS = {*Intervention.model_fields, "system", *ONE_AT_A_TIME} - {"random"}
+INTERVENTION_KEYS: set[str] = {*Intervention.model_fields, "system", *ONE_AT_A_TIME} - {"random"}
 
 
 def sae_that_may_open(setup: Setup) -> SaeSpec | None:
@@ -26,7 +26,7 @@ def sae_that_may_open(setup: Setup) -> SaeSpec | None:
 
 def interventions_of(sweep: Sweep, content: Content) -> list[dict[str, Any]]:
     """Keys at their defaults are left out, so new keys keep old locks valid."""
-    first, *others = (_intervention(each, sweep, content) for each in (sweep.spec, *sweep.spec.also))
+    first, *others = (_intervention(each, sweep, content) for each in sweep.spec.interventions)
     if sweep.spec.random_features:
         first["leaves out"] = sweep.steered_features
     if _rests_on_the_reference_text(sweep):
@@ -64,5 +64,5 @@ def _contents(names: Sequence[str], sweep: Sweep, with_details: bool = False) ->
 
 def _rests_on_the_reference_text(sweep: Sweep) -> bool:
     spec = sweep.spec
-    by_activation = any(each.scale == "activation" for each in (spec, *spec.also))
+    by_activation = any(each.scale == "activation" for each in spec.interventions)
     return not spec.recorded and (spec.draws_features or by_activation)

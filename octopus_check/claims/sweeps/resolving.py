@@ -63,7 +63,7 @@ class SweepResolver:
 
     def _fitting_sets(self, spec: SweepSpec) -> dict[str, PromptSet]:
         sets: dict[str, PromptSet] = {}
-        for place, each in enumerate((spec, *spec.also)):
+        for place, each in enumerate(spec.interventions):
             named: dict[KeyPath, tuple[str, ...]] = {
                 ("vector", "mean_difference"): each.fitted_sets,
                 ("mean_of" if each.mean_of else "source_from",): each.donor_sets,
@@ -80,7 +80,7 @@ class SweepResolver:
         named: set[int] = set()
         sampled: set[tuple[int, int]] = set()
         for spec in self.specs.values():
-            named.update(feature for each in (spec, *spec.also) for feature in each.features or ())
+            named.update(feature for each in spec.interventions for feature in each.features or ())
             if spec.each_feature and spec.steers:
                 named.update(spec.each_feature.features or ())
                 if spec.each_feature.sample:
@@ -94,7 +94,7 @@ def _verified(sweep: Sweep) -> Sweep:
     count = sum(len(prompts.listed) if prompts.is_listed else 1 for prompts in sweep.prompts.values())
     if len(members(sweep.prompts)) < count:
         raise Invalid("these sets share a prompt, which would count as two", "prompts")
-    for name in (name for each in (sweep.spec, *sweep.spec.also) for name in each.fitted_sets):
+    for name in (name for each in sweep.spec.interventions for name in each.fitted_sets):
         require_held_out(name, sweep.fitting_sets[name].listed, listed(sweep.prompts))
     sweep.verify_size(count)
     sweep.verify_budget()

@@ -112,6 +112,10 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
         return [*super().component_names, *(self.each_component or ())]
 
     @property
+    def interventions(self) -> tuple[Intervention, ...]:
+        return self, *self.also
+
+    @property
     def population_key(self) -> str | None:
         """The key that lists what it takes one at a time, if the claim is about those."""
         return "each_feature" if self.each_feature else "each_component" if self.each_component else None
@@ -119,7 +123,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     @property
     def is_seeded(self) -> bool:
         """Whether its seed draws directions, features, components or sources."""
-        draws_sources = any(each.source_from for each in (self, *self.also))
+        draws_sources = any(each.source_from for each in self.interventions)
         return bool(self.random or self.random_components or draws_sources) or self.draws_features
 
     @property
@@ -208,7 +212,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
             raise Invalid("give `coefficients`")
         if not self.steers and not self.recorded and any(self.coefficients or ()):
             raise Invalid(f"say what is steered, with {_DIRECTION_CHOICES}", "coefficients")
-        is_a_share = any(each.how.replaces for each in (self, *self.also))
+        is_a_share = any(each.how.replaces for each in self.interventions)
         if is_a_share and not all(0 <= at <= 1 for at in self.coefficients or ()):
             raise Invalid("the coefficient is the share of the way, from 0 to 1", "coefficients")
         if (self.random or self.random_features) and not self.how.acts_at_zero and 0 in (self.coefficients or ()):

@@ -51,7 +51,7 @@ def _directions(sweep: Sweep) -> Iterator[object]:
     yield from spec.given("random", "random_features", "random_components")
     if spec.each_feature:
         yield from ((sweep.setup.sae, feature) for feature in spec.each_feature.features or ["sample"])
-    for each in (spec, *spec.also):
+    for each in spec.interventions:
         yield from ((each.sae or sweep.setup.sae, feature) for feature in each.features or ())
         yield from (*each.component_names, *each.given("all_features", "error_term"))
         if each.vector:

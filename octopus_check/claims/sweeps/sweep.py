@@ -14,10 +14,9 @@ from octopus_check.claims.sweeps.recording_keys import RECORDED_SET
 from octopus_check.claims.sweeps.spec import DirectionKind, SweepSpec
 from octopus_check.core import limits
 from octopus_check.core.data.components import KINDS, is_stream, kind_of
-from octopus_check.core.data.samples import Point
+from octopus_check.core.data.samples import Member, Point
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.settings import FORMAT_KEYS, Setup
-from octopus_check.explore.challenging.groups import Member
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.modes.base import DIRECTION_KEYS
 from octopus_check.modes.replace import Patch

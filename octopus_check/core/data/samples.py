@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from octopus_check.core.data.requests import Edit, Exchange
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError, unknown
 
+Member = int | str  # of a population: a feature, or a component such as "L9H9"
 TOKEN_ID = re.compile(r"<token ([0-9]{1,9})>")
 
 
@@ -26,7 +27,6 @@ def token_answer(token: int) -> str:
 
 def token_id(answer: str) -> int | None:
     return int(found[1]) if (found := TOKEN_ID.fullmatch(answer)) else None
-Member = int | str  # of a population: a feature, or a component such as "L9H9"
 
 
 def tidied(prompt: str) -> str:

@@ -8,14 +8,13 @@ from typing import Any
 
 from octopus_check.claims.sweeps.positions import in_words
 from octopus_check.claims.sweeps.sweep import Sweep
-from octopus_check.core.data.samples import Point
+from octopus_check.core.data.samples import Member, Point
 from octopus_check.core.digests import digest
 from octopus_check.core.parsing.settings import SAMPLING_NUMBERS
 from octopus_check.core.parsing.values import feature, number, whole
 from octopus_check.evidence.recordings.column_roles import PROMPT_NAME, holds_prose, like_prompts
 from octopus_check.evidence.recordings.problems import Problems
 from octopus_check.evidence.recordings.rows import Row, RowsByCell, column_names, is_blank
-from octopus_check.explore.challenging.groups import Member
 
 Shares = list[tuple[str, float]]  # each text, with its share of a cell's rows
 SYSTEM_COLUMNS = ("system", "system_prompt", "system_message")

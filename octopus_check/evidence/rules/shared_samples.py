@@ -19,6 +19,7 @@ from octopus_check.evidence.store import Store
 from octopus_check.evidence.sweep_evidence import flattened
 from octopus_check.evidence.view import View
 from octopus_check.metrics.model.numeric import columns_read
+from octopus_check.modes.replace import Patch
 
 MANY_ROWS = 4  # two runs do not give this many different rows of results alike, for every unit, by chance
 
@@ -120,6 +121,8 @@ def _cells(store: Store, need: Need) -> set[object]:
     # Where nothing is sampled, the seed only draws directions.
     drawn = sweep.setup.model_dump_json(exclude={"sae", "layer"} | (set() if sweep.generates else {"sampling", "seed"}))
     answers = {} if sweep.generates else {each.id: (each.answers, each.foils) for each in listed(sweep.prompts)}
+    has_sources = any(spec.how.key == Patch.key and not spec.source_from for spec, _ in sweep.interventions)
+    sources = {each.id: each.details for each in listed(sweep.prompts)} if has_sources else {}
     steering = digest(
         [
             (
@@ -135,7 +138,12 @@ def _cells(store: Store, need: Need) -> set[object]:
     of_own_features = any(map(reads_own_feature, leaves))
     is_own = {at: sweep.steered_at(at) or of_own_features for at in sweep.coefficients}
     return {
-        (drawn, steering if is_own[point.coefficient] else None, point, answers.get(point.prompt))
+        (
+            drawn,
+            (steering, sources.get(point.prompt)) if is_own[point.coefficient] else None,
+            point,
+            answers.get(point.prompt),
+        )
         for point in need.points
     }
 

@@ -17,7 +17,7 @@ from octopus_check.core.data.requests import Edit
 from octopus_check.core.data.samples import Point, Prompt
 from octopus_check.core.parsing.settings import Setup
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.evidence.origin import Origin
+from octopus_check.evidence.origin import REPEATED_PROMPTS, Origin
 from octopus_check.evidence.sources.base import Source
 from octopus_check.evidence.staleness import sweep_revision
 from octopus_check.evidence.steering.edits import SweepEdits

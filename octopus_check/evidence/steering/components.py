@@ -19,10 +19,10 @@ from octopus_check.core.data.geometry import Direction
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import ModelSource
 from octopus_check.core.data.requests import Edit, EditedPart
+from octopus_check.core.data.samples import Member
 from octopus_check.core.errors import ClaimError
 from octopus_check.evidence.steering.places import width_at
 from octopus_check.evidence.steering.placing import PlacedEdit
-from octopus_check.explore.challenging.groups import Member
 from octopus_check.modes.base import Directions
 
 RANDOM_COMPONENTS = 10  # keeps this stream apart from any other use of the seed
@@ -55,9 +55,7 @@ class Anatomy:
         self.width(HookPoint(component.layer))
         self.width(component.hook)
         if component.unit is not None and component.unit not in (units := self.units(component.kind)):
-            raise ClaimError(
-                f"{component.name} is out of range: a block of model {self.model.name} has {component.kind} 0 to {units[-1]}"
-            )
+            raise ClaimError(f"{component.name} is out of range: each block has {component.kind} 0 to {units[-1]}")
         return component
 
     def random_like(
@@ -164,7 +162,7 @@ class ComponentEdits:
         blank = Edit(hook, mode.key, span_of(where))
         if mode.adds:
             return mode.edit(
-                blank, size, Directions([np.isin(np.arange(self.anatomy.width(hook)), units) * 1.0], [1.0])
+                blank, size, Directions([np.isin(np.arange(self.anatomy.width(hook)), units).astype(float)], [1.0])
             )
         part = EditedPart(units, self.anatomy.unit_width(block.kind), complement=not units)
         return mode.edit(replace(blank, part=part), size, Directions([], []))

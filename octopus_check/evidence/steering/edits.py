@@ -15,7 +15,7 @@ from octopus_check.core.data.geometry import Direction, rounded
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import ModelSource, SaeSource
 from octopus_check.core.data.requests import Edit, EditedPart, vectors_of
-from octopus_check.core.data.samples import Point, Prompt
+from octopus_check.core.data.samples import Member, Point, Prompt
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.providers import foreign_code, provenance
@@ -26,7 +26,6 @@ from octopus_check.evidence.steering.directions import DirectionSource, drawn_fe
 from octopus_check.evidence.steering.feature_choice import SaeInModel
 from octopus_check.evidence.steering.places import require_fit, require_made_for, steered_hooks, width_at
 from octopus_check.evidence.steering.placing import PlacedEdit, Placer
-from octopus_check.explore.challenging.groups import Member
 from octopus_check.modes.base import Directions, Mode, combined, mode_named
 
 GUARD_DRAWS = 3  # their median is not moved by one set that happens to hold a part that matters

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 from octopus_check.claims.prompts.first_words import REMEDY
-from octopus_check.claims.prompts.pairs import field_span, source_of
+from octopus_check.claims.prompts.pairs import field_span, field_words, source_of
 from octopus_check.claims.prompts.rewordings import unit_id
 from octopus_check.claims.sweeps.interventions import BY_POSITION, Intervention
 from octopus_check.claims.sweeps.positions import FieldTokens, TokenChoice, in_words, is_named, span_of
@@ -90,7 +90,7 @@ class Placer:
         def at(edit: Edit, tokens: Sequence[int] | None) -> Edit:
             span = "prompt" if tokens else edit.positions
             return replace(
-                edit, positions=span, tokens=(tokens and tuple(tokens)) or None, donors=place.donors, shift=place.shift
+                edit, positions=span, tokens=tuple(tokens or ()) or None, donors=place.donors, shift=place.shift
             )
 
         if not placed.spared:
@@ -173,7 +173,8 @@ class Placer:
             )
         if not is_named(where) and len(own) == len(other) and own[0] != other[0]:
             raise ClaimError(
-                f"{prompt.row} differs from its source in its first token, an attention sink that is not patched. {REMEDY}"
+                f"{prompt.row} differs from its source in its first token, an attention sink that is not patched. "
+                + REMEDY
             )
         donors = self._once(other, lambda: Donors((other,)))
         shifts = _shifts(where, groups, own, other)

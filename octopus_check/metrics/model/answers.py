@@ -10,10 +10,10 @@ from typing import Literal
 import numpy as np
 import regex
 
-from octopus_check.backend.queries import Query
+from octopus_check.backend.queries import Query, QueryKind
 from octopus_check.backend.readings import Values
 from octopus_check.backend.services import SweepTraits
-from octopus_check.core.data.encoded_text import Span
+from octopus_check.core.data.encoded_text import EncodedText, Span
 from octopus_check.core.data.models import Tokens
 from octopus_check.core.data.passages import Passage
 from octopus_check.core.data.samples import Prompt, Sample
