@@ -9,6 +9,7 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist wor
 
 claims: $(READY)
 	$(BIN)/pytest $(PAPERS) -q --claims-html reports/paper.html
+	$(BIN)/pytest claims/ioi -q --claims-html reports/ioi.html
 	$(BIN)/pytest claims/smollm --claims-html reports/smollm.html --claims-json reports/smollm.json
 
 test: lint compiled
@@ -19,7 +20,8 @@ test-quick: lint compiled
 
 # Without a GPU, this runs at a tiny size.
 gpu-check: $(READY)
-	$(BIN)/python -m pytest -q -rfsP --show-capture=stdout tests/engine/test_gpu_paths.py tests/engine/test_gpu_parity.py
+	$(BIN)/python -m pytest -q -rfsP --show-capture=stdout tests/engine/test_gpu_paths.py tests/engine/test_gpu_parity.py \
+		tests/engine/test_patching.py
 	$(BIN)/python -m benchmarks.engine.gpu
 
 lint: $(READY)

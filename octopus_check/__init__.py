@@ -14,6 +14,7 @@ if typing.TYPE_CHECKING:
     from octopus_check.core.options import Options
     from octopus_check.core.parsing.closed import Invalid
     from octopus_check.core.parsing.values import Amount, Count, Number, Several, Share, Text
+    from octopus_check.explore.attribute import attribute
     from octopus_check.explore.challenge import challenge
     from octopus_check.explore.discover import discover
     from octopus_check.explore.inspection import inspect
@@ -35,7 +36,7 @@ __all__ = [
     "All", "Amount", "Any", "Beyond", "Check", "ClaimError", "Comparison", "Count", "Edit", "Effect", "Evidence",
     "Fact", "Gap", "Invalid", "Level", "Meter", "Metric", "MetricCheck", "Mode", "Number", "OneSelection", "Options",
     "Plot", "Report", "Result", "Sample", "Scope", "Selection", "Session", "Several", "Share", "Statement",
-    "SweepResult", "Text", "challenge", "discover", "each_dose", "inspect", "matrix", "relabel", "screen",
+    "SweepResult", "Text", "attribute", "challenge", "discover", "each_dose", "inspect", "matrix", "relabel", "screen",
 ]
 # fmt: on
 _NAMES_BY_MODULE = {
@@ -49,6 +50,7 @@ _NAMES_BY_MODULE = {
     "modes.base": ("Mode",),
     "stats.effects": ("Effect",),
     "core.data.samples": ("Sample",),
+    "explore.attribute": ("attribute",),
     "explore.challenge": ("challenge",),
     "explore.discover": ("discover",),
     "explore.inspection": ("inspect",),

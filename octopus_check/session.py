@@ -16,6 +16,7 @@ from octopus_check.claims.prompts.spaces import PromptSet, PromptSpace
 from octopus_check.claims.rounds import LAST_LOOK, Schedule, sweeps_of
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.encoded_text import marked
+from octopus_check.core.data.passages import Attributions
 from octopus_check.core.data.samples import Point, Prompt, Sample
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import Where, absolute
@@ -24,6 +25,7 @@ from octopus_check.core.parsing.closed import Invalid, located
 from octopus_check.core.parsing.providers import provider_versions
 from octopus_check.core.parsing.python_values import plain
 from octopus_check.core.parsing.references import LocalFile
+from octopus_check.evidence.attribution import attributions
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.rules.one_difference import differences
@@ -247,6 +249,10 @@ class Session:
     def values(self, sweep: Sweep, metric: str, samples: Sequence[Sample] | None = None) -> list[float]:
         """The metric's value for each of some samples of the sweep, or else for all."""
         return self.store.values(sweep, metric, samples)
+
+    def attributions(self, sweep: Sweep, *, against_foils: bool) -> Attributions:
+        """For a sweep that reads and replaces all of a kind: each part's effect on the answer, by the gradient."""
+        return attributions(self.store, sweep, against_foils=against_foils)
 
     def reasons(self, sweep: Sweep, metric: str, samples: Sequence[Sample]) -> list[str | None]:
         """Why the metric's detector flags each sample as broken, where it does."""

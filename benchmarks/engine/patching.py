@@ -80,7 +80,7 @@ def theirs(model, listed, positions):
     options = prompts.new_tensor(
         [[model.to_single_token(each) for each in (pair["answer"], *pair["foils"])] for pair in listed]
     )
-    cache = model.run_with_cache(sources, names_filter=lambda name: name.endswith("hook_z"))[1]
+    cache = model.run_with_cache(sources, names_filter=lambda name: name.endswith(("hook_z", "o.hook_in")))[1]
     tokens, margins = slice(-1 if positions == "last" else None, None), []
 
     def patch(z, hook, head):

@@ -18,7 +18,7 @@ from octopus_check.core.data.models import (
     SaeSource,
     Tokens,
 )
-from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.passages import Attributions, Passage, Probe
 from octopus_check.core.data.requests import Request, Tick
 from octopus_check.core.data.sae_measurements import (
     FeatureStatistics,
@@ -60,6 +60,9 @@ class ReadingBackend(Protocol):
         self, source: ModelSource, passages: Sequence[Passage], probe: Probe, as_reference: bool = False
     ) -> Iterator[tuple[int, NDArray[np.float32]]]:
         """(index, the passage's values), in any order. A reference model is held apart, so the study's stays loaded."""
+
+    def attributions(self, source: ModelSource, passages: Sequence[Passage], weights: Sequence[float]) -> Attributions:
+        """How the passages' edits would change the weighted sum of their log-probabilities, part by part."""
 
 
 class LoadingBackend(Protocol):

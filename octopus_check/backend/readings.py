@@ -1,5 +1,6 @@
 """Exact values of texts under interventions, from the cache or from shared passes of the model."""
 
+import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from octopus_check.backend.memo import Memo
 from octopus_check.backend.protocol import ReadingBackend
 from octopus_check.core.data.hook_points import HookPoint, Sinks
 from octopus_check.core.data.models import ModelFacts, ModelSource, SaeFacts, SaeSource
-from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.passages import Attributions, Passage, Probe
 from octopus_check.core.data.revisions import REVISIONS
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError, explained
@@ -71,6 +72,20 @@ class Readings:
     def mean_state(self, passages: Sequence[Passage], hook: HookPoint) -> list[Values]:
         """[width]: the mean activations at `hook`, without attention sinks. It is empty if no token is left."""
         return self._at(hook, passages, Probe("mean_state"))
+
+    def attributions(self, passages: Sequence[Passage], weights: Sequence[float]) -> Attributions:
+        """Estimates from the gradient of the weighted sum of their log-probabilities. They decide no verdict."""
+        model = passages[0].model
+
+        def compute(_missing: object) -> Iterator[tuple[int, bytes]]:
+            with explained(f"the backward pass of model {model.name} failed"):
+                found = self._inner().attributions(model, passages, weights)
+            np.savez(stored := io.BytesIO(), **found._asdict())
+            yield 0, stored.getvalue()
+
+        key = "attributions", REVISIONS["readings"], [each.key for each in passages], weights
+        [stored] = self.memo.each(model.name, "attributing", [key], tuple, compute, "passes")
+        return Attributions(**np.load(io.BytesIO(stored)))
 
     def missing(self, passages: Sequence[Passage], probe: Probe) -> list[Passage]:
         """Those that the model would have to read for a probe of its output, each once."""

@@ -110,6 +110,8 @@ class CheckVariants:
         others = [other for other in self._alternatives(variant, axis) if other != variant]
         notes = []
         for selection in claim_check.check.selections().values():
+            if axis.keys == ["ablation"] and not claim_check.claim.pick(selection).steered:
+                continue  # it is what the ablations are compared with
             own = selection_signature(claim_check, selection)
             if all(selection_signature(self._claim_check(other), selection) == own for other in others):
                 cause = why_fixed(claim_check, selection, axis.keys[0])

@@ -228,6 +228,39 @@ def relabel(
 
 @app.command()
 @with_session
+def attribute(
+    session: "Session",
+    study: StudyArgument,
+    prompts: Annotated[list[str], typer.Option(help="Prompt sets with answers. Without sources, parts are zeroed.")],
+    over: Annotated[
+        Literal["features", "heads", "neurons"] | None,
+        typer.Option(help="By default features, or heads if the study has no SAE."),
+    ] = None,
+    metric: Annotated[
+        str | None, typer.Option(help="By default answer_margin, or with no foils answer_logprob.")
+    ] = None,
+    positions: Annotated[str, typer.Option(help="As in a claim: all, last, '[2, -3]' or '{field: NAME}'.")] = "all",
+    mean_of: Annotated[list[str] | None, typer.Option(help="Replace parts by their mean on these sets.")] = None,
+    top: Annotated[int, typer.Option(min=1, max=1000, help="How many to list.")] = 10,
+    html: Html = None,
+) -> None:
+    """Rank the features, heads or neurons that matter for a task."""
+    from octopus_check.core.files import shown
+    from octopus_check.core.parsing import yaml_file
+    from octopus_check.explore.attribute import attribute as find
+    from octopus_check.report import text
+
+    where = yaml_file.parse(Path("--positions"), positions).data
+    found = find(session, study, prompts, over=over, metric=metric, positions=where, mean_of=mean_of or (), top=top)
+    say(found.title, found.headline, "", *(text.table_lines(each, top + 1) for each in found.tables))
+    say(map(text.wrote, found.claims))
+    _write_page(session, found, html)
+    unclear = "No effect was clear enough to write as a claim. More prompts help most."
+    say(f"Judge it on the unseen prompts with: pytest {shown(found.claims[0])}" if found.claims else unclear)
+
+
+@app.command()
+@with_session
 def challenge(
     session: "Session",
     check: Annotated[str, typer.Argument(help="One check, as pytest names it: FILE::NAME.")],

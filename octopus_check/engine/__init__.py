@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import ModelFacts, ModelSource, SaeFacts, SaeSource
-from octopus_check.core.data.passages import Passage, Probe
+from octopus_check.core.data.passages import Attributions, Passage, Probe
 from octopus_check.core.data.requests import Edit, Request, Tick
 from octopus_check.core.options import EnginePath
 from octopus_check.engine.decoding.decoder import Decoder
@@ -18,7 +19,9 @@ from octopus_check.engine.loading.checkpoints import TransformersTokenizer, read
 from octopus_check.engine.loading.pickles import pickled_tensors
 from octopus_check.engine.model import layouts, taps
 from octopus_check.engine.model.network import Model, pick_device
+from octopus_check.engine.model.packing import can_pack
 from octopus_check.engine.model.passes import within_budget
+from octopus_check.engine.reading.attribution import attributions
 from octopus_check.engine.reading.dictionaries import FeatureEngine
 from octopus_check.engine.reading.probes import ProbeReader
 from octopus_check.engine.saes.hub_registry import find_usable
@@ -111,6 +114,13 @@ class Engine:
         model = self._reference_model(source) if as_reference else self.model(source)
         _verify_hook_points(model, (edit for passage in passages for edit in passage.edits))
         return ProbeReader(model, passages, probe, self.sae).read()
+
+    def attributions(self, source: ModelSource, passages: Sequence[Passage], weights: Sequence[float]) -> Attributions:
+        if self.path == "plain" or not can_pack(self.device, getattr(torch, source.dtype)):
+            return attributions(self.model(source), passages, weights, self.sae)
+        self._model = None  # packed layers have no gradients, and both copies might not fit
+        stock = self._verified(source, Model(source, self.tokenizer(source), self.device, stock=True))
+        return attributions(stock, passages, weights, self.sae)
 
     def _reference_model(self, source: ModelSource) -> Model:
         if self._model is not None and self._model.source == source:

@@ -21,6 +21,7 @@ from octopus_check.session import Session
 FOLDER = "discovered"
 # A finding is written down only if it has room to spare, so that new samples are likely to confirm it.
 SURE = 0.99
+ORIGIN = "Suggested by samples of another seed. These checks test it on new ones."
 ClaimData = dict[str, Any]
 
 
@@ -72,7 +73,9 @@ def _sweeps_named(checks: Sequence[ClaimData]) -> set[str]:
     return {value["sweep"] for value in values if isinstance(value, dict) and "sweep" in value}
 
 
-def write_claim(session: Session, study: Path, name: str, document: ClaimData, checks: Sequence[ClaimData]) -> Path:
+def write_claim(
+    session: Session, study: Path, name: str, document: ClaimData, checks: Sequence[ClaimData], origin: str = ORIGIN
+) -> Path:
     """Write `checks` at the default confidence and on a new seed. A file that says something else is left alone."""
     named = _sweeps_named(checks) or set(document["sweeps"])
     named |= {document["sweeps"][sweep].get("match") for sweep in named}
@@ -89,15 +92,15 @@ def write_claim(session: Session, study: Path, name: str, document: ClaimData, c
             {kind: {k: v for k, v in keys.items() if k != "confidence"}} for c in checks for kind, keys in c.items()
         ],
     }
-    text = "# Suggested by samples of another seed. These checks test it on new ones.\n" + yaml.dump(
+    text = f"# {origin}\n" + yaml.dump(
         claim, Dumper=ClaimDumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=116
     )
     return write_new(study / FOLDER, name, text)
 
 
-def write_new(folder: Path, name: str, text: str) -> Path:
-    """As NAME.yaml, or with a number if that file says something else."""
-    paths = (folder / f"{name}{f'_{count}' * (count > 1)}.yaml" for count in itertools.count(1))
+def write_new(folder: Path, name: str, text: str, suffix: str = ".yaml") -> Path:
+    """Under that name, or with a number if that file says something else."""
+    paths = (folder / f"{name}{f'_{count}' * (count > 1)}{suffix}" for count in itertools.count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
     write_text(path, text)
     return path

@@ -68,6 +68,14 @@ def written_details(prompt: Prompt) -> dict[str, Any]:
     return {key: value for key, value in details.items() if value}
 
 
+def written_prompt(prompt: Prompt) -> str | dict[str, Any]:
+    """As a claim file has it."""
+    details = written_details(prompt)
+    if len(prompt.messages) > 1:
+        return {"messages": [{"role": role, "content": content} for role, content in prompt.messages], **details}
+    return {"user": prompt.text, **details} if details else prompt.text
+
+
 def field_span(prompt: Prompt, name: str, occurrence: int | None) -> Span:
     """The characters of a field's words in the last message. `occurrence` counts from 1."""
     words = field_words(prompt, name)

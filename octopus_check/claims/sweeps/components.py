@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator
 
 from octopus_check.claims.sweeps.positions import TokenChoice, WrittenTokens
 from octopus_check.core.data.components import KINDS, Component, is_stream, kind_of
@@ -65,12 +65,16 @@ def _sorted(listed: tuple[str | ComponentGroup, ...]) -> tuple[str | ComponentGr
     return (*names, *sorted(groups, key=ComponentGroup.model_dump_json))
 
 
-Components = Annotated[
-    Several[
-        Annotated[str | ComponentGroup, PlainValidator(_name_or_group, json_schema_input_type=str | ComponentGroup)]
-    ],
-    AfterValidator(_sorted),
+def _dumped(item: str | ComponentGroup) -> Any:
+    return item if isinstance(item, str) else item.model_dump(mode="json")
+
+
+NameOrGroup = Annotated[
+    str | ComponentGroup,
+    PlainValidator(_name_or_group, json_schema_input_type=str | ComponentGroup),
+    PlainSerializer(_dumped),
 ]
+Components = Annotated[Several[NameOrGroup], AfterValidator(_sorted)]
 
 
 def placed(listed: Iterable[str | ComponentGroup]) -> list[tuple[str, TokenChoice | None]]:

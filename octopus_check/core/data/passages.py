@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from octopus_check.core.data.hook_points import HookPoint, Sinks
 from octopus_check.core.data.models import ModelSource, SaeSource, Tokens
@@ -77,3 +80,10 @@ class Probe:
     sae: SaeSource | None = None
     features: tuple[int, ...] = ()
     sinks: Sinks | None = None
+
+
+class Attributions(NamedTuple):
+    """Estimated effects, with a row for each edited hook point, in order."""
+
+    by_unit: NDArray[np.float32]  # of each head, neuron or feature, over all the edited tokens
+    by_position: NDArray[np.float32]  # of the whole place at each token, with all prompts lined up at their ends

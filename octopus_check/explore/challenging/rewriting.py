@@ -10,7 +10,7 @@ import yaml
 
 from octopus_check.checks.selections import Selection
 from octopus_check.claims.claim import Claim, ClaimCheck
-from octopus_check.claims.prompts.pairs import written_details
+from octopus_check.claims.prompts.pairs import written_prompt
 from octopus_check.claims.prompts.rewordings import reworded
 from octopus_check.claims.rounds import sweeps_of
 from octopus_check.claims.sweeps.recording_keys import RecordingKeys
@@ -74,7 +74,7 @@ class Rewriter:
         sets, rewording = {}, rewriting.change.rewording
         for side, prompts in rewriting.prompts.items():
             changed = [reworded(prompt, rewording) if rewording else prompt for prompt in prompts]
-            sets[self.set_names[side]] = [_as_written(each) for each in {each.id: each for each in changed}.values()]
+            sets[self.set_names[side]] = [written_prompt(each) for each in {each.id: each for each in changed}.values()]
         return sets
 
     def _sweep(self, name: str, rewriting: Rewriting) -> ClaimData:
@@ -126,13 +126,6 @@ def _overridden(keys: ClaimData, settings: ClaimData) -> ClaimData:
 
 def _moved(coefficients: Sequence[float], change: Perturbation) -> list[float]:
     return list(dict.fromkeys(change.doses.get(at, at) for at in coefficients))
-
-
-def _as_written(prompt: Prompt) -> str | ClaimData:
-    details = written_details(prompt)
-    if len(prompt.messages) > 1:
-        return {"messages": [{"role": role, "content": content} for role, content in prompt.messages], **details}
-    return {"user": prompt.text, **details} if details else prompt.text
 
 
 class _Dumper(ClaimDumper):
