@@ -83,7 +83,7 @@ def _halves(prompts: Sequence[Prompt]) -> tuple[list[Prompt], list[Prompt]]:
     def texts(prompt: Prompt) -> list[str]:
         return sorted(map(unit_id, [prompt, source_of(prompt)] if has_source(prompt) else [prompt]))
 
-    ordered = sorted((prompt for prompt in prompts if not prompt.rewording), key=texts)
+    ordered = sorted((each for each in prompts if not each.rewording), key=lambda each: (texts(each), each.id))
     seen = ordered[: min(len(ordered) // 2, MOST_SEEN)]
     known = {text for prompt in seen for text in texts(prompt)}
     unseen = [prompt for prompt in ordered if unit_id(prompt) not in known][:MOST_UNSEEN]

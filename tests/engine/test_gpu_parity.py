@@ -17,15 +17,17 @@ from benchmarks.engine.random_models import DEVICE, FULL_SIZE, SHAPES
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import SaeSource
 from octopus_check.core.data.passages import Passage, Probe
-from octopus_check.core.data.requests import Cell, Edit, Exchange, Generated, Request, Sampling
+from octopus_check.core.data.requests import Cell, Donors, Edit, EditedPart, Exchange, Generated, Request, Sampling
 from octopus_check.engine.decoding import paths
 from octopus_check.engine.decoding.batch import Batch
 from octopus_check.engine.decoding.decoder import Decoder
 from octopus_check.engine.decoding.paths import relative_error, runner_for
+from octopus_check.engine.model.layouts import head_width
 from octopus_check.engine.reading.probes import ProbeReader
 from octopus_check.engine.saes.sae import Sae
 from tests.support import reference
 from tests.support.reading import mean_nll, read_completions
+from tests.support.tiny_coders import plain_hook
 
 pytestmark = pytest.mark.slow
 
@@ -74,8 +76,16 @@ def interventions(exact, layer, source, sae):
     def ablate(states):
         return states - states @ span.T @ span
 
+    donor = reference.residual(exact, PROMPTS[1], layer).reshape(-1, width)[1:].mean(0)
+
+    @reference.but_first
+    def mean(states):
+        return states + (donor - states) @ span.T @ span
+
+    taking = {"part": EditedPart(), "donors": Donors((PROMPTS[1],)).as_pooled}
     return {
         "none": ((), lambda states: states),
+        "mean": ((Edit(HookPoint(layer), "mean", vectors=basis, levels=(1.0,), **taking),), mean),
         "add": ((Edit(HookPoint(layer), vectors=size * basis[:1]),), added.add),
         "ablate": ((Edit(HookPoint(layer), "ablate", vectors=basis, levels=(1.0,)),), ablate),
         "clamp": (
@@ -137,7 +147,7 @@ def samples_of(decoder):
 
 
 @pytest.mark.parametrize("path", PATHS)
-def test_adding_ablating_and_clamping_equal_generate(path, rig, by_generate, monkeypatch):
+def test_each_mode_equals_generate(path, rig, by_generate, monkeypatch):
     last_logits, advance = {}, Batch.advance
 
     def watched(batch):
@@ -170,6 +180,50 @@ def test_a_sound_path_passes_its_trial_with_room_to_spare(path, rig):
     errors = paths.errors(rig.model, partial(runner_for, path), PROMPTS)
     print("trial errors", errors)
     assert paths.fault(rig.model, {place: 2 * error for place, error in errors.items()}) is None
+
+
+def test_a_scan_of_heads_equals_plain_hooks(rig):
+    prompt, source, width = PROMPTS[1], (*PROMPTS[1][:3], *range(300, 387)), head_width(rig.exact.config)
+    hook, errors = HookPoint(rig.layer, "z"), {"engine": [], "stock": []}
+    cases = [
+        (heads, tokens) for heads in ((0,), (1, 2)) for tokens in ((len(prompt) - 1,), tuple(range(1, len(prompt))))
+    ]
+    edits = [
+        Edit(
+            hook,
+            "patch",
+            "prompt",
+            levels=(1.0,),
+            tokens=tokens,
+            part=EditedPart(heads, width),
+            donors=Donors((source,)),
+        )
+        for heads, tokens in cases
+    ]
+    passages = [Passage(rig.model.source, (*prompt, 7), len(prompt), len(prompt), (edit,)) for edit in edits]
+    found = dict(ProbeReader(rig.model, passages, Probe("log_probability"), None).read())
+
+    @torch.no_grad()
+    def plainly(network, heads, tokens):
+        seen, columns = [], slice(heads[0] * width, (heads[-1] + 1) * width)
+
+        def patch(states):
+            seen.append(states.clone())
+            states[0, tokens, columns] = seen[0][0, tokens, columns]
+            return states
+
+        with plain_hook(network, hook, patch):
+            logits = [
+                network(torch.tensor([text], device=DEVICE), logits_to_keep=1).logits for text in (source, prompt)
+            ]
+        return float(logits[1][0, 0].float().log_softmax(-1)[7])
+
+    for index, (heads, tokens) in enumerate(cases):
+        expected = plainly(rig.exact, heads, list(tokens))
+        errors["engine"].append(abs(found[index][0] - expected))
+        errors["stock"].append(abs(plainly(rig.stock, heads, list(tokens)) - expected))
+    assert len({float(values[0]) for values in found.values()}) > 1
+    assert max(errors["engine"]) < max(3 * max(errors["stock"]), 1e-3)
 
 
 def test_read_sweeps_equal_a_plain_hook(rig):

@@ -1,4 +1,7 @@
-"""Patches, means and zeros against plain hooks, on every kind of part and at every kind of position."""
+"""Patches, means and zeros against plain hooks, on every kind of part and at every kind of position.
+
+They run on a GPU where there is one, and need no network.
+"""
 
 import numpy as np
 import pytest
@@ -10,24 +13,13 @@ from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.engine.model import branches, passes
 from octopus_check.engine.model.layouts import LAYOUTS
 from tests.support import reference, tiny_coders, tiny_models
-from tests.support.patching import GPT2, OTHERS, PAIRS, PYTHIA, PlainModel, assert_plain, values_of
-from tests.support.studies import SMOLLM, SMOLLM_SAE
+from tests.support.patching import OTHERS, PAIRS, assert_plain, opened, values_of
 from tests.support.tiny_models import LAYER, LAYERS
 
 pytestmark = pytest.mark.slow
 PATCH, MEAN = {"mode": "patch"}, {"mode": "mean", "mean_of": "others"}
 NOUN = -5  # where each pair differs
 HEADS = [f"L{layer}H{head}" for layer in range(LAYERS) for head in range(4)]
-NAMES = [
-    {"user": f"{opening} {a} and {b} left, {b} gave a key to", "answer": f" {a}", "foils": [f" {b}"], "subject": b}
-    | {"source": f"{opening} {a} and {b} left, {a} gave a key to"}
-    for opening, a, b in (("When", "Mary", "John"), ("Then, after", "Tom", "Anna"), ("When", "Paul", "Sarah"))
-]
-
-
-def opened(study, folder, pairs=PAIRS, **settings):
-    study.configure(model=str(folder), chat=False, prompts={"pairs": pairs, "others": OTHERS}, **settings)
-    return PlainModel(folder, settings.get("bos", False))
 
 
 @pytest.fixture
@@ -49,48 +41,6 @@ def test_every_architecture_equals_a_plain_hook(study, architecture, tmp_path):
                 ]
 
             assert_plain(study, plain, PAIRS, PATCH | {"components": names, "positions": where}, changes, 5e-4)
-
-
-@pytest.mark.parametrize("model", [GPT2, PYTHIA, SMOLLM])
-def test_real_models_equal_a_plain_hook_batched_and_alone(study, model, tmp_path):
-    plain = opened(study, model, NAMES, bos=True)
-    names, tolerance = (
-        ["L3H0", "L4H6", "L4N7", "L2.mlp_out"],
-        0.02 if model == PYTHIA else 1e-3,
-    )  # its logits are near 1,000
-    for where, tokens in (("last", [-1]), ({"field": "subject", "occurrence": 2}, [-5]), ("all", range(-10, 0))):
-        keys = PATCH | {"components": [*names, "L3.resid_post"] if where == "last" else names, "positions": where}
-
-        def changes(pair, keys=keys, tokens=tokens):
-            return [plain.patching(each, pair, list(tokens)) for each in keys["components"]]
-
-        assert_plain(study, plain, NAMES, keys, changes, tolerance)
-    study.configure(prompts={"pairs": NAMES[1:2]})
-    alone = values_of(study, options=Options(cache=tmp_path / "another"), **keys)
-    assert list(alone.values()) == pytest.approx([plain.margin(NAMES[1], changes(NAMES[1]))], abs=tolerance)
-
-
-def test_heads_of_gpt2_equal_transformer_lens(study):
-    from transformer_lens.model_bridge import TransformerBridge
-
-    opened(study, GPT2, NAMES, bos=True)
-    bridge, heads = TransformerBridge.boot_transformers(GPT2, device="cpu"), [(0, 1), (8, 6), (9, 9), (10, 7), (11, 10)]
-    for where, tokens in (("last", slice(-1, None)), ("all", slice(None))):
-        found = values_of(study, **PATCH, each_component=[f"L{layer}H{head}" for layer, head in heads], positions=where)
-        for pair in NAMES:
-            cache = bridge.run_with_cache(pair["source"])[1]
-            answer, foil = (bridge.to_single_token(each) for each in (pair["answer"], pair["foils"][0]))
-            for index, (layer, head) in enumerate(heads):
-
-                def patch(z, hook, head=head, cache=cache, tokens=tokens):
-                    z[:, tokens, head] = cache[hook.name][:, tokens, head]
-                    return z
-
-                with torch.no_grad():
-                    logits = bridge.run_with_hooks(pair["user"], fwd_hooks=[(f"blocks.{layer}.attn.hook_z", patch)])[
-                        0, -1
-                    ]
-                assert found[pair["user"], index] == pytest.approx(float(logits[answer] - logits[foil]), abs=1e-3)
 
 
 @pytest.mark.parametrize("budget", [8, 2048])
@@ -269,16 +219,6 @@ def test_features_keep_the_error_term_unless_it_is_named(study, tiny, tmp_path, 
     )
 
 
-def test_all_features_and_the_error_term_are_the_whole_place(study):
-    opened(study, SMOLLM, NAMES, bos=True, sae=str(SMOLLM_SAE))
-    layer = SAE.load_from_disk(SMOLLM_SAE).cfg.metadata.hook_name.split(".")[1]
-    whole = values_of(study, **PATCH, components=[f"L{layer}.resid_post"], positions="last")
-    assert values_of(study, **PATCH, all_features=True, error_term=True, positions="last") == pytest.approx(
-        whole, abs=1e-3
-    )
-    assert values_of(study, **PATCH, all_features=True, positions="last") != pytest.approx(whole, abs=1e-2)
-
-
 def test_a_transcoders_features_and_error_are_its_mlps_output(study, tmp_path):
     folder = tiny_coders.save_model(tmp_path / "model", "qwen3")
     coder = tiny_coders.save_transcoder(tmp_path / "coder", reference.load(folder), skip=False)
@@ -326,7 +266,7 @@ def test_other_metrics_of_a_patch(study, plain, metric):
         assert found[pair["user"], 0] == pytest.approx(expected[metric], abs=2e-4)
 
 
-@pytest.mark.parametrize("path", ["plain", "fast"])
+@pytest.mark.parametrize("path", ["plain", "fast", "graphs"])
 @pytest.mark.parametrize("mode", ["patch", "mean"])
 def test_a_sweep_that_generates_equals_a_plain_hook(study, plain, path, mode):
     names, greedy = ["L0H1", "L1.resid_pre"], {"samples": 1, "sampling": {"temperature": 0, "max_new_tokens": 6}}

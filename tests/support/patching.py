@@ -100,3 +100,8 @@ def assert_plain(study, plain, pairs, keys, changes, tolerance=2e-4):
     assert found.keys() == expected.keys()
     assert max(abs(found[cell] - expected[cell]) for cell in found) < tolerance, keys
     assert max(abs(expected[pair["user"], 0] - plain.margin(pair)) for pair in pairs) > 5 * tolerance, keys
+
+
+def opened(study, folder, pairs=PAIRS, **settings):
+    study.configure(model=str(folder), chat=False, prompts={"pairs": pairs, "others": OTHERS}, **settings)
+    return PlainModel(folder, settings.get("bos", False))
