@@ -304,6 +304,11 @@ def verify_choices(check: Check, scope: Scope) -> None:
                 raise Invalid(CHOSEN_UNSTEERED, *place)
 
 
+def are_of_the_answer(check: Check, scope: Scope) -> bool:
+    """Whether more of each of its metrics means more of the right answer, which no damage brings about."""
+    return all(scope.registry[metric].favours_the_answer for metric in check.metrics().values())
+
+
 def require_rate(scope: Scope, metric: str, key: str) -> None:
     if not scope.registry[metric].is_rate:
         raise Invalid(f"this needs a yes/no metric, and {metric!r} is a number", key)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from octopus_check.checks.base import RESTATE, Check, each_dose, require_share, verify_choices
+from octopus_check.checks.base import RESTATE, Check, are_of_the_answer, each_dose, require_share, verify_choices
 from octopus_check.checks.fairness import Differs, has_control
 from octopus_check.checks.protocols import Design, Evidence, Plot, Power, Scope
 from octopus_check.checks.selections import Pair, Selection
@@ -119,7 +119,7 @@ class Ordering(Comparison):
     robust_to = "higher"
 
     def tests_sufficiency(self, scope: Scope) -> bool:
-        return scope.pick(self.of).spares_few
+        return scope.pick(self.of).spares_few and are_of_the_answer(self, scope)
 
     def least_alpha(self, scope: Scope) -> float:
         directions = max(self.ranked_among(scope, pair) for pair in self.pairs(scope))

@@ -75,14 +75,14 @@ def doses_to_guard(check: Check, scope: Scope, selection: Selection) -> list[Sel
         return []
     doses = [selection] if selection.choose else [selection.only(at) for at in scope.pick(selection).coefficients]
     if isinstance(scope.registry[check.coherence], Damage):  # which is measured against the unsteered model
-        return [dose for dose in doses if scope.pick(dose).steered and not is_beyond_the_guard(check, scope, dose)]
+        is_covered = scope.pick(selection).can_wreck and not is_left_alone(check, scope, selection)
+        return [dose for dose in doses if is_covered and scope.pick(dose).steered]
     return [] if scope.pick(selection).exact and not check.given("coherence") else doses
 
 
-def is_beyond_the_guard(check: Check, scope: Scope, selection: Selection) -> bool:
-    """Whether the default guard of a sweep that reads has no meaning for it. A remark says so."""
-    picked = scope.pick(selection)
-    return not picked.can_wreck or (picked.spares_few and check.tests_sufficiency(scope))
+def is_left_alone(check: Check, scope: Scope, selection: Selection) -> bool:
+    """A test of whether a few parts suffice is meant to wreck all else that the model does. A remark says so."""
+    return scope.pick(selection).spares_few and check.tests_sufficiency(scope)
 
 
 def guarded_doses(check: Check, scope: Scope, selection: Selection) -> list[Selection]:

@@ -5,7 +5,14 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from octopus_check.checks.base import OneSelection, Stricter, each_dose, require_share, verify_choices
+from octopus_check.checks.base import (
+    OneSelection,
+    Stricter,
+    are_of_the_answer,
+    each_dose,
+    require_share,
+    verify_choices,
+)
 from octopus_check.checks.protocols import Evidence, Plot, Scope
 from octopus_check.checks.selections import Choose, Selection
 from octopus_check.core.parsing.closed import Invalid
@@ -52,7 +59,7 @@ class Range(OneSelection):
         verify_choices(self, scope)
 
     def tests_sufficiency(self, scope: Scope) -> bool:
-        return self.above is not None
+        return self.below is None and are_of_the_answer(self, scope)
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:

@@ -66,7 +66,7 @@ class Recovers(MetricCheck):
         return {"norm"}
 
     def tests_sufficiency(self, scope: Scope) -> bool:
-        return True
+        return self.below is None and not scope.pick(self.to).steered
 
     def verify(self, scope: Scope) -> None:
         for role, anchor in (("from", self.from_), ("to", self.to)):

@@ -49,6 +49,7 @@ class Origin(BaseModel):
     files: dict[str, str] = {}  # a recording's, with their digests
     joined_answers: int = 0  # in a sweep that reads, those that continue their prompt's last word
     first_words: int = 0  # prompts whose own first token is in the first position
+    idle_prompts: int = 0  # on which a patch or a mean comes before the first token that differs
     silent: tuple[int, ...] = ()  # the directions whose clamp changed nothing, as a recording marks them
     has_completions: bool = True  # False for a recording of values alone, which the guard cannot read
     has_textless_baseline: bool = False  # True if only its steered rows have them

@@ -146,6 +146,7 @@ def arm_of(need: Need, found: FoundTallies, units: Sequence[Unit], doses: Doses)
         features=features_of(sweep, found),
         shares_samples=bool(sweep.directions) and sweep.generates and is_partly_unsteered,
         lost=lost,
+        is_coarse=not sweep.generates and found.origin.model.get("dtype", "float32") != "float32",
     )
     has_only_a_cap = metric.cap is not None and not metric.bounds and arm.range[0] == -math.inf
     if has_only_a_cap and arm.mean.min() >= 0:  # as with no cap, a side on which nothing was seen ends at 0

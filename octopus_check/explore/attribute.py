@@ -110,7 +110,7 @@ class Scan:
         self._sets = {SEEN: list(map(written_prompt, self.prompts))}
 
     def verify(self, sets: list[str]) -> None:
-        """On the sets as they were written, so that an error names its row, and the unseen prompts are fit to judge on."""
+        """On the sets as they were written, so that an error names its row, also among the unseen prompts."""
         sweep = self.session.define_sweep(self.folder, self.sweep(sets, **self._everything))
         if not self.session.is_measurable(sweep, "answer_logprob"):
             raise ClaimError("each prompt needs an `answer`, whose gradient the parts are screened by")
@@ -190,7 +190,7 @@ def _ranking(found: Attribution, scan: Scan) -> Table:
     return Table(
         title=f"Effect on {scan.metric}",
         rows=[["rank", scan.kind.removesuffix("s"), "effect", "limits", "by gradient"], *rows],
-        note=f"Each effect is of really replacing that part alone. Gradients of the answer chose {len(found.estimates)} "
+        note=f"Each effect is of really replacing that part alone. Gradients chose {len(found.estimates)} "
         "to try, and can miss others. The 95% limits are one-sided, and do not allow for picking the largest.",
     )
 

@@ -43,6 +43,7 @@ class Metric(Closed):
     sees_the_intervention: ClassVar[bool] = False  # True if steering can change it where no text is generated
     members_are_rates: ClassVar[bool | None] = False  # None if they may be of either kind
     measures_damage: ClassVar[bool] = False  # True if the farther it lies from its origin, the more harm was done
+    favours_the_answer: ClassVar[bool] = False  # whether a higher value means more of the prompt's right answer
     origin: ClassVar[float] = 0.0  # the value that means "no effect"; a number's confidence limits scale from it
 
     reads: Literal["answer", "thinking"] = "answer"

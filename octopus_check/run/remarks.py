@@ -12,14 +12,14 @@ from octopus_check.checks.guard import (
     guarded_arms,
     guarded_doses,
     is_a_default_detector,
-    is_beyond_the_guard,
+    is_left_alone,
 )
 from octopus_check.claims.measurable import listed
 from octopus_check.claims.rounds import sweeps_of
 from octopus_check.claims.scope import template_scopes
 from octopus_check.claims.signatures import is_new
 from octopus_check.claims.sweeps.sweep import Sweep
-from octopus_check.core.data.components import is_stream, kind_of
+from octopus_check.core.data.components import KINDS, is_stream, kind_of
 from octopus_check.core.data.remark import Remark, RemarkKind
 from octopus_check.evidence.origin import REPEATED_PROMPTS
 from octopus_check.evidence.rules.broken_text import (
@@ -51,7 +51,7 @@ def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]
         "scope": [*_scope(view), *_kept_error_terms(view), *_unvaried(view), *_caps(view, statement, result)],
         "waiver": list(_waivers(view)),
         "guard": [*_weaker_guard(view), *_absent_guard(view), *_unguarded_edits(view), *_broken_text(view, result)],
-        "dropped": [*_dropped_blanks(view), *_dropped_rows(view), *missed_words(view), *_silent_features(view)],
+        "dropped": [*_dropped_blanks(view), *_dropped_rows(view), *missed_words(view), *_idle_parts(view, result)],
         "assumption": [*_assumptions(view, result), *_doubtful_saes(result)],
         "weak_spot": [f"weak spot: {spot.text}" for spot in result.weak_spots],
     }
@@ -167,14 +167,23 @@ def _absent_guard(view: View) -> Iterator[str]:
 def _unguarded_edits(view: View) -> Iterator[str]:
     """A patch of the whole residual stream only gives the model its own state on the source."""
     check = view.claim_check.check
-    for selection in () if check.given("coherence") or check.allow_incoherent else check.selections().values():
+    has_own_guard = check.given("coherence") and not isinstance(view.registry[check.coherence], Damage)
+    for selection in () if has_own_guard or check.allow_incoherent else check.selections().values():
         sweep, picked = view.claim.sweep_of(selection), view.pick(selection)
-        if not (picked.exact and picked.steered and is_beyond_the_guard(check, view, selection)):
+        if not (picked.exact and picked.steered):
             continue
-        if picked.can_wreck:
-            yield f"sweep {sweep.name!r} replaces most parts of a kind, so damage to other text is not held against it"
-        elif not (sweep.directions or sweep.spares_few or _patches_the_stream(sweep) or _has_a_control(view, sweep)):
+        if is_left_alone(check, view, selection):
+            yield f"sweep {sweep.name!r} replaces all but a few parts, so damage to other text is not held against it"
+        elif _is_uncontrolled(view, sweep):
             yield f"no check shows that the patch of sweep {sweep.name!r} does more than one of random parts"
+
+
+def _is_uncontrolled(view: View, sweep: Sweep) -> bool:
+    """For all of a kind in some blocks, the guard may find no other set to compare with."""
+    names = [name for spec, _ in sweep.interventions for name in spec.component_names]
+    is_guarded = sweep.has_random_guard and not set(names).intersection(KINDS)
+    is_excused = is_guarded or sweep.directions or _patches_the_stream(sweep)
+    return sweep.only_patches and not (is_excused or _has_a_control(view, sweep))
 
 
 def _patches_the_stream(sweep: Sweep) -> bool:
@@ -236,7 +245,10 @@ def _dropped_rows(view: View) -> Iterator[str]:
             yield f"sweep {sweep.name!r} drops {_rows(unranked)} with a blank {spec.best.column}"
 
 
-def _silent_features(view: View) -> Iterator[str]:
+def _idle_parts(view: View, result: Result) -> Iterator[str]:
+    for name, origin in result.origins.items():
+        if count := origin.idle_prompts:
+            yield f"on {count:,} prompts, sweep {name!r} replaces some tokens before any differ, which changes nothing"
     if silent := view.all_silent_features():
         how = (
             "clamping" if any(sweep.steering.how.acts_at_zero for sweep in sweeps_of(view.claim_check)) else "steering"

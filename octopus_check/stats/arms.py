@@ -85,6 +85,7 @@ class Arm:
     lost_directions: frozenset[int] = frozenset()  # the places of the random directions that are left out likewise
     present: Truth | None = None  # for each cell, if the gaps of some were filled
     values: Array | None = None  # [..., prompts, directions, samples], padded with NaN, where a check needs them
+    is_coarse: bool = False  # whether exact values come from 16-bit arithmetic, whose errors prompts can share
     is_floored: bool = False  # whether the lower end of `bounds` is only assumed, as no value was seen below it
     # What takes its place in a lower limit and in an upper one, if not itself. None for a limit that it cannot give.
     stand_ins: "tuple[Arm | None, Arm | None] | None" = None

@@ -206,7 +206,10 @@ def paired_margin(first: Arm, second: Arm, times: float, alpha: float, side: int
     over_prompts = _margin_of_differences(differences, least, alpha, side)
     # Features differ as widely as prompts do. Random directions of one norm do not.
     least = least * bool(first.features or second.features)
-    return recovered(over_prompts, _paired_over_directions(first, second, times, least, alpha, side))
+    rounded = first.is_coarse * rounding(first) + times * second.is_coarse * rounding(second)
+    return np.asarray(
+        rounded + recovered(over_prompts, _paired_over_directions(first, second, times, least, alpha, side))
+    )
 
 
 def _least_bound(arm: Arm, differences: Array) -> Array:

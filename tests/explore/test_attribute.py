@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import reject
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from octopus_check import attribute

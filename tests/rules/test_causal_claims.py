@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from octopus_check import Session
+from octopus_check import Session, challenge
 from octopus_check.claims.loading import Loader
 from octopus_check.core.errors import ClaimError
-from tests.support.patching import GPT2, OTHERS, PAIRS, opened
+from tests.support.patching import GPT2, OTHERS, PAIRS, opened, values_of
 from tests.support.studies import GIBBERISH, PYTEST_LISTING_IMPORTS, cli, command
 
 READ = {"generate": False, "prompts": "pairs"}
@@ -71,6 +71,10 @@ def remarks(result):
         (PATCH | HEAD | {"complement": True, "also": [{"components": ["L0H0"]}]}, "list groups there"),
         (READ | {"features": [1], "complement": True, "coefficients": [1]}, "this needs `mode: patch`"),
         (PATCH | {"features": [1], "layers": [0]}, "only at its own place"),
+        (
+            PATCH | HEAD | {"positions": "last", "also": [{"features": [1], "mode": "add"}]},
+            "give this its `positions` too",
+        ),
         (PATCH | {"random_components": 19}, "with `match`"),
         (PATCH | {"each_component": "heads", "recorded": "rows.csv"}, "no model to count"),
     ],
@@ -82,6 +86,7 @@ def test_what_means_nothing_is_refused_on_loading(study, keys, message):
         Loader().claim(edited(study, keys))
 
 
+ALIKE = [PAIRS[0] | {"user": f"the w{number} is"} for number in range(8)]
 LONGER = [pair | {"source": f"I {pair['source']}"} for pair in PAIRS]
 
 
@@ -96,7 +101,17 @@ LONGER = [pair | {"source": f"I {pair['source']}"} for pair in PAIRS]
         (PATCH | HEAD | {"positions": {"field": "noun"}}, LONGER, "do not line up"),
         (PATCH | HEAD | {"positions": [20]}, PAIRS, "are not different tokens of"),
         (PATCH | HEAD | {"positions": [0]}, PAIRS, "an attention sink"),
-        (PATCH | HEAD | {"positions": [1]}, PAIRS, "the same as its source up to the patched tokens"),
+        (PATCH | HEAD | {"positions": [1]}, PAIRS, "the same as their sources"),
+        (MEAN | HEAD | {"positions": [1], "mean_of": "pairs"}, PAIRS[::3] + ALIKE, "the same as their sources"),
+        (PATCH | HEAD | {"positions": [2]}, PAIRS, "on 8 of its 12 prompts"),
+        (PATCH | {"components": "heads", "complement": True}, PAIRS, "the complement is empty"),
+        (READ | {"mode": "zero", "components": ["L1.mlp_out"], "layers": [1], "complement": True}, PAIRS, "is empty"),
+        (
+            PATCH
+            | {"components": [{"components": "heads", "positions": "last"}], "positions": "last", "complement": True},
+            PAIRS,
+            "the complement is empty",
+        ),
         (PATCH | {"components": ["L0.resid_pre"], "positions": "last"}, PAIRS, "have the same activations"),
         (PATCH | {"components": ["L2H0"], "positions": [-2]}, PAIRS, "bear on nothing that the metric reads"),
         (PATCH | HEAD | {"also": [{"components": ["L1.z"], "positions": "last"}]}, PAIRS, "parts that overlap"),
@@ -154,6 +169,45 @@ def test_random_sets_are_as_many_distinct_and_of_the_same_kinds(paired, session)
     assert all(sorted(re.sub(r"\d+$", "", name)[2] for name in own) == ["H", "H", "N"] for own in sets)
     assert {name[:3] for name in drawn if "N" in name} == {"L1N"}
     assert len({name[:2] for name in drawn if "H" in name}) == 3
+
+
+def test_a_part_that_changes_nothing_is_remarked_on(paired):
+    groups = [{"components": ["L0H0"], "positions": [2]}, {"components": ["L1H0"], "positions": "last"}]
+    edited(paired, PATCH | {"components": groups})
+    assert "on 8 prompts, sweep 'edited' replaces some tokens before any differ" in remarks(paired.result())
+
+
+def test_also_takes_the_sweeps_positions(paired):
+    listed = values_of(paired, mode="patch", components=["L1H0", "L0.mlp_out"], positions="last")
+    assert values_of(paired, mode="patch", **HEAD, positions="last", also=[{"components": ["L0.mlp_out"]}]) == listed
+
+
+@pytest.mark.parametrize(
+    ("own", "matched"),
+    [
+        ({"components": "heads", "layers": [1]}, HEAD),
+        ({"components": "neurons", "layers": [1]}, {"components": ["L1N0"]}),
+        ({"components": ["L1H0", "L1H1", "L1N0"]}, {"components": ["L1H0", "L1N0", "L1N1"]}),
+    ],
+)
+def test_a_control_has_as_many_parts_of_each_kind(paired, own, matched):
+    exceeds = {"exceeds": {"metric": "answer_margin", "of": "random", "over": "edited"}}
+    edited(
+        paired, PATCH | own, exceeds, other=PATCH | matched, random=READ | {"random_components": 5, "match": "other"}
+    )
+    assert "the comparison is unfair" in paired.error()
+
+
+def test_a_patch_with_no_other_set_like_it_says_that_it_is_not_controlled(paired):
+    edited(paired, PATCH | {"components": "neurons", "layers": [0]})
+    assert "no check shows that the patch" in remarks(paired.result())
+
+
+@pytest.mark.slow
+def test_challenge_passes_over_rewordings_that_do_not_line_up(names, session):
+    exceeds = {"exceeds": {"name": "lowers", "metric": "answer_margin", "of": "clean", "over": "edited"}}
+    path = edited(names, PATCH | {"components": ["L0.resid_pre"]}, exceeds)
+    assert not challenge(session, f"{path}::lowers", tokens=3000, over=["rewordings"]).claims
 
 
 def test_a_control_needs_enough_other_sets_and_the_same_edit(paired):
@@ -263,7 +317,14 @@ def test_a_wrecked_complement_can_show_only_how_much_is_left(names):
     sweeps = {"clean": READ, "few": READ | {"mode": "zero", "components": ["L9H9"], "complement": True}}
     sweeps["none"] = READ | {"mode": "zero", "components": "heads"}
     lost = {"exceeds": margin | {"of": "clean", "over": "few"}}
-    names.claim(sweeps, lost, {"recovers": margin | {"of": "few", "from": "none", "to": "clean", "above": "80%"}})
-    lost, kept = names.run().checks
-    assert (lost.verdict, kept.verdict) == ("inconclusive", "refuted")
-    assert "replaces most parts of a kind" in remarks(kept)
+    of_damage = [
+        lost,
+        {"rate": {"metric": "wrong", "sweep": "few", "above": "50%"}},
+        {"exceeds": {"metric": "wrong", "of": "few", "over": "clean"}},
+        {"recovers": margin | {"of": "few", "from": "clean", "to": "none", "above": "50%"}},
+    ]
+    faithful = {"recovers": margin | {"of": "few", "from": "none", "to": "clean", "above": "80%"}}
+    names.claim(sweeps, *of_damage, faithful, metrics={"wrong": {"not": "top_answer"}})
+    *others, kept = names.run().checks
+    assert ([bool(result.broken_arms) for result in others], kept.verdict) == ([True] * 4, "refuted")
+    assert "replaces all but a few parts" in remarks(kept)

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from octopus_check.claims.sweeps.components import Components, placed, verify_complement
 from octopus_check.claims.sweeps.positions import TokenChoice, WrittenTokens, in_words
-from octopus_check.core.data.components import KINDS, kind_of
+from octopus_check.core.data.components import KINDS, is_stream, kind_of
 from octopus_check.core.data.hook_points import READ_ONLY, WITHIN_LAYER, HookPoint
 from octopus_check.core.errors import ClaimError, unknown
 from octopus_check.core.parsing.closed import Closed, Invalid, refuse_repeats
@@ -259,8 +259,9 @@ class Intervention(HookKeys):
     @property
     def spares_few(self) -> bool:
         """Whether it replaces all of some kind throughout the model, or all but some parts."""
-        has_a_whole_kind = not self.layers and any(name in KINDS for name in self.component_names)
-        return self.how.replaces and (self.complement or self.all_features or has_a_whole_kind)
+        has_a_whole_kind = any(name in KINDS and not is_stream(name) for name in self.component_names)
+        is_throughout = not (self.layers and self.has_components)
+        return self.how.replaces and is_throughout and (self.complement or self.all_features or has_a_whole_kind)
 
     @property
     def parts_in_words(self) -> str:

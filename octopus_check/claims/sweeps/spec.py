@@ -6,6 +6,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from octopus_check.claims.sweeps.components import ComponentNames
 from octopus_check.claims.sweeps.interventions import Intervention
+from octopus_check.claims.sweeps.positions import is_named
 from octopus_check.claims.sweeps.recording_keys import RecordingKeys
 from octopus_check.core import limits
 from octopus_check.core.parsing.closed import Closed, Invalid
@@ -92,8 +93,8 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     """Components to take one at a time: a list, or all of a kind, such as `heads`. The component is then a unit."""
     also: tuple[Intervention, ...] = ()
     """More interventions at the same coefficient, such as features of an SAE at another layer.
-    Each takes the sweep's `scale`, unless it states its own or ablates. One with no `mode` takes the sweep's, if that
-    patches, zeroes or takes a mean."""
+    Each takes the sweep's `scale`, unless it states its own or ablates. If the sweep patches, zeroes or takes a mean,
+    one with no other `mode` also takes that, with its `positions` and prompt sets."""
     coefficients: Annotated[Several[Number], Field(max_length=limits.COEFFICIENTS)] | None = None
     """The doses. For `patch`, `mean`, `zero` and the ablation of components, `[1]` by default."""
     match: str | None = None
@@ -148,7 +149,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
         defaults = {} if "match" in value else {"coefficients": [1]}
         if not isinstance(also := value.get("also"), list):
             return defaults | value
-        shared = {key: value[key] for key in ("mode", *DONOR_KEYS) if key in value}
+        shared = {key: value[key] for key in ("mode", "positions", *DONOR_KEYS) if key in value}
         return defaults | value | {"also": [_inheriting(each, shared) for each in also]}
 
     @field_validator("also")
@@ -177,6 +178,8 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
                     "also",
                     index,
                 )
+            if is_named(self.positions) and not other.given("positions"):
+                raise Invalid("the sweep acts on some tokens only, so give this its `positions` too", "also", index)
             if other.vector and other.scale == "activation":
                 raise Invalid("only features have activations; give this vector a `scale` of its own", "also", index)
         return self

@@ -1,6 +1,7 @@
 """A sweep with its study's settings applied and its prompt sets resolved."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -175,7 +176,7 @@ class Sweep:
         """Whether it replaces several components, of which as many random ones might do the same."""
         names = {name for spec, _ in self.interventions if spec.how.replaces for name in spec.component_names}
         parts = [name for name in names if not is_stream(kind_of(name))]
-        is_plain = not (self.directions or self.spares_few)
+        is_plain = not (self.directions or self.spares_few or self.steering.complement)
         return is_plain and (len(parts) > 1 or any(name in KINDS for name in parts))
 
     @property
@@ -233,11 +234,8 @@ class Sweep:
             return f"{acting.intervention}, at {doses}"
         site = f"{acting.how.key} at {' and '.join(map(in_words, acting.all_positions))} positions"
         if acting.how.replaces or acting.has_components:
-            kinds = sorted({kind_of(name) for name in acting.component_names}) or [
-                "features" if acting.encodes else "directions"
-            ]
             donors = acting.model_copy(update={"components": None}).parts_in_words
-            return f"{site}, {doses} of {self.directions_in_a_cell} ({', '.join(filter(None, [*kinds, donors]))})"
+            return f"{site}, {doses} of {self._sizes}" + f" ({donors})" * bool(donors)
         if (acting.how.adds and not self.size_varies) or not acting.how.has_direction:  # a norm tells a vector's size
             return site
         if not acting.how.takes_scale:
@@ -245,6 +243,21 @@ class Sweep:
         weights = sorted(acting.features.values()) if acting.features else [1.0]
         levels = ", ".join(f"{at * weight:g}" for at in coefficients for weight in weights)
         return f"{site}, {len(weights)} feature(s) at {levels} with `scale: {acting.scale}`"
+
+    @property
+    def _sizes(self) -> str:
+        """How many parts of each kind a cell has, and where. A fair control has as many."""
+        acting = self.steering
+        if not acting.has_components:
+            return f"{self.directions_in_a_cell} {'feature' if acting.encodes else 'direction'}(s)"
+        if acting.each_component:
+            return f"1 of the {' or '.join(sorted(set(map(kind_of, acting.each_component))))}"
+        blocks = f" in {len(acting.layers)} block(s)" if acting.layers else ""
+        sizes = Counter(
+            (f"whole set of {name}{blocks}" if name in KINDS else kind_of(name), where and in_words(where))
+            for name, where in placed(acting.components or ())
+        )
+        return ", ".join(sorted(f"{count} {kind}" + f" at {at}" * bool(at) for (kind, at), count in sizes.items()))
 
     def points(self, coefficients: Sequence[float], prompts: Sequence[str]) -> list[Point]:
         directions = range(self.directions or 1)

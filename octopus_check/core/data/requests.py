@@ -1,7 +1,7 @@
 """Requests for samples and scores, and what comes back."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -59,6 +59,15 @@ class Donors:
         return digest(self.texts, self.pooled, [(hook.key, largest) for hook, largest in self.sinks])
 
     @cached_property
+    def _beginning(self) -> Tokens:
+        return self.texts[0][: shared_length(min(self.texts), max(self.texts))]
+
+    def agree_with(self, text: Tokens, tokens: Sequence[int]) -> int:
+        """For how many of the text's first tokens they have its own activations, when it takes theirs at `tokens`."""
+        is_in_place = not self.pooled or (len(tokens) == 1 and all(own == tuple(tokens) for own in self.pooled))
+        return shared_length(text, self._beginning) if is_in_place else 0
+
+    @cached_property
     def as_pooled(self) -> "Donors":
         """For a text with which they do not line up."""
         return self if self.pooled else Donors(self.texts, tuple(tuple(range(1, len(text))) for text in self.texts))
@@ -109,9 +118,8 @@ class Edit:
         return self.positions in ("all", other.positions)
 
     def changed_tokens(self, text: Tokens) -> list[int]:
-        """Those of its `tokens` that it could change by itself. A source gives nothing new until it differs."""
-        has_one_source = self.donors and len(self.donors.texts) == 1 and not (self.donors.pooled or self.shift)
-        alike = shared_length(text, self.donors.texts[0]) if self.donors and has_one_source else 0
+        """Those of its `tokens` that it could change by itself. Donors give nothing new until they differ."""
+        alike = self.donors.agree_with(text, self.tokens or ()) if self.donors and not self.shift else 0
         return [at for at in self.tokens or () if at >= alike]
 
 

@@ -175,7 +175,9 @@ def _why_unsteered(cells: Sequence[Cell], count: int, runtime: Runtime) -> str |
         return None
     if features := sorted({feature for clamp in clamps for feature in clamp.features}):
         return idle_clamp(features, "the output")
-    return f"{mode_named(edits[-1].mode).idle}. {FIRST_POSITION}"
+    if all(edit.tokens and not _is_read_later(edit, cells[0], runtime) for edit in edits):
+        return "it acts on earlier tokens in the last block, which no later token attends to"
+    return mode_named(edits[-1].mode).idle + f". {FIRST_POSITION}" * (not edits[-1].tokens)
 
 
 def _further(one: float, other: float) -> float:

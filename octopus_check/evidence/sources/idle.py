@@ -19,6 +19,7 @@ from octopus_check.modes.base import are_uniform
 
 UNCHANGED = 1e-6  # a norm ratio or a cosine this near to 1 is 1, in float32
 FIRST_TRY = 8  # cells. Steering mostly shows in the first few, and then the others need no pass
+NOTHING_NEW = "up to the replaced tokens, the prompts are the same as their sources or the texts of their mean"
 FIRST_POSITION = "The first position is left alone, so a word that stands there needs `bos: true` before it"
 GroupT = TypeVar("GroupT")
 

@@ -10,6 +10,7 @@ from octopus_check.backend.files.model_files import local_base_version
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.texts import Texts
 from octopus_check.claims.sweeps.identity import sae_that_may_open
+from octopus_check.claims.sweeps.positions import is_named
 from octopus_check.claims.sweeps.sweep import Sweep
 from octopus_check.core.data.encoded_text import EncodedText
 from octopus_check.core.data.models import Tokens
@@ -19,9 +20,10 @@ from octopus_check.core.parsing.settings import Setup
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import REPEATED_PROMPTS, Origin
 from octopus_check.evidence.sources.base import Source
+from octopus_check.evidence.sources.idle import NOTHING_NEW
 from octopus_check.evidence.staleness import sweep_revision
 from octopus_check.evidence.steering.edits import SweepEdits
-from octopus_check.evidence.steering.placing import Placer
+from octopus_check.evidence.steering.placing import Misplaced, Placer
 
 
 def local_folders(setups: list[Setup], runtime: Runtime) -> dict[str, str]:
@@ -77,6 +79,27 @@ class ModelSweep(Source):
     def prompt_pieces(self, prompt: str, length: int | None) -> list[str]:
         return self.pieces([prompt])[prompt][:length]
 
+    def _idle_prompts(self) -> int:
+        """On how many prompts some part is replaced by what it has already. An average would hide those."""
+        specs, dose = [spec for spec, _ in self.sweep.interventions], max(self.sweep.coefficients)
+        if not dose or not any(any(map(is_named, spec.all_positions)) for spec in specs if spec.how.replaces):
+            return 0
+        partly, wholly = 0, []
+        for (key, prompt), text in zip(self.prompts.items(), self.encoded([*self.prompts.values()]), strict=True):
+            edits = self.edits_of(Point(dose, 0, key), text.prompt_length)
+            are_idle = [bool(edit.tokens) and not edit.changed_tokens(text.prompt) for edit in edits]
+            # After another kind of edit, a patch of what the pair shares restores it.
+            partly += all(are_idle) or (
+                any(are_idle) and all(edit.donors for edit in edits) and not specs[0].complement
+            )
+            wholly += [prompt] * all(are_idle)
+        if 2 * len(wholly) > len(self.prompts):
+            raise Misplaced(
+                f"steering did not take effect in sweep {self.sweep.name!r} on {len(wholly)} of its "
+                f"{len(self.prompts)} prompts, such as {wholly[0].row}: {NOTHING_NEW}"
+            )
+        return partly
+
     def _origin(self, **particular: Any) -> Origin:
         setups = setups_of(self.sweep)
         norms = [self.edits.norm(coefficient) for coefficient in self.sweep.coefficients]
@@ -93,6 +116,7 @@ class ModelSweep(Source):
             folders=local_folders(setups, self.runtime),
             revision=sweep_revision(self.sweep, self.edits.layers),
             features=self.edits.features,
+            idle_prompts=self._idle_prompts(),
             left_out={REPEATED_PROMPTS: self._repeats} if self._repeats else {},
             **particular,
         )

@@ -21,7 +21,7 @@ from octopus_check.core.errors import ClaimError
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.sources.base import QueriesOf, WhyIdle
-from octopus_check.evidence.sources.idle import FIRST_POSITION, FIRST_TRY, idle_clamp, moved, why_lost
+from octopus_check.evidence.sources.idle import FIRST_POSITION, FIRST_TRY, NOTHING_NEW, idle_clamp, moved, why_lost
 from octopus_check.evidence.sources.model_sweep import ModelSweep
 from octopus_check.modes.base import are_uniform, mode_named
 
@@ -197,7 +197,7 @@ def _why_out_of_reach(query: Query, place: HookPoint) -> str:
     if first.block == place.block and first != place and all(edit.positions == "all" for edit in query.passage.edits):
         return f"the metric's SAE reads {place}, which the steering {first} does not change"
     if all(edit.tokens and not edit.changed_tokens(query.passage.tokens) for edit in query.passage.edits):
-        return "each prompt is the same as its source up to the patched tokens, so their activations are too"
+        return NOTHING_NEW
     if any(edit.tokens for edit in query.passage.edits):
         return f"the tokens that its mode names, {first}, bear on nothing that the metric reads"
     return (

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -27,6 +28,7 @@ from octopus_check.modes.base import Directions
 
 RANDOM_COMPONENTS = 10  # keeps this stream apart from any other use of the seed
 TRIES = 100  # for each set that is drawn
+Swaps = dict[Component, Component]
 Listed = list[tuple[Component, TokenChoice | None]]  # each with its own positions, if it has any
 
 
@@ -59,18 +61,39 @@ class Anatomy:
         return component
 
     def random_like(
-        self, own: Collection[Component], layers: Sequence[int] | None, rng: np.random.Generator
-    ) -> dict[Component, Component]:
-        """Another of the same kind for each. Neurons stay in their block, but a block has too few of anything else."""
-        drawn: dict[Component, Component] = {}
-        for (kind, layer), alike in itertools.groupby(sorted(own, key=_pool), _pool):
-            members, blocks = list(alike), [layer] if layer >= 0 else sorted(layers or range(self.layers))
-            units = self.units(kind)
-            for member, at in zip(
-                members, rng.choice(len(blocks) * len(units), len(members), replace=False), strict=True
-            ):
-                drawn[member] = Component(blocks[at // len(units)], kind, units[at % len(units)])
+        self, sets: Sequence[set[Component]], count: int, seed: int, layers: Sequence[int] | None = None
+    ) -> list[tuple[int, Swaps]]:
+        """Up to `count` different random sets, each like the next of `sets`, whose index it comes with.
+
+        None is the only one of `sets`, but it may share parts with that. If those were left out, one strong part would
+        let any set that holds it beat them all.
+        """
+        rng, drawn = np.random.default_rng([RANDOM_COMPONENTS, seed]), list[tuple[int, Swaps]]()
+        seen = {frozenset(sets[0])} if len(sets) == 1 else set()
+        for index, like in itertools.islice(itertools.cycle(enumerate(sets)), TRIES * count):
+            swaps = self._swaps(like, layers, rng)
+            if (others := frozenset(swaps.values())) not in seen and not _overlap(others):
+                seen.add(others)
+                drawn.append((index, swaps))
+            if len(drawn) == count:
+                break
         return drawn
+
+    def _swaps(self, own: set[Component], layers: Sequence[int] | None, rng: np.random.Generator) -> Swaps:
+        """Another of the same kind for each. Neurons stay in their block, but a block has too few of anything else."""
+        swaps: Swaps = {}
+        for (kind, layer), alike in itertools.groupby(sorted(own, key=lambda each: (_pool(each), each)), _pool):
+            members, units = list(alike), self.units(kind)
+            blocks = [layer] if layer >= 0 else sorted(layers or range(self.layers))
+            for member, at in zip(members, rng.choice(len(blocks) * len(units), len(members), False), strict=True):
+                swaps[member] = Component(blocks[at // len(units)], kind, units[at % len(units)])
+        return swaps
+
+
+def _overlap(components: Collection[Component]) -> bool:
+    """Whether a whole place is among them with a part of it, or under two names."""
+    wholes = Counter(each.hook for each in components if each.unit is None)
+    return any(wholes[each.hook] > (each.unit is None) for each in components)
 
 
 def _pool(component: Component) -> tuple[str, int]:
@@ -97,31 +120,27 @@ class ComponentEdits:
             raise ClaimError(f"{outside[0]} is not in `layers`, which the complement is taken from")
         self.listed: list[Listed] = [[part] for part in own] if each else [own]  # for each direction
         self.members: tuple[Member, ...] = tuple(part.name for part, _ in own) if each else ()
-        self.hooks = sorted({each.edit.hook for index in range(len(self.listed)) for each in self.edits(1, index)})
+        edits = [self.edits(1, index) for index in range(len(self.listed))]
+        if not all(edits):
+            raise ClaimError("steering would not take effect: the complement is empty, as all of its kind is spared")
+        self.hooks = sorted({each.edit.hook for own in edits for each in own})
+
+    @property
+    def sets(self) -> list[set[Component]]:
+        return [{part for part, _ in own} for own in self.listed]
 
     def at_random(self, count: int, seed: int) -> "ComponentEdits":
-        """The same edit on up to `count` different random sets, none of which is its own.
+        """The same edit on up to `count` random sets."""
+        layers = self.spec.layers if self.spec.complement or self.members else None
+        return self.swapped(self.anatomy.random_like(self.sets, count, seed, layers))
 
-        A set may share parts with its own. If those were left out, one strong part would let any set beat them all.
-        """
-        rng, layers = (
-            np.random.default_rng([RANDOM_COMPONENTS, seed]),
-            self.spec.layers if self.spec.complement or self.members else None,
-        )
-        seen, drawn = {frozenset(self.listed[0])} if not self.members else set(), list[Listed]()
-        for like in itertools.islice(itertools.cycle(self.listed), TRIES * count):
-            others = self.anatomy.random_like({part for part, _ in like}, layers, rng)
-            if (key := frozenset(own := [(others[part], where) for part, where in like])) not in seen:
-                seen.add(key)
-                drawn.append(own)
-            if len(drawn) == count:
-                break
+    def swapped(self, draws: Sequence[tuple[int, Swaps]]) -> "ComponentEdits":
+        """With a direction for each draw."""
         random = copy.copy(self)
-        random.listed = drawn
-        names = (dict.fromkeys(part.name for part, _ in own) for own in drawn)
-        random.members = (
-            () if set(self.spec.component_names) & set(KINDS) and not self.members else tuple(itertools.chain(*names))
-        )
+        random.listed = [[(swaps.get(part, part), at) for part, at in self.listed[index]] for index, swaps in draws]
+        names = (name for own in random.listed for name in dict.fromkeys(part.name for part, _ in own))
+        are_too_many = not self.members and set(self.spec.component_names).intersection(KINDS)
+        random.members = () if are_too_many else tuple(names)
         return random
 
     def vectors_at(self, hook: HookPoint, index: int) -> list[Direction]:

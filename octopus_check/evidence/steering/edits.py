@@ -11,6 +11,7 @@ from octopus_check.backend.runtime import Runtime
 from octopus_check.claims.sweeps.interventions import Intervention
 from octopus_check.claims.sweeps.positions import span_of
 from octopus_check.claims.sweeps.sweep import Sweep
+from octopus_check.core.data.components import is_stream
 from octopus_check.core.data.geometry import Direction, rounded
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import ModelSource, SaeSource
@@ -25,7 +26,7 @@ from octopus_check.evidence.steering.components import ComponentEdits
 from octopus_check.evidence.steering.directions import DirectionSource, drawn_features
 from octopus_check.evidence.steering.feature_choice import SaeInModel
 from octopus_check.evidence.steering.places import require_fit, require_made_for, steered_hooks, width_at
-from octopus_check.evidence.steering.placing import PlacedEdit, Placer
+from octopus_check.evidence.steering.placing import Misplaced, PlacedEdit, Placer
 from octopus_check.modes.base import Directions, Mode, combined, mode_named
 
 GUARD_DRAWS = 3  # their median is not moved by one set that happens to hold a part that matters
@@ -195,13 +196,12 @@ class SweepEdits:
     @cached_property
     def of_random_parts(self) -> tuple["SweepEdits", int]:
         """For the guard: the same sweep on a few random sets of components, and how many there are."""
-        random = copy.copy(self)
+        own = [part for part in self.parts if isinstance(part, ComponentEdits)]
+        listed = {each for part in own for each in part.sets[0] if not is_stream(each.kind)}
+        draws, random = own[0].anatomy.random_like([listed], GUARD_DRAWS, 0), copy.copy(self)
         random._placed, random._edits, random._of_cells = {}, {}, {}
-        random.parts = [
-            part.at_random(GUARD_DRAWS, number) if isinstance(part, ComponentEdits) else part
-            for number, part in enumerate(self.parts)
-        ]
-        return random, min(len(part.listed) for part in random.parts if isinstance(part, ComponentEdits))
+        random.parts = [part.swapped(draws) if isinstance(part, ComponentEdits) else part for part in self.parts]
+        return random, len(draws)
 
     def placed(self, coefficient: float, index: int) -> list[PlacedEdit]:
         if (coefficient, index) not in self._placed:
@@ -227,6 +227,8 @@ class SweepEdits:
             edits, placed = self.at(point.coefficient, point.direction), self.placed(point.coefficient, point.direction)
             if any(each.depends_on_prompt for each in placed):
                 edits = tuple(edit for each in placed for edit in self.placer.edits(each, prompt))
+                if not edits:
+                    raise Misplaced(f"steering would not take effect: on {prompt.row}, the complement is empty")
                 edits = combined(edits, self._directions_of) if edits[1:] else edits
             if any(mode_named(edit.mode).depends_on_prompt for edit in edits):
                 edits = tuple(_on_prompt(edit, prompt, tokens()) for edit in edits)

@@ -27,6 +27,10 @@ Encoding = Callable[[Sequence[Prompt]], list[EncodedText]]  # as a sweep gives p
 MOST_OWN = 0.1  # a prompt's share of its own mean. With more, the mean would keep what it should remove
 
 
+class Misplaced(ClaimError):
+    """An edit has no place on one prompt."""
+
+
 class PlacedEdit(NamedTuple):
     """An edit, and what it takes to place it on a prompt."""
 
@@ -127,7 +131,7 @@ class Placer:
             return [tuple(range(1, length)) * (where != "completion")]
         indices = where if isinstance(where, tuple) else (-1,)
         if not all(-length <= at < length for at in indices) or len({at % length for at in indices}) < len(indices):
-            raise ClaimError(
+            raise Misplaced(
                 f"the positions {list(indices)} are not different tokens of {prompt.row}, which has {length}"
             )
         return [(at % length,) for at in indices]
@@ -136,7 +140,7 @@ class Placer:
         spec, where = placed.spec, placed.where
         groups = self._tokens(where, prompt)
         if not spec.how.adds and (any(0 in tokens for tokens in groups) or (where != "completion" and groups == [()])):
-            raise ClaimError(
+            raise Misplaced(
                 f"`positions: {in_words(where)}` is the first token of {prompt.row}, an attention sink that only `add` "
                 f"acts on. {REMEDY}"
             )
@@ -168,18 +172,18 @@ class Placer:
         source = self._drawn_source(spec, prompt) if spec.source_from else source_of(prompt)
         own, other = self._text(prompt).prompt, self._text(source).prompt
         if own == other:
-            raise ClaimError(
+            raise Misplaced(
                 f"the `source` of {prompt.row} has the prompt's own tokens, so a patch would change nothing"
             )
         if not is_named(where) and len(own) == len(other) and own[0] != other[0]:
-            raise ClaimError(
+            raise Misplaced(
                 f"{prompt.row} differs from its source in its first token, an attention sink that is not patched. "
                 + REMEDY
             )
         donors = self._once(other, lambda: Donors((other,)))
         shifts = _shifts(where, groups, own, other)
         if shifts is None:
-            raise ClaimError(
+            raise Misplaced(
                 f"{prompt.row} has {len(own)} tokens and its source has {len(other)}, so they do not line up at "
                 f"`positions: {in_words(where)}`. Make them equally long, or patch `last` or negative indices"
             )
@@ -196,7 +200,7 @@ class Placer:
             return lines_up and tokens != own and unit_id(other) != unit_id(prompt)
 
         if not any(map(fits, others)):
-            raise ClaimError(
+            raise Misplaced(
                 f"no other prompt of {', '.join(spec.donor_sets)} lines up with the {len(own)} tokens of {prompt.row}"
             )
         draws = (digest("source", self.sweep.setup.seed, prompt.id, draw) for draw in itertools.count())
@@ -209,9 +213,9 @@ class Placer:
         members = self._groups(spec, prompt).get(group, [])
         shared = " and ".join("number of tokens" if key == BY_POSITION else key for key in spec.mean_by)
         if not members:
-            raise ClaimError(f"no prompt of {', '.join(spec.donor_sets)} has the same {shared} as {prompt.row}")
+            raise Misplaced(f"no prompt of {', '.join(spec.donor_sets)} has the same {shared} as {prompt.row}")
         if len(members) * MOST_OWN < 1 and any(unit_id(each) == unit_id(prompt) for each in members):
-            raise ClaimError(
+            raise Misplaced(
                 f"{prompt.row} is one of only {len(members)} prompts in its own mean, which would keep much of it. "
                 "Give `mean_of` more prompts, or other ones"
             )
@@ -223,7 +227,7 @@ class Placer:
         def pooled(index: int) -> Donors:
             tokens = [self._tokens(where if is_named(where) else "prompt", each)[index] for each in members]
             if first := next((each for each, own in zip(members, tokens, strict=True) if 0 in own), None):
-                raise ClaimError(f"the mean would take the first token of {first.row}, an attention sink. {REMEDY}")
+                raise Misplaced(f"the mean would take the first token of {first.row}, an attention sink. {REMEDY}")
             return Donors(tuple(texts), tuple(tokens), sinks)
 
         return [
@@ -257,7 +261,7 @@ def _field_tokens(where: FieldTokens, prompt: Prompt, text: EncodedText) -> tupl
     if chosen is None:
         chosen = [at - 1 for at in own[:1]] if where.token == "before" else [at + 1 for at in own[-1:]]
     if not chosen or not 0 <= chosen[0] < text.prompt_length:
-        raise ClaimError(f"{prompt.row} has no token at {where}")
+        raise Misplaced(f"{prompt.row} has no token at {where}")
     return tuple(chosen)
 
 

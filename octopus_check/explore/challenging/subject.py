@@ -1,8 +1,8 @@
 """A check as the search for regions sees it. Each trial is a claim in memory, and a batch of them is run together."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 from octopus_check.claims.claim import Claim, ClaimCheck
@@ -12,6 +12,7 @@ from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.evidence.needs import Need
 from octopus_check.evidence.rules.broken_text import broken_arms
+from octopus_check.evidence.steering.placing import Misplaced
 from octopus_check.evidence.store import Store
 from octopus_check.evidence.view import View
 from octopus_check.explore.challenging.groups import Member, Split
@@ -58,6 +59,10 @@ class Budget:
         self.spent += owed
         self._paid |= {cell: max(tokens, self._paid.get(cell, 0)) for cell, tokens in price.items()}
         return True
+
+
+def _all_needs(view: View, alpha: float) -> list[Need]:
+    return view.needs() + view.search_needs(alpha)
 
 
 class Confirmation(NamedTuple):
@@ -130,15 +135,23 @@ class ChallengedCheck:
         return self._excesses(trials, SHRINKING if self.confirmations else REHEARSING)
 
     def _excesses(self, trials: Sequence[Trial], share: float) -> list[float]:
-        views = []
+        views: list[View | None] = []
         for view in map(self._search_view, trials):
-            if not self.budget.pay(self.budget.price(view.needs()), share):
+            if (price := self._price(view.needs)) is not None and not self.budget.pay(price, share):
                 break
-            views.append(view)
-        for view in views:
+            views.append(None if price is None else view)
+        for view in filter(None, views):
             view.choose_doses()
-        self.store.fetch([need for view in views for need in view.needs()])
-        return list(map(self._excess, views))
+        self.store.fetch([need for view in filter(None, views) for need in view.needs()])
+        return [self._excess(view) if view else -math.inf for view in views]
+
+    def _price(self, needs: Callable[[], list[Need]]) -> Price | None:
+        """None for a trial that cannot be run, as where a rewording leaves a prompt longer than its source."""
+        try:
+            return self.budget.price(needs())
+        except Misplaced as error:
+            self.errors.append(str(error))
+            return None
 
     def _excess(self, view: View) -> float:
         """A trial can fail on its own, as where a rewording leaves a judge without an answer."""
@@ -170,7 +183,8 @@ class ChallengedCheck:
             document = self._document(members[:count], self.split.held_out, region.settings, fresh=True)
             document["checks"][0][self.claim_check.check.key] |= {"confidence": 1 - alpha}
             view = self._view(document)
-            price = self.budget.price(view.needs() + view.search_needs(alpha))
+            if (price := self._price(partial(_all_needs, view, alpha))) is None:
+                return None
             if (owed := self.budget.owed(price)) <= allowance and self.budget.pay(price):
                 return document, view, count
             count = 0 if is_about_these else min(count - 1, count * allowance // owed)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import regex
@@ -106,6 +106,8 @@ def _is_spaced_unevenly(prompt: Prompt) -> bool:
 
 
 class OfAnswer(Exact):
+    favours_the_answer: ClassVar[bool] = True
+
     def lacking(self, prompt: Prompt, generates: bool) -> str | None:
         """What the prompt lacks for this metric, if anything."""
         return "an `answer`" if prompt.answer is None else None
@@ -209,6 +211,7 @@ class TopFoil(TopAnswer):
     """In a sweep that reads: the same of one of the prompt's foils. After a patch, it is the interchange accuracy."""
 
     built_in = "top_foil"
+    favours_the_answer = False
     builtin: Literal["top_foil"]  # type: ignore[assignment]
 
     def lacking(self, prompt: Prompt, generates: bool) -> str | None:
