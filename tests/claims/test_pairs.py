@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from octopus_check import Session
-from octopus_check.claims.prompts.pairs import field_span, has_source, row_of, source_of
+from octopus_check.claims.prompts.pairs import field_span, has_source, row_of, source_of, written_prompt
 from octopus_check.claims.prompts.prompt_files import as_prompt
 from octopus_check.claims.prompts.rewordings import REWORDINGS, reworded
 from octopus_check.claims.prompts.templates import slot_labels
@@ -19,7 +19,7 @@ from octopus_check.claims.prompts.written import TemplateSet
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError
 from octopus_check.evidence.inputs import Inputs
-from octopus_check.explore.challenging.rewriting import _as_written, _Dumper
+from octopus_check.explore.challenging.rewriting import _Dumper
 from octopus_check.review.trees import PromptList, Trees
 from tests.support.studies import mirrored
 from tests.support.templates import prompts_of
@@ -184,7 +184,7 @@ def test_a_template_that_gives_no_pairs_is_refused(study, change, problem):
 @pytest.mark.parametrize("written", [GAVE, {"set": [PAIR | {"b": "John", "answer": [" Mary", " her"]}]}])
 def test_a_prompt_that_is_written_out_keeps_its_source_and_answers(study, written):
     for prompt in prompts_of(study, written | {"rewordings": ["polite", "uppercase"]})[-3:]:
-        study.write("octopus.yaml", yaml.dump({"prompts": {"own": [_as_written(prompt)]}}, Dumper=_Dumper))
+        study.write("octopus.yaml", yaml.dump({"prompts": {"own": [written_prompt(prompt)]}}, Dumper=_Dumper))
         with Session() as session:
             [again] = session.study(study.folder).prompts["own"].listed
         assert (source_of(again).text, again.answers) == (source_of(prompt).text, prompt.answers)

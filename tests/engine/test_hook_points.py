@@ -225,7 +225,7 @@ def test_other_spellings(name, hook):
     assert HookPoint.named(name) == hook
 
 
-@pytest.mark.parametrize("name", ["blocks.1.mlp.hook_post", "blocks.1.hook_mlp_in", "blocks.1.attn.hook_q", "", None])
+@pytest.mark.parametrize("name", ["blocks.1.mlp.hook_pre", "blocks.1.hook_mlp_in", "blocks.1.attn.hook_q", "", None])
 def test_other_names_are_refused(name):
     with pytest.raises(ClaimError, match="is not supported"):
         HookPoint.named(name)

@@ -230,7 +230,7 @@ SPLICE = {"mode": "reconstruct", "coefficients": [1]}
     ("keys", "message"),
     [
         (ADD | {"hook": "mlp_output"}, "unknown hook point 'mlp_output'.*mlp_out"),
-        (ADD | {"hook": "blocks.1.mlp.hook_post"}, "is not supported"),
+        (ADD | {"hook": "blocks.1.mlp.hook_pre"}, "is not supported"),
         (ADD | {"hook": "blocks.1.mlp.hook_in"}, "but not steered"),
         (ADD | {"hook": "z"}, "say in which block"),
         (ADD | {"hook": "embed", "layers": [1]}, "leave `layers` out"),

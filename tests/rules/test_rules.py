@@ -175,7 +175,18 @@ def _of_all_the_samples(view, feature=None):
 
 # Names carry no power
 
-TAKEN = ["loops", "degenerate", "incoherent", "nll", "placeholder", "kl", "neutral", "random", "all", damage.NAME]
+TAKEN = [
+    "loops",
+    "degenerate",
+    "incoherent",
+    "nll",
+    "placeholder",
+    "kl",
+    "neutral",
+    "random",
+    "all",
+    damage.Damage.label,
+]
 renamings = st.builds(
     lambda metric, others, files: (
         dict.fromkeys(METRICS, metric)
