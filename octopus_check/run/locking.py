@@ -49,13 +49,18 @@ def _if_at_hand(store: Store, need: Need, locked: bool) -> FoundTallies | None:
     return None
 
 
+def _has_companions(need: Need) -> bool:
+    """Where a sweep that reads replaces parts, the geometry would take more passes than the verdict did."""
+    return need.sweep.generates or not any(spec.how.replaces for spec, _ in need.sweep.interventions)
+
+
 def with_companions(*views: View, companions: Sequence[str] = COMPANIONS) -> Iterator[tuple[Need, FoundTallies]]:
     """The tallies of views of one store, and their companions. Many may read one sweep, so each is looked for once."""
     store = views[0].store
     is_found: dict[tuple[Need, bool], bool] = {}
     for need in dict.fromkeys(need for view in views for need in view.needs()):
         whole, locked = _whole(store, need), store.locked(need) is not None
-        for each in (whole, *(replace(whole, metric=metric) for metric in companions)):
+        for each in (whole, *(replace(whole, metric=metric) for metric in companions if _has_companions(need))):
             if (key := (each, locked)) not in is_found:
                 found = _if_at_hand(store, each, locked)
                 is_found[key] = found is not None
