@@ -414,3 +414,13 @@ def test_a_gap_of_skewed_means_joins_their_limits_with_their_correlation(paired)
     up, down = limits(Level(one))[1] - one.estimate, stats.t.ppf(0.95, 5) * stats.sem(other.by_prompt)
     reach = math.sqrt(up**2 + down**2 - 2 * r * up * down)
     assert limits(Gap(Level(one), Level(other)))[1] == pytest.approx(one.estimate - other.estimate + reach)
+
+
+def test_a_steady_gap_within_the_rounding_of_16_bits_is_not_shown():
+    before = replace(numbers([[-9 + prompt / 1000] for prompt in range(40)]), nature="exact")
+
+    def is_shown(shift, is_coarse):
+        arms = (replace(before, mean=before.mean + by, is_coarse=is_coarse) for by in (shift, 0))
+        return bool(Beyond(Gap(*map(Level, arms)), 1, 0).shown(0.05))
+
+    assert [is_shown(0.1, False), is_shown(0.1, True), is_shown(0.5, True)] == [True, False, True]
