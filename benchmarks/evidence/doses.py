@@ -13,7 +13,6 @@ import numpy as np
 
 from benchmarks.common import SAE, SMOLLM, row, write
 from octopus_check import Session
-from octopus_check.backend.saes.corpus import FeatureEncoder
 from octopus_check.explore.doses import GENTLE, STRONG, DoseResponse
 
 FITTED, HELD_OUT = [32, 526, 1118], 12
@@ -30,7 +29,7 @@ def outcomes(session, study, feature, doses, largest):
     keys = {"features": [feature], "scale": "residual", "coefficients": sorted(set(doses))} if any(doses) else {}
     found = session.sweep(study, **keys, prompts="asked", samples=1, metrics=["incoherent"])
     corpus = session.features(study).completions(found.samples, {})
-    peaks = [each.of(feature).max(initial=0) for each in FeatureEncoder(corpus.backend).active(corpus)]
+    peaks = [each.of(feature).max(initial=0) for each in corpus.active()]
     table = np.array(
         [[each["coefficient"], peak > largest / 3, each["incoherent"]] for each, peak in zip(found, peaks, strict=True)]
     )
@@ -41,7 +40,7 @@ def main(fitting):
     with tempfile.TemporaryDirectory() as folder, Session() as session:
         write(Path(folder) / "octopus.yaml", STUDY)
         reference = session.features(folder).reference()
-        statistics = FeatureEncoder(reference.backend).statistics_on(reference)
+        statistics = reference.scan.statistics
         others = np.random.default_rng(0).choice(np.setdiff1d(statistics.live, FITTED), HELD_OUT, replace=False)
         levels = (0.1, 0.25, 0.5, 1, 2) if fitting else (GENTLE, STRONG)
         names = ["unsteered", *(f"KL {level:g}" for level in levels), *["twice that"] * (not fitting)]

@@ -13,7 +13,7 @@ from benchmarks.common import SAE, SMOLLM, row
 from octopus_check import Options
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.saes import fit
-from octopus_check.backend.saes.corpus import Corpus, FeatureEncoder
+from octopus_check.backend.saes.corpus import Corpus
 from octopus_check.claims.prompts.written import built_in_prompts
 from octopus_check.core.parsing.settings import Setup
 from octopus_check.stats.ratios import Ratio
@@ -47,7 +47,7 @@ def false_verdicts(population, terms, size, trials=TRIALS):
 
 def above_a_threshold(runtime, corpus):
     """The bundled SAE's L0 is always 24, so count its activations above 10, as a JumpReLU would."""
-    found = FeatureEncoder(runtime.backend).active(corpus)
+    found = corpus.active()
     return np.array([[len(each.text.own), (each.entries["value"] > 10).sum()] for each in found], float)
 
 

@@ -45,10 +45,11 @@ class Check(Closed):
     selection_keys: ClassVar[tuple[str, ...]] = ()  # which of `metric` and `choose` its selections may have
     needs_values: ClassVar[bool] = False  # whether its arms of sampled numbers hold each sample's value
     stricter: ClassVar[Mapping[str, Stricter]] = {}  # for `diff --base`. It is not inherited, as a key's meaning is not
-    rests_on: ClassVar[tuple[str, ...]] = ()  # which of the claim's `sae` and `model` it is about, with no sweep
+    rests_on: ClassVar[tuple[str, ...]] = ()  # the claim's settings that it is about, such as `sae`, with no sweep
     encodes: ClassVar[bool] = False  # whether the SAE encodes its selections' completions, or else its `prompt_sets`
     compares_figures: ClassVar[bool] = False  # whether it is about printed figures, and not about the model
     judges_each_prompt: ClassVar[bool] = False  # whether one prompt can refute it
+    has_own_population: ClassVar[bool] = False  # whether its own `statement` is the one for `share_of_features`
     null_draws: ClassVar[str] = "random directions"  # what `least_alpha` depends on
     robust_to: ClassVar[Literal["higher", "lower", "between"] | None] = None  # the doses that `challenge` may try
 
@@ -119,7 +120,7 @@ class Check(Closed):
                     raise Invalid(f"a selection of `{self.key}` cannot have its own `{key}`", *place, key)
             if selection.choose and not selection.prompts:
                 raise Invalid("name the other prompt sets, on which it is judged, with `prompts`", *place, "choose")
-        if self.share_of_features and not self.judges_features:
+        if self.share_of_features and not (self.judges_features or self.has_own_population):
             raise Invalid(f"`{self.key}` cannot be judged feature by feature", "share_of_features")
         return self
 
@@ -214,6 +215,10 @@ class Check(Closed):
 
     def notes(self, evidence: Evidence) -> list[str]:
         """What else is worth knowing of it."""
+        return []
+
+    def tables(self, evidence: Evidence, alpha: float) -> list[Table]:
+        """Shown with its verdict, on a pass too."""
         return []
 
     def remedy(self, scope: Scope, effect: Effect) -> str | None:

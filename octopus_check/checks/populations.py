@@ -44,13 +44,13 @@ def has_population(check: Check, scope: Scope) -> bool:
 
 
 def verify_population(check: Check, scope: Scope) -> None:
-    if check.share_of_features and not has_population(check, scope):
+    if check.share_of_features and not (check.has_own_population or has_population(check, scope)):
         raise Invalid("this needs a sweep with `each_feature` or `each_component`", KEY)
 
 
 def statement_of(check: Check, evidence: Evidence) -> Statement:
     """What the verdict is about."""
-    if not check.share_of_features:
+    if not check.share_of_features or check.has_own_population:
         return check.statement(evidence)
     verify_population(check, evidence)
     by_member = _by_member(check, evidence)

@@ -88,6 +88,37 @@ class RankingQuery:
     permutations: int
 
 
+@dataclass(frozen=True)
+class LabelQuery:
+    """Of one `member`, by its `label` or else its `metric`; or of the labels in `files`, which that metric reads."""
+
+    member: Member | None
+    label: str | None
+    metric: str
+    files: tuple[File, ...]
+    sample: int
+    neuronpedia: str | None
+    texts: int
+    seen_top: int
+    suggested_by: tuple[str, ...]
+    precision: bool
+
+
+class Mistakes(NamedTuple):
+    """Excerpts, with the worst first."""
+
+    missed: list[Context]
+    covered: list[Context]
+    largest: float  # of the feature's activations
+
+
+class LabelEvidence(Protocol):
+    def tested(self, query: LabelQuery) -> TestedLabels: ...
+
+    def mistakes(self, query: LabelQuery) -> Mistakes | None:
+        """None from the lock, which holds no text of the corpus."""
+
+
 class Scope(Protocol):
     """What is known of a claim before any evidence."""
 
@@ -128,6 +159,10 @@ class Evidence(Scope, Protocol):
     @property
     def sae(self) -> SaeEvidence:
         """What is measured of the claim's SAE itself."""
+
+    @property
+    def labels(self) -> LabelEvidence:
+        """How labels fit the claim's corpus."""
 
     def cosines(self, features: Sequence[int]) -> list[float]:
         """The cosine of each pair of decoder directions, in the order of `itertools.combinations`."""

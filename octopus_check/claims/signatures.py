@@ -134,7 +134,7 @@ def is_new(claim_check: ClaimCheck, selection: Selection, decoding_of: DecodingO
 
 def has_new_samples(claim_check: ClaimCheck, decoding_of: DecodingOf = stated_decoding) -> bool:
     is_any_new = any(is_new(claim_check, each, decoding_of) for each in claim_check.check.selections().values())
-    return is_any_new or _is_redrawn(claim_check.claim, _own_sets(claim_check))
+    return is_any_new or "seed" in claim_check.check.rests_on or _is_redrawn(claim_check.claim, _own_sets(claim_check))
 
 
 def why_fixed(claim_check: ClaimCheck, selection: Selection, key: str) -> str:

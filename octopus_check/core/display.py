@@ -9,7 +9,7 @@ from typing import TextIO
 
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 HANDLER = "octopus_check.spell_out"
-SPELLINGS = {"→": "->", "←": "<-", "≥": ">=", "≤": "<=", "−": "-", "≈": "~", "≠": "!=", "∞": "inf"}
+SPELLINGS = {"→": "->", "←": "<-", "≥": ">=", "≤": "<=", "−": "-", "≈": "~", "≠": "!=", "∞": "inf", "█": "#"}
 
 
 def printable(text: str) -> str:

@@ -6,6 +6,7 @@ YAML_DEPTH = 32
 YAML_VALUES = 200_000  # with aliases expanded
 PROMPT_FILE_BYTES = 16 * MIB
 DATA_FILE_BYTES = 512 * MIB  # a recording, summary, vector or lock
+CORPUS_TOKENS = 100_000_000
 COEFFICIENTS = 41
 DIRECTIONS = 10_000
 VARIANTS = 256  # of one check

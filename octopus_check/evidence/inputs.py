@@ -25,7 +25,7 @@ from octopus_check.core.parsing.references import File, LocalFile, MemoryFile, P
 from octopus_check.evidence.published import fetch, has_copy, require_pinned
 from octopus_check.evidence.recordings.recording import RecordedSweep
 from octopus_check.evidence.recordings.rows import Row
-from octopus_check.evidence.recordings.tables import GZIP, format_of, paths_to_rows, read_rows
+from octopus_check.evidence.recordings.tables import paths_to_rows, read_rows
 
 IN_MEMORY_BYTES = 16 * limits.MIB
 
@@ -93,7 +93,7 @@ class Inputs:
             require_pinned(file, path, snapshot.sha256)
         return snapshot
 
-    def _unpacked(self, file: File) -> Snapshot:
+    def unpacked(self, file: File) -> Snapshot:
         return self._snapshot(file).unpacked if file.name.lower().endswith(GZIP) else self._snapshot(file)
 
     def content(self, file: File) -> bytes:
@@ -115,7 +115,7 @@ class Inputs:
         """A local file's is of its text, so that a checkout with other line endings matches the lock."""
         if isinstance(file, PublishedFile) or format_of(file.name) == "parquet":
             return self.bytes_digest(file)
-        return self._unpacked(file).text_digest
+        return self.unpacked(file).text_digest
 
     def bytes_digest(self, file: File) -> str:
         return file.sha256 if isinstance(file, PublishedFile) else self._snapshot(file).sha256
@@ -128,10 +128,10 @@ class Inputs:
         return label if self._labelled.setdefault(label, file) == file else file.url
 
     def rows(self, file: File, path: str | None) -> list[Row]:
-        return self._rows.of((file, path), lambda: read_rows(self._unpacked(file).rewound(), self.label(file), path))
+        return self._rows.of((file, path), lambda: read_rows(self.unpacked(file).rewound(), self.label(file), path))
 
     def paths_to_rows(self, file: File) -> list[str]:
-        return paths_to_rows(self._unpacked(file).rewound(), self.label(file))
+        return paths_to_rows(self.unpacked(file).rewound(), self.label(file))
 
     def recording(self, sweep: Sweep, prompts: dict[str, Prompt] | None = None) -> RecordedSweep:
         """`prompts` are the sweep's by id, if it names any."""
@@ -157,7 +157,7 @@ class Inputs:
         return self._prompts[key]
 
     def figures(self, file: File, paths: list[str]) -> list[float]:
-        document = parse_json(self._unpacked(file).text(), file.name)
+        document = parse_json(self.unpacked(file).text(), file.name)
         return [_figure(document, path, file.name) for path in paths]
 
 

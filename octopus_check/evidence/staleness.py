@@ -47,8 +47,10 @@ def raised_for(sweep: Sweep) -> list[tuple[str, int]]:
     is_placed = any(spec.how.replaces or any(map(is_named, spec.all_positions)) for spec in specs)
     if is_placed or not sweep.generates or any(each.mean_difference for each in directions):
         used |= {"texts", "readings"}
-    if sweep.spec.draws_features or any(spec.scale == "activation" for spec in specs):
+    if sweep.spec.measures_features:
         used |= {"texts", "corpus", "encoding"}
+    if sweep.setup.corpus:
+        used.add("documents")
     if any(spec.encodes for spec in specs):
         used.add("encoding")
     is_placed_by_sae = any(spec.is_placed_by_sae(setup.layer) for spec, setup in sweep.interventions)

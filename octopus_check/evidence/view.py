@@ -441,6 +441,10 @@ class View:
     def sae(self) -> SaeMeasures:
         return SaeMeasures(self.claim, self.store, self._fact)
 
+    @property
+    def labels(self) -> LabelTests:
+        return LabelTests(self.claim, self.store, self._fact)
+
     def searched(self, alpha: float) -> SearchRecord:
         return Search(self.store, self.claim_check, self).record(alpha)
 

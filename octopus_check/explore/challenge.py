@@ -15,7 +15,7 @@ from octopus_check.explore.challenging.perturbations import Perturbation
 from octopus_check.explore.challenging.rewriting import write_counterexample
 from octopus_check.explore.challenging.subject import ChallengedCheck
 from octopus_check.explore.trials import Findings
-from octopus_check.report.page.data import Table
+from octopus_check.core.data.table import Table
 from octopus_check.run.judging import check_id
 from octopus_check.session import Session
 from octopus_check.stats.search.regions import Hunt, Region, SearchSpace, Trial, hunt

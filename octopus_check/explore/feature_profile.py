@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from octopus_check.backend.saes.corpus import Corpus, FeatureEncoder
+from octopus_check.backend.saes.corpus import Corpus
 from octopus_check.backend.saes.decoders import Decoders
 from octopus_check.core.data.hook_points import READ_ONLY
 from octopus_check.core.data.sae_measurements import TOP_WINDOWS, Scored
 from octopus_check.core.errors import ClaimError
 from octopus_check.evidence.saes.sae_features import SaeFeatures
 from octopus_check.explore import doses
-from octopus_check.explore.contexts import Context, marked_table
+from octopus_check.core.data.contexts import Context, marked_table
 from octopus_check.explore.trials import Findings
-from octopus_check.report.page.data import Table
+from octopus_check.core.data.table import Table
 
 CONTEXTS, LENS_TOKENS, NEAREST, NAMING_TOKENS = 8, 10, 5, 4
 NEURONPEDIA = "https://neuronpedia.org"
@@ -58,7 +58,7 @@ def feature_profile(
         headline=features.description(),
         feature=feature,
         occurrences={name: _occurrence(corpus, feature, top or CONTEXTS) for name, corpus in corpora.items()},
-        given=[Context.of(each, feature) for each in FeatureEncoder(backend).active(given)] if given else [],
+        given=[Context.of(each, feature) for each in given.active()] if given else [],
         nearest=[each for each in decoders.nearest(feature, decoders) if each[0] != feature][:NEAREST],
         doses=_doses(features, feature) if decoders.facts.output_hook.place not in READ_ONLY else None,
         neuronpedia=_link(decoders.facts.neuronpedia_id, feature),

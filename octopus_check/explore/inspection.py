@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from octopus_check.backend.saes.corpus import Corpus, no_tokens
+from octopus_check.backend.saes.corpus import Corpus
 from octopus_check.claims.claim import named_sets
 from octopus_check.claims.prompts.prompt_files import read_prompts
 from octopus_check.claims.prompts.spaces import PromptSet

@@ -15,7 +15,7 @@ from octopus_check.evidence.recordings.recording import NUMERIC_COLUMNS
 from octopus_check.explore.pilot import CLUSTER, Record
 from octopus_check.explore.screen import COEFFICIENTS
 from octopus_check.explore.trials import SURE, ClaimData, Findings, check, held, judged, trial, write_claim
-from octopus_check.report.page.data import Table
+from octopus_check.core.data.table import Table
 from octopus_check.run.results import Result
 from octopus_check.session import Session
 from octopus_check.stats.statements import format_value

@@ -9,7 +9,6 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
-from octopus_check.backend.saes.corpus import FeatureEncoder
 from octopus_check.checks.protocols import RankingQuery
 from octopus_check.checks.selections import Selection
 from octopus_check.core import limits
@@ -18,7 +17,7 @@ from octopus_check.core.errors import ClaimError, explained
 from octopus_check.core.files import absolute, read_text, shown, write_text
 from octopus_check.core.parsing.records import parse_json
 from octopus_check.evidence.saes.sae_features import Pooled
-from octopus_check.explore.contexts import Context
+from octopus_check.core.data.contexts import Context
 from octopus_check.explore.trials import FOLDER, ClaimData
 from octopus_check.session import Session
 
@@ -122,5 +121,5 @@ class Pilot:
         """Each feature's samples, with the tokens that it fires on. A sample is encoded once for all features."""
         distinct = list(dict.fromkeys(sample for own in samples.values() for _, sample in own))
         corpus = self.features.completions(distinct, self.prompts)
-        active = dict(zip(distinct, FeatureEncoder(corpus.backend).active(corpus), strict=True))
+        active = dict(zip(distinct, corpus.active(), strict=True))
         return {feature: [Context.of(active[each], feature) for _, each in own] for feature, own in samples.items()}

@@ -17,7 +17,7 @@ from octopus_check.core.parsing.yaml_file import YamlFile
 from octopus_check.evidence.sweep_evidence import flattened
 from octopus_check.explore.pilot import Pilot, Record
 from octopus_check.explore.trials import Findings
-from octopus_check.report.page.data import Table
+from octopus_check.core.data.table import Table
 from octopus_check.session import Session
 
 TOP_SAMPLES, STEERED_SAMPLES = 4, 12

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from octopus_check.backend.saes.corpus import Corpus, FeatureEncoder
+from octopus_check.backend.saes.corpus import Corpus
 from octopus_check.core.data.sae_measurements import ActiveFeatures, Scored
-from octopus_check.explore.contexts import Context, marked_table
+from octopus_check.core.data.contexts import Context, marked_table
 from octopus_check.explore.feature_profile import descriptions
 from octopus_check.explore.trials import Findings
-from octopus_check.report.page.data import Table
+from octopus_check.core.data.table import Table
 
 LISTED_FEATURES, FEATURES_OF_A_TOKEN, EXCERPT_WIDTH = 20, 6, 56
 
@@ -28,7 +28,7 @@ class TextProfile(Findings):
 
 def text_profile(given: Corpus, corpora: dict[str, Corpus], top: int | None, description: str) -> TextProfile:
     found = TextProfile(title="Features that fire on a text", headline=description)
-    for active in FeatureEncoder(given.backend).active(given):
+    for active in given.active():
         own = _ranked(active)
         listed = list(own.features)[: top or LISTED_FEATURES]
         found.texts.append(own)

@@ -12,7 +12,7 @@ from octopus_check.claims.claim import Claim, ClaimCheck
 from octopus_check.core.display import html_block, html_table, html_text
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import shown, write_text
-from octopus_check.report.page.data import PageData, Table
+from octopus_check.report.page.data import PageData
 from octopus_check.run.json_report import Report
 from octopus_check.run.judging import check_id
 from octopus_check.run.results import Result

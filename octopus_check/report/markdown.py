@@ -67,12 +67,17 @@ def _meanings(report: Report) -> list[str]:
     return _folded("What the tags mean", _table(["tag", "meaning"], rows, MEANINGS_ROOM)) if rows else []
 
 
+def _own_tables(check: Result) -> list[str]:
+    """As lines, since a cell cannot hold a table."""
+    return [line for each in check.tables for line in (f"{each.title}:", *map(" · ".join, each.rows))]
+
+
 def _checks(checks: Sequence[Result], room: int) -> list[str]:
     rows = [
         [
             check.status,
             _cell([check.id, ", ".join(check.tags)]),
-            _cell([*check_details(check), *([] if check.passed else (check.advice or "").split("\n"))]),
+            _cell([*check_details(check), *_own_tables(check), *([] if check.passed else (check.advice or "").split("\n"))]),
             "none" if check.verdict == "error" else evidence_text(check.evidence),
         ]
         for check in checks

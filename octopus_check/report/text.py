@@ -13,7 +13,7 @@ from octopus_check.stats.arms import Tally
 from octopus_check.stats.statements import format_value
 
 if TYPE_CHECKING:
-    from octopus_check.report.page.data import Table
+    from octopus_check.core.data.table import Table
     from octopus_check.review.between_files import Difference
     from octopus_check.run.planning import Cost, Planned
 
@@ -60,6 +60,7 @@ def failure_text(result: Result) -> str:
     lines += [f"  {one_line(line)}" for line in result.caveats]
     if any(effect.alpha for effect in result.effects):
         lines.append(f"  {LIMITS_NOTE}")
+    lines += ["", *(f"  {line}" for line in own_tables(result))] * bool(result.tables)
     if result.advice:
         lines += ["", result.advice]
     if result.cells:
@@ -79,6 +80,10 @@ def failure_text(result: Result) -> str:
 def check_details(check: Result) -> list[str]:
     """The lines under a check's verdict."""
     return _first(check.evidence_lines, MOST_EFFECTS) + check.member_notes + check.caveats
+
+
+def own_tables(check: Result) -> list[str]:
+    return [line for each in check.tables for line in table_lines(each) if line]
 
 
 def summary(report: Report, each_check: bool = True) -> Iterator[TerminalLine]:
@@ -118,6 +123,7 @@ def _check_lines(report: Report, each_check: bool) -> Iterator[TerminalLine]:
         if each_check or not check.passed:
             yield line, "red" if not check.passed else "green" if check.verdict == "holds" else "yellow"
             yield from ((f"    {one_line(detail)}", None) for detail in check_details(check))
+            yield from ((f"    {line}", None) for line in own_tables(check) if check.passed)  # a failure has shown them
     if each_check and any(effect.alpha for check in report.checks for effect in check.effects):
         yield LIMITS_NOTE, None
 

@@ -57,6 +57,7 @@ class Terms:
         metrics = _with_members(claim, [*claim_check.metrics, claim_check.check.coherence])
         modes = modes_of(claim_check)
         is_foreign = bool(providers_of(type(claim_check.check)))
+        setup = claim.setup if is_foreign or "corpus" in claim_check.check.rests_on else claim.setup.without_corpus
         return {
             "kind": claim_check.check.key,
             "check": self._check(claim_check),
@@ -65,7 +66,7 @@ class Terms:
             "correction": self._family_size(claim),
             "sweeps": {place: self._sweep(sweep) for place, sweep in enumerate(sweeps)},
             "metrics": {name: self._trees.of(claim.registry[name]) for name in metrics if isinstance(name, str)},
-            "settings": self._trees.of(claim.setup) if is_foreign or not sweeps else {},
+            "settings": self._trees.of(setup) if is_foreign or not sweeps else {},
             "prompts": self._sets_it_may_name(claim_check) if is_foreign else {},
             "files": self._other_keys(claim),
             "pytest": self._pytest_settings(claim.file.path.parent),

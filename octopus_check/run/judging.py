@@ -108,6 +108,7 @@ def explain(view: View, schedule: Schedule, verdict: Verdict, statement: Stateme
         result.features, result.by_member = statement.outcomes(alpha), statement.effects(alpha)
     elif not broken:
         result.by_member = effects_in_the_average(check, view, alpha)
+    result.tables = check.tables(view, alpha)
     result.evidence = "+".join(sorted(view.sources))
     result.origins = {sweep.name: view.store.origin(view.claim, sweep) for sweep in sweeps_of(view.claim_check)}
     result.saes = sae_fits(view)

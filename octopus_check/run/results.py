@@ -99,6 +99,7 @@ class Result(BaseModel):
     broken_arms: list[CellResult] = []  # the guard's detector, in each arm that it mostly flags
     features: dict[str, list[Member]] | None = None  # with `share_of_features`: by own verdict, `broken` or `silent`
     by_member: MemberEffects | None = None  # of a check on a population: each feature's or component's effect
+    tables: list[Table] = []  # the check's own
     examples: list[Example] = []
     origins: dict[str, Origin] = {}
     saes: list[SaeFit] = []  # each that encoded
@@ -156,6 +157,7 @@ class Result(BaseModel):
         if self.cells:
             note = f"Intervals are {format_value(self.confidence or 0, True)}, by {self.unit}."
             parts.append(html_table(cell_rows(self.cells), note=note))
+        parts += [html_table(table.rows, table.title, table.note) for table in self.tables]
         if self.examples:
             examples = [[each.label, each.prompt, each.text] for each in self.examples]
             parts.append(html_table([["example", "prompt", "completion"], *examples]))

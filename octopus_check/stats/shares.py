@@ -36,6 +36,7 @@ class ShareOfFeatures(Statement):
     drawn: bool  # whether the features are a random sample of those that the statement is about
     side: int = 1  # -1 for the opposite: it is true of at most that share
     silent: tuple[Member, ...] = ()  # those of the `broken` whose text is sound, but which were never changed
+    drawn_from: str = "the live"
     _effects: dict[float, MemberEffects | None] = field(default_factory=dict, init=False)
 
     def __invert__(self) -> Statement:
@@ -84,7 +85,7 @@ class ShareOfFeatures(Statement):
 
     def grounds(self, alpha: float) -> list[str]:
         count, nouns = len(self.features), f"{noun_of(self.features)}s"
-        whom = f"the live {nouns}, of which {count} were drawn" if self.drawn else f"these {count} {nouns}"
+        whom = f"{self.drawn_from} {nouns}, of which {count} were drawn" if self.drawn else f"these {count} {nouns}"
         share = f"{'more than' if self.side > 0 else 'at most'} {format_value(self.share, True)}"
         lines = [f"{'shown' if self.shown(alpha) else 'not shown'} to be true of {share} of {whom}"]
         effects = self.effects(alpha)

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 from octopus_check import Options, Session
 from octopus_check.backend import cluster
-from octopus_check.backend.saes.corpus import Corpus, FeatureEncoder
+from octopus_check.backend.saes.corpus import Corpus
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.passages import Passage, Probe
 from octopus_check.core.data.requests import Exchange, Request
@@ -93,7 +93,7 @@ def model_work(runtime, tiny):
     passages = [Passage(model, each.prompt + each.completion, 2, 2) for each in exchanges]
     backend = runtime.backend
     corpus = Corpus.of(backend, model, sae, Setup(chat=False), [Prompt.of("the cat is a very good cat")])
-    statistics = FeatureEncoder(backend).statistics_on(corpus)
+    statistics = corpus.scan.statistics
     surprisals = dict(runtime.engine.read(model, passages, Probe("surprisal"), as_reference=True))
     return [
         *backend.mean_nll(model, exchanges),

@@ -10,7 +10,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.cells import instructed
-from octopus_check.backend.saes.corpus import FeatureEncoder
 from octopus_check.cli import main
 from octopus_check.core.data.models import PromptFormat
 from octopus_check.core.data.samples import Point

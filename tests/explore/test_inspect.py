@@ -16,14 +16,13 @@ from typer.testing import CliRunner
 
 from octopus_check import ClaimError, Session, inspect
 from octopus_check.backend import reference_text
-from octopus_check.backend.saes.corpus import FeatureEncoder
 from octopus_check.cli import app, spread
 from octopus_check.core.data.encoded_text import Firing
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.sae_measurements import Window
 from octopus_check.engine.saes import hub_registry
 from octopus_check.explore import doses
-from octopus_check.explore.contexts import Context
+from octopus_check.core.data.contexts import Context
 from tests.support import reference, sae_formats, tiny_models
 from tests.support.studies import MANY, SMOLLM, SMOLLM_SAE, command
 from tests.support.tiny_models import FEATURES, LAYER, SPECIAL, WIDTH
@@ -66,7 +65,7 @@ def test_statistics_equal_sae_lens_and_honour_bos(sparse, tiny, tmp_path, bos):
     expected = plain_activations(tiny, sae, texts)
     with Session() as session:
         corpus = session.features(sparse.folder).corpus(session.study(sparse.folder).prompts["many"].listed)
-        found = FeatureEncoder(corpus.backend).statistics_on(corpus)
+        found = corpus.scan.statistics
     joined, peaks = np.concatenate(expected), np.array([own[:, SPARSE].max() for own in expected])
     assert found.tokens == len(joined)
     assert found.largest == pytest.approx(joined.max(0), abs=1e-4)

@@ -68,7 +68,7 @@ class Sources:
             **self.memo.value(location, parts, lambda: asdict(self._backend().sae_repository(location, sae_id)))
         )
         with explained(f"cannot get SAE {location} {sae_id}"):
-            commit = sae_files.commit_of(hub, revision)
+            commit = sae_files.commit_of(hub.repository, hub.kind, revision or hub.revision)
         return SaeSource(location, sae_id, digest(location, sae_id, commit), hub, commit)
 
     def local_version(self, model: ModelSpec) -> str | None:

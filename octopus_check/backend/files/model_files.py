@@ -49,19 +49,21 @@ def matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
 
 
-def contents(paths: Sequence[Path], memo: Memo) -> list[str]:
-    """Each file's SHA-256. A large file is read again only once it has been touched, which no program can hide."""
+def file_state(path: Path) -> tuple[object, ...]:
+    """It changes whenever the file is touched, which no program can hide."""
+    stat = path.stat()
+    return "file", str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
-    def state(path: Path) -> tuple[object, ...]:
-        stat = path.stat()
-        return "file", str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+def contents(paths: Sequence[Path], memo: Memo) -> list[str]:
+    """Each file's SHA-256. A large file is read again only once it has been touched."""
 
     def compute(missing: list[Path]) -> Iterator[tuple[int, bytes]]:
         with ThreadPoolExecutor(HASHING_THREADS) as pool:
             yield from enumerate(json.dumps(each).encode() for each in pool.map(file_sha256, missing))
 
     large = [path for path in paths if path.stat().st_size >= SMALL_FILE_BYTES]
-    known = dict(zip(large, memo.each("file digests", "hashing", large, state, compute, "files"), strict=True))
+    known = dict(zip(large, memo.each("file digests", "hashing", large, file_state, compute, "files"), strict=True))
     return [json.loads(known[path]) if path in known else file_sha256(path) for path in paths]
 
 

@@ -66,12 +66,12 @@ def is_unchanged(sae: SaeSource, memo: Memo) -> bool:
     return version_at(folder_version(Path(sae.location), memo), sae.hook) == sae.version
 
 
-def commit_of(sae: HubSae, revision: str | None) -> str:
+def commit_of(repository: str, kind: str, revision: str | None) -> str:
     """Where a branch or tag points: now, or when it was last seen if the hub cannot be reached."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import resolve_revision
 
-    return resolve_revision(sae.repository, repo_type=sae.kind, revision=revision or sae.revision).resolved
+    return resolve_revision(repository, repo_type=kind, revision=revision).resolved
 
 
 def _on_disk(sae: SaeSource, name: str, memo: Memo) -> Path | None:

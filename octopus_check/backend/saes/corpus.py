@@ -1,4 +1,4 @@
-"""A body of texts, as the windows in which one SAE reads them, and the features that fire on it."""
+"""Texts that are held in memory, as the windows in which one SAE reads them, and the features that fire on them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -67,12 +67,12 @@ class Corpus:
         return self.activations.sae
 
     @cached_property
-    def _by_text(self) -> list[list[Window]]:
+    def _by_text(self) -> list[list[tuple[int, Window]]]:
         context = self.backend.facts(self.model).context
         found = []
         for text in self.texts:
-            own = [window for _, window in self.activations.windows(text, self.longest)]
-            if any(len(window.tokens) > context for window in own):
+            own = list(self.activations.windows(text, self.longest))
+            if any(len(window.tokens) > context for _, window in own):
                 raise ClaimError(
                     f"the text {text.text[:80]!r} has {len(text.tokens)} tokens, which exceeds the context length of "
                     f"{self.model.name}, {context} tokens"
@@ -82,7 +82,7 @@ class Corpus:
 
     @cached_property
     def windows(self) -> list[Window]:
-        return [window for own in self._by_text for window in own]
+        return [window for own in self._by_text for _, window in own]
 
     @cached_property
     def owners(self) -> list[int]:
@@ -100,70 +100,29 @@ class Corpus:
         return self.backend.sinks(self.model, self.activations.facts.hook)
 
 
-def no_tokens() -> ClaimError:
-    return ClaimError("there is no token to encode, since a text's first token and special tokens are left out")
+    @cached_property
+    def scan(self) -> Scan:
+        """Each text is a document."""
+        stretches = [Stretch(index, *each) for index, each in enumerate(zip(self.texts, self._by_text, strict=True))]
+        tokens = sum(len(text.own) for text in self.texts)
+        return Scan(self.backend, self.model, self.sae, lambda: stretches, digest(self.windows), tokens)
 
-
-class FeatureEncoder:
-    """An SAE that is unfit to encode is refused."""
-
-    def __init__(self, backend: CachedBackend) -> None:
-        self.backend, self.memo = backend, backend.memo
-
-    def statistics(self, model: ModelSource, sae: SaeSource) -> FeatureStatistics:
-        """On the bundled reference text."""
-
-        def read(saes: list[SaeSource]) -> list[FeatureStatistics]:
-            return [self.statistics_on(Corpus.reference(self.backend, model, each)) for each in saes]
-
-        return self.memo.remembered(("feature statistics", model), [sae], read)[0]
-
-    def statistics_on(self, corpus: Corpus) -> FeatureStatistics:
-        self.backend.encoder_weights(corpus.model, corpus.sae)
-        key = digest("feature statistics", FEATURE_RECORD.descr, *corpus.key, corpus.windows)
-        if not (stored := self.memo.cache.memos([key])):
-            self.memo.cache.add_memos(corpus.model.name, {key: self._measured(corpus).to_bytes()})
-            stored = self.memo.cache.memos([key])
-        return FeatureStatistics.from_bytes(stored[key])
-
-    def _measured(self, corpus: Corpus) -> FeatureStatistics:
-        engine, windows = self.backend.inner.features, corpus.windows
-        with (
-            progress_bar(self.memo.progress, "measuring features", len(windows), "texts") as bar,
-            explained(f"encoding with SAE {corpus.sae.name} failed"),
-        ):
-            found = engine.statistics(corpus.model, corpus.sae, windows, corpus.sinks, bar.update)
-        if not found.tokens:
-            raise no_tokens()
-        return found
-
-    def top_tokens(self, corpus: Corpus, features: Sequence[int]) -> list[list[str]]:
-        """The tokens on which each feature is most active. One that is only part of a character is left out."""
-        statistics = self.statistics_on(corpus)
-        tokens = [statistics.top_tokens(feature) for feature in features]
-        pieces = iter(corpus.activations.texts.pieces([(token,) for own in tokens for token in own]))
-        return [[text for _ in own for text in next(pieces) if text] for own in tokens]
-
-    def active(self, corpus: Corpus) -> list[ActiveFeatures]:
-        """Every feature that fires on each token of each text. It is for a few texts, since all of that is stored."""
-        self.backend.encoder_weights(corpus.model, corpus.sae)
+    def active(self) -> list[ActiveFeatures]:
+        """Every feature that fires on each token of each text. It is for a few texts, since all of that is held."""
+        self.backend.encoder_weights(self.model, self.sae)
 
         def compute(missing: list[Window]) -> Iterator[tuple[int, bytes]]:
-            with explained(f"encoding with SAE {corpus.sae.name} failed"):
-                for index, entries in self.backend.inner.features.active(
-                    corpus.model, corpus.sae, missing, corpus.sinks
-                ):
-                    yield index, entries.tobytes()
+            with explained(f"encoding with SAE {self.sae.name} failed"):
+                for index, found in self.backend.inner.features.active(self.model, self.sae, missing, self.sinks):
+                    yield index, found.entries.tobytes()
 
-        stored = self.memo.each(
-            corpus.model.name, "encoding", corpus.windows, lambda window: ("active", *corpus.key, window), compute
+        stored = self.backend.memo.each(
+            self.model.name, "encoding", self.windows, lambda window: ("active", *self.key, window), compute
         )
-        by_text: list[list[tuple[Window, bytes]]] = [[] for _ in corpus.texts]
-        for owner, window, entries in zip(corpus.owners, corpus.windows, stored, strict=True):
+        by_text: list[list[tuple[Window, bytes]]] = [[] for _ in self.texts]
+        for owner, window, entries in zip(self.owners, self.windows, stored, strict=True):
             by_text[owner].append((window, entries))
-        return [
-            ActiveFeatures(text, _joined(own, len(text.own))) for text, own in zip(corpus.texts, by_text, strict=True)
-        ]
+        return [ActiveFeatures(text, _joined(own, len(text.own))) for text, own in zip(self.texts, by_text, strict=True)]
 
 
 def _joined(windows: list[tuple[Window, bytes]], own_tokens: int) -> NDArray[np.void]:

@@ -29,7 +29,7 @@ def interventions_of(sweep: Sweep, content: Content) -> list[dict[str, Any]]:
     first, *others = (_intervention(each, sweep, content) for each in sweep.spec.interventions)
     if sweep.spec.random_features:
         first["leaves out"] = sweep.steered_features
-    if _rests_on_the_reference_text(sweep):
+    if sweep.spec.measures_features and not (sweep.spec.recorded or sweep.setup.corpus):
         first["reference text"] = reference_text.identity()
     if (opener := sae_that_may_open(sweep.setup)) not in (None, sweep.setup.sae):
         first["BOS as for"] = opener and opener.model_dump(mode="json", exclude_defaults=True)
@@ -60,9 +60,3 @@ def _contents(names: Sequence[str], sweep: Sweep, with_details: bool = False) ->
             digest(prompt.messages, prompt.details if with_details else prompt.answer) for prompt in prompts.listed
         ]
     return sorted(found)
-
-
-def _rests_on_the_reference_text(sweep: Sweep) -> bool:
-    spec = sweep.spec
-    by_activation = any(each.scale == "activation" for each in spec.interventions)
-    return not spec.recorded and (spec.draws_features or by_activation)

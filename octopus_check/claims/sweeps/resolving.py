@@ -50,6 +50,8 @@ class SweepResolver:
         setup = self.variation.setup(self.setup, spec)
         if matched and matched.setup.has_sae and spec.has_features and not spec.sae:
             setup = setup.model_copy(update={"sae": matched.setup.sae, "layer": matched.setup.layer})
+        if not (spec.measures_features or (matched and matched.setup.corpus)):
+            setup = setup.without_corpus
         setup = setup.within(self.variation.setup(self.setup))
         prompts, fitting_sets = named_sets(spec.prompts or (), self.sets), self._fitting_sets(spec)
         full_name = name + self.variation.suffix

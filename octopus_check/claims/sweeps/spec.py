@@ -83,7 +83,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     random: DirectionCount | None = None
     """This many seeded random unit directions, in place of `features`."""
     random_features: DirectionCount | None = None
-    """This many seeded random features, of those that fire on the reference text and that the claim does not steer."""
+    """This many seeded random features, of those that fire on the corpus and that the claim does not steer."""
     each_feature: EachFeature | None = None
     """Features to steer or read one at a time, in place of `features`. The feature is then a unit."""
     random_components: DirectionCount | None = None
@@ -160,6 +160,17 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
         return tuple(
             each if each.given("scale") or not each.how.takes_scale else each.model_copy(update=scale) for each in also
         )
+
+    @model_validator(mode="after")
+    def _has_the_claims_corpus(self) -> Self:
+        if self.corpus:
+            raise Invalid("a claim's sweeps share one corpus, so give it in the claim or in octopus.yaml", "corpus")
+        return self
+
+    @property
+    def measures_features(self) -> bool:
+        """Whether the corpus decides which features it takes, or their doses."""
+        return self.draws_features or any(each.scale == "activation" for each in self.interventions)
 
     @model_validator(mode="after")
     def _one_kind_of_direction(self) -> Self:

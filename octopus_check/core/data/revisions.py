@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Code = Literal[
-    "answers", "corpus", "decoders", "detectors", "encoding", "judges", "matching", "mean difference", "readings",
-    "sae", "search", "texts", "vectors",
+    "answers", "corpus", "decoders", "detectors", "documents", "encoding", "judges", "labels", "matching",
+    "mean difference", "readings", "sae", "search", "texts", "vectors",
 ]  # fmt: skip
 
 # Each is part of the cache keys and the lock's fingerprints that rest on it. Raise it when a fix changes:
@@ -15,8 +15,10 @@ REVISIONS: dict[Code, int] = {
     "corpus": 1,  # features' statistics on the same windows
     "decoders": 1,  # the logit lens, or the nearest features
     "detectors": 5,  # a rule, symptom or weight of the detectors of broken text
+    "documents": 1,  # which texts the files of a corpus give, and how they are cut
     "encoding": 2,  # activations, or the test of an SAE
     "judges": 2,  # which replies of an endpoint count as whole
+    "labels": 1,  # which excerpts test a label, or what it is compared with
     "matching": 1,  # the chance level of a counterpart, or which features recur
     "mean difference": 2,  # the direction that the same prompts give
     "readings": 1,  # a passage's values

@@ -15,17 +15,7 @@ Scored = tuple[Ranked, float]
 
 ACTIVE_ENTRY = np.dtype([("token", "<i4"), ("feature", "<i4"), ("value", "<f4")])
 LEAST_WINDOW = 4  # BOS, the first position, and a token to read
-TOP_WINDOWS = 12
-FEATURE_RECORD = np.dtype(
-    [
-        ("tokens", "<i8"),  # on how many it fires
-        ("total", "<f8"),  # of its activations there
-        # Its largest activation in each of its best windows, in falling order and filled up with zeros.
-        ("top_values", "<f4", TOP_WINDOWS),
-        ("top_windows", "<i4", TOP_WINDOWS),
-        ("top_tokens", "<i4", TOP_WINDOWS),
-    ]
-)
+FEATURE_RECORD = np.dtype([("tokens", "<i8"), ("largest", "<f4")])  # on how many it fires, and how strongly at most
 
 
 class Window(NamedTuple):
@@ -35,15 +25,31 @@ class Window(NamedTuple):
     read: tuple[int, ...]  # the positions that count; the others are their context
 
 
-def windows(tokens: Tokens, read: Sequence[int], size: int | None, bos: int | None) -> Iterator[tuple[int, Window]]:
+class Active(NamedTuple):
+    """What fires in a window."""
+
+    tokens: int  # that count, being no attention sinks
+    entries: NDArray[np.void]  # ACTIVE_ENTRY records, whose `token` is an index into the window's `read`
+
+
+@dataclass(frozen=True)
+class Neurons:
+    """Some of a block's, in place of an SAE's features. Each is numbered by its place in `units`."""
+
+    hook: HookPoint
+    units: tuple[int, ...]
+
+
+def windows(tokens: Tokens, read: Sequence[int], size: int | None, bos: int | None, overlap: bool = True) -> Iterator[tuple[int, Window]]:
     """Those that hold the positions `read` but the first, each with the shift from the text's positions to its own.
 
-    Past `size` tokens they overlap by half, and each starts with BOS if the text does.
+    Past `size` tokens they may `overlap` by half, and each starts with BOS if the text does.
     """
     size = max(min(size or len(tokens), len(tokens)), LEAST_WINDOW)
     waiting = [position for position in read if position > 0]
+    before = size // 2 if overlap else int(tokens[:1] != (bos,))  # something else must take the first position
     while waiting:
-        first = 0 if waiting[0] < size else waiting[0] - size // 2
+        first = 0 if waiting[0] < size else waiting[0] - before
         opening = tokens[:1] if first and tokens[0] == bos else ()
         shift = len(opening) - first
         own = tuple(position + shift for position in waiting if position + shift < size)
@@ -88,7 +94,7 @@ class ActiveFeatures:
 
 @dataclass(frozen=True, eq=False)
 class FeatureStatistics:
-    """Of the tokens that count: all but each text's first, special tokens and attention sinks."""
+    """Of the tokens that count: all but each window's first, special tokens and attention sinks."""
 
     tokens: int
     records: NDArray[np.void]  # a FEATURE_RECORD for each feature
@@ -103,7 +109,7 @@ class FeatureStatistics:
     @property
     def largest(self) -> NDArray[np.float32]:
         """Each feature's largest activation, or 0 if it never fires."""
-        return self.records["top_values"][:, 0]
+        return self.records["largest"]
 
     @property
     def frequency(self) -> NDArray[np.float64]:
@@ -114,15 +120,6 @@ class FeatureStatistics:
     def live(self) -> NDArray[np.intp]:
         """The features that fire at all, in rising order."""
         return np.flatnonzero(self.records["tokens"])
-
-    def top_windows(self, feature: int) -> list[int]:
-        record = self.records[feature]
-        return [int(window) for window in record["top_windows"][record["top_values"] > 0]]
-
-    def top_tokens(self, feature: int) -> list[int]:
-        """The token on which it is most active in each of its best windows, each once."""
-        record = self.records[feature]
-        return list(dict.fromkeys(record["top_tokens"][record["top_values"] > 0].tolist()))
 
 
 @dataclass(frozen=True)

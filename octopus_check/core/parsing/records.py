@@ -27,8 +27,13 @@ FORMATS: dict[str, FileFormat] = {
     ".tsv": "csv",
     ".parquet": "parquet",
 }
+GZIP = ".gz"
 PARQUET_BATCH = 4096
 NO_TITLE = "The first line of a CSV file must be its header"
+
+
+def format_of(name: str) -> FileFormat | None:
+    return FORMATS.get(Path(name.lower().removesuffix(GZIP)).suffix)
 
 
 def column_name(written: str) -> str:
@@ -82,14 +87,17 @@ def _by_column(columns: list[str], fields: list[str], where: str) -> dict[str, s
 
 @contextmanager
 def open_records(
-    content: IO[bytes], name: str, file_format: FileFormat, path: str | None = None, by_hand: bool = False
+    content: IO[bytes], name: str, file_format: FileFormat, path: str | None = None, by_hand: bool = False, whole: bool = True
 ) -> Iterator[Records]:
-    """`path` leads to the rows within JSON. JSON that is written `by_hand` has no NaN, and may list bare values."""
+    """`path` leads to the rows within JSON. JSON that is written `by_hand` has no NaN, and may list bare values.
+
+    A file that will be read `whole` must be within the limits of size.
+    """
     if path and file_format not in ("json", "jsonl"):
         raise ClaimError(f"{name}: `rows` is a path within JSON, and this is a table")
     by_row = f"{name}, {path}, row " if path else f"{name}, row "
     if file_format == "parquet":
-        yield Records(by_row, enumerate(_parquet(content, name), 1))
+        yield Records(by_row, enumerate(_parquet(content, name, whole), 1))
         return
     with text_stream(content, name) as text:
         match file_format:
@@ -150,13 +158,13 @@ def _csv_lines(text: TextIO, name: str, delimiter: str) -> Iterator[tuple[int, l
         raise ClaimError(f"{name}:{reader.line_num}: not valid CSV: {error}") from error
 
 
-def _parquet(content: IO[bytes], name: str) -> Iterator[dict[str, Any]]:
+def _parquet(content: IO[bytes], name: str, whole: bool) -> Iterator[dict[str, Any]]:
     import pyarrow.parquet
 
     with explained(f"{name}: not valid Parquet"):
         file = pyarrow.parquet.ParquetFile(content)
         size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-        if size > limits.DATA_FILE_BYTES or file.metadata.num_rows > limits.SWEEP_SAMPLES:
+        if whole and (size > limits.DATA_FILE_BYTES or file.metadata.num_rows > limits.SWEEP_SAMPLES):
             most = f"{limits.DATA_FILE_BYTES // limits.MIB} MiB or {limits.SWEEP_SAMPLES:,} rows"
             raise ClaimError(f"{name}: unpacked, it is larger than the limit of {most}")
         batches = map(_as_typed, file.iter_batches(PARQUET_BATCH, use_threads=False))

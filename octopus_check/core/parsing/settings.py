@@ -135,6 +135,9 @@ class Setup(Closed):
     """Sampling settings, overridden key by key."""
     seed: Index = 0
     """Seeds the samples and the random directions."""
+    corpus: CorpusSpec | None = None
+    """[The texts](explanations.md#a-corpus) on which features are measured, in a study or a claim. By default, the
+    bundled reference text."""
     _of_claim: "Setup | None" = PrivateAttr(None)  # where a sweep has another SAE than its claim
 
     @model_validator(mode="after")
@@ -166,6 +169,11 @@ class Setup(Closed):
     def with_sae(self, sae: SaeSpec | None) -> "Setup":
         """For another SAE than its own, which brings its layer, and leaves the prompts as they are."""
         return self.model_copy(update={"sae": sae, "layer": None}).within(self._of_claim or self)
+
+    @property
+    def without_corpus(self) -> "Setup":
+        """For what does not rest on it, so that a change of corpus leaves its lock entry fresh."""
+        return self.model_copy(update={"corpus": None}) if self.corpus else self
 
     @property
     def sae_deciding_bos(self) -> SaeSpec | None:

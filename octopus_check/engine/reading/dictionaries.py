@@ -28,6 +28,8 @@ from octopus_check.engine.reading import lens, reconstruction
 from octopus_check.engine.reading.neighbours import SAME_DIRECTION, distinct, neighbours, units
 from octopus_check.engine.saes.sae import Sae
 
+ENCODED_TOGETHER = 32
+
 
 def _counted(
     model: Model, windows: Sequence[Window], hooks: Collection[HookPoint], sinks: Sinks
@@ -39,68 +41,37 @@ def _counted(
         yield index, ordinary.nonzero()[:, 0], {hook: states[hook][ordinary] for hook in hooks}
 
 
-class _Running:
-    def __init__(self, features: int) -> None:
-        self.tokens = 0
-        self.fired, self.totals = torch.zeros(features, dtype=torch.long), torch.zeros(features, dtype=torch.float64)
-        self.top_values = torch.zeros(features, TOP_WINDOWS)
-        self.top_windows, self.top_tokens = torch.zeros(2, features, TOP_WINDOWS, dtype=torch.int32)
-
-    def add(self, window: int, tokens: Tensor, states: Tensor, encode: Callable[[Tensor], Tensor]) -> None:
-        largest, strongest = torch.zeros(len(self.fired)), torch.zeros(len(self.fired), dtype=torch.int32)
-        for own_tokens, own_states in in_parts(len(self.fired), tokens, states):
-            activations = encode(own_states).clamp_(min=0)
-            self.totals += activations.sum(0).cpu()
-            values, places = (each.cpu() for each in activations.max(0))
-            strongest = torch.where(values > largest, own_tokens[places], strongest)
-            largest = largest.maximum(values)
-            self.fired += activations.sign_().sum(0).long().cpu()  # much faster than count_nonzero on a CPU
-        self.tokens += len(states)
-        self._rank(window, largest, strongest)
-
-    def _rank(self, window: int, largest: Tensor, strongest: Tensor) -> None:
-        """The window takes the place of a feature's weakest top window, wherever it beats that."""
-        weakest, places = self.top_values.min(1)
-        beaten = (largest > weakest).nonzero()[:, 0]
-        at = beaten, places[beaten]
-        self.top_values[at], self.top_windows[at], self.top_tokens[at] = largest[beaten], window, strongest[beaten]
-
-    def statistics(self) -> FeatureStatistics:
-        records = np.empty(len(self.fired), FEATURE_RECORD)
-        records["tokens"], records["total"] = self.fired.numpy(), self.totals.numpy()
-        order = self.top_values.argsort(dim=1, descending=True, stable=True)
-        records["top_values"] = self.top_values.gather(1, order).numpy()
-        records["top_windows"] = self.top_windows.gather(1, order).numpy()
-        records["top_tokens"] = self.top_tokens.gather(1, order).numpy()
-        return FeatureStatistics(self.tokens, records)
-
-
 @torch.inference_mode()
-def statistics(
-    model: Model, sae: Sae, windows: Sequence[Window], sinks: Sinks, advance: Callable[[], object]
-) -> FeatureStatistics:
-    running = _Running(sae.feature_count)
-    for index, places, states in _counted(model, windows, [sae.hook], sinks):
-        if len(places):
-            tokens = torch.tensor(windows[index].tokens, dtype=torch.int32)[list(windows[index].read)]
-            running.add(index, tokens[places.cpu()], states[sae.hook], sae.encode)
-        advance()
-    return running.statistics()
+def active(
+    model: Model, encoder: Sae | Neurons, windows: Sequence[Window], sinks: Sinks
+) -> Iterator[tuple[int, Active]]:
+    """Windows are encoded together, since a short one would leave a wide SAE's product waiting for its weights."""
+    counted = _counted(model, windows, [encoder.hook], sinks)
+    while group := list(islice(counted, ENCODED_TOGETHER)):
+        states = torch.cat([own[encoder.hook] for _, _, own in group])
+        if isinstance(encoder, Neurons):
+            entries = _entries([states[:, list(encoder.units)]])
+        else:
+            entries = _entries(encoder.encode(part) for (part,) in in_parts(encoder.feature_count, states))
+        ends = np.cumsum([len(places) for _, places, _ in group])
+        by_window = np.split(entries, np.searchsorted(entries["token"], ends[:-1]))
+        for (index, places, _), end, own in zip(group, ends, by_window, strict=True):
+            own["token"] = places.cpu().numpy()[own["token"] - (end - len(places))]
+            yield index, Active(len(places), own)
 
 
-@torch.inference_mode()
-def active(model: Model, sae: Sae, windows: Sequence[Window], sinks: Sinks) -> Iterator[tuple[int, NDArray[np.void]]]:
-    for index, places, states in _counted(model, windows, [sae.hook], sinks):
-        parts = in_parts(sae.feature_count, states[sae.hook], places)
-        yield index, np.concatenate([_entries(sae.encode(inputs), own) for inputs, own in parts])
-
-
-def _entries(activations: Tensor, places: Tensor) -> NDArray[np.void]:
-    rows, features = (activations > 0).nonzero().T
-    entries = np.empty(len(rows), ACTIVE_ENTRY)
-    entries["token"], entries["feature"] = places[rows].cpu().numpy(), features.cpu().numpy()
-    entries["value"] = activations[rows, features].cpu().numpy()
-    return entries
+def _entries(parts: Iterable[Tensor]) -> NDArray[np.void]:
+    """Of activations [tokens, features], with the tokens numbered across the parts."""
+    found, done = [], 0
+    for activations in parts:
+        flat = activations.flatten()
+        # On a CPU, numpy finds them several times as fast.
+        at = torch.from_numpy(np.flatnonzero(flat.numpy() > 0)) if flat.is_cpu else (flat > 0).nonzero()[:, 0]
+        found.append(entries := np.empty(len(at), ACTIVE_ENTRY))
+        rows, entries["feature"] = np.divmod(at.cpu().numpy(), activations.shape[1])
+        entries["token"], entries["value"] = rows + done, flat[at].cpu().numpy()
+        done += len(activations)
+    return np.concatenate(found)
 
 
 @torch.inference_mode()
@@ -129,20 +100,10 @@ class FeatureEngine:
     ) -> Reconstruction:
         return reconstruction.reconstruction(self.model(source), self.sae(sae), sequences, layers, sae.hook is not None)
 
-    def statistics(
-        self,
-        source: ModelSource,
-        sae: SaeSource,
-        windows: Sequence[Window],
-        sinks: Sinks,
-        advance: Callable[[], object],
-    ) -> FeatureStatistics:
-        return statistics(self.model(source), self.sae(sae), windows, sinks, advance)
-
     def active(
-        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sinks: Sinks
-    ) -> Iterator[tuple[int, NDArray[np.void]]]:
-        return active(self.model(source), self.sae(sae), windows, sinks)
+        self, source: ModelSource, sae: SaeSource | Neurons, windows: Sequence[Window], sinks: Sinks
+    ) -> Iterator[tuple[int, Active]]:
+        return active(self.model(source), sae if isinstance(sae, Neurons) else self.sae(sae), windows, sinks)
 
     def errors(
         self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sinks: Sinks

@@ -19,14 +19,9 @@ EXPORT_FORMAT, FORMAT_COLUMN = 2, "octopus_format"
 FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n']")
 DECIMAL_COMMA = re.compile(r"[+\-−]?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))(?:[eE][+-]?\d+)?")  # 1,000 stays ambiguous
 TEXT_COLUMNS = ("prompt", "completion", "thinking", "feature", "features")
-GZIP = ".gz"
 SHARED_TEXTS = 2**16  # so many recent values are kept once, however many rows repeat them
 MOST_CONDITIONS = 12  # an object with more keys, all of one shape, is keyed by unit
 DEEPEST = 6
-
-
-def format_of(name: str) -> FileFormat | None:
-    return FORMATS.get(Path(name.lower().removesuffix(GZIP)).suffix)
 
 
 class _RowMaker:

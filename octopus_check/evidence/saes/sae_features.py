@@ -91,6 +91,10 @@ class SaeFeatures:
     def reference(self) -> Corpus:
         return Corpus.reference(self.runtime.backend, *self.sources())
 
+    def scan(self) -> Scan:
+        """Of the study's corpus."""
+        return scan_of(self.setup, self.runtime, *self.sources())
+
     def corpus(self, prompts: Sequence[Prompt]) -> Corpus:
         return Corpus.of(self.runtime.backend, *self.sources(), self.setup, prompts)
 

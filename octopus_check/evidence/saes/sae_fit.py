@@ -67,7 +67,7 @@ def encoding_setups(view: "View") -> Iterator[Setup]:
     """Each with an SAE that encodes for the check: to steer, to measure or to rank."""
     claim_check, check = view.claim_check, view.claim_check.check
     if check.encodes and not check.selections():
-        yield view.claim.setup
+        yield view.claim.setup.without_corpus
     for sweep in sweeps_of(claim_check):
         is_recorded = view.store.is_recorded(sweep)
         yield from () if is_recorded else sweep.encoding_setups

@@ -37,7 +37,7 @@ class SaeMeasures:
     """It implements `checks.protocols.SaeEvidence`."""
 
     def __init__(self, claim: Claim, store: Store, fact: FactLookup) -> None:
-        self.claim, self.setup, self.store, self._view_fact = claim, claim.setup, store, fact
+        self.claim, self.setup, self.store, self._view_fact = claim, claim.setup.without_corpus, store, fact
         self.runtime, self.backend = store.runtime, store.runtime.backend
 
     def _fact(self, parts: tuple[object, ...], setups: list[Setup], compute: Callable[[], Any], *code: Code) -> Any:

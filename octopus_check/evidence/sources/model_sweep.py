@@ -27,7 +27,7 @@ from octopus_check.evidence.steering.placing import Misplaced, Placer
 
 
 def local_folders(setups: list[Setup], runtime: Runtime) -> dict[str, str]:
-    """Digests of those local models and SAEs that are present. A job that gates on the lock may have none."""
+    """Digests of those local models, SAEs and corpora that are present. A job that gates on the lock may have none."""
     found: dict[str, str] = {}
     for setup in setups:
         if setup.model and (version := runtime.sources.local_version(setup.model)):
@@ -36,6 +36,8 @@ def local_folders(setups: list[Setup], runtime: Runtime) -> dict[str, str]:
         for sae in filter(None, (setup.sae, sae_that_may_open(setup))):
             if version := runtime.sources.local_sae_version(sae):
                 found[sae.name] = version
+        if setup.corpus and (version := CorpusFiles(setup.corpus, runtime).local_version()):
+            found[corpus_name(setup)] = version
     return found
 
 

@@ -82,7 +82,7 @@ class DirectionSource:
     def sae(self) -> SaeInModel:
         """For an intervention on features."""
         assert self._sae is not None
-        return SaeInModel(self.runtime.backend, self.model, self._sae)
+        return SaeInModel(self.sweep.setup, self.runtime, self.model, self._sae)
 
     @cached_property
     def _decoder_norms(self) -> dict[int, float]:

@@ -243,7 +243,7 @@ class SweepEdits:
         if self.parts:
             return self.parts[0].members
         sae = sae_of(self.sweep.setup, self.runtime, self.model)
-        return drawn_features(self.sweep, SaeInModel(self.runtime.backend, self.model, sae))
+        return drawn_features(self.sweep, SaeInModel(self.sweep.setup, self.runtime, self.model, sae))
 
     def feature(self, direction: int) -> int | None:
         """A cell's own feature, in a sweep with `each_feature`."""

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from octopus_check.backend.cached import CachedBackend
-from octopus_check.backend.saes.corpus import FeatureEncoder
 from octopus_check.claims.sweeps.sweep import SteeredFeatures
 from octopus_check.core.data.models import ModelSource, SaeSource
 from octopus_check.core.data.sae_measurements import FeatureStatistics
@@ -22,20 +21,20 @@ def stable(measured: float) -> float:
 
 
 class SaeInModel:
-    def __init__(self, backend: CachedBackend, model: ModelSource, sae: SaeSource) -> None:
-        self.backend, self.model, self.sae = backend, model, sae
+    def __init__(self, setup: Setup, runtime: Runtime, model: ModelSource, sae: SaeSource) -> None:
+        self.setup, self.runtime, self.backend, self.model, self.sae = setup, runtime, runtime.backend, model, sae
 
     @cached_property
     def _statistics(self) -> FeatureStatistics:
-        return FeatureEncoder(self.backend).statistics(self.model, self.sae)
+        return scan_of(self.setup, self.runtime, self.model, self.sae).statistics
 
     def largest(self, feature: int) -> float:
-        """Its largest activation on the reference text."""
+        """Its largest activation on the corpus."""
         self.backend.require_feature(self.sae, feature)
         if not (largest := stable(self._statistics.largest[feature])):
             raise ClaimError(
-                f"feature {feature} never fires on the reference text, so `scale: activation` has no unit for it. "
-                "Use `scale: residual`"
+                f"feature {feature} never fires on {corpus_name(self.setup)}, so `scale: activation` has no unit for it. "
+                "Use `scale: residual`, or a larger `corpus`"
             )
         return largest
 
@@ -72,7 +71,7 @@ class SaeInModel:
         drawn = tuple(itertools.islice(features, count))
         if len(drawn) < count:
             raise ClaimError(
-                f"{purpose} needs {count} features that fire on the reference text, "
+                f"{purpose} needs {count} features that fire on {corpus_name(self.setup)}, "
                 f"and SAE {self.sae.name} has {len(drawn)}"
             )
         return drawn

@@ -14,7 +14,6 @@ from octopus_check.core.study_files import STUDY_FILE
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.recordings.recording import RecordedSweep
 from octopus_check.evidence.recordings.rows import Row
-from octopus_check.evidence.recordings.tables import format_of
 from octopus_check.explore.importing.file_arms import FileArm, arms_of, experiments
 from octopus_check.explore.importing.study_text import claim_text, metric_names, study_text
 from octopus_check.explore.importing.sweep_keys import GuessedSweep, guessed_sweep

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from octopus_check.backend.saes.activations import firings
 from octopus_check.core.data.encoded_text import Firing, marked
 from octopus_check.core.data.sae_measurements import ActiveFeatures
-from octopus_check.report.page.data import Piece, Table
+from octopus_check.core.data.table import Piece, Table
 
 LINE_WIDTH, PAGE_CHARACTERS = 100, 240
 CUT, LINE_BREAK = "…", "↵"

@@ -1,0 +1,83 @@
+"""A corpus as the short excerpts that a reader is shown, and fair draws of them."""
+
+EXCERPT_TOKENS = 32
+WORD_TOKENS = 6  # a cut moves back by at most so many, to the start of a word
+
+
+class Excerpts:
+    """They are cut whatever fires in them, so where one starts or ends tells a reader nothing."""
+
+    def __init__(self, text: ScannedText) -> None:
+        self.text = text
+        self.starts = np.array([*(cut for index in range(len(text.texts)) for cut in self._cuts(index)), text.starts[-1]])
+        self.owners = text.text_of(self.starts[:-1])
+        self._orders: dict[object, Numbers] = {}
+
+    def _cuts(self, index: int) -> Iterator[int]:
+        first, last = self.text.starts[index : index + 2].tolist()
+        count, string = -(-(last - first) // EXCERPT_TOKENS), self.text.texts[index]
+
+        def starts_a_word(place: int) -> bool:
+            at = self.text.spans[place, 0]
+            return any(map(str.isspace, string[max(at - 1, 0) : at + 1]))
+
+        for number in range(count):
+            cut = first + number * (last - first) // count
+            yield next(filter(starts_a_word, range(cut, cut - WORD_TOKENS, -1)), cut) if number else cut
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def __getitem__(self, excerpt: int) -> str:
+        first, last = self.starts[excerpt : excerpt + 2]
+        return self.text.texts[self.owners[excerpt]][self.text.spans[first, 0] : self.text.spans[last - 1, 1]].strip()
+
+    @cached_property
+    def wordings(self) -> list[str]:
+        return [wording(self[excerpt]) for excerpt in range(len(self))]
+
+    @cached_property
+    def units(self) -> Numbers:
+        """For each excerpt, a hash of its document's wording. Copies of a document are one unit of evidence."""
+        by_document: dict[int, list[str]] = {}
+        for document, text in zip(self.text.documents.tolist(), self.text.texts, strict=True):
+            by_document.setdefault(document, []).append(text)
+        hashes = {document: _hash(wording("".join(texts))) for document, texts in by_document.items()}
+        return np.array([hashes[document] for document in self.text.documents[self.owners].tolist()])
+
+    def peaks(self, firings: Firings) -> NDArray[np.float32]:
+        """A feature's largest activation in each."""
+        peaks = np.zeros(len(self), np.float32)
+        np.maximum.at(peaks, np.searchsorted(self.starts, firings.places, "right") - 1, firings.values)
+        return peaks
+
+    def count(self, among: Truth) -> int:
+        """The documents that have one of these excerpts."""
+        return len(np.unique(self.units[among]))
+
+    def order(self, seed: object) -> Numbers:
+        """Documents in a random order, and each one's excerpts too. It goes by wording, so no text moves another."""
+        if seed not in self._orders:
+            within = [_hash(seed, each) for each in self.wordings]
+            units, of_excerpt = np.unique(self.units, return_inverse=True)
+            order = np.lexsort((within, np.array([_hash(seed, unit) for unit in units.tolist()])[of_excerpt]))
+            self._orders[seed] = order[[bool(self[excerpt]) for excerpt in order]]
+        return self._orders[seed]
+
+    def draw(self, among: Truth, seed: object) -> Iterator[int]:
+        order = self.order(seed)
+        return self.one_of_each_document(order[among[order]].tolist())
+
+    def one_of_each_document(self, excerpts: Iterable[int]) -> Iterator[int]:
+        """A document whose excerpt repeats an earlier one is no new evidence."""
+        units, wordings = set(), set()
+        for excerpt in excerpts:
+            if self.units[excerpt] not in units:
+                units.add(self.units[excerpt])
+                if self.wordings[excerpt] not in wordings:
+                    wordings.add(self.wordings[excerpt])
+                    yield excerpt
+
+
+def _hash(*parts: object) -> int:
+    return int(digest(*parts)[:15], 16)

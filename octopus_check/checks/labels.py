@@ -1,0 +1,246 @@
+"""`explains`: whether a label tells the texts on which a feature fires from those on which it is silent."""
+
+DEFAULT_AUROC, SHOWN, WORST = 0.7, 3, 10
+
+
+class LabelFiles(Closed):
+    """Labels of the SAE's features. A bare value is `file`."""
+
+    shorthand = "file"
+
+    file: Several[AnyFile]
+    """A table with the columns `feature` and `label`, or Neuronpedia's export. A folder stands for the files in it."""
+    sample: Count = 100
+    """Where more features than this have a label, so many are drawn with the `seed`."""
+    neuronpedia: Annotated[str, Field(pattern=r"^[^/]+/[^/]+$")] | None = None
+    """The SAE's `MODEL/SOURCE` on Neuronpedia, where its own files do not give that."""
+
+
+class ByMetric(Closed):
+    """A metric in place of a sentence."""
+
+    metric: str
+    """Any metric of the text alone. It must be higher where the feature fires."""
+
+
+def _explanation(value: Any, info: ValidationInfo) -> "str | ByMetric":
+    if isinstance(value, ByMetric) or (isinstance(value, dict) and "metric" in value):
+        return ByMetric.model_validate(value, context=info.context)
+    if not has_words(text := " ".join(str(prose(value)).split())):
+        raise ValueError("an explanation needs words")
+    return text
+
+
+class Explains(Check):
+    """A label tells the corpus's texts on which a feature fires from those on which it is silent, and better than
+    other features' labels do. See [explanations](explanations.md).
+    """
+
+    key = "explains"
+    has_own_population = True
+    stricter = {"above": "higher", "precision": "higher or added", "recall": "higher or added"}
+
+    feature: Feature | None = None
+    """The feature. Give this, `component` or `labels`."""
+    component: str | None = None
+    """A neuron, such as `L3N1605`."""
+    as_: Annotated[str | ByMetric, PlainValidator(_explanation, json_schema_input_type=str | ByMetric), PlainSerializer(lambda value: value if isinstance(value, str) else {"metric": value.metric})] | None = Field(None, alias="as")
+    """The explanation: a sentence, or `{metric: NAME}`."""
+    labels: LabelFiles | None = None
+    """Many features with their labels, to be judged with `share_of_features`."""
+    above: Share | None = None
+    """The AUROC must be above this: by default 0.7, or with `precision` or `recall` 0.5."""
+    precision: Share | None = None
+    """With a yes/no metric: the feature fires on more than this share of the texts for which it says yes."""
+    recall: Share | None = None
+    """With a yes/no metric: it says yes for more than this share of the texts on which the feature fires."""
+    texts: Annotated[Count, Field(ge=FEWEST_TEXTS, le=10_000)] = 100
+    """How many firing texts to draw, and how many silent ones."""
+    reader: JudgeSpec | None = None
+    """A judge that reads the texts, in place of the local model of [`about`](metrics.md#about)."""
+    seen_top: Annotated[Count, Field(ge=TOP_TEXTS)] = TOP_TEXTS
+    """How many of the feature's top texts the label's author saw."""
+    suggested_by: Several[str] | None = None
+    """Prompt sets with other texts that suggested the label."""
+
+    @model_validator(mode="after")
+    def _has_one_subject(self) -> Self:
+        if len(self.given("feature", "component", "labels")) != 1:
+            raise Invalid("give one of `feature`, `component` and `labels`")
+        if (self.as_ is None) == (self.labels is None):
+            raise Invalid("leave this out, as `labels` has them" if self.labels else "give the explanation", "as")
+        if (self.share_of_features is None) != (self.labels is None):
+            problem = "say what share of the labels must be right" if self.labels else "this is for `labels`"
+            raise Invalid(problem, "share_of_features")
+        if self.above is not None and self.above < 0.5:
+            raise Invalid("chance is 0.5, so give at least that", "above")
+        if self.reader and isinstance(self.as_, ByMetric):
+            raise Invalid("a metric reads the texts itself", "reader")
+        if keys := self.given("unit", "coherence", "allow_incoherent"):
+            raise Invalid("`explains` generates nothing, and its unit is the corpus's document", keys[0])
+        return self
+
+    @field_validator("component")
+    @classmethod
+    def _is_a_neuron(cls, name: str) -> str:
+        if (component := Component.named(name)).kind != "neurons":
+            raise ValueError("only a neuron, such as L3N1605, has one activation to explain")
+        return component.name
+
+    @property
+    def rests_on(self) -> tuple[str, ...]:  # type: ignore[override]
+        return "model", "corpus", "seed", *(["bos"] if self.component else ["sae"])
+
+    @property
+    def encodes(self) -> bool:  # type: ignore[override]
+        return not self.component
+
+    @property
+    def member(self) -> Member | None:
+        return self.component or self.feature
+
+    @property
+    def default_name(self) -> str:
+        return f"explains-{'labels' if self.labels else self.member}"
+
+    @property
+    def prompt_sets(self) -> tuple[str, ...]:
+        return self.suggested_by or ()
+
+    def as_census(self, is_census: bool) -> Self:
+        """Its prompt sets are only left out, so it is not about their templates."""
+        return self
+
+    def own_metrics(self) -> dict[str, Metric]:
+        if isinstance(self.as_, ByMetric):
+            return {}
+        reader = About.model_construct(about="a label", reader=self.reader)
+        return {f"reader of labels {digest(reader.identity())[:6]}": reader}
+
+    def metrics(self) -> dict[str, str]:
+        return {"as": self.as_.metric if isinstance(self.as_, ByMetric) else next(iter(self.own_metrics()))}
+
+    def verify(self, scope: Scope) -> None:
+        if scope.setup.model is None or (self.encodes and not scope.setup.has_sae):
+            raise Invalid(f"this check needs {'an `sae`' if scope.setup.model else 'a `model`'}, in the claim or in octopus.yaml")
+        registry, name = scope.registry, self.metrics()["as"]
+        traits = SweepTraits(scope.setup, recorded=True)
+        for leaf in registry.leaves(name):
+            reads_more = leaf.sees_the_intervention or leaf.recorded_column(True) != "completion" or leaf.unmet(traits)
+            if reads_more or registry.reads_thinking(name):
+                raise Invalid(f"an explanation is judged on the text alone, and {name!r} reads something else", "as")
+        for key in self.given("precision", "recall"):
+            if not registry[name].is_rate:
+                raise Invalid("this needs a yes/no metric, as in `as: {metric: NAME}`", key)
+
+    def _tested(self, evidence: Evidence) -> TestedLabels:
+        return evidence.labels.tested(self._query)
+
+    @property
+    def _query(self) -> LabelQuery:
+        return LabelQuery(
+            member=self.member,
+            label=self.as_ if isinstance(self.as_, str) else None,
+            metric=self.metrics()["as"],
+            files=self.labels.file if self.labels else (),
+            sample=self.labels.sample if self.labels else 1,
+            neuronpedia=self.labels and self.labels.neuronpedia,
+            texts=self.texts,
+            seen_top=self.seen_top,
+            suggested_by=self.prompt_sets,
+            precision=self.precision is not None,
+        )
+
+    @property
+    def _threshold(self) -> float:
+        return self.above or (0.5 if self.precision or self.recall else DEFAULT_AUROC)
+
+    def _of(self, scores: LabelScores) -> Statement:
+        return label_statement(scores, self._threshold, self.precision, self.recall)
+
+    def statement(self, evidence: Evidence) -> Statement:
+        tested = self._tested(evidence)
+        if not self.share_of_features:
+            return self._of(tested["labels"][0])
+        each, members = Stacked(list(map(self._of, tested["labels"]))), tuple(own["member"] for own in tested["labels"])
+        is_drawn, whom = tested["labelled"] > len(members), f"the {tested['labelled']:,} labelled"
+        return ShareOfFeatures(each, members, np.zeros(len(members), bool), self.share_of_features, is_drawn, drawn_from=whom)
+
+    def remarks(self, evidence: Evidence) -> list[Remark]:
+        tested = self._tested(evidence)
+        size = f"{tested['tokens']:,} tokens in {tested['documents']:,} documents"
+        texts: list[tuple[RemarkKind, str]] = [("scope", f"the verdict is about texts like those of {tested['corpus']} ({size})")]
+        if self.component:
+            texts.append(("scope", f"a neuron counts as firing on the {FIRING_SHARE:.0%} of tokens where it is highest"))
+        if tested["passed_over"]:
+            texts.append(("dropped", f"each feature has one label drawn at random, and {tested['passed_over']:,} others were left out"))
+        if self.labels and (rare := [each["member"] for each in tested["labels"] if not is_testable(each)]):
+            texts.append(("dropped", f"these fire in too few documents, or in too many, and count neither way: {named(rare)}"))
+        if tested["assumed"]:
+            texts.append(("assumption", f"the SAE's files do not confirm that it is {tested['assumed']} on Neuronpedia"))
+        return [Remark(kind=kind, text=text) for kind, text in texts]
+
+    def tables(self, evidence: Evidence, alpha: float) -> list[Table]:
+        tested = self._tested(evidence)["labels"]
+        if self.labels:
+            return self._worst(tested, alpha)
+        return [*_by_activation(tested[0]), *_mistakes(evidence.labels.mistakes(self._query))]
+
+    def _worst(self, tested: list[LabelScores], alpha: float) -> list[Table]:
+        rows = []
+        for scores in sorted(filter(is_testable, tested), key=unseen_auroc)[:WORST]:
+            holds, refuted = decide(self._of(scores), alpha)
+            verdict = "holds" if holds else "refuted" if refuted else "inconclusive"
+            figures = [f"{unseen_auroc(scores):.2f}", f"{by_activation(scores)[-1].auroc:.2f}", str(len(unseen(scores["firing"])))]
+            rows.append([str(scores["member"]), verdict, *figures, scores["label"]])
+        header = ["feature", "verdict", "AUROC", "in its top quarter", "firing texts", "label"]
+        return [Table(title="The worst labels", rows=[header, *rows])] * bool(rows)
+
+    def remedy(self, scope: Scope, effect: Effect) -> str:
+        return (
+            "Look at what the label misses, and at its score in each range. A label from top contexts often fits only "
+            "strong activations. List the texts that suggest a new label under `suggested_by`."
+        )
+
+    def advice(self, evidence: Evidence, alpha: float) -> str:
+        tested = self._tested(evidence)
+        scores = sorted(tested["labels"], key=lambda each: each["documents"][0])[len(tested["labels"]) // 2]
+        subject = "The median feature" if self.labels else "It"
+        if not self.labels and is_testable(scores) and not all(fact.value for fact in beats_others(scores)):
+            return f"The label is not particular to this feature, and more texts are unlikely to help. {RESTATE}"
+        for side, count in zip(("firing", "silent"), scores["documents"], strict=True):
+            if len(unseen(scores["firing" if side == "firing" else "silent"])) < self.texts:
+                needed = tokens_needed(tested["tokens"], count, self.texts + self.seen_top + RANGES * EXAMPLES)
+                return (
+                    f"{subject} {'fires' if side == 'firing' else 'is silent'} in {count:,} documents of {tested['tokens']:,} tokens. To draw "
+                    f"{self.texts} {side} texts takes a `corpus` of {'about' if count else 'at least'} {needed:,} tokens."
+                )
+        return "More `texts` may decide it, unless the estimate is too near the threshold."
+
+    def draw(self, plot: Plot, evidence: Evidence) -> None:
+        """Its effects are charted as any check's are."""
+
+    def facts_agree(self, locked: Any, measured: Any) -> bool:
+        return are_alike(locked, measured)
+
+    def power(self, design: Design, alpha: float) -> Power:
+        if (best := best_shown(self.texts, alpha)) <= self._threshold:
+            return Power(f"It cannot hold: with {self.texts} texts a side, perfect separation shows {best:.2f}.", can_hold=False)
+        return Power(f"perfect separation shows an AUROC of {best:.2f}, if the corpus has {self.texts} texts a side")
+
+
+def _by_activation(scores: LabelScores) -> list[Table]:
+    if not is_testable(scores):
+        return []
+    ranges = by_activation(scores)
+    header = ["activation", *(f"{each.low:.3g} to {each.high:.3g}" for each in ranges)]
+    rows = [header, ["AUROC", *(f"{each.auroc:.2f}" for each in ranges)]]
+    return [Table(title="Each quarter of the firing texts", rows=rows)]
+
+
+def _mistakes(found: Mistakes | None) -> list[Table]:
+    if not found:
+        return []
+    kinds = ("misses", found.missed), ("wrongly covers", found.covered)
+    rows = [([kind], context, found.largest) for kind, own in kinds for context in own[:SHOWN]]
+    return [marked_table("Where the label errs", ["it", "text"], rows)] if rows else []
