@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -12,8 +13,11 @@ from octopus_check.claims.claim import Claim, ClaimCheck
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import Where, absolute
 from octopus_check.core.parsing.python_values import takes_python_values
+from octopus_check.explore.definitions import definition
 from octopus_check.explore.pilot import Pilot, Record
-from octopus_check.explore.trials import ClaimData, Findings, check, held, judged, trial, write_claim
+from octopus_check.explore.risen_words import RisenWord, beyond_noise, candidates
+from octopus_check.explore.trials import FOLDER, ClaimData, Findings, check, held, judged, trial, write_claim
+from octopus_check.metrics.base import BUILT_IN
 from octopus_check.report.page.data import Table
 from octopus_check.run.advice import where_to_get_prompts
 from octopus_check.run.results import Result
@@ -26,11 +30,16 @@ EITHER = "monotonic or flat"
 TESTS = 5  # for each feature: a switch, a breakdown, two directions of monotonic, and flat
 TOP_SAMPLES, MARKER_SAMPLES = 5, 3
 NLL_FACTOR, TOLERANCE = 2, 0.2
+MARKER, DETECTOR, SHOWN_WORDS = "marker", "incoherent", 3
 SENTENCES = {
-    SWITCH: "is non-monotonic with coherence preserved",
-    BREAKDOWN: "has an inverted U that is only degeneration",
-    MONOTONIC: "moves its marker monotonically",
-    FLAT: "leaves its marker as it is",
+    SWITCH: "makes `{metric}` rise and then fall with coherence preserved",
+    BREAKDOWN: "makes `{metric}` rise and then fall, but only where the text breaks",
+    MONOTONIC: "moves `{metric}` monotonically",
+    FLAT: f"keeps `{{metric}}` within {100 * TOLERANCE:g} points of its unsteered rate",
+}
+UNITS = {
+    "residual": "multiples of the typical residual norm",
+    "absolute": "multiples of the feature's decoder vector",
 }
 
 
@@ -38,6 +47,9 @@ SENTENCES = {
 class Screen(Findings):
     classes: dict[int, str] = field(default_factory=dict)
     prevalence: dict[str, tuple[int, float, float]] = field(default_factory=dict)  # count, and its share's interval
+    metrics: dict[int, str] = field(default_factory=dict)  # the definition of the one that each class is about
+    dose_unit: str = ""
+    words: dict[int, list[RisenWord]] = field(default_factory=dict)  # largest rise first; absent if not counted
 
 
 def paper_class(marker: Mapping[float, float], loops: Mapping[float, float], nll: Mapping[float, float]) -> str:
@@ -60,7 +72,7 @@ def _markers(session: Session, pilot: Pilot, features: Sequence[int]) -> dict[in
 
 
 def _shape_checks(metric: str, doses: Sequence[float], confidence: float) -> list[ClaimData]:
-    shared = {"metric": metric, "coherence": "incoherent", "confidence": confidence}
+    shared = {"metric": metric, "coherence": DETECTOR, "confidence": confidence}
     return [
         check("non_monotonic", SWITCH, **shared),
         check("breakdown", BREAKDOWN, **shared),
@@ -123,6 +135,8 @@ def screen(
         "prompts": list(prompts or ([record.target, record.control] if record else ())),
         "samples": samples,
     }
+    if metric:
+        _require_rate(session, folder, metric, sweep, record)
     confidence = round(1 - 0.05 / (TESTS * len(chosen)), 8) if correction else 0.95
     documents = {
         feature: _document(feature, sweep, metric or markers[feature], record, confidence, rule)
@@ -137,22 +151,74 @@ def screen(
         f"Screen of {len(chosen)} feature{'s' * (len(chosen) > 1)}",
         classes=dict.fromkeys(chosen, UNDECIDED),
         trials=list(trials.values()),
+        metrics={feature: definition(claim.registry, metric or MARKER) for feature, claim in trials.items()},
+        dose_unit=UNITS[scale],
     )
+    found.words, uncounted = _risen_words(session, trials, results)
     remarks = dict.fromkeys(chosen, "no lemma is in 3 of its 5 top samples")
     for feature, claim in trials.items():
         name, holding = _calibrated_class(held(claim, results), len(doses))
         found.classes[feature] = _paper_class_of(claim, results) if rule == "paper" else name
         remarks[feature] = _remark([results[claim_check] for claim_check in claim.checks])
         if holding:
-            document = documents[feature] | {"claim": f"Feature {feature} {SENTENCES[name]}"}
+            document = documents[feature] | {"claim": _sentence(found, feature, name, metric or MARKER, doses)}
             found.results += [result for _, result in holding]
             found.claims.append(
                 write_claim(session, folder, f"feature_{feature}", document, [each for each, _ in holding])
             )
     note = "The paper's rule reads point estimates." if rule == "paper" else _why_undecided(confidence)
-    listed = {feature: metric or ", ".join(markers[feature]) for feature in chosen}
-    found.tables = [_prevalence(found, rule, note), _features(found, listed, remarks, doses)]
+    found.tables = [
+        _prevalence(found, metric, rule, note),
+        _features(found, metric, markers, remarks, doses),
+        _words(found, uncounted),
+    ]
     return found
+
+
+def _require_rate(session: Session, study: Path, metric: str, sweep: ClaimData, record: Record | None) -> None:
+    """The classes' margin is in points of a rate, which says nothing of a number."""
+    unsteered = {"prompts": sweep["prompts"], "samples": 1}
+    registry = session.define_sweep(study / FOLDER, unsteered, metrics=record.metrics if record else {}).registry
+    if metric in {*registry.defined, *BUILT_IN} and not registry[metric].is_rate:
+        raise ClaimError(
+            f"`screen` classes rates, and {metric!r} is a number. Under the study's `metrics`, define a yes/no one "
+            f"such as `high: {{metric: {metric}, above: THRESHOLD}}`, and screen that"
+        )
+
+
+def _risen_words(
+    session: Session, trials: Mapping[int, Claim], results: Mapping[ClaimCheck, Result]
+) -> tuple[dict[int, list[RisenWord]], dict[int, str]]:
+    """Each feature's words, or else why they were not counted."""
+    counted, uncounted = {}, {}
+    for feature, claim in trials.items():
+        if any(results[claim_check].verdict == "error" for claim_check in claim.checks):
+            continue  # its samples may be missing, and asking for them would generate them
+        try:
+            own = candidates(session, claim.sweeps["dose"], DETECTOR)
+        except ClaimError as error:  # the classes stand without spaCy, unless their metric needs it
+            uncounted[feature] = str(error)
+            continue
+        if own is None:
+            uncounted[feature] = "most steered samples are broken at each coefficient"
+        else:
+            counted[feature] = own
+    return beyond_noise(counted), uncounted
+
+
+def _sentence(found: Screen, feature: int, name: str, metric: str, doses: Sequence[float]) -> str:
+    sentence = (
+        f"Feature {feature} {SENTENCES[name].format(metric=metric)}, at coefficients {_listed(doses)} "
+        f"({found.dose_unit}). `{metric}` is {found.metrics[feature]}"
+    )
+    if words := ", ".join(each.text for each in found.words.get(feature, [])[:SHOWN_WORDS]):
+        # A report prints this beside a verdict, which is not about the words.
+        sentence += f". Not tested here, and picked from many: the nouns that rose most in the screen were {words}"
+    return sentence
+
+
+def _listed(doses: Sequence[float]) -> str:
+    return ", ".join(f"{at:g}" for at in doses)
 
 
 def _remark(results: Sequence[Result]) -> str:
@@ -180,8 +246,8 @@ def _document(
     confidence: float,
     rule: str,
 ) -> ClaimData:
-    metric = marker if isinstance(marker, str) else "marker"
-    metrics: ClaimData = {} if isinstance(marker, str) else {"marker": {"lemmas": marker}}
+    metric = marker if isinstance(marker, str) else MARKER
+    metrics: ClaimData = {} if isinstance(marker, str) else {MARKER: {"lemmas": marker}}
     metrics |= {name: each for name, each in (record.metrics if record else {}).items() if name == metric}
     checks = _shape_checks(metric, sweep["coefficients"], confidence)
     if rule == "paper":  # read for their cells, not their verdicts
@@ -195,7 +261,7 @@ def _document(
     }
 
 
-def _prevalence(found: Screen, rule: str, note: str) -> Table:
+def _prevalence(found: Screen, metric: str | None, rule: str, note: str) -> Table:
     total, counts = len(found.classes), Counter(found.classes.values())
     for name in (SWITCH, BREAKDOWN, *((EITHER,) if rule == "paper" else (MONOTONIC, FLAT)), UNDECIDED):
         share = np.asarray(counts[name] / total)
@@ -204,10 +270,46 @@ def _prevalence(found: Screen, rule: str, note: str) -> Table:
     prevalence = [
         [name, f"{k}/{total}", f"{low:.0%} to {high:.0%}"] for name, (k, low, high) in found.prevalence.items()
     ]
-    return Table(title="Prevalence", rows=[["class", "features", "95% interval"], *prevalence], note=note)
+    about = f"`{metric}`" if metric else "each feature's marker"
+    heading = [f"class, for {about}", "features", "95% interval"]
+    return Table(title="Prevalence", rows=[heading, *prevalence], note=note)
 
 
-def _features(found: Screen, markers: dict[int, str], remarks: dict[int, str], doses: Sequence[float]) -> Table:
-    heading = ["feature", "class", "marker", f"rate at {', '.join(f'{at:g}' for at in doses)}"]
-    rows = [[str(feature), name, markers[feature], remarks[feature]] for feature, name in found.classes.items()]
-    return Table(title="Features", rows=[heading, *rows])
+def _features(
+    found: Screen, metric: str | None, markers: dict[int, list[str]], remarks: dict[int, str], doses: Sequence[float]
+) -> Table:
+    heading = ["feature", "class", "metric" if metric else MARKER, f"rate at {_listed(doses)}"]
+    rows = [
+        [str(feature), name, metric or ", ".join(markers[feature]), remarks[feature]]
+        for feature, name in found.classes.items()
+    ]
+    about = (
+        f"`{metric}`, which is {next(iter(found.metrics.values()))}"
+        if metric
+        else "the marker, which is whether a sample has any of the nouns in its row"
+    )
+    note = f"A class is only about {about}. Steering may change other things. Coefficients are {found.dose_unit}."
+    return Table(title="Features", rows=[heading, *rows], note=note)
+
+
+def _words(found: Screen, uncounted: Mapping[int, str]) -> Table:
+    """A row for each row of the features, so that a terminal shows the same ones of both."""
+    rows = []
+    for feature in found.classes:
+        own = [each.text for each in found.words.get(feature, [])[:SHOWN_WORDS]]
+        instead = "none beyond noise" if feature in found.words else "not counted"
+        rows.append([str(feature), *(own or [instead])])
+    width = max(map(len, rows), default=2)
+    heading = ["feature", "most", "second", "third"][:width]
+    if any(found.words.values()):
+        example = next(own[0].word for own in found.words.values() if own)
+        note = (
+            "Samples with the noun: unsteered, then steered at that coefficient, where broken ones count as lacking "
+            "it. These are descriptive, and picked from many. To test one, claim on another seed that "
+            f"`{{lemmas: [{example}]}}` at that coefficient `exceeds` its rate at 0."
+        )
+    else:
+        note = "Steering may have changed the text in other ways, or by less than these prompts can show."
+    note += "".join(f" Not counted: {why}." for why in dict.fromkeys(uncounted.values()))
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    return Table(title="Nouns that rose most", rows=[heading, *rows], note=note)
