@@ -19,7 +19,7 @@ from octopus_check.core.data.models import ModelFacts, ModelSource, SaeFacts, Sa
 from octopus_check.core.data.sae_measurements import Reconstruction
 from octopus_check.core.errors import ClaimError
 
-DEFERRED = ("read", "features", "decoder_norms")  # of the back end
+DEFERRED = ("read", "embed", "features", "decoder_norms")  # of the back end
 logger = logging.getLogger(__name__)
 
 

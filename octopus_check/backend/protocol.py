@@ -61,6 +61,9 @@ class ReadingBackend(Protocol):
     ) -> Iterator[tuple[int, NDArray[np.float32]]]:
         """(index, the passage's values), in any order. A reference model is held apart, so the study's stays loaded."""
 
+    def embed(self, source: ModelSource, texts: Sequence[str]) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """(index, a sentence encoder's vector of the whole text), in any order. The encoder is held apart too."""
+
     def attributions(self, source: ModelSource, passages: Sequence[Passage], weights: Sequence[float]) -> Attributions:
         """How the passages' edits would change the weighted sum of their log-probabilities, part by part."""
 

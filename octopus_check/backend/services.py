@@ -4,7 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from octopus_check.backend import judges, reference_model
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.backend import embeddings, judges, reference_model
 from octopus_check.backend.memo import ItemT, ValueT
 from octopus_check.backend.queries import Query, QueryReader
 from octopus_check.backend.readings import Values
@@ -90,6 +93,9 @@ class MetricServices:
     def surprisals(self, samples: Sequence[Sample], charitably: bool) -> Iterator[list[reference_model.Token]]:
         read = reference_model.read_charitably if charitably else reference_model.read
         return read(samples, self._runtime)
+
+    def embeddings(self, texts: Sequence[str]) -> NDArray[np.int8]:
+        return embeddings.embed(texts, self._runtime)
 
     def model_version(self, model: ModelSpec) -> str:
         return self.local_model_version(model) or self._runtime.sources.model_of(model).files

@@ -23,6 +23,7 @@ from octopus_check.engine.model.packing import can_pack
 from octopus_check.engine.model.passes import within_budget
 from octopus_check.engine.reading.attribution import attributions
 from octopus_check.engine.reading.dictionaries import FeatureEngine
+from octopus_check.engine.reading.embeddings import Encoder
 from octopus_check.engine.reading.probes import ProbeReader
 from octopus_check.engine.saes.hub_registry import find_usable
 from octopus_check.engine.saes.sae import Sae, decoder_norms
@@ -32,7 +33,7 @@ DONATED_TOKENS = 2**15  # a decoder holds the values of all its patches, so it t
 
 
 class Engine:
-    """Holds one model at a time, and the small reference model beside it."""
+    """Holds one model at a time, and the small reference model and sentence encoder beside it."""
 
     sae_repository = staticmethod(find_usable)
     pickled_tensors = staticmethod(pickled_tensors)
@@ -48,6 +49,7 @@ class Engine:
         self._any_gpu = device in (None, "auto", "cuda")
         self._model: Model | None = None
         self._reference: Model | None = None
+        self._encoder: Encoder | None = None
         self._tokenizers: dict[ModelSource, TransformersTokenizer] = {}
         self._saes: dict[SaeSource, Sae] = {}
 
@@ -114,6 +116,11 @@ class Engine:
         model = self._reference_model(source) if as_reference else self.model(source)
         _verify_hook_points(model, (edit for passage in passages for edit in passage.edits))
         return ProbeReader(model, passages, probe, self.sae).read()
+
+    def embed(self, source: ModelSource, texts: Sequence[str]) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        if self._encoder is None or self._encoder.source != source:
+            self._encoder = self._verified(source, Encoder(source, self.device, stock=self.path == "plain"))
+        return self._encoder.embed(texts)
 
     def attributions(self, source: ModelSource, passages: Sequence[Passage], weights: Sequence[float]) -> Attributions:
         if self.path == "plain" or not can_pack(self.device, getattr(torch, source.dtype)):

@@ -101,6 +101,18 @@ def read_score(answer: str, lowest: float, highest: float) -> float:
     return score
 
 
+def value_of_reply(reply: str, scale: tuple[float, float] | None, judge: str) -> float:
+    """A score on the scale, or without one a yes or no. Any other reply is an error."""
+    answer = without_thinking(reply)
+    try:
+        return read_score(answer, *scale) if scale else read_yes_or_no(answer)
+    except Unreadable as cause:
+        expected = "a score from {:g} to {:g}".format(*scale) if scale else "yes or no"
+        shown = answer if len(answer) <= 300 else f"{answer[:150]}…{answer[-150:]}"
+        message = f"the judge {judge} replied {shown!r}, which is not {expected}: {cause}"
+        raise ClaimError(message) from None
+
+
 class Judge(Metric, JudgeSpec):
     """A model answers a yes/no question about each completion, or scores it. Results are model-labelled."""
 
@@ -147,14 +159,7 @@ class Judge(Metric, JudgeSpec):
         )
 
     def parse(self, reply: str) -> float:
-        answer = without_thinking(reply)
-        try:
-            return read_score(answer, *self.score) if self.score else read_yes_or_no(answer)
-        except Unreadable as cause:
-            expected = "a score from {:g} to {:g}".format(*self.score) if self.score else "yes or no"
-            shown = answer if len(answer) <= 300 else f"{answer[:150]}…{answer[-150:]}"
-            message = f"the judge {self.model.id.name} replied {shown!r}, which is not {expected}: {cause}"
-            raise ClaimError(message) from None
+        return value_of_reply(reply, self.score, self.model.id.name)
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         questions = [self.question(sample) for sample in samples]

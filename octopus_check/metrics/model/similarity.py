@@ -1,0 +1,125 @@
+"""The default reader of `about`: how near a text and its best word lie to an explanation, in a sentence encoder.
+
+A change to anything here that moves a score needs a new `About.revision`.
+"""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from octopus_check.metrics.detectors.prose import UNSPACED
+
+Embed = Callable[[Sequence[str]], NDArray[np.int8]]
+
+# Of a passage's cosine, its best word's, and a quoted word in it. `python -m benchmarks.metrics.about fit` prints them.
+WEIGHTS, OFFSET = (8.0, 12.0, 2.0), -5.0
+# The best of more words is higher by chance, so a long text is read in passages of a bounded size.
+PASSAGE_WORDS, PASSAGE_CHARACTERS = 32, 400
+BLOCK_ROWS = 4096  # widened from bytes at a time
+# What these share is the manner of an explanation and no subject, so their mean is taken out of each. Model-written.
+MANNER = (
+    *("words related to something.", "words and phrases related to things or concepts."),
+    *("words related to beginnings and starting.", "words and phrases related to agreement and approval."),
+    *("words related to speed or slowness.", "words and phrases related to choices and decisions."),
+    *("words related to difficulty or ease.", "words and phrases related to ownership and belonging."),
+    *("words related to order and arrangement.", "words and phrases related to causes and results."),
+    *("words related to shapes or edges.", "words and phrases related to waiting and delay."),
+    *("verbs related to giving or taking something.", "verbs related to opening and closing."),
+    *("adjectives describing qualities or states.", "adverbs indicating frequency or degree."),
+    *("terms related to rank and position.", "phrases indicating a reason or purpose."),
+    *("references to groups and their members.", "mentions of places and events."),
+    *('the word "it" and related phrases.', 'instances of the word "with" and its context.'),
+    *("words ending in a particular suffix.", "expressions of doubt or certainty."),
+)
+
+WORD = regex.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])[\p{{L}}\p{{N}}\p{{M}}]){{1,40}}")
+LATIN = regex.compile(r"[a-zA-Z0-9]")
+PICTURE = regex.compile(r"\p{Extended_Pictographic}")
+QUOTED = regex.compile(r"""(?<!\w)(?:"([^"]{1,60})"|“([^”]{1,60})”|['‘]([^"]{1,60}?)['’](?!\w))""")
+OF_ENDS = regex.compile(r"\b(?:suffix|ending|ends? (?:in|with))")
+OF_STARTS = regex.compile(r"\b(?:prefix|(?:start|beginn?)(?:s|ing)? with)")
+OF_PARTS = regex.compile(r"\b(?:letters?|substrings?|syllables?|fragments?|parts? of words)\b")
+
+
+def plain(text: str) -> str:
+    """As the model reads it: in lower case, with no accents, styled letters, lone surrogates or invisible marks."""
+    return " ".join(regex.sub(r"[\p{Mn}\p{Cs}\p{Cf}]", "", unicodedata.normalize("NFKD", text)).lower().split())
+
+
+def _known_words(text: str) -> list[str]:
+    return [word for word in WORD.findall(text) if LATIN.search(word)]
+
+
+def why_unreadable(text: str) -> str | None:
+    """The model spells other scripts out or maps them to its unknown token, and either would pass for a low score."""
+    words = WORD.findall(plain(text))
+    if 2 * sum(not LATIN.search(word) for word in words) > len(words):
+        return "it is mostly in a script that the model's vocabulary lacks"
+    return "it has only emoji, which the model's vocabulary lacks" if not words and PICTURE.search(text) else None
+
+
+def passages(text: str) -> list[str]:
+    """All of a plain text that has words to read, in parts of about equal numbers of words."""
+    starts = [word.start() for word in WORD.finditer(text)]
+    count = -(-len(starts) // PASSAGE_WORDS)
+    cuts = [0, *(starts[part * len(starts) // count] for part in range(1, count)), len(text)]
+    # A token has at least one character, so the second cut makes any passage fit the model.
+    parts = (
+        text[at : min(end, at + PASSAGE_CHARACTERS)].strip()
+        for start, end in pairwise(cuts)
+        for at in range(start, end, PASSAGE_CHARACTERS)
+    )
+    return [part for part in parts if _known_words(part)]
+
+
+def _quotations(explanation: str) -> regex.Pattern[str] | None:
+    """Finds what the explanation quotes, which an embedding blurs: whole words, unless it speaks of their parts."""
+    quoted = ["".join(groups).strip() for groups in QUOTED.findall(explanation)]
+    quoted = [each.strip(".,-") if WORD.search(each) else each for each in quoted if each]
+    own = QUOTED.sub(" ", explanation)
+    inside = OF_PARTS.search(own)
+    before = "" if inside or OF_ENDS.search(own) else r"(?!(?<=\w)\w)"
+    after = "" if inside or OF_STARTS.search(own) else r"(?!(?<=\w)\w)"
+    return regex.compile(f"{before}(?:{'|'.join(map(regex.escape, quoted))}){after}") if quoted else None
+
+
+def _unit(vectors: NDArray[np.generic]) -> NDArray[np.float64]:
+    wide = vectors.astype(np.float64)
+    unit: NDArray[np.float64] = wide / np.linalg.norm(wide, axis=-1, keepdims=True)
+    return unit
+
+
+def signs(explanations: Sequence[str], parts: Sequence[str], embed: Embed) -> NDArray[np.float64]:
+    """What `WEIGHTS` weigh, as [explanations, passages, 3]."""
+    explanations = [plain(each) for each in explanations]
+    words = [_known_words(part) for part in parts]
+    texts = list(dict.fromkeys((*MANNER, *explanations, *parts, *(word for own in words for word in own))))
+    vectors, rows = embed(texts), {text: row for row, text in enumerate(texts)}
+    manner = _unit(_unit(vectors[: len(MANNER)]).mean(axis=0))
+    meant = _unit(vectors[[rows[each] for each in explanations]])
+    meant = _unit(meant - np.outer(meant @ manner, manner))
+    cosines = np.concatenate(
+        [_unit(vectors[at : at + BLOCK_ROWS]) @ meant.T for at in range(0, len(texts), BLOCK_ROWS)]
+    )
+    whole = cosines[[rows[part] for part in parts]].T
+    best = np.array([cosines[[rows[word] for word in own]].max(axis=0) for own in words]).T
+    quoted = [[bool(found and found.search(part)) for part in parts] for found in map(_quotations, explanations)]
+    return np.stack([whole, best, np.array(quoted)], axis=-1)
+
+
+def scores(explanations: Sequence[str], texts: Sequence[str], embed: Embed) -> NDArray[np.float64]:
+    """[explanations, texts]: the mean of a text's passages by their words, or 0 for a text with no words."""
+    by_text = [passages(plain(text)) for text in texts]
+    parts = {part: column for column, part in enumerate(dict.fromkeys(part for own in by_text for part in own))}
+    found = np.zeros((len(explanations), len(texts)))
+    if parts and explanations:
+        of_parts = 1 / (1 + np.exp(-(signs(explanations, list(parts), embed) @ WEIGHTS + OFFSET)))
+        for column, own in enumerate(by_text):
+            if own:
+                sizes = [len(_known_words(part)) for part in own]
+                found[:, column] = np.average(of_parts[:, [parts[part] for part in own]], axis=1, weights=sizes)
+    return found
