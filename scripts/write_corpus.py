@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from octopus_check import Session
 
@@ -11,7 +12,7 @@ SEED = 28  # no claim samples with it, and nor did the SAE's training
 
 def main() -> None:
     own = (ROOT / "fixtures" / "sae_prompts.txt").read_text(encoding="utf-8").strip().splitlines()
-    keys = {"samples": 1, "seed": SEED, "sampling": {"max_new_tokens": 128}, "metrics": ["degenerate"]}
+    keys: dict[str, Any] = {"samples": 1, "seed": SEED, "sampling": {"max_new_tokens": 128}, "metrics": ["degenerate"]}
     with Session() as session:
         sweeps = [session.sweep(ROOT / "claims" / "smollm", prompts=each, **keys) for each in ("neutral", own)]
     texts = [row["completion"].strip() for sweep in sweeps for row in sweep.rows if not row["degenerate"]]

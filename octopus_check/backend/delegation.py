@@ -33,15 +33,9 @@ class Delegating:
             return method(**arguments)
         if name == "generate":
             return self._cluster().generate(*arguments.values())
-        # A callback only moves a progress bar, which is in this process.
-        arguments = {key: _ignore if callable(value) else value for key, value in arguments.items()}
         if items := _indexed_parameter(method):
             return self._cluster().map(self._prefix + name, arguments, items)
         return self._cluster().call(self._prefix + name, arguments)
-
-
-def _ignore(*_arguments: object) -> None:
-    pass
 
 
 def _indexed_parameter(method: Callable[..., Any]) -> str | None:

@@ -1,6 +1,6 @@
 """All that is asked of whatever runs models. `engine.Engine` does it with torch and transformers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -21,9 +21,10 @@ from octopus_check.core.data.models import (
 from octopus_check.core.data.passages import Attributions, Passage, Probe
 from octopus_check.core.data.requests import Request, Tick
 from octopus_check.core.data.sae_measurements import (
-    FeatureStatistics,
+    Active,
     LensEnds,
     Neighbours,
+    Neurons,
     Reconstruction,
     Scored,
     Window,
@@ -99,20 +100,10 @@ class FeatureBackend(Protocol):
         self, source: ModelSource, sae: SaeSource, sequences: Sequence[Tokens], layers: Sequence[int]
     ) -> Reconstruction: ...
 
-    def statistics(
-        self,
-        source: ModelSource,
-        sae: SaeSource,
-        windows: Sequence[Window],
-        sinks: Sinks,
-        advance: Callable[[], object],
-    ) -> FeatureStatistics:
-        """`advance` is called after each window."""
-
     def active(
-        self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sinks: Sinks
-    ) -> Iterator[tuple[int, NDArray[np.void]]]:
-        """An ACTIVE_ENTRY for each feature on each token that it fires on."""
+        self, source: ModelSource, sae: SaeSource | Neurons, windows: Sequence[Window], sinks: Sinks
+    ) -> Iterator[tuple[int, Active]]:
+        """Each feature on each token that it fires on."""
 
     def errors(
         self, source: ModelSource, sae: SaeSource, windows: Sequence[Window], sinks: Sinks

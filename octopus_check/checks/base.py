@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateA
 from octopus_check.checks.protocols import Design, Evidence, Plot, Power, Scope
 from octopus_check.checks.selections import Pair, Selection, SelectionKeys
 from octopus_check.core.data.remark import Remark
+from octopus_check.core.data.table import Table
 from octopus_check.core.parsing.closed import Closed, Invalid
 from octopus_check.core.parsing.registry import Registry
 from octopus_check.core.parsing.settings import BOOLEANS

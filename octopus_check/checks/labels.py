@@ -1,6 +1,51 @@
 """`explains`: whether a label tells the texts on which a feature fires from those on which it is silent."""
 
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, field_validator, model_validator
+
+from octopus_check.backend.judges import JudgeSpec
+from octopus_check.backend.services import SweepTraits
+from octopus_check.checks.base import RESTATE, Check
+from octopus_check.checks.protocols import Design, Evidence, LabelQuery, Mistakes, Plot, Power, Scope
+from octopus_check.core.data.components import Component
+from octopus_check.core.data.contexts import marked_table
+from octopus_check.core.data.remark import Remark, RemarkKind
+from octopus_check.core.data.samples import Member, tidied
+from octopus_check.core.data.table import Table
+from octopus_check.core.digests import digest
+from octopus_check.core.parsing.closed import Closed, Invalid
+from octopus_check.core.parsing.references import AnyFile
+from octopus_check.core.parsing.values import Count, Feature, Several, Share, prose
+from octopus_check.metrics.base import Metric
+from octopus_check.metrics.model.about import About
+from octopus_check.stats.effects import Effect
+from octopus_check.stats.labels import (
+    EXAMPLES,
+    FEWEST_TEXTS,
+    FIRING_SHARE,
+    RANGES,
+    TOP_TEXTS,
+    LabelScores,
+    TestedLabels,
+    are_alike,
+    beats_others,
+    best_shown,
+    by_activation,
+    is_testable,
+    label_statement,
+    tokens_needed,
+    unseen,
+    unseen_auroc,
+)
+from octopus_check.stats.members import named
+from octopus_check.stats.shares import ShareOfFeatures
+from octopus_check.stats.statements import Statement, decide
+from octopus_check.stats.unbroken import Stacked
+
 DEFAULT_AUROC, SHOWN, WORST = 0.7, 3, 10
+SIDES: tuple[Literal["firing", "silent"], ...] = ("firing", "silent")
 
 
 class LabelFiles(Closed):
@@ -26,9 +71,7 @@ class ByMetric(Closed):
 def _explanation(value: Any, info: ValidationInfo) -> "str | ByMetric":
     if isinstance(value, ByMetric) or (isinstance(value, dict) and "metric" in value):
         return ByMetric.model_validate(value, context=info.context)
-    if not has_words(text := " ".join(str(prose(value)).split())):
-        raise ValueError("an explanation needs words")
-    return text
+    return " ".join(tidied(str(prose(value))).split())
 
 
 class Explains(Check):
@@ -44,7 +87,14 @@ class Explains(Check):
     """The feature. Give this, `component` or `labels`."""
     component: str | None = None
     """A neuron, such as `L3N1605`."""
-    as_: Annotated[str | ByMetric, PlainValidator(_explanation, json_schema_input_type=str | ByMetric), PlainSerializer(lambda value: value if isinstance(value, str) else {"metric": value.metric})] | None = Field(None, alias="as")
+    as_: (
+        Annotated[
+            str | ByMetric,
+            PlainValidator(_explanation, json_schema_input_type=str | ByMetric),
+            PlainSerializer(lambda value: value if isinstance(value, str) else {"metric": value.metric}),
+        ]
+        | None
+    ) = Field(None, alias="as")
     """The explanation: a sentence, or `{metric: NAME}`."""
     labels: LabelFiles | None = None
     """Many features with their labels, to be judged with `share_of_features`."""
@@ -76,6 +126,8 @@ class Explains(Check):
             raise Invalid("chance is 0.5, so give at least that", "above")
         if self.reader and isinstance(self.as_, ByMetric):
             raise Invalid("a metric reads the texts itself", "reader")
+        if isinstance(self.as_, str) and (cause := self._reader.why_unusable(self.as_)):
+            raise Invalid(cause, "as")
         if keys := self.given("unit", "coherence", "allow_incoherent"):
             raise Invalid("`explains` generates nothing, and its unit is the corpus's document", keys[0])
         return self
@@ -111,18 +163,22 @@ class Explains(Check):
         """Its prompt sets are only left out, so it is not about their templates."""
         return self
 
+    @property
+    def _reader(self) -> About:
+        return About.model_construct(about="a label", reader=self.reader)
+
     def own_metrics(self) -> dict[str, Metric]:
-        if isinstance(self.as_, ByMetric):
-            return {}
-        reader = About.model_construct(about="a label", reader=self.reader)
-        return {f"reader of labels {digest(reader.identity())[:6]}": reader}
+        name = f"reader of labels {digest(self._reader.identity())[:6]}"
+        return {} if isinstance(self.as_, ByMetric) else {name: self._reader}
 
     def metrics(self) -> dict[str, str]:
         return {"as": self.as_.metric if isinstance(self.as_, ByMetric) else next(iter(self.own_metrics()))}
 
     def verify(self, scope: Scope) -> None:
         if scope.setup.model is None or (self.encodes and not scope.setup.has_sae):
-            raise Invalid(f"this check needs {'an `sae`' if scope.setup.model else 'a `model`'}, in the claim or in octopus.yaml")
+            raise Invalid(
+                f"this check needs {'an `sae`' if scope.setup.model else 'a `model`'}, in the claim or in octopus.yaml"
+            )
         registry, name = scope.registry, self.metrics()["as"]
         traits = SweepTraits(scope.setup, recorded=True)
         for leaf in registry.leaves(name):
@@ -144,7 +200,7 @@ class Explains(Check):
             metric=self.metrics()["as"],
             files=self.labels.file if self.labels else (),
             sample=self.labels.sample if self.labels else 1,
-            neuronpedia=self.labels and self.labels.neuronpedia,
+            neuronpedia=self.labels.neuronpedia if self.labels else None,
             texts=self.texts,
             seen_top=self.seen_top,
             suggested_by=self.prompt_sets,
@@ -164,20 +220,39 @@ class Explains(Check):
             return self._of(tested["labels"][0])
         each, members = Stacked(list(map(self._of, tested["labels"]))), tuple(own["member"] for own in tested["labels"])
         is_drawn, whom = tested["labelled"] > len(members), f"the {tested['labelled']:,} labelled"
-        return ShareOfFeatures(each, members, np.zeros(len(members), bool), self.share_of_features, is_drawn, drawn_from=whom)
+        return ShareOfFeatures(
+            each, members, np.zeros(len(members), bool), self.share_of_features, is_drawn, drawn_from=whom
+        )
 
     def remarks(self, evidence: Evidence) -> list[Remark]:
         tested = self._tested(evidence)
         size = f"{tested['tokens']:,} tokens in {tested['documents']:,} documents"
-        texts: list[tuple[RemarkKind, str]] = [("scope", f"the verdict is about texts like those of {tested['corpus']} ({size})")]
+        texts: list[tuple[RemarkKind, str]] = [
+            ("scope", f"the verdict is about texts like those of {tested['corpus']} ({size})")
+        ]
         if self.component:
-            texts.append(("scope", f"a neuron counts as firing on the {FIRING_SHARE:.0%} of tokens where it is highest"))
+            texts.append(
+                ("scope", f"a neuron counts as firing on the {FIRING_SHARE:.0%} of tokens where it is highest")
+            )
         if tested["passed_over"]:
-            texts.append(("dropped", f"each feature has one label drawn at random, and {tested['passed_over']:,} others were left out"))
+            texts.append(
+                (
+                    "dropped",
+                    f"each feature has one label drawn at random, and {tested['passed_over']:,} others were left out",
+                )
+            )
         if self.labels and (rare := [each["member"] for each in tested["labels"] if not is_testable(each)]):
-            texts.append(("dropped", f"these fire in too few documents, or in too many, and count neither way: {named(rare)}"))
+            texts.append(
+                ("dropped", f"these fire in too few documents, or in too many, and count neither way: {named(rare)}")
+            )
+        firing, silent = (sum(each[side]["unread"] for each in tested["labels"]) for side in SIDES)
+        if firing or silent:
+            allowance = ", and the threshold allows for any score of the former" * bool(firing)
+            texts.append(("dropped", f"{firing} firing and {silent} silent texts could not be read{allowance}"))
         if tested["assumed"]:
-            texts.append(("assumption", f"the SAE's files do not confirm that it is {tested['assumed']} on Neuronpedia"))
+            texts.append(
+                ("assumption", f"the SAE's files do not confirm that it is {tested['assumed']} on Neuronpedia")
+            )
         return [Remark(kind=kind, text=text) for kind, text in texts]
 
     def tables(self, evidence: Evidence, alpha: float) -> list[Table]:
@@ -191,7 +266,11 @@ class Explains(Check):
         for scores in sorted(filter(is_testable, tested), key=unseen_auroc)[:WORST]:
             holds, refuted = decide(self._of(scores), alpha)
             verdict = "holds" if holds else "refuted" if refuted else "inconclusive"
-            figures = [f"{unseen_auroc(scores):.2f}", f"{by_activation(scores)[-1].auroc:.2f}", str(len(unseen(scores["firing"])))]
+            figures = [
+                f"{unseen_auroc(scores):.2f}",
+                f"{by_activation(scores)[-1].auroc:.2f}",
+                str(len(unseen(scores["firing"]))),
+            ]
             rows.append([str(scores["member"]), verdict, *figures, scores["label"]])
         header = ["feature", "verdict", "AUROC", "in its top quarter", "firing texts", "label"]
         return [Table(title="The worst labels", rows=[header, *rows])] * bool(rows)
@@ -208,12 +287,13 @@ class Explains(Check):
         subject = "The median feature" if self.labels else "It"
         if not self.labels and is_testable(scores) and not all(fact.value for fact in beats_others(scores)):
             return f"The label is not particular to this feature, and more texts are unlikely to help. {RESTATE}"
-        for side, count in zip(("firing", "silent"), scores["documents"], strict=True):
-            if len(unseen(scores["firing" if side == "firing" else "silent"])) < self.texts:
+        for side, count in zip(SIDES, scores["documents"], strict=True):
+            if len(unseen(scores[side])) < self.texts:
                 needed = tokens_needed(tested["tokens"], count, self.texts + self.seen_top + RANGES * EXAMPLES)
                 return (
-                    f"{subject} {'fires' if side == 'firing' else 'is silent'} in {count:,} documents of {tested['tokens']:,} tokens. To draw "
-                    f"{self.texts} {side} texts takes a `corpus` of {'about' if count else 'at least'} {needed:,} tokens."
+                    f"{subject} {'fires' if side == 'firing' else 'is silent'} in {count:,} documents of "
+                    f"{tested['tokens']:,} tokens. To draw {self.texts} unseen {side} texts takes a `corpus` of "
+                    f"{'about' if count else 'at least'} {needed:,} tokens."
                 )
         return "More `texts` may decide it, unless the estimate is too near the threshold."
 
@@ -225,7 +305,9 @@ class Explains(Check):
 
     def power(self, design: Design, alpha: float) -> Power:
         if (best := best_shown(self.texts, alpha)) <= self._threshold:
-            return Power(f"It cannot hold: with {self.texts} texts a side, perfect separation shows {best:.2f}.", can_hold=False)
+            return Power(
+                f"It cannot hold: with {self.texts} texts a side, perfect separation shows {best:.2f}.", can_hold=False
+            )
         return Power(f"perfect separation shows an AUROC of {best:.2f}, if the corpus has {self.texts} texts a side")
 
 

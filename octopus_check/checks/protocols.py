@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypedDict
 
 from octopus_check.checks.selections import Conditions, ResolvedSelection, Selection
-from octopus_check.core.data.samples import Sample
-from octopus_check.core.parsing.references import LocalFile, PublishedFile
+from octopus_check.core.data.contexts import Context
+from octopus_check.core.data.samples import Member, Sample
+from octopus_check.core.parsing.references import File, LocalFile, PublishedFile
 from octopus_check.core.parsing.sae_spec import SaeSpec
 from octopus_check.core.parsing.settings import Setup
 from octopus_check.core.parsing.values import Printed
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.stats.arms import Arm
+from octopus_check.stats.labels import TestedLabels
 from octopus_check.stats.matching import Background, Recurring
 
 PrintedByDose = Mapping[float | None, Printed]  # the figure under None is of all coefficients together

@@ -7,6 +7,7 @@ from pydantic.fields import FieldInfo
 
 from octopus_check.checks.base import CHECKS, Check
 from octopus_check.checks.fairness import Differs
+from octopus_check.checks.labels import ByMetric, LabelFiles
 from octopus_check.checks.saes import CountBounds, ShareBounds
 from octopus_check.checks.selections import Choose, Selection
 from octopus_check.claims.documents import ClaimFile, Meaning, StudyFile
@@ -21,6 +22,7 @@ from octopus_check.claims.sweeps.positions import FieldTokens
 from octopus_check.claims.sweeps.recording_keys import Best, RecordedFile
 from octopus_check.claims.sweeps.spec import EachFeature, Samples, SweepSpec
 from octopus_check.core.parsing.closed import Closed
+from octopus_check.core.parsing.corpus_spec import CorpusSpec
 from octopus_check.core.parsing.providers import credit
 from octopus_check.core.parsing.references import Publication, PublishedFile
 from octopus_check.core.parsing.sae_spec import SaeSpec
@@ -42,6 +44,7 @@ FIXED_PARTS: dict[str, list[Section]] = {
         ("`model`", ModelSpec, None),
         ("`sae`", SaeSpec, None),
         ("`sampling`", SamplingSpec, None),
+        ("`corpus`", CorpusSpec, None),
         ("Prompt file", PromptFile, None),
         ("Token ids in `columns`", TokenColumns, None),
         ("A range in `columns`", NumberRange, None),
@@ -79,6 +82,8 @@ def _registered_parts() -> dict[str, list[Section]]:
             ("`differs`", Differs, None),
             ("`variance_explained` and `loss_recovered`", ShareBounds, None),
             ("`l0`", CountBounds, None),
+            ("`labels`", LabelFiles, None),
+            ("A metric in `as`", ByMetric, None),
         ],
         "Metrics": [("Keys of every metric", Metric, None)],
         "Built-in metrics": [(f"`{name}`", kind, Metric) for name, kind in BUILT_IN.items()],

@@ -55,11 +55,16 @@ def inspect(
     ] = None,
     prompts: Annotated[list[str] | None, typer.Option(help="Search these prompt sets too.")] = None,
     file: Annotated[list[Path] | None, typer.Option(help="Search the texts of this prompt file too.")] = None,
-    reference: Annotated[bool, typer.Option(help="Search the bundled reference text.")] = True,
+    reference: Annotated[bool, typer.Option(help="Search the study's corpus, or else the reference text.")] = True,
     top: Annotated[int | None, typer.Option(min=1, help="A feature's contexts (8), or a text's features (20).")] = None,
+    explain: Annotated[
+        str | None, typer.Option(help="Test this label of the feature, and write it as a claim.")
+    ] = None,
+    above: Annotated[str, typer.Option(help="The AUROC that the label must pass.")] = "0.7",
     html: Html = None,
 ) -> None:
     """Show what a feature fires on and points at, or which features fire on a text."""
+    from octopus_check.core.parsing.values import amount
     from octopus_check.core.parsing.values import feature as read_feature
     from octopus_check.explore.inspection import inspect as find
     from octopus_check.report import text as report_text
@@ -73,8 +78,16 @@ def inspect(
         files=file or (),
         reference=reference,
         top=top,
+        explain=explain,
+        above=numbers([above], amount)[0],
     )
     say(found.title, found.headline, "", *(report_text.table_lines(each, len(each.rows)) for each in found.tables))
+    for result in found.results:
+        say(
+            f"{result.verdict}: {report_text.one_line(result.claim)}",
+            [f"  {line}" for line in report_text.verdict_lines(result)],
+        )
+    say(map(report_text.wrote, found.claims))
     _write_page(session, found, html)
 
 

@@ -20,7 +20,7 @@ from octopus_check.core.data.samples import Prompt
 from octopus_check.core.digests import file_sha256
 from octopus_check.core.errors import ClaimError, Outcomes, explained
 from octopus_check.core.files import opened, shown, text_chunks
-from octopus_check.core.parsing.records import parse_json
+from octopus_check.core.parsing.records import GZIP, format_of, parse_json
 from octopus_check.core.parsing.references import File, LocalFile, MemoryFile, PublishedFile
 from octopus_check.evidence.published import fetch, has_copy, require_pinned
 from octopus_check.evidence.recordings.recording import RecordedSweep

@@ -36,6 +36,7 @@ from octopus_check.core.parsing.providers import provenance
 from octopus_check.core.parsing.references import File
 from octopus_check.core.parsing.settings import Setup
 from octopus_check.evidence.choices import Candidate, Choice, best_of
+from octopus_check.evidence.corpus.label_tests import LabelTests
 from octopus_check.evidence.flagged import are_flags_unknown, flags_of, remains_of
 from octopus_check.evidence.lock.entries import LockedFact
 from octopus_check.evidence.needs import FoundTallies, Need

@@ -16,11 +16,11 @@ from octopus_check.claims.prompts.rewordings import unit_id
 from octopus_check.core.data.components import Component
 from octopus_check.core.data.passages import Attributions
 from octopus_check.core.data.samples import Member, Prompt, prompt_id
+from octopus_check.core.data.table import Table
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import Where, absolute
 from octopus_check.core.parsing.python_values import takes_python_values
 from octopus_check.explore.trials import FOLDER, ClaimData, Findings, check, judged, trial, write_claim, write_new
-from octopus_check.core.data.table import Table
 from octopus_check.session import Session
 from octopus_check.stats.members import MemberEffect
 

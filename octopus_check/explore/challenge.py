@@ -7,6 +7,7 @@ from pathlib import Path
 
 from octopus_check.claims.claim import ClaimCheck
 from octopus_check.claims.rounds import sweeps_of
+from octopus_check.core.data.table import Table
 from octopus_check.core.errors import ClaimError, unknown
 from octopus_check.core.files import Where, shown
 from octopus_check.core.parsing.python_values import takes_python_values
@@ -15,7 +16,6 @@ from octopus_check.explore.challenging.perturbations import Perturbation
 from octopus_check.explore.challenging.rewriting import write_counterexample
 from octopus_check.explore.challenging.subject import ChallengedCheck
 from octopus_check.explore.trials import Findings
-from octopus_check.core.data.table import Table
 from octopus_check.run.judging import check_id
 from octopus_check.session import Session
 from octopus_check.stats.search.regions import Hunt, Region, SearchSpace, Trial, hunt

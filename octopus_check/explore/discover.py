@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from octopus_check.core.data.contexts import Context, marked_table
 from octopus_check.core.data.samples import Sample
+from octopus_check.core.data.table import Table
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import Where, absolute
 from octopus_check.core.parsing.python_values import takes_python_values
 from octopus_check.evidence.saes.sae_fit import SaeFit
-from octopus_check.core.data.contexts import Context, marked_table
 from octopus_check.explore.pilot import CLUSTER, Pilot, Record, relative_to_record
 from octopus_check.explore.trials import SURE, Findings, check, held, judged, trial, write_claim
-from octopus_check.core.data.table import Table
 from octopus_check.session import Session
 from octopus_check.stats.rank_test import rank_p
 

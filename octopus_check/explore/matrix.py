@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from octopus_check.core.data.table import Table
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import Where, absolute
 from octopus_check.core.parsing.python_values import takes_python_values
@@ -15,7 +16,6 @@ from octopus_check.evidence.recordings.recording import NUMERIC_COLUMNS
 from octopus_check.explore.pilot import CLUSTER, Record
 from octopus_check.explore.screen import COEFFICIENTS
 from octopus_check.explore.trials import SURE, ClaimData, Findings, check, held, judged, trial, write_claim
-from octopus_check.core.data.table import Table
 from octopus_check.run.results import Result
 from octopus_check.session import Session
 from octopus_check.stats.statements import format_value

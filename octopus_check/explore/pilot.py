@@ -12,12 +12,12 @@ from pydantic import BaseModel
 from octopus_check.checks.protocols import RankingQuery
 from octopus_check.checks.selections import Selection
 from octopus_check.core import limits
+from octopus_check.core.data.contexts import Context
 from octopus_check.core.data.samples import Sample
 from octopus_check.core.errors import ClaimError, explained
 from octopus_check.core.files import absolute, read_text, shown, write_text
 from octopus_check.core.parsing.records import parse_json
 from octopus_check.evidence.saes.sae_features import Pooled
-from octopus_check.core.data.contexts import Context
 from octopus_check.explore.trials import FOLDER, ClaimData
 from octopus_check.session import Session
 

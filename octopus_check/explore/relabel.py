@@ -8,6 +8,7 @@ from typing import Literal
 
 from octopus_check.backend.judges import JudgeSpec, without_thinking
 from octopus_check.core.data.samples import Sample
+from octopus_check.core.data.table import Table
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import Where, absolute
 from octopus_check.core.parsing.closed import located
@@ -17,7 +18,6 @@ from octopus_check.core.parsing.yaml_file import YamlFile
 from octopus_check.evidence.sweep_evidence import flattened
 from octopus_check.explore.pilot import Pilot, Record
 from octopus_check.explore.trials import Findings
-from octopus_check.core.data.table import Table
 from octopus_check.session import Session
 
 TOP_SAMPLES, STEERED_SAMPLES = 4, 12

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from octopus_check.claims.claim import Claim, ClaimCheck
+from octopus_check.core.data.table import Table
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import Where, absolute
 from octopus_check.core.parsing.python_values import takes_python_values
@@ -18,7 +19,6 @@ from octopus_check.explore.pilot import Pilot, Record
 from octopus_check.explore.risen_words import RisenWord, beyond_noise, candidates
 from octopus_check.explore.trials import FOLDER, ClaimData, Findings, check, held, judged, trial, write_claim
 from octopus_check.metrics.base import BUILT_IN
-from octopus_check.report.page.data import Table
 from octopus_check.run.advice import where_to_get_prompts
 from octopus_check.run.results import Result
 from octopus_check.session import Session

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from octopus_check.backend.saes.corpus import Corpus
-from octopus_check.core.data.sae_measurements import ActiveFeatures, Scored
+from octopus_check.backend.saes.scan import Scan
 from octopus_check.core.data.contexts import Context, marked_table
+from octopus_check.core.data.sae_measurements import ActiveFeatures, Scored
+from octopus_check.core.data.table import Table
 from octopus_check.explore.feature_profile import descriptions
 from octopus_check.explore.trials import Findings
-from octopus_check.core.data.table import Table
 
 LISTED_FEATURES, FEATURES_OF_A_TOKEN, EXCERPT_WIDTH = 20, 6, 56
 
@@ -26,7 +27,7 @@ class TextProfile(Findings):
     texts: list[TextFeatures] = field(default_factory=list)
 
 
-def text_profile(given: Corpus, corpora: dict[str, Corpus], top: int | None, description: str) -> TextProfile:
+def text_profile(given: Corpus, corpora: dict[str, Scan], top: int | None, description: str) -> TextProfile:
     found = TextProfile(title="Features that fire on a text", headline=description)
     for active in given.active():
         own = _ranked(active)
@@ -47,12 +48,13 @@ def _ranked(active: ActiveFeatures) -> TextFeatures:
     return TextFeatures(text.text, largest, list(zip(tokens, by_token, strict=True)))
 
 
-def _feature_table(active: ActiveFeatures, listed: list[int], firing: int, corpora: dict[str, Corpus]) -> Table:
+def _feature_table(active: ActiveFeatures, listed: list[int], firing: int, corpora: dict[str, Scan]) -> Table:
     elsewhere, described = descriptions(listed, corpora)
     rows = []
     for feature, own in zip(listed, described, strict=True):
         context = Context.of(active, feature)
-        rows.append(([str(feature), f"{context.activation:.3g}", *own], context, context.activation))
+        scale = max([context.activation, *(float(scan.statistics.largest[feature]) for scan in corpora.values())])
+        rows.append(([str(feature), f"{context.activation:.3g}", *own], context, scale))
     header = ["feature", "largest", *elsewhere, "text"]
     note = f"These are the strongest {len(listed)} of {firing:,} that fire; --top lists more." * (firing > len(listed))
     return marked_table(f"Features on {_named(active.text.text)}", header, rows, note, EXCERPT_WIDTH)

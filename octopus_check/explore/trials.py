@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from octopus_check.claims.claim import Claim, ClaimCheck
+from octopus_check.core.data.table import Table
 from octopus_check.core.display import html_block, html_table, html_text
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import shown, write_text
@@ -59,9 +60,11 @@ def trial(session: Session, study: Path, name: str, document: ClaimData) -> Clai
     return session.define_claim(study / FOLDER / f"({name})", {**document, "correction": "none"})
 
 
-def judged(session: Session, claims: Iterable[Claim], *, strict: bool = True) -> dict[ClaimCheck, Result]:
+def judged(
+    session: Session, claims: Iterable[Claim], *, strict: bool = True, advise: bool = False
+) -> dict[ClaimCheck, Result]:
     checks = [claim_check for claim in claims for claim_check in claim.checks]
-    results = dict(zip(checks, session.judge(checks, advise=False), strict=True))
+    results = dict(zip(checks, session.judge(checks, advise=advise), strict=True))
     errors = [result for result in results.values() if result.verdict == "error"]
     if errors and (strict or len(errors) == len(results)):
         raise ClaimError(errors[0].grounds[0])
@@ -92,6 +95,8 @@ def write_claim(
             {kind: {k: v for k, v in keys.items() if k != "confidence"}} for c in checks for kind, keys in c.items()
         ],
     }
+    if not claim["sweeps"]:
+        del claim["sweeps"]
     text = f"# {origin}\n" + yaml.dump(
         claim, Dumper=ClaimDumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=116
     )

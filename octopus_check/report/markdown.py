@@ -77,7 +77,13 @@ def _checks(checks: Sequence[Result], room: int) -> list[str]:
         [
             check.status,
             _cell([check.id, ", ".join(check.tags)]),
-            _cell([*check_details(check), *_own_tables(check), *([] if check.passed else (check.advice or "").split("\n"))]),
+            _cell(
+                [
+                    *check_details(check),
+                    *_own_tables(check),
+                    *([] if check.passed else (check.advice or "").split("\n")),
+                ]
+            ),
             "none" if check.verdict == "error" else evidence_text(check.evidence),
         ]
         for check in checks

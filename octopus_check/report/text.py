@@ -86,6 +86,11 @@ def own_tables(check: Result) -> list[str]:
     return [line for each in check.tables for line in table_lines(each) if line]
 
 
+def verdict_lines(check: Result) -> list[str]:
+    """For a check that is shown on its own."""
+    return [*map(one_line, check_details(check)), *own_tables(check), *(check.advice or "").splitlines()[:1]]
+
+
 def summary(report: Report, each_check: bool = True) -> Iterator[TerminalLine]:
     """The findings are at the end, which is what a terminal shows first."""
     yield from _check_lines(report, each_check)

@@ -9,6 +9,7 @@ from octopus_check.checks.base import Verdict
 from octopus_check.claims.documents import Role
 from octopus_check.core.data.remark import Remark, WeakSpot
 from octopus_check.core.data.samples import Member
+from octopus_check.core.data.table import Table
 from octopus_check.core.display import html_block, html_table, html_text
 from octopus_check.evidence.origin import Origin
 from octopus_check.evidence.saes.sae_fit import SaeFit

@@ -1,5 +1,19 @@
 """What a label's scores on a feature's firing and silent texts show."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from octopus_check.core.data.samples import Member
+from octopus_check.stats.arms import Arm, Array, Tally
+from octopus_check.stats.auroc import Auroc
+from octopus_check.stats.estimates import Gap, Level
+from octopus_check.stats.statements import All, Asymmetric, Beyond, Fact, Statement
+from octopus_check.stats.unbroken import OnBoth, Undecidable
+
 FEWEST_TEXTS, FEWEST_OTHERS = 10, 19
 # What `inspect` shows of a feature, and a label's author may so have seen:
 TOP_TEXTS, RANGES, EXAMPLES = 8, 5, 2
@@ -14,6 +28,7 @@ class Drawn(TypedDict):
 
     values: list[float]
     seen: list[int]  # the places of those that may have suggested the label
+    unread: int  # further texts, which the reader could not read
 
 
 class LabelScores(TypedDict):
@@ -84,7 +99,9 @@ def _auroc_of(firing: Array, silent: Array, label: str = "") -> Auroc:
     return Auroc(Gap(_level(firing, "firing", is_rate), _level(silent, "silent", is_rate)), label)
 
 
-def _separates(scores: LabelScores, with_seen: bool, above: float, precision: float | None, recall: float | None) -> Statement:
+def _separates(
+    scores: LabelScores, with_seen: bool, above: float, precision: float | None, recall: float | None
+) -> Statement:
     firing, silent, covered = (
         np.array(drawn["values"], float) if with_seen else unseen(drawn)
         for drawn in (scores["firing"], scores["silent"], scores["covered"])
@@ -92,7 +109,12 @@ def _separates(scores: LabelScores, with_seen: bool, above: float, precision: fl
     member, texts = scores["member"], "texts" if with_seen else "unseen texts"
     subject = f"{scores['label']!r} for {'feature ' * isinstance(member, int)}{member}"
     label = f"the AUROC of {subject}, on {len(firing)} firing and {len(silent)} silent {texts},"
-    parts: list[Statement] = [Beyond(_auroc_of(firing, silent, label), 1, above)]
+    area, read = (
+        _auroc_of(firing, silent, label),
+        1 - scores["firing"]["unread"] / (len(firing) + scores["firing"]["unread"]),
+    )
+    # A firing text that could not be read might have had any score, so each verdict allows for the worst.
+    parts: list[Statement] = [Asymmetric(Beyond(area, 1, above / read), Beyond(area, -1, 1 - (1 - above) / read))]
     for name, values, threshold in (("recall", firing, recall), ("precision", covered, precision)):
         if threshold and len(values):
             parts.append(Beyond(_level(values, name, True, f"its {name}, on {len(values)} {texts},"), 1, threshold))
@@ -111,7 +133,9 @@ def beats_others(scores: LabelScores) -> list[Fact]:
         return Fact(reached <= allowed, text)
 
     if (count := len(scores["elsewhere"])) < FEWEST_OTHERS:
-        return [Fact(False, f"a null takes {FEWEST_OTHERS} other features that fire often enough, and there are {count}")]
+        return [
+            Fact(False, f"a null takes {FEWEST_OTHERS} other features that fire often enough, and there are {count}")
+        ]
     return [
         rank(scores["described"], "{} other features' top words do as well on these texts"),
         *([rank(scores["listed"], "{} other labels of the file do as well")] if scores["listed"] else []),
@@ -123,7 +147,9 @@ def label_statement(scores: LabelScores, above: float, precision: float | None, 
     """Only all the drawn texts are a fair sample, and only the unseen ones a fair test, so a verdict takes both."""
     if not is_testable(scores):
         firing, silent = len(unseen(scores["firing"])), len(unseen(scores["silent"]))
-        return Undecidable(f"there are {firing} firing and {silent} silent texts that were not seen, and a test takes {FEWEST_TEXTS} of each")
+        return Undecidable(
+            f"there are {firing} firing and {silent} silent unseen texts, and a test takes {FEWEST_TEXTS} of each"
+        )
     separates = OnBoth(*(_separates(scores, with_seen, above, precision, recall) for with_seen in (False, True)))
     return Asymmetric(All([separates, *beats_others(scores)]), ~separates)
 

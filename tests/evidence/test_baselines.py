@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from octopus_check import ClaimError, Options, Session
 from octopus_check.backend.cells import instructed
+from octopus_check.backend.saes.corpus import Corpus
 from octopus_check.cli import main
 from octopus_check.core.data.models import PromptFormat
 from octopus_check.core.data.samples import Point
@@ -229,7 +230,7 @@ def test_matched_clamps_write_the_same_norm(opened, decoder):
 def test_scale_activation_is_each_features_largest_on_the_reference_text(opened, decoder):
     keys = {"scale": "activation", "coefficients": [2]}
     added, clamped = opened(a=keys | {"features": {3: 1, 4: -1}}, b=keys | {"each_feature": [4, 3], "mode": "clamp"})
-    largest = FeatureEncoder(added.runtime.backend).statistics(added.model, edit(clamped, 2).sae).largest
+    largest = Corpus.reference(added.runtime.backend, added.model, edit(clamped, 2).sae).scan.statistics.largest
     expected = 2 * (largest[3] * decoder[3] - largest[4] * decoder[4])
     assert np.linalg.norm(edit(added, 2).vectors[0] - expected) < 0.01 * np.linalg.norm(expected)
     assert [(edit(clamped, 2, each).features, *edit(clamped, 2, each).levels) for each in (0, 1)] == [

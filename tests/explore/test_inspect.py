@@ -17,12 +17,12 @@ from typer.testing import CliRunner
 from octopus_check import ClaimError, Session, inspect
 from octopus_check.backend import reference_text
 from octopus_check.cli import app, spread
+from octopus_check.core.data.contexts import Context
 from octopus_check.core.data.encoded_text import Firing
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.sae_measurements import Window
 from octopus_check.engine.saes import hub_registry
 from octopus_check.explore import doses
-from octopus_check.core.data.contexts import Context
 from tests.support import reference, sae_formats, tiny_models
 from tests.support.studies import MANY, SMOLLM, SMOLLM_SAE, command
 from tests.support.tiny_models import FEATURES, LAYER, SPECIAL, WIDTH

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from octopus_check.backend.files import model_files
 from octopus_check.backend.memo import Memo
-from octopus_check.core.data.models import HubSae, SaeSource, StoredDecoder
+from octopus_check.core.data.models import SaeSource, StoredDecoder
 from octopus_check.core.data.sae_folders import (
     DICTIONARY_WEIGHTS,
     SETTINGS,

@@ -4,12 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-import numpy as np
-
 from octopus_check.backend.queries import Query, QueryReader
-from octopus_check.backend.readings import Values
 from octopus_check.backend.texts import Texts
-from octopus_check.core.data.encoded_text import EncodedText, Firing, Span
+from octopus_check.core.data.encoded_text import EncodedText, Firing, Span, firings
 from octopus_check.core.data.models import SaeSource
 from octopus_check.core.data.passages import Passage
 from octopus_check.core.data.requests import Edit, Exchange
@@ -55,16 +52,6 @@ class Activations:
     def windows(self, text: EncodedText, longest: int | None = None) -> Iterator[tuple[int, Window]]:
         size = min(filter(None, (self.facts.context_size, longest)), default=None)
         return self.backend.windows(self.model, text.tokens, text.own, size)
-
-
-def firings(spans: Sequence[Span], windows: Sequence[Values]) -> list[Firing]:
-    """From the values of a text's queries. The tokens of one character are marked once, with their largest value."""
-    values = np.concatenate([np.zeros(0), *windows])
-    largest: dict[Span, float] = {}
-    for span, value in zip(spans[len(spans) - len(values) :], values.tolist(), strict=True):
-        if value > largest.get(span, 0) and span[0] < span[1]:
-            largest[span] = value
-    return [Firing(*span, value) for span, value in largest.items()]
 
 
 def _spans(text: str, pieces: list[str]) -> tuple[Span, ...]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from octopus_check.backend.cached import CachedBackend
 from octopus_check.backend.reference_text import reference_text
 from octopus_check.backend.saes.activations import Activations
+from octopus_check.backend.saes.scan import Scan, Stretch
 from octopus_check.backend.texts import Texts
 from octopus_check.core.data.encoded_text import EncodedText
 from octopus_check.core.data.hook_points import Sinks
@@ -18,16 +19,13 @@ from octopus_check.core.data.models import ModelSource, SaeSource
 from octopus_check.core.data.revisions import REVISIONS
 from octopus_check.core.data.sae_measurements import (
     ACTIVE_ENTRY,
-    FEATURE_RECORD,
     ActiveFeatures,
-    FeatureStatistics,
     Window,
 )
 from octopus_check.core.data.samples import Prompt
 from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError, explained
 from octopus_check.core.parsing.settings import Setup
-from octopus_check.core.progress import progress_bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +97,6 @@ class Corpus:
     def sinks(self) -> Sinks:
         return self.backend.sinks(self.model, self.activations.facts.hook)
 
-
     @cached_property
     def scan(self) -> Scan:
         """Each text is a document."""
@@ -122,7 +119,9 @@ class Corpus:
         by_text: list[list[tuple[Window, bytes]]] = [[] for _ in self.texts]
         for owner, window, entries in zip(self.owners, self.windows, stored, strict=True):
             by_text[owner].append((window, entries))
-        return [ActiveFeatures(text, _joined(own, len(text.own))) for text, own in zip(self.texts, by_text, strict=True)]
+        return [
+            ActiveFeatures(text, _joined(own, len(text.own))) for text, own in zip(self.texts, by_text, strict=True)
+        ]
 
 
 def _joined(windows: list[tuple[Window, bytes]], own_tokens: int) -> NDArray[np.void]:

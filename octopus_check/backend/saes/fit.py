@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octopus_check.backend.saes.corpus import Corpus
+from octopus_check.backend.saes.scan import no_tokens
 from octopus_check.core.data.hook_points import READ_ONLY
 from octopus_check.core.data.passages import Passage
 from octopus_check.core.data.requests import Edit

@@ -4,6 +4,24 @@ The text is read in parts, and each part's firings are cached as soon as it is d
 firings, and a pass that was interrupted goes on from there.
 """
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.backend.cached import CachedBackend
+from octopus_check.core.data.encoded_text import EncodedText
+from octopus_check.core.data.hook_points import HookPoint
+from octopus_check.core.data.models import ModelSource, SaeSource
+from octopus_check.core.data.revisions import REVISIONS
+from octopus_check.core.data.sae_measurements import ACTIVE_ENTRY, FEATURE_RECORD, FeatureStatistics, Neurons, Window
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError, explained
+from octopus_check.core.progress import progress_bar
+
 PART_TOKENS = 8192
 Numbers = NDArray[np.int64]
 
@@ -41,7 +59,9 @@ class _Part(NamedTuple):
         entries = entries[np.lexsort((entries["token"], entries["feature"]))]
         features, starts = np.unique(entries["feature"], return_index=True)
         places = entries["token"].astype("<u2" if entries["token"].max(initial=0) < 2**16 else "<u4")
-        return cls(tokens, features.astype("<u4"), np.append(starts, len(entries)).astype("<u4"), entries["value"], places)
+        return cls(
+            tokens, features.astype("<u4"), np.append(starts, len(entries)).astype("<u4"), entries["value"], places
+        )
 
     def to_bytes(self) -> bytes:
         header = np.array([self.tokens, len(self.features), self.places.itemsize], "<u4")
@@ -122,7 +142,9 @@ class Scan:
         count = len(encoder.units) if isinstance(encoder, Neurons) else self.backend.sae_facts(encoder).features
         records, counted = np.zeros(count, FEATURE_RECORD), 0
         texts, documents, starts, spans, parts = [], [], [0], [], []
-        with progress_bar(self.backend.memo.progress, "finding where features fire", self.expected_tokens, "tokens") as bar:
+        with progress_bar(
+            self.backend.memo.progress, "finding where features fire", self.expected_tokens, "tokens"
+        ) as bar:
             for stretches in _in_parts(self.stretches()):
                 key, part = self._part(stretches)
                 parts.append((key, starts[-1]))
@@ -134,12 +156,14 @@ class Scan:
                     texts.append(text.text)
                     documents.append(document)
                     starts.append(starts[-1] + len(text.own))
-                spans.append(np.array([span for stretch in stretches for span in stretch.text.spans], np.int32).reshape(-1, 2))
+                spans.append(
+                    np.array([span for stretch in stretches for span in stretch.text.spans], np.int32).reshape(-1, 2)
+                )
                 bar.update(min(starts[-1], bar.total) - bar.n)
         if not counted:
             raise no_tokens()
-        text = ScannedText(texts, np.array(documents), np.array(starts), np.concatenate(spans))
-        return _Read(text, parts, FeatureStatistics(counted, records))
+        whole = ScannedText(texts, np.array(documents), np.array(starts), np.concatenate(spans))
+        return _Read(whole, parts, FeatureStatistics(counted, records))
 
     def _part(self, stretches: list[Stretch]) -> tuple[str, _Part]:
         windows, places, done = [], [], 0

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from octopus_check.backend.saes.activations import firings
-from octopus_check.core.data.encoded_text import Firing, marked
+from octopus_check.core.data.encoded_text import Firing, firings, marked
 from octopus_check.core.data.sae_measurements import ActiveFeatures
 from octopus_check.core.data.table import Piece, Table
 

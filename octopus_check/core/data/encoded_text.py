@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from octopus_check.core.data.models import Tokens
 
 Span = tuple[int, int]  # the offsets of a first character, and of the one after the last
@@ -59,6 +62,16 @@ class Firing(NamedTuple):
 
     def rounded(self) -> "Firing":
         return self._replace(value=float(f"{self.value:.3g}"))
+
+
+def firings(spans: Sequence[Span], windows: Sequence[NDArray[np.floating]]) -> list[Firing]:
+    """From the values of a text's windows. The tokens of one character are marked once, with their largest value."""
+    values = np.concatenate([np.zeros(0), *windows])
+    largest: dict[Span, float] = {}
+    for span, value in zip(spans[len(spans) - len(values) :], values.tolist(), strict=True):
+        if value > largest.get(span, 0) and span[0] < span[1]:
+            largest[span] = value
+    return [Firing(*span, value) for span, value in largest.items()]
 
 
 def marked(text: str, firings: Sequence[Firing]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octopus_check.core.data.encoded_text import EncodedText
+from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import Tokens
 
 Ranked = TypeVar("Ranked")
@@ -40,7 +41,9 @@ class Neurons:
     units: tuple[int, ...]
 
 
-def windows(tokens: Tokens, read: Sequence[int], size: int | None, bos: int | None, overlap: bool = True) -> Iterator[tuple[int, Window]]:
+def windows(
+    tokens: Tokens, read: Sequence[int], size: int | None, bos: int | None, overlap: bool = True
+) -> Iterator[tuple[int, Window]]:
     """Those that hold the positions `read` but the first, each with the shift from the text's positions to its own.
 
     Past `size` tokens they may `overlap` by half, and each starts with BOS if the text does.

@@ -18,5 +18,3 @@ class Table(BaseModel):
     marked: list[list[Piece]] = []  # what a page shows in place of the last cell of each row after the header
     shades: list[list[float]] = []  # of a map: from -1 to 1, for each cell after the header and the first column
     links: list[str] = []  # the cells that are web addresses
-
-

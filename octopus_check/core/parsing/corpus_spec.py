@@ -1,5 +1,15 @@
 """The key `corpus`."""
 
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from octopus_check.core import limits
+from octopus_check.core.parsing.closed import Closed, Invalid
+from octopus_check.core.parsing.references import AnyFile
+from octopus_check.core.parsing.values import WHOLE, Several, Text, whole
+
+
 class CorpusSpec(Closed):
     """The texts on which features are measured. A bare value is its `file`."""
 

@@ -87,7 +87,12 @@ def _by_column(columns: list[str], fields: list[str], where: str) -> dict[str, s
 
 @contextmanager
 def open_records(
-    content: IO[bytes], name: str, file_format: FileFormat, path: str | None = None, by_hand: bool = False, whole: bool = True
+    content: IO[bytes],
+    name: str,
+    file_format: FileFormat,
+    path: str | None = None,
+    by_hand: bool = False,
+    whole: bool = True,
 ) -> Iterator[Records]:
     """`path` leads to the rows within JSON. JSON that is written `by_hand` has no NaN, and may list bare values.
 

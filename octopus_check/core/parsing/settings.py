@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, TypeAd
 from octopus_check.core import limits
 from octopus_check.core.data.models import PromptFormat
 from octopus_check.core.parsing.closed import Closed, Invalid
+from octopus_check.core.parsing.corpus_spec import CorpusSpec
 from octopus_check.core.parsing.references import Local
 from octopus_check.core.parsing.sae_spec import SaeSpec
 from octopus_check.core.parsing.values import NUMERIC, WHOLE, Index, Positive, Several, Text, amount, number, whole

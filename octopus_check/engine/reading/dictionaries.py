@@ -1,6 +1,7 @@
 """The engine's work on whole dictionaries of features."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -11,11 +12,10 @@ from octopus_check.core.data.hook_points import HookPoint, Sinks
 from octopus_check.core.data.models import ModelSource, SaeSource, Tokens
 from octopus_check.core.data.sae_measurements import (
     ACTIVE_ENTRY,
-    FEATURE_RECORD,
-    TOP_WINDOWS,
-    FeatureStatistics,
+    Active,
     LensEnds,
     Neighbours,
+    Neurons,
     Reconstruction,
     Scored,
     Window,

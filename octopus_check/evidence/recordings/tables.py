@@ -4,13 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import IO, Any
 
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import text_stream
 from octopus_check.core.parsing.json_rows import EVERY, JsonObject, NoRows, is_columns
-from octopus_check.core.parsing.records import FORMATS, FileFormat, Records, column_name, open_records, parse_json
+from octopus_check.core.parsing.records import (
+    FORMATS,
+    GZIP,
+    Records,
+    column_name,
+    format_of,
+    open_records,
+    parse_json,
+)
 from octopus_check.evidence.recordings.column_roles import COMPLETION_NAME
 from octopus_check.evidence.recordings.rows import Row, RowLayout
 

@@ -119,7 +119,9 @@ def _cells(store: Store, need: Need) -> set[object]:
     if store.is_recorded(sweep):
         return stated_cells(need, store.inputs)
     # Where nothing is sampled, the seed only draws directions.
-    drawn = sweep.setup.model_dump_json(exclude={"sae", "layer", "corpus"} | (set() if sweep.generates else {"sampling", "seed"}))
+    drawn = sweep.setup.model_dump_json(
+        exclude={"sae", "layer", "corpus"} | (set() if sweep.generates else {"sampling", "seed"})
+    )
     answers = {} if sweep.generates else {each.id: (each.answers, each.foils) for each in listed(sweep.prompts)}
     has_sources = any(spec.how.key == Patch.key and not spec.source_from for spec, _ in sweep.interventions)
     sources = {each.id: each.details for each in listed(sweep.prompts)} if has_sources else {}

@@ -9,6 +9,7 @@ import numpy as np
 from octopus_check.backend.cells import require_room, tokens_of
 from octopus_check.backend.runtime import Runtime
 from octopus_check.backend.saes.corpus import Corpus
+from octopus_check.backend.saes.scan import Scan
 from octopus_check.checks.protocols import RankingQuery
 from octopus_check.claims.prompts.rewordings import unit_id
 from octopus_check.core.data.geometry import Direction
@@ -17,6 +18,7 @@ from octopus_check.core.data.requests import Exchange
 from octopus_check.core.data.samples import Prompt, Sample, prompt_id
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.settings import Setup
+from octopus_check.evidence.corpus.scanning import scan_of
 from octopus_check.evidence.steering.edits import sae_of
 from octopus_check.stats.ranking import Pools
 

@@ -17,6 +17,8 @@ from octopus_check.core.data.models import Tokens
 from octopus_check.core.data.requests import Edit
 from octopus_check.core.data.samples import Point, Prompt
 from octopus_check.core.parsing.settings import Setup
+from octopus_check.evidence.corpus.files import CorpusFiles
+from octopus_check.evidence.corpus.scanning import corpus_name
 from octopus_check.evidence.inputs import Inputs
 from octopus_check.evidence.origin import REPEATED_PROMPTS, Origin
 from octopus_check.evidence.sources.base import Source

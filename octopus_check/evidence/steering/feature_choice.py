@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from octopus_check.backend.cached import CachedBackend
+from octopus_check.backend.runtime import Runtime
 from octopus_check.claims.sweeps.sweep import SteeredFeatures
 from octopus_check.core.data.models import ModelSource, SaeSource
 from octopus_check.core.data.sae_measurements import FeatureStatistics
 from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.settings import Setup
+from octopus_check.evidence.corpus.scanning import corpus_name, scan_of
 
 POPULATION, CONTROL = 8, 9  # keep these streams apart from each other, and from any other use of the seed
 
@@ -33,8 +35,8 @@ class SaeInModel:
         self.backend.require_feature(self.sae, feature)
         if not (largest := stable(self._statistics.largest[feature])):
             raise ClaimError(
-                f"feature {feature} never fires on {corpus_name(self.setup)}, so `scale: activation` has no unit for it. "
-                "Use `scale: residual`, or a larger `corpus`"
+                f"feature {feature} never fires on {corpus_name(self.setup)}, so `scale: activation` has no unit for "
+                "it. Use `scale: residual`, or a larger `corpus`"
             )
         return largest
 

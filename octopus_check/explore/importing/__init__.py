@@ -9,6 +9,7 @@ from octopus_check.claims.loading import Loader
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import Where, absolute, shown, write_text
 from octopus_check.core.options import default_cache
+from octopus_check.core.parsing.records import format_of
 from octopus_check.core.parsing.references import File, LocalFile, safe_name, web_address
 from octopus_check.core.study_files import STUDY_FILE
 from octopus_check.evidence.inputs import Inputs

@@ -10,9 +10,9 @@ import numpy as np
 
 from octopus_check.backend.queries import Query
 from octopus_check.backend.readings import Values
-from octopus_check.backend.saes.activations import Activations, firings
+from octopus_check.backend.saes.activations import Activations
 from octopus_check.backend.services import MetricServices, SweepTraits
-from octopus_check.core.data.encoded_text import EncodedText, Firing, Span
+from octopus_check.core.data.encoded_text import EncodedText, Firing, Span, firings
 from octopus_check.core.data.revisions import REVISIONS, raised
 from octopus_check.core.data.samples import Prompt, Sample
 from octopus_check.core.digests import digest

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from octopus_check.core.data.encoded_text import Span
+from octopus_check.core.data.table import Table
 
 
 class MarkCells(BaseModel):

@@ -75,10 +75,19 @@ function offerMetrics(wanted) {
 
 // Samples
 
-function highlighted(text, spans) {
+// A feature's own scale is its largest activation in any of the claim's samples.
+function peakOf(metric) {
+  reading.peaks ??= new Map();
+  if (!reading.peaks.has(metric)) {
+    const firings = [...reading.samples.values()].flat().flatMap((sample) => own(sample.firings, metric) ?? []);
+    reading.peaks.set(metric, firings.reduce((most, [, , value]) => Math.max(most, value), 0));
+  }
+  return reading.peaks.get(metric);
+}
+
+function highlighted(text, spans, peak) {
   const characters = Array.from(text); // spans count code points
   const paragraph = element("p", "", "completion");
-  const peak = spans.reduce((most, [, , value]) => Math.max(most, value ?? 0), 0);
   let done = 0;
   for (const [start, end, value] of spans) {
     if (end <= done) continue;
@@ -114,7 +123,7 @@ function articleOf(sample, sweep, metric) {
   article.append(...flags.map((name) => element("p", valueText(sample, name, sweep), "flag")));
   if (sample.thinking !== undefined) article.append(element("p", sample.thinking, "thinking"));
   const spans = [...own(sample.firings, metric) ?? [], ...own(sample.spans, metric) ?? []].sort(([one], [other]) => one - other);
-  if (sample.text !== undefined) article.append(highlighted(sample.text, spans));
+  if (sample.text !== undefined) article.append(highlighted(sample.text, spans, peakOf(metric)));
   const tokens = own(sweep.tokens, sample.prompt);
   if (tokens !== undefined) {
     const details = element("details", "", "tokens");

@@ -1,5 +1,17 @@
 """Labels of many features, from a table or from Neuronpedia's export."""
 
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from octopus_check.core.data.models import SaeFacts
+from octopus_check.core.data.samples import tidied
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.records import FORMATS, column_name, format_of, open_records
+from octopus_check.core.parsing.references import File, LocalFile
+from octopus_check.core.parsing.values import feature
+from octopus_check.evidence.inputs import Inputs
+
 FEATURE_COLUMNS, LABEL_COLUMNS = ("feature", "index"), ("label", "explanation", "description")
 SOURCE_LAYER = re.compile(r"[0-9]+(?=-|$)")
 

@@ -1,6 +1,28 @@
 """The documents of a study's corpus, from its files or from a data set on the hub."""
 
 import gzip
+import hashlib
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from octopus_check.backend.files.model_files import file_state
+from octopus_check.backend.files.sae_files import commit_of
+from octopus_check.backend.runtime import Runtime
+from octopus_check.core.data.revisions import REVISIONS
+from octopus_check.core.data.samples import tidied
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError, explained
+from octopus_check.core.files import opened, replacing, require_file
+from octopus_check.core.parsing.corpus_spec import CorpusSpec
+from octopus_check.core.parsing.records import FORMATS, GZIP, FileFormat, column_name, format_of, open_records
+from octopus_check.core.parsing.references import LocalFile
+from octopus_check.evidence.published import fetch, has_copy
 
 # Reading stops at so many characters for each token of the budget, so that a corpus is identified with no tokenizer.
 CHARACTERS_A_TOKEN = 8
@@ -119,11 +141,7 @@ class CorpusFiles:
         from huggingface_hub import HfFileSystem
 
         hub, root = HfFileSystem(skip_instance_cache=True), f"datasets/{self.spec.dataset}@{commit}/"
-        names = sorted(
-            path.removeprefix(root)
-            for path, entry in hub.glob(root + (self.spec.files or "**"), detail=True).items()
-            if entry["type"] == "file"
-        )
+        names = sorted(path.removeprefix(root) for path in hub.glob(root + (self.spec.files or "**")))
         if not self.spec.files:
             names = [name for name in names if format_of(name) in ("parquet", "jsonl")]
             names = [name for name in names if "train" in name] or names

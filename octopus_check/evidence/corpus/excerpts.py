@@ -1,5 +1,16 @@
 """A corpus as the short excerpts that a reader is shown, and fair draws of them."""
 
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octopus_check.backend.saes.scan import Firings, Numbers, ScannedText
+from octopus_check.claims.prompts.rewordings import wording
+from octopus_check.core.digests import digest
+from octopus_check.stats.arms import Truth
+
 EXCERPT_TOKENS = 32
 WORD_TOKENS = 6  # a cut moves back by at most so many, to the start of a word
 
@@ -9,7 +20,9 @@ class Excerpts:
 
     def __init__(self, text: ScannedText) -> None:
         self.text = text
-        self.starts = np.array([*(cut for index in range(len(text.texts)) for cut in self._cuts(index)), text.starts[-1]])
+        self.starts = np.array(
+            [*(cut for index in range(len(text.texts)) for cut in self._cuts(index)), text.starts[-1]]
+        )
         self.owners = text.text_of(self.starts[:-1])
         self._orders: dict[object, Numbers] = {}
 
@@ -30,7 +43,9 @@ class Excerpts:
 
     def __getitem__(self, excerpt: int) -> str:
         first, last = self.starts[excerpt : excerpt + 2]
-        return self.text.texts[self.owners[excerpt]][self.text.spans[first, 0] : self.text.spans[last - 1, 1]].strip()
+        return self.text.texts[int(self.owners[excerpt])][
+            self.text.spans[first, 0] : self.text.spans[last - 1, 1]
+        ].strip()
 
     @cached_property
     def wordings(self) -> list[str]:
@@ -58,7 +73,7 @@ class Excerpts:
     def order(self, seed: object) -> Numbers:
         """Documents in a random order, and each one's excerpts too. It goes by wording, so no text moves another."""
         if seed not in self._orders:
-            within = [_hash(seed, each) for each in self.wordings]
+            within = np.array([_hash(seed, each) for each in self.wordings])
             units, of_excerpt = np.unique(self.units, return_inverse=True)
             order = np.lexsort((within, np.array([_hash(seed, unit) for unit in units.tolist()])[of_excerpt]))
             self._orders[seed] = order[[bool(self[excerpt]) for excerpt in order]]

@@ -1,10 +1,52 @@
 """Draws the excerpts that test a label, and has them read. The lock keeps their scores, and none of their text."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import compress, filterfalse, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from octopus_check.backend import reference_text
+from octopus_check.backend.memo import ItemT
+from octopus_check.checks.protocols import LabelQuery, Mistakes
+from octopus_check.claims.claim import Claim, members, named_sets
+from octopus_check.claims.prompts.rewordings import wording
+from octopus_check.core.data.components import Component
+from octopus_check.core.data.models import ModelSource, SaeSource
+from octopus_check.core.data.revisions import raised
+from octopus_check.core.data.sae_measurements import Neurons
+from octopus_check.core.data.samples import Sample
+from octopus_check.core.digests import digest
+from octopus_check.core.errors import ClaimError
+from octopus_check.core.parsing.settings import FORMAT_KEYS
+from octopus_check.evidence.corpus.label_files import Labels, listed_files, read_labels
+from octopus_check.evidence.corpus.occurrences import WORD, Occurrences, occurrences
+from octopus_check.evidence.corpus.scanning import corpus_name, scan_of
+from octopus_check.evidence.saes.sae_measures import FactLookup
+from octopus_check.evidence.steering.edits import sae_of
+from octopus_check.evidence.store import Store
+from octopus_check.metrics.base import Meter
+from octopus_check.metrics.model.about import About
+from octopus_check.stats.arms import Array, Truth
+from octopus_check.stats.labels import (
+    FEWEST_TEXTS,
+    FIRING_SHARE,
+    Drawn,
+    LabelScores,
+    TestedLabels,
+    auroc,
+    is_testable,
+    unseen,
+)
+
 OTHERS, TEXTS_OF_ANOTHER, WORDS_OF_ANOTHER = 39, 20, 5
 CANDIDATES = 128  # for the others, looked at together
 MOST_LISTED = 39
 READ_TOGETHER, MOST_READ = 512, 50_000  # excerpts, in the search for those that a metric covers
 SHORTEST_SEEN = 20  # characters; a shorter text would be found in documents that nobody saw
+MOST_UNREAD = 0.1  # of the firing texts
 DIGITS = 6
 
 
@@ -12,24 +54,14 @@ DIGITS = 6
 class _Draw:
     excerpts: list[int]
     seen: list[int]  # places in `excerpts`
-
-    @classmethod
-    def of(cls, candidates: Iterable[int], is_seen: Truth, count: int) -> "_Draw":
-        """As many as it takes to have `count` unseen ones."""
-        draw = cls([], [])
-        for excerpt in candidates:
-            draw.seen.extend([len(draw.excerpts)] * bool(is_seen[excerpt]))
-            draw.excerpts.append(excerpt)
-            if len(draw.excerpts) - len(draw.seen) == count:
-                break
-        return draw
+    unread: list[int]  # excerpts that were drawn too, and that the reader cannot read
 
     @cached_property
     def unseen(self) -> list[int]:
         return [excerpt for place, excerpt in enumerate(self.excerpts) if place not in self.seen]
 
     def with_values(self, values: Iterable[float]) -> Drawn:
-        return Drawn(values=_rounded(values), seen=self.seen)
+        return Drawn(values=_rounded(values), seen=self.seen, unread=len(self.unread))
 
 
 class _Other(NamedTuple):
@@ -39,10 +71,10 @@ class _Other(NamedTuple):
     words: list[str]
     firing: list[int]
 
-    @property
-    def description(self) -> str:
-        *first, last = (f'"{word}"' for word in self.words)
-        return f"the words {', '.join(first)} and {last}" if first else f"the word {last}"
+
+def _described(words: Sequence[str]) -> str:
+    *first, last = (f'"{word}"' for word in words)
+    return f"the words {', '.join(first)} and {last}" if first else f"the word {last}"
 
 
 def _rounded(values: Iterable[float]) -> list[float]:
@@ -93,7 +125,9 @@ class _Test:
         else:
             encoder = sae_of(setup, runtime, model)
             if query.member is None:
-                self.file = read_labels(query.files, store.inputs, runtime.backend.sae_facts(encoder), query.neuronpedia)
+                self.file = read_labels(
+                    query.files, store.inputs, runtime.backend.sae_facts(encoder), query.neuronpedia
+                )
                 self.labels = self._drawn_labels()
             else:
                 runtime.backend.require_feature(encoder, query.member)
@@ -132,8 +166,11 @@ class _Test:
         waiting, found = iter(self._order("others", often)), list[_Other]()
         while len(found) <= OTHERS and (features := list(islice(waiting, CANDIDATES))):
             for feature, own in zip(features, self._occurrences(features), strict=True):
-                firing = list(islice(self.excerpts.draw(own.peaks > 0, ("firing", self.seed)), TEXTS_OF_ANOTHER))
-                words = [word for word in own.top_tokens(whole_words=True) if has_words(word)][:WORDS_OF_ANOTHER]
+                drawn = self.excerpts.draw(own.peaks > 0, ("firing", self.seed))
+                firing = list(islice(filterfalse(self._why_unreadable, drawn), TEXTS_OF_ANOTHER))
+                words = [word for word in own.top_tokens(whole_words=True) if self._can_be_read(_described([word]))][
+                    :WORDS_OF_ANOTHER
+                ]
                 if len(firing) >= FEWEST_TEXTS and words:
                     found.append(_Other(feature, words, firing))
                 if len(found) > OTHERS:
@@ -159,34 +196,58 @@ class _Test:
         wordings = {excerpts.wordings[excerpt] for excerpt in shown}
         return np.isin(excerpts.units, excerpts.units[shown]) | [each in wordings for each in excerpts.wordings]
 
+    def _why_unreadable(self, excerpt: int) -> str | None:
+        return self.metric.why_unreadable(self.excerpts[excerpt]) if isinstance(self.metric, About) else None
+
+    def _can_be_read(self, label: str) -> bool:
+        return not (isinstance(self.metric, About) and self.metric.why_unusable(label))
+
+    def _draw(self, candidates: Iterable[int], is_seen: Truth, count: int) -> _Draw:
+        """As many as it takes to have `count` unseen ones."""
+        draw = _Draw([], [], [])
+        for excerpt in candidates:
+            if self._why_unreadable(excerpt):
+                draw.unread.append(excerpt)
+                continue
+            draw.seen.extend([len(draw.excerpts)] * bool(is_seen[excerpt]))
+            draw.excerpts.append(excerpt)
+            if len(draw.excerpts) - len(draw.seen) == count:
+                break
+        return draw
+
     @cached_property
     def _draws(self) -> dict[int, tuple[_Draw, _Draw]]:
         """Of each feature's firing excerpts, and of its silent ones."""
 
         def draws(own: Occurrences) -> tuple[_Draw, _Draw]:
             is_seen = self._is_seen(own)
-            sides = self.excerpts.draw(own.peaks > 0, ("firing", self.seed)), self.excerpts.draw(own.peaks == 0, ("silent", self.seed))
-            return _Draw.of(sides[0], is_seen, self.query.texts), _Draw.of(sides[1], is_seen, self.query.texts)
+            sides = (
+                self.excerpts.draw(own.peaks > 0, ("firing", self.seed)),
+                self.excerpts.draw(own.peaks == 0, ("silent", self.seed)),
+            )
+            return self._draw(sides[0], is_seen, self.query.texts), self._draw(sides[1], is_seen, self.query.texts)
 
         return {feature: draws(own) for feature, own in self.occurrences.items()}
 
     # Reading
 
     def _scores(self, labels: Sequence[str], excerpts: Sequence[int]) -> Array:
-        """[labels, excerpts]. A blank label says the same of every text."""
+        """[labels, excerpts]. A label with no words says the same of every text."""
         texts, scores = [self.excerpts[each] for each in excerpts], np.zeros((len(labels), len(excerpts)))
         if not isinstance(self.metric, About):
             samples = [Sample("", text, where="an excerpt of the corpus") for text in texts]
             return scores + Meter(self.claim.registry, self.store.services, samples).values(self.query.metric)
-        if worded := [place for place, label in enumerate(labels) if has_words(label)]:
+        if worded := [
+            place for place, label in enumerate(labels) if self._can_be_read(label) or self.metric.why_unreadable(label)
+        ]:
             scores[worded] = self.metric.scores([labels[place] for place in worded], texts, self.store.services)
         return scores
 
-    def _described(self, others: Sequence[_Other], excerpts: Sequence[int]) -> Array:
+    def _described_scores(self, others: Sequence[_Other], excerpts: Sequence[int]) -> Array:
         """By the label's own reader. Beside another metric, a description counts its words in the text."""
         if isinstance(self.metric, About):
-            return self._scores([other.description for other in others], excerpts)
-        words = [set(regex.findall(r"[\w'’]+", self.excerpts[each].casefold())) for each in excerpts]
+            return self._scores([_described(other.words) for other in others], excerpts)
+        words = [set(WORD.findall(self.excerpts[each].casefold())) for each in excerpts]
         return np.array([[sum(word.casefold() in own for word in other.words) for own in words] for other in others])
 
     def _covered(self, own: Occurrences) -> Drawn:
@@ -198,11 +259,16 @@ class _Test:
                 excerpts = order[start : start + READ_TOGETHER]
                 yield from compress(excerpts, self._scores([""], excerpts)[0])
 
-        draw = _Draw.of(self.excerpts.one_of_each_document(saying_yes()), self._is_seen(own), self.query.texts)
+        draw = self._draw(self.excerpts.one_of_each_document(saying_yes()), self._is_seen(own), self.query.texts)
         return draw.with_values(own.peaks[draw.excerpts] > 0)
 
     def _of(self, feature: int) -> LabelScores:
         own, label, (firing, silent) = self.occurrences[feature], self.labels[feature], self._draws[feature]
+        if self.query.member is not None and len(firing.unread) > MOST_UNREAD * len(firing.excerpts + firing.unread):
+            count = len(firing.excerpts + firing.unread)
+            raise ClaimError(
+                f"{len(firing.unread)} of {count} firing texts are unclear: {self._why_unreadable(firing.unread[0])}"
+            )
         has_enough = min(len(firing.unseen), len(silent.unseen)) >= FEWEST_TEXTS
         others = [other for other in self._others if other.feature != feature][:OTHERS] if has_enough else []
         read = [*firing.excerpts, *silent.excerpts, *(excerpt for other in others for excerpt in other.firing)]
@@ -222,10 +288,12 @@ class _Test:
             firing=firing.with_values(score[each] for each in firing.excerpts),
             silent=silent.with_values(score[each] for each in silent.excerpts),
             activations=[float(f"{value:.3g}") for value in own.peaks[firing.excerpts]],
-            covered=self._covered(own) if self.query.precision else Drawn(values=[], seen=[]),
-            described=aurocs(self._described(others, unseen)) if others else [],
+            covered=self._covered(own) if self.query.precision else Drawn(values=[], seen=[], unread=0),
+            described=aurocs(self._described_scores(others, unseen)) if others else [],
             listed=aurocs(self._scores(listed, unseen)) if others and listed else [],
-            elsewhere=_rounded(auroc(np.array([score[each] for each in other.firing]), unseen_silent) for other in others),
+            elsewhere=_rounded(
+                auroc(np.array([score[each] for each in other.firing]), unseen_silent) for other in others
+            ),
         )
 
     @cached_property

@@ -1,7 +1,22 @@
 """Where one feature fires in a corpus. `inspect` shows some of its texts, which `explains` then counts as seen."""
 
-WORD = regex.compile(r"[\w'’]*")
-WORD_BEFORE = regex.compile(r"(?r)[\w'’]*")
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from octopus_check.backend.saes.scan import Firings, Scan
+from octopus_check.core.data.contexts import Context
+from octopus_check.core.data.encoded_text import firings
+from octopus_check.evidence.corpus.excerpts import Excerpts
+from octopus_check.stats.labels import EXAMPLES, RANGES, TOP_TEXTS
+
+WORD = regex.compile(r"\w+")
 
 
 class Range(NamedTuple):
@@ -30,7 +45,7 @@ class Occurrences:
         return list(islice(self.excerpts.one_of_each_document(strongest.tolist()), count))
 
     def ranges(self) -> list[Range]:
-        """From the strongest down. No seed changes their examples, which come from other documents than the top ones."""
+        """From the strongest down. No seed changes their examples, which are not from the top documents."""
         units, edges = self.excerpts.units, np.linspace(self.largest, 0, RANGES + 1).tolist()
         shown, found = self.top(TOP_TEXTS), []
         for high, low in pairwise(edges):
@@ -70,11 +85,8 @@ class Occurrences:
 
 
 def _word_at(text: str, start: int, end: int) -> str:
-    if not regex.search(r"\w", token := text[start:end]):
-        return token.strip()
-    before, after = WORD_BEFORE.match(text, 0, start), WORD.match(text, end)
-    assert before and after
-    return (before[0] * (not token[0].isspace()) + token + after[0]).strip()
+    """Empty for punctuation."""
+    return "".join(word[0] for word in WORD.finditer(text) if word.start() < end and word.end() > start)
 
 
 def occurrences(scan: Scan, features: Sequence[int]) -> list[Occurrences]:
