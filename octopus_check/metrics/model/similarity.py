@@ -11,12 +11,14 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from octopus_check.backend.reference_text import reference_text
 from octopus_check.metrics.detectors.prose import UNSPACED
 
 Embed = Callable[[Sequence[str]], NDArray[np.int8]]
 
-# Of a passage's cosine, its best word's, and a quoted word in it. `python -m benchmarks.metrics.about fit` prints them.
-WEIGHTS, OFFSET = (8.0, 12.0, 2.0), -5.0
+WORD_WEIGHT, QUOTATION_WEIGHT = 1.5, 0.4  # beside the cosine of the whole passage
+SLOPE, MIDPOINT = 6.1, 0.47  # `python -m benchmarks.metrics.about fit` prints them
+BACKGROUND_TEXTS = 24  # of the reference text
 # The best of more words is higher by chance, so a long text is read in passages of a bounded size.
 PASSAGE_WORDS, PASSAGE_CHARACTERS = 32, 400
 BLOCK_ROWS = 4096  # widened from bytes at a time
@@ -40,6 +42,7 @@ WORD = regex.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])[\p{{L}}\p{{N}}\p{{M}}])
 LATIN = regex.compile(r"[a-zA-Z0-9]")
 PICTURE = regex.compile(r"\p{Extended_Pictographic}")
 QUOTED = regex.compile(r"""(?<!\w)(?:"([^"]{1,60})"|“([^”]{1,60})”|['‘]([^"]{1,60}?)['’](?!\w))""")
+OF_LANGUAGE = regex.compile(r"\b(?:word|phrase|term|token|verb|noun|adjective|adverb|expression|mention|reference)s?\b")
 OF_ENDS = regex.compile(r"\b(?:suffix|ending|ends? (?:in|with))")
 OF_STARTS = regex.compile(r"\b(?:prefix|(?:start|beginn?)(?:s|ing)? with)")
 OF_PARTS = regex.compile(r"\b(?:letters?|substrings?|syllables?|fragments?|parts? of words)\b")
@@ -93,22 +96,29 @@ def _unit(vectors: NDArray[np.generic]) -> NDArray[np.float64]:
     return unit
 
 
-def signs(explanations: Sequence[str], parts: Sequence[str], embed: Embed) -> NDArray[np.float64]:
-    """What `WEIGHTS` weigh, as [explanations, passages, 3]."""
-    explanations = [plain(each) for each in explanations]
+def _cosines(explanations: Sequence[str], parts: Sequence[str], embed: Embed) -> NDArray[np.float64]:
+    """[explanations, passages]: that of the whole passage, plus that of its best word."""
+    # A bare subject is put in the manner of the others, or taking that manner out would distort it.
+    framed = [each if OF_LANGUAGE.search(each) else f"words related to {each}" for each in explanations]
     words = [_known_words(part) for part in parts]
-    texts = list(dict.fromkeys((*MANNER, *explanations, *parts, *(word for own in words for word in own))))
+    texts = list(dict.fromkeys((*MANNER, *framed, *parts, *(word for own in words for word in own))))
     vectors, rows = embed(texts), {text: row for row, text in enumerate(texts)}
     manner = _unit(_unit(vectors[: len(MANNER)]).mean(axis=0))
-    meant = _unit(vectors[[rows[each] for each in explanations]])
+    meant = _unit(vectors[[rows[each] for each in framed]])
     meant = _unit(meant - np.outer(meant @ manner, manner))
-    cosines = np.concatenate(
-        [_unit(vectors[at : at + BLOCK_ROWS]) @ meant.T for at in range(0, len(texts), BLOCK_ROWS)]
-    )
-    whole = cosines[[rows[part] for part in parts]].T
-    best = np.array([cosines[[rows[word] for word in own]].max(axis=0) for own in words]).T
+    near = np.concatenate([_unit(vectors[at : at + BLOCK_ROWS]) @ meant.T for at in range(0, len(texts), BLOCK_ROWS)])
+    best = np.array([near[[rows[word] for word in own]].max(axis=0) for own in words])
+    return np.transpose(near[[rows[part] for part in parts]] + WORD_WEIGHT * best)
+
+
+def nearness(explanations: Sequence[str], parts: Sequence[str], embed: Embed) -> NDArray[np.float64]:
+    """[explanations, passages], above that of ordinary text, since some explanations are a little near everything."""
+    explanations = [plain(each) for each in explanations]
+    background = [passages(plain(text))[0] for text in reference_text()[:BACKGROUND_TEXTS]]
+    ordinary, own = np.split(_cosines(explanations, [*background, *parts], embed), [len(background)], axis=1)
     quoted = [[bool(found and found.search(part)) for part in parts] for found in map(_quotations, explanations)]
-    return np.stack([whole, best, np.array(quoted)], axis=-1)
+    above: NDArray[np.float64] = own - np.median(ordinary, axis=1, keepdims=True) + QUOTATION_WEIGHT * np.array(quoted)
+    return above
 
 
 def scores(explanations: Sequence[str], texts: Sequence[str], embed: Embed) -> NDArray[np.float64]:
@@ -117,7 +127,7 @@ def scores(explanations: Sequence[str], texts: Sequence[str], embed: Embed) -> N
     parts = {part: column for column, part in enumerate(dict.fromkeys(part for own in by_text for part in own))}
     found = np.zeros((len(explanations), len(texts)))
     if parts and explanations:
-        of_parts = 1 / (1 + np.exp(-(signs(explanations, list(parts), embed) @ WEIGHTS + OFFSET)))
+        of_parts = 1 / (1 + np.exp(SLOPE * (MIDPOINT - nearness(explanations, list(parts), embed))))
         for column, own in enumerate(by_text):
             if own:
                 sizes = [len(_known_words(part)) for part in own]
