@@ -1,0 +1,8 @@
+claim: Feature 667 fires on sports, and steering with it brings up sports
+prompts: {everyday: {builtin: neutral, first: 64}}
+metrics: {sports: {about: sports}}
+sweeps:
+  dose: {features: [667], coefficients: [0, 0.4], scale: residual, prompts: everyday, samples: 1}
+checks:
+  - explains: {name: fires, feature: 667, as: sports}
+  - exceeds: {name: steers, metric: sports, of: {at: 0.4}, over: {at: 0}}
