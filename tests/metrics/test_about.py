@@ -15,8 +15,9 @@ from octopus_check.backend.services import MetricServices
 from octopus_check.metrics.base import MetricRegistry
 from octopus_check.metrics.model import similarity
 from octopus_check.metrics.model.about import About
+from tests.support.recordings import counts
 from tests.support.repositories import commit, edit, reviewed_changes
-from tests.support.studies import GIBBERISH, HIT, PROMPTS, PYTEST_LISTING_IMPORTS, command, rows
+from tests.support.studies import GIBBERISH, HIT, PYTEST_LISTING_IMPORTS, command, rows
 
 COOKING = "cooking and recipes"
 READER = About(about=COOKING)
@@ -53,34 +54,51 @@ def with_judge(endpoint, **keys):
     return METRICS | {"cookery": {"about": COOKING, "reader": {"model": "m", "endpoint": endpoint.address, **keys}}}
 
 
+def heavy_imports(folder, evidence, cache):
+    options = f"--claims-evidence={evidence}", f"--claims-cache={cache}"
+    done = command("-c", PYTEST_LISTING_IMPORTS, "study", *options, cwd=folder)
+    assert done.returncode == 0, done.text
+    return {"torch", "tokenizers", "transformers"} & set(done.stdout.split("IMPORTED")[1].split())
+
+
 def test_a_recording_is_judged_and_then_locked_cached_and_reviewed(study, reader, shared_cache, tmp_path):
     claim = recorded(study)
+    assert study.result(cache=shared_cache).verdict == "holds"
+    assert not heavy_imports(tmp_path, "auto", shared_cache)
     [result] = study.run(update_lock=True, cache=shared_cache).checks
     assert result.verdict == "holds", result.grounds
     assert f"model-labelled, by {embeddings.MODEL}" in str(result)
-    for evidence, cache in (("lock", tmp_path / "empty"), ("live", shared_cache)):
-        options = f"--claims-evidence={evidence}", f"--claims-cache={cache}"
-        done = command("-c", PYTEST_LISTING_IMPORTS, "study", *options, cwd=tmp_path)
-        assert done.returncode == 0, done.text
-        assert not {"torch", "tokenizers", "transformers"} & set(done.stdout.split("IMPORTED")[1].split())
+    assert not heavy_imports(tmp_path, "lock", tmp_path / "empty")
     commit(tmp_path)
     edit(claim, COOKING, "food")
-    assert any(COOKING in what for _, what, _ in reviewed_changes())
+    assert [kind for kind, what, _ in reviewed_changes() if "about" in what] == ["easier"], reviewed_changes()
     assert study.result(evidence="lock").verdict == "error"
 
 
-def test_sweeps_that_generate_and_read_and_their_export(live, reader, shared_cache):
-    live.configure(prompts={"all": PROMPTS, "own": [RECIPE, COUNCIL]}, metrics=METRICS)
-    sweeps = {"made": {"prompts": "all", "samples": 1}, "read": {"prompts": "own", "generate": False}}
-    live.claim(sweeps, *({"mean": {"metric": "cookery", "sweep": each, "below": 0.9, **GIBBERISH}} for each in sweeps))
+def test_a_sweep_that_generates_and_its_export(live, reader, shared_cache):
+    check = {"mean": {"metric": "cookery", "below": 0.9, **GIBBERISH}}
+    live.claim({"made": {"prompts": "all", "samples": 1}}, check, metrics=METRICS)
     with Session(Options(cache=shared_cache, device="cpu")) as session:
-        assert not [check.grounds for check in session.run(live.folder).checks if check.verdict == "error"]
+        [result] = session.run(live.folder).checks
+        assert result.verdict == "holds", result.grounds
         assert session.runtime.engine._model.source.name.endswith("model")  # the study's stayed loaded
         [claim], _ = session.claims(live.folder)
-        session.export(claim, claim.sweeps["read"], live.folder / "read.csv", ["cookery"])
-    with (live.folder / "read.csv").open(encoding="utf-8") as file:
-        values = [float(row["cookery"]) for row in csv.DictReader(file)]
-    assert values == pytest.approx(READER.scores([COOKING], [RECIPE, COUNCIL], reader)[0], abs=1e-4)
+        session.export(claim, claim.sweeps["made"], live.folder / "made.csv", ["cookery"])
+    with (live.folder / "made.csv").open(encoding="utf-8", newline="") as file:
+        values, texts = zip(*((float(row["cookery"]), row["completion"]) for row in csv.DictReader(file)), strict=True)
+    assert values == pytest.approx(READER.scores([COOKING], texts, reader)[0], abs=1e-4)
+
+
+def test_a_sweep_that_reads_takes_it_only_beside_a_metric_of_the_model(live, reader, shared_cache):
+    live.configure(
+        prompts={"own": [RECIPE, COUNCIL]},
+        metrics=METRICS | {"either": {"any": ["cooks", {"not": "live"}]}, "live": {"metric": "loss", "above": 0}},
+    )
+    sweeps = {"read": {"prompts": "own", "generate": False}}
+    live.claim(sweeps, {"rate": {"metric": "cooks", "above": 0.1}})
+    assert "measures text alone" in live.error()
+    live.claim(sweeps, {"rate": {"metric": "either", "above": 0.1}})
+    assert [sum(each) for each in zip(*counts(live.result(cache=shared_cache)), strict=True)] == [1, 2]
 
 
 def test_workers_give_the_same_vectors(reader, tmp_path):
@@ -91,7 +109,10 @@ def test_workers_give_the_same_vectors(reader, tmp_path):
 
 
 def test_a_score_depends_on_its_own_text_and_explanation(reader):
-    explanations, texts = ["public transport", COOKING, 'the word "mayor"'], [COUNCIL, "", RECIPE, "Stir well.", "Vote now."]
+    explanations, texts = (
+        ["public transport", COOKING, 'the word "mayor"'],
+        [COUNCIL, "", RECIPE, "Stir well.", "Vote now."],
+    )
     together = READER.scores(explanations, texts, reader)
     assert (together > 0.5)[:, :3].tolist() == [[True, False, False], [False, False, True], [True, False, False]]
     alone = [[READER.scores([each], [text], reader).item() for text in texts] for each in explanations]
@@ -135,6 +156,16 @@ def test_quotations(explanation, found, not_found):
 def test_an_empty_or_wrecked_sample_is_left_to_the_guard(text, study, reader, shared_cache):
     recorded(study, text)
     assert study.result(cache=shared_cache).verdict == "holds"
+
+
+@pytest.mark.parametrize("text", ["", CHANT], ids=["empty", "chant"])
+def test_an_arm_of_such_samples_does_not_show_that_a_subject_is_gone(text, study, reader, shared_cache):
+    table = rows({0: 0, 500: 0})
+    study.write("rows.json", [row | {"completion": text if row["coefficient"] else RECIPE} for row in table])
+    study.claim(
+        {"dose": SWEEP}, {"exceeds": {"metric": "cooks", "of": {"at": 0}, "over": {"at": 500}}}, metrics=METRICS
+    )
+    assert study.result(cache=shared_cache).verdict in ("inconclusive", "error")
 
 
 @pytest.mark.parametrize(
