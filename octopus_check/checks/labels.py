@@ -279,6 +279,8 @@ class Explains(Check):
         return (
             "Look at what the label misses, and at its score in each range. A label from top contexts often fits only "
             "strong activations. List the texts that suggest a new label under `suggested_by`."
+        ) + " The default reader cannot read grammar or position, for which `reader` can name a judge." * (
+            not (self.reader or isinstance(self.as_, ByMetric))
         )
 
     def advice(self, evidence: Evidence, alpha: float) -> str:

@@ -46,13 +46,16 @@ CHECKS = {name: {"rate": {"sweep": name, "metric": "never", **ANYWAY}} for name 
     "lens": {"promotes": {"feature": 7, "tokens": [" cat"], "top": 5}},
     "counterpart": {"matches": {"feature": 7, "other": "other", "above": 0.1}},
     "recurrence": {"matches": {"share": 0.1, "other": "other", "above": 0.1}},
+    "label": {"explains": {"feature": 7, "as": {"metric": "never"}}},
 }
-READ, ON_A_CORPUS = {"geometry", "search"}, {"scaled", "drawn", "fit", "losses"}
+READ, ON_A_CORPUS = {"geometry", "search"}, {"scaled", "drawn", "fit", "losses", "label"}
 ENCODED = ON_A_CORPUS | {"clamp", "activation", "ranking"}
 RESTING_ON = {
     "answers": set(SWEEPS),
     "encoding": ENCODED,
     "corpus": ON_A_CORPUS,
+    "documents": {"label"},  # and a sweep that rests on a study's own corpus, which test_corpus.py has
+    "labels": {"label"},
     "decoders": {"lens", "counterpart", "recurrence"},
     "matching": {"counterpart", "recurrence"},
     "judges": set(),  # it needs a server, which tests/backend/test_judges.py has

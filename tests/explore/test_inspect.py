@@ -22,6 +22,7 @@ from octopus_check.core.data.encoded_text import Firing
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.sae_measurements import Window
 from octopus_check.engine.saes import hub_registry
+from octopus_check.evidence.corpus.occurrences import occurrences
 from octopus_check.explore import doses
 from tests.support import reference, sae_formats, tiny_models
 from tests.support.studies import MANY, SMOLLM, SMOLLM_SAE, command
@@ -65,15 +66,16 @@ def test_statistics_equal_sae_lens_and_honour_bos(sparse, tiny, tmp_path, bos):
     expected = plain_activations(tiny, sae, texts)
     with Session() as session:
         corpus = session.features(sparse.folder).corpus(session.study(sparse.folder).prompts["many"].listed)
-        found = corpus.scan.statistics
+        found, [own] = corpus.scan.statistics, occurrences(corpus.scan, [SPARSE])
     joined, peaks = np.concatenate(expected), np.array([own[:, SPARSE].max() for own in expected])
     assert found.tokens == len(joined)
     assert found.largest == pytest.approx(joined.max(0), abs=1e-4)
     assert found.frequency == pytest.approx((joined > 0).mean(0))
     assert 0 < found.frequency[SPARSE] < 1
-    assert found.top_tokens(SPARSE)[0] == texts[peaks.argmax()][1 + expected[peaks.argmax()][:, SPARSE].argmax()]
+    words = MANY[peaks.argmax()].split()[bos is False :]
+    assert own.top_tokens()[0].strip() == words[expected[peaks.argmax()][:, SPARSE].argmax()]
     assert found.live.tolist() == [feature for feature in range(FEATURES) if feature != SILENT]
-    assert peaks[found.top_windows(SPARSE)] == pytest.approx(np.sort(peaks[peaks > 0])[::-1][:12], abs=1e-4)
+    assert peaks[own.top(12)] == pytest.approx(np.sort(peaks[peaks > 0])[::-1][:12], abs=1e-4)
 
 
 def test_the_reference_text_fits_the_saes_context_and_the_models(sparse, tmp_path):
@@ -98,26 +100,28 @@ def test_attention_sinks_are_left_out(runtime, tiny):
         [Window(tokens, tuple(range(1, 11)))],
     )
     sinks = ((HookPoint(LAYER), limit),)
-    [(_, entries)], [(_, errors)] = engine.active(model, sae, windows, sinks), engine.errors(model, sae, windows, sinks)
-    assert engine.statistics(model, sae, windows, sinks, lambda: None).tokens == errors[0] == 7
-    assert np.unique(entries["token"]).tolist() == (norms < limit).nonzero()[:, 0].tolist()
+    [(_, active)], [(_, errors)] = engine.active(model, sae, windows, sinks), engine.errors(model, sae, windows, sinks)
+    assert active.tokens == errors[0] == 7
+    assert np.unique(active.entries["token"]).tolist() == (norms < limit).nonzero()[:, 0].tolist()
 
 
 def test_no_tensor_grows_with_the_text_for_131072_features(runtime, tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(tiny_models, "FEATURES", 2**17)
-    sae = runtime.sources.sae(tiny_models.save_sae(tmp_path / "wide", reconstructs=False))
+    sae = runtime.sources.sae(
+        tiny_models.save_sae(tmp_path / "wide", change=lambda sae: sae.b_enc.fill_(-99), reconstructs=False)
+    )
     model = runtime.sources.model(tiny / "model")
     runtime.engine.sae(sae)
 
     def peak_memory(count):
-        windows = [Window((1, 10 + index, *range(10, 24)), tuple(range(1, 16))) for index in range(count)]
+        windows = [Window((1, 10 + index % 80, *range(10, 16)), tuple(range(1, 8))) for index in range(count)]
         with profile(profile_memory=True) as profiled:
-            runtime.engine.features.statistics(model, sae, windows, (), lambda: None)
+            assert sum(each.tokens for _, each in runtime.engine.features.active(model, sae, windows, ())) == 7 * count
         events = profiled.profiler.kineto_results.events()
         changes = sorted((each.start_ns(), each.nbytes()) for each in events if each.name() == "[memory]")
         return np.cumsum([size for _, size in changes]).max()
 
-    assert 2**17 < peak_memory(30) < 1.1 * peak_memory(3)
+    assert 2**17 < peak_memory(192) < 1.1 * peak_memory(64)
 
 
 def test_a_features_profile_equals_plain_values(sparse, tiny, tmp_path):

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 FIRST, SECOND = "a" * 40, "b" * 40
 INFO = re.compile(r"/api/(?:models/|(datasets/))([^/]+/[^/]+)(?:/revision/(.+))?")
 FILE = re.compile(r"/(datasets/)?([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
+TREE = re.compile(r"/api/(datasets/)([^/]+/[^/]+)/tree/([^/]+)/?(.*)")
 JUDGE_KEY = "sk-not-a-real-key"
 
 
@@ -29,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server.hub, unquote(urlsplit(self.path).path)
         hub.requests.append(path)
-        match = INFO.fullmatch(path) or FILE.fullmatch(path)
+        match = TREE.fullmatch(path) or INFO.fullmatch(path) or FILE.fullmatch(path)
         repository = match and (match[1] or "") + match[2]
         if repository not in hub.refs:
             return self.reply(404, X_Error_Code="RepoNotFound")
@@ -37,10 +38,23 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(404, X_Error_Code="RevisionNotFound")
         if match.re is INFO:
             return self.reply(200, json.dumps({"id": match[2], "sha": commit}).encode())
+        if match.re is TREE:
+            return self.list_files(hub.root / repository / commit, match[4])
         if not (file := hub.root / repository / commit / match[4]).is_file():
             return self.reply(404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
         body = file.read_bytes()
+        if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            return self.reply(206, body[int(wanted[1]) : int(wanted[2]) + 1])
         return self.reply(200, body, X_Repo_Commit=commit, ETag=f'"{hashlib.sha256(body).hexdigest()}"')
+
+    def list_files(self, root, folder):
+        found = (root / folder).rglob("*") if "recursive=true" in self.path.lower() else (root / folder).glob("*")
+        kinds = {each: "file" if each.is_file() else "directory" for each in found}
+        listed = [
+            {"type": kind, "path": each.relative_to(root).as_posix(), "size": each.stat().st_size, "oid": "0" * 40}
+            for each, kind in kinds.items()
+        ]
+        return self.reply(200, json.dumps(listed).encode())
 
     do_HEAD = do_GET
 

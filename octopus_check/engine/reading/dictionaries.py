@@ -1,5 +1,6 @@
 """The engine's work on whole dictionaries of features."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -28,7 +29,8 @@ from octopus_check.engine.reading import lens, reconstruction
 from octopus_check.engine.reading.neighbours import SAME_DIRECTION, distinct, neighbours, units
 from octopus_check.engine.saes.sae import Sae
 
-ENCODED_TOGETHER = 32
+ENCODED_TOGETHER = 64  # windows
+ENCODED_VALUES = 2**26  # held at a time. With fewer, an SAE of 131,072 features spends half its time reading weights
 
 
 def _counted(
@@ -52,7 +54,8 @@ def active(
         if isinstance(encoder, Neurons):
             entries = _entries([states[:, list(encoder.units)]])
         else:
-            entries = _entries(encoder.encode(part) for (part,) in in_parts(encoder.feature_count, states))
+            parts = math.ceil(len(states) * encoder.feature_count / ENCODED_VALUES)
+            entries = _entries(map(encoder.encode, states.tensor_split(max(parts, 1))))
         ends = np.cumsum([len(places) for _, places, _ in group])
         by_window = np.split(entries, np.searchsorted(entries["token"], ends[:-1]))
         for (index, places, _), end, own in zip(group, ends, by_window, strict=True):
