@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import re
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -119,7 +120,7 @@ def test_only_the_true_label_holds(words):
 def test_precision_is_of_the_corpus_and_not_of_a_balanced_sample(words):
     metrics = {"pets": {"regex": rf"\b({CAT}|{DOG}|w3|w4)\b"}}
     broad = OF_CAT | {"as": {"metric": "pets"}, "texts": 300}
-    recall, precision = explains(words, broad | {"recall": 0.9}, broad | {"precision": 0.5}, metrics=metrics)
+    recall, precision = explains(words, OF_CAT | {"recall": 0.9}, broad | {"precision": 0.5}, metrics=metrics)
     covered = [text.split() for text in TEXTS if re.search(metrics["pets"]["regex"], text)]
     assert (recall.verdict, precision.verdict) == ("holds", "refuted")
     assert precision.effects[0].estimate == pytest.approx(np.mean([CAT in text for text in covered]), abs=0.04)
@@ -255,7 +256,7 @@ def test_a_judge_that_fails_is_an_error(words, endpoint):
     reader = {"model": "m", "endpoint": endpoint.address}
     words.claim({}, {"explains": {"feature": 1, "as": "cats", "texts": 10, "reader": reader}})
     endpoint.reply = "It depends."
-    assert "is not a score" in words.error(consents=frozenset([endpoint.address]))
+    assert "is not a score" in words.error(allow=endpoint.address)
 
 
 @pytest.mark.usefixtures("literal_reader")
@@ -275,13 +276,20 @@ def test_swapped_and_vague_labels_of_the_bundled_sae_do_not_hold(study, tmp_path
     with (folder / "labels.csv").open(encoding="utf-8") as file:
         labels = {int(each["feature"]): each["label"] for each in csv.DictReader(file)}
     features = 1166, 1517, 1533
-    own = [{"feature": feature, "as": labels[feature], "above": 0.5} for feature in features]
-    others = [
-        each | {"as": label} for each in own for label in (*VAGUE, *map(labels.get, features)) if label != each["as"]
-    ]
-    verdicts = [result.verdict for result in explains(study, *own, *others)]
-    assert verdicts[:3] == ["holds"] * 3
-    assert set(verdicts[3:]) <= {"refuted", "inconclusive"}
+
+    def holding(pairs, **keys):
+        verdicts = [
+            each.verdict for each in explains(study, *({"feature": one, "as": label, **keys} for one, label in pairs))
+        ]
+        assert "error" not in verdicts
+        return verdicts.count("holds") / len(verdicts)
+
+    swapped = [(feature, labels[other]) for feature, other in permutations(features, 2)]
+    vague = list(product(features, VAGUE))
+    assert holding([(feature, labels[feature]) for feature in features], above=0.5) == 1
+    assert holding(swapped + vague) == holding(swapped, above=0.5) == 0
+    # The null ranks a label among 39 others, so at the lowest threshold one in 20 can pass by luck.
+    assert holding(vague, above=0.5) <= 0.05
     done = cli(
         "inspect", study.folder, 1533, "--explain", labels[1533], "--above", "50%", "--html", tmp_path / "a.html"
     )

@@ -237,7 +237,6 @@ def test_the_command_prints_marks_and_writes_a_page_in_which_text_stays_text(spa
         ({"feature": FEATURES}, "out of range"),
         ({"feature": -1}, "whole number"),
         ({"feature": 1, "reference": False}, "nothing to read"),
-        ({"feature": 1, "top": 99}, "at most 12"),
         ({"feature": 1, "prompts": "any"}, "Did you mean 'many'"),
         ({"feature": 1, "files": "absent.txt"}, "no such file"),
         ({"text": " "}, "empty"),

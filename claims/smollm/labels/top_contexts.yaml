@@ -2,5 +2,18 @@
 # the feature's 8 top contexts alone, before any was tested.
 claim: Most labels that are written from top contexts are right
 checks:
-  - explains: {name: over the whole range, labels: labels.csv, above: 0.7, share_of_features: 50%}
-  - explains: {name: better than chance, labels: labels.csv, above: 0.5, share_of_features: 50%, tags: aside}
+  - explains:
+      name: over the whole range
+      labels: labels.csv
+      above: 0.7
+      share_of_features: 50%
+      expect: inconclusive
+      reason: Of 24 labels, 3 hold and 6 are refuted. The corpus is too small to decide the rest.
+  - explains:
+      name: better than chance
+      labels: labels.csv
+      above: 0.5
+      share_of_features: 50%
+      tags: aside
+      expect: inconclusive
+      reason: Exactly half are shown to be better than chance, and particular to their feature.
