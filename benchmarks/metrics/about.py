@@ -52,6 +52,8 @@ def auroc(high, low):
 
 def scored(half, services):
     """For each neuron, the scores of the sentences that fit its explanation, and of the others."""
+    half = [[each for each in rows if not READER.why_unreadable(each["text"])] for rows in half]
+    half = list(filter(None, half))
     texts = [each["text"] for rows in half for each in rows]
     scores = READER.scores([rows[0]["explanation"] for rows in half], texts, services)
     start = 0

@@ -24,7 +24,7 @@ VAGUE = (
 def scores_of(firing, silent):
     """With a null that any label beats, so that only the limits decide."""
     drawn = [{"values": list(own), "seen": [], "unread": 0} for own in (firing, silent, [])]
-    nulls = {"described": [-1.0] * 39, "listed": [], "elsewhere": [-1.0] * 39}
+    nulls = {"described": [-1.0] * 39, "listed": [], "elsewhere": [-1.0] * 39, "named": [], "unusable": None}
     return {"member": 0, "label": "", **dict(zip(("firing", "silent", "covered"), drawn, strict=True)), **nulls}
 
 

@@ -1,5 +1,6 @@
 """`explains`: whether a label tells the texts on which a feature fires from those on which it is silent."""
 
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -35,6 +36,7 @@ from octopus_check.stats.labels import (
     by_activation,
     is_testable,
     label_statement,
+    named_auroc,
     tokens_needed,
     unseen,
     unseen_auroc,
@@ -45,6 +47,7 @@ from octopus_check.stats.statements import Statement, decide
 from octopus_check.stats.unbroken import Stacked
 
 DEFAULT_AUROC, SHOWN, WORST = 0.7, 3, 10
+FEW_DOCUMENTS = 0.05  # of those in which a feature fires
 SIDES: tuple[Literal["firing", "silent"], ...] = ("firing", "silent")
 
 
@@ -98,8 +101,8 @@ class Explains(Check):
     """The explanation: a sentence, or `{metric: NAME}`."""
     labels: LabelFiles | None = None
     """Many features with their labels, to be judged with `share_of_features`."""
-    above: Share | None = None
-    """The AUROC must be above this: by default 0.7, or with `precision` or `recall` 0.5."""
+    above: Share = DEFAULT_AUROC
+    """The AUROC must be above this."""
     precision: Share | None = None
     """With a yes/no metric: the feature fires on more than this share of the texts for which it says yes."""
     recall: Share | None = None
@@ -122,7 +125,7 @@ class Explains(Check):
         if (self.share_of_features is None) != (self.labels is None):
             problem = "say what share of the labels must be right" if self.labels else "this is for `labels`"
             raise Invalid(problem, "share_of_features")
-        if self.above is not None and self.above < 0.5:
+        if self.above < 0.5:
             raise Invalid("chance is 0.5, so give at least that", "above")
         if self.reader and isinstance(self.as_, ByMetric):
             raise Invalid("a metric reads the texts itself", "reader")
@@ -207,12 +210,8 @@ class Explains(Check):
             precision=self.precision is not None,
         )
 
-    @property
-    def _threshold(self) -> float:
-        return self.above or (0.5 if self.precision or self.recall else DEFAULT_AUROC)
-
     def _of(self, scores: LabelScores) -> Statement:
-        return label_statement(scores, self._threshold, self.precision, self.recall)
+        return label_statement(scores, self.above, self.precision, self.recall)
 
     def statement(self, evidence: Evidence) -> Statement:
         tested = self._tested(evidence)
@@ -226,34 +225,41 @@ class Explains(Check):
 
     def remarks(self, evidence: Evidence) -> list[Remark]:
         tested = self._tested(evidence)
+        found: dict[RemarkKind, Iterable[str]] = {
+            "scope": self._scope(tested, evidence.labels.is_reseeded),
+            "dropped": self._dropped(tested),
+            "assumption": [f"the SAE's files do not confirm that it is {tested['assumed']} on Neuronpedia"]
+            * bool(tested["assumed"]),
+        }
+        return [Remark(kind=kind, text=text) for kind, texts in found.items() for text in texts]
+
+    def _scope(self, tested: TestedLabels, is_reseeded: bool) -> Iterator[str]:
         size = f"{tested['tokens']:,} tokens in {tested['documents']:,} documents"
-        texts: list[tuple[RemarkKind, str]] = [
-            ("scope", f"the verdict is about texts like those of {tested['corpus']} ({size})")
-        ]
+        yield f"the verdict is about documents like those of {tested['corpus']} ({size})"
         if self.component:
-            texts.append(
-                ("scope", f"a neuron counts as firing on the {FIRING_SHARE:.0%} of tokens where it is highest")
-            )
+            yield f"a neuron counts as firing on the {FIRING_SHARE:.0%} of tokens where it is highest"
+        labels = list(filter(is_testable, tested["labels"]))
+        if few := [each["member"] for each in labels if each["holding_half"] < FEW_DOCUMENTS * each["documents"][0]]:
+            yield f"each document counts once, though a few long ones hold most of the firings of {named(few)}"
+        spent = [each["member"] for each in labels if 2 * len(each["firing"]["values"]) > each["documents"][0]]
+        if is_reseeded and spent:
+            yield f"any seed draws mostly the same documents for {named(spent)}, since the corpus has few others"
+
+    def _dropped(self, tested: TestedLabels) -> Iterator[str]:
+        if tested["without_first"]:
+            yield "a document's first token was neither measured nor read, since no BOS stands before it"
         if tested["passed_over"]:
-            texts.append(
-                (
-                    "dropped",
-                    f"each feature has one label drawn at random, and {tested['passed_over']:,} others were left out",
-                )
-            )
-        if self.labels and (rare := [each["member"] for each in tested["labels"] if not is_testable(each)]):
-            texts.append(
-                ("dropped", f"these fire in too few documents, or in too many, and count neither way: {named(rare)}")
-            )
+            yield f"each feature has one label drawn at random, and {tested['passed_over']:,} others were left out"
+        if unusable := [each for each in tested["labels"] if each["unusable"]]:
+            which = named([each["member"] for each in unusable])
+            yield f"the labels of {which} count neither way. For the first, {unusable[0]['unusable']}"
+        rare = [each["member"] for each in tested["labels"] if not (each["unusable"] or is_testable(each))]
+        if self.labels and rare:
+            yield f"these fire in too few documents, or in too many, and count neither way: {named(rare)}"
         firing, silent = (sum(each[side]["unread"] for each in tested["labels"]) for side in SIDES)
         if firing or silent:
             allowance = ", and the threshold allows for any score of the former" * bool(firing)
-            texts.append(("dropped", f"{firing} firing and {silent} silent texts could not be read{allowance}"))
-        if tested["assumed"]:
-            texts.append(
-                ("assumption", f"the SAE's files do not confirm that it is {tested['assumed']} on Neuronpedia")
-            )
-        return [Remark(kind=kind, text=text) for kind, text in texts]
+            yield f"{firing} firing and {silent} silent texts could not be read{allowance}"
 
     def tables(self, evidence: Evidence, alpha: float) -> list[Table]:
         tested = self._tested(evidence)["labels"]
@@ -285,10 +291,14 @@ class Explains(Check):
 
     def advice(self, evidence: Evidence, alpha: float) -> str:
         tested = self._tested(evidence)
-        scores = sorted(tested["labels"], key=lambda each: each["documents"][0])[len(tested["labels"]) // 2]
+        if not (usable := [each for each in tested["labels"] if not each["unusable"]]):
+            return f"No label can be read: {tested['labels'][0]['unusable']}."
+        scores = sorted(usable, key=lambda each: each["documents"][0])[len(usable) // 2]
         subject = "The median feature" if self.labels else "It"
         if not self.labels and is_testable(scores) and not all(fact.value for fact in beats_others(scores)):
             return f"The label is not particular to this feature, and more texts are unlikely to help. {RESTATE}"
+        if not self.labels and is_testable(scores) and scores["named"] and named_auroc(scores) <= self.above:
+            return f"The words that the label names are not what it fires on. {RESTATE}"
         for side, count in zip(SIDES, scores["documents"], strict=True):
             if len(unseen(scores[side])) < self.texts:
                 needed = tokens_needed(tested["tokens"], count, self.texts + self.seen_top + RANGES * EXAMPLES)
@@ -306,7 +316,7 @@ class Explains(Check):
         return are_alike(locked, measured)
 
     def power(self, design: Design, alpha: float) -> Power:
-        if (best := best_shown(self.texts, alpha)) <= self._threshold:
+        if (best := best_shown(self.texts, alpha)) <= self.above:
             return Power(
                 f"It cannot hold: with {self.texts} texts a side, perfect separation shows {best:.2f}.", can_hold=False
             )

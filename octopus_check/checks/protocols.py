@@ -115,6 +115,10 @@ class Mistakes(NamedTuple):
 
 
 class LabelEvidence(Protocol):
+    @property
+    def is_reseeded(self) -> bool:
+        """Whether `vary` or the run gave it another seed than its file's."""
+
     def tested(self, query: LabelQuery) -> TestedLabels: ...
 
     def mistakes(self, query: LabelQuery) -> Mistakes | None:

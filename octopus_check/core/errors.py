@@ -11,8 +11,8 @@ from typing import Generic, TypeVar
 
 # By the name that is imported.
 HEAVY = {
-    *("accelerate", "gguf", "jinja2", "matplotlib", "peft", "pooch", "psutil", "pyarrow", "sae_lens", "safetensors"),
-    *("spacy", "tokenizers", "torch", "transformer_lens", "transformers"),
+    *("accelerate", "gguf", "jinja2", "matplotlib", "peft", "pooch", "psutil", "py3langid", "pyarrow", "sae_lens"),
+    *("safetensors", "spacy", "tokenizers", "torch", "transformer_lens", "transformers"),
 }
 KeyT = TypeVar("KeyT")
 OutcomeT = TypeVar("OutcomeT")

@@ -35,8 +35,11 @@ class LabelScores(TypedDict):
     member: Member
     label: str
     documents: list[int]  # in which it fires, and in which it is somewhere silent
+    holding_half: int  # the fewest documents that have half of its firing texts
+    unusable: str | None  # why the reader cannot use the label
     firing: Drawn
     silent: Drawn
+    named: list[list[float]]  # if the label names words: whether each firing text has one, and each silent one
     activations: list[float]  # of the firing texts
     covered: Drawn  # for precision: whether it fires on texts for which the label says yes
     # AUROCs on the unseen texts:
@@ -51,6 +54,7 @@ class TestedLabels(TypedDict):
     documents: int
     labelled: int  # features, of which `labels` may be a sample
     passed_over: int  # their further labels
+    without_first: bool  # whether documents' first tokens were left out
     assumed: str | None  # the source on Neuronpedia, if only the claim says that it is this SAE
     labels: list[LabelScores]
 
@@ -77,6 +81,14 @@ def is_testable(scores: LabelScores) -> bool:
 
 def unseen_auroc(scores: LabelScores) -> float:
     return auroc(unseen(scores["firing"]), unseen(scores["silent"]))
+
+
+def _named(scores: LabelScores) -> tuple[Array, Array]:
+    return unseen(scores["firing"], scores["named"][0]), unseen(scores["silent"], scores["named"][1])
+
+
+def named_auroc(scores: LabelScores) -> float:
+    return auroc(*_named(scores))
 
 
 def by_activation(scores: LabelScores) -> list[ActivationRange]:
@@ -123,6 +135,13 @@ def _separates(
     return All(parts)
 
 
+def _has_its_words(scores: LabelScores, above: float) -> list[Statement]:
+    """An embedding takes "week" for "day", so the words that a label names must separate by themselves too."""
+    if not scores["named"]:
+        return []
+    return [Beyond(_auroc_of(*_named(scores), "the AUROC of the very words that it names"), 1, above)]
+
+
 def beats_others(scores: LabelScores) -> list[Fact]:
     """A vague label separates too, since firing texts are longer, or more often prose, for almost any feature."""
     own = unseen_auroc(scores)
@@ -145,17 +164,20 @@ def beats_others(scores: LabelScores) -> list[Fact]:
 
 def label_statement(scores: LabelScores, above: float, precision: float | None, recall: float | None) -> Statement:
     """Only all the drawn texts are a fair sample, and only the unseen ones a fair test, so a verdict takes both."""
+    if scores["unusable"]:
+        return Undecidable(scores["unusable"])
     if not is_testable(scores):
         firing, silent = len(unseen(scores["firing"])), len(unseen(scores["silent"]))
         return Undecidable(
             f"there are {firing} firing and {silent} silent unseen texts, and a test takes {FEWEST_TEXTS} of each"
         )
     separates = OnBoth(*(_separates(scores, with_seen, above, precision, recall) for with_seen in (False, True)))
-    return Asymmetric(All([separates, *beats_others(scores)]), ~separates)
+    return Asymmetric(All([separates, *_has_its_words(scores, above), *beats_others(scores)]), ~separates)
 
 
 def best_shown(texts: int, alpha: float) -> float:
-    return float(_auroc_of(np.full(texts, 2.0), np.zeros(texts)).limit(alpha, -1))
+    """By yes/no scores or by numbers, whichever shows more."""
+    return max(float(_auroc_of(np.full(texts, high), np.zeros(texts)).limit(alpha, -1)) for high in (1.0, 2.0))
 
 
 def tokens_needed(tokens: int, found: int, wanted: int) -> int:
@@ -173,8 +195,9 @@ def are_alike(first: TestedLabels, second: TestedLabels) -> bool:
             return sizes
         whole = auroc(*(np.array(each["values"]) for each in drawn[:2]))
         means = [np.mean(each["values"] or 0) / max(np.abs(each["values"]).max(initial=0), 1) for each in drawn]
+        named = [named_auroc(scores)] if scores["named"] else []
         others = (sorted(own) for own in (scores["described"], scores["listed"], scores["elsewhere"]))
-        return [*sizes, unseen_auroc(scores), whole, *means, *chain(*others)]
+        return [*sizes, unseen_auroc(scores), whole, *means, *named, *chain(*others)]
 
     def is_alike(one: LabelScores, other: LabelScores) -> bool:
         before, now, texts = figures(one), figures(other), len(unseen(other["firing"]))

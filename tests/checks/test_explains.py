@@ -57,6 +57,7 @@ def text_of(result):
         ({"feature": 1}, "give the explanation"),
         ({"feature": 1, "as": " "}, "has no value"),
         ({"feature": 1, "as": "?!"}, "has no words"),
+        ({"feature": 1, "as": 'text without the word "day"'}, "the negation 'without'"),
         ({"feature": 1, "as": "cats", "above": 0.3}, "chance is 0.5"),
         ({"feature": 1, "as": "cats", "recall": 0.3}, "needs a yes/no metric"),
         ({"feature": 1, "as": "cats", "unit": "sample"}, "its unit is the corpus's document"),
@@ -150,6 +151,47 @@ def test_too_few_firings_give_the_size_of_corpus_that_is_needed(words):
     assert "at least" in never.advice
 
 
+def test_near_copies_of_a_document_count_once(words):
+    rest = [word for word in WORDS if word not in (CAT, DOG)]
+    [form] = documents(1, 20, vocabulary=rest)
+    filled_in = [f"{CAT} {DOG} {form} {tail}" for tail in documents(400, 2, 1, rest)]
+    own = [f"{text} {CAT}" for text in documents(60, seed=2, vocabulary=rest)]
+    with_corpus(words, documents(900, seed=3, vocabulary=rest) + own + filled_in)
+    [result] = explains(words, OF_CAT | {"as": {"metric": DOG}})
+    assert (result.verdict, "in 961 documents" in text_of(result)) == ("refuted", True)
+
+
+def test_a_first_token_that_is_not_measured_is_not_read(study, tiny):
+    with_corpus(with_word_features(study, tiny, prepend_bos=False), documents(4000, 4))
+    [result] = explains(study, OF_CAT | {"precision": 0.9})
+    assert (result.verdict, {effect.estimate for effect in result.effects} - {None}) == ("holds", {1})
+    assert "first token was neither measured nor read" in text_of(result)
+
+
+def test_long_documents_that_count_once_are_remarked_on(words):
+    books = [documents(1, 6000, seed, [*WORDS, CAT])[0] for seed in (1, 2)]
+    assert "a few long ones" not in text_of(explains(words, OF_CAT)[0])
+    assert "a few long ones" in text_of(explains(with_corpus(words, TEXTS + books), OF_CAT)[0])
+
+
+def test_a_further_criterion_never_lowers_the_threshold(words):
+    half = {"half": {"regex": rf"^(\w+ ){{0,1}}{CAT}\b"}}
+    weak = OF_CAT | {"as": {"metric": "half"}}
+    assert "holds" not in [each.verdict for each in explains(words, weak, weak | {"recall": 0.01}, metrics=half)]
+
+
+def test_the_words_that_a_label_names_must_separate_by_themselves(words, monkeypatch):
+    def blurring(self, labels, texts, services):
+        found = [set(re.findall(r"\w+", label.replace(f"word {DOG}", CAT))) for label in labels]
+        return np.array([[len(own & {*text.split()}) / 9 for text in texts] for own in found])
+
+    monkeypatch.setattr(About, "scores", blurring)
+    right, near = explains(words, *(OF_CAT | {"as": f"the word {word}"} for word in (CAT, DOG)))
+    assert (right.verdict, near.verdict) == ("holds", "inconclusive")
+    assert "the very words that it names" in text_of(near)
+    assert "not what it fires on" in near.advice
+
+
 def test_texts_that_suggested_a_label_do_not_test_it(words):
     firing = [text for text in TEXTS if CAT in text.split()]
     by_set, by_top = explains(
@@ -174,6 +216,9 @@ def test_seeds_draw_other_texts(words):
     results = explains(words, OF_CAT | {"as": {"metric": DOG}, "texts": 40}, vary={"seed": [0, 1, 2]})
     assert len({result.effects[0].estimate for result in results}) > 1
     assert len(words.run(seed=5).not_checked) == 0
+    assert "mostly the same documents" not in text_of(explains(words, OF_CAT)[0])
+    assert "mostly the same documents" in text_of(words.result(seed=5))
+    assert "mostly the same documents" in text_of(explains(words, OF_CAT, vary={"seed": [0, 1]})[1])
 
 
 def test_the_lock_is_judged_with_no_corpus_and_holds_none_of_it(words, tmp_path):
@@ -195,6 +240,15 @@ def test_the_lock_is_judged_with_no_corpus_and_holds_none_of_it(words, tmp_path)
         assert "is stale" in words.error(evidence="lock"), change
 
 
+def test_a_corpus_that_is_partly_here_is_not_taken_on_trust(words):
+    words.write("more.txt", TEXTS[0])
+    words.configure(corpus={"file": ["texts.jsonl", "more.txt"]})
+    explains(words, OF_CAT)
+    words.result(update_lock=True)
+    (words.folder / "more.txt").unlink()
+    assert "more.txt" in words.error(evidence="lock")
+
+
 def labelled(study, labels, share=0.5, **keys):
     study.write("labels.csv", "Feature,Label\n" + "".join(f"{feature_of(word)},{label}\n" for word, label in labels))
     [result] = explains(study, {"labels": {"file": "labels.csv", **keys}, "share_of_features": share})
@@ -203,7 +257,7 @@ def labelled(study, labels, share=0.5, **keys):
 
 @pytest.mark.usefixtures("literal_reader")
 def test_many_labels_are_one_check_with_the_worst_listed(words):
-    right, swapped = [(word, word) for word in WORDS[:20]], list(zip(WORDS[20:24], [*WORDS[31:34], ""], strict=True))
+    right, swapped = [(word, word) for word in WORDS[:20]], list(zip(WORDS[20:24], WORDS[31:35], strict=True))
     most = labelled(words, right + swapped)
     assert (most.verdict, most.features["holds"], most.features["refuted"]) == (
         "holds",
@@ -219,6 +273,31 @@ def test_many_labels_are_one_check_with_the_worst_listed(words):
     )
     guesses = labelled(words, [(word, label) for word in WORDS[:20] for label in WORDS[:20]])
     assert (guesses.verdict, "380 others were left out" in text_of(guesses)) == ("refuted", True)
+
+
+@pytest.mark.usefixtures("literal_reader")
+def test_labels_that_cannot_be_read_count_neither_way(words):
+    odd = list(zip(WORDS[5:14], ["", "猫に関する言葉", f"anything but {WORDS[7]}"] * 3, strict=True))
+    result = labelled(words, [(word, word) for word in WORDS[:5]] + odd)
+    assert (result.verdict, result.features["holds"], result.features["refuted"]) == ("inconclusive", [*range(5)], [])
+    assert "count neither way. For the first, '' has no words" in text_of(result)
+    assert "No label can be read" in labelled(words, odd).advice
+
+
+@pytest.mark.usefixtures("literal_reader")
+@pytest.mark.parametrize(
+    ("header", "row", "outcome"),
+    [
+        ("index,feature_id,label", "0,{},{}", "holds"),
+        ("index,label", "{},{}", "there is no column 'feature'"),
+        ("feature,label,explanation", "{},ok,{}", "'label' and 'explanation' could each be meant"),
+        ("model_id,source,index,label", "gpt2-small,0-res,{},{}", "are for gpt2-small/0-res"),
+    ],
+)
+def test_no_column_is_guessed(words, header, row, outcome):
+    words.write("labels.csv", "\n".join([header, *(row.format(feature_of(word), word) for word in WORDS[5:10])]))
+    [result] = explains(words, {"labels": "labels.csv", "share_of_features": 0.5})
+    assert outcome in result.verdict + text_of(result)
 
 
 @pytest.mark.usefixtures("literal_reader")
@@ -272,7 +351,7 @@ def test_inspect_tests_a_label_and_writes_the_claim(words):
 @pytest.mark.slow
 def test_swapped_and_vague_labels_of_the_bundled_sae_do_not_hold(study, tmp_path):
     folder = ROOT / "claims" / "smollm" / "labels"
-    study.configure(model=SMOLLM, sae=str(SMOLLM_SAE), corpus={"file": str(folder / "texts.jsonl"), "tokens": 20_000})
+    study.configure(model=SMOLLM, sae=str(SMOLLM_SAE), corpus=str(folder / "texts.jsonl"))
     with (folder / "labels.csv").open(encoding="utf-8") as file:
         labels = {int(each["feature"]): each["label"] for each in csv.DictReader(file)}
     features = 1166, 1517, 1533
@@ -285,6 +364,7 @@ def test_swapped_and_vague_labels_of_the_bundled_sae_do_not_hold(study, tmp_path
         return verdicts.count("holds") / len(verdicts)
 
     swapped = [(feature, labels[other]) for feature, other in permutations(features, 2)]
+    swapped += [(1533, "the word week"), (1517, "the number 7 that starts a numbered list")]
     vague = list(product(features, VAGUE))
     assert holding([(feature, labels[feature]) for feature in features], above=0.5) == 1
     assert holding(swapped + vague) == holding(swapped, above=0.5) == 0

@@ -152,6 +152,28 @@ def test_quotations(explanation, found, not_found):
     assert not pattern.search(not_found)
 
 
+@pytest.mark.parametrize(
+    ("explanation", "found"),
+    [
+        ("the word day", ["days"]),
+        ("The words Week, month and day.", ["days", "week"]),
+        ("the number 7 that starts a list", ["7"]),
+        ('mentions of "week" or "not"', ["week", "not"]),
+        ("the word week, in a date", ["week"]),
+        ("the words of a song", None),
+        ("the number of days", None),
+        ('the word "week" and related phrases', None),
+        ('time, such as "week"', None),
+    ],
+)
+def test_the_words_that_an_explanation_names(explanation, found):
+    pattern = similarity.named_words(explanation)
+    assert (pattern and pattern.findall("the 7 days of a week are not 17 weekends")) == (
+        found and sorted(found, key="7 days week not".index)
+    )
+    assert READER.why_unusable(explanation) is None
+
+
 @pytest.mark.parametrize("text", ["", " \n", "...", CHANT], ids=["empty", "spaces", "dots", "chant"])
 def test_an_empty_or_wrecked_sample_is_left_to_the_guard(text, study, reader, shared_cache):
     recorded(study, text)
@@ -169,11 +191,19 @@ def test_an_arm_of_such_samples_does_not_show_that_a_subject_is_gone(text, study
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [(RUSSIAN, "script"), ("先把洋葱切碎,再用黄油炒香。", "script"), ("🍲", "emoji")]
+    ("text", "cause"),
+    [
+        (f"{COUNCIL} {RUSSIAN}", "script"),
+        ("Sofría la cebolla en mantequilla y añada el caldo.", "not in English"),
+        (RUSSIAN, "script"),
+        ("先把洋葱切碎,再用黄油炒香。", "script"),
+        ("🍲", "emoji"),
+    ],
 )
 def test_sound_text_that_the_model_cannot_read_is_an_error(text, cause, study):
     recorded(study, text)
     assert cause in study.error()
+    assert "or leave out the prompt" in study.error()
     assert "Set `reader`" in READER.why_unreadable(text)
 
 
@@ -182,7 +212,10 @@ def test_no_guard_excuses_a_text_that_is_only_scored():
         READER.scores([COOKING], [CHANT], None)
 
 
-@pytest.mark.parametrize(("explanation", "cause"), [("?!", "has no words"), (RUSSIAN, "script")])
+@pytest.mark.parametrize(
+    ("explanation", "cause"),
+    [("?!", "has no words"), (RUSSIAN, "script"), ("anything except cooking", "negation"), ("isn’t food", "negation")],
+)
 def test_an_explanation_that_cannot_be_read_is_refused(explanation, cause, study):
     recorded(study, metrics=METRICS | {"cookery": {"about": explanation}})
     with Session() as session:

@@ -1,8 +1,8 @@
 claim: Feature 667 fires on sports, and steering with it brings up sports
-prompts: {everyday: {builtin: neutral, first: 64}}
+prompts: {everyday: {builtin: neutral, first: 36}}  # the next asks for French, which `about` cannot read
 metrics: {sports: {about: sports}}
 sweeps:
-  dose: {features: [667], coefficients: [0, 0.4], scale: residual, prompts: everyday, samples: 1}
+  dose: {features: [667], coefficients: [0, 0.4], scale: residual, prompts: everyday, samples: 2}
 checks:
   - explains:
       name: fires

@@ -83,6 +83,7 @@ class ScannedText:
     documents: Numbers  # of each text
     starts: Numbers  # each text's first token, and then the number of tokens
     spans: NDArray[np.int32]  # [tokens, 2], each in its own text
+    unmeasured: list[bool]  # whether each text's first token is in the first position, for want of a BOS
 
     def text_of(self, places: Numbers) -> Numbers:
         return np.searchsorted(self.starts, places, "right") - 1
@@ -141,7 +142,7 @@ class Scan:
         encoder = self.encoder
         count = len(encoder.units) if isinstance(encoder, Neurons) else self.backend.sae_facts(encoder).features
         records, counted = np.zeros(count, FEATURE_RECORD), 0
-        texts, documents, starts, spans, parts = [], [], [0], [], []
+        texts, documents, starts, spans, unmeasured, parts = [], [], [0], [], [], []
         with progress_bar(
             self.backend.memo.progress, "finding where features fire", self.expected_tokens, "tokens"
         ) as bar:
@@ -155,6 +156,7 @@ class Scan:
                 for document, text, _ in stretches:
                     texts.append(text.text)
                     documents.append(document)
+                    unmeasured.append(text.own[:1] == (0,))
                     starts.append(starts[-1] + len(text.own))
                 spans.append(
                     np.array([span for stretch in stretches for span in stretch.text.spans], np.int32).reshape(-1, 2)
@@ -162,7 +164,7 @@ class Scan:
                 bar.update(min(starts[-1], bar.total) - bar.n)
         if not counted:
             raise no_tokens()
-        whole = ScannedText(texts, np.array(documents), np.array(starts), np.concatenate(spans))
+        whole = ScannedText(texts, np.array(documents), np.array(starts), np.concatenate(spans), unmeasured)
         return _Read(whole, parts, FeatureStatistics(counted, records))
 
     def _part(self, stretches: list[Stretch]) -> tuple[str, _Part]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from octopus_check.backend.saes.scan import Firings, Numbers, ScannedText
 from octopus_check.claims.prompts.rewordings import wording
 from octopus_check.core.digests import digest
+from octopus_check.evidence.corpus.near_copies import originals
 from octopus_check.stats.arms import Truth
 
 EXCERPT_TOKENS = 32
@@ -42,22 +43,29 @@ class Excerpts:
         return len(self.owners)
 
     def __getitem__(self, excerpt: int) -> str:
-        first, last = self.starts[excerpt : excerpt + 2]
-        return self.text.texts[int(self.owners[excerpt])][
-            self.text.spans[first, 0] : self.text.spans[last - 1, 1]
-        ].strip()
+        """Without a first token that was not measured, on which the feature would seem to be silent."""
+        (first, last), owner, spans = self.starts[excerpt : excerpt + 2], int(self.owners[excerpt]), self.text.spans
+        is_unmeasured = self.text.unmeasured[owner] and first == self.text.starts[owner]
+        return self.text.texts[owner][spans[first, int(is_unmeasured)] : spans[last - 1, 1]].strip()
 
     @cached_property
     def wordings(self) -> list[str]:
         return [wording(self[excerpt]) for excerpt in range(len(self))]
 
     @cached_property
+    def originals(self) -> Numbers:
+        """For each excerpt, the first one of which it is nearly a copy."""
+        return np.array(originals(map(self.__getitem__, range(len(self)))))
+
+    @cached_property
     def units(self) -> Numbers:
-        """For each excerpt, a hash of its document's wording. Copies of a document are one unit of evidence."""
+        """For each excerpt, a hash of its document's wording. Near copies of a document are one unit of evidence."""
         by_document: dict[int, list[str]] = {}
         for document, text in zip(self.text.documents.tolist(), self.text.texts, strict=True):
             by_document.setdefault(document, []).append(text)
-        hashes = {document: _hash(wording("".join(texts))) for document, texts in by_document.items()}
+        texts = list(map("".join, by_document.values()))
+        own = [_hash(wording(text)) for text in texts]
+        hashes = {document: own[original] for document, original in zip(by_document, originals(texts), strict=True)}
         return np.array([hashes[document] for document in self.text.documents[self.owners].tolist()])
 
     def peaks(self, firings: Firings) -> NDArray[np.float32]:
@@ -69,6 +77,11 @@ class Excerpts:
     def count(self, among: Truth) -> int:
         """The documents that have one of these excerpts."""
         return len(np.unique(self.units[among]))
+
+    def holding_half(self, among: Truth) -> int:
+        """The fewest documents that have half of these excerpts."""
+        counts = np.sort(np.unique(self.units[among], return_counts=True)[1])[::-1]
+        return int(np.searchsorted(np.cumsum(counts), among.sum() / 2)) + 1
 
     def order(self, seed: object) -> Numbers:
         """Documents in a random order, and each one's excerpts too. It goes by wording, so no text moves another."""
@@ -85,12 +98,12 @@ class Excerpts:
 
     def one_of_each_document(self, excerpts: Iterable[int]) -> Iterator[int]:
         """A document whose excerpt repeats an earlier one is no new evidence."""
-        units, wordings = set(), set()
+        units, copies = set(), set()
         for excerpt in excerpts:
             if self.units[excerpt] not in units:
                 units.add(self.units[excerpt])
-                if self.wordings[excerpt] not in wordings:
-                    wordings.add(self.wordings[excerpt])
+                if self.originals[excerpt] not in copies:
+                    copies.add(self.originals[excerpt])
                     yield excerpt
 
 

@@ -22,7 +22,7 @@ from octopus_check.core.files import opened, replacing, require_file
 from octopus_check.core.parsing.corpus_spec import CorpusSpec
 from octopus_check.core.parsing.records import FORMATS, GZIP, FileFormat, column_name, format_of, open_records
 from octopus_check.core.parsing.references import LocalFile
-from octopus_check.evidence.published import fetch, has_copy
+from octopus_check.evidence.published import fetch
 
 # Reading stops at so many characters for each token of the budget, so that a corpus is identified with no tokenizer.
 CHARACTERS_A_TOKEN = 8
@@ -38,17 +38,15 @@ class Contents(NamedTuple):
 
 class CorpusFiles:
     def __init__(self, spec: CorpusSpec, runtime: Runtime) -> None:
-        self.spec, self.memo, self.cache = spec, runtime.memo, runtime.options.cache
+        self.spec, self.runtime, self.memo, self.cache = spec, runtime, runtime.memo, runtime.options.cache
 
     def local_version(self) -> str | None:
-        """None where the corpus is not here to be compared, or is pinned by the claim itself."""
-        files = self.spec.file or ()
-        if not any(isinstance(file, LocalFile) for file in files):
+        """Of its local files, or None if none is here. The claim itself pins a published one."""
+        local = tuple(file for file in self.spec.file or () if isinstance(file, LocalFile))
+        is_unreadable = any(self._format(file.name) == "parquet" for file in local) and not find_spec("pyarrow")
+        if is_unreadable or not any(file.path.exists() for file in local):
             return None
-        if not all(file.path.exists() if isinstance(file, LocalFile) else has_copy(file, self.cache) for file in files):
-            return None
-        is_unreadable = any(self._format(file.name) == "parquet" for file in files) and not find_spec("pyarrow")
-        return None if is_unreadable else self.contents().version
+        return CorpusFiles(self.spec.model_copy(update={"file": local}), self.runtime).contents().version
 
     def contents(self) -> Contents:
         """Of the documents that are read, however they were saved. A file is read again once it has been touched."""

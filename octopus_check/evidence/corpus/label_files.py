@@ -12,7 +12,8 @@ from octopus_check.core.parsing.references import File, LocalFile
 from octopus_check.core.parsing.values import feature
 from octopus_check.evidence.inputs import Inputs
 
-FEATURE_COLUMNS, LABEL_COLUMNS = ("feature", "index"), ("label", "explanation", "description")
+FEATURE_COLUMNS = ("feature", "feature_id", "feature_index", "latent")
+LABEL_COLUMNS = ("label", "explanation", "description")
 SOURCE_LAYER = re.compile(r"[0-9]+(?=-|$)")
 
 
@@ -42,7 +43,7 @@ def read_labels(files: Sequence[File], inputs: Inputs, sae: SaeFacts, stated: st
             for where, record in records.placed():
                 if not isinstance(record, dict):
                     raise ClaimError(f"{where}: expected a row with a `feature` and a `label`")
-                row = {column_name(key): value for key, value in record.items()}
+                row = _named_as_ours({column_name(key): value for key, value in record.items()})
                 by_feature.setdefault(_feature(row, where, sae), []).append(_label(row, where))
                 model, layer = ("" if row.get(key) is None else str(row[key]).strip() for key in ("modelid", "layer"))
                 sources.setdefault((model, layer), where)
@@ -55,10 +56,20 @@ def read_labels(files: Sequence[File], inputs: Inputs, sae: SaeFacts, stated: st
     return Labels(by_feature, None if sae.neuronpedia_id else stated)
 
 
+def _named_as_ours(row: dict[str, Any]) -> dict[str, Any]:
+    """Only beside Neuronpedia's id of a model is `index` the feature. Elsewhere it is a data frame's row number."""
+    if "modelid" not in row and "model_id" not in row:
+        return row
+    names = {"model_id": "modelid", "source": "layer"} | ({} if row.keys() & FEATURE_COLUMNS else {"index": "feature"})
+    return {ours: row[theirs] for theirs, ours in names.items() if theirs in row} | row
+
+
 def _value(row: dict[str, Any], columns: tuple[str, ...], where: str) -> Any:
-    if (column := next((each for each in columns if each in row), None)) is None:
+    if not (found := [each for each in columns if each in row]):
         raise ClaimError(f"{where}: there is no column {' or '.join(map(repr, columns))}; it has {', '.join(row)}")
-    return row[column]
+    if len(found) > 1:
+        raise ClaimError(f"{where}: the columns {' and '.join(map(repr, found))} could each be meant; rename one")
+    return row[found[0]]
 
 
 def _feature(row: dict[str, Any], where: str, sae: SaeFacts) -> int:

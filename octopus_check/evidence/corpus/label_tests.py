@@ -29,6 +29,7 @@ from octopus_check.evidence.steering.edits import sae_of
 from octopus_check.evidence.store import Store
 from octopus_check.metrics.base import Meter
 from octopus_check.metrics.model.about import About
+from octopus_check.metrics.model.similarity import named_words, plain
 from octopus_check.stats.arms import Array, Truth
 from octopus_check.stats.labels import (
     FEWEST_TEXTS,
@@ -61,7 +62,7 @@ class _Draw:
         return [excerpt for place, excerpt in enumerate(self.excerpts) if place not in self.seen]
 
     def with_values(self, values: Iterable[float]) -> Drawn:
-        return Drawn(values=_rounded(values), seen=self.seen, unread=len(self.unread))
+        return Drawn(values=list(map(float, values)), seen=self.seen, unread=len(self.unread))
 
 
 class _Other(NamedTuple):
@@ -86,6 +87,11 @@ class LabelTests:
 
     def __init__(self, claim: Claim, store: Store, fact: FactLookup) -> None:
         self.claim, self.store, self._fact = claim, store, fact
+
+    @property
+    def is_reseeded(self) -> bool:
+        variation = self.claim.variation
+        return variation.rerun is not None or any("seed" in each.setup.model_fields_set for each in variation.options)
 
     def tested(self, query: LabelQuery) -> TestedLabels:
         setup = self.claim.setup
@@ -168,11 +174,11 @@ class _Test:
             for feature, own in zip(features, self._occurrences(features), strict=True):
                 drawn = self.excerpts.draw(own.peaks > 0, ("firing", self.seed))
                 firing = list(islice(filterfalse(self._why_unreadable, drawn), TEXTS_OF_ANOTHER))
-                words = [word for word in own.top_tokens(whole_words=True) if self._can_be_read(_described([word]))][
-                    :WORDS_OF_ANOTHER
+                words = [
+                    word for word in own.top_tokens(whole_words=True) if not self._why_unusable(_described([word]))
                 ]
                 if len(firing) >= FEWEST_TEXTS and words:
-                    found.append(_Other(feature, words, firing))
+                    found.append(_Other(feature, words[:WORDS_OF_ANOTHER], firing))
                 if len(found) > OTHERS:
                     break
         return found
@@ -193,14 +199,13 @@ class _Test:
 
     def _is_seen(self, own: Occurrences) -> Truth:
         shown, excerpts = [*own.shown(self.query.seen_top), *self._suggested], self.excerpts
-        wordings = {excerpts.wordings[excerpt] for excerpt in shown}
-        return np.isin(excerpts.units, excerpts.units[shown]) | [each in wordings for each in excerpts.wordings]
+        return np.isin(excerpts.units, excerpts.units[shown]) | np.isin(excerpts.originals, excerpts.originals[shown])
 
     def _why_unreadable(self, excerpt: int) -> str | None:
         return self.metric.why_unreadable(self.excerpts[excerpt]) if isinstance(self.metric, About) else None
 
-    def _can_be_read(self, label: str) -> bool:
-        return not (isinstance(self.metric, About) and self.metric.why_unusable(label))
+    def _why_unusable(self, label: str) -> str | None:
+        return self.metric.why_unusable(label) if isinstance(self.metric, About) else None
 
     def _draw(self, candidates: Iterable[int], is_seen: Truth, count: int) -> _Draw:
         """As many as it takes to have `count` unseen ones."""
@@ -219,7 +224,9 @@ class _Test:
     def _draws(self) -> dict[int, tuple[_Draw, _Draw]]:
         """Of each feature's firing excerpts, and of its silent ones."""
 
-        def draws(own: Occurrences) -> tuple[_Draw, _Draw]:
+        def draws(own: Occurrences, label: str) -> tuple[_Draw, _Draw]:
+            if self._why_unusable(label):
+                return _Draw([], [], []), _Draw([], [], [])
             is_seen = self._is_seen(own)
             sides = (
                 self.excerpts.draw(own.peaks > 0, ("firing", self.seed)),
@@ -227,21 +234,20 @@ class _Test:
             )
             return self._draw(sides[0], is_seen, self.query.texts), self._draw(sides[1], is_seen, self.query.texts)
 
-        return {feature: draws(own) for feature, own in self.occurrences.items()}
+        return {feature: draws(own, self.labels[feature]) for feature, own in self.occurrences.items()}
 
     # Reading
 
     def _scores(self, labels: Sequence[str], excerpts: Sequence[int]) -> Array:
-        """[labels, excerpts]. A label with no words says the same of every text."""
-        texts, scores = [self.excerpts[each] for each in excerpts], np.zeros((len(labels), len(excerpts)))
-        if not isinstance(self.metric, About):
-            samples = [Sample("", text, where="an excerpt of the corpus") for text in texts]
-            return scores + Meter(self.claim.registry, self.store.services, samples).values(self.query.metric)
-        if worded := [
-            place for place, label in enumerate(labels) if self._can_be_read(label) or self.metric.why_unreadable(label)
-        ]:
-            scores[worded] = self.metric.scores([labels[place] for place in worded], texts, self.store.services)
-        return scores
+        """[labels, excerpts]"""
+        texts = [self.excerpts[each] for each in excerpts]
+        if not texts:
+            return np.zeros((len(labels), 0))
+        if isinstance(self.metric, About):
+            return np.array(list(map(_rounded, self.metric.scores(labels, texts, self.store.services))))
+        samples = [Sample("", text, where="an excerpt of the corpus") for text in texts]
+        values = Meter(self.claim.registry, self.store.services, samples).values(self.query.metric)
+        return np.tile(np.array(values, float), (len(labels), 1))
 
     def _described_scores(self, others: Sequence[_Other], excerpts: Sequence[int]) -> Array:
         """By the label's own reader. Beside another metric, a description counts its words in the text."""
@@ -249,6 +255,13 @@ class _Test:
             return self._scores([_described(other.words) for other in others], excerpts)
         words = [set(WORD.findall(self.excerpts[each].casefold())) for each in excerpts]
         return np.array([[sum(word.casefold() in own for word in other.words) for own in words] for other in others])
+
+    def _named(self, label: str, *draws: _Draw) -> list[list[float]]:
+        """A judge can tell the words apart by itself."""
+        is_embedded = isinstance(self.metric, About) and not self.metric.reader
+        if not (is_embedded and (words := named_words(label))):
+            return []
+        return [[float(bool(words.search(plain(self.excerpts[each])))) for each in draw.excerpts] for draw in draws]
 
     def _covered(self, own: Occurrences) -> Drawn:
         """From the corpus as it is, since among equally many firing and silent texts a label is far more precise."""
@@ -273,18 +286,22 @@ class _Test:
         others = [other for other in self._others if other.feature != feature][:OTHERS] if has_enough else []
         read = [*firing.excerpts, *silent.excerpts, *(excerpt for other in others for excerpt in other.firing)]
         read = list(dict.fromkeys(read))
-        score = dict(zip(read, _rounded(self._scores([label], read)[0]), strict=True))
+        score = dict(zip(read, self._scores([label], read)[0], strict=True))
         unseen_silent = np.array([score[each] for each in silent.unseen])
 
         def aurocs(scores: Array) -> list[float]:
-            return _rounded(auroc(*np.split(np.array(_rounded(row)), [len(firing.unseen)])) for row in scores)
+            return _rounded(auroc(*np.split(row, [len(firing.unseen)])) for row in scores)
 
-        listed = [self.labels[each] for each in self._order("listed", self.labels) if each != feature][:MOST_LISTED]
+        listed = [self.labels[each] for each in self._order("listed", self.labels) if each != feature]
+        listed = list(islice(filterfalse(self._why_unusable, listed), MOST_LISTED))
         unseen = firing.unseen + silent.unseen
         return LabelScores(
             member=feature if self.query.member is None else self.query.member,
             label=label,
             documents=[self.excerpts.count(own.peaks > 0), self.excerpts.count(own.peaks == 0)],
+            holding_half=self.excerpts.holding_half(own.peaks > 0),
+            unusable=self._why_unusable(label),
+            named=self._named(label, firing, silent),
             firing=firing.with_values(score[each] for each in firing.excerpts),
             silent=silent.with_values(score[each] for each in silent.excerpts),
             activations=[float(f"{value:.3g}") for value in own.peaks[firing.excerpts]],
@@ -304,6 +321,7 @@ class _Test:
             documents=len(np.unique(self.excerpts.units)),
             labelled=len(self.file.by_feature or self.labels),
             passed_over=sum(len(self.file.by_feature.get(feature, [""])) - 1 for feature in self.labels),
+            without_first=any(self.scan.text.unmeasured),
             assumed=self.file.assumed,
             labels=list(map(self._of, self.labels)),
         )

@@ -65,20 +65,22 @@ class About(Metric):
         return bool(self.reader and self.reader.endpoint)
 
     def note(self) -> str:
-        return f"what a text is about is model-labelled, by {self.reader_name}"
+        limit = "" if self.reader else ", which can take a near subject for the same one"
+        return f"what a text is about is model-labelled, by {self.reader_name}{limit}"
 
     def why_unreadable(self, text: str) -> str | None:
         """Why `scores` would refuse this text. It needs no model."""
-        if self.reader is None and (cause := similarity.why_unreadable(text)):
-            shown = text if len(text) <= 60 else f"{text[:60]}…"
-            return f"{self.reader_name} cannot read {shown!r}: {cause}. Set `reader` to a judge that can"
-        return None
+        return None if self.reader else self._refusal(text, similarity.why_unreadable(text))
 
     def why_unusable(self, explanation: str) -> str | None:
         """The same for an explanation."""
         if not similarity.WORD.search(similarity.plain(explanation)):
             return f"{explanation!r} has no words to say what a text is about"
-        return self.why_unreadable(explanation)
+        return None if self.reader else self._refusal(explanation, similarity.why_unusable(explanation))
+
+    def _refusal(self, text: str, cause: str | None) -> str | None:
+        shown = text if len(text) <= 60 else f"{text[:60]}…"
+        return cause and f"{self.reader_name} cannot read {shown!r}: {cause}. Set `reader` to a judge that can"
 
     def scores(
         self, explanations: Sequence[str], texts: Sequence[str], services: MetricServices
@@ -98,6 +100,9 @@ class About(Metric):
 
     def measure(self, samples: Sequence[Sample], meter: Meter) -> Sequence[float]:
         texts = ["" if self._is_wreckage(sample) else sample.text for sample in samples]
+        for sample, cause in zip(samples, map(self.why_unreadable, texts), strict=True):
+            if cause and sample.prompt:
+                raise ClaimError(f"{cause}, or leave out the prompt {sample.prompt[:80]!r}")
         values: list[float] = self.scores([self.about], texts, meter.services)[0].tolist()
         return values
 

@@ -5,7 +5,9 @@ A change to anything here that moves a score needs a new `About.revision`.
 
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import regex
@@ -21,6 +23,9 @@ SLOPE, MIDPOINT = 6.1, 0.47  # `python -m benchmarks.metrics.about fit` prints t
 BACKGROUND_TEXTS = 24  # of the reference text
 # The best of more words is higher by chance, so a long text is read in passages of a bounded size.
 PASSAGE_WORDS, PASSAGE_CHARACTERS = 32, 400
+MOST_FOREIGN = 0.25  # of a text's words. A subject that only so few were about would score low anyway
+# A passage of so many words is foreign if another language is so many times as likely as English.
+LANGUAGE_WORDS, LANGUAGE_ODDS, NO_LANGUAGE = 5, 10, "zxx"
 BLOCK_ROWS = 4096  # widened from bytes at a time
 # What these share is the manner of an explanation and no subject, so their mean is taken out of each. Model-written.
 MANNER = (
@@ -46,6 +51,21 @@ OF_LANGUAGE = regex.compile(r"\b(?:word|phrase|term|token|verb|noun|adjective|ad
 OF_ENDS = regex.compile(r"\b(?:suffix|ending|ends? (?:in|with))")
 OF_STARTS = regex.compile(r"\b(?:prefix|(?:start|beginn?)(?:s|ing)? with)")
 OF_PARTS = regex.compile(r"\b(?:letters?|substrings?|syllables?|fragments?|parts? of words)\b")
+NEGATION = regex.compile(
+    r"\b(?:not|no|non|none|never|neither|nor|nothing|without|except|excluding|unrelated|(?:other|rather) than"
+    r"|instead of|apart from|absence of|(?:any|every)thing but|\w+n['’]t)\b"
+)
+BROADENING = regex.compile(
+    r"\b(?:related|similar|associated|such as|like|e\.g|for example|including|other|etc|synonyms?|vari(?:ant|ation)s?"
+    r"|forms?|concepts?|specifically|particularly|especially)\b"
+)
+# Words that a label names without quotation marks, as in "the words day and daily" but not "the words of a song".
+_ITEM = r"(?!(?:and|or|in|that|which) \w)\w+"
+NAMED = regex.compile(
+    rf"\bthe (?:(?:word|token)s? (?P<item>\w+)|(?:number|digit)s? (?P<item>\d+))"
+    rf"(?:(?:, (?P<item>{_ITEM}))*,? (?:and|or) (?P<item>\w+))?"
+    r"(?=$|[.,;:]| (?:that|which|in|at|as|when|before|after)\b)"
+)
 
 
 def plain(text: str) -> str:
@@ -57,12 +77,42 @@ def _known_words(text: str) -> list[str]:
     return [word for word in WORD.findall(text) if LATIN.search(word)]
 
 
-def why_unreadable(text: str) -> str | None:
+def _why_unspelt(text: str, most: float) -> str | None:
     """The model spells other scripts out or maps them to its unknown token, and either would pass for a low score."""
-    words = WORD.findall(plain(text))
-    if 2 * sum(not LATIN.search(word) for word in words) > len(words):
-        return "it is mostly in a script that the model's vocabulary lacks"
+    words = WORD.findall(text)
+    if sum(not LATIN.search(word) for word in words) > most * len(words):
+        return "much of it is in a script that the model's vocabulary lacks"
     return "it has only emoji, which the model's vocabulary lacks" if not words and PICTURE.search(text) else None
+
+
+@cache
+def _languages() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def _is_foreign(passage: str) -> bool:
+    if sum(map(str.isalpha, _known_words(passage))) < LANGUAGE_WORDS:
+        return False
+    ranked = _languages().rank(passage)
+    return bool(ranked[0][0] != NO_LANGUAGE and ranked[0][1] > LANGUAGE_ODDS * dict(ranked)["en"])
+
+
+@lru_cache(maxsize=2**16)
+def why_unreadable(text: str) -> str | None:
+    """Another language would score low, whatever it said."""
+    if cause := _why_unspelt(text := plain(text), MOST_FOREIGN):
+        return cause
+    foreign = sum(len(WORD.findall(part)) for part in passages(text) if _is_foreign(part))
+    return "much of it is not in English" if foreign > MOST_FOREIGN * len(WORD.findall(text)) else None
+
+
+def why_unusable(explanation: str) -> str | None:
+    """An embedding puts "not cooking" beside "cooking"."""
+    if found := NEGATION.search(QUOTED.sub(" ", plain(explanation))):
+        return f"it would ignore the negation {found[0]!r}, unless that is a word to find, which takes quotation marks"
+    return _why_unspelt(plain(explanation), 0.5)
 
 
 def passages(text: str) -> list[str]:
@@ -79,7 +129,7 @@ def passages(text: str) -> list[str]:
     return [part for part in parts if _known_words(part)]
 
 
-def _quotations(explanation: str) -> regex.Pattern[str] | None:
+def _quotations(explanation: str, ending: str = "") -> regex.Pattern[str] | None:
     """Finds what the explanation quotes, which an embedding blurs: whole words, unless it speaks of their parts."""
     quoted = ["".join(groups).strip() for groups in QUOTED.findall(explanation)]
     quoted = [each.strip(".,-") if WORD.search(each) else each for each in quoted if each]
@@ -87,7 +137,13 @@ def _quotations(explanation: str) -> regex.Pattern[str] | None:
     inside = OF_PARTS.search(own)
     before = "" if inside or OF_ENDS.search(own) else r"(?!(?<=\w)\w)"
     after = "" if inside or OF_STARTS.search(own) else r"(?!(?<=\w)\w)"
-    return regex.compile(f"{before}(?:{'|'.join(map(regex.escape, quoted))}){after}") if quoted else None
+    return regex.compile(f"{before}(?:{'|'.join(map(regex.escape, quoted))}){ending}{after}") if quoted else None
+
+
+def named_words(explanation: str) -> regex.Pattern[str] | None:
+    """Finds, in a plain text, the words that an explanation names, unless it also means others like them."""
+    quoted = NAMED.sub(lambda found: " ".join(f'"{each}"' for each in found.captures("item")), plain(explanation))
+    return None if BROADENING.search(QUOTED.sub(" ", quoted)) else _quotations(quoted, "s?")
 
 
 def _unit(vectors: NDArray[np.generic]) -> NDArray[np.float64]:
