@@ -382,3 +382,9 @@ def test_swapped_and_vague_labels_of_the_bundled_sae_do_not_hold(study, tmp_path
     ):
         assert part in done.text
         assert part in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_workers_scan_the_corpus(words, tmp_path):
+    words.claim({}, {"explains": OF_CAT})
+    assert words.result(workers=1, cache=tmp_path / "own").evidence_lines == words.result().evidence_lines

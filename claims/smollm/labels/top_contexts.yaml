@@ -8,7 +8,7 @@ checks:
       above: 0.7
       share_of_features: 50%
       expect: inconclusive
-      reason: Of 24 labels, 3 hold, 6 are refuted and 15 are undecided.
+      reason: Of 24 labels, 1 holds, 8 are refuted and 15 are undecided.
   - explains:
       name: better than chance
       labels: labels.csv

@@ -47,7 +47,7 @@ CANDIDATES = 128  # for the others, looked at together
 MOST_LISTED = 39
 READ_TOGETHER, MOST_READ = 512, 50_000  # excerpts, in the search for those that a metric covers
 SHORTEST_SEEN = 20  # characters; a shorter text would be found in documents that nobody saw
-MOST_UNREAD = 0.1  # of the firing texts
+MOST_UNREAD = 0.25  # of the firing texts
 DIGITS = 6
 
 
