@@ -10,6 +10,7 @@ if typing.TYPE_CHECKING:
     from octopus_check.checks.selections import Selection
     from octopus_check.core.data.requests import Edit
     from octopus_check.core.data.samples import Sample
+    from octopus_check.core.data.table import Table
     from octopus_check.core.errors import ClaimError
     from octopus_check.core.options import Options
     from octopus_check.core.parsing.closed import Invalid
@@ -36,7 +37,8 @@ __all__ = [
     "All", "Amount", "Any", "Beyond", "Check", "ClaimError", "Comparison", "Count", "Edit", "Effect", "Evidence",
     "Fact", "Gap", "Invalid", "Level", "Meter", "Metric", "MetricCheck", "Mode", "Number", "OneSelection", "Options",
     "Plot", "Report", "Result", "Sample", "Scope", "Selection", "Session", "Several", "Share", "Statement",
-    "SweepResult", "Text", "attribute", "challenge", "discover", "each_dose", "inspect", "matrix", "relabel", "screen",
+    "SweepResult", "Table", "Text", "attribute", "challenge", "discover", "each_dose", "inspect", "matrix", "relabel",
+    "screen",
 ]
 # fmt: on
 _NAMES_BY_MODULE = {
@@ -50,6 +52,7 @@ _NAMES_BY_MODULE = {
     "modes.base": ("Mode",),
     "stats.effects": ("Effect",),
     "core.data.samples": ("Sample",),
+    "core.data.table": ("Table",),
     "explore.attribute": ("attribute",),
     "explore.challenge": ("challenge",),
     "explore.discover": ("discover",),
