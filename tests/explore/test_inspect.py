@@ -76,7 +76,8 @@ def test_statistics_equal_sae_lens_and_honour_bos(sparse, tiny, tmp_path, bos):
     assert own.top_tokens()[0].strip() == words[expected[peaks.argmax()][:, SPARSE].argmax()]
     assert found.live.tolist() == [feature for feature in range(FEATURES) if feature != SILENT]
     falling = np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks)].tolist()
-    assert own.top(12) == list(own.excerpts.one_of_each_document(falling))[:12]
+    strongest = list(own.excerpts.one_of_each_document(falling))[:12]
+    assert peaks[own.top(12)] == pytest.approx(peaks[strongest], abs=1e-4)  # texts that open alike are tied
 
 
 def test_the_reference_text_fits_the_saes_context_and_the_models(sparse, tmp_path):
