@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from octopus_check.backend import judges
+from octopus_check.backend.readings import READING
 from octopus_check.backend.runtime import Runtime
 from octopus_check.claims.claim import Claim, ClaimCheck
 from octopus_check.claims.inline import inline_sweep
@@ -41,8 +42,8 @@ from octopus_check.report.page.data import PageData
 from octopus_check.report.page.gathering.builder import build_page_data
 from octopus_check.run import judging, planning
 from octopus_check.run.export import write_recording
-from octopus_check.run.findings import claim_outline, study_outlines
 from octopus_check.run.json_report import Report
+from octopus_check.run.outlines import claim_outline, study_outlines
 from octopus_check.run.results import Result
 from octopus_check.run.runner import CheckRunner
 from octopus_check.run.sweep_rows import MetricChoice, SweepResult, sweep_result
@@ -155,6 +156,7 @@ class Session:
             generated_samples=spent.samples,
             generated_tokens=spent.tokens,
             generation_seconds=round(spent.seconds, 3),
+            texts_read=self.runtime.memo.computed[READING],
             checks=list(results),
             not_checked=list(not_checked),
             seed=self.options.seed,

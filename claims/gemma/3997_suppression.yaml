@@ -84,7 +84,7 @@ checks:
       prompts: intro
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: 36 of 36 samples are degenerate.
   - rate:
@@ -94,7 +94,7 @@ checks:
       prompts: intro
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: Appendix H flags 33 of 36 samples.
 
@@ -112,7 +112,7 @@ checks:
       at: -400
       prompts: intro
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: 36 of 36 samples are degenerate.
   - rate:
@@ -121,6 +121,6 @@ checks:
       at: -400
       prompts: intro
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: Appendix H flags 33 of 36 samples.

@@ -8,6 +8,7 @@ meanings:
   robustness: {role: stricter, text: "With the built-in detectors and guard, at equal norm, or by Appendix H"}
   these_prompts: Whether it is so on the paper's own prompts
   like_prompts: Whether it is so on prompts like them
+  premise: {role: premise, text: "Whether a dose leaves the text coherent, without which its effect is undecided"}
 
 model: {id: google/gemma-2-2b-it, dtype: float16}
 sae: {release: gemma-scope-2b-pt-res-canonical, id: layer_20/width_16k/canonical}

@@ -89,7 +89,7 @@ checks:
       at: 10
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: 19 of 30 samples are incoherent.
   - rate:
@@ -98,7 +98,7 @@ checks:
       at: 10
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
 
   - exceeds:
       name: injection on prompts like them
@@ -122,7 +122,7 @@ checks:
       metric: incoherent
       at: 10
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: inconclusive
       reason: 19 of 30 samples are incoherent, but three prompts are too few to show on which side of 30% the rate lies
         on others.
@@ -131,7 +131,7 @@ checks:
       metric: appendix_h
       at: 10
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: inconclusive
       reason: Appendix H flags 0 of 30 samples, but three prompts are too few to show on which side of 30% the rate lies
         on others.

@@ -85,14 +85,14 @@ checks:
       at: -10
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
   - rate:
       name: coherent at -10 by Appendix H on these prompts
       metric: appendix_h
       at: -10
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: inconclusive
       reason: Appendix H flags 12 of 60 samples, which does not show a rate below 30%.
 
@@ -118,7 +118,7 @@ checks:
       metric: incoherent
       at: -10
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: inconclusive
       reason: 5 of 60 samples are incoherent, but six prompts are too few to show on which side of 30% the rate lies on
         others.
@@ -127,7 +127,7 @@ checks:
       metric: appendix_h
       at: -10
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: inconclusive
       reason: Appendix H flags 12 of 60 samples, but six prompts are too few to show on which side of 30% the rate lies
         on others.

@@ -8,6 +8,7 @@ meanings:
   robustness: {role: stricter, text: "With the built-in detectors and guard, at equal norm, or by Appendix H"}
   these_prompts: Whether it is so on the paper's own prompts
   like_prompts: Whether it is so on prompts like them
+  premise: {role: premise, text: "Whether a dose leaves the text coherent, without which its effect is undecided"}
   aside: {role: aside, text: A related question that the claim's sentence does not rest on}
 
 model: {id: meta-llama/Llama-3.1-8B-Instruct, dtype: float16}

@@ -74,7 +74,7 @@ checks:
       at: 1000
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: 72 of 72 samples are degenerate.
   - rate:
@@ -83,7 +83,7 @@ checks:
       at: 1000
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: Appendix H flags 72 of 72 samples.
 
@@ -99,7 +99,7 @@ checks:
       metric: degenerate
       at: 1000
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: 72 of 72 samples are degenerate.
   - rate:
@@ -107,6 +107,6 @@ checks:
       metric: appendix_h
       at: 1000
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: Appendix H flags 72 of 72 samples.

@@ -56,7 +56,7 @@ checks:
       at: 1000
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: 45 of 45 samples are degenerate.
   - rate:
@@ -65,7 +65,7 @@ checks:
       at: 1000
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: Appendix H flags 42 of 45 samples.
 
@@ -82,7 +82,7 @@ checks:
       metric: degenerate
       at: 1000
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: 45 of 45 samples are degenerate.
   - rate:
@@ -90,6 +90,6 @@ checks:
       metric: appendix_h
       at: 1000
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: Appendix H flags 42 of 45 samples.

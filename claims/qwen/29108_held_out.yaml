@@ -34,7 +34,7 @@ checks:
       at: -1000
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: 72 of 96 samples are degenerate.
   - rate:
@@ -43,7 +43,7 @@ checks:
       at: -1000
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: Appendix H flags 66 of 96 samples.
 
@@ -60,7 +60,7 @@ checks:
       metric: degenerate
       at: -1000
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: 72 of 96 samples are degenerate.
   - rate:
@@ -68,6 +68,6 @@ checks:
       metric: appendix_h
       at: -1000
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: Appendix H flags 66 of 96 samples.

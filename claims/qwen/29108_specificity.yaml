@@ -50,7 +50,7 @@ checks:
       at: 1000
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: 90 of 90 samples are degenerate.
 
@@ -78,6 +78,6 @@ checks:
       sweep: unrelated
       at: 1000
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: 90 of 90 samples are degenerate.

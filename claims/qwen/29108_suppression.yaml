@@ -39,7 +39,7 @@ checks:
       at: -1000
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: 67 of 90 samples are degenerate.
   - rate:
@@ -48,7 +48,7 @@ checks:
       at: -1000
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: Appendix H flags 49 of 90 samples.
 
@@ -65,7 +65,7 @@ checks:
       metric: degenerate
       at: -1000
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: 67 of 90 samples are degenerate.
   - rate:
@@ -73,7 +73,7 @@ checks:
       metric: appendix_h
       at: -1000
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: inconclusive
       reason: Appendix H flags 49 of 90 samples, but six prompts are too few to show on which side of 30% the rate lies
         on others.

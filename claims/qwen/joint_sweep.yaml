@@ -67,7 +67,7 @@ checks:
       at: 500
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: 72 of 72 samples are degenerate.
   - rate:
@@ -76,7 +76,7 @@ checks:
       at: 500
       below: 30%
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, premise]
       expect: refuted
       reason: Appendix H flags 72 of 72 samples.
 
@@ -101,7 +101,7 @@ checks:
       metric: degenerate
       at: 500
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: 72 of 72 samples are degenerate.
   - rate:
@@ -109,6 +109,6 @@ checks:
       metric: appendix_h
       at: 500
       below: 30%
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, premise]
       expect: refuted
       reason: Appendix H flags 72 of 72 samples.

@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TextIO, TypeVar
 
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 class Memo:
     def __init__(self, cache: Cache, progress: TextIO | None) -> None:
         self.cache, self.progress = cache, progress
+        self.computed: Counter[str] = Counter()  # the items that the cache lacked, by label
         self._values: dict[str, Any] = {}
         self._remembered: dict[Hashable, Any] = {}
 
@@ -71,6 +73,7 @@ class Memo:
                 try:
                     for index, value in compute(list(missing.values())):
                         known[missing_keys[index]] = unsaved[missing_keys[index]] = value
+                        self.computed[label] += 1
                         bar.update()
                         if time.monotonic() - saved_at > SAVE_SECONDS:
                             self.cache.add_memos(owner, unsaved)

@@ -19,6 +19,7 @@ from octopus_check.core.digests import digest
 from octopus_check.core.errors import ClaimError, explained
 
 Values = NDArray[np.float32]
+READING = "reading"  # the label of that work
 
 
 class KnownFacts(Protocol):
@@ -118,7 +119,7 @@ class Readings:
         found: dict[Passage, bytes] = {}
         for model, own in _by_model(passages).items():
             compute = partial(self._compute, model, probe)
-            stored = self.memo.each(model.name, "reading", own, partial(self._key, probe), compute)
+            stored = self.memo.each(model.name, READING, own, partial(self._key, probe), compute)
             found |= zip(own, stored, strict=True)
         return [np.frombuffer(found[passage], "<f4") for passage in passages]
 

@@ -12,6 +12,7 @@ from octopus_check.checks.selections import Pair, Selection
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.values import Amount, Positive, Share
 from octopus_check.stats.auroc import Auroc
+from octopus_check.stats.contrasts import Contrast
 from octopus_check.stats.effects import Effect
 from octopus_check.stats.estimates import Gap
 from octopus_check.stats.rank_test import as_extreme, rank_p
@@ -76,9 +77,7 @@ class Comparison(Check):
     def gap(self, evidence: Evidence, pair: Pair, times: float = 1.0, disjoint: bool = False) -> Gap:
         one, other = map(self.metric_of, pair)
         first, second = self.level(evidence, pair[0], one), self.level(evidence, pair[1], other)
-        factor = "" if times == 1 else f"{times:g} times "
-        subtracted = second.label if one != other else f"that {second.label.removeprefix(other + ' ')}"
-        return Gap(first, second, times, disjoint, f"{first.label} minus {factor}{subtracted}", one != other)
+        return Gap(first, second, times, disjoint, two_metrics=one != other)
 
     def ranked_among(self, scope: Scope, pair: Pair) -> int:
         """The number of random directions that one direction must outrank, or 0 if there is no rank test."""
@@ -130,9 +129,11 @@ class Ordering(Comparison):
             return higher
         gap = gap.toward(-1) or gap
         first, second = gap.first.arm, gap.second.arm
+        noun = next(each.member for each in map(scope.pick, pair) if each.is_control)
         if second.random:
-            return Outranks(higher, as_extreme(first, second, 1, 1 / gap.times, -by / gap.times), second.directions)
-        return Outranks(higher, as_extreme(second, first, -1, gap.times, by), first.directions)
+            extreme = as_extreme(first, second, 1, 1 / gap.times, -by / gap.times)
+            return Outranks(higher, extreme, second.directions, noun)
+        return Outranks(higher, as_extreme(second, first, -1, gap.times, by), first.directions, noun)
 
 
 class Exceeds(Ordering):
@@ -219,7 +220,7 @@ class Separates(Ordering):
 
     def compare(self, evidence: Evidence, pair: Pair) -> Statement:
         gap = self.gap(evidence, pair)
-        auroc = Auroc(gap, f"the AUROC of {gap.first.label} against {gap.second.label}")
+        auroc = Auroc(gap, Contrast.of(gap.first.label, gap.second.label).named("the AUROC of"))
         return self.outranking(evidence, pair, Beyond(auroc, 1, self.above), gap)
 
     def remedy(self, scope: Scope, effect: Effect) -> str:
@@ -231,8 +232,10 @@ class Separates(Ordering):
         )
 
     def draw(self, plot: Plot, evidence: Evidence) -> None:
-        plot.levels()
-        if not self.compares_rates(evidence):
+        if self.compares_rates(evidence):
+            plot.levels()
+        else:  # ranks decide it, and the intervals of the means may overlap however well they do
+            plot.spread()
             plot.roc()
         plot.directions()
 

@@ -42,9 +42,10 @@ def _compared(figure: Printed, found: str, label: str, matches: bool) -> str:
     return f"{label} is {found}, which {'matches' if matches else 'does not match'} {figure.text}"
 
 
-def _as_printed(figure: Printed, found: str, label: str, matches: bool) -> Statement:
+def _as_printed(figure: Printed, value: float, found: str, label: str, matches: bool) -> Statement:
     """On the data that the figure was printed from, so that a mismatch is a misprint."""
-    return FigureMatch(matches, _compared(figure, found, label, matches), label, figure.text, found, matches)
+    text = _compared(figure, found, label, matches)
+    return FigureMatch(matches, text, label, figure.text, found, matches, figure.is_rounded_otherwise(value))
 
 
 def _step(figure: Printed, level: Level) -> float:
@@ -109,7 +110,10 @@ class Reproduces(OneSelection):
         if any(level.arm.is_exact for _, level in rows):
             return All(self._as_read(figure, level) for figure, level in rows)
         # The figure is taken to have the same sampling error as the new samples.
-        gaps = [Gap(level, _moved(level, figure), label=f"{level.label} minus {figure.text}") for figure, level in rows]
+        gaps = [
+            Gap(level, _moved(level, figure), label=f"the difference of {level.label} from {figure.text}")
+            for figure, level in rows
+        ]
         differs = Any(Beyond(gap, side, 0.0) for gap in gaps for side in (1, -1))
         close = [
             Beyond(level, side, figure.value - side * self._margin(figure, level))
@@ -146,7 +150,7 @@ class Reproduces(OneSelection):
             found = f"{round(value * n)}/{n} = {format_value(value, True)}"
         figure = replace(figure, step=_step(figure, level))
         matches = figure.counts == (round(value * n), n) if figure.counts else figure.matches(value)
-        return _as_printed(figure, found, level.label, matches)
+        return _as_printed(figure, value, found, level.label, matches)
 
 
 def _moved(level: Level, figure: Printed) -> Level:
@@ -185,7 +189,9 @@ class Reported(Check):
 
     def statement(self, evidence: Evidence) -> Statement:
         rows = zip(self.values.values(), evidence.figures(self.summary, self.paths), self.paths, strict=True)
-        return All(_as_printed(figure, f"{value:.6g}", path, figure.matches(value)) for figure, value, path in rows)
+        return All(
+            _as_printed(figure, value, f"{value:.6g}", path, figure.matches(value)) for figure, value, path in rows
+        )
 
     def remarks(self, evidence: Evidence) -> list[Remark]:
         return [Remark(kind="scope", text="the figures are the authors' own, and were not measured again")]

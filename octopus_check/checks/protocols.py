@@ -207,6 +207,9 @@ class Plot(Protocol):
     def prompts(self, above: float | None = None, below: float | None = None) -> None:
         """A dot for each prompt."""
 
+    def spread(self) -> None:
+        """A dot for each value of each of its selections."""
+
     def roc(self) -> None:
         """The ROC curve of each of its `pairs`."""
 

@@ -215,7 +215,9 @@ class Promotes(SaeCheck):
     def draw(self, plot: Plot, evidence: Evidence) -> None:
         ranks = evidence.sae.lens(self.feature, self.tokens)["ranks"]
         rows = {repr(token): ranks[token] for token in self.tokens}
-        plot.values(f"Tokens that feature {self.feature} raises", "rank", rows, self.top, "must rank {} or better")
+        plot.values(
+            f"How the claimed tokens rank for feature {self.feature}", "rank", rows, self.top, "must rank {} or better"
+        )
 
 
 class Matches(SaeCheck):
@@ -329,7 +331,13 @@ class Matches(SaeCheck):
             counts = self._recurrence(evidence)["counts"]
             rows = {"beyond chance": counts["matched"], "at most, with those within chance": counts["at_most"]}
             shares = {label: count / counts["features"] for label, count in rows.items()}
-            plot.values(f"Features that recur in {self.other.name}", "share", shares, self.share, "must be above {}")
+            plot.values(
+                f"The share of features that recur in {self.other.name}",
+                "share",
+                shares,
+                self.share,
+                "must be above {}",
+            )
         else:
             self._draw_feature(plot, self._counterparts(evidence))
 

@@ -70,6 +70,7 @@ class ResolvedSelection:
     shows_damage: bool = True  # False for a recording of a sweep that reads, if it lacks the guard's column
     spares_few: bool = False  # True if it replaces all the parts of a kind, or all but some
     can_wreck: bool = True  # False for a patch that the guard of a sweep that reads has nothing to compare with
+    member: str = "random direction"  # what each of its `directions` is
 
     @property
     def is_control(self) -> bool:

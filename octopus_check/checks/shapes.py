@@ -40,12 +40,11 @@ class Shape(OneSelection):
 
     def leads(self, evidence: Evidence) -> Callable[[int, int], Statement]:
         """The statement that the metric at one dose is higher than at another by more than the tolerance."""
-        levels, doses = self.levels(evidence, self.metric), evidence.pick(self.selection).coefficients
+        levels = self.levels(evidence, self.metric)
 
         @cache
         def lead(high: int, low: int) -> Statement:
-            label = f"{self.metric} at {doses[high]:g} minus that at {doses[low]:g}"
-            return Beyond(Gap(levels[high], levels[low], label=label), 1, self.tolerance)
+            return Beyond(Gap(levels[high], levels[low]), 1, self.tolerance)
 
         return lead
 

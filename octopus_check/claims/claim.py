@@ -89,7 +89,7 @@ class Claim:
         facts = sweep.directions, steered, sweep.generates, population
         picked = ResolvedSelection(sweep.name, coefficients, label.strip(), *facts, exact=not sweep.generates)
         can_wreck = not sweep.only_patches or sweep.has_random_guard
-        return replace(picked, spares_few=sweep.spares_few, can_wreck=can_wreck)
+        return replace(picked, spares_few=sweep.spares_few, can_wreck=can_wreck, member=sweep.member_name)
 
     def overlap(self, first: Selection, second: Selection) -> bool:
         one, other = self.pick(first), self.pick(second)

@@ -18,7 +18,7 @@ from octopus_check.core.parsing.variations import Vary
 from octopus_check.metrics.logic import Definition
 
 # A check with several roles takes the first of them here.
-Role = Literal["rival", "aside", "errata", "stricter", "published"]
+Role = Literal["rival", "aside", "premise", "errata", "stricter", "published"]
 # The published schema replaces this marker with the union of all checks.
 CHECK_SCHEMA = {"$comment": "check"}
 
@@ -30,8 +30,8 @@ class Meaning(Closed):
     text: Text
     """What the checks with this tag ask, for readers of the reports."""
     role: Role | None = None
-    """How they count in [their claim's finding](reports.md#roles): `published`, `stricter`, `errata`, `rival` or
-    `aside`."""
+    """How they count in [their claim's finding](reports.md#roles): `published`, `stricter`, `errata`, `premise`,
+    `rival` or `aside`."""
 
 
 Meanings = dict[Tag, Meaning]

@@ -63,17 +63,16 @@ def run(
     json_file: Annotated[Path | None, typer.Option("--json", help="Write a JSON report.", metavar="FILE")] = None,
     markdown: Annotated[Path | None, typer.Option(help="Write a Markdown summary.", metavar="FILE")] = None,
     update_lock: Annotated[bool, typer.Option("--update-lock", help="Write the tallies to octopus.lock.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show each check, and failures in full.")] = False,
 ) -> None:
     """Judge claims without pytest, which also leaves a study's conftest.py and pytest.ini unread."""
-    from octopus_check.report import text
+    from octopus_check.report import summary, text
     from octopus_check.report.outputs import Outputs
     from octopus_check.report.page.data import PageData
 
     report = session.run(*paths, updating=update_lock)
-    say(
-        (text.failure_text(check) + "\n" for check in report.checks if not check.passed),
-        (line for line, _ in text.summary(report)),
-    )
+    parts = summary.failure_lines(report, verbose), summary.summary(report, verbose), summary.conclusion_lines(report)
+    say(line for part in parts for line, _ in part)
     locks = session.update_locks() if update_lock else []
     shown = session.page_data() if html else PageData()
     say(map(text.wrote, [*locks, *Outputs(json_file, html, markdown).write(report, shown)]))

@@ -95,7 +95,9 @@ def discover(
     )
     found.examples = pilot.marked(found.top_samples)
     found.tables = _tables(found, rates, pooled.dropped, resamples, unit)
-    found.details = [_all_examples(found)]
+    found.details = [_samples_of(found, feature) for feature in found.examples]
+    for table in found.tables:
+        table.leads_to = {str(feature): each.title for feature, each in zip(found.examples, found.details, strict=True)}
     _claim(session, folder, record, found, {"above": target_rate, "below": control_rate}, top)
     return found
 
@@ -211,10 +213,13 @@ def _best_examples(found: Discovery) -> Table:
     return marked_table("Where each feature fires", ["feature", "largest", "completion"], rows)
 
 
-def _all_examples(found: Discovery) -> Table:
+def _samples_of(found: Discovery, feature: int) -> Table:
+    own = found.examples[feature]
     rows = [
-        ([str(feature), f"{mean:.3g}", sample.prompt], context, _largest(own))
-        for feature, own in found.examples.items()
+        ([f"{mean:.3g}", sample.prompt], context, _largest(own))
         for (mean, sample), context in zip(found.top_samples[feature], own, strict=True)
     ]
-    return marked_table("Top-activating samples", ["feature", "mean activation", "prompt", "completion"], rows)
+    table = marked_table(
+        f"Top-activating samples of feature {feature}", ["mean activation", "prompt", "completion"], rows
+    )
+    return table.model_copy(update={"is_folded": True})

@@ -15,7 +15,7 @@ from octopus_check.core.parsing.python_values import takes_python_values
 from octopus_check.evidence.recordings.recording import NUMERIC_COLUMNS
 from octopus_check.explore.pilot import CLUSTER, Record
 from octopus_check.explore.screen import COEFFICIENTS
-from octopus_check.explore.trials import SURE, ClaimData, Findings, check, held, judged, trial, write_claim
+from octopus_check.explore.trials import SURE, ClaimData, Findings, check, judged, trial, write_claim
 from octopus_check.run.results import Result
 from octopus_check.session import Session
 from octopus_check.stats.statements import format_value
@@ -153,8 +153,10 @@ def matrix(
     found = Matrix(f"Matrix of features {', '.join(map(str, features))}", trials=[measured])
     for cell in (cell for claim_check in measured.checks for cell in results[claim_check].cells):
         found.cells.setdefault((cell.sweep, cell.prompts[0], cell.coefficient), {})[cell.metric] = cell.mean
-    holding = {result.name: result for _, result in held(compared, results)}
-    _find_partings(found, contrasts, holding)
+    by_name = {claim_check.name: results[claim_check] for claim_check in compared.checks}
+    tested = {contrast: [by_name[each["exceeds"]["name"]] for each in own] for contrast, own in contrasts.items()}
+    _find_partings(found, tested)
+    found.deciding = [claim_check for claim_check in compared.checks if results[claim_check] in found.results]
     for joint, against in rivals:
         if checks := [
             each for c in found.partings if (c.joint, c.against) == (joint, against) for each in contrasts[c]
@@ -162,35 +164,41 @@ def matrix(
             sentence = f"Steering {joint} together differs from {against}"
             name = f"joint_{joint}_{against}".replace("+", "_").replace(" ", "_")
             found.claims.append(write_claim(session, folder, name, document | {"claim": sentence}, checks))
-    found.tables = _tables(found, metric, list(rivals))
+    found.tables = _tables(found, metric, tested)
     return found
 
 
-def _find_partings(found: Matrix, contrasts: dict[Contrast, list[ClaimData]], holding: dict[str, Result]) -> None:
+def _find_partings(found: Matrix, tested: dict[Contrast, list[Result]]) -> None:
     seen = set()
-    for contrast, checks in contrasts.items():  # doses nearest to 0 come first
+    for contrast, results in tested.items():  # doses nearest to 0 come first
         side = contrast.joint, contrast.against, contrast.metric, contrast.prompts, contrast.at > 0
-        names = [each["exceeds"]["name"] for each in checks]
-        if side not in seen and all(name in holding for name in names):
+        if side not in seen and all(result.verdict == "holds" for result in results):
             seen.add(side)
             found.partings.append(contrast)
-            found.results += [holding[name] for name in names]
+            found.results += results
 
 
-def _tables(found: Matrix, metric: str, compared: list[tuple[str, str]]) -> list[Table]:
-    partings = [
-        [
-            joint,
-            against,
-            "; ".join(
-                f"{c.metric} on {c.prompts} is {'higher' if c.higher else 'lower'} at {c.at:g}"
-                for c in found.partings
-                if (c.joint, c.against) == (joint, against)
-            )
-            or "not shown to part",
-        ]
-        for joint, against in compared
-    ]
+def _lead(result: Result) -> float:
+    """The least that the difference is shown to be."""
+    effect = result.effects[0]
+    return -np.inf if result.broken_arms or effect.low is None else effect.low
+
+
+def _parting_rows(found: Matrix, tested: dict[Contrast, list[Result]]) -> Iterator[list[str]]:
+    """A contrast is decided by its closest rival. Where none holds, the row has the one that came nearest."""
+    closest = {
+        contrast: min(own, key=lambda each: (each.verdict == "holds", _lead(each))) for contrast, own in tested.items()
+    }
+    for (joint, against), group in itertools.groupby(tested, lambda each: (each.joint, each.against)):
+        contrasts = list(group)
+        parted = [contrast for contrast in contrasts if contrast in found.partings]
+        for contrast in parted or [max(contrasts, key=lambda each: _lead(closest[each]))]:
+            way = f"{contrast.metric} on {contrast.prompts} is {'higher' if contrast.higher else 'lower'}"
+            outcome = f"{way} at {contrast.at:g}" if parted else "not shown to part"
+            yield [joint, against, outcome, "; ".join(closest[contrast].evidence_lines)]
+
+
+def _tables(found: Matrix, metric: str, tested: dict[Contrast, list[Result]]) -> list[Table]:
     names = list(dict.fromkeys((metric, "degenerate", *NUMERIC_COLUMNS)))
     cells = [
         [sweep, prompts, f"{at:g}", *(format_value(values[name], name not in NUMERIC_COLUMNS) for name in names)]
@@ -199,7 +207,10 @@ def _tables(found: Matrix, metric: str, compared: list[tuple[str, str]]) -> list
     return [
         Table(
             title="Where joint steering parts from its controls",
-            rows=[["joint", "against", "nearest coefficient on each side"], *partings],
+            rows=[
+                ["joint", "against", "nearest coefficient on each side", "closest comparison"],
+                *_parting_rows(found, tested),
+            ],
             note="Many comparisons suggested these. The written claims test them on new samples. "
             f"Where most samples of an arm are degenerate, its {metric} is not compared.",
         ),

@@ -33,6 +33,7 @@ class Findings:
     results: list[Result] = field(default_factory=list)  # the trial checks that held
     claims: list[Path] = field(default_factory=list)
     trials: list[Claim] = field(default_factory=list)
+    deciding: list[ClaimCheck] = field(default_factory=list)  # checks to draw, of claims that are not in `trials`
     headline: str = ""  # in place of a count of verdicts
     details: list[Table] = field(default_factory=list)  # too long for a terminal, so only the page has them
 
@@ -42,10 +43,9 @@ class Findings:
         return html_block(self.title, html_text(self.headline) if self.headline else "", *tables, *wrote)
 
     def report(self, session: Session) -> tuple[Report, PageData]:
-        page = session.page_data(
-            {claim_check: check_id(claim_check) for claim in self.trials for claim_check in claim.checks}
-        )
-        for claim, section in zip(self.trials, page.claims, strict=True):
+        drawn = [*(claim_check for claim in self.trials for claim_check in claim.checks), *self.deciding]
+        page = session.page_data({claim_check: check_id(claim_check) for claim_check in drawn})
+        for claim, section in zip(self.trials, page.claims, strict=False):
             section.title = claim.document.claim
         shown_too = {"title": self.title, "headline": self.headline, "tables": self.tables + self.details}
         return session.report(self.results), page.model_copy(update=shown_too)

@@ -15,12 +15,14 @@ from octopus_check.core.garbage import collect_seldom
 from octopus_check.core.options import RERUN_IN_LOCK, Options, default_cache
 from octopus_check.plugin import overhead
 from octopus_check.plugin.items import ClaimItem, translated
-from octopus_check.report import text
+from octopus_check.report import summary, text
 from octopus_check.report.outputs import Outputs
 from octopus_check.report.page.data import PageData
 from octopus_check.run.json_report import Report
 from octopus_check.run.results import Result
 from octopus_check.session import Session
+
+DEFAULT_REPORTCHARS = "fE"  # of pytest's -r
 
 
 class ClaimsRun:
@@ -59,7 +61,7 @@ class ClaimsRun:
         self.results: dict[str, Result] = {}
         self.judged: dict[ClaimCheck, Result] = {}
         self.selected: dict[str, ClaimCheck | Result] = {}
-        self.has_other_tests = False
+        self.has_other_tests = self.lists_failures = False
         self.not_checked: list[str] = []
         self.claims: list[Claim] = []  # those with a check that was asked for
         self.markers: set[str] = set()
@@ -99,6 +101,16 @@ class ClaimsRun:
         items[:] = [*broken, *(item for item in items if item not in live_only)]
         self.selected = {item.nodeid: item.subject for item in items if isinstance(item, ClaimItem)}
         self.has_other_tests = len(items) > len(self.selected)
+        if self._is_brief and not self.has_other_tests and (reporter := self._reporter):
+            reporter.showfspath = False  # each file gets its line in the summary
+
+    @property
+    def _reporter(self) -> pytest.TerminalReporter | None:
+        return self.config.pluginmanager.get_plugin("terminalreporter")
+
+    @property
+    def _is_brief(self) -> bool:
+        return self.config.get_verbosity() <= 0
 
     def result_of(self, claim_check: ClaimCheck) -> Result:
         """The first check to run has all selected ones judged, so that their cells share batches."""
@@ -160,7 +172,7 @@ class ClaimsRun:
                 "not_run": [node for node in shares[0]["selected"] if node not in self.results],
                 **{
                     name: sum(getattr(part, name) for part in parts)
-                    for name in ("generated_samples", "generated_tokens", "generation_seconds")
+                    for name in ("generated_samples", "generated_tokens", "generation_seconds", "texts_read")
                 },
             }
         )
@@ -177,23 +189,36 @@ class ClaimsRun:
         self.messages = [*map(text.wrote, written), *(f"error: {problem}" for problem in problems)]
         if problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        self._take_over_failures()
+
+    def _take_over_failures(self) -> None:
+        """pytest would print each one twice, and a shared error for every check. Other tests' failures are its own."""
+        if not (self._is_brief and (reporter := self._reporter)):
+            return
+        failed = {each.nodeid for outcome in ("failed", "error") for each in reporter.stats.get(outcome, ())}
+        if failed and failed <= {check.id for check in self.report.checks if not check.passed}:
+            self.lists_failures, self.config.option.tbstyle = True, "no"
+            if self.config.option.reportchars == DEFAULT_REPORTCHARS:
+                reporter.reportchars = ""
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if not (self.report.checks or self.report.not_checked or self.messages):
             return
         terminalreporter.section("claims")
-        _write(terminalreporter, text.summary(self.report, each_check=self.config.get_verbosity() >= 0))
+        if self.lists_failures:
+            _write(terminalreporter, summary.failure_lines(self.report))
+        _write(terminalreporter, summary.summary(self.report, verbose=not self._is_brief))
         for message in self.messages:
             terminalreporter.line(message, red=message.startswith("error"))
 
     def pytest_unconfigure(self) -> None:
         """The only hook that runs after pytest has printed its own count."""
-        if reporter := self.config.pluginmanager.get_plugin("terminalreporter"):
-            _write(reporter, text.closing_lines(self.report))
+        if reporter := self._reporter:
+            _write(reporter, summary.closing_lines(self.report))
         if not self.has_other_tests:
             overhead.skip_last_collections()
 
 
-def _write(reporter: pytest.TerminalReporter, lines: Iterable[text.TerminalLine]) -> None:
+def _write(reporter: pytest.TerminalReporter, lines: Iterable[summary.TerminalLine]) -> None:
     for line, colour in lines:
         reporter.line(line, **({colour: True} if colour else {}))

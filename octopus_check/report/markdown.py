@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from octopus_check.report.text import LIMITS_NOTE, check_details, evidence_text, one_line, sae_lines
-from octopus_check.run.findings import Finding, StudyOutline
+from octopus_check.run.answers import HEADINGS, Answer
+from octopus_check.run.findings import Finding, questions_of
 from octopus_check.run.json_report import Report
+from octopus_check.run.outlines import StudyOutline
 from octopus_check.run.results import Result
 
 # A pull request's comment is cut at 65,536 characters. These parts leave room for the headings.
@@ -40,10 +42,15 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> l
     return [*lines, ""]
 
 
+def _answer(answer: Answer | None) -> str:
+    return f"{MARKS[answer.tone]} **{answer.text}**" if answer else ""
+
+
 def _study(study: StudyOutline, findings: Sequence[Finding], room: int) -> list[str]:
+    questions = questions_of(findings)
     rows = [
         [
-            f"{MARKS[each.tone]} **{each.label}**",
+            *(_answer(each.answers.get(question)) for question in questions),
             _cell([each.claim, each.source]),
             _cell(each.details()),
             each.tally,
@@ -51,7 +58,7 @@ def _study(study: StudyOutline, findings: Sequence[Finding], room: int) -> list[
         for each in findings
     ]
     heading = [f"### {literal(study.heading)}", ""] if study.heading else []
-    return heading + _table(["finding", "claim", "why", "checks"], rows, room)
+    return heading + _table([*(HEADINGS[each] for each in questions), "claim", "why", "checks"], rows, room)
 
 
 def _findings(report: Report) -> list[str]:
@@ -104,7 +111,8 @@ def _title(report: Report) -> str:
 def markdown(report: Report) -> str:
     failed = [check for check in report.failures_first if not check.passed]
     passed = sorted((check for check in report.checks if check.passed), key=lambda check: check.verdict == "holds")
-    lines = [f"## {_title(report)}", "", report.conclusion, "", *_findings(report), *_meanings(report)]
+    tallies = [line for each in report.conclusion.splitlines() for line in (literal(each), "")]
+    lines = [f"## {_title(report)}", "", *tallies, *_findings(report), *_meanings(report)]
     lines += ["### Checks", "", f"{report.headline}. {LIMITS_NOTE}", ""]
     for line in sae_lines(report.checks):
         lines += [literal(line), ""]

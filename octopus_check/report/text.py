@@ -1,13 +1,11 @@
 """Results as terminal text."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from octopus_check.core.display import printable
 from octopus_check.core.files import shown
-from octopus_check.run.json_report import Report
 from octopus_check.run.results import Result, cell_rows
 from octopus_check.stats.arms import Tally
 from octopus_check.stats.statements import format_value
@@ -19,9 +17,6 @@ if TYPE_CHECKING:
 
 MOST_GROUNDS, MOST_EFFECTS, MOST_ROWS, WIDEST = 8, 3, 16, 110
 LIMITS_NOTE = "In an effect's [low, high], each end is a one-sided limit at the check's error rate."
-PASSED_NOTE = "A test passes, or xfails, if its verdict is the expected one. That does not make its claim true."
-COLOURS = {"bad": "red", "unsure": "yellow", "good": "green"}
-TerminalLine = tuple[str, str | None]  # with its colour
 SOURCES = {"lock": "the lock", "recorded": "recordings", "live": "the model and its cache", "none": "nowhere (errors)"}
 
 
@@ -51,11 +46,17 @@ def _first(lines: Sequence[str], most: int) -> list[str]:
     return [*lines[:most], f"and {len(lines) - most} more"] if len(lines) > most + 1 else list(lines)
 
 
-def failure_text(result: Result) -> str:
+def failure_text(result: Result, verbose: bool = True) -> str:
+    """Its cause and its next step. `verbose` adds its arms, how it was judged and some samples."""
     trace = ["", result.traceback] if result.traceback else []
     if not result.claim:
         return printable("\n".join([*result.grounds, *trace]))
-    lines = [f"{result.file}:{result.line}: {result.status}: {result.name}", f"Claim: {one_line(result.claim)}", ""]
+    lines = [f"{result.file}:{result.line}: {result.status}: {result.name}"]
+    if not verbose:
+        details = [*_first(result.evidence_lines, MOST_EFFECTS), *map(one_line, result.caveats), *own_tables(result)]
+        details = [line for each in (*details, result.advice or "") for line in each.splitlines()]
+        return printable("\n".join([*lines, *(f"    {line}" for line in details), *trace]))
+    lines += [f"Claim: {one_line(result.claim)}", ""]
     lines += [f"  {line}" for line in _first(result.evidence_lines, MOST_GROUNDS)]
     lines += [f"  {one_line(line)}" for line in result.caveats]
     if any(effect.alpha for effect in result.effects):
@@ -89,74 +90,6 @@ def own_tables(check: Result) -> list[str]:
 def verdict_lines(check: Result) -> list[str]:
     """For a check that is shown on its own."""
     return [*map(one_line, check_details(check)), *own_tables(check), *(check.advice or "").splitlines()[:1]]
-
-
-def summary(report: Report, each_check: bool = True) -> Iterator[TerminalLine]:
-    """The findings are at the end, which is what a terminal shows first."""
-    yield from _check_lines(report, each_check)
-    yield from _run_lines(report)
-    yield from finding_lines(report)
-
-
-def finding_lines(report: Report) -> Iterator[TerminalLine]:
-    for study, findings in report.findings_by_study:
-        yield "", None
-        yield one_line(f"Findings: {study.heading}" if study.heading else "Findings"), None
-        for finding in findings:
-            yield one_line(f"{finding.label}: {finding.claim}"), COLOURS[finding.tone]
-            yield from ((f"    {one_line(line)}", None) for line in finding.details())
-    yield "", None
-    yield conclusion_line(report)
-
-
-def conclusion_line(report: Report) -> TerminalLine:
-    findings = report.findings
-    return report.conclusion, COLOURS[findings[0].tone] if findings else None
-
-
-def closing_lines(report: Report) -> list[TerminalLine]:
-    """What follows pytest's own count, wherever that could be read as saying that the claims hold."""
-    if report.all_hold or not report.findings:
-        return []
-    has_excused = any(check.passed and check.verdict != "holds" for check in report.checks)
-    return [(PASSED_NOTE, None), conclusion_line(report)] if has_excused else [conclusion_line(report)]
-
-
-def _check_lines(report: Report, each_check: bool) -> Iterator[TerminalLine]:
-    rows = [[check.status, check.evidence, one_line(check.id)] for check in report.checks]
-    for check, line in zip(report.checks, table(rows), strict=True):
-        if each_check or not check.passed:
-            yield line, "red" if not check.passed else "green" if check.verdict == "holds" else "yellow"
-            yield from ((f"    {one_line(detail)}", None) for detail in check_details(check))
-            yield from ((f"    {line}", None) for line in own_tables(check) if check.passed)  # a failure has shown them
-    if each_check and any(effect.alpha for check in report.checks for effect in check.effects):
-        yield LIMITS_NOTE, None
-
-
-def _run_lines(report: Report) -> Iterator[TerminalLine]:
-    yield report.headline, None
-    sources = Counter(check.evidence for check in report.checks if check.verdict != "error")
-    if sources:
-        yield "evidence: " + ", ".join(f"{count} from {evidence_text(each)}" for each, count in sources.items()), None
-    yield from ((line, None) for line in sae_lines(report.checks))
-    if reported := sum(check.check == "reported" for check in report.checks):
-        yield f"{reported} of these compare the authors' own figures, which were not measured again", None
-    if report.not_checked and report.seed is not None:
-        why = "a new seed changes nothing that is recorded, only read or greedy, or they need --claims-evidence=live"
-        yield f"{len(report.not_checked)} not checked: {why}", "yellow"
-    elif report.not_checked:
-        yield f"{len(report.not_checked)} not checked: they need weights, and --claims-evidence=live", "yellow"
-    if report.generated_samples:
-        speed = report.generated_tokens / max(report.generation_seconds, 1e-9)
-        yield (
-            (
-                f"generated {report.generated_samples:,} samples, {report.generated_tokens:,} tokens, "
-                f"in {report.generation_seconds:.0f} s ({speed:,.0f} tokens/s)"
-            ),
-            None,
-        )
-    else:
-        yield "generated nothing", None
 
 
 def wrote(path: Path) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from octopus_check.claims.prompts.pairs import written_details
 from octopus_check.claims.rounds import sweeps_of
 from octopus_check.review.between_files import ALPHA, tally_of
 from octopus_check.review.pairing import CheckPair
@@ -57,8 +58,10 @@ def term_changes(old: Judged, new: Judged) -> Iterator[ReviewedChange]:
         effect, why = ruling_on(new.claim_check.check, keys, before, after)
         if keys[0] == "check" and keys[-1] == "sweep" and isinstance(before, int) and isinstance(after, int):
             before, after = old.sweep_names[before], new.sweep_names[after]
-        if effect != "cosmetic":
-            yield ReviewedChange(effect, _place(keys, old, new), *_texts(before, after), why)
+        texts = [(_place(keys, old, new), value_text(before), value_text(after))]
+        if isinstance(before, PromptList) and isinstance(after, PromptList):
+            texts = list(_prompt_changes(texts[0][0], before, after)) or texts
+        yield from (ReviewedChange(effect, *each, why) for each in texts if effect != "cosmetic")
     for name, version in old.versions.items():
         if new.versions.get(name, version) != version:
             yield ReviewedChange(
@@ -72,7 +75,7 @@ def file_changes(old: Judged, new: Judged, sides: tuple[Side, Side]) -> Iterator
         paths = (side.root / name for side in sides)
         before, after = (FileContent(path.name, path) if path.is_file() else None for path in paths)
         if before != after:
-            yield ReviewedChange("easier", name, *_texts(before, after), "a metric uses this file")
+            yield ReviewedChange("easier", name, value_text(before), value_text(after), "a metric uses this file")
 
 
 def _place(keys: Keys, old: Judged, new: Judged) -> str:
@@ -82,12 +85,23 @@ def _place(keys: Keys, old: Judged, new: Judged) -> str:
     return ".".join(str(key) for key in keys[keys[0] in UNNAMED_SECTIONS :] if key != "")
 
 
-def _texts(before: Any, after: Any) -> tuple[str, str]:
-    if not (isinstance(before, PromptList) and isinstance(after, PromptList)):
-        return value_text(before), value_text(after)
-    parts = (("without", before.lacking_in(after)), ("with", after.lacking_in(before)))
-    details = [f"{word} {texts[0][:60]!r}" + _more(len(texts) - 1) for word, texts in parts if texts]
-    return str(before), f"{after}, {'; '.join(details)}"
+def _prompt_changes(place: str, before: PromptList, after: PromptList) -> Iterator[tuple[str, str, str]]:
+    """A prompt that keeps its text is named by what has changed in it, such as its foils."""
+    gone, new = before.lacking_in(after), after.lacking_in(before)
+    edited: dict[str, list[tuple[str, Any, Any]]] = {}
+    for text in (text for text in gone if text in new):
+        for keys, old, now in differences(written_details(gone[text]), written_details(new[text])):
+            edited.setdefault(".".join(keys), []).append((text, old, now))
+    for key, [(text, old, now), *others] in edited.items():
+        yield f"{place}: {key} of {text[:60]!r}{_more(len(others))}", _as_written(old), _as_written(now)
+    named = {text for own in edited.values() for text, _, _ in own}
+    parts = [(word, [text for text in own if text not in named]) for word, own in (("without", gone), ("with", new))]
+    if details := [f"{word} {texts[0][:60]!r}" + _more(len(texts) - 1) for word, texts in parts if texts]:
+        yield place, str(before), f"{after}, {'; '.join(details)}"
+
+
+def _as_written(value: object) -> str:
+    return value_text(None) if value is None else repr(value)
 
 
 def _more(count: int) -> str:

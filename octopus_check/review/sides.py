@@ -1,6 +1,7 @@
 """The checks of the base or of the working tree, each judged by its own claim and its own evidence."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ class Side:
 
     def from_root(self, message: str) -> str:
         """With its paths as the repository names them, since the base's folder is gone once the run ends."""
-        return message.replace(f"{shown(self.root)}/", "")
+        return re.sub(rf"(?<![\w./-]){re.escape(shown(self.root))}/", "", message)
 
 
 def judged_side(

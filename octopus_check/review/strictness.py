@@ -90,7 +90,7 @@ def _fewer(what: str) -> Rule:
 
     def ruling(before: Any, after: Any) -> Ruling:
         if isinstance(before, PromptList) and isinstance(after, PromptList):
-            before, after = frozenset(before.texts.values()), frozenset(after.texts.values())
+            before, after = before.texts, after.texts
         if isinstance(before, frozenset | tuple) and isinstance(after, frozenset | tuple) and set(before) - set(after):
             return Ruling("easier", f"{'fewer' if len(after) < len(before) else 'other'} {what}")
         return Ruling("easier", f"fewer {what}") if _are_numbers(before, after) and after < before else UNKNOWN

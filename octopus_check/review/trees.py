@@ -52,25 +52,30 @@ class Pinned:
 class PromptList:
     """Prompts in any order. Their keys hold all that is said of them: answers, foils and fields too."""
 
-    texts: Mapping[str, str] = field(compare=False)
+    prompts: Mapping[str, Prompt] = field(compare=False)
     digest: str  # of the keys, since pairing checks compares one list many times
 
     @classmethod
     def of(cls, prompts: Iterable[Prompt]) -> "PromptList":
-        texts = {repr(prompt): prompt.text for prompt in prompts}
-        return cls(texts, digest(sorted(texts)))
+        by_key = {repr(prompt): prompt for prompt in prompts}
+        return cls(by_key, digest(sorted(by_key)))
 
-    def lacking_in(self, other: "PromptList") -> list[str]:
-        return [text for key, text in self.texts.items() if key not in other.texts]
+    @property
+    def texts(self) -> frozenset[str]:
+        return frozenset(prompt.text for prompt in self.prompts.values())
+
+    def lacking_in(self, other: "PromptList") -> dict[str, Prompt]:
+        """By their texts."""
+        return {prompt.text: prompt for key, prompt in self.prompts.items() if key not in other.prompts}
 
     def __str__(self) -> str:
-        return f"{len(self.texts):,} prompt{'s' * (len(self.texts) != 1)}"
+        return f"{len(self.prompts):,} prompt{'s' * (len(self.prompts) != 1)}"
 
 
 def fields_of(model: BaseModel) -> Tree:
     """By the keys that files use. Defaults are included, so that writing one out changes nothing."""
-    known = type(model).model_fields
-    return {(known[name].alias if name in known else None) or name: value for name, value in model}
+    fields = {each.alias or name: getattr(model, name) for name, each in type(model).model_fields.items()}
+    return fields | (model.model_extra or {})  # iterating it would add what it has cached on being used
 
 
 class Trees:

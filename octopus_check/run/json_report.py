@@ -6,10 +6,12 @@ from typing import Any
 from pydantic import BaseModel, computed_field
 
 from octopus_check.core.display import html_block, html_table
-from octopus_check.run.findings import ClaimOutline, Finding, StudyOutline, conclusion, findings_of
+from octopus_check.run.answers import tally
+from octopus_check.run.findings import Finding, findings_of
+from octopus_check.run.outlines import ClaimOutline, StudyOutline
 from octopus_check.run.results import Result
 
-FORMAT = 4  # format 1 has no findings, outlines, effects, roles or remarks, and opens without them
+FORMAT = 5  # format 1 has no findings, outlines, effects, roles or remarks, and opens without them
 SEVERITY = ("error", "refuted", "inconclusive", "holds")
 
 
@@ -18,6 +20,7 @@ class Report(BaseModel):
     generated_samples: int = 0
     generated_tokens: int = 0
     generation_seconds: float = 0.0
+    texts_read: int = 0  # by the model, in this run
     checks: list[Result] = []
     not_checked: list[str] = []  # they run only with --claims-evidence=live, or `seed` gives them no new samples
     seed: int | None = None  # of a run on new samples
@@ -35,7 +38,19 @@ class Report(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def conclusion(self) -> str:
-        return conclusion(self.findings)
+        """A line for each paper."""
+        return "\n".join(line for line, _ in self.tallies) or "No claims were judged."
+
+    @property
+    def tallies(self) -> list[tuple[str, list[Finding]]]:
+        """Studies with the same `source` are one paper, and those with none are counted together."""
+        sources = {study.folder: study.source for study in self.studies}
+        papers: dict[str | None, list[Finding]] = {source: [] for source in sources.values()}
+        for finding in self.findings:
+            papers.setdefault(sources.get(finding.study), []).append(finding)
+        papers = {source: own for source, own in papers.items() if own}
+        names = {source: f"{' '.join((source or 'With no source').split())}, " * (len(papers) > 1) for source in papers}
+        return [(names[source] + tally([each.answers for each in own]), own) for source, own in papers.items()]
 
     @property
     def findings_by_study(self) -> list[tuple[StudyOutline, list[Finding]]]:
@@ -63,8 +78,9 @@ class Report(BaseModel):
         counts = Counter(check.status for check in self.failures_first)
         why = "live only" if self.seed is None else "no new samples"
         counts.update({f"not checked ({why})": len(self.not_checked), "not run": len(self.not_run)})
-        counted = "; ".join(f"{count} {status}" for status, count in counts.items() if count) or "no checks"
-        return counted if self.seed is None else f"On new samples (--claims-seed {self.seed}): {counted}"
+        words = (f"{n} {status.replace('holds', 'hold', n > 1)}" for status, n in counts.items() if n)
+        counted = "; ".join(words) or "no checks"
+        return counted if self.seed is None else f"{counted}, on new samples (--claims-seed {self.seed})"
 
     def _repr_html_(self) -> str:
         findings = [[each.label, each.claim, "\n".join(each.details())] for each in self.findings]
@@ -72,7 +88,7 @@ class Report(BaseModel):
             [each.status, each.id, each.evidence, *(each.evidence_lines or [""])[:1]] for each in self.failures_first
         ]
         return html_block(
-            self.conclusion,
+            " ".join(self.conclusion.splitlines()),
             html_table([["finding", "claim", "why"], *findings]),
             html_table([["verdict", "check", "evidence", "why"], *rows], title=self.headline),
         )

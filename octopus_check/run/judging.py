@@ -57,6 +57,7 @@ def outline(claim_check: ClaimCheck, verdict: Verdict) -> Result:
         reason=check.reason,
         tags=claim_check.tags,
         role=claim.description.role_of(claim_check.tags),
+        compares_figures=check.compares_figures,
         variant=claim.variation.parts,
         confidence=check.confidence,
         unit="sample" if check.pooled else check.unit,

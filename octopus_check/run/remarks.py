@@ -44,10 +44,11 @@ from octopus_check.stats.statements import Statement, format_value
 
 # An SAE below any of these is weak, though it may be the model's own.
 WEAK_EXPLAINED, FEW_LIVE, LITTLE_BEYOND_SKIP = 0.5, 0.1, 0.1
+FEW_BROKEN = 0.15  # a finding gives an arm's own share only above this
 
 
 def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]:
-    texts: dict[RemarkKind, list[str]] = {
+    texts: dict[RemarkKind, list[str | Remark]] = {
         "scope": [*_scope(view), *_kept_error_terms(view), *_unvaried(view), *_caps(view, statement, result)],
         "waiver": list(_waivers(view)),
         "guard": [*_weaker_guard(view), *_absent_guard(view), *_unguarded_edits(view), *_broken_text(view, result)],
@@ -55,7 +56,9 @@ def remarks_on(view: View, statement: Statement, result: Result) -> list[Remark]
         "assumption": [*_assumptions(view, result), *_doubtful_saes(result)],
         "weak_spot": [f"weak spot: {spot.text}" for spot in result.weak_spots],
     }
-    remarks = [Remark(kind=kind, text=text) for kind, own in texts.items() for text in own]
+    remarks = [
+        Remark(kind=kind, text=each) if isinstance(each, str) else each for kind, own in texts.items() for each in own
+    ]
     return list(dict.fromkeys([*view.claim_check.check.remarks(view), *remarks]))
 
 
@@ -197,14 +200,19 @@ def _has_a_control(view: View, sweep: Sweep) -> bool:
     return any(other.matched is sweep for other in controls)
 
 
-def _broken_text(view: View, result: Result) -> Iterator[str]:
+def _broken_text(view: View, result: Result) -> Iterator[str | Remark]:
     check = view.claim_check.check
     flagged = [arm for arm in (*flagged_arms(view), *flagged_candidates(view)) if arm.is_known]
     if flagged and not result.broken_arms:  # whose grounds say so
         shares = dict.fromkeys(f"{format_value(arm.share, True)} {arm.label}" for arm in flagged)
         lost = prompts_without_text(view) if check.rests_on_limits and not check.share_of_features else 0
         without = f". Without them, {lost:,} of the {plural(unit_name(view))} cannot be judged" * bool(lost)
-        yield f"{check.coherence} flags some samples as broken: {', '.join(shares)}{without}"
+        is_few = not lost and all(arm.share <= FEW_BROKEN for arm in flagged)
+        yield Remark(
+            kind="guard",
+            text=f"{check.coherence} flags some samples as broken: {', '.join(shares)}{without}",
+            gist=f"up to {FEW_BROKEN:.0%} of an arm's samples are flagged as broken" if is_few else None,
+        )
     if is_at_worst(view):
         yield f"{LACKING}, so they count as the worst that they can be until it is updated"
     for selection in check.selections().values() if check.judges_features and not check.share_of_features else ():

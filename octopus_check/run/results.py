@@ -86,6 +86,7 @@ class Result(BaseModel):
     reason: str | None = None
     tags: tuple[str, ...] = ()
     role: Role | None = None  # what its tags make of it in its claim's finding
+    compares_figures: bool = False  # whether it is about printed figures
     confidence: float | None = None
     unit: str | None = None
     variant: list[str] = []  # the options of `vary` that it was judged under, such as `seed=1`

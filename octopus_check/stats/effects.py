@@ -2,9 +2,10 @@
 
 from pydantic import BaseModel
 
+from octopus_check.stats.estimates import Gap, Quantity
 from octopus_check.stats.members import noun_of
 from octopus_check.stats.shares import ShareOfFeatures
-from octopus_check.stats.statements import Beyond, FigureMatch, Scale, Statement, finite, scale_of
+from octopus_check.stats.statements import Beyond, FigureMatch, Scale, Statement, finite, format_value, scale_of
 from octopus_check.stats.statements import value_on as value_on
 
 
@@ -22,6 +23,7 @@ class Effect(BaseModel):
     below: float | None = None
     printed: str | None = None  # a published figure that the data behind it contradicts
     recomputed: str | None = None
+    last_digit: bool | None = None  # whether it is only rounded the other way
 
     def shown(self, value: float | None) -> str:
         """A value on its scale, as reports write it."""
@@ -55,7 +57,15 @@ def _effects(group: list[tuple[Statement, float]], on_broken_text: bool) -> list
     if isinstance(part, ShareOfFeatures):
         return [_share(part, alpha)]
     if isinstance(part, FigureMatch) and not part.matches:
-        return [Effect(text=part.text, label=part.label, printed=part.printed, recomputed=part.found)]
+        return [
+            Effect(
+                text=part.text,
+                label=part.label,
+                printed=part.printed,
+                recomputed=part.found,
+                last_digit=part.last_digit,
+            )
+        ]
     return [Effect(text=line) for line in part.grounds(alpha)]
 
 
@@ -67,7 +77,7 @@ def _bounded(tests: list[Beyond], alpha: float, on_broken_text: bool) -> Effect:
     outcome = "on broken text" if on_broken_text else " and ".join(_outcome(test, alpha, scale) for test in tests)
     thresholds = {test.side: test.threshold for test in tests}
     return Effect(
-        text=f"{quantity.label} is {value_on(scale, estimate)} [{limits}], {outcome}",
+        text=f"{_subject(quantity)} is {value_on(scale, estimate)} [{limits}], {outcome}",
         label=quantity.label,
         estimate=estimate,
         scale=scale,
@@ -77,6 +87,15 @@ def _bounded(tests: list[Beyond], alpha: float, on_broken_text: bool) -> Effect:
         above=thresholds.get(1),
         below=thresholds.get(-1),
     )
+
+
+def _subject(quantity: Quantity) -> str:
+    """A difference comes after the two values that it is between."""
+    if not (isinstance(quantity, Gap) and quantity.contrast):
+        return quantity.label
+    values = (format_value(float(level.estimate), level.is_rate) for level in (quantity.first, quantity.second))
+    margin = "the difference" if quantity.times == 1 else f"the margin over {quantity.times:g} times the latter"
+    return f"{quantity.contrast.stating(*values)}; {margin}"
 
 
 def _outcome(test: Beyond, alpha: float, scale: Scale) -> str:

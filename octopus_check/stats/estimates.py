@@ -12,6 +12,7 @@ import numpy as np
 from octopus_check.core.errors import ClaimError
 from octopus_check.stats import intervals
 from octopus_check.stats.arms import Arm, Array, Truth
+from octopus_check.stats.contrasts import Contrast
 from octopus_check.stats.gaps import on_common_cells
 from octopus_check.stats.intervals import recovered
 
@@ -120,7 +121,7 @@ class Gap(Quantity):
     second: Level
     times: float = 1.0
     disjoint: bool = False  # add the paper's rule: the two-sided intervals of two rates must not overlap
-    label: str = ""
+    label: str = ""  # by default, it is made of the levels' labels
     two_metrics: bool = False  # whether each level has its own metric, so that they may be of the same samples
 
     def __post_init__(self) -> None:
@@ -132,6 +133,12 @@ class Gap(Quantity):
             carriers = np.maximum(first.carriers, second.carriers)
             first, second = (replace(arm, carried_elsewhere=carriers) for arm in (first, second))
         self.first, self.second = replace(self.first, arm=first), replace(self.second, arm=second)
+        if not self.label and self.contrast:
+            self.label = self.contrast.named("the difference in", self.times)
+
+    @property
+    def contrast(self) -> Contrast | None:
+        return Contrast.of(self.first.label, self.second.label) if self.first.label and self.second.label else None
 
     @property
     def is_rate(self) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from statistics import NormalDist
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Profile:
     prompts: tuple[str, ...]
     values: Array
     none: float | None  # the value that means no effect, if the claim is that there is one
-    is_exact: bool
+    is_exact: bool  # whether each is one exact number, and not sampled or a yes or no
     alone: Callable[[Truth], Quantity] | None = None  # the quantity on each of some prompts' own samples
 
     @cached_property
@@ -41,10 +42,13 @@ class Profile:
         return np.asarray(self.claim.side * (values - self.cut) <= 0)
 
     def weak_alone(self, alpha: float) -> Truth:
-        """The prompts that fail by themselves: exactly, or with samples that show them to be worse than the average."""
+        """The prompts that fail by themselves, and by more than the worst of the noise would."""
         side = self.claim.side
         if self.is_exact:
-            return np.asarray(side * (self.values - self.claim.threshold) <= 0)
+            # Grubbs's rule. In any set some prompts are the worst, and many may be on the wrong side of a mean's bound.
+            reach = NormalDist().inv_cdf(1 - alpha / len(self.values)) * self.values.std()
+            is_outlier = side * (self.values.mean() - self.values) > reach
+            return np.asarray(is_outlier & (side * (self.values - self.claim.threshold) <= 0))
         weak = self.is_weak(self.values)
         if self.alone is None or not weak.any():
             return np.zeros_like(weak)
@@ -79,7 +83,7 @@ def _profiles(claim: Beyond) -> list[Profile]:
     if isinstance(quantity, Level):
         arm = quantity.arm
         alone = partial(_alone, quantity) if arm.nature == "sampled" else None
-        return [Profile(claim, arm.prompts, arm.by_prompt, None, arm.is_exact, alone)]
+        return [Profile(claim, arm.prompts, arm.by_prompt, None, _is_exact(arm), alone)]
     if isinstance(quantity, Gap):
         return _of_gap(claim, quantity, 0.0 if claim.side * claim.threshold >= 0 else None)
     if isinstance(quantity, Auroc):
@@ -87,15 +91,19 @@ def _profiles(claim: Beyond) -> list[Profile]:
     return []
 
 
+def _is_exact(arm: Arm) -> bool:
+    return arm.is_exact and not arm.is_rate
+
+
 def _of_gap(claim: Beyond, gap: Gap, none: float | None) -> list[Profile]:
     first, second = gap.first.arm, gap.second.arm
     if first.prompts == second.prompts:
         values = first.by_prompt - gap.times * second.by_prompt
         alone = partial(_gap_alone, gap) if first.nature == second.nature == "sampled" else None
-        return [Profile(claim, first.prompts, values, none, first.is_exact, alone)]
+        return [Profile(claim, first.prompts, values, none, _is_exact(first), alone)]
     return [  # each prompt against the other arm's average
-        Profile(claim, first.prompts, first.by_prompt - gap.times * second.estimate, none, first.is_exact),
-        Profile(claim, second.prompts, first.estimate - gap.times * second.by_prompt, none, second.is_exact),
+        Profile(claim, first.prompts, first.by_prompt - gap.times * second.estimate, none, _is_exact(first)),
+        Profile(claim, second.prompts, first.estimate - gap.times * second.by_prompt, none, _is_exact(second)),
     ]
 
 

@@ -89,7 +89,7 @@ class Contrast:
         added = _average([(np.maximum(weight, 0), level) for weight, level in terms])
         taken = _average([(np.maximum(-weight, 0), level) for weight, level in terms[1:]])
         scale = sum(np.maximum(weight, 0) for weight, _ in terms)
-        return CautiousGap(added, taken, label=f"{added.label} minus {taken.label}", reach=self._reach(side) / scale)
+        return CautiousGap(added, taken, reach=self._reach(side) / scale)
 
     def has_sign(self, sign: int, alpha: float) -> Truth:
         if not self.levels[0].pooled:
@@ -230,7 +230,7 @@ class Recovery(Quantity):
 
 def _denominator(levels: Sequence[Level]) -> Gap:
     _, start, end = levels
-    return CautiousGap(end, start, label=f"{end.label} minus {start.label}", reach=_unseen_move(start, end))
+    return CautiousGap(end, start, reach=_unseen_move(start, end))
 
 
 def _sign(gap: Gap, alpha: float) -> Array:

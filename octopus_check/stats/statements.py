@@ -133,6 +133,7 @@ class Outranks(Statement):
     average: Statement
     extreme: Array
     directions: int
+    noun: str = "random direction"
 
     def _ranks_high(self, alpha: float) -> Truth:
         return np.asarray(rank_p(self.extreme, self.directions) <= alpha + 1e-12)
@@ -155,7 +156,7 @@ class Outranks(Statement):
     def basis(self, alpha: float) -> Basis:
         p, verb = rank_p(self.extreme, self.directions), "within" if self._ranks_high(alpha) else "needs"
         rank = (
-            f"leaving out any one prompt, up to {self.extreme:.0f} of {self.directions} random directions "
+            f"leaving out any one prompt, up to {self.extreme:.0f} of {self.directions} {self.noun}s "
             f"are as extreme: rank p = {p:.3f}, {verb} {alpha:.3g}"
         )
         return [*self.average.basis(alpha), (Fact(bool(self._ranks_high(alpha)), rank), alpha)]
@@ -275,6 +276,7 @@ class FigureMatch(Fact):
     printed: str
     found: str
     matches: bool  # unlike `value`, the same in the opposite statement
+    last_digit: bool = False  # whether it is only rounded the other way
 
 
 @dataclass

@@ -108,6 +108,15 @@ class Sweep:
         return "random" if self.directions else None
 
     @property
+    def member_name(self) -> str:
+        """What each of its directions is."""
+        if self.direction_kind == "features":
+            return "component" if self.steering.has_components else "feature"
+        if self.steering.has_components:
+            return "random set"
+        return "random feature" if self.spec.random_features else "random direction"
+
+    @property
     def directions_in_a_cell(self) -> int:
         """How many it steers together. A control takes as many as the sweep that it matches."""
         spec = self.steering if self.direction_kind == "random" else self.spec

@@ -12,6 +12,7 @@ class Remark(BaseModel):
     model_config = ConfigDict(frozen=True)
     kind: RemarkKind
     text: str
+    gist: str | None = None  # what a claim's finding says in its place
 
 
 class WeakSpot(BaseModel):

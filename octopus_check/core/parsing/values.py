@@ -94,6 +94,10 @@ class Printed:
     def matches(self, value: float) -> bool:
         return abs(value - self.value) <= self.step / 2 + 1e-12 * max(1, abs(value))
 
+    def is_rounded_otherwise(self, value: float) -> bool:
+        """Whether the value is within one unit of its last digit, and that digit is not its only one."""
+        return abs(value - self.value) < self.step * (1 - 1e-9) and abs(self.value) >= 10 * self.step * (1 - 1e-9)
+
 
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]

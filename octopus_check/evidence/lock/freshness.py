@@ -24,7 +24,10 @@ REASONING_MODEL = re.compile(
 
 class Stale(ClaimError):
     def __init__(self, claim: Claim, what: str) -> None:
-        super().__init__(f"{shown(claim.study / LOCK_FILE)} {what}. To mend it, run: {mending_command(claim.study)}")
+        path = claim.study / LOCK_FILE
+        super().__init__(
+            f"{shown(path)} {what if path.exists() else 'does not exist'}. To mend it, run: {mending_command(claim.study)}"
+        )
 
 
 def require_same_folders(claim: Claim, locked: dict[str, str], present: dict[str, str]) -> None:

@@ -156,8 +156,7 @@ def write_counterexample(claim_check: ClaimCheck, trial: Claim, document: ClaimD
         name: keys | {"seed": trial.sweeps[name].setup.seed} if "seed" in keys else keys
         for name, keys in document["sweeps"].items()
     }
-    claim = f"{claim_check.claim.document.claim}, also {where}"
-    written = document | {"claim": claim, "seed": trial.setup.seed, "sweeps": sweeps, "checks": [{kind: check}]}
+    written = document | {"seed": trial.setup.seed, "sweeps": sweeps, "checks": [{kind: check}]}
     heading = commented("", f"A counterexample to {claim_check.lock_key}, with the evidence that confirmed it.").strip()
     text = yaml.dump(written, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=116)
     original = claim_check.claim.file.path

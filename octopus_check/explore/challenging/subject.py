@@ -181,6 +181,7 @@ class ChallengedCheck:
         count = len(members) if is_about_these else min(len(members), MOST_CONFIRMING)
         while count:
             document = self._document(members[:count], self.split.held_out, region.settings, fresh=True)
+            document["claim"] = f"{self.claim_check.claim.document.claim}, also {self.words(region)}"
             document["checks"][0][self.claim_check.check.key] |= {"confidence": 1 - alpha}
             view = self._view(document)
             if (price := self._price(partial(_all_needs, view, alpha))) is None:

@@ -70,7 +70,9 @@ def _target(chart: Chart, series: Series, mark: Mark) -> Target:
     text = f"{_place(series, mark)}: {mark.cells.metric if mark.cells else chart.metric} {mark.text}"
     if mark.low is not None and mark.high is not None:
         text += f" [{_number(chart, mark.low)}, {_number(chart, mark.high)}]"
-    return Target(text + ("" if mark.printed is None else f", printed {_number(chart, mark.printed)}"), mark.cells)
+    return Target(
+        text + ("" if mark.printed is None else f", {chart.figure_name} {_number(chart, mark.printed)}"), mark.cells
+    )
 
 
 def _panels(chart: Chart) -> list[Chart]:
@@ -95,7 +97,7 @@ def _legend(scene: Scene, chart: Chart, with_series: bool = False) -> None:
     for number, series in enumerate(chart.series if with_series else ()):
         _series_key(scene, labels[series.label], number, has_markers=chart.kind == "curves")
     if any(mark.printed is not None for series in chart.series for mark in series.marks):
-        _key(scene, "the printed figure", lambda y: _printed(12, y))
+        _key(scene, f"the {chart.figure_name} figure", lambda y: _printed(12, y))
     for panel in _panels(chart):
         for threshold in panel.thresholds:
             text = threshold.label if panel is chart else f"{cut(panel.metric, 30)}: {threshold.label}"

@@ -1,6 +1,6 @@
 """What the HTML report draws and lists for each claim: charts as plain numbers, and the samples behind them."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -17,6 +17,8 @@ class MarkCells(BaseModel):
     group: str | None = None  # of prompts, in `ClaimSection.groups`
     prompt: str | None = None
     direction: int | None = None
+    size: int | None = None  # how many samples of each cell it counts, if not all
+    against: "MarkCells | None" = None  # the arm that its check compares it with
 
 
 class Mark(BaseModel):
@@ -52,6 +54,7 @@ class Chart(BaseModel):
     is_gap: bool = False
     across: str = "coefficient"  # what `x` is
     thresholds: list[ChartLine] = []
+    figure_name: str = "printed"  # what kind of figure its marks' `printed` is
     note: str = ""  # says what the bars are
     beneath: "Chart | None" = None  # another metric, with a series for each of these
     checks: list[str] = []  # those whose verdicts rest on it. With none, it is a view of the whole claim
@@ -64,6 +67,7 @@ class ShownSample(BaseModel):
     index: int
     text: int | None  # into `PageData.texts`, since many claims show the same samples
     thinking: int | None = None
+    answer: int = 0  # how many characters at the end of a text that is read are its answer
     values: dict[str, float] = Field(default_factory=dict)
     spans: dict[str, list[Span]] = Field(default_factory=dict)
     # Each span on which a feature is active, with its value.
@@ -72,12 +76,22 @@ class ShownSample(BaseModel):
     columns: dict[str, Any] = Field(default_factory=dict)  # what else a recording of it needs
 
 
+class Unlisted(NamedTuple):
+    """What the cap cut of a cell's first `size` samples, or for None of all that were measured."""
+
+    coefficient: float
+    direction: int
+    prompt: str
+    size: int | None
+    hits: int
+    samples: int
+
+
 class ShownMetric(BaseModel):
     is_rate: bool
     is_detector: bool
     column: str  # in a saved recording
-    # The coefficient, direction and prompt of each cell that the cap cut, with the hits and the samples left out.
-    unlisted: list[tuple[float, int, str, int, int]] = []
+    unlisted: list[Unlisted] = []
 
 
 class ShownSweep(BaseModel):
@@ -85,6 +99,7 @@ class ShownSweep(BaseModel):
     has_doses: bool
     coefficients: list[float]
     unsteered: list[float]  # those of its coefficients
+    sizes: list[int] = []  # the numbers of samples a cell that some check stopped at
     directions: list[str]  # their names, if it takes several one at a time
     settings: dict[str, str]  # of the model, the prompt format and sampling
     tokens: dict[str, int] = {}  # what the model was given for each prompt, into `PageData.texts`
@@ -102,6 +117,8 @@ class ClaimSection(BaseModel):
     name: str = ""  # which saved files start with
     variant: str = ""
     checks: list[str]
+    features: list[int] = []  # all that it steers or reads, for the search
+    openings: dict[str, MarkCells] = {}  # for each check that compares two arms, the first pair
     charts: list[Chart] = []
     prompts: dict[str, str] = {}  # the text of each that has a sample here
     groups: dict[str, list[str]] = {}

@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,11 +17,13 @@ from octopus_check.report.page import scene
 from octopus_check.report.page.charts import draw, told_apart
 from octopus_check.report.page.data import Chart, ClaimSection, PageData, ShownSample
 from octopus_check.report.page.sections import ClaimBlock, blocks
+from octopus_check.run.answers import HEADINGS
+from octopus_check.run.findings import questions_of
 from octopus_check.run.json_report import SEVERITY, Report
 from octopus_check.run.results import cell_rows
 
 ASSETS = Path(__file__).parent / "assets"
-SCRIPTS = ("common.js", "saving.js", "reader.js", "figures.js", "filters.js")
+SCRIPTS = ("common.js", "saving.js", "reader.js", "figures.js", "filters.js", "address.js")
 PROMPT_LABEL = 72
 
 
@@ -74,6 +77,12 @@ def _tag_meanings(report: Report) -> dict[str, str]:
     return {tag: " / ".join(texts) for tag, texts in sorted(meanings.items())}
 
 
+def _papers(report: Report) -> dict[str, int]:
+    """Each source that several studies share, with their number."""
+    counts = Counter(study.source for study in report.studies if study.source)
+    return {source: count for source, count in counts.items() if count > 1}
+
+
 def page(report: Report, page_data: PageData) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -81,6 +90,8 @@ def page(report: Report, page_data: PageData) -> str:
     script = '"use strict";\n' + "".join(map(_asset, SCRIPTS))
     readable = [section for section in page_data.claims if section.sweeps]
     environment.globals |= {
+        "headings": HEADINGS,
+        "questions_of": questions_of,
         "report": report,
         "page_data": page_data,
         "text": text,
@@ -93,6 +104,7 @@ def page(report: Report, page_data: PageData) -> str:
     }
     return environment.get_template("page.html").render(
         blocks=blocks(report, page_data),
+        papers=_papers(report),
         verdicts=[each for each in SEVERITY if any(check.verdict == each for check in report.checks)],
         samples=_packed({"texts": page_data.texts, "sections": list(map(_for_the_reader, readable))}),
         chart_style=Markup(scene.STYLE),

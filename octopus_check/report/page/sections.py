@@ -7,6 +7,7 @@ from pathlib import Path
 from octopus_check.report.page.data import Chart, ChartLine, ClaimSection, Mark, PageData, Series
 from octopus_check.run.findings import Finding
 from octopus_check.run.json_report import Report
+from octopus_check.run.outlines import StudyOutline
 from octopus_check.run.results import Result
 from octopus_check.stats.effects import Effect, value_on
 from octopus_check.stats.statements import format_value
@@ -49,7 +50,8 @@ def _row(effect: Effect) -> Series:
     if effect.alpha is not None and None in (effect.low, effect.high):
         text += ", with no finite interval"
     return Series(
-        label=effect.label or "", marks=[Mark(x=0, y=effect.estimate, low=effect.low, high=effect.high, text=text)]
+        label=(effect.label or "").removesuffix(","),
+        marks=[Mark(x=0, y=effect.estimate, low=effect.low, high=effect.high, text=text)],
     )
 
 
@@ -91,6 +93,7 @@ class ClaimBlock:
     title: str
     file: str
     finding: Finding | None = None
+    study: StudyOutline | None = None
     parts: list[Part] = field(default_factory=list)
 
     def caption(self, chart: Chart) -> list[str]:
@@ -108,6 +111,9 @@ def blocks(report: Report, page_data: PageData) -> list[ClaimBlock]:
     findings = [finding for _, own in report.findings_by_study for finding in own]
     findings += [finding for finding in report.findings if finding not in findings]
     found = [_block(finding, [results[check] for check in finding.checks], sections) for finding in findings]
+    studies = {study.folder: study for study in report.studies}
+    for block, finding in zip(found, findings, strict=True):
+        block.study = studies.get(finding.study)
     # What an exploration drew is worth showing even where it found nothing.
     for section in page_data.claims:
         if section.title and not results.keys() & set(section.checks):
@@ -123,7 +129,7 @@ def _block(finding: Finding, results: Sequence[Result], sections: dict[str, Clai
         section = sections.get(result.id, no_section)
         groups.setdefault(id(section), (section, []))[1].append(result)
     parts = [_part(section, own, _telling(finding, results)) for section, own in groups.values()]
-    return ClaimBlock(finding.claim, Path(finding.file).as_posix(), finding, parts)
+    return ClaimBlock(finding.claim, Path(finding.file).as_posix(), finding, parts=parts)
 
 
 def _telling(finding: Finding, results: Sequence[Result]) -> set[str]:
@@ -136,10 +142,17 @@ def _part(section: ClaimSection, results: Sequence[Result], telling: set[str]) -
     checks = []
     for result in sorted(results, key=lambda result: result.id not in telling):
         own = [chart for chart in section.charts if result.id in chart.checks]
-        checks.append(CheckBlock(result, [*own, *effect_charts(result)], result.id in telling))
+        checks.append(CheckBlock(result, _deciding_first(own, result), result.id in telling))
     drawn = [_points(chart) for check in checks for chart in check.charts]
     overviews = [chart for chart in section.charts if not chart.checks]
     return Part(section, checks, [chart for chart in overviews if not any(_points(chart) <= each for each in drawn)])
+
+
+def _deciding_first(own: Sequence[Chart], result: Result) -> list[Chart]:
+    """Two arms' bars side by side can overlap where their difference is clear, so that comes before them."""
+    effects = list(effect_charts(result))
+    is_two_bars = own and own[0].kind == "points" and own[0].series[1:]
+    return [*effects, *own] if is_two_bars else [*own, *effects]
 
 
 def _points(chart: Chart) -> set[tuple[str, str, str, float]]:

@@ -13,7 +13,7 @@ from octopus_check.checks.selections import Selection
 from octopus_check.core.parsing.values import Printed
 from octopus_check.evidence.view import View
 from octopus_check.report.page.data import Chart, ChartLine, Mark, MarkCells, Series
-from octopus_check.report.page.gathering.claim_cells import ClaimCells, has_doses, interval_note, number_text
+from octopus_check.report.page.gathering.claim_cells import ClaimCells, has_doses, interval_note, member_of, number_text
 from octopus_check.report.page.gathering.distributions import roc_chart
 from octopus_check.run.examples import shortened
 from octopus_check.stats.statements import format_value
@@ -29,7 +29,41 @@ class _Read(NamedTuple):
 def check_charts(cells: ClaimCells, view: View) -> list[Chart]:
     plot = _Plot(cells, view)
     view.claim_check.check.draw(plot, view)
+    arms = compared_arms(cells, view)
+    for series in (series for chart in plot.charts for series in chart.series if arms):
+        series.marks = [_with_its_opposite(mark, arms, cells) for mark in series.marks]
     return plot.charts
+
+
+def compared_arms(cells: ClaimCells, view: View) -> list[MarkCells]:
+    """Each arm that it sets against another, with that one as its `against`."""
+    check, arms = view.claim_check.check, []
+    for pair in check.pairs(view):
+        sides = [
+            [
+                cells.mark(view, dose, metric).cells
+                for dose in each_dose(view, side)
+                for metric in check.metrics_of(side)[:1]
+            ]
+            for side in pair
+        ]
+        for own, others in (sides, sides[::-1]):
+            if others and (other := others[0]):
+                arms += [
+                    each.model_copy(update={"against": other}) for each in own if each and each.metric == other.metric
+                ]
+    return arms
+
+
+def _with_its_opposite(mark: Mark, arms: list[MarkCells], cells: ClaimCells) -> Mark:
+    """A copy, since other checks share the mark."""
+    own = mark.cells
+    for arm in arms if own else ():
+        assert own is not None
+        has_its_prompts = own.group == arm.group or own.prompt in cells.groups[arm.group or ""]
+        if (own.sweep, own.coefficient) == (arm.sweep, arm.coefficient) and has_its_prompts:
+            return mark.model_copy(update={"cells": own.model_copy(update={"against": arm.against})})
+    return mark
 
 
 @dataclass
@@ -43,7 +77,7 @@ class _Plot(Plot):
         for is_rate in dict.fromkeys(registry[read.metric].is_rate for read in reads):
             own = [read for read in reads if registry[read.metric].is_rate == is_rate]
             self.charts.append(
-                _with_printed(_levels(self.cells, self.view, own, is_rate, coherent_below), printed or {})
+                _with_printed(_levels(self.cells, self.view, own, is_rate, coherent_below), printed or {}, self.view)
             )
 
     def directions(self, above: float | None = None, below: float | None = None) -> None:
@@ -52,6 +86,9 @@ class _Plot(Plot):
     def prompts(self, above: float | None = None, below: float | None = None) -> None:
         for read in map(_Read._make, self.view.claim_check.check.leading_reads()):
             self.charts.append(_each_prompt(self.cells, self.view, read, above, below))
+
+    def spread(self) -> None:
+        self.charts.append(_spread(self.cells, self.view))
 
     def roc(self) -> None:
         self.charts.append(roc_chart(self.cells, self.view))
@@ -73,7 +110,17 @@ class _Plot(Plot):
         ]
         series = Series(label=label, marks=sorted(marks, key=lambda mark: mark.x))
         title, note = f"{metric} by coefficient", "These are the authors' own figures, with no intervals."
-        self.charts.append(Chart(kind="curves", title=title, metric=metric, is_rate=False, series=[series], note=note))
+        self.charts.append(
+            Chart(
+                kind="curves",
+                title=title,
+                metric=metric,
+                is_rate=False,
+                series=[series],
+                note=note,
+                figure_name=_figure_name(self.view),
+            )
+        )
 
 
 def _reads(view: View) -> list[_Read]:
@@ -93,6 +140,8 @@ def _levels(cells: ClaimCells, view: View, reads: list[_Read], is_rate: bool, co
     note = interval_note(view)
     if any(mark.low is None or mark.high is None for each in series for mark in each.marks):
         note += " A point with no bar has no finite interval."
+    if view.claim_check.check.pairs(view) and not view.claim_check.check.pooled:
+        note += " The test is of their difference, which can be clear where they overlap."
     beneath = _coherence(cells, view, reads, labels, coherent_below)
     if is_curve:
         series, beneath = _joined(series), beneath and beneath.model_copy(update={"series": _joined(beneath.series)})
@@ -119,14 +168,25 @@ def _marks(cells: ClaimCells, view: View, read: _Read) -> list[Mark]:
     return [cells.mark(view, dose, read.metric) for dose in each_dose(view, read.selection)]
 
 
-def _with_printed(chart: Chart, printed: PrintedByDose) -> Chart:
+def _figure_name(view: View) -> str:
+    """Only the authors' own figures were printed."""
+    claim_check = view.claim_check
+    role = claim_check.claim.description.role_of(claim_check.tags)
+    if role == "errata" and claim_check.check.expect == "holds":
+        return "recomputed"
+    return "printed" if role in (None, "published", "errata") else "stated"
+
+
+def _with_printed(chart: Chart, printed: PrintedByDose, view: View) -> Chart:
+    if printed:
+        chart.figure_name = _figure_name(view)
     for series in chart.series:  # other charts share the marks
         series.marks = [
             mark.model_copy(update={"printed": printed[mark.x].value}) if mark.x in printed else mark
             for mark in series.marks
         ]
     if pooled := printed.get(None):
-        chart.thresholds = [ChartLine(value=pooled.value, label=f"printed for all together: {pooled.text}")]
+        chart.thresholds = [ChartLine(value=pooled.value, label=f"{chart.figure_name} for all together: {pooled.text}")]
     return chart
 
 
@@ -160,9 +220,7 @@ def _directions(cells: ClaimCells, view: View, above: float | None, below: float
         return
     is_rate = view.registry[reads[0].metric].is_rate
     metric = " and ".join(dict.fromkeys(read.metric for read in reads))
-    kind = "feature" if any(each.population for each in picked) else "random direction"
-    if any(view.claim.sweep_of(read.selection).steering.has_components for read in reads):
-        kind = "component" if kind == "feature" else "random set"
+    kind = member_of(view)
     yield Chart(
         kind="directions",
         title=f"{metric} among the {kind}s",
@@ -187,8 +245,31 @@ def _strip(cells: ClaimCells, view: View, dose: Selection, metric: str) -> Serie
         )
         for index, mean in enumerate(arm.by_direction.tolist())
     ]
-    at = " at the chosen coefficient" if dose.choose else f" at {doses[0]:g}" * has_doses(sweep)
-    return Series(label=cells.label(dose) + at, marks=marks)
+    return Series(label=cells.label(dose) + _at(view, dose), marks=marks)
+
+
+def _spread(cells: ClaimCells, view: View) -> Chart:
+    reads = list(map(_Read._make, view.claim_check.check.leading_reads()))
+    metric = " and ".join(dict.fromkeys(read.metric for read in reads))
+    return Chart(
+        kind="directions",
+        title=f"Each value of {metric}",
+        metric=metric,
+        is_rate=False,
+        series=[
+            _value_strip(cells, view, dose, read.metric) for read in reads for dose in each_dose(view, read.selection)
+        ],
+        note=f"Each dot is one text. Of more than {MOST_DOTS}, they are evenly spaced by rank.",
+    )
+
+
+def _value_strip(cells: ClaimCells, view: View, dose: Selection, metric: str) -> Series:
+    arm = view.arm(dose, metric)
+    values = arm.mean[..., None] if arm.values is None else arm.values
+    order = np.argsort(values, axis=None)[: np.count_nonzero(~np.isnan(values))]
+    ranks = np.unique(np.linspace(0, len(order) - 1, MOST_DOTS).round().astype(int))
+    places = zip(*np.unravel_index(order[ranks], values.shape), strict=True)
+    return _dots(cells, view, dose, metric, [(int(at[0]), int(at[1]), float(values[at])) for at in places])
 
 
 def _each_prompt(cells: ClaimCells, view: View, read: _Read, above: float | None, below: float | None) -> Chart:
@@ -205,13 +286,27 @@ def _each_prompt(cells: ClaimCells, view: View, read: _Read, above: float | None
 
 
 def _prompt_strip(cells: ClaimCells, view: View, dose: Selection, metric: str) -> Series:
-    arm, sweep, at = view.any_arm(dose, metric), view.claim.sweep_of(dose), view.doses(dose)[0][0]
-    order, names = np.argsort(arm.mean, axis=None).tolist(), cells.direction_names(sweep)
-    marks = []
-    for place in dict.fromkeys(order[: MOST_DOTS // 2] + order[-MOST_DOTS // 2 :]):
-        row, column = divmod(place, arm.directions)
-        prompt, value, direction = arm.prompts[row], float(arm.mean[row, column]), column if names else None
-        own = MarkCells(sweep=sweep.name, coefficient=at, metric=metric, prompt=prompt, direction=direction)
-        name = f"on {shortened(cells.prompts[prompt])!r}" + (f" with {names[column]}" if names else "")
+    arm = view.any_arm(dose, metric)
+    order = np.argsort(arm.mean, axis=None).tolist()
+    places = (
+        divmod(each, arm.directions) for each in dict.fromkeys(order[: MOST_DOTS // 2] + order[-MOST_DOTS // 2 :])
+    )
+    return _dots(cells, view, dose, metric, [(row, column, float(arm.mean[row, column])) for row, column in places])
+
+
+def _dots(cells: ClaimCells, view: View, dose: Selection, metric: str, values: list[tuple[int, int, float]]) -> Series:
+    """Each value comes with the numbers of its prompt and its direction."""
+    arm, sweep, doses = view.any_arm(dose, metric), view.claim.sweep_of(dose), view.doses(dose)
+    names, size, marks = cells.direction_names(sweep), view.need(dose, metric).size, []
+    for row, column, value in values:
+        prompt, at, direction = arm.prompts[row], doses[column][0], column if names else None
+        own = MarkCells(sweep=sweep.name, coefficient=at, metric=metric, prompt=prompt, direction=direction, size=size)
+        name = f"on {shortened(cells.prompts.get(prompt, prompt))!r}" + (f" with {names[column]}" if names else "")
         marks.append(Mark(x=at, y=value, text=number_text(value, arm.is_rate), name=name, cells=own))
-    return Series(label=cells.label(dose) + f" at {at:g}" * has_doses(sweep), marks=marks)
+    return Series(label=cells.label(dose) + _at(view, dose), marks=marks)
+
+
+def _at(view: View, dose: Selection) -> str:
+    if dose.choose:
+        return " at the chosen coefficient"
+    return f" at {view.doses(dose)[0][0]:g}" * has_doses(view.claim.sweep_of(dose))

@@ -33,12 +33,17 @@ def has_doses(sweep: Sweep) -> bool:
     return sweep.coefficients != (0,) or sweep.edits_at(0)
 
 
+def member_of(view: View) -> str:
+    """What the directions of its sweeps are, with a population before a control."""
+    picked = (view.pick(each) for each in view.claim_check.check.selections().values())
+    return max((each for each in picked if each.directions), key=lambda each: each.population).member
+
+
 def interval_note(view: View) -> str:
     check = view.claim_check.check
     unit = "sample" if check.pooled else unit_name(view)
     if not check.pooled and any(view.pick(each).directions for each in check.selections().values()):
-        has_features = any(view.pick(each).population for each in check.selections().values())
-        unit += " and feature" if has_features else " and direction"
+        unit += f" and {member_of(view).removeprefix('random ')}"
     return f"Bars are {format_value(check.confidence, True)} intervals, by {unit}."
 
 
@@ -99,7 +104,8 @@ class ClaimCells:
         self, view: View, selection: Selection, metric: str, at: float, direction: int | None = None
     ) -> MarkCells:
         sweep, group = self.claim.sweep_of(selection).name, self._group(view, selection)
-        return MarkCells(sweep=sweep, coefficient=at, metric=metric, group=group, direction=direction)
+        size = view.need(selection, metric).size
+        return MarkCells(sweep=sweep, coefficient=at, metric=metric, group=group, direction=direction, size=size)
 
     def _group(self, view: View, selection: Selection) -> str:
         """Names the prompts that this look read. An early one reads only some of a set."""
@@ -127,8 +133,9 @@ class ClaimCells:
         cell = cell_result(view, dose, metric) if with_interval else None
         at = cell.coefficient if cell else view.doses(dose)[0][0]
         name = f"at {at:g}" if has_doses(self.claim.sweep_of(dose)) else ""
+        is_one_dose = len(set(view.doses(dose))) == 1
         if dose.choose:
-            name = f"{name} (chosen)" if len(set(view.doses(dose))) == 1 else "at each one's chosen coefficient"
+            name = f"{name} (chosen)" if is_one_dose else "at each one's chosen coefficient"
         return Mark(
             x=at,
             y=tally.mean,
@@ -136,5 +143,5 @@ class ClaimCells:
             high=cell.high if cell else None,
             text=number_text(tally.mean, is_rate=False) if tally.k is None else f"{tally.k}/{tally.n}",
             name=name,
-            cells=self.cells(view, dose, metric, at),
+            cells=self.cells(view, dose, metric, at) if is_one_dose else None,
         )

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from octopus_check.claims.sweeps.sweep import Sweep
-from octopus_check.core.data.samples import Point, Sample
+from octopus_check.core.data.samples import Point, Prompt, Sample
 from octopus_check.evidence.needs import FoundTallies, Need
 from octopus_check.evidence.recordings.blanks import blank_test, is_textless, needed_columns
 from octopus_check.evidence.recordings.rows import as_name
 from octopus_check.metrics.detectors.coherence import Detector
 from octopus_check.metrics.detectors.reasons import explanations, tells_nothing_on_no
 from octopus_check.metrics.model.activations import firings_of
-from octopus_check.report.page.data import ShownMetric, ShownSample, ShownSweep
+from octopus_check.report.page.data import ShownMetric, ShownSample, ShownSweep, Unlisted
 from octopus_check.report.page.gathering.claim_cells import ClaimCells, has_doses
 from octopus_check.run.export import coefficient_columns, description, direction_columns, from_the_model
 from octopus_check.run.sweep_rows import column_for, sample_columns
@@ -74,6 +74,7 @@ class Listing:
             index=index,
             text=None if is_textless(sample) else texts.setdefault(sample.text, len(texts)),
             thinking=None if sample.thinking is None else texts.setdefault(sample.thinking, len(texts)),
+            answer=_answer_length(sample, self.store.prompts(self.sweep)[point.prompt]) * (not self.sweep.generates),
         )
 
     def _add_metric(self, need: Need, found: FoundTallies, listed: Mapping[SamplePlace, ShownSample]) -> None:
@@ -124,18 +125,19 @@ class Listing:
     def total(self) -> int:
         return sum(map(len, self._samples.values()))
 
-    def _unlisted(
-        self, metric: str, listed: Mapping[SamplePlace, ShownSample]
-    ) -> list[tuple[float, int, str, int, int]]:
-        counts: dict[Point, tuple[int, int]] = {}
-        for found in (found for need, found in self.needs.items() if need.metric == metric):
-            for point, tally in found.tallies.items():
-                counts[point] = max(counts.get(point, (0, 0)), (tally.k or 0, tally.n))
+    def _unlisted(self, metric: str, listed: Mapping[SamplePlace, ShownSample]) -> list[Unlisted]:
+        counts: dict[tuple[Point, int | None], tuple[int, int]] = {}
+        for need, found in self.needs.items():
+            for (point, tally), size in itertools.product(
+                found.tallies.items() if need.metric == metric else (), {need.size, None}
+            ):
+                counts[point, size] = max(counts.get((point, size), (0, 0)), (tally.k or 0, tally.n))
         is_rate = self.sweep.registry[metric].is_rate
-        for (point, _), shown in listed.items():
-            if metric in shown.values:
-                counts[point] = counts[point][0] - int(is_rate and shown.values[metric]), counts[point][1] - 1
-        return [(*point, hits, samples) for point, (hits, samples) in counts.items() if samples]
+        for ((point, index), shown), size in itertools.product(listed.items(), {size for _, size in counts}):
+            if metric in shown.values and (point, size) in counts and (size is None or index < size):
+                hits, samples = counts[point, size]
+                counts[point, size] = hits - int(is_rate and shown.values[metric]), samples - 1
+        return [Unlisted(*point, size, hits, samples) for (point, size), (hits, samples) in counts.items() if samples]
 
     def _add_columns(self, listed: Mapping[SamplePlace, ShownSample], metrics: Mapping[str, ShownMetric]) -> None:
         """What its metrics read from a recording or from the model, so that the saved samples can be judged again."""
@@ -161,12 +163,14 @@ class Listing:
     def _described(self, metrics: dict[str, ShownMetric]) -> ShownSweep:
         sweep, origin = self.sweep, self.store.source(self.sweep).origin
         doses = sorted({point.coefficient for point in self._samples})
+        most = max(map(len, self._samples.values()))
         model = {"model" if key == "id" else key: value for key, value in origin.model.items()}
         return ShownSweep(
             generates=sweep.generates,
             has_doses=has_doses(sweep),
             coefficients=doses,
             unsteered=[at for at in doses if not sweep.steered_at(at)],
+            sizes=sorted({need.size for need in self.needs if need.size and need.size < most}),
             directions=self.cells.direction_names(sweep),
             settings=model | {key: f"{value:g}" for key, value in origin.sampling.items()},
             metrics=metrics,
@@ -175,6 +179,10 @@ class Listing:
             coefficient_columns=[coefficient_columns(sweep, origin, at) for at in doses],
             direction_columns=[direction_columns(sweep, origin, index) for index in range(sweep.directions)],
         )
+
+
+def _answer_length(sample: Sample, prompt: Prompt) -> int:
+    return len(prompt.answer) if prompt.answer and sample.text.endswith(prompt.answer) else 0
 
 
 def _uniform(tally: Tally) -> float | None:

@@ -13,6 +13,7 @@ from octopus_check.stats.arms import Arm
 
 MOST_CURVES, MOST_PROMPT_ROWS = 6, 64
 NO_BARS = "The checks' intervals differ, so each is in its own check's chart."
+MEANS = "Means, with no intervals."
 
 
 @dataclass
@@ -43,8 +44,9 @@ class _Curve:
         marks: dict[str, list[Mark]] = {}
         sweep = self.cells.claim.sweep_of(self.selection).name
         for at, arm in self.arms().items():
+            size = self.views[at].need(self.selection.only(at), self.metric).size
             for prompt, mean in zip(arm.prompts, arm.by_prompt.tolist(), strict=True):
-                cells = MarkCells(sweep=sweep, coefficient=at, metric=self.metric, prompt=prompt)
+                cells = MarkCells(sweep=sweep, coefficient=at, metric=self.metric, prompt=prompt, size=size)
                 mark = Mark(x=at, y=mean, text=number_text(mean, arm.is_rate), name=f"at {at:g}", cells=cells)
                 marks.setdefault(prompt, []).append(mark)
         return [Series(label=text, marks=marks[each]) for each, text in self.cells.prompts.items() if each in marks]
@@ -97,13 +99,15 @@ def _conditions(curves: list[_Curve], readers: list[View]) -> Iterator[Chart]:
         (view.claim_check.check.confidence, view.claim_check.check.pooled, view.look) for view in (*readers, *drawn_by)
     }
     is_crowded = len(curves) > MOST_CURVES and any(len(curve.views) > 1 for curve in curves)
-    bars = len(rules) == 1 and not is_crowded
+    is_ranked = all(view.claim_check.check.needs_values for view in readers)  # means may overlap where ranks do not
+    bars = len(rules) == 1 and not (is_crowded or is_ranked)
     chart = _chart(curves, metric, bars)
     if chart is None or sum(len(series.marks) for series in chart.series) == 1:
         return
     if not is_crowded:
+        note = interval_note(readers[0]) if bars else MEANS if is_ranked else NO_BARS
         beneath = None if metric == detector else _chart(curves, detector, bars)
-        yield chart.model_copy(update={"beneath": beneath, "note": interval_note(readers[0]) if bars else NO_BARS})
+        yield chart.model_copy(update={"beneath": beneath, "note": note})
     if chart.kind == "curves" and len(curves) > 2:
         yield chart.model_copy(update={"kind": "heat", "title": f"{metric} by coefficient and condition"})
 
@@ -130,5 +134,5 @@ def _geometry(curves: list[_Curve]) -> Iterator[Chart]:
     curves = [curve for curve in curves if curve.has("norm_ratio")]
     chart = _chart(curves, "norm_ratio", bars=False, title="How far steering moves the residual")
     if chart and any(mark.y != 1 for series in chart.series for mark in series.marks):
-        note = "Means, with no intervals. Both are 1 with no steering."
+        note = f"{MEANS} Both are 1 with no steering."
         yield chart.model_copy(update={"beneath": _chart(curves, "cosine", bars=False), "note": note})
