@@ -1,4 +1,4 @@
-"""Rewrite the tables at the end of docs/paper.md from the studies' locks."""
+"""Rewrite the tables at the end of claims/README.md from the studies' locks."""
 
 import os
 import re
@@ -55,7 +55,7 @@ def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def _finding(claim: Claim) -> str:
-    link = Path(os.path.relpath(claim.file.path, ROOT / "docs")).as_posix()
+    link = Path(os.path.relpath(claim.file.path, ROOT / "claims")).as_posix()
     return f"[{claim.document.claim}]({link}) ({(claim.document.source or '').partition(', ')[2]})"
 
 
@@ -135,5 +135,5 @@ def table() -> str:
 
 
 if __name__ == "__main__":
-    page = ROOT / "docs" / "paper.md"
+    page = ROOT / "claims" / "README.md"
     page.write_text(f"{page.read_text(encoding='utf-8').partition(MARKER)[0]}{MARKER}\n\n{table()}\n", encoding="utf-8")

@@ -8,7 +8,7 @@ meanings:
   robustness: {role: stricter, text: "Other baselines, every k, fewer assumptions, and SAE probes alone"}
 
 metrics:
-  auc: {column: test_auc, cap: 1}
+  auc: {column: test_auc}
   bounded_auc: {column: test_auc, range: [0, 1]}  # its limits allow any AUC at all on a data set that was not drawn
 
 published:

@@ -33,7 +33,7 @@ CHOSEN_UNSTEERED = (
 
 
 class Check(Closed):
-    """One pytest item. Claims name a registered subclass by its `key`; see docs/extending.md."""
+    """One pytest item. Claims name a registered subclass by its `key`; see docs/python.md."""
 
     key: ClassVar[str]
     # Whether `samples: {max: N}` may decide it on fewer samples. Only confidence limits allow for that; facts do not.
@@ -61,13 +61,13 @@ class Check(Closed):
     unit: Literal["prompt", "sample"] = "prompt"
     """The unit of analysis. `prompt` counts each prompt and each random direction once.
     `sample` treats all samples as independent, as the paper does, so the verdict is about these prompts only.
-    Unset, a check that reads [every filling of a template](varying.md#when-every-filling-is-read) is judged so too."""
+    Unset, a check that reads [every filling of a template](claims.md#templates) is judged so too."""
     share_of_features: Share | None = None
     """On a sweep with `each_feature` or `each_component`: the check must be true of more than this share of them,
     one by one. Without it, the check is about their average."""
     coherence: str = "degenerate"
     """The yes/no metric that flags broken text. The verdict must be the same without the samples that it flags.
-    On a sweep that reads, the default is [the divergence on a fixed passage](reading.md#damage)."""
+    On a sweep that reads, the default is [the divergence on a fixed passage](rules.md#damage)."""
     allow_incoherent: Text | None = None
     """Why the claim is about broken text. The check is then judged whatever `coherence` flags."""
     expect: Literal["holds", "refuted", "inconclusive"] = "holds"

@@ -79,7 +79,7 @@ def _explanation(value: Any, info: ValidationInfo) -> "str | ByMetric":
 
 class Explains(Check):
     """A label tells the corpus's texts on which a feature fires from those on which it is silent, and better than
-    other features' labels do. See [explanations](explanations.md).
+    other features' labels do. See [explanations](features.md#labels).
     """
 
     key = "explains"
@@ -110,7 +110,7 @@ class Explains(Check):
     texts: Annotated[Count, Field(ge=FEWEST_TEXTS, le=10_000)] = 100
     """How many firing texts to draw, and how many silent ones."""
     reader: JudgeSpec | None = None
-    """A judge that reads the texts, in place of the local model of [`about`](metrics.md#about)."""
+    """A judge that reads the texts, in place of the local model of [`about`](metrics.md#what-a-text-is-about)."""
     seen_top: Annotated[Count, Field(ge=TOP_TEXTS)] = TOP_TEXTS
     """How many of the feature's top texts the label's author saw."""
     suggested_by: Several[str] | None = None

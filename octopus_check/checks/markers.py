@@ -137,8 +137,8 @@ class RankingCheck(TargetAndControl, MetricCheck):
 class Ranks(RankingCheck):
     """A feature is among those that best separate the samples with a behaviour from those without.
 
-    `metric` splits the samples into pools, and features are ranked by the score in [discovery](discovery.md). The
-    feature must also keep its place in bootstrap resamples.
+    `metric` splits the samples into pools, and features are ranked by the score in [discovery](features.md#discover).
+    The feature must also keep its place in bootstrap resamples.
     """
 
     key = "ranks"

@@ -87,7 +87,7 @@ class CountBounds(Bounds):
 class Reconstructs(SaeCheck):
     """The SAE reconstructs the model's activations on some texts, and sparsely. Each text is one unit.
 
-    See [inspecting an SAE](inspect.md#reconstructs) for the definitions.
+    See [inspecting an SAE](features.md#checks-of-an-sae) for the definitions.
     """
 
     key = "reconstructs"
@@ -223,7 +223,8 @@ class Promotes(SaeCheck):
 class Matches(SaeCheck):
     """A feature, or a share of all features, has a counterpart in another SAE. It needs no model.
 
-    The cosine of their decoder directions must also be beyond [chance](inspect.md#the-chance-level).
+    The cosine of their decoder directions must also be beyond
+    [chance](../benchmarks/evidence/README.md#the-chance-level).
     """
 
     key = "matches"

@@ -82,7 +82,7 @@ class StudyFile(Setup):
     source: Text | None = None
     """Where the study's claims were published, such as a paper's id."""
     meanings: Meanings = Field(default_factory=dict)
-    """What each tag means, and how its checks count in [findings](reports.md#what-a-study-says-of-itself)."""
+    """What each tag means, and how its checks count in [findings](reports.md#roles)."""
 
 
 class ClaimFile(StudyFile):

@@ -1,4 +1,4 @@
-"""Stated limits, each well above real use. docs/limits.md lists them."""
+"""Stated limits, each well above real use. docs/claims.md lists them."""
 
 MIB = 2**20
 YAML_BYTES = 4 * MIB

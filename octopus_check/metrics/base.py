@@ -34,7 +34,7 @@ class Dependencies(BaseModel):
 
 
 class Metric(Closed):
-    """A value for each sample. Claims name a registered subclass by `key` or `built_in`; see docs/extending.md."""
+    """A value for each sample. Claims name a registered subclass by `key` or `built_in`; see docs/python.md."""
 
     key: ClassVar[str | None] = None  # the field that marks a definition of this kind under `metrics`
     built_in: ClassVar[str | None] = None  # the name under which claims use it with no definition

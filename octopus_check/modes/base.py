@@ -95,7 +95,7 @@ class EditSite:
 
 
 class Mode(Closed):
-    """A way to change activations. Claims name a registered subclass by its `key`; see docs/extending.md."""
+    """A way to change activations. Claims name a registered subclass by its `key`; see docs/python.md."""
 
     key: ClassVar[str]
     adds: ClassVar[bool] = False  # whether its change is a fixed vector, which has a norm and reaches every token

@@ -24,6 +24,7 @@ from octopus_check.evidence.rules.broken_text import (
 )
 from octopus_check.evidence.saes.sae_fit import sae_fits
 from octopus_check.evidence.view import View
+from octopus_check.metrics.model.numeric import stated_range
 from octopus_check.run.examples import examples, why_broken
 from octopus_check.run.notes import member_name, notes_on
 from octopus_check.run.prompt_texts import unit_name
@@ -128,6 +129,9 @@ def cell_result(view: View, selection: Selection, metric: str) -> CellResult:
     tally = Tally.pooled(list(view.found(selection, metric).tallies.values()))
     level = Level(view.weighed(arm), check.pooled)
     low, high = (float(level.interval_end(1 - check.confidence, side)) for side in (-1, 1))
+    least, most = stated_range(view.registry, metric)
+    if least <= tally.mean <= most:
+        low, high = max(low, least), min(high, most)
     doses = [own[0] for own in view.doses(selection)]
     return CellResult(
         sweep=picked.sweep,

@@ -116,7 +116,7 @@ def test_a_cached_study_runs_with_the_hub_unreachable(study):
     study.claim({"s": {"prompts": "one", "samples": 2}}, LOOSE_CHECK, model=SMOLLM, sampling={"max_new_tokens": 2})
     assert study.run().generated_samples == 2
     done = study.pytest("--claims-json=r.json", env=os.environ | {"HF_ENDPOINT": "http://127.0.0.1:1"})
-    assert "generated nothing" in done.stdout
+    assert "Generated" not in done.stdout
     assert json.loads(Path("r.json").read_text())["checks"][0]["cells"][0]["n"] == 2
 
 

@@ -106,7 +106,7 @@ def test_two_columns_are_compared_on_the_same_units(study):
     table(study, [1] * 116 + [0] * 84, [1] * 100 + [0] * 100, definition={"kind": "rate"})
     result = same_from_the_lock(study)
     assert (result.verdict, result.unit) == ("holds", "data set")
-    assert "a in table minus b in table is 8 points" in result.grounds[0]
+    assert "the difference between a and b in table is 8 points" in result.grounds[0]
     assert [(cell.metric, cell.k) for cell in result.cells] == [("a", 116), ("b", 100)]
     assert "gap of" in planned(study).detects
 

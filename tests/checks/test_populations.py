@@ -10,7 +10,7 @@ from scipy import stats
 
 from octopus_check import Session
 from octopus_check.report.markdown import markdown
-from octopus_check.report.text import summary
+from octopus_check.report.summary import summary
 from octopus_check.run.results import Result
 from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.effects import effects_of
@@ -66,7 +66,7 @@ def test_every_report_lists_the_features_by_their_effects(keys, study):
         report = session.run(study.folder)
     for shown in (text(line for line, _ in summary(report)), markdown(report), result._repr_html_()):
         assert "105 (100 points), 108 (100 points), 100 (75 points)" in shown
-        assert "each figure is disclaimer at 1 minus that at 0; the highest comes first" in shown
+        assert "each figure is the difference in disclaimer between 1 and 0; the highest comes first" in shown
     assert Result.model_validate_json(result.model_dump_json()).by_member == result.by_member
     assert Result.model_validate(result.model_dump(exclude={"by_member"})).evidence_lines == result.evidence_lines
 

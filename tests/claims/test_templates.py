@@ -13,7 +13,7 @@ from octopus_check.claims.prompts.written import built_in_prompts
 from octopus_check.core.data.samples import Prompt
 from octopus_check.core.digests import digest
 from octopus_check.report.markdown import markdown
-from octopus_check.report.text import summary
+from octopus_check.report.summary import summary
 from tests.support.studies import PROMPTS, rows
 from tests.support.templates import LOOKED, NUMBERS, OFTEN, judged_on_texts, prompts_of, texts_of
 

@@ -10,7 +10,7 @@ from octopus_check import ClaimError, Options, Session
 from octopus_check.cli import app
 from octopus_check.plugin.items import translated
 from octopus_check.report.markdown import markdown
-from octopus_check.report.text import summary
+from octopus_check.report.summary import summary
 from tests.support.studies import GIBBERISH, rows
 
 PLAIN = {"plain": {"prompts": "first", "samples": 2}}

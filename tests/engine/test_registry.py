@@ -47,7 +47,7 @@ def entries():
 
 def test_over_95_percent_are_usable_as_the_docs_say(entries):
     assert sum(each.status == registry_coverage.USABLE for each in entries) > 0.95 * len(entries)
-    assert registry_coverage.table(entries) in (ROOT / "docs/hooks.md").read_text(encoding="utf-8")
+    assert registry_coverage.table(entries) in (ROOT / "benchmarks/backend/README.md").read_text(encoding="utf-8")
 
 
 def test_the_rest_give_directions_or_are_refused_before_any_request(entries, runtime, monkeypatch):

@@ -18,7 +18,7 @@ from octopus_check.engine.saes import hub_registry
 from octopus_check.engine.saes.sae import find_decoder
 from octopus_check.report.markdown import markdown
 from octopus_check.report.page.html import page
-from octopus_check.report.text import summary
+from octopus_check.report.summary import summary
 from tests.support import sae_formats, tiny_models
 from tests.support.sae_formats import DECODER
 from tests.support.servers import FIRST, SECOND

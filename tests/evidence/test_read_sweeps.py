@@ -10,7 +10,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from octopus_check import ClaimError, Options, Session
 from octopus_check.report.page.html import page
-from octopus_check.report.text import failure_text, plan_lines, summary
+from octopus_check.report.summary import summary
+from octopus_check.report.text import failure_text, plan_lines
 from tests.support import tiny_models
 from tests.support.reference import but_first
 from tests.support.studies import PROMPTS, SMOLLM, SMOLLM_SAE, command, rows

@@ -1,5 +1,7 @@
 """`challenge` on a tiny model, with failures that Python metrics plant."""
 
+import re
+
 import pytest
 from typer.testing import CliRunner
 
@@ -62,7 +64,9 @@ def test_the_command_shrinks_a_find_to_the_one_setting_that_matters(planted):
     arguments = ["challenge", "study/claim.yaml::calm[temperature=0.7]", "--tokens=3000", "--html=page.html"]
     done = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert "Refuted in upper case: " in done.output
-    assert "Refuted in upper case" in planted.folder.parent.joinpath("page.html").read_text()
+    page = planted.folder.parent.joinpath("page.html").read_text()
+    assert "Refuted in upper case" in page
+    assert re.findall(r"<h3>(.+)</h3>", page) == ["A claim, also in upper case"]
     with Session() as session:
         report = session.run(planted.folder / "claim_counterexample.yaml")
     [result] = report.checks

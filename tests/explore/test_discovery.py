@@ -217,13 +217,27 @@ def test_relabelling_is_blind(cat_study, session, tiny, monkeypatch):
     assert "Model-labelled" in found.tables[0].note
 
 
-def test_a_small_version_of_the_tutorial(tmp_path, monkeypatch):
-    from tests.support.docs import code_blocks
+NAUTICAL = (
+    "What lives in the deep sea?",
+    "How do waves form?",
+    "Describe a day on a fishing boat.",
+    "Why do sharks keep swimming?",
+    "What is a kelp forest?",
+    "How deep is the Pacific?",
+    "What does an octopus eat?",
+    "Why are coral reefs in danger?",
+    "Where do sea turtles go?",
+    "What is the Gulf Stream?",
+    "How do dolphins hunt?",
+    "What would a diver see near a wreck?",
+)
 
+
+def test_a_small_version_of_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli("init", "sea").returncode == 0
     (tmp_path / "sea/sea.yaml").unlink()
-    (tmp_path / "sea/nautical.txt").write_text(code_blocks("discovery.md", "text")[0])
+    (tmp_path / "sea/nautical.txt").write_text("\n".join(NAUTICAL))
     settings = (
         (tmp_path / "sea/octopus.yaml")
         .read_text()
@@ -249,4 +263,4 @@ def test_a_small_version_of_the_tutorial(tmp_path, monkeypatch):
     assert "Top-activating samples" in (tmp_path / "d.html").read_text()
     confirmed = run_pytest("sea")
     assert confirmed.returncode == 0, confirmed.text
-    assert "generated 120 samples" in confirmed.stdout
+    assert "Generated 120 samples" in confirmed.stdout

@@ -83,18 +83,18 @@ def test_verdicts_become_outcomes_and_reports(workers, mixed, tmp_path):
         >= {"sweep": "dose", "coefficient": 0, "metric": "disclaimer", "k": 8, "n": 96}.items()
     )
     assert "1 not checked" in done.stdout
-    assert "evidence: 5 from recordings" in done.stdout
+    assert "Evidence: from recordings" in done.stdout
     assert "## Claims did not pass" in (tmp_path / "s.md").read_text()
     assert "<figure" in (tmp_path / "r.html").read_text()
     assert mixed.run().checks[0].evidence == "lock"
 
 
 def test_a_failure_reads_like_an_assertion(mixed):
-    text = mixed.pytest("-k", "falls or unsure").stdout
+    text = mixed.pytest("-v", "-k", "falls or unsure").stdout
     for expected in (
         "study/claim.yaml:6: refuted: falls",
         "Claim: The feature raises disclaimers",
-        "disclaimer at 0 minus that at 500 is -83.3 points",
+        "disclaimer is 8.3% at 0 and 91.7% at 500; the difference is -83.3 points",
         "88/96 = 91.7% [",
         "> tell me about the ",
         "study/claim.yaml:7: inconclusive: unsure",
@@ -220,6 +220,6 @@ def test_completions_cannot_drive_the_terminal(study):
         "rows.json", [row | {"completion": "\x1b[2J\x1b]0;x\x07" + row["completion"]} for row in rows({0: 11, 500: 1})]
     )
     study.write("claim.yaml", DOSE)
-    text = study.pytest("--color=no").stdout
+    text = study.pytest("-v", "--color=no").stdout
     assert "\\x1b[2J" in text
     assert "\x1b" not in text

@@ -32,7 +32,7 @@ def run(*arguments, **more):
 
 
 def documented_workflow():
-    return re.search(r"^```yaml\n(.*?)^```$", (ROOT / "docs/review.md").read_text(encoding="utf-8"), re.S | re.M)[1]
+    return re.search(r"^```yaml\n(.*?)^```$", (ROOT / "docs/ci.md").read_text(encoding="utf-8"), re.S | re.M)[1]
 
 
 def test_the_light_and_the_heavy_packages_make_up_the_default_install():

@@ -15,7 +15,24 @@ from octopus_check.cli import app, spread
 from tests.support.docs import code_blocks
 from tests.support.studies import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted(set((ROOT / "docs").glob("*.md")) - {ROOT / "docs/reference.md"})
+PAGES = [ROOT / "README.md", *MANUAL]
+RESULTS = [page for folder in ("benchmarks", "claims", "fixtures") for page in sorted((ROOT / folder).rglob("*.md"))]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_manual_is_short_and_the_readme_lists_it():
+    assert len(MANUAL) <= 15
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in MANUAL) < 30_000
+    assert all(f"]({name_of(page)})" in PAGES[0].read_text(encoding="utf-8") for page in MANUAL)
 
 
 def test_the_reference_is_current():
@@ -27,13 +44,13 @@ def test_the_reference_is_current():
 def test_the_paper_page_is_current():
     from scripts.paper_table import MARKER, table
 
-    assert (ROOT / "docs/paper.md").read_text(encoding="utf-8").partition(MARKER)[2].strip() == table(), (
+    assert (ROOT / "claims/README.md").read_text(encoding="utf-8").partition(MARKER)[2].strip() == table(), (
         "run `make reference`"
     )
 
 
-# The claim in extending.md needs its package, and test_providers.py runs it.
-@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "extending.md"], ids=lambda page: page.name)
+# The claim in python.md needs its package, and test_providers.py runs it.
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "python.md"], ids=name_of)
 def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
     from octopus_check.cli.starter import write_study
 
@@ -57,11 +74,11 @@ def test_yaml_examples_are_valid_in_the_starter_study(page, tmp_path):
         assert Loader().claim(path).checks
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *RESULTS, ROOT / "CHANGELOG.md", ROOT / "docs/reference.md"], ids=name_of)
 def test_commands_and_links_exist(page):
     lines = [line for block in code_blocks(page, "sh") for line in re.split(r"\n| && ", block.replace("\\\n", ""))]
     for words in (
-        spread(shlex.split(line.partition(" > ")[0], comments=True)[1:])
+        spread(shlex.split(re.split(r" > | \|\| ", line)[0], comments=True)[1:])
         for line in lines
         if line.startswith("octopus-check")
     ):
@@ -69,14 +86,15 @@ def test_commands_and_links_exist(page):
         while hasattr(found, "commands"):
             found = found.commands[words.pop(0)]
         assert found.make_context("octopus-check", words)
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["architecture.md", "trace.md", "glossary.md"])
-def test_the_code_that_a_page_names_exists(name):
-    text = (ROOT / "docs" / name).read_text(encoding="utf-8")
+def test_the_code_that_the_architecture_names_exists():
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     dotted = [
         each
         for each in re.findall(r"`([a-z]+(?:\.\w+)+)`", text)

@@ -3,16 +3,14 @@
 import csv
 import os
 import shutil
-import sys
 from collections import Counter
-from pathlib import Path
 from subprocess import run
 
 import pytest
 
 from octopus_check import Options, Session
 from scripts.paper_table import estimate
-from tests.support.docs import code_blocks
+from tests.support.docs import as_typed, code_blocks
 from tests.support.studies import PYTEST_LISTING_IMPORTS, ROOT, command
 
 STUDIES = ("descriptions", "probing")
@@ -115,16 +113,13 @@ def test_the_released_files_give_the_same_lock(name, more_papers, tmp_path, monk
 
 
 def test_the_page_on_verifying_a_paper_works_as_typed(more_papers, tmp_path):
-    _, importing, judging, locking = code_blocks("verifying.md", "sh")
-    (tmp_path / "finding.txt").write_text(code_blocks("verifying.md", "yaml")[-1], encoding="utf-8")
+    _, importing, judging, locking = code_blocks("recordings.md", "sh", "Verifying a paper")
+    [finding] = code_blocks("recordings.md", "yaml", "Verifying a paper")
+    (tmp_path / "finding.txt").write_text(finding, encoding="utf-8")
     shutil.copytree(more_papers["probing"] / "results", tmp_path / "clone" / "results", copy_function=shutil.copyfile)
-    commands = "".join(
-        f'{name}() {{ "{Path(sys.executable)}" -m {name.replace("-", "_")} "$@"; }}\n'
-        for name in ("octopus-check", "pytest")
-    )
-    script = commands + importing + "cp finding.txt probes/results.yaml\n" + judging + locking
+    script = as_typed(importing + "cp finding.txt probes/results.yaml\n" + judging + locking)
     done = run(["bash", "-e", "-c", script], cwd=tmp_path / "clone", capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "2 refuted, as expected" in done.stdout
-    assert "1 holds\nevidence: 1 from the lock" in done.stdout
+    assert "1 holds. Evidence: from the lock" in done.stdout
     assert "leaves out 678 rows" in (tmp_path / "probes.html").read_text(encoding="utf-8")

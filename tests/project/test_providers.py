@@ -1,4 +1,4 @@
-"""Other packages add checks, metrics and modes. The provider of docs/extending.md is installed and used by pytest."""
+"""Other packages add checks, metrics and modes. The provider of docs/python.md is installed and used by pytest."""
 
 import json
 import os
@@ -11,18 +11,18 @@ import pytest
 import yaml
 
 import octopus_check
+from tests.support.docs import code_blocks
 from tests.support.repositories import commit, edit
-from tests.support.studies import GIBBERISH, PROMPTS, ROOT, cli, command, rows
+from tests.support.studies import GIBBERISH, PROMPTS, cli, command, rows
 
 pytestmark = pytest.mark.slow
 
-PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
 ALLOWED = {"allow_incoherent": "the loops are the point"}
 LOCKED = "--claims-evidence=lock"
 
 
 def documented(language):
-    return "\n\n".join(re.findall(rf"^```{language}\n(.*?)^```$", PAGE, re.DOTALL | re.MULTILINE))
+    return "\n\n".join(code_blocks("python.md", language, "Extending"))
 
 
 def install(folder, package, code):

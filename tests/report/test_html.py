@@ -47,7 +47,7 @@ def test_it_opens_on_the_findings_and_can_be_searched_and_filtered(shapes, opene
     other.configure(title="Another study")
     other.dose()
     page = opened("study", "other")
-    assert page.inner_text(".headline").startswith("Of 3 claims: 1 is refuted")
+    assert page.inner_text(".headline").startswith("3 claims: 2 hold, 1 refuted")
     assert page.locator(".findings a").all_text_contents() == [
         "It is common",
         HOSTILE,
@@ -98,11 +98,11 @@ def test_the_keyboard_leads_from_a_finding_to_highlighted_completions(shapes, op
     assert page.locator(".readout:not(:empty)").inner_text().startswith("dose at 500: disclaimer 88/96 [")
     page.keyboard.press("Enter")
     assert headings(page) == ["dose at 500: disclaimer in 88 of 96", "dose at 0 (unsteered): disclaimer in 8 of 96"]
-    assert set(page.locator("#first mark").all_inner_texts()) == {"As an AI"}
-    assert page.locator("#first .completion").first.text_content().startswith(HOSTILE + "As an AI")
+    assert set(page.locator(".first mark").all_inner_texts()) == {"As an AI"}
+    assert page.locator(".first .completion").first.text_content().startswith(HOSTILE + "As an AI")
     assert page.locator("img").count() == 0
     page.check("#hits")
-    assert page.locator("#second article").count() == 8
+    assert page.locator(".second article").count() == 8
     choose(page, "second", sweep=HOSTILE, direction=3)
     assert headings(page)[1] == f"{HOSTILE} at 500, direction 3: disclaimer in 8 of 16"
     page.keyboard.press("Escape")
@@ -117,11 +117,11 @@ def test_a_flagged_sample_names_its_rule_and_value_and_a_number_is_not_a_yes(stu
     study.claim({"dose": RECORDED}, *checks)
     page = opened()
     assert read(page)[0] == "dose at 500: score for 96"
-    assert set(page.locator("#first .value").all_inner_texts()) == {"score: 1"}
-    assert set(page.locator("#first .flag").all_inner_texts()) == {"degenerate: yes, repeats a word (8 times in a row)"}
-    assert (page.locator("#second .flag").count(), page.locator("#hits").is_visible()) == (0, False)
+    assert set(page.locator(".first .value").all_inner_texts()) == {"score: 1"}
+    assert set(page.locator(".first .flag").all_inner_texts()) == {"degenerate: yes, repeats a word (8 times in a row)"}
+    assert (page.locator(".second .flag").count(), page.locator("#hits").is_visible()) == (0, False)
     page.select_option("#metric", "either")
-    assert page.locator("#first .value").first.inner_text() == "either: yes, high: score is 1, against 0.5"
+    assert page.locator(".first .value").first.inner_text() == "either: yes, high: score is 1, against 0.5"
 
 
 @pytest.mark.parametrize(("column", "values"), [("temperature", (0.9, 0.3)), ("model", ("org/a", "org/b"))])
@@ -283,12 +283,12 @@ def test_the_page_marks_the_tokens_on_which_a_feature_fires(live, opened):
     live.claim(sweeps, {"mean": {"metric": "own", "above": 0}})
     page = opened()
     assert read(page)[0] == "s: own for 4"
-    top = page.locator("#first article").first
+    top = page.locator(".first article").first
     values = [float(mark.get_attribute("data-value")) for mark in top.locator("mark").all()]
     feature, _, value = top.locator(".value").inner_text().partition(" · own: ")
     assert (feature in ("feature 3", "feature 7"), max(values)) == (True, pytest.approx(float(value), rel=1e-2))
-    assert sorted(page.locator("#first mark").all_inner_texts()) == sorted(["tell", "me", "the", "cat"] * 2)
-    assert page.locator("#first .completion", has_text="tell <b> me").count() == 2
+    assert sorted(page.locator(".first mark").all_inner_texts()) == sorted(["tell", "me", "the", "cat"] * 2)
+    assert page.locator(".first .completion", has_text="tell <b> me").count() == 2
     before = live.result().cells
     live.write(*saved(page, "#save-csv"))
     live.claim({"s": sweeps["s"] | {"recorded": "study_claim_s.csv"}}, {"mean": {"metric": "own", "above": 0}})
@@ -314,7 +314,7 @@ def test_the_commands_pages_share_the_reports_parts(cat_study, opened):
             found = command(session)
             page = opened(html=page_html(*found.report(session)))
             assert page.inner_text("h1") == found.title
-            assert page.locator("section.table").count() == len(found.tables + found.details)
+            assert page.locator(".table").count() == len(found.tables + found.details)
             if name != "inspect":
                 assert page.locator("figure svg").count(), name
                 assert re.search(r" in \d+ of \d+", read(page)[0]), name

@@ -20,3 +20,12 @@ def test_an_arm_with_blanks_is_drawn_without_them(evidence, study):
         session.run(study.folder)
         [chart] = session.page_data().claims[0].charts
     assert [mark.text for series in chart.series for mark in series.marks] == ["30/40"]
+
+
+def test_an_interval_stays_within_the_range_that_the_study_gives_its_column(study):
+    study.write("table.csv", as_csv([{"task": number, "auc": 1 - number / 500} for number in range(40)]))
+    metrics = {"auc": {"column": "auc"}, "bounded": {"column": "auc", "range": [0, 1]}}
+    table = {"table": {"recorded": "table.csv", "id": "task"}}
+    study.claim(table, {"mean": {"metric": "auc", "above": 0.5}}, metrics=metrics)
+    [cell] = study.result().cells
+    assert 0.5 < cell.low < cell.mean < cell.high == 1

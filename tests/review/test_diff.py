@@ -443,3 +443,30 @@ def test_values_with_no_sampling_noise_move_by_more_than_rounding(study, tmp_pat
     assert moved() == set()
     measured(2, 0.54)
     assert moved() == {"read", "fact"}
+
+
+def test_a_changed_foil_is_named_as_a_foil(study, tmp_path):
+    def with_foil(foil, more=()):
+        cloze = [{"user": prompt, "answer": " yes", "foils": [foil]} for prompt in PROMPTS]
+        study.configure(prompts={"all": [*cloze, *more]})
+
+    with_foil(" no")
+    study.dose()
+    commit(tmp_path)
+    with_foil(" never", more=["an easy one"])
+    done = diff("--base=HEAD", "study")
+    assert f"sweeps.dose.prompts: foils of {PROMPTS[0]!r} and 7 more: [' no'] -> [' never']" in done.stdout
+    assert "8 prompts -> 9 prompts, with 'an easy one'" in done.stdout
+    assert (done.exit_code, "without" in done.stdout) == (1, False)
+
+
+def test_a_path_keeps_its_way_up(study, claim):
+    study.configure(prompts={"all": {"file": "../data/prompts.txt"}})
+    assert "study/../data/prompts.txt: no such file" in diff("--base=HEAD", "study").stdout
+
+
+def test_a_deleted_lock_is_the_only_change(study, claim):
+    (study.folder / "octopus.lock").unlink()
+    [(change, checks)] = review("HEAD", ["study"], Options()).changes.items()
+    assert (change.kind, checks) == ("verdict", [RISES, RARE])
+    assert change.why.startswith("study/octopus.lock does not exist")

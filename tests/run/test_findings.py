@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 from octopus_check import Any, Fact, Options, Report, Session, Statement
-from octopus_check.report import text
+from octopus_check.core.parsing.values import Printed
+from octopus_check.report import summary, text
 from octopus_check.report.markdown import markdown
+from octopus_check.stats.contrasts import Contrast
 from octopus_check.stats.effects import effects_of
-from tests.support.studies import MANY, ROOT, rows
+from tests.support.studies import MANY, ROOT, Study, rows
 
 MEANINGS = {
     "theirs": {"role": "published", "text": "As they test it"},
@@ -18,6 +20,7 @@ MEANINGS = {
     "ours": {"role": "stricter", "text": "As we test it"},
     "other": {"role": "rival", "text": "Another reading"},
     "also": {"role": "aside", "text": "Related"},
+    "given": {"role": "premise", "text": "What it rests on"},
     "plain": "No role",
 }
 DOSE = {"features": [7], "coefficients": [0, 500], "prompts": "all", "samples": 12, "recorded": "rows.json"}
@@ -58,48 +61,117 @@ def judged(study, *checks, **keys):
     return study.run()
 
 
-def terminal(report, **options):
-    return "\n".join(line for line, _ in text.summary(report, **options))
+def terminal(report, verbose=False):
+    parts = summary.failure_lines(report, verbose), summary.summary(report, verbose), summary.conclusion_lines(report)
+    return "\n".join(line for part in parts for line, _ in part)
+
+
+LAST_DIGIT = check("reproduces", "slips", values={0: "8.4%"}, **REFUTED)
+FIGURE = check("reproduces", "theirs", values={0: "8.3%"})
+WRONG_FIGURE = check("reproduces", "theirs", values={0: "12%"})
+PUBLISHED = "as published: holds; "
 
 
 @pytest.mark.parametrize(
-    ("checks", "label", "tone"),
+    ("checks", "label", "outcome", "tone"),
     [
-        ([holds()], "holds", "good"),
-        ([holds("plain"), refuted("plain")], "refuted", "bad"),
-        ([holds(), unsure()], "inconclusive", "unsure"),
-        ([holds(), check("mean", metric="nll", above=1)], "has an error", "bad"),
-        ([holds("theirs")], "reproduces", "good"),
-        ([holds("ours")], "survives a stricter test", "good"),
-        ([refuted("theirs"), holds("ours")], "does not reproduce", "bad"),
-        ([holds("theirs"), refuted("ours")], "does not survive a stricter test", "bad"),
-        ([holds("theirs"), unsure("ours")], "reproduces, but a stricter test is undecided", "unsure"),
-        ([unsure("theirs"), holds("theirs"), unsure("ours")], "inconclusive", "unsure"),
-        ([holds("theirs"), unsure("ours"), LIVE], "inconclusive", "unsure"),
-        ([unsure("ours")], "inconclusive", "unsure"),
-        ([holds("theirs"), MISPRINT, CORRECTION], "has misprinted figures", "bad"),
-        ([check("reproduces", values={0: "12%"})], "has misprinted figures", "bad"),
-        ([refuted("ours"), MISPRINT], "does not survive a stricter test, and has misprinted figures", "bad"),
-        ([unsure("theirs"), MISPRINT], "has misprinted figures, and is inconclusive", "bad"),
-        ([CORRECTION], "was not checked", "unsure"),
-        ([holds("theirs"), check("reproduces", "slips", values={0: "9/96"})], "has an unexpected verdict", "unsure"),
-        ([holds("theirs"), holds(["ours", "other"])], "does not survive a stricter test", "bad"),
-        ([holds(), refuted("other"), refuted("also")], "holds", "good"),
-        ([holds("also")], "was not checked", "unsure"),
-        ([holds(), check("exceeds", "also", **DOWN)], "has an unexpected verdict", "unsure"),
-        ([holds(**REFUTED)], "has an unexpected verdict", "unsure"),
-        ([holds("theirs"), LIVE], "holds as far as checked", "unsure"),
-        ([LIVE], "was not checked", "unsure"),
+        ([holds()], "holds", "holds", "good"),
+        ([holds("plain"), refuted("plain")], "refuted", "refuted", "bad"),
+        ([holds(), unsure()], "undecided", "inconclusive", "unsure"),
+        ([holds(), check("mean", metric="nll", above=1)], "error", "error", "bad"),
+        ([holds(), check("mean", "also", metric="nll", above=1)], "holds", "error", "bad"),
+        ([holds("theirs")], "as published: holds", "reproduces", "good"),
+        ([holds("ours")], "stricter test: holds", "survives", "good"),
+        ([refuted("theirs"), holds("ours")], "as published: refuted; stricter test: holds", "not_reproduced", "bad"),
+        ([holds("theirs"), refuted("ours")], PUBLISHED + "stricter test: refuted", "fails_stricter", "bad"),
+        ([holds("theirs"), unsure("ours")], PUBLISHED + "stricter test: undecided", "stricter_undecided", "unsure"),
+        ([unsure("theirs"), holds("theirs")], "as published: undecided", "inconclusive", "unsure"),
+        ([unsure("ours")], "stricter test: undecided", "inconclusive", "unsure"),
+        # A side check that fails leaves the sentence undecided, and one that holds does not show it.
+        (
+            [holds("theirs"), holds("ours"), refuted(["ours", "given"])],
+            PUBLISHED + "stricter test: undecided",
+            "stricter_undecided",
+            "unsure",
+        ),
+        ([holds("theirs"), holds(["ours", "given"])], "as published: holds", "reproduces", "good"),
+        ([holds(), refuted("given")], "undecided", "inconclusive", "unsure"),
+        ([holds("given")], "not checked", "not_checked", "unsure"),
+        ([holds("theirs"), MISPRINT, CORRECTION], PUBLISHED + "figures: 2 differ", "misprinted", "bad"),
+        ([holds("theirs"), FIGURE], PUBLISHED + "figures: match", "reproduces", "good"),
+        ([holds("theirs"), LAST_DIGIT], PUBLISHED + "figures: last digit", "misprinted", "good"),
+        ([holds("theirs"), LAST_DIGIT, MISPRINT], PUBLISHED + "figures: 2 differ", "misprinted", "bad"),
+        ([holds("theirs"), WRONG_FIGURE], PUBLISHED + "figures: 1 differs", "misprinted", "bad"),
+        ([FIGURE, WRONG_FIGURE], "as published: figures differ; figures: 1 differs", "misprinted", "bad"),
+        ([holds(), check("reproduces", values={0: "12%"})], "figures differ", "misprinted", "bad"),
+        ([refuted("ours"), MISPRINT], "stricter test: refuted; figures: 2 differ", "fails_stricter", "bad"),
+        ([CORRECTION], "not checked", "not_checked", "unsure"),
+        (
+            [holds("theirs"), check("reproduces", "slips", values={0: "9/96"})],
+            "as published: holds",
+            "unexpected",
+            "unsure",
+        ),
+        ([holds("theirs"), holds(["ours", "other"])], PUBLISHED + "stricter test: refuted", "fails_stricter", "bad"),
+        ([holds(), holds("other")], "refuted", "refuted", "bad"),
+        ([holds(), refuted("other"), refuted("also")], "holds", "holds", "good"),
+        ([holds("also")], "not checked", "not_checked", "unsure"),
+        ([holds(), check("exceeds", "also", **DOWN)], "holds", "unexpected", "unsure"),
+        ([holds(**REFUTED)], "holds", "unexpected", "unsure"),
+        ([holds(), LIVE], "holds so far", "partial", "unsure"),
+        ([holds("theirs"), LIVE], "not checked; as published: holds", "partial", "unsure"),
+        ([LIVE], "not checked", "not_checked", "unsure"),
     ],
 )
-def test_what_comes_of_a_claim_is_the_same_in_every_report(checks, label, tone, paper):
+def test_what_comes_of_a_claim_is_the_same_in_every_report(checks, label, outcome, tone, paper):
     report = judged(paper, *checks)
     [finding] = report.as_json()["findings"]
-    assert (finding["label"], finding["tone"], report.all_hold) == (label, tone, tone == "good")
-    assert f"\n{label}: A claim\n" in terminal(report, each_check=False)
-    assert f"**{label}** | ` A claim `" in markdown(report)
-    assert markdown(report).startswith("## Claims passed") == (tone == "good")
+    assert (finding["label"], finding["outcome"], finding["tone"]) == (label, outcome, tone)
+    assert report.all_hold == markdown(report).startswith("## Claims passed") == (tone == "good")
+    texts = [answer["text"] for answer in finding["answers"].values()]
+    assert re.search(rf"^{' +'.join(texts)} +A claim$", terminal(report), re.MULTILINE)
+    assert re.search(r"\*\* \| \S+ \*\*".join(texts) + r"\*\* \| ` A claim `", markdown(report))
     assert Report.model_validate(report.as_json()).findings == report.findings
+
+
+@pytest.mark.parametrize(
+    ("printed", "value", "is_last_digit"),
+    [
+        *[("1.51", 1.50485, True), ("0.38", 0.385411, True), ("88.8%", 0.88889, True)],
+        *[("88.9%", 0, False), ("100%", 0.986, False), ("0%", 0.007, False), ("12", 11, False), ("1", 1.6, False)],
+        *[("0.05", 0.056, False), ("10/12", 0.8334, False)],
+    ],
+)
+def test_only_a_rounding_is_a_difference_in_the_last_digit(printed, value, is_last_digit):
+    assert Printed.parse(printed).is_rounded_otherwise(value) == is_last_digit
+
+
+def test_each_paper_has_its_own_tally(paper, tmp_path):
+    judged(paper, holds("theirs"), refuted("ours"))
+    for name, source in (("more", "arXiv:0000.00000"), ("other", "Another paper")):
+        study = Study(tmp_path / name)
+        study.configure(source=source, meanings=MEANINGS)
+        study.dose()
+        study.claim({"dose": DOSE}, holds("theirs"), FIGURE)
+    with Session() as session:
+        assert session.run("study", "other", "more").conclusion.splitlines() == [
+            "arXiv:0000.00000, 2 claims. As published: 2 hold. Stricter test: 1 refuted. Figures: 1 matches.",
+            "Another paper, 1 claim. As published: 1 holds. Figures: 1 matches.",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "name", "stated"),
+    [
+        ("m at 1 on a", "m at 0 on a", "the difference in m on a between 1 and 0", "m on a is 5 at 1 and 3 at 0"),
+        ("m in x at 1", "m in y at 1", "the difference in m at 1 between x and y", "m at 1 is 5 in x and 3 in y"),
+        ("m in x at 1", "m in x", "the difference in m between x at 1 and x", "m is 5 in x at 1 and 3 in x"),
+        ("a in table", "b in table", "the difference between a and b in table", "a is 5 and b is 3 in table"),
+    ],
+)
+def test_what_two_arms_share_is_said_once(first, second, name, stated):
+    contrast = Contrast.of(first, second)
+    assert (contrast.named("the difference in"), contrast.stating("5", "3")) == (name, stated)
 
 
 def test_each_misprint_stands_beside_its_recomputed_figure_which_is_not_tallied(paper):
@@ -110,19 +182,19 @@ def test_each_misprint_stands_beside_its_recomputed_figure_which_is_not_tallied(
         "disclaimer at 500: printed 99%, recomputed 88/96 = 91.7%",
     ]
     assert finding.tally == "as published: 1 holds; errata: 1 refuted"
-    assert report.conclusion.endswith("the data contradicts 2 printed figures, in 1 claim.")
+    assert report.conclusion == "1 claim. As published: 1 holds. Figures: 1 differs."
 
 
 def test_a_figure_that_new_samples_contradict_is_no_misprint(paper):
     report = judged(paper, check("reproduces", "theirs", values={0: "90%"}, new_samples=True))
-    assert (report.findings[0].label, report.findings[0].misprints) == ("does not reproduce", [])
+    assert (report.findings[0].outcome, report.findings[0].misprints) == ("not_reproduced", [])
 
 
 def test_the_reason_is_the_studys_own_only_for_the_verdict_that_it_expected(paper):
     expected = judged(paper, refuted("ours")).findings[0]
     assert expected.details() == ['"exceeds-disclaimer" is refuted: It rises.']
     [detail] = judged(paper, check("exceeds", "ours", **DOWN, **UNSURE)).findings[0].details()
-    assert "is refuted, but expected inconclusive: disclaimer at 0 minus that at 500 is -83.3 points [" in detail
+    assert "is refuted, but expected inconclusive: disclaimer is 8.3% at 0 and 91.7% at 500; the difference" in detail
 
 
 def test_a_refutation_that_does_not_count_is_still_told(paper):
@@ -143,7 +215,7 @@ def test_a_study_describes_itself_without_making_its_lock_stale(study):
     study.run(update_lock=True)
     study.configure(title="On disclaimers", source="arXiv:0000.00000", meanings=MEANINGS)
     report = study.run(evidence="lock")
-    assert (report.findings[0].label, report.findings[0].source) == ("reproduces", "Table 1")
+    assert (report.findings[0].outcome, report.findings[0].source) == ("reproduces", "Table 1")
     for shown in (terminal(report), markdown(report)):
         assert "On disclaimers (arXiv:0000.00000)" in shown
     assert "| ` plain ` | ` No role ` |" in markdown(report)
@@ -181,10 +253,10 @@ def test_an_effects_limits_are_those_that_decide_the_verdict(unit, paper):
 
 def test_a_passing_check_shows_its_effect_and_its_waiver(paper):
     report = judged(paper, holds(allow_incoherent="It is about loops"), check("rate", at=0, above=0.001, below=0.6))
-    for shown in (terminal(report), markdown(report)):
-        assert re.search(r"at 500 minus that at 0 is 83\.3 points \[[\d.]+, [\d.]+\], shown above 0 points", shown)
+    for shown in (terminal(report, verbose=True), markdown(report)):
+        assert re.search(r"8\.3% at 0; the difference is 83\.3 points \[[\d.]+, [\d.]+\], shown above 0 points", shown)
         assert re.search(r"at 0 is 8\.3% \[.*\], shown above 0\.10% and shown below 60%", shown)
-    assert "in 1 check, broken text counts as evidence: It is about loops" in terminal(report, each_check=False)
+    assert "broken text counts as evidence: It is about loops" in terminal(report)
 
 
 @pytest.mark.parametrize(
@@ -197,7 +269,7 @@ def test_a_passing_check_shows_its_effect_and_its_waiver(paper):
 )
 def test_what_makes_a_pass_easier_is_told_with_it(keys, caveat, paper):
     report = judged(paper, holds(**keys))
-    assert f"holds: A claim\n    {caveat}" in terminal(report, each_check=False)
+    assert f"holds  A claim\n    {caveat}" in terminal(report)
     assert caveat in markdown(report)
 
 
@@ -256,7 +328,7 @@ def test_a_studys_text_stays_text(paper):
     paper.configure(title="<b>A | B</b>\x1b[2J @someone")
     report = judged(paper, holds(), claim="Two\nlines | `here`")
     assert "\x1b" not in terminal(report) + markdown(report)
-    assert "holds: Two lines | `here`" in terminal(report)
+    assert "holds  Two lines | `here`" in terminal(report)
     assert "### ` <b>A \\| B</b>" in markdown(report)
     assert "`` Two lines \\| `here` ``" in markdown(report)
 
@@ -266,7 +338,7 @@ def test_markdown_fits_a_pull_requests_comment(paper):
     many = [each.model_copy(update={"file": f"{number}.yaml"}) for number in range(1000) for each in report.checks]
     written = markdown(Report(checks=many))
     assert len(written) < 65_536
-    assert "Of 1000 claims: 1000 are refuted." in written
+    assert "1000 claims: 1000 refuted." in written
     assert written.count("more, which the HTML and JSON reports have") == 3
 
 
@@ -274,8 +346,8 @@ def test_markdown_fits_a_pull_requests_comment(paper):
 def test_a_stored_report_opens_with_its_findings(version):
     stored = json.loads((Path(__file__).parents[1] / "formats" / str(version) / "report.json").read_text())
     report = Report.model_validate(stored)
-    assert (report.format, report.as_json()["format"]) == (version, 4)
-    assert [finding.label for finding in report.findings] == [{1: "holds", 2: "has misprinted figures"}[version]]
+    assert (report.format, report.as_json()["format"]) == (version, 5)
+    assert [finding.outcome for finding in report.findings] == [{1: "holds", 2: "misprinted"}[version]]
     assert all(check.evidence_lines for check in report.checks)
 
 
@@ -289,9 +361,9 @@ def test_pytest_ends_on_what_came_of_the_claims(options, paper):
     assert done.returncode == 0, done.text
     *_, count, _, last = done.stdout.splitlines()
     assert "2 passed" in count
-    assert last == "Of 3 claims: 1 does not survive a stricter test; 1 was not checked; 1 holds as far as checked."
-    assert "Findings: On disclaimers" in done.stdout
-    assert "holds as far as checked: Half\n    1 of 2 checks left out: not selected" in done.stdout
+    assert last == "3 claims: 1 holds so far, 1 not checked. As published: 1 holds. Stricter test: 1 refuted."
+    assert "On disclaimers (arXiv:0000.00000)" in done.stdout
+    assert "  Half\n    1 of 2 checks left out: not selected" in done.stdout
 
 
 @pytest.mark.slow
@@ -306,6 +378,7 @@ def test_verbose_ids_are_the_node_ids(paper):
 def test_the_findings_on_qwen():
     with Session(Options(evidence="lock")) as session:
         names = ("26221_inverted_u", "joint_placeholders", "ranks", "engine_prompt", "orthogonal")
+        names += ("29108_suppression", "permutation_null")
         report = session.run(*(ROOT / "claims" / "qwen" / f"{name}.yaml" for name in names))
     assert report.passed
     assert {Path(each.file).stem: (each.outcome, len(each.misprints)) for each in report.findings} == {
@@ -314,4 +387,6 @@ def test_the_findings_on_qwen():
         "ranks": ("misprinted", 4),
         "engine_prompt": ("reproduces", 0),
         "orthogonal": ("partial", 0),
+        "29108_suppression": ("stricter_undecided", 0),
+        "permutation_null": ("misprinted", 1),
     }

@@ -192,7 +192,7 @@ def test_nothing_outside_the_session_reaches_into_it():
 
 def test_the_documented_examples_run(tiny, tmp_path):
     write_study(tmp_path / "demo", str(tiny / "model"), str(tiny / "sae"))
-    (tmp_path / "test_page.py").write_text("\n".join(code_blocks("python.md", "python")))
+    (tmp_path / "test_page.py").write_text("\n".join(code_blocks("python.md", "python", "Sweeps and verdicts")))
     done = run_pytest("test_page.py", "-s", cwd=tmp_path)
     assert "1 passed" in done.stdout, done.text
     assert "1 holds" in done.stdout

@@ -8,7 +8,7 @@ from scipy import stats
 
 from octopus_check import Session
 from octopus_check.report.markdown import markdown
-from octopus_check.report.text import summary
+from octopus_check.report.summary import summary
 from octopus_check.stats.profiles import concentration_p, sign_p
 from tests.support.studies import MANY, PROMPTS, rows
 
@@ -37,7 +37,7 @@ def test_a_set_with_no_effect_is_named_in_reports_and_from_the_lock(study):
     prepared(study, {"chat": MANY[8:], "code": PROMPTS}, lambda _: 2, lambda text: 2 if text in PROMPTS else 11)
     [spot] = spots(study, update_lock=True)
     assert spot.text == (
-        "On the prompt set code (8 prompts), disclaimer at 500 minus that at 0 is 0 points, "
+        "On the prompt set code (8 prompts), the difference in disclaimer between 500 and 0 is 0 points, "
         "against 75 points on the other 32."
     )
     assert set(spot.prompts) < set(PROMPTS)
@@ -97,13 +97,21 @@ def test_chance_alone_seldom_names_one(study):
     assert named <= 2
 
 
-def test_exact_values_name_the_prompts_that_fail(live):
-    live.configure(prompts={"all": MANY})
-    losses = {row["prompt"]: row["loss"] for row in live.samples(prompts="all", generate=False).rows}
-    worst, second = sorted(losses, key=losses.get)[:2]
-    check = {"metric": "loss", "above": (losses[worst] + losses[second]) / 2, "unit": "sample"}
-    live.claim({"read": {"generate": False, "prompts": "all"}}, {"mean": check})
-    assert [spot.prompts for spot in spots(live)] == [[worst]]
+@pytest.mark.parametrize(
+    ("values", "kind", "named"),
+    [
+        ([-30, *range(11, 50)], "number", [[MANY[0]]]),
+        (range(-4, 36), "number", []),  # the low end of an even spread
+        ([0] * 10 + [9] * 30, "number", []),  # a feature that fires or does not
+        ([0] + [1] * 39, "rate", []),
+    ],
+)
+def test_a_prompt_that_is_read_is_named_only_if_it_is_an_outlier(study, values, kind, named):
+    study.configure(prompts={"all": MANY}, metrics={"level": {"column": "level", "kind": kind}})
+    study.write("rows.json", [{"prompt": prompt, "level": value} for prompt, value in zip(MANY, values, strict=True)])
+    check = {"mean" if kind == "number" else "rate": {"metric": "level", "above": 0.5, "unit": "sample"}}
+    study.claim({"read": {"generate": False, "prompts": "all", "recorded": "rows.json"}}, check)
+    assert [spot.prompts for spot in spots(study)] == named
 
 
 def test_separates_names_the_set_that_it_cannot_tell_apart(study):

@@ -1,4 +1,4 @@
-# The case for feature 1118; see docs/case.md. Every sweep reads, and all prompts are model-written.
+# The case for feature 1118; see README.md. Every sweep reads, and all prompts are model-written.
 title: Feature 1118 of SmolLM2-135M, and cooking
 
 chat: false

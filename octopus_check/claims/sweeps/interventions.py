@@ -46,8 +46,8 @@ class HookKeys(Closed):
     """Blocks to steer, all at once, in place of the SAE's own. For a kind of component, or a `complement`, the
     blocks that it is taken from."""
     hook: Annotated[Text, AfterValidator(_hook_name)] | None = None
-    """The [hook point](hooks.md) in each of `layers` or in `layer`, such as `mlp_out`, or a whole name such as
-    `blocks.3.hook_mlp_out`. Unset, it is the SAE's own, or the block's output where no SAE is used."""
+    """The [hook point](models.md#hook-points) in each of `layers` or in `layer`, such as `mlp_out`, or a whole name
+    such as `blocks.3.hook_mlp_out`. Unset, it is the SAE's own, or the block's output where no SAE is used."""
     head: Index | None = None
     """With `hook: z`: the one attention head to steer."""
 
@@ -171,8 +171,8 @@ class Intervention(HookKeys):
     vector: Vector | None = None
     """A direction from a file, or a difference of means."""
     components: Components | None = None
-    """The [model's own parts](causal.md#what): heads such as `L9H9`, neurons such as `L3N1605`, whole places such as
-    `L8.mlp_out`, or all of a kind, such as `heads`. A group in the list can have its own `positions`."""
+    """The [model's own parts](sweeps.md#patching): heads such as `L9H9`, neurons such as `L3N1605`, whole places
+    such as `L8.mlp_out`, or all of a kind, such as `heads`. A group in the list can have its own `positions`."""
     all_features: bool = False
     """Every feature of the SAE, without its error term."""
     error_term: bool = False
@@ -186,7 +186,7 @@ class Intervention(HookKeys):
     mean_of: Several[str] | None = None
     """For `mode: mean`: the prompt sets to average over."""
     mean_by: Several[Text] = ()
-    """Take [a mean for each](causal.md#means) `position`, and for each value of these fields of the prompts."""
+    """Take [a mean for each](sweeps.md#patching) `position`, and for each value of these fields of the prompts."""
     source_from: Several[str] | None = None
     """For `mode: patch`: prompt sets from which each prompt's source is drawn, for resample ablation."""
     scale: Literal["absolute", "residual", "activation"] = "absolute"
@@ -194,7 +194,7 @@ class Intervention(HookKeys):
     of each feature's largest activation on the reference text."""
     positions: WrittenTokens = "all"
     """The tokens that are steered: `all`, those of the `prompt` or the `completion`, or
-    [some of the prompt's](causal.md#where): `last`, a list of indices, or `{field: NAME}`."""
+    [some of the prompt's](sweeps.md#patching): `last`, a list of indices, or `{field: NAME}`."""
     sae: SaeSpec | None = None
     """The SAE, if not the study's."""
 

@@ -87,7 +87,7 @@ class SweepSpec(Intervention, RecordingKeys, Setup):
     each_feature: EachFeature | None = None
     """Features to steer or read one at a time, in place of `features`. The feature is then a unit."""
     random_components: DirectionCount | None = None
-    """With `match`: this many seeded draws of [as many random components](causal.md#random-components) as the other
+    """With `match`: this many seeded draws of [as many random components](sweeps.md#circuits) as the other
     sweep lists."""
     each_component: Annotated[ComponentNames, Field(max_length=limits.DIRECTIONS)] | None = None
     """Components to take one at a time: a list, or all of a kind, such as `heads`. The component is then a unit."""

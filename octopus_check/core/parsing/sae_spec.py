@@ -33,9 +33,9 @@ class SaeSpec(Closed):
     revision: str | None = None
     """The hub commit, tag or branch."""
     hook: Text | None = None
-    """Its [hook point](hooks.md), such as `blocks.3.hook_mlp_out` or `h.3`, where its files do not give one."""
+    """Its [hook point](models.md#hook-points), such as `blocks.3.hook_mlp_out` or `h.3`, if its files give none."""
     allow_unfit: Text | None = None
-    """Why it is used although it fails [the test of an SAE](saes.md#the-test-of-an-sae). Reports print it."""
+    """Why it is used although it fails [the test of an SAE](models.md#the-test-of-an-sae). Reports print it."""
     other_model: Text | None = None
     """Why an SAE that was made for another model is used on this one. Reports print it."""
 

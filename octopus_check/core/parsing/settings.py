@@ -137,7 +137,7 @@ class Setup(Closed):
     seed: Index = 0
     """Seeds the samples and the random directions."""
     corpus: CorpusSpec | None = None
-    """[The texts](explanations.md#a-corpus) on which features are measured, in a study or a claim. By default, the
+    """[The texts](features.md#a-corpus) on which features are measured, in a study or a claim. By default, the
     bundled reference text."""
     _of_claim: "Setup | None" = PrivateAttr(None)  # where a sweep has another SAE than its claim
 

@@ -25,9 +25,8 @@ REASONING_MODEL = re.compile(
 class Stale(ClaimError):
     def __init__(self, claim: Claim, what: str) -> None:
         path = claim.study / LOCK_FILE
-        super().__init__(
-            f"{shown(path)} {what if path.exists() else 'does not exist'}. To mend it, run: {mending_command(claim.study)}"
-        )
+        fault = what if path.exists() else "does not exist"
+        super().__init__(f"{shown(path)} {fault}. To mend it, run: {mending_command(claim.study)}")
 
 
 def require_same_folders(claim: Claim, locked: dict[str, str], present: dict[str, str]) -> None:

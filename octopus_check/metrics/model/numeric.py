@@ -13,7 +13,7 @@ from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.closed import Invalid
 from octopus_check.core.parsing.records import column_name as column_name
 from octopus_check.core.parsing.values import Count, Number, number
-from octopus_check.metrics.base import Meter, Metric
+from octopus_check.metrics.base import Meter, Metric, MetricRegistry
 
 YES_NO = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -76,6 +76,17 @@ class Column(Metric):
         if self.range and not self.range[0] <= value <= self.range[1]:
             low, high = self.range
             raise ClaimError(f"{sample.where}: {self.column}: {value:g} is outside its `range`, {low:g} to {high:g}")
+
+
+def stated_range(registry: MetricRegistry, name: str) -> tuple[float, float]:
+    """What any of a claim's metrics says of the column that this one reads, even if its limits make no use of it."""
+    metric = registry[name]
+    ranges = [
+        each.range
+        for each in registry.defined.values()
+        if isinstance(each, Column) and isinstance(metric, Column) and each.column == metric.column and each.range
+    ]
+    return min((low for low, _ in ranges), default=-math.inf), max((high for _, high in ranges), default=math.inf)
 
 
 def columns_read(metrics: Sequence[Metric], generates: bool = True) -> set[str]:
