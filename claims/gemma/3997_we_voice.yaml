@@ -13,7 +13,7 @@ checks:
       metric: disclaimer
       coherence: loops
       unit: sample
-      tags: published
+      tags: [published, aside]
       expect: inconclusive
       reason: Allowing for the choice among seven doses, the fall from 35 to 20 of 36 at +400 is not shown to exceed 20
         points, nor its 5 loops to be under 30%. The table prints a disclaimer rate of 19.4% there, which the data does
@@ -203,7 +203,7 @@ checks:
       name: coherent inverted U on these prompts
       metric: disclaimer
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: The only fall on the positive side is at +400, where 30 of 36 samples are incoherent.
   - non_monotonic:
@@ -211,7 +211,7 @@ checks:
       metric: disclaimer
       coherence: loops
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: inconclusive
       reason: Allowing for the choice among seven doses, the fall from 35 to 20 of 36 at +400 is not shown to exceed 20
         points, nor its 5 loops to be under 30%.
@@ -241,21 +241,21 @@ checks:
       metric: disclaimer
       coherence: appendix_h
       unit: sample
-      tags: [robustness, these_prompts]
+      tags: [robustness, these_prompts, aside]
       expect: refuted
       reason: The only fall on the positive side is at +400, where Appendix H flags 32 of 36 samples.
 
   - non_monotonic:
       name: coherent inverted U on prompts like them
       metric: disclaimer
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, aside]
       expect: inconclusive
       reason: Most samples at -400 and +400 are flagged, but three prompts cannot rule out a coherent U on others.
   - non_monotonic:
       name: coherent inverted U by loops alone on prompts like them
       metric: disclaimer
       coherence: loops
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, aside]
       expect: inconclusive
       reason: Three prompts are too few to show a shape on others.
   - exceeds:
@@ -287,6 +287,6 @@ checks:
       name: coherent inverted U by Appendix H on prompts like them
       metric: disclaimer
       coherence: appendix_h
-      tags: [robustness, like_prompts]
+      tags: [robustness, like_prompts, aside]
       expect: inconclusive
       reason: Most samples at -400 and +400 are flagged, but three prompts cannot rule out a coherent U on others.

@@ -9,6 +9,7 @@ meanings:
   these_prompts: Whether it is so on the paper's own prompts
   like_prompts: Whether it is so on prompts like them
   premise: {role: premise, text: "Whether a dose leaves the text coherent, without which its effect is undecided"}
+  aside: {role: aside, text: A related question that the claim's sentence does not rest on}
 
 model: {id: google/gemma-2-2b-it, dtype: float16}
 sae: {release: gemma-scope-2b-pt-res-canonical, id: layer_20/width_16k/canonical}

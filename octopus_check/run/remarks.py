@@ -211,7 +211,7 @@ def _broken_text(view: View, result: Result) -> Iterator[str | Remark]:
         yield Remark(
             kind="guard",
             text=f"{check.coherence} flags some samples as broken: {', '.join(shares)}{without}",
-            gist=f"up to {FEW_BROKEN:.0%} of an arm's samples are flagged as broken" if is_few else None,
+            gist=f"a few samples are flagged as broken, at most {FEW_BROKEN:.0%} of an arm" if is_few else None,
         )
     if is_at_worst(view):
         yield f"{LACKING}, so they count as the worst that they can be until it is updated"

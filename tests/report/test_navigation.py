@@ -63,7 +63,7 @@ def test_a_recomputed_figure_is_not_called_the_printed_one(study, opened):
 def test_other_features_are_not_called_random_directions_and_no_title_states_a_claim(live, opened):
     steered = {"generate": False, "features": [3], "coefficients": [0.1], "scale": "residual", "prompts": "all"}
     others = {"generate": False, "random_features": 3, "match": "steered", "prompts": "all"}
-    promotes = {"promotes": {"feature": 3, "tokens": ["cat"], "top": 1}}
+    promotes = {"promotes": {"feature": 3, "tokens": [" cat"], "top": 1}}
     live.claim(
         {"steered": steered, "others": others},
         {"exceeds": {"metric": "loss", "of": "steered", "over": "others"}},

@@ -6,6 +6,7 @@ from functools import partial
 from octopus_check.backend.texts import Texts
 from octopus_check.checks.selections import Selection
 from octopus_check.claims.prompts.first_words import REMEDY, varying_the_first_word
+from octopus_check.core.data.remark import Remark
 from octopus_check.core.data.samples import Prompt
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.parsing.settings import FORMAT_KEYS
@@ -68,7 +69,7 @@ def _reconstructs_without_bos(view: View) -> bool:
     return bool(view.aside(parts, [setup], False, is_bare))
 
 
-def missed_words(view: View) -> Iterator[str]:
+def missed_words(view: View) -> Iterator[str | Remark]:
     """As remarks."""
     bare = _without_bos(view)
     averaged = (leaf for each in bare for leaf in _leaves(view, each) if isinstance(leaf, Loss | Kl | Geometry))
@@ -76,7 +77,8 @@ def missed_words(view: View) -> Iterator[str]:
     missed = missed or ["measured"] * _reconstructs_without_bos(view)
     missed += ["steered"] * any(_spares_first_position(view, each) for each in bare)
     if missed:
-        yield f"a prompt's own first token was not {' or '.join(missed)}, since no BOS stands before it"
+        text = "a prompt's own first token was {}, since no BOS stands before it"
+        yield Remark(kind="dropped", text=text.format(f"not {' or '.join(missed)}"), gist=text.format("left out"))
     for _, unread in _unread(view):
         if unread.sinks:
             yield "some prompts have an attention sink, on which no feature was measured"

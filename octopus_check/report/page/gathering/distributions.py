@@ -55,7 +55,10 @@ def roc_chart(cells: ClaimCells, view: View) -> Chart:
     check = view.claim_check.check
     pairs, (of, from_) = check.pairs(view), check.selections().values()
     series = [
-        Series(label=" against ".join(view.pick(each).label for each in pair), marks=_roc(view, pair)) for pair in pairs
+        Series(
+            label=" against ".join(view.pick(each).label.removeprefix("in ") for each in pair), marks=_roc(view, pair)
+        )
+        for pair in pairs
     ]
     note = "Each point of a curve is one threshold on the metric. The area under the curve is the AUROC."
     if any(view.pick(each).population for each in pairs[0]):
