@@ -193,6 +193,7 @@ class ClaimsRun:
 
     def _take_over_failures(self) -> None:
         """pytest would print each one twice, and a shared error for every check. Other tests' failures are its own."""
+        self.lists_failures = self.config.option.tbstyle == "no"  # or else nothing would give their causes
         if not (self._is_brief and (reporter := self._reporter)):
             return
         failed = {each.nodeid for outcome in ("failed", "error") for each in reporter.stats.get(outcome, ())}

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from octopus_check.run.outlines import NO_ROLE, ClaimOutline
+from octopus_check.run.outlines import NO_ROLE, ClaimOutline, is_of_figures
 from octopus_check.run.results import Result
 
 Question = Literal["verdict", "published", "stricter", "figures"]
@@ -54,9 +54,9 @@ WORDINGS: dict[Kind, Wording] = {
     "differ": Wording("figures differ", "{} with figures that differ", "bad"),
     "undecided": Wording("undecided", "{} undecided", "unsure"),
     "not_checked": Wording("not checked", "{} not checked", "unsure"),
-    "holds_so_far": Wording("holds so far", "{} hold{s} so far", "unsure"),
     "match_so_far": Wording("match so far", "{} match{es} so far", "unsure"),
-    "last_digit": Wording("last digit", "{} off in a last digit", "good"),
+    "last_digit": Wording("last digit", "{} off in a last digit", "unsure"),
+    "holds_so_far": Wording("holds so far", "{} hold{s} so far", "unsure"),
     "holds": Wording("holds", "{} hold{s}", "good"),
     "match": Wording("match", "{} match{es}", "good"),
 }
@@ -90,11 +90,11 @@ Answers = dict[Question, Answer]
 
 def is_correction(result: Result) -> bool:
     """A figure that the study recomputed. That it matches the data says nothing for the claim."""
-    return result.role == "errata" and result.expect == "holds"
+    return result.role == "errata" and result.expect == result.verdict == "holds"
 
 
 def misprints_of(result: Result) -> list[Misprint]:
-    if result.verdict != "refuted" or result.role in ("rival", "aside", "premise") or is_correction(result):
+    if result.verdict != "refuted" or result.role in ("rival", "aside", "premise"):
         return []
     named = f"{result.name}, at " * (result.check == "reported")  # a path in a summary file says little by itself
     return [
@@ -123,14 +123,11 @@ def answers_of(claim: ClaimOutline, results: Sequence[Result]) -> Answers:
         own = [result for result in results if questions.get(result.role or NO_ROLE) == question]
         if answer := _answer(_on_the_sentence(own), question in open_questions):
             answers[question] = answer
-    figures = [each for each in results if each.role == "errata" or (each.role in HEADINGS and _has_figures(each))]
-    if answer := _on_the_figures(figures, bool(unjudged["errata"] or (figures and unjudged["published"]))):
+    figures = [each for each in results if is_of_figures(each.role, each.compares_figures)]
+    is_open = len(figures) < claim.figures if claim.roles else bool(figures and unjudged)
+    if answer := _on_the_figures(figures, is_open):
         answers["figures"] = answer
     return answers or {"verdict": _worded("not_checked")}
-
-
-def _has_figures(result: Result) -> bool:
-    return result.compares_figures or bool(misprints_of(result))
 
 
 def _worded(kind: Kind, checks: Iterable[str] = ()) -> Answer:
@@ -143,12 +140,14 @@ def _answer(given: Mapping[str, Kind], is_open: bool) -> Answer | None:
         return _worded("not_checked") if is_open else None
     worst = min(given.values(), key=RANKS.__getitem__)
     so_far: dict[Kind, Kind] = {"holds": "holds_so_far", "match": "match_so_far"}
-    return _worded(so_far.get(worst, worst) if is_open else worst, (id_ for id_, own in given.items() if own == worst))
+    answer = _worded(so_far.get(worst, worst) if is_open else worst, (id_ for id_ in given if given[id_] == worst))
+    answer.text += " so far" * (is_open and worst == "last_digit")
+    return answer
 
 
 def _on_the_sentence(results: Sequence[Result]) -> dict[str, Kind]:
     """A misprint is a matter for the figures, unless figures are all that there is to test."""
-    is_tested = any(each.role in HEADINGS and not _has_figures(each) for each in results)
+    is_tested = any(each.role in ("published", "stricter") and not each.compares_figures for each in results)
     given: dict[str, Kind] = {}
     for result in results:
         if result.verdict == "error":
@@ -172,7 +171,7 @@ def _differing(result: Result) -> int:
 
 def _on_the_figures(results: Sequence[Result], is_open: bool) -> Answer | None:
     kinds: dict[str, Kind] = {"holds": "match", "inconclusive": "undecided", "error": "error"}
-    counted = [result for result in results if result.verdict == "error" or not is_correction(result)]
+    counted = [result for result in results if not is_correction(result)]
     given = {each.id: kinds.get(each.verdict) or ("differ" if _differing(each) else "last_digit") for each in counted}
     answer = _answer(given, is_open)
     if answer and answer.kind == "differ":

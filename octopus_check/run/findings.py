@@ -108,7 +108,7 @@ def _finding(claim: ClaimOutline, results: Sequence[Result]) -> Finding:
         tally=_tally(results),
         reasons=_reasons(answers, results),
         misprints=sorted(misprints, key=lambda misprint: misprint.last_digit),
-        caveats=[*_left_out(claim, results), *_remarks(answers, results), *_not_counted(results, tone)],
+        caveats=[*_left_out(claim, results), *_remarks(results), *_not_counted(results, tone)],
         checks=[result.id for result in results],
         unjudged=unjudged,
     )
@@ -187,15 +187,13 @@ def _left_out(claim: ClaimOutline, results: Sequence[Result]) -> list[str]:
     return [f"{count} of {several(claim.checks, 'check')} left out: {why}" for why, count in counts.items() if count]
 
 
-def _remarks(answers: Answers, results: Sequence[Result]) -> list[str]:
-    """Those of the checks that decide an answer, and every waiver. A check that fails is shown with its own."""
-    deciding = {check for answer in answers.values() if answer.kind != "undecided" for check in answer.checks}
-    deciding |= {result.id for result in results if result.role == "premise" and result.verdict == "holds"}
+def _remarks(results: Sequence[Result]) -> list[str]:
+    """Those of the verdicts that count, and every waiver. A check that fails is shown with its own."""
     remarks = (
         remark.gist or remark.text
         for result in results
         for remark in result.remarks
-        if result.passed and (result.id in deciding or remark.kind == "waiver")
+        if result.passed and (remark.kind == "waiver" or (result.verdict != "inconclusive" and result.role != "aside"))
     )
     return list(dict.fromkeys(remarks))
 

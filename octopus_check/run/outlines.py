@@ -40,19 +40,26 @@ class ClaimOutline(BaseModel):
     study: str = ""  # its folder. An invalid file has none
     checks: int  # all that the file has
     roles: dict[str, int] = {}  # how many of them have each role. A report up to format 4 does not say
+    figures: int = 0  # those that answer whether its figures match
     live_only: int = 0  # those of them that this run leaves to --claims-evidence=live
     unseeded: int = 0  # those that --claims-seed leaves out
 
 
+def is_of_figures(role: Role | None, compares_figures: bool) -> bool:
+    return role == "errata" or (role in ("published", "stricter") and compares_figures)
+
+
 def claim_outline(claim: Claim, runs: Callable[[ClaimCheck], bool]) -> ClaimOutline:
     left_out = [claim_check.check for claim_check in claim.checks if not runs(claim_check)]
+    roles = [claim.description.role_of(claim_check.tags) for claim_check in claim.checks]
     return ClaimOutline(
         file=shown(claim.file.path),
         claim=claim.document.claim,
         source=claim.document.source,
         study=shown(claim.study),
         checks=len(claim.checks),
-        roles=Counter(claim.description.role_of(claim_check.tags) or NO_ROLE for claim_check in claim.checks),
+        roles=Counter(role or NO_ROLE for role in roles),
+        figures=sum(map(is_of_figures, roles, (each.check.compares_figures for each in claim.checks))),
         live_only=sum(check.live_only for check in left_out),
         unseeded=sum(not check.live_only for check in left_out),
     )

@@ -122,6 +122,13 @@ class Result(BaseModel):
         texts += [("weak_spot", f"weak spot: {spot['text']}") for spot in data.get("weak_spots", ())]
         return data | {"remarks": [{"kind": kind, "text": text} for kind, text in texts]}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_figures_of_format_4(cls, data: Any) -> Any:
+        """Up to that format, only the kind of check tells."""
+        is_of_figures = isinstance(data, dict) and data.get("check") in ("reproduces", "reported")
+        return {"compares_figures": True} | data if is_of_figures else data
+
     @property
     def passed(self) -> bool:
         return self.verdict == self.expect
@@ -141,7 +148,7 @@ class Result(BaseModel):
     @property
     def evidence_lines(self) -> list[str]:
         """Its effects with their intervals, after whatever kept them from deciding it."""
-        effects = [effect.text for effect in self.effects]
+        effects = [effect.text for effect in sorted(self.effects, key=lambda effect: bool(effect.last_digit))]
         if self.verdict == "error" or not effects:
             return self.grounds
         if self.broken_arms:

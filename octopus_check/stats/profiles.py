@@ -15,6 +15,7 @@ from octopus_check.stats.statements import All, Any, Asymmetric, Beyond, Outrank
 from octopus_check.stats.unbroken import OnBoth
 
 NEARLY_NONE = 0.25  # an effect of at most this share of the average one counts as absent
+ROBUST_MARGIN = 1.5  # the median deviation of a few dozen values is itself noisy
 CHANCE = 0.5  # of an AUROC
 
 
@@ -45,16 +46,21 @@ class Profile:
         """The prompts that fail by themselves, and by more than the worst of the noise would."""
         side = self.claim.side
         if self.is_exact:
-            # Grubbs's rule. In any set some prompts are the worst, and many may be on the wrong side of a mean's bound.
-            reach = NormalDist().inv_cdf(1 - alpha / len(self.values)) * self.values.std()
-            is_outlier = side * (self.values.mean() - self.values) > reach
-            return np.asarray(is_outlier & (side * (self.values - self.claim.threshold) <= 0))
+            return self._outliers(alpha) & (side * (self.values - self.claim.threshold) <= 0)
         weak = self.is_weak(self.values)
         if self.alone is None or not weak.any():
             return np.zeros_like(weak)
         best_case = self.alone(weak).limit(alpha / len(self.prompts), side)
         weak[weak.copy()] = side * (best_case - self.values.mean()) < 0
         return weak
+
+    def _outliers(self, alpha: float) -> Truth:
+        """By the SD (Grubbs's rule), or by the median deviation, which several outliers cannot inflate."""
+        values, normal = self.claim.side * self.values, NormalDist()
+        reach, median = normal.inv_cdf(1 - alpha / len(values)), np.median(values)
+        robust = np.median(np.abs(values - median)) / normal.inv_cdf(0.75)
+        by_median = (robust > 0) & (median - values > ROBUST_MARGIN * reach * robust)
+        return np.asarray(by_median | (values.mean() - values > reach * values.std()))
 
 
 def profiles(statement: Statement) -> list[Profile]:

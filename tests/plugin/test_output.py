@@ -72,3 +72,8 @@ def test_a_run_that_read_the_model_says_so(live):
     live.claim({"read": {"generate": False, "prompts": "all"}}, {"mean": {"metric": "loss", "above": 0}})
     assert re.search(r"^Checks: .* Read \d+ texts\.$", cli("run", "study").stdout, re.MULTILINE)
     assert "Read" not in cli("run", "study").stdout
+
+
+def test_a_cause_is_given_where_pytest_gives_no_tracebacks(study):
+    study.dose(low=11, high=1)
+    assert study.pytest("-v", "--tb=no").stdout.count("To read the samples") == 1

@@ -113,6 +113,15 @@ def test_the_reader_pairs_the_compared_arms_by_prompt_and_sorts_by_their_differe
     assert not page.is_checked("#hits")
 
 
+def test_a_point_of_a_pooled_comparison_opens_beside_the_same_dose(study, opened):
+    study.write("rows.json", rows({100: 8, 500: 11}))
+    study.write("other.json", rows({100: 1, 500: 2}))
+    dose = DOSE | {"coefficients": [100, 500]}
+    versus = {"metric": "disclaimer", "of": "dose", "over": "other", "pool": True}
+    study.claim({"dose": dose, "other": dose | {"features": [8], "recorded": "other.json"}}, {"exceeds": versus})
+    assert read(opened(), ".mark:has(title:text('dose at 500'))")[1] == "other at 500: disclaimer in 16 of 96"
+
+
 def test_the_reader_marks_the_answer(live, opened):
     live.configure(prompts={"all": [{"user": "tell me about the", "answer": " cat"}]}, chat=False)
     live.claim({"read": {"generate": False, "prompts": "all"}}, {"mean": {"metric": "answer_logprob", "below": 0}})

@@ -99,7 +99,8 @@ PUBLISHED = "as published: holds; "
         ([holds("given")], "not checked", "not_checked", "unsure"),
         ([holds("theirs"), MISPRINT, CORRECTION], PUBLISHED + "figures: 2 differ", "misprinted", "bad"),
         ([holds("theirs"), FIGURE], PUBLISHED + "figures: match", "reproduces", "good"),
-        ([holds("theirs"), LAST_DIGIT], PUBLISHED + "figures: last digit", "misprinted", "good"),
+        ([holds("theirs"), LAST_DIGIT], PUBLISHED + "figures: last digit", "misprinted", "unsure"),
+        ([check("reproduces", values={0: "8.4%"}, **REFUTED)], "last digit", "misprinted", "unsure"),
         ([holds("theirs"), LAST_DIGIT, MISPRINT], PUBLISHED + "figures: 2 differ", "misprinted", "bad"),
         ([holds("theirs"), WRONG_FIGURE], PUBLISHED + "figures: 1 differs", "misprinted", "bad"),
         ([FIGURE, WRONG_FIGURE], "as published: figures differ; figures: 1 differs", "misprinted", "bad"),
@@ -108,9 +109,9 @@ PUBLISHED = "as published: holds; "
         ([CORRECTION], "not checked", "not_checked", "unsure"),
         (
             [holds("theirs"), check("reproduces", "slips", values={0: "9/96"})],
-            "as published: holds",
-            "unexpected",
-            "unsure",
+            PUBLISHED + "figures: 1 differs",
+            "misprinted",
+            "bad",
         ),
         ([holds("theirs"), holds(["ours", "other"])], PUBLISHED + "stricter test: refuted", "fails_stricter", "bad"),
         ([holds(), holds("other")], "refuted", "refuted", "bad"),
@@ -390,3 +391,39 @@ def test_the_findings_on_qwen():
         "29108_suppression": ("stricter_undecided", 0),
         "permutation_null": ("misprinted", 1),
     }
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        [holds(coherence="loops"), check("reproduces", values={0: "8.4%"}, **REFUTED)],
+        [holds(), check("exceeds", "other", **DOWN, **REFUTED, coherence="loops")],
+        [holds("ours", coherence="loops"), unsure("ours")],
+    ],
+    ids=["beside a last digit", "of a refuted rival", "beside an inconclusive check"],
+)
+def test_no_other_check_hides_a_remark(checks, paper):
+    assert "broken text is only what `loops` flags" in terminal(judged(paper, *checks))
+
+
+@pytest.mark.parametrize(("first", "text"), [(FIGURE, "match so far"), (LAST_DIGIT, "last digit so far")])
+def test_figures_that_were_not_all_compared_do_not_read_as_all(first, text, paper):
+    path = paper.claim({"dose": DOSE}, first, check("reproduces", "ours", values={0: "80%"}))
+    with Session() as session:
+        [claim], _ = session.claims(path)
+        [finding] = session.report(session.judge(claim.checks[:1])).findings
+    assert finding.answers["figures"].text == text
+
+
+def test_a_report_of_format_4_gives_the_same_answers(paper):
+    report = judged(paper, FIGURE, WRONG_FIGURE)
+    stored = report.as_json()
+    for each in (*stored["checks"], *stored["claims"]):
+        for key in ("compares_figures", "roles", "figures"):
+            each.pop(key, None)
+    assert Report.model_validate(stored).findings[0].answers == report.findings[0].answers
+
+
+def test_a_large_misprint_comes_before_roundings(paper):
+    [result] = judged(paper, check("reproduces", values={0: "8.4%", 500: "10%"})).checks
+    assert result.evidence_lines[0].endswith("does not match 10%")

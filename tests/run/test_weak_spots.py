@@ -101,6 +101,11 @@ def test_chance_alone_seldom_names_one(study):
     ("values", "kind", "named"),
     [
         ([-30, *range(11, 50)], "number", [[MANY[0]]]),
+        (
+            [-5, -4, -3, *[-2] * 5, *np.linspace(9, 11, 32).tolist()],
+            "number",
+            [MANY[:3]],
+        ),  # none masks another
         (range(-4, 36), "number", []),  # the low end of an even spread
         ([0] * 10 + [9] * 30, "number", []),  # a feature that fires or does not
         ([0] + [1] * 39, "rate", []),

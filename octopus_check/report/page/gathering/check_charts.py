@@ -48,10 +48,9 @@ def compared_arms(cells: ClaimCells, view: View) -> list[MarkCells]:
             for side in pair
         ]
         for own, others in (sides, sides[::-1]):
-            if others and (other := others[0]):
-                arms += [
-                    each.model_copy(update={"against": other}) for each in own if each and each.metric == other.metric
-                ]
+            for each, other in zip(own, others if len(others) == len(own) else others[:1] * len(own), strict=False):
+                if each and other and each.metric == other.metric:
+                    arms.append(each.model_copy(update={"against": other}))
     return arms
 
 
