@@ -191,7 +191,7 @@ class Intervention(HookKeys):
     """For `mode: patch`: prompt sets from which each prompt's source is drawn, for resample ablation."""
     scale: Literal["absolute", "residual", "activation"] = "absolute"
     """`residual` makes coefficients multiples of the typical token's norm at the hook point, and `activation`
-    of each feature's largest activation on the reference text."""
+    of each feature's largest activation in the corpus."""
     positions: WrittenTokens = "all"
     """The tokens that are steered: `all`, those of the `prompt` or the `completion`, or
     [some of the prompt's](sweeps.md#patching): `last`, a list of indices, or `{field: NAME}`."""

@@ -60,7 +60,7 @@ class EachFeature(Closed):
     features: Annotated[Several[Feature], Field(max_length=limits.DIRECTIONS)] | None = None
     """These features."""
     sample: DirectionCount | None = None
-    """This many, drawn with the sweep's `seed` from the SAE's features that fire on the reference text."""
+    """This many, drawn with the sweep's `seed` from the SAE's features that fire in the corpus."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
