@@ -165,3 +165,10 @@ def test_the_lock_of_format_3(stored_3):
     assert paired.caveats[0].startswith("blank values of second in table were dropped: 2,")
     sweeps = read_lock(Path("study/octopus.lock")).sweeps
     assert [len(set(sweeps[f"claim.yaml::{name}"].units.values())) for name in ("table", "answers")] == [208, 2]
+
+
+def test_a_report_of_format_5_keeps_its_answers():
+    stored = json.loads((Path(__file__).parents[1] / "formats/5/report_of_format_5.json").read_text())
+    [finding] = Report.model_validate(stored).findings
+    assert finding.label == stored["findings"][0]["label"]
+    assert [answer.kind for answer in finding.answers.values()] == ["holds", "undecided", "last_digit"]
