@@ -48,7 +48,7 @@ SAVED = {
     "windows.TXT": ("\ufeff" + "\r\n\r\n".join(TEXTS) + " \r\n").encode(),
     "a.jsonl": as_json_lines([*TEXTS, None, " "], "Text").encode(),
     "bare.jsonl": "\n".join(map(json.dumps, TEXTS)).encode(),
-    "a.jsonl.gz": gzip.compress(as_json_lines(TEXTS).encode()),
+    "a.jsonl.gz": gzip.compress(as_json_lines(TEXTS).encode(), mtime=0),
     "a.json": json.dumps([{"text": text} for text in TEXTS]).encode(),
     "a.csv": "\n".join(["id;text", *(f"1;{text}" for text in TEXTS)]).encode(),
     "a.parquet": parquet(TEXTS),
