@@ -51,7 +51,7 @@ class Check(Closed):
     compares_figures: ClassVar[bool] = False  # whether it is about printed figures, and not about the model
     judges_each_prompt: ClassVar[bool] = False  # whether one prompt can refute it
     has_own_population: ClassVar[bool] = False  # whether its own `statement` is the one for `share_of_features`
-    null_draws: ClassVar[str] = "random directions"  # what `least_alpha` depends on
+    null_draws: ClassVar[str | None] = None  # what `least_alpha` depends on, if not on the members of a control
     robust_to: ClassVar[Literal["higher", "lower", "between"] | None] = None  # the doses that `challenge` may try
 
     name: Annotated[Text, Field(max_length=200)] | None = None

@@ -132,7 +132,7 @@ class Reconstructs(SaeCheck):
             return [Remark(kind="scope", text="the verdict is about these texts only (`unit: sample`)")]
         measure = evidence.sae.fit if self.variance_explained or self.l0 else evidence.sae.losses
         capped = int((text_weights(np.array(measure(self.prompt_sets)["tokens"])) < 1).sum())
-        text = f"{capped} of the texts are long, and each weighs only as much as {HEAVIEST} median texts"
+        text = f"a long text weighs only as much as {HEAVIEST} median texts, which applies to {capped:,} of them"
         return [Remark(kind="scope", text=text)] * bool(capped)
 
     def remedy(self, scope: Scope, effect: Effect) -> str:

@@ -19,7 +19,7 @@ from octopus_check.evidence.rules.broken_text import guarded_statement, is_at_wo
 from octopus_check.evidence.view import View
 from octopus_check.run.judging import verdict_of
 from octopus_check.run.notes import member_name
-from octopus_check.run.prompt_texts import plural, unit_name
+from octopus_check.run.prompt_texts import control_name, plural, unit_name
 from octopus_check.run.results import Result
 from octopus_check.stats.arms import Arm, Lever
 from octopus_check.stats.effects import Effect
@@ -51,7 +51,8 @@ def too_few_directions(view: View, alpha: float) -> str | None:
     if least <= alpha + 1e-12:
         return None
     fewest = math.ceil(1 / alpha - 1e-9) - 1
-    return f"It cannot hold with fewer than {fewest} {check.null_draws}; it has {round(1 / least) - 1}."
+    draws = check.null_draws or control_name(view)
+    return f"It cannot hold with fewer than {fewest} {draws}; it has {round(1 / least) - 1}."
 
 
 def too_few_features(view: View, alpha: float) -> str | None:

@@ -14,7 +14,7 @@ from octopus_check.evidence.store import Store
 from octopus_check.evidence.units import nature_of
 from octopus_check.evidence.view import View
 from octopus_check.run.advice import GREEDY_FILLINGS, source_of_prompts, too_few_directions, too_few_features
-from octopus_check.run.prompt_texts import plural, unit_name
+from octopus_check.run.prompt_texts import control_name, plural, unit_name
 from octopus_check.stats.arms import Arm
 from octopus_check.stats.intervals import never_drawn, student
 from octopus_check.stats.statements import format_value
@@ -103,7 +103,7 @@ def _too_small(view: _Ideal, alpha: float) -> str:
             return f"{cannot} {source}"
         if _holding(view, alpha):
             return f"{cannot} It takes about {view.prompts} {units} at the least." + f" {source}" * bool(source)
-    return f"{cannot} Add samples, {units} or random directions."
+    return f"{cannot} Add samples, {units} or {control_name(view)}."
 
 
 def _numeric_margin(view: View, alpha: float) -> Power:

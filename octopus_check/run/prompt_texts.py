@@ -10,6 +10,12 @@ def unit_name(view: View) -> str:
     return next((sweep.spec.unit for sweep in sweeps_of(view.claim_check)), "prompt")
 
 
+def control_name(view: View) -> str:
+    """What the members of the check's random control are called, in the plural."""
+    picked = map(view.pick, view.claim_check.check.selections().values())
+    return plural(next((each.member for each in picked if each.is_control), "random direction"))
+
+
 def plural(noun: str) -> str:
     if noun.endswith("y") and noun[-2:-1] not in "aeiou":
         return f"{noun[:-1]}ies"

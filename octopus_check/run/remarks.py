@@ -178,7 +178,7 @@ def _unguarded_edits(view: View) -> Iterator[str]:
         if is_left_alone(check, view, selection):
             yield f"sweep {sweep.name!r} replaces all but a few parts, so damage to other text is not held against it"
         elif _is_uncontrolled(view, sweep):
-            yield f"no check shows that the patch of sweep {sweep.name!r} does more than one of random parts"
+            yield f"no check shows that the patch of sweep {sweep.name!r} does more than a patch of random parts"
 
 
 def _is_uncontrolled(view: View, sweep: Sweep) -> bool:
@@ -276,7 +276,8 @@ def _assumptions(view: View, result: Result) -> Iterator[str]:
     yield from assumptions(view.claim_check.check, view, view.conditions)
     for name, origin in result.origins.items():
         if count := origin.joined_answers:
-            yield f"in sweep {name}, {count} answers have no leading space, and are read as the end of a word"
+            answers = "1 answer has" if count == 1 else f"{count:,} answers have"
+            yield f"in sweep {name}, {answers} no leading space, and so would continue the prompt's last word"
     leaves = [leaf for metric in view.claim_check.metrics for leaf in view.registry.leaves(metric)]
     yield from filter(None, (leaf.note() for leaf in leaves))
     prompts = (prompt for sweep in sweeps_of(view.claim_check) for prompt in listed(sweep.prompts))

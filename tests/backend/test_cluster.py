@@ -37,7 +37,7 @@ def test_tasks_hold_each_sample_once():
 def test_local_workers_fill_the_one_cache(live, long_run):
     done = live.pytest("--claims-workers", "2")
     assert done.returncode == 0, done.text
-    assert "generated 4,000 samples" in done.stdout
+    assert "Generated 4,000 samples" in done.stdout
     assert_same_but_for_rounding(stored_samples(), long_run)
 
 

@@ -186,7 +186,7 @@ def test_reports_show_the_figure_from_the_model_the_cache_and_the_lock(piloted, 
         assert "engine" not in vars(session.runtime)
     piloted.run(update_lock=True)
     reports = ("--claims-json=r.json", "--claims-html=r.html", "--claims-markdown=r.md")
-    done = piloted.pytest("--claims-evidence=lock", *reports)
+    done = piloted.pytest("-v", "--claims-evidence=lock", *reports)
     for text in (done.stdout, Path("r.html").read_text(), Path("r.md").read_text()):
         assert "explains 100% of the variance" in text
     assert [check["variance_explained"] for check in json.loads(Path("r.json").read_text())["checks"]] == expected

@@ -48,7 +48,7 @@ def test_a_refusal_is_waived_only_where_a_reason_is_given(live, use):
 def test_every_report_has_the_variance_explained_the_l0_and_the_live_features(live):
     tiny_models.save_sae(live.folder / "sae", silent=range(48, 64))
     write(live, "metric")
-    run = live.pytest("--claims-json=r.json", "--claims-markdown=r.md", "--claims-html=r.html")
+    run = live.pytest("-v", "--claims-json=r.json", "--claims-markdown=r.md", "--claims-html=r.html")
     [check] = json.loads(Path("r.json").read_text())["checks"]
     [fit] = check["saes"]
     assert (fit["variance_explained"], fit["live"], fit["features"]) == (1, 48, 64)

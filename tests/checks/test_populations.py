@@ -64,7 +64,7 @@ def test_every_report_lists_the_features_by_their_effects(keys, study):
     assert all(each.low < each.estimate <= each.high for each in members)
     with Session() as session:
         report = session.run(study.folder)
-    for shown in (text(line for line, _ in summary(report)), markdown(report), result._repr_html_()):
+    for shown in (text(line for line, _ in summary(report, verbose=True)), markdown(report), result._repr_html_()):
         assert "105 (100 points), 108 (100 points), 100 (75 points)" in shown
         assert "each figure is the difference in disclaimer between 1 and 0; the highest comes first" in shown
     assert Result.model_validate_json(result.model_dump_json()).by_member == result.by_member

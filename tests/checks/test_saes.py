@@ -275,7 +275,7 @@ def test_the_share_that_recurs_is_judged_and_locked(live, tiny, tmp_path):
         session.update_locks()
         Outputs(html=tmp_path / "r.html").write(report, session.page_data())
     assert "32 of 64 features (50%) recur" in report.checks[0].grounds[0]
-    assert "Features that recur in" in (tmp_path / "r.html").read_text()
+    assert "The share of features that recur in" in (tmp_path / "r.html").read_text()
     assert live.verdicts(evidence="lock") == ["holds", "inconclusive", "refuted"]
     live.claim({}, {"matches": checks[0]["matches"] | {"above": 0.95}})
     assert live.verdicts(evidence="lock") == ["error"]
@@ -365,7 +365,7 @@ def test_the_checks_are_planned_reported_and_judged_from_the_lock_with_no_torch(
         "import sys; from octopus_check import Options, Session; "
         "print(Session(Options(evidence='lock')).run('study').headline, 'torch' in sys.modules)"
     )
-    assert command("-c", program).text.strip() == "3 holds False"
+    assert command("-c", program).text.strip() == "3 hold False"
 
     checks[0]["reconstructs"]["l0"] = 10  # a threshold is judged anew, but other texts or weights need the model
     live.claim({}, *checks, prompts={"many": MANY})

@@ -41,7 +41,7 @@ def test_a_feature_that_fires_on_one_set_separates_it_from_another(study):
     claim_separation(study, [0] * 6 + [3] * 54, [0] * 60, above=0.8)
     result = same_from_the_lock(study)
     assert result.verdict == "holds"
-    assert "the AUROC of score on yes against score on no is 0.95" in result.grounds[0]
+    assert "the AUROC of score between yes and no is 0.95" in result.grounds[0]
     assert "perfect separation shows 0.93" in planned(study).detects
 
 

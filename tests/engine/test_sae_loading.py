@@ -18,7 +18,7 @@ from octopus_check.engine.saes import hub_registry
 from octopus_check.engine.saes.sae import find_decoder
 from octopus_check.report.markdown import markdown
 from octopus_check.report.page.html import page
-from octopus_check.report.summary import summary
+from octopus_check.report.summary import failure_lines
 from tests.support import sae_formats, tiny_models
 from tests.support.sae_formats import DECODER
 from tests.support.servers import FIRST, SECOND
@@ -320,7 +320,7 @@ def test_an_sae_of_another_model_needs_a_reason_which_reports_print(live, qwen, 
     with Session(Options(evidence="lock")) as session:
         report = session.run(live.folder)
         html = page(report, session.page_data())
-    for text in (html, markdown(report), str(list(summary(report))), json.dumps(report.as_json())):
+    for text in (html, markdown(report), str(list(failure_lines(report))), json.dumps(report.as_json())):
         assert "a control for transfer" in text
     live.configure(sae=sae)
     assert "is stale" in live.error(evidence="lock")

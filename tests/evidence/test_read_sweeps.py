@@ -10,7 +10,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from octopus_check import ClaimError, Options, Session
 from octopus_check.report.page.html import page
-from octopus_check.report.summary import summary
 from octopus_check.report.text import failure_text, plan_lines
 from tests.support import tiny_models
 from tests.support.reference import but_first
@@ -350,7 +349,7 @@ def test_steer_and_show_print_what_was_read(cloze):
 def test_a_report_says_when_answers_continue_a_word(cloze):
     cloze.configure(chat=False, prompts={"cloze": [CLOZE[0], {"user": "tell me", "answer": "about"}]})
     cloze.claim({"s": READ}, {"mean": {"metric": "answer_logprob", "below": -1e-3}})
-    assert any("1 answers have no leading space" in line for line, _ in summary(cloze.run()))
+    assert "1 answer has no leading space" in cloze.pytest().stdout
 
 
 def test_a_named_metric_of_damage_guards_a_sweep_that_reads(cloze):

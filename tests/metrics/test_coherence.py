@@ -191,7 +191,7 @@ def test_a_failure_and_show_give_the_reason(study):
     study.write("rows.json", rows({0: 1, 500: 11}, broken=[500]))
     sweep = {"features": [7], "coefficients": [0, 500], "prompts": "all", "recorded": "rows.json"}
     study.claim({"dose": sweep}, {"rate": {"metric": "incoherent", "at": 500, "below": 0.3}})
-    assert "(repeats a word)" in study.pytest().stdout
+    assert "(repeats a word)" in study.pytest("-v").stdout
     assert "incoherent: yes (repeats a word)" in cli("show", study.folder / "claim.yaml").stdout
 
 

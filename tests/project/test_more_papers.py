@@ -44,7 +44,8 @@ def test_a_bare_copy_passes_from_its_locks_with_no_network_and_no_torch(tmp_path
         assert (tmp_path / name / "octopus.lock").stat().st_size < 300_000
     done = command("-c", NO_NETWORK + PYTEST_LISTING_IMPORTS, *STUDIES, "-q", cwd=tmp_path)
     assert done.returncode == 0, done.text
-    assert "evidence: 170 from the lock\n" in done.stdout
+    assert "Evidence: from the lock.\n" in done.stdout
+    assert "127 passed, 43 xfailed" in done.stdout
     assert not {"torch", "pooch"} & set(done.stdout.partition("IMPORTED")[2].split())
 
 

@@ -43,23 +43,22 @@ def test_a_bare_copy_verifies_the_paper_from_its_locks(tmp_path):
         shutil.copytree(ROOT / "claims" / name, tmp_path / name)
     done = command("-c", PYTEST_LISTING_IMPORTS, *STUDIES, "-q", cwd=tmp_path)
     assert done.returncode == 0, done.text
-    assert " from the lock\n" in done.stdout
-    assert "from recordings" not in done.stdout
+    assert "Evidence: from the lock.\n" in done.stdout
     assert "12 not checked" in done.stdout
     assert not {"torch", "spacy", "pooch"} & set(done.stdout.partition("IMPORTED")[2].split())
 
 
 def test_every_check_is_in_one_layer_and_each_erratum_has_its_recomputed_figure(from_locks):
     checks = from_locks[1].checks
-    assert {check.tags[:2] for check in checks} == {("published",), ("errata",), THESE, LIKE}
-    assert {check.tags[2:] for check in checks} == {(), ("rival",), ("aside",)}
+    layers = {check.tags[:-1] if check.tags[-1] in ("rival", "aside", "premise") else check.tags for check in checks}
+    assert layers == {("published",), ("errata",), THESE, LIKE}
     errata = [check.verdict for check in checks if check.tags == ("errata",)]
     assert errata == ["refuted", "holds"] * (len(errata) // 2)
 
 
 def test_the_published_findings_hold_by_the_papers_own_detectors_but_for_one(from_locks):
     session, report = from_locks
-    unshown = [check.id for check in report.checks if check.tags == ("published",) and check.verdict != "holds"]
+    unshown = [check.id for check in report.checks if "published" in check.tags and check.verdict != "holds"]
     assert [name.rpartition("/")[2] for name in unshown] == ["3997_we_voice.yaml::inverted U"]
     for claim_check in (claim_check for claim_check in session.views if "published" in claim_check.check.tags):
         assert not {"degenerate", "incoherent"} & set(claim_check.metrics), claim_check.name

@@ -169,7 +169,7 @@ def test_installing_a_provider_leaves_a_lock_as_it_was(wordy_site, study, monkey
 
 
 def test_two_providers_that_share_a_key_are_both_named(wordy, study, tmp_path, monkeypatch):
-    rival = install(tmp_path / "rival", "rival", documented("python").partition("from typing")[0])
+    rival = install(tmp_path / "rival", "rival", documented("python").partition("class Words")[0])
     monkeypatch.setenv("PYTHONPATH", str(rival), prepend=os.pathsep)
     [result] = results(study).values()
     assert result["verdict"] == "error"

@@ -96,7 +96,8 @@ def test_every_key_of_every_mapping_is_compared():
     assert len(models) > 50
     for model in models:
         for name in model.model_fields:
-            one, other = (model.model_construct(**{name: value}) for value in ("one", "other"))
+            unset = dict.fromkeys(model.model_fields)
+            one, other = (model.model_construct(**unset | {name: value}) for value in ("one", "other"))
             assert len(list(differences(Trees().of(one), Trees().of(other)))) == 1, (model, name)
 
 

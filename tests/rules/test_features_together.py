@@ -88,9 +88,11 @@ def test_the_note_on_spellings_quotes_the_texts_that_are_at_hand(study, tmp_path
 
 
 def test_a_weak_spot_calls_a_unit_by_its_name(study):
-    study.write("rows.json", [{"task": f"task {each}", "score": each != 7} for each in range(20)])
+    study.write(
+        "rows.json", [{"task": f"task {each}", "score": 0.1 if each == 7 else 0.8 + each / 200} for each in range(20)]
+    )
     sweep = {"recorded": "rows.json", "id": "task", "generate": False}
-    study.claim({"s": sweep}, {"rate": {"metric": "score", "above": 0.5}}, metrics=SCORE)
+    study.claim({"s": sweep}, {"mean": {"metric": "score", "above": 0.5}}, metrics={"score": {"column": "score"}})
     [spot] = study.result().weak_spots
     assert spot.text.startswith("On 1 of 20 tasks ('task 7')")
 

@@ -34,7 +34,7 @@ def test_the_studies_that_passed_falsely_are_inconclusive(case, checks, real_dat
     shutil.copytree(real_data / "cases" / case, tmp_path / case, copy_function=shutil.copyfile)
     done = run_pytest(case, "-p", "no:cacheprovider", cwd=tmp_path)
     assert done.returncode == 1
-    assert f"\n{checks} inconclusive\n" in done.stdout, done.text
+    assert f"\nChecks: {checks} inconclusive. " in done.stdout, done.text
 
 
 @pytest.mark.parametrize(("count", "expected"), [(12, "inconclusive"), (30, "inconclusive"), (64, "holds")])
