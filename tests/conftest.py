@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from http.server import BaseHTTPRequestHandler
@@ -26,6 +27,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW_FIXTURES.intersection(getattr(item, "fixturenames", ())):
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that torch and transformers have imported
 
 
 @pytest.fixture(autouse=True)

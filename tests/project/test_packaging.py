@@ -38,8 +38,15 @@ def checkout(tmp_path):
     return tmp_path / "checkout"
 
 
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    """The copies share it, so that only the first one samples."""
+    return tmp_path_factory.mktemp("installed")
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_starter_study(source, checkout, tmp_path, monkeypatch):
+def test_an_installed_copy_runs_the_starter_study(source, checkout, cache, tmp_path, monkeypatch):
+    is_first = not any(cache.iterdir())
     for name, value in offline_pip(tmp_path, ["hatchling"]).items():
         monkeypatch.setenv(name, value)
     venv.create(tmp_path / "env")
@@ -59,10 +66,9 @@ def test_an_installed_copy_runs_the_starter_study(source, checkout, tmp_path, mo
         str(packages)
     )
     run(tmp_path / "env/bin/octopus-check", "init", "demo", cwd=tmp_path)
-    assert "4 passed" in run(
-        python, "-m", "pytest", "demo", "--claims-json=r.json", "--claims-html=r.html", cwd=tmp_path
-    )
-    assert json.loads((tmp_path / "r.json").read_text())["generated_samples"] == 2 * 24 * 4
+    reports = "--claims-json=r.json", "--claims-html=r.html"
+    assert "4 passed" in run(python, "-m", "pytest", "demo", *reports, f"--claims-cache={cache}", cwd=tmp_path)
+    assert json.loads((tmp_path / "r.json").read_text())["generated_samples"] == 2 * 24 * 4 * is_first
 
 
 def test_no_modules_import_each_other_in_a_circle_even_for_types():

@@ -500,24 +500,32 @@ def test_a_mode_that_names_each_prompts_own_tokens_equals_a_plain_hook(engine, w
         assert values[f"{text} {dose}"] == pytest.approx(logits[0].log_softmax(-1)[cat].item(), abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("keys", "cause"),
-    [
-        ({"prompts": "none"}, "names the tokens []"),
-        ({"prompts": "last"}, "It must name some of the prompt's"),
-        ({"mode": "masking"}, "by their index"),
-        ({"mode": "by_batch"}, "another result alone than among others"),
-        ({"positions": "completion"}, "cannot with `positions: completion`"),
-        ({"also": [{"features": [3], "mode": "ablate"}]}, "the sum of their changes would be neither"),
-    ],
-    ids=str,
-)
-def test_an_edit_that_cannot_do_what_its_mode_says_is_an_error(keys, cause, wordy, live):
+def test_a_mode_whose_change_depends_on_the_batch_is_an_error(wordy, live):
+    wordy.add(AT_THE_NOUN)
+    live.claim({"dose": AMPLIFIED | {"mode": "by_batch"}}, {"rate": {"metric": "disclaimer", "below": 0.9}})
+    [result] = results(live).values()
+    assert result["verdict"] == "error"
+    assert "another result alone than among others" in result["grounds"][0]
+
+
+def test_an_edit_that_cannot_do_what_its_mode_says_is_an_error(wordy, live):
+    faults = {
+        "names the tokens []": {"prompts": "none"},
+        "It must name some of the prompt's": {"prompts": "last"},
+        "by their index": {"mode": "masking"},
+        "cannot with `positions: completion`": {"positions": "completion"},
+        "the sum of their changes would be neither": {"also": [{"features": [3], "mode": "ablate"}]},
+    }
     wordy.add(AT_THE_NOUN)
     live.configure(chat=False, prompts={"all": PROMPTS, "none": ["a cat"], "last": ["tell me the"]})
-    live.claim({"dose": AMPLIFIED | {"mode": "at_the_noun"} | keys}, {"rate": {"metric": "disclaimer", "below": 0.9}})
-    [result] = results(live).values()
-    assert (result["verdict"], cause in result["grounds"][0]) == ("error", True), result["grounds"]
+    for number, keys in enumerate(faults.values()):
+        sweeps = {"dose": AMPLIFIED | {"mode": "at_the_noun"} | keys}
+        live.claim(sweeps, {"rate": {"metric": "disclaimer", "below": 0.9}}, name=f"{number}.yaml")
+    (live.folder / "claim.yaml").unlink()
+    live.pytest("--claims-json=report.json")
+    checks = json.loads((live.folder.parent / "report.json").read_text())["checks"]
+    for cause, result in zip(faults, sorted(checks, key=lambda each: each["file"]), strict=True):
+        assert (result["verdict"], cause in result["grounds"][0]) == ("error", True), result["grounds"]
 
 
 @pytest.mark.parametrize(
