@@ -349,7 +349,7 @@ def test_steer_and_show_print_what_was_read(cloze):
 def test_a_report_says_when_answers_continue_a_word(cloze):
     cloze.configure(chat=False, prompts={"cloze": [CLOZE[0], {"user": "tell me", "answer": "about"}]})
     cloze.claim({"s": READ}, {"mean": {"metric": "answer_logprob", "below": -1e-3}})
-    assert "1 answer has no leading space" in cloze.pytest().stdout
+    assert "1 answer has no leading space" in failure_text(cloze.result())
 
 
 def test_a_named_metric_of_damage_guards_a_sweep_that_reads(cloze):

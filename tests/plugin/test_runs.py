@@ -101,7 +101,7 @@ def test_a_failure_reads_like_an_assertion(mixed):
     ):
         assert expected in text
     assert "Traceback" not in text
-    assert ".py:" not in text
+    assert ".py" not in text.replace(".pytest_cache", "")
 
 
 @pytest.mark.slow

@@ -50,8 +50,10 @@ def test_a_bare_copy_verifies_the_paper_from_its_locks(tmp_path):
 
 def test_every_check_is_in_one_layer_and_each_erratum_has_its_recomputed_figure(from_locks):
     checks = from_locks[1].checks
-    layers = {check.tags[:-1] if check.tags[-1] in ("rival", "aside", "premise") else check.tags for check in checks}
-    assert layers == {("published",), ("errata",), THESE, LIKE}
+    layers = {("published",), ("errata",), THESE, LIKE}
+    with_a_role = {check.tags for check in checks} - layers
+    assert {check.tags for check in checks} >= layers >= {tags[:-1] for tags in with_a_role}
+    assert {tags[-1] for tags in with_a_role} == {"rival", "aside", "premise"}
     errata = [check.verdict for check in checks if check.tags == ("errata",)]
     assert errata == ["refuted", "holds"] * (len(errata) // 2)
 

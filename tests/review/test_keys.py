@@ -95,8 +95,8 @@ def test_every_key_of_every_mapping_is_compared():
     models = every_model()
     assert len(models) > 50
     for model in models:
+        unset = dict.fromkeys(model.model_fields)
         for name in model.model_fields:
-            unset = dict.fromkeys(model.model_fields)
             one, other = (model.model_construct(**unset | {name: value}) for value in ("one", "other"))
             assert len(list(differences(Trees().of(one), Trees().of(other)))) == 1, (model, name)
 
