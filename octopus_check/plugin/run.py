@@ -194,10 +194,13 @@ class ClaimsRun:
     def _take_over_failures(self) -> None:
         """pytest would print each one twice, and a shared error for every check. Other tests' failures are its own."""
         self.lists_failures = self.config.option.tbstyle == "no"  # or else nothing would give their causes
-        if not (self._is_brief and (reporter := self._reporter)):
+        if not (reporter := self._reporter):
             return
         failed = {each.nodeid for outcome in ("failed", "error") for each in reporter.stats.get(outcome, ())}
-        if failed and failed <= {check.id for check in self.report.checks if not check.passed}:
+        if not failed or not failed <= {check.id for check in self.report.checks if not check.passed}:
+            return
+        self.config.option.force_short_summary = True  # on CI and under -vv, pytest's own list repeats each in full
+        if self._is_brief:
             self.lists_failures, self.config.option.tbstyle = True, "no"
             if self.config.option.reportchars == DEFAULT_REPORTCHARS:
                 reporter.reportchars = ""

@@ -74,6 +74,8 @@ def test_a_run_that_read_the_model_says_so(live):
     assert "Read" not in cli("run", "study").stdout
 
 
-def test_a_cause_is_given_where_pytest_gives_no_tracebacks(study):
+@pytest.mark.parametrize(("ci", "options"), [("", ["-v", "--tb=no"]), ("true", ["-v", "--tb=no"]), ("true", ["-v"])])
+def test_a_verbose_run_gives_a_cause_once(study, monkeypatch, ci, options):
+    monkeypatch.setenv("CI", ci)
     study.dose(low=11, high=1)
-    assert study.pytest("-v", "--tb=no").stdout.count("To read the samples") == 1
+    assert study.pytest(*options).stdout.count("To read the samples") == 1
