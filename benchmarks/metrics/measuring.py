@@ -33,7 +33,7 @@ def matmul_rates():
     left, right, result = torch.randn(2048, 576), torch.randn(576, 1536), torch.zeros(2048, 1536)
     products = [partial(torch.mm, left, right, out=result)]
     # torch's own product leaves AVX-512 unused on some processors, so the faster of two libraries sets the limit.
-    if can_pack(left.device, left.dtype):
+    if can_pack(left.device):
         products.append(partial(PackedLinear(right.T, None), left))
     seconds = [[timed(product)[0] for _ in range(PRODUCTS)] for product in products]
     return [2 * 2048 * 576 * 1536 / min(map(summary, seconds)) for summary in (statistics.mean, min)]

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from octopus_check.core.data.hook_points import HookPoint
@@ -123,7 +122,7 @@ class Engine:
         return self._encoder.embed(texts)
 
     def attributions(self, source: ModelSource, passages: Sequence[Passage], weights: Sequence[float]) -> Attributions:
-        if self.path == "plain" or not can_pack(self.device, getattr(torch, source.dtype)):
+        if self.path == "plain" or not can_pack(self.device):
             return attributions(self.model(source), passages, weights, self.sae)
         self._model = None  # packed layers have no gradients, and both copies might not fit
         stock = self._verified(source, Model(source, self.tokenizer(source), self.device, stock=True))

@@ -65,7 +65,7 @@ def probed_again():
     packing._packs.cache_clear()
 
 
-@pytest.mark.skipif(not packing.can_pack(torch.device("cpu"), torch.float32), reason="packing is for x86 only")
+@pytest.mark.skipif(not packing.can_pack(torch.device("cpu")), reason="packing is for x86 only")
 @pytest.mark.parametrize("replacement", [None, lambda inputs, *_: inputs], ids=["missing", "changed"])
 @pytest.mark.parametrize("overload", ["default", "binary"])
 def test_private_operators_are_probed(overload, replacement, runtime, tmp_path, monkeypatch, probed_again):

@@ -83,7 +83,7 @@ def test_a_neox_model_that_is_not_parallel_has_a_resid_mid(runtime, tmp_path, lo
     assert_steers_as(plainly, [(Edit(hook, vectors=added),)], source, logits_by_stream, both_paths())
 
 
-@pytest.mark.skipif(not can_pack(torch.device("cpu"), torch.float32), reason="this processor runs no fused blocks")
+@pytest.mark.skipif(not can_pack(torch.device("cpu")), reason="this processor runs no fused blocks")
 def test_hook_points_inside_a_block_keep_it_fused(folders, runtime):
     model = runtime.engine.model(runtime.sources.model(folders("qwen3")))
     taps.verify_hook_point(model, HookPoint(LAYER, "z"))

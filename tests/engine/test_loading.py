@@ -252,7 +252,7 @@ def test_running_out_of_memory_while_loading_suggests_a_dtype(runtime, tiny, mon
         runtime.engine.model(runtime.sources.model(tiny / "model"))
 
 
-@pytest.mark.skipif(not packing.can_pack(torch.device("cpu"), torch.float32), reason="packing is for x86 only")
+@pytest.mark.skipif(not packing.can_pack(torch.device("cpu")), reason="packing is for x86 only")
 @pytest.mark.parametrize(
     ("architecture", "stored"),
     [("qwen2", torch.bfloat16), ("gemma3_text", torch.bfloat16), ("gpt2", torch.float16), ("llama", torch.float32)],

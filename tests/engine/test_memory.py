@@ -9,7 +9,7 @@ from octopus_check.core.errors import ClaimError
 from octopus_check.engine import Engine
 from octopus_check.engine.decoding import memory
 from octopus_check.engine.decoding.runners import FastRunner, PlainRunner
-from octopus_check.engine.loading import devices
+from octopus_check.engine.loading import cgroups, devices
 from octopus_check.engine.model import passes
 from tests.support import tiny_models
 from tests.support.decoding import generate, tokens_of
@@ -37,7 +37,7 @@ def test_the_measured_peak_is_within_the_budget(architecture, changes, shape, fe
 
 
 def test_the_free_memory_is_the_least_of_all_limits(monkeypatch):
-    monkeypatch.setattr(devices, "headroom", lambda: [5000, 1000])
+    monkeypatch.setattr(cgroups, "headroom", lambda: [5000, 1000])
     assert memory.usable_bytes(torch.device("cpu")) == 1000 * memory.USABLE_SHARE
     monkeypatch.setattr(devices, "_sharers", 1)
     assert devices.join_workers(3, 4, "cpu") == "cpu"

@@ -11,7 +11,7 @@ from octopus_check.engine.model.packing import PackedLinear, can_pack
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not can_pack(torch.device("cpu"), torch.float32), reason="packing is for x86 only"),
+    pytest.mark.skipif(not can_pack(torch.device("cpu")), reason="packing is for x86 only"),
 ]
 
 

@@ -37,7 +37,7 @@ class Sharper(LlamaForCausalLM):
 """
 
 
-@pytest.mark.skipif(not can_pack(torch.device("cpu"), torch.float32), reason="blocks are fused on x86 only")
+@pytest.mark.skipif(not can_pack(torch.device("cpu")), reason="blocks are fused on x86 only")
 @pytest.mark.parametrize(
     ("architecture", "changes"),
     [

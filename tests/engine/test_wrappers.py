@@ -59,7 +59,7 @@ def test_it_generates_and_reads_on_the_fast_path(wrapper, decoder, changes, save
     assert_reading_parity(runtime.engine, source, edits, 2e-4, sae)
 
 
-@pytest.mark.skipif(not packing.can_pack(torch.device("cpu"), torch.float32), reason="packing is for x86 only")
+@pytest.mark.skipif(not packing.can_pack(torch.device("cpu")), reason="packing is for x86 only")
 @pytest.mark.parametrize(("wrapper", "decoder"), [("gemma3", "gemma3_text"), ("mistral3", "mistral")])
 def test_a_large_one_keeps_its_weights_as_stored(wrapper, decoder, saved, runtime, logits_by_stream, monkeypatch):
     monkeypatch.setattr(packing, "LARGE_WIDTH", tiny_models.WIDTH)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from octopus_check.engine.loading import devices
+from octopus_check.engine.loading import cgroups
 from tests.support.studies import HIT, cli, rows
 
 UNLIMITED_V1 = 2**63 - 4096
@@ -44,12 +44,30 @@ SYSTEMS = {
 
 @pytest.mark.parametrize(("membership", "files", "left"), SYSTEMS.values(), ids=SYSTEMS)
 def test_the_tightest_limit_on_memory_is_found(membership, files, left, tmp_path, monkeypatch):
+    mount(membership, files, tmp_path, monkeypatch)
+    assert min(cgroups.headroom(), default=None) == left
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cores"),
+    [
+        ("0::/job/task", {"job/cpu.max": "150000 100000", "job/task/cpu.max": "max 100000"}, 1.5),
+        ("4:cpu,cpuacct:/docker/1", {"cpu/cpu.cfs_quota_us": 200000, "cpu/cpu.cfs_period_us": 100000}, 2),
+        ("4:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100000}, None),
+        (None, {}, None),
+    ],
+)
+def test_the_tightest_quota_of_processor_time_is_found(membership, files, cores, tmp_path, monkeypatch):
+    mount(membership, files, tmp_path, monkeypatch)
+    assert min(cgroups.quotas(), default=None) == cores
+
+
+def mount(membership, files, tmp_path, monkeypatch):
     for name, content in (files | ({"membership": membership} if membership else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
-    monkeypatch.setattr(devices, "MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(devices, "MOUNT", tmp_path)
-    assert min(devices.headroom(), default=None) == left
+    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from octopus_check.engine.decoding.prefill import most_prefill_tokens
 from octopus_check.engine.decoding.runners import FastRunner
 from octopus_check.engine.decoding.scheduler import Scheduler
 from octopus_check.engine.loading import devices
+from octopus_check.engine.loading.cores import inference
 from octopus_check.engine.model.network import Model
 from octopus_check.engine.model.steering import ENCODED_VALUES, Steering
 from octopus_check.engine.saes.sae import Sae
@@ -77,7 +78,7 @@ class Decoder:
     def _tick(self) -> Tick | None:
         """None if memory ran out. The error holds the failed step's tensors, so it ends here."""
         try:
-            with torch.inference_mode(), self.model.running():
+            with inference(), self.model.running():
                 if not self._admit():
                     self.batch.advance()
                 return self.batch.retire()

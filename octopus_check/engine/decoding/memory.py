@@ -47,7 +47,7 @@ def bytes_per_position(model: Model) -> int:
         _head_width(layer) * (getattr(layer, "num_key_value_heads", None) or layer.num_attention_heads)
         for layer in _layers(model)
     )
-    return int(2 * sum(widths) * model.dtype.itemsize)
+    return int(sum(widths) * (model.dtype.itemsize + (FLOAT32 if is_paged(model.device) else model.dtype.itemsize)))
 
 
 class MemoryEstimate:
@@ -57,7 +57,7 @@ class MemoryEstimate:
         self.heads = max(layer.num_attention_heads for layer in layers)
         self.width = max(model.config.hidden_size, self.heads * max(map(_head_width, layers)))
         inner = max(getattr(layer, "intermediate_size", None) or 4 * layer.hidden_size for layer in layers)
-        self.block = block_for(sampling.max_new_tokens - 1) if is_paged(model.device, model.dtype) else 0
+        self.block = block_for(sampling.max_new_tokens - 1) if is_paged(model.device) else 0
         self.token = FLOAT32 * (RESIDUAL_COPIES * self.width + MLP_COPIES * inner)
 
     def prefill(self, fast: bool) -> Prefill:

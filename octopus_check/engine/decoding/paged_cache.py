@@ -1,7 +1,8 @@
-"""Keys and values in blocks of positions, for float32 on a CPU. Samples of one cell share their prompt's blocks.
+"""Keys and values in blocks of positions, on a CPU. Samples of one cell share their prompt's blocks.
 
 A CPU's matrix routines are slow on products as thin as attention's. A weighted sum of rows, `embedding_bag`, runs at
 the speed of memory, and serves for both products: a block of keys is stored as a row for each dimension.
+Keys are float32 in any model, since scores take their dtype, and Pythia's pass float16's largest number.
 """
 
 from collections.abc import Sequence
@@ -20,8 +21,8 @@ def block_for(room: int) -> int:
     return SHORT_BLOCK if room <= SHORT_BLOCK else BLOCK
 
 
-def is_paged(device: torch.device, dtype: torch.dtype) -> bool:
-    return device.type == "cpu" and dtype == torch.float32
+def is_paged(device: torch.device) -> bool:
+    return device.type == "cpu"
 
 
 class Bags:
@@ -50,8 +51,8 @@ class PagedKVCache:
         self.used = cells * self.heads * self._blocks(self.longest)
         self.table = torch.arange(self.used, dtype=torch.int32).view(cells, self.heads, -1)[cell]  # each row's blocks
         self.key_bags: Bags | None = None
-        self.keys = [self._empty(self.width, self.block) for _ in range(layers)]
-        self.values = [self._empty(self.block, self.width) for _ in range(layers)]
+        self.keys = [self._empty(torch.float32, self.width, self.block) for _ in range(layers)]
+        self.values = [self._empty(like.dtype, self.block, self.width) for _ in range(layers)]
         self.allocated_rows = self.rows
 
     @property
@@ -65,15 +66,15 @@ class PagedKVCache:
     def _blocks(self, positions: int) -> int:
         return -(-positions // self.block)
 
-    def _empty(self, *shape: int) -> Tensor:
+    def _empty(self, dtype: torch.dtype, *shape: int) -> Tensor:
         """Room for all that the rows may yet need. Blocks are used in order, so the rest is never touched."""
         unopened = self._blocks(self.room) - self._blocks(self.span)
-        return torch.empty(self.used + self.rows * self.heads * unopened, *shape)
+        return torch.empty(self.used + self.rows * self.heads * unopened, *shape, dtype=dtype)
 
     def store(self, layer: int, cells: Tensor, keys: Tensor, values: Tensor) -> None:
         by_cell = -1, self.heads, self._blocks(self.longest)
         key_blocks, value_blocks = (each[layer][: self.used].unflatten(0, by_cell) for each in (self.keys, self.values))
-        key_blocks[cells] = pad(keys, (0, 0, self.first, 0)).unflatten(2, (-1, self.block)).mT
+        key_blocks[cells] = pad(keys.float(), (0, 0, self.first, 0)).unflatten(2, (-1, self.block)).mT
         value_blocks.flatten(2, 3)[cells, :, self.first :] = values
 
     def _open_blocks(self) -> None:
@@ -102,13 +103,13 @@ class PagedKVCache:
         """query [rows, query heads, 1, width], key and value [rows, heads, 1, width] -> like query."""
         assert self.key_bags is not None
         keys, values = self.keys[layer], self.values[layer]
-        keys[:, :, self.slot].index_copy_(0, self.newest, key.reshape(-1, self.width))
+        keys[:, :, self.slot].index_copy_(0, self.newest, key.float().reshape(-1, self.width))
         values[:, self.slot].index_copy_(0, self.newest, value.reshape(-1, self.width))
-        scores = self.key_bags.sums(keys.view(-1, self.block), query.expand(-1, -1, self.table.shape[2], -1))
+        scores = self.key_bags.sums(keys.view(-1, self.block), query.float().expand(-1, -1, self.table.shape[2], -1))
         scores = scores.view(*query.shape[:2], -1)[..., self.seen]
         if cap is not None:
             scores, scale = (scores * (scale / cap)).tanh_(), cap
-        weights = torch.add(self.bias, scores, alpha=scale).softmax(-1)
+        weights = torch.add(self.bias, scores, alpha=scale).softmax(-1).to(values.dtype)
         return self.value_bags.sums(values.view(-1, self.width), weights).view(query.shape)
 
     def keep(self, alive: NDArray[np.bool_]) -> NDArray[np.int64]:
@@ -125,5 +126,6 @@ class PagedKVCache:
         self.table, self.used, self.allocated_rows = table.int(), len(kept), self.rows
         for by_layer in (self.keys, self.values):
             for layer in range(len(by_layer)):
-                old, by_layer[layer] = by_layer[layer], self._empty(*by_layer[layer].shape[1:])
+                old = by_layer[layer]
+                by_layer[layer] = self._empty(old.dtype, *old.shape[1:])
                 torch.index_select(old, 0, kept, out=by_layer[layer][: self.used])

@@ -15,6 +15,7 @@ from octopus_check.core.errors import ClaimError
 from octopus_check.core.options import EnginePath
 from octopus_check.engine.decoding.batch import Batch
 from octopus_check.engine.decoding.runners import FastRunner, PlainRunner, Runner
+from octopus_check.engine.loading.cores import inference
 from octopus_check.engine.model.hooks import attached
 from octopus_check.engine.model.network import Model
 from octopus_check.engine.model.steering import Steering
@@ -45,7 +46,7 @@ def fault(model: Model, errors: dict[str, float]) -> str | None:
     return None
 
 
-@torch.inference_mode()
+@inference()
 def errors(
     model: Model, runner: Callable[[Model, Steering, int], Runner], prompts: Sequence[Tokens]
 ) -> dict[str, float]:

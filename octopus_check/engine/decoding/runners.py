@@ -96,7 +96,7 @@ class FastRunner:
 
     @property
     def kv_cache_type(self) -> type[AnyKVCache]:
-        return PagedKVCache if is_paged(self.model.device, self.model.dtype) else KVCache
+        return PagedKVCache if is_paged(self.model.device) else KVCache
 
     @property
     def bytes(self) -> int:

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from octopus_check.core.data.requests import Sampling
 
@@ -48,17 +49,16 @@ def draw(logits: Tensor, uniforms: Tensor, sampling: Sampling) -> tuple[Tensor, 
 
 def _largest(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`topk`, looking only into the blocks with the largest maxima, which must hold all of it."""
-    rows, vocabulary = logits.shape
-    blocks = vocabulary // BLOCK
+    blocks = logits.shape[1] // BLOCK
     if blocks < 4 * count:
         values, indices = logits.topk(count)
         return values, indices
-    maxima = logits[:, : blocks * BLOCK].unflatten(1, (blocks, BLOCK)).amax(-1)
-    inside = maxima.topk(count, sorted=False).indices[..., None] * BLOCK + torch.arange(BLOCK, device=logits.device)
-    remainder = torch.arange(blocks * BLOCK, vocabulary, device=logits.device).expand(rows, -1)
-    candidates = torch.cat([inside.flatten(1), remainder], dim=1)
-    values, chosen = logits.gather(1, candidates).topk(count)
-    return values, candidates.gather(1, chosen)
+    by_block, remainder = logits[:, : blocks * BLOCK].unflatten(1, (blocks, BLOCK)), logits[:, blocks * BLOCK :]
+    best = by_block.amax(-1).topk(count, sorted=False).indices
+    inside = by_block.gather(1, best[..., None].expand(-1, -1, BLOCK)).flatten(1)
+    values, chosen = torch.cat([inside, remainder], dim=1).topk(count)
+    block = pad(best, (0, 1), value=blocks).gather(1, chosen // BLOCK)  # the remainder is a last, short block
+    return values, block * BLOCK + chosen % BLOCK
 
 
 def _draw_among(scores: Tensor, uniforms: Tensor, sampling: Sampling) -> tuple[Tensor, Tensor]:

@@ -1,59 +1,21 @@
 """How much room each device has, and where a model's weights go."""
 
 import math
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 import torch
 
 from octopus_check.core.data.models import ModelSource
 from octopus_check.core.errors import ClaimError
+from octopus_check.engine.loading import cgroups
 
-MEMBERSHIP, MOUNT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 WEIGHTS_SHARE = 0.95  # of a device's free memory, for a model that it holds alone
 SPREAD_SHARE = 0.8  # for a part of one, which leaves room for a batch
 # A CPU, MPS and cuBLAS say it in a plain RuntimeError.
 EXHAUSTED = ("can't allocate memory", "out of memory", "not enough memory", "Invalid buffer size", "ALLOC_FAILED")
 
 _sharers = 1  # worker processes that draw on this one's device
-
-
-class Hierarchy(NamedTuple):
-    folder: str
-    limits: tuple[str, ...]
-    held: tuple[str, ...]  # of memory.stat. Cached files that nobody has mapped give way, so they do not count
-
-
-V1 = Hierarchy("memory", ("memory.limit_in_bytes",), ("total_rss", "total_mapped_file"))
-V2 = Hierarchy("", ("memory.max", "memory.high"), ("anon", "file_mapped"))
-
-
-def headroom() -> Iterator[int]:
-    """The bytes left under each limit on this process. Slurm sets them on the job, above the task's own group."""
-    for line in _lines(MEMBERSHIP):
-        _, controllers, path = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        hierarchy, own = V1 if controllers else V2, Path(path.lstrip("/"))
-        for group in (own, *own.parents):
-            yield from _headroom(MOUNT / hierarchy.folder / group, hierarchy)
-
-
-def _headroom(group: Path, hierarchy: Hierarchy) -> list[int]:
-    limits = [int(line) for name in hierarchy.limits for line in _lines(group / name) if line.isdigit()]
-    counts = dict(line.split() for line in _lines(group / "memory.stat")) if limits else {}
-    held = sum(int(counts.get(name, 0)) for name in hierarchy.held)
-    return [max(0, limit - held) for limit in limits]
-
-
-def _lines(path: Path) -> list[str]:
-    """None where there is no such file: a container sees only its own part of the tree, and other systems none."""
-    try:
-        return path.read_text(encoding="utf-8").splitlines()
-    except OSError:
-        return []
 
 
 def join_workers(index: int, workers: int, device: str | None) -> str | None:
@@ -70,7 +32,7 @@ def free_bytes(device: torch.device) -> int:
         return free - torch.cuda.memory_allocated(device)
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
-    return min([psutil.virtual_memory().available, *headroom()])
+    return min([psutil.virtual_memory().available, *cgroups.headroom()])
 
 
 def own_free_bytes(device: torch.device) -> int:

@@ -11,6 +11,7 @@ from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import SaeSource, Tokens
 from octopus_check.core.data.requests import Donors, Edit
 from octopus_check.core.errors import ClaimError
+from octopus_check.engine.loading.cores import inference
 from octopus_check.engine.model.network import Model
 from octopus_check.engine.model.taps import States, ordinary_tokens, states_at
 from octopus_check.engine.saes.sae import Sae
@@ -50,7 +51,7 @@ class DonorStates:
         reads = self.saes(edit.sae).hook if edit.sae else edit.hook
         return [(edit.donors.key, hook, edit.sae is not None) for hook in (reads, edit.hook)]
 
-    @torch.inference_mode()
+    @inference()
     def _read(self, lacking: dict[Wanted, Donors]) -> None:
         """Each text is read once, whichever donors it belongs to."""
         places: dict[Tokens, list[tuple[Wanted, int]]] = {}

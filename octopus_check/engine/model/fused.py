@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,9 +19,9 @@ FUSED_ARCHITECTURES = frozenset({"llama", "mistral", "qwen2", "qwen3"})
 PACKING_THREADS = 4
 
 
-def fuse_blocks(decoder: Any) -> None:
+def fuse_blocks(decoder: Any, dtype: torch.dtype) -> None:
     def fuse(index: int) -> None:
-        decoder.layers[index] = FusedBlock(decoder.layers[index])
+        decoder.layers[index] = FusedBlock(decoder.layers[index], dtype)
 
     with ThreadPoolExecutor(min(torch.get_num_threads(), PACKING_THREADS)) as pool:  # one packing uses one core
         list(pool.map(fuse, range(len(decoder.layers))))
@@ -29,7 +30,7 @@ def fuse_blocks(decoder: Any) -> None:
 
 def _turns(cosines: Tensor, sines: Tensor) -> Tensor:
     """Rotary embeddings as unit complex numbers, [rows, positions, 1, head width / 2]."""
-    return torch.complex(cosines, sines).chunk(2, dim=-1)[0][:, :, None].contiguous()
+    return torch.complex(cosines.float(), sines.float()).chunk(2, dim=-1)[0][:, :, None].contiguous()
 
 
 def _paired(by_head: Tensor, width: int) -> Tensor:
@@ -43,7 +44,7 @@ class Norm(nn.Module):
     def __init__(self, norm: Any) -> None:
         super().__init__()
         width = len(norm.weight)
-        self.gain: Tensor = norm.weight * math.sqrt(width)
+        self.gain: Tensor = norm.weight.float() * math.sqrt(width)
         self.floor = torch.tensor(math.sqrt(norm.variance_epsilon * width))
 
     def length(self, states: Tensor) -> Tensor:
@@ -55,8 +56,9 @@ class Norm(nn.Module):
 
 
 class FusedBlock(nn.Module):
-    def __init__(self, block: Any) -> None:
+    def __init__(self, block: Any, dtype: torch.dtype) -> None:
         super().__init__()
+        packed = partial(PackedLinear, dtype=dtype)
         attention, mlp = block.self_attn, block.mlp
         # transformers' attention functions read these from the module that calls them.
         self.config, self.layer_idx, self.is_causal = attention.config, attention.layer_idx, True
@@ -71,16 +73,16 @@ class FusedBlock(nn.Module):
 
         bias = None if value.bias is None else joined(query.bias, key.bias, value.bias)
         weight = joined(query.weight, key.weight, value.weight)
-        self.query_key_value = PackedLinear(weight, bias, self.attention_norm.gain)
+        self.query_key_value = packed(weight, bias, self.attention_norm.gain)
         norms = [Norm(getattr(attention, name)) for name in ("q_norm", "k_norm") if hasattr(attention, name)]
         self.head_norm = norms[0] if norms else None
         if norms:
             gains = zip(norms, self.heads, strict=False)
             self.head_gains = torch.cat([_paired(norm.gain, width).expand(heads, -1) for norm, heads in gains])
-        self.output = PackedLinear(attention.o_proj.weight, attention.o_proj.bias)
-        self.gate = PackedLinear(mlp.gate_proj.weight, mlp.gate_proj.bias, self.mlp_norm.gain)
-        self.up = PackedLinear(mlp.up_proj.weight, mlp.up_proj.bias, self.mlp_norm.gain)
-        self.down = PackedLinear(mlp.down_proj.weight, mlp.down_proj.bias)
+        self.output = packed(attention.o_proj.weight, attention.o_proj.bias)
+        self.gate = packed(mlp.gate_proj.weight, mlp.gate_proj.bias, self.mlp_norm.gain)
+        self.up = packed(mlp.up_proj.weight, mlp.up_proj.bias, self.mlp_norm.gain)
+        self.down = packed(mlp.down_proj.weight, mlp.down_proj.bias)
         self.activation = None if self.config.hidden_act == "silu" else mlp.act_fn
         self.changes: list[tuple[str, Callable[[Tensor], Tensor]]] = []  # each with its place
 
@@ -117,7 +119,7 @@ class FusedBlock(nn.Module):
         # The norm's gain is folded into the product that follows, so the MLP's input is made only to be read.
         unit = self.mlp_norm.forward(residual)
         self._through(unit * math.sqrt(unit.shape[-1]), "mlp_normalized")
-        self._through(unit * self.mlp_norm.gain, "mlp_in")
+        self._through((unit * self.mlp_norm.gain).to(unit.dtype), "mlp_in")
         neurons = self._through(self._gated(unit), "mlp_post")
         return residual + self._through(self.down.forward(neurons), "mlp_raw", "mlp_out")
 
@@ -129,10 +131,10 @@ class FusedBlock(nn.Module):
 
     def _heads(self, residual: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each [rows, heads, positions, head width]."""
-        heads = self.query_key_value.forward(self.attention_norm.forward(residual))
+        heads = self.query_key_value.forward(self.attention_norm.forward(residual)).float()  # for complex numbers
         heads = heads.view(*heads.shape[:2], -1, self.width)
         rotating = heads[:, :, : -self.heads[-1]]
         if self.head_norm is not None:
             rotating.div_(self.head_norm.length(rotating)).mul_(self.head_gains)
         rotating.view(torch.complex64).mul_(turns)
-        return heads.transpose(1, 2).split_with_sizes(self.heads, dim=1)
+        return heads.to(residual.dtype).transpose(1, 2).split_with_sizes(self.heads, dim=1)

@@ -14,8 +14,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from octopus_check.core.data.models import ModelSource, Tokens
 from octopus_check.core.errors import ClaimError, explained
 from octopus_check.engine.loading.checkpoints import ModelLoader, TransformersTokenizer, is_spread
+from octopus_check.engine.loading.cores import on_free_cores
 from octopus_check.engine.model.fused import FUSED_ARCHITECTURES, fuse_blocks
-from octopus_check.engine.model.packing import can_pack, is_large, pack_linear_layers
+from octopus_check.engine.model.packing import can_pack, has_products, is_large, pack_linear_layers
 
 # Not cuDNN's, which plans anew for each length that it meets, and a step of decoding always brings a new one.
 SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -42,7 +43,7 @@ def _architecture(config: Any) -> str:
 
 def _load(loader: ModelLoader, packs: bool) -> Any:
     is_tested = _architecture(loader.config) in FAST_ARCHITECTURES
-    return loader.load_for_packing() if packs and is_tested else loader.load()
+    return loader.load_for_packing() if packs and is_tested and loader.dtype == torch.float32 else loader.load()
 
 
 def _has_adapter_layers(network: nn.Module) -> bool:
@@ -50,6 +51,7 @@ def _has_adapter_layers(network: nn.Module) -> bool:
 
 
 class Model:
+    @on_free_cores()
     def __init__(
         self,
         source: ModelSource,
@@ -62,7 +64,7 @@ class Model:
     ) -> None:
         """`network` stands in for the source's weights. Unless it is to stay `stock`, it may be changed in place."""
         self.source, self.tokenizer, self.device = source, tokenizer, device
-        packs = not stock and can_pack(device, getattr(torch, source.dtype))
+        packs = not stock and can_pack(device)
         with explained(f"cannot load model {source.name}"):
             network = _load(ModelLoader(source, device, any_gpu), packs) if network is None else network.to(device)
         self.network: Any = network.eval().requires_grad_(False)
@@ -78,8 +80,8 @@ class Model:
         # Every shortcut is for a known architecture, so with none the model runs as transformers wrote it.
         self.architecture: str | None = _architecture(self.network.config) if built_in and is_changeable else None
         if packs and is_changeable:
-            if self.architecture in FUSED_ARCHITECTURES and not is_large(network):
-                fuse_blocks(self.network.get_decoder())
+            if self.architecture in FUSED_ARCHITECTURES and has_products(self.dtype) and not is_large(network):
+                fuse_blocks(self.network.get_decoder(), self.dtype)
             pack_linear_layers(self.network)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Linear layers for a CPU's float32 products. A small model's weights are laid out once, and a large one's stay put."""
+"""Linear layers for a CPU's products. A small model's weights are laid out once, and a large one's stay put."""
 
 import platform
 from functools import cache, partial
@@ -19,10 +19,12 @@ TILE_VALUES = 2**21  # widened at a time, so that the product finds them in the 
 class PackedLinear(nn.Module):
     """`linear(inputs * gain, weight, bias)`. What follows a product costs least while its tile is in the cache."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, gain: Tensor | None = None) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, gain: Tensor | None = None, dtype: torch.dtype = torch.float32
+    ) -> None:
         super().__init__()
-        exact = weight.float() if gain is None else weight * gain
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(exact.contiguous(), TYPICAL_ROWS)
+        scaled = weight if gain is None else weight * gain
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(scaled.to(dtype).contiguous(), TYPICAL_ROWS)
         self.offset = None if bias is None else bias.detach()
 
     def forward(self, inputs: Tensor, activation: Literal["none", "swish"] = "none") -> Tensor:
@@ -44,11 +46,14 @@ class InPlaceLinear(nn.Module):
         self.scratch = scratch
         rows = len(weight) if weight.dtype == torch.float32 else len(scratch) // weight.shape[1]
         self.tiles = weight.detach().contiguous().split(rows)
-        self.offsets = [None] * len(self.tiles) if bias is None else bias.detach().split(rows)
+        self.offsets = [None] * len(self.tiles) if bias is None else bias.detach().float().split(rows)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        wide = inputs.float()
         parts = [
-            torch.ops.mkldnn._linear_pointwise.default(inputs, self._widened(tile), offset, "none", [], "")
+            torch.ops.mkldnn._linear_pointwise.default(wide, self._widened(tile), offset, "none", [], "").to(
+                inputs.dtype
+            )
             for tile, offset in zip(self.tiles, self.offsets, strict=True)
         ]
         outputs: Tensor = torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
@@ -58,20 +63,28 @@ class InPlaceLinear(nn.Module):
         return tile if tile.dtype == torch.float32 else self.scratch[: tile.numel()].view_as(tile).copy_(tile)
 
 
-def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
-    return device.type == "cpu" and dtype == torch.float32 and _packs()
+def can_pack(device: torch.device) -> bool:
+    return device.type == "cpu" and _packs(torch.float32)
+
+
+def has_products(dtype: torch.dtype) -> bool:
+    """Whether the processor multiplies in `dtype`. Without instructions for it, torch takes ten times as long."""
+    return dtype == torch.float32 or (dtype == torch.bfloat16 and _packs(dtype))
 
 
 @cache
-def _packs() -> bool:
+def _packs(dtype: torch.dtype) -> bool:
     """Packing rests on private operators, which any release of torch may drop or change."""
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return False
-    weight, bias, inputs = torch.arange(12.0).view(3, 4), torch.arange(3.0), torch.arange(8.0).view(1, 2, 4) - 2
+    numbers = torch.arange(12, dtype=dtype)
+    weight, bias, inputs = numbers.view(3, 4), numbers[:3], numbers[:8].view(1, 2, 4) - 2
     plain = nn.functional.linear(inputs, weight, bias)
     expected = plain, nn.functional.silu(plain), plain + plain, plain * plain
     try:
-        layer = PackedLinear(weight, bias)
+        if dtype == torch.bfloat16 and not torch.cpu._is_avx512_bf16_supported():  # oneDNN would only imitate it
+            return False
+        layer = PackedLinear(weight, bias, dtype=dtype)
         combined = layer.combined(inputs, "add", plain), layer.combined(inputs, "mul", plain)
         return torch.allclose(torch.cat([layer(inputs), layer(inputs, "swish"), *combined]), torch.cat(expected))
     except (AttributeError, RuntimeError, TypeError):
@@ -82,8 +95,12 @@ def is_large(network: Any) -> bool:
     return bool(network.config.get_text_config().hidden_size >= LARGE_WIDTH)
 
 
-def pack_linear_layers(network: nn.Module) -> None:
-    linear = partial(InPlaceLinear, scratch=torch.empty(TILE_VALUES)) if is_large(network) else PackedLinear
+def pack_linear_layers(network: Any) -> None:
+    dtype = network.dtype
+    if is_large(network) and dtype != torch.float32 and has_products(dtype):
+        return  # torch's own layers already read these weights in place
+    in_place = partial(InPlaceLinear, scratch=torch.empty(TILE_VALUES))
+    linear = partial(PackedLinear, dtype=dtype) if has_products(dtype) and not is_large(network) else in_place
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
             if type(child) is nn.Linear:

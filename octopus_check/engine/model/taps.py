@@ -11,6 +11,7 @@ from torch import Tensor
 from octopus_check.core.data.hook_points import HookPoint, Sinks
 from octopus_check.core.data.models import Tokens
 from octopus_check.core.errors import ClaimError
+from octopus_check.engine.loading.cores import inference
 from octopus_check.engine.model import passes
 from octopus_check.engine.model.hooks import attached
 from octopus_check.engine.model.layouts import width_at
@@ -64,13 +65,13 @@ def states_at(model: Model, texts: Sequence[Tokens], hooks: Iterable[HookPoint])
     return ((index, taps.apart(joined)[0]) for index, joined in passes.read(model, texts, taps))
 
 
-@torch.inference_mode()
+@inference()
 def residuals(model: Model, texts: Sequence[Tokens], hook: HookPoint) -> Iterator[tuple[int, Tensor]]:
     """(index, the activations [length, width] at `hook`), in any order."""
     yield from ((index, states[hook]) for index, states in states_at(model, texts, [hook]))
 
 
-@torch.inference_mode()
+@inference()
 def verify_hook_point(model: Model, hook: HookPoint) -> None:
     """Refuse a model that ignores a change made at `hook`."""
     if hook in _VERIFIED.setdefault(model, set()):

@@ -12,6 +12,7 @@ from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import SaeSource
 from octopus_check.core.data.passages import Attributions, Passage
 from octopus_check.core.data.requests import Edit
+from octopus_check.engine.loading.cores import inference, on_free_cores
 from octopus_check.engine.model.donors import DonorStates
 from octopus_check.engine.model.hooks import attached
 from octopus_check.engine.model.network import Model
@@ -45,7 +46,7 @@ def attributions(
         donors = DonorStates(model, edits, saes)
         read = sorted({*hooks, *(saes(edit.sae).hook for edit in edits if edit.sae)})
         states, gradients = _backward(model, own, [weights[index] for index in run], read, hooks)
-        with torch.inference_mode():
+        with inference():
             for row, passage in enumerate(own):
                 for edit in passage.edits:
                     tokens = list(edit.tokens or range(model.opening_length(passage.tokens), passage.prompt_length))
@@ -59,6 +60,7 @@ def attributions(
     return Attributions(by_unit, by_position)
 
 
+@on_free_cores()
 def _backward(
     model: Model, passages: Sequence[Passage], weights: Sequence[float], read: list[HookPoint], edited: list[HookPoint]
 ) -> tuple[States, States]:

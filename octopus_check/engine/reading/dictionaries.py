@@ -21,6 +21,7 @@ from octopus_check.core.data.sae_measurements import (
     Scored,
     Window,
 )
+from octopus_check.engine.loading.cores import inference
 from octopus_check.engine.model import passes
 from octopus_check.engine.model.network import Model
 from octopus_check.engine.model.passes import finite, in_parts
@@ -43,7 +44,7 @@ def _counted(
         yield index, ordinary.nonzero()[:, 0], {hook: states[hook][ordinary] for hook in hooks}
 
 
-@torch.inference_mode()
+@inference()
 def active(
     model: Model, encoder: Sae | Neurons, windows: Sequence[Window], sinks: Sinks
 ) -> Iterator[tuple[int, Active]]:
@@ -77,7 +78,7 @@ def _entries(parts: Iterable[Tensor]) -> NDArray[np.void]:
     return np.concatenate(found)
 
 
-@torch.inference_mode()
+@inference()
 def errors(
     model: Model, sae: Sae, windows: Sequence[Window], sinks: Sinks
 ) -> Iterator[tuple[int, NDArray[np.float32]]]:

@@ -11,6 +11,7 @@ from transformers.utils import logging
 
 from octopus_check.core.data.models import ModelSource
 from octopus_check.core.errors import ClaimError, explained
+from octopus_check.engine.loading.cores import inference
 from octopus_check.engine.model.packing import can_pack, pack_linear_layers
 
 BATCH_TOKENS = 1024
@@ -27,7 +28,7 @@ class Encoder:
         if missing := sorted(report["missing_keys"]):
             raise ClaimError(f"model {source.name} lacks weights, which would be random: {', '.join(missing[:3])}")
         self._network.pooler = None  # its output is not used
-        if not stock and can_pack(device, torch.float32):
+        if not stock and can_pack(device):
             pack_linear_layers(self._network)
 
     def embed(self, texts: Sequence[str]) -> Iterator[tuple[int, NDArray[np.float32]]]:
@@ -45,7 +46,7 @@ class Encoder:
                 batch = own[start : start + rows]
                 yield from zip(batch, self._pooled([tokens[index] for index in batch]), strict=True)
 
-    @torch.inference_mode()
+    @inference()
     def _pooled(self, tokens: list[list[int]]) -> NDArray[np.float32]:
         with explained(f"model {self.source.name} failed"):
             states = self._network(input_ids=torch.tensor(tokens, device=self._device)).last_hidden_state

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.sae_measurements import LensEnds
+from octopus_check.engine.loading.cores import inference
 from octopus_check.engine.model import passes
 from octopus_check.engine.model.hooks import attached
 from octopus_check.engine.model.network import Model
@@ -36,7 +37,7 @@ def _responses(model: Model, hook: HookPoint, directions: Tensor, tap: passes.Ta
         return passes.Padded(model, [(1,)] * len(both)).nodes(tap).view(2, len(directions), -1)
 
 
-@torch.inference_mode()
+@inference()
 def logit_lens(model: Model, sae: Sae, features: Sequence[int]) -> Tensor:
     """[features, vocabulary]: logits less their mean, through the final norm and the output layer, without biases."""
     hook, directions = sae.output_hook, sae.network.W_dec[list(features)]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from octopus_check.core.data.sae_measurements import Neighbours
+from octopus_check.engine.loading.cores import on_free_cores
 
 SAME_DIRECTION = 0.9999  # a cosine that rounding the weights to bfloat16 leaves room for
 BLOCK = 2**24  # cosines at a time
@@ -25,6 +26,7 @@ def units(decoder: Tensor) -> Tensor:
     return rows[kept].div_(norms[kept])
 
 
+@on_free_cores()
 def distinct(directions: Tensor) -> Tensor:
     """Without the copies of earlier ones."""
     kept = directions.new_ones(len(directions), dtype=torch.bool)
@@ -34,6 +36,7 @@ def distinct(directions: Tensor) -> Tensor:
     return directions[kept]
 
 
+@on_free_cores()
 def neighbours(own: Tensor, other: Tensor, count: int) -> Neighbours:
     """Of unit directions."""
     shape = len(own), min(count, len(other))

@@ -13,6 +13,7 @@ from torch import Tensor
 from octopus_check.core.data.hook_points import HookPoint
 from octopus_check.core.data.models import SaeSource, Tokens
 from octopus_check.core.data.passages import Passage, Probe, ProbeKind
+from octopus_check.engine.loading.cores import inference
 from octopus_check.engine.model import passes
 from octopus_check.engine.model.hooks import attached
 from octopus_check.engine.model.network import Model
@@ -192,7 +193,7 @@ class ProbeReader:
         tokens = passage.tokens[: len(passage.tokens) - self.method.lag]
         return tokens, passage.boundary if passage.boundary < len(tokens) else NO_BOUNDARY
 
-    @torch.inference_mode()
+    @inference()
     def read(self) -> Iterator[tuple[int, NDArray[np.float32]]]:
         """(index, the passage's values), in any order."""
         for found in chain(self._by_condition(), self._by_text()):

@@ -12,6 +12,7 @@ from octopus_check.core.data.models import Tokens
 from octopus_check.core.data.passages import OUTSIZED
 from octopus_check.core.data.sae_measurements import Reconstruction
 from octopus_check.core.errors import ClaimError
+from octopus_check.engine.loading.cores import inference
 from octopus_check.engine.model.layouts import width_at
 from octopus_check.engine.model.network import Model
 from octopus_check.engine.model.passes import in_parts
@@ -110,7 +111,7 @@ def _other_places(model: Model, sae: Sae) -> Iterator[HookPoint]:
                 yield hook
 
 
-@torch.inference_mode()
+@inference()
 def reconstruction(
     model: Model, sae: Sae, texts: Sequence[Tokens], layers: Sequence[int], is_placed_by_study: bool
 ) -> Reconstruction:
