@@ -9,12 +9,14 @@ from pathlib import Path
 
 from octopus_check.backend.runtime import Runtime
 from octopus_check.claims.claim import Claim, ClaimCheck
+from octopus_check.claims.loading import Loader
 from octopus_check.claims.rounds import sweeps_of
 from octopus_check.core.errors import ClaimError
 from octopus_check.core.files import shown
 from octopus_check.core.options import Options
 from octopus_check.metrics.base import Dependencies
 from octopus_check.metrics.text.user_code import Python
+from octopus_check.review.inputs import Inputs
 from octopus_check.review.terms import Terms
 from octopus_check.review.trees import Tree
 from octopus_check.run.results import Result
@@ -28,7 +30,7 @@ class Judged:
     file: str  # from the repository's root
     claim_check: ClaimCheck
     terms: Tree
-    result: Result | None  # None for a check that runs only on live evidence
+    result: Result | None  # None for a check that runs only on live evidence, or reads the same files on both sides
     versions: Tree  # of what its evidence was measured with, which its claim need not pin
     outside_files: frozenset[str]  # what its lock lists for a Python metric beyond that one's folder, from the root
 
@@ -59,30 +61,58 @@ class Side:
         return re.sub(rf"(?<![\w./-]){re.escape(shown(self.root))}/", "", message)
 
 
-def judged_side(
-    root: Path, paths: Sequence[Path], changed: Collection[Path], options: Options, has: Callable[[Path], bool]
-) -> Side:
-    """`paths` and `changed` are from the root. `has` says whether a claim file belongs to this side."""
-    with closing(Runtime(options)) as runtime:
-        runner = CheckRunner(runtime)
-        found = {file: each for path in paths for file, each in runner.loader.claims(root / path) if has(file)}
-        checks = [claim_check for claim in found.values() if isinstance(claim, Claim) for claim_check in claim.checks]
-        running = list(filter(runner.runs, checks))
-        results = dict(zip(running, runner.judge(running, advise=False), strict=True))
-        terms = Terms(runner.loader, root, changed)
-        judged = [
-            Judged(
-                claim_check.claim.file.path.relative_to(root).as_posix(),
-                claim_check,
-                terms.of(claim_check),
-                results.get(claim_check),
-                _versions(runner, claim_check, results.get(claim_check)),
-                frozenset(os.path.relpath(path, root) for path in _outside_files(runner, claim_check)),
-            )
-            for claim_check in checks
-        ]
-    errors = {file: each for file, each in found.items() if isinstance(each, ClaimError)}
-    return Side(root, judged, {file.relative_to(root).as_posix(): str(error) for file, error in errors.items()})
+class Checkout:
+    """One side's claim files, read and not yet judged. They are named from the repository's root."""
+
+    def __init__(
+        self,
+        root: Path,
+        paths: Sequence[Path],
+        changed: Collection[Path],
+        options: Options,
+        has: Callable[[Path], bool],
+    ) -> None:
+        """`paths` and `changed` are from the root. `has` says whether a claim file belongs to this side."""
+        self.root, self._options, self._loader = root, options, Loader(options)
+        self._terms = Terms(self._loader, root, changed)
+        found = {
+            file.relative_to(root).as_posix(): each
+            for path in paths
+            for file, each in self._loader.claims(root / path)
+            if has(file)
+        }
+        self.claims = {file: each for file, each in found.items() if isinstance(each, Claim)}
+        self.invalid = {file: str(each) for file, each in found.items() if isinstance(each, ClaimError)}
+
+    def has_claims(self, path: Path) -> bool:
+        return any(Path(file).is_relative_to(path) for file in (*self.claims, *self.invalid))
+
+    def same_in(self, other: "Checkout") -> set[str]:
+        """The claims that read the very same files on both sides, so that judging them could show no change."""
+        own, others = Inputs(self._terms), Inputs(other._terms)
+        found = ((file, own.of(self.claims[file])) for file in self.claims.keys() & other.claims.keys())
+        return {file for file, inputs in found if inputs and inputs == others.of(other.claims[file])}
+
+    def judged(self, spared: Collection[str]) -> Side:
+        """The `spared` claims keep their terms, which pytest's settings are among, and get no verdict."""
+        checks = {claim_check: file for file, claim in self.claims.items() for claim_check in claim.checks}
+        with closing(Runtime(self._options)) as runtime:
+            runner = CheckRunner(runtime)
+            runner.loader = self._loader
+            running = [each for each, file in checks.items() if file not in spared and runner.runs(each)]
+            results = dict(zip(running, runner.judge(running, advise=False), strict=True))
+            judged = [
+                Judged(
+                    file,
+                    claim_check,
+                    self._terms.of(claim_check),
+                    results.get(claim_check),
+                    _versions(runner, claim_check, results.get(claim_check)),
+                    frozenset(os.path.relpath(path, self.root) for path in _outside_files(runner, claim_check)),
+                )
+                for claim_check, file in checks.items()
+            ]
+        return Side(self.root, judged, self.invalid)
 
 
 def _versions(runner: CheckRunner, claim_check: ClaimCheck, result: Result | None) -> Tree:

@@ -17,7 +17,7 @@ from octopus_check.review.changes import (
     verdict_change,
 )
 from octopus_check.review.pairing import paired
-from octopus_check.review.sides import NOT_CHECKED, Side, judged_side
+from octopus_check.review.sides import NOT_CHECKED, Checkout, Side
 
 
 def review(base: str, paths: Sequence[Where], options: Options) -> Review:
@@ -25,12 +25,13 @@ def review(base: str, paths: Sequence[Where], options: Options) -> Review:
     root, within = _in_one_repository([absolute(path) for path in paths])
     options = replace(options, evidence="lock") if options.evidence == "auto" else options
     with base_tree(root, base) as tree:
-        before = judged_side(tree.root, within, tree.changed, options, tree.tracks)
-        after = judged_side(root, within, tree.changed, options, lambda _file: True)
+        before = Checkout(tree.root, within, tree.changed, options, tree.tracks)
+        after = Checkout(root, within, tree.changed, options, lambda _file: True)
         for path in within:
-            if not (_has_claims(before, path) or _has_claims(after, path)):
+            if not (before.has_claims(path) or after.has_claims(path)):
                 raise ClaimError(f"{shown(root / path)} holds no claims, here or at {base}")
-        return _compared(Review(base, tree.commit, compared=0), before, after)
+        same = before.same_in(after)
+        return _compared(Review(base, tree.commit, compared=0), before.judged(same), after.judged(same))
 
 
 def _in_one_repository(paths: Sequence[Path]) -> tuple[Path, list[Path]]:
@@ -38,11 +39,6 @@ def _in_one_repository(paths: Sequence[Path]) -> tuple[Path, list[Path]]:
     if others:
         raise ClaimError(f"the paths are in different repositories: {root} and {others[0]}")
     return root, [path.relative_to(root) for path in paths]
-
-
-def _has_claims(side: Side, path: Path) -> bool:
-    files = {*side.invalid, *(check.file for check in side.checks)}
-    return any(Path(file).is_relative_to(path) for file in files)
 
 
 def _compared(found: Review, before: Side, after: Side) -> Review:

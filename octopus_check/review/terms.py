@@ -26,7 +26,7 @@ from octopus_check.core.parsing.settings import Setup
 from octopus_check.core.study_files import study_files
 from octopus_check.metrics.base import Metric
 from octopus_check.review.strictness import CENSUS
-from octopus_check.review.trees import PromptList, Tree, Trees, fields_of
+from octopus_check.review.trees import PromptList, Tree, Trees, fields_of, texts_in
 
 COSMETIC_IN_A_CHECK = {"name", "reason"}
 COSMETIC_IN_A_SWEEP = {"unit_name"}
@@ -46,7 +46,7 @@ class Terms:
 
     def __init__(self, loader: Loader, root: Path, changed: Collection[Path]) -> None:
         self._loader, self._root, self._changed = loader, root, changed
-        self._trees = Trees(root / path for path in changed)
+        self.trees = Trees(root / path for path in changed)
         self._documents: dict[Path, tuple[StudyFile, Study]] = {}
         self._prompt_sets: dict[tuple[int, ...], tuple[list[PromptSet], Any]] = {}
         self._pytest: dict[Path, Tree] = {}
@@ -54,8 +54,7 @@ class Terms:
     def of(self, claim_check: ClaimCheck) -> Tree:
         """Sweeps stand under their place among the check's, so that renaming one changes nothing."""
         claim, sweeps = claim_check.claim, sweeps_of(claim_check)
-        metrics = _with_members(claim, [*claim_check.metrics, claim_check.check.coherence])
-        modes = modes_of(claim_check)
+        metrics = _metrics_in(claim_check)
         is_foreign = bool(providers_of(type(claim_check.check)))
         setup = claim.setup if is_foreign or "corpus" in claim_check.check.rests_on else claim.setup.without_corpus
         return {
@@ -63,21 +62,19 @@ class Terms:
             "check": self._check(claim_check),
             "tags": frozenset(claim_check.tags),
             "role": claim.description.role_of(claim_check.tags),
-            "correction": self._family_size(claim),
+            "correction": self.family_size(claim),
             "sweeps": {place: self._sweep(sweep) for place, sweep in enumerate(sweeps)},
-            "metrics": {name: self._trees.of(claim.registry[name]) for name in metrics if isinstance(name, str)},
-            "settings": self._trees.of(setup) if is_foreign or not sweeps else {},
+            "metrics": {name: self.trees.of(claim.registry[name]) for name in metrics if isinstance(name, str)},
+            "settings": self.trees.of(setup) if is_foreign or not sweeps else {},
             "prompts": self._sets_it_may_name(claim_check) if is_foreign else {},
             "files": self._other_keys(claim),
             "pytest": self._pytest_settings(claim.file.path.parent),
-            "package": self._package_files(
-                map(type, [claim_check.check, *modes, *map(claim.registry.__getitem__, metrics)])
-            ),
+            "package": self._package_files(kinds_in(claim_check)),
         }
 
     def _check(self, claim_check: ClaimCheck) -> Tree:
         check = claim_check.check
-        tree: Tree = self._trees.of(_without(fields_of(check), {*COSMETIC_IN_A_CHECK, "tags"}))
+        tree: Tree = self.trees.of(_without(fields_of(check), {*COSMETIC_IN_A_CHECK, "tags"}))
         tree["unit"] = CENSUS if check.is_census else check.unit
         for role, selection in check.selections().items():
             own = tree.setdefault(role, {}) if role else tree
@@ -98,13 +95,13 @@ class Terms:
             tree["prompts"] = self._named_prompts(claim, selection.prompts)
         if selection.choose:
             prompts = self._named_prompts(claim, selection.choose.prompts)
-            tree["choose"] = self._trees.of(selection.choose) | {"prompts": prompts}
+            tree["choose"] = self.trees.of(selection.choose) | {"prompts": prompts}
         return tree
 
     def _sweep(self, sweep: Sweep) -> Tree:
         """Its coefficients count only in the selections that read them."""
         own = _without(fields_of(sweep.spec), RESOLVED_IN_A_SWEEP | COSMETIC_IN_A_SWEEP)
-        tree: Tree = self._trees.of(own) | self._trees.of(sweep.setup)
+        tree: Tree = self.trees.of(own) | self.trees.of(sweep.setup)
         if sweep.spec.prompts:
             tree["prompts"] = self._prompts(sweep.prompts.values())
         if sweep.matched:
@@ -112,7 +109,7 @@ class Terms:
         if sweep.fitting_sets:
             tree["fitted on"] = {name: self._prompts([each]) for name, each in sweep.fitting_sets.items()}
         if sweep.spec.random_features:
-            tree["leaves out"] = self._trees.of(sweep.steered_features._asdict())
+            tree["leaves out"] = self.trees.of(sweep.steered_features._asdict())
         return tree
 
     def _named_prompts(self, claim: Claim, names: Iterable[str]) -> Any:
@@ -129,16 +126,16 @@ class Terms:
         templates = [each.space for each in sets if each.space.template]
         return {
             "": PromptList.of(prompt for each in sets for prompt in each.listed),
-            "published": self._trees.of([each.published for each in sets if each.published]),
-            "templates": dict(enumerate(map(self._trees.of, templates), 1)),
+            "published": self.trees.of([each.published for each in sets if each.published]),
+            "templates": dict(enumerate(map(self.trees.of, templates), 1)),
         }
 
     def _sets_it_may_name(self, claim_check: ClaimCheck) -> Tree:
         """Another package's check may name a prompt set under any key."""
-        words = set(_texts_in(self._trees.of(claim_check.check)))
+        words = set(texts_in(self.trees.of(claim_check.check)))
         return {name: self._prompts([each]) for name, each in claim_check.claim.prompt_sets.items() if name in words}
 
-    def _family_size(self, claim: Claim) -> int | str:
+    def family_size(self, claim: Claim) -> int | str:
         try:
             return self._loader.family_size(claim)
         except ClaimError:
@@ -147,13 +144,13 @@ class Terms:
     def _other_keys(self, claim: Claim) -> Tree:
         """The remaining keys of the claim file and of each octopus.yaml above it. How they combine is not assumed."""
         by_key: dict[str, list[Any]] = {}
-        for document in (*self._study_documents(claim.file.path.parent), claim.document):
+        for document in (*self.study_documents(claim.file.path.parent), claim.document):
             given = {name: getattr(document, name) for name in sorted(document.model_fields_set)}
             for key, value in _without(given, RESOLVED_IN_A_FILE | COSMETIC_IN_A_FILE).items():
                 by_key.setdefault(key, []).append(" ".join(value.split()) if key == "claim" else value)
-        return {key: self._trees.of(values[0] if len(values) == 1 else values) for key, values in by_key.items()}
+        return {key: self.trees.of(values[0] if len(values) == 1 else values) for key, values in by_key.items()}
 
-    def _study_documents(self, folder: Path) -> Iterator[StudyFile]:
+    def study_documents(self, folder: Path) -> Iterator[StudyFile]:
         study = Study()
         for path in study_files(folder):
             if path not in self._documents:
@@ -167,24 +164,30 @@ class Terms:
         if not folder.is_relative_to(self._root):
             return {}
         if folder not in self._pytest:
-            own = {folder / name: self._trees.of(folder / name) for name in PYTEST_FILES if (folder / name).is_file()}
+            own = {folder / name: self.trees.of(folder / name) for name in PYTEST_FILES if (folder / name).is_file()}
             own |= {folder / name: _pytest_section(folder / name) for name in SHARED_PYTEST_FILES}
             named = {path.relative_to(self._root).as_posix(): value for path, value in own.items() if value}
-            self._pytest[folder] = self._pytest_settings(folder.parent) | self._trees.of(named)
+            self._pytest[folder] = self._pytest_settings(folder.parent) | self.trees.of(named)
         return self._pytest[folder]
 
     def _package_files(self, kinds: Iterable[type]) -> Tree:
         """Both sides are judged by the installed copy of a package, though its source may be among the changes."""
         packages = {package for kind in kinds for provider in providers_of(kind) for package in provider.sources}
         own = [path for path in self._changed if packages & {*path.parts, path.stem}] if packages else []
-        return {path.as_posix(): self._trees.of(self._root / path) for path in own if (self._root / path).is_file()}
+        return {path.as_posix(): self.trees.of(self._root / path) for path in own if (self._root / path).is_file()}
 
 
-def _with_members(claim: Claim, names: Iterable[str]) -> list[Metric | str]:
-    """Some metrics, and all that they are built from."""
-    found: list[Metric | str] = list(dict.fromkeys(names))
+def kinds_in(claim_check: ClaimCheck) -> list[type]:
+    """Of the check, its modes and its metrics."""
+    metrics = map(claim_check.claim.registry.__getitem__, _metrics_in(claim_check))
+    return list(map(type, [claim_check.check, *modes_of(claim_check), *metrics]))
+
+
+def _metrics_in(claim_check: ClaimCheck) -> list[Metric | str]:
+    """With all that they are built from."""
+    found: list[Metric | str] = list(dict.fromkeys([*claim_check.metrics, claim_check.check.coherence]))
     for metric in found:  # which grows
-        found += [member for member in claim.registry[metric].members() if member not in found]
+        found += [member for member in claim_check.claim.registry[metric].members() if member not in found]
     return found
 
 
@@ -202,13 +205,3 @@ def _pytest_section(path: Path) -> object:
 
 def _without(tree: Mapping[str, Any], keys: Collection[str]) -> Tree:
     return {key: value for key, value in tree.items() if key not in keys}
-
-
-def _texts_in(tree: Any) -> Iterator[str]:
-    if isinstance(tree, str):
-        yield tree
-    elif isinstance(tree, dict):
-        yield from _texts_in((*tree, *tree.values()))
-    elif isinstance(tree, tuple | frozenset):
-        for item in tree:
-            yield from _texts_in(item)

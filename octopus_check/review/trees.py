@@ -172,6 +172,16 @@ def differences(before: Any, after: Any, keys: Keys = ()) -> Iterator[tuple[Keys
         yield keys, before, after
 
 
+def texts_in(tree: Any) -> Iterator[str]:
+    if isinstance(tree, str):
+        yield tree
+    elif isinstance(tree, dict):
+        yield from texts_in((*tree, *tree.values()))
+    elif isinstance(tree, tuple | frozenset):
+        for item in tree:
+            yield from texts_in(item)
+
+
 def value_text(value: Any) -> str:
     if value is None:
         return "unset"

@@ -15,7 +15,9 @@ from octopus_check import Options
 from octopus_check.cli import app
 from octopus_check.review.changes import Review, ReviewedChange
 from octopus_check.review.rendering import review_markdown
+from octopus_check.review.sides import Checkout
 from octopus_check.review.since_commit import review
+from octopus_check.run.runner import CheckRunner
 from tests.support.repositories import commit, edit, git, reviewed_changes
 from tests.support.studies import PROMPTS, rows
 
@@ -158,9 +160,46 @@ def test_each_side_is_judged_by_its_own_claims_and_evidence(study, claim):
 def test_a_study_with_no_lock_says_what_was_not_compared(study, tmp_path):
     study.dose()
     commit(tmp_path)
-    assert "both sides end in an error" in diff("--base=HEAD", "study").stdout
     study.dose(high=1)
+    assert "both sides end in an error" in diff("--base=HEAD", "study").stdout
     assert "holds -> inconclusive" in diff("--base=HEAD", "study", "--evidence=recorded").stdout
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "judged"),
+    [
+        ("notes.md", "a", "b", set()),
+        ("study/claim.yaml", "name: rare", "name: seldom", {"claim.yaml"}),
+        ("outside/rows.json", "As an AI", "As an  AI", {"other.yaml"}),
+        ("study/octopus.yaml", "\n", "\n\n", {"claim.yaml", "other.yaml"}),
+        ("study/octopus.lock", "\n", "\n\n", {"claim.yaml", "other.yaml"}),
+    ],
+)
+def test_only_claims_whose_files_changed_are_judged(study, claim, tmp_path, monkeypatch, file, old, new, judged):
+    (tmp_path / "notes.md").write_text("a")
+    (tmp_path / "outside").mkdir()
+    (study.folder / "linked.json").symlink_to("../outside/rows.json")
+    shutil.copy(study.folder / "rows.json", tmp_path / "outside")
+    study.write("other.yaml", CLAIM.replace("rows.json", "linked.json"))
+    study.run(update_lock=True)
+    commit(tmp_path)
+    edit(tmp_path / file, old, new)
+    seen, judge = set(), CheckRunner.judge
+
+    def watched(self, checks, **options):
+        seen.update(each.claim.name for each in checks)
+        return judge(self, checks, **options)
+
+    monkeypatch.setattr(CheckRunner, "judge", watched)
+    assert (review("HEAD", ["study"], Options()).compared, seen) == (4, judged)
+
+
+def test_a_claim_on_an_adapter_is_always_judged(study, claim, tmp_path):
+    study.write("adapter/adapter_config.json", {"base_model_name_or_path": "../../base"})
+    study.configure(model="adapter")
+    commit(tmp_path)
+    checkout = Checkout(tmp_path, [Path("study")], (), Options(), lambda _file: True)
+    assert (list(checkout.claims), checkout.same_in(checkout)) == (["study/claim.yaml"], set())
 
 
 def test_a_renamed_check_or_file_hides_nothing(study, claim):

@@ -4,6 +4,7 @@ Each kind resolves itself to a `PromptSet`, given the sets that are `known` abov
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -176,9 +177,9 @@ class TemplateSet(Rewordable):
         return PromptSpace(template, self.rewordings, self.sample).drawn(seed)
 
 
+@dataclass(frozen=True)
 class InlineSet:
-    def __init__(self, prompts: tuple[Prompt, ...]) -> None:
-        self.prompts = prompts
+    prompts: tuple[Prompt, ...]
 
     def resolved(self, known: Mapping[str, PromptSet], seed: int) -> PromptSet:
         return PromptSet.of(self.prompts)
