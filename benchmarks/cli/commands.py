@@ -16,6 +16,7 @@ from pathlib import Path
 from benchmarks.cli.waits import CLI, compile_package, loading
 from benchmarks.common import ROOT, SMOLLM, row, timed
 from benchmarks.evidence.recordings import write_recording
+from tests.support.repositories import commit
 
 RECORDING_MEGABYTES = 50
 DEMO_CHECK, PAPER_CHECK = "'demo/sea.yaml::mentions the sea'", "'claims/qwen/random_50.yaml::placeholder in random'"
@@ -59,9 +60,8 @@ def prepare(folder):
     write_recording(folder / "recording.csv", RECORDING_MEGABYTES, 1000)
     for command in ("init demo", "steer demo --feature 1 --samples 1", "steer claims/smollm --feature 1 --samples 1"):
         seconds(folder, command)
-    git = ("git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid")
-    for step in (["init"], ["add", "claims", "fixtures", "demo"], ["commit", "-m", "claims"]):
-        subprocess.run([*git, *step], cwd=folder, capture_output=True, check=True)
+    (folder / ".gitignore").write_text("/cache\n/recording.csv\n", encoding="utf-8")
+    commit(folder)
 
 
 def seconds(folder, command):

@@ -20,6 +20,7 @@ from octopus_check.backend import reference_model
 from octopus_check.metrics.detectors.coherence import Incoherent
 from octopus_check.metrics.detectors.fluency import why_degenerate
 from octopus_check.metrics.text.lemmas import PIPELINE, Lemmas
+from tests.support.repositories import commit
 
 CLI = (sys.executable, "-m", "octopus_check")
 STUDY = ROOT / "claims" / "smollm"
@@ -86,6 +87,34 @@ def plan(folder):
     for command, study in (("validate", STUDY), ("plan", STUDY / "sea_dose.yaml"), ("plan", STUDY / "cooking")):
         ours = min(seconds(*CLI, command, study, "--cache", seen(folder)) for _ in range(2))
         against(f"`{command} {study.relative_to(ROOT)}`, never run before", ours, loading(), "loading the model")
+
+
+def inspect(folder):
+    """The cache has met the model and the SAE, but has not tested the SAE or read the corpus."""
+    from benchmarks.backend.corpus import plain
+
+    shutil.copytree(seen(folder), cached := folder / "inspect")
+    seconds(*CLI, "init", study := folder / "starter")
+    ours = seconds(*CLI, "inspect", study, 1118, "--cache", cached)
+    with Session(Options(cache=cached)) as session:
+        text = session.features(study).scan().text
+    baseline = loading() + len(text.spans) / plain(SMOLLM, SAE, 18, text.texts)
+    against("the first `inspect`", ours, baseline, "loading the model, and a plain pass as far as the SAE")
+
+
+def diff(folder):
+    """A line is added to some files, and the claims that read them are judged on both sides."""
+    repository = folder / "repository"
+    for name in ("claims", "fixtures"):
+        shutil.copytree(ROOT / name, repository / name)
+    commit(repository)
+    times = []
+    for pattern in ("qwen/26221_inverted_u.yaml", "**/octopus.yaml"):
+        for path in (repository / "claims").glob(pattern):
+            path.write_text(path.read_text(encoding="utf-8") + "\n", encoding="utf-8")
+        command = *CLI, "diff", "--base", "HEAD", repository / "claims", "--cache", seen(folder)
+        times.append(min(seconds(*command) for _ in range(2)))
+    against("`diff --base` on all of `claims`, with one changed", *times, "with all changed")
 
 
 def _reading(session, kind):
@@ -182,7 +211,7 @@ def verdict(folder):
         against(name, report["seconds"], baseline, "the paper's loop, projected", faster=True)
 
 
-ROWS = {each.__name__: each for each in (steer, interactive, plan, page, large, verdict, paper)}
+ROWS = {each.__name__: each for each in (steer, interactive, plan, inspect, diff, page, large, verdict, paper)}
 
 if __name__ == "__main__":
     compile_package()
