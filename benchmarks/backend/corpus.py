@@ -46,7 +46,7 @@ def plain(name, sae_folder, block, texts):
     network, sae = AutoModel.from_pretrained(name, dtype=torch.float32), SaeLens.load_from_disk(sae_folder)
     network.layers = network.layers[: block + 1]
     tokens = [token for own in AutoTokenizer.from_pretrained(name)(texts)["input_ids"] for token in own]
-    batches = torch.tensor(tokens[: TOKENS // ROW_TOKENS * ROW_TOKENS]).view(-1, ROW_TOKENS).split(ROWS)
+    batches = torch.tensor(tokens[:TOKENS]).unfold(0, ROW_TOKENS, ROW_TOKENS).split(ROWS)
 
     def read():
         for batch in batches:

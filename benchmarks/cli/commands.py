@@ -36,7 +36,6 @@ COMMANDS = [
     "figures demo figures",
     "figures claims/qwen figures",
     "diff --base HEAD demo",
-    "diff --base HEAD claims",
     "import rows.csv --into {new}",
     "import recording.csv --into {new}",
     "cache list",

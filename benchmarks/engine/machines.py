@@ -8,16 +8,16 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.common import PROMPTS, ROOT, SMOLLM, row, run_pytest, write
 from benchmarks.engine.reading import cloze
+from octopus_check import Options, Session
 
 TRIES = 2
 STEERING = {"layer": 18, "random": 1, "coefficients": [-0.4, -0.2, 0.2, 0.4], "scale": "residual", "prompts": "all"}
-ONE_THREAD = {"env": os.environ | {"OMP_NUM_THREADS": "1"}}
-ALL_THREADS = {"env": os.environ | {"PYTHONPATH": str(ROOT)}, "options": ["-p", "benchmarks.engine.fixed_threads"]}
 
 
 def study(folder, sweep, check, **settings):
@@ -49,9 +49,9 @@ def detecting(folder):
     return folder
 
 
-def seconds(folder, env=None, options=()):
+def seconds(folder, env=None):
     """For each token if it generates, and else for the whole run."""
-    report = run_pytest(folder, Path(tempfile.mkdtemp(dir=folder.parent)) / "cache", *options, env=env)
+    report = run_pytest(folder, Path(tempfile.mkdtemp(dir=folder.parent)) / "cache", env=env)
     return report["generation_seconds"] / tokens if (tokens := report["generated_tokens"]) else report["seconds"]
 
 
@@ -72,20 +72,25 @@ def another_program():
             process.kill()
 
 
-def _against(folder, setting, surroundings, baseline, name):
-    works = {"generation": generating(folder / "g", 4, 64), "reading": reading(folder / "r")}
-    for work, own in (works | {"`incoherent`": detecting(folder / "d")}).items():
-        with surroundings():
-            ours, theirs = best([{"folder": own}, {"folder": own, **baseline}])
-        row(f"{work}, {setting}", shown(ours), f"{shown(theirs)} {name}", f"{theirs / ours:.2f}x")
+def works(folder):
+    studies = generating(folder / "generating", 4, 64), reading(folder / "reading"), detecting(folder / "detecting")
+    return zip(("generation", "reading", "`incoherent`"), studies, strict=True)
 
 
 def busy(folder):
-    _against(folder, "beside a busy program", another_program, ONE_THREAD, "on one thread")
+    with another_program():
+        for work, own in works(folder):
+            ours, theirs = best([{"folder": own}, {"folder": own, "env": os.environ | {"OMP_NUM_THREADS": "1"}}])
+            row(f"{work} beside a busy program", shown(ours), f"{shown(theirs)} on one thread", f"{theirs / ours:.2f}x")
 
 
 def idle(folder):
-    _against(folder, "idle", nullcontext, ALL_THREADS, "on all threads")
+    """A clock is too noisy to show that nothing is lost, so this counts how often a thread is given up."""
+    with Session(Options(cache=folder / "idle")) as session, patch("torch.set_num_threads") as lowered:
+        for work, own in works(folder):
+            lowered.reset_mock()
+            session.run(own)
+            row(f"{work} on idle cores", f"gave up a thread {lowered.call_count // 2} times", "", "")
 
 
 def dtypes(folder):
