@@ -5,6 +5,7 @@ from pathlib import Path
 from octopus_check.backend.files.model_files import ADAPTER_CONFIG
 from octopus_check.checks.for_all import ForAll
 from octopus_check.claims.claim import Claim
+from octopus_check.core.data.sae_folders import SPARSIFY_WEIGHTS
 from octopus_check.core.parsing.providers import providers_of
 from octopus_check.core.study_files import LOCK_FILE, study_files
 from octopus_check.metrics.text.user_code import Python
@@ -26,9 +27,9 @@ class Inputs:
             documents = self._terms.study_documents(folder)
             self._studies[folder] = self._named(*study_files(folder), claim.study / LOCK_FILE, *documents)
         study, own = self._studies[folder], self._named(claim.file.path, claim.document)
-        return study and own and {"study": study, "claim": own, "correction": self._terms.family_size(claim)}
+        return study and own and {"study": study, claim.name: own, "correction": self._terms.family_size(claim)}
 
     def _named(self, *parts: object) -> Tree | None:
-        """None with an adapter's folder, which names its base's."""
+        """None with a folder that leads to others: an adapter names its base, and sparsify's run lies above its SAE."""
         tree: Tree = self._terms.trees.of(dict(enumerate(parts)))
-        return None if any(text.endswith(ADAPTER_CONFIG) for text in texts_in(tree)) else tree
+        return None if any(text.endswith((ADAPTER_CONFIG, SPARSIFY_WEIGHTS)) for text in texts_in(tree)) else tree

@@ -151,7 +151,7 @@ def advice_for(view: View, planned: Schedule) -> str:
         sentences.append(f"One {unit} says nothing of others. Add more, or claim it of this one with `unit: sample`.")
         sentences.append(_on_these_prompts(view, arms, planned.family))
     elif check.pooled and all(arm.is_exact for arm in arms):
-        sentences.append(ONLY_ROUNDING)
+        sentences += [ONLY_ROUNDING, "Add prompts, or read in float32." * any(arm.is_coarse for arm in arms)]
     elif check.is_census and _is_greedy(view):
         sentences.append(GREEDY_FILLINGS)
     elif _never_vary(view, arms):

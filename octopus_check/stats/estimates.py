@@ -171,6 +171,8 @@ class Gap(Quantity):
             first.has_error_bar, second.has_error_bar
         )
         margin = np.where(has_error_bar, self._error_margin(first, second, alpha, side), np.inf)
+        if first.pooled:
+            margin = margin + intervals.coarse_gap_margin(first.arm, second.arm, self.times, alpha)
         if self.disjoint and self.is_rate:
             one, other = (
                 intervals.wilson_error_margin(first.arm, alpha, side),

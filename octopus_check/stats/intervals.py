@@ -75,6 +75,15 @@ def pooled_margin(arm: Arm, alpha: float, side: int) -> Array:
     return np.where(size > 1, _seen_error_margin(arm, alpha, side) + unseen, np.inf)
 
 
+def coarse_gap_margin(first: Arm, second: Arm, times: float, alpha: float) -> Array:
+    """In 16 bits, any edit draws each prompt's rounding errors anew. They vary no more than the differences do."""
+    if not ((first.is_coarse or second.is_coarse) and first.is_paired_with(second)):
+        return np.zeros(())
+    differences = first.by_prompt - times * second.by_prompt
+    count = differences.shape[-1]
+    return student(differences.var(-1, ddof=1), count, alpha) if count > 1 else np.asarray(np.inf)
+
+
 def wilson_error_margin(arm: Arm, alpha: float, side: int) -> Array:
     """To an end of the paper's two-sided interval. Where few hits make that too narrow, to the exact limit."""
     if arm.is_exact:

@@ -16,7 +16,7 @@ from octopus_check.core.errors import ClaimError
 from octopus_check.stats.arms import Arm, Array, Truth
 from octopus_check.stats.estimates import Cap, Gap, Level, Quantity
 from octopus_check.stats.gaffke import gaffke
-from octopus_check.stats.intervals import RARE_SPREAD_SHARE, paired_margin_applies, recovered
+from octopus_check.stats.intervals import RARE_SPREAD_SHARE, coarse_gap_margin, paired_margin_applies, recovered
 from octopus_check.stats.statements import Basis, Beyond, format_value
 from octopus_check.stats.unbroken import Undecidable
 
@@ -96,7 +96,11 @@ class Contrast:
             return np.asarray(sign * self._gap(-sign).limit(alpha, -sign) > 0)
         terms = self._terms(-sign)
         each = alpha / len(terms)  # Bonferroni
-        return np.asarray(sum(_least(sign * weight, level, each) for weight, level in terms) > 0)
+        least = sum(_least(sign * weight, level, each) for weight, level in terms)
+        if any(level.arm.is_coarse for level in self.levels):
+            gap, scale = self._gap(-sign), sum(np.maximum(weight, 0) for weight, _ in terms)
+            least = least - scale * coarse_gap_margin(gap.first.arm, gap.second.arm, 1, alpha)
+        return np.asarray(least > 0)
 
     def caps(self, side: int) -> list[Cap]:
         if not self.levels[0].pooled:

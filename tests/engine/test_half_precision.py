@@ -86,3 +86,13 @@ def test_places_inside_a_block(place, runtime, tmp_path):
         with attached(model, hook, lambda states: found.append(states.clone()) or states), torch.no_grad():
             model.network(torch.tensor(TINY_PROMPTS[2:3]))
     assert relative_error(found[1], found[0]).mean() < 8 * torch.finfo(torch.bfloat16).eps
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("place", ["z", "resid_mid", "mlp_post"])
+def test_a_hook_that_changes_nothing_changes_no_digit(place, dtype, runtime, tmp_path):
+    folder, tokens = tiny_models.save_trained_looking(tmp_path, "llama", torch.bfloat16), torch.tensor(TINY_PROMPTS[3:])
+    model = runtime.engine.model(runtime.sources.model(folder, dtype=dtype))
+    with attached(model, HookPoint(1, place), torch.clone):
+        hooked = model.network(tokens).logits
+    assert hooked.equal(model.network(tokens).logits)

@@ -194,9 +194,21 @@ def test_only_claims_whose_files_changed_are_judged(study, claim, tmp_path, monk
     assert (review("HEAD", ["study"], Options()).compared, seen) == (4, judged)
 
 
-def test_a_claim_on_an_adapter_is_always_judged(study, claim, tmp_path):
-    study.write("adapter/adapter_config.json", {"base_model_name_or_path": "../../base"})
-    study.configure(model="adapter")
+def test_a_claim_that_moves_within_its_study_is_judged(study, claim, tmp_path):
+    (study.folder / "sub").mkdir()
+    for name in ("claim.yaml", "rows.json"):
+        (study.folder / name).rename(study.folder / "sub" / name)
+    study.run(update_lock=True)
+    commit(tmp_path)
+    for name in ("octopus.yaml", "octopus.lock"):
+        (study.folder / name).rename(study.folder / "sub" / name)
+    assert {kind for kind, _, _ in reviewed_changes()} == {"verdict"}
+
+
+@pytest.mark.parametrize(("key", "file"), [("model", "adapter_config.json"), ("sae", "sae.safetensors")])
+def test_a_claim_on_a_folder_that_leads_to_others_is_always_judged(key, file, study, claim, tmp_path):
+    study.write(f"folder/{file}", "{}")
+    study.configure(**{key: "./folder"})
     commit(tmp_path)
     checkout = Checkout(tmp_path, [Path("study")], (), Options(), lambda _file: True)
     assert (list(checkout.claims), checkout.same_in(checkout)) == (["study/claim.yaml"], set())

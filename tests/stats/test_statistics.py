@@ -15,6 +15,7 @@ from octopus_check.stats.arms import Arm, Tally
 from octopus_check.stats.estimates import Gap, Level, Quantity
 from octopus_check.stats.gaffke import gaffke
 from octopus_check.stats.rank_test import as_extreme
+from octopus_check.stats.recovery import Recovery
 from octopus_check.stats.statements import All, Any, Beyond, Fact, decide, format_value
 
 N = 12
@@ -424,3 +425,27 @@ def test_a_steady_gap_within_the_rounding_of_16_bits_is_not_shown():
         return bool(Beyond(Gap(*map(Level, arms)), 1, 0).shown(0.05))
 
     assert [is_shown(0.1, False), is_shown(0.1, True), is_shown(0.5, True)] == [True, False, True]
+
+
+@pytest.mark.parametrize("prompts", [1, 2, 12, 60])
+def test_rounding_in_16_bits_does_not_make_a_pooled_gap_hold(prompts):
+    random = np.random.default_rng(0)
+    before = replace(numbers([[value] for value in random.normal(0, 1, prompts)]), nature="exact")
+
+    def share_shown(shift, is_coarse):
+        noise = random.normal(shift, 0.2, (20_000, *before.mean.shape))
+        arms = (replace(before, mean=before.mean + by, is_coarse=is_coarse) for by in (noise, 0 * noise))
+        return Beyond(Gap(*(Level(arm, pooled=True) for arm in arms)), 1, 0).shown(0.05).mean()
+
+    assert share_shown(0, True) <= 0.055 < share_shown(0, False)  # 5%, and three standard errors of the simulation
+    assert (share_shown(3, True) > 0.95) == (prompts > 1)
+
+
+@pytest.mark.parametrize(("is_coarse", "is_shown"), [(False, True), (True, False)])
+def test_rounding_in_16_bits_does_not_make_a_pooled_recovery_hold(is_coarse, is_shown):
+    of, start, end = (
+        Level(replace(numbers([[value] for value in values]), nature="exact", is_coarse=is_coarse), pooled=True)
+        for values in ([0.8, 0.3, 0.7, 0.4], [0] * 4, [1] * 4)
+    )
+    shown = [bool(Recovery(of, start, end).is_beyond(np.array(share), 1, 0.05)) for share in (0.1, 0.5)]
+    assert shown == [True, is_shown]

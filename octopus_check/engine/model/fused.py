@@ -103,7 +103,8 @@ class FusedBlock(nn.Module):
             key, value = past_key_values.update(key, value, self.layer_idx)
         attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.config._attn_implementation, eager_attention_forward)
         mixed, _ = attend(self, query, key, value, attention_mask, scaling=self.scaling, **options)
-        if self.changes:
+        # A fused sum is rounded once, and a hooked one twice. In 16 bits, that would pass for an effect of the hook.
+        if self.changes or residual.dtype != torch.float32:
             return self._finish_hooked(residual, mixed.flatten(2))
         residual = self.output.combined(mixed.flatten(2), "add", residual)
         return self.down.combined(self._gated(self.mlp_norm.forward(residual)), "add", residual)
@@ -118,8 +119,9 @@ class FusedBlock(nn.Module):
         residual = self._through(residual + attention, "resid_mid")
         # The norm's gain is folded into the product that follows, so the MLP's input is made only to be read.
         unit = self.mlp_norm.forward(residual)
-        self._through(unit * math.sqrt(unit.shape[-1]), "mlp_normalized")
-        self._through((unit * self.mlp_norm.gain).to(unit.dtype), "mlp_in")
+        if self.changes:
+            self._through(unit * math.sqrt(unit.shape[-1]), "mlp_normalized")
+            self._through((unit * self.mlp_norm.gain).to(unit.dtype), "mlp_in")
         neurons = self._through(self._gated(unit), "mlp_post")
         return residual + self._through(self.down.forward(neurons), "mlp_raw", "mlp_out")
 
