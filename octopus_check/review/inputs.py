@@ -20,8 +20,8 @@ class Inputs:
 
     def of(self, claim: Claim) -> Tree | None:
         """None if it may read more than it names: code may open any file, and a search has kept counterexamples."""
-        kinds = {kind for claim_check in claim.checks for kind in kinds_in(claim_check)}
-        if any(issubclass(kind, Python | ForAll) or providers_of(kind) for kind in kinds):
+        kinds = (kind for claim_check in claim.checks for kind in kinds_in(claim_check))
+        if any(providers_of(kind) or issubclass(kind, Python | ForAll) for kind in kinds):
             return None
         if (folder := claim.file.path.parent) not in self._studies:
             documents = self._terms.study_documents(folder)
