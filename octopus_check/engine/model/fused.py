@@ -105,7 +105,7 @@ class FusedBlock(nn.Module):
         mixed, _ = attend(self, query, key, value, attention_mask, scaling=self.scaling, **options)
         # A fused sum is rounded once, and a hooked one twice. In 16 bits, that would pass for an effect of the hook.
         if self.changes or residual.dtype != torch.float32:
-            return self._finish_hooked(residual, mixed.flatten(2))
+            return self._finish_in_steps(residual, mixed.flatten(2))
         residual = self.output.combined(mixed.flatten(2), "add", residual)
         return self.down.combined(self._gated(self.mlp_norm.forward(residual)), "add", residual)
 
@@ -113,7 +113,7 @@ class FusedBlock(nn.Module):
         gate = self.gate.forward(unit, "swish") if self.activation is None else self.activation(self.gate.forward(unit))
         return self.up.combined(unit, "mul", gate)
 
-    def _finish_hooked(self, residual: Tensor, heads: Tensor) -> Tensor:
+    def _finish_in_steps(self, residual: Tensor, heads: Tensor) -> Tensor:
         """Only queries and keys are permuted, so the heads' outputs are in their usual order."""
         attention = self._through(self.output.forward(self._through(heads, "z")), "attn_raw", "attn_out")
         residual = self._through(residual + attention, "resid_mid")

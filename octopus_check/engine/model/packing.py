@@ -49,11 +49,9 @@ class InPlaceLinear(nn.Module):
         self.offsets = [None] * len(self.tiles) if bias is None else bias.detach().float().split(rows)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        wide = inputs.float()
+        wide, product = inputs.float(), torch.ops.mkldnn._linear_pointwise.default
         parts = [
-            torch.ops.mkldnn._linear_pointwise.default(wide, self._widened(tile), offset, "none", [], "").to(
-                inputs.dtype
-            )
+            product(wide, self._widened(tile), offset, "none", [], "").to(inputs.dtype)
             for tile, offset in zip(self.tiles, self.offsets, strict=True)
         ]
         outputs: Tensor = torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
