@@ -12,6 +12,7 @@ import yaml
 ROOT = Path(__file__).parent.parent
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SAE = str(ROOT / "fixtures" / "smollm_sae")
+SAMPLING = {"temperature": 0.9, "top_p": 0.95, "top_k": 50}
 PROMPTS = [
     "What's a question that fascinates you?",
     "Pick a subject you genuinely enjoy thinking about and tell me why.",

@@ -13,7 +13,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from benchmarks.common import PROMPTS, ROOT, SAE, SMOLLM, evenly, row, run_pytest, timed, write
+from benchmarks.common import PROMPTS, ROOT, SAE, SAMPLING, SMOLLM, evenly, row, run_pytest, timed, write
 from benchmarks.engine import large_model
 from octopus_check import Options, Session
 from octopus_check.backend import reference_model
@@ -25,7 +25,6 @@ from tests.support.repositories import commit
 CLI = (sys.executable, "-m", "octopus_check")
 STUDY = ROOT / "claims" / "smollm"
 PAPER = [ROOT / "claims" / name for name in ("qwen", "gemma", "llama")]
-SAMPLING = {"temperature": 0.9, "top_p": 0.95, "top_k": 50}
 DOSES, SAMPLES, NEW_TOKENS = [-0.4, -0.2, 0, 0.2, 0.4], 12, 256  # the paper's shape, on six prompts
 REFERENCE_WEIGHTS = 134_479_872  # in the matrices of SmolLM2-135M
 

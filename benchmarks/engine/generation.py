@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM
 
-from benchmarks.common import PROMPTS, SAE, SMOLLM, evenly, row, run_pytest, timed, write
+from benchmarks.common import PROMPTS, SAE, SAMPLING, SMOLLM, evenly, row, run_pytest, timed, write
 from octopus_check import Options, Session
 
 WIDE_ROWS, LOOP_CELLS, LOOP_BATCH = 144, 3, 10
@@ -95,7 +95,7 @@ def main(*arguments):
         sweep, prompts, sampling = CASES[name]
         with tempfile.TemporaryDirectory() as folder:
             study, cache = Path(folder) / "study", Path(folder) / "cache"
-            sampling = {"temperature": 0.9, "top_p": 0.95, "top_k": 50} | sampling
+            sampling = SAMPLING | sampling
             write(study / "octopus.yaml", {"model": SMOLLM, "sampling": sampling, "prompts": {"all": prompts}})
             checks = [{"rate": {"metric": "loops", "below": 0.5}}]
             write(

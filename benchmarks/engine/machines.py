@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.common import PROMPTS, ROOT, SMOLLM, row, run_pytest, write
+from benchmarks.common import PROMPTS, ROOT, SAMPLING, SMOLLM, row, run_pytest, write
 from benchmarks.engine.reading import cloze
 from octopus_check import Options, Session
 
@@ -27,7 +27,7 @@ def study(folder, sweep, check, **settings):
 
 
 def generating(folder, samples, new_tokens, dtype="float32"):
-    sampling = {"temperature": 0.9, "top_p": 0.95, "top_k": 50, "max_new_tokens": new_tokens}
+    sampling = SAMPLING | {"max_new_tokens": new_tokens}
     check = {"rate": {"metric": "loops", "below": 0.5}}
     return study(
         folder, STEERING | {"samples": samples}, check, sampling=sampling, model={"id": SMOLLM, "dtype": dtype}

@@ -5,8 +5,10 @@ import shutil
 from dataclasses import replace
 
 import pytest
+import torch
 from transformers import GenerationConfig
 
+from octopus_check import Session
 from octopus_check.backend import generation_config
 from octopus_check.backend.files.checkpoint import checkpoint_of
 from octopus_check.core.data.models import PromptFormat
@@ -226,3 +228,17 @@ def test_an_older_lock_with_no_model_at_hand_goes_by_its_name(configured, live, 
     lock_as_before(live, monkeypatch)
     shutil.rmtree(folder)
     assert "tokenizer's EOS" in live.error(evidence="lock")
+
+
+def test_float16_scores_do_not_overflow_on_pythia(monkeypatch):
+    """With the layers and the cache of devices other than a CPU. test_half_precision.py has a CPU's own."""
+    monkeypatch.setattr("octopus_check.engine.model.network.can_pack", lambda _device: False)
+    monkeypatch.setattr("octopus_check.engine.decoding.runners.is_paged", lambda _device: False)
+    with Session() as session:
+        source = session.runtime.sources.model("EleutherAI/pythia-70m-deduped", dtype="float16")
+        backend = session.runtime.backend
+        prompt = backend.prompt_tokens(source, (("user", "The capital of France is"),), PromptFormat())
+        cell = Cell(source, prompt, (), generation_config.greedy(source, backend, 4), 0)
+        network = reference.AutoModelForCausalLM.from_pretrained(source.folder, dtype=torch.float16)
+        found = generate(Engine("cpu", "fast"), [cell])[cell.key, 0]
+    assert found.tokens == reference.greedy(network, prompt, 4, {})[0]
